@@ -1,0 +1,80 @@
+// Package admission holds what happens to an object while it is written:
+// defaulting, validation, and the plugins that change or refuse it.
+package admission
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Plugin takes part in writes, as a [Mutator], a [Validator] or both. Runs
+// share a plugin and may call it concurrently, so it should keep no state.
+type Plugin interface {
+	// Name is how reports call the plugin, such as "ServiceAccount admission".
+	Name() string
+}
+
+// Mutator changes Request.Object in place, or refuses the write with an error.
+type Mutator interface {
+	Plugin
+	Mutate(ctx context.Context, request *Request) error
+}
+
+// Validator sees the final object and may refuse the write with an error.
+type Validator interface {
+	Plugin
+	Validate(ctx context.Context, request *Request) error
+}
+
+// Scoped is a plugin that is called only for the requests that it handles.
+type Scoped interface {
+	Plugin
+	Handles(request *Request) bool
+}
+
+// Operation is the kind of write. A patch is an Update, or a Create if it is a
+// server-side apply of a new object.
+type Operation string
+
+// The operations.
+const (
+	Create Operation = "CREATE"
+	Update Operation = "UPDATE"
+	Delete Operation = "DELETE"
+)
+
+// Request is one write on its way to the store. An API status error from a
+// plugin reaches the client as it is; any other becomes Forbidden.
+type Request struct {
+	Operation   Operation
+	Kind        schema.GroupVersionKind
+	Resource    schema.GroupVersionResource
+	Subresource string
+	Namespace   string
+	Name        string
+	DryRun      bool
+
+	// Object is a built-in kind's Go type, or *unstructured.Unstructured for a
+	// custom resource. It is nil for a Delete.
+	Object client.Object
+	// Old is the stored object, which must not be changed. It is nil for a Create.
+	Old client.Object
+
+	// Cluster reads other objects. It may be nil outside a run.
+	Cluster Reader
+	// RandomSuffix returns five characters from the run's seed. It may be nil
+	// outside a run.
+	RandomSuffix func() string
+	// Warnings that a plugin appends are sent to the client.
+	Warnings []string
+}
+
+// Reader reads stored objects, which must not be changed.
+type Reader interface {
+	// Get returns nil if there is no such object.
+	Get(kind schema.GroupKind, namespace, name string) client.Object
+	// List covers all namespaces if namespace is empty.
+	List(kind schema.GroupKind, namespace string) []client.Object
+}

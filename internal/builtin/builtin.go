@@ -1,0 +1,29 @@
+// Package builtin holds the defaults and the create and update rules of the
+// stable built-in kinds. Objects are Go types in the preferred version.
+package builtin
+
+import (
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+)
+
+// Default fills in what kube-apiserver does when it decodes an object.
+func Default(object client.Object) {}
+
+// DropUnknown clears the fields that only the newer Go types have, and returns
+// the paths of those that were set.
+func DropUnknown(object client.Object) []string { return nil }
+
+// PrepareCreate applies the kind's create rules, after mutating admission and
+// once name, UID and creationTimestamp are set: initial status and generation,
+// gated and write-only fields, generated selectors, allocated addresses.
+func PrepareCreate(object client.Object, reader cluster.Reader) error { return nil }
+
+// PrepareUpdate applies the kind's update rules to an object that already has
+// old's generation and other server-set metadata: it restores what the
+// subresource ("" for none) may not write, carries allocations over, and
+// raises the generation.
+func PrepareUpdate(object, old client.Object, subresource string, reader cluster.Reader) error {
+	return nil
+}

@@ -1,0 +1,75 @@
+// Package trace is the record of a run: every write, who made it and why, and
+// every reconcile pass. Control planes produce it and the judge reads it.
+package trace
+
+import "context"
+
+// Role is the part that an actor plays in a run.
+type Role string
+
+// The roles.
+const (
+	Candidate Role = "candidate" // the code under test
+	Stock     Role = "stock"     // a controller that ships with Kubernetes
+	Platform  Role = "platform"  // a controller that a platform adds
+	Scenario  Role = "scenario"  // the starting objects and the steps
+)
+
+// Actor is someone who writes to the cluster.
+type Actor struct {
+	Role Role
+	Name string
+	// Controller names one controller within a candidate, where that is known.
+	Controller string
+}
+
+// Site is a line of a candidate's source.
+type Site struct {
+	File     string
+	Line     int
+	Function string
+}
+
+// Trigger is the kind of thing that set an actor going.
+type Trigger string
+
+// The triggers. The zero value means unknown.
+const (
+	ByEvent   Trigger = "event"
+	ByTimer   Trigger = "timer"
+	ByForce   Trigger = "forced"
+	ByStartup Trigger = "start"
+)
+
+// Wake says what set an actor going.
+type Wake struct {
+	Trigger Trigger
+	// Revision is that of the stored write whose event did it, for ByEvent.
+	Revision uint64
+}
+
+// Origin is everything that is known about where a request came from.
+type Origin struct {
+	Actor Actor
+	Site  Site
+	// Pass numbers the reconcile pass, from 1. It is 0 where passes are invisible.
+	Pass int
+	// Subject is the object being reconciled, as "namespace/name".
+	Subject string
+	Wake    Wake
+	// Reason is a stock or platform controller's own account of its write.
+	Reason string
+}
+
+type originKey struct{}
+
+// WithOrigin attributes the requests made with the returned context.
+func WithOrigin(ctx context.Context, origin Origin) context.Context {
+	return context.WithValue(ctx, originKey{}, origin)
+}
+
+// OriginFrom returns what WithOrigin stored, or the zero Origin.
+func OriginFrom(ctx context.Context) Origin {
+	origin, _ := ctx.Value(originKey{}).(Origin)
+	return origin
+}

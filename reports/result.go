@@ -1,0 +1,89 @@
+// Package reports holds the outcome of a run as plain data, and renders it.
+package reports
+
+import "time"
+
+// Verdict answers whether the writes stopped, and stayed stopped.
+type Verdict string
+
+// The verdicts. Inconclusive is neither a pass nor a loop.
+const (
+	Converged    Verdict = "converged"
+	Diverged     Verdict = "diverged"
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Result is the outcome of one run. Secret values are redacted before they get here.
+type Result struct {
+	// Name is the scenario's, or that of the test which ran it.
+	Name    string  `json:"name,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	// Reason says why a result is Inconclusive, and what to do about it.
+	Reason string `json:"reason,omitempty"`
+	// Refused marks an Inconclusive result whose platform refuses the workload.
+	Refused  bool      `json:"refused,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	// Notes are things worth knowing that fail nothing.
+	Notes    []string `json:"notes,omitempty"`
+	Progress Progress `json:"progress"`
+
+	Seed     uint64   `json:"seed"`
+	Backend  string   `json:"backend,omitempty"`
+	Platform []string `json:"platform,omitempty"`
+	// RealClock is whether Elapsed was real time and not virtual.
+	RealClock bool          `json:"realClock,omitempty"`
+	Elapsed   time.Duration `json:"elapsedNanos"`
+	// Rerun is the command that repeats the run.
+	Rerun string `json:"rerun,omitempty"`
+
+	// Timeline holds the run's writes in order. Omitted counts those left out of
+	// it: repeats that stored nothing, Leases, Events, and any past its bound.
+	Timeline []Write `json:"timeline,omitempty"`
+	Omitted  int     `json:"omitted,omitempty"`
+
+	// Search is set when the result comes from the fuzzer.
+	Search *Search `json:"search,omitempty"`
+}
+
+// Progress shows how far the candidates got.
+type Progress struct {
+	Passes int `json:"passes"`
+	// Wrote counts the candidates' stored writes by kind.
+	Wrote     []KindCount `json:"wrote,omitempty"`
+	Resources []Resource  `json:"resources,omitempty"`
+	// Requeued lists what a controller still asks to see again, as
+	// "controller: namespace/name after 30s".
+	Requeued []string `json:"requeued,omitempty"`
+}
+
+// KindCount is a number of writes to one kind.
+type KindCount struct {
+	Kind   string `json:"kind"`
+	Writes int    `json:"writes"`
+}
+
+// Resource is a custom resource as the run left it.
+type Resource struct {
+	Object     Object      `json:"object"`
+	Conditions []Condition `json:"conditions,omitempty"`
+}
+
+// Condition is an entry of status.conditions.
+type Condition struct {
+	Type   string `json:"type"`
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Search sums up a fuzzing run.
+type Search struct {
+	// Cases were judged, and Discarded ones were refused by the server.
+	Cases     int `json:"cases"`
+	Discarded int `json:"discarded"`
+	// Trigger is how the failing case differs from the user's scenario, as YAML.
+	Trigger string `json:"trigger,omitempty"`
+	// Saved is the file that holds the failing case.
+	Saved string `json:"saved,omitempty"`
+	// SetAside describes the stuck and inconclusive cases, which fail nothing.
+	SetAside []string `json:"setAside,omitempty"`
+}
