@@ -67,8 +67,32 @@ type Request struct {
 	// RandomSuffix returns five characters from the run's seed. It may be nil
 	// outside a run.
 	RandomSuffix func() string
+	// Credit is for a plugin that stands for several writers, as webhooks do. It
+	// puts the changes made so far down to name. It may be nil outside a run.
+	Credit func(name string)
 	// Warnings that a plugin appends are sent to the client.
 	Warnings []string
+
+	// invoked are the stock plugins that have had their turn to mutate.
+	invoked []Mutator
+}
+
+// Reinvoke runs the stock plugins again. kube-apiserver does so once a webhook
+// has changed the object, which is how an injected container gets its token
+// mount and default resources. A plugin that stands for a webhook may call it
+// after its own change.
+func (r *Request) Reinvoke(ctx context.Context) error {
+	plugins := r.invoked
+	r.invoked = nil
+	for _, plugin := range plugins {
+		if err := plugin.Mutate(ctx, r); err != nil {
+			return err
+		}
+		if r.Credit != nil {
+			r.Credit(plugin.Name())
+		}
+	}
+	return nil
 }
 
 // Reader reads stored objects, which must not be changed.

@@ -1,0 +1,131 @@
+package admission
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
+)
+
+const (
+	defaultAccount    = "default"
+	tokenVolumePrefix = "kube-api-access-"
+	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount"
+	tokenSeconds      = 3607
+)
+
+var serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
+
+// ServiceAccount gives a new Pod the default account if it names none, the
+// account's imagePullSecrets if it has none, and a token volume with a random
+// name, mounted in every container. It refuses a Pod whose account is missing.
+// It is part of [Stock].
+func ServiceAccount() Plugin {
+	return &stock{
+		name:     "ServiceAccount",
+		handles:  creates[*corev1.Pod],
+		mutate:   on(applyAccount),
+		validate: on(checkAccount),
+	}
+}
+
+func applyAccount(request *Request, pod *corev1.Pod) error {
+	if isMirror(pod) {
+		return nil
+	}
+	pod.Spec.ServiceAccountName = cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, defaultAccount)
+	pod.Spec.DeprecatedServiceAccount = pod.Spec.ServiceAccountName
+	account, err := accountOf(request, pod)
+	if err != nil {
+		return err
+	}
+	if automount := cmp.Or(pod.Spec.AutomountServiceAccountToken, account.AutomountServiceAccountToken); automount == nil || *automount {
+		mountToken(request, pod)
+	}
+	if len(pod.Spec.ImagePullSecrets) == 0 {
+		pod.Spec.ImagePullSecrets = slices.Clone(account.ImagePullSecrets)
+	}
+	return nil
+}
+
+// checkAccount looks again, because a later plugin may have changed the account.
+func checkAccount(request *Request, pod *corev1.Pod) error {
+	if !isMirror(pod) {
+		_, err := accountOf(request, pod)
+		return err
+	}
+	if pod.Spec.ServiceAccountName != "" {
+		return errors.New("a mirror pod may not reference service accounts")
+	}
+	return nil
+}
+
+func isMirror(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
+
+func accountOf(request *Request, pod *corev1.Pod) (*corev1.ServiceAccount, error) {
+	if request.Cluster == nil {
+		return &corev1.ServiceAccount{}, nil
+	}
+	// The name is empty only if an experiment has withheld it.
+	name := cmp.Or(pod.Spec.ServiceAccountName, defaultAccount)
+	account := get[*corev1.ServiceAccount](request, serviceAccountKind, request.Namespace, name)
+	if account == nil {
+		return nil, fmt.Errorf("error looking up service account %s/%s: serviceaccount %q not found", request.Namespace, name, name)
+	}
+	return account, nil
+}
+
+// mountToken leaves alone any container that already mounts something at the
+// token's path, and adds the volume only if some container needs it.
+func mountToken(request *Request, pod *corev1.Pod) {
+	containers := slices.DeleteFunc(containersOf(pod), func(container *corev1.Container) bool {
+		return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.MountPath == tokenMountPath })
+	})
+	if len(containers) == 0 {
+		return
+	}
+	mount := corev1.VolumeMount{Name: ensureTokenVolume(request, pod), ReadOnly: true, MountPath: tokenMountPath}
+	for _, container := range containers {
+		container.VolumeMounts = append(container.VolumeMounts, mount)
+	}
+}
+
+func ensureTokenVolume(request *Request, pod *corev1.Pod) (name string) {
+	for _, volume := range pod.Spec.Volumes {
+		if strings.HasPrefix(volume.Name, tokenVolumePrefix) {
+			return volume.Name
+		}
+	}
+	if request.RandomSuffix != nil {
+		name = tokenVolumePrefix + request.RandomSuffix()
+	} else {
+		name = tokenVolumePrefix + rand.String(5)
+	}
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Projected: tokenProjection()}})
+	return name
+}
+
+func tokenProjection() *corev1.ProjectedVolumeSource {
+	return &corev1.ProjectedVolumeSource{
+		DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),
+		Sources: []corev1.VolumeProjection{
+			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(tokenSeconds))}},
+			{ConfigMap: &corev1.ConfigMapProjection{
+				LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
+				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
+			}},
+			{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{{
+				Path:     "namespace",
+				FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"},
+			}}}},
+		},
+	}
+}

@@ -1,0 +1,133 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Mutate returns a plugin that lets f change each T that is created or updated.
+// Writes to a subresource, such as status, pass it by.
+//
+// T is a built-in kind's Go type, or the Go type of a custom resource, which is
+// matched by its name. Fields of a custom resource that T lacks are kept, unless
+// they are inside a list that f changes. With *unstructured.Unstructured, f sees
+// every custom resource, and with client.Object, every object.
+func Mutate[T client.Object](name string, f func(*Request, T) error) Plugin {
+	return typedMutator[T]{newTyped(name, f)}
+}
+
+// Validate returns a plugin that lets f refuse each T that is created or
+// updated. T is as for [Mutate].
+func Validate[T client.Object](name string, f func(*Request, T) error) Plugin {
+	return typedValidator[T]{newTyped(name, f)}
+}
+
+type typed[T client.Object] struct {
+	name string
+	call func(*Request, T) error
+	// customKind is set if T can stand for a custom resource.
+	customKind string
+}
+
+func newTyped[T client.Object](name string, call func(*Request, T) error) typed[T] {
+	plugin := typed[T]{name: name, call: call}
+	// A custom resource may share a built-in kind's name, as Knative's Service does.
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/") {
+		plugin.customKind = t.Elem().Name()
+	}
+	return plugin
+}
+
+func (p typed[T]) Name() string { return p.name }
+
+func (p typed[T]) Handles(request *Request) bool {
+	if request.Subresource != "" {
+		return false
+	}
+	switch request.Object.(type) {
+	case T:
+		return true
+	case *unstructured.Unstructured:
+		return p.customKind != "" && p.customKind == request.Kind.Kind
+	}
+	return false
+}
+
+// view returns the request's object as a T, and whether that is a copy.
+func (p typed[T]) view(request *Request) (object T, copied bool, err error) {
+	if object, ok := request.Object.(T); ok {
+		return object, false, nil
+	}
+	object = reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+	content := request.Object.(*unstructured.Unstructured).Object
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, object); err != nil {
+		return object, true, fmt.Errorf("%s cannot read the object as %T: %w", p.name, object, err)
+	}
+	return object, true, nil
+}
+
+type typedValidator[T client.Object] struct{ typed[T] }
+
+func (p typedValidator[T]) Validate(_ context.Context, request *Request) error {
+	if !p.Handles(request) {
+		return nil
+	}
+	object, _, err := p.view(request)
+	if err != nil {
+		return err
+	}
+	return p.call(request, object)
+}
+
+type typedMutator[T client.Object] struct{ typed[T] }
+
+func (p typedMutator[T]) Mutate(_ context.Context, request *Request) error {
+	if !p.Handles(request) {
+		return nil
+	}
+	object, copied, err := p.view(request)
+	if err != nil {
+		return err
+	}
+	if !copied {
+		return p.call(request, object)
+	}
+	before, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	if err := p.call(request, object); err != nil {
+		return err
+	}
+	return carryChanges(before, object, request.Object.(*unstructured.Unstructured))
+}
+
+// carryChanges copies only the difference between before and after, because a
+// round trip through a Go type would drop unknown fields and add zero values.
+func carryChanges(before []byte, after client.Object, target *unstructured.Unstructured) error {
+	changed, err := json.Marshal(after)
+	if err != nil {
+		return err
+	}
+	patch, err := jsonpatch.CreateMergePatch(before, changed)
+	if err != nil {
+		return err
+	}
+	original, err := target.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	patched, err := jsonpatch.MergePatch(original, patch)
+	if err != nil {
+		return err
+	}
+	return target.UnmarshalJSON(patched)
+}
