@@ -1,0 +1,41 @@
+package platform
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/profile"
+)
+
+// Autopilot is GKE Autopilot today: it rewrites the resources, security
+// contexts and tolerations of workloads, and refuses those that need access to
+// the Node. It takes [NoBursting] and [AllowNetAdmin].
+func Autopilot(settings ...Setting) Behavior {
+	return newBehavior(profile.Parts{
+		Name: nameWith("autopilot", settings),
+		Err:  checkSettings(settings, NoBursting, AllowNetAdmin),
+		Plugins: []admission.Plugin{admission.Autopilot{
+			NoBursting:    slices.Contains(settings, NoBursting),
+			AllowNetAdmin: slices.Contains(settings, AllowNetAdmin),
+		}},
+		APIGroups: autopilotGroups(),
+	})
+}
+
+// Autopilot2021 is GKE Autopilot 1.21, as inferred from a report of a loop:
+// Deployments and ReplicaSets are mutated on create and not on update. It takes
+// [OnUpdate].
+func Autopilot2021(settings ...Setting) Behavior {
+	return newBehavior(profile.Parts{
+		Name:      nameWith("autopilot-2021", settings),
+		Err:       checkSettings(settings, OnUpdate),
+		Plugins:   []admission.Plugin{admission.Autopilot2021{OnUpdate: slices.Contains(settings, OnUpdate)}},
+		APIGroups: autopilotGroups(),
+	})
+}
+
+func autopilotGroups() []schema.GroupVersion {
+	return []schema.GroupVersion{{Group: "auto.gke.io", Version: "v1"}}
+}

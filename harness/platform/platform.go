@@ -1,0 +1,87 @@
+// Package platform describes what a cluster does beyond stock Kubernetes: the
+// admission that rewrites objects on their way in, and the controllers that
+// write to them afterwards.
+//
+// List behaviours in a scenario, in any combination:
+//
+//	Platform: []platform.Behavior{platform.Autopilot(), platform.PullSecrets("regcred")}
+//
+// [Mutator], [Writer], [Admission] and [Policies] make behaviours of your own.
+// [Parse] selects one by name, and [All] returns those of the platform matrix.
+// docs/platforms.md says what each does and how well that is known.
+package platform
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubesettle/kubesettle/internal/profile"
+)
+
+// Behavior is one thing that a cluster does. It is a value with no state, so
+// scenarios and parallel runs may share it. One that was made from bad
+// arguments fails the run that uses it.
+type Behavior profile.Behavior
+
+// String returns the behaviour's name, in the form that [Parse] reads if it is
+// one of the [Catalog].
+func (b Behavior) String() string { return b.parts().Name }
+
+func (b Behavior) parts() profile.Parts { return profile.Behavior(b).Parts() }
+
+// Setting varies a behaviour. Each constructor says which ones it takes.
+type Setting string
+
+// The settings.
+const (
+	// NoBursting is an [Autopilot] cluster on which limits always equal requests.
+	NoBursting Setting = "no-bursting"
+	// AllowNetAdmin is an [Autopilot] cluster that allows the NET_ADMIN capability.
+	AllowNetAdmin Setting = "allow-net-admin"
+	// OnUpdate makes [Autopilot2021] mutate updates as well as creates.
+	OnUpdate Setting = "on-update"
+	// OptIn makes [EKS], [AKS] or [Istio] change only the Pods that ask for it by
+	// the platform's label or annotation. Without it, every Pod counts as asking.
+	OptIn Setting = "opt-in"
+	// ClusterScoped is a [StandIn] whose objects have no namespace.
+	ClusterScoped Setting = "cluster-scoped"
+	// Ready is a [StandIn] whose objects are given a true Ready condition.
+	Ready Setting = "ready"
+)
+
+func newBehavior(parts profile.Parts) Behavior {
+	if parts.Err != nil {
+		parts = profile.Parts{Name: parts.Name, Err: fmt.Errorf("platform %s: %w", parts.Name, parts.Err)}
+	}
+	return Behavior(profile.New(parts))
+}
+
+func invalid(name string, err error) Behavior {
+	return newBehavior(profile.Parts{Name: name, Err: err})
+}
+
+// nameWith returns "name" or "name=a,b".
+func nameWith[S ~string](name string, values []S) string {
+	if len(values) == 0 {
+		return name
+	}
+	return name + "=" + join(values, ",")
+}
+
+func join[S ~string](values []S, separator string) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(value)
+	}
+	return strings.Join(texts, separator)
+}
+
+func checkSettings(given []Setting, known ...Setting) error {
+	for _, setting := range given {
+		if !slices.Contains(known, setting) {
+			return fmt.Errorf("unknown setting %q; it takes %s", setting, join(known, ", "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/inject"
+	"github.com/kubesettle/kubesettle/internal/profile"
+)
+
+// PullSecrets lists image pull secrets on the default ServiceAccount of every
+// namespace, from the moment that it is created. ServiceAccount admission then
+// copies them into each Pod that has none.
+func PullSecrets(names ...string) Behavior {
+	return newBehavior(profile.Parts{
+		Name:    nameWith("pull-secrets", names),
+		Err:     checkSecretNames(names),
+		Plugins: []admission.Plugin{inject.OnCreate("pull secrets", addPullSecrets(slices.Clone(names)))},
+	})
+}
+
+func addPullSecrets(names []string) func(*corev1.ServiceAccount, *admission.Request) error {
+	return func(account *corev1.ServiceAccount, _ *admission.Request) error {
+		for _, name := range names {
+			reference := corev1.LocalObjectReference{Name: name}
+			if account.Name == "default" && !slices.Contains(account.ImagePullSecrets, reference) {
+				account.ImagePullSecrets = append(account.ImagePullSecrets, reference)
+			}
+		}
+		return nil
+	}
+}
+
+func checkSecretNames(names []string) error {
+	if len(names) == 0 {
+		return errors.New(`name at least one Secret, such as "regcred"`)
+	}
+	for _, name := range names {
+		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+			return fmt.Errorf("%q cannot be the name of a Secret: %s", name, problems[0])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+// Package autopilot holds the rules by which GKE Autopilot rewrites and refuses
+// objects. docs/platforms.md says which are documented, observed or inferred.
+package autopilot
+
+import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Rules is one kind of Autopilot cluster. The zero value is today's default.
+type Rules struct {
+	// NoBursting forces limits to equal requests and rounds CPU up.
+	NoBursting bool
+	// AllowNetAdmin lets containers add the NET_ADMIN capability.
+	AllowNetAdmin bool
+	// Legacy selects the rules of GKE 1.21, and covers ReplicaSets too.
+	Legacy bool
+}
+
+// Mutate rewrites an object in place and returns the warnings for the client.
+func (r Rules) Mutate(object client.Object, creating bool) (warnings []string) {
+	if configuration, ok := object.(*admissionv1.MutatingWebhookConfiguration); ok && !r.Legacy {
+		exemptManagedNamespaces(configuration)
+		return nil
+	}
+	w, ok := r.workloadOf(object)
+	if !ok {
+		return nil
+	}
+	harden(w.spec)
+	if !r.Legacy {
+		warnings = tolerateNodes(w.spec)
+	}
+
+	before := sizesOf(w.spec)
+	r.resize(w, creating)
+	after := sizesOf(w.spec)
+	if before.equal(after) {
+		return warnings
+	}
+	r.annotate(w, before, after)
+	if r.Legacy {
+		return nil
+	}
+	return append(resourceWarnings(w, before, after), warnings...)
+}
+
+func (r Rules) bursting() bool { return !r.NoBursting && !r.Legacy }

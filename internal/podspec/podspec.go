@@ -1,0 +1,72 @@
+// Package podspec holds the small questions and edits that several platforms
+// have in common for a Pod's spec.
+package podspec
+
+import corev1 "k8s.io/api/core/v1"
+
+// Containers points at every init container and then every app container.
+func Containers(spec *corev1.PodSpec) []*corev1.Container {
+	containers := make([]*corev1.Container, 0, len(spec.InitContainers)+len(spec.Containers))
+	for i := range spec.InitContainers {
+		containers = append(containers, &spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		containers = append(containers, &spec.Containers[i])
+	}
+	return containers
+}
+
+// Ensure returns an optional field, which it first sets to empty if it is nil.
+func Ensure[T any](field **T) *T {
+	if *field == nil {
+		*field = new(T)
+	}
+	return *field
+}
+
+// Default sets an optional field if it is nil.
+func Default[T any](field **T, value T) {
+	if *field == nil {
+		*field = &value
+	}
+}
+
+// HostNamespaces names the fields by which a Pod shares a namespace of its Node.
+func HostNamespaces(spec *corev1.PodSpec) []string {
+	var fields []string
+	if spec.HostNetwork {
+		fields = append(fields, "hostNetwork")
+	}
+	if spec.HostPID {
+		fields = append(fields, "hostPID")
+	}
+	if spec.HostIPC {
+		fields = append(fields, "hostIPC")
+	}
+	return fields
+}
+
+// HostPorts returns the ports of its Node that a container binds.
+func HostPorts(container *corev1.Container) []int32 {
+	var ports []int32
+	for _, port := range container.Ports {
+		if port.HostPort != 0 {
+			ports = append(ports, port.HostPort)
+		}
+	}
+	return ports
+}
+
+// Privileged reports whether a container asks to run privileged.
+func Privileged(container *corev1.Container) bool {
+	security := container.SecurityContext
+	return security != nil && security.Privileged != nil && *security.Privileged
+}
+
+// AddedCapabilities returns the Linux capabilities that a container asks for.
+func AddedCapabilities(container *corev1.Container) []corev1.Capability {
+	if container.SecurityContext == nil || container.SecurityContext.Capabilities == nil {
+		return nil
+	}
+	return container.SecurityContext.Capabilities.Add
+}
