@@ -1,0 +1,155 @@
+package crd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+type definition = apiextensionsv1.CustomResourceDefinition
+
+// PrepareDefinition applies the rules for writing a defaulted CRD. old is nil
+// for a create.
+func PrepareDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subresource string) {
+	switch {
+	case old == nil:
+		d.Status, d.Generation = apiextensionsv1.CustomResourceDefinitionStatus{}, 1
+	case subresource == "status":
+		managed := d.ManagedFields
+		d.ObjectMeta, d.Spec = *old.ObjectMeta.DeepCopy(), *old.Spec.DeepCopy()
+		d.ManagedFields = managed
+		return
+	default:
+		d.Status = *old.Status.DeepCopy()
+		if !equality.Semantic.DeepEqual(d.Spec, old.Spec) {
+			d.Generation = old.Generation + 1
+		}
+	}
+	if version, err := apihelpers.GetCRDStorageVersion(d); err == nil && !apihelpers.IsStoredVersion(d, version) {
+		d.Status.StoredVersions = append(d.Status.StoredVersions, version)
+	}
+}
+
+// Establish does at once what kube-apiserver's controllers do soon after a
+// write: it accepts the CRD's names unless one of the others has taken them.
+func Establish(d *apiextensionsv1.CustomResourceDefinition, others []*apiextensionsv1.CustomResourceDefinition) {
+	if reason, name := nameConflict(d, others); reason != "" {
+		setCondition(d, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", name))
+		if !IsEstablished(d) {
+			setCondition(d, apiextensionsv1.Established, apiextensionsv1.ConditionFalse, "NotAccepted", "not all names are accepted")
+		}
+		return
+	}
+	d.Status.AcceptedNames = *d.Spec.Names.DeepCopy()
+	setCondition(d, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionTrue, "NoConflicts", "no conflicts found")
+	setCondition(d, apiextensionsv1.Established, apiextensionsv1.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted")
+}
+
+// IsEstablished reports whether the CRD's resources are served.
+func IsEstablished(d *apiextensionsv1.CustomResourceDefinition) bool {
+	return apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established)
+}
+
+// Terminate marks a CRD whose resources must go before it does.
+func Terminate(d *apiextensionsv1.CustomResourceDefinition) {
+	if !slices.Contains(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer) {
+		d.Finalizers = append(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
+	}
+	setCondition(d, apiextensionsv1.Terminating, apiextensionsv1.ConditionTrue, "InstanceDeletionPending", "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon")
+}
+
+func setCondition(d *definition, kind apiextensionsv1.CustomResourceDefinitionConditionType, status apiextensionsv1.ConditionStatus, reason, message string) {
+	apihelpers.SetCRDCondition(d, apiextensionsv1.CustomResourceDefinitionCondition{Type: kind, Status: status, Reason: reason, Message: message})
+	condition := apihelpers.FindCRDCondition(d, kind)
+	condition.LastTransitionTime = condition.LastTransitionTime.Rfc3339Copy()
+}
+
+func nameConflict(d *definition, others []*definition) (reason, name string) {
+	wanted := d.Spec.Names
+	for _, other := range others {
+		if other.Name == d.Name || other.Spec.Group != d.Spec.Group {
+			continue
+		}
+		taken := other.Status.AcceptedNames
+		resources := append([]string{taken.Plural, taken.Singular}, taken.ShortNames...)
+		kinds := []string{taken.Kind, taken.ListKind}
+		switch {
+		case slices.Contains(kinds, wanted.ListKind):
+			return "ListKindConflict", wanted.ListKind
+		case slices.Contains(kinds, wanted.Kind):
+			return "KindConflict", wanted.Kind
+		case slices.Contains(resources, wanted.Singular):
+			return "SingularConflict", wanted.Singular
+		case slices.Contains(resources, wanted.Plural):
+			return "PluralConflict", wanted.Plural
+		}
+		for _, short := range wanted.ShortNames {
+			if slices.Contains(resources, short) {
+				return "ShortNamesConflict", short
+			}
+		}
+	}
+	return "", ""
+}
+
+// ValidateDefinition checks a defaulted and prepared CRD. old is nil for a create.
+func ValidateDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subresource string) field.ErrorList {
+	if old == nil {
+		return validateNewDefinition(d)
+	}
+	updated, errs := toInternal(d)
+	previous, _ := toInternal(old)
+	switch {
+	case errs != nil:
+		return errs
+	case subresource == "status":
+		return ordered(validation.ValidateUpdateCustomResourceDefinitionStatus(context.Background(), updated, previous))
+	}
+	return ordered(validation.ValidateCustomResourceDefinitionUpdate(context.Background(), updated, previous))
+}
+
+// validateNewDefinition checks the metadata every time, and the rest, which
+// compiles every CEL rule, once for each content.
+func validateNewDefinition(d *definition) field.ErrorList {
+	type validationKey struct {
+		spec           digest
+		name, approval string
+	}
+	spec, err := digestOf(&d.Spec)
+	if err != nil {
+		return field.ErrorList{field.InternalError(field.NewPath("spec"), err)}
+	}
+	key := validationKey{spec, d.Name, d.Annotations[apiextensionsv1.KubeAPIApprovedAnnotation]}
+	errs := cached(key, func() field.ErrorList {
+		bare := &definition{ObjectMeta: metav1.ObjectMeta{Name: key.name}, Spec: d.Spec, Status: d.Status}
+		if key.approval != "" {
+			bare.Annotations = map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: key.approval}
+		}
+		internal, errs := toInternal(bare)
+		if errs != nil {
+			return errs
+		}
+		return ordered(validation.ValidateCustomResourceDefinition(context.Background(), internal))
+	})
+	anyName := func(string, bool) []string { return nil }
+	metadataErrs := metavalidation.ValidateObjectMeta(&d.ObjectMeta, false, anyName, field.NewPath("metadata"))
+	return append(slices.DeleteFunc(metadataErrs, func(err *field.Error) bool { return strings.HasPrefix(err.Field, "metadata.name") }), errs...)
+}
+
+func toInternal(d *definition) (*apiextensions.CustomResourceDefinition, field.ErrorList) {
+	internal := &apiextensions.CustomResourceDefinition{}
+	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(d.DeepCopy(), internal, nil); err != nil {
+		return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
+	}
+	return internal, nil
+}

@@ -1,0 +1,111 @@
+package crd
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Prune drops the fields that the schema does not know, whose paths it
+// returns, and the nulls that it does not allow. Malformed metadata is an error.
+func (s *Schema) Prune(object *unstructured.Unstructured) (unknown []string, err error) {
+	if unknown, err = pruneMetadata(object); err != nil {
+		return nil, err
+	}
+	track := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	unknown = append(unknown, pruning.PruneWithOptions(object.Object, s.Structural, true, track)...)
+	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.Structural)
+	malformed, embedded := objectmeta.CoerceWithOptions(nil, object.Object, s.Structural, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
+	if malformed != nil {
+		return nil, malformed
+	}
+	return append(unknown, embedded...), nil
+}
+
+// pruneMetadata passes the metadata through its Go type.
+func pruneMetadata(object *unstructured.Unstructured) ([]string, error) {
+	metadata, found, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	if err != nil || !found {
+		return nil, err
+	}
+	return unknown, objectmeta.SetObjectMeta(object.Object, metadata)
+}
+
+// Default fills in the schema's defaults.
+func (s *Schema) Default(object *unstructured.Unstructured) {
+	defaulting.Default(object.Object, s.Structural)
+}
+
+// PrepareCreate applies the rules for a new custom resource.
+func (s *Schema) PrepareCreate(object *unstructured.Unstructured) {
+	if s.HasStatus() {
+		delete(object.Object, "status")
+	}
+	object.SetGeneration(1)
+}
+
+// PrepareUpdate restores what the subresource ("" for none) may not write, and
+// raises the generation if anything but metadata changed.
+func (s *Schema) PrepareUpdate(object, old *unstructured.Unstructured, subresource string) {
+	if subresource == "status" {
+		sent := object.Object
+		object.Object = runtime.DeepCopyJSON(old.Object)
+		copyField(object.Object, sent, "status")
+		copyField(metadataOf(object.Object), metadataOf(sent), "managedFields")
+		return
+	}
+	if s.HasStatus() {
+		copyField(object.Object, old.Object, "status")
+	}
+	if !Equal(withoutMetadata(object), withoutMetadata(old)) {
+		object.SetGeneration(old.GetGeneration() + 1)
+	}
+}
+
+func copyField(to, from map[string]any, name string) {
+	if value, ok := from[name]; ok {
+		to[name] = runtime.DeepCopyJSONValue(value)
+	} else {
+		delete(to, name)
+	}
+}
+
+func metadataOf(content map[string]any) map[string]any {
+	metadata, _ := content["metadata"].(map[string]any)
+	return metadata
+}
+
+func withoutMetadata(object *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(object.Object)
+	delete(content, "metadata")
+	return content
+}
+
+// Path splits the simple JSON paths of scale subresources and selectable
+// fields, such as ".spec.replicas".
+func Path(jsonPath string) []string {
+	return strings.Split(strings.TrimPrefix(jsonPath, "."), ".")
+}
+
+// Equal compares two decoded JSON values, several times faster than reflection.
+func Equal(a, b any) bool {
+	switch a := a.(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, b, Equal)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, Equal)
+	case nil, string, bool, int64, float64:
+		return a == b
+	}
+	return reflect.DeepEqual(a, b)
+}

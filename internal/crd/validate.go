@@ -1,0 +1,141 @@
+package crd
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+)
+
+// Validate checks a pruned and defaulted object: metadata, schema, list types
+// and CEL rules. old is nil for a create. On an update, faults in values that
+// did not change are forgiven (ratcheting).
+func (s *Schema) Validate(ctx context.Context, object, old *unstructured.Unstructured) field.ErrorList {
+	errs := s.validateMetadata(object, old)
+	var correlation *common.CorrelatedObject
+	if old == nil {
+		errs = append(errs, ordered(validation.ValidateCustomResource(nil, object.Object, s.whole))...)
+	} else {
+		correlation = s.correlate(object, old)
+		errs = append(errs, ordered(validation.ValidateCustomResourceUpdate(nil, object.Object, old.Object, s.whole, validation.WithRatcheting(correlation)))...)
+	}
+	errs = append(errs, s.validateScale(object)...)
+	errs = append(errs, ordered(objectmeta.Validate(ctx, nil, object.Object, s.Structural, false))...)
+	errs = append(errs, s.validateListTypes(object, old)...)
+	return append(errs, s.validateRules(ctx, object, old, correlation, errs)...)
+}
+
+// ValidateStatus checks an update through the status subresource.
+func (s *Schema) ValidateStatus(ctx context.Context, object, old *unstructured.Unstructured) field.ErrorList {
+	var errs field.ErrorList
+	correlation := s.correlate(object, old)
+	if status, ok := object.Object["status"]; ok && s.status != nil {
+		ratchet := validation.WithRatcheting(correlation.Key("status"))
+		errs = ordered(validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, old.Object["status"], s.status, ratchet))
+	}
+	errs = append(errs, s.validateScale(object)...)
+	errs = append(errs, s.validateListTypes(object, old)...)
+	return append(errs, s.validateRules(ctx, object, old, correlation, errs)...)
+}
+
+func (s *Schema) correlate(object, old *unstructured.Unstructured) *common.CorrelatedObject {
+	return common.NewCorrelatedObject(object.Object, old.Object, &model.Structural{Structural: s.Structural})
+}
+
+func (s *Schema) validateMetadata(object, old *unstructured.Unstructured) field.ErrorList {
+	path := field.NewPath("metadata")
+	metadata := withoutManagedFields(object)
+	errs := metavalidation.ValidateObjectMetaAccessor(metadata, s.Namespaced, metavalidation.NameIsDNSSubdomain, path)
+	if old != nil && len(errs) == 0 {
+		return metavalidation.ValidateObjectMetaAccessorUpdate(metadata, withoutManagedFields(old), path)
+	}
+	return errs
+}
+
+// withoutManagedFields spares validation the decoding of what the field manager
+// has only just encoded.
+func withoutManagedFields(object *unstructured.Unstructured) metav1.Object {
+	metadata := maps.Clone(metadataOf(object.Object))
+	delete(metadata, "managedFields")
+	return &unstructured.Unstructured{Object: map[string]any{"metadata": metadata}}
+}
+
+func (s *Schema) validateScale(object *unstructured.Unstructured) field.ErrorList {
+	scale := s.Scale()
+	if scale == nil {
+		return nil
+	}
+	var errs field.ErrorList
+	for _, path := range []string{scale.SpecReplicasPath, scale.StatusReplicasPath} {
+		replicas, _, err := unstructured.NestedInt64(object.Object, Path(path)...)
+		switch {
+		case err != nil:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, err.Error()))
+		case replicas < 0:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, "should be a non-negative integer"))
+		case replicas > math.MaxInt32:
+			errs = append(errs, field.Invalid(field.NewPath(path), replicas, fmt.Sprintf("should be less than or equal to %d", math.MaxInt32)))
+		}
+	}
+	if path := scale.LabelSelectorPath; path != nil {
+		if selector, _, err := unstructured.NestedString(object.Object, Path(*path)...); err != nil {
+			errs = append(errs, field.Invalid(field.NewPath(*path), selector, err.Error()))
+		}
+	}
+	return errs
+}
+
+// validateListTypes forgives duplicates in an object that already had some.
+func (s *Schema) validateListTypes(object, old *unstructured.Unstructured) field.ErrorList {
+	errs := listtype.ValidateListSetsAndMaps(nil, s.Structural, object.Object)
+	if len(errs) > 0 && old != nil && len(listtype.ValidateListSetsAndMaps(nil, s.Structural, old.Object)) > 0 {
+		return nil
+	}
+	return ordered(errs)
+}
+
+func (s *Schema) validateRules(ctx context.Context, object, old *unstructured.Unstructured, correlation *common.CorrelatedObject, earlier field.ErrorList) field.ErrorList {
+	rules := s.rules()
+	if rules == nil {
+		return nil
+	}
+	if slices.ContainsFunc(earlier, blocksRules) {
+		return field.ErrorList{field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation")}
+	}
+	var previous any
+	var options []cel.Option
+	if old != nil {
+		previous, options = old.Object, []cel.Option{cel.WithRatcheting(correlation)}
+	}
+	errs, _ := rules.Validate(ctx, nil, s.Structural, object.Object, previous, celconfig.RuntimeCELCostBudget, options...)
+	return ordered(errs)
+}
+
+// blocksRules reports a fault that breaks what CEL assumes about types and sizes.
+func blocksRules(err *field.Error) bool {
+	switch err.Type {
+	case field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid:
+		return true
+	}
+	return false
+}
+
+// ordered sorts errors that were found in map order, so that reruns agree.
+func ordered(errs field.ErrorList) field.ErrorList {
+	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	return errs
+}

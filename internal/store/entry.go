@@ -1,0 +1,59 @@
+package store
+
+import (
+	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// Entry is one revision of one object. Neither it nor its object ever changes.
+type Entry struct {
+	Key      trace.Key
+	Object   client.Object
+	Revision uint64
+	// Size is the length of the object's stored form, or 0 if that is unknown.
+	Size int
+
+	mu    sync.Mutex
+	memos []memo
+}
+
+type memo struct{ key, value any }
+
+// Memo returns what compute derives from the entry, such as an encoding, and
+// remembers it under the key. No lock is held while compute runs.
+func Memo[K comparable, V any](entry *Entry, key K, compute func() (V, error)) (V, error) {
+	entry.mu.Lock()
+	memos := entry.memos
+	entry.mu.Unlock()
+	for _, m := range memos {
+		if known, ok := m.key.(K); ok && known == key {
+			return m.value.(V), nil
+		}
+	}
+	value, err := compute()
+	if err == nil {
+		entry.mu.Lock()
+		entry.memos = append(entry.memos, memo{key, value})
+		entry.mu.Unlock()
+	}
+	return value, err
+}
+
+// Change is one step of the store. Old is nil for a create, and New for a removal.
+type Change struct {
+	Key      trace.Key
+	Old, New *Entry
+	Revision uint64
+}
+
+// Weight estimates the bytes that holding the change keeps alive.
+func (c Change) Weight() int {
+	const overhead = 1 << 10
+	if c.New != nil {
+		return overhead + c.New.Size
+	}
+	return overhead + c.Old.Size
+}
