@@ -1,0 +1,105 @@
+package stock
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+type (
+	wakeFunc func(cluster.Reader, cluster.Event) []cluster.Key
+	syncFunc func(cluster.Client, cluster.Key) (time.Duration, error)
+
+	// wakes and syncs say what a controller does for each kind.
+	wakes map[schema.GroupKind]wakeFunc
+	syncs map[schema.GroupKind]syncFunc
+)
+
+// controller is a cluster.Controller made of two tables.
+type controller struct {
+	name  string
+	wakes wakes
+	syncs syncs
+}
+
+func (c *controller) Name() string { return c.name }
+
+func (c *controller) Wake(reader cluster.Reader, event cluster.Event) []cluster.Key {
+	if wake := c.wakes[kindOf(event.Object())]; wake != nil {
+		return wake(reader, event)
+	}
+	return nil
+}
+
+func (c *controller) Sync(writer cluster.Client, key cluster.Key) (time.Duration, error) {
+	return c.syncs[key.Kind](writer, key)
+}
+
+// itself wakes the object that changed, unless it is gone.
+func itself(_ cluster.Reader, event cluster.Event) []cluster.Key {
+	if event.New == nil {
+		return nil
+	}
+	return []cluster.Key{trace.KeyOf(event.New)}
+}
+
+// itselfIf wakes the object that changed, if it passes the test.
+func itselfIf[T client.Object](test func(T) bool) wakeFunc {
+	return func(reader cluster.Reader, event cluster.Event) []cluster.Key {
+		if object, ok := event.New.(T); ok && test(object) {
+			return itself(reader, event)
+		}
+		return nil
+	}
+}
+
+// timed syncs the object that a key names. With an empty name the key stands
+// for every such object in its namespace, or in all if that is empty too, which
+// lets a Wake reach many objects without listing them.
+func timed[T client.Object](sync func(cluster.Client, T) (time.Duration, error)) syncFunc {
+	return func(writer cluster.Client, key cluster.Key) (time.Duration, error) {
+		if key.Name != "" {
+			if object, ok := cluster.Get[T](writer, key); ok {
+				return sync(writer, object)
+			}
+			return 0, nil
+		}
+		var next time.Duration
+		var failures []error
+		for _, object := range cluster.List[T](writer, key.Kind, key.Namespace) {
+			again, err := sync(writer, object)
+			next, failures = sooner(next, again), append(failures, err)
+		}
+		return next, errors.Join(failures...)
+	}
+}
+
+// untimed is timed for a sync that never asks to run again.
+func untimed[T client.Object](sync func(cluster.Client, T) error) syncFunc {
+	return timed(func(writer cluster.Client, object T) (time.Duration, error) {
+		return 0, sync(writer, object)
+	})
+}
+
+func kindOf(object client.Object) schema.GroupKind {
+	return object.GetObjectKind().GroupVersionKind().GroupKind()
+}
+
+func keyOf(kind schema.GroupKind, namespace, name string) cluster.Key {
+	return cluster.Key{Kind: kind, Namespace: namespace, Name: name}
+}
+
+// find returns a stored object as a T, and whether it exists.
+func find[T client.Object](reader cluster.Reader, kind schema.GroupKind, namespace, name string) (T, bool) {
+	return cluster.Get[T](reader, keyOf(kind, namespace, name))
+}
+
+// versions returns the forms of the object before and after an event.
+func versions[T client.Object](event cluster.Event) []T {
+	return cluster.Only[T]([]client.Object{event.Old, event.New})
+}

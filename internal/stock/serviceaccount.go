@@ -1,0 +1,38 @@
+package stock
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+)
+
+const defaultAccount = "default"
+
+func serviceAccountController() cluster.Controller {
+	return &controller{
+		name:  "serviceaccount-controller",
+		wakes: wakes{namespaceKind: itself, serviceAccountKind: namespaceIfNamed(defaultAccount)},
+		syncs: syncs{namespaceKind: untimed(ensureDefaultAccount)},
+	}
+}
+
+// namespaceIfNamed wakes the namespace of an object with the given name.
+func namespaceIfNamed(name string) wakeFunc {
+	return func(_ cluster.Reader, event cluster.Event) []cluster.Key {
+		if event.Object().GetName() != name {
+			return nil
+		}
+		return []cluster.Key{keyOf(namespaceKind, "", event.Object().GetNamespace())}
+	}
+}
+
+func ensureDefaultAccount(writer cluster.Client, namespace *corev1.Namespace) error {
+	if deleting(namespace) || writer.Get(serviceAccountKind, namespace.Name, defaultAccount) != nil {
+		return nil
+	}
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: defaultAccount}}
+	_, err := writer.Create(account, "every namespace has a default ServiceAccount")
+	return client.IgnoreAlreadyExists(err)
+}

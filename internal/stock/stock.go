@@ -1,0 +1,30 @@
+// Package stock holds Kubernetes' own controllers, as kube-controller-manager
+// 1.34 runs them, and stand-ins for the kubelet and the cloud.
+//
+// Each is a pure function of the stored objects and the clock. None writes when
+// nothing has changed, because a stock controller that failed to settle would
+// accuse a correct operator.
+package stock
+
+import "github.com/kubesettle/kubesettle/internal/cluster"
+
+// Controllers returns the controllers that kube-controller-manager would run.
+func Controllers() []cluster.Controller {
+	return []cluster.Controller{
+		serviceAccountController(),
+		rootCAPublisher(),
+		nodeLifecycleController(),
+		garbageCollector{},
+		deploymentController(),
+		replicaSetController(),
+		replicationController(),
+	}
+}
+
+// Infrastructure returns stand-ins for what a cloud runs beside
+// kube-controller-manager.
+func Infrastructure() []cluster.Controller {
+	return []cluster.Controller{
+		loadBalancerController(),
+	}
+}
