@@ -5,6 +5,7 @@ package admission
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -70,6 +71,9 @@ type Request struct {
 	// Credit is for a plugin that stands for several writers, as webhooks do. It
 	// puts the changes made so far down to name. It may be nil outside a run.
 	Credit func(name string)
+	// Convert returns a custom resource in another of its versions. It may be nil
+	// outside a run.
+	Convert func(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error)
 	// Warnings that a plugin appends are sent to the client.
 	Warnings []string
 
