@@ -1,0 +1,66 @@
+// Package atomicfile writes files that readers see whole or not at all.
+package atomicfile
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// Write replaces the file at path with data, making its folder if need be. On
+// failure the old file is untouched. As with os.WriteFile, perm applies to a new
+// file only, a symbolic link is followed, and a device or pipe is written to.
+func Write(path string, data []byte, perm fs.FileMode) error {
+	if err := write(path, data, perm); err != nil {
+		// The temporary file's name would only confuse.
+		var errno syscall.Errno
+		if errors.As(err, &errno) {
+			err = errno
+		}
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
+}
+
+func write(path string, data []byte, perm fs.FileMode) error {
+	old, err := os.Stat(path)
+	if err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return err
+		}
+		return replace(path, data, perm)
+	}
+	if !old.Mode().IsRegular() {
+		return os.WriteFile(path, data, perm)
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	if err := replace(target, data, old.Mode().Perm()); err != nil {
+		return err
+	}
+	return os.Chmod(target, old.Mode().Perm()) // the umask may have narrowed it
+}
+
+// replace writes a hidden file beside path, since a rename is atomic only
+// within one file system.
+func replace(path string, data []byte, perm fs.FileMode) error {
+	temporary := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary) // the first error is the one to report
+	}
+	return err
+}

@@ -1,0 +1,128 @@
+package reports
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// fact is a labelled part of a report, which each format lays out in its own way.
+type fact struct {
+	Label  string
+	Values []string
+	// Code marks values that are paths, source or commands, and not prose.
+	Code bool
+}
+
+type facts []fact
+
+// maxListed bounds the lists that grow with the cluster. JSON has them whole.
+const maxListed = 6
+
+func prose(label string, values ...string) facts {
+	values = slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" })
+	if len(values) == 0 {
+		return nil
+	}
+	return facts{{Label: label, Values: values}}
+}
+
+func code(label string, values ...string) facts {
+	made := prose(label, values...)
+	for i := range made {
+		made[i].Code = true
+	}
+	return made
+}
+
+func abridge(values []string, limit int) []string {
+	if len(values) <= limit {
+		return values
+	}
+	return append(slices.Clone(values[:limit-1]), fmt.Sprintf("and %d more", len(values)-limit+1))
+}
+
+// subject is what to know before reading the cycle.
+func (f *Finding) subject() facts {
+	label := "Field"
+	if len(f.Fields) > 1 {
+		label = "Fields"
+	}
+	subject := slices.Concat(code(label, abridge(f.Fields, 4)...), prose("After", f.Step))
+	if len(f.Cycle) == 0 {
+		var writers []string
+		for _, writer := range f.Writers {
+			writers = append(writers, writer.String())
+		}
+		subject = append(subject, prose("By", join(", ", join(", ", writers...), f.Site.short()))...)
+	}
+	return subject
+}
+
+// advice is what to make of the cycle.
+func (f *Finding) advice() facts {
+	cause := prose("Cause", f.Cause.Proven...)
+	if cause == nil {
+		cause = prose("Suspects", abridge(f.Cause.Suspects, 4)...)
+	}
+	return slices.Concat(prose("Detail", f.Detail), prose("Also", abridge(f.Also, 3)...),
+		cause, prose("Fix", f.Remedy), code("Allow", f.Allowance))
+}
+
+// closing is what a result says once, after any findings.
+func (r *Result) closing() facts {
+	var closing facts
+	if reason := strings.TrimPrefix(r.Reason, r.summary()); reason != r.Reason {
+		closing = prose("Detail", strings.TrimPrefix(reason, "\n"))
+	} else {
+		closing = prose("Reason", r.Reason)
+	}
+	if len(r.Findings) == 0 {
+		closing = append(closing, r.Progress.facts()...)
+	}
+	if r.Search != nil {
+		closing = append(closing, r.Search.facts()...)
+	}
+	if r.Verdict != Converged {
+		closing = append(closing, code("Rerun", r.Rerun)...)
+	}
+	for _, note := range r.Notes {
+		closing = append(closing, prose("Note", note)...)
+	}
+	return closing
+}
+
+func (p *Progress) facts() facts {
+	var wrote, final []string
+	for _, kind := range p.Wrote {
+		wrote = append(wrote, fmt.Sprintf("%s (%d)", kind.Kind, kind.Writes))
+	}
+	if len(wrote) == 0 && p.Passes > 0 {
+		wrote = []string{"nothing"}
+	}
+	for _, resource := range p.Resources {
+		final = append(final, resource.describe())
+	}
+	return slices.Concat(prose("Wrote", join(", ", wrote...)),
+		prose("Final", abridge(final, maxListed)...), prose("Requeues", abridge(p.Requeued, maxListed)...))
+}
+
+func (r Resource) describe() string {
+	if len(r.Conditions) == 0 {
+		return r.Object.String() + ": no conditions"
+	}
+	var conditions []string
+	for _, c := range r.Conditions {
+		conditions = append(conditions, join(" ", c.Type+"="+c.Status, bracket(c.Reason)))
+	}
+	return r.Object.String() + ": " + join(", ", conditions...)
+}
+
+func (s *Search) facts() facts {
+	searched := count(s.Cases, "case", "cases") + " judged"
+	if s.Discarded > 0 {
+		searched += fmt.Sprintf(", %d more refused by the server", s.Discarded)
+	}
+	return slices.Concat(prose("Search", searched), code("Trigger", s.Trigger),
+		code("Saved", s.Saved), prose("Set aside", abridge(s.SetAside, maxListed)...))
+}

@@ -1,0 +1,77 @@
+package reports
+
+import (
+	"cmp"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// String gives "Pod shop/tablet-0", leaving out whatever is empty.
+func (o Object) String() string {
+	name := o.Name
+	if o.Namespace != "" {
+		name = o.Namespace + "/" + cmp.Or(name, "*")
+	}
+	return join(" ", o.Kind, name)
+}
+
+// covers reports whether other is o, or one of the generated names that o stands for.
+func (o Object) covers(other Object) bool {
+	if prefix, generated := strings.CutSuffix(o.Name, "*"); generated && strings.HasPrefix(other.Name, prefix) {
+		other.Name = o.Name
+	}
+	return o == other
+}
+
+// String gives the writer's name, or "name (controller)" where the two differ.
+func (w Writer) String() string {
+	if w.Name == "" || w.Controller == w.Name {
+		return w.Controller
+	}
+	return join(" ", w.Name, bracket(w.Controller))
+}
+
+// String gives "file:line", or nothing for an unknown site.
+func (s Site) String() string {
+	if s.File == "" || s.Line <= 0 {
+		return s.File
+	}
+	return s.File + ":" + strconv.Itoa(s.Line)
+}
+
+// short is String without the folders.
+func (s Site) short() string {
+	if s.File != "" {
+		s.File = path.Base(s.File)
+	}
+	return s.String()
+}
+
+// String gives "+ path: new", "- path: old" or "~ path: old -> new".
+func (c Change) String() string {
+	switch {
+	case c.Old == "" && c.New == "":
+		return "~ " + c.Path
+	case c.Old == "":
+		return "+ " + c.Path + ": " + c.New
+	case c.New == "":
+		return "- " + c.Path + ": " + c.Old
+	}
+	return "~ " + c.Path + ": " + c.Old + " -> " + c.New
+}
+
+// String gives the stage's name and then its change.
+func (c ServerChange) String() string { return join(" ", c.By, c.Change.String()) }
+
+// join is strings.Join of the parts that are not empty.
+func join(separator string, parts ...string) string {
+	var out string
+	for _, part := range parts {
+		if out != "" && part != "" {
+			out += separator
+		}
+		out += part
+	}
+	return out
+}

@@ -1,0 +1,122 @@
+package reports
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+)
+
+// A long cycle is cut to about this many lines, so that a finding fits a screen.
+const (
+	maxCycleLines  = 18
+	maxCycleWrites = 8
+	maxStepChanges = 6
+)
+
+// step is a write of a cycle, worded for display. One with no label stands for
+// writes that were left out.
+type step struct {
+	Label, Writer, Action, Account string
+	// Changes has the writer's own first, with no By.
+	Changes []ServerChange
+	// More counts, in words, the changes that were left out.
+	More string
+}
+
+// steps words the start write and the cycle, keeping what matters most.
+func (f *Finding) steps() []step {
+	for limit := maxStepChanges; ; limit-- {
+		steps := f.stepsWithin(limit)
+		lines := len(steps)
+		for _, s := range steps {
+			lines += len(s.Changes) + min(len(s.More), 1)
+		}
+		if lines <= maxCycleLines || limit == 0 {
+			return steps
+		}
+	}
+}
+
+// stepsWithin shows at most limit changes to a write. At zero it still shows
+// one for each write that touches a field at issue.
+func (f *Finding) stepsWithin(limit int) []step {
+	var steps []step
+	if f.Start != nil {
+		steps = append(steps, f.step("Start", f.Start, max(limit, 2)))
+	}
+	next := 0
+	skipTo := func(i int) {
+		if i > next {
+			steps = append(steps, step{Account: "... " + count(i-next, "more write", "more writes")})
+		}
+		next = i + 1
+	}
+	for _, i := range best(f.Cycle, maxCycleWrites, f.weight) {
+		skipTo(i)
+		steps = append(steps, f.step(strconv.Itoa(i+1), &f.Cycle[i], limit))
+	}
+	skipTo(len(f.Cycle))
+	return steps
+}
+
+func (f *Finding) step(label string, w *Write, limit int) step {
+	s := step{Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.account(w)}
+	changes := w.allChanges()
+	shown := limit
+	if limit == 0 && f.touches(w) {
+		shown = 1
+	}
+	if limit > 0 && len(changes) == limit+1 {
+		shown++ // it takes no more room than saying that it is left out
+	}
+	for _, i := range best(changes, shown, func(c ServerChange) int { return score(f.concerns(c.Path)) }) {
+		s.Changes = append(s.Changes, changes[i])
+	}
+	if limit > 0 && len(changes) > shown {
+		s.More = "and " + count(len(changes)-shown, "more change", "more changes")
+	}
+	return s
+}
+
+func (f *Finding) ending() string {
+	if len(f.Cycle) == 0 {
+		return ""
+	}
+	return f.Type.wording().ending
+}
+
+func (w *Write) allChanges() []ServerChange {
+	var changes []ServerChange
+	for _, change := range w.Changes {
+		changes = append(changes, ServerChange{Change: change})
+	}
+	return append(changes, w.Server...)
+}
+
+func (f *Finding) touches(w *Write) bool {
+	return slices.ContainsFunc(w.allChanges(), func(c ServerChange) bool { return f.concerns(c.Path) })
+}
+
+// weight ranks a write by how much it explains.
+func (f *Finding) weight(w Write) int {
+	return 2*score(w.Writer.Role == Candidate) + 2*score(f.touches(&w)) + score(w.Subresource != "status")
+}
+
+func score(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// best returns the indexes of the n heaviest items, in their original order.
+func best[T any](items []T, n int, weight func(T) int) []int {
+	indexes, weights := make([]int, len(items)), make([]int, len(items))
+	for i, item := range items {
+		indexes[i], weights[i] = i, weight(item)
+	}
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
+	indexes = indexes[:min(n, len(indexes))]
+	slices.Sort(indexes)
+	return indexes
+}

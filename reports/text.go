@@ -1,0 +1,152 @@
+package reports
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// String gives the text report, without colour or a final newline.
+func (r *Result) String() string {
+	if r == nil {
+		return "no result"
+	}
+	var page textPage
+	page.result(r)
+	return strings.TrimSuffix(page.String(), "\n")
+}
+
+// style is the parameter of an ANSI "select graphic rendition" sequence.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	faint  style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+)
+
+var (
+	verdictStyles = map[Verdict]style{Converged: green, Diverged: red, Inconclusive: yellow}
+	changeStyles  = map[byte]style{'+': green, '-': red, '~': yellow}
+)
+
+// textPage collects a text report.
+type textPage struct {
+	strings.Builder
+	color bool
+}
+
+// cell makes text safe for a terminal, paints it, and pads it to width.
+func (p *textPage) cell(s style, text string, width int) string {
+	padding := strings.Repeat(" ", max(0, width-widthOf(text)))
+	if text = printable(text); p.color && s != plain && text != "" {
+		text = "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+	}
+	return text + padding
+}
+
+func widthOf(text string) int { return utf8.RuneCountInString(printable(text)) }
+
+// line writes cells two spaces apart. An empty first cell indents the line.
+func (p *textPage) line(cells ...string) {
+	p.WriteString(strings.TrimRight(strings.Join(cells, "  "), " "))
+	p.WriteByte('\n')
+}
+
+func (p *textPage) heading(verdict Verdict, text string) {
+	banner := strings.ToUpper(cmp.Or(string(verdict), "no verdict"))
+	p.line(p.cell(bold+";"+cmp.Or(verdictStyles[verdict], yellow), banner, 0), p.cell(bold, text, 0))
+}
+
+func (p *textPage) result(r *Result) {
+	if len(r.Findings) == 0 {
+		p.heading(r.Verdict, r.summary())
+		p.facts(r.closing())
+		return
+	}
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		headline, advice := r.headline(f), f.advice()
+		if len(r.Findings) > 1 {
+			headline = fmt.Sprintf("%d of %d: %s", i+1, len(r.Findings), headline)
+		}
+		if i == len(r.Findings)-1 {
+			advice = append(advice, r.closing()...)
+		}
+		if i > 0 {
+			p.line()
+		}
+		p.heading(r.Verdict, headline)
+		p.facts(f.subject())
+		p.cycle(f)
+		p.facts(advice)
+	}
+}
+
+func (p *textPage) facts(list facts) {
+	if len(list) == 0 {
+		return
+	}
+	p.line()
+	width := 0
+	for _, fact := range list {
+		width = max(width, len(fact.Label))
+	}
+	for _, fact := range list {
+		label := fact.Label
+		for _, value := range fact.Values {
+			for _, line := range printableLines(value) {
+				p.line("", p.cell(bold, label, width), line)
+				label = ""
+			}
+		}
+	}
+}
+
+func (p *textPage) cycle(f *Finding) {
+	steps := f.steps()
+	if len(steps) == 0 {
+		return
+	}
+	var labels, writers, actions int
+	for _, s := range steps {
+		labels, writers, actions = max(labels, len(s.Label)), max(writers, widthOf(s.Writer)), max(actions, widthOf(s.Action))
+	}
+	p.line()
+	for _, s := range steps {
+		if s.Label == "" {
+			p.line("", p.cell(faint, s.Account, 0))
+			continue
+		}
+		p.line("", p.cell(bold, s.Label, labels), p.cell(cyan, s.Writer, writers), p.cell(bold, s.Action, actions), printable(s.Account))
+		p.changes(s, labels)
+	}
+	if ending := f.ending(); ending != "" {
+		p.line("", p.cell(faint, ending, 0))
+	}
+}
+
+func (p *textPage) changes(s step, labelWidth int) {
+	indent := strings.Repeat(" ", labelWidth+4)
+	stages := 0
+	for _, change := range s.Changes {
+		stages = max(stages, widthOf(change.By))
+	}
+	for _, change := range s.Changes {
+		text := change.Change.String()
+		cells := []string{indent, p.cell(changeStyles[text[0]], text, 0)}
+		if change.By != "" {
+			cells = slices.Insert(cells, 1, p.cell(cyan, change.By, stages))
+		}
+		p.line(cells...)
+	}
+	if s.More != "" {
+		p.line(indent, p.cell(faint, s.More, 0))
+	}
+}

@@ -1,0 +1,178 @@
+package reports
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// This file holds the phrases that all formats share. They are raw text, which
+// each format escapes in its own way.
+
+// findingWording is how reports speak of one type of finding.
+type findingWording struct {
+	headline string // comes before the object
+	meaning  string
+	ending   string // follows the cycle
+}
+
+const againEnding = "then 1 again"
+
+var findingWordings = map[FindingType]findingWording{
+	Recreate: {"recreate loop on", "An object is deleted and created again and again.", againEnding},
+	Fight:    {"fight over", "Two writers keep undoing each other on a field.", againEnding},
+	Growth:   {"growth of", "A list, or a number of like objects, grows without end.", againEnding},
+	Churn:    {"churn on", "A field keeps changing with no rival.", againEnding},
+	Futile: {"futile writes to", "Pass after pass, a write asks for a change and stores nothing.",
+		againEnding + " on each pass; no event fires, so it wastes calls and does not spin"},
+	Stuck: {"stuck on", "A write is still refused, or Reconcile still fails.", againEnding},
+	Unmet: {"unmet assertion on", "Writes stopped, but an assertion on the settled state fails.", ""},
+}
+
+func (t FindingType) wording() findingWording {
+	if wording, ok := findingWordings[t]; ok {
+		return wording
+	}
+	return findingWording{string(t) + " on", "Writes do not converge.", againEnding}
+}
+
+// title says what happened to which object.
+func (f *Finding) title() string {
+	title := f.Type.wording().headline
+	if f.Object == (Object{}) {
+		title = title[:strings.LastIndex(title, " ")]
+	}
+	title = join(" ", title, f.Object.String())
+	if f.Others > 0 {
+		title += " and " + count(f.Others, "other", "others")
+	}
+	return title
+}
+
+// extent says how long a finding went on.
+func (r *Result) extent(f *Finding) string {
+	if f.Turns == 0 {
+		return ""
+	}
+	return join(" in ", count(f.Turns, "time", "times"), r.clockTime(f.Duration))
+}
+
+func (r *Result) headline(f *Finding) string {
+	return join(" ", f.title(), bracket(r.extent(f)))
+}
+
+// summary is the result in one sentence.
+func (r *Result) summary() string {
+	switch {
+	case len(r.Findings) > 1:
+		return r.Findings[0].title() + ", and " + count(len(r.Findings)-1, "more finding", "more findings")
+	case len(r.Findings) == 1:
+		return r.headline(&r.Findings[0])
+	case r.Refused:
+		return "the platform refuses the workload"
+	case r.Verdict == Converged:
+		return join(" ", "writes stopped and stayed stopped", bracket(r.watched()))
+	}
+	first, _, _ := strings.Cut(r.Reason, "\n")
+	return cmp.Or(first, "no reason was recorded")
+}
+
+// watched says how much of the candidates the run saw.
+func (r *Result) watched() string {
+	if r.Progress.Passes == 0 {
+		return r.clockTime(r.Elapsed)
+	}
+	return join(" in ", count(r.Progress.Passes, "pass", "passes"), r.clockTime(r.Elapsed))
+}
+
+func (r *Result) clockTime(d time.Duration) string {
+	switch {
+	case d <= 0:
+		return ""
+	case r.RealClock:
+		return duration(d) + " of real time"
+	}
+	return duration(d) + " of cluster time"
+}
+
+// action is the verb, or "status" for any write to that subresource.
+func (w *Write) action() string {
+	if w.Subresource == "status" {
+		return w.Subresource
+	}
+	return join(" ", w.Verb, w.Subresource)
+}
+
+// account says where a write came from and what became of it.
+func (f *Finding) account(w *Write) string {
+	var object string
+	if !f.Object.covers(w.Object) {
+		object = w.Object.String()
+	}
+	return join(", ", object, w.Site.short(), f.wake(w), w.Reason, w.outcome())
+}
+
+// wake says what led to a write, numbering the writes of the cycle from 1.
+func (f *Finding) wake(w *Write) string {
+	if w.WokenBy != 0 {
+		if i := slices.IndexFunc(f.Cycle, func(c Write) bool { return c.ID == w.WokenBy }); i >= 0 {
+			return fmt.Sprintf("woken by %d", i+1)
+		}
+	}
+	return triggerWordings[w.Trigger]
+}
+
+var triggerWordings = map[string]string{"timer": "on a timer", "forced": "forced pass", "start": "at start"}
+
+func (w *Write) outcome() string {
+	switch {
+	case w.Error != "":
+		return "refused: " + w.Error
+	case !w.Stored:
+		return "stores nothing"
+	}
+	return ""
+}
+
+// concerns reports whether path is, holds or lies within a field at issue.
+func (f *Finding) concerns(path string) bool {
+	return slices.ContainsFunc(f.Fields, func(field string) bool { return within(path, field) || within(field, path) })
+}
+
+func within(path, parent string) bool {
+	rest, ok := strings.CutPrefix(path, parent)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func bracket(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "(" + text + ")"
+}
+
+// duration keeps about three digits, and drops the zeros of "3h0m0s".
+func duration(d time.Duration) string {
+	switch {
+	case d >= time.Minute:
+		d = d.Round(time.Second)
+	case d >= time.Second:
+		d = d.Round(100 * time.Millisecond)
+	case d >= time.Millisecond:
+		d = d.Round(time.Millisecond)
+	}
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	return strings.Replace(text, "h0m", "h", 1)
+}
