@@ -1,0 +1,98 @@
+package policies
+
+import (
+	"context"
+	"fmt"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kubeadmission "k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/cel"
+	"k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/dispatch"
+)
+
+// edit is a mutating policy under one of its bindings.
+type edit struct {
+	policy  *registrationv1.MutatingAdmissionPolicy
+	binding *registrationv1.MutatingAdmissionPolicyBinding
+	program mutatingProgram
+}
+
+// mutate matches every policy against the object as it arrived, so a label
+// that one adds does not bring in the next.
+func mutate(ctx context.Context, request *admission.Request, edits []edit) error {
+	var mutations []dispatch.Mutation
+	for _, e := range edits {
+		version, ok := match(request, e.policy.Spec.MatchConstraints, e.binding.Spec.MatchResources)
+		if !ok || request.Object == nil {
+			continue
+		}
+		params, err := paramsOf(request, e.policy.Spec.ParamKind, e.binding.Spec.ParamRef)
+		if err != nil && !e.failsOpen() {
+			return e.deny(request, fmt.Errorf("failed to configure binding: %w", err), metav1.StatusReasonForbidden)
+		}
+		for _, param := range params {
+			mutations = append(mutations, e.mutation(request, version, param))
+		}
+	}
+	return dispatch.Mutate(ctx, request, mutations)
+}
+
+func (e edit) mutation(request *admission.Request, version string, param runtime.Object) dispatch.Mutation {
+	return dispatch.Mutation{
+		Name:        mutatingPolicyKind + " " + e.policy.Name,
+		Reinvocable: e.policy.Spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy,
+		Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
+			result, err := e.apply(ctx, request, version, param)
+			if err != nil && !e.failsOpen() {
+				return nil, true, e.deny(request, err, metav1.StatusReasonInvalid)
+			}
+			return result, result != nil, nil
+		},
+	}
+}
+
+// apply returns nil if the policy's matchConditions do not hold.
+func (e edit) apply(ctx context.Context, request *admission.Request, version string, param runtime.Object) (*unstructured.Unstructured, error) {
+	view, err := dispatch.NewView(ctx, request, version)
+	if err != nil {
+		return nil, err
+	}
+	ctx = e.program.variables.CreateContext(ctx)
+	if outcome := e.program.matcher.Match(ctx, view.VersionedAttributes, param, dispatch.Authorizer()); !outcome.Matches {
+		return nil, outcome.Error
+	}
+	input := patch.Request{
+		MatchedResource:     view.Resource,
+		VersionedAttributes: view.VersionedAttributes,
+		ObjectInterfaces:    kubeadmission.NewObjectInterfacesFromScheme(scheme.Scheme),
+		OptionalVariables:   cel.OptionalVariableBindings{VersionedParams: param, Authorizer: dispatch.Authorizer()},
+		Namespace:           dispatch.NamespaceOf(request),
+		TypeConverter:       typeConverter(request, view.VersionedKind),
+	}
+	for _, patcher := range e.program.patchers {
+		patched, err := patcher.Patch(ctx, input, celconfig.RuntimeCELCostBudget)
+		if err == nil {
+			view.UpdateObject(patched)
+		} else if !e.failsOpen() {
+			return nil, err
+		}
+	}
+	return view.VersionedObject.Object().(*unstructured.Unstructured), nil
+}
+
+func (e edit) failsOpen() bool { return dispatch.FailsOpen(e.policy.Spec.FailurePolicy) }
+
+func (e edit) deny(request *admission.Request, cause error, reason metav1.StatusReason) error {
+	message := fmt.Sprintf("policy %s denied request: %v", describe(e.policy.Name, e.binding.Name), cause)
+	err := denial(request, message)
+	err.ErrStatus.Message, err.ErrStatus.Reason = message, reason
+	return err
+}

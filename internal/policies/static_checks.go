@@ -1,0 +1,56 @@
+package policies
+
+import (
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// No server validates a static policy, so these checks catch the mistakes that
+// would leave one matching nothing without a word.
+
+func checkConstraints(constraints *registrationv1.MatchResources) error {
+	path := field.NewPath("spec", "matchConstraints")
+	if constraints == nil || len(constraints.ResourceRules) == 0 {
+		return field.Required(path.Child("resourceRules"), "")
+	}
+	return checkCriteria(path, constraints)
+}
+
+func checkCriteria(path *field.Path, criteria *registrationv1.MatchResources) error {
+	if criteria == nil {
+		return nil
+	}
+	var options metav1validation.LabelSelectorValidationOptions
+	errs := slices.Concat(
+		metav1validation.ValidateLabelSelector(criteria.NamespaceSelector, options, path.Child("namespaceSelector")),
+		metav1validation.ValidateLabelSelector(criteria.ObjectSelector, options, path.Child("objectSelector")))
+	operations := []registrationv1.OperationType{registrationv1.OperationAll, registrationv1.Create, registrationv1.Update, registrationv1.Delete, registrationv1.Connect}
+	for i, rule := range criteria.ResourceRules {
+		path := path.Child("resourceRules").Index(i)
+		errs = append(errs, checkChoices(path.Child("operations"), rule.Operations, operations)...)
+		if len(rule.APIGroups) == 0 || len(rule.APIVersions) == 0 || len(rule.Resources) == 0 {
+			errs = append(errs, field.Required(path, "apiGroups, apiVersions and resources"))
+		}
+	}
+	return errs.ToAggregate()
+}
+
+func checkActions(actions []registrationv1.ValidationAction) error {
+	known := []registrationv1.ValidationAction{registrationv1.Deny, registrationv1.Warn, registrationv1.Audit}
+	return checkChoices(field.NewPath("spec", "validationActions"), actions, known).ToAggregate()
+}
+
+func checkChoices[T ~string](path *field.Path, chosen, known []T) (errs field.ErrorList) {
+	if len(chosen) == 0 {
+		errs = append(errs, field.Required(path, ""))
+	}
+	for i, choice := range chosen {
+		if !slices.Contains(known, choice) {
+			errs = append(errs, field.NotSupported(path.Index(i), choice, known))
+		}
+	}
+	return errs
+}
