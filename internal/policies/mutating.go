@@ -69,13 +69,17 @@ func (e edit) apply(ctx context.Context, request *admission.Request, version str
 	if outcome := e.program.matcher.Match(ctx, view.VersionedAttributes, param, dispatch.Authorizer()); !outcome.Matches {
 		return nil, outcome.Error
 	}
+	types, err := typeConverter(request, view.VersionedKind)
+	if err != nil {
+		return nil, err
+	}
 	input := patch.Request{
 		MatchedResource:     view.Resource,
 		VersionedAttributes: view.VersionedAttributes,
 		ObjectInterfaces:    kubeadmission.NewObjectInterfacesFromScheme(scheme.Scheme),
 		OptionalVariables:   cel.OptionalVariableBindings{VersionedParams: param, Authorizer: dispatch.Authorizer()},
 		Namespace:           dispatch.NamespaceOf(request),
-		TypeConverter:       typeConverter(request, view.VersionedKind),
+		TypeConverter:       types,
 	}
 	for _, patcher := range e.program.patchers {
 		patched, err := patcher.Patch(ctx, input, celconfig.RuntimeCELCostBudget)

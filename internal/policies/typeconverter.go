@@ -7,12 +7,22 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/crd"
+	"github.com/kubesettle/kubesettle/internal/dispatch"
 )
 
 // typeConverter tells an ApplyConfiguration how the kind's lists merge.
-func typeConverter(_ *admission.Request, kind schema.GroupVersionKind) managedfields.TypeConverter {
+func typeConverter(request *admission.Request, kind schema.GroupVersionKind) (managedfields.TypeConverter, error) {
 	if scheme.Scheme.Recognizes(kind) {
-		return applyconfigurations.NewTypeConverter(scheme.Scheme)
+		return applyconfigurations.NewTypeConverter(scheme.Scheme), nil
 	}
-	return managedfields.NewDeducedTypeConverter()
+	definition := dispatch.DefinitionOf(request)
+	if definition == nil {
+		return managedfields.NewDeducedTypeConverter(), nil
+	}
+	compiled, err := crd.Compile(definition, kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.TypeConverter()
 }
