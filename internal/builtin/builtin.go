@@ -1,5 +1,6 @@
 // Package builtin holds the defaults and the create and update rules of the
-// stable built-in kinds. Objects are Go types in the preferred version.
+// stable built-in kinds. Objects are Go types in the preferred version; any
+// other object is left alone.
 package builtin
 
 import (
@@ -8,22 +9,40 @@ import (
 	"github.com/kubesettle/kubesettle/internal/cluster"
 )
 
-// Default fills in what kube-apiserver does when it decodes an object.
-func Default(object client.Object) {}
+// Default fills in what kube-apiserver does when it decodes an object, the
+// effects of converting to its internal form and back included.
+func Default(object client.Object) {
+	if kind := kindOf(object); kind != nil {
+		kind.setDefaults(object)
+	}
+}
 
 // DropUnknown clears the fields that only the newer Go types have, and returns
 // the paths of those that were set.
-func DropUnknown(object client.Object) []string { return nil }
+func DropUnknown(object client.Object) []string {
+	if kind := kindOf(object); kind != nil {
+		return kind.dropUnknown(object)
+	}
+	return nil
+}
 
 // PrepareCreate applies the kind's create rules, after mutating admission and
 // once name, UID and creationTimestamp are set: initial status and generation,
 // gated and write-only fields, generated selectors, allocated addresses.
-func PrepareCreate(object client.Object, reader cluster.Reader) error { return nil }
+func PrepareCreate(object client.Object, reader cluster.Reader) error {
+	if kind := kindOf(object); kind != nil {
+		return kind.prepareCreate(object, reader)
+	}
+	return nil
+}
 
 // PrepareUpdate applies the kind's update rules to an object that already has
 // old's generation and other server-set metadata: it restores what the
 // subresource ("" for none) may not write, carries allocations over, and
-// raises the generation.
+// raises the generation. It leaves old alone and shares no memory with it.
 func PrepareUpdate(object, old client.Object, subresource string, reader cluster.Reader) error {
+	if kind := kindOf(object); kind != nil {
+		return kind.prepareUpdate(object, old, subresource, reader)
+	}
 	return nil
 }

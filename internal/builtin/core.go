@@ -1,0 +1,99 @@
+package builtin
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+var secretRules = rules[*corev1.Secret]{defaults: defaultSecret}
+
+// defaultSecret also folds the write-only stringData into data.
+func defaultSecret(secret *corev1.Secret) {
+	fill(&secret.Type, corev1.SecretTypeOpaque)
+	if len(secret.StringData) > 0 && secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	for key, value := range secret.StringData {
+		secret.Data[key] = []byte(value)
+	}
+	secret.StringData = nil
+}
+
+var serviceAccountRules = rules[*corev1.ServiceAccount]{
+	create: keepOnlySecretNames,
+	update: func(account, _ *corev1.ServiceAccount) { keepOnlySecretNames(account) },
+}
+
+func keepOnlySecretNames(account *corev1.ServiceAccount) {
+	each(account.Secrets, func(secret *corev1.ObjectReference) { *secret = corev1.ObjectReference{Name: secret.Name} })
+}
+
+var namespaceRules = rules[*corev1.Namespace]{
+	defaults: defaultNamespace,
+	spec:     at(func(n *corev1.Namespace) *corev1.NamespaceSpec { return &n.Spec }),
+	status:   at(func(n *corev1.Namespace) *corev1.NamespaceStatus { return &n.Status }),
+	create: func(n *corev1.Namespace) {
+		if !slices.Contains(n.Spec.Finalizers, corev1.FinalizerKubernetes) {
+			n.Spec.Finalizers = append(n.Spec.Finalizers, corev1.FinalizerKubernetes)
+		}
+		defaultNamespace(n) // by now a generated name is known
+	},
+	update: func(n, old *corev1.Namespace) { n.Spec.Finalizers = slices.Clone(old.Spec.Finalizers) },
+	subresources: map[string]func(n, old *corev1.Namespace){
+		"finalize": func(_, _ *corev1.Namespace) {}, // the one way to change spec.finalizers
+	},
+}
+
+func defaultNamespace(namespace *corev1.Namespace) {
+	fill(&namespace.Status.Phase, corev1.NamespaceActive)
+	if namespace.Name != "" {
+		namespace.Labels = withEntry(namespace.Labels, corev1.LabelMetadataName, namespace.Name)
+	}
+}
+
+var nodeRules = rules[*corev1.Node]{
+	defaults: defaultNode,
+	unknown: func(node *corev1.Node, in place) {
+		drop(in, "spec.podPreemptionPolicy", &node.Spec.PodPreemptionPolicy)
+		dropList(in, "status.declaredFeatures", &node.Status.DeclaredFeatures)
+		drop(in, "status.nodeInfo.runningInUserNamespace", &node.Status.NodeInfo.RunningInUserNamespace)
+	},
+	gated:         func(node *corev1.Node) { node.Spec.ConfigSource, node.Status.Config = nil, nil },
+	spec:          at(func(node *corev1.Node) *corev1.NodeSpec { return &node.Spec }),
+	status:        at(func(node *corev1.Node) *corev1.NodeStatus { return &node.Status }),
+	createsStatus: true,
+}
+
+func defaultNode(node *corev1.Node) {
+	// podCIDR is the first of podCIDRs, and wins if they disagree.
+	switch spec := &node.Spec; {
+	case spec.PodCIDR != "" && (len(spec.PodCIDRs) == 0 || spec.PodCIDRs[0] != spec.PodCIDR):
+		spec.PodCIDRs = []string{spec.PodCIDR}
+	case len(spec.PodCIDRs) > 0:
+		spec.PodCIDR = spec.PodCIDRs[0]
+	}
+	if len(node.Status.Allocatable) == 0 {
+		fillResources(&node.Status.Allocatable, node.Status.Capacity)
+	}
+	roundUp(node.Status.Capacity, node.Status.Allocatable)
+}
+
+var limitRangeRules = rules[*corev1.LimitRange]{
+	defaults: func(limits *corev1.LimitRange) { each(limits.Spec.Limits, defaultLimit) },
+}
+
+func defaultLimit(limit *corev1.LimitRangeItem) {
+	if limit.Type == corev1.LimitTypeContainer {
+		fillResources(&limit.Default, limit.Max)
+		fillResources(&limit.DefaultRequest, limit.Default)
+		fillResources(&limit.DefaultRequest, limit.Min)
+	}
+	roundUp(limit.Max, limit.Min, limit.Default, limit.DefaultRequest, limit.MaxLimitRequestRatio)
+}
+
+var resourceQuotaRules = rules[*corev1.ResourceQuota]{
+	defaults: func(q *corev1.ResourceQuota) { roundUp(q.Spec.Hard, q.Status.Hard, q.Status.Used) },
+	spec:     at(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaSpec { return &q.Spec }),
+	status:   at(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaStatus { return &q.Status }),
+}

@@ -1,0 +1,193 @@
+package builtin
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+var podRules = rules[*corev1.Pod]{
+	defaults: defaultPod,
+	unknown:  dropUnknownInPod,
+	gated: func(pod *corev1.Pod) {
+		dropGatedInPodSpec(&pod.Spec)
+		dropGatedInPodStatus(&pod.Status)
+	},
+	spec:       at(func(pod *corev1.Pod) *corev1.PodSpec { return &pod.Spec }),
+	status:     at(func(pod *corev1.Pod) *corev1.PodStatus { return &pod.Status }),
+	generation: true,
+	create:     createPod,
+	subresources: map[string]func(pod, old *corev1.Pod){
+		"status":              updatePodStatus,
+		"ephemeralcontainers": updateEphemeralContainers,
+		"resize":              resizePod,
+	},
+}
+
+var podTemplateRules = rules[*corev1.PodTemplate]{
+	defaults: func(t *corev1.PodTemplate) { defaultPodSpec(&t.Template.Spec) },
+	unknown: func(t *corev1.PodTemplate, in place) {
+		dropUnknownInPodSpec(&t.Template.Spec, in.field("template.spec"))
+	},
+	gated:      func(t *corev1.PodTemplate) { dropGatedInPodSpec(&t.Template.Spec) },
+	spec:       at(func(t *corev1.PodTemplate) *corev1.PodTemplateSpec { return &t.Template }),
+	generation: true,
+}
+
+// defaultPod adds the defaults that templates do not get.
+func defaultPod(pod *corev1.Pod) {
+	spec := &pod.Spec
+	fillPointer(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
+	for _, containers := range [...][]corev1.Container{spec.InitContainers, spec.Containers} {
+		each(containers, func(container *corev1.Container) {
+			fillResources(&container.Resources.Requests, container.Resources.Limits)
+			if spec.HostNetwork {
+				each(container.Ports, func(port *corev1.ContainerPort) { fill(&port.HostPort, port.ContainerPort) })
+			}
+		})
+	}
+	defaultPodResources(spec)
+	defaultPodSpec(spec)
+	if *spec.TerminationGracePeriodSeconds < 0 {
+		spec.TerminationGracePeriodSeconds = new(int64(1))
+	}
+	defaultPodStatus(&pod.Status)
+}
+
+func defaultPodStatus(status *corev1.PodStatus) {
+	// podIP is the first of podIPs, and wins if they disagree.
+	switch {
+	case status.PodIP != "" && (len(status.PodIPs) == 0 || status.PodIPs[0].IP != status.PodIP):
+		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
+	case len(status.PodIPs) > 0:
+		status.PodIP = status.PodIPs[0].IP
+	}
+	for _, statuses := range [...][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+		each(statuses, func(container *corev1.ContainerStatus) {
+			roundUp(container.AllocatedResources)
+			if container.Resources != nil {
+				roundUp(container.Resources.Limits, container.Resources.Requests)
+			}
+		})
+	}
+}
+
+func createPod(pod *corev1.Pod) {
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(&pod.Spec)}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		pod.Status.Conditions = []corev1.PodCondition{{
+			Type:               corev1.PodScheduled,
+			Status:             corev1.ConditionFalse,
+			Reason:             corev1.PodReasonSchedulingGated,
+			Message:            "Scheduling is blocked due to non-empty scheduling gates",
+			LastTransitionTime: now(),
+		}}
+	}
+	mergeLabelKeys(pod)
+	copyAppArmorAnnotations(pod)
+}
+
+// updatePodStatus keeps what an older kubelet would wipe.
+func updatePodStatus(pod, old *corev1.Pod) {
+	pod.OwnerReferences = slices.Clone(old.OwnerReferences)
+	fill(&pod.Status.QOSClass, old.Status.QOSClass)
+	fill(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
+	each(pod.Status.Conditions, func(condition *corev1.PodCondition) {
+		for _, previous := range old.Status.Conditions {
+			if previous.Type == condition.Type {
+				fill(&condition.ObservedGeneration, previous.ObservedGeneration)
+			}
+		}
+	})
+}
+
+func updateEphemeralContainers(pod, old *corev1.Pod) {
+	ephemeral := pod.Spec.EphemeralContainers
+	old.Spec.DeepCopyInto(&pod.Spec)
+	pod.Spec.EphemeralContainers = ephemeral
+	keepMetadata(pod, old)
+}
+
+// resizePod takes only the containers' resources and resize policies. Lists of
+// other containers than before are kept whole, for validation to refuse.
+func resizePod(pod, old *corev1.Pod) {
+	sent := pod.Spec
+	old.Spec.DeepCopyInto(&pod.Spec)
+	pod.Spec.Containers = resizeContainers(pod.Spec.Containers, sent.Containers)
+	pod.Spec.InitContainers = resizeContainers(pod.Spec.InitContainers, sent.InitContainers)
+	keepMetadata(pod, old)
+}
+
+func resizeContainers(containers, sent []corev1.Container) []corev1.Container {
+	if !slices.EqualFunc(containers, sent, func(a, b corev1.Container) bool { return a.Name == b.Name }) {
+		return sent
+	}
+	for i := range containers {
+		containers[i].Resources, containers[i].ResizePolicy = sent[i].Resources, sent[i].ResizePolicy
+	}
+	return containers
+}
+
+// mergeLabelKeys writes the Pod's own values of matchLabelKeys and
+// mismatchLabelKeys into the selectors beside them.
+func mergeLabelKeys(pod *corev1.Pod) {
+	merge := func(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator) {
+		for _, key := range keys {
+			if value, ok := pod.Labels[key]; ok && selector != nil {
+				requirement := metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}}
+				selector.MatchExpressions = append(selector.MatchExpressions, requirement)
+			}
+		}
+	}
+	required := func(term *corev1.PodAffinityTerm) {
+		merge(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
+		merge(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+	}
+	preferred := func(term *corev1.WeightedPodAffinityTerm) { required(&term.PodAffinityTerm) }
+
+	each(pod.Spec.TopologySpreadConstraints, func(constraint *corev1.TopologySpreadConstraint) {
+		merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
+	})
+	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	if terms := affinity.PodAffinity; terms != nil {
+		each(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
+		each(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
+	}
+	if terms := affinity.PodAntiAffinity; terms != nil {
+		each(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
+		each(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
+	}
+}
+
+// copyAppArmorAnnotations turns the deprecated annotation into the container's
+// field, unless the container has one or would inherit the same from the Pod.
+func copyAppArmorAnnotations(pod *corev1.Pod) {
+	if len(pod.Annotations) == 0 || pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows {
+		return
+	}
+	inherited := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}).AppArmorProfile
+	eachContainer(&pod.Spec, func(container *corev1.Container) {
+		profile := appArmorProfile(pod.Annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
+		if profile == nil || inherited != nil && same(profile, inherited) {
+			return
+		}
+		fillPointer(&container.SecurityContext, corev1.SecurityContext{})
+		fill(&container.SecurityContext.AppArmorProfile, profile)
+	})
+}
+
+func appArmorProfile(annotation string) *corev1.AppArmorProfile {
+	name, local := strings.CutPrefix(annotation, corev1.DeprecatedAppArmorBetaProfileNamePrefix)
+	switch {
+	case annotation == corev1.DeprecatedAppArmorBetaProfileRuntimeDefault:
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}
+	case annotation == corev1.DeprecatedAppArmorBetaProfileNameUnconfined:
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
+	case local && name != "" && name == strings.TrimSpace(name):
+		return &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: &name}
+	}
+	return nil
+}

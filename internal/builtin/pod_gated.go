@@ -1,0 +1,47 @@
+package builtin
+
+import corev1 "k8s.io/api/core/v1"
+
+// dropGatedInPodSpec drops what belongs to the HostnameOverride, ImageVolume,
+// ClusterTrustBundleProjection, PodCertificateRequest, EnvFiles,
+// ContainerStopSignals and ContainerRestartRules gates.
+func dropGatedInPodSpec(spec *corev1.PodSpec) {
+	spec.HostnameOverride = nil
+	dropImageVolumes(spec)
+	each(spec.Volumes, func(volume *corev1.Volume) {
+		if volume.Projected != nil {
+			each(volume.Projected.Sources, func(source *corev1.VolumeProjection) {
+				source.ClusterTrustBundle, source.PodCertificate = nil, nil
+			})
+		}
+	})
+	eachContainer(spec, dropGatedInContainer)
+}
+
+func dropImageVolumes(spec *corev1.PodSpec) {
+	each(spec.Volumes, func(volume *corev1.Volume) { volume.Image = nil })
+}
+
+func dropGatedInContainer(container *corev1.Container) {
+	container.RestartPolicyRules = nil
+	each(container.Env, func(variable *corev1.EnvVar) {
+		if variable.ValueFrom != nil {
+			variable.ValueFrom.FileKeyRef = nil
+		}
+	})
+	if lifecycle := container.Lifecycle; lifecycle != nil && lifecycle.StopSignal != nil {
+		lifecycle.StopSignal = nil
+		if *lifecycle == (corev1.Lifecycle{}) {
+			container.Lifecycle = nil
+		}
+	}
+}
+
+// dropGatedInPodStatus drops what belongs to the DRAExtendedResource and
+// ResourceHealthStatus gates.
+func dropGatedInPodStatus(status *corev1.PodStatus) {
+	status.ExtendedResourceClaimStatus = nil
+	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+		each(statuses, func(container *corev1.ContainerStatus) { container.AllocatedResourcesStatus = nil })
+	}
+}

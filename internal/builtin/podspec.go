@@ -1,0 +1,113 @@
+package builtin
+
+import (
+	"regexp"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// defaultPodSpec sets the defaults that Pods and Pod templates share.
+func defaultPodSpec(spec *corev1.PodSpec) {
+	fill(&spec.DNSPolicy, corev1.DNSClusterFirst)
+	fill(&spec.RestartPolicy, corev1.RestartPolicyAlways)
+	fill(&spec.SchedulerName, corev1.DefaultSchedulerName)
+	fillPointer(&spec.SecurityContext, corev1.PodSecurityContext{})
+	fillPointer(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+
+	// serviceAccount is an alias, and serviceAccountName wins.
+	fill(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
+
+	each(spec.Volumes, defaultVolume)
+	eachContainer(spec, defaultContainer)
+	roundUp(spec.Overhead)
+	if spec.Resources != nil {
+		roundUp(spec.Resources.Limits, spec.Resources.Requests)
+	}
+}
+
+func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
+	each(spec.InitContainers, visit)
+	each(spec.Containers, visit)
+	for i := range spec.EphemeralContainers {
+		visit(asContainer(&spec.EphemeralContainers[i]))
+	}
+}
+
+func asContainer(ephemeral *corev1.EphemeralContainer) *corev1.Container {
+	return (*corev1.Container)(&ephemeral.EphemeralContainerCommon)
+}
+
+func defaultContainer(container *corev1.Container) {
+	if container.ImagePullPolicy == "" {
+		container.ImagePullPolicy = pullPolicyFor(container.Image)
+	}
+	fill(&container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	fill(&container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
+	each(container.Ports, func(port *corev1.ContainerPort) { fill(&port.Protocol, corev1.ProtocolTCP) })
+	each(container.Env, defaultEnvVar)
+	roundUp(container.Resources.Limits, container.Resources.Requests)
+	defaultProbe(container.LivenessProbe)
+	defaultProbe(container.ReadinessProbe)
+	defaultProbe(container.StartupProbe)
+	if lifecycle := container.Lifecycle; lifecycle != nil {
+		defaultHook(lifecycle.PostStart)
+		defaultHook(lifecycle.PreStop)
+	}
+}
+
+// latestImage matches a well-formed image reference whose tag is "latest", or
+// that has neither tag nor digest.
+var latestImage = regexp.MustCompile(`^` +
+	`(([a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?|\[[a-fA-F0-9:]+\])(:[0-9]+)?/)?` + // registry
+	`[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*` + // repository
+	`(:latest(@sha(256:[a-f0-9]{64}|384:[a-f0-9]{96}|512:[a-f0-9]{128}))?)?$`)
+
+func pullPolicyFor(image string) corev1.PullPolicy {
+	if latestImage.MatchString(image) {
+		return corev1.PullAlways
+	}
+	return corev1.PullIfNotPresent
+}
+
+func defaultEnvVar(variable *corev1.EnvVar) {
+	if source := variable.ValueFrom; source != nil {
+		defaultFieldSelector(source.FieldRef)
+		if source.FileKeyRef != nil {
+			fillPointer(&source.FileKeyRef.Optional, false)
+		}
+	}
+}
+
+func defaultFieldSelector(selector *corev1.ObjectFieldSelector) {
+	if selector != nil {
+		fill(&selector.APIVersion, "v1")
+	}
+}
+
+func defaultProbe(probe *corev1.Probe) {
+	if probe == nil {
+		return
+	}
+	fill(&probe.TimeoutSeconds, 1)
+	fill(&probe.PeriodSeconds, 10)
+	fill(&probe.SuccessThreshold, 1)
+	fill(&probe.FailureThreshold, 3)
+	defaultHTTPGet(probe.HTTPGet)
+	if probe.GRPC != nil {
+		fillPointer(&probe.GRPC.Service, "")
+	}
+}
+
+func defaultHook(hook *corev1.LifecycleHandler) {
+	if hook != nil {
+		defaultHTTPGet(hook.HTTPGet)
+	}
+}
+
+func defaultHTTPGet(action *corev1.HTTPGetAction) {
+	if action != nil {
+		fill(&action.Path, "/")
+		fill(&action.Scheme, corev1.URISchemeHTTP)
+	}
+}

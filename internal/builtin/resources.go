@@ -1,0 +1,139 @@
+package builtin
+
+import (
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+)
+
+// roundUp rounds quantities up to whole thousandths.
+func roundUp(lists ...corev1.ResourceList) {
+	for _, list := range lists {
+		for name, quantity := range list {
+			if rounded := quantity.DeepCopy(); !rounded.RoundUp(resource.Milli) {
+				list[name] = rounded
+			}
+		}
+	}
+}
+
+// fillResources copies the entries that a list lacks.
+func fillResources(list *corev1.ResourceList, from corev1.ResourceList) {
+	for name, quantity := range from {
+		if _, ok := (*list)[name]; ok {
+			continue
+		}
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		(*list)[name] = quantity.DeepCopy()
+	}
+}
+
+// defaultPodResources completes the pod-level resources of a Pod that has any:
+// from its containers where they have a figure, and else from its own limits.
+func defaultPodResources(spec *corev1.PodSpec) {
+	own := spec.Resources
+	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
+		return
+	}
+	hugePages := containerTotal(spec, func(c *corev1.Container) corev1.ResourceList { return c.Resources.Limits })
+	maps.DeleteFunc(hugePages, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		_, requested := own.Requests[name]
+		return requested || !isHugePages(name)
+	})
+	fillResources(&own.Limits, hugePages)
+	if len(own.Limits) == 0 {
+		return
+	}
+	requests := containerTotal(spec, func(c *corev1.Container) corev1.ResourceList { return c.Resources.Requests })
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !isCompute(name) })
+	fillResources(&own.Requests, requests)
+
+	limits := maps.Clone(own.Limits)
+	maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return !isCompute(name) && !isHugePages(name)
+	})
+	fillResources(&own.Requests, limits)
+}
+
+func isCompute(name corev1.ResourceName) bool {
+	return name == corev1.ResourceCPU || name == corev1.ResourceMemory
+}
+
+func isHugePages(name corev1.ResourceName) bool {
+	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// containerTotal is the most that a Pod's containers need at any one time.
+// Sidecars run beside every container that starts after them.
+func containerTotal(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.ResourceList) corev1.ResourceList {
+	total, sidecars, startup := corev1.ResourceList{}, corev1.ResourceList{}, corev1.ResourceList{}
+	each(spec.Containers, func(container *corev1.Container) { addResources(total, needs(container)) })
+	each(spec.InitContainers, func(container *corev1.Container) {
+		if isSidecar(container) {
+			addResources(total, needs(container))
+			addResources(sidecars, needs(container))
+			raiseResources(startup, sidecars)
+			return
+		}
+		running := corev1.ResourceList{}
+		addResources(running, needs(container))
+		addResources(running, sidecars)
+		raiseResources(startup, running)
+	})
+	raiseResources(total, startup)
+	return total
+}
+
+func isSidecar(container *corev1.Container) bool {
+	return ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}
+
+func addResources(sum, more corev1.ResourceList) {
+	for name, quantity := range more {
+		if current, ok := sum[name]; ok {
+			current.Add(quantity)
+			sum[name] = current
+		} else {
+			sum[name] = quantity.DeepCopy()
+		}
+	}
+}
+
+func raiseResources(most, other corev1.ResourceList) {
+	for name, quantity := range other {
+		if current, ok := most[name]; !ok || quantity.Cmp(current) > 0 {
+			most[name] = quantity.DeepCopy()
+		}
+	}
+}
+
+// qosClass classes a Pod by CPU and memory: its own if it names them, and else
+// those of its containers. A zero counts as absent.
+func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
+	bestEffort, guaranteed := true, true
+	weigh := func(resources *corev1.ResourceRequirements) {
+		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+			request, limit := resources.Requests[name], resources.Limits[name]
+			bestEffort = bestEffort && request.Sign() <= 0 && limit.Sign() <= 0
+			guaranteed = guaranteed && limit.Sign() > 0 && request.Cmp(limit) == 0
+		}
+	}
+	if spec.Resources != nil {
+		weigh(spec.Resources)
+	} else {
+		each(spec.InitContainers, func(container *corev1.Container) { weigh(&container.Resources) })
+		each(spec.Containers, func(container *corev1.Container) { weigh(&container.Resources) })
+	}
+	switch {
+	case bestEffort:
+		return corev1.PodQOSBestEffort
+	case guaranteed:
+		return corev1.PodQOSGuaranteed
+	}
+	return corev1.PodQOSBurstable
+}

@@ -1,0 +1,157 @@
+package builtin
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+var serviceRules = rules[*corev1.Service]{
+	defaults: defaultService,
+	spec:     at(func(s *corev1.Service) *corev1.ServiceSpec { return &s.Spec }),
+	status:   at(func(s *corev1.Service) *corev1.ServiceStatus { return &s.Status }),
+	allocate: allocateService,
+	create:   dropInternalPolicyOfAlias,
+	update: func(s, old *corev1.Service) {
+		dropFieldsOfOldType(&s.Spec, &old.Spec)
+		dropInternalPolicyOfAlias(s)
+		if !isLoadBalancer(&s.Spec) {
+			s.Status.LoadBalancer = corev1.LoadBalancerStatus{}
+		}
+	},
+}
+
+func defaultService(service *corev1.Service) {
+	spec := &service.Spec
+	fill(&spec.Type, corev1.ServiceTypeClusterIP)
+	defaultSessionAffinity(spec)
+	each(spec.Ports, func(port *corev1.ServicePort) {
+		fill(&port.Protocol, corev1.ProtocolTCP)
+		if port.TargetPort == intstr.FromInt32(0) || port.TargetPort == intstr.FromString("") {
+			port.TargetPort = intstr.FromInt32(port.Port)
+		}
+	})
+	if isExternal(spec) {
+		fill(&spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
+	}
+	if hasClusterIP(spec) {
+		fillPointer(&spec.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)
+	}
+	if isLoadBalancer(spec) {
+		fillPointer(&spec.AllocateLoadBalancerNodePorts, true)
+		each(service.Status.LoadBalancer.Ingress, func(ingress *corev1.LoadBalancerIngress) {
+			if ingress.IP != "" {
+				fillPointer(&ingress.IPMode, corev1.LoadBalancerIPModeVIP)
+			}
+		})
+	}
+}
+
+func defaultSessionAffinity(spec *corev1.ServiceSpec) {
+	fill(&spec.SessionAffinity, corev1.ServiceAffinityNone)
+	switch spec.SessionAffinity {
+	case corev1.ServiceAffinityNone:
+		spec.SessionAffinityConfig = nil
+	case corev1.ServiceAffinityClientIP:
+		fillPointer(&spec.SessionAffinityConfig, corev1.SessionAffinityConfig{})
+		fillPointer(&spec.SessionAffinityConfig.ClientIP, corev1.ClientIPConfig{})
+		fillPointer(&spec.SessionAffinityConfig.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
+	}
+}
+
+func hasClusterIP(spec *corev1.ServiceSpec) bool { return spec.Type != corev1.ServiceTypeExternalName }
+
+func isLoadBalancer(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+func hasNodePorts(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(spec)
+}
+
+func allocatesNodePorts(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(spec) && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+}
+
+func hasHealthCheckPort(spec *corev1.ServiceSpec) bool {
+	return isLoadBalancer(spec) && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+func isExternal(spec *corev1.ServiceSpec) bool {
+	return hasNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
+}
+
+func usesNodePort(spec *corev1.ServiceSpec, number int32) bool {
+	return slices.ContainsFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == number })
+}
+
+func dropInternalPolicyOfAlias(service *corev1.Service) {
+	if !hasClusterIP(&service.Spec) {
+		service.Spec.InternalTrafficPolicy = nil
+	}
+}
+
+// keepAllocations lets an update leave out what the server allocated.
+func keepAllocations(spec, old *corev1.ServiceSpec) {
+	if hasClusterIP(spec) && hasClusterIP(old) {
+		fill(&spec.ClusterIP, old.ClusterIP)
+		if len(spec.ClusterIPs) == 0 {
+			spec.ClusterIPs = slices.Clone(old.ClusterIPs)
+		}
+	}
+	if allocatesNodePorts(spec) && allocatesNodePorts(old) {
+		keepNodePorts(spec, old)
+	}
+	if hasHealthCheckPort(spec) && hasHealthCheckPort(old) {
+		fill(&spec.HealthCheckNodePort, old.HealthCheckNodePort)
+	}
+}
+
+// keepNodePorts matches ports by name. A number that the update itself uses
+// elsewhere is not kept.
+func keepNodePorts(spec, old *corev1.ServiceSpec) {
+	kept := map[string]int32{}
+	for _, port := range old.Ports {
+		if !usesNodePort(spec, port.NodePort) {
+			kept[port.Name] = port.NodePort
+		}
+	}
+	each(spec.Ports, func(port *corev1.ServicePort) { fill(&port.NodePort, kept[port.Name]) })
+}
+
+// dropFieldsOfOldType clears what a change of type has made meaningless, where
+// the update left it as it was. Anything else is for validation to refuse.
+func dropFieldsOfOldType(spec, old *corev1.ServiceSpec) {
+	lost := func(has func(*corev1.ServiceSpec) bool) bool { return has(old) && !has(spec) }
+	if lost(hasClusterIP) {
+		if spec.ClusterIP == old.ClusterIP && slices.Equal(spec.ClusterIPs, old.ClusterIPs) {
+			spec.ClusterIP, spec.ClusterIPs = "", nil
+		}
+		if slices.Equal(spec.IPFamilies, old.IPFamilies) {
+			spec.IPFamilies = nil
+		}
+		clearIfKept(&spec.IPFamilyPolicy, old.IPFamilyPolicy)
+	}
+	isNew := func(port corev1.ServicePort) bool { return port.NodePort != 0 && !usesNodePort(old, port.NodePort) }
+	if lost(hasNodePorts) && !slices.ContainsFunc(spec.Ports, isNew) {
+		each(spec.Ports, func(port *corev1.ServicePort) { port.NodePort = 0 })
+	}
+	if lost(hasHealthCheckPort) && spec.HealthCheckNodePort == old.HealthCheckNodePort {
+		spec.HealthCheckNodePort = 0
+	}
+	if lost(isLoadBalancer) {
+		clearIfKept(&spec.AllocateLoadBalancerNodePorts, old.AllocateLoadBalancerNodePorts)
+		clearIfKept(&spec.LoadBalancerClass, old.LoadBalancerClass)
+	}
+	if lost(isExternal) && spec.ExternalTrafficPolicy == old.ExternalTrafficPolicy {
+		spec.ExternalTrafficPolicy = ""
+	}
+}
+
+func clearIfKept[V comparable](field **V, old *V) {
+	if ptr.Equal(*field, old) {
+		*field = nil
+	}
+}

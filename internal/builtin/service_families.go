@@ -1,0 +1,69 @@
+package builtin
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
+)
+
+// chooseFamilies sets ipFamilyPolicy and ipFamilies, and refuses what a cluster
+// without IPv6 cannot give.
+func (a *allocator) chooseFamilies() *field.Error {
+	spec := &a.service.Spec
+	if !hasClusterIP(spec) {
+		return nil
+	}
+	// With neither an address nor endpoints to manage, any family will do.
+	unmanaged := spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
+	policy := corev1.IPFamilyPolicySingleStack
+	if unmanaged {
+		policy = corev1.IPFamilyPolicyRequireDualStack
+	}
+	fillPointer(&spec.IPFamilyPolicy, ptr.Deref(a.old.IPFamilyPolicy, policy))
+
+	singleStack := *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack
+	if singleStack && len(spec.IPFamilies) > 1 && slices.Equal(spec.IPFamilies, a.old.IPFamilies) {
+		spec.IPFamilies = spec.IPFamilies[:1]
+	}
+	if err := checkFamilies(spec, unmanaged); err != nil {
+		return err
+	}
+	if len(spec.IPFamilies) == 0 {
+		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
+	}
+	if unmanaged && !singleStack && len(spec.IPFamilies) == 1 {
+		spec.IPFamilies = append(spec.IPFamilies, otherFamily(spec.IPFamilies[0]))
+	}
+	return nil
+}
+
+func checkFamilies(spec *corev1.ServiceSpec, unmanaged bool) *field.Error {
+	path, policy := field.NewPath("spec"), *spec.IPFamilyPolicy
+	ipv6Address := slices.IndexFunc(spec.ClusterIPs, netutils.IsIPv6String)
+	ipv6Family := slices.Index(spec.IPFamilies, corev1.IPv6Protocol)
+	switch {
+	case policy == corev1.IPFamilyPolicySingleStack && len(spec.ClusterIPs) == 2:
+		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
+	case policy == corev1.IPFamilyPolicySingleStack && len(spec.IPFamilies) == 2:
+		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
+	case unmanaged:
+		return nil
+	case ipv6Address >= len(spec.IPFamilies):
+		return field.Invalid(path.Child("clusterIPs").Index(ipv6Address), spec.ClusterIPs, "IPv6 is not configured on this cluster")
+	case policy == corev1.IPFamilyPolicyRequireDualStack:
+		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "this cluster is not configured for dual-stack services")
+	case ipv6Family >= 0:
+		return field.Invalid(path.Child("ipFamilies").Index(ipv6Family), corev1.IPv6Protocol, "not configured on this cluster")
+	}
+	return nil
+}
+
+func otherFamily(family corev1.IPFamily) corev1.IPFamily {
+	if family == corev1.IPv4Protocol {
+		return corev1.IPv6Protocol
+	}
+	return corev1.IPv4Protocol
+}
