@@ -13,13 +13,18 @@ import (
 )
 
 // Stock returns the plugins that kube-apiserver 1.34 turns on by default, in
-// its order.
+// its order: NamespaceLifecycle, LimitRanger, ServiceAccount,
+// TaintNodesByCondition, PodSecurity, Priority, DefaultTolerationSeconds,
+// DefaultStorageClass, StorageObjectInUseProtection,
+// PersistentVolumeClaimResize, RuntimeClass, DefaultIngressClass and
+// ResourceQuota. Those for certificates and trust bundles are left out.
 func Stock() []Plugin {
 	return []Plugin{
 		namespaceLifecycle{},
 		limitRanger(),
 		ServiceAccount(),
 		taintNodesByCondition(),
+		podSecurity{},
 		priority(),
 		DefaultTolerationSeconds(),
 		defaultStorageClass(),
@@ -27,6 +32,7 @@ func Stock() []Plugin {
 		persistentVolumeClaimResize(),
 		runtimeClass(),
 		defaultIngressClass(),
+		resourceQuota(),
 	}
 }
 

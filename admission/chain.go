@@ -1,0 +1,163 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apiserver/pkg/storage/names"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Default fills in the defaults that kube-apiserver gives an object, without
+// admitting or validating it. A custom resource needs its CRD, and also loses
+// the fields that the schema does not know. The object may be typed or
+// unstructured.
+func Default(object client.Object, crds ...*apiextensionsv1.CustomResourceDefinition) error {
+	rules, working, err := resolve(object, crds)
+	if err != nil {
+		return err
+	}
+	if err := rules.normalize(working); err != nil {
+		return err
+	}
+	return copyInto(object, working)
+}
+
+// Chain shows what a write would do to one object, with no server: pruning,
+// defaulting, mutating plugins, the kind's own rules, validation, and validating
+// plugins, in that order. The zero Chain has no plugins.
+type Chain struct {
+	// Plugins run in order. [Stock] returns the usual ones.
+	Plugins []Plugin
+	// Objects are the rest of the cluster, the CRDs of custom resources included.
+	// A namespace or default ServiceAccount that is not among them exists all the
+	// same, and is bare.
+	Objects []client.Object
+}
+
+// Create changes object, which may be typed or unstructured, into what would be
+// stored. If the write is refused, the error is the API status error that a
+// client would get, and object stays as it was.
+func (c Chain) Create(ctx context.Context, object client.Object) (warnings []string, err error) {
+	return c.write(ctx, object, nil)
+}
+
+// Update is like Create, for a write that replaces old.
+func (c Chain) Update(ctx context.Context, object, old client.Object) (warnings []string, err error) {
+	if old == nil {
+		return nil, fmt.Errorf("an update of %T needs the old object", object)
+	}
+	return c.write(ctx, object, old)
+}
+
+func (c Chain) write(ctx context.Context, object, old client.Object) ([]string, error) {
+	w, err := c.newWrite(object, old)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.mutate(ctx); err != nil {
+		return w.Warnings, err
+	}
+	if err := w.prepare(); err != nil {
+		return w.Warnings, err
+	}
+	if err := w.validate(ctx); err != nil {
+		return w.Warnings, err
+	}
+	return w.Warnings, copyInto(object, w.Object)
+}
+
+// write is one Request on its way through a Chain.
+type write struct {
+	Request
+	plugins []Plugin
+	rules   kindRules
+	cluster *fixedCluster
+}
+
+func (c Chain) newWrite(object, old client.Object) (*write, error) {
+	cluster, err := newFixedCluster(c.Objects)
+	if err != nil {
+		return nil, err
+	}
+	w := &write{plugins: c.Plugins, cluster: cluster}
+	if w.rules, w.Object, err = cluster.load(object); err != nil {
+		return nil, err
+	}
+	w.Operation, w.Cluster = Create, cluster
+	w.Kind, w.Resource = w.rules.kind, w.rules.resource
+	w.Namespace, w.Name = object.GetNamespace(), object.GetName()
+	if old == nil {
+		return w, nil
+	}
+	oldRules, stored, err := cluster.load(old)
+	if err != nil {
+		return nil, err
+	}
+	if oldRules.kind != w.Kind {
+		return nil, fmt.Errorf("a %v cannot replace a %v", w.Kind, oldRules.kind)
+	}
+	if stored.GetResourceVersion() == "" {
+		stored.SetResourceVersion("1")
+	}
+	w.Operation, w.Old = Update, stored
+	return w, nil
+}
+
+func (w *write) handledBy(plugin Plugin) bool {
+	scoped, ok := plugin.(Scoped)
+	return !ok || scoped.Handles(&w.Request)
+}
+
+func (w *write) mutate(ctx context.Context) error {
+	for _, plugin := range w.plugins {
+		mutator, ok := plugin.(Mutator)
+		if !ok || !w.handledBy(plugin) {
+			continue
+		}
+		if err := mutator.Mutate(ctx, &w.Request); err != nil {
+			return refusal(&w.Request, err)
+		}
+		if err := w.rules.normalize(w.Object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare sets the metadata that belongs to the server, and applies the kind's rules.
+func (w *write) prepare() error {
+	object := w.Object
+	if old := w.Old; old != nil {
+		object.SetUID(old.GetUID())
+		object.SetCreationTimestamp(old.GetCreationTimestamp())
+		object.SetResourceVersion(old.GetResourceVersion())
+		object.SetGeneration(old.GetGeneration())
+	} else {
+		object.SetUID(uuid.NewUUID())
+		object.SetCreationTimestamp(metav1.Now().Rfc3339Copy())
+		if object.GetName() == "" && object.GetGenerateName() != "" {
+			object.SetName(names.SimpleNameGenerator.GenerateName(object.GetGenerateName()))
+		}
+	}
+	w.Name = object.GetName()
+	return w.rules.prepare(object, w.Old, w.cluster)
+}
+
+func (w *write) validate(ctx context.Context) error {
+	if errs := w.rules.validate(ctx, w.Object, w.Old); len(errs) > 0 {
+		return apierrors.NewInvalid(w.Kind.GroupKind(), w.Name, errs)
+	}
+	for _, plugin := range w.plugins {
+		if validator, ok := plugin.(Validator); ok && w.handledBy(plugin) {
+			if err := validator.Validate(ctx, &w.Request); err != nil {
+				return refusal(&w.Request, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+)
+
+// fixedCluster holds defaulted copies of a Chain's objects.
+type fixedCluster struct {
+	objects []client.Object
+	crds    []*apiextensionsv1.CustomResourceDefinition
+}
+
+func newFixedCluster(objects []client.Object) (*fixedCluster, error) {
+	c := &fixedCluster{}
+	// CRDs come first, wherever they are listed. Errors show in the second pass.
+	for _, object := range objects {
+		_, loaded, _ := c.load(object)
+		if definition, ok := loaded.(*apiextensionsv1.CustomResourceDefinition); ok {
+			c.crds = append(c.crds, definition)
+		}
+	}
+	for i, object := range objects {
+		_, loaded, err := c.load(object)
+		if err != nil {
+			return nil, fmt.Errorf("Chain.Objects[%d]: %w", i, err)
+		}
+		c.objects = append(c.objects, loaded)
+	}
+	slices.SortStableFunc(c.objects, func(a, b client.Object) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return c, nil
+}
+
+// load returns a pruned and defaulted copy of an object, and its kind's rules.
+func (c *fixedCluster) load(object client.Object) (kindRules, client.Object, error) {
+	rules, working, err := resolve(object, c.crds)
+	if err != nil {
+		return rules, nil, err
+	}
+	return rules, working, rules.normalize(working)
+}
+
+func (c *fixedCluster) Get(kind schema.GroupKind, namespace, name string) client.Object {
+	for _, object := range c.List(kind, namespace) {
+		if object.GetName() == name && object.GetNamespace() == namespace {
+			return object
+		}
+	}
+	metadata := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	switch {
+	case kind == namespaceKind:
+		metadata.Labels = map[string]string{corev1.LabelMetadataName: name}
+		return &corev1.Namespace{ObjectMeta: metadata}
+	case kind == serviceAccountKind && name == defaultAccount:
+		return &corev1.ServiceAccount{ObjectMeta: metadata}
+	}
+	return nil
+}
+
+func (c *fixedCluster) List(kind schema.GroupKind, namespace string) []client.Object {
+	return slices.DeleteFunc(slices.Clone(c.objects), func(object client.Object) bool {
+		return object.GetObjectKind().GroupVersionKind().GroupKind() != kind || namespace != "" && object.GetNamespace() != namespace
+	})
+}
+
+// Dependents and Kinds complete cluster.Reader. No create or update rule needs them.
+func (*fixedCluster) Dependents(types.UID) []client.Object { return nil }
+func (*fixedCluster) Kinds() []cluster.KindInfo            { return nil }

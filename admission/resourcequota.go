@@ -1,0 +1,106 @@
+package admission
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	quotamath "k8s.io/apiserver/pkg/quota/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+var resourceQuotaKind = schema.GroupKind{Kind: "ResourceQuota"}
+
+// resourceQuota counts usage afresh from the stored objects, where Kubernetes
+// keeps a running total in the quota's status.
+func resourceQuota() Plugin {
+	return &stock{
+		name: "ResourceQuota",
+		handles: func(request *Request) bool {
+			sized := request.Subresource == "" || request.Subresource == "resize"
+			return sized && request.Object != nil && request.Namespace != "" && len(quotasOf(request)) > 0
+		},
+		validate: checkQuotas,
+	}
+}
+
+func quotasOf(request *Request) []*corev1.ResourceQuota {
+	return list[*corev1.ResourceQuota](request, resourceQuotaKind, request.Namespace)
+}
+
+func checkQuotas(request *Request) error {
+	quotas := slices.DeleteFunc(quotasOf(request), func(quota *corev1.ResourceQuota) bool { return !inScope(quota, request.Object) })
+	if pod, ok := request.Object.(*corev1.Pod); ok && (request.Operation == Create || request.Subresource == "resize") {
+		for _, quota := range quotas {
+			if missing := unspecified(quota, pod); missing != "" {
+				return fmt.Errorf("failed quota: %s: must specify %s", quota.Name, missing)
+			}
+		}
+	}
+	for _, quota := range quotas {
+		if err := checkRoom(request, quota); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unspecified lists the containers that leave out a CPU or memory figure which
+// the quota caps. Other resources may be left out.
+func unspecified(quota *corev1.ResourceQuota, pod *corev1.Pod) string {
+	if pod.Spec.Resources != nil {
+		return ""
+	}
+	var notes []string
+	for _, name := range []corev1.ResourceName{"cpu", "limits.cpu", "limits.memory", "memory", "requests.cpu", "requests.memory"} {
+		if _, capped := quota.Spec.Hard[name]; !capped {
+			continue
+		}
+		var silent []string
+		for _, container := range containersOf(pod) {
+			if _, ok := computeCharge(container.Resources.Requests, container.Resources.Limits)[name]; !ok {
+				silent = append(silent, container.Name)
+			}
+		}
+		if len(silent) > 0 {
+			notes = append(notes, fmt.Sprintf("%s for: %s", name, strings.Join(slices.Sorted(slices.Values(silent)), ",")))
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+// checkRoom looks only at what the write adds, so a namespace that is already
+// over its quota can still change and shrink.
+func checkRoom(request *Request, quota *corev1.ResourceQuota) error {
+	resource := request.Resource.GroupResource()
+	added := charge(resource, request.Object)
+	if request.Old != nil && inScope(quota, request.Old) {
+		added = quotamath.SubtractWithNonNegativeResult(added, charge(resource, request.Old))
+	}
+	added = quotamath.RemoveZeros(quotamath.Mask(added, quotamath.ResourceNames(quota.Spec.Hard)))
+	if len(added) == 0 {
+		return nil
+	}
+	used := corev1.ResourceList{}
+	for _, object := range list[client.Object](request, request.Kind.GroupKind(), request.Namespace) {
+		if inScope(quota, object) {
+			used = quotamath.Add(used, charge(resource, object))
+		}
+	}
+	fits, over := quotamath.LessThanOrEqual(quotamath.Mask(quotamath.Add(used, added), slices.Collect(maps.Keys(added))), quota.Spec.Hard)
+	if fits {
+		return nil
+	}
+	return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s", quota.Name, amounts(added, over), amounts(used, over), amounts(quota.Spec.Hard, over))
+}
+
+func amounts(resources corev1.ResourceList, names []corev1.ResourceName) string {
+	var parts []string
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		parts = append(parts, fmt.Sprintf("%s=%s", name, new(resources[name])))
+	}
+	return strings.Join(parts, ",")
+}

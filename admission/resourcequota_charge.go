@@ -1,0 +1,136 @@
+package admission
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// charge returns what an object counts for, under each name that a quota may use.
+func charge(of schema.GroupResource, object client.Object) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	switch object := object.(type) {
+	case *corev1.Pod:
+		total = podCharge(object)
+	case *corev1.PersistentVolumeClaim:
+		total = claimCharge(object)
+	case *corev1.Service:
+		total = serviceCharge(object)
+	case *corev1.ConfigMap, *corev1.Secret, *corev1.ReplicationController, *corev1.ResourceQuota:
+		total[corev1.ResourceName(of.Resource)] = count(1)
+	}
+	total[corev1.ResourceName("count/"+of.String())] = count(1)
+	return total
+}
+
+func count(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+
+func podCharge(pod *corev1.Pod) corev1.ResourceList {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return corev1.ResourceList{}
+	}
+	var options resourcehelper.PodResourcesOptions
+	total := computeCharge(resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options))
+	total[corev1.ResourcePods] = count(1)
+	return total
+}
+
+func computeCharge(requests, limits corev1.ResourceList) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	for name, amount := range requests {
+		total[name], total["requests."+name] = amount, amount
+	}
+	for name, amount := range limits {
+		if name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+			total["limits."+name] = amount
+		}
+	}
+	return total
+}
+
+func claimCharge(claim *corev1.PersistentVolumeClaim) corev1.ResourceList {
+	prefixes := []corev1.ResourceName{""}
+	if class := volume.GetPersistentVolumeClaimClass(claim); class != "" {
+		prefixes = append(prefixes, corev1.ResourceName(class+".storageclass.storage.k8s.io/"))
+	}
+	total := corev1.ResourceList{}
+	for _, prefix := range prefixes {
+		total[prefix+corev1.ResourcePersistentVolumeClaims] = count(1)
+		total[prefix+corev1.ResourceRequestsStorage] = *claim.Spec.Resources.Requests.Storage()
+	}
+	return total
+}
+
+func serviceCharge(service *corev1.Service) corev1.ResourceList {
+	total := corev1.ResourceList{corev1.ResourceServices: count(1)}
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		total[corev1.ResourceServicesLoadBalancers] = count(1)
+	} else if service.Spec.Type != corev1.ServiceTypeNodePort {
+		return total
+	}
+	allocates := service.Spec.AllocateLoadBalancerNodePorts == nil || *service.Spec.AllocateLoadBalancerNodePorts
+	nodePorts := 0
+	for _, port := range service.Spec.Ports {
+		if allocates || port.NodePort != 0 {
+			nodePorts++
+		}
+	}
+	total[corev1.ResourceServicesNodePorts] = count(nodePorts)
+	return total
+}
+
+// inScope reports whether the object meets every scope of the quota.
+func inScope(quota *corev1.ResourceQuota, object client.Object) bool {
+	var scopes []corev1.ScopedResourceSelectorRequirement
+	for _, name := range quota.Spec.Scopes {
+		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
+	}
+	if quota.Spec.ScopeSelector != nil {
+		scopes = append(scopes, quota.Spec.ScopeSelector.MatchExpressions...)
+	}
+	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
+		pod, ok := object.(*corev1.Pod)
+		return !ok || !podInScope(pod, scope)
+	})
+}
+
+// podInScope is false for the scopes that are not simulated, so their quotas
+// refuse nothing.
+func podInScope(pod *corev1.Pod, scope corev1.ScopedResourceSelectorRequirement) bool {
+	switch scope.ScopeName {
+	case corev1.ResourceQuotaScopeTerminating:
+		return pod.Spec.ActiveDeadlineSeconds != nil
+	case corev1.ResourceQuotaScopeNotTerminating:
+		return pod.Spec.ActiveDeadlineSeconds == nil
+	case corev1.ResourceQuotaScopeBestEffort:
+		return isBestEffort(pod)
+	case corev1.ResourceQuotaScopeNotBestEffort:
+		return !isBestEffort(pod)
+	case corev1.ResourceQuotaScopePriorityClass:
+		return selectsClass(scope, pod.Spec.PriorityClassName)
+	}
+	return false
+}
+
+func isBestEffort(pod *corev1.Pod) bool {
+	// A limit with no request has by now been copied to the request.
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})
+	return requests.Cpu().IsZero() && requests.Memory().IsZero()
+}
+
+func selectsClass(scope corev1.ScopedResourceSelectorRequirement, class string) bool {
+	switch scope.Operator {
+	case corev1.ScopeSelectorOpIn:
+		return slices.Contains(scope.Values, class)
+	case corev1.ScopeSelectorOpNotIn:
+		return !slices.Contains(scope.Values, class)
+	case corev1.ScopeSelectorOpExists:
+		return class != ""
+	}
+	return class == ""
+}
