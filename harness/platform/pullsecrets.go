@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubesettle/kubesettle/admission"
-	"github.com/kubesettle/kubesettle/internal/inject"
 	"github.com/kubesettle/kubesettle/internal/profile"
 )
 
@@ -20,15 +19,18 @@ func PullSecrets(names ...string) Behavior {
 	return newBehavior(profile.Parts{
 		Name:    nameWith("pull-secrets", names),
 		Err:     checkSecretNames(names),
-		Plugins: []admission.Plugin{inject.OnCreate("pull secrets", addPullSecrets(slices.Clone(names)))},
+		Plugins: []admission.Plugin{admission.Mutate("pull secrets", addPullSecrets(slices.Clone(names)))},
 	})
 }
 
-func addPullSecrets(names []string) func(*corev1.ServiceAccount, *admission.Request) error {
-	return func(account *corev1.ServiceAccount, _ *admission.Request) error {
+func addPullSecrets(names []string) func(*admission.Request, *corev1.ServiceAccount) error {
+	return func(request *admission.Request, account *corev1.ServiceAccount) error {
+		if request.Operation != admission.Create || account.Name != defaultAccount {
+			return nil
+		}
 		for _, name := range names {
 			reference := corev1.LocalObjectReference{Name: name}
-			if account.Name == "default" && !slices.Contains(account.ImagePullSecrets, reference) {
+			if !slices.Contains(account.ImagePullSecrets, reference) {
 				account.ImagePullSecrets = append(account.ImagePullSecrets, reference)
 			}
 		}

@@ -1,0 +1,57 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/rival"
+)
+
+// Exec answers the pods/exec calls by which an operator runs commands in its
+// Pods. An error, or a panic, is a command that failed.
+func Exec(answer func(pod *corev1.Pod, container string, command []string) (stdout string, err error)) Behavior {
+	if answer == nil {
+		return invalid("exec", errors.New("its function is nil"))
+	}
+	exec := func(pod *corev1.Pod, container string, command []string) (stdout string, err error) {
+		err = rival.Guard("platform.Exec", func() (err error) {
+			stdout, err = answer(pod.DeepCopy(), container, command)
+			return err
+		})
+		return stdout, err
+	}
+	return newBehavior(profile.Parts{Name: "exec", Exec: exec})
+}
+
+// Logs answers pods/log. If answer panics, the log says so.
+func Logs(answer func(pod *corev1.Pod, container string) string) Behavior {
+	if answer == nil {
+		return invalid("logs", errors.New("its function is nil"))
+	}
+	log := func(pod *corev1.Pod, container string) (text string) {
+		err := rival.Guard("platform.Logs", func() error {
+			text = answer(pod.DeepCopy(), container)
+			return nil
+		})
+		if err != nil {
+			return err.Error()
+		}
+		return text
+	}
+	return newBehavior(profile.Parts{Name: "logs", Log: log})
+}
+
+// Version sets what the cluster's /version reports, such as "v1.31.0" or
+// "v1.31.4-gke.1183000". The API that it serves stays the same.
+func Version(gitVersion string) Behavior {
+	name := "version=" + gitVersion
+	if _, err := version.ParseSemantic(gitVersion); err != nil {
+		return invalid(name, fmt.Errorf(`%q is not a version such as "v1.31.0"`, gitVersion))
+	}
+	return newBehavior(profile.Parts{Name: name, Version: "v" + strings.TrimPrefix(strings.TrimSpace(gitVersion), "v")})
+}

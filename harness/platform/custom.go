@@ -1,0 +1,153 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/rival"
+)
+
+// Filter narrows the objects that a [Mutator] or a [Writer] sees.
+type Filter struct{ kind schema.GroupKind }
+
+// OfKind selects one kind, in whichever version it is stored. An edit of
+// unstructured objects needs it. For a typed custom resource it tells apart
+// kinds of the same name in different groups.
+func OfKind(kind schema.GroupVersionKind) Filter { return Filter{kind.GroupKind()} }
+
+// Mutator is a mutating webhook of your own: edit changes each T that is created
+// or updated. Pods, whose spec hardly can be updated, are edited only when they
+// are created. For anything finer, use [Admission].
+//
+// T is the Go type of a built-in kind, the Go type of a custom resource, which is
+// matched by its name, or *unstructured.Unstructured together with [OfKind].
+func Mutator[T client.Object](name string, edit func(T), filters ...Filter) Behavior {
+	e, err := newEdit(name, edit, filters)
+	return newBehavior(profile.Parts{Name: name, Err: err, Plugins: []admission.Plugin{editPlugin{name, e}}})
+}
+
+// Writer is a rival controller of your own. After every change to a T, edit gets
+// a copy, which is written back if it then differs. T is as for [Mutator].
+func Writer[T client.Object](name string, edit func(T), filters ...Filter) Behavior {
+	e, err := newEdit(name, edit, filters)
+	return newBehavior(profile.Parts{Name: name, Err: err, Controllers: []cluster.Controller{e.Writer("")}})
+}
+
+// StatusWriter is a [Writer] that writes the status subresource.
+func StatusWriter[T client.Object](name string, edit func(T), filters ...Filter) Behavior {
+	e, err := newEdit(name, edit, filters)
+	return newBehavior(profile.Parts{Name: name, Err: err, Controllers: []cluster.Controller{e.Writer("status")}})
+}
+
+func newEdit[T client.Object](name string, edit func(T), filters []Filter) (rival.Edit, error) {
+	var kind schema.GroupKind
+	for _, filter := range filters {
+		if filter.kind.Kind == "" || kind.Kind != "" {
+			return rival.Edit{}, errors.New("OfKind must name a kind, and may be given once")
+		}
+		kind = filter.kind
+	}
+	return rival.NewEdit(name, edit, kind)
+}
+
+type editPlugin struct {
+	name string
+	edit rival.Edit
+}
+
+func (p editPlugin) Name() string { return p.name }
+
+func (p editPlugin) Handles(request *admission.Request) bool {
+	_, isPod := request.Object.(*corev1.Pod)
+	return request.Subresource == "" && (!isPod || request.Operation == admission.Create) && p.edit.Covers(request.Kind, request.Object)
+}
+
+func (p editPlugin) Mutate(ctx context.Context, request *admission.Request) error {
+	if !p.Handles(request) {
+		return nil
+	}
+	if err := p.edit.Apply(request.Kind, request.Object); err != nil {
+		return apierrors.NewInternalError(err)
+	}
+	return reinvoke(ctx, request, p.name)
+}
+
+// Admission adds plugins of your own, which run where webhooks do. A plugin that
+// panics fails the write.
+func Admission(plugins ...admission.Plugin) Behavior {
+	if len(plugins) == 0 {
+		return invalid("admission", errors.New("give at least one plugin"))
+	}
+	var parts profile.Parts
+	var names []string
+	for i, plugin := range plugins {
+		guarded, err := guard(plugin)
+		if err != nil {
+			return invalid("admission", fmt.Errorf("plugin %d: %w", i+1, err))
+		}
+		names, parts.Plugins = append(names, guarded.name), append(parts.Plugins, guarded)
+	}
+	parts.Name = join(names, ", ")
+	return newBehavior(parts)
+}
+
+// guardedPlugin turns the panics of a user's plugin into errors.
+type guardedPlugin struct {
+	name      string
+	scope     admission.Scoped
+	mutator   admission.Mutator
+	validator admission.Validator
+}
+
+func guard(plugin admission.Plugin) (guardedPlugin, error) {
+	var g guardedPlugin
+	g.scope, _ = plugin.(admission.Scoped)
+	g.mutator, _ = plugin.(admission.Mutator)
+	g.validator, _ = plugin.(admission.Validator)
+	if g.mutator == nil && g.validator == nil {
+		return g, fmt.Errorf("%T is neither an admission.Mutator nor an admission.Validator", plugin)
+	}
+	err := rival.Guard("Name", func() error {
+		g.name = plugin.Name()
+		return nil
+	})
+	return g, err
+}
+
+func (g guardedPlugin) Name() string { return g.name }
+
+func (g guardedPlugin) Mutate(ctx context.Context, request *admission.Request) error {
+	if g.mutator == nil {
+		return nil
+	}
+	return g.call(ctx, request, g.mutator.Mutate)
+}
+
+func (g guardedPlugin) Validate(ctx context.Context, request *admission.Request) error {
+	if g.validator == nil {
+		return nil
+	}
+	return g.call(ctx, request, g.validator.Validate)
+}
+
+func (g guardedPlugin) call(ctx context.Context, request *admission.Request, stage func(context.Context, *admission.Request) error) error {
+	err := rival.Guard(g.name, func() error {
+		if g.scope != nil && !g.scope.Handles(request) {
+			return nil
+		}
+		return stage(ctx, request)
+	})
+	if errors.Is(err, rival.ErrUserFunction) {
+		return apierrors.NewInternalError(err)
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package platform
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/podspec"
+	"github.com/kubesettle/kubesettle/internal/profile"
+)
+
+// ImageMirror is a webhook that puts a registry, such as "mirror.example.com",
+// in front of every image that a Pod is created with or updated to.
+func ImageMirror(registry string) Behavior {
+	name := "image-mirror=" + registry
+	prefix := strings.TrimSuffix(registry, "/") + "/"
+	if prefix == "/" || strings.Contains(prefix, "//") || strings.ContainsAny(prefix, " \t\n@,") {
+		return invalid(name, fmt.Errorf(`%q is not a registry; give a host and at most a path, such as "mirror.example.com"`, registry))
+	}
+	mirror := func(request *admission.Request, pod *corev1.Pod) error {
+		for _, container := range podspec.Containers(&pod.Spec) {
+			if container.Image != "" && !strings.HasPrefix(container.Image, prefix) && !alreadyRuns(request, container) {
+				container.Image = prefix + container.Image
+			}
+		}
+		return nil
+	}
+	return newBehavior(profile.Parts{Name: name, Plugins: []admission.Plugin{admission.Mutate("image mirror webhook", mirror)}})
+}
+
+// alreadyRuns keeps an unrelated update from changing a sidecar that was
+// injected after the mirror had its turn.
+func alreadyRuns(request *admission.Request, container *corev1.Container) bool {
+	old, ok := request.Old.(*corev1.Pod)
+	return ok && slices.ContainsFunc(podspec.Containers(&old.Spec), func(c *corev1.Container) bool {
+		return c.Name == container.Name && c.Image == container.Image
+	})
+}
+
+// AlwaysPullImages turns on the admission plugin of that name, which sets every
+// container's imagePullPolicy to Always.
+func AlwaysPullImages() Behavior {
+	return newBehavior(profile.Parts{Name: "always-pull-images", Early: []admission.Plugin{admission.AlwaysPullImages()}})
+}

@@ -1,0 +1,139 @@
+package platform
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/podspec"
+	"github.com/kubesettle/kubesettle/internal/profile"
+)
+
+const (
+	istioInject = "sidecar.istio.io/inject"
+	istioProxy  = "istio-proxy"
+	istioInit   = "istio-init"
+	istioImage  = "docker.io/istio/proxyv2:1.24.0"
+	istioUID    = int64(1337)
+)
+
+// Istio injects its init container and sidecar into new Pods, unless the Pod or
+// its namespace opts out. With [OptIn], it does so only in namespaces labelled
+// istio-injection=enabled, and for Pods labelled sidecar.istio.io/inject=true.
+func Istio(settings ...Setting) Behavior {
+	optIn := slices.Contains(settings, OptIn)
+	inject := func(request *admission.Request, pod *corev1.Pod) {
+		namespace := metadataOf(request.Cluster, namespaceKind, "", request.Namespace).GetLabels()["istio-injection"]
+		own := cmp.Or(pod.Labels[istioInject], pod.Annotations[istioInject])
+		asks := !optIn || namespace == "enabled" || pod.Labels[istioInject] == "true"
+		if asks && namespace != "disabled" && own != "false" && takesSidecar(pod) {
+			injectSidecar(pod)
+		}
+	}
+	return newBehavior(profile.Parts{
+		Name:    nameWith("istio", settings),
+		Err:     checkSettings(settings, OptIn),
+		Plugins: []admission.Plugin{podWebhook{"Istio sidecar injector", inject}},
+	})
+}
+
+func takesSidecar(pod *corev1.Pod) bool {
+	injected := slices.ContainsFunc(podspec.Containers(&pod.Spec), func(c *corev1.Container) bool {
+		return c.Name == istioProxy || c.Name == istioInit
+	})
+	return !injected && !pod.Spec.HostNetwork && len(pod.Spec.Containers) > 0
+}
+
+func injectSidecar(pod *corev1.Pod) {
+	proxy := istioContainer(istioProxy, "proxy", "sidecar")
+	proxy.Ports = []corev1.ContainerPort{{Name: "http-envoy-prom", ContainerPort: 15090, Protocol: corev1.ProtocolTCP}}
+	proxy.SecurityContext.RunAsUser, proxy.SecurityContext.RunAsGroup = new(istioUID), new(istioUID)
+	var volumes []string
+	for _, mounted := range istioVolumes() {
+		addVolume(pod, mounted.Volume)
+		proxy.VolumeMounts = append(proxy.VolumeMounts, corev1.VolumeMount{Name: mounted.Name, MountPath: mounted.path})
+		volumes = append(volumes, mounted.Name)
+	}
+	redirect := istioContainer(istioInit, "istio-iptables")
+	redirect.SecurityContext.Capabilities.Add = []corev1.Capability{"NET_ADMIN", "NET_RAW"}
+	redirect.SecurityContext.RunAsUser, redirect.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+
+	pod.Spec.InitContainers = append(pod.Spec.InitContainers, redirect)
+	pod.Spec.Containers = append(pod.Spec.Containers, proxy)
+	labelForMesh(pod)
+	annotateForMesh(pod, volumes)
+}
+
+func istioContainer(name string, args ...string) corev1.Container {
+	return corev1.Container{
+		Name:      name,
+		Image:     istioImage,
+		Args:      args,
+		Resources: corev1.ResourceRequirements{Requests: cpuAndMemory("100m", "128Mi"), Limits: cpuAndMemory("2", "1Gi")},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+}
+
+type mountedVolume struct {
+	corev1.Volume
+	path string
+}
+
+func istioVolumes() []mountedVolume {
+	volume := func(name, path string, source corev1.VolumeSource) mountedVolume {
+		return mountedVolume{corev1.Volume{Name: name, VolumeSource: source}, path}
+	}
+	scratch := func(name, path string) mountedVolume {
+		return volume(name, path, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	}
+	podInfo := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		{Path: "labels", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels"}},
+		{Path: "annotations", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations"}},
+	}}
+	// It is optional because no istiod is there to write the ConfigMap.
+	rootCA := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "istio-ca-root-cert"}, Optional: new(true)}
+	return []mountedVolume{
+		scratch("workload-socket", "/var/run/secrets/workload-spiffe-uds"),
+		scratch("credential-socket", "/var/run/secrets/credential-uds"),
+		scratch("workload-certs", "/var/run/secrets/workload-spiffe-credentials"),
+		scratch("istio-envoy", "/etc/istio/proxy"),
+		scratch("istio-data", "/var/lib/istio/data"),
+		volume("istio-podinfo", "/etc/istio/pod", corev1.VolumeSource{DownwardAPI: podInfo}),
+		{tokenVolume("istio-token", "istio-token", "istio-ca", 43200), "/var/run/secrets/tokens"},
+		volume("istiod-ca-cert", "/var/run/secrets/istio", corev1.VolumeSource{ConfigMap: rootCA}),
+	}
+}
+
+func labelForMesh(pod *corev1.Pod) {
+	const name, revision = "service.istio.io/canonical-name", "service.istio.io/canonical-revision"
+	workload := cmp.Or(pod.GenerateName, pod.Name)
+	workload = strings.TrimRight(workload[:min(len(workload), 63)], "-.")
+	labels := pod.Labels
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, "security.istio.io/tlsMode", "istio")
+	pod.Labels[name] = cmp.Or(labels[name], labels["app.kubernetes.io/name"], labels["app"], workload)
+	pod.Labels[revision] = cmp.Or(labels[revision], labels["app.kubernetes.io/version"], labels["version"], "latest")
+}
+
+func annotateForMesh(pod *corev1.Pod, volumes []string) {
+	status, _ := json.Marshal(struct { // strings always encode
+		InitContainers []string `json:"initContainers"`
+		Containers     []string `json:"containers"`
+		Volumes        []string `json:"volumes"`
+		Revision       string   `json:"revision"`
+	}{[]string{istioInit}, []string{istioProxy}, volumes, "default"})
+	annotate(pod, "sidecar.istio.io/status", string(status))
+	annotate(pod, "prometheus.io/scrape", "true")
+	annotate(pod, "prometheus.io/port", "15020")
+	annotate(pod, "prometheus.io/path", "/stats/prometheus")
+	for _, key := range []string{"kubectl.kubernetes.io/default-container", "kubectl.kubernetes.io/default-logs-container"} {
+		annotate(pod, key, cmp.Or(pod.Annotations[key], pod.Spec.Containers[0].Name))
+	}
+}

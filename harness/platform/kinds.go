@@ -1,0 +1,62 @@
+package platform
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/admission"
+)
+
+const defaultAccount = "default"
+
+// The kinds that several platforms read or write.
+var (
+	configMapKind  = schema.GroupKind{Kind: "ConfigMap"}
+	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
+	secretKind     = schema.GroupKind{Kind: "Secret"}
+	serviceKind    = schema.GroupKind{Kind: "Service"}
+	accountKind    = schema.GroupKind{Kind: "ServiceAccount"}
+	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	crdKind        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+
+	mutatingWebhooksKind   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}
+	validatingWebhooksKind = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
+)
+
+// isUserNamespace counts "default", because tests so often use it.
+func isUserNamespace(name string) bool {
+	return name != metav1.NamespaceSystem && name != metav1.NamespacePublic && name != corev1.NamespaceNodeLease
+}
+
+// acceptsObjects reports whether a controller should create objects in a namespace.
+func acceptsObjects(reader admission.Reader, name string) bool {
+	namespace := reader.Get(namespaceKind, "", name)
+	return isUserNamespace(name) && namespace != nil && namespace.GetDeletionTimestamp() == nil
+}
+
+// metadataOf returns an object for its labels and annotations, which are empty
+// if it does not exist.
+func metadataOf(reader admission.Reader, kind schema.GroupKind, namespace, name string) metav1.Object {
+	if reader != nil {
+		if object := reader.Get(kind, namespace, name); object != nil {
+			return object
+		}
+	}
+	return &metav1.ObjectMeta{}
+}
+
+func annotate(object metav1.Object, key, value string) {
+	annotations := object.GetAnnotations()
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	annotations[key] = value
+	object.SetAnnotations(annotations)
+}
+
+func ownedBy(owner client.Object) []metav1.OwnerReference {
+	apiVersion, kind := owner.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
+	return []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID()}}
+}

@@ -1,0 +1,158 @@
+package platform
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/rival"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+const (
+	pullSecretReference = "openshift.io/internal-registry-pull-secret-ref"
+	pullSecretAccount   = "openshift.io/internal-registry-auth-token.service-account"
+	pullSecretBinding   = "openshift.io/internal-registry-auth-token.binding"
+
+	registryLogin = `{"image-registry.openshift-image-registry.svc:5000":{"username":"serviceaccount","password":"simulated"}}`
+	suffixLength  = 5
+)
+
+// boundPullSecrets keeps one Secret for each ServiceAccount, under one name.
+func boundPullSecrets() cluster.Controller {
+	return rival.New("openshift.io/image-registry-pull-secrets_service-account-controller", rival.Existing(bindPullSecret),
+		rival.On(accountKind), sourceOfSecret(accountKind, pullSecretAccount))
+}
+
+func bindPullSecret(writer cluster.Client, account *corev1.ServiceAccount) error {
+	if !needsPullSecret(writer, account) {
+		return nil
+	}
+	name := secretPrefix(account, "dockercfg") + suffixFrom(string(account.UID))
+	if writer.Get(secretKind, account.Namespace, name) == nil {
+		secret := dockercfgSecret(name, account, map[string]string{pullSecretAccount: account.Name, pullSecretBinding: "bound"})
+		if err := rival.Create(writer, secret, "ServiceAccount "+account.Name+" has no pull secret"); err != nil {
+			return err
+		}
+	}
+	return rival.Update(writer, account, "it does not refer to its pull secret", func(a *corev1.ServiceAccount) {
+		annotate(a, pullSecretReference, name)
+		listPullSecret(a, name)
+	})
+}
+
+// leakingPullSecrets knows its Secrets only by what the ServiceAccount lists.
+func leakingPullSecrets() cluster.Controller {
+	return rival.New("openshift-controller-manager", mintPullSecret, rival.On(accountKind))
+}
+
+func mintPullSecret(writer cluster.Client, key cluster.Key) error {
+	account, ok := cluster.Get[*corev1.ServiceAccount](writer, key)
+	if !ok {
+		return deleteTokens(writer, key)
+	}
+	if !needsPullSecret(writer, account) {
+		return nil
+	}
+	name, listed := listedPullSecret(account)
+	if !listed {
+		var err error
+		if name, err = createSecretPair(writer, account); err != nil {
+			return err
+		}
+	}
+	return rival.Update(writer, account, "its pull secret is not in both secrets and imagePullSecrets", func(a *corev1.ServiceAccount) {
+		listPullSecret(a, name)
+	})
+}
+
+func listedPullSecret(account *corev1.ServiceAccount) (name string, ok bool) {
+	prefix := secretPrefix(account, "dockercfg")
+	for _, reference := range account.ImagePullSecrets {
+		if strings.HasPrefix(reference.Name, prefix) {
+			return reference.Name, true
+		}
+	}
+	for _, reference := range account.Secrets {
+		if strings.HasPrefix(reference.Name, prefix) {
+			return reference.Name, true
+		}
+	}
+	return "", false
+}
+
+// createSecretPair returns the name of a new pull secret, owned by a new token.
+func createSecretPair(writer cluster.Client, account *corev1.ServiceAccount) (string, error) {
+	reason := "ServiceAccount " + account.Name + " lists no pull secret"
+	suffix := suffixFrom(string(account.UID) + account.ResourceVersion)
+	annotations := map[string]string{corev1.ServiceAccountNameKey: account.Name, corev1.ServiceAccountUIDKey: string(account.UID)}
+	token := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: secretPrefix(account, "token") + suffix, Annotations: annotations},
+		Type:       corev1.SecretTypeServiceAccountToken,
+	}
+	if err := rival.Create(writer, token, reason); err != nil {
+		return "", err
+	}
+	name := secretPrefix(account, "dockercfg") + suffix
+	owner := writer.Get(secretKind, token.Namespace, token.Name)
+	if owner == nil {
+		owner = account // someone removed the token at once
+	}
+	return name, rival.Create(writer, dockercfgSecret(name, owner, annotations), reason)
+}
+
+// deleteTokens leaves the pull secrets that they own to garbage collection.
+func deleteTokens(writer cluster.Client, account cluster.Key) error {
+	for _, secret := range cluster.List[*corev1.Secret](writer, secretKind, account.Namespace) {
+		if secret.Type != corev1.SecretTypeServiceAccountToken || secret.Annotations[corev1.ServiceAccountNameKey] != account.Name {
+			continue
+		}
+		err := writer.Delete(trace.KeyOf(secret), metav1.DeleteOptions{}, "ServiceAccount "+account.Name+" is gone")
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func needsPullSecret(reader cluster.Reader, account *corev1.ServiceAccount) bool {
+	return account.DeletionTimestamp == nil && acceptsObjects(reader, account.Namespace)
+}
+
+func listPullSecret(account *corev1.ServiceAccount, name string) {
+	if !slices.ContainsFunc(account.Secrets, func(r corev1.ObjectReference) bool { return r.Name == name }) {
+		account.Secrets = append(account.Secrets, corev1.ObjectReference{Name: name})
+	}
+	if reference := (corev1.LocalObjectReference{Name: name}); !slices.Contains(account.ImagePullSecrets, reference) {
+		account.ImagePullSecrets = append(account.ImagePullSecrets, reference)
+	}
+}
+
+func dockercfgSecret(name string, owner client.Object, annotations map[string]string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: owner.GetNamespace(), Name: name, Annotations: annotations, OwnerReferences: ownedBy(owner)},
+		Type:       corev1.SecretTypeDockercfg,
+		Data:       map[string][]byte{corev1.DockerConfigKey: []byte(registryLogin)},
+	}
+}
+
+// secretPrefix shortens the account's name so that the Secret's stays valid.
+func secretPrefix(account *corev1.ServiceAccount, use string) string {
+	const longest = 230
+	return strings.TrimRight(account.Name[:min(len(account.Name), longest)], "-.") + "-" + use + "-"
+}
+
+// suffixFrom looks like the suffix of a generated name, and is the same on every run.
+func suffixFrom(seed string) string {
+	sum := sha256.Sum256([]byte(seed))
+	for i := range suffixLength {
+		sum[i] &= 0x7f // SafeEncodeString reads runes
+	}
+	return rand.SafeEncodeString(string(sum[:suffixLength]))
+}

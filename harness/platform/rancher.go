@@ -1,0 +1,165 @@
+package platform
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/rival"
+)
+
+const endpointsAnnotation = "field.cattle.io/publicEndpoints"
+
+var (
+	ingressKind   = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	workloadKinds = []schema.GroupKind{deploymentKind, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"}}
+)
+
+// Rancher keeps the annotation field.cattle.io/publicEndpoints on NodePort
+// Services, on LoadBalancer Services and Ingresses that have an address, and on
+// the workloads behind them.
+func Rancher() Behavior {
+	return newBehavior(profile.Parts{
+		Name: "rancher",
+		Controllers: []cluster.Controller{rival.New("rancher", rival.Existing(publishEndpoints),
+			rival.On(serviceKind, ingressKind), rival.On(workloadKinds...), workloadsBehind)},
+		APIGroups: []schema.GroupVersion{{Group: "management.cattle.io", Version: "v3"}},
+	})
+}
+
+// publicEndpoint is one entry of the annotation, with its keys in Rancher's order.
+type publicEndpoint struct {
+	Addresses   []string `json:"addresses"`
+	Port        int32    `json:"port"`
+	Protocol    string   `json:"protocol"`
+	ServiceName string   `json:"serviceName"`
+	IngressName string   `json:"ingressName,omitempty"`
+	Hostname    string   `json:"hostname,omitempty"`
+	Path        string   `json:"path,omitempty"`
+	AllNodes    bool     `json:"allNodes"`
+}
+
+func workloadsBehind(reader cluster.Reader, event cluster.Event) []cluster.Key {
+	switch event.Object().(type) {
+	case *corev1.Service, *networkingv1.Ingress:
+		return rival.Keys(reader, event.Object().GetNamespace(), workloadKinds...)
+	}
+	return nil
+}
+
+func publishEndpoints(writer cluster.Client, stored client.Object) error {
+	endpoints := endpointsOf(writer, stored)
+	if len(endpoints) == 0 {
+		if _, stale := stored.GetAnnotations()[endpointsAnnotation]; !stale {
+			return nil
+		}
+		return rival.Update(writer, stored, "it has no public endpoint any more", func(object client.Object) {
+			delete(object.GetAnnotations(), endpointsAnnotation)
+		})
+	}
+	encoded, err := json.Marshal(endpoints)
+	if err != nil {
+		return err
+	}
+	return rival.Update(writer, stored, "its public endpoints are not in its annotations", func(object client.Object) {
+		annotate(object, endpointsAnnotation, string(encoded))
+	})
+}
+
+func endpointsOf(reader cluster.Reader, object client.Object) []publicEndpoint {
+	switch o := object.(type) {
+	case *corev1.Service:
+		return serviceEndpoints(reader, o)
+	case *networkingv1.Ingress:
+		return ingressEndpoints(o)
+	case *appsv1.Deployment:
+		return workloadEndpoints(reader, o.Namespace, o.Spec.Template.Labels)
+	case *appsv1.StatefulSet:
+		return workloadEndpoints(reader, o.Namespace, o.Spec.Template.Labels)
+	case *appsv1.DaemonSet:
+		return workloadEndpoints(reader, o.Namespace, o.Spec.Template.Labels)
+	}
+	return nil
+}
+
+func serviceEndpoints(reader cluster.Reader, service *corev1.Service) []publicEndpoint {
+	var balancers []string
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		balancers = append(balancers, cmp.Or(ingress.IP, ingress.Hostname))
+	}
+	var endpoints []publicEndpoint
+	for _, port := range service.Spec.Ports {
+		endpoint := publicEndpoint{Protocol: string(port.Protocol), ServiceName: service.Namespace + ":" + service.Name}
+		switch {
+		case service.Spec.Type == corev1.ServiceTypeNodePort:
+			endpoint.Addresses, endpoint.Port, endpoint.AllNodes = firstNodeAddress(reader), port.NodePort, true
+		case service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(balancers) > 0:
+			endpoint.Addresses, endpoint.Port = balancers, port.Port
+		default:
+			continue
+		}
+		endpoints = append(endpoints, endpoint)
+	}
+	return endpoints
+}
+
+func firstNodeAddress(reader cluster.Reader) []string {
+	for _, node := range cluster.List[*corev1.Node](reader, schema.GroupKind{Kind: "Node"}, "") {
+		if len(node.Status.Addresses) > 0 {
+			return []string{node.Status.Addresses[0].Address}
+		}
+	}
+	return []string{}
+}
+
+func ingressEndpoints(ingress *networkingv1.Ingress) []publicEndpoint {
+	var addresses []string
+	for _, balancer := range ingress.Status.LoadBalancer.Ingress {
+		addresses = append(addresses, cmp.Or(balancer.IP, balancer.Hostname))
+	}
+	var endpoints []publicEndpoint
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP == nil || len(addresses) == 0 {
+			continue
+		}
+		endpoint := publicEndpoint{Addresses: addresses, Port: 80, Protocol: "HTTP", IngressName: ingress.Namespace + ":" + ingress.Name, Hostname: rule.Host}
+		if slices.ContainsFunc(ingress.Spec.TLS, func(tls networkingv1.IngressTLS) bool { return slices.Contains(tls.Hosts, rule.Host) }) {
+			endpoint.Port, endpoint.Protocol = 443, "HTTPS"
+		}
+		for _, path := range rule.HTTP.Paths {
+			if path.Backend.Service != nil {
+				endpoint.ServiceName, endpoint.Path = ingress.Namespace+":"+path.Backend.Service.Name, path.Path
+				endpoints = append(endpoints, endpoint)
+			}
+		}
+	}
+	return endpoints
+}
+
+func workloadEndpoints(reader cluster.Reader, namespace string, podLabels labels.Set) []publicEndpoint {
+	var routed, endpoints []publicEndpoint
+	for _, ingress := range cluster.List[*networkingv1.Ingress](reader, ingressKind, namespace) {
+		routed = append(routed, ingressEndpoints(ingress)...)
+	}
+	for _, service := range cluster.List[*corev1.Service](reader, serviceKind, namespace) {
+		if len(service.Spec.Selector) == 0 || !labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(podLabels) {
+			continue
+		}
+		endpoints = append(endpoints, serviceEndpoints(reader, service)...)
+		for _, endpoint := range routed {
+			if endpoint.ServiceName == namespace+":"+service.Name {
+				endpoints = append(endpoints, endpoint)
+			}
+		}
+	}
+	return endpoints
+}

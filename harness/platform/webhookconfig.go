@@ -1,0 +1,59 @@
+package platform
+
+import (
+	"encoding/base64"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/rival"
+)
+
+// caBundleKinds are the kinds that tell the API server which CA to trust.
+var caBundleKinds = []schema.GroupKind{
+	mutatingWebhooksKind, validatingWebhooksKind, crdKind, {Group: "apiregistration.k8s.io", Kind: "APIService"},
+}
+
+func injectCABundle(writer cluster.Client, stored client.Object, bundle []byte, annotation string) error {
+	return rival.Update(writer, stored, "it is annotated "+annotation+" and lacks that caBundle", func(object client.Object) {
+		for _, webhook := range webhooksOf(object) {
+			webhook.client.CABundle = bundle
+		}
+		switch o := object.(type) {
+		case *apiextensionsv1.CustomResourceDefinition:
+			if conversion := o.Spec.Conversion; conversion != nil && conversion.Webhook != nil && conversion.Webhook.ClientConfig != nil {
+				conversion.Webhook.ClientConfig.CABundle = bundle
+			}
+		case *unstructured.Unstructured:
+			if spec, ok := o.Object["spec"].(map[string]any); ok {
+				spec["caBundle"] = base64.StdEncoding.EncodeToString(bundle)
+			}
+		}
+	})
+}
+
+// webhookFields points into one webhook, mutating or validating.
+type webhookFields struct {
+	namespaces **metav1.LabelSelector
+	client     *admissionv1.WebhookClientConfig
+}
+
+func webhooksOf(object client.Object) []webhookFields {
+	var webhooks []webhookFields
+	switch o := object.(type) {
+	case *admissionv1.MutatingWebhookConfiguration:
+		for i := range o.Webhooks {
+			webhooks = append(webhooks, webhookFields{&o.Webhooks[i].NamespaceSelector, &o.Webhooks[i].ClientConfig})
+		}
+	case *admissionv1.ValidatingWebhookConfiguration:
+		for i := range o.Webhooks {
+			webhooks = append(webhooks, webhookFields{&o.Webhooks[i].NamespaceSelector, &o.Webhooks[i].ClientConfig})
+		}
+	}
+	return webhooks
+}
