@@ -95,7 +95,7 @@ func Parse(selection string) (Behavior, error) {
 		}
 		names = append(names, entry.Name)
 	}
-	if closest := suggest.Closest(name, names); closest != "" {
+	if closest, ok := suggest.Closest(name, names); ok {
 		return Behavior{}, fmt.Errorf("unknown platform %q; did you mean %q?", name, closest)
 	}
 	return Behavior{}, fmt.Errorf("unknown platform %q; the platforms are %s", name, join(names, ", "))
