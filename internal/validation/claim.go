@@ -1,0 +1,91 @@
+package validation
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/diff"
+	"k8s.io/utils/ptr"
+)
+
+func checkClaim(root place, claim *corev1.PersistentVolumeClaim) {
+	checkClaimSpec(root.child("spec"), &claim.Spec)
+}
+
+func checkClaimSpec(p place, spec *corev1.PersistentVolumeClaimSpec) {
+	checkAccessModes(p.child("accessModes"), spec.AccessModes)
+	p.child("selector").selector(spec.Selector)
+	at := p.child("resources").key(string(corev1.ResourceStorage))
+	if size, ok := spec.Resources.Requests[corev1.ResourceStorage]; !ok {
+		at.required("")
+	} else if size.Sign() <= 0 {
+		at.invalid(size.String(), "must be greater than zero")
+	}
+	p.child("storageClassName").optional(ptr.Deref(spec.StorageClassName, ""), dnsSubdomain)
+	p.child("volumeAttributesClassName").optional(ptr.Deref(spec.VolumeAttributesClassName, ""), dnsSubdomain)
+	p.child("volumeMode").volumeMode(spec.VolumeMode)
+	if source := spec.DataSource; source != nil {
+		checkDataSource(p.child("dataSource"), source.APIGroup, source.Kind, source.Name)
+	}
+	if source := spec.DataSourceRef; source != nil {
+		checkDataSource(p.child("dataSourceRef"), source.APIGroup, source.Kind, source.Name)
+	}
+}
+
+func (p place) volumeMode(mode *corev1.PersistentVolumeMode) {
+	nilOrOneOf(p, mode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
+}
+
+func checkAccessModes(p place, modes []corev1.PersistentVolumeAccessMode) {
+	if len(modes) == 0 {
+		p.required("at least 1 access mode is required")
+	}
+	shared := false
+	for _, mode := range modes {
+		oneOf(p, mode, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod)
+		shared = shared || mode == corev1.ReadOnlyMany || mode == corev1.ReadWriteMany || mode == corev1.ReadWriteOnce
+	}
+	if shared && slices.Contains(modes, corev1.ReadWriteOncePod) {
+		p.forbidden("may not use ReadWriteOncePod with other access modes")
+	}
+}
+
+func checkDataSource(p place, group *string, kind, name string) {
+	p.child("name").present(name)
+	p.child("kind").present(kind)
+	p.child("apiGroup").optional(ptr.Deref(group, ""), dnsSubdomain)
+	if ptr.Deref(group, "") == "" && kind != "PersistentVolumeClaim" {
+		p.invalid(kind, "must be 'PersistentVolumeClaim' when referencing the default apiGroup")
+	}
+}
+
+func checkClaimUpdate(root place, claim, old *corev1.PersistentVolumeClaim) {
+	p := root.child("spec")
+	if allowed := claimSpecAfterAllowedChanges(old, claim); differs(&claim.Spec, allowed) {
+		p.forbidden("spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n" +
+			diff.Diff(allowed, &claim.Spec))
+	}
+	// A failed expansion may be taken back, but not to the present size.
+	size := claim.Spec.Resources.Requests.Storage()
+	if size.Cmp(*old.Spec.Resources.Requests.Storage()) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
+		p.child("resources", "requests", "storage").forbidden("field can not be less than status.capacity")
+	}
+	root.child("volumeMode").immutable(claim.Spec.VolumeMode, old.Spec.VolumeMode)
+}
+
+func claimSpecAfterAllowedChanges(old, wanted *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaimSpec {
+	spec := old.Spec.DeepCopy()
+	if spec.VolumeName == "" {
+		spec.VolumeName = wanted.Spec.VolumeName
+	}
+	if spec.StorageClassName == nil {
+		spec.StorageClassName = wanted.Spec.StorageClassName
+	}
+	if old.Status.Phase == corev1.ClaimBound {
+		spec.VolumeAttributesClassName = wanted.Spec.VolumeAttributesClassName
+		if size, ok := wanted.Spec.Resources.Requests[corev1.ResourceStorage]; ok && spec.Resources.Requests != nil {
+			spec.Resources.Requests[corev1.ResourceStorage] = size
+		}
+	}
+	return spec
+}

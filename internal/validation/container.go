@@ -1,0 +1,189 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+)
+
+// checkContainers covers all three lists, which share one set of names.
+func checkContainers(p place, spec *corev1.PodSpec) {
+	var names seen[string]
+	check := func(at place, container *corev1.Container) {
+		checkContainer(at, container, spec)
+		if names.again(container.Name) {
+			at.child("name").duplicate(container.Name)
+		}
+	}
+	if len(spec.Containers) == 0 {
+		p.child("containers").required("")
+	}
+	var hostPorts seen[string]
+	for i := range spec.Containers {
+		at, container := p.child("containers").index(i), &spec.Containers[i]
+		check(at, container)
+		checkProbesAndHooks(at, container)
+		checkHostPorts(at.child("ports"), container.Ports, spec.HostNetwork, &hostPorts)
+		if container.RestartPolicy != nil {
+			at.child("restartPolicy").forbidden("may not be set for non-init containers")
+		}
+	}
+	for i := range spec.InitContainers {
+		at, container := p.child("initContainers").index(i), &spec.InitContainers[i]
+		check(at, container)
+		checkInitContainer(at, container)
+	}
+	for i := range spec.EphemeralContainers {
+		container := corev1.Container(spec.EphemeralContainers[i].EphemeralContainerCommon)
+		check(p.child("ephemeralContainers").index(i), &container)
+	}
+}
+
+func checkInitContainer(p place, container *corev1.Container) {
+	nilOrOneOf(p.child("restartPolicy"), container.RestartPolicy, corev1.ContainerRestartPolicyAlways)
+	if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		checkProbesAndHooks(p, container)
+		return
+	}
+	for _, m := range []member{
+		{"lifecycle", container.Lifecycle != nil},
+		{"livenessProbe", container.LivenessProbe != nil},
+		{"readinessProbe", container.ReadinessProbe != nil},
+		{"startupProbe", container.StartupProbe != nil},
+	} {
+		if m.set {
+			p.child(m.name).forbidden("may not be set for init containers without restartPolicy=Always")
+		}
+	}
+}
+
+func checkContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
+	p.child("name").mandatory(container.Name, dnsLabel)
+	p.child("image").present(container.Image)
+	requiredOneOf(p.child("terminationMessagePolicy"), container.TerminationMessagePolicy,
+		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
+	checkPorts(p.child("ports"), container.Ports)
+	checkEnv(p.child("env"), container.Env)
+	checkEnvFrom(p.child("envFrom"), container.EnvFrom)
+	checkMounts(p.child("volumeMounts"), container, pod.Volumes)
+	checkDevices(p.child("volumeDevices"), container.VolumeDevices, pod.Volumes)
+	requiredOneOf(p.child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+	checkRequirements(p.child("resources"), &container.Resources, pod.ResourceClaims)
+	checkResizePolicy(p.child("resizePolicy"), container.ResizePolicy)
+	if container.SecurityContext != nil {
+		checkContainerSecurity(p.child("securityContext"), container.SecurityContext)
+	}
+}
+
+func (p place) protocol(protocol corev1.Protocol) {
+	requiredOneOf(p, protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+}
+
+func checkPorts(p place, ports []corev1.ContainerPort) {
+	var names seen[string]
+	for i, port := range ports {
+		at := p.index(i)
+		if port.Name != "" {
+			if details := validation.IsValidPortName(port.Name); len(details) > 0 {
+				at.child("name").complaints(port.Name, details)
+			} else if names.again(port.Name) {
+				at.child("name").duplicate(port.Name)
+			}
+		}
+		if port.ContainerPort == 0 {
+			at.child("containerPort").required("")
+		} else {
+			at.child("containerPort").portNumber(port.ContainerPort)
+		}
+		if port.HostPort != 0 {
+			at.child("hostPort").portNumber(port.HostPort)
+		}
+		at.child("protocol").protocol(port.Protocol)
+	}
+}
+
+func checkHostPorts(p place, ports []corev1.ContainerPort, hostNetwork bool, taken *seen[string]) {
+	for i, port := range ports {
+		if port.HostPort == 0 {
+			continue
+		}
+		at := p.index(i).child("hostPort")
+		if address := fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort); taken.again(address) {
+			at.duplicate(address)
+		}
+		if hostNetwork && port.HostPort != port.ContainerPort {
+			at.invalid(port.HostPort, "must match `containerPort` when `hostNetwork` is true")
+		}
+	}
+}
+
+func checkResizePolicy(p place, policies []corev1.ContainerResizePolicy) {
+	var resources seen[corev1.ResourceName]
+	for i, policy := range policies {
+		if resources.again(policy.ResourceName) {
+			p.index(i).duplicate(policy.ResourceName)
+		}
+		requiredOneOf(p, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
+		requiredOneOf(p, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
+	}
+}
+
+func findVolume(volumes []corev1.Volume, name string) *corev1.Volume {
+	if i := slices.IndexFunc(volumes, func(volume corev1.Volume) bool { return volume.Name == name }); i >= 0 && name != "" {
+		return &volumes[i]
+	}
+	return nil
+}
+
+func checkMounts(p place, container *corev1.Container, volumes []corev1.Volume) {
+	var paths seen[string]
+	for i := range container.VolumeMounts {
+		at, mount := p.index(i), &container.VolumeMounts[i]
+		at.child("name").present(mount.Name)
+		if findVolume(volumes, mount.Name) == nil {
+			at.child("name").notFound(mount.Name)
+		}
+		at.child("mountPath").present(mount.MountPath)
+		if paths.again(mount.MountPath) {
+			at.child("mountPath").invalid(mount.MountPath, "must be unique")
+		}
+		if mount.SubPath != "" && mount.SubPathExpr != "" {
+			at.child("subPathExpr").invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
+		}
+		// The server leaves the mount's index out of the remaining paths.
+		p.child("subPath").optional(mount.SubPath, relativePath)
+		p.child("subPathExpr").optional(mount.SubPathExpr, relativePath)
+		checkMountModes(p, mount, container.SecurityContext)
+	}
+}
+
+func checkMountModes(p place, mount *corev1.VolumeMount, security *corev1.SecurityContext) {
+	nilOrOneOf(p.child("mountPropagation"), mount.MountPropagation,
+		corev1.MountPropagationBidirectional, corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
+	privileged := security != nil && ptr.Deref(security.Privileged, false)
+	if ptr.Deref(mount.MountPropagation, "") == corev1.MountPropagationBidirectional && !privileged {
+		p.child("mountPropagation").forbidden("Bidirectional mount propagation is available only to privileged containers")
+	}
+	nilOrOneOf(p.child("recursiveReadOnly"), mount.RecursiveReadOnly,
+		corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
+	mode := ptr.Deref(mount.RecursiveReadOnly, "")
+	if !mount.ReadOnly && (mode == corev1.RecursiveReadOnlyEnabled || mode == corev1.RecursiveReadOnlyIfPossible) {
+		p.child("recursiveReadOnly").forbidden("may only be specified when readOnly is true")
+	}
+}
+
+func checkDevices(p place, devices []corev1.VolumeDevice, volumes []corev1.Volume) {
+	for i, device := range devices {
+		at := p.index(i)
+		at.child("name").present(device.Name)
+		if volume := findVolume(volumes, device.Name); volume == nil {
+			at.child("name").notFound(device.Name)
+		} else if volume.PersistentVolumeClaim == nil && volume.Ephemeral == nil {
+			at.child("name").invalid(device.Name, "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode")
+		}
+		at.child("devicePath").mandatory(device.DevicePath, noBacksteps)
+	}
+}

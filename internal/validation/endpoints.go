@@ -1,0 +1,107 @@
+package validation
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
+)
+
+// routableIP refuses the addresses that mean something else on each node.
+func (p place) routableIP(address string) {
+	if !p.ip(address) {
+		return
+	}
+	switch ip := netutils.ParseIPSloppy(address); {
+	case ip.IsUnspecified():
+		p.invalid(address, "may not be unspecified ("+address+")")
+	case ip.IsLoopback():
+		p.invalid(address, "may not be in the loopback range (127.0.0.0/8, ::1/128)")
+	case ip.IsLinkLocalUnicast():
+		p.invalid(address, "may not be in the link-local range (169.254.0.0/16, fe80::/10)")
+	case ip.IsLinkLocalMulticast():
+		p.invalid(address, "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)")
+	}
+}
+
+// podIP is routableIP but for the loopback addresses that simulated Pods have.
+// It still refuses 127.0.0.1, which is the mistake that the rule is for.
+func (p place) podIP(address string) {
+	if !strings.HasPrefix(address, "127.") || address == "127.0.0.1" || !isIP(address) {
+		p.routableIP(address)
+	}
+}
+
+//nolint:staticcheck // Endpoints are deprecated, but still served
+func checkEndpoints(root place, endpoints *corev1.Endpoints) {
+	for i, subset := range endpoints.Subsets {
+		p := root.child("subsets").index(i)
+		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
+			p.required("must specify `addresses` or `notReadyAddresses`")
+		}
+		addresses := func(list place, addresses []corev1.EndpointAddress) {
+			for j, address := range addresses {
+				list.index(j).child("ip").podIP(address.IP)
+				list.index(j).child("hostname").optional(address.Hostname, dnsLabel)
+			}
+		}
+		addresses(p.child("addresses"), subset.Addresses)
+		addresses(p.child("notReadyAddresses"), subset.NotReadyAddresses)
+		for j, port := range subset.Ports {
+			at := p.child("ports").index(j)
+			checkPortName(at.child("name"), port.Name, len(subset.Ports))
+			at.child("port").portNumber(port.Port)
+			at.child("protocol").protocol(port.Protocol)
+			at.child("appProtocol").appProtocol(port.AppProtocol)
+		}
+	}
+}
+
+func checkEndpointSlice(root place, slice *discoveryv1.EndpointSlice) {
+	requiredOneOf(root.child("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
+	if root.child("endpoints").atMost(len(slice.Endpoints), 1000) {
+		for i := range slice.Endpoints {
+			checkEndpoint(root.child("endpoints").index(i), &slice.Endpoints[i], slice.AddressType)
+		}
+	}
+	var names seen[string]
+	for i, port := range slice.Ports {
+		at, name := root.child("ports").index(i), ptr.Deref(port.Name, "")
+		at.child("name").optional(name, dnsLabel)
+		if names.again(name) {
+			at.child("name").duplicate(name)
+		}
+		nilOrOneOf(at.child("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+		at.child("appProtocol").appProtocol(port.AppProtocol)
+	}
+}
+
+func checkEndpoint(p place, endpoint *discoveryv1.Endpoint, addressType discoveryv1.AddressType) {
+	if len(endpoint.Addresses) == 0 {
+		p.child("addresses").required("must contain at least 1 address")
+	}
+	for i, address := range endpoint.Addresses {
+		switch at := p.child("addresses").index(i); addressType {
+		case discoveryv1.AddressTypeFQDN:
+			at.add(validation.IsFullyQualifiedDomainName(at.path, address)...)
+		case discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6:
+			at.podIP(address)
+			if isIP(address) && netutils.IsIPv4String(address) != (addressType == discoveryv1.AddressTypeIPv4) {
+				p.child("addresses").invalid(address, "must be an "+string(addressType)+" address")
+			}
+		}
+	}
+	if endpoint.NodeName != nil {
+		p.child("nodeName").matches(*endpoint.NodeName, dnsSubdomain)
+	}
+	if endpoint.Hostname != nil {
+		p.child("hostname").matches(*endpoint.Hostname, dnsLabel)
+	}
+}
+
+func checkEndpointSliceUpdate(root place, slice, old *discoveryv1.EndpointSlice) {
+	root.child("addressType").immutable(slice.AddressType, old.AddressType)
+}

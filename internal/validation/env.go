@@ -1,0 +1,131 @@
+package validation
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// The Pod fields that the downward API offers to variables and to files.
+var (
+	envFields = []string{
+		"metadata.name", "metadata.namespace", "metadata.uid", "spec.nodeName", "spec.serviceAccountName",
+		"status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs",
+	}
+	fileFields      = []string{"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"}
+	unofferedFields = []string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}
+)
+
+func checkEnv(p place, variables []corev1.EnvVar) {
+	for i, variable := range variables {
+		at := p.index(i)
+		at.child("name").mandatory(variable.Name, validation.IsRelaxedEnvVarName)
+		if variable.ValueFrom != nil {
+			checkEnvSource(at.child("valueFrom"), variable.ValueFrom, variable.Value)
+		}
+	}
+}
+
+func checkEnvSource(p place, source *corev1.EnvVarSource, value string) {
+	if source.FieldRef != nil {
+		checkFieldRef(p.child("fieldRef"), source.FieldRef, envFields)
+	}
+	if source.ResourceFieldRef != nil {
+		checkResourceFieldRef(p.child("resourceFieldRef"), source.ResourceFieldRef)
+	}
+	if ref := source.ConfigMapKeyRef; ref != nil {
+		checkKeyRef(p.child("configMapKeyRef"), ref.Name, ref.Key)
+	}
+	if ref := source.SecretKeyRef; ref != nil {
+		checkKeyRef(p.child("secretKeyRef"), ref.Name, ref.Key)
+	}
+	sources := countSet(source.FieldRef != nil, source.ResourceFieldRef != nil,
+		source.ConfigMapKeyRef != nil, source.SecretKeyRef != nil, source.FileKeyRef != nil)
+	switch {
+	case sources == 0:
+		p.invalid("", "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`")
+	case value != "":
+		p.invalid("", "may not be specified when `value` is not empty")
+	case sources > 1:
+		p.invalid("", "may not have more than one field specified at a time")
+	}
+}
+
+func checkKeyRef(p place, name, key string) {
+	p.child("name").matches(name, dnsSubdomain)
+	p.child("key").mandatory(key, dataKey)
+}
+
+func checkFieldRef(p place, ref *corev1.ObjectFieldSelector, offered []string) {
+	at := p.child("fieldPath")
+	if !p.child("apiVersion").present(ref.APIVersion) || !at.present(ref.FieldPath) {
+		return
+	}
+	base, subscript, keyed := strings.Cut(ref.FieldPath, "['")
+	key, closed := strings.CutSuffix(subscript, "']")
+	switch {
+	case ref.APIVersion != "v1":
+		at.invalid(ref.FieldPath, "error converting fieldPath: unsupported pod version: "+ref.APIVersion)
+	case keyed && closed && base == "metadata.labels":
+		p.matches(key, qualifiedName)
+	case keyed && closed && base == "metadata.annotations":
+		p.matches(strings.ToLower(key), qualifiedName)
+	case ref.FieldPath == "spec.host": // the old name of spec.nodeName
+		oneOf(at, "spec.nodeName", offered...)
+	case slices.Contains(envFields, ref.FieldPath), slices.Contains(fileFields, ref.FieldPath), slices.Contains(unofferedFields, ref.FieldPath):
+		oneOf(at, ref.FieldPath, offered...)
+	default:
+		at.invalid(ref.FieldPath, "error converting fieldPath: field label not supported: "+ref.FieldPath)
+	}
+}
+
+func checkResourceFieldRef(p place, ref *corev1.ResourceFieldSelector) {
+	if !p.child("resource").present(ref.Resource) {
+		return
+	}
+	if !strings.HasPrefix(ref.Resource, "limits.hugepages-") && !strings.HasPrefix(ref.Resource, "requests.hugepages-") {
+		oneOf(p.child("resource"), ref.Resource, "limits.cpu", "limits.ephemeral-storage", "limits.memory",
+			"requests.cpu", "requests.ephemeral-storage", "requests.memory")
+	}
+	if ref.Divisor.IsZero() {
+		return
+	}
+	switch _, resource, _ := strings.Cut(ref.Resource, "."); resource {
+	case "cpu":
+		checkDivisor(p, ref, resource, "1m", "1")
+	case "memory", "ephemeral-storage":
+		checkDivisor(p, ref, resource, "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
+	}
+}
+
+func checkDivisor(p place, ref *corev1.ResourceFieldSelector, resource string, allowed ...string) {
+	divisor := ref.Divisor // String caches its result, so work on a copy
+	if !slices.Contains(allowed, divisor.String()) {
+		p.child("divisor").invalid(ref.Resource,
+			"only divisor's values "+strings.Join(allowed, ", ")+" are supported with the "+resource+" resource")
+	}
+}
+
+func checkEnvFrom(p place, sources []corev1.EnvFromSource) {
+	// The server lets these names end in a dash.
+	name := func(value string) []string { return apivalidation.NameIsDNSSubdomain(value, true) }
+	for i, source := range sources {
+		at := p.index(i)
+		at.child("prefix").optional(source.Prefix, validation.IsRelaxedEnvVarName)
+		if source.ConfigMapRef != nil {
+			at.child("configMapRef", "name").mandatory(source.ConfigMapRef.Name, name)
+		}
+		if source.SecretRef != nil {
+			at.child("secretRef", "name").mandatory(source.SecretRef.Name, name)
+		}
+		switch countSet(source.ConfigMapRef != nil, source.SecretRef != nil) {
+		case 0:
+			p.invalid("", "must specify one of: `configMapRef` or `secretRef`")
+		case 2:
+			p.invalid("", "may not have more than one field specified at a time")
+		}
+	}
+}

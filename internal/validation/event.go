@@ -1,0 +1,28 @@
+package validation
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// checkEvent applies the rules of the core group, which are the looser ones.
+func checkEvent(root place, event *corev1.Event) {
+	subject := event.InvolvedObject.Namespace
+	if event.EventTime.IsZero() {
+		if subject != event.Namespace && (subject != "" || event.Namespace != metav1.NamespaceDefault) {
+			root.child("involvedObject", "namespace").invalid(subject, "does not match event.namespace")
+		}
+		return
+	}
+	if subject == "" && event.Namespace != metav1.NamespaceDefault && event.Namespace != metav1.NamespaceSystem {
+		root.child("involvedObject", "namespace").invalid(subject, "does not match event.namespace")
+	}
+	root.child("reportingComponent").present(event.ReportingController)
+	root.child("reportingComponent").matches(event.ReportingController, qualifiedName)
+	root.child("reportingInstance").present(event.ReportingInstance)
+	root.child("action").present(event.Action)
+	root.child("reason").present(event.Reason)
+	if len(event.Message) > 1024 {
+		root.child("message").invalid("", "can have at most 1024 characters")
+	}
+}

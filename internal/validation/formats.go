@@ -1,0 +1,99 @@
+package validation
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	netutils "k8s.io/utils/net"
+)
+
+func dnsLabel(value string) []string { return validation.IsDNS1123Label(value) }
+
+func dnsSubdomain(value string) []string { return validation.IsDNS1123Subdomain(value) }
+
+func qualifiedName(value string) []string { return content.IsLabelKey(value) }
+
+func dataKey(value string) []string { return validation.IsConfigMapKey(value) }
+
+func noBacksteps(value string) []string {
+	if slices.Contains(strings.Split(value, "/"), "..") {
+		return []string{"must not contain '..'"}
+	}
+	return nil
+}
+
+// relativePath is a path that stays inside a volume.
+func relativePath(value string) []string {
+	if path.IsAbs(value) {
+		return append([]string{"must be a relative path"}, noBacksteps(value)...)
+	}
+	return noBacksteps(value)
+}
+
+// projectedPath also keeps clear of the kubelet's own "..data" names.
+func projectedPath(value string) []string {
+	details := relativePath(value)
+	if strings.HasPrefix(value, "..") && !strings.HasPrefix(value, "../") {
+		details = append(details, "must not start with '..'")
+	}
+	return details
+}
+
+func isIP(value string) bool { return netutils.ParseIPSloppy(value) != nil }
+
+// ip and cidr allow leading zeros, as the server does in its older fields.
+func (p place) ip(value string) bool {
+	faults := validation.IsValidIPForLegacyField(p.path, value, false, nil)
+	p.add(faults...)
+	return len(faults) == 0
+}
+
+func (p place) cidr(value string) bool {
+	faults := validation.IsValidCIDRForLegacyField(p.path, value, false, nil)
+	p.add(faults...)
+	return len(faults) == 0
+}
+
+func (p place) portNumber(port int32) { between(p, port, 1, 65535) }
+
+func (p place) portNumberOrName(port intstr.IntOrString) {
+	if port.Type == intstr.Int {
+		p.portNumber(port.IntVal)
+	} else {
+		p.matches(port.StrVal, validation.IsValidPortName)
+	}
+}
+
+// amount checks a count or a percentage, and returns its figure.
+func (p place) amount(value *intstr.IntOrString) int {
+	switch {
+	case value == nil:
+		return 0
+	case value.Type == intstr.Int:
+		nonNegative(p, value.IntVal)
+		return int(value.IntVal)
+	}
+	p.complaints(value, validation.IsValidPercent(value.StrVal))
+	figure, _ := strconv.Atoi(strings.TrimSuffix(value.StrVal, "%")) // 0 if malformed, as on the server
+	return figure
+}
+
+// share is an amount that may not pass 100%.
+func (p place) share(value *intstr.IntOrString) int {
+	figure := p.amount(value)
+	if figure > 100 && strings.HasSuffix(value.StrVal, "%") {
+		p.invalid(value, "must not be greater than 100%")
+	}
+	return figure
+}
+
+// isPlainInt32 refuses a plus sign and leading zeros.
+func isPlainInt32(value string) bool {
+	_, err := strconv.ParseInt(value, 10, 32)
+	return err == nil && value[0] != '+' && (value[0] != '0' || value == "0")
+}

@@ -1,0 +1,157 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+func isIndexed(spec *batchv1.JobSpec) bool {
+	return ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion
+}
+
+func checkJob(root place, job *batchv1.Job) {
+	p, spec := root.child("spec"), &job.Spec
+	checkJobSpec(p, spec)
+	if spec.Selector == nil {
+		p.child("selector").required("")
+	}
+	p.child("selector").selector(spec.Selector)
+	if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil && !selector.Matches(labels.Set(spec.Template.Labels)) {
+		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatch)
+	}
+}
+
+// checkJobSpec is what a Job and a CronJob's template have in common.
+func checkJobSpec(p place, spec *batchv1.JobSpec) {
+	nilOrNonNegative(p.child("parallelism"), spec.Parallelism)
+	nilOrNonNegative(p.child("completions"), spec.Completions)
+	nilOrNonNegative(p.child("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds)
+	nilOrNonNegative(p.child("backoffLimit"), spec.BackoffLimit)
+	nilOrNonNegative(p.child("ttlSecondsAfterFinished"), spec.TTLSecondsAfterFinished)
+	checkJobIndexing(p, spec)
+	if spec.ManagedBy != nil {
+		p.add(validation.IsDomainPrefixedPath(p.path.Child("managedBy"), *spec.ManagedBy)...)
+	}
+	if spec.PodFailurePolicy == nil {
+		nilOrOneOf(p.child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed, batchv1.TerminatingOrFailed)
+	} else {
+		nilOrOneOf(p.child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed)
+		checkFailureRules(p.child("podFailurePolicy", "rules"), spec.PodFailurePolicy.Rules)
+	}
+	checkTemplate(p.child("template"), &spec.Template)
+	switch at, policy := p.child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy; {
+	case policy == corev1.RestartPolicyAlways: // which is the default, so most likely it was left out
+		at.required(`valid values: "OnFailure", "Never"`)
+	case policy == corev1.RestartPolicyOnFailure && spec.PodFailurePolicy != nil:
+		at.invalid(policy, `only "Never" is supported when podFailurePolicy is specified`)
+	default:
+		oneOf(at, policy, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	}
+}
+
+func checkJobIndexing(p place, spec *batchv1.JobSpec) {
+	nilOrOneOf(p.child("completionMode"), spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
+	nilOrNonNegative(p.child("backoffLimitPerIndex"), spec.BackoffLimitPerIndex)
+	nilOrNonNegative(p.child("maxFailedIndexes"), spec.MaxFailedIndexes)
+	if spec.MaxFailedIndexes != nil && spec.BackoffLimitPerIndex == nil {
+		p.child("backoffLimitPerIndex").required("when maxFailedIndexes is specified")
+	}
+	if isIndexed(spec) {
+		if spec.Completions == nil {
+			p.child("completions").required("when completion mode is Indexed")
+		} else if ptr.Deref(spec.MaxFailedIndexes, *spec.Completions) > *spec.Completions {
+			p.child("maxFailedIndexes").invalid(*spec.MaxFailedIndexes, "must be less than or equal to completions")
+		}
+		return
+	}
+	for _, m := range []member{
+		{"backoffLimitPerIndex", spec.BackoffLimitPerIndex != nil},
+		{"maxFailedIndexes", spec.MaxFailedIndexes != nil},
+		{"successPolicy", spec.SuccessPolicy != nil},
+	} {
+		if m.set {
+			p.child(m.name).invalid(field.OmitValueType{}, "requires indexed completion mode")
+		}
+	}
+}
+
+func checkFailureRules(p place, rules []batchv1.PodFailurePolicyRule) {
+	for i, rule := range rules {
+		at := p.index(i)
+		requiredOneOf(at.child("action"), rule.Action, batchv1.PodFailurePolicyActionCount,
+			batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
+		if codes := rule.OnExitCodes; codes != nil {
+			requiredOneOf(at.child("onExitCodes", "operator"), codes.Operator,
+				batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
+			if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
+				at.child("onExitCodes", "values").invalid(codes.Values, "must be ordered, and hold at least one value")
+			}
+		}
+		if countSet(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) != 1 {
+			at.invalid(field.OmitValueType{}, "specifying one of OnExitCodes and OnPodConditions is required")
+		}
+	}
+}
+
+// checkNewJob refuses a selector or labels that were copied from another Job.
+func checkNewJob(root place, job *batchv1.Job) {
+	if ptr.Deref(job.Spec.ManualSelector, false) || job.Spec.Selector == nil {
+		return
+	}
+	generated := labels.Set{
+		"job-name": job.Name, batchv1.JobNameLabel: job.Name,
+		"controller-uid": string(job.UID), batchv1.ControllerUidLabel: string(job.UID),
+	}
+	for _, key := range sortedKeys(generated) {
+		if value, ok := job.Spec.Template.Labels[key]; ok && value != generated[key] {
+			root.child("spec", "template", "metadata", "labels").key(key).invalid(job.Spec.Template.Labels, fmt.Sprintf("must be '%s'", generated[key]))
+		}
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector); err == nil && !selector.Matches(generated) {
+		root.child("spec", "selector").invalid(job.Spec.Selector, "`selector` not auto-generated")
+	}
+}
+
+func checkJobUpdate(root place, job, old *batchv1.Job) {
+	p, now, before := root.child("spec"), &job.Spec, &old.Spec
+	if !isIndexed(now) {
+		p.child("completions").immutable(now.Completions, before.Completions)
+	} else if now.Completions != nil && !ptr.Equal(now.Completions, before.Completions) && !ptr.Equal(now.Completions, now.Parallelism) {
+		p.child("completions").invalid(*now.Completions, "can only be modified in tandem with spec.parallelism")
+	}
+	p.child("selector").immutable(now.Selector, before.Selector)
+	p.child("template").immutable(&now.Template, templateAfterAllowedChanges(old, &now.Template))
+	p.child("completionMode").immutable(now.CompletionMode, before.CompletionMode)
+	p.child("podFailurePolicy").immutable(now.PodFailurePolicy, before.PodFailurePolicy)
+	p.child("backoffLimitPerIndex").immutable(now.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
+	p.child("managedBy").immutable(now.ManagedBy, before.ManagedBy)
+	p.child("successPolicy").immutable(now.SuccessPolicy, before.SuccessPolicy)
+}
+
+// templateAfterAllowedChanges lets a suspended Job that never started change
+// where its Pods will run.
+func templateAfterAllowedChanges(old *batchv1.Job, wanted *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+	template := old.Spec.Template
+	if ptr.Deref(old.Spec.Suspend, false) && old.Status.StartTime == nil {
+		template.Labels, template.Annotations = wanted.Labels, wanted.Annotations
+		template.Spec.NodeSelector, template.Spec.Tolerations = wanted.Spec.NodeSelector, wanted.Spec.Tolerations
+		template.Spec.SchedulingGates = wanted.Spec.SchedulingGates
+		template.Spec.Affinity = withNodeAffinityOf(wanted.Spec.Affinity, template.Spec.Affinity)
+	}
+	return &template
+}
+
+func checkJobStatus(root place, job, _ *batchv1.Job) {
+	p, status := root.child("status"), &job.Status
+	checkCounts(p, count{"active", status.Active}, count{"succeeded", status.Succeeded}, count{"failed", status.Failed})
+	nilOrNonNegative(p.child("ready"), status.Ready)
+	nilOrNonNegative(p.child("terminating"), status.Terminating)
+}

@@ -1,0 +1,10 @@
+package validation
+
+import (
+	coordinationv1 "k8s.io/api/coordination/v1"
+)
+
+func checkLease(root place, lease *coordinationv1.Lease) {
+	nilOrPositive(root.child("spec", "leaseDurationSeconds"), lease.Spec.LeaseDurationSeconds)
+	nilOrNonNegative(root.child("spec", "leaseTransitions"), lease.Spec.LeaseTransitions)
+}

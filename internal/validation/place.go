@@ -1,0 +1,185 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// place is a field of the object under validation, and where its faults go.
+type place struct {
+	path   *field.Path
+	faults *field.ErrorList
+}
+
+func (p place) child(name string, more ...string) place {
+	return place{p.path.Child(name, more...), p.faults}
+}
+
+func (p place) index(i int) place { return place{p.path.Index(i), p.faults} }
+
+func (p place) key(key string) place { return place{p.path.Key(key), p.faults} }
+
+// absolute is for the faults that the server reports from the object's root,
+// wherever the field is.
+func (p place) absolute(name string, more ...string) place {
+	return place{field.NewPath(name, more...), p.faults}
+}
+
+func (p place) add(faults ...*field.Error) { *p.faults = append(*p.faults, faults...) }
+
+func (p place) required(detail string) { p.add(field.Required(p.path, detail)) }
+
+func (p place) forbidden(detail string) { p.add(field.Forbidden(p.path, detail)) }
+
+func (p place) invalid(value any, detail string) { p.add(field.Invalid(p.path, value, detail)) }
+
+func (p place) duplicate(value any) { p.add(field.Duplicate(p.path, value)) }
+
+func (p place) notFound(value any) { p.add(field.NotFound(p.path, value)) }
+
+func (p place) tooLong(limit int) { p.add(field.TooLong(p.path, "", limit)) }
+
+// atMost limits the length of a list.
+func (p place) atMost(length, limit int) bool {
+	if length > limit {
+		p.add(field.TooMany(p.path, length, limit))
+	}
+	return length <= limit
+}
+
+// complaints reports what one of apimachinery's format checks found.
+func (p place) complaints(value any, details []string) {
+	for _, detail := range details {
+		p.invalid(value, detail)
+	}
+}
+
+// format is a check of a string, which returns its complaints.
+type format = func(value string) []string
+
+func (p place) matches(value string, rule format) {
+	if details := rule(value); len(details) > 0 {
+		p.complaints(value, details)
+	}
+}
+
+func (p place) optional(value string, rule format) {
+	if value != "" {
+		p.matches(value, rule)
+	}
+}
+
+func (p place) mandatory(value string, rule format) {
+	if p.present(value) {
+		p.matches(value, rule)
+	}
+}
+
+func (p place) present(value string) bool {
+	if value == "" {
+		p.required("")
+	}
+	return value != ""
+}
+
+func (p place) immutable(value, old any) {
+	if differs(value, old) {
+		p.invalid(value, "field is immutable")
+	}
+}
+
+// differs treats nil and empty as equal, and compares quantities by amount.
+func differs(a, b any) bool { return !equality.Semantic.DeepEqual(a, b) }
+
+func oneOf[T ~string](p place, value T, allowed ...T) {
+	if !slices.Contains(allowed, value) {
+		p.add(field.NotSupported(p.path, value, allowed))
+	}
+}
+
+func requiredOneOf[T ~string](p place, value T, allowed ...T) {
+	if p.present(string(value)) {
+		oneOf(p, value, allowed...)
+	}
+}
+
+func nilOrOneOf[T ~string](p place, value *T, allowed ...T) {
+	if value != nil {
+		oneOf(p, *value, allowed...)
+	}
+}
+
+type integer interface{ ~int | ~int32 | ~int64 }
+
+const mustNotBeNegative = "must be greater than or equal to 0"
+
+func nonNegative[T integer](p place, value T) {
+	if value < 0 {
+		p.invalid(value, mustNotBeNegative)
+	}
+}
+
+func nilOrNonNegative[T integer](p place, value *T) {
+	if value != nil {
+		nonNegative(p, *value)
+	}
+}
+
+func nilOrPositive[T integer](p place, value *T) {
+	if value != nil && *value <= 0 {
+		p.invalid(*value, "must be greater than 0")
+	}
+}
+
+func between[T integer](p place, value, low, high T) {
+	if value < low || value > high {
+		p.invalid(value, fmt.Sprintf("must be between %d and %d, inclusive", low, high))
+	}
+}
+
+// seen finds repeats in a short list.
+type seen[T comparable] []T
+
+// again records a value, and says whether it was there already.
+func (s *seen[T]) again(value T) bool {
+	if slices.Contains(*s, value) {
+		return true
+	}
+	*s = append(*s, value)
+	return false
+}
+
+// member is one alternative of a union.
+type member struct {
+	name string
+	set  bool
+}
+
+func countSet(members ...bool) int {
+	count := 0
+	for _, set := range members {
+		if set {
+			count++
+		}
+	}
+	return count
+}
+
+// firstSet returns the name of the union's first member that is set, or "", and
+// forbids the later ones.
+func (p place) firstSet(detail string, members ...member) string {
+	first := ""
+	for _, m := range members {
+		switch {
+		case !m.set:
+		case first == "":
+			first = m.name
+		default:
+			p.child(m.name).forbidden(detail)
+		}
+	}
+	return first
+}

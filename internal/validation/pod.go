@@ -1,0 +1,147 @@
+package validation
+
+import (
+	"math"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func checkPod(root place, pod *corev1.Pod) {
+	spec := root.child("spec")
+	checkPodAnnotations(root.child("metadata", "annotations"), pod.Annotations)
+	checkPodSpec(spec, &pod.Spec)
+	// A template may hold a padded image, but its Pods may not.
+	checkImagePadding(spec.child("containers"), pod.Spec.Containers)
+	checkImagePadding(spec.child("initContainers"), pod.Spec.InitContainers)
+}
+
+func checkImagePadding(p place, containers []corev1.Container) {
+	for i := range containers {
+		if image := containers[i].Image; image != strings.TrimSpace(image) {
+			p.index(i).child("image").invalid(image, "must not have leading or trailing whitespace")
+		}
+	}
+}
+
+func checkNewPod(root place, pod *corev1.Pod) {
+	if len(pod.Spec.EphemeralContainers) > 0 {
+		root.child("spec", "ephemeralContainers").forbidden("cannot be set on create; use the ephemeralcontainers updates instead")
+	}
+	if pod.Spec.NodeName != "" && len(pod.Spec.SchedulingGates) > 0 {
+		root.child("spec", "nodeName").forbidden("cannot be set until all schedulingGates have been cleared")
+	}
+}
+
+func checkPodTemplate(root place, template *corev1.PodTemplate) {
+	checkTemplate(root.child("template"), &template.Template)
+}
+
+// checkTemplate leaves "metadata" out of its paths, as the server does.
+func checkTemplate(p place, template *corev1.PodTemplateSpec) {
+	p.child("labels").labels(template.Labels)
+	p.child("annotations").annotations(template.Annotations)
+	checkPodAnnotations(p.child("annotations"), template.Annotations)
+	checkPodSpec(p.child("spec"), &template.Spec)
+	if len(template.Spec.EphemeralContainers) > 0 {
+		p.child("spec", "ephemeralContainers").forbidden("ephemeral containers not allowed in pod template")
+	}
+}
+
+func checkPodAnnotations(p place, annotations map[string]string) {
+	if cost, ok := annotations[corev1.PodDeletionCost]; ok && !isPlainInt32(cost) {
+		p.key(corev1.PodDeletionCost).invalid(cost, "must be a 32bit integer")
+	}
+}
+
+func checkPodSpec(p place, spec *corev1.PodSpec) {
+	checkVolumes(p.child("volumes"), spec.Volumes)
+	checkPodClaims(p.child("resourceClaims"), spec.ResourceClaims)
+	checkContainers(p, spec)
+	checkPodResources(p, spec)
+	requiredOneOf(p.child("restartPolicy"), spec.RestartPolicy,
+		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	checkPodSecurity(p, spec)
+	checkScheduling(p, spec)
+	checkPodNetwork(p, spec)
+	p.child("serviceAccountName").optional(spec.ServiceAccountName, dnsSubdomain)
+	if spec.RuntimeClassName != nil {
+		p.child("runtimeClassName").matches(*spec.RuntimeClassName, dnsSubdomain)
+	}
+	if spec.ActiveDeadlineSeconds != nil {
+		between(p.child("activeDeadlineSeconds"), *spec.ActiveDeadlineSeconds, 1, math.MaxInt32)
+	}
+	for i, gate := range spec.ReadinessGates {
+		p.child("readinessGates").index(i).child("conditionType").matches(string(gate.ConditionType), qualifiedName)
+	}
+	if spec.OS != nil {
+		if spec.OS.Name == "" {
+			p.child("os", "name").required("")
+		} else {
+			oneOf(p.child("os"), spec.OS.Name, corev1.Linux, corev1.Windows)
+		}
+	}
+}
+
+func checkPodClaims(p place, claims []corev1.PodResourceClaim) {
+	var names seen[string]
+	for i, claim := range claims {
+		at := p.index(i)
+		if at.child("name").mandatory(claim.Name, dnsLabel); claim.Name != "" && names.again(claim.Name) {
+			at.child("name").duplicate(claim.Name)
+		}
+		switch countSet(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) {
+		case 0:
+			at.invalid(claim, "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
+		case 2:
+			at.invalid(claim, "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified")
+		}
+	}
+}
+
+func checkPodNetwork(p place, spec *corev1.PodSpec) {
+	requiredOneOf(p.child("dnsPolicy"), spec.DNSPolicy,
+		corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
+	switch {
+	case spec.DNSPolicy != corev1.DNSNone:
+	case spec.DNSConfig == nil:
+		p.child("dnsConfig").required("must provide `dnsConfig` when `dnsPolicy` is None")
+	case len(spec.DNSConfig.Nameservers) == 0:
+		p.child("dnsConfig", "nameservers").required("must provide at least one DNS nameserver when `dnsPolicy` is None")
+	}
+	if spec.DNSConfig != nil {
+		checkDNSConfig(p.child("dnsConfig"), spec.DNSConfig)
+	}
+	p.child("hostname").optional(spec.Hostname, dnsLabel)
+	p.child("subdomain").optional(spec.Subdomain, dnsLabel)
+	for i, alias := range spec.HostAliases {
+		at := p.child("hostAliases").index(i)
+		at.child("ip").ip(alias.IP)
+		for j, hostname := range alias.Hostnames {
+			at.child("hostnames").index(j).matches(hostname, dnsSubdomain)
+		}
+	}
+}
+
+func checkDNSConfig(p place, config *corev1.PodDNSConfig) {
+	if len(config.Nameservers) > 3 {
+		p.child("nameservers").invalid(config.Nameservers, "must not have more than 3 nameservers")
+	}
+	for i, server := range config.Nameservers {
+		p.child("nameservers").index(i).ip(server)
+	}
+	if len(config.Searches) > 32 {
+		p.child("searches").invalid(config.Searches, "must not have more than 32 search paths")
+	}
+	for i, search := range config.Searches {
+		if search != "." {
+			p.child("searches").index(i).matches(strings.TrimSuffix(search, "."), validation.IsDNS1123SubdomainWithUnderscore)
+		}
+	}
+	for i, option := range config.Options {
+		if option.Name == "" {
+			p.child("options").index(i).required("must not be empty")
+		}
+	}
+}

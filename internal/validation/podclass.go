@@ -1,0 +1,35 @@
+package validation
+
+import (
+	"strings"
+
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+)
+
+func checkPriorityClass(root place, class *schedulingv1.PriorityClass) {
+	switch {
+	case class.Name == "system-node-critical", class.Name == "system-cluster-critical":
+	case strings.HasPrefix(class.Name, "system-"):
+		root.child("metadata", "name").forbidden("priority class names with 'system-' prefix are reserved for system use only. error: " +
+			class.Name + " is not a known system priority class")
+	case class.Value > 1_000_000_000:
+		root.child("value").forbidden("maximum allowed value of a user defined priority is 1000000000")
+	}
+	root.child("preemptionPolicy").preemptionPolicy(class.PreemptionPolicy)
+}
+
+func checkPriorityClassUpdate(root place, class, old *schedulingv1.PriorityClass) {
+	if class.Value != old.Value {
+		root.child("value").forbidden("may not be changed in an update.")
+	}
+	root.child("preemptionPolicy").immutable(class.PreemptionPolicy, old.PreemptionPolicy)
+}
+
+func checkRuntimeClass(root place, class *nodev1.RuntimeClass) {
+	root.child("handler").matches(class.Handler, dnsLabel)
+}
+
+func checkRuntimeClassUpdate(root place, class, old *nodev1.RuntimeClass) {
+	root.child("handler").immutable(class.Handler, old.Handler)
+}

@@ -1,0 +1,131 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/diff"
+	"k8s.io/utils/ptr"
+)
+
+const podUpdateRefusal = "pod updates may not change fields other than `spec.containers[*].image`," +
+	"`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations)," +
+	"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)\n"
+
+func checkPodUpdate(root place, pod, old *corev1.Pod) {
+	p := root.child("spec")
+	if !sameCount(p.child("containers"), pod.Spec.Containers, old.Spec.Containers) ||
+		!sameCount(p.child("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers) {
+		return
+	}
+	checkDeadlineOnlyShrinks(p.child("activeDeadlineSeconds"), pod.Spec.ActiveDeadlineSeconds, old.Spec.ActiveDeadlineSeconds)
+	checkTolerationsOnlyGrow(p.child("tolerations"), pod.Spec.Tolerations, old.Spec.Tolerations)
+	for i, gate := range pod.Spec.SchedulingGates {
+		if !slices.Contains(old.Spec.SchedulingGates, gate) {
+			p.child("schedulingGates").index(i).child("name").
+				forbidden(fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
+		}
+	}
+	if len(old.Spec.SchedulingGates) > 0 {
+		checkNodeSelectorOnlyGrows(p.child("nodeSelector"), pod.Spec.NodeSelector, old.Spec.NodeSelector)
+	}
+	if rest := withMutableFieldsOf(&old.Spec, &pod.Spec); differs(rest, &old.Spec) {
+		p.forbidden(podUpdateRefusal + diff.Diff(&old.Spec, rest))
+	}
+}
+
+func sameCount(p place, containers, old []corev1.Container) bool {
+	if len(containers) != len(old) {
+		p.forbidden("pod updates may not add or remove containers")
+	}
+	return len(containers) == len(old)
+}
+
+func checkDeadlineOnlyShrinks(p place, deadline, old *int64) {
+	switch {
+	case old == nil:
+	case deadline == nil:
+		p.invalid(deadline, "must not update from a positive integer to nil value")
+	case *deadline > *old:
+		p.invalid(*deadline, "must be less than or equal to previous value")
+	}
+}
+
+func checkTolerationsOnlyGrow(p place, tolerations, old []corev1.Toleration) {
+	for _, before := range old {
+		if !slices.ContainsFunc(tolerations, func(now corev1.Toleration) bool { return now.MatchToleration(&before) }) {
+			p.forbidden("existing toleration can not be modified except its tolerationSeconds")
+			return
+		}
+	}
+}
+
+func checkNodeSelectorOnlyGrows(p place, selector, old map[string]string) {
+	for key, before := range old {
+		if now, ok := selector[key]; !ok || now != before {
+			p.invalid(selector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
+			return
+		}
+	}
+}
+
+// withMutableFieldsOf returns a copy of spec in which all that an update may
+// change is as in old, so any difference that is left is forbidden.
+func withMutableFieldsOf(old, spec *corev1.PodSpec) *corev1.PodSpec {
+	rest := spec.DeepCopy()
+	for i := range rest.Containers {
+		rest.Containers[i].Image = old.Containers[i].Image
+	}
+	for i := range rest.InitContainers {
+		rest.InitContainers[i].Image = old.InitContainers[i].Image
+	}
+	rest.ActiveDeadlineSeconds, rest.Tolerations, rest.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
+	if ptr.Deref(old.TerminationGracePeriodSeconds, 0) < 0 && ptr.Deref(rest.TerminationGracePeriodSeconds, 0) == 1 {
+		rest.TerminationGracePeriodSeconds = old.TerminationGracePeriodSeconds
+	}
+	if len(old.SchedulingGates) > 0 {
+		rest.NodeSelector = old.NodeSelector
+		rest.Affinity = withNodeAffinityOf(old.Affinity, rest.Affinity)
+	}
+	return rest
+}
+
+func withNodeAffinityOf(old, affinity *corev1.Affinity) *corev1.Affinity {
+	result := ptr.Deref(affinity, corev1.Affinity{})
+	result.NodeAffinity = ptr.Deref(old, corev1.Affinity{}).NodeAffinity
+	if old == nil && result == (corev1.Affinity{}) {
+		return nil
+	}
+	return &result
+}
+
+func checkEphemeralUpdate(root place, pod, old *corev1.Pod) {
+	checkPod(root, pod)
+	p := root.child("spec", "ephemeralContainers")
+	for _, before := range old.Spec.EphemeralContainers {
+		i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(now corev1.EphemeralContainer) bool { return now.Name == before.Name })
+		if i < 0 {
+			p.forbidden(fmt.Sprintf("existing ephemeral containers %q may not be removed\n", before.Name))
+		} else if differs(pod.Spec.EphemeralContainers[i], before) {
+			p.forbidden(fmt.Sprintf("existing ephemeral containers %q may not be changed\n", before.Name))
+		}
+	}
+}
+
+func checkPodResize(root place, pod, _ *corev1.Pod) { checkPod(root, pod) }
+
+func checkPodStatus(root place, pod, old *corev1.Pod) {
+	p := root.child("status")
+	for i, condition := range pod.Status.Conditions {
+		p.child("conditions").index(i).child("type").matches(string(condition.Type), qualifiedName)
+	}
+	p.child("nominatedNodeName").optional(pod.Status.NominatedNodeName, dnsSubdomain)
+	nonNegative(p.child("observedGeneration"), pod.Status.ObservedGeneration)
+	if old.Status.QOSClass != "" && pod.Status.QOSClass != "" {
+		p.child("qosClass").immutable(pod.Status.QOSClass, old.Status.QOSClass)
+	}
+	for i, address := range pod.Status.PodIPs {
+		p.child("podIPs").index(i).ip(address.IP)
+	}
+}

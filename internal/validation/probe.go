@@ -1,0 +1,80 @@
+package validation
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func checkProbesAndHooks(p place, container *corev1.Container) {
+	if hooks := container.Lifecycle; hooks != nil {
+		checkHook(p.child("lifecycle", "postStart"), hooks.PostStart)
+		checkHook(p.child("lifecycle", "preStop"), hooks.PreStop)
+	}
+	if probe := container.LivenessProbe; probe != nil {
+		checkRestartingProbe(p.child("livenessProbe"), probe)
+	}
+	if probe := container.ReadinessProbe; probe != nil {
+		checkProbe(p.child("readinessProbe"), probe)
+		if probe.TerminationGracePeriodSeconds != nil {
+			p.child("readinessProbe", "terminationGracePeriodSeconds").
+				invalid(*probe.TerminationGracePeriodSeconds, "must not be set for readinessProbes")
+		}
+	}
+	if probe := container.StartupProbe; probe != nil {
+		checkRestartingProbe(p.child("startupProbe"), probe)
+	}
+}
+
+// checkRestartingProbe is for the probes whose failure restarts the container.
+func checkRestartingProbe(p place, probe *corev1.Probe) {
+	checkProbe(p, probe)
+	if probe.SuccessThreshold != 1 {
+		p.child("successThreshold").invalid(probe.SuccessThreshold, "must be 1")
+	}
+}
+
+func checkProbe(p place, probe *corev1.Probe) {
+	checkHandler(p, probe.ProbeHandler, nil)
+	nonNegative(p.child("initialDelaySeconds"), probe.InitialDelaySeconds)
+	nonNegative(p.child("timeoutSeconds"), probe.TimeoutSeconds)
+	nonNegative(p.child("periodSeconds"), probe.PeriodSeconds)
+	nonNegative(p.child("successThreshold"), probe.SuccessThreshold)
+	nonNegative(p.child("failureThreshold"), probe.FailureThreshold)
+	nilOrPositive(p.child("terminationGracePeriodSeconds"), probe.TerminationGracePeriodSeconds)
+}
+
+func checkHook(p place, hook *corev1.LifecycleHandler) {
+	if hook != nil {
+		checkHandler(p, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet, TCPSocket: hook.TCPSocket}, hook.Sleep)
+	}
+}
+
+func checkHandler(p place, handler corev1.ProbeHandler, sleep *corev1.SleepAction) {
+	switch p.firstSet("may not specify more than 1 handler type",
+		member{"exec", handler.Exec != nil}, member{"httpGet", handler.HTTPGet != nil},
+		member{"tcpSocket", handler.TCPSocket != nil}, member{"grpc", handler.GRPC != nil}, member{"sleep", sleep != nil}) {
+	case "":
+		p.required("must specify a handler type")
+	case "exec":
+		if len(handler.Exec.Command) == 0 {
+			p.child("exec", "command").required("")
+		}
+	case "httpGet":
+		checkHTTPGet(p.child("httpGet"), handler.HTTPGet)
+	case "tcpSocket":
+		p.child("tcpSocket", "port").portNumberOrName(handler.TCPSocket.Port)
+	case "grpc":
+		p.child("grpc", "port").portNumber(handler.GRPC.Port)
+	case "sleep":
+		nonNegative(p.child("sleep"), sleep.Seconds)
+	}
+}
+
+func checkHTTPGet(p place, get *corev1.HTTPGetAction) {
+	p.child("path").present(get.Path)
+	p.child("port").portNumberOrName(get.Port)
+	oneOf(p.child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
+	for _, header := range get.HTTPHeaders {
+		p.child("httpHeaders").matches(header.Name, validation.IsHTTPHeaderName)
+	}
+}

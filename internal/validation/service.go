@@ -1,0 +1,217 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+func isHeadless(spec *corev1.ServiceSpec) bool { return spec.ClusterIP == corev1.ClusterIPNone }
+
+func hasNodePorts(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+func checkService(root place, service *corev1.Service) {
+	p, spec := root.child("spec"), &service.Spec
+	requiredOneOf(p.child("type"), spec.Type,
+		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
+	if spec.Type == corev1.ServiceTypeExternalName {
+		checkExternalName(p, spec)
+	} else {
+		checkServiceAddresses(p, spec)
+	}
+	checkServicePorts(p.child("ports"), spec)
+	p.child("selector").labels(spec.Selector)
+	checkSessionAffinity(p, spec)
+	for i, address := range spec.ExternalIPs {
+		p.child("externalIPs").index(i).routableIP(address)
+	}
+	checkLoadBalancerFields(p, spec)
+	checkTrafficPolicies(p, spec)
+}
+
+func checkExternalName(p place, spec *corev1.ServiceSpec) {
+	for _, m := range []member{
+		{"clusterIPs", len(spec.ClusterIPs) > 0}, {"ipFamilies", len(spec.IPFamilies) > 0}, {"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
+	} {
+		if m.set {
+			p.child(m.name).forbidden("may not be set for ExternalName services")
+		}
+	}
+	p.child("externalName").mandatory(strings.TrimSuffix(spec.ExternalName, "."), dnsSubdomain)
+}
+
+func checkServiceAddresses(p place, spec *corev1.ServiceSpec) {
+	if isHeadless(spec) && hasNodePorts(spec) {
+		p.child("clusterIPs").index(0).invalid(spec.ClusterIP, fmt.Sprintf("may not be set to 'None' for %s services", spec.Type))
+	}
+	if len(spec.ClusterIPs) > 0 && spec.ClusterIPs[0] != spec.ClusterIP {
+		p.child("clusterIPs").invalid(spec.ClusterIPs, "first value must match `clusterIP`")
+	}
+	for i, address := range spec.ClusterIPs {
+		if i > 0 || address != corev1.ClusterIPNone {
+			p.child("clusterIPs").index(i).ip(address)
+		}
+	}
+	var families seen[corev1.IPFamily]
+	for i, family := range spec.IPFamilies {
+		oneOf(p.child("ipFamilies").index(i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
+		if families.again(family) {
+			p.child("ipFamilies").index(i).duplicate(family)
+		}
+	}
+	nilOrOneOf(p.child("ipFamilyPolicy"), spec.IPFamilyPolicy,
+		corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
+}
+
+func checkServicePorts(p place, spec *corev1.ServiceSpec) {
+	if len(spec.Ports) == 0 && !isHeadless(spec) && spec.Type != corev1.ServiceTypeExternalName {
+		p.required("")
+	}
+	var names seen[string]
+	var ports, nodePorts seen[corev1.ServicePort]
+	for i, port := range spec.Ports {
+		at := p.index(i)
+		checkPortName(at.child("name"), port.Name, len(spec.Ports))
+		if port.Name != "" && names.again(port.Name) {
+			at.child("name").duplicate(port.Name)
+		}
+		at.child("port").portNumber(port.Port)
+		at.child("protocol").protocol(port.Protocol)
+		at.child("targetPort").portNumberOrName(port.TargetPort)
+		at.child("appProtocol").appProtocol(port.AppProtocol)
+		if key := (corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}); ports.again(key) {
+			at.duplicate(key)
+		}
+		if port.NodePort == 0 {
+			continue
+		}
+		if spec.Type == corev1.ServiceTypeClusterIP {
+			at.child("nodePort").forbidden("may not be used when `type` is 'ClusterIP'")
+		}
+		if nodePorts.again(corev1.ServicePort{Protocol: port.Protocol, NodePort: port.NodePort}) {
+			at.child("nodePort").duplicate(port.NodePort)
+		}
+	}
+}
+
+// checkPortName lets only a sole port go unnamed.
+func checkPortName(p place, name string, ports int) {
+	if ports > 1 || name != "" {
+		p.mandatory(name, dnsLabel)
+	}
+}
+
+func (p place) appProtocol(protocol *string) {
+	if protocol != nil {
+		p.matches(*protocol, qualifiedName)
+	}
+}
+
+func checkSessionAffinity(p place, spec *corev1.ServiceSpec) {
+	requiredOneOf(p.child("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
+	config := spec.SessionAffinityConfig
+	if spec.SessionAffinity != corev1.ServiceAffinityClientIP || config == nil || config.ClientIP == nil {
+		return
+	}
+	if seconds := ptr.Deref(config.ClientIP.TimeoutSeconds, 1); seconds <= 0 || seconds > 86400 {
+		p.child("sessionAffinityConfig", "clientIP", "timeoutSeconds").invalid(seconds, "must be greater than 0 and less than 86400")
+	}
+}
+
+func checkLoadBalancerFields(p place, spec *corev1.ServiceSpec) {
+	for i, cidr := range spec.LoadBalancerSourceRanges {
+		p.child("LoadBalancerSourceRanges").index(i).cidr(strings.TrimSpace(cidr))
+	}
+	if spec.Type == corev1.ServiceTypeLoadBalancer {
+		if spec.LoadBalancerClass != nil {
+			p.child("loadBalancerClass").matches(*spec.LoadBalancerClass, qualifiedName)
+		}
+		return
+	}
+	for _, m := range []member{
+		{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
+		{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil},
+		{"loadBalancerClass", spec.LoadBalancerClass != nil},
+	} {
+		if m.set {
+			p.child(m.name).forbidden("may only be used when `type` is 'LoadBalancer'")
+		}
+	}
+}
+
+func needsHealthCheck(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeLoadBalancer && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+func checkTrafficPolicies(p place, spec *corev1.ServiceSpec) {
+	if hasNodePorts(spec) || (spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0) {
+		requiredOneOf(p.child("externalTrafficPolicy"), spec.ExternalTrafficPolicy,
+			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
+	} else if spec.ExternalTrafficPolicy != "" {
+		p.child("externalTrafficPolicy").invalid(spec.ExternalTrafficPolicy, "may only be set for externally-accessible services")
+	}
+	if spec.HealthCheckNodePort != 0 && !needsHealthCheck(spec) {
+		p.child("healthCheckNodePort").invalid(spec.HealthCheckNodePort,
+			"may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
+	}
+	nilOrOneOf(p.child("internalTrafficPolicy"), spec.InternalTrafficPolicy,
+		corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
+	nilOrOneOf(p.child("trafficDistribution"), spec.TrafficDistribution, "PreferClose", "PreferSameZone", "PreferSameNode")
+}
+
+func checkServiceUpdate(root place, service, old *corev1.Service) {
+	p, now, before := root.child("spec"), &service.Spec, &old.Spec
+	if now.Type == corev1.ServiceTypeExternalName || before.Type == corev1.ServiceTypeExternalName {
+		return
+	}
+	const once = "may not change once set"
+	if !samePrimary(now.ClusterIPs, before.ClusterIPs) {
+		p.child("clusterIPs").index(0).invalid(now.ClusterIPs, once)
+	}
+	if !isHeadless(now) && !isHeadless(before) && !samePrimary(now.IPFamilies, before.IPFamilies) {
+		p.child("ipFamilies").index(0).invalid(now.IPFamilies, once)
+	}
+	if now.Type == corev1.ServiceTypeLoadBalancer && before.Type == now.Type && !ptr.Equal(now.LoadBalancerClass, before.LoadBalancerClass) {
+		p.child("loadBalancerClass").invalid(now.LoadBalancerClass, once)
+	}
+	if needsHealthCheck(now) && needsHealthCheck(before) && now.HealthCheckNodePort != before.HealthCheckNodePort {
+		p.child("healthCheckNodePort").forbidden("field is immutable")
+	}
+}
+
+// samePrimary allows a second family to be added or dropped.
+func samePrimary[T comparable](now, before []T) bool {
+	shared := min(len(now), len(before), 1)
+	return slices.Equal(now[:shared], before[:shared])
+}
+
+func checkServiceStatus(root place, service, _ *corev1.Service) {
+	p, ingresses := root.child("status", "loadBalancer", "ingress"), service.Status.LoadBalancer.Ingress
+	if len(ingresses) > 0 && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		p.forbidden("may only be used when `spec.type` is 'LoadBalancer'")
+		return
+	}
+	for i, ingress := range ingresses {
+		checkBalancerAddress(p.index(i), ingress.IP, ingress.Hostname)
+	}
+}
+
+func checkBalancerAddress(p place, ip, hostname string) {
+	if ip != "" {
+		p.child("ip").ip(ip)
+	}
+	p.child("hostname").optional(hostname, dnsSubdomain)
+	p.child("hostname").optional(hostname, notAnIP)
+}
+
+func notAnIP(host string) []string {
+	if isIP(host) {
+		return []string{"must be a DNS name, not an IP address"}
+	}
+	return nil
+}

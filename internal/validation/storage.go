@@ -1,0 +1,126 @@
+package validation
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/diff"
+)
+
+func driverName(name string) []string { return dnsSubdomain(strings.ToLower(name)) }
+
+func checkPersistentVolume(root place, volume *corev1.PersistentVolume) {
+	p, spec := root.child("spec"), &volume.Spec
+	checkAccessModes(p.child("accessModes"), spec.AccessModes)
+	checkCapacity(p.child("capacity"), spec.Capacity)
+	oneOf(p.child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy, "Delete", "Recycle", "Retain")
+	p.child("storageClassName").optional(spec.StorageClassName, dnsSubdomain)
+	p.child("volumeMode").volumeMode(spec.VolumeMode)
+	switch affinity := spec.NodeAffinity; {
+	case affinity == nil:
+		if spec.Local != nil {
+			p.child("nodeAffinity").required("Local volume requires node affinity")
+		}
+	case affinity.Required == nil:
+		p.child("nodeAffinity", "required").required("must specify required node constraints")
+	default:
+		checkNodeSelector(p.child("nodeAffinity", "required"), affinity.Required)
+	}
+	checkPersistentSource(p, &spec.PersistentVolumeSource)
+}
+
+func checkCapacity(p place, capacity corev1.ResourceList) {
+	size, ok := capacity[corev1.ResourceStorage]
+	if len(capacity) == 0 {
+		p.required("")
+	}
+	if !ok || len(capacity) > 1 {
+		oneOf(p, "", corev1.ResourceStorage)
+	} else if size.Sign() <= 0 {
+		p.key(string(corev1.ResourceStorage)).invalid(size.String(), "must be greater than zero")
+	}
+}
+
+func checkPersistentSource(p place, source *corev1.PersistentVolumeSource) {
+	if *source == (corev1.PersistentVolumeSource{}) {
+		p.required("must specify a volume type")
+	}
+	switch p.firstSet("may not specify more than 1 volume type", member{"hostPath", source.HostPath != nil},
+		member{"nfs", source.NFS != nil}, member{"local", source.Local != nil}, member{"csi", source.CSI != nil}) {
+	case "hostPath":
+		checkHostPath(p.child("hostPath"), source.HostPath)
+	case "nfs":
+		checkNFS(p.child("nfs"), source.NFS)
+	case "local":
+		p.child("local", "path").mandatory(source.Local.Path, noBacksteps)
+	case "csi":
+		p.child("csi", "driver").mandatory(source.CSI.Driver, driverName)
+		p.child("csi", "volumeHandle").present(source.CSI.VolumeHandle)
+	}
+}
+
+func checkPersistentVolumeUpdate(root place, volume, old *corev1.PersistentVolume) {
+	source, before := volume.Spec.PersistentVolumeSource.DeepCopy(), &old.Spec.PersistentVolumeSource
+	if source.CSI != nil && before.CSI != nil && before.CSI.ControllerExpandSecretRef == nil {
+		source.CSI.ControllerExpandSecretRef = nil // it may be set once
+	}
+	if differs(source, before) {
+		root.child("spec", "persistentvolumesource").forbidden("spec.persistentvolumesource is immutable after creation\n" + diff.Diff(before, source))
+	}
+	root.child("volumeMode").immutable(volume.Spec.VolumeMode, old.Spec.VolumeMode)
+	if old.Spec.NodeAffinity != nil {
+		root.child("nodeAffinity").immutable(volume.Spec.NodeAffinity, old.Spec.NodeAffinity)
+	}
+}
+
+func checkStorageClass(root place, class *storagev1.StorageClass) {
+	root.child("provisioner").mandatory(strings.ToLower(class.Provisioner), qualifiedName)
+	if class.ReclaimPolicy != nil && *class.ReclaimPolicy != "" {
+		oneOf(root.child("reclaimPolicy"), *class.ReclaimPolicy, "Delete", "Retain")
+	}
+	nilOrOneOf(root.child("volumeBindingMode"), class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+}
+
+// fixed is immutable for the kinds that call a change forbidden, not invalid.
+func (p place) fixed(value, old any) {
+	if differs(value, old) {
+		p.forbidden("updates to " + p.path.String() + " are forbidden.")
+	}
+}
+
+func checkStorageClassUpdate(root place, class, old *storagev1.StorageClass) {
+	root.child("parameters").fixed(class.Parameters, old.Parameters)
+	root.child("provisioner").fixed(class.Provisioner, old.Provisioner)
+	root.child("reclaimPolicy").fixed(class.ReclaimPolicy, old.ReclaimPolicy)
+	root.child("volumeBindingMode").immutable(class.VolumeBindingMode, old.VolumeBindingMode)
+}
+
+func checkVolumeAttributesClassUpdate(root place, class, old *storagev1.VolumeAttributesClass) {
+	root.child("driverName").fixed(class.DriverName, old.DriverName)
+	root.child("parameters").fixed(class.Parameters, old.Parameters)
+}
+
+func checkCSIDriverUpdate(root place, driver, old *storagev1.CSIDriver) {
+	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired) // sic
+	root.child("spec", "volumeLifecycleModes").immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
+}
+
+func checkCSINodeUpdate(root place, node, old *storagev1.CSINode) {
+	for _, before := range old.Spec.Drivers {
+		for _, now := range node.Spec.Drivers {
+			if now.Name == before.Name && (now.NodeID != before.NodeID || differs(now.TopologyKeys, before.TopologyKeys)) {
+				root.child("CSINodeDriver").invalid(now, "field is immutable")
+			}
+		}
+	}
+}
+
+func checkStorageCapacityUpdate(root place, capacity, old *storagev1.CSIStorageCapacity) {
+	root.child("nodeTopology").immutable(capacity.NodeTopology, old.NodeTopology)
+	root.child("storageClassName").immutable(capacity.StorageClassName, old.StorageClassName)
+}
+
+func checkVolumeAttachmentUpdate(root place, attachment, old *storagev1.VolumeAttachment) {
+	root.child("spec").immutable(&attachment.Spec, &old.Spec)
+}

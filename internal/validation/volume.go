@@ -1,0 +1,163 @@
+package validation
+
+import (
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func checkVolumes(p place, volumes []corev1.Volume) {
+	var names seen[string]
+	for i := range volumes {
+		at, volume := p.index(i), &volumes[i]
+		checkVolumeSource(at, &volume.VolumeSource)
+		at.child("name").mandatory(volume.Name, dnsLabel)
+		if names.again(volume.Name) {
+			at.child("name").duplicate(volume.Name)
+		}
+	}
+}
+
+// checkVolumeSource leaves the vendors' in-tree sources unchecked. Defaulting
+// has made an empty source an emptyDir. Of two sources the server forbids the
+// later in this order.
+func checkVolumeSource(p place, source *corev1.VolumeSource) {
+	chosen := p.firstSet("may not specify more than 1 volume type",
+		member{"emptyDir", source.EmptyDir != nil}, member{"hostPath", source.HostPath != nil},
+		member{"secret", source.Secret != nil}, member{"nfs", source.NFS != nil},
+		member{"persistentVolumeClaim", source.PersistentVolumeClaim != nil}, member{"downwardAPI", source.DownwardAPI != nil},
+		member{"configMap", source.ConfigMap != nil}, member{"projected", source.Projected != nil},
+		member{"csi", source.CSI != nil}, member{"ephemeral", source.Ephemeral != nil})
+	at := p.child(chosen)
+	switch chosen {
+	case "emptyDir":
+		if limit := source.EmptyDir.SizeLimit; limit != nil && limit.Sign() < 0 {
+			at.child("sizeLimit").forbidden("SizeLimit field must be a valid resource quantity")
+		}
+	case "hostPath":
+		checkHostPath(at, source.HostPath)
+	case "secret":
+		at.child("secretName").present(source.Secret.SecretName)
+		at.child("defaultMode").fileMode(source.Secret.DefaultMode)
+		checkKeyFiles(at.child("items"), source.Secret.Items)
+	case "nfs":
+		checkNFS(at, source.NFS)
+	case "persistentVolumeClaim":
+		at.child("claimName").present(source.PersistentVolumeClaim.ClaimName)
+	case "downwardAPI":
+		at.child("defaultMode").fileMode(source.DownwardAPI.DefaultMode)
+		checkDownwardFiles(at, source.DownwardAPI.Items)
+	case "configMap":
+		at.child("name").present(source.ConfigMap.Name)
+		at.child("defaultMode").fileMode(source.ConfigMap.DefaultMode)
+		checkKeyFiles(at.child("items"), source.ConfigMap.Items)
+	case "projected":
+		checkProjected(at, source.Projected)
+	case "csi":
+		at.child("driver").mandatory(source.CSI.Driver, driverName)
+	case "ephemeral":
+		checkEphemeralVolume(at.child("volumeClaimTemplate"), source.Ephemeral.VolumeClaimTemplate)
+	}
+}
+
+func (p place) fileMode(mode *int32) {
+	if mode != nil && (*mode < 0 || *mode > 0o777) {
+		p.invalid(*mode, "must be a number between 0 and 0777 (octal), both inclusive")
+	}
+}
+
+func checkHostPath(p place, source *corev1.HostPathVolumeSource) {
+	p.child("path").mandatory(source.Path, noBacksteps)
+	nilOrOneOf(p.child("type"), source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev, corev1.HostPathCharDev,
+		corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate, corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
+}
+
+func checkNFS(p place, source *corev1.NFSVolumeSource) {
+	p.child("server").present(source.Server)
+	p.child("path").present(source.Path)
+	if !path.IsAbs(source.Path) {
+		p.child("path").invalid(source.Path, "must be an absolute path")
+	}
+}
+
+func checkKeyFiles(p place, items []corev1.KeyToPath) {
+	for i, item := range items {
+		at := p.index(i)
+		at.child("key").present(item.Key)
+		at.child("path").mandatory(item.Path, projectedPath)
+		at.child("mode").fileMode(item.Mode)
+	}
+}
+
+// checkDownwardFiles leaves the item's index out of its paths, as the server does.
+func checkDownwardFiles(p place, items []corev1.DownwardAPIVolumeFile) {
+	for _, item := range items {
+		p.child("path").mandatory(item.Path, projectedPath)
+		p.child("mode").fileMode(item.Mode)
+		switch {
+		case item.FieldRef != nil:
+			checkFieldRef(p.child("fieldRef"), item.FieldRef, fileFields)
+			if item.ResourceFieldRef != nil {
+				p.invalid("resource", "fieldRef and resourceFieldRef can not be specified simultaneously")
+			}
+		case item.ResourceFieldRef == nil:
+			p.required("one of fieldRef and resourceFieldRef is required")
+		case p.child("resourceFieldRef", "containerName").present(item.ResourceFieldRef.ContainerName):
+			checkResourceFieldRef(p.child("resourceFieldRef"), item.ResourceFieldRef)
+		}
+	}
+}
+
+func checkProjected(p place, volume *corev1.ProjectedVolumeSource) {
+	p.child("defaultMode").fileMode(volume.DefaultMode)
+	var paths seen[string]
+	claim := func(path string) {
+		if path != "" && paths.again(path) {
+			p.invalid(path, "conflicting duplicate paths")
+		}
+	}
+	keys := func(at place, name string, items []corev1.KeyToPath) {
+		at.child("name").present(name)
+		checkKeyFiles(at.child("items"), items)
+		for _, item := range items {
+			claim(item.Path)
+		}
+	}
+	for i, source := range volume.Sources {
+		at := p.child("sources").index(i)
+		if source.Secret != nil {
+			keys(at.child("secret"), source.Secret.Name, source.Secret.Items)
+		}
+		if source.ConfigMap != nil {
+			keys(at.child("configMap"), source.ConfigMap.Name, source.ConfigMap.Items)
+		}
+		if source.DownwardAPI != nil {
+			checkDownwardFiles(at.child("downwardAPI"), source.DownwardAPI.Items)
+			for _, item := range source.DownwardAPI.Items {
+				claim(item.Path)
+			}
+		}
+		if token := source.ServiceAccountToken; token != nil {
+			p.child("path").mandatory(token.Path, projectedPath)
+			if token.ExpirationSeconds != nil && *token.ExpirationSeconds < 600 {
+				at.child("serviceAccountToken", "expirationSeconds").invalid(*token.ExpirationSeconds, "may not specify a duration less than 10 minutes")
+			}
+		}
+		if countSet(source.Secret != nil, source.ConfigMap != nil, source.DownwardAPI != nil, source.ServiceAccountToken != nil) > 1 {
+			at.forbidden("may not specify more than 1 volume type per source")
+		}
+	}
+}
+
+func checkEphemeralVolume(p place, template *corev1.PersistentVolumeClaimTemplate) {
+	if template == nil {
+		p.required("")
+		return
+	}
+	p.child("metadata", "labels").labels(template.Labels)
+	p.child("metadata", "annotations").annotations(template.Annotations)
+	if template.Name != "" {
+		p.child("metadata", "name").forbidden("cannot be set")
+	}
+	checkClaimSpec(p.child("spec"), &template.Spec)
+}

@@ -1,0 +1,141 @@
+package validation
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func checkValidatingWebhooks(root place, configuration *registrationv1.ValidatingWebhookConfiguration) {
+	var names seen[string]
+	for i := range configuration.Webhooks {
+		checkWebhook(root.child("webhooks").index(i), &configuration.Webhooks[i], &names)
+	}
+}
+
+func checkMutatingWebhooks(root place, configuration *registrationv1.MutatingWebhookConfiguration) {
+	var names seen[string]
+	for i, hook := range configuration.Webhooks {
+		p := root.child("webhooks").index(i)
+		checkWebhook(p, &registrationv1.ValidatingWebhook{
+			Name: hook.Name, ClientConfig: hook.ClientConfig, Rules: hook.Rules, FailurePolicy: hook.FailurePolicy,
+			MatchPolicy: hook.MatchPolicy, NamespaceSelector: hook.NamespaceSelector, ObjectSelector: hook.ObjectSelector,
+			SideEffects: hook.SideEffects, TimeoutSeconds: hook.TimeoutSeconds, AdmissionReviewVersions: hook.AdmissionReviewVersions,
+			MatchConditions: hook.MatchConditions,
+		}, &names)
+		nilOrOneOf(p.child("reinvocationPolicy"), hook.ReinvocationPolicy, registrationv1.IfNeededReinvocationPolicy, registrationv1.NeverReinvocationPolicy)
+	}
+}
+
+func checkWebhook(p place, hook *registrationv1.ValidatingWebhook, names *seen[string]) {
+	p.add(validation.IsFullyQualifiedName(p.path.Child("name"), hook.Name)...)
+	if hook.Name != "" && names.again(hook.Name) {
+		p.child("name").duplicate(hook.Name)
+	}
+	for i, rule := range hook.Rules {
+		checkWebhookRule(p.child("rules").index(i), rule)
+	}
+	nilOrOneOf(p.child("failurePolicy"), hook.FailurePolicy, registrationv1.Fail, registrationv1.Ignore)
+	nilOrOneOf(p.child("matchPolicy"), hook.MatchPolicy, registrationv1.Equivalent, registrationv1.Exact)
+	if hook.SideEffects == nil {
+		p.child("sideEffects").required("must specify one of None, NoneOnDryRun")
+	}
+	nilOrOneOf(p.child("sideEffects"), hook.SideEffects, registrationv1.SideEffectClassNone, registrationv1.SideEffectClassNoneOnDryRun)
+	if seconds := hook.TimeoutSeconds; seconds != nil && (*seconds < 1 || *seconds > 30) {
+		p.child("timeoutSeconds").invalid(*seconds, "the timeout value must be between 1 and 30 seconds")
+	}
+	p.child("namespaceSelector").selector(hook.NamespaceSelector)
+	p.child("objectSelector").selector(hook.ObjectSelector)
+	checkWebhookClient(p.child("clientConfig"), hook.ClientConfig)
+	checkReviewVersions(p.child("admissionReviewVersions"), hook.AdmissionReviewVersions)
+	for i, condition := range hook.MatchConditions {
+		p.child("matchConditions").index(i).child("name").mandatory(condition.Name, qualifiedName)
+		p.child("matchConditions").index(i).child("expression").present(strings.TrimSpace(condition.Expression))
+	}
+}
+
+func checkReviewVersions(p place, versions []string) {
+	if len(versions) == 0 {
+		p.required("must specify one of v1, v1beta1")
+		return
+	}
+	var listed seen[string]
+	for i, version := range versions {
+		p.index(i).matches(version, validation.IsDNS1035Label)
+		if listed.again(version) {
+			p.index(i).invalid(version, "duplicate version")
+		}
+	}
+	if !slices.Contains(versions, "v1") && !slices.Contains(versions, "v1beta1") {
+		p.invalid(versions, "must include at least one of v1, v1beta1")
+	}
+}
+
+func checkWebhookRule(p place, rule registrationv1.RuleWithOperations) {
+	checkWildcardList(p.child("operations"), rule.Operations, "operations")
+	for i, operation := range rule.Operations {
+		oneOf(p.child("operations").index(i), operation, "*", "CONNECT", "CREATE", "DELETE", "UPDATE")
+	}
+	checkWildcardList(p.child("apiGroups"), rule.APIGroups, "API groups")
+	checkWildcardList(p.child("apiVersions"), rule.APIVersions, "API versions")
+	for i, version := range rule.APIVersions {
+		p.child("apiVersions").index(i).present(version)
+	}
+	if len(rule.Resources) == 0 {
+		p.child("resources").required("")
+	}
+	for i, resource := range rule.Resources {
+		p.child("resources").index(i).present(resource)
+	}
+	nilOrOneOf(p.child("scope"), rule.Scope, registrationv1.AllScopes, registrationv1.ClusterScope, registrationv1.NamespacedScope)
+}
+
+func checkWildcardList[T ~string](p place, list []T, what string) {
+	if len(list) == 0 {
+		p.required("")
+	}
+	if len(list) > 1 && slices.Contains(list, "*") {
+		p.invalid(list, "if '*' is present, must not specify other "+what)
+	}
+}
+
+func checkWebhookClient(p place, config registrationv1.WebhookClientConfig) {
+	switch service := config.Service; {
+	case (config.URL == nil) == (service == nil):
+		p.required("exactly one of url or service is required")
+	case service == nil:
+		p.child("url").matches(*config.URL, webhookURL)
+	default:
+		at := p.child("service")
+		at.child("name").present(service.Name)
+		at.child("namespace").present(service.Namespace)
+		if service.Port != nil {
+			at.child("port").portNumber(*service.Port)
+		}
+		if service.Path != nil {
+			at.child("path").optional(*service.Path, absolutePath)
+		}
+	}
+}
+
+func webhookURL(text string) []string {
+	address, err := url.Parse(text)
+	if err != nil || address.Scheme != "https" || address.Host == "" || address.User != nil || address.RawQuery != "" || address.Fragment != "" {
+		return []string{"'https' is the only allowed URL scheme; desired format: https://host[/path]"}
+	}
+	return nil
+}
+
+func checkPolicyBinding(root place, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
+	p := root.child("spec")
+	p.child("policyName").mandatory(binding.Spec.PolicyName, dnsSubdomain)
+	if len(binding.Spec.ValidationActions) == 0 {
+		p.child("validationActions").required("at least one validation action is required")
+	}
+	for i, action := range binding.Spec.ValidationActions {
+		oneOf(p.child("validationActions").index(i), action, registrationv1.Audit, registrationv1.Deny, registrationv1.Warn)
+	}
+}

@@ -1,0 +1,77 @@
+package validation
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+)
+
+const selectorMismatch = "`selector` does not match template `labels`"
+
+// checkSelector checks a workload's selector, alone and against its template.
+// It returns false if the selector cannot be parsed.
+func checkSelector(spec place, kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) bool {
+	p := spec.child("selector")
+	if selector == nil {
+		p.required("")
+	} else if p.selector(selector); len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		p.invalid(selector, "empty selector is invalid for "+kind)
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		p.invalid(selector, "invalid label selector")
+		return false
+	}
+	if !parsed.Matches(labels.Set(template.Labels)) {
+		spec.child("template", "metadata", "labels").invalid(template.Labels, selectorMismatch)
+	}
+	return true
+}
+
+// checkLastingTemplate is for the workloads whose Pods run until they are deleted.
+func checkLastingTemplate(p place, kind string, template *corev1.PodTemplateSpec) {
+	checkTemplate(p, template)
+	oneOf(p.child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
+	if template.Spec.ActiveDeadlineSeconds != nil {
+		p.child("spec", "activeDeadlineSeconds").forbidden("activeDeadlineSeconds in " + kind + " is not Supported")
+	}
+}
+
+// count is a number of Pods in a status.
+type count struct {
+	name  string
+	value int32
+}
+
+func checkCounts(status place, counts ...count) {
+	for _, c := range counts {
+		nonNegative(status.child(c.name), c.value)
+	}
+}
+
+// checkCountsWithin checks counts of Pods that are a subset of the total.
+func checkCountsWithin(status place, total count, parts ...count) {
+	checkCounts(status, total)
+	checkCounts(status, parts...)
+	for _, part := range parts {
+		if part.value > total.value {
+			status.child(part.name).invalid(part.value, "cannot be greater than status."+total.name)
+		}
+	}
+}
+
+func checkReplicaCounts(status place, replicas, ready, available int32, others ...count) {
+	checkCountsWithin(status, count{"replicas", replicas}, append(others, count{"readyReplicas", ready}, count{"availableReplicas", available})...)
+	if available > ready {
+		status.child("availableReplicas").invalid(available, "cannot be greater than readyReplicas")
+	}
+}
+
+func checkCollisionCount(status place, collisions, old *int32) {
+	p := status.child("collisionCount")
+	nilOrNonNegative(p, collisions)
+	if now := ptr.Deref(collisions, 0); old != nil && (collisions == nil || now < *old) {
+		p.invalid(now, "cannot be decremented")
+	}
+}
