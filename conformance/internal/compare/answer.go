@@ -1,0 +1,82 @@
+package compare
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Answer is what a server said to one request, normalised.
+type Answer struct {
+	Code int `json:"code"`
+	// Body is decoded JSON, or a string if it was not JSON. An error's causes
+	// are a sorted set of "reason field", and its prose is in Message.
+	Body    any    `json:"body"`
+	Message string `json:"message,omitempty"`
+	// Warnings are those about unknown and duplicate fields.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Answer normalises a response.
+func (n *Normalizer) Answer(code int, body []byte) Answer {
+	var decoded any
+	if err := json.Unmarshal(body, &decoded); err != nil {
+		return Answer{Code: code, Body: strings.TrimSpace(string(body))}
+	}
+	answer := Answer{Code: code, Body: n.Normalize(decoded)}
+	if status, ok := answer.Body.(map[string]any); ok && status["kind"] == "Status" {
+		answer.Message, _ = status["message"].(string)
+		delete(status, "message")
+		if details, ok := status["details"].(map[string]any); ok && details["causes"] != nil {
+			details["causes"] = strings.Join(causeSet(details["causes"]), ", ")
+		}
+	}
+	return answer
+}
+
+// causeSet drops order and repeats: the real server validates some fields
+// twice, and others in map order.
+func causeSet(causes any) []string {
+	list, _ := causes.([]any)
+	var set []string
+	for _, cause := range list {
+		fields, _ := cause.(map[string]any)
+		reason, _ := fields["reason"].(string)
+		path, _ := fields["field"].(string)
+		set = append(set, strings.TrimSpace(strings.TrimPrefix(reason, "FieldValue")+" "+path))
+	}
+	slices.Sort(set)
+	return slices.Compact(set)
+}
+
+// Refused says whether the answer is an error.
+func (a Answer) Refused() bool { return a.Code >= 400 }
+
+// Summary is the code and, for an error, its reason and causes.
+func (a Answer) Summary() string {
+	summary := fmt.Sprint(a.Code)
+	status, ok := a.Body.(map[string]any)
+	if !ok || !a.Refused() {
+		return summary
+	}
+	if reason, ok := status["reason"].(string); ok {
+		summary += " " + reason
+	}
+	if details, ok := status["details"].(map[string]any); ok && details["causes"] != nil && details["causes"] != "" {
+		summary += fmt.Sprint(": ", details["causes"])
+	}
+	return summary
+}
+
+// Answers lists how two answers differ, in all but the prose of an error.
+func Answers(real, simulated Answer) []Difference {
+	if real.Code != simulated.Code {
+		return []Difference{{"code", real.Summary() + " " + real.Message, simulated.Summary() + " " + simulated.Message}}
+	}
+	differences := Diff(real.Body, simulated.Body)
+	if !slices.Equal(real.Warnings, simulated.Warnings) {
+		differences = append(differences, Difference{"warnings", real.Warnings, simulated.Warnings})
+	}
+	return differences
+}

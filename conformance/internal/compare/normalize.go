@@ -1,0 +1,154 @@
+// Package compare says whether two servers gave the same answer, once the
+// values that each server draws at random have been replaced by placeholders.
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubesettle/kubesettle/internal/builtin"
+)
+
+var (
+	uidPattern         = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	tokenVolumePattern = regexp.MustCompile(`kube-api-access-[a-z0-9]{5}`)
+	literalPattern     = regexp.MustCompile(`[0-9a-f][0-9a-f.-]{4,}`)
+)
+
+// Normalizer replaces the random values in the answers of one server. Equal
+// values get equal placeholders, so it still shows whether a resourceVersion
+// moved, a UID changed or an address was kept. Use one for each server and
+// each independent sequence of requests. The zero value is ready.
+type Normalizer struct {
+	placeholders map[draw]string
+	counts       map[string]int
+	chosen       map[string]bool
+	generated    []string
+}
+
+// draw is one random value within a series, such as one object's versions.
+type draw struct{ series, value string }
+
+// Sent notes a request's body. A UID, address or node port that the client
+// chose is not random, and stays as it is.
+func (n *Normalizer) Sent(body []byte) {
+	if n.chosen == nil {
+		n.chosen = map[string]bool{}
+	}
+	for _, literal := range literalPattern.FindAll(body, -1) {
+		n.chosen[string(literal)] = true
+	}
+}
+
+// Normalize returns a normalised copy of decoded JSON.
+func (n *Normalizer) Normalize(value any) any { return n.walk("", value) }
+
+func (n *Normalizer) walk(key string, value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return n.object(value)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = n.walk(key, item)
+		}
+		if key == "managedFields" {
+			slices.SortStableFunc(items, byManager)
+		}
+		return items
+	case string:
+		if key == "continue" && value != "" {
+			return "<token>"
+		}
+		return n.text(value)
+	case float64, int64:
+		if key == "nodePort" || key == "healthCheckNodePort" {
+			return n.unlessChosen("node port", value)
+		}
+	}
+	return value
+}
+
+func (n *Normalizer) object(object map[string]any) map[string]any {
+	if metadata, ok := object["metadata"].(map[string]any); ok {
+		n.learnName(metadata)
+	}
+	normal := make(map[string]any, len(object))
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		normal[n.suffixes(key)] = n.walk(key, object[key])
+	}
+	if version, _ := object["resourceVersion"].(string); version != "" {
+		normal["resourceVersion"] = "<list version>"
+		if uid, ok := object["uid"].(string); ok {
+			normal["resourceVersion"] = n.placeholder("version", uid, version)
+		}
+	}
+	return normal
+}
+
+func (n *Normalizer) learnName(metadata map[string]any) {
+	name, _ := metadata["name"].(string)
+	prefix, _ := metadata["generateName"].(string)
+	if prefix != "" && len(name) == min(len(prefix), 58)+5 && !slices.Contains(n.generated, name) {
+		n.generated = append(n.generated, name)
+	}
+}
+
+// byManager undoes an order that depends on which second each write fell in.
+func byManager(a, b any) int {
+	key := func(entry any) string {
+		fields, _ := entry.(map[string]any)
+		return fmt.Sprint(fields["operation"], "/", fields["manager"], "/", fields["apiVersion"], "/", fields["subresource"])
+	}
+	return cmp.Compare(key(a), key(b))
+}
+
+func (n *Normalizer) text(text string) any {
+	// A fixed time in a request must lie more than a day from today.
+	if at, err := time.Parse(time.RFC3339, text); err == nil && time.Since(at).Abs() < 24*time.Hour {
+		return "<now>"
+	}
+	if address, err := netip.ParseAddr(text); err == nil && netip.MustParsePrefix(builtin.ServiceCIDR).Contains(address) {
+		return n.unlessChosen("address", text)
+	}
+	return n.suffixes(text)
+}
+
+// suffixes replaces the random parts within a string.
+func (n *Normalizer) suffixes(text string) string {
+	for i, name := range n.generated {
+		text = strings.ReplaceAll(text, name, fmt.Sprintf("%s<suffix %d>", name[:len(name)-5], i+1))
+	}
+	if len(text) < len("kube-api-access-") {
+		return text
+	}
+	text = tokenVolumePattern.ReplaceAllString(text, "kube-api-access-<suffix>")
+	return uidPattern.ReplaceAllStringFunc(text, func(uid string) string { return fmt.Sprint(n.unlessChosen("uid", uid)) })
+}
+
+func (n *Normalizer) unlessChosen(label string, value any) any {
+	text := fmt.Sprint(value)
+	if _, drawn := n.placeholders[draw{label, text}]; !drawn && n.chosen[text] {
+		return value
+	}
+	return n.placeholder(label, "", text)
+}
+
+// placeholder numbers the values of a series in order of first appearance.
+func (n *Normalizer) placeholder(label, owner, value string) string {
+	if n.placeholders == nil {
+		n.placeholders, n.counts = map[draw]string{}, map[string]int{}
+	}
+	key := draw{label + owner, value}
+	if _, ok := n.placeholders[key]; !ok {
+		n.counts[key.series]++
+		n.placeholders[key] = fmt.Sprintf("<%s %d>", label, n.counts[key.series])
+	}
+	return n.placeholders[key]
+}
