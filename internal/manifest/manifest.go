@@ -1,0 +1,116 @@
+// Package manifest reads Kubernetes objects from files as people have them:
+// YAML or JSON, typed by hand, rendered by Helm or dumped by kubectl, from any
+// operating system. Scalars get the types that kubectl gives them.
+//
+// A file may be 32 MiB long and nest 256 deep, and its aliases may add 32 MiB.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Document is one object, ready to be created: whatever an earlier cluster set
+// on it is gone. The caller may change it.
+type Document struct {
+	Object *unstructured.Unstructured
+	// Source is "file:line".
+	Source string
+	// Owners are the ownerReferences taken off Object. Their UIDs exist in no
+	// new cluster, so the garbage collector would delete it at once.
+	Owners []metav1.OwnerReference
+}
+
+// Load reads files and folders in order, each file once. A folder gives its
+// .yaml, .yml and .json files that hold objects or, if it has none, those of
+// the folders below it. It is an error for a folder, or all paths, to hold no objects.
+func Load(paths ...string) ([]Document, error) {
+	var loaded loader
+	for _, path := range paths {
+		if err := loaded.path(path); err != nil {
+			return nil, err
+		}
+	}
+	if len(paths) > 0 && len(loaded.documents) == 0 {
+		return nil, noObjects(strings.Join(paths, ", "))
+	}
+	return loaded.documents, nil
+}
+
+// Read reads the objects of one stream, which errors call name. It is an error
+// to find none, as when the command that feeds a pipe has failed.
+func Read(name string, r io.Reader) ([]Document, error) {
+	content, err := readContent(name, r)
+	switch {
+	case err != nil:
+		return nil, err
+	case content.err != nil:
+		return nil, content.err
+	case len(content.documents) == 0:
+		return nil, noObjects(name)
+	}
+	return content.copyDocuments(), nil
+}
+
+// content is what a well-formed file holds. It is shared, and never changed.
+type content struct {
+	documents []Document
+	// err says why the file is not all objects, and foreign that it was never meant to be.
+	err     error
+	foreign bool
+	// patches are the files that a kustomization names as patches.
+	patches []string
+}
+
+func parseContent(name string, data []byte) (*content, error) {
+	nodes, err := decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	nodes = slices.DeleteFunc(nodes, (*Node).isHelmChatter)
+	parsed := &content{foreign: !slices.ContainsFunc(nodes, (*Node).resemblesObject)}
+	parsed.documents, parsed.err = objectsOf(nodes, "", "")
+	for _, node := range nodes {
+		parsed.patches = append(parsed.patches, node.patchFiles()...)
+	}
+	return parsed, nil
+}
+
+func (c *content) copyDocuments() []Document {
+	documents := slices.Clone(c.documents)
+	for i := range documents {
+		document := &documents[i]
+		document.Object, document.Owners = document.Object.DeepCopy(), slices.Clone(document.Owners)
+		for j, owner := range document.Owners {
+			owner.DeepCopyInto(&document.Owners[j])
+		}
+	}
+	return documents
+}
+
+func readFile(path string) (*content, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	defer file.Close()
+	return readContent(path, file)
+}
+
+// fileError drops the name of the system call, which means nothing to a user.
+func fileError(name string, err error) error {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+func noObjects(name string) error { return fmt.Errorf("%s: found no Kubernetes objects", name) }
