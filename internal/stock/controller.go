@@ -58,6 +58,11 @@ func itselfIf[T client.Object](test func(T) bool) wakeFunc {
 	}
 }
 
+// every wakes all the objects of a kind.
+func every(kind schema.GroupKind) wakeFunc {
+	return func(cluster.Reader, cluster.Event) []cluster.Key { return []cluster.Key{{Kind: kind}} }
+}
+
 // timed syncs the object that a key names. With an empty name the key stands
 // for every such object in its namespace, or in all if that is empty too, which
 // lets a Wake reach many objects without listing them.

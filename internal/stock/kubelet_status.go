@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -47,7 +46,7 @@ func (r *podRun) runContainers() {
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for _, c := range r.pod.Spec.InitContainers {
 		run := r.completed
-		if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if isSidecar(c) {
 			run = r.running
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, run(&c, statusNamed(last.InitContainerStatuses, c.Name)))

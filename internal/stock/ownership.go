@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -162,4 +163,12 @@ func controllersOf(event cluster.Event, kind schema.GroupKind) []cluster.Key {
 func matching[T client.Object](selector *metav1.LabelSelector) func(T) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return func(object T) bool { return err == nil && parsed.Matches(labels.Set(object.GetLabels())) }
+}
+
+func referenceTo(object client.Object) corev1.ObjectReference {
+	apiVersion, kind := object.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
+	return corev1.ObjectReference{
+		APIVersion: apiVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(),
+		UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(),
+	}
 }

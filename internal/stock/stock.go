@@ -18,6 +18,21 @@ func Controllers() []cluster.Controller {
 		deploymentController(),
 		replicaSetController(),
 		replicationController(),
+		statefulSetController(),
+		daemonSetController(),
+		jobController(),
+		ttlController(),
+		cronJobController(),
+		namespaceController{},
+		volumeBinder(),
+		ephemeralVolumeController(),
+		claimProtectionController(),
+		volumeProtectionController(),
+		endpointsController(),
+		endpointSliceController(),
+		disruptionController(),
+		aggregationController(),
+		tokenController(),
 	}
 }
 
@@ -26,5 +41,6 @@ func Controllers() []cluster.Controller {
 func Infrastructure() []cluster.Controller {
 	return []cluster.Controller{
 		loadBalancerController(),
+		volumeProvisioner(),
 	}
 }

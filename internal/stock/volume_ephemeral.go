@@ -1,0 +1,48 @@
+package stock
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+)
+
+// ephemeralVolumeController creates the claims that Pods declare inline.
+func ephemeralVolumeController() cluster.Controller {
+	declaresClaims := func(pod *corev1.Pod) bool { return slices.ContainsFunc(pod.Spec.Volumes, ephemeral) }
+	wakePod := func(_ cluster.Reader, event cluster.Event) []cluster.Key { return controllersOf(event, podKind) }
+	return &controller{
+		name:  "ephemeral-volume-controller",
+		wakes: wakes{podKind: itselfIf(declaresClaims), claimKind: wakePod},
+		syncs: syncs{podKind: untimed(createEphemeralClaims)},
+	}
+}
+
+func ephemeral(volume corev1.Volume) bool {
+	return volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil
+}
+
+func createEphemeralClaims(writer cluster.Client, pod *corev1.Pod) error {
+	if deleting(pod) || closing(writer, pod.Namespace) {
+		return nil
+	}
+	for _, volume := range those(pod.Spec.Volumes, ephemeral) {
+		name, template := pod.Name+"-"+volume.Name, volume.Ephemeral.VolumeClaimTemplate
+		if writer.Get(claimKind, pod.Namespace, name) != nil {
+			continue
+		}
+		claim := &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: pod.Namespace, Name: name, OwnerReferences: controllerRef(pod),
+				Labels: template.Labels, Annotations: template.Annotations,
+			},
+			Spec: template.Spec,
+		}
+		if _, err := writer.Create(claim, "Pod "+pod.Name+" has the ephemeral volume "+volume.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
