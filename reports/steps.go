@@ -16,6 +16,7 @@ const (
 // step is a write of a cycle, worded for display. One with no label stands for
 // writes that were left out.
 type step struct {
+	ID                             int
 	Label, Writer, Action, Account string
 	// Changes has the writer's own first, with no By.
 	Changes []ServerChange
@@ -60,7 +61,7 @@ func (f *Finding) stepsWithin(limit int) []step {
 }
 
 func (f *Finding) step(label string, w *Write, limit int) step {
-	s := step{Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.account(w)}
+	s := step{ID: w.ID, Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.account(w)}
 	changes := w.allChanges()
 	shown := limit
 	if limit == 0 && f.touches(w) {
@@ -76,6 +77,14 @@ func (f *Finding) step(label string, w *Write, limit int) step {
 		s.More = "and " + count(len(changes)-shown, "more change", "more changes")
 	}
 	return s
+}
+
+// writes is the start write, if there is one, and then the cycle.
+func (f *Finding) writes() []Write {
+	if f.Start == nil {
+		return f.Cycle
+	}
+	return append([]Write{*f.Start}, f.Cycle...)
 }
 
 func (f *Finding) ending() string {

@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -13,9 +14,13 @@ func (r *Result) String() string {
 	if r == nil {
 		return "no result"
 	}
-	var page textPage
-	page.result(r)
-	return strings.TrimSuffix(page.String(), "\n")
+	return strings.TrimSuffix(string(renderText(r, false)), "\n")
+}
+
+func renderText(r report, color bool) []byte {
+	page := textPage{color: color}
+	r.writeText(&page)
+	return page.Bytes()
 }
 
 // style is the parameter of an ANSI "select graphic rendition" sequence.
@@ -38,7 +43,7 @@ var (
 
 // textPage collects a text report.
 type textPage struct {
-	strings.Builder
+	bytes.Buffer
 	color bool
 }
 
@@ -60,11 +65,13 @@ func (p *textPage) line(cells ...string) {
 }
 
 func (p *textPage) heading(verdict Verdict, text string) {
-	banner := strings.ToUpper(cmp.Or(string(verdict), "no verdict"))
-	p.line(p.cell(bold+";"+cmp.Or(verdictStyles[verdict], yellow), banner, 0), p.cell(bold, text, 0))
+	word := strings.ToUpper(cmp.Or(string(verdict), "no verdict"))
+	p.line(p.cell(bannerStyle(verdict), word, 0), p.cell(bold, text, 0))
 }
 
-func (p *textPage) result(r *Result) {
+func bannerStyle(verdict Verdict) style { return bold + ";" + cmp.Or(verdictStyles[verdict], yellow) }
+
+func (r *Result) writeText(p *textPage) {
 	if len(r.Findings) == 0 {
 		p.heading(r.Verdict, r.summary())
 		p.facts(r.closing())

@@ -1,0 +1,169 @@
+package reports
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// chart is a run's timeline, worded and sorted out so that the page's script has only to draw it.
+type chart struct {
+	Lanes  []lane       `json:"lanes"`
+	Writes []chartWrite `json:"writes"`
+	// Loops has one for each finding.
+	Loops []chartLoop `json:"loops,omitempty"`
+	// Seconds is the length of the time axis, and Span that in words.
+	Seconds float64 `json:"seconds"`
+	Span    string  `json:"span"`
+	Omitted int     `json:"omitted,omitempty"`
+}
+
+type lane struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+}
+
+type chartWrite struct {
+	ID      int     `json:"id"`
+	Seconds float64 `json:"seconds"`
+	At      string  `json:"at"`
+	Lane    int     `json:"lane"`
+	Action  string  `json:"action"`
+	Kind    string  `json:"kind"`
+	Object  string  `json:"object"`
+	Account string  `json:"account,omitempty"`
+	WokenBy int     `json:"wokenBy,omitempty"`
+	Idle    bool    `json:"idle,omitempty"`
+	// Changes are each a stage's name or "", a path, an old value and a new one.
+	Changes [][4]string `json:"changes,omitempty"`
+}
+
+// chartLoop refers to writes by their IDs.
+type chartLoop struct {
+	Turn []int `json:"turn"`
+	// Members are the start write, and those of every turn.
+	Members []int `json:"members"`
+	// Stages has, for a write in which the server changes a field at issue, who does and how.
+	Stages map[int]chartStage `json:"stages,omitempty"`
+	Fields []chartField       `json:"fields,omitempty"`
+}
+
+type chartStage struct {
+	Lane   int    `json:"lane"`
+	Change string `json:"change"`
+}
+
+// chartField has the value that a field has after each write that sets it.
+type chartField struct {
+	Path   string         `json:"path"`
+	Values map[int]string `json:"values"`
+}
+
+const maxChartFields = 3
+
+func chartOf(r *Result) chart {
+	var c chart
+	writes, span := r.allWrites(), r.Elapsed
+	for _, w := range writes {
+		c.Writes = append(c.Writes, c.write(&w))
+		span = max(span, w.At)
+	}
+	for i := range r.Findings {
+		c.Loops = append(c.Loops, c.loop(&r.Findings[i], writes))
+	}
+	c.Seconds, c.Span, c.Omitted = span.Seconds(), r.clockTime(span), r.Omitted
+	return c
+}
+
+// allWrites is the timeline, with any writes of the findings that it leaves out.
+func (r *Result) allWrites() []Write {
+	writes := slices.Clone(r.Timeline)
+	for i := range r.Findings {
+		writes = append(writes, r.Findings[i].writes()...)
+	}
+	slices.SortStableFunc(writes, func(a, b Write) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(writes, func(a, b Write) bool { return a.ID == b.ID })
+}
+
+func (c *chart) lane(writer Writer) int {
+	wanted := lane{printable(writer.String()), printable(string(writer.Role))}
+	if i := slices.Index(c.Lanes, wanted); i >= 0 {
+		return i
+	}
+	c.Lanes = append(c.Lanes, wanted)
+	return len(c.Lanes) - 1
+}
+
+func (c *chart) write(w *Write) chartWrite {
+	out := chartWrite{
+		ID: w.ID, Seconds: w.At.Seconds(), At: duration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, Idle: !w.Stored,
+		Action: printable(w.action()), Kind: printable(w.Object.Kind), Object: printable(w.Object.String()),
+		Account: printable(join(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
+	}
+	for _, change := range w.allChanges() {
+		out.Changes = append(out.Changes, [4]string{printable(change.By), printable(change.Path), printable(change.Old), printable(change.New)})
+	}
+	return out
+}
+
+func (c *chart) loop(f *Finding, writes []Write) chartLoop {
+	loop := chartLoop{Turn: []int{}, Members: []int{}, Stages: map[int]chartStage{}}
+	for _, w := range f.Cycle {
+		loop.Turn = append(loop.Turn, w.ID)
+	}
+	members := f.members(writes)
+	for _, w := range members {
+		loop.Members = append(loop.Members, w.ID)
+		if i := slices.IndexFunc(w.Server, func(s ServerChange) bool { return f.concerns(s.Path) }); i >= 0 {
+			stage := w.Server[i]
+			sign, field := stage.Change.String()[:2], stage.Path[strings.LastIndex(stage.Path, ".")+1:]
+			loop.Stages[w.ID] = chartStage{c.lane(Writer{Role: Admission, Name: stage.By}), printable(sign + field)}
+		}
+	}
+	for _, path := range f.Fields[:min(len(f.Fields), maxChartFields)] {
+		if values := f.values(path, members); len(values) > 0 {
+			loop.Fields = append(loop.Fields, chartField{printable(path), values})
+		}
+	}
+	return loop
+}
+
+// members picks out the start write and the writes that repeat one of the cycle's.
+func (f *Finding) members(writes []Write) []Write {
+	creations := map[Object]int{}
+	for _, w := range writes {
+		creations[w.Object] += score(w.Verb == "create")
+	}
+	// A turn that creates a name never seen again has other names in other turns.
+	renamed := map[string]bool{}
+	for _, w := range f.Cycle {
+		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1
+	}
+	return slices.DeleteFunc(slices.Clone(writes), func(w Write) bool {
+		repeats := func(c Write) bool {
+			return c.ID == w.ID || c.Writer == w.Writer && c.Verb == w.Verb && c.Subresource == w.Subresource &&
+				c.Object.Kind == w.Object.Kind && (renamed[c.Object.Kind] || c.Object.covers(w.Object))
+		}
+		return !slices.ContainsFunc(f.Cycle, repeats) && (f.Start == nil || f.Start.ID != w.ID)
+	})
+}
+
+// values follows one field through the stored writes. The server has the last word in each.
+func (f *Finding) values(path string, writes []Write) map[int]string {
+	values := map[int]string{}
+	for _, w := range writes {
+		if !w.Stored {
+			continue
+		}
+		for _, change := range w.allChanges() {
+			if within(change.Path, path) || within(path, change.Path) {
+				below := strings.TrimPrefix(change.Path[min(len(path), len(change.Path)):], ".")
+				values[w.ID] = printable(join(": ", below, cmp.Or(change.New, "(absent)")))
+			}
+		}
+		if w.Verb == "delete" && f.Object.covers(w.Object) && len(values) > 0 {
+			values[w.ID] = "(deleted)"
+		}
+	}
+	return values
+}

@@ -1,0 +1,160 @@
+package reports
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kubesettle/kubesettle/internal/atomicfile"
+)
+
+// Save adds the result to a folder, as JSON. The file is named after its
+// content, so any number of processes may share the folder and none overwrites
+// another's result. Results of earlier runs stay until the folder is emptied.
+func (r *Result) Save(dir string) error {
+	data, err := encodeJSON(r)
+	if err != nil {
+		return err
+	}
+	hash := sha256.Sum256(data)
+	name := fmt.Sprintf("%.80s-%x.json", slug(r.scenario()+" "+r.platform()), hash[:8])
+	return atomicfile.Write(filepath.Join(dir, name), data, fileMode)
+}
+
+// slug keeps only what every file system and artifact store accepts.
+func slug(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
+	}), "-")
+}
+
+// Load merges JSON results and suites into one Suite, ordered by scenario,
+// platform and seed. A result that appears twice counts once.
+//
+// A folder gives the .json files in and below it, but for those that hold
+// something else, such as a baseline. A path with no results is an error.
+func Load(paths ...string) (*Suite, error) {
+	merged := &Suite{}
+	for _, path := range paths {
+		suite, err := loadPath(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(suite.Results)+len(suite.Known) == 0 {
+			return nil, fmt.Errorf("%s: found no kubesettle results", path)
+		}
+		merged.add(suite)
+	}
+	return &Suite{Results: distinct(merged.Results), Known: distinct(merged.Known)}, nil
+}
+
+func (s *Suite) add(other *Suite) {
+	s.Results, s.Known = append(s.Results, other.Results...), append(s.Known, other.Known...)
+}
+
+func distinct(results []*Result) []*Result {
+	seen := map[[sha256.Size]byte]bool{}
+	results = slices.DeleteFunc(results, func(r *Result) bool {
+		data, err := r.MarshalJSON()
+		hash := sha256.Sum256(data)
+		repeated := err == nil && seen[hash]
+		seen[hash] = true
+		return repeated
+	})
+	slices.SortStableFunc(results, func(a, b *Result) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Compare(a.Platform, b.Platform), cmp.Compare(a.Seed, b.Seed))
+	})
+	return results
+}
+
+func loadPath(path string) (*Suite, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return loadFile(path)
+	}
+	suite := &Suite{}
+	// The separator makes WalkDir enter a path that is a symbolic link.
+	root := path + string(filepath.Separator)
+	return suite, filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || filepath.Ext(file) != ".json" || strings.HasPrefix(entry.Name(), ".") {
+			return err
+		}
+		found, err := loadFile(file)
+		if err == nil {
+			suite.add(found)
+		} else if !errors.Is(err, errNotAResult) {
+			return err
+		}
+		return nil
+	})
+}
+
+var errNotAResult = errors.New(`not a kubesettle result or suite: it has no "verdict"`)
+
+func loadFile(path string) (*Suite, error) {
+	values, err := readJSON(path)
+	if err != nil {
+		return nil, err
+	}
+	suite := &Suite{}
+	for _, value := range values {
+		found, err := decodeReport(value)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		suite.add(found)
+	}
+	return suite, nil
+}
+
+func decodeReport(data []byte) (*Suite, error) {
+	var keys struct{ Verdict, Results json.RawMessage }
+	if json.Unmarshal(data, &keys) != nil || keys.Verdict == nil {
+		return nil, errNotAResult
+	}
+	if keys.Results != nil {
+		suite := &Suite{}
+		return suite, suite.UnmarshalJSON(data)
+	}
+	result := &Result{}
+	return &Suite{Results: []*Result{result}}, result.UnmarshalJSON(data)
+}
+
+// readJSON returns a file's values, of which there is at least one. It accepts
+// the byte-order mark and UTF-16 that PowerShell gives redirected output.
+func readJSON(path string) ([]json.RawMessage, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	var values []json.RawMessage
+	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+		var value json.RawMessage
+		err := decoder.Decode(&value)
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line := 1 + bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n"))
+			return nil, fmt.Errorf("%s:%d: invalid JSON: %w", path, line, err)
+		}
+		switch {
+		case errors.Is(err, io.EOF) && len(values) > 0:
+			return values, nil
+		case err != nil:
+			return nil, fmt.Errorf("%s: invalid JSON: the file is empty or cut short", path)
+		}
+		values = append(values, value)
+	}
+}

@@ -1,0 +1,102 @@
+package reports
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"slices"
+	"strings"
+)
+
+var (
+	//go:embed page/report.html
+	pageTemplate string
+	//go:embed page/report.css
+	pageStyle string
+	//go:embed page/report.js
+	pageScript string
+)
+
+// htmlPage is all that the template shows. Everything but the charts reads without the script.
+type htmlPage struct {
+	Banner, Tally string
+	Verdict       Verdict
+	// Overview is empty for a lone Result.
+	Overview table
+	Runs     []htmlRun
+
+	Style      template.CSS
+	Script     template.JS
+	ScriptHash string
+}
+
+type htmlRun struct {
+	Number                 int
+	Title, Standing, Setup string
+	Summary                string
+	Open                   bool
+	// Panels has one for each finding, or else one for the run as a whole.
+	Panels []htmlPanel
+	Chart  chart
+}
+
+type htmlPanel struct {
+	Headline, Extent, Meaning, Ending string
+	Subject, Advice                   facts
+	Steps                             []step
+}
+
+func renderHTML(r report) ([]byte, error) {
+	runs := r.runs()
+	hash := sha256.Sum256([]byte(pageScript))
+	page := htmlPage{
+		Banner: banner(runs), Tally: tally(runs), Verdict: verdictOf(runs),
+		Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+	}
+	for _, run := range runs {
+		page.Runs = append(page.Runs, htmlRunOf(run))
+	}
+	if len(runs) > 0 {
+		page.Runs[slices.MaxFunc(runs, byStanding).Number-1].Open = true
+	}
+	if len(runs) > 1 {
+		page.Overview = overview(runs, table.fitsPage)
+	}
+	layout, err := template.New("page").Funcs(template.FuncMap{
+		"text":     printable,
+		"lines":    func(text string) string { return strings.Join(printableLines(text), "\n") },
+		"standing": func(r *run) string { return r.standing().String() },
+		"effect":   func(c ServerChange) string { return effects[c.Change.String()[0]] },
+	}).Parse(pageTemplate)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = layout.Execute(&out, page)
+	return out.Bytes(), err
+}
+
+var effects = map[byte]string{'+': "added", '-': "removed", '~': "changed"}
+
+func htmlRunOf(r run) htmlRun {
+	out := htmlRun{
+		Number: r.Number, Title: r.Title, Standing: r.standing().String(), Summary: r.summary(), Chart: chartOf(r.Result),
+		Setup: join(" · ", r.Title, r.Backend, fmt.Sprintf("seed %d", r.Seed)),
+	}
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		out.Panels = append(out.Panels, htmlPanel{
+			Headline: f.title(), Extent: r.extent(f), Meaning: f.Type.wording().meaning,
+			Subject: f.subject(), Steps: f.steps(), Ending: f.ending(), Advice: f.advice(),
+		})
+	}
+	if len(out.Panels) == 0 {
+		out.Panels = []htmlPanel{{Headline: r.summary()}}
+	}
+	last := &out.Panels[len(out.Panels)-1]
+	last.Advice = append(last.Advice, r.closing()...)
+	return out
+}

@@ -1,0 +1,116 @@
+package reports
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf16"
+)
+
+// version is that of results, suites and baselines. Adding a field does not change it.
+const version = 1
+
+// These have the fields of their namesakes but not the methods, which would recurse.
+type (
+	resultFields Result
+	suiteFields  Suite
+)
+
+// MarshalJSON adds the format's version.
+func (r Result) MarshalJSON() ([]byte, error) {
+	return marshal(struct {
+		Version int `json:"version"`
+		resultFields
+	}{version, resultFields(r)})
+}
+
+// UnmarshalJSON refuses an unknown version or verdict. It ignores unknown fields.
+func (r *Result) UnmarshalJSON(data []byte) error {
+	var read Result
+	if err := unmarshalVersioned(data, (*resultFields)(&read)); err != nil {
+		return err
+	}
+	if !slices.Contains([]Verdict{Converged, Diverged, Inconclusive}, read.Verdict) {
+		return fmt.Errorf("the verdict is %.40q, not converged, diverged or inconclusive", read.Verdict)
+	}
+	*r = read
+	return nil
+}
+
+// MarshalJSON adds the format's version and the suite's verdict.
+func (s Suite) MarshalJSON() ([]byte, error) {
+	if s.Results == nil {
+		s.Results = []*Result{}
+	}
+	return marshal(struct {
+		Version int     `json:"version"`
+		Verdict Verdict `json:"verdict"`
+		suiteFields
+	}{version, s.Verdict(), suiteFields(s)})
+}
+
+// UnmarshalJSON refuses an unknown version. It ignores unknown fields.
+func (s *Suite) UnmarshalJSON(data []byte) error {
+	var read Suite
+	if err := unmarshalVersioned(data, (*suiteFields)(&read)); err != nil {
+		return err
+	}
+	if read.Results == nil || slices.Contains(read.Results, nil) || slices.Contains(read.Known, nil) {
+		return errors.New(`a suite needs a list of "results", none of them null`)
+	}
+	*s = read
+	return nil
+}
+
+// unmarshalVersioned checks the version first, since a later one may give fields other types.
+func unmarshalVersioned(data []byte, target any) error {
+	var header struct {
+		Version json.RawMessage `json:"version"`
+	}
+	if json.Unmarshal(data, &header) != nil || header.Version == nil {
+		return errors.New(`not written by kubesettle: expected a JSON object with a "version"`)
+	}
+	if string(header.Version) != fmt.Sprint(version) {
+		return fmt.Errorf("the format's version is %.20s, and this kubesettle reads only %d: use the release that wrote it, or a later one", header.Version, version)
+	}
+	err := json.Unmarshal(data, target)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %s", mismatch.Field, mismatch.Value)
+	}
+	return err
+}
+
+// marshal leaves the escaping of HTML to the encoder that called MarshalJSON.
+func marshal(value any) ([]byte, error) { return marshalIndent(value, "") }
+
+func marshalIndent(value any, indent string) ([]byte, error) {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(value)
+	return data.Bytes(), err
+}
+
+// encodeJSON also escapes the invisible characters that JSON allows bare, so
+// that a file is safe to print.
+func encodeJSON(value any) ([]byte, error) {
+	data, err := marshalIndent(value, "  ")
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	out.Grow(len(data))
+	for _, r := range string(data) {
+		if r <= '~' || !invisible(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.Bytes(), nil
+}

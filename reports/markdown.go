@@ -1,0 +1,96 @@
+package reports
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// GitHub refuses a comment of more than 65,536 characters.
+const (
+	maxMarkdownBytes      = 60_000
+	maxMarkdownTableBytes = maxMarkdownBytes / 2
+)
+
+var markdownIcons = map[standing]string{
+	standsConverged: "✅", standsKnown: "☑️", standsRefused: "🚫", standsInconclusive: "⚠️", standsDiverged: "❌",
+}
+
+// renderMarkdown puts all of the cluster's text in code spans and blocks, the
+// only places where no dialect finds markup, links or mentions.
+func renderMarkdown(r report) ([]byte, error) {
+	var out bytes.Buffer
+	runs := r.runs()
+	fmt.Fprintf(&out, "## %s: %s\n\n", toolName, strings.ToLower(banner(runs)))
+	if _, single := r.(*Result); single && len(runs) == 1 {
+		fmt.Fprintf(&out, "%s %s\n\n%s", markdownIcons[runs[0].standing()], codeSpan(runs[0].Title), codeBlock(runs[0].String()))
+		return out.Bytes(), nil
+	}
+	fmt.Fprintf(&out, "%s.\n", tally(runs))
+	if len(runs) > 0 {
+		markdownTable(&out, overview(runs, table.fitsPage))
+	}
+	failed := failures(runs)
+	for i, failure := range failed {
+		section := fmt.Sprintf("\n### %s %s\n\n%s", markdownIcons[failure.standing()], codeSpan(failure.heading()), codeBlock(failure.String()))
+		if out.Len()+len(section) > maxMarkdownBytes {
+			markdownOmission(&out, count(len(failed)-i, "more report", "more reports"))
+			break
+		}
+		out.WriteString(section)
+	}
+	return out.Bytes(), nil
+}
+
+func markdownTable(out *bytes.Buffer, t table) {
+	out.WriteByte('\n')
+	for i, row := range t {
+		if out.Len() > maxMarkdownTableBytes {
+			markdownOmission(out, count(len(t)-i, "more row", "more rows"))
+			return
+		}
+		var cells []string
+		for _, cell := range row {
+			text := strings.ReplaceAll(codeSpan(cell.Text), "|", `\|`)
+			if cell.Run != nil {
+				text = markdownIcons[cell.Run.standing()] + " " + text
+			}
+			cells = append(cells, text)
+		}
+		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+		if i == 0 {
+			fmt.Fprintf(out, "| %s |\n", strings.Join(slices.Repeat([]string{"---"}, len(row)), " | "))
+		}
+	}
+}
+
+func markdownOmission(out *bytes.Buffer, what string) {
+	fmt.Fprintf(out, "\n%s did not fit. The other formats are complete.\n", what)
+}
+
+// codeSpan leaves plain words bare.
+func codeSpan(text string) string {
+	if strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789 ,-") == "" {
+		return text
+	}
+	text = printable(text)
+	ticks := fence(text, 1)
+	if strings.Trim(text, "` ") != text {
+		text = " " + text + " "
+	}
+	return ticks + text + ticks
+}
+
+func codeBlock(text string) string {
+	ticks := fence(text, 3)
+	return ticks + "text\n" + text + "\n" + ticks + "\n"
+}
+
+// fence is a run of backticks longer than any in text.
+func fence(text string, atLeast int) string {
+	for _, ticks := range strings.FieldsFunc(text, func(r rune) bool { return r != '`' }) {
+		atLeast = max(atLeast, len(ticks)+1)
+	}
+	return strings.Repeat("`", atLeast)
+}

@@ -1,0 +1,54 @@
+package reports
+
+// maxTextWidth is the widest matrix that a terminal or a CI log is trusted with.
+const maxTextWidth = 140
+
+func (s *Suite) writeText(p *textPage) {
+	runs := s.runs()
+	p.line(p.cell(bannerStyle(s.Verdict()), banner(runs), 0), p.cell(bold, tally(runs), 0))
+	if len(runs) == 0 {
+		return
+	}
+	p.line()
+	p.table(overview(runs, table.fitsTerminal))
+	for _, failure := range failures(runs) {
+		p.line()
+		p.line(p.cell(bold, "--- "+failure.heading(), 0))
+		failure.writeText(p)
+	}
+}
+
+func (p *textPage) table(t table) {
+	widths := t.widths()
+	for i, row := range t {
+		cells := []string{""}
+		for j, cell := range row {
+			paint := plain
+			if i == 0 {
+				paint = bold
+			} else if cell.Run != nil {
+				paint = verdictStyles[cell.Run.standing().verdict()]
+			}
+			cells = append(cells, p.cell(paint, cell.Text, widths[j]))
+		}
+		p.line(cells...)
+	}
+}
+
+func (t table) widths() []int {
+	widths := make([]int, len(t[0]))
+	for _, row := range t {
+		for j, cell := range row {
+			widths[j] = max(widths[j], widthOf(cell.Text))
+		}
+	}
+	return widths
+}
+
+func (t table) fitsTerminal() bool {
+	total := 0
+	for _, width := range t.widths() {
+		total += width + 2
+	}
+	return total <= maxTextWidth
+}
