@@ -59,6 +59,8 @@ func Catalog() []Entry {
 			[]string{"autopilot-2021", "autopilot-2021=on-update"}, byRequest, withSettings(Autopilot2021)},
 		{"autoscale-all", "an autoscaler holds every Deployment at a number of replicas",
 			[]string{"autoscale-all=3"}, byRequest, orDefault("3", single(parseAutoscaleAll))},
+		{"kubelet", "Pods are slow to become ready, never ready, or fail",
+			[]string{"kubelet=slow:30s", "kubelet=never-ready", "kubelet=failing"}, byRequest, required(single(parseKubelet))},
 		{"stand-in", "serves someone else's custom resource, with no schema and no operator",
 			[]string{"stand-in=Certificate.v1.cert-manager.io,ready", "stand-in=ClusterIssuer.v1.cert-manager.io,cluster-scoped"}, byRequest, required(parseStandIn)},
 		{"version", "sets what /version reports",

@@ -1,0 +1,96 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/rival"
+	"github.com/kubesettle/kubesettle/internal/stock"
+)
+
+// PodScript says how a Pod behaves. At the zero value it is ready after about a
+// second and, unless its restartPolicy is Always, succeeds a few seconds later.
+type PodScript struct {
+	// ReadyAfter is the time from being scheduled to being ready.
+	ReadyAfter time.Duration
+	// NeverReady leaves the containers running but not ready.
+	NeverReady bool
+	// Fail ends the Pod in phase Failed, whatever its restartPolicy.
+	Fail bool
+	// RunFor is how long the containers run, in a Pod that succeeds or fails.
+	RunFor time.Duration
+}
+
+// Kubelet replaces the kubelet with one that runs each Pod as the script says.
+// The script must always give the same answer for the same Pod.
+func Kubelet(script func(*corev1.Pod) PodScript) Behavior {
+	if script == nil {
+		return invalid("scripted kubelet", errors.New("its function is nil"))
+	}
+	return scriptedKubelet("scripted kubelet", script)
+}
+
+// KubeletSlow is a [Kubelet] on which every Pod takes a while to become ready.
+func KubeletSlow(readyAfter time.Duration) Behavior {
+	name := "kubelet=slow:" + readyAfter.String()
+	if readyAfter <= 0 {
+		return invalid(name, errors.New("the delay must be positive"))
+	}
+	return scriptedKubelet(name, always(PodScript{ReadyAfter: readyAfter}))
+}
+
+// KubeletNeverReady is a [Kubelet] on which Pods run and never become ready.
+func KubeletNeverReady() Behavior {
+	return scriptedKubelet("kubelet=never-ready", always(PodScript{NeverReady: true}))
+}
+
+// KubeletFailing is a [Kubelet] on which every Pod fails soon after it starts.
+func KubeletFailing() Behavior {
+	return scriptedKubelet("kubelet=failing", always(PodScript{Fail: true}))
+}
+
+func parseKubelet(value string) Behavior {
+	switch value {
+	case "slow":
+		return KubeletSlow(time.Minute)
+	case "never-ready":
+		return KubeletNeverReady()
+	case "failing":
+		return KubeletFailing()
+	}
+	if text, ok := strings.CutPrefix(value, "slow:"); ok {
+		if delay, err := time.ParseDuration(text); err == nil {
+			return KubeletSlow(delay)
+		}
+	}
+	return invalid("kubelet="+value, fmt.Errorf("unknown script %q; it takes slow, slow:DURATION, never-ready or failing", value))
+}
+
+func always(script PodScript) func(*corev1.Pod) PodScript {
+	return func(*corev1.Pod) PodScript { return script }
+}
+
+func scriptedKubelet(name string, script func(*corev1.Pod) PodScript) Behavior {
+	kubelet := stock.Kubelet(func(pod *corev1.Pod) stock.PodScript {
+		s := script(pod)
+		return stock.PodScript{ReadyAfter: s.ReadyAfter, NeverReady: s.NeverReady, Fail: s.Fail, RunFor: s.RunFor}
+	})
+	return newBehavior(profile.Parts{Name: name, Controllers: []cluster.Controller{guardedKubelet{kubelet}}})
+}
+
+// guardedKubelet turns a panic in the script into an error.
+type guardedKubelet struct{ cluster.Controller }
+
+func (k guardedKubelet) Sync(writer cluster.Client, key cluster.Key) (again time.Duration, err error) {
+	err = rival.Guard("platform.Kubelet", func() (err error) {
+		again, err = k.Controller.Sync(writer, key)
+		return err
+	})
+	return again, err
+}
