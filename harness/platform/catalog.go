@@ -63,6 +63,8 @@ func Catalog() []Entry {
 			[]string{"kubelet=slow:30s", "kubelet=never-ready", "kubelet=failing"}, byRequest, required(single(parseKubelet))},
 		{"stand-in", "serves someone else's custom resource, with no schema and no operator",
 			[]string{"stand-in=Certificate.v1.cert-manager.io,ready", "stand-in=ClusterIssuer.v1.cert-manager.io,cluster-scoped"}, byRequest, required(parseStandIn)},
+		{"policies", "enforces the CEL admission policies in YAML files",
+			[]string{"policies=config/policies"}, byRequest, list(Policies)},
 		{"version", "sets what /version reports",
 			[]string{"version=v1.31.0"}, byRequest, required(single(Version))},
 	}

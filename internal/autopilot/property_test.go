@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -43,11 +44,12 @@ func TestOutputIsStableAndObeysTheRules(t *testing.T) {
 	for seed := range uint64(4000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		rules, object := pick(random, bursting, noBursting, legacy), randomWorkload(random)
-		input := sizesOf(specOf(object))
+		input, _ := json.Marshal(sizesOf(specOf(object)))
 		rules.Mutate(object, true)
 		w, _ := rules.workloadOf(object)
-		for _, problem := range append(instabilities(rules, w), brokenRules(rules, w)...) {
-			t.Fatalf("seed %d, %+v, %s: %s\n in: %v\nout: %v", seed, rules, w.kind, problem, input, sizesOf(w.spec))
+		if problems := append(instabilities(rules, w), brokenRules(rules, w)...); len(problems) > 0 {
+			output, _ := json.Marshal(sizesOf(w.spec))
+			t.Fatalf("seed %d, %+v, %s: %s\n in: %s\nout: %s", seed, rules, w.kind, problems, input, output)
 		}
 	}
 }

@@ -115,12 +115,12 @@ func shrinkStorage(spec *corev1.PodSpec) {
 	if sum <= maxStorage {
 		return
 	}
-	// A MiB is held back for each container, so that none is left with nothing.
-	shared := maxStorage/mi - int64(len(spec.Containers))
+	// The minimum is held back for each container, so that none falls under it.
+	shared := (maxStorage - minStorage*int64(len(spec.Containers))) / mi
 	for i := range spec.Containers {
 		container := &spec.Containers[i]
-		share := requested(container, storage)*shared/sum + 1
-		put(&container.Resources.Requests, storage, quantity(storage, share*mi))
+		share := requested(container, storage) * shared / sum
+		put(&container.Resources.Requests, storage, quantity(storage, minStorage+share*mi))
 	}
 }
 
