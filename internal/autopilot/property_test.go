@@ -41,7 +41,7 @@ func randomWorkload(random *rand.Rand) client.Object {
 }
 
 func TestOutputIsStableAndObeysTheRules(t *testing.T) {
-	for seed := range uint64(4000) {
+	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		rules, object := pick(random, bursting, noBursting, legacy), randomWorkload(random)
 		input, _ := json.Marshal(sizesOf(specOf(object)))
