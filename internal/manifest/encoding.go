@@ -15,6 +15,7 @@ import (
 const (
 	maxFileBytes = 32 << 20
 	maxDepth     = 256
+	maxEntries   = 2_000_000
 	// maxAliasBytes bounds what aliases add, counting valueBytes for each value
 	// besides its text.
 	maxAliasBytes = 32 << 20
@@ -32,6 +33,19 @@ func readBounded(name string, r io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB: split it into several files", name, maxFileBytes>>20)
 	}
 	return data.Bytes(), nil
+}
+
+// checkDensity counts what can start a value, since the parser has no bound of
+// its own and takes a hundred times the memory of a file like "[1,1,1,...".
+func checkDensity(name, text string) error {
+	entries := 0
+	for _, start := range []string{"\n", ",", "[", "{", "- ", "? "} {
+		entries += strings.Count(text, start)
+	}
+	if entries > maxEntries {
+		return fmt.Errorf("%s: more than the limit of %d lines and list entries: split it into several files", name, maxEntries)
+	}
+	return nil
 }
 
 // toText gives a file as UTF-8 with Unix line ends and no byte-order marks.

@@ -2,7 +2,8 @@
 // YAML or JSON, typed by hand, rendered by Helm or dumped by kubectl, from any
 // operating system. Scalars get the types that kubectl gives them.
 //
-// A file may be 32 MiB long and nest 256 deep, and its aliases may add 32 MiB.
+// A file may have 32 MiB, two million lines and list entries, and 256 levels.
+// Its aliases may add 32 MiB.
 package manifest
 
 import (

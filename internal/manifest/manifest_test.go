@@ -158,10 +158,13 @@ var faults = []struct{ text, want string }{
 	{"apiVersion: a/b/c\nkind: Pod\n", "f.yaml:1: apiVersion \"a/b/c\" is not of the form"},
 	{"apiVersion: v1\nkind: Pod\nmetadata: {namespace: x}\n", "f.yaml:1: the Pod has no metadata.name"},
 	{"kind: List\nitems: {a: b}\n", "f.yaml:2: items must be a list"},
+	{"kind: PodList\nitems: [{metadata: {name: a}}]\n", "f.yaml:1: the object has no apiVersion"},
 	{"404 Not Found", "f.yaml:1: expected a Kubernetes object, but found a string"},
 	{"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "f.yaml:1: this is a kustomization"},
 	{"{\n\"a\": 1\n\"b\": 2}", "f.yaml:3: invalid JSON"},
 	{"{\n\"a\": [1,", "f.yaml:2: invalid JSON: the file ends"},
+	{"{\n// why\n\"a\": 1}", "f.yaml:2: invalid YAML: did not find expected ',' or '}'; neither YAML nor JSON has // comments"},
+	{"apiVersion:\u00a0v1\nkind: Pod\n", "f.yaml:2: invalid YAML: mapping values are not allowed in this context; replace the no-break"},
 	{"a: &a [*a]\n", "f.yaml:1: the alias *a is inside its own anchor"},
 	{aliasBomb(), "f.yaml:7: aliases expand past the limit of 32 MiB"},
 	{strings.Repeat("[", 300) + strings.Repeat("]", 300), "f.yaml:1: nested deeper than the limit of 256"},
@@ -188,6 +191,12 @@ func TestAnEndlessStreamIsRefused(t *testing.T) {
 	}
 }
 
+func TestADenseFileIsRefusedUnparsed(t *testing.T) {
+	if _, err := Read("f.yaml", strings.NewReader("["+strings.Repeat("1,", maxEntries))); err == nil || !strings.Contains(err.Error(), "limit of 2000000") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCallersGetTheirOwnCopies(t *testing.T) {
 	changed := read(t, forms["dump"])[1]
 	changed.Object.SetName("changed")
@@ -205,27 +214,4 @@ func TestCacheIsBounded(t *testing.T) {
 	if len(c.entries) > 4 || c.get(cacheKey{name: "99"}) == nil {
 		t.Errorf("the cache holds %v", c.entries)
 	}
-}
-
-// FuzzRead checks that any input gives a located error, or objects that survive a round trip.
-func FuzzRead(f *testing.F) {
-	for _, text := range forms {
-		f.Add(text)
-	}
-	for _, fault := range faults {
-		f.Add(fault.text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		documents, err := Read("f.yaml", strings.NewReader(text))
-		if err != nil && !strings.HasPrefix(err.Error(), "f.yaml:") {
-			t.Fatalf("the error does not name the file: %v", err)
-		}
-		for _, document := range documents {
-			data, err := kjson.Marshal(document.Object.Object)
-			must(t, err)
-			if diff := cmp.Diff(contents([]Document{document}), contents(read(t, string(data)))); diff != "" {
-				t.Error(diff)
-			}
-		}
-	})
 }

@@ -25,17 +25,12 @@ func (n *Node) objects(apiVersion, kind string) ([]Document, error) {
 	case n.shape() != shapeMapping:
 		return nil, n.Errorf("expected a Kubernetes object, but found %s", n.shape())
 	case n.isList():
-		if err := n.Field("items").expect("items", shapeList); err != nil {
-			return nil, err
-		}
-		if kind = strings.TrimSuffix(n.Field("kind").text(), "List"); kind != "" {
-			apiVersion = n.Field("apiVersion").text()
-		}
-		return n.Field("items").objects(apiVersion, kind)
+		return n.listed()
 	}
 	object := &unstructured.Unstructured{Object: n.Value().(map[string]any)}
 	if kind != "" && n.Field("kind") == nil && n.Field("apiVersion") == nil {
-		object.SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, kind))
+		object.SetAPIVersion(apiVersion)
+		object.SetKind(kind)
 	} else if err := n.checkType(); err != nil {
 		return nil, err
 	}
@@ -45,6 +40,19 @@ func (n *Node) objects(apiVersion, kind string) ([]Document, error) {
 	owners := object.GetOwnerReferences()
 	stripServerState(object)
 	return []Document{{Object: object, Source: n.Source(), Owners: owners}}, nil
+}
+
+func (n *Node) listed() ([]Document, error) {
+	if err := n.Field("items").expect("items", shapeList); err != nil {
+		return nil, err
+	}
+	kind := strings.TrimSuffix(n.Field("kind").text(), "List")
+	if kind != "" {
+		if err := n.checkType(); err != nil {
+			return nil, err
+		}
+	}
+	return n.Field("items").objects(n.Field("apiVersion").text(), kind)
 }
 
 func objectsOf(nodes []*Node, apiVersion, kind string) ([]Document, error) {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,9 @@ import (
 func decode(name string, data []byte) ([]*Node, error) {
 	text, err := toText(name, data)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkDensity(name, text); err != nil {
 		return nil, err
 	}
 	roots, err := parse(name, text)
@@ -73,7 +77,10 @@ func parseYAML(name, text string) ([]*yaml.Node, error) {
 	if exact, ok := firstBadLine(lines, from, err); ok {
 		line = exact
 	}
-	return nil, fmt.Errorf("%s:%d: invalid YAML: %s%s", name, line, cause, syntaxHint(lines[min(line, len(lines))-1]))
+	// A line that parses as a bare word spoils only the next.
+	line = min(line, len(lines))
+	hint := cmp.Or(syntaxHint(lines[line-1]), syntaxHint(lines[max(line-2, 0)]))
+	return nil, fmt.Errorf("%s:%d: invalid YAML: %s%s", name, line, cause, hint)
 }
 
 // yamlDocuments also returns the documents that come before an error.
@@ -128,6 +135,8 @@ func syntaxHint(line string) string {
 		return "; " + templateHint
 	case strings.HasPrefix(start, "\t"):
 		return "; indent with spaces, not tabs"
+	case strings.HasPrefix(start, "//"):
+		return "; neither YAML nor JSON has // comments"
 	case strings.HasPrefix(start, "<<<<<<<"):
 		return "; this is an unresolved merge conflict"
 	case strings.HasPrefix(start, "```"):

@@ -82,7 +82,8 @@ class Grid {
 
   drawWrite(write, column) {
     const step = this.loop.turn.indexOf(write.id) + 1;
-    const mark = this.drawMark(write, write.lane, column, (step ? `${step} ` : "") + write.action, element("small", "", write.kind));
+    const mark = this.drawMark(write, write.lane, column, write.action, element("small", "", write.kind));
+    if (step) mark.prepend(element("span", "number", step));
     mark.classList.toggle("idle", Boolean(write.idle));
     mark.classList.toggle("bystander", !this.view.follows(write));
     const stage = this.loop.stages[write.id];
@@ -91,7 +92,7 @@ class Grid {
   }
 
   drawMark(write, lane, column, ...content) {
-    const mark = element("button", `mark role-${this.view.chart.lanes[lane].role}`, ...content);
+    const mark = element("button", `mark role-${this.view.chart.lanes[lane].role}`, element("span", "", ...content));
     mark.title = `${write.action} ${write.object}`;
     mark.dataset.write = write.id;
     mark.setAttribute("aria-pressed", write === this.view.selected);

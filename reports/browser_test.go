@@ -1,0 +1,49 @@
+package reports
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/net/html"
+)
+
+// TestPageInABrowser has headless Chromium run testdata/browser.html, which
+// clicks through these pages and writes down what it sees.
+func TestPageInABrowser(t *testing.T) {
+	if os.Getenv("KUBESETTLE_CONFORMANCE") != "1" {
+		t.Skip("runs under make conformance")
+	}
+	chromium, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Skip("chromium is not installed")
+	}
+	dir := t.TempDir()
+	for name, page := range map[string]report{"long": recreateResult(3334), "suite": exampleSuite(), "hostile": filledSuite(hostile)} {
+		must(t, writeFile(page, filepath.Join(dir, name+".html"), HTML))
+	}
+	driver, err := os.ReadFile("testdata/browser.html")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "browser.html"), driver, fileMode))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	// Chromium's own sandbox cannot start in most CI containers.
+	output, err := exec.CommandContext(ctx, chromium, "--headless", "--no-sandbox", "--allow-file-access-from-files",
+		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+t.TempDir(),
+		"--dump-dom", "file://"+filepath.Join(dir, "browser.html")).Output()
+	must(t, err)
+	page, err := html.Parse(strings.NewReader(string(output)))
+	must(t, err)
+	var seen strings.Builder
+	for node := range page.Descendants() {
+		if node.Type == html.TextNode && node.Parent.Data == "pre" {
+			seen.WriteString(node.Data)
+		}
+	}
+	golden(t, "browser.txt", seen.String())
+}
