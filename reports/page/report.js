@@ -83,16 +83,15 @@ class Grid {
   drawWrite(write, column) {
     const step = this.loop.turn.indexOf(write.id) + 1;
     const mark = this.drawMark(write, write.lane, column, write.action, element("small", "", write.kind));
-    if (step) mark.prepend(element("span", "number", step));
     mark.classList.toggle("idle", Boolean(write.idle));
     mark.classList.toggle("bystander", !this.view.follows(write));
     const stage = this.loop.stages[write.id];
     if (stage) this.drawMark(write, stage.lane, column, stage.change);
-    this.place(element("div", "tick", write.at), this.rows, column);
+    this.place(element("div", "tick", step ? element("span", "number", step) : "", " ", write.at), this.rows, column);
   }
 
   drawMark(write, lane, column, ...content) {
-    const mark = element("button", `mark role-${this.view.chart.lanes[lane].role}`, element("span", "", ...content));
+    const mark = element("button", `mark role-${this.view.chart.lanes[lane].role}`, ...content);
     mark.title = `${write.action} ${write.object}`;
     mark.dataset.write = write.id;
     mark.setAttribute("aria-pressed", write === this.view.selected);
@@ -163,7 +162,8 @@ class View {
   // history plots the number of writes so far: it levels off unless there is a loop.
   history() {
     const { writes, seconds, span, omitted } = this.chart;
-    const heights = new Map(writes.map((write, i) => [this.x(write), 100 - (100 * (i + 1)) / writes.length]));
+    const times = writes.map(write => this.x(write)).sort((a, b) => a - b);
+    const heights = new Map(times.map((x, i) => [x, 100 - (100 * (i + 1)) / writes.length]));
     const steps = [...heights].map(([x, y]) => `H${x}V${y.toFixed(1)}`).join("");
     this.marker = vector("path", { class: "shown" });
     const plot = drawing("rate", 1000, 100, vector("path", { class: "total", d: `M0,100${steps}H1000V100` }), this.marker);
