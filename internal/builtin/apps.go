@@ -141,7 +141,11 @@ func defaultDaemonSet(set *appsv1.DaemonSet) {
 	if spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		fillPointer(&spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
 		fillPointer(&spec.UpdateStrategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
-		fillPointer(&spec.UpdateStrategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
+	}
+	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		// Inside the server neither is optional, whatever the type.
+		fillPointer(&rolling.MaxUnavailable, intstr.FromInt32(0))
+		fillPointer(&rolling.MaxSurge, intstr.FromInt32(0))
 	}
 	defaultPodSpec(&spec.Template.Spec)
 	setTemplateGeneration(set, templateGeneration(set))

@@ -9,6 +9,7 @@ import (
 
 // Of dynamic resource allocation, device taints, partitionable devices,
 // consumable capacity, binding conditions and extended resources are gated off.
+// A claim keeps its tolerations all the same.
 
 var deviceClassRules = rules[*resourcev1.DeviceClass]{
 	gated:      func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = nil },
@@ -82,9 +83,9 @@ func dropGatedInDeviceClaim(claim *resourcev1.DeviceClaim) {
 	each(claim.Constraints, func(constraint *resourcev1.DeviceConstraint) { constraint.DistinctAttribute = nil })
 	each(claim.Requests, func(request *resourcev1.DeviceRequest) {
 		if exact := request.Exactly; exact != nil {
-			exact.Tolerations, exact.Capacity = nil, nil
+			exact.Capacity = nil
 		}
-		each(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) { option.Tolerations, option.Capacity = nil, nil })
+		each(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) { option.Capacity = nil })
 	})
 }
 

@@ -67,8 +67,8 @@ func defaultNetworkPolicy(policy *networkingv1.NetworkPolicy) {
 	}
 }
 
+// Any write may set the status of a ServiceCIDR.
 var serviceCIDRRules = rules[*networkingv1.ServiceCIDR]{
 	spec:         at(func(c *networkingv1.ServiceCIDR) *networkingv1.ServiceCIDRSpec { return &c.Spec }),
-	status:       at(func(c *networkingv1.ServiceCIDR) *networkingv1.ServiceCIDRStatus { return &c.Status }),
 	subresources: map[string]func(c, old *networkingv1.ServiceCIDR){"status": keepMetadata[*networkingv1.ServiceCIDR]},
 }

@@ -1,6 +1,10 @@
 package builtin
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // dropGatedInPodSpec drops what belongs to the HostnameOverride, ImageVolume,
 // ClusterTrustBundleProjection, PodCertificateRequest, EnvFiles,
@@ -18,8 +22,17 @@ func dropGatedInPodSpec(spec *corev1.PodSpec) {
 	eachContainer(spec, dropGatedInContainer)
 }
 
+// dropImageVolumes removes each such volume whole, and its mounts.
 func dropImageVolumes(spec *corev1.PodSpec) {
-	each(spec.Volumes, func(volume *corev1.Volume) { volume.Image = nil })
+	for i, volume := range slices.Backward(spec.Volumes) {
+		if volume.Image == nil {
+			continue
+		}
+		spec.Volumes = slices.Delete(spec.Volumes, i, i+1)
+		eachContainer(spec, func(container *corev1.Container) {
+			container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name })
+		})
+	}
 }
 
 func dropGatedInContainer(container *corev1.Container) {

@@ -55,7 +55,7 @@ func (g Gen) Object(kind Kind, namespace, name string) client.Object {
 
 // Update returns a changed copy of a stored object, valid for a subresource or
 // for the object itself if that is "". It may also change parts that the
-// endpoint ignores.
+// endpoint ignores. A Pod with pod-level resources has no valid resize.
 func (g Gen) Update(kind Kind, stored client.Object, subresource string) client.Object {
 	object := stored.DeepCopyObject().(client.Object)
 	if g.sometimes() {
@@ -65,10 +65,10 @@ func (g Gen) Update(kind Kind, stored client.Object, subresource string) client.
 		object.SetAnnotations(with(object.GetAnnotations(), "revised", g.word()))
 	}
 	if subresource != "" {
+		kind.subresources[subresource](g, object)
 		if subresource == "status" && g.sometimes() {
 			kind.update(g, object)
 		}
-		kind.subresources[subresource](g, object)
 		return object
 	}
 	if !g.sometimes() {

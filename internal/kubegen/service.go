@@ -74,7 +74,9 @@ func (g Gen) service(service *corev1.Service) {
 func (g Gen) updateService(service *corev1.Service) {
 	spec, serviceType := &service.Spec, one(g, serviceTypes...)
 	if spec.ClusterIP == corev1.ClusterIPNone {
-		serviceType = one(g, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName)
+		// Its type and its IP families depend on its staying as it is.
+		spec.Ports, spec.ClusterIP, spec.ClusterIPs, spec.IPFamilies = list(g, 0, 2, g.ServicePort), "", nil, nil
+		return
 	}
 	g.either(
 		func() { *spec = g.serviceOfType(spec.Type) },

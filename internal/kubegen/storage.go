@@ -48,7 +48,11 @@ func (g Gen) claim(claim *corev1.PersistentVolumeClaim) {
 }
 
 func (g Gen) updateClaim(claim *corev1.PersistentVolumeClaim) {
-	claim.Spec.VolumeName = perhaps(g, g.word)
+
+	if claim.Spec.VolumeName == "" {
+		claim.Spec.VolumeName = perhaps(g, g.word)
+	}
+
 }
 
 func (g Gen) claimStatus(claim *corev1.PersistentVolumeClaim) {
