@@ -1,0 +1,114 @@
+// Package admissiontest runs admission cases, written in YAML, against the
+// simulator and against a real kube-apiserver, so that one set of expected
+// answers holds for both.
+package admissiontest
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+)
+
+// suite is one file of cases.
+type suite struct {
+	// Shared objects, such as CRDs, are created once.
+	Shared []*unstructured.Unstructured
+	Cases  []testCase
+}
+
+// testCase is one write and its outcome. It has a namespace of its own, with a
+// default ServiceAccount, and "$NS" stands for that namespace's name.
+type testCase struct {
+	Name string
+	// Given objects are applied in order, status included. One with a
+	// deletionTimestamp is then deleted.
+	Given []*unstructured.Unstructured
+	// Static policies are configuration to the simulator, and objects to a real server.
+	Static []*unstructured.Unstructured
+
+	// Exactly one of these is set. Patch is a merge patch.
+	Create, Patch, Delete *unstructured.Unstructured
+	Subresource           string
+	DryRun                bool
+
+	// Want is a part of the result. Null stands for an absent field, a list must
+	// have the same length, and "*" in a string stands for any text but a slash.
+	Want map[string]any
+	// Error is "code reason: message".
+	Error    string
+	Warnings []string
+}
+
+func load(t *testing.T, file string) suite {
+	t.Helper()
+	content, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Strict YAML would refuse a key that overrides a merged one.
+	if content, err = yaml.YAMLToJSON(content); err != nil {
+		t.Fatalf("%s: %v", file, err)
+	}
+	var s struct {
+		suite
+		// Anchors is where a file defines YAML anchors.
+		Anchors any
+	}
+	if err := yaml.UnmarshalStrict(content, &s); err != nil {
+		t.Fatalf("%s: %v", file, err)
+	}
+	if len(s.Cases) == 0 {
+		t.Fatalf("%s has no cases", file)
+	}
+	return s.suite
+}
+
+// in returns a copy of the case for a namespace.
+func (c testCase) in(t *testing.T, namespace string) (placed testCase) {
+	content, err := yaml.Marshal(c)
+	if err == nil {
+		err = yaml.Unmarshal([]byte(strings.ReplaceAll(string(content), "$NS", namespace)), &placed)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return placed
+}
+
+// mismatches lists where got departs from want.
+func mismatches(at string, want, got any) (found []string) {
+	switch want := want.(type) {
+	case map[string]any:
+		fields, _ := got.(map[string]any)
+		for name, value := range want {
+			found = append(found, mismatches(at+"."+name, value, fields[name])...)
+		}
+		return found
+	case []any:
+		if items, _ := got.([]any); len(items) == len(want) {
+			for i := range want {
+				found = append(found, mismatches(fmt.Sprintf("%s[%d]", at, i), want[i], items[i])...)
+			}
+			return found
+		}
+	case string:
+		text, isText := got.(string)
+		if matches, _ := path.Match(want, text); isText && (matches || want == text) {
+			return nil
+		}
+	case float64:
+		if number, ok := got.(int64); ok && float64(number) == want {
+			return nil
+		}
+	default:
+		if want == got {
+			return nil
+		}
+	}
+	return []string{fmt.Sprintf("%s is %#v, want %#v", at, got, want)}
+}
