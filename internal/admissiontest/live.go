@@ -45,7 +45,11 @@ func (r Real) give(s *session, objects []*unstructured.Unstructured) {
 		if r.Adapt != nil {
 			r.Adapt(object)
 		}
-		s.give(object)
+		if s.apply(s.t.Context(), s.place(object)) != nil {
+			// The last case's rules may still be in force.
+			time.Sleep(r.Lag)
+			s.give(object)
+		}
 	}
 	time.Sleep(r.Lag)
 }

@@ -14,20 +14,30 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
+// Repeat is the effect of a reinvocationPolicy.
+type Repeat int
+
+// IfNeeded means AfterLaterChange for a webhook, and AfterAnyChange, its own
+// included, for a policy.
+const (
+	Never Repeat = iota
+	AfterLaterChange
+	AfterAnyChange
+)
+
 // Mutation is one mutating webhook or policy.
 type Mutation struct {
 	// Name is how reports call it.
 	Name string
-	// Reinvocable is whether its reinvocationPolicy is IfNeeded.
-	Reinvocable bool
+	// Repeat says when it is run a second time.
+	Repeat Repeat
 	// Run reports whether the request matched, and returns the changed object
 	// of its [View], or nil if there is no change.
 	Run func(ctx context.Context) (result *unstructured.Unstructured, matched bool, err error)
 }
 
 // Mutate runs mutations in order. If one changes the object, the stock plugins
-// run again, and so does each reinvocable mutation whose work was followed by a
-// change. There is no third round.
+// run again, and then each mutation that asks to. There is no third round.
 func Mutate(ctx context.Context, request *admission.Request, mutations []Mutation) error {
 	progress := rounds{request: request, sawChanges: map[int]int{}}
 	for i, mutation := range mutations {
@@ -55,8 +65,8 @@ func Mutate(ctx context.Context, request *admission.Request, mutations []Mutatio
 type rounds struct {
 	request *admission.Request
 	changes int
-	// sawChanges holds, by index, the count of changes when a reinvocable
-	// mutation last ran.
+	// sawChanges holds, by index, the count of changes that a mutation needs no
+	// second run for.
 	sawChanges map[int]int
 }
 
@@ -70,8 +80,11 @@ func (r *rounds) run(ctx context.Context, index int, mutation Mutation) error {
 			return apierrors.NewInternalError(err)
 		}
 	}
-	if matched && mutation.Reinvocable {
+	switch {
+	case matched && mutation.Repeat == AfterLaterChange:
 		r.sawChanges[index] = r.changes
+	case matched && mutation.Repeat == AfterAnyChange:
+		r.sawChanges[index] = 0
 	}
 	return nil
 }

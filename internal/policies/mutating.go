@@ -46,9 +46,13 @@ func mutate(ctx context.Context, request *admission.Request, edits []edit) error
 }
 
 func (e edit) mutation(request *admission.Request, version string, param runtime.Object) dispatch.Mutation {
+	repeat := dispatch.Never
+	if e.policy.Spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy {
+		repeat = dispatch.AfterAnyChange
+	}
 	return dispatch.Mutation{
-		Name:        mutatingPolicyKind + " " + e.policy.Name,
-		Reinvocable: e.policy.Spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy,
+		Name:   mutatingPolicyKind + " " + e.policy.Name,
+		Repeat: repeat,
 		Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
 			result, err := e.apply(ctx, request, version, param)
 			if err != nil && !e.failsOpen() {

@@ -18,7 +18,8 @@ import (
 // validating one.
 type hook struct {
 	registrationv1.ValidatingWebhook
-	mutating, reinvocable bool
+	mutating bool
+	repeat   dispatch.Repeat
 }
 
 // mutatingHooks returns the webhooks whose rules cover the request.
@@ -45,9 +46,13 @@ func validatingHooks(request *admission.Request) (hooks []hook) {
 }
 
 func fromMutating(webhook registrationv1.MutatingWebhook) hook {
+	repeat := dispatch.Never
+	if webhook.ReinvocationPolicy != nil && *webhook.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy {
+		repeat = dispatch.AfterLaterChange
+	}
 	return hook{
-		mutating:    true,
-		reinvocable: webhook.ReinvocationPolicy != nil && *webhook.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy,
+		mutating: true,
+		repeat:   repeat,
 		ValidatingWebhook: registrationv1.ValidatingWebhook{
 			Name:                    webhook.Name,
 			ClientConfig:            webhook.ClientConfig,

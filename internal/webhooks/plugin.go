@@ -39,8 +39,8 @@ func (p *plugin) Mutate(ctx context.Context, request *admission.Request) error {
 	var mutations []dispatch.Mutation
 	for _, hook := range mutatingHooks(request) {
 		mutations = append(mutations, dispatch.Mutation{
-			Name:        "webhook " + hook.Name,
-			Reinvocable: hook.reinvocable,
+			Name:   "webhook " + hook.Name,
+			Repeat: hook.repeat,
 			Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
 				return p.consult(ctx, request, hook)
 			},

@@ -22,8 +22,7 @@ anchors:
   - &mutating {apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicy, metadata: {name: edit}}
   - &applied {apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: bound}, spec: {policyName: edit}}
   - &once {reinvocationPolicy: Never}
-  - &stampA [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/data/stamps", value: object.data.stamps + "a"}]'}}]
-  - &stampB [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/data/stamps", value: object.data.stamps + "b"}]'}}]
+  - &stamp [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/data/stamps", value: object.data.stamps + "a"}]'}}]
   - &stamped {<<: *configMap, data: {stamps: "-"}}
 
 shared:
@@ -150,16 +149,16 @@ cases:
       - *applied
     create: {apiVersion: example.com/v1, kind: Gadget, metadata: {name: g}, parts: [{name: a}]}
     want: {parts: [{name: a}, {name: b}]}
-  - name: JSON patches, in order of name, with reinvocation
-    static:
-      - {<<: *mutating, metadata: {name: later}, spec: {<<: [*onConfigMaps, *once], mutations: *stampB}}
-      - {<<: *applied, metadata: {name: later}, spec: {policyName: later}}
-      - {<<: *mutating, spec: {<<: *onConfigMaps, reinvocationPolicy: IfNeeded, mutations: *stampA}}
-      - *applied
+  - name: a JSON patch
+    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], mutations: *stamp}}, *applied]
     create: *stamped
-    want: {data: {stamps: -aba}}
+    want: {data: {stamps: -a}}
+  - name: a policy's own change reinvokes it
+    static: [{<<: *mutating, spec: {<<: *onConfigMaps, reinvocationPolicy: IfNeeded, mutations: *stamp}}, *applied]
+    create: *stamped
+    want: {data: {stamps: -aa}}
   - name: a mutation's match condition
-    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], matchConditions: [{name: never, expression: "false"}], mutations: *stampA}}, *applied]
+    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], matchConditions: [{name: never, expression: "false"}], mutations: *stamp}}, *applied]
     create: *stamped
     want: {data: {stamps: "-"}}
   - name: a mutation with a parameter
@@ -174,10 +173,10 @@ cases:
     create: *configMap
     want: {data: {from: one}}
   - name: a mutation that fails
-    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], mutations: *stampA}}, *applied]
+    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], mutations: *stamp}}, *applied]
     create: *configMap
     error: "403 Invalid: policy 'edit' with binding 'bound' denied request: expression '[JSONPatch{op: \"add\", path: \"/data/stamps\", value: object.data.stamps + \"a\"}]' resulted in error: no such key: data"
   - name: a failed mutation may be ignored
-    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], failurePolicy: Ignore, mutations: *stampA}}, *applied]
+    static: [{<<: *mutating, spec: {<<: [*onConfigMaps, *once], failurePolicy: Ignore, mutations: *stamp}}, *applied]
     create: *configMap
     want: {data: null}
