@@ -24,6 +24,9 @@ type Options struct {
 	APIGroups []schema.GroupVersion
 	// Admission is the whole chain, in order.
 	Admission []admission.Plugin
+	// Lenient skips validation of built-in kinds and custom resources, for
+	// experiments that withhold a default which validation would demand.
+	Lenient bool
 	// Convert stands in for the conversion webhook of a CRD that has one.
 	Convert func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error)
 	// Exec answers pods/exec, and Log answers pods/log.

@@ -1,0 +1,154 @@
+package apiserver
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	maxBodyBytes   = 3 << 20
+	protobufPrefix = "k8s\x00"
+)
+
+func readBody(r *http.Request) ([]byte, error) {
+	if r.Body == nil {
+		return nil, nil
+	}
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBodyBytes)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(r.Body, maxBodyBytes+1)); err != nil {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("reading the body: %v", err))
+	}
+	if body.Len() > maxBodyBytes {
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBodyBytes))
+	}
+	return body.Bytes(), nil
+}
+
+func mediaTypeOf(r *http.Request) string {
+	media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	if media = strings.TrimSpace(media); media != "" {
+		return media
+	}
+	return runtime.ContentTypeJSON
+}
+
+// decodeBody fills an empty object that has its apiVersion and kind set, and
+// returns the body's unknown and duplicate fields.
+func (r *request) decodeBody(from *http.Request, into client.Object) (faults []string, err error) {
+	body, err := readBody(from)
+	if err != nil {
+		return nil, err
+	}
+	media := mediaTypeOf(from)
+	r.textual = media != runtime.ContentTypeProtobuf
+	accepted := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML}
+	if _, ok := into.(message); ok {
+		accepted = append(accepted, runtime.ContentTypeProtobuf)
+	}
+	if !slices.Contains(accepted, media) {
+		return nil, unsupportedMedia(accepted)
+	}
+	want := into.GetObjectKind().GroupVersionKind()
+	if faults, err = unmarshal(media, body, into); err != nil {
+		return nil, r.undecodable(err)
+	}
+	return faults, settleKind(into, want)
+}
+
+// unmarshal leaves in the object the apiVersion and kind that the data has.
+func unmarshal(media string, data []byte, into runtime.Object) (faults []string, err error) {
+	switch media {
+	case runtime.ContentTypeProtobuf:
+		return nil, unmarshalProtobuf(data, into)
+	case runtime.ContentTypeYAML:
+		if data, faults, err = yamlToJSON(data); err != nil {
+			return nil, err
+		}
+	}
+	var target any = into
+	if content, ok := into.(*unstructured.Unstructured); ok {
+		content.Object = nil
+		target = &content.Object
+	}
+	strict, err := kjson.UnmarshalStrict(data, target)
+	return append(faults, messages(strict)...), err
+}
+
+func unmarshalProtobuf(data []byte, into runtime.Object) error {
+	payload, ok := bytes.CutPrefix(data, []byte(protobufPrefix))
+	if !ok {
+		return errors.New("provided data does not appear to be a protobuf message")
+	}
+	var envelope runtime.Unknown
+	if err := envelope.Unmarshal(payload); err != nil {
+		return err
+	}
+	into.GetObjectKind().SetGroupVersionKind(envelope.GroupVersionKind())
+	return into.(message).Unmarshal(envelope.Raw)
+}
+
+func decodeJSON(e *endpoint, data []byte) (client.Object, []string, error) {
+	object := e.newObject()
+	faults, err := unmarshal(runtime.ContentTypeJSON, data, object)
+	if err != nil {
+		return nil, nil, err
+	}
+	return object, faults, settleKind(object, e.Kind)
+}
+
+// settleKind refuses an object of another kind. A built-in one may leave its kind out.
+func settleKind(object client.Object, want schema.GroupVersionKind) error {
+	got := object.GetObjectKind().GroupVersionKind()
+	_, custom := object.(*unstructured.Unstructured)
+	// Eviction is accepted in every version that clients ever had.
+	anyVersion := want.Kind == "Eviction" || got.Version == "" && !custom
+	switch {
+	case custom && got.Kind == "":
+		return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: Object 'Kind' is missing", want.Kind, want.Version, want.Kind))
+	case got.GroupVersion() != want.GroupVersion() && !anyVersion:
+		return apierrors.NewBadRequest(fmt.Sprintf("the API version in the data (%s) does not match the expected API version (%s)", got.GroupVersion(), want.GroupVersion()))
+	case got.Kind != want.Kind && custom:
+		return apierrors.NewInvalid(got.GroupKind(), object.GetName(), field.ErrorList{field.Invalid(field.NewPath("kind"), got.Kind, "must be "+want.Kind)})
+	case got.Kind != want.Kind && got.Kind != "":
+		return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s", got.Kind, got.Version, want.Kind))
+	}
+	object.GetObjectKind().SetGroupVersionKind(want)
+	return nil
+}
+
+// yamlToJSON reports duplicate keys as faults. JSON, which is what most clients
+// send as YAML, skips the much slower YAML parser.
+func yamlToJSON(data []byte) (document []byte, faults []string, err error) {
+	if json.Valid(data) {
+		return data, nil, nil
+	}
+	if document, err = yaml.YAMLToJSONStrict(data); err == nil {
+		return document, nil, nil
+	}
+	faults = []string{strings.Join(strings.Fields(err.Error()), " ")}
+	document, err = yaml.YAMLToJSON(data)
+	return document, faults, err
+}
+
+func messages(errs []error) []string {
+	var texts []string
+	for _, err := range errs {
+		texts = append(texts, err.Error())
+	}
+	return texts
+}

@@ -1,0 +1,145 @@
+package apiserver
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// response is an answer, before either front door sends it.
+type response struct {
+	code        int
+	contentType string
+	warnings    []string
+	retryAfter  int32
+	body        []byte
+	// stream replaces body for a watch.
+	stream io.ReadCloser
+	// upgrade takes over the connection, which only ServeHTTP has.
+	upgrade http.HandlerFunc
+}
+
+// RoundTrip answers a request on the caller's goroutine, with no socket.
+func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Body != nil {
+		defer r.Body.Close()
+	}
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	answer := s.answer(r)
+	if answer.upgrade != nil {
+		s.unsupported(r.Context(), true, "pods/exec without a socket")
+		answer = plainJSON.refusal(apierrors.NewBadRequest("Upgrade request required"))
+	}
+	result := &http.Response{
+		StatusCode: answer.code, Status: strconv.Itoa(answer.code) + " " + http.StatusText(answer.code),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Request: r,
+		Header: http.Header{}, Body: answer.stream, ContentLength: -1,
+	}
+	answer.setHeaders(result.Header)
+	if answer.stream == nil {
+		result.Body, result.ContentLength = io.NopCloser(bytes.NewReader(answer.body)), int64(len(answer.body))
+	}
+	return result, nil
+}
+
+// ServeHTTP answers a request from another process. It checks no credentials.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	answer := s.answer(r)
+	if answer.upgrade != nil {
+		answer.upgrade(w, r)
+		return
+	}
+	answer.setHeaders(w.Header())
+	w.WriteHeader(answer.code)
+	// A failed write means that the client has gone, so there is nobody to tell.
+	if answer.stream == nil {
+		_, _ = w.Write(answer.body)
+		return
+	}
+	defer answer.stream.Close()
+	out := flushingWriter{w}
+	if _, err := out.Write(nil); err == nil {
+		_, _ = io.Copy(out, answer.stream)
+	}
+}
+
+type flushingWriter struct{ to http.ResponseWriter }
+
+func (f flushingWriter) Write(p []byte) (int, error) {
+	n, err := f.to.Write(p)
+	if flusher, ok := f.to.(http.Flusher); ok {
+		flusher.Flush()
+	}
+	return n, err
+}
+
+func (a *response) setHeaders(header http.Header) {
+	header.Set("Content-Type", a.contentType)
+	if a.retryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(a.retryAfter)))
+	}
+	for _, warning := range a.warnings {
+		if value, err := utilnet.NewWarningHeader(299, "-", strings.Join(strings.Fields(warning), " ")); err == nil {
+			header.Add("Warning", value)
+		}
+	}
+}
+
+func (s *Server) answer(r *http.Request) (answer response) {
+	defer func() {
+		// Patch libraries and admission plugins can panic, and kube-apiserver survives that too.
+		if cause := recover(); cause != nil {
+			s.unsupported(r.Context(), true, "%s %s, which panicked: %v", r.Method, r.URL.Path, cause)
+			answer = plainJSON.refusal(apierrors.NewInternalError(fmt.Errorf("%s: %v", panicked, cause)))
+		}
+	}()
+	answer, err := s.route(r)
+	if err != nil {
+		return plainJSON.refusal(err)
+	}
+	return answer
+}
+
+const panicked = "the request caused a panic"
+
+// respond finishes a payload, or passes on the error from making it.
+func (f format) respond(code int, p payload, err error) (response, error) {
+	if err != nil {
+		return response{}, err
+	}
+	body, err := f.document(p)
+	return response{code: code, contentType: f.media, body: body}, err
+}
+
+// send answers with an object as it is, whatever shape the client asked for.
+func (f format) send(code int, object runtime.Object) (response, error) {
+	p, err := f.marshal(object)
+	return f.respond(code, p, err)
+}
+
+func (f format) refusal(err error) response {
+	status := statusOf(err)
+	answer, _ := f.send(int(status.Code), status) // A Status always encodes.
+	if status.Details != nil {
+		answer.retryAfter = status.Details.RetryAfterSeconds
+	}
+	return answer
+}
+
+func sendJSON(value any) (response, error) {
+	body, err := marshalJSON(value)
+	return response{code: http.StatusOK, contentType: runtime.ContentTypeJSON, body: body}, err
+}
+
+func sendText(text string) (response, error) {
+	return response{code: http.StatusOK, contentType: "text/plain; charset=utf-8", body: []byte(text)}, nil
+}

@@ -1,0 +1,107 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// request is one call on a resource, from either front door: HTTP or a Client.
+type request struct {
+	server *Server
+	// ctx carries the trace.Origin.
+	ctx                          context.Context
+	endpoint                     *endpoint
+	namespace, name, subresource string
+
+	dryRun          bool
+	manager         string
+	force           bool
+	fieldValidation string
+	patchType       types.PatchType
+	patch           []byte
+	// textual is whether the body was JSON or YAML, where unknown fields show.
+	textual bool
+
+	warnings []string
+}
+
+func (r *request) key() trace.Key {
+	return trace.Key{Kind: r.endpoint.storedKind(), Namespace: r.namespace, Name: r.name}
+}
+
+func (r *request) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.warnings, warning) {
+			r.warnings = append(r.warnings, warning)
+		}
+	}
+}
+
+func (r *request) notFound() error { return apierrors.NewNotFound(r.endpoint.groupResource(), r.name) }
+
+func (r *request) conflict(format string, args ...any) error {
+	return apierrors.NewConflict(r.endpoint.groupResource(), r.name, fmt.Errorf(format, args...))
+}
+
+func (r *request) modified() error {
+	return r.conflict("the object has been modified; please apply your changes to the latest version and try again")
+}
+
+// checkFields applies the fieldValidation option to unknown and duplicate fields.
+func (r *request) checkFields(faults []string) error {
+	switch {
+	case len(faults) == 0 || !r.textual || r.fieldValidation == metav1.FieldValidationIgnore:
+		return nil
+	case r.fieldValidation == metav1.FieldValidationStrict:
+		return r.undecodable(errors.New("strict decoding error: " + strings.Join(faults, ", ")))
+	}
+	r.warn(faults...)
+	return nil
+}
+
+// undecodable is the error for a body, or the result of a patch, that does not fit the kind.
+func (r *request) undecodable(err error) error {
+	if r.patchType != "" {
+		return invalidPatch(r.patch, err)
+	}
+	kind := subresourceKind(r.endpoint, r.subresource)
+	return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", kind.Kind, kind.Version, kind.Kind, err))
+}
+
+// statusOf renders any error as kube-apiserver does.
+func statusOf(err error) *metav1.Status {
+	status := metav1.Status{Code: http.StatusInternalServerError, Message: err.Error()}
+	var known apierrors.APIStatus
+	if errors.As(err, &known) {
+		status = known.Status()
+	}
+	if status.Code == 0 {
+		status.Code = http.StatusInternalServerError
+	}
+	status.TypeMeta, status.Status = statusType(), metav1.StatusFailure
+	return &status
+}
+
+func statusType() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Status"} }
+
+func failure(code int32, reason metav1.StatusReason, message string) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message, Details: &metav1.StatusDetails{}}}
+}
+
+func noSuchPath() error {
+	return failure(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
+}
+
+func noSuchMethod() error {
+	return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
+}

@@ -1,0 +1,161 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+)
+
+func (s *Server) route(r *http.Request) (response, error) {
+	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
+	switch root := parts[0]; {
+	case root == "api" && len(parts) > 2:
+		return s.serveResource(r, schema.GroupVersion{Version: parts[1]}, parts[2:])
+	case root == "apis" && len(parts) > 3 && parts[1] != "":
+		return s.serveResource(r, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:])
+	case r.Method != "" && r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return response{}, noSuchMethod()
+	case root == "api", root == "apis":
+		return s.discover(parts)
+	case root == "version":
+		return sendJSON(s.version)
+	case root == "healthz", root == "readyz", root == "livez":
+		return sendText("ok")
+	}
+	return response{}, noSuchPath()
+}
+
+// call is a request that came over HTTP.
+type call struct {
+	*request
+	http   *http.Request
+	params url.Values
+	format format
+}
+
+// serveResource takes the path after the group and version:
+// [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
+func (s *Server) serveResource(r *http.Request, groupVersion schema.GroupVersion, parts []string) (response, error) {
+	c := &call{request: &request{server: s, ctx: r.Context()}, http: r, params: r.URL.Query()}
+	if parts[0] == "watch" && len(parts) > 1 {
+		parts = parts[1:]
+		c.params.Set("watch", "true")
+	}
+	ofNamespace := groupVersion.Group == "" && len(parts) == 3 && (parts[2] == "status" || parts[2] == "finalize")
+	if len(parts) > 2 && parts[0] == "namespaces" && !ofNamespace {
+		c.namespace, parts = parts[1], parts[2:]
+	}
+	if c.endpoint = s.endpointAt(groupVersion.WithResource(parts[0])); c.endpoint == nil {
+		s.noteUnserved(r, groupVersion.WithResource(parts[0]))
+		return response{}, noSuchPath()
+	}
+	if err := c.locate(parts[1:]); err != nil {
+		return response{}, err
+	}
+	var err error
+	hasProtobuf := c.endpoint.schema == nil || c.subresource == "scale"
+	if c.format, err = negotiate(r.Header.Get("Accept"), hasProtobuf); err != nil && !subresources[c.subresource].streams {
+		return response{}, err
+	}
+	c.warnIfDeprecated()
+	answer, err := c.serve()
+	if err != nil {
+		answer = c.format.refusal(err)
+	}
+	answer.warnings = c.warnings
+	return answer, nil
+}
+
+func (c *call) locate(parts []string) error {
+	if len(parts) > 0 {
+		c.name = parts[0]
+	}
+	if len(parts) > 1 {
+		c.subresource = parts[1]
+	}
+	switch e := c.endpoint; {
+	case slices.Contains(parts, "") && c.subresource != "proxy",
+		len(parts) > 2 && c.subresource != "proxy",
+		c.subresource != "" && !e.has(c.subresource),
+		c.namespace != "" && !e.Namespaced,
+		c.namespace == "" && e.Namespaced && c.name != "":
+		return noSuchPath()
+	}
+	return nil
+}
+
+// noteUnserved tells of a request for a kind that only the Go types have.
+func (s *Server) noteUnserved(r *http.Request, resource schema.GroupVersionResource) {
+	for kind := range Scheme().KnownTypes(resource.GroupVersion()) {
+		if plural, _ := meta.UnsafeGuessKindToResource(resource.GroupVersion().WithKind(kind)); plural == resource {
+			s.unsupported(r.Context(), false, "%s in %s, which Kubernetes 1.34 does not serve by default", kind, resource.GroupVersion())
+		}
+	}
+}
+
+func (c *call) warnIfDeprecated() {
+	switch e := c.endpoint; {
+	case e.definition != nil && e.schema.Version.Deprecated:
+		c.warn(ptr.Deref(e.schema.Version.DeprecationWarning, fmt.Sprintf("%s %s is deprecated", e.Kind.GroupVersion(), e.Kind.Kind)))
+	case e.Kind.Group == "" && e.Kind.Kind == "Endpoints":
+		c.warn("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
+	}
+}
+
+// verb is the request's verb as discovery names it, or "" if it has none.
+func (c *call) verb() string {
+	named := c.name != ""
+	switch method := cmp.Or(c.http.Method, http.MethodGet); {
+	case method == http.MethodGet && c.subresource == "" && isTrue(c.params, "watch"):
+		return "watch"
+	case method == http.MethodGet && named:
+		return "get"
+	case method == http.MethodGet:
+		return "list"
+	case c.endpoint.Namespaced && c.namespace == "":
+		return ""
+	case method == http.MethodPost && named == (c.subresource != ""):
+		return "create"
+	case method == http.MethodPut && named:
+		return "update"
+	case method == http.MethodPatch && named:
+		return "patch"
+	case method == http.MethodDelete && named:
+		return "delete"
+	case method == http.MethodDelete:
+		return "deletecollection"
+	}
+	return ""
+}
+
+func isTrue(params url.Values, name string) bool {
+	value := params.Get(name)
+	return params.Has(name) && value != "0" && !strings.EqualFold(value, "false")
+}
+
+func (c *call) serve() (response, error) {
+	verb, allowed := c.verb(), c.endpoint.Verbs
+	if c.subresource != "" {
+		allowed = subresources[c.subresource].verbs
+	}
+	if !slices.Contains(allowed, verb) {
+		return response{}, noSuchMethod()
+	}
+	if err := c.parseWriteOptions(verb); err != nil {
+		return response{}, err
+	}
+	switch {
+	case !subresources[c.subresource].kind.Empty() || c.subresource == "log":
+		return c.serveSubresource(verb)
+	case c.endpoint.is(createOnly):
+		return c.serveUnstored()
+	}
+	return c.serveVerb(verb)
+}

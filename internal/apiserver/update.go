@@ -1,0 +1,128 @@
+package apiserver
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+func (r *request) update(asked client.Object, faults []string) (outcome, error) {
+	return r.run(trace.Update, func(w *write) error {
+		if err := w.take(asked, faults); err != nil {
+			return err
+		}
+		if w.old == nil && (!w.endpoint.is(createOnUpdate) || w.subresource != "") {
+			return w.notFound()
+		}
+		if err := w.checkUID(asked.GetUID()); err != nil {
+			return err
+		}
+		if w.old == nil {
+			return w.create()
+		}
+		return w.update()
+	})
+}
+
+// checkUID treats the UID in a PUT's body as a precondition.
+func (w *write) checkUID(asked types.UID) error {
+	var stored types.UID
+	if w.old != nil {
+		stored = w.old.GetUID()
+	}
+	if asked == "" || asked == stored {
+		return nil
+	}
+	return w.conflict("StorageError: invalid object, Code: 4, Key: /registry/%s/%s, ResourceVersion: 0, AdditionalErrorMsg: Precondition failed: UID in precondition: %s, UID in object meta: %s",
+		w.endpoint.Plural, w.key().Path(), asked, stored)
+}
+
+// update runs the pipeline for a change to an object, once take has.
+func (w *write) update() error {
+	if err := w.checkVersion(); err != nil {
+		return err
+	}
+	w.trackFields()
+	if err := w.mutate(admission.Update); err != nil {
+		return err
+	}
+	if err := w.checkIdentity(); err != nil {
+		return err
+	}
+	if err := w.prepareUpdate(); err != nil {
+		return err
+	}
+	if err := w.runValidators(); err != nil {
+		return err
+	}
+	if w.finishesDeletion() {
+		return w.removeFinalized()
+	}
+	return w.save()
+}
+
+func (w *write) checkVersion() error {
+	asked := w.object.GetResourceVersion()
+	revision, err := strconv.ParseUint(asked, 10, 64)
+	switch {
+	case asked != "" && err != nil:
+		return err
+	case revision == 0 && w.endpoint.is(needsVersion) && w.record.Verb == trace.Update:
+		// kube-apiserver names the resource here, where other errors name the kind.
+		kind := schema.GroupKind{Group: w.endpoint.Kind.Group, Kind: w.endpoint.Plural}
+		return apierrors.NewInvalid(kind, w.name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), revision, "must be specified for an update")})
+	case revision != 0 && revision != w.base.Revision:
+		return w.modified()
+	}
+	return nil
+}
+
+// prepareUpdate restores the metadata that only the server sets, and applies
+// the kind's rules. Validation refuses what the client set to something else.
+func (w *write) prepareUpdate() error {
+	object, old := w.object, w.old
+	object.SetResourceVersion(old.GetResourceVersion())
+	object.SetGeneration(old.GetGeneration())
+	object.SetCreationTimestamp(old.GetCreationTimestamp())
+	object.SetSelfLink("")
+	if object.GetUID() == "" {
+		object.SetUID(old.GetUID())
+	}
+	if old.GetDeletionTimestamp() != nil {
+		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	}
+	if object.GetDeletionGracePeriodSeconds() == nil {
+		object.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
+	}
+	w.snapshot = nil
+	if err := w.prepare(); err != nil {
+		return err
+	}
+	w.keepManagedTimes()
+	return nil
+}
+
+// finishesDeletion reports whether the update lifts the last thing that kept a
+// deleted object.
+func (w *write) finishesDeletion() bool {
+	if namespace, ok := w.object.(*corev1.Namespace); ok && len(namespace.Spec.Finalizers) > 0 {
+		return false
+	}
+	grace := w.old.GetDeletionGracePeriodSeconds()
+	return w.old.GetDeletionTimestamp() != nil && len(w.object.GetFinalizers()) == 0 && (grace == nil || *grace == 0)
+}
+
+func (w *write) removeFinalized() (err error) {
+	if w.object, _, err = w.endpoint.reserialize(w.object); err != nil {
+		return err
+	}
+	return w.remove()
+}
