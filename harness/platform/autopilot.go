@@ -14,8 +14,9 @@ import (
 // the Node. It takes [NoBursting] and [AllowNetAdmin].
 func Autopilot(settings ...Setting) Behavior {
 	return newBehavior(profile.Parts{
-		Name: nameWith("autopilot", settings),
-		Err:  checkSettings(settings, NoBursting, AllowNetAdmin),
+		Name:    nameWith("autopilot", settings),
+		Managed: true,
+		Err:     checkSettings(settings, NoBursting, AllowNetAdmin),
 		Plugins: []admission.Plugin{admission.Autopilot{
 			NoBursting:    slices.Contains(settings, NoBursting),
 			AllowNetAdmin: slices.Contains(settings, AllowNetAdmin),
@@ -30,6 +31,7 @@ func Autopilot(settings ...Setting) Behavior {
 func Autopilot2021(settings ...Setting) Behavior {
 	return newBehavior(profile.Parts{
 		Name:      nameWith("autopilot-2021", settings),
+		Managed:   true,
 		Err:       checkSettings(settings, OnUpdate),
 		Plugins:   []admission.Plugin{admission.Autopilot2021{OnUpdate: slices.Contains(settings, OnUpdate)}},
 		APIGroups: autopilotGroups(),

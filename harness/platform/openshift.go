@@ -25,6 +25,7 @@ func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSec
 func openShift(name string, pullSecrets cluster.Controller) Behavior {
 	return newBehavior(profile.Parts{
 		Name:    name,
+		Managed: true,
 		Plugins: []admission.Plugin{restrictedSCC{}},
 		Controllers: []cluster.Controller{
 			rival.New("cluster-policy-controller", rival.Existing(allocateRanges), rival.On(namespaceKind)),

@@ -20,6 +20,11 @@ const (
 // Runner is the work queue of a set of controllers. Observe may be called from
 // any goroutine, and the other methods from one at a time.
 type Runner struct {
+	// Latency is how long the named controllers take to react to an event.
+	Latency map[string]time.Duration
+	// Failed, if set, hears of each sync that fails. The sync is retried anyway.
+	Failed func(error)
+
 	reader    Reader
 	clientFor func(trace.Origin) Client
 	members   []member
@@ -106,6 +111,9 @@ func (r *Runner) Step() bool {
 	if err != nil {
 		again = min(firstBackoff<<min(t.failures, 20), maxBackoff)
 		t.failures++
+		if r.Failed != nil {
+			r.Failed(err)
+		}
 	} else {
 		t.failures = 0
 	}
@@ -146,7 +154,7 @@ func (r *Runner) dispatch() {
 				if r.tasks[id] == nil {
 					r.tasks[id] = &task{taskKey: id, index: -1}
 				}
-				r.schedule(r.tasks[id], time.Now(), wake)
+				r.schedule(r.tasks[id], time.Now().Add(r.Latency[m.controller.Name()]), wake)
 			}
 		}
 	}

@@ -19,6 +19,10 @@ type Parts struct {
 	// Err says why the behaviour cannot be used. A run reports it.
 	Err error
 
+	// Managed marks a provider's platform. If its plugins refuse a workload, that
+	// is the platform's word and no fault of the candidate's.
+	Managed bool
+
 	// Early plugins run before the stock ones, and Plugins where webhooks do.
 	Early, Plugins []admission.Plugin
 	// Controllers write afterwards. One with a stock controller's name replaces it.

@@ -1,0 +1,48 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// Allowance exempts the findings that match all of its scopes. It needs at
+// least one scope, and a reason. One that matches nothing is noted in the result.
+type Allowance struct {
+	// Finding is a type of finding. Without it, every type is allowed.
+	Finding reports.FindingType
+	// Kind is a kind, such as "Deployment" or "Deployment.apps".
+	Kind string
+	// Namespace and Name may hold the wildcards of path.Match.
+	Namespace, Name string
+	// Field is a path as reports print it, and covers all within it. List items
+	// may be left out: "spec.containers.resources" covers every container's.
+	Field string
+	// Reason says why this is acceptable. It is shown in the result.
+	Reason string
+}
+
+var findingTypes = []reports.FindingType{
+	reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
+}
+
+func (a Allowance) validate() error {
+	switch {
+	case strings.Trim(string(a.Finding)+a.Kind+a.Namespace+a.Name+a.Field, "* ") == "":
+		return errors.New("it has no scope, so it would hide every loop; set Finding, Kind, Namespace, Name or Field")
+	case strings.TrimSpace(a.Reason) == "":
+		return errors.New("it has no Reason; say why this is acceptable")
+	case a.Finding != "" && !slices.Contains(findingTypes, a.Finding):
+		return fmt.Errorf("%q is not a type of finding; the types are %v", a.Finding, findingTypes)
+	}
+	for _, pattern := range []string{a.Namespace, a.Name} {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("%q: %w", pattern, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package harness
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubesettle/kubesettle/internal/candidate"
+)
+
+// Candidate is code under test, made by [Manager], [Reconciler], [Func] or [Process].
+type Candidate struct {
+	program candidate.Program
+	err     error
+}
+
+// CandidateOption adjusts a Candidate.
+type CandidateOption func(*candidateOptions)
+
+type candidateOptions struct {
+	manager []func(*manager.Options)
+	watches []func(*builder.Builder)
+}
+
+func gather(options []CandidateOption) (o candidateOptions) {
+	for _, option := range options {
+		if option != nil {
+			option(&o)
+		}
+	}
+	return o
+}
+
+var (
+	errNoFunction  = errors.New("its function is nil")
+	errOnlyWatches = errors.New("For, Owns and Watches are options of Reconciler; other candidates set up their own watches")
+	errNoManager   = errors.New("WithManagerOptions is an option of Manager and Reconciler")
+)
+
+// Manager is a controller-runtime manager. In setup, build your reconcilers and
+// call their SetupWithManager as they are: their real watches, predicates,
+// caches, queues and rate limiters run. Setup is called afresh at every start,
+// with a context that ends when that instance is stopped.
+func Manager(name string, setup func(context.Context, manager.Manager) error, options ...CandidateOption) Candidate {
+	o := gather(options)
+	c := Candidate{program: candidate.Program{Name: name, Run: candidate.Manager(setup, o.manager)}}
+	switch {
+	case setup == nil:
+		c.err = errNoFunction
+	case len(o.watches) > 0:
+		c.err = errOnlyWatches
+	}
+	return c
+}
+
+// Reconciler is a bare reconciler, built afresh at every start around a cached
+// client. The options [For], [Owns] and [Watches] say what wakes it.
+func Reconciler(name string, build func(client.Client) reconcile.Reconciler, options ...CandidateOption) Candidate {
+	o := gather(options)
+	setup := func(_ context.Context, mgr manager.Manager) error {
+		b := builder.ControllerManagedBy(mgr).Named(name)
+		for _, watch := range o.watches {
+			watch(b)
+		}
+		return b.Complete(build(mgr.GetClient()))
+	}
+	c := Candidate{program: candidate.Program{Name: name, Run: candidate.Manager(setup, o.manager)}}
+	switch {
+	case build == nil:
+		c.err = errNoFunction
+	case len(o.watches) == 0:
+		c.err = errors.New("it watches nothing; add the option harness.For(&YourKind{})")
+	}
+	return c
+}
+
+// Func is any client-go program. It should work until its context ends, and is
+// called afresh at every start. Its passes cannot be seen, so it is provoked
+// with events that change nothing.
+func Func(name string, run func(context.Context, *rest.Config) error, options ...CandidateOption) Candidate {
+	c := Candidate{program: candidate.Program{Name: name, Run: candidate.Func(run)}}
+	switch o := gather(options); {
+	case run == nil:
+		c.err = errNoFunction
+	case len(o.watches) > 0:
+		c.err = errOnlyWatches
+	case len(o.manager) > 0:
+		c.err = errNoManager
+	}
+	return c
+}
+
+// WithManagerOptions edits the manager's options at every start, for cache
+// selectors, leader election or a logger. Listeners are turned off afterwards.
+func WithManagerOptions(edit func(*manager.Options)) CandidateOption {
+	return func(o *candidateOptions) { o.manager = append(o.manager, edit) }
+}
+
+// For is the kind that a [Reconciler] reconciles.
+func For(object client.Object, options ...builder.ForOption) CandidateOption {
+	return watching(func(b *builder.Builder) { b.For(blank(object), options...) })
+}
+
+// Owns wakes a [Reconciler] for changes to its children of these kinds.
+func Owns(objects ...client.Object) CandidateOption {
+	return watching(func(b *builder.Builder) {
+		for _, object := range objects {
+			b.Owns(blank(object))
+		}
+	})
+}
+
+// Watches wakes a [Reconciler] for changes to a kind, through a handler.
+func Watches(object client.Object, events handler.EventHandler, options ...builder.WatchesOption) CandidateOption {
+	return watching(func(b *builder.Builder) { b.Watches(blank(object), events, options...) })
+}
+
+func watching(watch func(*builder.Builder)) CandidateOption {
+	return func(o *candidateOptions) { o.watches = append(o.watches, watch) }
+}

@@ -1,0 +1,57 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Limits bound the judging of the start, and of each step. Zero means the
+// default. A limit that runs out during real progress makes a run Inconclusive.
+type Limits struct {
+	// Iterations bounds the writes that change anything. The default is 30,000.
+	Iterations int
+	// ChangesPerObject bounds the changes to one object, and the like objects
+	// made for one owner. The default is 1,200.
+	ChangesPerObject int
+	// ForcedPasses is how often each object is reconciled again once all is
+	// quiet. The default is 128.
+	ForcedPasses int
+	// Horizon is how long the cluster must then stay quiet. The default is just
+	// over three hours, or five seconds on the real clock.
+	Horizon time.Duration
+	// Timeout is how long the cluster may go on changing. The default is eight horizons.
+	Timeout time.Duration
+	// Stall is how much real time a blocked candidate may hold virtual time up
+	// for. The default is 15 seconds, and four times that for one that computes.
+	Stall time.Duration
+}
+
+func (l Limits) validate() error {
+	if min(l.Iterations, l.ChangesPerObject, l.ForcedPasses) < 0 || min(l.Horizon, l.Timeout, l.Stall) < 0 {
+		return fmt.Errorf("a limit is negative in %+v; leave it at zero for the default", l)
+	}
+	if l.Stall != 0 && l.Stall < time.Millisecond {
+		return fmt.Errorf("Limits.Stall is %s; give it a unit, as in 30*time.Second", l.Stall)
+	}
+	return nil
+}
+
+// Faults are what goes wrong at the start, and again at each step.
+type Faults struct {
+	// CacheLag holds every watch event back, so that caches are stale.
+	CacheLag time.Duration
+	// Conflicts is how many updates are answered 409, at most.
+	Conflicts int
+	// ServerErrors is how many writes are answered 500, at most.
+	ServerErrors int
+	// Restarts is how often a candidate is killed right after a write, at most.
+	Restarts int
+}
+
+func (f Faults) validate() error {
+	if min(f.Conflicts, f.ServerErrors, f.Restarts) < 0 || f.CacheLag < 0 {
+		return errors.New("a number in Scenario.Faults is negative; leave it at zero for no such fault")
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package harness
+
+import (
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/engine"
+	"github.com/kubesettle/kubesettle/internal/manifest"
+)
+
+// addObjects lists the starting objects: CRDs, the platform's, the manifests', and the scenario's own.
+func (s Scenario) addObjects(plan *engine.Plan) error {
+	var objects []engine.Object
+	for _, path := range s.CRDs {
+		loaded, err := load("Scenario.CRDs", path)
+		if err != nil {
+			return err
+		}
+		if loaded = slices.DeleteFunc(loaded, func(o engine.Object) bool { return !o.IsCRD() }); len(loaded) == 0 {
+			return fmt.Errorf("Scenario.CRDs: %s holds no CustomResourceDefinition; other objects go in Scenario.Manifests", path)
+		}
+		objects = append(objects, loaded...)
+	}
+	if len(s.Manifests) > 0 {
+		loaded, err := load("Scenario.Manifests", s.Manifests...)
+		if err != nil {
+			return err
+		}
+		objects = append(objects, engine.InInstallOrder(loaded)...)
+	}
+	own, err := s.convert("Scenario.Objects", s.Objects)
+	if err != nil {
+		return err
+	}
+	objects = append(objects, own...)
+
+	var scenery []engine.Object
+	for _, parts := range plan.Platform {
+		converted, err := s.convert(parts.Name, parts.Objects)
+		if err != nil {
+			return err
+		}
+		scenery = append(scenery, converted...)
+	}
+	plan.Objects = engine.WithScenery(objects, scenery)
+	return nil
+}
+
+func load(field string, paths ...string) ([]engine.Object, error) {
+	documents, err := manifest.Load(paths...)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\nto fix it, correct the file or its path; go test starts in the package's folder", field, err)
+	}
+	return engine.FromDocuments(documents), nil
+}
+
+func (s Scenario) convert(source string, objects []client.Object) ([]engine.Object, error) {
+	var converted []engine.Object
+	for i, object := range objects {
+		source := fmt.Sprintf("%s[%d]", source, i)
+		if isNil(object) {
+			return nil, fmt.Errorf("%s is nil", source)
+		}
+		scheme := apiserver.Scheme()
+		if s.Scheme != nil {
+			if _, _, err := s.Scheme.ObjectKinds(object); err == nil {
+				scheme = s.Scheme
+			}
+		}
+		fresh, err := engine.Unstructured(object, scheme)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", source, err)
+		}
+		converted = append(converted, engine.Object{Unstructured: fresh, Source: source})
+	}
+	return converted, nil
+}
+
+// withBuiltIns returns a new scheme, since a candidate's setup may add to it
+// while another run reads the user's.
+func withBuiltIns(own *runtime.Scheme) *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	for _, add := range []func(*runtime.Scheme) error{clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme} {
+		if err := add(scheme); err != nil {
+			panic(err) // these register fixed types in an empty scheme
+		}
+	}
+	if own == nil {
+		return scheme
+	}
+	for kind := range own.AllKnownTypes() {
+		if kind.Version != runtime.APIVersionInternal && !scheme.IsVersionRegistered(kind.GroupVersion()) {
+			metav1.AddToGroupVersion(scheme, kind.GroupVersion())
+		}
+		if object, err := own.New(kind); err == nil && !scheme.Recognizes(kind) {
+			scheme.AddKnownTypeWithName(kind, object)
+			scheme.AddTypeDefaultingFunc(object, func(o any) { own.Default(o.(runtime.Object)) })
+		}
+	}
+	return scheme
+}

@@ -1,0 +1,65 @@
+// Package harness answers one question about Kubernetes controllers: once their
+// inputs stop changing, do their writes stop, and stay stopped?
+//
+// A [Scenario] says what to run, and on what kind of cluster. [Check] runs it
+// against an in-process control plane, in virtual time, and fails the test with
+// a report unless it converges.
+package harness
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/harness/platform"
+)
+
+// Scenario is a cluster, the controllers under test, and what happens to them.
+// Every field but Candidates works at its zero value. A Scenario is a value:
+// running it twice, or in parallel, changes nothing in it.
+type Scenario struct {
+	// Name labels the result. The default is the test's name.
+	Name string
+	// Scheme holds your own types. Built-in kinds are always present.
+	Scheme *runtime.Scheme
+	// CRDs are files or folders, as in envtest's CRDDirectoryPaths.
+	CRDs []string
+	// Manifests are files or folders of any objects, such as webhook
+	// configurations and samples. They are created before Objects.
+	Manifests []string
+	// Platform is what the cluster does beyond stock Kubernetes.
+	Platform []platform.Behavior
+	// Objects, typed or unstructured, are created in order. Namespaces are made as needed.
+	Objects []client.Object
+	// Candidates are the code under test.
+	Candidates []Candidate
+	// Steps follow once the starting objects have settled. Each must settle too.
+	Steps []Step
+	// Faults disturb the start and each step. They stop before the judging starts.
+	Faults Faults
+	// Allow exempts findings that are known and accepted.
+	Allow  []Allowance
+	Limits Limits
+	// Seed fixes the schedule, generated names and UIDs.
+	Seed uint64
+
+	// Strict fails calls that are only wasted: a write of what is already
+	// stored, a create of what exists, a delete of what does not.
+	Strict bool
+	// RealClock runs in real time, for candidates that use sockets.
+	RealClock bool
+	// Backend is the control plane. The default is the Simulator.
+	Backend Backend
+	// SkipCause saves the reruns that prove what a loop needs.
+	SkipCause bool
+}
+
+// Backend names a control plane.
+type Backend string
+
+// The backends.
+const (
+	// Simulator is the in-process control plane.
+	Simulator Backend = "sim"
+	// Envtest is a real kube-apiserver and etcd, in real time.
+	Envtest Backend = "envtest"
+)

@@ -1,0 +1,219 @@
+package candidate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+const (
+	// A pass that sleeps keeps the instance's other passes waiting this long. It
+	// may hold a mutex, and a second pass blocked on that would stop the clock.
+	sleeperGrace = 5 * time.Second
+	// A round forces at most this many of a controller's objects, in rotation,
+	// unless it takes more to reach each one every roundsPerLap rounds.
+	forcedPerRound = 16
+	roundsPerLap   = 16
+)
+
+type (
+	queue        = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	queueFactory = func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue
+)
+
+// controllerHook sits around one controller's reconciler and queue. The
+// instance's mutex guards it.
+type controllerHook struct {
+	instance *Instance
+	name     string
+	inner    reconcile.Reconciler
+	queue    queue
+
+	subjects map[reconcile.Request]*subject
+	seen     []reconcile.Request
+	cursor   int
+	owed     int // forced passes that have not finished
+}
+
+// subject is one object that a controller reconciles.
+type subject struct {
+	streak
+	wake         trace.Wake // what has queued it since its last pass began
+	seen, forced bool
+}
+
+type runningPass struct {
+	origin trace.Origin
+	start  time.Time
+}
+
+// hook puts itself around a controller-runtime controller, and reports whether
+// it could. The controller's type is internal, but these fields are exported.
+func (i *Instance) hook(runnable any) bool {
+	value := reflect.ValueOf(runnable)
+	if value.Kind() != reflect.Pointer || value.Elem().Kind() != reflect.Struct {
+		return false
+	}
+	name, okName := field[string](value.Elem(), "Name")
+	do, okDo := field[reconcile.Reconciler](value.Elem(), "Do")
+	newQueue, okQueue := field[queueFactory](value.Elem(), "NewQueue")
+	if !okName || !okDo || !okQueue {
+		return false
+	}
+	c := &controllerHook{instance: i, name: *name, inner: *do, subjects: map[reconcile.Request]*subject{}}
+	build := *newQueue
+	*do = c
+	*newQueue = func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) queue {
+		// A queue with no name keeps no metrics, and so has no ticker to burn virtual hours on.
+		built := build("", limiter)
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		c.queue = built
+		return observe(built, c.queued)
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.controllers = append(i.controllers, c)
+	return true
+}
+
+func field[T any](structure reflect.Value, name string) (*T, bool) {
+	f := structure.FieldByName(name)
+	if !f.CanSet() {
+		return nil, false
+	}
+	pointer, ok := f.Addr().Interface().(*T)
+	return pointer, ok
+}
+
+func (c *controllerHook) subject(request reconcile.Request) *subject {
+	if c.subjects[request] == nil {
+		c.subjects[request] = new(subject)
+	}
+	return c.subjects[request]
+}
+
+// queued notes what made a source add a request.
+func (c *controllerHook) queued(request reconcile.Request) {
+	wake := c.instance.host.Scheduler.Cause()
+	c.instance.mu.Lock()
+	defer c.instance.mu.Unlock()
+	if s := c.subject(request); wake.Trigger == trace.ByEvent || s.wake.Trigger == "" {
+		s.wake = wake
+	}
+}
+
+func (c *controllerHook) force() {
+	c.instance.mu.Lock()
+	slices.SortFunc(c.seen, func(a, b reconcile.Request) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	batch := make([]reconcile.Request, min(len(c.seen), max(forcedPerRound, (len(c.seen)+roundsPerLap-1)/roundsPerLap)))
+	for n := range batch {
+		batch[n] = c.seen[c.cursor%len(c.seen)]
+		c.cursor++
+		if s := c.subjects[batch[n]]; !s.forced {
+			s.forced = true
+			c.owed++
+		}
+	}
+	c.instance.mu.Unlock()
+	for _, request := range batch {
+		c.queue.Add(request)
+	}
+}
+
+// Reconcile waits for the scheduler, then runs the user's reconciler.
+func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
+	i := c.instance
+	wake, forced, due := c.dequeue(request)
+	name := i.Program.Name + " " + c.name + " " + request.String()
+	if i.host.Scheduler.Await(i.ctx, name, func() time.Time { return i.afterSleepers(due) }) != nil {
+		return reconcile.Result{}, nil
+	}
+	pass := c.begin(request, wake)
+	err = errGoexit
+	defer func() { c.end(pass, forced, result, err) }()
+	err = protect(func() (err error) {
+		result, err = c.inner.Reconcile(trace.WithOrigin(ctx, pass.origin), request)
+		return err
+	})
+	return result, err
+}
+
+// dequeue returns what woke a pass, and when it may start.
+func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, forced bool, due time.Time) {
+	host := c.instance.host
+	c.instance.mu.Lock()
+	defer c.instance.mu.Unlock()
+	s := c.subject(request)
+	if !s.seen {
+		c.seen = append(c.seen, request)
+	}
+	wake, forced = s.wake, s.forced
+	s.wake, s.forced, s.seen = trace.Wake{}, false, true
+	switch {
+	case wake.Trigger != trace.ByEvent && forced:
+		return trace.Wake{Trigger: trace.ByForce}, true, time.Time{}
+	case wake.Trigger == "":
+		wake.Trigger = trace.ByTimer
+	}
+	return wake, forced, s.next(&host.Pace, wake.Trigger != trace.ByTimer, len(c.seen), host.Scheduler.Virtual())
+}
+
+func (i *Instance) afterSleepers(due time.Time) time.Time {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if n := len(i.running); n > 0 && i.host.Scheduler.Virtual() {
+		if free := i.running[n-1].start.Add(sleeperGrace); free.After(due) {
+			return free
+		}
+	}
+	return due
+}
+
+func (c *controllerHook) begin(request reconcile.Request, wake trace.Wake) *runningPass {
+	i := c.instance
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	s := c.subjects[request]
+	if s.wake.Trigger == trace.ByEvent {
+		wake = s.wake // the latest event that this pass can see
+	}
+	s.last = time.Now()
+	pass := &runningPass{start: s.last, origin: trace.Origin{
+		Actor:   trace.Actor{Role: trace.Candidate, Name: i.Program.Name, Controller: c.name},
+		Pass:    int(i.host.passes.Add(1)),
+		Subject: strings.TrimPrefix(request.String(), "/"),
+		Wake:    wake,
+	}}
+	i.running = append(i.running, pass)
+	return pass
+}
+
+func (c *controllerHook) end(pass *runningPass, forced bool, result reconcile.Result, err error) {
+	i := c.instance
+	if errors.Is(err, errGoexit) {
+		i.fail(fmt.Errorf("in Reconcile: %w", err))
+	}
+	if i.ctx.Err() == nil {
+		i.host.Trace.Pass(trace.Pass{Origin: pass.origin, End: time.Now(), Failure: failureOf(err), Requeue: result.RequeueAfter})
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.running = slices.DeleteFunc(i.running, func(other *runningPass) bool { return other == pass })
+	if forced {
+		c.owed--
+	}
+	i.host.Scheduler.Nudge()
+}

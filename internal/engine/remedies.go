@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+)
+
+// startRemedies pair what libraries say with what to do about it. They go by
+// text, because operators wrap errors as text.
+var startRemedies = []struct{ sign, remedy string }{
+	{"no kind is registered for the type", "add the type to Scenario.Scheme, with its package's AddToScheme"},
+	{"is not registered", "add the type to Scenario.Scheme, with its package's AddToScheme"},
+	{"no matches for", "add its CRD to Scenario.CRDs, or stand in for it with platform.StandIn"},
+	{"unable to retrieve the complete list of server APIs", "add its CRD to Scenario.CRDs, or stand in for it with platform.StandIn"},
+	{" is invalid", "correct the object, which a real cluster would refuse too"},
+	{"denied the request", "change the object, or leave out the platform or webhook that refuses it"},
+	{"already exists", "give each object a name of its own"},
+	{" not found", "put the object that it needs before it in Scenario.Objects"},
+	{"setup failed", "setup must succeed at every start, using only the manager and the context that it is given"},
+}
+
+func withRemedy(err error) error {
+	for _, r := range startRemedies {
+		if strings.Contains(err.Error(), r.sign) {
+			return fmt.Errorf("%w\nto fix it, %s", err, r.remedy)
+		}
+	}
+	return err
+}

@@ -1,0 +1,209 @@
+package fieldpath
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Change is a difference at one path. Old or New is nil for an absent field.
+type Change struct {
+	Path     Path
+	Old, New any
+	// Reordered marks a list whose items only moved. Old and New hold their keys.
+	Reordered bool
+}
+
+// listKeys are the fields that Kubernetes lists are usually keyed by. Guessing
+// serves every kind, also where a schema declares no key.
+var listKeys = []string{"name", "type", "mountPath", "key", "containerPort", "port", "ip"}
+
+// Fields returns an object's unstructured form, which must not be changed.
+func Fields(object runtime.Object) map[string]any {
+	if object == nil {
+		return nil
+	}
+	// Only types that cannot be JSON fail, and those never reach a server.
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	return fields
+}
+
+// Diff lists the differences between two objects, in path order. It leaves out
+// apiVersion, kind and the metadata that the server sets.
+func Diff(before, after map[string]any) []Change {
+	var d differ
+	d.fields(nil, before, after)
+	return d.changes
+}
+
+// Significant keeps the changes that remain when null, empty and absent are equal.
+func Significant(changes []Change) []Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return Empty(c.Old) && Empty(c.New) })
+}
+
+// Empty reports whether a value is null, "", or a list or map with nothing in it.
+func Empty(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return v == ""
+	case []any:
+		return len(v) == 0
+	case map[string]any:
+		for _, field := range v {
+			if !Empty(field) {
+				return false
+			}
+		}
+		return true
+	}
+	return value == nil
+}
+
+func serverSet(parent Path, field string) bool {
+	switch field {
+	case "apiVersion", "kind":
+		return len(parent) == 0
+	case "resourceVersion", "generation", "managedFields", "uid", "creationTimestamp", "selfLink",
+		"deletionTimestamp", "deletionGracePeriodSeconds":
+		return len(parent) == 1 && parent[0].Field == "metadata"
+	}
+	return false
+}
+
+type differ struct{ changes []Change }
+
+func (d *differ) values(path Path, before, after any) {
+	beforeMap, wasMap := before.(map[string]any)
+	afterMap, isMap := after.(map[string]any)
+	beforeList, wasList := before.([]any)
+	afterList, isList := after.([]any)
+	switch {
+	// A map that comes or goes is reported by its fields, which are what users set.
+	case wasMap && isMap, len(beforeMap) > 0 && after == nil, before == nil && len(afterMap) > 0:
+		d.fields(path, beforeMap, afterMap)
+	case wasList && isList:
+		d.lists(path, beforeList, afterList)
+	case !equal(before, after):
+		d.changes = append(d.changes, Change{Path: path, Old: before, New: after})
+	}
+}
+
+func (d *differ) fields(path Path, before, after map[string]any) {
+	var differing []string
+	for field, value := range before {
+		if !serverSet(path, field) && !equal(value, after[field]) {
+			differing = append(differing, field)
+		}
+	}
+	for field, value := range after {
+		if _, had := before[field]; !had && value != nil && !serverSet(path, field) {
+			differing = append(differing, field)
+		}
+	}
+	slices.Sort(differing)
+	for _, field := range differing {
+		d.values(path.with(Step{Field: field}), before[field], after[field])
+	}
+}
+
+func (d *differ) lists(path Path, before, after []any) {
+	for _, key := range listKeys {
+		beforeItems, beforeOrder, ok := index(before, key)
+		if !ok {
+			continue
+		}
+		if afterItems, afterOrder, ok := index(after, key); ok {
+			d.keyed(path, key, beforeItems, afterItems)
+			d.order(path, shared(beforeOrder, afterItems), shared(afterOrder, beforeItems))
+			return
+		}
+	}
+	if len(before) == len(after) && len(before) > 0 {
+		if _, ofMaps := before[0].(map[string]any); ofMaps {
+			for i := range before {
+				d.values(path.with(Step{Index: i, InList: true}), before[i], after[i])
+			}
+			return
+		}
+	}
+	if !equal(before, after) {
+		d.changes = append(d.changes, Change{Path: path, Old: before, New: after})
+	}
+}
+
+func (d *differ) keyed(path Path, key string, before, after map[string]any) {
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	maps.DeleteFunc(all, func(name string, _ any) bool { return equal(before[name], after[name]) })
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		item := path.with(Step{Key: key, Value: name, InList: true})
+		if before[name] == nil || after[name] == nil {
+			d.changes = append(d.changes, Change{Path: item, Old: before[name], New: after[name]})
+		} else {
+			d.values(item, before[name], after[name])
+		}
+	}
+}
+
+func (d *differ) order(path Path, before, after []any) {
+	if !slices.Equal(before, after) {
+		d.changes = append(d.changes, Change{Path: path, Old: before, New: after, Reordered: true})
+	}
+}
+
+// index maps items by key, if each has a value of its own for it.
+func index(list []any, key string) (items map[string]any, order []string, ok bool) {
+	items = make(map[string]any, len(list))
+	for _, item := range list {
+		name := keyValue(item, key)
+		if name == "" || items[name] != nil {
+			return nil, nil, false
+		}
+		items[name] = item
+		order = append(order, name)
+	}
+	return items, order, true
+}
+
+func shared(order []string, other map[string]any) []any {
+	var names []any
+	for _, name := range order {
+		if other[name] != nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func keyValue(item any, key string) string {
+	fields, _ := item.(map[string]any)
+	switch value := fields[key].(type) {
+	case string:
+		return value
+	case int64:
+		return strconv.FormatInt(value, 10)
+	}
+	return ""
+}
+
+func equal(a, b any) bool {
+	switch a := a.(type) {
+	case nil, string, bool:
+		return a == b
+	case int64:
+		return a == b || float64(a) == b
+	case float64:
+		whole, ok := b.(int64)
+		return a == b || ok && a == float64(whole)
+	case []any:
+		list, ok := b.([]any)
+		return ok && slices.EqualFunc(a, list, equal)
+	case map[string]any:
+		fields, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, fields, equal)
+	}
+	return reflect.DeepEqual(a, b)
+}
