@@ -87,6 +87,7 @@ func usesNodePort(spec *corev1.ServiceSpec, number int32) bool {
 	return slices.ContainsFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == number })
 }
 
+// dropInternalPolicyOfAlias drops what a real server stores but hides from readers.
 func dropInternalPolicyOfAlias(service *corev1.Service) {
 	if !hasClusterIP(&service.Spec) {
 		service.Spec.InternalTrafficPolicy = nil

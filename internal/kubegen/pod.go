@@ -170,7 +170,7 @@ func (g Gen) addEphemeralContainer(pod *corev1.Pod) {
 // resizePod lowers a request where that cannot change the Pod's QoS class.
 func (g Gen) resizePod(pod *corev1.Pod) {
 	first := &pod.Spec.Containers[0]
-	first.Image, first.ResizePolicy = g.Image(), g.resizePolicy()
+	first.Image = g.Image()
 	if _, ok := first.Resources.Requests[corev1.ResourceCPU]; ok && pod.Status.QOSClass == corev1.PodQOSBurstable {
 		put(&first.Resources.Requests, corev1.ResourceCPU, "50m")
 	}

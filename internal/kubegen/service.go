@@ -36,7 +36,6 @@ func (g Gen) serviceOfType(serviceType corev1.ServiceType) corev1.ServiceSpec {
 		Selector:                 g.Labels(),
 		SessionAffinity:          orZero(g, corev1.ServiceAffinityNone, corev1.ServiceAffinityClientIP),
 		PublishNotReadyAddresses: g.half(),
-		InternalTrafficPolicy:    orNil(g, corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal),
 	}
 	if g.sometimes() {
 		spec.SessionAffinityConfig = &corev1.SessionAffinityConfig{ClientIP: orNil(g, corev1.ClientIPConfig{TimeoutSeconds: orNil[int32](g, 60)})}
@@ -46,6 +45,7 @@ func (g Gen) serviceOfType(serviceType corev1.ServiceType) corev1.ServiceSpec {
 		spec.ExternalName = "db.example.com"
 		return spec
 	}
+	spec.InternalTrafficPolicy = orNil(g, corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
 	if g.sometimes() {
 		spec.IPFamilyPolicy = orNil(g, corev1.IPFamilyPolicySingleStack, corev1.IPFamilyPolicyPreferDualStack)
 		spec.IPFamilies, spec.ExternalIPs = subset(g, corev1.IPv4Protocol), subset(g, address(7))
@@ -84,7 +84,7 @@ func (g Gen) updateService(service *corev1.Service) {
 		func() {
 			spec.Type, spec.ExternalName, spec.LoadBalancerSourceRanges = serviceType, "", nil
 			if serviceType == corev1.ServiceTypeExternalName {
-				spec.ExternalName = "db.example.com"
+				spec.ExternalName, spec.InternalTrafficPolicy = "db.example.com", nil
 			}
 		},
 	)
@@ -93,7 +93,9 @@ func (g Gen) updateService(service *corev1.Service) {
 func (g Gen) serviceStatus(service *corev1.Service) {
 	service.Status = corev1.ServiceStatus{Conditions: g.conditions()}
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-		service.Status.LoadBalancer.Ingress = subset(g, corev1.LoadBalancerIngress{IP: address(0)}, corev1.LoadBalancerIngress{Hostname: "lb.example.com"})
+		service.Status.LoadBalancer.Ingress = subset(g,
+			corev1.LoadBalancerIngress{IP: address(0), IPMode: new(corev1.LoadBalancerIPModeProxy)},
+			corev1.LoadBalancerIngress{Hostname: "lb.example.com"})
 	}
 }
 
