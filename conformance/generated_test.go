@@ -105,7 +105,8 @@ func compareSequences(t *testing.T, seed uint64, real, simulated []exchange, rep
 
 // namespaceFor keeps generated quotas and limits away from other kinds.
 func namespaceFor(kind kubegen.Kind) string {
-	return strings.ReplaceAll(strings.Trim(kind.Resource+"-"+kind.Version+"-"+kind.Group, "-"), ".", "-")
+	group, _, _ := strings.Cut(kind.Group, ".")
+	return kind.Resource + "-" + group + kind.Version
 }
 
 // simulatedStorageClass is the default class that the simulator starts with.
