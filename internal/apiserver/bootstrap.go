@@ -14,12 +14,12 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesettle/kubesettle/internal/builtin"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
 const (
-	serviceRange   = "10.0.0.0/16"
-	serviceAddress = "10.0.0.1"
+	serviceAddress = "10.96.0.1"
 	// serverAddress is reserved for documentation: Endpoints may not be loopback.
 	serverAddress = "192.0.2.1"
 	serverPort    = 6443
@@ -69,7 +69,7 @@ func systemObjects() []client.Object {
 		},
 		&networkingv1.ServiceCIDR{
 			ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"},
-			Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{serviceRange}},
+			Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{builtin.ServiceCIDR}},
 			Status: networkingv1.ServiceCIDRStatus{Conditions: []metav1.Condition{{
 				Type: networkingv1.ServiceCIDRConditionReady, Status: metav1.ConditionTrue, LastTransitionTime: now(), Message: "Kubernetes default Service CIDR is ready",
 			}}},

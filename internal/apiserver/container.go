@@ -44,7 +44,3 @@ func (c *call) serveLog() (response, error) {
 	}
 	return sendText(c.server.options.Log(pod, container))
 }
-
-func (c *call) serveExec() (response, error) {
-	return response{}, c.notSimulated("pods/exec")
-}

@@ -12,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/store"
@@ -58,6 +59,16 @@ func (s *Server) convert(ctx context.Context, object client.Object, from, to *en
 	converted.SetGroupVersionKind(to.Kind)
 	_, err := to.schema.Prune(converted)
 	return converted, err
+}
+
+func (r *request) convertForPlugin(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
+	kind := object.GroupVersionKind()
+	from, to := r.endpoint.version(kind.GroupVersion()), r.endpoint.version(schema.GroupVersion{Group: kind.Group, Version: version})
+	if from == nil || to == nil {
+		return nil, fmt.Errorf("cannot convert %s to version %s", kind, version)
+	}
+	converted, err := r.server.convert(ctx, object.DeepCopy(), from, to)
+	return asUnstructured(converted), err
 }
 
 func (e *endpoint) convertsByWebhook() bool {

@@ -99,7 +99,7 @@ func (s *Server) answer(r *http.Request) (answer response) {
 		// Patch libraries and admission plugins can panic, and kube-apiserver survives that too.
 		if cause := recover(); cause != nil {
 			s.unsupported(r.Context(), true, "%s %s, which panicked: %v", r.Method, r.URL.Path, cause)
-			answer = plainJSON.refusal(apierrors.NewInternalError(fmt.Errorf("%s: %v", panicked, cause)))
+			answer = plainJSON.refusal(apierrors.NewInternalError(fmt.Errorf("the request caused a panic: %v", cause)))
 		}
 	}()
 	answer, err := s.route(r)
@@ -108,8 +108,6 @@ func (s *Server) answer(r *http.Request) (answer response) {
 	}
 	return answer
 }
-
-const panicked = "the request caused a panic"
 
 // respond finishes a payload, or passes on the error from making it.
 func (f format) respond(code int, p payload, err error) (response, error) {

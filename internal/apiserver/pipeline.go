@@ -176,6 +176,9 @@ func (w *write) admit(operation admission.Operation) {
 		Namespace: w.namespace, Name: w.name, DryRun: w.dryRun, Old: w.old,
 		Cluster: w.server.store, RandomSuffix: w.server.random.suffix,
 	}
+	if w.endpoint.definition != nil {
+		w.admission.Convert = w.convertForPlugin
+	}
 }
 
 // mutate runs mutating admission on the attempt's object.

@@ -22,6 +22,11 @@ const (
 	maxTokenSeconds     = 1 << 32
 )
 
+// requester is who every request comes from.
+func requester() authenticationv1.UserInfo {
+	return authenticationv1.UserInfo{Username: "kubesettle", Groups: []string{"system:masters", "system:authenticated"}}
+}
+
 // serveUnstored answers the resources that can only be created. Everyone is
 // an administrator, so every review says yes.
 func (c *call) serveUnstored() (response, error) {
@@ -32,7 +37,7 @@ func (c *call) serveUnstored() (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	user := authenticationv1.UserInfo{Username: "kubesettle", Groups: []string{"system:masters", "system:authenticated"}}
+	user := requester()
 	allowed, everything := authorizationv1.SubjectAccessReviewStatus{Allowed: true}, []string{"*"}
 	switch review := object.(type) {
 	case *authorizationv1.SubjectAccessReview:

@@ -24,6 +24,8 @@ func (s *Server) route(r *http.Request) (response, error) {
 		return response{}, noSuchMethod()
 	case root == "api", root == "apis":
 		return s.discover(parts)
+	case root == "openapi" && len(parts) > 1:
+		return s.serveOpenAPI(r, parts[1], parts[2:])
 	case root == "version":
 		return sendJSON(s.version)
 	case root == "healthz", root == "readyz", root == "livez":

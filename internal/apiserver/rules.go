@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensionsapply "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,10 +39,14 @@ func (builtinRules) prune(object client.Object) ([]string, error) {
 func (builtinRules) setDefaults(object client.Object) { builtin.Default(object) }
 
 func (builtinRules) prepare(object, old client.Object, subresource string, reader cluster.Reader) error {
-	if old == nil {
-		return builtin.PrepareCreate(object, reader)
+	if old != nil {
+		return builtin.PrepareUpdate(object, old, subresource, reader)
 	}
-	return builtin.PrepareUpdate(object, old, subresource, reader)
+	err := builtin.PrepareCreate(object, reader)
+	if request, ok := object.(*certificatesv1.CertificateSigningRequest); ok {
+		request.Spec.Username, request.Spec.Groups = requester().Username, requester().Groups
+	}
+	return err
 }
 
 func (builtinRules) validate(_ context.Context, object, old client.Object, subresource string) field.ErrorList {

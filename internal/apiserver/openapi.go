@@ -1,0 +1,85 @@
+package apiserver
+
+import (
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kube-openapi/pkg/handler3"
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+const kindExtension = "x-kubernetes-group-version-kind"
+
+// serveOpenAPI serves what kubectl reads of OpenAPI v3: each kind's schema, and
+// a patch operation that shows the server validating fields itself. The v2
+// document is empty, so a client that reads only that validates nothing.
+func (s *Server) serveOpenAPI(r *http.Request, version string, rest []string) (response, error) {
+	switch {
+	case version == "v2" && strings.Contains(r.Header.Get("Accept"), "protobuf"):
+		return response{code: http.StatusOK, contentType: "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"}, nil
+	case version == "v2":
+		return sendJSON(&spec.Swagger{SwaggerProps: spec.SwaggerProps{Swagger: "2.0", Info: s.openAPIInfo(), Paths: &spec.Paths{}}})
+	case version != "v3":
+		return response{}, noSuchPath()
+	}
+	index := handler3.OpenAPIV3Discovery{Paths: map[string]handler3.OpenAPIV3DiscoveryGroupVersion{}}
+	for _, groupVersion := range s.groupVersions() {
+		root := rootOf(groupVersion)
+		if root == path.Join(rest...) {
+			return sendJSON(s.openAPIDocument(groupVersion))
+		}
+		index.Paths[root] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: "/openapi/v3/" + root}
+	}
+	if len(rest) > 0 {
+		return response{}, noSuchPath()
+	}
+	return sendJSON(index)
+}
+
+func rootOf(groupVersion schema.GroupVersion) string {
+	if groupVersion.Group == "" {
+		return "api/" + groupVersion.Version
+	}
+	return "apis/" + groupVersion.String()
+}
+
+func (s *Server) openAPIInfo() *spec.Info {
+	return &spec.Info{InfoProps: spec.InfoProps{Title: "Kubernetes", Version: s.version.GitVersion}}
+}
+
+func (s *Server) openAPIDocument(groupVersion schema.GroupVersion) *spec3.OpenAPI {
+	paths, known := map[string]*spec3.Path{}, models{}
+	for _, e := range s.endpoints() {
+		if e.Kind.GroupVersion() != groupVersion || !slices.Contains(e.Verbs, "patch") {
+			continue
+		}
+		known.addKind(e)
+		scope := ""
+		if e.Namespaced {
+			scope = "namespaces/{namespace}"
+		}
+		paths["/"+path.Join(rootOf(groupVersion), scope, e.Plural, "{name}")] = &spec3.Path{PathProps: spec3.PathProps{Patch: patchOperation(e)}}
+	}
+	return &spec3.OpenAPI{Version: "3.0.0", Info: s.openAPIInfo(), Paths: &spec3.Paths{Paths: paths}, Components: &spec3.Components{Schemas: known}}
+}
+
+func patchOperation(e *endpoint) *spec3.Operation {
+	operation, bodies := &spec3.Operation{}, map[string]*spec3.MediaType{}
+	for _, patchType := range e.patchTypes() {
+		bodies[patchType] = &spec3.MediaType{}
+	}
+	operation.RequestBody = &spec3.RequestBody{RequestBodyProps: spec3.RequestBodyProps{Content: bodies}}
+	for _, name := range []string{"dryRun", "fieldManager", "fieldValidation"} {
+		operation.Parameters = append(operation.Parameters, &spec3.Parameter{ParameterProps: spec3.ParameterProps{Name: name, In: "query", Schema: spec.StringProperty()}})
+	}
+	operation.AddExtension(kindExtension, describeKind(e.Kind))
+	return operation
+}
+
+func describeKind(kind schema.GroupVersionKind) map[string]any {
+	return map[string]any{"group": kind.Group, "version": kind.Version, "kind": kind.Kind}
+}
