@@ -122,6 +122,10 @@ func (w *write) mutate(ctx context.Context) error {
 		if err := mutator.Mutate(ctx, &w.Request); err != nil {
 			return refusal(&w.Request, err)
 		}
+		// A plugin may have put Go values that JSON lacks into a custom resource.
+		if err := copyInto(w.Object, w.Object); err != nil {
+			return fmt.Errorf("%s left an object that cannot be encoded: %w", plugin.Name(), err)
+		}
 		if err := w.rules.normalize(w.Object); err != nil {
 			return err
 		}

@@ -89,6 +89,20 @@ func TestChainAcceptsWhatItStoredAsAnUpdate(t *testing.T) {
 	}
 }
 
+func TestChainTakesAnyGoValueFromAPlugin(t *testing.T) {
+	careless := admission.Mutate("careless", func(_ *admission.Request, object *unstructured.Unstructured) error {
+		object.Object["spec"] = map[string]int{"size": 2, "unknown": 1}
+		return nil
+	})
+	object := widget(nil)
+	if _, err := (admission.Chain{Plugins: []admission.Plugin{careless}, Objects: []client.Object{widgetCRD()}}).Create(t.Context(), object); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(map[string]any{"size": int64(2), "color": "blue"}, object.Object["spec"]); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestReinvokeServesAnInjectedContainer(t *testing.T) {
 	inject := admission.Mutate("inject", func(request *admission.Request, pod *corev1.Pod) error {
 		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "proxy", Image: "proxy:1"})

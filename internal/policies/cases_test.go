@@ -4,8 +4,27 @@ import (
 	"testing"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/admissiontest"
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/policies"
 )
+
+func TestCases(t *testing.T) {
+	admissiontest.Simulate(t, "testdata/policies.yaml", func(t *testing.T, static []client.Object) apiserver.Options {
+		chain := append(admission.Stock(), policies.New())
+		if len(static) > 0 {
+			plugin, err := policies.Static(static)
+			if err != nil {
+				t.Fatal(err)
+			}
+			chain = append(chain, plugin)
+		}
+		return apiserver.Options{Admission: chain}
+	})
+}
 
 func TestLiveCases(t *testing.T) {
 	admissiontest.Real{

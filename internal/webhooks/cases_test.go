@@ -8,9 +8,20 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/admissiontest"
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/webhooks"
 )
+
+func TestCases(t *testing.T) {
+	route := routeTo(operatorMux(t))
+	admissiontest.Simulate(t, "testdata/webhooks.yaml", func(*testing.T, []client.Object) apiserver.Options {
+		return apiserver.Options{Admission: append(admission.Stock(), webhooks.New(route, nil)), Convert: webhooks.Converter(route)}
+	})
+}
 
 func TestLiveCases(t *testing.T) {
 	server := httptest.NewTLSServer(operatorMux(t))
