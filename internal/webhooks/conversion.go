@@ -18,6 +18,7 @@ const conversionTimeout = 30 * time.Second
 
 // Converter returns a function that converts an object through its CRD's
 // conversion webhook. That cannot be skipped, so having no route is an error.
+// The server undoes what the webhook may not change in the metadata.
 func Converter(route Router) func(context.Context, *apiextensionsv1.CustomResourceDefinition, *unstructured.Unstructured, schema.GroupVersion) (*unstructured.Unstructured, error) {
 	return func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
 		if object.GetAPIVersion() == to.String() {
@@ -25,13 +26,9 @@ func Converter(route Router) func(context.Context, *apiextensionsv1.CustomResour
 		}
 		response, err := requestConversion(ctx, route, crd.Spec.Conversion, object, to)
 		if err != nil {
-			return nil, fmt.Errorf("conversion webhook for %v failed: %w", object.GroupVersionKind(), err)
+			return nil, err
 		}
-		converted, err := convertedObject(response, object, to)
-		if err != nil {
-			return nil, fmt.Errorf("conversion webhook for %v returned %w", object.GroupVersionKind(), err)
-		}
-		return converted, nil
+		return convertedObject(response, object, to)
 	}
 }
 
@@ -77,14 +74,14 @@ func clientConfig(config *apiextensionsv1.WebhookClientConfig) registrationv1.We
 
 func convertedObject(response *apiextensionsv1.ConversionResponse, original *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
 	if count := len(response.ConvertedObjects); count != 1 {
-		return nil, fmt.Errorf("%d objects, expected 1", count)
+		return nil, fmt.Errorf("returned %d objects, expected 1", count)
 	}
 	converted := &unstructured.Unstructured{}
 	if err := converted.UnmarshalJSON(response.ConvertedObjects[0].Raw); err != nil {
-		return nil, fmt.Errorf("invalid object: %w", err)
+		return nil, fmt.Errorf("returned invalid object: %w", err)
 	}
 	if converted.GetAPIVersion() != to.String() {
-		return nil, fmt.Errorf("invalid object at index 0: invalid groupVersion (expected %v, received %v)", to, converted.GetAPIVersion())
+		return nil, fmt.Errorf("returned invalid object at index 0: invalid groupVersion (expected %v, received %v)", to, converted.GetAPIVersion())
 	}
 	for _, identity := range []struct{ field, was, is string }{
 		{"kind", original.GetKind(), converted.GetKind()},
@@ -93,20 +90,8 @@ func convertedObject(response *apiextensionsv1.ConversionResponse, original *uns
 		{"UID", string(original.GetUID()), string(converted.GetUID())},
 	} {
 		if identity.was != identity.is {
-			return nil, fmt.Errorf("invalid object: must have the same %s: %s != %s", identity.field, identity.was, identity.is)
+			return nil, fmt.Errorf("returned invalid object: must have the same %s: %s != %s", identity.field, identity.was, identity.is)
 		}
 	}
-	restoreMetadata(converted, original)
 	return converted, nil
-}
-
-// restoreMetadata undoes all changes to metadata but labels and annotations.
-func restoreMetadata(converted, original *unstructured.Unstructured) {
-	labels, annotations := converted.GetLabels(), converted.GetAnnotations()
-	converted.Object["metadata"] = map[string]any{}
-	if metadata, ok := original.Object["metadata"].(map[string]any); ok {
-		converted.Object["metadata"] = runtime.DeepCopyJSON(metadata)
-	}
-	converted.SetLabels(labels)
-	converted.SetAnnotations(annotations)
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,26 +32,17 @@ func answering(t *testing.T, objects ...string) webhooks.Router {
 	}))
 }
 
-func convertWidget(t *testing.T, route webhooks.Router) (*unstructured.Unstructured, error) {
+func convertWidget(t *testing.T, route webhooks.Router) error {
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Webhook: &apiextensionsv1.WebhookConversion{
 		ConversionReviewVersions: []string{"v1"},
 		ClientConfig:             &apiextensionsv1.WebhookClientConfig{Service: &apiextensionsv1.ServiceReference{Path: new("/convert")}},
 	}}
 	widget := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": "w", "generation": int64(4)},
+		"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": "w"},
 	}}
-	return webhooks.Converter(route)(t.Context(), crd, widget, schema.GroupVersion{Group: "example.com", Version: "v2"})
-}
-
-func TestConversionMayChangeOnlyLabelsAndAnnotations(t *testing.T) {
-	got, err := convertWidget(t, answering(t, `{"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "w", "finalizers": ["x"], "labels": {"a": "b"}}}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(map[string]any{"name": "w", "generation": int64(4), "labels": map[string]any{"a": "b"}}, got.Object["metadata"]); diff != "" {
-		t.Error(diff)
-	}
+	_, err := webhooks.Converter(route)(t.Context(), crd, widget, schema.GroupVersion{Group: "example.com", Version: "v2"})
+	return err
 }
 
 func TestFaultyConversion(t *testing.T) {
@@ -63,7 +53,7 @@ func TestFaultyConversion(t *testing.T) {
 		"must have the same name: w != other":  answering(t, `{"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "other"}}`),
 	} {
 		t.Run(want, func(t *testing.T) {
-			if _, err := convertWidget(t, route); err == nil || !strings.Contains(err.Error(), want) {
+			if err := convertWidget(t, route); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v", err)
 			}
 		})
