@@ -45,13 +45,23 @@ func benchmarkGetUpdate[T client.Object](b *testing.B, c client.Client, object T
 }
 
 func BenchmarkDeploymentGetUpdate(b *testing.B) {
-	change := func(d *appsv1.Deployment, round int) { d.Spec.Replicas = new(int32(round)) }
-	b.Run("simulator", func(b *testing.B) {
-		benchmarkGetUpdate(b, newFixture(b, benchmarkOptions()).controllerClient(), deployment("web"), change)
-	})
-	b.Run("fake client", func(b *testing.B) {
-		benchmarkGetUpdate(b, fake.NewClientBuilder().Build(), deployment("web"), change)
-	})
+	// A change within a list takes the field manager's full path, and a replica count does not.
+	for _, edit := range []struct {
+		name   string
+		change func(*appsv1.Deployment, int)
+	}{
+		{"replicas", func(d *appsv1.Deployment, round int) { d.Spec.Replicas = new(int32(round)) }},
+		{"image", func(d *appsv1.Deployment, round int) {
+			d.Spec.Template.Spec.Containers[0].Image = "app:" + strconv.Itoa(round)
+		}},
+	} {
+		b.Run(edit.name+"/simulator", func(b *testing.B) {
+			benchmarkGetUpdate(b, newFixture(b, benchmarkOptions()).controllerClient(), deployment("web"), edit.change)
+		})
+		b.Run(edit.name+"/fake", func(b *testing.B) {
+			benchmarkGetUpdate(b, fake.NewClientBuilder().Build(), deployment("web"), edit.change)
+		})
+	}
 }
 
 func BenchmarkLeaseRenewal(b *testing.B) {

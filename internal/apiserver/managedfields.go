@@ -19,9 +19,12 @@ import (
 // apply has done so already.
 func (w *write) trackFields() {
 	w.snapshot = nil
-	if w.record.Verb == trace.Apply {
-		return
+	if w.record.Verb != trace.Apply && !w.keepOwners() {
+		w.moveOwners()
 	}
+}
+
+func (w *write) moveOwners() {
 	live := w.old
 	if live == nil {
 		live = w.endpoint.newObject()

@@ -59,7 +59,7 @@ func (builtinRules) validate(_ context.Context, object, old client.Object, subre
 func (builtinRules) types() (managedfields.TypeConverter, error) { return builtinTypes(), nil }
 
 var builtinTypes = sync.OnceValue(func() managedfields.TypeConverter {
-	return applyconfigurations.NewTypeConverter(Scheme())
+	return &trustingTypes{TypeConverter: applyconfigurations.NewTypeConverter(Scheme())}
 })
 
 // convertedRules serve a built-in kind's other version through the preferred one.
@@ -106,7 +106,7 @@ func (definitionRules) validate(_ context.Context, object, old client.Object, su
 func (definitionRules) types() (managedfields.TypeConverter, error) { return definitionTypes(), nil }
 
 var definitionTypes = sync.OnceValue(func() managedfields.TypeConverter {
-	return apiextensionsapply.NewTypeConverter(Scheme())
+	return &trustingTypes{TypeConverter: apiextensionsapply.NewTypeConverter(Scheme())}
 })
 
 func asDefinition(object client.Object) *apiextensionsv1.CustomResourceDefinition {

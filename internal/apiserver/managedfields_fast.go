@@ -1,0 +1,190 @@
+package apiserver
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+// The field manager is most of the cost of a write. This file spares it the
+// work whose result is known, and a property test holds that to the same answers.
+
+// keepOwners handles an update that moves no ownership: it changes nothing, or
+// only values that its manager alone owns, as a Lease renewal does. It reports
+// false, having done nothing, for any other.
+func (w *write) keepOwners() bool {
+	if w.old == nil || w.base.Revision <= w.endpoint.definedAt || len(w.endpoint.versions) > 1 && w.endpoint.definition == nil {
+		return false
+	}
+	var changes leafChanges
+	if !changes.collect(contentOf(w.old), contentOf(w.object), nil, true) {
+		return false
+	}
+	entries, sent := slices.Clone(w.old.GetManagedFields()), w.object.GetManagedFields()
+	if len(entries) == 0 || sent != nil && !reflect.DeepEqual(sent, entries) {
+		return false
+	}
+	apiVersion, renewed := w.endpoint.Kind.GroupVersion().String(), false
+	for i, entry := range entries {
+		mine := entry.Manager == w.manager && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == w.subresource
+		if entry.APIVersion != apiVersion || entry.Time == nil || !changes.ownedIf(mine, entry.FieldsV1) {
+			return false
+		}
+		entries[i] = *entry.DeepCopy()
+		if mine && len(changes) > 0 {
+			entries[i].Time, renewed = new(now()), true
+		}
+	}
+	if len(changes) > 0 && !renewed {
+		return false
+	}
+	slices.SortFunc(entries, func(a, b metav1.ManagedFieldsEntry) int {
+		return cmp.Or(cmp.Compare(a.Operation, b.Operation), a.Time.Compare(b.Time.Time), cmp.Compare(a.Manager, b.Manager), cmp.Compare(a.Subresource, b.Subresource))
+	})
+	w.object.SetManagedFields(entries)
+	return true
+}
+
+func contentOf(object client.Object) reflect.Value {
+	if content := asUnstructured(object); content != nil {
+		return reflect.ValueOf(content.Object)
+	}
+	return reflect.ValueOf(object).Elem()
+}
+
+// leafChanges are the paths of the scalars, outside lists, that have another value.
+type leafChanges [][]string
+
+// ownedIf reports whether the fields hold every change if wanted, or else none.
+func (c leafChanges) ownedIf(wanted bool, fields *metav1.FieldsV1) bool {
+	if len(c) == 0 {
+		return true
+	}
+	if fields == nil {
+		return false
+	}
+	raw, _ := fields.MarshalJSON() // It only hands over its bytes.
+	return !slices.ContainsFunc(c, func(path []string) bool { return holds(raw, path) != wanted })
+}
+
+func holds(fields json.RawMessage, path []string) bool {
+	for _, name := range path {
+		var children map[string]json.RawMessage
+		if json.Unmarshal(fields, &children) != nil {
+			return false
+		}
+		if fields = children["f:"+name]; fields == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// collect reports false if the values differ in any other way. explicit is
+// whether a zero here still appears in JSON.
+func (c *leafChanges) collect(a, b reflect.Value, path []string, explicit bool) bool {
+	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
+		return a.IsValid() == b.IsValid() && !a.IsValid()
+	}
+	switch a.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return c.collect(a.Elem(), b.Elem(), path, true)
+	case reflect.Slice:
+		return reflect.DeepEqual(a.Interface(), b.Interface())
+	case reflect.Map:
+		return c.collectMap(a, b, path)
+	case reflect.Struct:
+		return c.collectStruct(a, b, path)
+	case reflect.String, reflect.Bool, reflect.Int32, reflect.Int64:
+		return a.Equal(b) || (explicit || !a.IsZero() && !b.IsZero()) && c.add(path)
+	}
+	return a.Equal(b)
+}
+
+func (c *leafChanges) add(path []string) bool {
+	*c = append(*c, slices.Clone(path))
+	return true
+}
+
+func (c *leafChanges) collectMap(a, b reflect.Value, path []string) bool {
+	if a.Len() != b.Len() || a.IsNil() != b.IsNil() {
+		return false
+	}
+	for key, element := range a.Seq2() {
+		child, other := append(path, key.String()), b.MapIndex(key)
+		if !other.IsValid() || !untracked(child) && !c.collect(element, other, child, true) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *leafChanges) collectStruct(a, b reflect.Value, path []string) bool {
+	if !a.CanAddr() { // A Quantity in a map.
+		return reflect.DeepEqual(a.Interface(), b.Interface())
+	}
+	first, second := a.Addr().Interface(), b.Addr().Interface()
+	if reflect.DeepEqual(first, second) {
+		return true
+	}
+	switch first := first.(type) {
+	case *metav1.MicroTime:
+		second := second.(*metav1.MicroTime)
+		return !first.IsZero() && !second.IsZero() && first.UnixMicro() != second.UnixMicro() && c.add(path)
+	case json.Marshaler:
+		return false
+	}
+	for i := range a.NumField() {
+		child := path
+		if name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ","); name != "" {
+			child = append(path, name)
+		}
+		if !untracked(child) && !c.collect(a.Field(i), b.Field(i), child, false) {
+			return false
+		}
+	}
+	return true
+}
+
+// untracked reports the metadata that nobody owns.
+func untracked(path []string) bool {
+	return len(path) == 2 && path[0] == "metadata" &&
+		slices.Contains([]string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"}, path[1])
+}
+
+// trustingTypes does not check a Go struct against the schema that was generated from it.
+type trustingTypes struct {
+	managedfields.TypeConverter
+	// samples holds a checked *typed.TypedValue for each reflect.Type.
+	samples sync.Map
+}
+
+func (t *trustingTypes) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	if _, ok := object.(message); !ok {
+		return t.TypeConverter.ObjectToTyped(object, options...)
+	}
+	known, ok := t.samples.Load(reflect.TypeOf(object))
+	if !ok {
+		empty, err := t.TypeConverter.ObjectToTyped(newTyped(object.GetObjectKind().GroupVersionKind()))
+		if err != nil {
+			return nil, err
+		}
+		known, _ = t.samples.LoadOrStore(reflect.TypeOf(object), empty)
+	}
+	content, err := value.NewValueReflect(object)
+	if err != nil {
+		return nil, err
+	}
+	sample := known.(*typed.TypedValue)
+	return typed.AsTypedUnvalidated(content, sample.Schema(), sample.TypeRef()), nil
+}

@@ -1,0 +1,76 @@
+package apiserver
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
+	shared := []string{`{}`, `{"metadata":{"labels":{"a":"v%d"}}}`, `{"metadata":{"labels":{"a":null}}}`}
+	for _, test := range []struct {
+		kind    schema.GroupKind
+		path    string
+		patches []string
+	}{
+		{schema.GroupKind{Group: "apps", Kind: "Deployment"}, deployments, []string{
+			`{"spec":{"replicas":%d}}`, `{"spec":{"minReadySeconds":%d}}`, `{"status":{"replicas":%d}}`,
+			`{"spec":{"template":{"spec":{"nodeSelector":{"atomic":"v%d"}}}}}`,
+			`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:%d"}]}}}}`,
+		}},
+		{schema.GroupKind{Group: "example.com", Kind: "Widget"}, widgets, []string{
+			`{"spec":{"size":%d}}`, `{"spec":{"color":"c%d"}}`, `{"spec":{"tags":["t%d"]}}`, `{"status":{"size":%d}}`,
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := withWidgets(t, Options{})
+			f.create(deployment("a"))
+			f.expect(201, "POST", widgets, widget("a", "{}"))
+			random, patches, shortcuts := rand.New(rand.NewPCG(1, 2)), append(test.patches, shared...), 0
+			for range 400 {
+				time.Sleep(time.Duration(random.IntN(2)) * time.Second)
+				r := &request{
+					server: f.Server, ctx: f.context, endpoint: f.storageOf(test.kind), namespace: "default", name: "a",
+					manager: []string{"one", "one", "two"}[random.IntN(3)], subresource: []string{"", "", "status"}[random.IntN(3)],
+					patchType: types.MergePatchType,
+					patch:     []byte(strings.ReplaceAll(patches[random.IntN(len(patches))], "%d", fmt.Sprint(random.IntN(4)))),
+				}
+				if compareOwners(t, r) {
+					shortcuts++
+				}
+				must(r.applyPatch())
+			}
+			if shortcuts < 50 {
+				t.Errorf("%s: only %d updates took the shortcut", test.path, shortcuts)
+			}
+		})
+	}
+}
+
+// compareOwners reports whether the shortcut applies to the request.
+func compareOwners(t *testing.T, r *request) bool {
+	fast, full := must(r.begin(trace.Patch)), must(r.begin(trace.Patch))
+	asked, _, err := r.patched(r.endpoint, fast.old)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.endpoint.rules.setDefaults(asked)
+	fast.object, full.object = asked, clone(asked)
+	if !fast.keepOwners() {
+		return false
+	}
+	full.moveOwners()
+	if diff := cmp.Diff(string(must(marshalJSON(full.object))), string(must(marshalJSON(fast.object)))); diff != "" {
+		t.Fatalf("%s by %s on %q (-field manager +shortcut):\n%s", r.patch, r.manager, r.subresource, diff)
+	}
+	return true
+}
