@@ -94,7 +94,7 @@ func compareSequences(t *testing.T, seed uint64, real, simulated []exchange, rep
 		for _, difference := range differences {
 			if place := real[i].name + listIndex.ReplaceAllString(difference.Path, ""); !reported.Has(place) {
 				reported.Insert(place)
-				t.Errorf("seed %d, %s: %s", seed, real[i].name, difference)
+				t.Errorf("%s, seed %d, %s: %s", t.Name(), seed, real[i].name, difference)
 			}
 		}
 		if len(differences) > 0 {
