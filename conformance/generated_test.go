@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,9 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
-	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/conformance/internal/compare"
-	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/conformance/internal/servers"
 	"github.com/kubesettle/kubesettle/internal/builtin"
 	"github.com/kubesettle/kubesettle/internal/kubegen"
 	"github.com/kubesettle/kubesettle/internal/reference"
@@ -41,13 +41,13 @@ func TestGenerated(t *testing.T) {
 	for _, kind := range kubegen.Kinds() {
 		t.Run(kind.Kind+"."+kind.Version+"."+cmp.Or(kind.Group, "core"), func(t *testing.T) {
 			t.Parallel()
-			simulated := simulatedEndpoint(t)
+			simulated := endpointFor(t, servers.Simulator(t))
 			real.addNamespace(t, namespaceFor(kind))
 			simulated.addNamespace(t, namespaceFor(kind))
 			reported := sets.New[string]()
 			for i := range uint64(*objectsPerKind) {
 				want, got := runSequence(t, real, kind, *firstSeed+i), runSequence(t, simulated, kind, *firstSeed+i)
-				compareSequences(t, *firstSeed+i, want, got, reported)
+				compareSequences(t, kind, *firstSeed+i, want, got, reported)
 				objects.Add(1)
 				for _, step := range want {
 					requests.Add(1)
@@ -62,7 +62,7 @@ func TestGenerated(t *testing.T) {
 
 // TestGeneratedObjectsSettleInTheSimulator is the part that needs no real server.
 func TestGeneratedObjectsSettleInTheSimulator(t *testing.T) {
-	simulated := simulatedEndpoint(t)
+	simulated := endpointFor(t, servers.Simulator(t))
 	for _, kind := range kubegen.Kinds() {
 		simulated.addNamespace(t, namespaceFor(kind))
 		for seed := range uint64(4) {
@@ -84,23 +84,33 @@ var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // compareSequences reports the first step that differs, since the later ones
 // follow from it, and each place once.
-func compareSequences(t *testing.T, seed uint64, real, simulated []exchange, reported sets.Set[string]) {
+func compareSequences(t *testing.T, kind kubegen.Kind, seed uint64, real, simulated []exchange, reported sets.Set[string]) {
 	t.Helper()
 	for i := range min(len(real), len(simulated)) {
 		differences := compare.Answers(real[i].answer, simulated[i].answer)
+		if kind.Kind == "CSINode" {
+			differences = slices.DeleteFunc(differences, isEmptyStatus)
+		}
 		if real[i].valid && real[i].answer.Refused() {
 			differences = []compare.Difference{{Path: "validity", Real: real[i].answer.Message, Simulated: simulated[i].answer.Summary()}}
 		}
 		for _, difference := range differences {
 			if place := real[i].name + listIndex.ReplaceAllString(difference.Path, ""); !reported.Has(place) {
 				reported.Insert(place)
-				t.Errorf("%s, seed %d, %s: %s", t.Name(), seed, real[i].name, difference)
+				t.Errorf("%s, seed %d, %s: %s", kind.Kind, seed, real[i].name, difference)
 			}
 		}
 		if len(differences) > 0 {
 			return
 		}
 	}
+}
+
+// isEmptyStatus marks a deliberate difference: the newer Go type of CSINode has
+// a status, and cannot leave it out of its JSON.
+func isEmptyStatus(difference compare.Difference) bool {
+	status, ok := difference.Simulated.(map[string]any)
+	return difference.Path == "status" && ok && len(status) == 0
 }
 
 // namespaceFor keeps generated quotas and limits away from other kinds.
@@ -119,27 +129,24 @@ type endpoint struct {
 	transport http.RoundTripper
 }
 
+func endpointFor(t *testing.T, config *rest.Config) endpoint {
+	t.Helper()
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return endpoint{strings.TrimSuffix(config.Host, "/"), transport}
+}
+
 func realEndpoint(t *testing.T) endpoint {
 	t.Helper()
 	// Without its controller, nothing but the test writes to a FlowSchema.
-	plane := reference.StartForTest(t, reference.Options{Flags: map[string]string{
+	config := reference.StartForTest(t, reference.Options{Flags: map[string]string{
 		"enable-priority-and-fairness": "false", "service-cluster-ip-range": builtin.ServiceCIDR,
-	}})
-	transport, err := rest.TransportFor(plane.Config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return endpoint{strings.TrimSuffix(plane.Config.Host, "/"), transport}
-}
-
-func simulatedEndpoint(t *testing.T) endpoint {
-	t.Helper()
-	server, err := apiserver.New(apiserver.Options{Admission: admission.Stock()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(server.Close)
-	return endpoint{"http://simulator", server}
+	}}).Config
+	// A CertificateSigningRequest records who sent it.
+	config.Impersonate = rest.ImpersonationConfig{UserName: "kubesettle", Groups: []string{"system:masters"}}
+	return endpointFor(t, config)
 }
 
 func (e endpoint) send(t *testing.T, method, path, contentType string, body []byte) (int, []byte) {

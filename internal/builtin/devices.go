@@ -54,8 +54,9 @@ var resourceSliceRules = rules[*resourcev1.ResourceSlice]{
 		s.Spec.PerDeviceNodeSelection, s.Spec.SharedCounters = nil, nil
 		each(s.Spec.Devices, dropGatedInDevice)
 	},
-	spec:       at(func(s *resourcev1.ResourceSlice) *resourcev1.ResourceSliceSpec { return &s.Spec }),
-	generation: true,
+	spec:        at(func(s *resourcev1.ResourceSlice) *resourcev1.ResourceSliceSpec { return &s.Spec }),
+	countsGated: true,
+	generation:  true,
 }
 
 func defaultDeviceClaim(claim *resourcev1.DeviceClaim) {

@@ -26,7 +26,8 @@ var endpointSliceRules = rules[*discoveryv1.EndpointSlice]{
 	gated: func(s *discoveryv1.EndpointSlice) {
 		each(s.Endpoints, func(endpoint *discoveryv1.Endpoint) { endpoint.DeprecatedTopology = nil })
 	},
-	generation: true,
+	generation:  true,
+	countsGated: true,
 	changed: func(s, old *discoveryv1.EndpointSlice) bool {
 		return !maps.Equal(s.Labels, old.Labels) || !sameLists(s.Endpoints, old.Endpoints) || !sameLists(s.Ports, old.Ports)
 	},

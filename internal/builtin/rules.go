@@ -35,6 +35,8 @@ type rules[T client.Object] struct {
 	// generation starts at 1 and rises when changed holds, by default when spec differs.
 	generation bool
 	changed    func(object, old T) bool
+	// countsGated makes a gated field raise the generation although it is dropped.
+	countsGated bool
 
 	create func(T)
 	update func(object, old T)
@@ -91,6 +93,7 @@ func (r *rules[T]) prepareUpdate(untyped, untypedOld client.Object, subresource 
 	case !writesStatus && r.status != nil:
 		r.status.restore(object, old)
 	}
+	raised := r.countsGated && r.raisesGeneration(object, old)
 	if r.gated != nil {
 		r.gated(object)
 	}
@@ -101,7 +104,7 @@ func (r *rules[T]) prepareUpdate(untyped, untypedOld client.Object, subresource 
 			return err
 		}
 	}
-	if !writesStatus && r.raisesGeneration(object, old) {
+	if raised || !writesStatus && r.raisesGeneration(object, old) {
 		object.SetGeneration(old.GetGeneration() + 1)
 	}
 	return nil

@@ -91,7 +91,8 @@ func (g Gen) resourceSlice(slice *resourcev1.ResourceSlice) {
 
 func (g Gen) updateResourceSlice(slice *resourcev1.ResourceSlice) {
 	slice.Spec.Pool.Generation = int64(g.count())
-	slice.Spec.Devices = list(g, 0, 2, g.device)
+	// Never none: the reference server shows that as null, which these Go types cannot.
+	slice.Spec.Devices = list(g, 1, 2, g.device)
 }
 
 func (g Gen) device(index int) resourcev1.Device {
