@@ -14,7 +14,8 @@ type Entry struct {
 	Name string
 	// Description is one line.
 	Description string
-	// Samples are whole arguments for [Parse], the most usual one first.
+	// Samples are whole arguments for [Parse], the most usual one first. The path
+	// in the sample of "policies" is only an illustration.
 	Samples []string
 	// InMatrix is whether [All] includes it, which it does if a correct operator
 	// should converge on every one of its samples.

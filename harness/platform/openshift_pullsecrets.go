@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/cluster"
 	"github.com/kubesettle/kubesettle/internal/rival"
-	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
 const (
@@ -49,14 +48,10 @@ func bindPullSecret(writer cluster.Client, account *corev1.ServiceAccount) error
 
 // leakingPullSecrets knows its Secrets only by what the ServiceAccount lists.
 func leakingPullSecrets() cluster.Controller {
-	return rival.New("openshift-controller-manager", mintPullSecret, rival.On(accountKind))
+	return rival.New("openshift-controller-manager", rival.Existing(mintPullSecret), rival.On(accountKind))
 }
 
-func mintPullSecret(writer cluster.Client, key cluster.Key) error {
-	account, ok := cluster.Get[*corev1.ServiceAccount](writer, key)
-	if !ok {
-		return deleteTokens(writer, key)
-	}
+func mintPullSecret(writer cluster.Client, account *corev1.ServiceAccount) error {
 	if !needsPullSecret(writer, account) {
 		return nil
 	}
@@ -105,20 +100,6 @@ func createSecretPair(writer cluster.Client, account *corev1.ServiceAccount) (st
 		owner = account // someone removed the token at once
 	}
 	return name, rival.Create(writer, dockercfgSecret(name, owner, annotations), reason)
-}
-
-// deleteTokens leaves the pull secrets that they own to garbage collection.
-func deleteTokens(writer cluster.Client, account cluster.Key) error {
-	for _, secret := range cluster.List[*corev1.Secret](writer, secretKind, account.Namespace) {
-		if secret.Type != corev1.SecretTypeServiceAccountToken || secret.Annotations[corev1.ServiceAccountNameKey] != account.Name {
-			continue
-		}
-		err := writer.Delete(trace.KeyOf(secret), metav1.DeleteOptions{}, "ServiceAccount "+account.Name+" is gone")
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func needsPullSecret(reader cluster.Reader, account *corev1.ServiceAccount) bool {

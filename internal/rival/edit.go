@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,10 +68,17 @@ func NewEdit[T client.Object](name string, f func(T), kind schema.GroupKind) (Ed
 
 // Covers reports whether the edit applies to an object of the kind.
 func (e Edit) Covers(kind schema.GroupVersionKind, object client.Object) bool {
-	if object == nil || e.kind.Kind != "" && e.kind != kind.GroupKind() {
+	if object == nil || e.kind.Kind != "" && e.kind != kind.GroupKind() || isRootCA(object) {
 		return false
 	}
 	return e.wantsUnstructured || e.typed.Handles(&admission.Request{Kind: kind, Object: object})
+}
+
+// isRootCA recognises the ConfigMap that Kubernetes keeps in every namespace.
+// An edit meant for the operator's ConfigMaps would fight its publisher.
+func isRootCA(object client.Object) bool {
+	_, isConfigMap := object.(*corev1.ConfigMap)
+	return isConfigMap && object.GetName() == "kube-root-ca.crt"
 }
 
 // Apply edits an object that the edit covers, in place.

@@ -1,0 +1,180 @@
+package platform
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/stock"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// testCluster is a server with the stock controllers and some behaviours. Each
+// change made through it runs until no controller has anything left to do.
+type testCluster struct {
+	*testing.T
+	client cluster.Client
+	runner *cluster.Runner
+	writes []*trace.Write
+}
+
+func inCluster(t *testing.T, behaviors []Behavior, test func(*testCluster)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		c := &testCluster{T: t}
+		chain, kubelet := admission.Stock(), stock.Kubelet(nil)
+		var writers []cluster.Controller
+		var objects []client.Object
+		for _, behavior := range behaviors {
+			parts := behavior.parts()
+			c.must(parts.Err)
+			chain, objects = slices.Concat(parts.Early, chain, parts.Plugins), append(objects, parts.Objects...)
+			for _, controller := range parts.Controllers {
+				if controller.Name() == kubelet.Name() {
+					kubelet = controller
+				} else {
+					writers = append(writers, controller)
+				}
+			}
+		}
+		c.start(chain)
+		c.runner.Add(trace.Stock, append(stock.Controllers(), kubelet)...)
+		c.runner.Add(trace.Platform, writers...)
+		for _, object := range append(objects, shopNamespace()) {
+			create(c, object)
+		}
+		test(c)
+	})
+}
+
+func (c *testCluster) start(chain []admission.Plugin) {
+	server, err := apiserver.New(apiserver.Options{Admission: chain, Record: func(write *trace.Write) {
+		c.writes = append(c.writes, write)
+		if write.Stored() {
+			c.runner.Observe(cluster.Event{Old: write.Before, New: write.After, Revision: write.Revision})
+		}
+	}})
+	c.must(err)
+	c.client = server.Client(trace.Origin{Actor: trace.Actor{Role: trace.Scenario, Name: "test"}})
+	c.runner = cluster.NewRunner(server.Reader(), server.Client)
+}
+
+func (c *testCluster) must(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
+
+// run reports whether the controllers ran out of work within so many syncs.
+func (c *testCluster) run(syncs int) bool {
+	for range syncs {
+		due, ok := c.runner.Due()
+		if !ok {
+			return true
+		}
+		time.Sleep(time.Until(due))
+		c.runner.Step()
+	}
+	return false
+}
+
+func (c *testCluster) settle() {
+	c.Helper()
+	if !c.run(2000) {
+		last := c.writes[len(c.writes)-1]
+		c.Fatalf("the cluster does not settle; the last write was by %s to %s, refused with %v", last.Actor.Name, last.Key, last.Refusal)
+	}
+}
+
+func (c *testCluster) kindOf(object client.Object) schema.GroupKind {
+	kind, err := apiutil.GVKForObject(object, apiserver.Scheme())
+	c.must(err)
+	return kind.GroupKind()
+}
+
+func (c *testCluster) keyOf(object client.Object) cluster.Key {
+	return cluster.Key{Kind: c.kindOf(object), Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (c *testCluster) remove(object client.Object) {
+	c.Helper()
+	c.must(c.client.Delete(c.keyOf(object), metav1.DeleteOptions{}, ""))
+	c.settle()
+}
+
+func create[T client.Object](c *testCluster, object T) T {
+	c.Helper()
+	stored, err := c.client.Create(object, "")
+	c.must(err)
+	c.settle()
+	return reread(c, stored.(T))
+}
+
+func update[T client.Object](c *testCluster, object T, edit func(T)) T {
+	c.Helper()
+	object = reread(c, object).DeepCopyObject().(T)
+	edit(object)
+	_, err := c.client.Update(object, "")
+	c.must(err)
+	c.settle()
+	return reread(c, object)
+}
+
+func reread[T client.Object](c *testCluster, object T) T {
+	c.Helper()
+	stored, ok := cluster.Get[T](c.client, c.keyOf(object))
+	if !ok {
+		c.Fatalf("%s does not exist", c.keyOf(object))
+	}
+	return stored
+}
+
+// all lists the objects of a built-in type in the test's namespace.
+func all[T interface {
+	*O
+	client.Object
+}, O any](c *testCluster) []T {
+	return cluster.List[T](c.client, c.kindOf(T(new(O))), shop)
+}
+
+func secretNames(c *testCluster) []string {
+	var names []string
+	for _, secret := range all[*corev1.Secret](c) {
+		names = append(names, secret.Name)
+	}
+	return names
+}
+
+func expect[T any](c *testCluster, what string, got, want T) {
+	c.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		c.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func expectText(c *testCluster, got, part string) {
+	c.Helper()
+	if !strings.Contains(got, part) {
+		c.Errorf("%q does not contain %q", got, part)
+	}
+}
+
+func expectRefusal(c *testCluster, object client.Object, reason string) {
+	c.Helper()
+	if _, err := c.client.Create(object, ""); err == nil || !strings.Contains(err.Error(), reason) {
+		c.Errorf("creating a %T failed with %v, want %q", object, err, reason)
+	}
+}
