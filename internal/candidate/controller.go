@@ -159,6 +159,9 @@ func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, fo
 	s := c.subject(request)
 	if !s.seen {
 		c.seen = append(c.seen, request)
+		if s.wake.Trigger != trace.ByEvent {
+			s.wake.Trigger = trace.ByStartup
+		}
 	}
 	wake, forced = s.wake, s.forced
 	s.wake, s.forced, s.seen = trace.Wake{}, false, true

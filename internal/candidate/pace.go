@@ -15,7 +15,8 @@ const (
 	// Tick is long enough for a timestamp in whole seconds to differ.
 	Tick = 1100 * time.Millisecond
 	// Timer passes may slow down this far, since a late timer is still correct.
-	maxTimerGap = 30 * time.Second
+	maxTimerGap   = 30 * time.Second
+	maxHurriedGap = 5 * time.Minute
 	// With many objects on timers, each is still seen several times an hour.
 	maxCrowdedGap = 15 * time.Minute
 )
@@ -25,10 +26,29 @@ type Pace struct {
 	// Loaded makes every pass that an event wakes wait a Tick, as under load.
 	// Without it, a loop of timestamps in whole seconds dies out.
 	Loaded atomic.Bool
-	// Hurried lets a hot loop slow down as far as timers do, to cover time cheaply.
-	Hurried atomic.Bool
+	// hurried is since when the run has been going round a cycle, or nil.
+	hurried atomic.Pointer[time.Time]
 	// Epoch rises with each step, which starts every gap afresh.
 	Epoch atomic.Int64
+}
+
+// Hurry says whether the run is going round a cycle. While it is, passes are
+// spaced ever wider, to cover time cheaply.
+func (p *Pace) Hurry(on bool) {
+	if !on {
+		p.hurried.Store(nil)
+	} else if p.hurried.Load() == nil {
+		p.hurried.Store(new(time.Now()))
+	}
+}
+
+// HurriedGap is the gap that hurrying calls for now, or 0.
+func (p *Pace) HurriedGap() time.Duration {
+	since := p.hurried.Load()
+	if since == nil {
+		return 0
+	}
+	return min(maxTimerGap+time.Since(*since)/4, maxHurriedGap).Truncate(time.Second)
 }
 
 // streak is one object's recent passes.
@@ -50,6 +70,9 @@ func (s *streak) next(pace *Pace, byEvent bool, objects int, virtual bool) time.
 		if !virtual {
 			limit = firstGap
 		}
+		if s.timers > freePasses && time.Since(s.last) < pace.HurriedGap()/2 {
+			return s.last.Add(pace.HurriedGap() / 2)
+		}
 		return s.last.Add(grown(s.timers, 1.07, limit))
 	}
 	if time.Since(s.last) > s.eventGap(pace, virtual)+time.Second {
@@ -61,8 +84,8 @@ func (s *streak) next(pace *Pace, byEvent bool, objects int, virtual bool) time.
 
 func (s *streak) eventGap(pace *Pace, virtual bool) time.Duration {
 	switch {
-	case pace.Hurried.Load() && s.events > freePasses:
-		return maxTimerGap
+	case pace.HurriedGap() > 0 && s.events > freePasses:
+		return pace.HurriedGap()
 	case pace.Loaded.Load():
 		return Tick
 	case !virtual:

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/fieldpath"
@@ -28,10 +27,10 @@ const (
 	Changes Effect = "change"
 )
 
-// Field is one change that a stage of the write pipeline makes to a kind.
+// Field is one change that a stage of the write pipeline makes. It has no kind,
+// since withholding it from a Deployment and not its ReplicaSets would start a loop.
 type Field struct {
 	Stage  string
-	Kind   schema.GroupKind
 	Path   string
 	Effect Effect
 }
@@ -53,7 +52,7 @@ func ServerChanges(e *judge.Entry) []ServerChange {
 	for _, stage := range e.Stages {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)) {
 			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") {
-				changes = append(changes, ServerChange{Field{stage.Name, e.Key.Kind, change.Path.Stable(), effectOf(change)}, change})
+				changes = append(changes, ServerChange{Field{stage.Name, change.Path.Stable(), effectOf(change)}, change})
 			}
 		}
 	}
@@ -92,14 +91,13 @@ func Suspects(f *judge.Finding) []Field {
 // withhold returns a server hook that takes the fields back as soon as they are changed.
 func withhold(fields []Field) func(trace.Stage) client.Object {
 	return func(stage trace.Stage) client.Object {
-		kind := stage.After.GetObjectKind().GroupVersionKind().GroupKind()
-		if !slices.ContainsFunc(fields, func(f Field) bool { return f.Stage == stage.Name && f.Kind == kind }) {
+		if !slices.ContainsFunc(fields, func(f Field) bool { return f.Stage == stage.Name }) {
 			return stage.After
 		}
 		before, after := fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)
 		var content any = after
 		for _, change := range fieldpath.Diff(before, after) {
-			if slices.Contains(fields, Field{stage.Name, kind, change.Path.Stable(), effectOf(change)}) {
+			if slices.Contains(fields, Field{stage.Name, change.Path.Stable(), effectOf(change)}) {
 				content = restore(content, before, change.Path)
 			}
 		}

@@ -138,11 +138,8 @@ func (r *run) force() error {
 // roundGap lets a timestamp in whole seconds move between rounds. Real time is
 // too dear for that, except right after a change.
 func (r *run) roundGap(quietRounds int) time.Duration {
-	switch {
-	case r.host.Pace.Hurried.Load():
-		return r.timing.lasting / 20
-	case r.plan.Virtual() || quietRounds == 0:
-		return candidate.Tick
+	if r.plan.Virtual() || quietRounds == 0 {
+		return max(candidate.Tick, r.host.Pace.HurriedGap())
 	}
 	return 0
 }

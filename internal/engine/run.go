@@ -74,7 +74,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	r.limits = plan.Limits.resolved(r.timing)
 	r.judge = judge.New(judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject,
-		Turns: r.timing.turns, Lasting: r.timing.lasting,
+		Turns: r.timing.turns, Lasting: r.timing.lasting, Horizon: r.limits.Horizon,
 		Allow: plan.Allow, Strict: plan.Strict, Refusers: plan.Refusers,
 	})
 	if plan.Virtual() {
@@ -187,7 +187,7 @@ func (r *run) tick(deadline time.Time) error {
 	if r.judge.Check(time.Now()) {
 		return errOver
 	}
-	r.host.Pace.Hurried.Store(r.plan.Virtual() && r.judge.Repeating())
+	r.host.Pace.Hurry(r.plan.Virtual() && r.judge.Repeating())
 	return nil
 }
 

@@ -87,6 +87,9 @@ func (x *explainer) detail(l *loop) string {
 	case l.Type != reports.Churn && l.Type != reports.Growth:
 		return ""
 	}
+	if l.withinOnePass() {
+		return "all within one pass, which never returns"
+	}
 	switch l.pace() {
 	case trace.ByForce:
 		return "it shows on forced passes: any event or resync sets it off in a real cluster"
@@ -97,6 +100,10 @@ func (x *explainer) detail(l *loop) string {
 		return "each write wakes the pass that makes the next, once a forced pass has set it going"
 	}
 	return "each write wakes the pass that makes the next"
+}
+
+func (l *loop) withinOnePass() bool {
+	return l.Writes[0].Pass != 0 && l.Writes[0].Pass == l.Writes[len(l.Writes)-1].Pass
 }
 
 func (l *loop) also() []string {

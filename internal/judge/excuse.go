@@ -108,7 +108,7 @@ func (j *Judge) mute(g *group) {
 			s.brood.muted = true
 		}
 	}
-	j.cycle = cycleWatch{}
+	j.cycle = newCycleWatch()
 }
 
 // lifeSeries stands for an object's comings and goings among the muted series.

@@ -15,10 +15,11 @@ import (
 type Config struct {
 	// Iterations bounds the changes after one step, and ChangesPerObject those to one object.
 	Iterations, ChangesPerObject int
-	// An identical cycle is a loop once it has made Turns turns and gone on for Lasting.
-	Turns   int
-	Lasting time.Duration
-	Allow   []Allowance
+	// An identical cycle is a loop once it has made Turns turns and gone on for
+	// Lasting. One whose times or salts differ has to go on for the Horizon.
+	Turns            int
+	Lasting, Horizon time.Duration
+	Allow            []Allowance
 	// Strict makes wasted calls findings.
 	Strict bool
 	// Refusers are the admission plugins of named platforms.
@@ -58,6 +59,7 @@ func New(config Config) *Judge {
 	return &Judge{
 		config:     config,
 		mark:       trace.Mark{Period: trace.Disturbed},
+		cycle:      newCycleWatch(),
 		byRevision: map[uint64]*Entry{},
 		objects:    map[trace.Key]*object{},
 		byUID:      map[types.UID]*object{},
@@ -88,7 +90,7 @@ func (j *Judge) Mark(mark trace.Mark) {
 // beginStep forgets what was counted under other inputs, or under faults.
 func (j *Judge) beginStep() {
 	j.step = tally{number: j.step.number + 1, first: len(j.log), broodAlarm: j.config.ChangesPerObject, runawayAlarm: j.config.Turns}
-	j.cycle = cycleWatch{}
+	j.cycle = newCycleWatch()
 	clear(j.repeats)
 	clear(j.muted)
 }

@@ -110,7 +110,7 @@ func (j *Judge) Check(now time.Time) bool {
 		// Kubernetes has no long task of its own that makes objects nobody asked for.
 		t.runaway, t.runawayAlarm = false, 2*t.runawayAlarm
 		return j.convict(j.lastHalf(now), func(g *group) bool { return g.ofLikeObjects() && !g.root.driven() })
-	case c.turns >= max(j.config.Turns, c.alarm) && now.Sub(c.since) >= j.config.Lasting:
+	case c.turns >= max(j.config.Turns, c.alarm) && now.Sub(c.since) >= j.config.Lasting && (!c.loose || now.Sub(c.since) >= j.config.Horizon):
 		c.alarm = 2 * c.turns
 		return j.convict(j.lastHalfFrom(c.first, now), anyGroup)
 	}

@@ -123,6 +123,7 @@ func (j *Judge) judgeFailingPass(s *subject) {
 			return
 		}
 		f.Key, f.Origin, f.Writes, f.Cycle = refusal.Key, refusal.Origin, []*Entry{refusal}, []*Entry{refusal}
+		j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == WastedCall && n.Origin.Site == refusal.Site })
 	case missing != nil && !j.isOwnDeletion(s.name, missing[1]), unknownKind.MatchString(failure.Message):
 		doubt := Doubt{Grounds: MissingObject, Origin: pass.Origin, Text: failure.Message}
 		if key := j.missed[s.actor]; missing != nil && key.Name == missing[1] {
