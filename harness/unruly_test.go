@@ -49,7 +49,9 @@ func TestUnrulyPassesGetAVerdict(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			expect(t, scenario(operator("op", test.act)), test.verdict, test.says...)
+			s := scenario(operator("op", test.act))
+			s.Limits.Horizon = 10 * time.Minute
+			expect(t, s, test.verdict, test.says...)
 		})
 	}
 }

@@ -81,9 +81,9 @@ func TestLoops(t *testing.T) {
 				return p.Create(p.ctx, &corev1.Secret{ObjectMeta: p.child(fmt.Sprint("backup-", time.Now().UnixNano()))})
 			})), reports.Growth, "Secret shop/backup-*"},
 		"objects named by a count": {
-			operator("op", func(p pass) error {
+			operator("op", every(20*time.Minute, func(p pass) error {
 				return p.Create(p.ctx, &corev1.ConfigMap{ObjectMeta: p.child("c-" + strconv.Itoa(p.configMaps()))})
-			}), reports.Growth, "ConfigMap shop/c-*"},
+			}), deaf), reports.Growth, "ConfigMap shop/c-*"},
 		"a tight loop of creates within one pass": {
 			operator("op", func(p pass) error {
 				for {
@@ -94,7 +94,7 @@ func TestLoops(t *testing.T) {
 			}), reports.Growth, "Secret shop/s-*"},
 		"a tight loop of updates within one pass": {
 			operator("op", func(p pass) error {
-				for n := int64(0); ; n++ {
+				for {
 					_ = p.setStatus("word", rand.String(8))
 				}
 			}), reports.Churn, "status.word"},
@@ -125,7 +125,9 @@ func TestLoops(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			result := expect(t, scenario(test.operator), reports.Diverged, test.says)
+			s := scenario(test.operator)
+			s.Limits.ChangesPerObject = 300 // what grows costs more with every turn
+			result := expect(t, s, reports.Diverged, test.says)
 			if len(result.Findings) != 1 || result.Findings[0].Type != test.want {
 				t.Errorf("want one %s finding", test.want)
 			}

@@ -41,7 +41,25 @@ func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*
 			case <-ctx.Done():
 			}
 		}()
-		return i.log.explain(inner.Start(ctx))
+		return i.log.explain(inner.Start(stopSignal{context.WithoutCancel(ctx), ctx.Done()}))
+	}
+}
+
+// stopSignal ends with an error other than context.Canceled. On that one, a
+// manager whose caches have not synced spins for as long as they do not.
+type stopSignal struct {
+	context.Context
+	done <-chan struct{}
+}
+
+func (s stopSignal) Done() <-chan struct{} { return s.done }
+
+func (s stopSignal) Err() error {
+	select {
+	case <-s.done:
+		return errStopped
+	default:
+		return nil
 	}
 }
 

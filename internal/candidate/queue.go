@@ -39,5 +39,7 @@ func (q observedPriorityQueue) AddWithOpts(options priorityqueue.AddOpts, reques
 			q.queued(request)
 		}
 	}
+	// Spacing passes out keeps the queue from ever draining, so a low priority would starve.
+	options.Priority = nil
 	q.PriorityQueue.AddWithOpts(options, requests...)
 }

@@ -55,8 +55,7 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []C
 			c.Platform = append(c.Platform, plan.Platform[parts].Name)
 		}
 		if f.Type != reports.Stuck {
-			c.Fields = s.fields(c.Suspects)
-			c.Cleared = len(c.Fields) == 0 && s.persisted
+			c.Fields, c.Cleared = s.fields(c.Suspects)
 		}
 		c.Partial = s.partial
 	}
@@ -121,20 +120,30 @@ func (s *search) behaviours() []int {
 	return smallest(places, func(place int) int { return place }, without)
 }
 
-func (s *search) fields(suspects []Field) []Field {
+// fields returns the server's changes that the loop needs, or that it needs none.
+func (s *search) fields(suspects []Field) (needed []Field, cleared bool) {
 	without := func(withheld []Field) bool {
 		plan := s.plan
 		plan.Withhold = withhold(withheld)
 		return s.cures(plan)
 	}
-	if s.target.Type != reports.Futile {
-		return smallest(suspects, func(f Field) string { return f.Stage }, without)
+	if len(suspects) == 0 {
+		return nil, false
 	}
-	// Each of these alone keeps the write futile, so there is nothing to narrow down.
-	if len(suspects) > 0 && without(suspects) {
-		return suspects
+	cured := without(suspects)
+	switch {
+	case s.persisted:
+		return nil, true
+	// Each suspect alone keeps a write futile, so there is nothing to narrow down.
+	case cured && s.target.Type == reports.Futile:
+		return suspects, false
 	}
-	return nil
+	return smallest(suspects, func(f Field) string { return f.Stage }, func(withheld []Field) bool {
+		if len(withheld) == len(suspects) {
+			return cured
+		}
+		return without(withheld)
+	}), false
 }
 
 // smallest returns a minimal subset of the items that cures, or nil. It tries
