@@ -14,3 +14,19 @@ crd=registry.example.com_registryconfigs.yaml
 mkdir -p registry/config/crd/defaulted
 awk '{ print } sub(/managementState:$/, "  default: Managed") { print }' \
 	"registry/config/crd/bases/$crd" >"registry/config/crd/defaulted/$crd"
+
+# The App CRD as it was before status.observedGeneration.
+crd=catalogue.example.com_apps.yaml
+mkdir -p catalogue/config/crd/stale
+sed '/^              observedGeneration:$/,/type: integer/d' \
+	"catalogue/config/crd/bases/$crd" >"catalogue/config/crd/stale/$crd"
+
+# What a kubebuilder project adds with a kustomize patch.
+cat >>catalogue/config/crd/bases/catalogue.example.com_channels.yaml <<END
+  conversion:
+    strategy: Webhook
+    webhook:
+      conversionReviewVersions: [v1]
+      clientConfig:
+        service: {namespace: shop, name: webhook-service, path: /convert}
+END

@@ -1,0 +1,20 @@
+// Package v1 is the API of the catalogue's operators.
+// +kubebuilder:object:generate=true
+// +groupName=catalogue.example.com
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion is the group and version of these types.
+var GroupVersion = schema.GroupVersion{Group: "catalogue.example.com", Version: "v1"}
+
+// AddToScheme adds these types to a scheme.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion, &App{}, &AppList{}, &Monitor{}, &MonitorList{}, &Channel{}, &ChannelList{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}

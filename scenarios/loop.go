@@ -1,0 +1,98 @@
+// Package scenarios is the regression suite: small operators that make publicly
+// reported mistakes, each with a fixed twin. It uses only the public API, so
+// every case is an example to copy. Its own API may change at any time.
+//
+// This package holds the three loops for which kubesettle was built, and
+// package catalogue holds the rest.
+package scenarios
+
+import (
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/harness/platform"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// Loop is a mistake, what brings it out, and what should be said about it.
+type Loop struct {
+	Name string
+	// Report is the GitHub issue or pull request that describes the mistake.
+	Report string
+	// Base returns the scenario without its trigger, with the mistake or its fix.
+	Base func(fixed bool) harness.Scenario
+	// Trigger is what the loop needs. If there is one, Base converges without it.
+	Trigger Trigger
+	// Done asserts that the fixed twin did its job.
+	Done harness.Step
+	Want Want
+	// LongTimer marks a loop that is too slow to show in real time.
+	LongTimer bool
+}
+
+// Want describes a loop's one finding.
+type Want struct {
+	// Finding is empty for a mistake that converges and earns only a note.
+	Finding reports.FindingType
+	// Kind is that of the finding's object.
+	Kind string
+	// Field is, or holds, one of the finding's fields.
+	Field string
+	// Mentions are further words that the report must have, such as a rival's name.
+	Mentions []string
+}
+
+// Broken returns the scenario in which the loop shows.
+func (l Loop) Broken() harness.Scenario { return l.triggered(false) }
+
+// Fixed returns the twin of [Loop.Broken], which converges and does its job.
+func (l Loop) Fixed() harness.Scenario {
+	s := l.triggered(true)
+	Then(l.Done)(&s)
+	return s
+}
+
+func (l Loop) triggered(fixed bool) harness.Scenario {
+	s := l.Base(fixed)
+	if l.Trigger != nil {
+		l.Trigger(&s)
+	}
+	return s
+}
+
+// Trigger changes a scenario, and nothing that it shares with a copy.
+type Trigger func(*harness.Scenario)
+
+// On moves a scenario to a platform.
+func On(behaviors ...platform.Behavior) Trigger {
+	return func(s *harness.Scenario) { s.Platform = slices.Concat(s.Platform, behaviors) }
+}
+
+// Then adds steps to a scenario.
+func Then(steps ...harness.Step) Trigger {
+	return func(s *harness.Scenario) { s.Steps = slices.Concat(s.Steps, steps) }
+}
+
+// With changes each of a scenario's starting objects that is a T.
+func With[T client.Object](change func(T)) Trigger {
+	return func(s *harness.Scenario) {
+		s.Objects = slices.Clone(s.Objects)
+		for i, object := range s.Objects {
+			if copied, ok := object.DeepCopyObject().(T); ok {
+				change(copied)
+				s.Objects[i] = copied
+			}
+		}
+	}
+}
+
+// Loops returns the three loops, in all their forms.
+func Loops() []Loop {
+	return []Loop{
+		PullSecrets(),
+		Autopilot2021(), AutopilotJob(), AutopilotDeployment(),
+		WipedDefault(), WipedDefaultOnTimer(), WipedSchemaDefault(),
+	}
+}

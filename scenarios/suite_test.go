@@ -1,0 +1,125 @@
+package scenarios_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/reports"
+	"github.com/kubesettle/kubesettle/scenarios"
+	"github.com/kubesettle/kubesettle/scenarios/catalogue"
+)
+
+func TestThreeLoops(t *testing.T) { testLoops(t, scenarios.Loops()) }
+
+func TestCatalogue(t *testing.T) { testLoops(t, catalogue.Loops()) }
+
+func testLoops(t *testing.T, loops []scenarios.Loop) {
+	for _, loop := range loops {
+		inParallel(t, loop.Name+"/broken", func(t *testing.T) {
+			skipInRealTime(t, loop.LongTimer)
+			eachSeed(loop.Broken(), func(s harness.Scenario) {
+				if loop.Want.Finding == "" {
+					checkNote(t, harness.Check(t, s), loop.Want)
+				} else {
+					checkFinding(t, run(t, s), loop.Want)
+				}
+			})
+		})
+		inParallel(t, loop.Name+"/fixed", func(t *testing.T) {
+			skipInRealTime(t, loop.LongTimer)
+			eachSeed(loop.Fixed(), func(s harness.Scenario) {
+				if result := harness.Check(t, s); loop.Want.Finding == "" && hasNote(result, loop.Want) {
+					t.Errorf("the fix has not removed the note:\n%s", result)
+				}
+			})
+		})
+		if loop.Trigger != nil {
+			inParallel(t, loop.Name+"/untriggered", func(t *testing.T) {
+				skipInRealTime(t, loop.LongTimer)
+				converges(t, loop.Base(false))
+			})
+		}
+	}
+}
+
+func checkFinding(t *testing.T, result *reports.Result, want scenarios.Want) {
+	t.Helper()
+	finding, report := onlyFinding(t, result, want.Finding), result.String()
+	var faults []string
+	if want.Kind != "" && finding.Object.Kind != want.Kind {
+		faults = append(faults, "its object is not a "+want.Kind)
+	}
+	if want.Field != "" && !slices.ContainsFunc(finding.Fields, func(field string) bool { return within(field, want.Field) }) {
+		faults = append(faults, fmt.Sprintf("its fields %q lack %s", finding.Fields, want.Field))
+	}
+	for _, words := range want.Mentions {
+		if !strings.Contains(report, words) {
+			faults = append(faults, fmt.Sprintf("it does not mention %q", words))
+		}
+	}
+	if len(faults) > 0 {
+		t.Errorf("the finding is of the right type, but %s:\n%s", strings.Join(faults, ", and "), report)
+	}
+}
+
+// within reports whether a field is outer or lies inside it.
+func within(field, outer string) bool {
+	rest, found := strings.CutPrefix(field, outer)
+	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+func checkNote(t *testing.T, result *reports.Result, want scenarios.Want) {
+	t.Helper()
+	if !hasNote(result, want) {
+		t.Errorf("want a note on a %s that mentions %q, got:\n%s", want.Kind, want.Mentions, result)
+	}
+}
+
+func hasNote(result *reports.Result, want scenarios.Want) bool {
+	return slices.ContainsFunc(result.Notes, func(note string) bool {
+		lacks := func(words string) bool { return !strings.Contains(note, words) }
+		return !lacks(want.Kind) && !slices.ContainsFunc(want.Mentions, lacks)
+	})
+}
+
+func TestLookAlikes(t *testing.T) {
+	for _, lookAlike := range catalogue.LookAlikes() {
+		inParallel(t, lookAlike.Name, func(t *testing.T) {
+			skipInRealTime(t, lookAlike.LongTimer)
+			converges(t, lookAlike.Scenario)
+		})
+	}
+}
+
+func TestStrictFailsWastedCalls(t *testing.T) {
+	for _, lookAlike := range catalogue.LookAlikes() {
+		if lookAlike.Wasteful {
+			inParallel(t, lookAlike.Name, func(t *testing.T) {
+				lookAlike.Scenario.Strict = true
+				onlyFinding(t, run(t, lookAlike.Scenario), reports.Futile)
+			})
+		}
+	}
+}
+
+// No seed fixes the order of a Go map, so catching this loop is a matter of odds.
+func TestMapOrderCatchRate(t *testing.T) {
+	if *mapRuns == 0 {
+		t.Skip("give -map-runs=100 to measure it")
+	}
+	s := catalogue.MapOrder().Broken()
+	s.SkipCause = true
+	caught := 0
+	for s.Seed = range uint64(*mapRuns) {
+		if result := run(t, s); len(result.Findings) == 1 && result.Findings[0].Type == reports.Churn {
+			caught++
+		}
+	}
+	t.Logf("caught in %d of %d runs", caught, *mapRuns)
+	if caught*100 < *mapRuns*99 {
+		t.Error("want at least 99 in 100")
+	}
+}
