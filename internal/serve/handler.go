@@ -1,0 +1,39 @@
+package serve
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httputil"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Handler answers requests from a control plane, with their contexts intact.
+// Watches stream. A connection can be upgraded, as pods/exec needs, if the plane
+// is an http.Handler itself or answers 101 with a body that can be written to.
+func Handler(plane http.RoundTripper) http.Handler {
+	if handler, ok := plane.(http.Handler); ok {
+		return handler
+	}
+	return &httputil.ReverseProxy{
+		Transport: plane,
+		ErrorLog:  silence(),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "https", loopback+":1"
+			r.Out.URL.RawQuery, r.Out.Host = r.In.URL.RawQuery, ""
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			refuse(w, apierrors.NewServiceUnavailable(err.Error()))
+		},
+	}
+}
+
+func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
+	status := err.Status()
+	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	w.WriteHeader(int(status.Code))
+	_ = json.NewEncoder(w).Encode(status) // A failed write means that the client has gone.
+}
