@@ -76,6 +76,7 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 	}
 	root.SetVersionTemplate("kubesettle {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
+	root.AddCommand(newServeCommand())
 	root.AddCommand(newPlatformsCommand())
 	root.AddCommand(newVersionCommand())
 	return root

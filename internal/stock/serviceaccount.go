@@ -8,11 +8,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/cluster"
 )
 
+// ServiceAccountController names the controller that gives each namespace its default ServiceAccount.
+const ServiceAccountController = "serviceaccount-controller"
+
 const defaultAccount = "default"
 
 func serviceAccountController() cluster.Controller {
 	return &controller{
-		name:  "serviceaccount-controller",
+		name:  ServiceAccountController,
 		wakes: wakes{namespaceKind: itself, serviceAccountKind: namespaceIfNamed(defaultAccount)},
 		syncs: syncs{namespaceKind: untimed(ensureDefaultAccount)},
 	}

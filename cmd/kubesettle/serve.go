@@ -1,0 +1,155 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/engine"
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/serve"
+	"github.com/kubesettle/kubesettle/internal/stock"
+)
+
+// The values of --controllers.
+const (
+	allControllers  = "all"
+	nodeControllers = "nodes"
+	noControllers   = "none"
+)
+
+type serveFlags struct {
+	clusterFlags
+	kubeconfig  string
+	controllers string
+}
+
+func newServeCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve --kubeconfig FILE [flags]",
+		Short: "Offer the simulated cluster to kubectl and other programs",
+		Long: `Serve the simulated cluster on loopback, over TLS and behind a random token, until
+a signal ends it. FILE appears once the server is ready and is removed at the end.
+Nothing is judged, and nothing is kept.`,
+		Example: `  kubesettle serve --kubeconfig /tmp/sim.yaml -f config/crd --platform autopilot &
+  kubectl --kubeconfig /tmp/sim.yaml apply -f config/samples`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(cmd, fmt.Errorf("serve takes no arguments, and got %q; give files with -f", args[0]))
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return flags.serve(cmd) },
+	}
+	flags.register(cmd)
+	cmd.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "the `FILE` to write, readable by you alone (required)")
+	cmd.Flags().StringVar(&flags.controllers, "controllers", allControllers,
+		"`WHICH` stand-in controllers run: all; nodes, for use with a real kube-controller-manager; or none")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("controllers",
+		cobra.FixedCompletions([]string{allControllers, nodeControllers, noControllers}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command) error {
+	options, err := f.standalone(cmd)
+	if err != nil {
+		return err
+	}
+	if err := serve.ClearKubeconfig(f.kubeconfig); err != nil {
+		return err
+	}
+	simulator, err := engine.StartStandalone(cmd.Context(), options)
+	if err != nil {
+		return err
+	}
+	defer simulator.Close()
+	server, err := serve.Listen(simulator.Server)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	if err := server.WriteKubeconfig(f.kubeconfig, f.namespace); err != nil {
+		return err
+	}
+	options.Note(fmt.Sprintf("serving at %s; the kubeconfig is %s; Ctrl-C stops it", server.URL(), f.kubeconfig))
+	<-cmd.Context().Done()
+	return server.RemoveKubeconfig(f.kubeconfig)
+}
+
+// standalone checks the flags and loads what they name.
+func (f *serveFlags) standalone(cmd *cobra.Command) (options engine.StandaloneOptions, err error) {
+	if f.kubeconfig == "" || f.kubeconfig == standardInput {
+		return options, usageError(cmd, errors.New("--kubeconfig must name the file to write"))
+	}
+	if options.Without, err = switchedOff(f.controllers); err != nil {
+		return options, usageError(cmd, err)
+	}
+	behaviors, err := f.behaviors()
+	if err != nil {
+		return options, err
+	}
+	for _, behavior := range behaviors {
+		options.Platform = append(options.Platform, profile.Behavior(behavior).Parts())
+	}
+	documents, err := f.documents(cmd.InOrStdin())
+	if err != nil {
+		return options, err
+	}
+	options.Objects = engine.InInstallOrder(append(engine.FromDocuments(documents), contextNamespace(f.namespace)...))
+	options.Note = onceEach(cmd.ErrOrStderr())
+	return options, nil
+}
+
+// switchedOff names the stock controllers that a value of --controllers leaves out.
+func switchedOff(which string) ([]string, error) {
+	var off []cluster.Controller
+	switch which {
+	case allControllers:
+	case nodeControllers:
+		off = stock.Controllers()
+	case noControllers:
+		off = slices.Concat(stock.Controllers(), stock.Infrastructure(), []cluster.Controller{stock.Kubelet(nil)})
+	default:
+		return nil, fmt.Errorf("--controllers takes %s, %s or %s, and got %q", allControllers, nodeControllers, noControllers, which)
+	}
+	var names []string
+	for _, controller := range off {
+		// Without a default ServiceAccount no Pod could be created, not even from -f.
+		if controller.Name() != stock.ServiceAccountController {
+			names = append(names, controller.Name())
+		}
+	}
+	return names, nil
+}
+
+// contextNamespace makes sure that -n exists. It adds nothing to a Namespace that does.
+func contextNamespace(name string) []engine.Object {
+	if name == "" {
+		return nil
+	}
+	return []engine.Object{{Source: "--namespace", Unstructured: &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name},
+	}}}}
+}
+
+// onceEach prints each distinct line once, from any goroutine.
+func onceEach(out io.Writer) func(string) {
+	var mu sync.Mutex
+	said := map[string]bool{}
+	return func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !said[line] {
+			said[line] = true
+			fmt.Fprintln(out, line)
+		}
+	}
+}
