@@ -64,6 +64,7 @@ func (r *run) build() error {
 func (r *run) record(w *trace.Write) {
 	if r.recording.Load() {
 		r.judge.Write(w)
+		r.tap.Write(w)
 	}
 	if w.Stored() {
 		r.stock.Observe(cluster.Event{Old: w.Before, New: w.After, Revision: w.Revision})

@@ -49,6 +49,7 @@ type run struct {
 	// instances is replaced and never changed, since webhook calls read it.
 	instances atomic.Pointer[[]*candidate.Instance]
 	recording atomic.Bool
+	tap       *trace.Tap
 
 	step    string
 	inputs  []trace.Key // what the scenario has written, to touch in forced rounds
@@ -67,7 +68,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	}
 	defer release()
 
-	r := &run{plan: plan, timing: realTiming}
+	r := &run{plan: plan, timing: realTiming, tap: trace.TakeTap(ctx)}
 	if plan.Virtual() {
 		r.timing = virtualTiming
 	}

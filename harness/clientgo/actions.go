@@ -1,0 +1,80 @@
+package clientgo
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/internal/trace"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// Run is [harness.Run] that also returns every write of the candidates, in order,
+// whether or not it stored anything. The candidates may be of any sort.
+//
+// A create or update holds the object as it was sent, typed if it is built in or
+// in the scenario's scheme. Unlike a result, actions hold Secret values.
+func Run(ctx context.Context, s harness.Scenario) (*reports.Result, []clienttesting.Action, error) {
+	var tap trace.Tap
+	result, err := harness.Run(tap.Attach(ctx), s)
+	if err != nil {
+		return nil, nil, err
+	}
+	var actions []clienttesting.Action
+	for _, write := range tap.Writes() {
+		if write.Actor.Role != trace.Candidate {
+			continue
+		}
+		action, err := actionOf(write, types{s.Scheme})
+		if err != nil {
+			return result, nil, fmt.Errorf("clientgo: reading a write to %s: %w", write.Key, err)
+		}
+		actions = append(actions, action)
+	}
+	return result, actions, nil
+}
+
+func actionOf(w *trace.Write, known types) (clienttesting.Action, error) {
+	base := clienttesting.ActionImpl{Verb: string(w.Verb), Namespace: w.Key.Namespace, Resource: w.Resource, Subresource: w.Subresource}
+	switch w.Verb {
+	case trace.Delete:
+		return clienttesting.DeleteActionImpl{ActionImpl: base, Name: w.Key.Name}, nil
+	case trace.Patch, trace.Apply:
+		base.Verb = string(trace.Patch)
+		return clienttesting.PatchActionImpl{ActionImpl: base, Name: w.Key.Name, PatchType: w.PatchType, Patch: slices.Clone(w.Patch)}, nil
+	}
+	object, err := known.copyOf(w.Asked)
+	if w.Verb == trace.Create {
+		return clienttesting.CreateActionImpl{ActionImpl: base, Object: object}, err
+	}
+	return clienttesting.UpdateActionImpl{ActionImpl: base, Object: object}, err
+}
+
+// copyOf gives an object its Go type if that is known, and then, like the
+// literals that a test compares it with, no apiVersion or kind.
+func (t types) copyOf(object runtime.Object) (runtime.Object, error) {
+	if object == nil { // a body that the server could not read
+		return nil, nil
+	}
+	object = object.DeepCopyObject()
+	if fields, ok := object.(runtime.Unstructured); ok {
+		kind := object.GetObjectKind().GroupVersionKind()
+		if !t.Recognizes(kind) {
+			return object, nil
+		}
+		var err error
+		if object, err = t.New(kind); err == nil {
+			err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields.UnstructuredContent(), object)
+		}
+		if _, still := object.(runtime.Unstructured); err != nil || still {
+			return object, err
+		}
+	}
+	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	return object, nil
+}

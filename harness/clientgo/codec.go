@@ -1,0 +1,59 @@
+package clientgo
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
+	builtin "k8s.io/client-go/kubernetes/scheme"
+)
+
+// types are a user's own, which may be nil, and then the built-in ones.
+type types struct{ own *runtime.Scheme }
+
+func (t types) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+	if t.own != nil && t.own.Recognizes(kind) {
+		return t.own.New(kind)
+	}
+	return builtin.Scheme.New(kind)
+}
+
+func (t types) ObjectKinds(object runtime.Object) ([]schema.GroupVersionKind, bool, error) {
+	if t.own != nil {
+		if kinds, unversioned, err := t.own.ObjectKinds(object); err == nil {
+			return kinds, unversioned, nil
+		}
+	}
+	return builtin.Scheme.ObjectKinds(object)
+}
+
+func (t types) Recognizes(kind schema.GroupVersionKind) bool {
+	return t.own != nil && t.own.Recognizes(kind) || builtin.Scheme.Recognizes(kind)
+}
+
+func jsonFor(t types) runtime.Serializer {
+	return jsonserializer.NewSerializerWithOptions(jsonserializer.DefaultMetaFactory, t, t, jsonserializer.SerializerOptions{})
+}
+
+// typedCodec sets apiVersion and kind on the way out and clears them on the way
+// in, as a real clientset does.
+func typedCodec(scheme *runtime.Scheme) runtime.Codec {
+	json := jsonFor(types{scheme})
+	return runtime.NewCodec(runtime.WithVersionEncoder{Encoder: json, ObjectTyper: types{scheme}}, runtime.WithoutVersionDecoder{Decoder: json})
+}
+
+func unstructuredCodec() runtime.Codec {
+	return runtime.NewCodec(unstructured.UnstructuredJSONScheme, unstructuredDecoder{})
+}
+
+// unstructuredDecoder leaves only a Status typed, since errors are made from it.
+type unstructuredDecoder struct{}
+
+func (unstructuredDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	object, kind, err := unstructured.UnstructuredJSONScheme.Decode(data, defaults, into)
+	if err == nil && *kind == metav1.Unversioned.WithKind("Status") {
+		return jsonFor(types{}).Decode(data, defaults, into)
+	}
+	return object, kind, err
+}

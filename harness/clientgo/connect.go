@@ -1,0 +1,114 @@
+// Package clientgo joins the harness to k8s.io/client-go/testing. [Connect]
+// backs a generated fake clientset with a run's cluster, so that a controller
+// whose tests are built on one gets a verdict, and [Run] gives a run's writes as
+// actions.
+package clientgo
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+// Connect sends the calls of a generated fake clientset, watches included, to
+// the cluster that [harness.Func] was given. Make and connect the clientset
+// afresh at every start, before anything uses it:
+//
+//	clients := fake.NewClientset()
+//	err := clientgo.Connect(config, &clients.Fake, nil)
+//
+// The scheme holds the clientset's own types. It may be nil, since built-in kinds
+// are always known. The cluster takes the place of the fake's tracker and of the
+// objects in it. Prepended reactors still come first.
+func Connect(config *rest.Config, fake *clienttesting.Fake, scheme *runtime.Scheme) error {
+	return connect(config, fake, typedCodec(scheme))
+}
+
+// ConnectDynamic is [Connect] for a fake dynamic client, whose objects are unstructured.
+func ConnectDynamic(config *rest.Config, fake *clienttesting.Fake) error {
+	return connect(config, fake, unstructuredCodec())
+}
+
+func connect(config *rest.Config, fake *clienttesting.Fake, codec runtime.Codec) error {
+	if config == nil || fake == nil {
+		return errors.New("clientgo: connecting needs the config that harness.Func passes in, and the clientset's Fake")
+	}
+	server, err := newServer(config, codec)
+	if err != nil {
+		return fmt.Errorf("clientgo: %w", err)
+	}
+	fake.Lock()
+	defer fake.Unlock()
+	b := &bridge{fake: fake, server: server, discovers: fake.Resources == nil}
+	fake.ReactionChain = inPlaceOfTracker[clienttesting.Reactor](fake.ReactionChain,
+		&clienttesting.SimpleReactor{Verb: "*", Resource: "*", Reaction: b.react})
+	fake.WatchReactionChain = inPlaceOfTracker[clienttesting.WatchReactor](fake.WatchReactionChain,
+		&clienttesting.SimpleWatchReactor{Resource: "*", Reaction: b.watch})
+	return nil
+}
+
+type reactor interface {
+	Handles(clienttesting.Action) bool
+}
+
+// inPlaceOfTracker replaces the last reactor that takes every action, which is
+// how a generated clientset installs its tracker.
+func inPlaceOfTracker[R reactor](chain []R, replacement R) []R {
+	for i, r := range slices.Backward(chain) {
+		if r.Handles(clienttesting.ActionImpl{}) {
+			return slices.Replace(slices.Clone(chain), i, i+1, replacement)
+		}
+	}
+	return append(slices.Clip(chain), replacement)
+}
+
+// bridge holds the reactors of one fake.
+type bridge struct {
+	fake   *clienttesting.Fake
+	server server
+	// discovers is false if the user has filled in the fake's Resources.
+	discovers bool
+}
+
+func (b *bridge) react(action clienttesting.Action) (handled bool, answer runtime.Object, err error) {
+	if _, bare := action.(clienttesting.ActionImpl); bare {
+		return true, nil, b.discover(action)
+	}
+	b.unlocked(func() { answer, err = b.server.answer(action) })
+	return true, answer, err
+}
+
+func (b *bridge) watch(action clienttesting.Action) (handled bool, events watch.Interface, err error) {
+	b.unlocked(func() { events, err = b.server.watch(action) })
+	return true, events, err
+}
+
+// discover fills in the list from which the fake's discovery client is about to answer.
+func (b *bridge) discover(action clienttesting.Action) (err error) {
+	if !b.discovers || action.GetResource().Resource == "version" {
+		return nil
+	}
+	var resources []*metav1.APIResourceList
+	b.unlocked(func() { resources, err = b.server.resources() })
+	// That client reads the list without the lock, so it is written only when it must be.
+	if err == nil && !equality.Semantic.DeepEqual(resources, b.fake.Resources) {
+		b.fake.Resources = resources
+	}
+	return err
+}
+
+// unlocked gives up the mutex that a Fake holds across its reactors. A request
+// may wait for its turn, and virtual time stops for good while another goroutine
+// waits for a mutex.
+func (b *bridge) unlocked(request func()) {
+	b.fake.Unlock()
+	defer b.fake.Lock()
+	request()
+}

@@ -1,0 +1,127 @@
+package clientgo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	clienttesting "k8s.io/client-go/testing"
+)
+
+// server turns actions into the requests that a real clientset would have made.
+// Actions carry no context; the harness ends a stopped candidate's requests itself.
+type server struct{ client *rest.RESTClient }
+
+func newServer(config *rest.Config, codec runtime.Codec) (server, error) {
+	config = rest.CopyConfig(config)
+	config.ContentConfig = rest.ContentConfig{
+		ContentType: runtime.ContentTypeJSON,
+		NegotiatedSerializer: runtime.NewSimpleNegotiatedSerializer(runtime.SerializerInfo{
+			MediaType: runtime.ContentTypeJSON, MediaTypeType: "application", MediaTypeSubType: "json", Serializer: codec,
+			StreamSerializer: &runtime.StreamSerializerInfo{Serializer: jsonFor(types{}), Framer: jsonserializer.Framer},
+		}),
+	}
+	client, err := rest.UnversionedRESTClientFor(config)
+	return server{client}, err
+}
+
+func (s server) answer(action clienttesting.Action) (runtime.Object, error) {
+	request, err := s.requestFor(action)
+	if err != nil {
+		return nil, err
+	}
+	result := request.Do(context.Background())
+	if strings.HasPrefix(action.GetVerb(), "delete") {
+		return nil, result.Error()
+	}
+	answer, err := result.Get()
+	if runtime.IsNotRegisteredError(err) {
+		err = fmt.Errorf("clientgo: give Connect the scheme of this clientset: %w", err)
+	}
+	return answer, err
+}
+
+func (s server) requestFor(action clienttesting.Action) (*rest.Request, error) {
+	switch a := action.(type) {
+	case clienttesting.GetActionImpl:
+		return s.request(http.MethodGet, a, &a.GetOptions).Name(a.Name), nil
+	case clienttesting.ListActionImpl:
+		return s.request(http.MethodGet, a, &a.ListOptions), nil
+	case clienttesting.CreateActionImpl:
+		return s.creation(a), nil
+	case clienttesting.UpdateActionImpl:
+		return s.request(http.MethodPut, a, &a.UpdateOptions).Name(nameOf(a.Object)).Body(a.Object), nil
+	case clienttesting.PatchActionImpl:
+		return s.request(http.MethodPatch, a, &a.PatchOptions).Name(a.Name).SetHeader("Content-Type", string(a.PatchType)).Body(a.Patch), nil
+	case clienttesting.DeleteActionImpl:
+		return withDeleteOptions(s.request(http.MethodDelete, a, &metav1.GetOptions{}).Name(a.Name), a.DeleteOptions)
+	case clienttesting.DeleteCollectionActionImpl:
+		return withDeleteOptions(s.request(http.MethodDelete, a, &a.ListOptions), a.DeleteOptions)
+	}
+	what := strings.TrimSuffix(action.GetResource().Resource+"/"+action.GetSubresource(), "/")
+	return nil, fmt.Errorf("clientgo: the fake does not say enough about %q on %s to send it on; prepend a reactor that answers it", action.GetVerb(), what)
+}
+
+func (s server) creation(a clienttesting.CreateActionImpl) *rest.Request {
+	method := http.MethodPost
+	if a.Matches("create", "namespaces/finalize") { // The fake misnames this update.
+		method = http.MethodPut
+	}
+	request := s.request(method, a, &a.CreateOptions).Body(a.Object)
+	if a.Subresource != "" {
+		request = request.Name(cmp.Or(a.Name, nameOf(a.Object)))
+	}
+	return request
+}
+
+func (s server) watch(action clienttesting.Action) (watch.Interface, error) {
+	a, ok := action.(clienttesting.WatchActionImpl)
+	if !ok {
+		return nil, fmt.Errorf("clientgo: cannot watch with a %T", action)
+	}
+	a.ListOptions.Watch = true
+	return s.request(http.MethodGet, a, &a.ListOptions).Watch(context.Background())
+}
+
+func (s server) resources() ([]*metav1.APIResourceList, error) {
+	client := discovery.NewDiscoveryClient(s.client)
+	client.UseLegacyDiscovery = true
+	_, resources, err := client.ServerGroupsAndResources()
+	return resources, err
+}
+
+func (s server) request(method string, action clienttesting.Action, options runtime.Object) *rest.Request {
+	resource, root := action.GetResource(), "/apis"
+	if resource.Group == "" {
+		root = "/api"
+	}
+	request := s.client.Verb(method).AbsPath(root, resource.Group, resource.Version).
+		NamespaceIfScoped(action.GetNamespace(), action.GetNamespace() != "").Resource(resource.Resource).
+		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	if subresource := action.GetSubresource(); subresource != "" {
+		request = request.SubResource(strings.Split(subresource, "/")...)
+	}
+	return request
+}
+
+func withDeleteOptions(request *rest.Request, options metav1.DeleteOptions) (*rest.Request, error) {
+	options.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}
+	body, err := json.Marshal(options)
+	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body), err
+}
+
+// nameOf is empty for an object without metadata, which the request then refuses.
+func nameOf(object runtime.Object) string {
+	name, _ := meta.NewAccessor().Name(object)
+	return name
+}
