@@ -49,7 +49,7 @@ func (s Scenario) addObjects(plan *engine.Plan) error {
 		}
 		scenery = append(scenery, converted...)
 	}
-	plan.Objects = engine.WithScenery(objects, scenery)
+	plan.Objects = engine.WithConversion(engine.WithScenery(objects, scenery), s.Scheme)
 	return nil
 }
 

@@ -27,7 +27,7 @@ const (
 
 var (
 	errStopped       = errors.New("kubesettle: this instance of the candidate has been stopped")
-	errOwnConnection = errors.New("kubesettle: exec, attach and port-forward open their own connection, which virtual time does not offer; set Scenario.RealClock")
+	errOwnConnection = errors.New("kubesettle: this client opens a connection of its own, which only reaches the simulator through Config.WrapTransport; add to that with Config.Wrap, and do not replace it")
 )
 
 type burst struct {
@@ -44,7 +44,8 @@ func (i *Instance) Config() *rest.Config {
 		UserAgent:      i.Program.Name,
 		QPS:            -1,
 		WarningHandler: rest.NoWarnings{},
-		// Streaming clients ignore Transport, but they ask for a proxy before they dial.
+		WrapTransport:  i.overPipes,
+		// A streaming client that is not put on a pipe asks for a proxy before it dials.
 		Proxy: func(*http.Request) (*url.URL, error) { return nil, errOwnConnection },
 	}
 }

@@ -79,6 +79,9 @@ func (r *run) route(_ admissionregistrationv1.WebhookClientConfig, path string) 
 				return handler, true
 			}
 		}
+		if path == conversionPath {
+			return schemeConverter(r.host.Scheme)
+		}
 	}
 	return nil, false
 }
