@@ -91,6 +91,9 @@ func (f *Finding) ending() string {
 	if len(f.Cycle) == 0 {
 		return ""
 	}
+	if f.Type == Futile && f.Cycle[0].Stored {
+		return againEnding + " on each pass; only the server's own metadata changes, but that fires an event, so it can spin"
+	}
 	return f.Type.wording().ending
 }
 

@@ -36,7 +36,7 @@ func (w *write) create() error {
 	if err := w.mutate(admission.Create); err != nil {
 		return err
 	}
-	setSystemFields(w.object, &metav1.ObjectMeta{UID: w.server.random.uid(), CreationTimestamp: now()})
+	setSystemFields(w.object, &metav1.ObjectMeta{UID: w.server.randomFor(w.object).uid(), CreationTimestamp: now()})
 	w.snapshot = nil
 	if err := w.settleName(); err != nil {
 		return err
@@ -74,7 +74,7 @@ func (w *write) settleName() error {
 	w.name = w.object.GetName()
 	if prefix := w.object.GetGenerateName(); w.name == "" && prefix != "" {
 		for w.name == "" || w.server.store.Entry(w.key()) != nil {
-			w.name = prefix[:min(len(prefix), maxGeneratedPrefix)] + w.server.random.suffix()
+			w.name = prefix[:min(len(prefix), maxGeneratedPrefix)] + w.server.randomFor(w.object).suffix()
 		}
 		w.object.SetName(w.name)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
 
@@ -25,6 +26,9 @@ type Server struct {
 	store   *store.Store
 	custom  atomic.Pointer[catalog]
 	random  random
+	// eventRandom is apart because recorders write from goroutines of their own,
+	// whose timing must not reach other objects' names.
+	eventRandom random
 
 	// mu orders commits, and the opening of watches among them. It is never
 	// held during admission or conversion.
@@ -43,6 +47,7 @@ func New(options Options) (*Server, error) {
 	}
 	s := &Server{options: options, version: info, store: store.New()}
 	s.random.source = rand.New(rand.NewPCG(options.Seed, 0x6b756265))
+	s.eventRandom.source = rand.New(rand.NewPCG(options.Seed, 0x6576656e))
 	s.setCustom(newCatalog(nil))
 	s.bootstrap()
 	return s, nil
@@ -87,6 +92,13 @@ func (s *Server) unsupported(ctx context.Context, refused bool, format string, a
 type random struct {
 	mu     sync.Mutex
 	source *rand.Rand
+}
+
+func (s *Server) randomFor(object runtime.Object) *random {
+	if object.GetObjectKind().GroupVersionKind().Kind == "Event" {
+		return &s.eventRandom
+	}
+	return &s.random
 }
 
 func (r *random) uid() types.UID {

@@ -27,6 +27,9 @@ func callSite() trace.Site {
 	})
 }
 
+// inRecorder reports whether the stack is an event recorder's own, with no line of a candidate on it.
+func inRecorder() bool { return callSite().File == "" }
+
 // SiteOf returns the candidate's line among the frames of a stack dump.
 func SiteOf(frames []runtime.Frame) trace.Site {
 	return pickSite(func() (frame runtime.Frame, ok bool) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesettle/kubesettle/internal/apiserver"
@@ -52,6 +53,9 @@ func (i *Instance) Config() *rest.Config {
 
 // RoundTrip attributes a request and hands it to the server.
 func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet && isEvent(request.URL.Path) && inRecorder() {
+		return i.record(request)
+	}
 	if err := i.admit(request); err != nil {
 		if request.Body != nil {
 			request.Body.Close()
@@ -65,7 +69,7 @@ func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 	origin.Site = callSite()
 	request = request.WithContext(trace.WithOrigin(request.Context(), origin))
 	if isChatter(request.URL.Path) {
-		return i.chat(request, origin)
+		return i.host.Server.RoundTrip(request)
 	}
 	if refusal := i.host.Faults.refusal(request.Method); refusal != nil {
 		return refuse(request, refusal)
@@ -95,15 +99,14 @@ func (i *Instance) read(request *http.Request, origin trace.Origin) (*http.Respo
 	return i.host.Server.RoundTrip(request.WithContext(ctx))
 }
 
-// chat makes an event recorder wait its turn. It writes from a goroutine of its
-// own, and would otherwise race with the pass for revisions and UIDs.
-func (i *Instance) chat(request *http.Request, origin trace.Origin) (*http.Response, error) {
-	if origin.Site.File == "" && strings.Contains(request.URL.Path, "/events") && i.host.Scheduler.Virtual() {
-		if i.host.Scheduler.Await(i.ctx, i.Program.Name+" "+request.URL.Path, time.Now) != nil {
-			return nil, errStopped
-		}
+// record passes on an event recorder's write, which must never wait: a recorder
+// holds a mutex across it. A stopped instance gets the one refusal that
+// recorders neither retry nor log.
+func (i *Instance) record(request *http.Request) (*http.Response, error) {
+	if i.ctx.Err() != nil {
+		return refuse(request, apierrors.NewAlreadyExists(schema.GroupResource{Resource: "events"}, ""))
 	}
-	return i.host.Server.RoundTrip(request)
+	return i.host.Server.RoundTrip(request.WithContext(trace.WithOrigin(request.Context(), trace.Origin{Actor: i.actor()})))
 }
 
 // admit turns a stopped instance away, and makes a hasty one yield.
@@ -195,13 +198,17 @@ func isDiscovery(path string) bool {
 
 // isChatter recognises the writes that go on beside a candidate's real work.
 func isChatter(path string) bool {
-	for _, group := range []string{"events", "coordination", "authorization", "authentication"} {
+	for _, group := range []string{"coordination", "authorization", "authentication"} {
 		if strings.HasPrefix(path, "/apis/"+group+".k8s.io/") {
 			return true
 		}
 	}
+	return isEvent(path)
+}
+
+func isEvent(path string) bool {
 	parts := strings.Split(path, "/")
-	return len(parts) > 5 && parts[1] == "api" && parts[5] == "events"
+	return strings.HasPrefix(path, "/apis/events.k8s.io/") || len(parts) > 5 && parts[1] == "api" && parts[5] == "events"
 }
 
 func refuse(request *http.Request, refusal *apierrors.StatusError) (*http.Response, error) {

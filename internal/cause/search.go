@@ -18,6 +18,7 @@ const (
 	maxWrites = 12_000
 	// An experiment only has to show that the loop goes on, so it may give up sooner.
 	experimentChanges = 250
+	experimentPasses  = 16
 )
 
 // Cause is what the search found out about one finding.
@@ -50,6 +51,12 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []C
 	s.plan.Limits.ChangesPerObject = min(outcome.Limits.ChangesPerObject, experimentChanges)
 	for i, f := range outcome.Findings {
 		s.target, s.partial = f, false
+		s.plan.Sought = func(found *judge.Finding) bool { return alike(found, f) }
+		s.plan.Limits.ForcedPasses = outcome.Limits.ForcedPasses
+		if f.Type == reports.Futile && f.Turns >= outcome.Limits.ForcedPasses {
+			// It showed on every pass, so a few will tell.
+			s.plan.Limits.ForcedPasses = min(outcome.Limits.ForcedPasses, experimentPasses)
+		}
 		c := &causes[i]
 		for _, parts := range s.behaviours() {
 			c.Platform = append(c.Platform, plan.Platform[parts].Name)

@@ -38,6 +38,8 @@ type Plan struct {
 	Refusers []string
 	// Withhold, in an experiment, takes back some of what the server changes.
 	Withhold func(trace.Stage) client.Object
+	// Sought recognises a loop that an earlier run has proven.
+	Sought func(*judge.Finding) bool
 }
 
 // Step is one change to the run's inputs, or one check, or both.

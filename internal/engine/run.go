@@ -76,7 +76,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	r.judge = judge.New(judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject,
 		Turns: r.timing.turns, Lasting: r.timing.lasting, Horizon: r.limits.Horizon,
-		Allow: plan.Allow, Strict: plan.Strict, Refusers: plan.Refusers,
+		Allow: plan.Allow, Strict: plan.Strict, Refusers: plan.Refusers, Sought: plan.Sought,
 	})
 	if plan.Virtual() {
 		return r.inVirtualTime(ctx)

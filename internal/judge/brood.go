@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,6 +42,7 @@ type brood struct {
 
 	step          int
 	made, batches int // in that step; a batch is the creates of one instant
+	failed        int // Pods in a row, in that step, that had failed when the next was made
 	since         time.Time
 	// unprompted counts a stock controller's batches since outside input last changed.
 	unprompted, input int
@@ -103,7 +105,10 @@ func (j *Judge) broodOf(e *Entry, owner *metav1.OwnerReference) *brood {
 
 func (b *brood) add(e *Entry, step int) {
 	if b.step != step {
-		b.step, b.made, b.batches, b.since = step, 0, 0, e.Time
+		b.step, b.made, b.batches, b.failed, b.since = step, 0, 0, 0, e.Time
+	}
+	if b.failed++; b.last == nil || !hasFailed(b.last.Latest()) {
+		b.failed = 0
 	}
 	if b.last == nil || !b.last.Time.Equal(e.Time) {
 		b.batches++
@@ -119,6 +124,11 @@ func (b *brood) add(e *Entry, step int) {
 	b.live++
 	e.record, b.peak = b.live > b.peak, max(b.peak, b.live)
 	b.last = e
+}
+
+func hasFailed(object client.Object) bool {
+	pod, ok := object.(*corev1.Pod)
+	return ok && pod.Status.Phase == corev1.PodFailed
 }
 
 // generated allows for the share of random names that happen to look like words.

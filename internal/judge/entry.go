@@ -69,6 +69,12 @@ func (e *Entry) fieldsBefore() map[string]any {
 	return fieldpath.Fields(e.Before)
 }
 
+// Hollow reports whether the write made a new version of an object, and so an
+// event, that differs only in what the server sets.
+func (e *Entry) Hollow() bool {
+	return e.Stored() && e.Before != nil && e.After != nil && e.Verb != trace.Delete && len(e.Changes()) == 0
+}
+
 // Requested returns how what an update asked for differs from the stored
 // object, in the fields that its endpoint may write.
 func (e *Entry) Requested() []fieldpath.Change {

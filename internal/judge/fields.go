@@ -32,6 +32,8 @@ type edit struct {
 	path string
 	// member marks an item or key that comes or goes, filed under its parent's path.
 	member bool
+	// lost marks a change that was asked for and not stored.
+	lost bool
 }
 
 func (e edit) series() seriesKey {
@@ -46,6 +48,16 @@ func editsOf(e *Entry) []edit {
 	var edits []edit
 	for _, change := range e.Changes() {
 		edits = append(edits, edit{entry: e, Change: change, path: change.Path.String()})
+	}
+	if len(edits) > 0 || !e.Hollow() {
+		return edits
+	}
+	for _, change := range e.Requested() {
+		edits = append(edits, edit{entry: e, Change: change, path: change.Path.String(), lost: true})
+	}
+	if len(edits) == 0 {
+		path := fieldpath.Path{{Field: "metadata"}, {Field: "managedFields"}}
+		edits = append(edits, edit{entry: e, Change: fieldpath.Change{Path: path}, path: path.String()})
 	}
 	return edits
 }
@@ -120,6 +132,8 @@ func objectSymptoms(lasting [][]edit) []*symptom {
 			}
 		}
 		switch {
+		case most(edits, func(e edit) bool { return e.lost }):
+			kind = reports.Futile
 		case grows(edits):
 			kind = reports.Growth
 		case len(edits) > len(series) && undoing(edits):

@@ -139,6 +139,9 @@ func (s *symptom) isTwin(other *symptom) bool {
 
 // drives reports whether a symptom is a consequence of the group.
 func (g *group) drives(s *symptom) bool {
+	if owner := s.collectedFor(); owner != nil && owner == g.root.collectedFor() && s.anchor().Actor == g.root.anchor().Actor && !g.root.isTwin(s) {
+		return true
+	}
 	if s.rank() == 0 {
 		// A candidate's own loop stands alone, unless it is more of the same on one object.
 		return !g.excused && s.kind != reports.Fight && s.kind != reports.Recreate &&
@@ -151,6 +154,15 @@ func (g *group) drives(s *symptom) bool {
 		}
 		return g.reaches(e)
 	})
+}
+
+// collectedFor returns the owner whose deletion has the symptom's objects deleted, or nil.
+func (s *symptom) collectedFor() *object {
+	last := s.entries[len(s.entries)-1]
+	if s.kind != reports.Recreate || !last.OwnerGoing() {
+		return nil
+	}
+	return last.object.owner
 }
 
 // reaches reports whether the write goes back to one of the group's, by the

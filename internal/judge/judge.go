@@ -24,6 +24,9 @@ type Config struct {
 	Strict bool
 	// Refusers are the admission plugins of named platforms.
 	Refusers []string
+	// Sought, in a rerun, recognises a loop that is proven already. A few turns
+	// of it then end the run.
+	Sought func(*Finding) bool
 }
 
 // Judge is a trace.Sink that reaches an Outcome.
@@ -89,7 +92,7 @@ func (j *Judge) Mark(mark trace.Mark) {
 
 // beginStep forgets what was counted under other inputs, or under faults.
 func (j *Judge) beginStep() {
-	j.step = tally{number: j.step.number + 1, first: len(j.log), broodAlarm: j.config.ChangesPerObject, runawayAlarm: j.config.Turns}
+	j.step = tally{number: j.step.number + 1, first: len(j.log), broodAlarm: j.config.ChangesPerObject, runawayAlarm: j.config.Turns, soughtAlarm: soughtTurns * minRepeats}
 	j.cycle = newCycleWatch()
 	clear(j.repeats)
 	clear(j.muted)

@@ -10,6 +10,12 @@ import (
 // keeps. It ends a run whose object grows by leaps before it fills the memory.
 const maxRetained = 128 << 20
 
+const (
+	soughtTurns = 8
+	// maxFailedPods is over twice the attempts of any bounded retry.
+	maxFailedPods = 250
+)
+
 // tally counts the changes since a step began.
 type tally struct {
 	number int
@@ -26,6 +32,7 @@ type tally struct {
 	runaway      bool // a stock controller has reached runawayAlarm
 	broodAlarm   int
 	runawayAlarm int
+	soughtAlarm  int
 }
 
 func (j *Judge) count(e *Entry) {
@@ -37,7 +44,7 @@ func (j *Judge) count(e *Entry) {
 		return
 	}
 	if b := e.brood; e.Created() && !b.muted {
-		t.crowded = t.crowded || b.made >= t.broodAlarm
+		t.crowded = t.crowded || b.made >= t.broodAlarm || b.failed == maxFailedPods
 		if b.input != t.input || b.made == 1 {
 			b.input, b.unprompted = t.input, b.batches
 		}
@@ -103,6 +110,12 @@ func (j *Judge) Check(now time.Time) bool {
 		return false
 	case t.reached != "":
 		return j.exhaust(now, t.reached)
+	case j.config.Sought != nil && t.changes >= t.soughtAlarm:
+		t.soughtAlarm = t.changes * 3 / 2
+		return j.convict(j.lastHalf(now), func(g *group) bool {
+			f := j.findingOf(g)
+			return f.Turns >= soughtTurns && j.config.Sought(f)
+		})
 	case t.crowded:
 		t.crowded, t.broodAlarm = false, 2*t.broodAlarm
 		return j.convict(j.lastHalf(now), (*group).ofLikeObjects)

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubesettle/kubesettle/internal/fieldpath"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -85,12 +86,40 @@ func (j *Judge) findStuck() {
 		racing := r.actor.Role != trace.Candidate && r.last.Refusal.Reason == metav1.StatusReasonConflict
 		if !racing && !judged[subjectKey{r.actor, r.last.Subject}] && !j.doubtsRefusal(r.last) {
 			f := r.finding(reports.Stuck, j.mark.Step)
+			f.Paths = refusedPaths(r.last)
 			if r.actor.Role != trace.Candidate {
 				j.traceBack(f, r.last)
 			}
 			j.addByCallSite(f)
 		}
 	}
+}
+
+// refusedPaths names the fields that a refusal is about. The server may name no
+// more than "spec", and then the write's own changes there say more.
+func refusedPaths(e *Entry) (paths []string) {
+	if e.Refusal.Details == nil {
+		return nil
+	}
+	var changes []fieldpath.Change
+	if n := len(e.Stages); n > 0 && e.Before != nil {
+		changes = fieldpath.Significant(fieldpath.Diff(fieldpath.Fields(e.Before), fieldpath.Fields(e.Stages[n-1].After)))
+	} else {
+		changes = e.Requested()
+	}
+	for _, cause := range e.Refusal.Details.Causes {
+		named := strings.TrimPrefix(cause.Field, ".")
+		inside := filter(changes, func(c fieldpath.Change) bool {
+			return fieldpath.Within(fieldpath.WithoutItems(c.Path.String()), fieldpath.WithoutItems(named))
+		})
+		for _, change := range inside {
+			paths = addPath(paths, change.Path.String())
+		}
+		if len(inside) == 0 && named != "" && named != "<nil>" {
+			paths = addPath(paths, named)
+		}
+	}
+	return paths
 }
 
 // traceBack lays a stock controller's refused write at the door of whoever made its owner.
@@ -123,6 +152,7 @@ func (j *Judge) judgeFailingPass(s *subject) {
 			return
 		}
 		f.Key, f.Origin, f.Writes, f.Cycle = refusal.Key, refusal.Origin, []*Entry{refusal}, []*Entry{refusal}
+		f.Paths = refusedPaths(refusal)
 		j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == WastedCall && n.Origin.Site == refusal.Site })
 	case missing != nil && !j.isOwnDeletion(s.name, missing[1]), unknownKind.MatchString(failure.Message):
 		doubt := Doubt{Grounds: MissingObject, Origin: pass.Origin, Text: failure.Message}

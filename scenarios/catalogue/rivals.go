@@ -48,7 +48,7 @@ func emptiedPullSecrets() scenarios.Loop {
 		Base:      operator{Reconcile: reconcile}.scenario,
 		Trigger:   scenarios.On(platform.OpenShift415()),
 		Done:      fixture.Expect("the account has one pull secret", "web", func(a *corev1.ServiceAccount) bool { return len(a.ImagePullSecrets) == 1 }),
-		Want:      scenarios.Want{Finding: reports.Fight, Kind: "ServiceAccount", Field: "imagePullSecrets", Mentions: []string{"openshift", "Secret shop/web-dockercfg-"}},
+		Want:      scenarios.Want{Finding: reports.Fight, Kind: "ServiceAccount", Field: "imagePullSecrets", Mentions: []string{"openshift", "a leak: Secret shop/web-"}},
 		LongTimer: true,
 	}
 }
