@@ -26,6 +26,7 @@ type CandidateOption func(*candidateOptions)
 type candidateOptions struct {
 	manager []func(*manager.Options)
 	watches []func(*builder.Builder)
+	process *ProcessOptions
 }
 
 func gather(options []CandidateOption) (o candidateOptions) {
@@ -55,6 +56,8 @@ func Manager(name string, setup func(context.Context, manager.Manager) error, op
 		c.err = errNoFunction
 	case len(o.watches) > 0:
 		c.err = errOnlyWatches
+	case o.process != nil:
+		c.err = errOnlyProcess
 	}
 	return c
 }
@@ -74,6 +77,8 @@ func Reconciler(name string, build func(client.Client) reconcile.Reconciler, opt
 	switch {
 	case build == nil:
 		c.err = errNoFunction
+	case o.process != nil:
+		c.err = errOnlyProcess
 	case len(o.watches) == 0:
 		c.err = errors.New("it watches nothing; add the option harness.For(&YourKind{})")
 	}
@@ -92,6 +97,8 @@ func Func(name string, run func(context.Context, *rest.Config) error, options ..
 		c.err = errOnlyWatches
 	case len(o.manager) > 0:
 		c.err = errNoManager
+	case o.process != nil:
+		c.err = errOnlyProcess
 	}
 	return c
 }

@@ -68,6 +68,10 @@ func (s Scenario) convert(source string, objects []client.Object) ([]engine.Obje
 		if isNil(object) {
 			return nil, fmt.Errorf("%s is nil", source)
 		}
+		if loaded, ok := object.(engine.Object); ok { // the command line has read it from a file
+			converted = append(converted, loaded)
+			continue
+		}
 		scheme := apiserver.Scheme()
 		if s.Scheme != nil {
 			if _, _, err := s.Scheme.ObjectKinds(object); err == nil {

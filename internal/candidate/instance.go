@@ -11,7 +11,9 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubesettle/kubesettle/internal/cluster"
 	"github.com/kubesettle/kubesettle/internal/sched"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
@@ -23,6 +25,10 @@ type Program struct {
 	Run func(ctx context.Context, instance *Instance) error
 	// RealClock is set by a program that cannot run in virtual time.
 	RealClock bool
+	// External is set by a separate process, which calls Instance.Attach. Deployment,
+	// if it has a name, must exist before the program starts.
+	External   bool
+	Deployment types.NamespacedName
 }
 
 // Host is what the instances of one run share.
@@ -33,6 +39,9 @@ type Host struct {
 	Scheme    *runtime.Scheme
 	Pace      Pace
 	Faults    Faults
+	Reader    cluster.Reader
+	// Remark adds a note to the result.
+	Remark func(string)
 
 	passes atomic.Int64
 }
@@ -41,10 +50,11 @@ type Host struct {
 type Instance struct {
 	Program Program
 
-	host   *Host
-	ctx    context.Context
-	cancel context.CancelFunc
-	log    *lastError
+	host     *Host
+	ctx      context.Context
+	cancel   context.CancelFunc
+	log      *lastError
+	outsider atomic.Pointer[Outsider]
 
 	mu          sync.Mutex
 	ready, done bool
@@ -121,7 +131,7 @@ type State struct {
 func (i *Instance) State() State {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	state := State{Ready: i.ready, Done: i.done, Crashed: i.crashed, Err: i.err, Opaque: i.opaque || len(i.controllers) == 0}
+	state := State{Ready: i.ready || i.Program.External, Done: i.done, Crashed: i.crashed, Err: i.err, Opaque: i.opaque || len(i.controllers) == 0}
 	for _, c := range i.controllers {
 		state.Forcing = state.Forcing || c.owed > 0
 	}
@@ -143,6 +153,9 @@ func (i *Instance) Force() {
 
 // Webhook returns the handler that the instance has registered at a path.
 func (i *Instance) Webhook(path string) (http.Handler, bool) {
+	if outsider := i.Outsider(); outsider != nil {
+		return outsider.Webhook(path)
+	}
 	i.mu.Lock()
 	webhooks := i.webhooks
 	i.mu.Unlock()

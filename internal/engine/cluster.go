@@ -53,7 +53,7 @@ func (r *run) build() error {
 	r.recording.Store(true)
 
 	r.scheduler = sched.New(r.plan.Virtual(), r.plan.Seed, r.stock)
-	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.judge, Scheme: r.plan.NewScheme()}
+	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.judge, Scheme: r.plan.NewScheme(), Reader: plane.Reader(), Remark: r.judge.Remark}
 	r.instances.Store(new([]*candidate.Instance))
 	if r.client, err = NewClient(plane, client.Options{Scheme: r.host.Scheme}); err != nil {
 		plane.Close()
@@ -65,6 +65,9 @@ func (r *run) record(w *trace.Write) {
 	if r.recording.Load() {
 		r.judge.Write(w)
 		r.tap.Write(w)
+	}
+	if p := r.provocation.Load(); p != nil {
+		p.observe(w)
 	}
 	if w.Stored() {
 		r.stock.Observe(cluster.Event{Old: w.Before, New: w.After, Revision: w.Revision})

@@ -39,6 +39,9 @@ func (r *run) startAll() error {
 }
 
 func (r *run) awaitReady() error {
+	if _, err := r.awaitExternal(); err != nil {
+		return err
+	}
 	starting := func(s candidate.State) bool { return !s.Ready && !s.Done }
 	ready, err := r.await(r.timing.startup, func() bool { return !r.anyInstance(starting) })
 	if ready || err != nil {
@@ -90,6 +93,8 @@ func (r *run) stopAll() {
 func (r *run) superviseInstances() error {
 	for place, instance := range r.running() {
 		switch state := instance.State(); {
+		case state.Err != nil && instance.Program.External:
+			return fmt.Errorf("candidate %q: %w", instance.Program.Name, state.Err)
 		case state.Err != nil:
 			return fmt.Errorf("candidate %q: %w", instance.Program.Name, withRemedy(state.Err))
 		case state.Crashed:

@@ -28,13 +28,15 @@ type Object struct {
 	Source string
 	// Owners are linked by kind and name, where they exist by then.
 	Owners []metav1.OwnerReference
+	// Optional objects are left out, with a note, if their kind is not served.
+	Optional bool
 }
 
 // FromDocuments returns the objects of manifests.
 func FromDocuments(documents []manifest.Document) []Object {
 	objects := make([]Object, len(documents))
 	for i, document := range documents {
-		objects[i] = Object{document.Object, document.Source, document.Owners}
+		objects[i] = Object{Unstructured: document.Object, Source: document.Source, Owners: document.Owners}
 	}
 	return objects
 }

@@ -44,6 +44,7 @@ func (r *run) settle(change func() error) error {
 }
 
 func (r *run) mark(period trace.Period, round int) {
+	r.tellPeriod(period)
 	r.judge.Mark(trace.Mark{Time: time.Now(), Period: period, Round: round, Step: r.step})
 }
 
@@ -72,10 +73,11 @@ func (r *run) quiet(silence time.Duration) error {
 	start := time.Now()
 	review := start.Add(r.limits.Horizon / 3)
 	for {
-		now, changed := time.Now(), r.judge.LastChange()
-		if changed.Before(start) {
-			changed = start
+		starting, err := r.awaitExternal()
+		if err != nil {
+			return err
 		}
+		now, changed := time.Now(), later(later(start, starting), r.judge.LastChange())
 		until := changed.Add(silence)
 		hanging := func(s candidate.State) bool { return !s.Since.IsZero() && now.Sub(s.Since) > silence/2 }
 		switch {
@@ -98,6 +100,9 @@ func (r *run) quiet(silence time.Duration) error {
 
 // force runs rounds of forced passes, until the last half of them changes nothing.
 func (r *run) force() error {
+	if r.external() {
+		return r.provoke()
+	}
 	r.host.Pace.Loaded.Store(true)
 	defer r.host.Pace.Loaded.Store(false)
 	rounds, start := r.limits.ForcedPasses, time.Now()

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,8 +27,8 @@ var accountWait = wait.Backoff{Duration: time.Millisecond, Factor: 1.5, Steps: 2
 func (r *run) populate() error {
 	early, late := r.plan.Objects, []Object(nil)
 	if slices.ContainsFunc(early, Object.needsWebhook) {
-		early = slices.DeleteFunc(slices.Clone(early), func(o Object) bool { return !o.isGroundwork() })
-		late = slices.DeleteFunc(slices.Clone(r.plan.Objects), Object.isGroundwork)
+		early = slices.DeleteFunc(slices.Clone(early), func(o Object) bool { return !r.precedesCandidates(o) })
+		late = slices.DeleteFunc(slices.Clone(r.plan.Objects), r.precedesCandidates)
 	}
 	if err := r.create(early); err != nil {
 		return err
@@ -46,7 +47,9 @@ func (r *run) create(objects []Object) error {
 	failure, err := r.do(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			r.control.Beat()
-			if err := Put(ctx, c, object.linked(ctx, c)); err != nil {
+			if err := Put(ctx, c, object.linked(ctx, c)); object.Optional && meta.IsNoMatchError(err) {
+				r.judge.Remark(fmt.Sprintf("%s objects were left out, since the cluster has no such kind", object.GroupVersionKind().GroupKind()))
+			} else if err != nil {
 				return fmt.Errorf("%s: creating %s %s: %w", object.Source, object.GetKind(), object.GetName(), withRemedy(err))
 			}
 		}

@@ -55,6 +55,10 @@ type run struct {
 	inputs  []trace.Key // what the scenario has written, to touch in forced rounds
 	touched int
 	failure error // of a user's platform function
+
+	provocation atomic.Pointer[provocation]
+	overdue     bool // a check has waited in vain
+	doing       string
 }
 
 // Run carries the plan out. An error means that it could not be.
@@ -149,7 +153,11 @@ func (r *run) execute(report func(ending)) {
 		return
 	}
 	r.recording.Store(false)
-	report(ending{outcome: &Outcome{Outcome: r.judge.Outcome(err == nil), Limits: r.limits, Start: start, Elapsed: time.Since(start)}})
+	judged := r.judge.Outcome(err == nil)
+	if judged.Doubt != nil {
+		judged.Doubt.Output = r.lastWords(judged)
+	}
+	report(ending{outcome: &Outcome{Outcome: judged, Limits: r.limits, Start: start, Elapsed: time.Since(start)}})
 }
 
 func (r *run) play() error {

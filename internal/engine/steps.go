@@ -54,6 +54,9 @@ func (r *run) check(step Step) error {
 		return nil
 	}
 	failure, err := r.do(step.Check)
+	if failure != nil && r.external() {
+		failure, err = r.recheck(step.Check, failure)
+	}
 	if failure != nil {
 		var key trace.Key
 		if step.Subject != nil {

@@ -58,6 +58,8 @@ func (x *explainer) note(note judge.Note) string {
 		return fmt.Sprintf("%s made a duplicate, %s, while its cache lagged: give it a name that follows from its owner, and not generateName", who, e.Key)
 	case judge.TerminalError:
 		return fmt.Sprintf("%s gave up on %s: %s", who, note.Origin.Subject, x.message(note.Text))
+	case judge.Remark:
+		return x.message(note.Text)
 	case judge.UnmetAnyway:
 		return "as a result, an assertion fails at " + x.message(note.Text)
 	}
@@ -88,8 +90,10 @@ func (x *explainer) reason(d *judge.Doubt) string {
 		return "the run stalled: virtual time cannot pass, because " + text +
 			"\ntime stops while a goroutine computes, or waits on a mutex, a socket or a channel made outside the run;" +
 			" set Scenario.RealClock for such a candidate, or raise Limits.Stall if it is only slow"
+	case judge.NotStarted:
+		return text + "\nif it is only slow, raise Limits.Timeout" + d.Output
 	case judge.NoWork:
-		return "no candidate ran a pass or wrote anything\nadd an object that one of them watches to Scenario.Objects, and check its predicates and namespaces"
+		return "no candidate ran a pass or wrote anything\nadd an object that one of them watches to Scenario.Objects, and check its predicates and namespaces" + d.Output
 	case judge.MissingObject:
 		missing := "object"
 		if d.Key.Name != "" {

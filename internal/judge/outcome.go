@@ -100,6 +100,7 @@ const (
 	MissingObject
 	OutsideCall
 	WorkloadRefused
+	NotStarted
 )
 
 // Doubt is why a run is inconclusive.
@@ -110,6 +111,8 @@ type Doubt struct {
 	Key     trace.Key
 	// Text is an error message, or an account of a stall.
 	Text string
+	// Output is the end of what separate processes printed, on lines of its own.
+	Output string
 }
 
 // Topic is what a Note is about.
@@ -127,6 +130,7 @@ const (
 	TerminalError
 	NotSimulated
 	UnmetAnyway
+	Remark
 )
 
 // Note is something worth knowing that fails nothing.

@@ -1,0 +1,78 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// PortInUse is what a binary says when another process has its port.
+const PortInUse = "address already in use"
+
+// startFailure pairs what libraries print, in lower case, with what to do about it.
+type startFailure struct {
+	signs  []string
+	remedy string
+}
+
+var startFailures = []startFailure{
+	{[]string{"serviceaccount/namespace", "unable to find leader election namespace", "namespace not found for current environment"},
+		"turn leader election off, or tell the binary its namespace by its own flag or variable (give it {{namespace}}): " +
+			"the service-account namespace file exists only in a Pod"},
+	{[]string{"unable to load in-cluster configuration", "serviceaccount/token", "serviceaccount/ca.crt", "service host/port is not set"},
+		"have the binary read a kubeconfig, by its own flag or variable (give it {{kubeconfig}}): the in-cluster configuration exists only in a Pod"},
+	{[]string{PortInUse},
+		"give the binary free ports, as in --metrics-bind-address=127.0.0.1:{{port}} --health-probe-bind-address=127.0.0.1:{{port}}"},
+	{[]string{"tls.crt: no such file", "tls.key: no such file"},
+		"point the binary at the generated tls.crt and tls.key, as in --webhook-cert-path={{cert-dir}}, or turn its webhooks off (often ENABLE_WEBHOOKS=false)"},
+	{[]string{"no running candidate serves"},
+		"route webhooks to the binary: name its webhook port, or give it {{webhook-port}} to listen on"},
+	{[]string{"no matches for kind", "if kind is a crd", "doesn't have a resource type", "unable to retrieve the complete list of server apis"},
+		"load the CRD of that kind, or use the platform stand-in=KIND.VERSION.GROUP"},
+	{[]string{"flag provided but not defined", "unknown flag", "unrecognized arguments"},
+		"correct the binary's own arguments"},
+	{[]string{"must be set", "environment variable", "env var", "unbound variable", "parameter not set"},
+		"set that variable for the binary, or load the Deployment that sets it"},
+}
+
+// failureIn returns the index of the first of the startFailures that the line shows, or -1.
+func failureIn(line string) int {
+	line = strings.ToLower(line)
+	return slices.IndexFunc(startFailures, func(f startFailure) bool {
+		return slices.ContainsFunc(f.signs, func(sign string) bool { return strings.Contains(line, sign) })
+	})
+}
+
+func whyNotRunnable(name string, err error) string {
+	info, statErr := os.Stat(name)
+	exists := statErr == nil
+	switch {
+	case exists && info.IsDir():
+		return "it is a folder; name the built binary"
+	case exists && (errors.Is(err, exec.ErrNotFound) || errors.Is(err, exec.ErrDot)):
+		return "it is not on the PATH; did you mean ./" + name + "?"
+	case errors.Is(err, exec.ErrNotFound):
+		return "it is not on the PATH"
+	case exists && errors.Is(err, fs.ErrNotExist):
+		return "its interpreter is missing; check its #! line, which must not end in CRLF"
+	case errors.Is(err, fs.ErrNotExist):
+		return "there is no such file"
+	case errors.Is(err, fs.ErrPermission):
+		return "it is not executable; try chmod +x"
+	case errors.Is(err, syscall.ENOEXEC):
+		return "it is built for another system, or is a script with no #! line"
+	}
+	return err.Error()
+}
+
+func checkDir(dir string) error {
+	if info, err := os.Stat(dir); dir != "" && (err != nil || !info.IsDir()) {
+		return fmt.Errorf("its working directory, %s, is not a folder", dir)
+	}
+	return nil
+}
