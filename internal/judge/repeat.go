@@ -155,7 +155,7 @@ func (j *Judge) findFutileBeside(loops []*group, w window) {
 		}
 	}
 	j.outcome.Findings = slices.DeleteFunc(j.outcome.Findings, func(f *Finding) bool {
-		return f.Type == reports.Futile && looping[f.Key] && f.Others == 0
+		return f.Type == reports.Futile && looping[f.Key] && f.Others == 0 && !f.Writes[0].Stored()
 	})
 }
 
