@@ -18,6 +18,7 @@ import (
 
 var backends = map[Backend]func() engine.Backend{
 	Simulator: engine.Simulator,
+	Envtest:   envtestBackend,
 }
 
 // plan checks the scenario, and loads what it refers to.

@@ -46,15 +46,7 @@ type call struct {
 // [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
 func (s *Server) serveResource(r *http.Request, groupVersion schema.GroupVersion, parts []string) (response, error) {
 	c := &call{request: &request{server: s, ctx: r.Context()}, http: r, params: r.URL.Query()}
-	if parts[0] == "watch" && len(parts) > 1 {
-		parts = parts[1:]
-		c.params.Set("watch", "true")
-	}
-	ofNamespace := groupVersion.Group == "" && len(parts) == 3 && (parts[2] == "status" || parts[2] == "finalize")
-	if len(parts) > 2 && parts[0] == "namespaces" && !ofNamespace {
-		c.namespace, parts = parts[1], parts[2:]
-	}
-	if c.endpoint = s.endpointAt(groupVersion.WithResource(parts[0])); c.endpoint == nil {
+	if parts = c.takeScope(groupVersion, parts); c.endpoint == nil {
 		s.noteUnserved(r, groupVersion.WithResource(parts[0]))
 		return response{}, noSuchPath()
 	}
@@ -73,6 +65,20 @@ func (s *Server) serveResource(r *http.Request, groupVersion schema.GroupVersion
 	}
 	answer.warnings = c.warnings
 	return answer, nil
+}
+
+// takeScope finds the namespace and the endpoint, and returns the path from the resource on.
+func (c *call) takeScope(groupVersion schema.GroupVersion, parts []string) []string {
+	if parts[0] == "watch" && len(parts) > 1 {
+		parts = parts[1:]
+		c.params.Set("watch", "true")
+	}
+	ofNamespace := groupVersion.Group == "" && len(parts) == 3 && (parts[2] == "status" || parts[2] == "finalize")
+	if len(parts) > 2 && parts[0] == "namespaces" && !ofNamespace {
+		c.namespace, parts = parts[1], parts[2:]
+	}
+	c.endpoint = c.server.endpointAt(groupVersion.WithResource(parts[0]))
+	return parts
 }
 
 func (c *call) locate(parts []string) error {

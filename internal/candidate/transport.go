@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/sched"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -95,6 +96,10 @@ func (i *Instance) read(request *http.Request, origin trace.Origin) (*http.Respo
 		detach := context.AfterFunc(i.ctx, cancel)
 		context.AfterFunc(ctx, func() { detach() })
 		ctx = apiserver.HoldWatches(ctx, func(w *apiserver.HeldWatch) { i.host.Scheduler.Hold(i.Program.Name, w, i.lag) })
+		ctx = sched.WithHolder(ctx, func(w sched.Watch) func() {
+			i.host.Scheduler.Hold(i.Program.Name, w, i.lag)
+			return i.host.Scheduler.Nudge
+		})
 	}
 	return i.host.Server.RoundTrip(request.WithContext(ctx))
 }

@@ -111,7 +111,7 @@ func ServerOptions(platform []profile.Parts, route webhooks.Router, skipped func
 // NewRunner returns the stock and platform controllers, told of all that is stored.
 func NewRunner(plane ControlPlane, platform []profile.Parts, backdate time.Duration) *cluster.Runner {
 	kubelet := stock.Kubelet(func(*corev1.Pod) stock.PodScript { return stock.PodScript{Backdate: backdate} })
-	builtIn := slices.Concat(stock.Controllers(), stock.Infrastructure(), []cluster.Controller{kubelet})
+	builtIn := slices.Concat(missingFrom(plane, stock.Controllers()), stock.Infrastructure(), []cluster.Controller{kubelet})
 	var added []cluster.Controller
 	for _, parts := range platform {
 		for _, controller := range parts.Controllers {

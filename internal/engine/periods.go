@@ -70,7 +70,7 @@ func (r *run) disturb(change func() error) error {
 
 // quiet runs until nothing has changed for the length of the silence.
 func (r *run) quiet(silence time.Duration) error {
-	start := time.Now()
+	start, watch := time.Now(), r.stopwatch(r.limits.Timeout)
 	review := start.Add(r.limits.Horizon / 3)
 	for {
 		starting, err := r.awaitExternal()
@@ -78,15 +78,14 @@ func (r *run) quiet(silence time.Duration) error {
 			return err
 		}
 		now, changed := time.Now(), later(later(start, starting), r.judge.LastChange())
-		until := changed.Add(silence)
+		until := r.quietAt(changed, silence)
 		hanging := func(s candidate.State) bool { return !s.Since.IsZero() && now.Sub(s.Since) > silence/2 }
 		switch {
 		case !now.Before(until) && !r.anyInstance(hanging):
 			return nil
 		case !now.Before(until):
 			until = now.Add(silence / 2)
-		case changed.Sub(start) >= r.limits.Timeout:
-			r.judge.Exhausted(now, judge.Timeout)
+		case watch.endsRun(changed):
 			return errOver
 		case changed.After(review):
 			r.judge.Review(now)
@@ -105,7 +104,7 @@ func (r *run) force() error {
 	}
 	r.host.Pace.Loaded.Store(true)
 	defer r.host.Pace.Loaded.Store(false)
-	rounds, start := r.limits.ForcedPasses, time.Now()
+	rounds, watch := r.limits.ForcedPasses, r.stopwatch(r.limits.Timeout/2)
 	lap := max(rounds, 8)
 	for round, quietRounds := 0, 0; round < rounds || quietRounds < (rounds+1)/2; {
 		r.mark(trace.Forcing, round)
@@ -128,8 +127,7 @@ func (r *run) force() error {
 		case round == maxForcedLaps*lap:
 			r.judge.Exhausted(now, judge.ForcedPasses)
 			return errOver
-		case !r.plan.Virtual() && quietRounds == 0 && now.Sub(start) > r.limits.Timeout/2:
-			r.judge.Exhausted(now, judge.Timeout)
+		case !r.plan.Virtual() && quietRounds == 0 && watch.endsRun(now):
 			return errOver
 		case round > lap && round%lap == 0 && r.judge.Lasts(now):
 			return errOver

@@ -54,6 +54,7 @@ type run struct {
 	step    string
 	inputs  []trace.Key // what the scenario has written, to touch in forced rounds
 	touched int
+	load    load
 	failure error // of a user's platform function
 
 	provocation atomic.Pointer[provocation]
@@ -180,6 +181,7 @@ func (r *run) play() error {
 
 // tick lets one actor act, and ends the run if anything says so.
 func (r *run) tick(deadline time.Time) error {
+	start := time.Now()
 	r.scheduler.Step(deadline)
 	r.control.Beat()
 	switch {
@@ -189,6 +191,9 @@ func (r *run) tick(deadline time.Time) error {
 		return r.ctx.Err()
 	case r.failure != nil:
 		return r.failure
+	}
+	if err := r.gaugeLoad(start); err != nil {
+		return err
 	}
 	if err := r.superviseInstances(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,12 +21,12 @@ func (r *run) do(f func(context.Context, client.Client) error) (failure, err err
 		result.Store(&err)
 		r.scheduler.Nudge()
 	})
-	finished, err := r.await(r.limits.Timeout, func() bool { return result.Load() != nil })
+	finished, err := r.awaitPatiently(func() bool { return result.Load() != nil })
 	switch {
 	case err != nil:
 		return nil, err
 	case !finished:
-		return nil, fmt.Errorf("%s has not returned after %s", r.step, r.limits.Timeout)
+		return nil, fmt.Errorf("%s has not returned after %s", r.step, time.Duration(r.lapsAllowed())*r.limits.Timeout)
 	}
 	return *result.Load(), nil
 }

@@ -30,12 +30,17 @@ type ControllerManager struct {
 	failure error
 	output  *outputTail
 	folder  string
+	pid     int
 }
 
 // StartControllerManager runs kube-controller-manager against the server that
 // a kubeconfig file names. It returns before the controllers have synced, so
 // wait for their effects. The caller must Stop it.
 func StartControllerManager(kubeconfig string, options ControllerManagerOptions) (*ControllerManager, error) {
+	return startControllerManager(kubeconfig, os.TempDir(), options)
+}
+
+func startControllerManager(kubeconfig, parent string, options ControllerManagerOptions) (*ControllerManager, error) {
 	if kubeconfig == "" {
 		// The program would fall back on the cluster that it runs in.
 		return nil, errors.New("kube-controller-manager needs the path of a kubeconfig file")
@@ -44,7 +49,7 @@ func StartControllerManager(kubeconfig string, options ControllerManagerOptions)
 	if err != nil {
 		return nil, err
 	}
-	folder, err := os.MkdirTemp("", "kubesettle-controller-manager-")
+	folder, err := os.MkdirTemp(parent, "kubesettle-controller-manager-")
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for kube-controller-manager: %w", err)
 	}
@@ -56,6 +61,7 @@ func StartControllerManager(kubeconfig string, options ControllerManagerOptions)
 		kill()
 		return nil, errors.Join(fmt.Errorf("start kube-controller-manager: %w", err), os.RemoveAll(folder))
 	}
+	manager.pid = command.Process.Pid
 	go func() {
 		defer close(manager.exited)
 		_ = command.Wait() // ProcessState says the same, also for a clean exit

@@ -36,6 +36,7 @@ type ControlPlane struct {
 	environment *envtest.Environment
 	folder      string
 	managers    []*ControllerManager
+	reaper      *reaper
 }
 
 // Start starts a new, empty control plane. It never uses an existing cluster,
@@ -83,6 +84,12 @@ func newEnvironment(options Options) (*envtest.Environment, error) {
 }
 
 func (c *ControlPlane) start() error {
+	c.reaper = startReaper(c.folder)
+	etcdData, certificates := filepath.Join(c.folder, "etcd"), filepath.Join(c.folder, "certificates")
+	if err := errors.Join(os.Mkdir(etcdData, 0o700), os.Mkdir(certificates, 0o700)); err != nil {
+		return fmt.Errorf("make the control plane's folders: %w", err)
+	}
+	c.environment.ControlPlane.Etcd.DataDir, c.environment.ControlPlane.APIServer.CertDir = etcdData, certificates
 	output := &outputTail{}
 	c.environment.ControlPlane.Etcd.Err = output
 	c.environment.ControlPlane.APIServer.Err = output
@@ -90,6 +97,7 @@ func (c *ControlPlane) start() error {
 	if err != nil {
 		return fmt.Errorf("start kube-apiserver and etcd: %w\nTheir last output:\n%s", err, output)
 	}
+	c.reaper.watch(c.Processes()...)
 	c.Config = config
 	if err := os.WriteFile(c.Kubeconfig, c.environment.KubeConfig, 0o600); err != nil {
 		return fmt.Errorf("write the kubeconfig: %w", err)
@@ -100,6 +108,11 @@ func (c *ControlPlane) start() error {
 // StartControllerManager runs kube-controller-manager against this control
 // plane, with its CA and its ServiceAccount key. Stop ends it with the rest.
 func (c *ControlPlane) StartControllerManager(options ControllerManagerOptions) (*ControllerManager, error) {
+	return c.StartControllerManagerAt(c.Kubeconfig, options)
+}
+
+// StartControllerManagerAt is StartControllerManager through a proxy that the kubeconfig names.
+func (c *ControlPlane) StartControllerManagerAt(kubeconfig string, options ControllerManagerOptions) (*ControllerManager, error) {
 	rootCA := filepath.Join(c.folder, "root-ca.crt")
 	if err := os.WriteFile(rootCA, c.Config.CAData, 0o600); err != nil {
 		return nil, fmt.Errorf("write the root CA: %w", err)
@@ -110,16 +123,18 @@ func (c *ControlPlane) StartControllerManager(options ControllerManagerOptions) 
 	}
 	maps.Copy(flags, options.Flags)
 	options.Flags = flags
-	manager, err := StartControllerManager(c.Kubeconfig, options)
+	manager, err := startControllerManager(kubeconfig, c.folder, options)
 	if err != nil {
 		return nil, err
 	}
 	c.managers = append(c.managers, manager)
+	c.reaper.watch(c.Processes()...)
 	return manager, nil
 }
 
 // Stop ends every process and removes every file.
 func (c *ControlPlane) Stop() error {
+	defer c.reaper.dismiss()
 	var errs []error
 	for _, manager := range c.managers {
 		errs = append(errs, manager.Stop())
