@@ -77,6 +77,8 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 	root.SetVersionTemplate("kubesettle {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newServeCommand())
+	root.AddCommand(newRunCommand())
+	root.AddCommand(newFuzzCommand())
 	root.AddCommand(newPlatformsCommand())
 	root.AddCommand(newVersionCommand())
 	return root

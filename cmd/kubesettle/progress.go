@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const clearLine = "\r\x1b[K"
+
+// progress says what is going on: on one line of a terminal, which it clears
+// afterwards, and elsewhere on a plain line for each change.
+type progress struct {
+	out   io.Writer
+	start time.Time
+	// width is 0 unless the output is a terminal.
+	width int
+
+	mu      sync.Mutex
+	doing   string
+	stopped bool
+}
+
+func newProgress(out io.Writer, mayRedraw bool) *progress {
+	p := &progress{out: out, start: time.Now()}
+	if file, ok := out.(*os.File); ok && mayRedraw && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == "" && os.Getenv("CI") == "" {
+		p.width, _, _ = term.GetSize(int(file.Fd())) // it fails for anything else
+	}
+	if p.width = max(p.width, 0); p.width > 0 {
+		p.keepTime()
+	}
+	return p
+}
+
+func (p *progress) keepTime() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.stopped {
+		p.draw()
+		time.AfterFunc(time.Second, p.keepTime)
+	}
+}
+
+func (p *progress) show(doing string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.doing = doing
+	p.draw()
+}
+
+func (p *progress) draw() {
+	line := fmt.Sprintf("%4s  %s", time.Since(p.start).Truncate(time.Second), p.doing)
+	if p.width > 0 {
+		fmt.Fprintf(p.out, "%s%.*s", clearLine, p.width-1, line)
+	} else {
+		fmt.Fprintln(p.out, line)
+	}
+}
+
+// Write prints whole lines that stay.
+func (p *progress) Write(lines []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.clear()
+	return p.out.Write(lines)
+}
+
+func (p *progress) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+	p.clear()
+}
+
+func (p *progress) clear() {
+	if p.width > 0 {
+		fmt.Fprint(p.out, clearLine)
+	}
+}

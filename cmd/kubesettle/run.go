@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/harness/platform"
+	"github.com/kubesettle/kubesettle/internal/engine"
+	"github.com/kubesettle/kubesettle/internal/process"
+	"github.com/kubesettle/kubesettle/internal/scenariofile"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// Runs mostly wait, so a few at once suit even a small machine.
+const defaultMatrixWorkers = 4
+
+func newRunCommand() *cobra.Command {
+	var (
+		flags   sessionFlags
+		workers int
+	)
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- OPERATOR [ARG...]",
+		Short: "Judge an unmodified operator",
+		Long: `Start a simulated cluster, load the manifests, run the operator against it, and
+say whether its writes stop. It never reaches your real cluster.
+
+The operator's arguments and variables may hold these placeholders:
+  {{port}}          a free port; every {{port:NAME}} of one name is the same
+  {{webhook-port}}  a free port, to which its webhook calls are sent
+  {{cert-dir}}      a folder with tls.crt, tls.key and ca.crt
+  {{kubeconfig}}    its kubeconfig
+  {{namespace}}     its namespace
+
+Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
+		Example: `  # An install bundle and a sample, which must become Ready
+  kubesettle run -f dist/install.yaml -f config/samples --require-condition Ready -- ./bin/manager
+
+  # A Helm chart, on GKE Autopilot
+  helm template ./chart --include-crds | kubesettle run -f - -f sample.yaml --platform autopilot -- ./operator
+
+  # Every platform, with a report for CI
+  kubesettle run -f manifests/ --platform all --junit report.xml -- ./bin/manager --health-probe-bind-address=:{{port}}
+
+  # Steps, assertions and several processes
+  kubesettle run --scenario upgrade.yaml`,
+		Args: onlyAfterDash,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if workers < 1 {
+				return usageError(cmd, errors.New("--workers must be at least 1"))
+			}
+			return flags.judge(cmd, argv, func(ctx context.Context, s *session) (outcome, reports.Verdict, error) {
+				if s.matrix {
+					suite, err := s.runMatrix(ctx, workers)
+					return suite, suite.Verdict(), err
+				}
+				result, err := s.run(engine.WithProgress(ctx, s.progress.show))
+				if err != nil {
+					return nil, "", err
+				}
+				return result, result.Verdict, nil
+			})
+		},
+	}
+	flags.register(cmd)
+	cmd.Flag("platform").Usage += "; all runs the matrix"
+	cmd.Flags().IntVar(&workers, "workers", defaultMatrixWorkers, "the `NUMBER` of platforms of the matrix to run at once")
+	return cmd
+}
+
+// run judges the job once, with further platforms added.
+func (s *session) run(ctx context.Context, added ...platform.Behavior) (*reports.Result, error) {
+	var label string
+	for _, behavior := range added {
+		label += " on " + behavior.String()
+	}
+	scenario, err := s.scenario(s.logOf(label))
+	if err != nil {
+		return nil, err
+	}
+	scenario.Platform = append(scenario.Platform, added...)
+	result, err := harness.Run(ctx, scenario)
+	if err != nil {
+		return nil, err
+	}
+	result.Rerun = s.rerun(nil, platformFlags(added))
+	s.finish(result)
+	return result, nil
+}
+
+// platformFlags pick one cell out of the matrix.
+func platformFlags(added []platform.Behavior) (args []string) {
+	for _, behavior := range added {
+		args = append(args, "--platform", behavior.String())
+	}
+	return args
+}
+
+// runMatrix runs the job as it is first, since an operator that cannot start would fail everywhere alike.
+func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, error) {
+	cells := slices.DeleteFunc(platform.All(), func(b platform.Behavior) bool { return slices.Contains(s.Platforms, b.String()) })
+	suite := &reports.Suite{Results: make([]*reports.Result, 1+len(cells))}
+	var (
+		mu   sync.Mutex
+		done int
+	)
+	record := func(place int, name string, result *reports.Result) {
+		mu.Lock()
+		defer mu.Unlock()
+		suite.Results[place], done = result, done+1
+		s.progress.show(fmt.Sprintf("%d of %d platforms: %s %s", done, len(suite.Results), name, result.Verdict))
+	}
+	base, err := s.run(engine.WithProgress(ctx, s.progress.show))
+	if err != nil {
+		return suite, err
+	}
+	record(0, "stock", base)
+
+	if s.hasFixedPort() {
+		workers = 1
+	}
+	// Those that find a port taken by another get a second turn, alone.
+	for _, limit := range []int{workers, 1} {
+		var group errgroup.Group
+		group.SetLimit(limit)
+		for i, cell := range cells {
+			if suite.Results[1+i] != nil {
+				continue
+			}
+			group.Go(func() error {
+				result, err := s.run(ctx, cell)
+				if ctx.Err() != nil || err != nil && limit > 1 && strings.Contains(strings.ToLower(err.Error()), process.PortInUse) {
+					return ctx.Err()
+				}
+				if err != nil {
+					result = s.failedCell(base, cell, err)
+				}
+				record(1+i, cell.String(), result)
+				return nil
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return suite, err
+		}
+	}
+	return suite, nil
+}
+
+func (j *job) hasFixedPort() bool {
+	return slices.ContainsFunc(j.Processes, func(p scenariofile.Process) bool { return p.WebhookPort != 0 })
+}
+
+// failedCell keeps one platform on which the job cannot run from losing the rest of the matrix.
+func (s *session) failedCell(base *reports.Result, cell platform.Behavior, err error) *reports.Result {
+	return &reports.Result{
+		Name: base.Name, Verdict: reports.Inconclusive, Reason: "it could not run on this platform\n" + inCommandLineTerms(err.Error()),
+		Seed: base.Seed, Backend: base.Backend, Platform: append(slices.Clone(base.Platform), cell.String()), RealClock: true,
+		Rerun: s.rerun(nil, platformFlags([]platform.Behavior{cell})),
+	}
+}

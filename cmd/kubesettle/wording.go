@@ -1,0 +1,45 @@
+package main
+
+import (
+	"regexp"
+	"strings"
+)
+
+// commandLineTerms turns the library's advice, which names Go fields, into flags and keys.
+var commandLineTerms = strings.NewReplacer(
+	"add it to Scenario.Objects, or its kind to Scenario.CRDs", "load it, or its CRD, with -f",
+	"add an object that one of them watches to Scenario.Objects", "load an object that it watches with -f",
+	"put the object that it needs before it in Scenario.Objects", "load the object that it needs with -f",
+	"add its CRD to Scenario.CRDs", "load its CRD with -f",
+	"add the CRD of that kind to Scenario.CRDs", "load the CRD of that kind with -f",
+	"platform.StandIn", "--platform stand-in=KIND.VERSION.GROUP",
+	"the platform stand-in=", "--platform stand-in=",
+	"no candidate ran a pass or wrote anything", "the operator wrote nothing but Leases and Events",
+	" ran no pass and wrote nothing", " wrote nothing",
+	"no running candidate serves", "no --webhook-port or {{webhook-port}} leads to",
+	"name its webhook port", "name its port with --webhook-port",
+	"set that variable for the binary", "set that variable with --env",
+	"and longer timers were not seen", "and longer timers were not seen; --quiet-for watches for longer",
+	"Scenario.Strict", "--strict",
+	"Scenario.Allow", "allow",
+	"Limits.Timeout", "--timeout",
+	"Limits.Horizon", "--quiet-for",
+	"Limits.Iterations", "the scenario file's limits.iterations",
+	"Limits.ChangesPerObject", "the scenario file's limits.changesPerObject",
+	"Limits.ForcedPasses", "the scenario file's limits.forcedPasses",
+)
+
+func inCommandLineTerms(text string) string { return commandLineTerms.Replace(text) }
+
+var goField = regexp.MustCompile(`[{ ][A-Z]\w+: (reports\.\w+)?`)
+
+// allowanceInYAML turns a harness.Allowance literal into the key of a scenario file.
+func allowanceInYAML(literal string) string {
+	fields, ok := strings.CutPrefix(literal, "harness.Allowance")
+	if !ok {
+		return literal
+	}
+	return "allow: [" + goField.ReplaceAllStringFunc(fields, func(field string) string {
+		return strings.ToLower(strings.Replace(field, "reports.", "", 1))
+	}) + "]"
+}

@@ -1,0 +1,107 @@
+package scenariofile
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// version is that of the format. A later release may add keys, and must read these as they are.
+const version = 1
+
+// stored is the file's form. Values of type any are read from their nodes, which know their lines.
+type stored struct {
+	Version   int         `json:"version"`
+	Name      string      `json:"name"`
+	Namespace string      `json:"namespace"`
+	Manifests []string    `json:"manifests"`
+	Objects   []any       `json:"objects"`
+	Platforms []string    `json:"platforms"`
+	Processes []Process   `json:"processes"`
+	Require   []string    `json:"requireConditions"`
+	Steps     []step      `json:"steps"`
+	Allow     []allowance `json:"allow"`
+	Limits    limits      `json:"limits"`
+	Seed      uint64      `json:"seed"`
+	Strict    bool        `json:"strict"`
+	Backend   string      `json:"backend"`
+}
+
+// Process is a binary to judge.
+type Process struct {
+	Name    string            `json:"name"`
+	Command []string          `json:"command"`
+	Env     map[string]string `json:"env"`
+	Workdir string            `json:"workdir"`
+	// Deployment is DEPLOYMENT[/CONTAINER], "none", or "" for the likeliest.
+	Deployment  string `json:"deployment"`
+	WebhookPort int    `json:"webhookPort"`
+}
+
+// step has exactly one of its fields set.
+type step struct {
+	Apply   any        `json:"apply"`
+	Patch   *patch     `json:"patch"`
+	Delete  *deletion  `json:"delete"`
+	Restart []string   `json:"restart"`
+	Upgrade *Process   `json:"upgrade"`
+	Wait    duration   `json:"wait"`
+	Assert  *assertion `json:"assert"`
+}
+
+// target names an object. Its apiVersion is needed only where two groups have the kind.
+type target struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
+}
+
+type patch struct {
+	target
+	Merge map[string]any `json:"merge"`
+}
+
+type deletion struct {
+	target
+	Cascade string `json:"cascade"`
+}
+
+type assertion struct {
+	target
+	Condition string         `json:"condition"`
+	Fields    map[string]any `json:"fields"`
+	Absent    bool           `json:"absent"`
+}
+
+type allowance struct {
+	Finding   reports.FindingType `json:"finding"`
+	Kind      string              `json:"kind"`
+	Namespace string              `json:"namespace"`
+	Name      string              `json:"name"`
+	Field     string              `json:"field"`
+	Reason    string              `json:"reason"`
+}
+
+type limits struct {
+	QuietFor         duration `json:"quietFor"`
+	Timeout          duration `json:"timeout"`
+	Iterations       uint32   `json:"iterations"`
+	ChangesPerObject uint32   `json:"changesPerObject"`
+	ForcedPasses     uint32   `json:"forcedPasses"`
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalJSON(data []byte) error {
+	var text string
+	err := json.Unmarshal(data, &text)
+	parsed, parseErr := time.ParseDuration(text)
+	if string(data) != "null" && (err != nil || parseErr != nil || parsed <= 0) {
+		return fmt.Errorf("%.40s is not a positive time with a unit, such as 30s", data)
+	}
+	*d = duration(parsed)
+	return nil
+}
