@@ -1,0 +1,169 @@
+// Package fuzzcase says how a fuzzer's case differs from the user's scenario,
+// in terms that do not depend on how it was generated, and stores it.
+package fuzzcase
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kubesettle/kubesettle/internal/crd"
+)
+
+// Case is a difference from a scenario. The zero value is the scenario itself.
+type Case struct {
+	// Platform names behaviours that are added to the scenario's.
+	Platform []string `json:"platform" yaml:"platform,omitempty"`
+	Objects  []Object `json:"objects" yaml:"objects,omitempty"`
+	Steps    []Step   `json:"steps" yaml:"steps,omitempty"`
+	// Faults are added to the scenario's, and Seed replaces its seed.
+	Faults Faults  `json:"faults" yaml:"faults,omitempty"`
+	Seed   *uint64 `json:"seed" yaml:"seed,omitempty"`
+}
+
+// Object changes a starting object, or adds a changed copy of one.
+type Object struct {
+	Object Ref `json:"object" yaml:"object"`
+	CopyOf Ref `json:"copyOf" yaml:"copyOf,omitempty"`
+	// Patch is a JSON merge patch.
+	Patch map[string]any `json:"patch" yaml:"patch,omitempty"`
+}
+
+// Ref names an object as "Kind namespace/name" or "Kind name". The kind is
+// "Kind.group" where the scenario has two of that name.
+type Ref string
+
+// NewRef is the inverse of Parts.
+func NewRef(kind, namespace, name string) Ref {
+	return Ref(kind + " " + strings.TrimPrefix(namespace+"/"+name, "/"))
+}
+
+// Parts takes a Ref apart.
+func (r Ref) Parts() (kind, namespace, name string) {
+	kind, name, _ = strings.Cut(string(r), " ")
+	if before, after, found := strings.Cut(name, "/"); found {
+		return kind, before, after
+	}
+	return kind, "", name
+}
+
+// Action is what a Step does.
+type Action string
+
+// The actions. Create brings a deleted object back as it was at the start.
+const (
+	Patch   Action = "patch"
+	Delete  Action = "delete"
+	Create  Action = "create"
+	Restart Action = "restart"
+)
+
+// Step happens once the cluster has settled.
+type Step struct {
+	Do     Action         `json:"do" yaml:"do"`
+	Object Ref            `json:"object" yaml:"object,omitempty"`
+	Patch  map[string]any `json:"patch" yaml:"patch,omitempty"`
+	// Propagation is Foreground or Orphan, for a deletion that is not in the background.
+	Propagation string `json:"propagation" yaml:"propagation,omitempty"`
+}
+
+// Faults mirrors harness.Faults.
+type Faults struct {
+	CacheLag     Duration `json:"cacheLag" yaml:"cacheLag,omitempty"`
+	Conflicts    int      `json:"conflicts" yaml:"conflicts,omitempty"`
+	ServerErrors int      `json:"serverErrors" yaml:"serverErrors,omitempty"`
+	Restarts     int      `json:"restarts" yaml:"restarts,omitempty"`
+}
+
+// Duration is written as "1.5s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (d *Duration) UnmarshalJSON(data []byte) error {
+	parsed, err := time.ParseDuration(strings.Trim(string(data), `"`))
+	*d = Duration(parsed)
+	return err
+}
+
+// Clone returns a copy whose lists may be changed. Patches are shared.
+func (c Case) Clone() Case {
+	c.Platform, c.Objects, c.Steps = slices.Clone(c.Platform), slices.Clone(c.Objects), slices.Clone(c.Steps)
+	return c
+}
+
+// String gives the case as YAML, or "" for the zero one. Equal cases give equal text.
+func (c Case) String() string {
+	if text := strings.TrimSuffix(string(encode(c)), "\n"); text != "{}" {
+		return text
+	}
+	return ""
+}
+
+// Line gives the case as YAML on one line.
+func (c Case) Line() string {
+	var node yaml.Node
+	must(node.Encode(c))
+	node.Style = yaml.FlowStyle
+	return strings.Join(strings.Fields(string(encode(&node))), " ")
+}
+
+func encode(value any) []byte {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	must(encoder.Encode(value))
+	return text.Bytes()
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err) // a case holds only decoded JSON
+	}
+}
+
+// Merge returns the content with a JSON merge patch applied. It changes neither.
+func Merge(content, patch map[string]any) map[string]any {
+	merged := make(map[string]any, len(content))
+	maps.Copy(merged, content)
+	for name, value := range patch {
+		switch inner, isMap := value.(map[string]any); {
+		case value == nil:
+			delete(merged, name)
+		case isMap:
+			old, _ := merged[name].(map[string]any)
+			merged[name] = Merge(old, inner)
+		default:
+			merged[name] = value
+		}
+	}
+	return merged
+}
+
+// Diff returns the JSON merge patch that leads from one content to another.
+func Diff(from, to map[string]any) map[string]any {
+	patch := map[string]any{}
+	for name, value := range from {
+		if value != nil && to[name] == nil {
+			patch[name] = nil
+		}
+	}
+	for name, value := range to {
+		old, wasMap := from[name].(map[string]any)
+		switch inner, isMap := value.(map[string]any); {
+		case crd.Equal(value, from[name]):
+		case wasMap && isMap:
+			patch[name] = Diff(old, inner)
+		default:
+			patch[name] = value
+		}
+	}
+	return patch
+}

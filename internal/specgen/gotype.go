@@ -1,0 +1,169 @@
+package specgen
+
+import (
+	"encoding/json"
+	"maps"
+	"math/rand"
+	"reflect"
+	"strings"
+
+	gofuzz "github.com/google/gofuzz"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+var (
+	quantityType  = reflect.TypeFor[resource.Quantity]()
+	intOrTextType = reflect.TypeFor[intstr.IntOrString]()
+	durationType  = reflect.TypeFor[metav1.Duration]()
+	timeType      = reflect.TypeFor[metav1.Time]()
+	bytesType     = reflect.TypeFor[[]byte]()
+	metaType      = reflect.TypeFor[metav1.ObjectMeta]()
+)
+
+func elementOf(t reflect.Type) reflect.Type {
+	for t != nil && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// opaque reports whether a type's JSON cannot be told from its fields.
+func opaque(t reflect.Type) bool { return saysNothing(schemaOfType(t)) }
+
+// schemaOfType describes one level of a type. The shapes within go by their own types.
+func schemaOfType(t reflect.Type) *structural.Structural {
+	schema := &structural.Structural{ValueValidation: new(structural.ValueValidation)}
+	switch kind := t.Kind(); {
+	case t == quantityType || t == intOrTextType:
+		schema.XIntOrString = true
+	case t == durationType || t == timeType || t == bytesType:
+		schema.Type = "string"
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		return new(unknown())
+	case kind == reflect.String:
+		schema.Type = "string"
+	case kind == reflect.Bool:
+		schema.Type = "boolean"
+	case reflect.Int <= kind && kind <= reflect.Uint64:
+		schema.Type = "integer"
+	case kind == reflect.Float32 || kind == reflect.Float64:
+		schema.Type = "number"
+	case kind == reflect.Slice:
+		schema.Type, schema.Items = "array", new(unknown())
+	case kind == reflect.Map:
+		schema.Type, schema.AdditionalProperties = "object", &structural.StructuralOrBool{Structural: new(unknown())}
+	case kind == reflect.Struct:
+		schema.Type, schema.Properties = "object", map[string]structural.Structural{}
+		for name, field := range jsonFields(t) {
+			if name == "status" || t == metaType && name != "name" && name != "labels" && name != "annotations" {
+				continue // not a user's to write
+			}
+			if schema.Properties[name] = unknown(); field.required {
+				schema.ValueValidation.Required = append(schema.ValueValidation.Required, name)
+			}
+		}
+	default:
+		return new(unknown())
+	}
+	return schema
+}
+
+type goField struct {
+	goType   reflect.Type
+	required bool
+}
+
+func jsonFields(t reflect.Type) map[string]goField {
+	if t = elementOf(t); t == nil || t.Kind() != reflect.Struct {
+		return nil
+	}
+	fields := map[string]goField{}
+	for field := range t.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous:
+			maps.Copy(fields, jsonFields(field.Type))
+		case name != "" && name != "-" && field.IsExported():
+			fields[name] = goField{field.Type, !strings.Contains(options, "omit") && field.Type.Kind() != reflect.Pointer}
+		}
+	}
+	return fields
+}
+
+// fuzzed fills the shape's Go type with gofuzz, and returns nil if that cannot
+// be done. Scalars and Kubernetes types come from the generator, since a server
+// refuses nearly all random ones.
+func (g *generator) fuzzed(s *shape) (value any) {
+	// gofuzz panics on a channel or a function, even in a field that JSON leaves out.
+	defer func() { _ = recover() }()
+	fuzzer := gofuzz.New().RandSource(rand.NewSource(g.random.Int64())).NilChance(0.5).NumElements(0, 3).MaxDepth(6)
+	filled := map[reflect.Type]bool{}
+	s.walk(func(leaf *shape) bool {
+		whole := leaf.scalar() || leaf.form == freeForm || leaf.embedded != nil
+		if whole && leaf.goType != nil && !filled[leaf.goType] {
+			filled[leaf.goType] = true
+			signature := reflect.FuncOf([]reflect.Type{reflect.PointerTo(leaf.goType), reflect.TypeFor[gofuzz.Continue]()}, nil, false)
+			fuzzer.Funcs(reflect.MakeFunc(signature, func(args []reflect.Value) []reflect.Value {
+				_ = decodeInto(g.value(leaf, 0), args[0].Interface()) // it stays zero otherwise
+				return nil
+			}).Interface())
+		}
+		return !whole
+	})
+	target := reflect.New(s.goType).Interface()
+	fuzzer.Fuzz(target)
+	value, _ = JSON(target)
+	return s.pruned(value)
+}
+
+// JSON returns a value as decoded JSON.
+func JSON(value any) (any, error) {
+	var decoded any
+	err := decodeInto(value, &decoded)
+	return decoded, err
+}
+
+func decodeInto(value, target any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return kjson.Unmarshal(data, target)
+}
+
+// pruned drops nulls and the fields that the shape does not have.
+func (s *shape) pruned(value any) any {
+	switch v := value.(type) {
+	case []any:
+		if s.form == listForm {
+			items := make([]any, len(v))
+			for i, item := range v {
+				items[i] = s.entry.pruned(item)
+			}
+			return items
+		}
+	case map[string]any:
+		if s.form == objectForm || s.form == mapForm {
+			fields := map[string]any{}
+			for name, field := range v {
+				if child := s.child(name); child != nil && field != nil {
+					fields[name] = child.pruned(field)
+				}
+			}
+			return fields
+		}
+	}
+	return value
+}
+
+// child returns the shape of an object's field or a map's entry, or nil.
+func (s *shape) child(name string) *shape {
+	if s.form == mapForm {
+		return s.entry
+	}
+	return s.field(name)
+}

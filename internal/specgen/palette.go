@@ -1,0 +1,261 @@
+package specgen
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+)
+
+// palette holds a scalar's valid values, the simplest first.
+type palette struct {
+	values []any
+	// usual is how many of the first ones an operator is likely to accept.
+	usual int
+}
+
+func (p palette) pick(random *rand.Rand) any {
+	if p.usual > 0 && random.IntN(5) > 0 {
+		return p.values[random.IntN(p.usual)]
+	}
+	return p.values[random.IntN(len(p.values))]
+}
+
+func (s *shape) mixPalette() palette {
+	usual, odd := s.candidates()
+	validator := validate.NewSchemaValidator(s.schema.ToKubeOpenAPI(), nil, "", strfmt.Default)
+	var p palette
+	add := func(values []any) {
+		for _, value := range values {
+			known := slices.ContainsFunc(p.values, func(other any) bool { return reflect.DeepEqual(other, value) })
+			if !known && validator.Validate(value).IsValid() && s.decodes(value) {
+				p.values = append(p.values, value)
+			}
+		}
+	}
+	add(usual)
+	if len(p.values) < 3 && s.form == textForm && len(s.enum()) == 0 && (s.limits.Pattern != "" || s.limits.Format != "") {
+		// It is about something else than its name suggests.
+		for _, t := range topics {
+			add(anys(t.values[:min(3, len(t.values))]))
+		}
+		add(anys(formats))
+		p.values = p.values[:min(len(p.values), 10)]
+	}
+	add(s.matchingPattern())
+	p.usual = len(p.values)
+	if add(odd); len(p.values) == 0 {
+		p.values = append(usual, odd...) // for the server to refuse
+	}
+	return p
+}
+
+func (s *shape) decodes(value any) bool {
+	return s.goType == nil || decodeInto(value, reflect.New(s.goType).Interface()) == nil
+}
+
+func (s *shape) candidates() (usual, odd []any) {
+	given := slices.Clone(s.seen)
+	if s.schema.Default.Object != nil {
+		given = append(given, s.schema.Default.Object)
+	}
+	switch enum, donors := s.enum(), s.donors(); {
+	case len(enum) > 0:
+		return enum, nil
+	case s.form == booleanForm:
+		return []any{true, false}, nil
+	case len(donors) > 0:
+		return slices.Concat(donors[:min(len(donors), 2*donorCount)], given), nil
+	case s.form == integerForm || s.form == numberForm:
+		return s.numbers(given)
+	}
+	t := s.topic(given)
+	switch {
+	case s.form == intOrTextForm && (t == nil || t == shares):
+		usual, odd = s.numbers(nil)
+		if strings.HasSuffix(strings.ToLower(s.name), "port") {
+			return append(usual, "http"), odd
+		}
+		return slices.Concat(usual, given, anys(shares.values)), odd
+	case t != nil:
+		usual, odd = anys(t.values), []any{""}
+		if s.form == intOrTextForm {
+			odd = []any{int64(1), int64(0)}
+		}
+	default:
+		usual, odd = anys(plainWords[:3]), anys(slices.Concat(oddWords, plainWords[3:]))
+	}
+	for _, length := range []*int64{s.limits.MinLength, s.limits.MaxLength} {
+		if length != nil && *length <= 1024 {
+			odd = append(odd, strings.Repeat("a", int(*length)), strings.Repeat("b", int(*length)))
+		}
+	}
+	return slices.Concat(usual, given, respellings(given), s.mentioned()), odd
+}
+
+func (s *shape) enum() []any {
+	listed := slices.Clone(s.limits.Enum)
+	for _, branch := range slices.Concat(s.limits.AllOf, s.limits.AnyOf, s.limits.OneOf) {
+		listed = append(listed, branch.Enum...)
+	}
+	var values []any
+	for _, value := range listed {
+		if value.Object != nil {
+			values = append(values, value.Object)
+		}
+	}
+	return values
+}
+
+// topic goes by the type, then by what the field is seen to hold, then by its name.
+func (s *shape) topic(given []any) *topic {
+	named := topicOf(s.name)
+	if s.isEntry() && s.parent.form == mapForm && named != amounts && s.goType != quantityType && s.form == textForm {
+		named = nil // a map's name says nothing about its values
+	}
+	quantity := s.goType == quantityType || s.form == intOrTextForm && strings.Contains(s.limits.Pattern, "KMGTPE")
+	switch {
+	case quantity && (named == cpus || named == sizes):
+		return named
+	case quantity:
+		return amounts
+	case s.goType == durationType || s.limits.Format == "duration":
+		return durations
+	case s.goType == timeType || s.limits.Format == "date-time":
+		return times
+	case s.goType == bytesType || s.limits.Format == "byte":
+		return encoded
+	}
+	for _, value := range given {
+		text, _ := value.(string)
+		if _, err := time.ParseDuration(text); err == nil && named != cpus && (named == durations || !strings.HasSuffix(text, "0m")) && text != "0" {
+			return durations
+		}
+		if _, err := resource.ParseQuantity(text); err == nil && strings.HasSuffix(text, "i") {
+			return sizes
+		}
+	}
+	return named
+}
+
+// respellings are equal to the given quantities and durations, and written otherwise.
+func respellings(given []any) (others []any) {
+	for _, value := range given {
+		text, _ := value.(string)
+		if !strings.ContainsAny(text, "smhikMG") {
+			continue
+		}
+		if d, err := time.ParseDuration(text); err == nil && !strings.HasSuffix(text, "00m") {
+			others = append(others, d.String(), fmt.Sprintf("%gs", d.Seconds()))
+		} else if q, err := resource.ParseQuantity(text); err == nil {
+			others = append(others, q.String(), strconv.FormatFloat(q.AsApproximateFloat64(), 'f', -1, 64))
+		}
+	}
+	return others
+}
+
+var (
+	quotedWord = regexp.MustCompile("[\"'`]([A-Za-z0-9/][^\\s\"'`]{0,39})[\"'`]")
+	wholeWord  = regexp.MustCompile(`\b\d{1,9}\b`)
+)
+
+// rulesAbout returns the CEL rules that may constrain the field.
+func (s *shape) rulesAbout() string {
+	var text strings.Builder
+	for around := s; around != nil; around = around.parent {
+		for _, rule := range around.schema.XValidations {
+			if around.path == s.path || strings.Contains(rule.Rule, "."+s.name) {
+				text.WriteString(rule.Rule + "\n")
+			}
+		}
+	}
+	return text.String()
+}
+
+// mentioned returns the words that the field's rules and description quote,
+// which are often the only record of the values that mean something.
+func (s *shape) mentioned() (words []any) {
+	rules := s.rulesAbout()
+	for _, match := range quotedWord.FindAllStringSubmatch(rules+s.schema.Description, 8) {
+		// A description's address may be a real one, which a candidate would then call.
+		if word := match[1]; strings.Contains(rules, word) || !strings.Contains(word, "://") {
+			words = append(words, word)
+			if strings.Contains(rules, "startsWith") {
+				words = append(words, word+"alpha")
+			}
+			if strings.Contains(rules, "endsWith") {
+				words = append(words, "alpha"+word)
+			}
+		}
+	}
+	return words
+}
+
+// counted matches the fields whose value is likely to be a number of objects.
+var counted = regexp.MustCompile(`(?i)(replicas?|count|size|shards|instances|nodes|members|workers|partitions|servers|parallelism|completions)$`)
+
+// maxCounted keeps a case from making hundreds of Pods.
+const maxCounted = 12
+
+func (s *shape) numbers(given []any) (usual, odd []any) {
+	near, far := []float64{1, 2, 3, 0}, []float64{5, 10, 60, 100, 1000}
+	if strings.HasSuffix(strings.ToLower(s.name), "port") || strings.HasSuffix(s.name, "ports") {
+		near, far = []float64{8080, 80, 443, 30080}, []float64{0, 65535}
+	}
+	if s.form == numberForm {
+		near = append(near, 0.5, 0.1)
+	}
+	for _, value := range given {
+		if n, ok := value.(int64); ok {
+			near = append(near, float64(n), float64(n+1))
+		} else if f, ok := value.(float64); ok {
+			near = append(near, f)
+		}
+	}
+	least := 0.0
+	if low := s.limits.Minimum; low != nil {
+		least, near = *low, append(near, *low, *low+1, *low+2)
+	}
+	if high := s.limits.Maximum; high != nil {
+		far = append(far, *high, *high-1, (least+*high)/2)
+	}
+	for _, digits := range wholeWord.FindAllString(s.rulesAbout(), 6) {
+		n, _ := strconv.ParseFloat(digits, 64) // nine digits at most
+		near = append(near, n, n+1)
+	}
+	if counted.MatchString(s.name) {
+		far = slices.DeleteFunc(far, func(n float64) bool { return n > max(maxCounted, least) })
+	}
+	return s.asNumbers(near), s.asNumbers(far)
+}
+
+func (s *shape) asNumbers(numbers []float64) (values []any) {
+	for _, n := range numbers {
+		if step := s.limits.MultipleOf; step != nil && *step > 0 {
+			n = math.Ceil(n / *step) * *step
+		}
+		if n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+			values = append(values, int64(n))
+		} else if s.form == numberForm {
+			values = append(values, n)
+		}
+	}
+	return values
+}
+
+func anys[T any](values []T) []any {
+	converted := make([]any, len(values))
+	for i, value := range values {
+		converted[i] = value
+	}
+	return converted
+}

@@ -1,0 +1,95 @@
+package specgen
+
+import (
+	"math/rand/v2"
+	"regexp/syntax"
+	"strings"
+)
+
+// matchingPattern returns strings that follow the field's pattern, from short to long.
+func (s *shape) matchingPattern() (texts []any) {
+	pattern := s.limits.Pattern
+	for _, branch := range s.limits.AllOf {
+		if pattern == "" {
+			pattern = branch.Pattern
+		}
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	// A quantity's own pattern allows exponents that nothing can work with.
+	if pattern == "" || err != nil || strings.Contains(pattern, "KMGTPE") {
+		return nil
+	}
+	w := patternWriter{random: rand.New(rand.NewPCG(1, 1))}
+	for _, w.reach = range []int{0, 1, 1, 2, 3, 5} {
+		if least := s.limits.MinLength; least != nil && *least > 1 {
+			w.reach += int(min(*least, 256))
+		}
+		w.text.Reset()
+		w.write(parsed)
+		texts = append(texts, w.text.String())
+	}
+	return texts
+}
+
+type patternWriter struct {
+	random *rand.Rand
+	// reach is how often an open-ended part is repeated, at most.
+	reach int
+	text  strings.Builder
+}
+
+// preferred are the characters that are taken from a class that has any of them.
+const preferred = "abcxyz0125ABC"
+
+func (w *patternWriter) write(re *syntax.Regexp) {
+	switch re.Op {
+	case syntax.OpLiteral:
+		w.text.WriteString(string(re.Rune))
+	case syntax.OpCharClass:
+		w.writeOneOf(re.Rune)
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		w.writeOneOf([]rune{'a', 'z'})
+	case syntax.OpAlternate:
+		w.write(re.Sub[w.random.IntN(len(re.Sub))])
+	case syntax.OpCapture, syntax.OpConcat:
+		for _, sub := range re.Sub {
+			w.write(sub)
+		}
+	case syntax.OpQuest:
+		w.repeat(re.Sub[0], 0, 1)
+	case syntax.OpStar:
+		w.repeat(re.Sub[0], 0, -1)
+	case syntax.OpPlus:
+		w.repeat(re.Sub[0], 1, -1)
+	case syntax.OpRepeat:
+		w.repeat(re.Sub[0], re.Min, re.Max)
+	}
+}
+
+func (w *patternWriter) repeat(re *syntax.Regexp, least, most int) {
+	n := least + w.reach - w.random.IntN(min(w.reach, 2)+1)
+	if most >= 0 {
+		n = min(n, most)
+	}
+	for i := 0; i < n && (i < least || w.text.Len() < 512); i++ {
+		w.write(re)
+	}
+}
+
+// writeOneOf takes a character from the ranges, which come as pairs of bounds.
+func (w *patternWriter) writeOneOf(ranges []rune) {
+	var choices []rune
+	for _, r := range preferred {
+		for i := 0; i < len(ranges); i += 2 {
+			if ranges[i] <= r && r <= ranges[i+1] {
+				choices = append(choices, r)
+			}
+		}
+	}
+	for i := 0; len(choices) == 0 && i < len(ranges); i += 2 {
+		choices = append(choices, max(ranges[i], min(ranges[i+1], '!')))
+	}
+	if len(choices) > 0 {
+		w.text.WriteRune(choices[w.random.IntN(len(choices))])
+	}
+}
