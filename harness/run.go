@@ -41,7 +41,7 @@ func run(ctx context.Context, s Scenario, test string) (*reports.Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	outcome, err := engine.Run(ctx, plan)
+	outcome, err := engine.RunnerOf(ctx)(ctx, plan)
 	if err != nil {
 		return nil, explain.Error(plan, err)
 	}

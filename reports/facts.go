@@ -66,7 +66,7 @@ func (f *Finding) advice() facts {
 		cause = prose("Suspects", abridge(f.Cause.Suspects, 4)...)
 	}
 	return slices.Concat(prose("Detail", f.Detail), prose("Also", abridge(f.Also, 3)...),
-		cause, prose("Fix", f.Remedy), code("Allow", f.Allowance))
+		cause, prose("Fix", f.Remedy), code("Allow", f.Allowance), code("Trigger", f.Trigger), code("Saved", f.Saved))
 }
 
 // closing is what a result says once, after any findings.

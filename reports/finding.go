@@ -48,6 +48,9 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Allowance is the narrowest harness.Allowance that accepts it, as Go source.
 	Allowance string `json:"allowance,omitempty"`
+	// Trigger and Saved are as in Search, for a search that found several cases.
+	Trigger string `json:"trigger,omitempty"`
+	Saved   string `json:"saved,omitempty"`
 	// Fingerprint identifies the finding across seeds and line numbers.
 	Fingerprint string `json:"fingerprint"`
 }
