@@ -21,6 +21,8 @@ type Outsider interface {
 type Activity struct {
 	// Awaits says what keeps it from being ready, as in "has not called the API server".
 	Awaits string
+	// Gone is whether it has exited, and so will await that for ever.
+	Gone bool
 	// Starting is when it last did what only a starting program does, and Called
 	// when it last had a request under way.
 	Starting, Called time.Time

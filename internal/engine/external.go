@@ -51,7 +51,7 @@ func (r *run) activity() (sum candidate.Activity, late *candidate.Instance) {
 			own = outsider.Activity()
 		}
 		if own.Awaits != "" && late == nil {
-			sum.Awaits, late = own.Awaits, instance
+			sum.Awaits, sum.Gone, late = own.Awaits, own.Gone, instance
 		}
 		sum.Starting, sum.Called = later(sum.Starting, own.Starting), later(sum.Called, own.Called)
 		sum.Watching = sum.Watching || own.Watching
@@ -74,14 +74,18 @@ func (r *run) awaitExternal() (time.Time, error) {
 		return activity.Starting, nil
 	}
 	patience := cmp.Or(r.plan.Limits.Timeout, externalStartup)
-	ready, err := r.await(patience, func() bool {
+	_, err := r.await(patience, func() bool {
 		activity, late = r.activity()
-		return late == nil
+		return late == nil || activity.Gone
 	})
-	if ready || err != nil {
+	if late == nil || err != nil {
 		return activity.Starting, err
 	}
-	r.judge.GiveUp(judge.Doubt{Grounds: judge.NotStarted, Text: fmt.Sprintf("%s %s after %s", late.Program.Name, activity.Awaits, patience)})
+	doubt := judge.Doubt{Grounds: judge.NotStarted, Text: late.Program.Name + " " + activity.Awaits}
+	if !activity.Gone {
+		doubt.Limit, doubt.Text = judge.Timeout, fmt.Sprintf("%s after %s", doubt.Text, patience)
+	}
+	r.judge.GiveUp(doubt)
 	return time.Time{}, errOver
 }
 

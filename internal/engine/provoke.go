@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/candidate"
 	"github.com/kubesettle/kubesettle/internal/fieldpath"
-	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -112,7 +111,7 @@ func (r *run) provoke() error {
 	r.provocation.Store(p)
 	defer r.provocation.Store(nil)
 
-	start, loaded := time.Now(), false
+	start, watch, loaded := time.Now(), r.stopwatch(r.limits.Timeout/2), false
 	review, lap := start.Add(time.Second), 2*max(r.limits.ForcedPasses, minQuietRounds)
 	for round, quietRounds, changing := 0, 0, 0; ; round++ {
 		r.mark(trace.Forcing, round)
@@ -133,10 +132,7 @@ func (r *run) provoke() error {
 		}
 		quietRounds, changing = 0, changing+1
 		switch {
-		case now.Sub(start) > r.limits.Timeout/2:
-			r.judge.Exhausted(now, judge.Timeout)
-			return errOver
-		case changing%lap == 0 && r.judge.Lasts(now):
+		case watch.endsRun(now), changing%lap == 0 && r.judge.Lasts(now):
 			return errOver
 		case now.After(review):
 			r.judge.Review(now)
@@ -158,7 +154,7 @@ func (r *run) awaitWork() error {
 
 // provokedEnough waits for a Tick at least, so that a timestamp in whole seconds has moved.
 func (r *run) provokedEnough(rounds int, quiet time.Duration) bool {
-	if r.plan.Limits.ForcedPasses == 0 && rounds >= minQuietRounds && quiet >= max(r.limits.Horizon/2, r.timing.minQuiet) {
+	if r.plan.Limits.ForcedPasses == 0 && rounds >= minQuietRounds && quiet >= max(r.limits.Horizon/2, r.timing.minQuiet, r.load.reaction) {
 		return true
 	}
 	return rounds >= r.limits.ForcedPasses && quiet > candidate.Tick

@@ -52,7 +52,7 @@ func blame(f *judge.Finding, c cause.Cause) []cause.Field {
 	if len(c.Fields) > 0 {
 		return c.Fields
 	}
-	return slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect cause.Field) bool {
+	return unusualFirst(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect cause.Field) bool {
 		switch {
 		case suspect.Stage == trace.StagePruning, f.Type == reports.Futile:
 			return false
@@ -61,7 +61,7 @@ func blame(f *judge.Finding, c cause.Cause) []cause.Field {
 		}
 		// A search that ran and cleared them all leaves no suspects.
 		return c.Cleared || !suspect.ByPlugin()
-	})
+	}))
 }
 
 func pathsOf(fields []cause.Field) []string {

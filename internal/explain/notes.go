@@ -91,7 +91,10 @@ func (x *explainer) reason(d *judge.Doubt) string {
 			"\ntime stops while a goroutine computes, or waits on a mutex, a socket or a channel made outside the run;" +
 			" set Scenario.RealClock for such a candidate, or raise Limits.Stall if it is only slow"
 	case judge.NotStarted:
-		return text + "\nif it is only slow, raise Limits.Timeout" + d.Output
+		if d.Limit != "" {
+			text += "\nif it is only slow, raise Limits." + string(d.Limit)
+		}
+		return text + d.Output
 	case judge.NoWork:
 		return "no candidate ran a pass or wrote anything\nadd an object that one of them watches to Scenario.Objects, and check its predicates and namespaces" + d.Output
 	case judge.MissingObject:

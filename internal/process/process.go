@@ -135,7 +135,9 @@ func (c *child) supervise(ctx context.Context, group *group) error {
 		// A script may have done its work, or have left it to a process in the background.
 		if group.drained() {
 			c.finished.Store(true)
-			c.instance.Host().Remark(c.name + " exits by itself, with status 0: only what it does at each start was judged")
+			if !c.Activity().Gone {
+				c.instance.Host().Remark(c.name + " exits by itself, with status 0: only what it does at each start was judged")
+			}
 		}
 		<-ctx.Done()
 	}
@@ -158,9 +160,12 @@ func (c *child) handler() http.Handler {
 // Activity implements candidate.Outsider.
 func (c *child) Activity() candidate.Activity {
 	activity := c.calls.activity()
-	if c.finished.Load() {
+	switch finished := c.finished.Load(); {
+	case finished && activity.Called.IsZero():
+		activity.Awaits, activity.Gone = "exited with status 0 and never called the API server", true
+	case finished:
 		activity.Awaits = ""
-	} else if activity.Awaits == "" && !c.webhooks.listening() {
+	case activity.Awaits == "" && !c.webhooks.listening():
 		activity.Awaits = fmt.Sprintf("has not opened its webhook port, %d,", c.webhooks.port)
 	}
 	return activity
