@@ -28,6 +28,8 @@ type separatePlane interface {
 	Runs(controller string) bool
 	// Reaction is how long it may now take to follow one change with the next.
 	Reaction() time.Duration
+	// Warming is when a controller was last starting or filling a cache, and so could not react.
+	Warming() time.Time
 	// Err says why it can no longer be trusted, if it cannot.
 	Err() error
 }
@@ -75,6 +77,12 @@ func (r *run) gaugeLoad(start time.Time) error {
 
 // quietAt is when a silence that began at changed counts.
 func (r *run) quietAt(changed time.Time, silence time.Duration) time.Time {
+	// A cache that never fills, or a watch that keeps reopening, is not waited for without end.
+	if separate, ok := r.plane.(separatePlane); ok {
+		if warming := separate.Warming(); warming.Sub(changed) < r.timing.startup {
+			changed = later(changed, warming)
+		}
+	}
 	until := changed.Add(max(silence, r.load.reaction))
 	if r.scheduler.Virtual() {
 		return until

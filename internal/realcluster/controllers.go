@@ -94,7 +94,7 @@ func (p *Plane) ensureControllers(origin trace.Origin, call apiserver.Call) erro
 	if kind, _ := p.shadow.Stored(call.Key.Kind); c.process.Load() != nil && (!kind.Custom || slices.Contains(c.custom, call.Key.Kind)) {
 		return nil
 	}
-	defer p.speed.stall()()
+	defer p.speed.warm()()
 	if err := p.restartControllers(); err != nil {
 		p.end(err)
 		return err

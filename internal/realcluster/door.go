@@ -74,6 +74,9 @@ func (p *Plane) read(request *http.Request, call apiserver.Call) (*http.Response
 	ctx := request.Context()
 	request = request.Clone(ctx)
 	setRequestBody(request, nil)
+	if trace.OriginFrom(ctx).Actor.Role == trace.Candidate && fillsCache(request, call) {
+		defer p.speed.warm()()
+	}
 	response, err := p.forwardVeiled(request, call)
 	if err != nil {
 		return nil, err
@@ -85,4 +88,9 @@ func (p *Plane) read(request *http.Request, call apiserver.Call) (*http.Response
 		p.hold(response, call, holder)
 	}
 	return response, nil
+}
+
+// fillsCache recognises an informer's requests. Only they list at any resourceVersion.
+func fillsCache(request *http.Request, call apiserver.Call) bool {
+	return call.Verb == "watch" || call.Verb == "list" && request.URL.Query().Get("resourceVersion") == "0"
 }

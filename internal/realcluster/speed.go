@@ -32,11 +32,24 @@ func (p *Plane) Reaction() time.Duration {
 	return reaction
 }
 
+// Warming is when a controller was last starting, or filling a cache. Until
+// then it could not react at all.
+func (p *Plane) Warming() time.Time {
+	s := &p.speed
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.warming > 0 {
+		return time.Now()
+	}
+	return s.warmed
+}
+
 // speedometer knows how long writes have been taking.
 type speedometer struct {
 	mu sync.Mutex
-	// stalls counts the things under way during which nobody can react.
-	stalls  int
+	// warming counts the starts under way, and warmed is when the last ended.
+	warming int
+	warmed  time.Time
 	running []*time.Time
 	// slowest holds recent writes, each slower than all that came after it.
 	slowest []trip
@@ -62,23 +75,20 @@ func (s *speedometer) time() (done func()) {
 	}
 }
 
-// stall makes any silence too short, until the returned function is called.
-func (s *speedometer) stall() (done func()) {
+// warm marks a start, until the returned function is called.
+func (s *speedometer) warm() (done func()) {
 	add := func(n int) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.stalls += n
+		s.warming, s.warmed = s.warming+n, time.Now()
 	}
 	add(1)
-	return func() { add(-1) }
+	return sync.OnceFunc(func() { add(-1) })
 }
 
 func (s *speedometer) reaction(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stalls > 0 {
-		return serverDeadline
-	}
 	s.slowest = slices.DeleteFunc(s.slowest, func(t trip) bool { return now.Sub(t.end) > max(speedMemory, tripsPerReaction*t.took) })
 	var slowest time.Duration
 	if len(s.slowest) > 0 {

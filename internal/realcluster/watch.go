@@ -51,9 +51,14 @@ func (p *Plane) hold(response *http.Response, call apiserver.Call, holder sched.
 	h.ctx, h.cancel = context.WithCancel(request.Context())
 	response.Body = h
 	arrived := holder(h)
+	warmed := p.speed.warm()
 	go func() {
+		defer warmed()
 		defer h.update(func() { h.ended = true })
 		for initial := request.URL.Query().Get("sendInitialEvents") == "true"; ; initial = false {
+			if !initial {
+				warmed()
+			}
 			d, err := p.nextDelivery(h.ctx, call, next, initial)
 			if err != nil {
 				return

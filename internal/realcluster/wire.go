@@ -94,11 +94,12 @@ type frame struct {
 
 // framesOf splits a watch's body. It returns nil for an encoding that it does not know.
 func framesOf(response *http.Response) func() (frame, error) {
+	body := response.Body
 	switch media := response.Header.Get("Content-Type"); {
 	case strings.HasPrefix(media, runtime.ContentTypeProtobuf):
-		return func() (frame, error) { return readProtobufFrame(response.Body) }
+		return func() (frame, error) { return readProtobufFrame(body) }
 	case strings.HasPrefix(media, runtime.ContentTypeJSON):
-		decoder := json.NewDecoder(response.Body)
+		decoder := json.NewDecoder(body)
 		return func() (frame, error) { return readJSONFrame(decoder) }
 	}
 	return nil
