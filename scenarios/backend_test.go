@@ -47,7 +47,7 @@ func TestLiveCatalogue(t *testing.T) {
 
 func loopRows(loops []scenarios.Loop) (rows []liveRow) {
 	for _, loop := range loops {
-		if loop.LongTimer && loop.Name != "pull-secrets" {
+		if loop.LongTimer {
 			continue
 		}
 		broken := func(t *testing.T, s harness.Scenario) {

@@ -21,13 +21,12 @@ import (
 // into a Pod, and the operator restarts the Pod to be rid of them.
 func PullSecrets() Loop {
 	return Loop{
-		Name:      "pull-secrets",
-		Report:    "planetscale/vitess-operator#277",
-		Base:      tabletScenario,
-		Trigger:   On(platform.PullSecrets("regcred")),
-		Done:      harness.Assert("no change is pending", tabletUpToDate),
-		Want:      Want{Finding: reports.Recreate, Kind: "Pod", Field: "spec.imagePullSecrets", Mentions: []string{"ServiceAccount admission"}},
-		LongTimer: true,
+		Name:    "pull-secrets",
+		Report:  "planetscale/vitess-operator#277",
+		Base:    tabletScenario,
+		Trigger: On(platform.PullSecrets("regcred")),
+		Done:    harness.Assert("no change is pending", tabletUpToDate),
+		Want:    Want{Finding: reports.Recreate, Kind: "Pod", Field: "spec.imagePullSecrets", Mentions: []string{"ServiceAccount admission"}},
 	}
 }
 
