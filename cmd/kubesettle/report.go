@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+type reportFlags struct {
+	output                  outputFlags
+	baseline, writeBaseline string
+}
+
+func newReportCommand() *cobra.Command {
+	var flags reportFlags
+	cmd := &cobra.Command{
+		Use:   "report [flags] PATH...",
+		Short: "Merge saved results, and render them",
+		Long: `Merge saved results into one report, and exit with the worst of their verdicts.
+
+A PATH is a JSON result or suite, or a folder with such files in or below it. They
+come from --json, or from go test with KUBESETTLE_REPORTS=FOLDER.`,
+		Example: `  KUBESETTLE_REPORTS=out go test -count=1 ./...
+  kubesettle report out --html report.html --junit report.xml
+
+  # Accept today's loops, and from then on fail only on new ones
+  kubesettle report out --write-baseline baseline.json
+  kubesettle report shard-1 shard-2 --baseline baseline.json`,
+		Args: func(cmd *cobra.Command, paths []string) error {
+			if err := flags.validate(paths); err != nil {
+				return usageError(cmd, err)
+			}
+			return nil
+		},
+		RunE: flags.report,
+	}
+	flags.output.register(cmd)
+	cmd.Flags().StringVar(&flags.baseline, "baseline", "", "fail only on findings that are not in `FILE`")
+	cmd.Flags().StringVar(&flags.writeBaseline, "write-baseline", "", "accept every finding, and list them in `FILE`")
+	return cmd
+}
+
+func (f *reportFlags) validate(paths []string) error {
+	switch {
+	case len(paths) == 0:
+		return errors.New("report needs at least one file or folder of results")
+	case f.baseline != "" && f.writeBaseline != "":
+		return errors.New("--baseline reads the file that --write-baseline writes; give one or the other")
+	case f.writeBaseline == standardOutput:
+		return errors.New("--write-baseline needs a file")
+	}
+	for _, path := range paths {
+		if sameFile(path, f.writeBaseline) {
+			return fmt.Errorf("--write-baseline would overwrite the results in %s", path)
+		}
+	}
+	for i, file := range fileFormats {
+		if sameFile(f.output[i], f.baseline) || sameFile(f.output[i], f.writeBaseline) {
+			return fmt.Errorf("--%s would overwrite the baseline %s", file.format, f.output[i])
+		}
+		// Merged JSON holds all that it replaces, unless a baseline takes findings out.
+		lossless := file.format == reports.JSON && f.baseline == ""
+		for _, path := range paths {
+			if !lossless && sameFile(f.output[i], path) {
+				return fmt.Errorf("--%s would overwrite the results in %s", file.format, path)
+			}
+		}
+	}
+	return f.output.validate()
+}
+
+func sameFile(a, b string) bool {
+	if a == "" || b == "" || a == standardOutput {
+		return false
+	}
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second) || filepath.Clean(a) == filepath.Clean(b)
+}
+
+func (f *reportFlags) report(cmd *cobra.Command, paths []string) error {
+	suite, err := reports.Load(paths...)
+	if err != nil {
+		return err
+	}
+	var remarks string
+	var unwritten error
+	switch {
+	case f.baseline != "":
+		baseline, err := reports.LoadBaseline(f.baseline)
+		if err != nil {
+			return fmt.Errorf("--baseline: %w", err)
+		}
+		suite, remarks = baseline.Filter(suite), describeStale(f.baseline, baseline.Stale(suite))
+	case f.writeBaseline != "":
+		baseline := suite.Baseline()
+		if unwritten = baseline.WriteFile(f.writeBaseline); unwritten == nil {
+			suite, remarks = baseline.Filter(suite), fmt.Sprintf("\nWrote %s. Findings in it: %d\n", f.writeBaseline, len(baseline.Findings))
+		}
+	}
+	unwritten = errors.Join(unwritten, f.output.write(cmd, suite))
+	fmt.Fprint(cmd.ErrOrStderr(), remarks)
+	if unwritten != nil {
+		return unwritten
+	}
+	return exitWith(suite.Verdict())
+}
+
+func describeStale(path string, stale []reports.KnownFinding) string {
+	if len(stale) == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("\nNo result has these findings. If their scenarios ran, remove them from %s:\n", path)
+	for _, entry := range stale {
+		text += "  " + entry.String() + "\n"
+	}
+	return text
+}
