@@ -1,6 +1,7 @@
 package testrun
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/kubesettle/kubesettle/reports"
@@ -20,22 +21,20 @@ func Name(t T) string {
 	return Caller()
 }
 
-// Conclude saves the results, and fails the test with the report unless the
-// verdict is Converged. Then it logs the report, which shows how far the run got.
+// Conclude saves the results, and fails the test with the report unless it
+// [Passes]. Then it logs the report, which shows how far the run got.
 func Conclude(t T, report fmt.Stringer, verdict reports.Verdict, results ...*reports.Result) {
 	t.Helper()
-	var unsaved error
-	for _, result := range results {
-		if err := Save(result); err != nil {
-			unsaved = err
-		}
-	}
+	passes, err := Passes(verdict, results...)
+	err = errors.Join(err, Save(results...))
 	// Ginkgo ends a spec at its first failure, so both go in one message.
 	switch logger, logs := t.(interface{ Logf(string, ...any) }); {
-	case unsaved != nil:
-		t.Errorf("\n%s\n\nkubesettle: the result could not be saved: %v", report, unsaved)
-	case verdict != reports.Converged:
+	case err != nil:
+		t.Errorf("\n%s\n\nkubesettle: %v", report, err)
+	case !passes:
 		t.Errorf("\n%s", report)
+	case logs && verdict != reports.Converged:
+		logger.Logf("\n%s\n\nkubesettle: passed, since every finding is in the baseline", report)
 	case logs:
 		logger.Logf("\n%s", report)
 	}

@@ -60,32 +60,42 @@ func Backend(ctx context.Context, given string) string {
 	return cmp.Or(backend(), given)
 }
 
-// Save stores a result, if a folder was asked for. A relative one is taken from
-// the module's root, so that all packages share it.
-func Save(result *reports.Result) error {
-	dir := folder()
-	if dir == "" {
+// Save stores results, if a folder was asked for.
+func Save(results ...*reports.Result) (unsaved error) {
+	if folder() == "" {
 		return nil
 	}
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(explain.ModuleRoot(), dir)
+	for _, result := range results {
+		if err := result.Save(fromModuleRoot(folder())); err != nil {
+			unsaved = fmt.Errorf("the result could not be saved: %w", err)
+		}
 	}
-	return result.Save(dir)
+	return unsaved
+}
+
+// fromModuleRoot resolves a relative path, so that all packages mean the same one.
+func fromModuleRoot(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(explain.ModuleRoot(), path)
 }
 
 var testFunction = regexp.MustCompile(`\.((Test|Fuzz|Example)[^./]*)(\.|$)`)
 
-// Caller returns the name of the test function that is on the stack, or "".
+// Caller returns the name of the Ginkgo spec or test function that is on the stack, or "".
 func Caller() string {
 	var counters [64]uintptr
 	frames := runtime.CallersFrames(counters[:runtime.Callers(2, counters[:])])
 	var name string
+	var stack []runtime.Frame
 	for frame, more := frames.Next(); more; frame, more = frames.Next() {
+		stack = append(stack, frame)
 		if match := testFunction.FindStringSubmatch(frame.Function); match != nil && strings.HasSuffix(frame.File, "_test.go") {
 			name = match[1]
 		}
 	}
-	return name
+	return cmp.Or(specOf(stack), name)
 }
 
 // Label names a result after its test, unless it has a name, and says how to rerun it.

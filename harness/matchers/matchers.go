@@ -1,0 +1,104 @@
+// Package matchers has Gomega matchers for scenarios and their results:
+//
+//	Expect(scenario).To(Converge())
+//	Expect(scenario).To(HaveFinding(reports.Recreate, "spec.imagePullSecrets"))
+//
+// Each takes a [harness.Scenario], which it runs, or a [reports.Result] or
+// [reports.Suite]. Results are saved as [harness.Check] saves them, and the
+// failure message is the text report. An inconclusive result proves nothing
+// either way, so it fails NotTo as well as To.
+//
+// The package does not import Ginkgo, and works as well with gomega.NewWithT.
+package matchers
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/onsi/gomega/types"
+
+	"github.com/kubesettle/kubesettle/internal/fieldpath"
+	"github.com/kubesettle/kubesettle/internal/testrun"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// Converge succeeds if the writes stop, and stay stopped. As with
+// [harness.Check], findings in the file that KUBESETTLE_BASELINE names do not count.
+func Converge() types.GomegaMatcher {
+	return &matcher{claim: "converge", holds: func(o outcome) (bool, error) {
+		return testrun.Passes(o.Verdict(), o.Results...)
+	}}
+}
+
+// HaveFinding succeeds if there is a finding of this type that has all of the
+// fields. A field is a path as reports print it, and covers all within it. List
+// items may be left out: "spec.containers.resources" covers every container's.
+func HaveFinding(findingType reports.FindingType, fields ...string) types.GomegaMatcher {
+	claim := fmt.Sprintf("have a finding of type %s", findingType)
+	if len(fields) > 0 {
+		claim += " on " + strings.Join(fields, " and ")
+	}
+	matches := func(f reports.Finding) bool {
+		return f.Type == findingType && !slices.ContainsFunc(fields, func(field string) bool { return !hasField(f, field) })
+	}
+	m := &matcher{claim: claim, holds: func(o outcome) (bool, error) {
+		return slices.ContainsFunc(o.Results, func(r *reports.Result) bool { return slices.ContainsFunc(r.Findings, matches) }), nil
+	}}
+	switch {
+	case !slices.Contains(findingTypes, findingType):
+		m.misuse = fmt.Errorf("%q is not a type of finding; the types are %v", findingType, findingTypes)
+	case slices.Contains(fields, ""):
+		m.misuse = fmt.Errorf("a field is empty; to match any, write HaveFinding(%q)", findingType)
+	}
+	return m
+}
+
+var findingTypes = []reports.FindingType{
+	reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
+}
+
+func hasField(f reports.Finding, field string) bool {
+	return slices.ContainsFunc(f.Fields, func(path string) bool {
+		return fieldpath.Within(path, field) || fieldpath.Within(fieldpath.WithoutItems(path), field)
+	})
+}
+
+// matcher holds a claim about an outcome.
+type matcher struct {
+	claim string
+	holds func(outcome) (bool, error)
+	// misuse is what was wrong with the matcher's arguments.
+	misuse error
+	// report is that of the last match, since a scenario need not fail twice in one way.
+	report string
+}
+
+// Match returns as an error whatever must fail a negated assertion too.
+func (m *matcher) Match(actual any) (bool, error) {
+	if m.misuse != nil {
+		return false, fmt.Errorf("kubesettle: %w", m.misuse)
+	}
+	o, err := outcomeOf(actual)
+	if err != nil {
+		return false, fmt.Errorf("kubesettle: %w", err)
+	}
+	m.report = o.report
+	holds, err := m.holds(o)
+	if err = errors.Join(err, testrun.Save(o.Results...)); err != nil {
+		return false, fmt.Errorf("%s\n\nkubesettle: %w", o.report, err)
+	}
+	if o.Verdict() == reports.Inconclusive {
+		return false, fmt.Errorf("the run does not show whether the scenario would %s:\n\n%s", m.claim, o.report)
+	}
+	return holds, nil
+}
+
+func (m *matcher) FailureMessage(any) string {
+	return fmt.Sprintf("Expected the scenario to %s:\n\n%s", m.claim, m.report)
+}
+
+func (m *matcher) NegatedFailureMessage(any) string {
+	return fmt.Sprintf("Expected the scenario not to %s:\n\n%s", m.claim, m.report)
+}
