@@ -21,7 +21,8 @@ type PodScript struct {
 	ReadyAfter time.Duration
 	// NeverReady leaves the containers running but not ready.
 	NeverReady bool
-	// Fail ends the Pod in phase Failed, whatever its restartPolicy.
+	// Fail ends the Pod in phase Failed, whatever its restartPolicy. A Pod of a
+	// Deployment, StatefulSet or DaemonSet goes into CrashLoopBackOff instead.
 	Fail bool
 	// RunFor is how long the containers run, in a Pod that succeeds or fails.
 	RunFor time.Duration

@@ -2,6 +2,7 @@ package stock
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,10 +69,7 @@ func syncEndpoints(writer cluster.Client, service *corev1.Service, finder *podFi
 
 func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset {
 	var subsets []endpointSubset
-	for _, group := range groups {
-		if len(group.ports) == 0 && len(service.Spec.Ports) > 0 {
-			continue
-		}
+	for _, group := range regrouped(service, groups) {
 		subset := endpointSubset{Ports: group.ports}
 		for _, pod := range group.pods {
 			address := endpointAddress{IP: pod.Status.PodIP, Hostname: hostnameIn(service, pod), NodeName: new(pod.Spec.NodeName), TargetRef: podTarget(pod)}
@@ -87,4 +85,30 @@ func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset
 		}
 	}
 	return subsets
+}
+
+// regrouped lists each port once, with all the Pods that serve it, and joins the
+// ports that have the same Pods. Slices are grouped the other way round.
+func regrouped(service *corev1.Service, groups []*backendGroup) []*backendGroup {
+	if len(service.Spec.Ports) == 0 {
+		return groups
+	}
+	var byPort, joined []*backendGroup
+	for _, group := range groups {
+		for _, port := range group.ports {
+			i := slices.IndexFunc(byPort, func(g *backendGroup) bool { return g.ports[0].Name == port.Name && g.ports[0].Port == port.Port })
+			if i < 0 {
+				i, byPort = len(byPort), append(byPort, &backendGroup{ports: []corev1.EndpointPort{port}})
+			}
+			byPort[i].pods = append(byPort[i].pods, group.pods...)
+		}
+	}
+	for _, group := range byPort {
+		if i := slices.IndexFunc(joined, func(g *backendGroup) bool { return slices.Equal(g.pods, group.pods) }); i >= 0 {
+			joined[i].ports = append(joined[i].ports, group.ports...)
+		} else {
+			joined = append(joined, group)
+		}
+	}
+	return joined
 }

@@ -9,8 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
 const (
@@ -27,42 +29,55 @@ func endpointSliceController() cluster.Controller {
 	}
 }
 
-// syncSlices keeps the slices that are right, and rewrites the others before it adds or deletes any.
 func syncSlices(writer cluster.Client, service *corev1.Service, finder *podFinder) (time.Duration, error) {
 	if !selectsPods(service) || deleting(service) || closing(writer, service.Namespace) {
 		return 0, nil
 	}
-	spare := those(controlledBy[*discoveryv1.EndpointSlice](writer, service), func(slice *discoveryv1.EndpointSlice) bool {
-		return slice.Labels[discoveryv1.LabelManagedBy] == sliceManager && !deleting(slice)
+	wanted := slicesOf(writer, service, backendsOf(service, finder))
+	return 0, keepSlices(writer, service, sliceManager, wanted, "it lists the Pods that Service "+service.Name+" selects")
+}
+
+// keepSlices leaves an owner's slices that are right, and rewrites the others before it adds or deletes any.
+func keepSlices(writer cluster.Client, owner client.Object, manager string, wanted []*discoveryv1.EndpointSlice, reason string) error {
+	spare := those(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Labels[discoveryv1.LabelManagedBy] == manager && !deleting(slice)
 	})
-	var missing []*discoveryv1.EndpointSlice
-	for _, wanted := range slicesOf(writer, service, backendsOf(service, finder)) {
-		right := func(slice *discoveryv1.EndpointSlice) bool {
-			return maps.Equal(slice.Labels, wanted.Labels) && same(slice.Ports, wanted.Ports) && same(slice.Endpoints, wanted.Endpoints)
-		}
-		if i := slices.IndexFunc(spare, right); i >= 0 {
+	take := func(fits func(*discoveryv1.EndpointSlice) bool) (slice *discoveryv1.EndpointSlice) {
+		if i := slices.IndexFunc(spare, fits); i >= 0 {
+			slice = spare[i]
 			spare = slices.Delete(spare, i, i+1)
-		} else {
-			missing = append(missing, wanted)
 		}
+		return slice
 	}
-	reason := "it lists the Pods that Service " + service.Name + " selects"
+	missing := those(wanted, func(want *discoveryv1.EndpointSlice) bool {
+		return take(func(slice *discoveryv1.EndpointSlice) bool {
+			return maps.Equal(slice.Labels, want.Labels) && same(slice.Ports, want.Ports) && same(slice.Endpoints, want.Endpoints)
+		}) == nil
+	})
 	var failures []error
-	for i, wanted := range missing {
+	for _, want := range missing {
 		var err error
-		if i < len(spare) {
-			_, err = edit(writer, spare[i], reason, func(slice *discoveryv1.EndpointSlice) {
-				slice.Labels, slice.Ports, slice.Endpoints = wanted.Labels, wanted.Ports, wanted.Endpoints
+		if stale := take(func(slice *discoveryv1.EndpointSlice) bool { return slice.AddressType == want.AddressType }); stale != nil {
+			_, err = edit(writer, stale, reason, func(slice *discoveryv1.EndpointSlice) {
+				slice.Labels, slice.Ports, slice.Endpoints = want.Labels, want.Ports, want.Endpoints
 			})
 		} else {
-			_, err = writer.Create(wanted, reason)
+			_, err = writer.Create(want, reason)
 		}
 		failures = append(failures, err)
 	}
-	for _, slice := range spare[min(len(missing), len(spare)):] {
-		failures = append(failures, remove(writer, slice, "Service "+service.Name+" needs fewer slices"))
+	for _, slice := range spare {
+		failures = append(failures, remove(writer, slice, trace.KeyOf(owner).String()+" needs fewer slices"))
 	}
-	return 0, errors.Join(failures...)
+	return errors.Join(failures...)
+}
+
+func slicePorts(ports []corev1.EndpointPort) []discoveryv1.EndpointPort {
+	var converted []discoveryv1.EndpointPort
+	for _, port := range ports {
+		converted = append(converted, discoveryv1.EndpointPort{Name: &port.Name, Port: &port.Port, Protocol: &port.Protocol, AppProtocol: port.AppProtocol})
+	}
+	return converted
 }
 
 // slicesOf returns at least one slice, so that a Service without Pods can be told from one not yet seen.
@@ -71,9 +86,7 @@ func slicesOf(reader cluster.Reader, service *corev1.Service, groups []*backendG
 	for _, group := range groups {
 		for pods := range slices.Chunk(group.pods, endpointsPerSlice) {
 			slice := emptySlice(service)
-			for _, port := range group.ports {
-				slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &port.Port, Protocol: &port.Protocol, AppProtocol: port.AppProtocol})
-			}
+			slice.Ports = slicePorts(group.ports)
 			for _, pod := range pods {
 				slice.Endpoints = append(slice.Endpoints, endpointOf(reader, service, pod))
 			}

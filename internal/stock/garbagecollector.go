@@ -6,7 +6,11 @@ import (
 	"strings"
 	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -119,7 +123,7 @@ func collect(writer cluster.Client, object client.Object) error {
 	for i, ref := range refs {
 		var cause string
 		switch owner := namedOwner(writer, object, ref); {
-		case owner == nil && !resolvable(writer, object, ref):
+		case (owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)) && !resolvable(writer, object, ref):
 			return nil
 		case owner == nil && object.GetNamespace() != "":
 			cause = "does not exist in namespace " + object.GetNamespace()
@@ -148,12 +152,24 @@ func collect(writer cluster.Client, object client.Object) error {
 }
 
 // resolvable is false for an owner that Kubernetes cannot look up, and so never
-// finds absent: one of an unknown kind, or a namespaced owner of a cluster-scoped object.
+// finds absent: one of a kind or version that is not served, or a
+// namespaced owner of a cluster-scoped object.
 func resolvable(reader cluster.Reader, dependent client.Object, ref metav1.OwnerReference) bool {
 	kind := ownerKind(&ref)
 	return slices.ContainsFunc(reader.Kinds(), func(info cluster.KindInfo) bool {
-		return info.Kind.GroupKind() == kind && (!info.Namespaced || dependent.GetNamespace() != "")
+		return info.Kind.GroupKind() == kind && (!info.Namespaced || dependent.GetNamespace() != "") &&
+			(info.Kind.GroupVersion().String() == ref.APIVersion || servedToo(reader, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)))
 	})
+}
+
+// servedToo reports whether a kind is served in a version other than its stored one.
+func servedToo(reader cluster.Reader, kind schema.GroupVersionKind) bool {
+	for _, crd := range cluster.List[*apiextensionsv1.CustomResourceDefinition](reader, definitionKind, "") {
+		if crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
+			return apihelpers.HasServedCRDVersion(crd, kind.Version)
+		}
+	}
+	return kind.GroupVersion() == autoscalingv1.SchemeGroupVersion
 }
 
 // deleteInForeground first unblocks the object's owners if one of its own

@@ -8,6 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -35,6 +36,7 @@ var (
 
 	budgetKind        = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
 	clusterRoleKind   = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
+	definitionKind    = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 	endpointSliceKind = schema.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}
 	storageClassKind  = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
 )

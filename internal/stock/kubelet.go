@@ -27,7 +27,8 @@ type PodScript struct {
 	// NeverReady leaves the containers running but not ready.
 	NeverReady bool
 	// Fail ends the Pod in phase Failed whatever its restartPolicy, after RunFor
-	// and without its having been ready.
+	// and without its having been ready. One that a stock workload would replace
+	// goes into CrashLoopBackOff instead.
 	Fail bool
 	// RunFor is how long the containers run, in a Pod that ends.
 	RunFor time.Duration
@@ -139,6 +140,8 @@ func (r *podRun) advance() string {
 	r.runContainers()
 	ends := r.script.Fail || r.pod.Spec.RestartPolicy == corev1.RestartPolicyNever || r.pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 	switch {
+	case r.crashLoops():
+		return "crashing"
 	case ends && r.reached(*r.status.StartTime, r.startup()+r.script.RunFor):
 		if r.script.Fail {
 			r.exit(exitError)

@@ -51,8 +51,12 @@ func (r *podRun) runContainers() {
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, run(&c, statusNamed(last.InitContainerStatuses, c.Name)))
 	}
+	run := r.running
+	if r.crashLoops() {
+		run = r.crashing
+	}
 	for _, c := range r.pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, r.running(&c, statusNamed(last.ContainerStatuses, c.Name)))
+		status.ContainerStatuses = append(status.ContainerStatuses, run(&c, statusNamed(last.ContainerStatuses, c.Name)))
 	}
 	for _, c := range r.pod.Spec.EphemeralContainers {
 		if statusNamed(last.EphemeralContainerStatuses, c.Name).Name == "" {

@@ -29,8 +29,7 @@ func schedule(writer cluster.Client, pod *corev1.Pod) error {
 	if suitable := those(nodes, suits); len(suitable) > 0 {
 		nodes = suitable
 	}
-	node := nodes[checksum([]byte(pod.Name))%uint32(len(nodes))]
-	return writer.Bind(trace.KeyOf(pod), node.Name, "scheduled")
+	return writer.Bind(trace.KeyOf(pod), leastCrowded(writer, pod, nodes).Name, "scheduled")
 }
 
 func markUnschedulable(writer cluster.Client, pod *corev1.Pod) error {

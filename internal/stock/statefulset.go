@@ -69,7 +69,7 @@ type statefulSync struct {
 
 func syncStatefulSet(writer cluster.Client, set *appsv1.StatefulSet) (time.Duration, error) {
 	if deleting(set) || closing(writer, set.Namespace) {
-		return 0, nil
+		return countDown(writer, set)
 	}
 	fresh := set.Generation != set.Status.ObservedGeneration
 	pods, err := statefulPods.claim(writer, set, fresh)
@@ -89,6 +89,15 @@ func syncStatefulSet(writer cluster.Client, set *appsv1.StatefulSet) (time.Durat
 		s.current = past.revisions[i]
 	}
 	err = errors.Join(s.advance(), s.saveStatus(past.collisions), past.trim(set.Spec.RevisionHistoryLimit, s.uses))
+	return s.available.next, err
+}
+
+// countDown only reports on the Pods of a set that is on its way out.
+func countDown(writer cluster.Client, set *appsv1.StatefulSet) (time.Duration, error) {
+	s := newStatefulSync(writer, set, controlledBy[*corev1.Pod](writer, set))
+	s.current, s.update = new(appsv1.ControllerRevision), new(appsv1.ControllerRevision)
+	s.current.Name, s.update.Name = set.Status.CurrentRevision, set.Status.UpdateRevision
+	err := s.saveStatus(set.Status.CollisionCount)
 	return s.available.next, err
 }
 

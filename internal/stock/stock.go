@@ -30,6 +30,7 @@ func Controllers() []cluster.Controller {
 		volumeProtectionController(),
 		endpointsController(),
 		endpointSliceController(),
+		mirroringController(),
 		disruptionController(),
 		aggregationController(),
 		tokenController(),
