@@ -40,7 +40,7 @@ func TestARollingUpdateUsesItsBudgetAndNoMore(t *testing.T) {
 		"maxSurge: 0, maxUnavailable: 1":  {9, 10},
 		"maxSurge: 1, maxUnavailable: 0":  {10, 11},
 		"maxSurge: 0, maxUnavailable: 5%": {9, 10},
-		"maxSurge: 100%":                  {8, 20},
+		"maxSurge: 100%":                  {8, 18}, // the sync that adds ten takes two away
 	} {
 		inCluster(t, func(c *testCluster) {
 			web := c.addDeployment("v1", "replicas: 10, strategy: {rollingUpdate: {"+strategy+"}}")
