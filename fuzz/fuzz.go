@@ -1,29 +1,56 @@
 // Package fuzz searches for the spec, the cluster and the schedule that make a
-// controller loop.
+// controller loop. It starts from a scenario that converges, and needs no
+// further code:
+//
+//	func TestNoLoops(t *testing.T) { fuzz.Check(t, scenario()) }
+//	func FuzzNoLoops(f *testing.F) { fuzz.Target(f, scenario()) }
+//
+// A failure is confirmed by a rerun, shrunk, reported as a difference from the
+// scenario, and saved under testdata, from where every later test replays it.
+// docs/fuzzing.md is the manual.
 package fuzz
 
 import (
 	"context"
-	"errors"
-	"testing"
 
 	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/internal/testrun"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-var errUnbuilt = errors.New("the search is not built yet")
-
-// Check runs a bounded, seeded search, and fails t unless it finds nothing.
+// Check replays the test's saved cases, and runs a bounded, seeded search. It
+// fails t with the report unless the result is Converged. It searches less under
+// -short, and stops well before the test's deadline.
 func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Result {
-	t.Fatalf("kubesettle: %v", errUnbuilt)
-	return nil
+	t.Helper()
+	c, err := campaignFor(t, base, options)
+	var result *reports.Result
+	if err == nil {
+		result, err = c.run(context.Background())
+	}
+	if err != nil {
+		t.Fatalf("kubesettle: the search could not run: %v", err)
+		return nil
+	}
+	testrun.Conclude(t, result, result.Verdict, result)
+	return result
 }
 
-// Run searches, and returns the shrunk failure or else a Converged summary.
+// Run searches, and returns the shrunk failure or else a Converged summary. The
+// result is Inconclusive if too few cases were valid, and it is the scenario's
+// own if that does not converge.
+//
+// An error means that the search could not run. If ctx ends, a failure that has
+// been confirmed is returned as far as it is shrunk. Without one, an
+// Inconclusive summary may come with the error.
 func Run(ctx context.Context, base harness.Scenario, options ...Option) (*reports.Result, error) {
-	_, err := gather(options)
-	return nil, errors.Join(err, errUnbuilt)
+	s, err := gather(options)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newCampaign(ctx, base, s, testrun.Caller())
+	if err != nil {
+		return nil, err
+	}
+	return c.run(ctx)
 }
-
-// Target makes f a target for go test -fuzz.
-func Target(f *testing.F, base harness.Scenario, options ...Option) { f.Skip(errUnbuilt) }

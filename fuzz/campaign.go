@@ -1,0 +1,261 @@
+package fuzz
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/internal/testrun"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+const (
+	defaultCases   = 1500
+	realClockCases = 40
+	// The harshest cases start after this many cases, or half of the search.
+	harshAfter = 300
+	// One case in auditEvery is run in full although its probe showed nothing new.
+	auditEvery = 50
+)
+
+// campaign is one search. One goroutine drives it.
+type campaign struct {
+	*settings
+	*world
+	test  string
+	seed  uint64
+	short bool
+	// searchBy and shrinkBy follow from the test's deadline, if it has one.
+	searchBy, shrinkBy time.Time
+
+	start   time.Time
+	summary *reports.Result // of the scenario itself
+	source  *source
+	// level is that of the probes.
+	level int
+	seen  map[behavior]bool
+	// explained are the findings that lead to a failure that is known.
+	explained []*judge.Finding
+	failures  []*failure
+	// handed counts the slow cases that a worker of go test -fuzz has left for later.
+	handed int
+	tally
+}
+
+func newCampaign(ctx context.Context, base harness.Scenario, s *settings, test string) (c *campaign, err error) {
+	c = &campaign{settings: s, test: test, seed: base.Seed, start: time.Now(), level: 1, seen: map[behavior]bool{}}
+	if s.seed != nil {
+		c.seed = *s.seed
+	}
+	if c.seed, err = testrun.Seed(ctx, c.seed); err != nil {
+		return nil, err
+	}
+	c.world, err = loadWorld(ctx, base, s)
+	return c, err
+}
+
+func (c *campaign) run(ctx context.Context) (*reports.Result, error) {
+	if result, err := c.begin(ctx); result != nil || err != nil {
+		return result, err
+	}
+	if c.goesOn() {
+		c.search(ctx)
+	}
+	result := c.report()
+	if err := ctx.Err(); err != nil && len(c.failures) == 0 {
+		result.Verdict, result.Reason = reports.Inconclusive, "the search was cut short"
+		return result, fmt.Errorf("the search was cut short: %w", err)
+	}
+	return result, nil
+}
+
+func (c *campaign) goesOn() bool { return c.keepGoing || len(c.failures) == 0 }
+
+// begin runs the scenario itself and the saved cases. It returns a result if there is no point in searching.
+func (c *campaign) begin(ctx context.Context) (*reports.Result, error) {
+	saved, err := c.savedCases()
+	if err != nil {
+		return nil, err
+	}
+	own := c.try(ctx, fuzzcase.Case{}, rigor{cause: true})
+	if own.err != nil {
+		return nil, own.err
+	}
+	if c.summary = own.result; !own.converged() {
+		c.notes = append(c.notes, "this is the scenario as it is, so nothing was searched")
+		return c.labelled(own.result, ""), nil
+	}
+	c.learn(own)
+	for _, s := range saved {
+		c.replay(ctx, s)
+	}
+	return nil, nil
+}
+
+func (c *campaign) budget() int {
+	cases := defaultCases
+	switch {
+	case c.cases != nil:
+		cases = *c.cases
+	case c.time > 0:
+		cases = math.MaxInt
+	case !c.plan.Virtual():
+		cases = realClockCases
+	}
+	if c.short {
+		return min(cases, shortCases)
+	}
+	return cases
+}
+
+func (c *campaign) search(ctx context.Context) {
+	c.source = newSource(newMover(c.world, c.varied), c.settings, c.seed)
+	defer c.source.close()
+	budget, began, end := c.budget(), time.Now(), c.searchBy
+	if own := began.Add(c.time); c.time > 0 && (end.IsZero() || own.Before(end)) {
+		end = own
+	}
+	running := ctx
+	if !end.IsZero() {
+		var cancel context.CancelFunc
+		running, cancel = context.WithDeadline(ctx, end)
+		defer cancel()
+	}
+	for dealt := 0; dealt < budget && c.goesOn() && running.Err() == nil; {
+		if dealt >= min(harshAfter, budget/2) || !end.IsZero() && time.Since(began) > time.Until(end) {
+			c.source.turnHarsh()
+		}
+		var batch []fuzzcase.Case
+		for len(batch) < min(c.workers, budget-dealt) {
+			k, ok := c.source.next()
+			if !ok {
+				break
+			}
+			batch = append(batch, k)
+		}
+		if len(batch) == 0 && c.source.harsh {
+			c.notes = append(c.notes, "the search ran out of new cases")
+			break
+		} else if len(batch) == 0 {
+			c.source.turnHarsh()
+		}
+		dealt += len(batch)
+		for _, suspect := range c.examine(running, batch) {
+			if c.goesOn() {
+				c.pursue(ctx, suspect)
+			}
+		}
+	}
+	if ctx.Err() == nil && running.Err() != nil && end.Equal(c.searchBy) {
+		c.notes = append(c.notes, "the search stopped early for the test's deadline; raise go test's -timeout")
+	}
+}
+
+// suspect is a case whose run in full has a failure.
+type suspect struct {
+	*trial
+	// probe is its first run.
+	probe *trial
+}
+
+// examine probes the cases, and runs in full those whose probe is not enough.
+func (c *campaign) examine(ctx context.Context, cases []fuzzcase.Case) (suspects []suspect) {
+	first := rigor{probe: c.level}
+	if !c.plan.Virtual() {
+		first = rigor{} // real time leaves nothing to save
+	}
+	probes := each(cases, func(k fuzzcase.Case) *trial { return c.try(ctx, k, first) })
+	unsure, novel := map[*trial]bool{}, map[*trial]bool{}
+	for i, probe := range probes {
+		unsure[probe] = first.probe > 0 && (c.inDoubt(probe) || (c.judged+i)%auditEvery == auditEvery-1 && probe.converged())
+		novel[probe] = c.learn(probe)
+	}
+	trials := each(probes, func(probe *trial) *trial {
+		if unsure[probe] {
+			return c.try(ctx, probe.Case, rigor{sought: c.unexplained(probe)})
+		}
+		return probe
+	})
+	for i, t := range trials {
+		probe := probes[i]
+		if t.err != nil && ctx.Err() != nil {
+			continue
+		}
+		if c.count(t); c.unexplained(t) != nil {
+			suspects = append(suspects, suspect{t, probe})
+		} else if len(t.failures) > 0 {
+			c.explained = append(c.explained, slices.DeleteFunc(slices.Clone(probe.failures), c.isExplained)...)
+		}
+		if t.converged() && !probe.converged() {
+			c.level = min(c.level+1, maxProbeLevel) // the probe was too short for this operator
+		}
+		if (c.learn(t) || novel[probe]) && t.converged() && c.source != nil {
+			c.source.corpus = append(c.source.corpus, t.Case)
+		}
+		c.showProgress(false)
+	}
+	return suspects
+}
+
+func each[T any](items []T, run func(T) *trial) []*trial {
+	trials := make([]*trial, len(items))
+	var group sync.WaitGroup
+	for i, item := range items {
+		group.Go(func() { trials[i] = run(item) })
+	}
+	group.Wait()
+	return trials
+}
+
+// inDoubt reports whether a probe needs a run in full.
+func (c *campaign) inDoubt(probe *trial) bool {
+	switch {
+	case probe.err != nil:
+		return false
+	case len(probe.failures) > 0:
+		return c.unexplained(probe) != nil
+	case probe.doubt != nil && probe.doubt.Grounds == judge.LimitReached:
+		return true
+	case probe.doubt != nil && (probe.doubt.Grounds == judge.Stalled || probe.doubt.Grounds == judge.ClockStopped) && c.asideLike(probe) != nil:
+		return false
+	case !probe.converged() && c.asideLike(probe) == nil:
+		return true
+	}
+	return slices.ContainsFunc(probe.behaviors, func(b behavior) bool { return b.deservesFullRun() && !c.seen[b] })
+}
+
+// learn reports whether the trial showed a new behaviour.
+func (c *campaign) learn(t *trial) bool {
+	known := len(c.seen)
+	for _, b := range t.behaviors {
+		c.seen[b] = true
+	}
+	return len(c.seen) > known
+}
+
+func (c *campaign) isExplained(f *judge.Finding) bool {
+	return slices.ContainsFunc(c.explained, func(known *judge.Finding) bool { return alike(f, known) })
+}
+
+// unexplained returns the trial's first failure with a new root cause, or nil.
+func (c *campaign) unexplained(t *trial) *judge.Finding {
+	if i := slices.IndexFunc(t.failures, func(f *judge.Finding) bool { return !c.isExplained(f) }); i >= 0 {
+		return t.failures[i]
+	}
+	return nil
+}
+
+func (c *campaign) showProgress(shrinking bool) {
+	if c.progress != nil {
+		c.progress(Progress{
+			Cases: c.judged, Discarded: c.discarded, SetAside: c.setAside, Failures: len(c.failures),
+			Behaviors: len(c.seen), Elapsed: time.Since(c.start), Shrinking: shrinking,
+		})
+	}
+}

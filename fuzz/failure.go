@@ -1,0 +1,162 @@
+package fuzz
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// failure is a confirmed case, with the report of its root cause.
+type failure struct {
+	fuzzcase.Case
+	result *reports.Result
+	saved  string
+}
+
+// reruns is how often a failure gets to repeat, since map order is left to chance.
+const reruns = 3
+
+// pursue confirms, shrinks and saves each of a suspect's new failures.
+func (c *campaign) pursue(ctx context.Context, s suspect) {
+	for _, f := range s.failures {
+		if c.isExplained(f) || !c.goesOn() {
+			continue
+		}
+		confirmed := s.trial
+		if s.probe == s.trial || s.probe.shows(f) == nil {
+			confirmed = c.repeat(ctx, s.Case, f, false)
+		}
+		if confirmed == nil {
+			if ctx.Err() == nil {
+				c.putAside(asideKey{unrepeated: true, finding: f.Type, kind: f.Key.Kind}, s.Case, fmt.Sprintf("%s on %s, which did not repeat", f.Type, f.Key))
+			}
+			continue
+		}
+		c.showProgress(true)
+		final := c.shrunk(ctx, confirmed, f, s.probe != s.trial && s.probe.shows(f) != nil)
+		c.explained = append(c.explained, f, final.shows(f))
+		if found := c.add(final, f); found != nil {
+			c.save(found)
+		}
+		if c.source != nil {
+			c.source.avoid(final.Case)
+		}
+	}
+}
+
+// repeat runs a case in full until it shows the finding, and returns nil if it does not.
+func (c *campaign) repeat(ctx context.Context, k fuzzcase.Case, f *judge.Finding, cause bool) *trial {
+	r := rigor{cause: cause, only: func(other *judge.Finding) bool { return alike(f, other) }}
+	for range reruns {
+		if t := c.try(ctx, k, r); t.err == nil && t.shows(f) != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// shrunk returns the run of the smallest case that has the finding. Probes do the
+// shrinking if they can be trusted to show it.
+func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Finding, byProbes bool) *trial {
+	shrinking := ctx
+	if !c.shrinkBy.IsZero() {
+		var cancel context.CancelFunc
+		shrinking, cancel = context.WithDeadline(ctx, c.shrinkBy)
+		defer cancel()
+	}
+	rigors := []rigor{{sought: f}}
+	if byProbes && f.Type != reports.Churn { // which may be a matter of map order
+		rigors = []rigor{{sought: f, probe: c.level}, {sought: f}}
+	}
+	for _, r := range rigors {
+		s := newShrinker(shrinking, c, confirmed.Case, r)
+		s.shrink()
+		if s.cut {
+			c.notes = append(c.notes, "shrinking was cut short, so a smaller case may exist")
+		}
+		if final := c.repeat(ctx, s.smallest, f, shrinking.Err() == nil); final != nil {
+			return final
+		}
+		if s.proof != nil && s.proof.result != nil {
+			confirmed = s.proof
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return confirmed
+}
+
+// add records the trial as the failure for a finding, unless that root cause has one.
+func (c *campaign) add(t *trial, f *judge.Finding) *failure {
+	result := *t.result
+	if len(result.Findings) == len(t.failures)+len(t.others) { // they have not been narrowed down
+		i := slices.Index(t.failures, t.shows(f))
+		result.Findings = result.Findings[i : i+1]
+	}
+	result.Findings = result.Findings[:1]
+	same := func(other *failure) bool {
+		return other.result.Findings[0].Fingerprint == result.Findings[0].Fingerprint
+	}
+	if slices.ContainsFunc(c.failures, same) {
+		return nil
+	}
+	c.failures = append(c.failures, &failure{Case: t.Case, result: &result})
+	c.showProgress(false)
+	return c.failures[len(c.failures)-1]
+}
+
+// save loses nothing if it fails, since the report holds the case too.
+func (c *campaign) save(f *failure) {
+	if c.folder == nil || *c.folder == "" {
+		return
+	}
+	finding := f.result.Findings[0]
+	path, err := fuzzcase.Save(*c.folder, string(finding.Type)+"-"+finding.Object.Kind, title(finding), f.Case)
+	if err != nil {
+		c.notes = append(c.notes, "the case could not be saved: "+err.Error())
+		return
+	}
+	f.saved = path
+}
+
+func (c *campaign) savedCases() ([]fuzzcase.Saved, error) {
+	if c.folder == nil || *c.folder == "" {
+		return nil, nil
+	}
+	cases, err := fuzzcase.Load(*c.folder)
+	if err != nil {
+		return nil, fmt.Errorf("reading the saved cases: %w", err)
+	}
+	for _, saved := range cases {
+		if err := c.resolves(saved.Case); err != nil {
+			return nil, fmt.Errorf("%s: %w\nto fix it, edit or delete the file; two searches in one test each need a Scenario.Name", saved.Path, err)
+		}
+	}
+	return cases, nil
+}
+
+func (c *campaign) replay(ctx context.Context, saved fuzzcase.Saved) {
+	t := c.try(ctx, saved.Case, rigor{cause: true})
+	switch {
+	case t.err != nil && ctx.Err() != nil:
+	case t.refused():
+		c.notes = append(c.notes, fmt.Sprintf("the server now refuses the case in %s, which can be deleted: %s", saved.Path, brief(t.err.Error())))
+	case t.converged():
+		c.replayed++
+	case len(t.failures) == 0:
+		c.unproven = append(c.unproven, saved.Path+": "+t.account())
+	}
+	for _, f := range t.failures {
+		if t.err == nil {
+			c.explained = append(c.explained, f)
+			if found := c.add(t, f); found != nil {
+				found.saved = saved.Path
+			}
+		}
+	}
+}

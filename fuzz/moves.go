@@ -1,0 +1,240 @@
+package fuzz
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+)
+
+// mover makes one small change to a case.
+type mover struct {
+	*world
+	// moves holds each move as often as it should be made.
+	moves []move
+	// varied are the subjects whose content may change, each as often as it should.
+	varied []*subject
+	// deletable are those that an operator is likely to watch.
+	deletable []*subject
+	// addable names the platforms that fit the scenario's own.
+	addable []string
+	// harsh allows foreground deletions, and namesakes in another namespace.
+	harsh bool
+}
+
+// move returns the case as it was if it does not apply.
+type move func(*rand.Rand, fuzzcase.Case) fuzzcase.Case
+
+const maxSteps = 4
+
+func newMover(w *world, varied []Dimension) *mover {
+	m := &mover{world: w}
+	var custom, builtIn []*subject
+	for _, s := range w.subjects {
+		if s.space != nil && s.custom {
+			custom = append(custom, s)
+		} else if s.space != nil {
+			builtIn = append(builtIn, s)
+		}
+	}
+	// Custom resources get three changes in four.
+	m.varied = append(slices.Repeat(custom, max(1, 3*len(builtIn)/max(1, len(custom)))), builtIn...)
+	m.varied = slices.DeleteFunc(m.varied, func(s *subject) bool { return s.space.Size() == 0 })
+	m.deletable = append(slices.Clone(custom), slices.DeleteFunc(builtIn, func(s *subject) bool {
+		return s.Object.Object["spec"] == nil && len(custom) > 0 || s.GetKind() == "Namespace"
+	})...)
+	for _, behavior := range w.platforms {
+		if slices.Contains(varied, Clusters) && fits(behavior.String(), w.ownPlatform()) {
+			m.addable = append(m.addable, behavior.String())
+		}
+	}
+	for _, kind := range []struct {
+		dimension Dimension
+		weight    int
+		move      move
+	}{
+		{Specs, 13, m.changeField}, {Specs, 1, m.addCopy}, {Clusters, 9, m.addPlatform},
+		{Histories, 3, m.addEdit}, {Histories, 1, m.addUndo}, {Histories, 1, m.addDeletion}, {Histories, 1, m.addRestart},
+		{Schedules, 2, m.addFault}, {Schedules, 1, m.reseed},
+	} {
+		if slices.Contains(varied, kind.dimension) {
+			m.moves = append(m.moves, slices.Repeat([]move{kind.move}, kind.weight)...)
+		}
+	}
+	return m
+}
+
+func pick[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
+
+// target picks one of the subjects, or its copy.
+func (m *mover) target(random *rand.Rand, c fuzzcase.Case, subjects []*subject) (*subject, fuzzcase.Ref) {
+	if len(subjects) == 0 {
+		return nil, ""
+	}
+	s := pick(random, subjects...)
+	if i := slices.IndexFunc(c.Objects, func(o fuzzcase.Object) bool { return o.CopyOf == s.ref }); i >= 0 && random.IntN(2) == 0 {
+		return s, c.Objects[i].Object
+	}
+	return s, s.ref
+}
+
+func (m *mover) changeField(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	s, ref := m.target(random, c, m.varied)
+	if s == nil {
+		return c
+	}
+	content := s.space.Change(random, m.content(c, ref, 0), false)
+	if content == nil {
+		return c
+	}
+	if changed := m.withContent(c, ref, content); len(c.Steps) == 0 || m.coherent(changed) {
+		return changed
+	}
+	return c
+}
+
+// copyRefs are the names that a second resource may have, the simplest first. The
+// long ones are where a child's name, and then a label, has to be cut.
+func copyRefs(s *subject, namesake bool) []fuzzcase.Ref {
+	kind, namespace, name := s.ref.Parts()
+	stem := name[:min(len(name), 40)]
+	refs := []fuzzcase.Ref{fuzzcase.NewRef(kind, namespace, stem+"-2")}
+	for _, length := range []int{52, 63, 80} {
+		refs = append(refs, fuzzcase.NewRef(kind, namespace, stem+"-"+strings.Repeat("x", length-len(stem)-1)))
+	}
+	if namesake && s.namespaced {
+		refs = append(refs, fuzzcase.NewRef(kind, "other", name))
+	}
+	return refs
+}
+
+func (m *mover) addCopy(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	s, _ := m.target(random, c, m.varied)
+	if s == nil || !s.custom {
+		return c
+	}
+	refs := copyRefs(s, m.harsh)
+	return m.withCopy(c, s, pick(random, append(refs, refs[0], refs[0])...))
+}
+
+func (m *mover) withCopy(c fuzzcase.Case, s *subject, ref fuzzcase.Ref) fuzzcase.Case {
+	if m.subjectOf(c, ref) != nil {
+		return c
+	}
+	content := m.content(c, s.ref, 0)
+	c = c.Clone()
+	c.Objects = append(c.Objects, fuzzcase.Object{Object: ref, CopyOf: s.ref})
+	return m.withContent(c, ref, content)
+}
+
+// addPlatform replaces any that the new one does not go with.
+func (m *mover) addPlatform(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	if len(m.addable) == 0 {
+		return c
+	}
+	// Each family is as likely as another, however many settings it has.
+	var families []string
+	for _, name := range m.addable {
+		families = append(families, family(name))
+	}
+	chosen := pick(random, slices.Compact(families)...)
+	settings := slices.DeleteFunc(slices.Clone(m.addable), func(name string) bool { return family(name) != chosen })
+	name := pick(random, append(settings, settings[0])...)
+	if name == oldAutopilot && len(c.Steps) > 0 {
+		return c
+	}
+	c.Platform = append(slices.DeleteFunc(slices.Clone(c.Platform), func(other string) bool { return !fits(name, []string{other}) }), name)
+	slices.Sort(c.Platform)
+	return c
+}
+
+func withSteps(c fuzzcase.Case, steps ...fuzzcase.Step) fuzzcase.Case {
+	if len(c.Steps)+len(steps) <= maxSteps && !slices.Contains(c.Platform, oldAutopilot) {
+		c.Steps = slices.Concat(c.Steps, steps)
+	}
+	return c
+}
+
+func (m *mover) withEdit(c fuzzcase.Case, ref fuzzcase.Ref, content map[string]any) fuzzcase.Case {
+	if content == nil || deleted(c.Steps, ref) {
+		return c
+	}
+	old := m.content(c, ref, len(c.Steps))
+	patch := fuzzcase.Diff(old, content)
+	if len(patch) == 0 || !m.subjectOf(c, ref).space.Accepts(content, old) {
+		return c
+	}
+	return withSteps(c, fuzzcase.Step{Do: fuzzcase.Patch, Object: ref, Patch: patch})
+}
+
+func (m *mover) addEdit(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	s, ref := m.target(random, c, m.varied)
+	if s == nil {
+		return c
+	}
+	return m.withEdit(c, ref, s.space.Change(random, m.content(c, ref, len(c.Steps)), true))
+}
+
+// addUndo edits an object back to the scenario's, since code that removes is rarely tested.
+func (m *mover) addUndo(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	if len(m.touched(c)) == 0 {
+		c = m.addEdit(random, c)
+	}
+	s, ref := m.target(random, c, m.touched(c))
+	if s == nil {
+		return c
+	}
+	return m.withEdit(c, ref, s.Object.Object)
+}
+
+const (
+	foreground = "Foreground"
+	orphan     = "Orphan"
+)
+
+func (m *mover) addDeletion(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	s, ref := m.target(random, c, m.deletable)
+	if s == nil || deleted(c.Steps, ref) {
+		return c
+	}
+	propagation := pick(random, "", "", orphan, foreground)
+	if propagation == foreground && !m.harsh {
+		propagation = ""
+	}
+	return withDeletion(c, ref, propagation, random.IntN(2) == 0)
+}
+
+func withDeletion(c fuzzcase.Case, ref fuzzcase.Ref, propagation string, again bool) fuzzcase.Case {
+	steps := []fuzzcase.Step{{Do: fuzzcase.Delete, Object: ref, Propagation: propagation}}
+	if again {
+		steps = append(steps, fuzzcase.Step{Do: fuzzcase.Create, Object: ref})
+	}
+	return withSteps(c, steps...)
+}
+
+func (m *mover) addRestart(_ *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	return withSteps(c, fuzzcase.Step{Do: fuzzcase.Restart})
+}
+
+var lags = []fuzzcase.Duration{
+	fuzzcase.Duration(100 * time.Millisecond), fuzzcase.Duration(time.Second), fuzzcase.Duration(5 * time.Second),
+}
+
+func (m *mover) addFault(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	f := &c.Faults
+	if random.IntN(5) >= 2 {
+		*pick(random, &f.Conflicts, &f.ServerErrors, &f.Restarts) = pick(random, 1, 2, 5)
+	} else if m.plan.Virtual() {
+		f.CacheLag = pick(random, lags...)
+	} else {
+		f.CacheLag = lags[0]
+	}
+	return c
+}
+
+func (m *mover) reseed(random *rand.Rand, c fuzzcase.Case) fuzzcase.Case {
+	c.Seed = new(1 + random.Uint64N(9999))
+	return c
+}

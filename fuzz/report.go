@@ -1,0 +1,95 @@
+package fuzz
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubesettle/kubesettle/internal/explain"
+	"github.com/kubesettle/kubesettle/internal/testrun"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// report returns the failures, or else the scenario's own result with the search's figures.
+func (c *campaign) report() *reports.Result {
+	if len(c.failures) > 0 {
+		return c.reportFailures()
+	}
+	if c.replayed > 0 {
+		c.notes = append(c.notes, counted(c.replayed, "saved case")+" replayed without a failure")
+	}
+	result, unmade := c.labelled(c.summary, ""), 0
+	if c.source != nil {
+		unmade = c.source.unmade
+	}
+	if result.Reason = c.shortfall(unmade); result.Reason != "" {
+		result.Verdict = reports.Inconclusive
+	}
+	return result
+}
+
+func (c *campaign) reportFailures() *reports.Result {
+	first := c.failures[0]
+	result := c.labelled(first.result, first.saved)
+	if len(c.failures) == 1 {
+		result.Search.Trigger, result.Search.Saved = c.scrub(first.String()), first.saved
+		return result
+	}
+	result.Findings = nil
+	for i, f := range c.failures {
+		finding := f.result.Findings[0]
+		if finding.Trigger, finding.Saved = c.scrub(f.String()), f.saved; i > 0 {
+			renumber(&finding, len(result.Timeline)+result.Omitted)
+		}
+		result.Findings = append(result.Findings, finding)
+	}
+	return result
+}
+
+// renumber moves a finding's writes past the timeline, which is another run's.
+func renumber(f *reports.Finding, by int) {
+	move := func(w *reports.Write) {
+		if w.ID += by; w.WokenBy > 0 {
+			w.WokenBy += by
+		}
+	}
+	f.Cycle = slices.Clone(f.Cycle)
+	for i := range f.Cycle {
+		move(&f.Cycle[i])
+	}
+	if f.Start != nil {
+		f.Start = new(*f.Start)
+		move(f.Start)
+	}
+}
+
+// labelled returns a copy of a run's result that speaks for the search.
+func (c *campaign) labelled(run *reports.Result, saved string) *reports.Result {
+	result := *run
+	result.Name, result.Seed, result.Rerun = c.base.Name, c.seed, ""
+	result.Notes = slices.Concat(result.Notes, slices.Compact(c.notes))
+	result.Search = &reports.Search{Cases: c.judged, Discarded: c.discarded}
+	for _, line := range slices.Concat(c.unproven, c.setAsideLines()) {
+		result.Search.SetAside = append(result.Search.SetAside, c.scrub(line))
+	}
+	testrun.Label(&result, c.test)
+	switch {
+	case c.rerun != nil:
+		result.Rerun = c.rerun(saved)
+	case saved != "":
+		// The saved case is replayed whatever the seed.
+		result.Rerun = strings.Replace(result.Rerun, fmt.Sprintf(" -kubesettle.seed=%d", c.seed), "", 1)
+	case result.Rerun != "" && c.shards > 1:
+		result.Rerun += fmt.Sprintf(" -kubesettle.fuzz.shard=%d/%d", c.shard+1, c.shards)
+	}
+	return &result
+}
+
+// scrub hides the values of the scenario's Secrets, which a patched list may repeat.
+func (c *campaign) scrub(text string) string {
+	var secrets explain.Secrets
+	for _, o := range c.plan.Objects {
+		secrets.Learn(o.Unstructured)
+	}
+	return secrets.Scrub(text)
+}

@@ -1,0 +1,173 @@
+package fuzz
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+)
+
+// Shrinking is bounded by runs, so that it ends at the same case on any machine.
+const (
+	maxShrinkRuns       = 400
+	realClockShrinkRuns = 24
+)
+
+// shrinker makes a case smaller for as long as the finding stays the same.
+type shrinker struct {
+	*campaign
+	ctx      context.Context
+	rigor    rigor
+	smallest fuzzcase.Case
+	// proof is the run of smallest, once that has changed.
+	proof *trial
+	tried map[string]bool
+	left  int
+	cut   bool
+}
+
+func newShrinker(ctx context.Context, c *campaign, k fuzzcase.Case, r rigor) *shrinker {
+	s := &shrinker{campaign: c, ctx: ctx, rigor: r, smallest: k, left: maxShrinkRuns, tried: map[string]bool{"": true, k.String(): true}}
+	if !c.plan.Virtual() {
+		s.left = realClockShrinkRuns
+	}
+	return s
+}
+
+func (s *shrinker) shrink() {
+	for before := s.proof; ; before = s.proof {
+		s.dropParts()
+		s.dropPlatforms()
+		s.shrinkSteps()
+		s.shrinkObjects()
+		s.shrinkFaults()
+		s.narrowPlatforms()
+		if s.proof == before {
+			return
+		}
+	}
+}
+
+// keeps runs the edited case, and goes on from it if it has the finding.
+func (s *shrinker) keeps(edit func(*fuzzcase.Case)) bool {
+	k := s.smallest.Clone()
+	edit(&k)
+	k.Steps = slices.DeleteFunc(k.Steps, func(step fuzzcase.Step) bool { return step.Do == fuzzcase.Patch && len(step.Patch) == 0 })
+	text := k.String()
+	if s.tried[text] || !s.coherent(k) {
+		return false
+	}
+	if s.cut = s.left == 0 || s.ctx.Err() != nil; s.cut {
+		return false
+	}
+	s.tried[text] = true
+	s.left--
+	t := s.try(s.ctx, k, s.rigor)
+	if t.err != nil || t.shows(s.rigor.sought) == nil {
+		return false
+	}
+	s.smallest, s.proof = k, t
+	return true
+}
+
+func (s *shrinker) dropParts() {
+	s.keeps(func(k *fuzzcase.Case) { k.Faults, k.Seed = fuzzcase.Faults{}, nil })
+	s.keeps(func(k *fuzzcase.Case) { k.Steps = nil })
+	s.keeps(func(k *fuzzcase.Case) { k.Objects = nil })
+	s.keeps(func(k *fuzzcase.Case) { k.Platform = nil })
+}
+
+func (s *shrinker) dropPlatforms() {
+	for i := len(s.smallest.Platform) - 1; i >= 0; i-- {
+		s.keeps(func(k *fuzzcase.Case) { k.Platform = slices.Delete(k.Platform, i, i+1) })
+	}
+}
+
+// narrowPlatforms tries plainer settings, and in place of a distribution the one
+// thing that it does. Every seed then ends at the same platform.
+func (s *shrinker) narrowPlatforms() {
+	for i, name := range s.smallest.Platform {
+		others := slices.Concat(s.ownPlatform(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
+		for j, behavior := range s.world.platforms {
+			simpler := behavior.String()
+			usual := j == 0 || family(simpler) != family(s.world.platforms[j-1].String())
+			broad := slices.Contains(distributions, family(name)) && s.plan.Virtual()
+			if simpler == name || usual && (broad || family(simpler) == family(name)) && fits(simpler, others) &&
+				s.keeps(func(k *fuzzcase.Case) { k.Platform[i] = simpler }) {
+				break
+			}
+		}
+	}
+}
+
+func (s *shrinker) shrinkSteps() {
+	for i := len(s.smallest.Steps) - 1; i >= 0; i-- {
+		if !s.keeps(func(k *fuzzcase.Case) { k.Steps = slices.Delete(k.Steps, i, i+1) }) && i+1 < len(s.smallest.Steps) {
+			s.keeps(func(k *fuzzcase.Case) { k.Steps = slices.Delete(k.Steps, i, i+2) })
+		}
+	}
+	// An object that starts as a step would leave it needs no step.
+	for len(s.smallest.Steps) > 0 && s.smallest.Steps[0].Do == fuzzcase.Patch && s.keeps(func(k *fuzzcase.Case) {
+		ref := k.Steps[0].Object
+		*k = s.withContent(*k, ref, s.content(*k, ref, 1))
+		k.Steps = k.Steps[1:]
+	}) {
+	}
+	for i := len(s.smallest.Steps) - 1; i >= 0; i-- {
+		step, count := s.smallest.Steps[i], len(s.smallest.Steps)
+		if step.Do != fuzzcase.Patch {
+			s.keeps(func(k *fuzzcase.Case) { k.Steps[i].Propagation = "" })
+			continue
+		}
+		before := s.content(s.smallest, step.Object, i)
+		s.subjectOf(s.smallest, step.Object).space.Shrink(s.content(s.smallest, step.Object, i+1), before, func(content map[string]any) bool {
+			return len(s.smallest.Steps) == count && s.keeps(func(k *fuzzcase.Case) { k.Steps[i].Patch = fuzzcase.Diff(before, content) })
+		})
+	}
+}
+
+func (s *shrinker) shrinkObjects() {
+	for _, o := range slices.Backward(slices.Clone(s.smallest.Objects)) {
+		ref, subject := o.Object, s.subjectOf(s.smallest, o.Object)
+		drop := func(k *fuzzcase.Case) {
+			k.Objects = slices.DeleteFunc(k.Objects, func(other fuzzcase.Object) bool { return other.Object == ref })
+		}
+		rename := func(k *fuzzcase.Case, to fuzzcase.Ref) {
+			for i := range k.Steps {
+				if k.Steps[i].Object == ref {
+					k.Steps[i].Object = to
+				}
+			}
+		}
+		if s.keeps(drop) || o.CopyOf != "" && s.keeps(func(k *fuzzcase.Case) { // the original in place of its copy
+			*k = s.withContent(*k, subject.ref, s.content(*k, ref, 0))
+			drop(k)
+			rename(k, subject.ref)
+		}) {
+			continue
+		}
+		subject.space.Shrink(s.content(s.smallest, ref, 0), subject.Object.Object, func(content map[string]any) bool {
+			return s.keeps(func(k *fuzzcase.Case) { *k = s.withContent(*k, ref, content) })
+		})
+		for _, plainer := range copyRefs(subject, true) {
+			if o.CopyOf == "" || plainer == ref || s.subjectOf(s.smallest, plainer) == nil && s.keeps(func(k *fuzzcase.Case) {
+				k.Objects[objectIndex(*k, ref)].Object = plainer
+				rename(k, plainer)
+			}) {
+				break
+			}
+		}
+	}
+}
+
+func (s *shrinker) shrinkFaults() {
+	s.keeps(func(k *fuzzcase.Case) { k.Seed = nil })
+	for _, lag := range append([]fuzzcase.Duration{0}, lags...) {
+		s.keeps(func(k *fuzzcase.Case) { k.Faults.CacheLag = min(k.Faults.CacheLag, lag) })
+	}
+	for most := range 3 {
+		s.keeps(func(k *fuzzcase.Case) { k.Faults.Conflicts = min(k.Faults.Conflicts, most) })
+		s.keeps(func(k *fuzzcase.Case) { k.Faults.ServerErrors = min(k.Faults.ServerErrors, most) })
+		s.keeps(func(k *fuzzcase.Case) { k.Faults.Restarts = min(k.Faults.Restarts, most) })
+	}
+}

@@ -1,0 +1,247 @@
+package fuzz
+
+import (
+	"crypto/sha256"
+	"iter"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/specgen"
+)
+
+// source deals out a search's cases. Sweeps, which try everything once, take
+// turns with random mixes and with changes to the cases that showed something new.
+type source struct {
+	*mover
+	settings *settings
+	random   *rand.Rand
+	// turns is the order in which sweeps deal. A nil one, or one that is over, stands for a random case.
+	turns []*sweep
+	turn  int
+	// corpus holds the cases that showed a new behaviour.
+	corpus []fuzzcase.Case
+	dealt  map[[sha256.Size]byte]bool
+	// unmade counts the fields for which no value was valid.
+	unmade int
+}
+
+type sweep struct {
+	next func() (fuzzcase.Case, bool)
+	stop func()
+}
+
+// maxRepeats is how many known cases in a row show that there are no more.
+const maxRepeats = 300
+
+func newSource(m *mover, s *settings, seed uint64) *source {
+	src := &source{mover: m, settings: s, random: rand.New(rand.NewPCG(seed, uint64(s.shard))), dealt: map[[sha256.Size]byte]bool{}}
+	src.isNew(fuzzcase.Case{})
+	// Shards make the same sweeps, and each takes its share.
+	streams := uint64(0)
+	start := func(cases func(*rand.Rand) iter.Seq[fuzzcase.Case]) *sweep {
+		streams++
+		return src.share(cases(rand.New(rand.NewPCG(seed, 1<<32+streams))))
+	}
+	clusters, singles, events := start(src.clusters), start(src.singles), start(src.events)
+	src.turns = []*sweep{clusters, singles, clusters, nil, singles, events, clusters, start(src.packs), nil, singles, start(src.edits), nil}
+	return src
+}
+
+func (s *source) share(cases iter.Seq[fuzzcase.Case]) *sweep {
+	next, stop := iter.Pull(func(yield func(fuzzcase.Case) bool) {
+		i := 0
+		for c := range cases {
+			if i++; (i-1)%s.settings.shards == s.settings.shard && !yield(c) {
+				return
+			}
+		}
+	})
+	return &sweep{next, stop}
+}
+
+func (s *source) close() {
+	for _, turn := range s.turns {
+		if turn != nil {
+			turn.stop()
+		}
+	}
+}
+
+// next returns a case that has not been dealt, if it finds one.
+func (s *source) next() (fuzzcase.Case, bool) {
+	for range maxRepeats {
+		turn := s.turns[s.turn%len(s.turns)]
+		s.turn++
+		c, ok := fuzzcase.Case{}, false
+		if turn != nil {
+			c, ok = turn.next()
+		}
+		if !ok {
+			c = s.mix()
+		}
+		if s.isNew(c) {
+			return c, true
+		}
+	}
+	return fuzzcase.Case{}, false
+}
+
+func (s *source) isNew(c fuzzcase.Case) bool {
+	key := sha256.Sum256([]byte(c.String()))
+	known := s.dealt[key]
+	s.dealt[key] = true
+	return !known
+}
+
+func (s *source) varies(d Dimension) bool { return slices.Contains(s.settings.varied, d) }
+
+// mix makes a few moves from the scenario or from a case in the corpus. One time
+// in three it first sets many fields and platforms, for the loops that need several.
+func (s *source) mix() (c fuzzcase.Case) {
+	random := s.random
+	moves := 1 + random.IntN(3)
+	switch choice := random.IntN(6); {
+	case choice < 2:
+		if s.varies(Specs) && len(s.varied) > 0 {
+			for range 2 + random.IntN(min(s.varied[0].space.Size(), 16)+1) {
+				c = s.changeField(random, c)
+			}
+		}
+		for range random.IntN(5) {
+			c = s.addPlatform(random, c)
+		}
+		moves--
+	case choice < 5 && len(s.corpus) > 0:
+		// The later of two favours what was found last.
+		c = s.corpus[max(random.IntN(len(s.corpus)), random.IntN(len(s.corpus)))]
+	default:
+		moves++
+	}
+	for range moves {
+		c = pick(random, s.moves...)(random, c)
+	}
+	return c
+}
+
+// clusters tries the usual form of each platform, and then the other settings.
+func (s *source) clusters(random *rand.Rand) iter.Seq[fuzzcase.Case] {
+	var usual, others []fuzzcase.Case
+	for i, name := range s.addable {
+		if c := (fuzzcase.Case{Platform: []string{name}}); i == 0 || family(name) != family(s.addable[i-1]) {
+			usual = append(usual, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	random.Shuffle(len(usual), func(i, j int) { usual[i], usual[j] = usual[j], usual[i] })
+	return slices.Values(append(usual, others...))
+}
+
+// contents deals from each subject in turn, by its weight.
+func (s *source) contents(d Dimension, of func(*specgen.Space) iter.Seq[map[string]any], build func(*subject, map[string]any) fuzzcase.Case) iter.Seq[fuzzcase.Case] {
+	return func(yield func(fuzzcase.Case) bool) {
+		if !s.varies(d) {
+			return
+		}
+		pulls := map[*subject]func() (map[string]any, bool){}
+		for _, subject := range s.varied {
+			if pulls[subject] == nil {
+				next, stop := iter.Pull(of(subject.space))
+				defer stop()
+				pulls[subject] = next
+			}
+		}
+		for more := true; more; {
+			more = false
+			for _, subject := range s.varied {
+				content, ok := pulls[subject]()
+				if more = more || ok; content != nil && !yield(build(subject, content)) {
+					return
+				}
+				if ok && content == nil && d == Specs && subject.custom {
+					s.unmade++
+				}
+			}
+		}
+	}
+}
+
+func (s *source) startingAs(subject *subject, content map[string]any) fuzzcase.Case {
+	return s.withContent(fuzzcase.Case{}, subject.ref, content)
+}
+
+func (s *source) singles(random *rand.Rand) iter.Seq[fuzzcase.Case] {
+	return s.contents(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Singles(random) }, s.startingAs)
+}
+
+func (s *source) packs(random *rand.Rand) iter.Seq[fuzzcase.Case] {
+	return s.contents(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Packs(random) }, s.startingAs)
+}
+
+// edits changes each field after settling, and changes it back.
+func (s *source) edits(random *rand.Rand) iter.Seq[fuzzcase.Case] {
+	return s.contents(Histories, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Singles(random) },
+		func(subject *subject, content map[string]any) fuzzcase.Case {
+			return s.withEdit(s.withEdit(fuzzcase.Case{}, subject.ref, content), subject.ref, subject.Object.Object)
+		})
+}
+
+// events tries each kind of copy, deletion and fault.
+func (s *source) events(*rand.Rand) iter.Seq[fuzzcase.Case] {
+	var none fuzzcase.Case
+	var cases []fuzzcase.Case
+	for _, subject := range s.deletable {
+		if s.copies(subject) {
+			for _, ref := range copyRefs(subject, false) {
+				cases = append(cases, s.withCopy(none, subject, ref))
+			}
+		}
+		if s.varies(Histories) {
+			cases = append(cases, withDeletion(none, subject.ref, "", true), withDeletion(none, subject.ref, orphan, true))
+		}
+	}
+	if s.varies(Schedules) {
+		lag := lags[0]
+		if s.plan.Virtual() {
+			lag = lags[1]
+		}
+		for _, faults := range []fuzzcase.Faults{{CacheLag: lag}, {Conflicts: 2}, {Restarts: 2}, {ServerErrors: 2}} {
+			cases = append(cases, fuzzcase.Case{Faults: faults})
+		}
+	}
+	return slices.Values(cases)
+}
+
+// turnHarsh adds foreground deletions and namesakes. They come late, because many
+// operators loop on them whatever the spec, which would hide rarer finds.
+func (s *source) turnHarsh() {
+	if s.harsh {
+		return
+	}
+	var none fuzzcase.Case
+	var cases []fuzzcase.Case
+	for _, subject := range s.deletable {
+		if s.varies(Histories) {
+			cases = append(cases, withDeletion(none, subject.ref, foreground, false))
+		}
+		if refs := copyRefs(subject, true); s.copies(subject) {
+			cases = append(cases, s.withCopy(none, subject, refs[len(refs)-1]))
+		}
+	}
+	s.harsh, s.turns, s.turn = true, slices.Insert(s.turns, 0, s.share(slices.Values(cases))), 0
+}
+
+func (s *source) copies(subject *subject) bool {
+	return s.varies(Specs) && subject.custom && subject.space.Size() > 0
+}
+
+// avoid stops adding a platform on which the scenario fails whatever else the case has.
+func (s *source) avoid(minimal fuzzcase.Case) {
+	rest := minimal
+	if rest.Platform = nil; len(minimal.Platform) == 1 && rest.IsZero() {
+		failing := func(name string) bool { return family(name) == family(minimal.Platform[0]) }
+		s.addable = slices.DeleteFunc(slices.Clone(s.addable), failing)
+		s.corpus = slices.DeleteFunc(s.corpus, func(c fuzzcase.Case) bool { return slices.ContainsFunc(c.Platform, failing) })
+	}
+}

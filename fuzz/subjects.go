@@ -1,0 +1,167 @@
+package fuzz
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/crd"
+	"github.com/kubesettle/kubesettle/internal/engine"
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/profile"
+	"github.com/kubesettle/kubesettle/internal/specgen"
+	"github.com/kubesettle/kubesettle/internal/suggest"
+)
+
+// subject is one of the scenario's starting objects.
+type subject struct {
+	engine.Object
+	ref fuzzcase.Ref
+	// custom is set for a custom resource.
+	custom, namespaced bool
+	// space is nil for an object that is left alone.
+	space *specgen.Space
+}
+
+// builtInSections are the built-in kinds that operators take as input, and what
+// is varied in them besides labels and annotations.
+var builtInSections = map[string][]string{
+	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "Job": {"spec"}, "CronJob": {"spec"},
+	"Pod": {"spec"}, "Service": {"spec"}, "Ingress": {"spec"}, "PersistentVolumeClaim": {"spec"},
+	"HorizontalPodAutoscaler": {"spec"}, "PodDisruptionBudget": {"spec"}, "NetworkPolicy": {"spec"},
+	"ConfigMap": {"data"}, "Secret": {}, "ServiceAccount": {}, "Namespace": {},
+}
+
+// maxPerKind bounds the objects of one kind that are varied, since the rest teach nothing new.
+const maxPerKind = 3
+
+func findSubjects(plan *engine.Plan) ([]*subject, error) {
+	schemas, err := compileSchemas(plan.Objects)
+	if err != nil {
+		return nil, err
+	}
+	objects := slices.DeleteFunc(slices.Clone(plan.Objects), func(o engine.Object) bool {
+		brought := func(parts profile.Parts) bool { return strings.HasPrefix(o.Source, parts.Name+"[") }
+		return o.IsCRD() || o.GetName() == "" || slices.ContainsFunc(plan.Platform, brought)
+	})
+	groups := map[string]string{}
+	for _, o := range slices.Backward(objects) {
+		groups[o.GetKind()] = o.GroupVersionKind().Group
+	}
+	scheme, varied := plan.NewScheme(), map[schema.GroupVersionKind]int{}
+	var subjects []*subject
+	for _, o := range objects {
+		kind, label := o.GroupVersionKind(), o.GetKind()
+		if groups[label] != kind.Group {
+			label += "." + kind.Group
+		}
+		s := &subject{Object: o, ref: fuzzcase.NewRef(label, o.GetNamespace(), o.GetName()), custom: schemas[kind] != nil}
+		sections, input := builtInSections[kind.Kind]
+		if s.custom && varied[kind] < maxPerKind {
+			s.space, s.namespaced = specgen.New(o.Unstructured, schemas[kind], goType(scheme, kind), nil), schemas[kind].Namespaced
+		} else if t := goType(apiserver.Scheme(), kind); input && t != nil && varied[kind] < maxPerKind {
+			s.space = specgen.New(o.Unstructured, nil, t, sections)
+		}
+		varied[kind]++
+		// Of two with one name, the later replaces the earlier.
+		subjects = append(slices.DeleteFunc(subjects, func(other *subject) bool { return other.ref == s.ref }), s)
+	}
+	return subjects, nil
+}
+
+func compileSchemas(objects []engine.Object) (map[schema.GroupVersionKind]*crd.Schema, error) {
+	schemas := map[schema.GroupVersionKind]*crd.Schema{}
+	for _, o := range objects {
+		if !o.IsCRD() {
+			continue
+		}
+		var definition apiextensionsv1.CustomResourceDefinition
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &definition); err != nil {
+			return nil, fmt.Errorf("%s: %w", o.Source, err)
+		}
+		apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(&definition)
+		versions, err := crd.CompileAll(&definition)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", o.Source, err)
+		}
+		for _, version := range versions {
+			schemas[version.Kind] = version
+		}
+	}
+	return schemas, nil
+}
+
+// goType returns nil for a kind that has none.
+func goType(scheme *runtime.Scheme, kind schema.GroupVersionKind) reflect.Type {
+	object, err := scheme.New(kind)
+	if _, unstructured := object.(runtime.Unstructured); err != nil || unstructured {
+		return nil
+	}
+	return reflect.TypeOf(object)
+}
+
+// apply gives the option to every subject that has its field. A mistyped path is
+// an error, since the user would otherwise believe the field to be pinned.
+func (o fieldOption) apply(subjects []*subject) error {
+	kind, path, ofKind := strings.Cut(o.path, ":")
+	if !ofKind {
+		kind, path = "", o.path
+	}
+	rule, err := o.rule(strings.TrimPrefix(path, "."))
+	if err != nil {
+		return fmt.Errorf("%q: %w", o.path, err)
+	}
+	var known []string
+	applied := false
+	for _, s := range subjects {
+		if s.space == nil || ofKind && s.GetKind() != kind {
+			continue
+		}
+		has, err := s.space.Obey(rule)
+		if err != nil {
+			return fmt.Errorf("%q in %s: %w", o.path, s.ref, err)
+		}
+		applied, known = applied || has, append(known, s.space.Paths()...)
+	}
+	switch closest, ok := suggest.Closest(rule.Path, known); {
+	case applied:
+		return nil
+	case ofKind && known == nil:
+		return fmt.Errorf("%q: the search varies no object of kind %s", o.path, kind)
+	case ok:
+		return fmt.Errorf("no object that the search varies has the field %q; did you mean %q?", o.path, closest)
+	}
+	return fmt.Errorf(`no object that the search varies has the field %q; write a path without list items or map keys, such as "spec.sidecars.image"`, o.path)
+}
+
+func (o fieldOption) rule(path string) (specgen.Rule, error) {
+	rule := specgen.Rule{Path: path}
+	if o.path == "" || path == "" && (o.values != nil || o.generate != nil) {
+		return rule, errors.New("the path names no field")
+	}
+	for _, value := range o.values {
+		decoded, err := specgen.JSON(value)
+		if err != nil {
+			return rule, err
+		}
+		rule.Values = append(rule.Values, decoded)
+	}
+	if o.generate != nil {
+		if _, err := specgen.JSON(o.generate(rand.New(rand.NewPCG(0, 0)))); err != nil {
+			return rule, err
+		}
+		rule.Generate = func(random *rand.Rand) any {
+			decoded, _ := specgen.JSON(o.generate(random)) // without a value, the field is left out
+			return decoded
+		}
+	}
+	return rule, nil
+}

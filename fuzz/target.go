@@ -1,0 +1,149 @@
+package fuzz
+
+import (
+	"context"
+	"crypto/sha256"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/testrun"
+)
+
+const (
+	// handoverVariable names the folder in which workers leave suspects for the coordinator.
+	handoverVariable = "KUBESETTLE_FUZZ_HANDOVER"
+	// inputTime is what a worker gives one input, since Go kills it after ten seconds.
+	inputTime = 7 * time.Second
+)
+
+// Target makes f a target for go test -fuzz, which then guides the search by
+// coverage, and decides its length and its parallelism. A failure is shrunk and
+// saved once fuzzing has stopped. A plain go test replays the saved cases.
+func Target(f *testing.F, base harness.Scenario, options ...Option) {
+	f.Helper()
+	c, err := campaignFor(f, base, options)
+	if err != nil {
+		f.Fatalf("kubesettle: the search could not run: %v", err)
+	}
+	m := newMover(c.world, c.varied)
+	m.harsh, c.progress = true, nil
+	f.Add([]byte{})
+	if flagText("test.fuzzworker") == "true" {
+		f.Fuzz(func(t *testing.T, input []byte) { c.work(t, m.decode(input), os.Getenv(handoverVariable)) })
+		return
+	}
+
+	ctx := context.Background()
+	result, err := c.begin(ctx)
+	if err != nil {
+		f.Fatalf("kubesettle: the search could not run: %v", err)
+	}
+	if result == nil && len(c.failures) == 0 {
+		handover := prepareFuzzing(f)
+		// Go calls this here only for the corpus in testdata, and not while fuzzing.
+		f.Fuzz(func(_ *testing.T, input []byte) { c.judge(ctx, m.decode(input)) })
+		suspects, err := fuzzcase.Load(handover)
+		if err != nil {
+			f.Fatalf("kubesettle: reading what the workers found: %v", err)
+		}
+		for _, s := range suspects {
+			c.judge(ctx, s.Case)
+		}
+		if f.Failed() && len(c.failures) == 0 {
+			f.Log("kubesettle: the failure did not repeat outside the worker")
+			return
+		}
+	}
+	if result == nil {
+		result = c.report()
+	}
+	testrun.Conclude(f, result, result.Verdict, result)
+}
+
+// prepareFuzzing returns the folder for suspects, or "" if there will be no workers.
+func prepareFuzzing(f *testing.F) string {
+	if flagText("test.fuzz") == "" {
+		return ""
+	}
+	// Go would spend up to a minute on the bytes of each input that it finds interesting.
+	given := false
+	flag.Visit(func(set *flag.Flag) { given = given || set.Name == "test.fuzzminimizetime" })
+	if !given {
+		_ = flag.Set("test.fuzzminimizetime", "0s") // a release without the flag only fuzzes more slowly
+	}
+	folder := f.TempDir()
+	f.Setenv(handoverVariable, folder)
+	return folder
+}
+
+// judge runs one case in full, and pursues its failures.
+func (c *campaign) judge(ctx context.Context, k fuzzcase.Case) {
+	if k.IsZero() || !c.goesOn() {
+		return
+	}
+	t := c.try(ctx, k, rigor{})
+	if c.count(t); t.err == nil && c.unexplained(t) != nil {
+		c.pursue(ctx, suspect{t, c.try(ctx, k, rigor{probe: c.level})})
+	}
+}
+
+// work judges one input in a worker, and fails t if a rerun confirms a failure.
+func (c *campaign) work(t *testing.T, k fuzzcase.Case, handover string) {
+	if k.IsZero() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), inputTime)
+	defer cancel()
+	leave := func() {
+		if _, err := fuzzcase.Save(handover, "suspect", "", k); err != nil {
+			t.Errorf("kubesettle: handing a case over: %v\n%s", err, k)
+		}
+	}
+	for _, s := range c.examine(ctx, []fuzzcase.Case{k}) {
+		f := c.unexplained(s.trial)
+		if s.probe != s.trial && s.probe.shows(f) != nil || c.repeat(ctx, k, f, false) != nil {
+			leave()
+			if c.explained = append(c.explained, f); !c.keepGoing {
+				c.explained = nil
+				t.Fatalf("%s on %s; the report follows once the case has been shrunk", f.Type, f.Key)
+			}
+		}
+	}
+	// A loop that is too slow to confirm here is confirmed once fuzzing stops.
+	if ctx.Err() != nil && c.handed < maxHanded {
+		c.handed++
+		leave()
+	}
+	if reason := c.shortfall(0); reason != "" && c.judged+c.discarded >= shortCases {
+		t.Fatalf("kubesettle: %s", reason)
+	}
+}
+
+// maxHanded bounds the slow cases that one worker leaves.
+const maxHanded = 8
+
+const (
+	// A byte from moveMark on starts a move, so that adding or dropping bytes
+	// leaves the moves after them as they are.
+	moveMark = 0xc0
+	maxMoves = 16
+)
+
+// decode makes one move for each run of bytes. Its first byte says which, and all of them say how.
+func (m *mover) decode(input []byte) (c fuzzcase.Case) {
+	for moves := 0; len(input) > 0 && moves < maxMoves; moves++ {
+		length := 1 + slices.IndexFunc(input[1:], func(b byte) bool { return b >= moveMark })
+		if length == 0 {
+			length = len(input)
+		}
+		c = m.moves[int(input[0])%len(m.moves)](rand.New(rand.NewChaCha8(sha256.Sum256(input[:length]))), c)
+		input = input[length:]
+	}
+	return c
+}
