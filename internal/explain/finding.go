@@ -45,6 +45,9 @@ func (x *explainer) finding(f *judge.Finding, c cause.Cause) reports.Finding {
 	for _, e := range f.Cycle {
 		finding.Cycle = append(finding.Cycle, x.step(l, e))
 	}
+	for _, e := range f.Writes[max(len(f.Writes)-maxAttributed, 0):] {
+		x.blamed[e] = append(x.blamed[e], x.blamedChanges(l, e)...)
+	}
 	return finding
 }
 
@@ -108,12 +111,20 @@ func (x *explainer) step(l *loop, e *judge.Entry) reports.Write {
 	for _, change := range changes[:min(len(changes), maxChanges)] {
 		w.Changes = append(w.Changes, x.change(e.Key, change))
 	}
+	w.Server = x.blamedChanges(l, e)
+	return w
+}
+
+func (x *explainer) blamedChanges(l *loop, e *judge.Entry) (changes []reports.ServerChange) {
+	if len(l.blamed) == 0 || e.Refusal != nil {
+		return nil
+	}
 	for _, server := range cause.ServerChanges(e) {
-		if slices.Contains(l.blamed, server.Field) && e.Refusal == nil {
-			w.Server = append(w.Server, reports.ServerChange{By: server.Field.Stage, Change: x.change(e.Key, server.Change)})
+		if slices.Contains(l.blamed, server.Field) {
+			changes = append(changes, reports.ServerChange{By: server.Field.Stage, Change: x.change(e.Key, server.Change)})
 		}
 	}
-	return w
+	return changes
 }
 
 func (l *loop) writers() []reports.Writer {

@@ -18,15 +18,20 @@ import (
 // maxTimeline bounds a result's size. A longer run keeps its start and its end.
 const maxTimeline = 10_000
 
+// maxAttributed is how many of a loop's last writes show the server's changes.
+const maxAttributed = 200
+
 type explainer struct {
 	plan    *engine.Plan
 	outcome *engine.Outcome
 	secrets *Secrets
+	// blamed has what the server did to the writes of the findings, for the timeline.
+	blamed map[*judge.Entry][]reports.ServerChange
 }
 
 // Result explains a run. There is one cause for each of its findings.
 func Result(plan *engine.Plan, outcome *engine.Outcome, causes []cause.Cause) *reports.Result {
-	x := &explainer{plan, outcome, new(Secrets)}
+	x := &explainer{plan, outcome, new(Secrets), map[*judge.Entry][]reports.ServerChange{}}
 	for _, e := range outcome.Log {
 		x.secrets.Learn(e.Asked, e.After)
 	}
@@ -52,7 +57,9 @@ func Result(plan *engine.Plan, outcome *engine.Outcome, causes []cause.Cause) *r
 	}
 	result.Omitted = outcome.Omitted + len(outcome.Log) - len(log)
 	for _, e := range log {
-		result.Timeline = append(result.Timeline, x.write(e))
+		w := x.write(e)
+		w.Server = x.blamed[e]
+		result.Timeline = append(result.Timeline, w)
 	}
 	return result
 }
