@@ -1,0 +1,158 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+func TestRun(t *testing.T) {
+	together(t, map[string]func(*testing.T){
+		"a fight between two processes diverges":      twoProcessesFight,
+		"a leader converges, and again after restart": leaderConverges,
+		"a binary that never leads is inconclusive":   neverLeads,
+		"webhooks are routed or skipped":              webhooksAreRouted,
+		"a binary that never calls is inconclusive":   neverCalls,
+		"a binary has the surroundings of its Pod":    hasPodSurroundings,
+		"a known failure gets its remedy":             failsAtStart,
+		"an interrupt leaves nothing behind":          isInterrupted,
+	})
+}
+
+func twoProcessesFight(t *testing.T) {
+	file, junit := scenarioFile(t, `
+version: 1
+manifests: [HERE/../../scenarios/registry/config/crd/bases, HERE/../../scenarios/registry/config/samples]
+processes:
+  - {name: hosted-clusters, command: [SELF, be-operator, --controller=hosted-clusters]}
+  - {name: image-registry, command: [SELF, be-operator, --controller=image-registry]}
+`), filepath.Join(t.TempDir(), "junit.xml")
+	run := judgedRun(t, "--scenario", file, "--json", "-", "--junit", junit, "-e", "API_TOKEN=swordfish", "-e", "NOTE=it's so").exits(exitDiverged)
+	var result reports.Result
+	if err := json.Unmarshal([]byte(run.stdout), &result); err != nil {
+		t.Fatal(err)
+	}
+	if f := result.Findings; len(f) != 1 || f[0].Type != reports.Fight || !slices.Contains(f[0].Fields, "spec.storage.managementState") {
+		t.Errorf("want one fight over managementState, got:\n%s", &result)
+	}
+	if want := `kubesettle run -e API_TOKEN -e 'NOTE=it'\''s so' --quiet-for 2s --scenario ` + file + " --timeout 3m0s"; result.Rerun != want {
+		t.Errorf("the rerun command is\n%s\nwant\n%s", result.Rerun, want)
+	}
+	if saved, _ := os.ReadFile(junit); !strings.Contains(string(saved), "<failure") || !strings.Contains(run.log, "[image-registry] ") {
+		t.Errorf("want a failure in the JUnit file and named lines in the log, got:\n%s\n%s", saved, run.log)
+	}
+}
+
+func electedTablets(t *testing.T, flags ...string) []string {
+	return slices.Concat([]string{"-f", scenariosFolder + "tablets/config"}, flags,
+		[]string{"--", testBinary(t), asOperator, "--controller=tablets", "--fixed", "--leader-elect", "--health-probe-bind-address=127.0.0.1:{{port}}"})
+}
+
+// The Tablet is Available only once its Pod has been ready for 30 seconds, and
+// the Lease's namespace comes by the downward API.
+func leaderConverges(t *testing.T) {
+	run := judgedRun(t, electedTablets(t, "--platform", "pull-secrets=regcred", "--require-condition", "Available")...).
+		exits(exitConverged, "Available=True", "quiet for 2s, and longer timers were not seen", "forcing passes")
+	if starts := strings.Count(run.log, "Starting workers"); starts != 2 {
+		t.Errorf("it led %d times, want 2:\n%s", starts, run.log)
+	}
+}
+
+func neverLeads(t *testing.T) {
+	const held = `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: tablets-system, name: tablets},
+		spec: {holderIdentity: other, leaseDurationSeconds: 3600}}`
+	// A slow machine may need longer to get as far as the election.
+	for _, timeout := range []string{"4s", "30s"} {
+		run := judged(t.Context(), t, "run", strings.ReplaceAll(held, "\t", ""), electedTablets(t, "-f", "-", "--timeout", timeout)...).exits(exitInconclusive)
+		if strings.Contains(run.stdout, "has not won its leader election, for leases tablets-system/tablets") {
+			return
+		}
+		t.Log(run.stdout)
+	}
+	t.Error("it does not blame the election")
+}
+
+func webhooksAreRouted(t *testing.T) {
+	judgedRun(t, "--scenario", scenarioFile(t, `
+version: 1
+namespace: system
+manifests: [HERE/testdata/bundle.yaml]
+processes:
+  - command: [SELF, be-stamper, "{{webhook-port}}"]
+steps:
+  - assert: {kind: ConfigMap, name: made, fields: {metadata: {labels: {stamp: given}}}}
+  - delete: {kind: ConfigMap, name: settings}
+  - assert: {kind: ConfigMap, name: settings, absent: true}
+`)).exits(exitConverged, "webhook elsewhere.example.com was skipped", "Issuer.cert-manager.io objects were left out")
+}
+
+// lingerer ignores SIGTERM, leaves a child and a temporary file, and says where they are.
+const lingerer = `trap '' TERM; sleep 600 & echo "$$ $! $(mktemp) $KUBECONFIG"; touch "$0"; wait`
+
+func neverCalls(t *testing.T) {
+	judgedRun(t, "--", "true").exits(exitInconclusive, "never called the API server")
+	run := judgedRun(t, "--timeout", "3s", "--", "sh", "-c", lingerer, os.DevNull).exits(exitInconclusive, "sh has not called the API server after 3s")
+	leftNothing(t, run.log)
+}
+
+func isInterrupted(t *testing.T) {
+	started := filepath.Join(t.TempDir(), "started")
+	ctx, interrupt := context.WithCancel(t.Context())
+	go func() {
+		defer interrupt()
+		for _, err := os.Stat(started); err != nil && ctx.Err() == nil; _, err = os.Stat(started) {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	leftNothing(t, judged(ctx, t, "run", "", "--", "sh", "-c", lingerer, started).exits(exitInterrupted).log)
+}
+
+func leftNothing(t *testing.T, log string) {
+	t.Helper()
+	words := strings.Fields(log)
+	if len(words) < 4 {
+		t.Fatalf("want two processes and two files in the log, got %q", log)
+	}
+	for _, pid := range words[:2] {
+		stat, err := os.ReadFile("/proc/" + pid + "/stat")
+		if zombie := err == nil && strings.Contains(string(stat), ") Z"); !zombie && exec.Command("sh", "-c", "kill -0 "+pid).Run() == nil {
+			t.Errorf("process %s is still running", pid)
+		}
+	}
+	for _, path := range words[2:4] {
+		if _, err := os.Stat(path); err == nil {
+			t.Errorf("%s is still there", path)
+		}
+	}
+}
+
+func hasPodSurroundings(t *testing.T) {
+	const script = `
+		echo "pod=$POD_NAME cpus=$CPUS memory=$MEBIBYTES mode=$SET_MODE level=$LEVEL address=$ADDRESS password=$PASSWORD"
+		echo "host=${KUBERNETES_SERVICE_HOST-unset} folder=$(basename "$(pwd)") namespace=$1 certificates=$(ls "$2" | xargs)"
+		[ "$3" = "$4" ] && [ "$3" != "$5" ] && [ "$KUBECONFIG" = "$HOME/.kube/config" ] && echo "ports and home are right"
+		exit 7`
+	run := judgedRun(t, "-f", "testdata/bundle.yaml", "--env", "LEVEL=debug", "--workdir", "testdata", "--",
+		"sh", "-c", script, "sh", "{{namespace}}", "{{cert-dir}}", "{{port:a}}", "{{port:a}}", "{{port}}").
+		exits(exitBadInput, "exit status 7", "pod=stamper-controller-manager-",
+			"cpus=2 memory=128 mode=fast level=debug address=stamper.system.svc $(APP) $(UNKNOWN) password=<redacted>",
+			"host=unset folder=testdata namespace=system certificates=ca.crt tls.crt tls.key", "ports and home are right")
+	if !strings.Contains(run.log, "password=<redacted>") || strings.Contains(run.log, "correct-horse") {
+		t.Errorf("want the Secret's value hidden in the log:\n%s", run.log)
+	}
+}
+
+func failsAtStart(t *testing.T) {
+	const script = `echo "open /var/run/secrets/kubernetes.io/serviceaccount/namespace: no such file or directory"; seq 100; exit 1`
+	judgedRun(t, "--", "sh", "-c", script).exits(exitBadInput, "serviceaccount/namespace: no such file", "  100\n", "turn leader election off")
+}
