@@ -21,6 +21,7 @@ func TestRun(t *testing.T) {
 		"a fight between two processes diverges":      twoProcessesFight,
 		"a leader converges, and again after restart": leaderConverges,
 		"a binary that never leads is inconclusive":   neverLeads,
+		"forced passes show a futile write":           forcedPassesShowWaste,
 		"webhooks are routed or skipped":              webhooksAreRouted,
 		"a binary that never calls is inconclusive":   neverCalls,
 		"a binary has the surroundings of its Pod":    hasPodSurroundings,
@@ -51,6 +52,12 @@ processes:
 	if saved, _ := os.ReadFile(junit); !strings.Contains(string(saved), "<failure") || !strings.Contains(run.log, "[image-registry] ") {
 		t.Errorf("want a failure in the JUnit file and named lines in the log, got:\n%s\n%s", saved, run.log)
 	}
+}
+
+// The write fires no event, so only a forced pass repeats it.
+func forcedPassesShowWaste(t *testing.T) {
+	judgedRun(t, "-f", scenariosFolder+"indexer/config", "--platform", "autopilot", "--", testBinary(t), asOperator, "--controller=index-server").
+		exits(exitDiverged, "futile writes to Deployment shop/products-server", "allow: [{finding: futile,")
 }
 
 func electedTablets(t *testing.T, flags ...string) []string {
@@ -101,7 +108,7 @@ const lingerer = `trap '' TERM; sleep 600 & echo "$$ $! $(mktemp) $KUBECONFIG"; 
 
 func neverCalls(t *testing.T) {
 	judgedRun(t, "--", "true").exits(exitInconclusive, "never called the API server")
-	run := judgedRun(t, "--timeout", "3s", "--", "sh", "-c", lingerer, os.DevNull).exits(exitInconclusive, "sh has not called the API server after 3s")
+	run := judgedRun(t, "--timeout", "3s", "--", "sh", "-c", lingerer, filepath.Join(t.TempDir(), "started")).exits(exitInconclusive, "sh has not called the API server after 3s")
 	leftNothing(t, run.log)
 }
 

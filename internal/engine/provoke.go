@@ -15,7 +15,9 @@ import (
 const (
 	// A pass is taken to be over after a silence, which grows whenever a touch cuts into one.
 	firstSilence, maxSilence = 15 * time.Millisecond, 500 * time.Millisecond
-	minQuietRounds           = 8
+	// Rounds that suffice to show a two-key map in its rarer order 98 times in 100.
+	// Slow passes get fewer, but no fewer than minQuietRounds.
+	ampleRounds, minQuietRounds = 32, 8
 )
 
 // provocation forces the passes of external candidates, by touching what they
@@ -79,7 +81,7 @@ func (p *provocation) observe(w *trace.Write) {
 	switch {
 	case w.Actor.Role != trace.Candidate || w.Key.Kind.Kind == "Lease" || w.Key.Kind.Kind == "Event":
 	case w.Refusal != nil:
-		if w.Refusal.Reason == metav1.StatusReasonConflict {
+		if w.Refusal.Reason == metav1.StatusReasonConflict && w.Before != nil && p.versions[w.Before.GetResourceVersion()] == w.Key {
 			p.silence = min(2*p.silence, maxSilence)
 		}
 	case !w.Stored():
@@ -125,7 +127,7 @@ func (r *run) provoke() error {
 		}
 		now := time.Now()
 		if quietRounds++; r.judge.LastChange() == changed {
-			if r.provokedEnough(quietRounds, now.Sub(later(start, changed))) {
+			if r.provokedEnough(quietRounds, now.Sub(later(start, changed)), changing > 0) {
 				return nil
 			}
 			continue
@@ -153,8 +155,13 @@ func (r *run) awaitWork() error {
 }
 
 // provokedEnough waits for a Tick at least, so that a timestamp in whole seconds has moved.
-func (r *run) provokedEnough(rounds int, quiet time.Duration) bool {
-	if r.plan.Limits.ForcedPasses == 0 && rounds >= minQuietRounds && quiet >= max(r.limits.Horizon/2, r.timing.minQuiet, r.load.reaction) {
+// It looks twice as hard once a forced pass has changed something.
+func (r *run) provokedEnough(rounds int, quiet time.Duration, suspect bool) bool {
+	spell, ample := max(r.limits.Horizon/2, r.timing.minQuiet, r.load.reaction), ampleRounds
+	if suspect {
+		spell, ample = 2*spell, 2*ample
+	}
+	if r.plan.Limits.ForcedPasses == 0 && (rounds >= ample && quiet >= spell || rounds >= minQuietRounds && quiet >= 3*spell) {
 		return true
 	}
 	return rounds >= r.limits.ForcedPasses && quiet > candidate.Tick

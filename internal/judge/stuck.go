@@ -83,7 +83,9 @@ func (j *Judge) findStuck() {
 	}
 	for _, r := range j.sortedRepeats(func(r *repeat) bool { return r.waste == refused && r.lasted != "" }) {
 		// Other controllers lose races all the time, and retry.
-		racing := r.actor.Role != trace.Candidate && r.last.Refusal.Reason == metav1.StatusReasonConflict
+		// So does a candidate whose passes are forced by touching what it writes.
+		touched := r.last.Pass == 0 && r.lasted == trace.Forcing
+		racing := (r.actor.Role != trace.Candidate || touched) && r.last.Refusal.Reason == metav1.StatusReasonConflict
 		if !racing && !judged[subjectKey{r.actor, r.last.Subject}] && !j.doubtsRefusal(r.last) {
 			f := r.finding(reports.Stuck, j.mark.Step)
 			f.Paths = refusedPaths(r.last)

@@ -15,6 +15,7 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}
   - <<: *stamp
     name: elsewhere.example.com
+    objectSelector: {}
     clientConfig:
       service: {namespace: system, name: other, path: /elsewhere}
 ---
