@@ -12,17 +12,24 @@ import (
 	"golang.org/x/net/html"
 )
 
-// TestPageInABrowser has headless Chromium run testdata/browser.html, which
+// findChromium skips the test if there is none, unless this is a conformance run.
+func findChromium(t *testing.T) string {
+	for _, name := range []string{"google-chrome", "chromium", "chromium-browser"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("KUBESETTLE_CONFORMANCE") == "1" {
+		t.Fatal("a conformance run needs chromium or google-chrome on PATH")
+	}
+	t.Skip("needs chromium or google-chrome on PATH")
+	return ""
+}
+
+// TestLivePageInABrowser has headless Chromium run testdata/browser.html, which
 // clicks through these pages and writes down what it sees.
-func TestPageInABrowser(t *testing.T) {
-	if os.Getenv("KUBESETTLE_CONFORMANCE") != "1" {
-		t.Skip("runs under make conformance")
-	}
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("chromium is not installed")
-	}
-	dir := t.TempDir()
+func TestLivePageInABrowser(t *testing.T) {
+	chromium, dir := findChromium(t), t.TempDir()
 	for name, page := range map[string]report{"long": recreateResult(3334), "suite": exampleSuite(), "hostile": filledSuite(hostile)} {
 		must(t, writeFile(page, filepath.Join(dir, name+".html"), HTML))
 	}

@@ -29,7 +29,7 @@ type chartWrite struct {
 	At      string  `json:"at"`
 	Lane    int     `json:"lane"`
 	Action  string  `json:"action"`
-	Kind    string  `json:"kind"`
+	Caption string  `json:"caption"`
 	Object  string  `json:"object"`
 	Account string  `json:"account,omitempty"`
 	WokenBy int     `json:"wokenBy,omitempty"`
@@ -43,6 +43,8 @@ type chartLoop struct {
 	Turn []int `json:"turn"`
 	// Members are the start write, and those of every turn.
 	Members []int `json:"members"`
+	// Starts are the members with which a turn begins.
+	Starts []int `json:"starts,omitempty"`
 	// Stages has, for a write in which the server changes a field at issue, who does and how.
 	Stages map[int]chartStage `json:"stages,omitempty"`
 	Fields []chartField       `json:"fields,omitempty"`
@@ -81,7 +83,10 @@ func (r *Result) allWrites() []Write {
 	for i := range r.Findings {
 		writes = append(writes, r.Findings[i].writes()...)
 	}
-	slices.SortStableFunc(writes, func(a, b Write) int { return cmp.Compare(a.ID, b.ID) })
+	// Of two copies of a write, the first stays: one with the server's changes, or else the timeline's.
+	slices.SortStableFunc(writes, func(a, b Write) int {
+		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(len(b.Server), len(a.Server)))
+	})
 	return slices.CompactFunc(writes, func(a, b Write) bool { return a.ID == b.ID })
 }
 
@@ -97,7 +102,7 @@ func (c *chart) lane(writer Writer) int {
 func (c *chart) write(w *Write) chartWrite {
 	out := chartWrite{
 		ID: w.ID, Seconds: w.At.Seconds(), At: duration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, Idle: !w.Stored,
-		Action: printable(w.action()), Kind: printable(w.Object.Kind), Object: printable(w.Object.String()),
+		Action: printable(w.action()), Caption: printable(w.caption()), Object: printable(w.Object.String()),
 		Account: printable(join(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
 	}
 	for _, change := range w.allChanges() {
@@ -106,12 +111,21 @@ func (c *chart) write(w *Write) chartWrite {
 	return out
 }
 
+// caption is what fits under a write's verb: a reason such as "Ready", or else the kind.
+func (w *Write) caption() string {
+	if w.Subresource == "status" && w.Reason != "" && !strings.Contains(w.Reason, " ") {
+		return w.Reason
+	}
+	return w.Object.Kind
+}
+
 func (c *chart) loop(f *Finding, writes []Write) chartLoop {
 	loop := chartLoop{Turn: []int{}, Members: []int{}, Stages: map[int]chartStage{}}
 	for _, w := range f.Cycle {
 		loop.Turn = append(loop.Turn, w.ID)
 	}
 	members := f.members(writes)
+	loop.Starts = f.turnStarts(members)
 	for _, w := range members {
 		loop.Members = append(loop.Members, w.ID)
 		if i := slices.IndexFunc(w.Server, func(s ServerChange) bool { return f.concerns(s.Path) }); i >= 0 {
@@ -126,26 +140,6 @@ func (c *chart) loop(f *Finding, writes []Write) chartLoop {
 		}
 	}
 	return loop
-}
-
-// members picks out the start write and the writes that repeat one of the cycle's.
-func (f *Finding) members(writes []Write) []Write {
-	creations := map[Object]int{}
-	for _, w := range writes {
-		creations[w.Object] += score(w.Verb == "create")
-	}
-	// A turn that creates a name never seen again has other names in other turns.
-	renamed := map[string]bool{}
-	for _, w := range f.Cycle {
-		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1
-	}
-	return slices.DeleteFunc(slices.Clone(writes), func(w Write) bool {
-		repeats := func(c Write) bool {
-			return c.ID == w.ID || c.Writer == w.Writer && c.Verb == w.Verb && c.Subresource == w.Subresource &&
-				c.Object.Kind == w.Object.Kind && (renamed[c.Object.Kind] || c.Object.covers(w.Object))
-		}
-		return !slices.ContainsFunc(f.Cycle, repeats) && (f.Start == nil || f.Start.ID != w.ID)
-	})
 }
 
 // values follows one field through the stored writes. The server has the last word in each.

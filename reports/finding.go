@@ -100,7 +100,8 @@ type Site struct {
 
 // Write is one request to change an object.
 type Write struct {
-	// ID numbers the run's writes from 1. A write in a cycle has the same ID in the timeline.
+	// ID numbers the run's writes from 1. A write in a cycle has the same ID in
+	// the timeline, or 0 if it is left out of it.
 	ID int `json:"id"`
 	// At is the time since the run began.
 	At     time.Duration `json:"atNanos"`

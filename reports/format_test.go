@@ -8,6 +8,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +41,10 @@ func TestFormatsArePinned(t *testing.T) {
 	hash := regexp.MustCompile(`sha256-[^']+`)
 	for format, extension := range map[Format]string{Text: "txt", ColorText: "ansi", JSON: "json", JUnit: "xml", SARIF: "sarif", Markdown: "md", HTML: "html"} {
 		golden(t, "suite."+extension, hash.ReplaceAllString(assets.Replace(render(t, exampleSuite(), format)), "sha256-HASH"))
+	}
+	// The module in parsers/ reads these too.
+	for format, extension := range map[Format]string{JSON: "json", JUnit: "xml", SARIF: "sarif", Markdown: "md"} {
+		golden(t, "hostile."+extension, render(t, filledSuite(hostile), format))
 	}
 	golden(t, "result.json", render(t, growthResult(), JSON))
 	golden(t, "result.md", render(t, growthResult(), Markdown))
@@ -217,6 +222,40 @@ func TestChartFollowsGeneratedNamesButNotNeighbours(t *testing.T) {
 	}
 	if got := chartOf(result); len(got.Loops[0].Members) != 9 || got.Seconds != (90*time.Second).Seconds() {
 		t.Errorf("with generated names: %+v", got)
+	}
+}
+
+func TestChartMarksEveryTurnAndOnlyItsWrites(t *testing.T) {
+	result := recreateResult(3)
+	result.Findings[0].Cycle = slices.Clone(result.Findings[0].Cycle)
+	result.Timeline[1].Reason = "Pending"
+	result.Timeline[6].Server = nil
+	loop := chartOf(result).Loops[0]
+	if !cmp.Equal(loop.Members, []int{1, 3, 4, 5, 6, 7, 8, 9}) || !cmp.Equal(loop.Starts, []int{1, 4, 7}) || len(loop.Stages) != 3 {
+		t.Errorf("got %+v", loop)
+	}
+}
+
+func TestChartPutsARepeatThatTheTimelineLacksLast(t *testing.T) {
+	result := recreateResult(1)
+	result.Findings[0].Cycle = []Write{{Verb: "patch"}, {Verb: "update"}}
+	if got := chartOf(result.numbered()).Loops[0].Turn; !cmp.Equal(got, []int{4, 5}) || result.Findings[0].Cycle[0].ID != 0 {
+		t.Errorf("the turn is %v, and the result has %+v", got, result.Findings[0].Cycle)
+	}
+}
+
+func TestAWideMatrixStillFits(t *testing.T) {
+	var suite Suite
+	for i := range 14 {
+		for _, result := range []*Result{convergedResult(), fightResult()} {
+			result.Platform = []string{fmt.Sprint("platform-", i)}
+			suite.Results = append(suite.Results, result)
+		}
+	}
+	for format, want := range map[Format]string{Text: `platform-13 +converged +fight, futile\n`, Markdown: `\n\| Platform \| `, HTML: "overview compact"} {
+		if got := render(t, &suite, format); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%s lacks %q:\n%.2000s", format, want, got)
+		}
 	}
 }
 

@@ -24,9 +24,11 @@ var (
 type htmlPage struct {
 	Banner, Tally string
 	Verdict       Verdict
-	// Overview is empty for a lone Result.
-	Overview table
-	Runs     []htmlRun
+	// Matrix may be empty. A compact one has slanted headings, and ticks for words.
+	Matrix  table
+	Compact bool
+	// Runs has the worst first.
+	Runs []htmlRun
 
 	Style      template.CSS
 	Script     template.JS
@@ -56,14 +58,14 @@ func renderHTML(r report) ([]byte, error) {
 		Banner: banner(runs), Tally: tally(runs), Verdict: verdictOf(runs),
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
+	page.Matrix = matrix(runs)
+	page.Compact = page.Matrix != nil && !page.Matrix.fitsPage()
+	slices.SortStableFunc(runs, func(a, b run) int { return byStanding(b, a) })
 	for _, run := range runs {
 		page.Runs = append(page.Runs, htmlRunOf(run))
 	}
 	if len(runs) > 0 {
-		page.Runs[slices.MaxFunc(runs, byStanding).Number-1].Open = true
-	}
-	if len(runs) > 1 {
-		page.Overview = overview(runs, table.fitsPage)
+		page.Runs[0].Open = true
 	}
 	layout, err := template.New("page").Funcs(template.FuncMap{
 		"text":     printable,
@@ -82,15 +84,19 @@ func renderHTML(r report) ([]byte, error) {
 var effects = map[byte]string{'+': "added", '-': "removed", '~': "changed"}
 
 func htmlRunOf(r run) htmlRun {
+	r.Result = r.numbered()
 	out := htmlRun{
 		Number: r.Number, Title: r.Title, Standing: r.standing().String(), Summary: r.summary(), Chart: chartOf(r.Result),
 		Setup: join(" · ", r.Title, r.Backend, fmt.Sprintf("seed %d", r.Seed)),
 	}
 	for i := range r.Findings {
 		f := &r.Findings[i]
+		// Beside a picture of the loop, its cause and fix matter more than its consequences.
+		advice := f.advice()
+		slices.SortStableFunc(advice, func(a, b fact) int { return score(a.Label == "Also") - score(b.Label == "Also") })
 		out.Panels = append(out.Panels, htmlPanel{
 			Headline: f.title(), Extent: r.extent(f), Meaning: f.Type.wording().meaning,
-			Subject: f.subject(), Steps: f.steps(), Ending: f.ending(), Advice: f.advice(),
+			Subject: f.subject(), Steps: f.steps(), Ending: f.ending(), Advice: advice,
 		})
 	}
 	if len(out.Panels) == 0 {

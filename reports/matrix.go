@@ -15,18 +15,32 @@ type tableCell struct {
 	Run  *run
 }
 
-// overview is the scenario-by-platform matrix, or a list of the runs where the
-// matrix would be one row or column, mostly empty, or too wide by fits.
+// overview is the scenario-by-platform matrix, on its side if only that fits. It
+// is a list of the runs where there is no matrix, or one of a single row.
 func overview(runs []run, fits func(table) bool) table {
-	grid, filled := matrix(runs)
-	scenarios, platforms := len(grid)-1, len(grid[0])-1
-	if scenarios > 1 && platforms > 1 && 3*filled >= scenarios*platforms && fits(grid) {
-		return grid
+	if grid := matrix(runs); len(grid) > 2 {
+		for _, t := range []table{grid, grid.transposed()} {
+			if fits(t) {
+				return t
+			}
+		}
 	}
 	return runList(runs)
 }
 
-func matrix(runs []run) (grid table, filled int) {
+func (t table) transposed() table {
+	turned := make(table, len(t[0]))
+	for _, row := range t {
+		for j, cell := range row {
+			turned[j] = append(turned[j], cell)
+		}
+	}
+	turned[0][0].Text = "Platform"
+	return turned
+}
+
+// matrix is nil where it would have one column, or be mostly empty.
+func matrix(runs []run) table {
 	var scenarios, platforms []string
 	cells := map[[2]string][]run{}
 	for _, r := range runs {
@@ -35,7 +49,10 @@ func matrix(runs []run) (grid table, filled int) {
 		key := [2]string{scenario, platform}
 		cells[key] = append(cells[key], r)
 	}
-	grid = table{labels(append([]string{"Scenario"}, platforms...)...)}
+	if len(platforms) < 2 || 3*len(cells) < len(scenarios)*len(platforms) {
+		return nil
+	}
+	grid := table{labels(append([]string{"Scenario"}, platforms...)...)}
 	for _, scenario := range scenarios {
 		row := labels(scenario)
 		for _, platform := range platforms {
@@ -43,7 +60,7 @@ func matrix(runs []run) (grid table, filled int) {
 		}
 		grid = append(grid, row)
 	}
-	return grid, len(cells)
+	return grid
 }
 
 // worstOf sums up the seeds or shards that share a cell.
@@ -103,7 +120,7 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-// maxColumns is as wide as a matrix can be on a web page.
-const maxColumns = 20
+// maxColumns is as many words as fit across a web page.
+const maxColumns = 8
 
 func (t table) fitsPage() bool { return len(t[0]) <= maxColumns }

@@ -53,12 +53,20 @@ class Grid {
   get rows() { return this.lanes.length + this.loop.fields.length; }
 
   drawTurns() {
-    const { turn } = this.loop;
-    const inTurn = write => write.id >= Math.min(...turn) && write.id <= Math.max(...turn);
+    const { turn, starts } = this.loop;
+    if (!turn.length) return;
+    const from = Math.min(...turn), to = Math.max(...turn);
+    this.drawTurn(from, to, "turn", turn.length > 1 ? "↻ this turn repeats" : "↻ repeats");
+    starts.forEach((start, i) => {
+      const end = (starts[i + 1] ?? Infinity) - 1;
+      if (end < from || start > to) this.drawTurn(start, end, "turn other", "the same turn");
+    });
+  }
+
+  drawTurn(from, to, className, text) {
+    const inTurn = write => write.id >= from && write.id <= to;
     const first = this.writes.findIndex(inTurn), last = this.writes.findLastIndex(inTurn);
-    if (first < 0) return;
-    const text = last > first ? "↻ this turn repeats" : "↻ repeats";
-    this.place(element("div", "turn", text), -1, first, this.rows + 2, last - first + 1);
+    if (first >= 0) this.place(element("div", className, text), -1, first, this.rows + 2, last - first + 1);
   }
 
   drawLanes() {
@@ -82,7 +90,7 @@ class Grid {
 
   drawWrite(write, column) {
     const step = this.loop.turn.indexOf(write.id) + 1;
-    const mark = this.drawMark(write, write.lane, column, write.action, element("small", "", write.kind));
+    const mark = this.drawMark(write, write.lane, column, write.action, element("small", "", write.caption));
     mark.classList.toggle("idle", Boolean(write.idle));
     mark.classList.toggle("bystander", !this.view.follows(write));
     const stage = this.loop.stages[write.id];
@@ -100,11 +108,12 @@ class Grid {
 
   // drawField gives each value a bar that lasts until the next, and equal values one colour.
   drawField({ path, values }, row) {
-    this.place(element("div", "label field", path), row, -1);
+    this.place(element("div", "label field", ...path.split(/(?=[.[])/).flatMap(part => [part, element("wbr", "")])), row, -1);
     const before = Object.keys(values).findLast(id => id < this.writes[0].id);
     const bars = before ? [{ value: values[before], column: 0 }] : [];
     this.writes.forEach((write, column) => {
-      if (write.id in values) bars.push({ value: values[write.id], column });
+      if (!(write.id in values)) return;
+      if (values[write.id] !== "(deleted)" || bars.at(-1)?.value !== "(deleted)") bars.push({ value: values[write.id], column });
     });
     const distinct = [...new Set(Object.values(values))].filter(value => !value.startsWith("("));
     bars.forEach(({ value, column }, i) => {
@@ -135,7 +144,7 @@ function describe(write, chart) {
 class View {
   constructor(panel, chart, loop) {
     this.chart = chart;
-    this.loop = { turn: [], members: [], stages: {}, fields: [], ...loop };
+    this.loop = { turn: [], members: [], starts: [], stages: {}, fields: [], ...loop };
     this.members = new Set(this.loop.members);
     this.size = this.loop.turn.length ? clamp(3 * this.loop.turn.length, 6, Math.max(14, Math.min(this.loop.turn.length, 40))) : 14;
     this.build(panel.querySelector(".lanes"));
@@ -192,7 +201,9 @@ class View {
     this.turnWrites = this.listed.filter(write => this.loop.turn.includes(write.id));
     this.slider.max = Math.max(0, this.listed.length - this.size);
     this.slider.hidden = this.listed.length <= this.size;
-    const margin = Math.max(0, Math.floor((this.size - this.loop.turn.length) / 2));
+    // The turn is one of the run's last, so whole earlier turns fill the rest.
+    const { length } = this.loop.turn;
+    const margin = length && length * Math.max(0, Math.floor(this.size / length) - 1);
     this.show(this.listed.findIndex(write => write.id === id) - margin);
   }
 

@@ -1,0 +1,72 @@
+package reports
+
+import "slices"
+
+// A finding has one turn of its loop. This file finds the others in the timeline.
+
+// numbered returns a copy of the result in which every write has an ID. A
+// finding's write has none if the timeline leaves it out as one repeat too many.
+func (r *Result) numbered() *Result {
+	numbered, last := *r, 0
+	for _, w := range r.allWrites() {
+		last = max(last, w.ID)
+	}
+	numbered.Findings = slices.Clone(r.Findings)
+	for i := range numbered.Findings {
+		f := &numbered.Findings[i]
+		f.Cycle = slices.Clone(f.Cycle)
+		for j := range f.Cycle {
+			if f.Cycle[j].ID == 0 {
+				last++
+				f.Cycle[j].ID = last
+			}
+		}
+	}
+	return &numbered
+}
+
+// members picks out the start write and the writes that repeat one of the cycle's.
+func (f *Finding) members(writes []Write) []Write {
+	creations := map[Object]int{}
+	for _, w := range writes {
+		creations[w.Object] += score(w.Verb == "create" && w.Stored)
+	}
+	// A turn that creates a name never seen again has other names in other turns.
+	renamed := map[string]bool{}
+	for _, w := range f.Cycle {
+		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1
+	}
+	return slices.DeleteFunc(slices.Clone(writes), func(w Write) bool {
+		repeats := func(c Write) bool {
+			return c.ID == w.ID || w.resembles(&c) && (renamed[c.Object.Kind] || c.Object.covers(w.Object))
+		}
+		return !slices.ContainsFunc(f.Cycle, repeats) && (f.Start == nil || f.Start.ID != w.ID)
+	})
+}
+
+// resembles tells the kubelet's "Ready" from its "Pending", since a turn needs only one.
+func (w *Write) resembles(other *Write) bool {
+	return w.Writer == other.Writer && w.Verb == other.Verb && w.Subresource == other.Subresource &&
+		w.Object.Kind == other.Object.Kind && w.caption() == other.caption()
+}
+
+// turnStarts gives the IDs of the members that stand where the cycle's first write does.
+func (f *Finding) turnStarts(members []Write) []int {
+	if len(f.Cycle) == 0 {
+		return nil
+	}
+	like := func(writes []Write) (ids []int) {
+		for _, w := range writes {
+			if w.resembles(&f.Cycle[0]) {
+				ids = append(ids, w.ID)
+			}
+		}
+		return ids
+	}
+	candidates, perTurn := like(members), len(like(f.Cycle))
+	var starts []int
+	for i := max(slices.Index(candidates, f.Cycle[0].ID), 0) % perTurn; i < len(candidates); i += perTurn {
+		starts = append(starts, candidates[i])
+	}
+	return starts
+}
