@@ -26,6 +26,8 @@ type Pace struct {
 	// Loaded makes every pass that an event wakes wait a Tick, as under load.
 	// Without it, a loop of timestamps in whole seconds dies out.
 	Loaded atomic.Bool
+	// Brisk slows timer passes down to their limit within a few passes.
+	Brisk atomic.Bool
 	// hurried is since when the run has been going round a cycle, or nil.
 	hurried atomic.Pointer[time.Time]
 	// Epoch rises with each step, which starts every gap afresh.
@@ -72,6 +74,9 @@ func (s *streak) next(pace *Pace, byEvent bool, objects int, virtual bool) time.
 		}
 		if s.timers > freePasses && time.Since(s.last) < pace.HurriedGap()/2 {
 			return s.last.Add(pace.HurriedGap() / 2)
+		}
+		if pace.Brisk.Load() {
+			return s.last.Add(grown(s.timers+freePasses, 8, limit))
 		}
 		return s.last.Add(grown(s.timers, 1.07, limit))
 	}

@@ -22,6 +22,7 @@ const (
 // settle changes the inputs, and takes the cluster through every period.
 func (r *run) settle(change func() error) error {
 	r.host.Pace.Epoch.Add(1)
+	r.host.Pace.Brisk.Store(r.plan.Brisk)
 	if err := r.disturb(change); err != nil {
 		return err
 	}
@@ -169,6 +170,9 @@ func (r *run) forceRound() error {
 
 // restartRounds restarts every candidate, and again if that changed anything.
 func (r *run) restartRounds() error {
+	if r.plan.NoRestart {
+		return nil
+	}
 	for round := 0; round == 0 || r.judge.RestartAgain(); round++ {
 		r.mark(trace.Restarting, round)
 		if err := r.restart(func(p candidate.Program) (candidate.Program, bool) { return p, true }); err != nil {

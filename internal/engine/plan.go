@@ -34,6 +34,9 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
+	// Brisk and NoRestart make a fuzzer's probe cheap: short timers slow down at
+	// once, and the candidates are not restarted. Its verdict is only a hint.
+	Brisk, NoRestart bool
 	// Refusers are the admission plugins whose refusal is the platform's word.
 	Refusers []string
 	// Withhold, in an experiment, takes back some of what the server changes.

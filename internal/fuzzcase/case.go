@@ -98,12 +98,17 @@ func (c Case) Clone() Case {
 	return c
 }
 
+// IsZero reports whether the case is the scenario itself.
+func (c Case) IsZero() bool {
+	return len(c.Platform)+len(c.Objects)+len(c.Steps) == 0 && c.Faults == Faults{} && c.Seed == nil
+}
+
 // String gives the case as YAML, or "" for the zero one. Equal cases give equal text.
 func (c Case) String() string {
-	if text := strings.TrimSuffix(string(encode(c)), "\n"); text != "{}" {
-		return text
+	if c.IsZero() {
+		return ""
 	}
-	return ""
+	return strings.TrimSuffix(string(encode(c)), "\n")
 }
 
 // Line gives the case as YAML on one line.

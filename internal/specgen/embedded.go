@@ -145,7 +145,9 @@ var embeddedTypes = []*embeddedType{
 		inPod(func(p *corev1.PodSpec, v corev1.PodSecurityContext) { p.SecurityContext = &v })),
 	embed("name emptyDir configMap", kubegen.Gen.Volume, inPod(func(p *corev1.PodSpec, v corev1.Volume) { p.Volumes = []corev1.Volume{v} })),
 	embed("emptyDir configMap", func(g kubegen.Gen, i int) corev1.VolumeSource { return g.Volume(i).VolumeSource },
-		inPod(func(p *corev1.PodSpec, v corev1.VolumeSource) { p.Volumes = []corev1.Volume{{Name: "host", VolumeSource: v}} })),
+		inPod(func(p *corev1.PodSpec, v corev1.VolumeSource) {
+			p.Volumes = []corev1.Volume{{Name: "host", VolumeSource: v}}
+		})),
 	embed("key operator effect", unindexed(kubegen.Gen.Toleration),
 		inPod(func(p *corev1.PodSpec, v corev1.Toleration) { p.Tolerations = []corev1.Toleration{v} })).repeatable(),
 	embed("nodeAffinity podAntiAffinity", unindexed(kubegen.Gen.Affinity), inPod(func(p *corev1.PodSpec, v corev1.Affinity) { p.Affinity = &v })),
