@@ -3,6 +3,9 @@
 package parsers_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"flag"
 	"maps"
 	"os"
@@ -71,11 +74,12 @@ func TestJUnit(t *testing.T) {
 
 func TestSARIF(t *testing.T) {
 	eachSuite(t, ".sarif", func(t *testing.T, data []byte, suite gjson.Result) {
-		log, err := sarif.FromBytes(data)
-		if err == nil {
-			err = log.Validate()
-		}
-		if err != nil {
+		// Validate holds the decoded copy to the schema, so decoding must drop
+		// nothing, and what is absent must have the schema's default.
+		run := &sarif.Run{Language: "en-US", NewlineSequences: []string{"\r\n", "\n"}, Tool: &sarif.Tool{Driver: &sarif.ToolComponent{Language: "en-US"}}}
+		log, decoder := &sarif.Report{Runs: []*sarif.Run{run}}, json.NewDecoder(bytes.NewReader(data))
+		decoder.DisallowUnknownFields()
+		if err := errors.Join(decoder.Decode(log), log.Validate()); err != nil {
 			t.Fatal(err)
 		}
 		got, want := map[string]bool{}, map[string]bool{}
