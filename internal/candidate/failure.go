@@ -29,6 +29,11 @@ func (e *panicError) Error() string {
 	return fmt.Sprintf("panic at %s:%d: %v", filepath.Base(e.site.File), e.site.Line, e.value)
 }
 
+func (e *panicError) Unwrap() error {
+	err, _ := e.value.(error)
+	return err
+}
+
 // protect calls user code, and returns its panic as an error that names the line.
 func protect(f func() error) (err error) {
 	defer func() {

@@ -59,6 +59,7 @@ type Instance struct {
 	mu          sync.Mutex
 	ready, done bool
 	crashed     bool
+	election    string
 	err         error
 	controllers []*controllerHook
 	opaque      bool // it also does work whose passes cannot be seen
@@ -114,6 +115,8 @@ func (i *Instance) SetReady() {
 // State is a snapshot of an Instance.
 type State struct {
 	Ready, Done bool
+	// Election names the leader election that it takes part in, if it is known to.
+	Election string
 	// Crashed is whether an injected fault stopped it.
 	Crashed bool
 	// Err is why it cannot go on.
@@ -131,7 +134,7 @@ type State struct {
 func (i *Instance) State() State {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	state := State{Ready: i.ready || i.Program.External, Done: i.done, Crashed: i.crashed, Err: i.err, Opaque: i.opaque || len(i.controllers) == 0}
+	state := State{Ready: i.ready || i.Program.External, Done: i.done, Election: i.election, Crashed: i.crashed, Err: i.err, Opaque: i.opaque || len(i.controllers) == 0}
 	for _, c := range i.controllers {
 		state.Forcing = state.Forcing || c.owed > 0
 	}

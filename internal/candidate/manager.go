@@ -3,6 +3,7 @@ package candidate
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -23,16 +24,29 @@ func Func(run func(context.Context, *rest.Config) error) func(context.Context, *
 // Manager returns the Run of a program that is a controller-runtime manager.
 func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*manager.Options)) func(context.Context, *Instance) error {
 	return func(ctx context.Context, i *Instance) error {
-		options := i.managerOptions(adjust)
-		inner, err := manager.New(i.Config(), options)
+		var options manager.Options
+		var inner manager.Manager
+		err := withFreshMetrics(func() (err error) {
+			i.mu.Lock()
+			i.controllers = nil
+			i.mu.Unlock()
+			options = i.managerOptions(adjust)
+			if inner, err = manager.New(i.Config(), options); err != nil {
+				return fmt.Errorf("creating its manager: %w", err)
+			}
+			if err := setup(ctx, &hookedManager{inner, i, options.WebhookServer}); err != nil {
+				return fmt.Errorf("setup failed: %w", err)
+			}
+			return nil
+		})
 		if err != nil {
-			return fmt.Errorf("creating its manager: %w", err)
-		}
-		if err := setup(ctx, &hookedManager{inner, i, options.WebhookServer}); err != nil {
-			return fmt.Errorf("setup failed: %w", err)
+			return err
 		}
 		i.mu.Lock()
 		i.webhooks = options.WebhookServer.WebhookMux
+		if options.LeaderElection {
+			i.election = options.LeaderElectionNamespace + "/" + options.LeaderElectionID
+		}
 		i.mu.Unlock()
 		go func() {
 			select {
@@ -41,27 +55,41 @@ func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*
 			case <-ctx.Done():
 			}
 		}()
-		return i.log.explain(inner.Start(stopSignal{context.WithoutCancel(ctx), ctx.Done()}))
+		return i.log.explain(inner.Start(ctx))
 	}
 }
 
-// stopSignal ends with an error other than context.Canceled. On that one, a
-// manager whose caches have not synced spins for as long as they do not.
-type stopSignal struct {
-	context.Context
-	done <-chan struct{}
+// stoppableCache counts as synced once its instance is stopped. A manager that
+// is stopped before its caches have synced spins for as long as they have not.
+type stoppableCache struct {
+	cache.Cache
+	instance context.Context
 }
 
-func (s stopSignal) Done() <-chan struct{} { return s.done }
+func (c stoppableCache) WaitForCacheSync(ctx context.Context) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.instance, cancel)()
+	return c.Cache.WaitForCacheSync(ctx) || c.instance.Err() != nil
+}
 
-func (s stopSignal) Err() error {
-	select {
-	case <-s.done:
-		return errStopped
-	default:
-		return nil
+func (i *Instance) stoppable(build cache.NewCacheFunc) cache.NewCacheFunc {
+	if build == nil {
+		build = cache.New
+	}
+	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
+		built, err := build(config, options)
+		return stoppableCache{built, i.ctx}, err
 	}
 }
+
+// cacheOwner is a further cluster that a setup adds to its manager.
+type cacheOwner struct {
+	manager.Runnable
+	cache cache.Cache
+}
+
+func (c cacheOwner) GetCache() cache.Cache { return c.cache }
 
 // managerOptions applies the user's options, then turns off all that is
 // process-wide or listens.
@@ -82,12 +110,17 @@ func (i *Instance) managerOptions(adjust []func(*manager.Options)) manager.Optio
 	if options.LeaderElectionNamespace == "" {
 		options.LeaderElectionNamespace = "default"
 	}
+	if options.LeaseDuration == nil && options.RenewDeadline == nil && options.RetryPeriod == nil && i.host.Scheduler.Virtual() {
+		// Renewals every two seconds for hours would be most of a run's cost.
+		options.LeaseDuration, options.RenewDeadline, options.RetryPeriod = new(3*time.Minute), new(2*time.Minute), new(40*time.Second)
+	}
 	options.LeaderElectionConfig = nil
 	options.Metrics = metricsserver.Options{BindAddress: "0"}
 	options.HealthProbeBindAddress, options.PprofBindAddress = "0", "0"
 	options.WebhookServer = webhook.NewServer(webhook.Options{})
 	options.Controller.SkipNameValidation = new(true)
 	options.Cache.NewInformer = i.guardInformers(options.Cache.NewInformer)
+	options.NewCache = i.stoppable(options.NewCache)
 	return options
 }
 
@@ -102,11 +135,11 @@ type hookedManager struct {
 func (m *hookedManager) GetWebhookServer() webhook.Server { return m.webhooks }
 
 func (m *hookedManager) Add(runnable manager.Runnable) error {
-	switch runnable.(type) {
+	switch r := runnable.(type) {
 	case *manager.Server, webhook.Server:
 		return nil // listeners stay off
 	case interface{ GetCache() cache.Cache }:
-		return m.Manager.Add(runnable)
+		return m.Manager.Add(cacheOwner{runnable, stoppableCache{r.GetCache(), m.instance.ctx}})
 	}
 	if m.instance.hook(runnable) {
 		return m.Manager.Add(runnable)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strings"
 	"time"
 
@@ -124,13 +125,13 @@ func (i *Instance) admit(request *http.Request) error {
 	pause, yield := i.countRequest()
 	switch {
 	case stopped && yield:
-		select {} // it ignores both its context and its errors: a leak beats a spin
+		runtime.Goexit() // it ignores both its context and its errors, and would spin
 	case stopped:
 		return errStopped
 	case yield:
 		due := time.Now().Add(pause)
 		if i.host.Scheduler.Await(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
-			return errStopped
+			runtime.Goexit() // once its context has ended, it would spin short of this transport
 		}
 		i.mu.Lock()
 		i.burst.at, i.burst.requests = time.Now(), 0

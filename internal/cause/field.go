@@ -51,7 +51,9 @@ func ServerChanges(e *judge.Entry) []ServerChange {
 	var changes []ServerChange
 	for _, stage := range e.Stages {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)) {
-			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") {
+			// Metadata has no schema to add a field to, and only loses its empty values.
+			tidied := stage.Name == trace.StagePruning && change.Path.Under("metadata") && fieldpath.Empty(change.Old)
+			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !tidied {
 				changes = append(changes, ServerChange{Field{stage.Name, change.Path.Stable(), effectOf(change)}, change})
 			}
 		}

@@ -42,7 +42,10 @@ func (r *run) awaitReady() error {
 	if _, err := r.awaitExternal(); err != nil {
 		return err
 	}
-	starting := func(s candidate.State) bool { return !s.Ready && !s.Done }
+	starting := func(s candidate.State) bool {
+		leads := func(other candidate.State) bool { return other.Ready && !other.Done && other.Election == s.Election }
+		return !s.Ready && !s.Done && (s.Election == "" || !r.anyInstance(leads)) // a standby is as ready as it gets
+	}
 	ready, err := r.await(r.timing.startup, func() bool { return !r.anyInstance(starting) })
 	if ready || err != nil {
 		return err

@@ -43,7 +43,16 @@ func (x *explainer) finding(f *judge.Finding, c cause.Cause) reports.Finding {
 		finding.Start = &start
 	}
 	for _, e := range f.Cycle {
-		finding.Cycle = append(finding.Cycle, x.step(l, e))
+		step := x.step(l, e)
+		// What a write of the turn before did is put down to its like in this one.
+		if cause := e.Cause(); cause != nil && cause.ID < f.Cycle[0].ID && len(f.Cycle) > 1 {
+			for _, like := range f.Cycle {
+				if like.Actor == cause.Actor && like.Site == cause.Site && like.Verb == cause.Verb && like.Subresource == cause.Subresource && like.Key.Kind == cause.Key.Kind {
+					step.WokenBy = like.ID
+				}
+			}
+		}
+		finding.Cycle = append(finding.Cycle, step)
 	}
 	for _, e := range f.Writes[max(len(f.Writes)-maxAttributed, 0):] {
 		x.blamed[e] = append(x.blamed[e], x.blamedChanges(l, e)...)
@@ -57,8 +66,10 @@ func blame(f *judge.Finding, c cause.Cause) []cause.Field {
 	}
 	return unusualFirst(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect cause.Field) bool {
 		switch {
-		case suspect.Stage == trace.StagePruning, f.Type == reports.Futile:
+		case f.Type == reports.Futile:
 			return false
+		case suspect.Stage == trace.StagePruning:
+			return c.Cleared
 		case len(f.Paths) > 0:
 			return !slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, suspect.Path) })
 		}

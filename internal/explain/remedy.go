@@ -33,6 +33,7 @@ var remedies = []remedy{
 
 	{reports.Recreate, collected(true), "return early once your resource has a deletionTimestamp, and create no children while it is being deleted"},
 	{reports.Recreate, collected(false), "correct the ownerReference: its owner must exist, with that UID, in the object's namespace or at cluster scope"},
+	{reports.Recreate, func(l *loop) bool { return l.rival() == "ttl-after-finished-controller" }, "record in your resource's status that the Job has finished, and do not create it again when its TTL removes it"},
 	{reports.Recreate, func(l *loop) bool { return len(l.blamed) > 0 }, "leave FIELD alone where you set none, or compare a hash of what you sent"},
 	{reports.Recreate, (*loop).hasRival, "RIVAL and this controller disagree on whether the object should exist: delete only what you own (check the ownerReference), and do not remake what was removed on purpose"},
 	{reports.Recreate, always, "replace the object only when a hash of your own inputs changes, kept in an annotation; what you build must not vary from pass to pass"},
@@ -52,6 +53,7 @@ var remedies = []remedy{
 	{reports.Churn, always, "keep the stored value of FIELD unless its inputs have changed: stamp a time or draw a random value once, not on every pass"},
 
 	{reports.Futile, func(l *loop) bool { return l.Wasted }, "read first, from the cache, and make the call only when something differs"},
+	{reports.Futile, func(l *loop) bool { return l.concerns("stringData") }, "set data and not stringData, which the server folds into data and never returns"},
 	{reports.Futile, func(l *loop) bool { return l.blamedFor(cause.Removes) }, "STAGE drops FIELD on this cluster: do not set it, or compare a hash of what you sent"},
 	{reports.Futile, func(l *loop) bool { return len(l.blamed) > 0 }, "STAGE puts FIELD back: assign only the fields that you own onto the live object, or use server-side apply"},
 	{reports.Futile, always, "the server keeps its own FIELD: assign only the fields that you own onto the live object, or use server-side apply"},

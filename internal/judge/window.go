@@ -37,6 +37,11 @@ func (j *Judge) lastHalfFrom(first int, now time.Time) window {
 	}
 	middle := entries[0].Time.Add(now.Sub(entries[0].Time) / 2)
 	byTime, _ := slices.BinarySearchFunc(entries, middle, func(e *Entry, t time.Time) int { return e.Time.Compare(t) })
+	if c := &j.cycle; c.turns >= j.config.Turns {
+		// Hurrying stretches the last few turns over most of the time.
+		began, _ := slices.BinarySearchFunc(entries, c.first, func(e *Entry, id int) int { return e.ID - id })
+		byTime = min(byTime, (began+len(entries))/2)
+	}
 	if entries = entries[max(len(entries)/2, byTime):]; len(entries) == 0 {
 		return window{}
 	}

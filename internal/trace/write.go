@@ -49,7 +49,7 @@ const (
 	StagePruning    = "schema pruning"
 	StageSchema     = "schema defaulting"
 	StageDefaulting = "API defaulting"
-	StageRules      = "API server rules"
+	StageRules      = "the API server"
 	StageConversion = "version conversion"
 )
 
