@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-logr/logr"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 var prepareProcess = sync.OnceValue(func() error {
@@ -17,6 +19,10 @@ var prepareProcess = sync.OnceValue(func() error {
 	warmResolver()
 	return registerProvider()
 })
+
+// QuietRootLogger settles controller-runtime's root logger, unless the user has.
+// After 30 seconds of real time it would do the same itself, with a stack dump.
+func QuietRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }
 
 // dropErrorBackoff removes the handler that rate-limits apimachinery's
 // HandleError by a process-wide timestamp. A bubble's clock starts in 2000, so

@@ -86,6 +86,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	if plan.Virtual() {
 		return r.inVirtualTime(ctx)
 	}
+	ambient.QuietRootLogger()
 	var result ending
 	r.control, r.ctx = new(bubble.Control), ctx
 	err = bubble.Guard(func() { r.execute(func(e ending) { result = e }) })

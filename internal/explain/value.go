@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 const (
 	maxValue   = 120
 	maxMessage = 600
+	omitted    = "..."
 )
 
 var (
@@ -33,6 +35,34 @@ func (x *explainer) value(key trace.Key, path fieldpath.Path, value any) string 
 	var text strings.Builder
 	x.flow(&text, value)
 	return cut(text.String(), maxValue)
+}
+
+// fromDifference drops what two long texts or lists begin with, which would be all that a report shows.
+func (x *explainer) fromDifference(a, b any) (any, any) {
+	const context = 20
+	same := 0
+	switch first := a.(type) {
+	case string:
+		if second, ok := b.(string); ok {
+			first, second = x.secrets.Scrub(first), x.secrets.Scrub(second)
+			for same < min(len(first), len(second)) && first[same] == second[same] {
+				same++
+			}
+			if same > context {
+				return omitted + strings.ToValidUTF8(first[same-context:], ""), omitted + strings.ToValidUTF8(second[same-context:], "")
+			}
+		}
+	case []any:
+		if second, ok := b.([]any); ok {
+			for same < min(len(first), len(second)) && reflect.DeepEqual(first[same], second[same]) {
+				same++
+			}
+			if same > 0 {
+				return append([]any{omitted}, first[same:]...), append([]any{omitted}, second[same:]...)
+			}
+		}
+	}
+	return a, b
 }
 
 func (x *explainer) flow(text *strings.Builder, value any) {
@@ -83,7 +113,7 @@ func comma(i int) string {
 }
 
 func scalar(s string) string {
-	if s == redacted || bareWord.MatchString(s) && !keyword.MatchString(s) {
+	if s == redacted || s == omitted || bareWord.MatchString(s) && !keyword.MatchString(s) {
 		return s
 	}
 	return strconv.Quote(s)
@@ -98,5 +128,5 @@ func cut(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	return strings.ToValidUTF8(s[:limit], "") + "..."
+	return strings.ToValidUTF8(s[:limit], "") + omitted
 }

@@ -44,7 +44,12 @@ func changesOf(e *judge.Entry) []fieldpath.Change {
 }
 
 func (x *explainer) change(key trace.Key, c fieldpath.Change) reports.Change {
-	return reports.Change{Path: x.secrets.scrubItems(c.Path).String(), Old: x.value(key, c.Path, c.Old), New: x.value(key, c.Path, c.New)}
+	change := reports.Change{Path: x.secrets.scrubItems(c.Path).String(), Old: x.value(key, c.Path, c.Old), New: x.value(key, c.Path, c.New)}
+	if change.Old == change.New && len(change.Old) > maxValue {
+		old, now := x.fromDifference(c.Old, c.New)
+		change.Old, change.New = x.value(key, c.Path, old), x.value(key, c.Path, now)
+	}
+	return change
 }
 
 func objectOf(key trace.Key) reports.Object {

@@ -111,13 +111,14 @@ func refusedPaths(e *Entry) (paths []string) {
 	}
 	for _, cause := range e.Refusal.Details.Causes {
 		named := strings.TrimPrefix(cause.Field, ".")
+		whole := named == "" || named == "[]" || named == "<nil>" // the server's ways of naming no field
 		inside := filter(changes, func(c fieldpath.Change) bool {
-			return fieldpath.Within(fieldpath.WithoutItems(c.Path.String()), fieldpath.WithoutItems(named))
+			return whole || fieldpath.Within(fieldpath.WithoutItems(c.Path.String()), fieldpath.WithoutItems(named))
 		})
 		for _, change := range inside {
 			paths = addPath(paths, change.Path.String())
 		}
-		if len(inside) == 0 && named != "" && named != "<nil>" {
+		if len(inside) == 0 && !whole {
 			paths = addPath(paths, named)
 		}
 	}
