@@ -50,7 +50,7 @@ func findSubjects(plan *engine.Plan) ([]*subject, error) {
 	}
 	objects := slices.DeleteFunc(slices.Clone(plan.Objects), func(o engine.Object) bool {
 		brought := func(parts profile.Parts) bool { return strings.HasPrefix(o.Source, parts.Name+"[") }
-		return o.IsCRD() || o.GetName() == "" || slices.ContainsFunc(plan.Platform, brought)
+		return o.IsCRD() || o.Optional || plan.StandsInFor(o) || o.GetName() == "" || slices.ContainsFunc(plan.Platform, brought)
 	})
 	groups := map[string]string{}
 	for _, o := range slices.Backward(objects) {

@@ -20,6 +20,8 @@ var commandLineTerms = strings.NewReplacer(
 	"name its webhook port", "name its port with --webhook-port",
 	"set that variable for the binary", "set that variable with --env",
 	"and longer timers were not seen", "and longer timers were not seen; --quiet-for watches for longer",
+	"give the fields valid values with fuzz.Values or fuzz.Generate, or keep them as they are with fuzz.Pin", "keep those fields as they are with --pin",
+	"two searches in one test each need a Scenario.Name", "each scenario needs a --save-in of its own",
 	"Scenario.Strict", "--strict",
 	"Scenario.Allow", "allow",
 	"Limits.Timeout", "--timeout",

@@ -27,15 +27,17 @@ func (r *run) external() bool {
 }
 
 // precedesCandidates reports whether candidates may need the object in order to start.
-func (r *run) precedesCandidates(o Object) bool {
+func (r *run) precedesCandidates(o Object) bool { return o.isGroundwork() || r.plan.StandsInFor(o) }
+
+// StandsInFor reports whether the object is the Deployment that would run a candidate.
+func (p *Plan) StandsInFor(o Object) bool {
 	key := trace.KeyOf(o.Unstructured)
 	key.Namespace = cmp.Or(key.Namespace, metav1.NamespaceDefault)
-	return o.isGroundwork() || r.runsCandidate(key)
+	return p.runsCandidate(key)
 }
 
-// runsCandidate reports whether the key is that of a Deployment for which a candidate stands in.
-func (r *run) runsCandidate(key trace.Key) bool {
-	return key.Kind.Kind == "Deployment" && slices.ContainsFunc(r.plan.Candidates, func(c candidate.Program) bool {
+func (p *Plan) runsCandidate(key trace.Key) bool {
+	return key.Kind.Kind == "Deployment" && slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool {
 		return c.Deployment == client.ObjectKey{Namespace: key.Namespace, Name: key.Name}
 	})
 }

@@ -45,7 +45,7 @@ func (r *run) newProvocation() *provocation {
 	p := &provocation{silence: firstSilence, versions: map[string]trace.Key{}, spared: map[trace.Key]bool{}, stored: map[trace.Key]uint64{}}
 	// An install bundle is mostly groundwork, which would use up the rounds.
 	p.inputs = slices.DeleteFunc(slices.Clone(r.inputs), func(key trace.Key) bool {
-		return slices.Contains(groundwork, key.Kind.Kind) || r.runsCandidate(key)
+		return slices.Contains(groundwork, key.Kind.Kind) || r.plan.runsCandidate(key)
 	})
 	if len(p.inputs) == 0 {
 		p.inputs = r.inputs
