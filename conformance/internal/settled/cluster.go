@@ -1,0 +1,92 @@
+package settled
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// apiVersions has the kinds that are compared.
+var apiVersions = map[string]string{
+	"Namespace": "v1", "Pod": "v1", "ConfigMap": "v1", "Secret": "v1", "ServiceAccount": "v1", "Service": "v1", "Endpoints": "v1",
+	"PersistentVolume": "v1", "PersistentVolumeClaim": "v1", "ReplicationController": "v1",
+	"Deployment": "apps/v1", "ReplicaSet": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "ControllerRevision": "apps/v1",
+	"Job": "batch/v1", "CronJob": "batch/v1", "EndpointSlice": "discovery.k8s.io/v1", "PodDisruptionBudget": "policy/v1",
+	"ClusterRole": "rbac.authorization.k8s.io/v1",
+}
+
+func listOf(kind string) *unstructured.UnstructuredList {
+	return &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersions[kind], "kind": kind + "List"}}
+}
+
+// Cluster is either control plane, seen through its API alone.
+type Cluster struct{ client client.Client }
+
+// Connect also gives a real server the Nodes and the StorageClass that the simulator starts with.
+func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	c, err := client.New(config, client.Options{})
+	if err != nil {
+		return nil, err
+	}
+	class := &storagev1.StorageClass{
+		ObjectMeta:  metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Provisioner: "kubesettle.io/simulated",
+	}
+	if err := c.Create(ctx, class); err != nil {
+		return &Cluster{c}, client.IgnoreAlreadyExists(err)
+	}
+	for i := range 3 {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i+1)}}
+		node.Labels = map[string]string{corev1.LabelHostname: node.Name, corev1.LabelTopologyZone: fmt.Sprint("zone-", i+1)}
+		if err := c.Create(ctx, node); err != nil {
+			return nil, err
+		}
+		node.Spec.Taints = nil // Admission has marked it as not ready.
+		if err := c.Update(ctx, node); err != nil {
+			return nil, err
+		}
+	}
+	return &Cluster{c}, nil
+}
+
+// Take makes a case's edit of that number.
+func (c *Cluster) Take(ctx context.Context, of Case, step int) error {
+	if err := of.Steps[step](ctx, scope{c.client, of.Name}); err != nil {
+		return fmt.Errorf("%s, step %d: %w", of.Name, step, err)
+	}
+	return nil
+}
+
+// States returns the state of every case, by its name.
+func (c *Cluster) States(ctx context.Context) (map[string]State, error) {
+	byCase := map[string][]unstructured.Unstructured{}
+	for _, kind := range slices.Sorted(maps.Keys(apiVersions)) {
+		list := listOf(kind)
+		if err := c.client.List(ctx, list); err != nil {
+			return nil, err
+		}
+		for _, object := range list.Items {
+			name := object.GetNamespace()
+			if name == "" {
+				name, _, _ = strings.Cut(object.GetName(), ".")
+			}
+			byCase[name] = append(byCase[name], object)
+		}
+	}
+	states := map[string]State{}
+	for name, objects := range byCase {
+		states[name] = stateOf(objects)
+	}
+	return states, nil
+}

@@ -1,0 +1,163 @@
+package settled
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubesettle/kubesettle/conformance/internal/compare"
+)
+
+// State holds a case's objects as JSON by "Kind/name", without what two runs of
+// kube-controller-manager would not share. Like objects are numbered.
+type State map[string]string
+
+// Diff lists how the simulated state differs from this, the real one.
+func (s State) Diff(simulated State) []string {
+	var lines []string
+	for _, difference := range compare.Diff(s.decoded(), simulated.decoded()) {
+		lines = append(lines, difference.String())
+	}
+	return lines
+}
+
+func (s State) decoded() map[string]any {
+	objects := map[string]any{}
+	for key, text := range s {
+		var object any
+		_ = json.Unmarshal([]byte(text), &object) // What is not JSON differs as a null.
+		objects[key] = object
+	}
+	return objects
+}
+
+// dropped are the fields that are left out, for every kind under "".
+var dropped = map[string][]string{
+	"": {
+		"apiVersion", "kind", "metadata|namespace", "metadata|uid", "metadata|resourceVersion", "metadata|managedFields", "metadata|creationTimestamp",
+		"metadata|annotations|endpoints.kubernetes.io/last-change-trigger-time",
+	},
+	// The Pods show what a template held, and the shared kubelet writes their status.
+	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "CronJob": {"spec"}, "Service": {"spec"},
+	"ReplicaSet": {"spec|template|spec"}, "Job": {"spec|template|spec"}, "ControllerRevision": {"data|spec|template|spec"},
+	"Pod": {"status|conditions", "status|containerStatuses", "status|podIP", "status|podIPs"},
+}
+
+// arbitrary matches values that are drawn, allocated or read off the clock. A
+// DaemonSet takes its Nodes in any order.
+var arbitrary = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|198\.18\.\d+\.\d+|node-\d|kube-api-access-\w{5}|-----BEGIN CERTIFICATE-----[^"]*`)
+
+func stateOf(objects []unstructured.Unstructured) State {
+	aliases := aliasesFor(objects)
+	alike := map[string][]string{}
+	for _, object := range objects {
+		key := object.GetKind() + "/" + aliases.Replace(object.GetName())
+		trim(&object)
+		data, _ := json.Marshal(object.Object) // It was decoded from JSON.
+		var general any
+		_ = json.Unmarshal(arbitrary.ReplaceAll([]byte(aliases.Replace(string(data))), []byte("*")), &general)
+		data, _ = json.Marshal(inOrder(general, ""))
+		alike[key] = append(alike[key], string(data))
+	}
+	state := State{}
+	for key, texts := range alike {
+		slices.Sort(texts)
+		for i, text := range texts {
+			state[strings.TrimSuffix(fmt.Sprint(key, "#", i+1), "#1")] = text
+		}
+	}
+	return state
+}
+
+// aliasesFor replaces generated suffixes with a star, and template hashes with the template's image.
+func aliasesFor(objects []unstructured.Unstructured) replacers {
+	var suffixes, hashes []string
+	for _, object := range objects {
+		name := object.GetName()
+		if prefix := object.GetGenerateName(); prefix != "" && len(name) == len(prefix)+5 {
+			suffixes = append(suffixes, name, prefix+"*")
+		}
+		switch kind := object.GetKind(); {
+		case len(object.GetOwnerReferences()) > 0 && kind == "Job":
+			hashes = append(hashes, lastPart(name), "MINUTE")
+		case kind == "Pod" && object.GetLabels()[revisionLabel] != "": // Its revision may be gone.
+			hashes = append(hashes, lastPart(object.GetLabels()[revisionLabel]), aliasOfHash(object, "spec", "containers"))
+		case kind == "ControllerRevision":
+			hashes = append(hashes, lastPart(name), aliasOfHash(object, "data", "spec", "template", "spec", "containers"))
+		case kind == "ReplicaSet" && object.GetLabels()["pod-template-hash"] != "":
+			hashes = append(hashes, lastPart(name), aliasOfHash(object, "spec", "template", "spec", "containers"))
+		}
+	}
+	return replacers{strings.NewReplacer(suffixes...), strings.NewReplacer(hashes...)}
+}
+
+const revisionLabel = "controller-revision-hash"
+
+func lastPart(name string) string { return name[strings.LastIndex(name, "-")+1:] }
+
+func aliasOfHash(object unstructured.Unstructured, path ...string) string {
+	containers, _, _ := unstructured.NestedSlice(object.Object, path...)
+	return fmt.Sprint("hash-of-", containers[0].(map[string]any)["image"])
+}
+
+type replacers []*strings.Replacer
+
+func (r replacers) Replace(text string) string {
+	for _, replacer := range r {
+		text = replacer.Replace(text)
+	}
+	return text
+}
+
+func trim(object *unstructured.Unstructured) {
+	kind := object.GetKind()
+	for _, path := range slices.Concat(dropped[""], dropped[kind]) {
+		unstructured.RemoveNestedField(object.Object, strings.Split(path, "|")...)
+	}
+	if len(object.GetAnnotations()) == 0 {
+		object.SetAnnotations(nil)
+	}
+	if data, ok := object.Object["data"].(map[string]any); ok && kind == "Secret" {
+		object.Object["data"] = slices.Sorted(maps.Keys(data))
+	}
+	// How many steps it took to scale or fill these depends on timing.
+	if kind == "ReplicaSet" || kind == "EndpointSlice" {
+		if observed, ok, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); ok {
+			_ = unstructured.SetNestedField(object.Object, object.GetGeneration()-observed, "status", "observedGeneration")
+		}
+		object.SetGeneration(0)
+	}
+}
+
+// unordered are the lists whose order depends on timing or on Go's maps.
+var unordered = []string{"conditions", "endpoints", "subsets", "addresses", "notReadyAddresses", "ports"}
+
+// inOrder sorts those lists, and leaves out the versions in references.
+func inOrder(value any, field string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		delete(value, "resourceVersion")
+		for key, member := range value {
+			inOrder(member, key)
+		}
+	case []any:
+		for _, item := range value {
+			inOrder(item, "")
+		}
+		if slices.Contains(unordered, field) {
+			slices.SortFunc(value, func(a, b any) int { return cmp.Compare(sortKey(a), sortKey(b)) })
+		}
+	}
+	return value
+}
+
+func sortKey(item any) string {
+	fields, _ := item.(map[string]any)
+	return fmt.Sprint(fields["type"], item)
+}

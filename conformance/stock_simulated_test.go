@@ -1,0 +1,122 @@
+package conformance_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/conformance/internal/settled"
+	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/cluster"
+	"github.com/kubesettle/kubesettle/internal/stock"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// stockStates holds the state after each step, by case.
+type stockStates map[string][]settled.State
+
+// stockWait is how long the simulator is given for each step: longer than a Job's
+// first retry, and far shorter than any timer that a case does not mean to see.
+const stockWait = 15 * time.Second
+
+// simulateStock plays every case on the stock controllers. After each step it
+// wakes them all again, and fails if any then has something to write.
+func simulateStock(t *testing.T, cases []settled.Case) stockStates {
+	states := stockStates{}
+	synctest.Test(t, func(t *testing.T) {
+		s := startStockSimulation(t)
+		for step := 0; len(stockCasesAt(cases, step)) > 0; step++ {
+			for _, c := range stockCasesAt(cases, step) {
+				if err := s.api.Take(t.Context(), c, step); err != nil {
+					t.Fatal(err)
+				}
+			}
+			s.runFor(stockWait)
+			s.expectQuiet(step)
+			now, err := s.api.States(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, c := range stockCasesAt(cases, step) {
+				states[c.Name] = append(states[c.Name], now[c.Name])
+			}
+		}
+	})
+	return states
+}
+
+func stockCasesAt(cases []settled.Case, step int) (remaining []settled.Case) {
+	for _, c := range cases {
+		if step < len(c.Steps) {
+			remaining = append(remaining, c)
+		}
+	}
+	return remaining
+}
+
+type stockSimulation struct {
+	t      *testing.T
+	reader cluster.Reader
+	api    *settled.Cluster
+	runner *cluster.Runner
+	writes []*trace.Write
+}
+
+func startStockSimulation(t *testing.T) *stockSimulation {
+	s := &stockSimulation{t: t}
+	server, err := apiserver.New(apiserver.Options{Admission: admission.Stock(), Record: func(w *trace.Write) {
+		s.writes = append(s.writes, w)
+		if w.Stored() {
+			s.runner.Observe(cluster.Event{Old: w.Before, New: w.After, Revision: w.Revision})
+		}
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.reader, s.runner = server.Reader(), cluster.NewRunner(server.Reader(), server.Client)
+	s.runner.Add(trace.Stock, stock.Controllers()...)
+	if s.api, err = settled.Connect(t.Context(), &rest.Config{Host: "http://simulator.invalid", Transport: server}); err != nil {
+		t.Fatal(err)
+	}
+	s.wakeAll()
+	return s
+}
+
+func (s *stockSimulation) runFor(duration time.Duration) {
+	for end := time.Now().Add(duration); time.Now().Before(end); {
+		for s.runner.Step() {
+		}
+		busy, err := s.api.TendPods(s.t.Context())
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		if busy {
+			time.Sleep(100 * time.Millisecond)
+		} else {
+			time.Sleep(time.Second)
+		}
+	}
+}
+
+func (s *stockSimulation) wakeAll() {
+	for _, kind := range s.reader.Kinds() {
+		for _, object := range s.reader.List(kind.Kind.GroupKind(), "") {
+			s.runner.Observe(cluster.Event{New: object})
+		}
+	}
+	for s.runner.Step() {
+	}
+}
+
+func (s *stockSimulation) expectQuiet(step int) {
+	s.writes = nil
+	s.wakeAll()
+	for _, w := range s.writes {
+		if w.RefusedBy == "" { // What admission refuses is rightly tried again.
+			s.t.Errorf("after step %d had settled, %s still wrote to %s: %s", step, w.Actor.Name, w.Key, w.Reason)
+		}
+	}
+}
