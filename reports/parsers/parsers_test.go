@@ -4,6 +4,7 @@ package parsers_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -74,16 +75,24 @@ func TestJUnit(t *testing.T) {
 
 func TestSARIF(t *testing.T) {
 	eachSuite(t, ".sarif", func(t *testing.T, data []byte, suite gjson.Result) {
-		// Validate holds the decoded copy to the schema, so decoding must drop
-		// nothing, and what is absent must have the schema's default.
-		run := &sarif.Run{Language: "en-US", NewlineSequences: []string{"\r\n", "\n"}, Tool: &sarif.Tool{Driver: &sarif.ToolComponent{Language: "en-US"}}}
-		log, decoder := &sarif.Report{Runs: []*sarif.Run{run}}, json.NewDecoder(bytes.NewReader(data))
-		decoder.DisallowUnknownFields()
-		if err := errors.Join(decoder.Decode(log), log.Validate()); err != nil {
+		log, err := sarif.FromBytes(data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// Validate holds the decoded copy to the schema. So decoding must drop
+		// nothing, and what is absent must get the schema's default.
+		strict := json.NewDecoder(bytes.NewReader(data))
+		strict.DisallowUnknownFields()
+		run := log.Runs[0]
+		run.Language, run.Tool.Driver.Language = cmp.Or(run.Language, "en-US"), cmp.Or(run.Tool.Driver.Language, "en-US")
+		if len(run.NewlineSequences) == 0 {
+			run.NewlineSequences = []string{"\r\n", "\n"}
+		}
+		if err := errors.Join(strict.Decode(new(sarif.Report)), log.Validate()); err != nil {
 			t.Fatal(err)
 		}
 		got, want := map[string]bool{}, map[string]bool{}
-		for _, result := range log.Runs[0].Results {
+		for _, result := range run.Results {
 			got[result.PartialFingerprints["kubesettle/v1"]] = true
 		}
 		for _, fingerprint := range suite.Get("results.#.findings.#.fingerprint|@flatten").Array() {
