@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/apiserver"
@@ -85,28 +81,4 @@ func (s Scenario) convert(source string, objects []client.Object) ([]engine.Obje
 		converted = append(converted, engine.Object{Unstructured: fresh, Source: source})
 	}
 	return converted, nil
-}
-
-// withBuiltIns returns a new scheme, since a candidate's setup may add to it
-// while another run reads the user's.
-func withBuiltIns(own *runtime.Scheme) *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme} {
-		if err := add(scheme); err != nil {
-			panic(err) // these register fixed types in an empty scheme
-		}
-	}
-	if own == nil {
-		return scheme
-	}
-	for kind := range own.AllKnownTypes() {
-		if kind.Version != runtime.APIVersionInternal && !scheme.IsVersionRegistered(kind.GroupVersion()) {
-			metav1.AddToGroupVersion(scheme, kind.GroupVersion())
-		}
-		if object, err := own.New(kind); err == nil && !scheme.Recognizes(kind) {
-			scheme.AddKnownTypeWithName(kind, object)
-			scheme.AddTypeDefaultingFunc(object, func(o any) { own.Default(o.(runtime.Object)) })
-		}
-	}
-	return scheme
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/kubesettle/kubesettle/internal/candidate"
 	"github.com/kubesettle/kubesettle/internal/engine"
 	"github.com/kubesettle/kubesettle/internal/judge"
@@ -24,8 +22,8 @@ var backends = map[Backend]func() engine.Backend{
 // plan checks the scenario, and loads what it refers to.
 func (s Scenario) plan(ctx context.Context) (*engine.Plan, error) {
 	plan := &engine.Plan{
-		NewScheme: func() *runtime.Scheme { return withBuiltIns(s.Scheme) },
-		Limits:    engine.Limits(s.Limits), Faults: candidate.FaultBudget(s.Faults), Strict: s.Strict, RealClock: s.RealClock,
+		Scheme: s.Scheme,
+		Limits: engine.Limits(s.Limits), Faults: candidate.FaultBudget(s.Faults), Strict: s.Strict, RealClock: s.RealClock,
 	}
 	if err := cmp.Or(s.Limits.validate(), s.Faults.validate()); err != nil {
 		return nil, err

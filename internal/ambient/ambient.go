@@ -32,8 +32,8 @@ users: [{name: inert, user: {auth-provider: {name: ` + provider + `}}}]
 // The environment belongs to the process, so its guard does too.
 var guard struct {
 	sync.Mutex
-	runs    int
-	restore func()
+	runs, ever int
+	restore    func()
 }
 
 // Guard hides the ambient cluster until release has been called for every Guard.
@@ -50,6 +50,9 @@ func Guard() (release func(), err error) {
 		}
 	}
 	guard.runs++
+	if guard.ever++; guard.ever == runsBeforeQuiet {
+		QuietRootLogger()
+	}
 	return func() {
 		guard.Lock()
 		defer guard.Unlock()

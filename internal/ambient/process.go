@@ -20,6 +20,10 @@ var prepareProcess = sync.OnceValue(func() error {
 	return registerProvider()
 })
 
+// Until it is settled, the root logger remembers every logger derived from it,
+// some kilobytes for each run. A test binary gets this many to set its own.
+const runsBeforeQuiet = 50
+
 // QuietRootLogger settles controller-runtime's root logger, unless the user has.
 // After 30 seconds of real time it would do the same itself, with a stack dump.
 func QuietRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }

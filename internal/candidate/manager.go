@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/kubesettle/kubesettle/internal/apiserver"
 )
 
 // Func returns the Run of a program that is any function of a client configuration.
@@ -103,6 +105,9 @@ func (i *Instance) managerOptions(adjust []func(*manager.Options)) manager.Optio
 	}
 	if options.Logger.GetSink() == nil {
 		options.Logger = logr.New(i.log)
+	}
+	if options.MapperProvider == nil {
+		options.MapperProvider = apiserver.MapperProvider(i.host.Server)
 	}
 	if options.BaseContext == nil {
 		options.BaseContext = func() context.Context { return context.WithoutCancel(i.ctx) }

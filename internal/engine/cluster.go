@@ -53,7 +53,7 @@ func (r *run) build() error {
 	r.recording.Store(true)
 
 	r.scheduler = sched.New(r.plan.Virtual(), r.plan.Seed, r.stock)
-	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.judge, Scheme: r.plan.NewScheme(), Reader: plane.Reader(), Remark: r.judge.Remark}
+	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.judge, Scheme: r.scheme.scheme, Reader: plane.Reader(), Remark: r.judge.Remark}
 	r.instances.Store(new([]*candidate.Instance))
 	if r.client, err = NewClient(plane, client.Options{Scheme: r.host.Scheme}); err != nil {
 		plane.Close()
@@ -136,10 +136,18 @@ func NewRunner(plane ControlPlane, platform []profile.Parts, backdate time.Durat
 
 // NewClient returns an uncached client whose writes are the scenario's.
 func NewClient(server http.RoundTripper, options client.Options) (client.Client, error) {
-	return client.New(&rest.Config{
+	config := &rest.Config{
 		Host: "https://127.0.0.1:1", Transport: scenarioTransport{server},
 		UserAgent: scenarioOrigin.Actor.Name, QPS: -1, WarningHandler: rest.NoWarnings{},
-	}, options)
+	}
+	var err error
+	if options.HTTPClient, err = rest.HTTPClientFor(config); err != nil {
+		return nil, err
+	}
+	if options.Mapper, err = apiserver.MapperProvider(server)(config, options.HTTPClient); err != nil {
+		return nil, err
+	}
+	return client.New(config, options)
 }
 
 type scenarioTransport struct{ server http.RoundTripper }

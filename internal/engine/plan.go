@@ -21,8 +21,8 @@ import (
 
 // Plan is a scenario that has been checked and loaded. A run changes nothing in it.
 type Plan struct {
-	// NewScheme returns a scheme that the run may change.
-	NewScheme  func() *runtime.Scheme
+	// Scheme holds the user's own types, and may be nil.
+	Scheme     *runtime.Scheme
 	Objects    []Object
 	Platform   []profile.Parts
 	Candidates []candidate.Program

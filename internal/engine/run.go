@@ -37,6 +37,7 @@ type run struct {
 	plan    *Plan
 	limits  Limits
 	timing  timing
+	scheme  schemeLoan
 	control *bubble.Control
 	ctx     context.Context
 
@@ -73,7 +74,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	}
 	defer release()
 
-	r := &run{plan: plan, timing: realTiming, tap: trace.TakeTap(ctx)}
+	r := &run{plan: plan, timing: realTiming, tap: trace.TakeTap(ctx), scheme: plan.borrowScheme()}
 	if plan.Virtual() {
 		r.timing = virtualTiming
 	}
@@ -105,6 +106,9 @@ func (r *run) inVirtualTime(ctx context.Context) (*Outcome, error) {
 		r.control, r.ctx = control, context.WithoutCancel(ctx)
 		r.execute(func(e ending) { result.Store(&e) })
 	})
+	if err == nil && !leaked {
+		r.scheme.giveBack()
+	}
 	stall, stalled := errors.AsType[*bubble.StallError](err)
 	switch e := result.Load(); {
 	case err != nil && !stalled:

@@ -1,0 +1,41 @@
+package apiserver
+
+import (
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+)
+
+// MapperProvider returns what makes the RESTMapper for a control plane's
+// in-process clients. Discovery would be a sixth of a short run, so a Server
+// answers the common question itself.
+func MapperProvider(plane http.RoundTripper) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+	return func(config *rest.Config, client *http.Client) (meta.RESTMapper, error) {
+		discovering, err := apiutil.NewDynamicRESTMapper(config, client)
+		if server, ok := plane.(*Server); ok && err == nil {
+			return directMapper{discovering, server}, nil
+		}
+		return discovering, err
+	}
+}
+
+type directMapper struct {
+	meta.RESTMapper
+	server *Server
+}
+
+func (m directMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
+	if len(versions) == 1 {
+		if e := m.server.endpointOf(kind.WithVersion(versions[0])); e != nil && m.server.endpointAt(e.resource()) == e {
+			mapping := &meta.RESTMapping{GroupVersionKind: e.Kind, Resource: e.resource(), Scope: meta.RESTScopeRoot}
+			if e.Namespaced {
+				mapping.Scope = meta.RESTScopeNamespace
+			}
+			return mapping, nil
+		}
+	}
+	return m.RESTMapper.RESTMapping(kind, versions...)
+}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+)
+
+// NewScheme returns the user's types with the built-in ones. It is a copy, since
+// a candidate's setup may add to it while another run reads the user's.
+func (p *Plan) NewScheme() *runtime.Scheme {
+	own := p.Scheme
+	scheme := runtime.NewScheme()
+	for _, add := range []func(*runtime.Scheme) error{clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme} {
+		if err := add(scheme); err != nil {
+			panic(err) // these register fixed types in an empty scheme
+		}
+	}
+	if own == nil {
+		return scheme
+	}
+	for kind := range own.AllKnownTypes() {
+		if kind.Version != runtime.APIVersionInternal && !scheme.IsVersionRegistered(kind.GroupVersion()) {
+			metav1.AddToGroupVersion(scheme, kind.GroupVersion())
+		}
+		if object, err := own.New(kind); err == nil && !scheme.Recognizes(kind) {
+			scheme.AddKnownTypeWithName(kind, object)
+			scheme.AddTypeDefaultingFunc(object, func(o any) { own.Default(o.(runtime.Object)) })
+		}
+	}
+	return scheme
+}
+
+// Building a scheme is a tenth of a short run, so those that a run has left
+// unchanged are kept for the next.
+var idleSchemes struct {
+	sync.Mutex
+	loans []schemeLoan
+}
+
+const maxIdleSchemes = 16
+
+type schemeLoan struct {
+	own, scheme     *runtime.Scheme
+	ownTypes, types int
+}
+
+func typeCount(scheme *runtime.Scheme) int {
+	if scheme == nil {
+		return 0
+	}
+	return len(scheme.AllKnownTypes())
+}
+
+func (p *Plan) borrowScheme() schemeLoan {
+	idleSchemes.Lock()
+	i := slices.IndexFunc(idleSchemes.loans, func(l schemeLoan) bool { return l.own == p.Scheme && l.ownTypes == typeCount(p.Scheme) })
+	if i >= 0 {
+		defer idleSchemes.Unlock()
+		loan := idleSchemes.loans[i]
+		idleSchemes.loans = slices.Delete(idleSchemes.loans, i, i+1)
+		return loan
+	}
+	idleSchemes.Unlock()
+	scheme := p.NewScheme()
+	return schemeLoan{p.Scheme, scheme, typeCount(p.Scheme), typeCount(scheme)}
+}
+
+// giveBack may be called only when no goroutine of the run is left.
+func (l schemeLoan) giveBack() {
+	if typeCount(l.scheme) != l.types {
+		return
+	}
+	idleSchemes.Lock()
+	defer idleSchemes.Unlock()
+	if len(idleSchemes.loans) == maxIdleSchemes {
+		idleSchemes.loans = slices.Delete(idleSchemes.loans, 0, 1)
+	}
+	idleSchemes.loans = append(idleSchemes.loans, l)
+}
