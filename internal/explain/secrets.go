@@ -3,7 +3,9 @@ package explain
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,13 +75,22 @@ func (s *Secrets) add(value string) {
 	if s.values == nil {
 		s.values = map[string]bool{}
 	}
-	quoted := strconv.Quote(value)
-	for _, form := range []string{value, strings.TrimSpace(value), quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value))} {
+	for _, form := range encodings(value) {
 		if len(form) >= minScrubbed {
 			s.values[form] = true
 		}
 	}
 	s.sorted = nil
+}
+
+// encodings are the forms that a value takes in errors, last-applied annotations and connection strings.
+func encodings(value string) []string {
+	quoted := strconv.Quote(value)
+	marshalled, _ := json.Marshal(value)
+	return []string{
+		value, strings.TrimSpace(value), quoted[1 : len(quoted)-1], string(marshalled[1 : len(marshalled)-1]),
+		base64.StdEncoding.EncodeToString([]byte(value)), url.QueryEscape(value), url.PathEscape(value), url.User(value).String(),
+	}
 }
 
 // Scrub replaces each known value in the text.
