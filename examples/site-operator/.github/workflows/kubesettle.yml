@@ -14,6 +14,8 @@ permissions:
 env:
   KUBESETTLE_REPORTS: results
   KUBESETTLE_BASELINE: kubesettle-baseline.json
+  # Or a search would stop at a finding that the baseline knows.
+  KUBESETTLE_FUZZ_KEEP_GOING: "true"
 
 jobs:
   check:
@@ -52,7 +54,6 @@ jobs:
           KUBESETTLE_SEED: ${{ github.run_number }}
           KUBESETTLE_FUZZ_SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
           KUBESETTLE_FUZZ_TIME: 30m
-          KUBESETTLE_FUZZ_KEEP_GOING: "true"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
