@@ -16,7 +16,11 @@ var planes = flag.Int("planes", 3, "run this many real control planes at once")
 
 // shortRows are what -short keeps of the catalogue: between them, each type of
 // finding and each way in which the envtest backend has to step in.
-var shortRows = []string{}
+var shortRows = []string{
+	"pruned-status-field/broken", "lossy-conversion/broken", "istio-sidecar/broken", "istio-sidecar/fixed",
+	"aggregated-rules/broken", "aks-selector/broken", "aks-selector/fixed", "denied-create/broken",
+	"state-machine", "config-map-election",
+}
 
 // liveRow is one scenario, and the check that it passes on the simulator too.
 type liveRow struct {

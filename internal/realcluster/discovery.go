@@ -6,17 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/kubesettle/kubesettle/internal/cluster"
-	"github.com/kubesettle/kubesettle/internal/crd"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
-
-var definitionKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 
 // discover answers the reads that are for no known resource, and adds what a
 // platform says of itself. Real controllers are told the plain truth.
@@ -69,36 +64,4 @@ func withGroups(groups []metav1.APIGroup, added []schema.GroupVersion) []metav1.
 		}
 	}
 	return groups
-}
-
-// awaitServed holds the writer of a CRD until its kind can be used, as it can at
-// once in the simulator.
-func (p *Plane) awaitServed(key trace.Key) error {
-	return p.poll("kube-apiserver to serve "+key.Name, func() (bool, error) {
-		definition, exists := cluster.Get[*apiextensionsv1.CustomResourceDefinition](p.Reader(), key)
-		if !exists || definition.DeletionTimestamp != nil || slices.ContainsFunc(definition.Status.Conditions, refusesNames) {
-			return true, nil
-		}
-		return crd.IsEstablished(definition) && p.isDiscovered(definition), nil
-	})
-}
-
-func refusesNames(condition apiextensionsv1.CustomResourceDefinitionCondition) bool {
-	return condition.Type == apiextensionsv1.NamesAccepted && condition.Status == apiextensionsv1.ConditionFalse
-}
-
-// isDiscovered asks in both ways that clients do, since each catches up in its own time.
-func (p *Plane) isDiscovered(definition *apiextensionsv1.CustomResourceDefinition) bool {
-	lists := func(resources *metav1.APIResourceList) bool {
-		return resources != nil && slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool { return r.Name == definition.Spec.Names.Plural })
-	}
-	_, aggregated, _, err := p.discovery.GroupsAndMaybeResources()
-	return err == nil && !slices.ContainsFunc(definition.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
-		name := schema.GroupVersion{Group: definition.Spec.Group, Version: version.Name}
-		if !version.Served {
-			return false
-		}
-		legacy, _ := p.discovery.ServerResourcesForGroupVersion(name.String())
-		return !lists(legacy) || aggregated != nil && !lists(aggregated[name])
-	})
 }

@@ -76,7 +76,7 @@ func (p *Plane) startHooks() error {
 	h.base, h.authority = h.server.URL+secret, chain
 	// The one plugin that every run has calls the webhooks of stored configurations.
 	if len(h.plugins) > 1 || len(h.plugins) == 1 && h.plugins[0].Name() != webhooks.New(nil, nil).Name() {
-		return p.engageHooks()
+		return h.engage()
 	}
 	return nil
 }
@@ -87,8 +87,6 @@ func (h *hooks) close() {
 		h.server.Close()
 	}
 }
-
-func (p *Plane) engageHooks() error { return p.hooks.engage() }
 
 func (p *Plane) registerHooks() error {
 	h := &p.hooks

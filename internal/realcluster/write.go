@@ -47,8 +47,8 @@ func (p *Plane) write(request *http.Request, call apiserver.Call, body []byte) (
 		}
 		return f.fly()
 	}()
-	if err == nil && f.record != nil && f.record.Stored() && call.Key.Kind == definitionKind {
-		err = p.awaitServed(f.record.Key)
+	if err == nil && f.record != nil {
+		err = p.awaitEffect(f.record)
 	}
 	if err != nil {
 		// A trace with a hole in it could accuse, or clear, the wrong party.
@@ -80,6 +80,10 @@ func (f *flight) fly() (*http.Response, error) {
 			response, refusal, refusedBy = refuse(f.request, own), own, plugin
 		}
 	}
+	// Only a delete hides a dry run in its body.
+	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
+		p.unsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
+	}
 	if f.record == nil || f.request.URL.Query().Has("dryRun") {
 		f.record = nil
 		return response, nil
@@ -97,7 +101,7 @@ func (f *flight) send() (*http.Response, error) {
 		return refuse(f.request, refusal), nil
 	}
 	if hasWebhooks(f.call.Key.Kind) {
-		if err := p.engageHooks(); err != nil {
+		if err := p.hooks.engage(); err != nil {
 			return nil, err
 		}
 	}
