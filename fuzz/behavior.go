@@ -78,6 +78,3 @@ func detailsOf(e *judge.Entry) (details []string) {
 }
 
 var keyed = []string{"labels", "annotations", "data", "stringData", "matchLabels", "nodeSelector", "selector"}
-
-// deservesFullRun reports whether a new behaviour could be a loop that a probe cannot see.
-func (b behavior) deservesFullRun() bool { return b.late || b.detail == "" }

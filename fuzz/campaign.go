@@ -20,8 +20,8 @@ const (
 	realClockCases = 40
 	// The harshest cases start after this many cases, or half of the search.
 	harshAfter = 300
-	// One case in auditEvery is run in full although its probe showed nothing new.
-	auditEvery = 50
+	// One case in auditEvery gets a long probe although it showed nothing new.
+	auditEvery = 25
 )
 
 // campaign is one search. One goroutine drives it.
@@ -43,6 +43,7 @@ type campaign struct {
 	// explained are the findings that lead to a failure that is known.
 	explained []*judge.Finding
 	failures  []*failure
+	outOfTime bool
 	// handed counts the slow cases that a worker of go test -fuzz has left for later.
 	handed int
 	tally
@@ -152,7 +153,7 @@ func (c *campaign) search(ctx context.Context) {
 			}
 		}
 	}
-	if ctx.Err() == nil && running.Err() != nil && end.Equal(c.searchBy) {
+	if c.outOfTime = ctx.Err() == nil && running.Err() != nil; c.outOfTime && end.Equal(c.searchBy) {
 		c.notes = append(c.notes, "the search stopped early for the test's deadline; raise go test's -timeout")
 	}
 }
@@ -171,16 +172,23 @@ func (c *campaign) examine(ctx context.Context, cases []fuzzcase.Case) (suspects
 		first = rigor{} // real time leaves nothing to save
 	}
 	probes := each(cases, func(k fuzzcase.Case) *trial { return c.try(ctx, k, first) })
-	unsure, novel := map[*trial]bool{}, map[*trial]bool{}
+	next, novel := map[*trial]*rigor{}, map[*trial]bool{}
 	for i, probe := range probes {
-		unsure[probe] = first.probe > 0 && (c.inDoubt(probe) || (c.judged+i)%auditEvery == auditEvery-1 && probe.converged())
+		if first.probe > 0 {
+			next[probe] = c.followUp(probe, (c.judged+i+1)%auditEvery == 0)
+		}
 		novel[probe] = c.learn(probe)
 	}
 	trials := each(probes, func(probe *trial) *trial {
-		if unsure[probe] {
-			return c.try(ctx, probe.Case, rigor{sought: c.unexplained(probe)})
+		r := next[probe]
+		if r == nil {
+			return probe
 		}
-		return probe
+		t := c.try(ctx, probe.Case, *r)
+		if r.probe > 0 && c.inDoubt(t) {
+			return c.try(ctx, probe.Case, rigor{sought: c.unexplained(t)})
+		}
+		return t
 	})
 	for i, t := range trials {
 		probe := probes[i]
@@ -192,7 +200,7 @@ func (c *campaign) examine(ctx context.Context, cases []fuzzcase.Case) (suspects
 		} else if len(t.failures) > 0 {
 			c.explained = append(c.explained, slices.DeleteFunc(slices.Clone(probe.failures), c.isExplained)...)
 		}
-		if t.converged() && !probe.converged() {
+		if t.converged() && (len(probe.failures) > 0 || probe.doubt != nil && probe.doubt.Grounds == judge.LimitReached) {
 			c.level = min(c.level+1, maxProbeLevel) // the probe was too short for this operator
 		}
 		if (c.learn(t) || novel[probe]) && t.converged() && c.source != nil {
@@ -213,6 +221,19 @@ func each[T any](items []T, run func(T) *trial) []*trial {
 	return trials
 }
 
+// followUp returns the run that a case needs after its first probe, or nil.
+func (c *campaign) followUp(probe *trial, audit bool) *rigor {
+	switch {
+	case c.inDoubt(probe):
+		return &rigor{sought: c.unexplained(probe)}
+	case probe.err != nil || len(probe.failures) > 0:
+		return nil
+	case !probe.converged() && c.asideLike(probe) == nil, probe.converged() && (audit || slices.ContainsFunc(probe.behaviors, func(b behavior) bool { return !c.seen[b] })):
+		return &rigor{probe: c.level, long: true}
+	}
+	return nil
+}
+
 // inDoubt reports whether a probe needs a run in full.
 func (c *campaign) inDoubt(probe *trial) bool {
 	switch {
@@ -222,12 +243,10 @@ func (c *campaign) inDoubt(probe *trial) bool {
 		return c.unexplained(probe) != nil
 	case probe.doubt != nil && probe.doubt.Grounds == judge.LimitReached:
 		return true
-	case probe.doubt != nil && (probe.doubt.Grounds == judge.Stalled || probe.doubt.Grounds == judge.ClockStopped) && c.asideLike(probe) != nil:
+	case !probe.converged():
 		return false
-	case !probe.converged() && c.asideLike(probe) == nil:
-		return true
 	}
-	return slices.ContainsFunc(probe.behaviors, func(b behavior) bool { return b.deservesFullRun() && !c.seen[b] })
+	return slices.ContainsFunc(probe.behaviors, func(b behavior) bool { return b.late && !c.seen[b] })
 }
 
 // learn reports whether the trial showed a new behaviour.

@@ -81,7 +81,7 @@ func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Findin
 		if final := c.repeat(ctx, s.smallest, f, shrinking.Err() == nil); final != nil {
 			return final
 		}
-		if s.proof != nil && s.proof.result != nil {
+		if s.proof != nil && r.probe == 0 {
 			confirmed = s.proof
 		}
 		if ctx.Err() != nil {

@@ -22,7 +22,10 @@ func (c *campaign) report() *reports.Result {
 	if c.source != nil {
 		unmade = c.source.unmade
 	}
-	if result.Reason = c.shortfall(unmade); result.Reason != "" {
+	if result.Reason = c.shortfall(unmade); c.outOfTime && c.judged == 0 {
+		result.Reason = "time ran out before a case was judged"
+	}
+	if result.Reason != "" {
 		result.Verdict = reports.Inconclusive
 	}
 	return result

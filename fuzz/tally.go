@@ -55,7 +55,7 @@ func (t *trial) asideKey() asideKey {
 	return asideKey{grounds: t.doubt.Grounds, kind: t.doubt.Key.Kind}
 }
 
-// account says in a line why a trial that was run in full is set aside.
+// account says in a line why a trial is set aside.
 func (t *trial) account() string {
 	switch {
 	case t.err != nil:
@@ -64,7 +64,11 @@ func (t *trial) account() string {
 		return "inconclusive"
 	case len(t.result.Findings) > 0:
 		f := t.result.Findings[0]
-		return strings.TrimSuffix(title(f)+": "+brief(f.Detail), ": ")
+		why := f.Detail
+		for _, write := range f.Cycle {
+			why = cmp.Or(write.Error, why)
+		}
+		return strings.TrimSuffix(title(f)+": "+brief(why), ": ")
 	}
 	return "inconclusive: " + brief(t.result.Reason)
 }

@@ -61,6 +61,9 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		}
 	}
 	if result == nil {
+		if len(c.failures) == 0 {
+			c.notes = append(c.notes, "these figures leave out the cases of go test -fuzz, which counts its own")
+		}
 		result = c.report()
 	}
 	testrun.Conclude(f, result, result.Verdict, result)

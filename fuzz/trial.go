@@ -26,6 +26,8 @@ var errUnexplained = errors.New("no report is needed")
 type rigor struct {
 	// probe, from 1, runs with small limits that double at each level. A probe is only a hint.
 	probe int
+	// long gives a probe the restart and the whole horizon.
+	long bool
 	// sought ends the run as soon as that loop shows.
 	sought *judge.Finding
 	// only, in a report, leaves the other findings out, and cause adds the experiments.
@@ -40,7 +42,7 @@ type trial struct {
 	failures, others []*judge.Finding
 	doubt            *judge.Doubt
 	behaviors        []behavior
-	// result is nil for a probe, and for a case that converged unless it is the scenario itself.
+	// result is nil for a short probe, and for a case that converged unless it is the scenario itself.
 	result *reports.Result
 	err    error
 }
@@ -74,13 +76,15 @@ func alike(a, b *judge.Finding) bool {
 }
 
 // probeLimits lowers the limits to what shows most loops.
-func probeLimits(l harness.Limits, level int) harness.Limits {
+func probeLimits(l harness.Limits, r rigor) harness.Limits {
 	bound := func(own, probe int) int { return min(cmp.Or(own, probe), probe) }
-	scale := 1 << (level - 1)
+	scale := 1 << (r.probe - 1)
 	l.Iterations, l.ChangesPerObject = bound(l.Iterations, 1500*scale), bound(l.ChangesPerObject, 40*scale)
 	l.ForcedPasses = bound(l.ForcedPasses, 4)
-	l.Horizon = min(cmp.Or(l.Horizon, time.Minute), time.Minute)
-	l.Timeout = cmp.Or(l.Timeout, time.Duration(scale)*20*time.Minute)
+	if !r.long {
+		l.Horizon = min(cmp.Or(l.Horizon, time.Minute), time.Minute)
+		l.Timeout = cmp.Or(l.Timeout, time.Duration(scale)*20*time.Minute)
+	}
 	return l
 }
 
@@ -95,10 +99,11 @@ func (c *campaign) try(ctx context.Context, k fuzzcase.Case, r rigor) *trial {
 		return t
 	}
 	if s.SkipCause = s.SkipCause || !r.cause; r.probe > 0 && c.plan.Virtual() {
-		s.Limits = probeLimits(s.Limits, r.probe)
+		s.Limits = probeLimits(s.Limits, r)
 	}
 	ctx = engine.WithRunner(testrun.Pin(ctx), func(ctx context.Context, plan *engine.Plan) (*engine.Outcome, error) {
 		c.editObjects(k, plan)
+		plan.Brisk, plan.NoRestart = r.probe > 0, r.probe > 0 && !r.long
 		if r.sought != nil {
 			plan.Sought = func(f *judge.Finding) bool { return alike(f, r.sought) }
 		}
@@ -110,7 +115,7 @@ func (c *campaign) try(ctx context.Context, k fuzzcase.Case, r rigor) *trial {
 		if r.only != nil {
 			outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f *judge.Finding) bool { return !r.only(f) })
 		}
-		if r.probe > 0 || t.converged() && !k.IsZero() {
+		if r.probe > 0 && !r.long || t.converged() && !k.IsZero() {
 			return nil, errUnexplained
 		}
 		return outcome, nil

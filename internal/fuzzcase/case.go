@@ -4,14 +4,11 @@ package fuzzcase
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/kubesettle/kubesettle/internal/crd"
 )
 
 // Case is a difference from a scenario. The zero value is the scenario itself.
@@ -27,10 +24,9 @@ type Case struct {
 
 // Object changes a starting object, or adds a changed copy of one.
 type Object struct {
-	Object Ref `json:"object" yaml:"object"`
-	CopyOf Ref `json:"copyOf" yaml:"copyOf,omitempty"`
-	// Patch is a JSON merge patch.
-	Patch map[string]any `json:"patch" yaml:"patch,omitempty"`
+	Object Ref        `json:"object" yaml:"object"`
+	CopyOf Ref        `json:"copyOf" yaml:"copyOf,omitempty"`
+	Patch  MergePatch `json:"patch" yaml:"patch,omitempty"`
 }
 
 // Ref names an object as "Kind namespace/name" or "Kind name". The kind is
@@ -64,9 +60,9 @@ const (
 
 // Step happens once the cluster has settled.
 type Step struct {
-	Do     Action         `json:"do" yaml:"do"`
-	Object Ref            `json:"object" yaml:"object,omitempty"`
-	Patch  map[string]any `json:"patch" yaml:"patch,omitempty"`
+	Do     Action     `json:"do" yaml:"do"`
+	Object Ref        `json:"object" yaml:"object,omitempty"`
+	Patch  MergePatch `json:"patch" yaml:"patch,omitempty"`
 	// Propagation is Foreground or Orphan, for a deletion that is not in the background.
 	Propagation string `json:"propagation" yaml:"propagation,omitempty"`
 }
@@ -132,43 +128,4 @@ func must(err error) {
 	if err != nil {
 		panic(err) // a case holds only decoded JSON
 	}
-}
-
-// Merge returns the content with a JSON merge patch applied. It changes neither.
-func Merge(content, patch map[string]any) map[string]any {
-	merged := make(map[string]any, len(content))
-	maps.Copy(merged, content)
-	for name, value := range patch {
-		switch inner, isMap := value.(map[string]any); {
-		case value == nil:
-			delete(merged, name)
-		case isMap:
-			old, _ := merged[name].(map[string]any)
-			merged[name] = Merge(old, inner)
-		default:
-			merged[name] = value
-		}
-	}
-	return merged
-}
-
-// Diff returns the JSON merge patch that leads from one content to another.
-func Diff(from, to map[string]any) map[string]any {
-	patch := map[string]any{}
-	for name, value := range from {
-		if value != nil && to[name] == nil {
-			patch[name] = nil
-		}
-	}
-	for name, value := range to {
-		old, wasMap := from[name].(map[string]any)
-		switch inner, isMap := value.(map[string]any); {
-		case crd.Equal(value, from[name]):
-		case wasMap && isMap:
-			patch[name] = Diff(old, inner)
-		default:
-			patch[name] = value
-		}
-	}
-	return patch
 }

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/kubesettle/kubesettle/internal/atomicfile"
 	"github.com/kubesettle/kubesettle/internal/manifest"
@@ -108,6 +109,9 @@ func (c Case) validate() error {
 	if f := c.Faults; min(f.Conflicts, f.ServerErrors, f.Restarts) < 0 || f.CacheLag < 0 {
 		return errors.New("a number in faults is negative")
 	}
+	if i := slices.IndexFunc(c.Platform, func(name string) bool { return !isLine(name) }); i >= 0 {
+		return fmt.Errorf("platform[%d]: %q is not the name of a platform", i, c.Platform[i])
+	}
 	for i, object := range c.Objects {
 		err := object.Object.validate()
 		if object.CopyOf != "" {
@@ -128,6 +132,10 @@ func (c Case) validate() error {
 	return nil
 }
 
+func isLine(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
 func (s Step) validate() error {
 	switch {
 	case !slices.Contains([]Action{Patch, Delete, Create, Restart}, s.Do):
@@ -145,7 +153,7 @@ func (s Step) validate() error {
 }
 
 func (r Ref) validate() error {
-	if kind, _, name := r.Parts(); kind == "" || name == "" || strings.ContainsAny(name, " /") {
+	if kind, _, name := r.Parts(); kind == "" || name == "" || strings.ContainsAny(name, " /") || !isLine(string(r)) {
 		return fmt.Errorf(`%q does not name an object; write "Kind namespace/name"`, r)
 	}
 	return nil

@@ -47,7 +47,11 @@ func embed[T any](marks string, generate func(kubegen.Gen, int) T, host func(T) 
 				return field.ErrorList{field.Invalid(field.NewPath("json"), nil, err.Error())}
 			}
 			object := host(typed)
+			builtin.DropUnknown(object)
 			builtin.Default(object)
+			if _, ok := object.(*appsv1.Deployment); ok {
+				_ = builtin.PrepareCreate(object, nil) // drops gated fields; a Deployment needs no cluster for it
+			}
 			return validation.Create(object)
 		},
 	}

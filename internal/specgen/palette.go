@@ -187,7 +187,7 @@ func (s *shape) mentioned() (words []any) {
 	rules := s.rulesAbout()
 	for _, match := range quotedWord.FindAllStringSubmatch(rules+s.schema.Description, 8) {
 		// A description's address may be a real one, which a candidate would then call.
-		if word := match[1]; strings.Contains(rules, word) || !strings.Contains(word, "://") {
+		if word := match[1]; strings.Contains(rules, word) || !strings.ContainsAny(word, ".:") {
 			words = append(words, word)
 			if strings.Contains(rules, "startsWith") {
 				words = append(words, word+"alpha")

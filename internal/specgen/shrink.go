@@ -4,12 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubesettle/kubesettle/internal/crd"
 )
 
-// maxSimpler bounds the values that are tried in place of one scalar.
-const maxSimpler = 8
+const (
+	// maxSimpler bounds the values that are tried in place of one scalar.
+	maxSimpler = 8
+	// maxTied bounds the fields whose every combination is tried.
+	maxTied = 6
+)
 
 // Shrink makes one pass over the content, and offers keep each valid form that
 // is nearer to origin or else simpler. It goes on from those that are kept.
@@ -107,6 +112,20 @@ func shrinkFields(s *shape, fields, origin map[string]any, keep func(any) bool) 
 			try(with(fields, name, origin[name]))
 		}
 	}
+	// Fields that a rule ties together can only go together.
+	tied := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return crd.Equal(fields[name], origin[name]) || !s.ties(name) })
+	tied = tied[:min(len(tied), maxTied)]
+	for subset := 1<<len(tied) - 1; subset > 0; subset-- {
+		other := fields
+		for i, name := range tied {
+			if subset>>i&1 == 1 {
+				other = with(other, name, origin[name])
+			}
+		}
+		if !crd.Equal(other, fields) {
+			try(other)
+		}
+	}
 	for _, name := range names {
 		if child := s.child(name); child != nil && fields[name] != nil {
 			shrink(child, fields[name], origin[name], func(smaller any) bool { return try(with(fields, name, smaller)) })
@@ -121,6 +140,12 @@ func shrinkFields(s *shape, fields, origin map[string]any, keep func(any) bool) 
 		}
 	}
 	return fields
+}
+
+// ties reports whether a rule of the object, or of one around it, may concern the field.
+func (s *shape) ties(name string) bool {
+	field := s.field(name)
+	return field != nil && (len(s.limits.OneOf)+len(s.limits.AnyOf) > 0 || strings.Contains(field.rulesAbout(), "."+name))
 }
 
 func shrinkItems(s *shape, items, origin []any, keep func(any) bool) []any {

@@ -6,7 +6,7 @@ import (
 )
 
 // topic is a family of strings: first the usual ones, then other spellings.
-// Hosts and addresses are those reserved for documentation.
+// Hosts and addresses are reserved ones, which lead nowhere if a candidate calls them.
 type topic struct {
 	// names matches the lower-case names of the fields that are about it.
 	names  *regexp.Regexp
@@ -35,17 +35,17 @@ var (
 		about(`serviceaccount(name)?$`, "default", "alpha"),
 		about(`namespaces?$`, "default", "alpha"),
 		about(`(loglevel|level)$`, "debug", "info", "INFO"),
-		about(`(image|images|repository)$`, "example.com/app:1.0", "example.com/app:latest", "app", "example.com:5000/team/app",
-			"example.com/app@sha256:"+strings.Repeat("5a", 32)),
+		about(`(image|images|repository)$`, "registry.invalid/app:1.0", "registry.invalid/app:latest", "app", "registry.invalid:5000/team/app",
+			"registry.invalid/app@sha256:"+strings.Repeat("5a", 32)),
 		about(`(version|tag)$`, "1.0.0", "v1.0.0", "2.1", "latest", "1.0.0-rc.1"),
 		about(`(path|paths|dir|directory|folder)$`, "/alpha", "/beta", "/", "/alpha/", "/gamma/delta", "alpha"),
 		about(`(url|urls|uri|endpoint|endpoints)$`, "https://example.invalid", "https://example.invalid/", "http://alpha.example.invalid:80/beta"),
-		about(`(host|hosts|hostnames?|domains?|dnsnames?|fqdn)$`, "alpha.example.com", "beta.example.com", "*.example.com", "Alpha.Example.com", "example.com."),
+		about(`(host|hosts|hostnames?|domains?|dnsnames?|fqdn)$`, "alpha.example.invalid", "beta.example.invalid", "*.example.invalid", "Alpha.Example.invalid", "example.invalid."),
 		about(`(cidrs?|ranges|subnets?)$`, "192.0.2.0/24", "198.51.100.0/24", "2001:db8::/32", "192.0.2.1/24"),
 		about(`(^ips?|[^hz]ips?|address|addresses)$`, "192.0.2.1", "192.0.2.2", "2001:db8::1", "2001:DB8:0::1"),
 		about(`(schedule|cron)$`, "0 * * * *", "@daily", "*/30 * * * *"),
 		about(`timezone$`, "Etc/UTC", "Asia/Tokyo"),
-		about(`e?mail$`, "alpha@example.com"),
+		about(`e?mail$`, "alpha@example.invalid"),
 		about(`(args|flags)$`, "--alpha", "--beta=1", "--gamma"),
 	}
 

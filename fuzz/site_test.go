@@ -1,0 +1,119 @@
+package fuzz_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/kubesettle/kubesettle/fuzz"
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+func site() *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "example.com/v1", "kind": "Site",
+		"metadata": map[string]any{"namespace": "shop", "name": "docs"}, "spec": map[string]any{},
+	}}
+}
+
+// pass is one reconcile of a Site, which may change the data of its ConfigMap.
+type pass struct {
+	client.Client
+	ctx  context.Context
+	name string
+	Spec struct {
+		Mode       string   `json:"mode"`
+		TLS        bool     `json:"tls"`
+		Workers    int      `json:"workers"`
+		SecretName string   `json:"secretName"`
+		Aliases    []string `json:"aliases"`
+	}
+	data map[string]string
+}
+
+// stampIf is the mistake: a field that changes on every pass.
+func (p *pass) stampIf(mistaken bool, key string) error {
+	if mistaken {
+		p.data[key] = time.Now().Format(time.RFC3339)
+	}
+	return nil
+}
+
+func sites(act func(*pass) error) harness.Scenario {
+	build := func(c client.Client) reconcile.Reconciler {
+		return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+			owner := site()
+			if err := c.Get(ctx, request.NamespacedName, owner); err != nil || owner.GetDeletionTimestamp() != nil {
+				return reconcile.Result{}, client.IgnoreNotFound(err)
+			}
+			config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, Name: request.Name}, Data: map[string]string{}}
+			var fields pass
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(owner.Object["spec"].(map[string]any), &fields.Spec); err != nil {
+				return reconcile.Result{}, err
+			}
+			_, err := controllerutil.CreateOrUpdate(ctx, c, config, func() error {
+				p := &pass{Client: c, ctx: ctx, Spec: fields.Spec, data: config.Data}
+				p.name, p.data["mode"] = request.Name, p.Spec.Mode
+				config.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
+				return act(p)
+			})
+			return reconcile.Result{}, err
+		})
+	}
+	return harness.Scenario{
+		CRDs: []string{"testdata/sites.yaml"}, Objects: []client.Object{site()},
+		Candidates: []harness.Candidate{harness.Reconciler("sites", build, harness.For(site()), harness.Owns(&corev1.ConfigMap{}))},
+		// Low limits keep these tests quick.
+		Limits: harness.Limits{ForcedPasses: 8, Horizon: 10 * time.Minute}, SkipCause: true,
+	}
+}
+
+func correct(*pass) error { return nil }
+
+func loopsWithTLS(p *pass) error { return p.stampIf(p.Spec.TLS, "issued") }
+
+func withSpec(lines ...string) string {
+	return "objects:\n- object: Site shop/docs\n  patch:\n    spec:\n      " + strings.Join(lines, "\n      ")
+}
+
+func search(t *testing.T, s harness.Scenario, verdict reports.Verdict, options ...fuzz.Option) *reports.Result {
+	t.Helper()
+	result, err := fuzz.Run(t.Context(), s, options...)
+	if err != nil || result.Verdict != verdict {
+		t.Fatalf("want the verdict %s, got %v:\n%s", verdict, err, result)
+	}
+	return result
+}
+
+func mustSay(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("%q is missing from:\n%s", phrase, text)
+		}
+	}
+}
+
+// recorder stands in for a test.
+type recorder struct {
+	name     string
+	deadline time.Time
+	failure  string
+}
+
+func (*recorder) Helper()                             {}
+func (r *recorder) Name() string                      { return r.name }
+func (r *recorder) Deadline() (time.Time, bool)       { return r.deadline, !r.deadline.IsZero() }
+func (r *recorder) Errorf(format string, args ...any) { r.failure += fmt.Sprintf(format, args...) }
+func (r *recorder) Fatalf(format string, args ...any) { r.Errorf(format, args...) }
