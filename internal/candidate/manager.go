@@ -2,11 +2,13 @@ package candidate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -125,8 +127,22 @@ func (i *Instance) managerOptions(adjust []func(*manager.Options)) manager.Optio
 	options.WebhookServer = webhook.NewServer(webhook.Options{})
 	options.Controller.SkipNameValidation = new(true)
 	options.Cache.NewInformer = i.guardInformers(options.Cache.NewInformer)
+	options.Cache.DefaultWatchErrorHandler = ignoringStop(options.Cache.DefaultWatchErrorHandler)
 	options.NewCache = i.stoppable(options.NewCache)
 	return options
+}
+
+// ignoringStop keeps a stopped instance's informers from logging a stack each
+// to the process's logger, where they would look like the cause of a failure.
+func ignoringStop(handle toolscache.WatchErrorHandlerWithContext) toolscache.WatchErrorHandlerWithContext {
+	if handle == nil {
+		handle = toolscache.DefaultWatchErrorHandler
+	}
+	return func(ctx context.Context, reflector *toolscache.Reflector, err error) {
+		if !errors.Is(err, errStopped) {
+			handle(ctx, reflector, err)
+		}
+	}
 }
 
 // hookedManager sees each controller as it is added.
