@@ -46,7 +46,7 @@ func TestLiveServeToKubectl(t *testing.T) {
 	k := newKubectl(t, startServe(t, "", "-f", "../../scenarios/secretsync/config/crd/bases", "-n", "shop"))
 	const item = "{apiVersion: secretsync.example.com/v1, kind: VaultItem, metadata: {name: db}, spec: {path: db}}"
 	for _, manifest := range []string{servedDeployment, "---\n" + item} {
-		k.run(strings.Replace(manifest, "metadata: {", "metadata: {nmae: x, ", 1), "apply -f -", false, `unknown field "metadata.nmae"`)
+		k.run(strings.Replace(manifest, "metadata: {", "metadata: {colour: x, ", 1), "apply -f -", false, `unknown field "metadata.colour"`)
 		k.run(manifest, "apply -f -", true, "created")
 		k.run(manifest, "apply -f -", true, "unchanged")
 	}
