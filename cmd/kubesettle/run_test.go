@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubesettle/kubesettle/harness/platform"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -22,6 +23,8 @@ func TestRun(t *testing.T) {
 		"a leader converges, and again after restart": leaderConverges,
 		"a binary that never leads is inconclusive":   neverLeads,
 		"forced passes show a futile write":           forcedPassesShowWaste,
+		"the matrix has a cell for each platform":     matrixHasEveryCell,
+		"fuzz reports a loop":                         fuzzFindsTheLoop,
 		"webhooks are routed or skipped":              webhooksAreRouted,
 		"a binary that never calls is inconclusive":   neverCalls,
 		"a binary has the surroundings of its Pod":    hasPodSurroundings,
@@ -58,6 +61,29 @@ processes:
 func forcedPassesShowWaste(t *testing.T) {
 	judgedRun(t, "-f", scenariosFolder+"indexer/config", "--platform", "autopilot", "--", testBinary(t), asOperator, "--controller=index-server").
 		exits(exitDiverged, "futile writes to Deployment shop/products-server", "allow: [{finding: futile,")
+}
+
+// runaway is the loop that shows soonest, since Kubernetes drives it.
+func runaway(t *testing.T, flags ...string) []string {
+	return slices.Concat([]string{"-f", scenariosFolder + "secretsync/config"}, flags, []string{"--", testBinary(t), asOperator, "--controller=secretsync"})
+}
+
+func matrixHasEveryCell(t *testing.T) {
+	run := judgedRun(t, runaway(t, "--platform", "autopilot-2021", "--platform", "all", "--json", "-")...).exits(exitDiverged, "autopilot-2021 + istio")
+	var suite reports.Suite
+	if err := json.Unmarshal([]byte(run.stdout), &suite); err != nil || len(suite.Results) != 1+len(platform.All()) {
+		t.Fatalf("got %d results, %v", len(suite.Results), err)
+	}
+	for i, cell := range platform.All() {
+		if rerun := suite.Results[1+i].Rerun; !strings.Contains(rerun, "--platform "+cell.String()+" --") || strings.Contains(rerun, "--platform all") {
+			t.Errorf("the cell of %s is rerun by: %s", cell, rerun)
+		}
+	}
+}
+
+func fuzzFindsTheLoop(t *testing.T) {
+	args := runaway(t, "--platform", "autopilot-2021", "--cases", "1", "--shard", "1/2", "--save-in", t.TempDir())
+	judged(t.Context(), t, "fuzz", "", args...).exits(exitDiverged, "growth of ReplicaSet", " kubesettle fuzz -")
 }
 
 func electedTablets(t *testing.T, flags ...string) []string {

@@ -19,7 +19,7 @@ func TestMistakesExitWith2AndSayWhatToDo(t *testing.T) {
 	for line, want := range map[string]string{
 		"run":                                                "there is no operator to run",
 		"run ./operator":                                     "and -- before the operator's command",
-		"run --platfrom eks -- true":                         "did you mean --platform?",
+		"run --platforms eks -- true":                        "did you mean --platform?",
 		"run --platform autopilto -- true":                   `did you mean "autopilot"?`,
 		"run --quiet-for 0s -- true":                         "must be more than zero",
 		"run --backend real -- true":                         "choose sim or envtest",

@@ -118,7 +118,7 @@ func (r *run) recheck(check func(context.Context, client.Client) error, failure 
 			return nil, err
 		}
 	}
-	if r.judge.LastChange() == changed {
+	if r.judge.LastChange().Equal(changed) {
 		return failure, nil
 	}
 	if err := r.settle(func() error { return nil }); err != nil {

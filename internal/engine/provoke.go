@@ -126,7 +126,7 @@ func (r *run) provoke() error {
 			return err
 		}
 		now := time.Now()
-		if quietRounds++; r.judge.LastChange() == changed {
+		if quietRounds++; r.judge.LastChange().Equal(changed) {
 			if r.provokedEnough(quietRounds, now.Sub(later(start, changed)), changing > 0) {
 				return nil
 			}

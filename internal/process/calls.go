@@ -45,7 +45,7 @@ func (c *calls) RoundTrip(r *http.Request) (*http.Response, error) {
 	if isLock {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.election.observe(info, path) {
+		if c.observe(info, path) {
 			c.state.Starting = time.Now()
 		}
 	}
