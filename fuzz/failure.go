@@ -26,18 +26,18 @@ func (c *campaign) pursue(ctx context.Context, s suspect) {
 		if c.isExplained(f) || !c.goesOn() {
 			continue
 		}
-		confirmed := s.trial
-		if s.probe == s.trial || s.probe.shows(f) == nil {
-			confirmed = c.repeat(ctx, s.Case, f, false)
+		var final *trial
+		if byProbes := s.probe != s.trial && s.probe.shows(f) != nil; byProbes {
+			final = c.shrunk(ctx, s.trial, f, true)
+		} else if again := c.repeat(ctx, s.Case, f, false); again != nil {
+			final = c.shrunk(ctx, again, f, false)
 		}
-		if confirmed == nil {
+		if final == nil {
 			if ctx.Err() == nil {
 				c.putAside(asideKey{unrepeated: true, finding: f.Type, kind: f.Key.Kind}, s.Case, fmt.Sprintf("%s on %s, which did not repeat", f.Type, f.Key))
 			}
 			continue
 		}
-		c.showProgress(true)
-		final := c.shrunk(ctx, confirmed, f, s.probe != s.trial && s.probe.shows(f) != nil)
 		c.explained = append(c.explained, f, final.shows(f))
 		if found := c.add(final, f); found != nil {
 			c.save(found)
@@ -59,9 +59,11 @@ func (c *campaign) repeat(ctx context.Context, k fuzzcase.Case, f *judge.Finding
 	return nil
 }
 
-// shrunk returns the run of the smallest case that has the finding. Probes do the
-// shrinking if they can be trusted to show it.
+// shrunk returns the run in full of the smallest case that has the finding, or nil
+// if none has. Probes do the shrinking if they show it. A case that has failed
+// twice is not given up because ctx ends.
 func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Finding, byProbes bool) *trial {
+	c.showProgress(true)
 	shrinking := ctx
 	if !c.shrinkBy.IsZero() {
 		var cancel context.CancelFunc
@@ -69,36 +71,35 @@ func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Findin
 		defer cancel()
 	}
 	rigors := []rigor{{sought: f}}
-	if byProbes && f.Type != reports.Churn { // which may be a matter of map order
+	if byProbes {
 		rigors = []rigor{{sought: f, probe: c.level}, {sought: f}}
 	}
 	for _, r := range rigors {
 		s := newShrinker(shrinking, c, confirmed.Case, r)
-		s.shrink()
-		if s.cut {
+		if s.shrink(); s.cut {
 			c.notes = append(c.notes, "shrinking was cut short, so a smaller case may exist")
 		}
 		if final := c.repeat(ctx, s.smallest, f, shrinking.Err() == nil); final != nil {
 			return final
 		}
-		if s.proof != nil && r.probe == 0 {
+		if s.proof != nil && s.proof.result != nil {
 			confirmed = s.proof
 		}
 		if ctx.Err() != nil {
-			break
+			return confirmed
 		}
 	}
-	return confirmed
+	if !c.plan.Virtual() {
+		return confirmed // real time is less repeatable, and both of its runs were in full
+	}
+	return nil
 }
 
 // add records the trial as the failure for a finding, unless that root cause has one.
 func (c *campaign) add(t *trial, f *judge.Finding) *failure {
 	result := *t.result
-	if len(result.Findings) == len(t.failures)+len(t.others) { // they have not been narrowed down
-		i := slices.Index(t.failures, t.shows(f))
-		result.Findings = result.Findings[i : i+1]
-	}
-	result.Findings = result.Findings[:1]
+	i := slices.Index(t.reported, t.shows(f))
+	result.Findings = result.Findings[i : i+1]
 	same := func(other *failure) bool {
 		return other.result.Findings[0].Fingerprint == result.Findings[0].Fingerprint
 	}

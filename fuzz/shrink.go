@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/reports"
 )
 
 // Shrinking is bounded by runs, so that it ends at the same case on any machine.
@@ -63,6 +64,10 @@ func (s *shrinker) keeps(edit func(*fuzzcase.Case)) bool {
 	s.tried[text] = true
 	s.left--
 	t := s.try(s.ctx, k, s.rigor)
+	if f := s.rigor.sought; s.rigor.probe > 0 && f.Type == reports.Churn && t.shows(f) == nil {
+		// Map order needs many passes to show.
+		t = s.try(s.ctx, k, rigor{brisk: true, sought: f})
+	}
 	if t.err != nil || t.shows(s.rigor.sought) == nil {
 		return false
 	}

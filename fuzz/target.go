@@ -110,15 +110,15 @@ func (c *campaign) work(t *testing.T, k fuzzcase.Case, handover string) {
 	}
 	for _, s := range c.examine(ctx, []fuzzcase.Case{k}) {
 		f := c.unexplained(s.trial)
-		if s.probe != s.trial && s.probe.shows(f) != nil || c.repeat(ctx, k, f, false) != nil {
-			leave()
-			if c.explained = append(c.explained, f); !c.keepGoing {
-				c.explained = nil
-				t.Fatalf("%s on %s; the report follows once the case has been shrunk", f.Type, f.Key)
-			}
+		if f == nil || c.try(ctx, k, rigor{sought: f}).shows(f) == nil {
+			continue
 		}
+		if leave(); !c.keepGoing {
+			t.Fatalf("%s on %s; the report follows once the case has been shrunk", f.Type, f.Key)
+		}
+		c.explained = append(c.explained, f)
 	}
-	// A loop that is too slow to confirm here is confirmed once fuzzing stops.
+	// A case that is too slow to judge here is judged once fuzzing stops.
 	if ctx.Err() != nil && c.handed < maxHanded {
 		c.handed++
 		leave()

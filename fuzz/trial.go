@@ -28,6 +28,8 @@ type rigor struct {
 	probe int
 	// long gives a probe the restart and the whole horizon.
 	long bool
+	// brisk keeps the limits, and slows short timers down as a probe does.
+	brisk bool
 	// sought ends the run as soon as that loop shows.
 	sought *judge.Finding
 	// only, in a report, leaves the other findings out, and cause adds the experiments.
@@ -44,7 +46,9 @@ type trial struct {
 	behaviors        []behavior
 	// result is nil for a short probe, and for a case that converged unless it is the scenario itself.
 	result *reports.Result
-	err    error
+	// reported are the findings behind the result's.
+	reported []*judge.Finding
+	err      error
 }
 
 func (t *trial) converged() bool {
@@ -103,7 +107,7 @@ func (c *campaign) try(ctx context.Context, k fuzzcase.Case, r rigor) *trial {
 	}
 	ctx = engine.WithRunner(testrun.Pin(ctx), func(ctx context.Context, plan *engine.Plan) (*engine.Outcome, error) {
 		c.editObjects(k, plan)
-		plan.Brisk, plan.NoRestart = r.probe > 0, r.probe > 0 && !r.long
+		plan.Brisk, plan.NoRestart = r.probe > 0 || r.brisk, r.probe > 0 && !r.long
 		if r.sought != nil {
 			plan.Sought = func(f *judge.Finding) bool { return alike(f, r.sought) }
 		}
@@ -115,6 +119,7 @@ func (c *campaign) try(ctx context.Context, k fuzzcase.Case, r rigor) *trial {
 		if r.only != nil {
 			outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f *judge.Finding) bool { return !r.only(f) })
 		}
+		t.reported = outcome.Findings
 		if r.probe > 0 && !r.long || t.converged() && !k.IsZero() {
 			return nil, errUnexplained
 		}

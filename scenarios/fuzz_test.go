@@ -1,0 +1,127 @@
+package scenarios_test
+
+import (
+	"flag"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubesettle/kubesettle/fuzz"
+	"github.com/kubesettle/kubesettle/reports"
+	"github.com/kubesettle/kubesettle/scenarios"
+	"github.com/kubesettle/kubesettle/scenarios/catalogue"
+)
+
+var (
+	fuzzSeeds = flag.Uint64("fuzz-seeds", 1, "rediscover each loop from this many seeds")
+	fuzzAll   = flag.Bool("fuzz-all", false, "also search the loops and twins that take longer")
+)
+
+// minimalCases are the triggers that the search must end at.
+var minimalCases = map[string]string{
+	"pull-secrets":           onPlatform("pull-secrets=regcred"),
+	"autopilot-2021":         onPlatform("autopilot-2021"),
+	"autopilot-job":          onPlatform("autopilot"),
+	"autopilot-deployment":   onPlatform("autopilot"),
+	"wiped-default":          withSpec("HostedCluster shop/guest", "infrastructure: None"),
+	"wiped-default-on-timer": withSpec("HostedCluster shop/guest", "infrastructure: None"),
+	"wiped-schema-default":   withSpec("HostedCluster shop/guest", "infrastructure: None"),
+
+	"probe-defaults":            withSpec("App shop/web", "healthPath: /alpha"),
+	"gated-field":               withSpec("App shop/web", "maxUnavailable: 1"),
+	"quantity-as-text":          withSpec("App shop/web", "cpu: 1000m"),
+	"map-order":                 withSpec("App shop/web", "scratch:", "  alpha: alpha", "  beta: beta"),
+	"replicas-under-autoscaler": withSpec("App shop/web", "autoscaling:", "  max: 2", "  min: 1"),
+	"eks-identity":              onPlatform("eks"),
+	"istio-sidecar":             onPlatform("istio"),
+	"mirrored-image":            onPlatform("image-mirror=mirror.example.com"),
+	"reset-ca-bundle":           onPlatform("openshift"),
+	"rancher-annotation":        onPlatform("rancher"),
+	"aks-selector":              onPlatform("aks"),
+	"ignored-deletion":          "steps:\n- do: delete\n  object: App shop/web\n  propagation: Foreground",
+}
+
+// quick are the three loops and eight of the catalogue.
+var quick = []string{
+	"pull-secrets", "autopilot-2021", "wiped-default",
+	"probe-defaults", "gated-field", "eks-identity", "istio-sidecar", "mirrored-image", "reset-ca-bundle", "rancher-annotation", "aks-selector",
+}
+
+func onPlatform(name string) string { return "platform:\n- " + name }
+
+func withSpec(object string, lines ...string) string {
+	return "objects:\n- object: " + object + "\n  patch:\n    spec:\n      " + strings.Join(lines, "\n      ")
+}
+
+// From a scenario that converges, and with no option but the seed, the search
+// must find each loop in 19 of 20 seeds, and shrink it to its trigger.
+func TestFuzzRediscovers(t *testing.T) {
+	skipInRealTime(t, true)
+	found := 0
+	for _, loop := range slices.Concat(scenarios.Loops(), catalogue.Loops()) {
+		want, ok := minimalCases[loop.Name]
+		if !ok {
+			continue
+		}
+		if found++; !*fuzzAll && !slices.Contains(quick, loop.Name) {
+			continue
+		}
+		inParallel(t, loop.Name, func(t *testing.T) {
+			base := loop.Base(false)
+			base.SkipCause = true
+			var missed uint64
+			var cases []int
+			for seed := range *fuzzSeeds {
+				result, err := fuzz.Run(t.Context(), base, fuzz.Seed(seed))
+				if err != nil {
+					t.Fatal(err)
+				}
+				cases = append(cases, result.Search.Cases+result.Search.Discarded)
+				if diff := cmp.Diff(want, result.Search.Trigger); diff != "" || !isWanted(result, loop.Want) {
+					missed++
+					t.Logf("seed %d: the trigger (-want +got):\n%s\n%s", seed, diff, result)
+				}
+			}
+			slices.Sort(cases)
+			t.Logf("%s: found and shrunk in %d of %d seeds, after %d cases at the median and %d at most",
+				loop.Name, *fuzzSeeds-missed, *fuzzSeeds, cases[len(cases)/2], cases[len(cases)-1])
+			if missed*20 > *fuzzSeeds {
+				t.Error("want 19 in 20")
+			}
+		})
+	}
+	if found != len(minimalCases) {
+		t.Errorf("%d of the minimal cases belong to no loop", len(minimalCases)-found)
+	}
+}
+
+func isWanted(result *reports.Result, want scenarios.Want) bool {
+	return len(result.Findings) == 1 && result.Findings[0].Type == want.Finding && (want.Kind == "" || result.Findings[0].Object.Kind == want.Kind)
+}
+
+// -kubesettle.fuzz.time or -kubesettle.fuzz.cases makes this a campaign.
+func TestFuzzFindsNothingInTheTwins(t *testing.T) {
+	skipInRealTime(t, true)
+	loops := []scenarios.Loop{scenarios.PullSecrets(), scenarios.Autopilot2021(), scenarios.WipedDefault()}
+	if *fuzzAll {
+		loops = scenarios.Loops()
+	}
+	for _, loop := range loops {
+		inParallel(t, loop.Name, func(t *testing.T) { fuzz.Check(t, loop.Base(true), fuzz.Cases(20), fuzz.SaveIn("")) })
+	}
+}
+
+// BenchmarkFuzzCases measures a default search of a correct operator, on one worker.
+func BenchmarkFuzzCases(b *testing.B) {
+	base, cases := scenarios.PullSecrets().Base(true), 0
+	for seed := uint64(0); b.Loop(); seed++ {
+		result, err := fuzz.Run(b.Context(), base, fuzz.Seed(seed), fuzz.Cases(500))
+		if err != nil || result.Verdict != reports.Converged {
+			b.Fatal(result, err)
+		}
+		cases += result.Search.Cases
+	}
+	b.ReportMetric(float64(cases)/b.Elapsed().Seconds(), "cases/s")
+}
