@@ -158,7 +158,7 @@ func (c *campaign) search(ctx context.Context) {
 	}
 }
 
-// suspect is a case that has a failure at the scenario's own limits.
+// suspect is a case whose run in full has a failure.
 type suspect struct {
 	*trial
 	// probe is its first run.
@@ -186,7 +186,7 @@ func (c *campaign) examine(ctx context.Context, cases []fuzzcase.Case) (suspects
 		}
 		t := c.try(ctx, probe.Case, *r)
 		if r.probe > 0 && c.inDoubt(t) {
-			return c.try(ctx, probe.Case, rigor{brisk: true, sought: c.unexplained(t)})
+			return c.try(ctx, probe.Case, rigor{sought: c.unexplained(t)})
 		}
 		return t
 	})
@@ -225,7 +225,7 @@ func each[T any](items []T, run func(T) *trial) []*trial {
 func (c *campaign) followUp(probe *trial, audit bool) *rigor {
 	switch {
 	case c.inDoubt(probe):
-		return &rigor{brisk: true, sought: c.unexplained(probe)}
+		return &rigor{sought: c.unexplained(probe)}
 	case probe.err != nil || len(probe.failures) > 0:
 		return nil
 	case !probe.converged() && c.asideLike(probe) == nil, probe.converged() && (audit || slices.ContainsFunc(probe.behaviors, func(b behavior) bool { return !c.seen[b] })):

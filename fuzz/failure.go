@@ -27,10 +27,10 @@ func (c *campaign) pursue(ctx context.Context, s suspect) {
 			continue
 		}
 		var final *trial
-		if byProbes := s.probe != s.trial && s.probe.shows(f) != nil; byProbes {
-			final = c.shrunk(ctx, s.trial, f, true)
+		if hint := s.hint(f); hint != nil {
+			final = c.shrunk(ctx, s.trial, f, hint)
 		} else if again := c.repeat(ctx, s.Case, f, false); again != nil {
-			final = c.shrunk(ctx, again, f, false)
+			final = c.shrunk(ctx, again, f, nil)
 		}
 		if final == nil {
 			if ctx.Err() == nil {
@@ -48,6 +48,18 @@ func (c *campaign) pursue(ctx context.Context, s suspect) {
 	}
 }
 
+// hint returns how a finding showed in the probe, or nil. With its timers
+// slowed down, a probe may put a loop down to one of its symptoms.
+func (s suspect) hint(f *judge.Finding) *judge.Finding {
+	switch {
+	case s.probe == s.trial:
+		return nil
+	case len(s.failures) == 1 && len(s.probe.failures) == 1:
+		return s.probe.failures[0]
+	}
+	return s.probe.shows(f)
+}
+
 // repeat runs a case in full until it shows the finding, and returns nil if it does not.
 func (c *campaign) repeat(ctx context.Context, k fuzzcase.Case, f *judge.Finding, cause bool) *trial {
 	r := rigor{cause: cause, only: func(other *judge.Finding) bool { return alike(f, other) }}
@@ -60,9 +72,9 @@ func (c *campaign) repeat(ctx context.Context, k fuzzcase.Case, f *judge.Finding
 }
 
 // shrunk returns the run in full of the smallest case that has the finding, or nil
-// if none has. Probes do the shrinking if they show it. A case that has failed
+// if none has. Probes do the shrinking if there is a hint. A case that has failed
 // twice is not given up because ctx ends.
-func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Finding, byProbes bool) *trial {
+func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f, hint *judge.Finding) *trial {
 	c.showProgress(true)
 	shrinking := ctx
 	if !c.shrinkBy.IsZero() {
@@ -71,18 +83,18 @@ func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f *judge.Findin
 		defer cancel()
 	}
 	rigors := []rigor{{sought: f}}
-	if byProbes {
-		rigors = []rigor{{sought: f, probe: c.level}, {sought: f}}
+	if hint != nil {
+		rigors = []rigor{{sought: hint, probe: c.level}, {sought: f}}
 	}
 	for _, r := range rigors {
-		s := newShrinker(shrinking, c, confirmed.Case, r)
+		s := newShrinker(shrinking, c, confirmed.Case, f, r)
 		if s.shrink(); s.cut {
 			c.notes = append(c.notes, "shrinking was cut short, so a smaller case may exist")
 		}
 		if final := c.repeat(ctx, s.smallest, f, shrinking.Err() == nil); final != nil {
 			return final
 		}
-		if s.proof != nil && s.proof.result != nil {
+		if s.proof != nil && s.proof.result != nil && s.proof.shows(f) != nil {
 			confirmed = s.proof
 		}
 		if ctx.Err() != nil {

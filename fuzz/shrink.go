@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubesettle/kubesettle/internal/fuzzcase"
+	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -18,6 +19,7 @@ const (
 type shrinker struct {
 	*campaign
 	ctx      context.Context
+	finding  *judge.Finding
 	rigor    rigor
 	smallest fuzzcase.Case
 	// proof is the run of smallest, once that has changed.
@@ -27,8 +29,8 @@ type shrinker struct {
 	cut   bool
 }
 
-func newShrinker(ctx context.Context, c *campaign, k fuzzcase.Case, r rigor) *shrinker {
-	s := &shrinker{campaign: c, ctx: ctx, rigor: r, smallest: k, left: maxShrinkRuns, tried: map[string]bool{"": true, k.String(): true}}
+func newShrinker(ctx context.Context, c *campaign, k fuzzcase.Case, f *judge.Finding, r rigor) *shrinker {
+	s := &shrinker{campaign: c, ctx: ctx, finding: f, rigor: r, smallest: k, left: maxShrinkRuns, tried: map[string]bool{"": true, k.String(): true}}
 	if !c.plan.Virtual() {
 		s.left = realClockShrinkRuns
 	}
@@ -64,11 +66,13 @@ func (s *shrinker) keeps(edit func(*fuzzcase.Case)) bool {
 	s.tried[text] = true
 	s.left--
 	t := s.try(s.ctx, k, s.rigor)
-	if f := s.rigor.sought; s.rigor.probe > 0 && f.Type == reports.Churn && t.shows(f) == nil {
+	shown := t.shows(s.rigor.sought) != nil || t.shows(s.finding) != nil
+	if !shown && s.rigor.probe > 0 && s.finding.Type == reports.Churn {
 		// Map order needs many passes to show.
-		t = s.try(s.ctx, k, rigor{brisk: true, sought: f})
+		t = s.try(s.ctx, k, rigor{sought: s.finding})
+		shown = t.shows(s.finding) != nil
 	}
-	if t.err != nil || t.shows(s.rigor.sought) == nil {
+	if t.err != nil || !shown {
 		return false
 	}
 	s.smallest, s.proof = k, t

@@ -110,7 +110,7 @@ func (c *campaign) work(t *testing.T, k fuzzcase.Case, handover string) {
 	}
 	for _, s := range c.examine(ctx, []fuzzcase.Case{k}) {
 		f := c.unexplained(s.trial)
-		if f == nil || c.try(ctx, k, rigor{sought: f}).shows(f) == nil {
+		if s.hint(f) == nil && c.repeat(ctx, k, f, false) == nil {
 			continue
 		}
 		if leave(); !c.keepGoing {

@@ -28,8 +28,6 @@ type rigor struct {
 	probe int
 	// long gives a probe the restart and the whole horizon.
 	long bool
-	// brisk keeps the limits, and slows short timers down as a probe does.
-	brisk bool
 	// sought ends the run as soon as that loop shows.
 	sought *judge.Finding
 	// only, in a report, leaves the other findings out, and cause adds the experiments.
@@ -107,7 +105,7 @@ func (c *campaign) try(ctx context.Context, k fuzzcase.Case, r rigor) *trial {
 	}
 	ctx = engine.WithRunner(testrun.Pin(ctx), func(ctx context.Context, plan *engine.Plan) (*engine.Outcome, error) {
 		c.editObjects(k, plan)
-		plan.Brisk, plan.NoRestart = r.probe > 0 || r.brisk, r.probe > 0 && !r.long
+		plan.Brisk, plan.NoRestart = r.probe > 0, r.probe > 0 && !r.long
 		if r.sought != nil {
 			plan.Sought = func(f *judge.Finding) bool { return alike(f, r.sought) }
 		}
