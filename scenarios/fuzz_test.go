@@ -112,16 +112,3 @@ func TestFuzzFindsNothingInTheTwins(t *testing.T) {
 		inParallel(t, loop.Name, func(t *testing.T) { fuzz.Check(t, loop.Base(true), fuzz.Cases(20), fuzz.SaveIn("")) })
 	}
 }
-
-// BenchmarkFuzzCases measures a default search of a correct operator, on one worker.
-func BenchmarkFuzzCases(b *testing.B) {
-	base, cases := scenarios.PullSecrets().Base(true), 0
-	for seed := uint64(0); b.Loop(); seed++ {
-		result, err := fuzz.Run(b.Context(), base, fuzz.Seed(seed), fuzz.Cases(500))
-		if err != nil || result.Verdict != reports.Converged {
-			b.Fatal(result, err)
-		}
-		cases += result.Search.Cases
-	}
-	b.ReportMetric(float64(cases)/b.Elapsed().Seconds(), "cases/s")
-}

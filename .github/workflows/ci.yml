@@ -42,7 +42,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: go test ./scenarios -count=1 -timeout 90m -run '^TestFuzzFindsNothingInTheTwins$' -fuzz-twins
+      - run: go test ./scenarios -count=1 -timeout 90m -run '^TestFuzzFindsNothingInTheTwins$' -fuzz-all
         env:
           KUBESETTLE_REPORTS: results
           KUBESETTLE_SEED: ${{ github.run_number }}

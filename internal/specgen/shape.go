@@ -54,9 +54,6 @@ type shape struct {
 	palette func() palette
 }
 
-// maxDepth ends recursive Go types.
-const maxDepth = 14
-
 func newShape(parent *shape, name string, schema *structural.Structural, goType reflect.Type, seen []any) *shape {
 	s := &shape{name: name, path: name, parent: parent, goType: elementOf(goType), seen: seen}
 	if parent != nil {
@@ -80,12 +77,21 @@ func newShape(parent *shape, name string, schema *structural.Structural, goType 
 		s.goType = s.embedded.goType
 	}
 	s.donors, s.palette = sync.OnceValue(s.gatherDonors), sync.OnceValue(s.mixPalette)
-	if len(s.route()) < maxDepth {
+	if !s.recurs() {
 		s.addChildren()
-	} else if !s.scalar() {
-		s.form = freeForm
 	}
 	return s
+}
+
+// recurs reports whether a Go type has come up twice around itself, which is enough.
+func (s *shape) recurs() bool {
+	times := 0
+	for around := s.parent; around != nil && s.fromGo && s.form == objectForm; around = around.parent {
+		if s.goType != nil && around.goType == s.goType {
+			times++
+		}
+	}
+	return times >= 2
 }
 
 func saysNothing(schema *structural.Structural) bool {

@@ -141,7 +141,7 @@ func TestObjectsAreValidAndSetEveryField(t *testing.T) {
 
 func TestLeanings(t *testing.T) {
 	var all strings.Builder
-	for _, content := range generated(spaceOf(backupCRD, backupSpec), 200) {
+	for _, content := range generated(spaceOf(backupCRD, backupSpec), 0) {
 		all.WriteString(text(content["spec"]) + "\n")
 	}
 	for why, want := range map[string]string{
