@@ -100,8 +100,10 @@ func lastingSeries(w window, entries []*Entry) (lasting [][]edit) {
 	for _, e := range entries {
 		edits = append(edits, editsOf(e)...)
 	}
-	for _, series := range partition(edits, edit.series) {
-		if w.lasts(entriesOf(series)) {
+	each := partition(edits, edit.series)
+	steady := filter(each, func(series []edit) bool { return w.lasts(entriesOf(series)) })
+	for _, series := range each {
+		if w.lasts(entriesOf(series)) || keepsUp(series, steady) {
 			lasting = append(lasting, series)
 			continue
 		}

@@ -122,10 +122,12 @@ func (j *Judge) Check(now time.Time) bool {
 	case t.runaway:
 		// Kubernetes has no long task of its own that makes objects nobody asked for.
 		t.runaway, t.runawayAlarm = false, 2*t.runawayAlarm
-		return j.convict(j.lastHalf(now), func(g *group) bool { return g.ofLikeObjects() && !g.root.driven() })
+		w := j.lastHalf(now)
+		return j.convict(w, func(g *group) bool { return g.ofLikeObjects() && !g.root.driven() && w.unprompted(g) })
 	case c.turns >= max(j.config.Turns, c.alarm) && now.Sub(c.since) >= j.config.Lasting && (!c.loose || now.Sub(c.since) >= j.config.Horizon):
 		c.alarm = 2 * c.turns
-		return j.convict(j.lastHalfFrom(c.first, now), anyGroup)
+		w := j.lastHalfFrom(c.first, now)
+		return j.convict(w, w.unprompted)
 	}
 	return false
 }
