@@ -94,14 +94,7 @@ func defaultedOnRead(manifest client.Object) bool {
 }
 
 func (s *sequence) collection() string {
-	path := "/apis/" + s.kind.GroupVersion().String()
-	if s.kind.Group == "" {
-		path = "/api/" + s.kind.Version
-	}
-	if s.kind.Namespaced {
-		path += "/namespaces/" + namespaceFor(s.kind)
-	}
-	return path + "/" + s.kind.Resource
+	return collectionRoot(s.kind.GroupVersion(), s.kind.Namespaced, namespaceFor(s.kind)) + s.kind.Resource
 }
 
 // write sends an object, and reports whether it was accepted.

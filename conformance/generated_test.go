@@ -1,38 +1,29 @@
 package conformance_test
 
 import (
-	"bytes"
 	"cmp"
 	"flag"
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/rest"
 
 	"github.com/kubesettle/kubesettle/conformance/internal/compare"
 	"github.com/kubesettle/kubesettle/conformance/internal/servers"
-	"github.com/kubesettle/kubesettle/internal/builtin"
 	"github.com/kubesettle/kubesettle/internal/kubegen"
-	"github.com/kubesettle/kubesettle/internal/reference"
 )
 
 var (
-	objectsPerKind = flag.Int("generated.objects", 100, "objects of each kind that TestGenerated sends")
+	objectsPerKind = flag.Int("generated.objects", 100, "objects of each kind that the live test sends")
 	firstSeed      = flag.Uint64("generated.seed", 0, "seed of the first object of each kind")
 )
 
-// TestGenerated takes generated objects of every kind through the same writes
+// compareGenerated takes generated objects of every kind through the same writes
 // on both servers, and compares every answer whole.
-func TestGenerated(t *testing.T) {
-	real := realEndpoint(t)
-	real.mustCreate(t, "/apis/storage.k8s.io/v1/storageclasses", simulatedStorageClass)
+func compareGenerated(t *testing.T, real endpoint) {
 
 	var objects, requests, refusals atomic.Int64
 	t.Cleanup(func() {
@@ -117,66 +108,4 @@ func isEmptyStatus(difference compare.Difference) bool {
 func namespaceFor(kind kubegen.Kind) string {
 	group, _, _ := strings.Cut(kind.Group, ".")
 	return kind.Resource + "-" + group + kind.Version
-}
-
-// simulatedStorageClass is the default class that the simulator starts with.
-const simulatedStorageClass = `{"provisioner": "kubesettle.io/simulated", "allowVolumeExpansion": true,
-	"metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}`
-
-// endpoint is either server.
-type endpoint struct {
-	host      string
-	transport http.RoundTripper
-}
-
-func endpointFor(t *testing.T, config *rest.Config) endpoint {
-	t.Helper()
-	transport, err := rest.TransportFor(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return endpoint{strings.TrimSuffix(config.Host, "/"), transport}
-}
-
-func realEndpoint(t *testing.T) endpoint {
-	t.Helper()
-	// Without its controller, nothing but the test writes to a FlowSchema.
-	config := reference.StartForTest(t, reference.Options{Flags: map[string]string{
-		"enable-priority-and-fairness": "false", "service-cluster-ip-range": builtin.ServiceCIDR,
-	}}).Config
-	// A CertificateSigningRequest records who sent it.
-	config.Impersonate = rest.ImpersonationConfig{UserName: "kubesettle", Groups: []string{"system:masters"}}
-	return endpointFor(t, config)
-}
-
-func (e endpoint) send(t *testing.T, method, path, contentType string, body []byte) (int, []byte) {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), method, e.host+path, bytes.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
-	request.Header = http.Header{"Content-Type": {contentType}, "Accept": {runtime.ContentTypeJSON}, "User-Agent": {"creator"}}
-	response, err := e.transport.RoundTrip(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return response.StatusCode, answer
-}
-
-func (e endpoint) mustCreate(t *testing.T, path, body string) {
-	t.Helper()
-	if code, answer := e.send(t, http.MethodPost, path, runtime.ContentTypeJSON, []byte(body)); code != http.StatusCreated {
-		t.Fatalf("POST %s: %s", path, answer)
-	}
-}
-
-func (e endpoint) addNamespace(t *testing.T, name string) {
-	t.Helper()
-	e.mustCreate(t, "/api/v1/namespaces", `{"metadata": {"name": "`+name+`"}}`)
-	e.mustCreate(t, "/api/v1/namespaces/"+name+"/serviceaccounts", `{"metadata": {"name": "default"}}`)
 }

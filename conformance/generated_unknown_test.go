@@ -31,10 +31,10 @@ type openAPISchema struct {
 
 type openAPIDefinitions map[string]*openAPISchema
 
-// TestDropUnknownMatchesOpenAPI sets every field of every Go type. DropUnknown
+// checkUnknownFields sets every field of every Go type. DropUnknown
 // must drop and name just those that the real server's OpenAPI lacks.
-func TestDropUnknownMatchesOpenAPI(t *testing.T) {
-	definitions := realDefinitions(t)
+func checkUnknownFields(t *testing.T, real endpoint) {
+	definitions := realDefinitions(t, real)
 	for _, kind := range kubegen.Kinds() {
 		object := kind.Empty()
 		setEveryField(reflect.ValueOf(object).Elem())
@@ -56,9 +56,8 @@ func TestDropUnknownMatchesOpenAPI(t *testing.T) {
 	}
 }
 
-func realDefinitions(t *testing.T) openAPIDefinitions {
+func realDefinitions(t *testing.T, real endpoint) openAPIDefinitions {
 	t.Helper()
-	real := realEndpoint(t)
 	_, body := real.send(t, http.MethodGet, "/openapi/v2", runtime.ContentTypeJSON, nil)
 	var document struct{ Definitions openAPIDefinitions }
 	if err := json.Unmarshal(body, &document); err != nil {

@@ -3,8 +3,12 @@ package compare
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // Answer is what a server said to one request, normalised.
@@ -12,9 +16,8 @@ type Answer struct {
 	Code int `json:"code"`
 	// Body is decoded JSON, or a string if it was not JSON. An error's causes
 	// are a sorted set of "reason field", and its prose is in Message.
-	Body    any    `json:"body"`
-	Message string `json:"message,omitempty"`
-	// Warnings are those about unknown and duplicate fields.
+	Body     any      `json:"body"`
+	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -49,6 +52,21 @@ func causeSet(causes any) []string {
 	slices.Sort(set)
 	return slices.Compact(set)
 }
+
+// Warnings returns those of a response that clients act on: about unknown and
+// duplicate fields, and deprecated versions. The rest are advice to people.
+func Warnings(header http.Header) []string {
+	parsed, _ := utilnet.ParseWarningHeaders(header.Values("Warning"))
+	var texts []string
+	for _, warning := range parsed {
+		if comparedWarning.MatchString(warning.Text) {
+			texts = append(texts, warning.Text)
+		}
+	}
+	return texts
+}
+
+var comparedWarning = regexp.MustCompile(`^(unknown|duplicate) field|^\S+ \S+ is deprecated`)
 
 // Refused says whether the answer is an error.
 func (a Answer) Refused() bool { return a.Code >= 400 }

@@ -5,6 +5,7 @@ package compare
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/netip"
 	"regexp"
@@ -66,6 +67,9 @@ func (n *Normalizer) walk(key string, value any) any {
 		if key == "continue" && value != "" {
 			return "<token>"
 		}
+		if key == "token" && strings.Count(value, ".") == 2 {
+			return "<JWT>"
+		}
 		return n.text(value)
 	case float64, int64:
 		if key == "nodePort" || key == "healthCheckNodePort" {
@@ -117,7 +121,12 @@ func (n *Normalizer) text(text string) any {
 	if address, err := netip.ParseAddr(text); err == nil && netip.MustParsePrefix(builtin.ServiceCIDR).Contains(address) {
 		return n.unlessChosen("address", text)
 	}
-	return n.suffixes(text)
+	text = n.suffixes(text)
+	// A checksum keeps recordings small.
+	if len(text) > 600 {
+		return fmt.Sprintf("%s<%d bytes, checksum %08x>", strings.ToValidUTF8(text[:200], ""), len(text), crc32.ChecksumIEEE([]byte(text)))
+	}
+	return text
 }
 
 // suffixes replaces the random parts within a string.

@@ -11,20 +11,35 @@ import (
 	"github.com/kubesettle/kubesettle/internal/builtin"
 	"github.com/kubesettle/kubesettle/internal/policies"
 	"github.com/kubesettle/kubesettle/internal/reference"
+	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
 // Real starts kube-apiserver with no controllers. It skips the test unless
 // KUBESETTLE_CONFORMANCE=1.
 func Real(t testing.TB) *rest.Config {
 	t.Helper()
-	options := reference.Options{Flags: map[string]string{"service-cluster-ip-range": builtin.ServiceCIDR}}
-	return reference.StartForTest(t, options).Config
+	// Without its controller, nothing but the test writes to a FlowSchema.
+	config := reference.StartForTest(t, reference.Options{Flags: map[string]string{
+		"enable-priority-and-fairness": "false", "service-cluster-ip-range": builtin.ServiceCIDR,
+	}}).Config
+	// Reviews and signing requests show who sent them.
+	config.Impersonate = rest.ImpersonationConfig{UserName: "kubesettle", Groups: []string{"system:masters"}}
+	return config
 }
 
 // Simulator starts the simulator with stock admission and no controllers.
 func Simulator(t testing.TB) *rest.Config {
 	t.Helper()
-	server, err := apiserver.New(apiserver.Options{Admission: append(admission.Stock(), policies.New())})
+	return NotingSimulator(t, func(string) {})
+}
+
+// NotingSimulator also tells of each thing that a request needed and that is not simulated.
+func NotingSimulator(t testing.TB, note func(what string)) *rest.Config {
+	t.Helper()
+	server, err := apiserver.New(apiserver.Options{
+		Admission:   append(admission.Stock(), policies.New()),
+		Unsupported: func(_ trace.Origin, what string, _ bool) { note(what) },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,22 @@
+package conformance_test
+
+import (
+	"testing"
+
+	"github.com/kubesettle/kubesettle/conformance/internal/servers"
+)
+
+// TestLiveAPIServer shares one real server. The generated objects come last,
+// since some of them are cluster-wide and outlive their sequence.
+func TestLiveAPIServer(t *testing.T) {
+	real := endpointFor(t, servers.Real(t))
+	real.mustCreate(t, "/apis/storage.k8s.io/v1/storageclasses", simulatedStorageClass)
+	t.Run("openapi", func(t *testing.T) { checkUnknownFields(t, real) })
+	t.Run("written", func(t *testing.T) { checkRecordings(t, real) })
+	t.Run("damaged", func(t *testing.T) { compareDamaged(t, real) })
+	t.Run("generated", func(t *testing.T) { compareGenerated(t, real) })
+}
+
+// simulatedStorageClass is the default class that the simulator starts with.
+const simulatedStorageClass = `{"provisioner": "kubesettle.io/simulated", "allowVolumeExpansion": true,
+	"metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}`

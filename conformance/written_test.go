@@ -1,0 +1,83 @@
+package conformance_test
+
+import (
+	"flag"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/kubesettle/kubesettle/conformance/internal/compare"
+	"github.com/kubesettle/kubesettle/conformance/internal/servers"
+)
+
+var (
+	recordAnswers = flag.Bool("record", false, "store the real server's answers to the written requests")
+	showWording   = flag.Bool("wording", false, "list the errors that the simulator words differently")
+)
+
+// TestWrittenRequests holds the simulator to the real server's recorded answers.
+func TestWrittenRequests(t *testing.T) {
+	var figures struct{ requests, deliberate, refusals, sameWording int }
+	for _, s := range loadScripts(t) {
+		t.Run(s.namespace(), func(t *testing.T) {
+			want := s.recorded(t)
+			// In a bubble, waiting for an event that never comes takes no time.
+			synctest.Test(t, func(t *testing.T) {
+				for i, got := range play(t, endpointFor(t, servers.Simulator(t)), s) {
+					figures.requests++
+					if checkStep(t, s.steps[i], want[i], got) {
+						figures.deliberate++
+					}
+					if !want[i].Refused() {
+						continue
+					}
+					if figures.refusals++; want[i].Message == got.Message {
+						figures.sameWording++
+					} else if *showWording {
+						t.Logf("%s:\nreal      %s\nsimulated %s", s.steps[i].place, want[i].Message, got.Message)
+					}
+				}
+			})
+		})
+	}
+	t.Logf("%d requests, %d of them with a deliberate difference; %d refusals, %d of them in the same words",
+		figures.requests, figures.deliberate, figures.refusals, figures.sameWording)
+}
+
+// checkStep reports whether the step is marked as differing on purpose. A mark
+// on a path that agrees is a fault too, so that the list stays true.
+func checkStep(t *testing.T, step scriptStep, real, simulated compare.Answer) (deliberate bool) {
+	t.Helper()
+	differences := compare.Answers(real, simulated)
+	marks, deliberate := parseRequest(step.text).options["differs"]
+	for path := range strings.FieldsFuncSeq(marks, func(r rune) bool { return r == ',' }) {
+		before := len(differences)
+		differences = slices.DeleteFunc(differences, func(d compare.Difference) bool { return strings.HasPrefix(d.Path, path) })
+		if len(differences) == before {
+			t.Errorf("%s: %s no longer differs", step.place, path)
+		}
+	}
+	for _, difference := range differences[:min(len(differences), 4)] {
+		t.Errorf("%s: %s", step.place, difference)
+	}
+	return deliberate
+}
+
+// checkRecordings holds the recorded answers to the real server.
+func checkRecordings(t *testing.T, real endpoint) {
+	for _, s := range loadScripts(t) {
+		t.Run(s.namespace(), func(t *testing.T) {
+			t.Parallel()
+			answers := play(t, real, s)
+			if *recordAnswers {
+				s.record(t, answers)
+			}
+			for i, recorded := range s.recorded(t) {
+				for _, difference := range compare.Answers(answers[i], recorded) {
+					t.Errorf("%s: the recording is out of date, with %s", s.steps[i].place, strings.Replace(difference.String(), ", simulated ", ", recorded ", 1))
+				}
+			}
+		})
+	}
+}
