@@ -51,7 +51,7 @@ func compareDamaged(t *testing.T, real endpoint) {
 				}
 				noted = false
 				want, got := offer(real, body), offer(simulated, body)
-				differences := slices.DeleteFunc(compare.Answers(want, got), isEmptyStatus)
+				differences := slices.DeleteFunc(compare.Answers(want, got), isFromNewerType)
 				if figures.sent++; want.Refused() {
 					figures.refused++
 				}

@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"testing"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,9 +52,7 @@ func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) 
 	if !s.write("create", true, http.MethodPost, s.collection(), manifest) {
 		return s.exchanges
 	}
-	if defaultedOnRead(manifest) {
-		s.normalizer = compare.Normalizer{} // forget the first resourceVersion
-	}
+
 	path := s.collection() + "/" + manifest.GetName()
 	s.write(writeBack, true, http.MethodPut, path+"?fieldManager=editor", s.stored)
 
@@ -78,19 +74,6 @@ func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) 
 	}
 	s.record("delete", true, http.MethodDelete, path, runtime.ContentTypeJSON, nil)
 	return s.exchanges
-}
-
-// defaultedOnRead marks a deliberate difference. The real server stores these
-// without one default that it adds to every read, so the first write after the
-// create moves resourceVersion although no reader can see a change.
-func defaultedOnRead(manifest client.Object) bool {
-	switch manifest := manifest.(type) {
-	case *corev1.PersistentVolumeClaim:
-		return true // status.phase
-	case *batchv1.Job:
-		return len(manifest.Labels)+len(manifest.Spec.Template.Labels) == 0 // metadata.labels
-	}
-	return false
 }
 
 func (s *sequence) collection() string {

@@ -63,7 +63,10 @@ func TestGeneratedObjectsSettleInTheSimulator(t *testing.T) {
 					t.Errorf("%s, seed %d, %s: %s", kind.Kind, seed, step.name, step.answer.Message)
 				} else if step.name == writeBack {
 					for _, difference := range compare.Diff(steps[i-1].answer.Body, step.answer.Body) {
-						t.Errorf("%s, seed %d: writing back changed %s", kind.Kind, seed, difference.Path)
+						// The first write stores what a real server had only implied.
+						if implied := i == 1 && (kind.Kind == "Job" || kind.Kind == "PersistentVolumeClaim"); !implied || difference.Path != "metadata.resourceVersion" {
+							t.Errorf("%s, seed %d: writing back changed %s", kind.Kind, seed, difference.Path)
+						}
 					}
 				}
 			}
@@ -80,7 +83,7 @@ func compareSequences(t *testing.T, kind kubegen.Kind, seed uint64, real, simula
 	for i := range min(len(real), len(simulated)) {
 		differences := compare.Answers(real[i].answer, simulated[i].answer)
 		if kind.Kind == "CSINode" {
-			differences = slices.DeleteFunc(differences, isEmptyStatus)
+			differences = slices.DeleteFunc(differences, isFromNewerType)
 		}
 		if real[i].valid && real[i].answer.Refused() {
 			differences = []compare.Difference{{Path: "validity", Real: real[i].answer.Message, Simulated: simulated[i].answer.Summary()}}
@@ -97,11 +100,11 @@ func compareSequences(t *testing.T, kind kubegen.Kind, seed uint64, real, simula
 	}
 }
 
-// isEmptyStatus marks a deliberate difference: the newer Go type of CSINode has
-// a status, and cannot leave it out of its JSON.
-func isEmptyStatus(difference compare.Difference) bool {
+// isFromNewerType marks the deliberate differences that the newer Go types force:
+// a CSINode's empty status, and the null devices that a ResourceSlice leaves out.
+func isFromNewerType(difference compare.Difference) bool {
 	status, ok := difference.Simulated.(map[string]any)
-	return difference.Path == "status" && ok && len(status) == 0
+	return difference.Path == "status" && ok && len(status) == 0 || difference.Path == "spec.devices" && difference.Real == nil
 }
 
 // namespaceFor keeps generated quotas and limits away from other kinds.

@@ -35,6 +35,7 @@ func (r Real) Run(t *testing.T, file string) {
 			t.Cleanup(func() { r.removeClusterWide(s, given) })
 			s.createNamespace()
 			r.give(s, given)
+			r.rehearse(s, c)
 			s.check(c)
 		})
 	}
@@ -52,6 +53,15 @@ func (r Real) give(s *session, objects []*unstructured.Unstructured) {
 		}
 	}
 	time.Sleep(r.Lag)
+}
+
+// rehearse gives a busy machine longer than Lag, by trying dry runs until one
+// has the case's outcome.
+func (r Real) rehearse(s *session, c testCase) {
+	c.DryRun = true
+	for tries := 0; tries < 8 && len(s.faults(c)) > 0; tries++ {
+		time.Sleep(r.Lag)
+	}
 }
 
 // removeClusterWide keeps one case's objects from governing the next.

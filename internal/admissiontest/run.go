@@ -95,17 +95,23 @@ func (s *session) send(ctx context.Context, c testCase) (*unstructured.Unstructu
 }
 
 func (s *session) check(c testCase) {
+	for _, fault := range s.faults(c) {
+		s.t.Error(fault)
+	}
+}
+
+// faults sends the case's write, and lists how the outcome departs from the case.
+func (s *session) faults(c testCase) []string {
 	s.warnings = nil
 	result, err := s.send(s.t.Context(), c)
 	if got := describe(err); got != c.Error {
-		s.t.Fatalf("error:\n got %s\nwant %s", got, c.Error)
+		return []string{fmt.Sprintf("error:\n got %s\nwant %s", got, c.Error)}
 	}
+	faults := mismatches("", c.Want, result.Object)
 	if !slices.Equal(s.warnings, c.Warnings) {
-		s.t.Errorf("warnings:\n got %q\nwant %q", s.warnings, c.Warnings)
+		faults = append(faults, fmt.Sprintf("warnings:\n got %q\nwant %q", s.warnings, c.Warnings))
 	}
-	for _, mismatch := range mismatches("", c.Want, result.Object) {
-		s.t.Error(mismatch)
-	}
+	return faults
 }
 
 func describe(err error) string {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/builtin"
+	"github.com/kubesettle/kubesettle/internal/store"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -41,7 +42,7 @@ func (s *Server) bootstrap() {
 		e.rules.setDefaults(object)
 		stored, size, err := e.reserialize(object)
 		utilruntime.Must(err)
-		s.put(trace.KeyOf(stored), stored, size)
+		s.put(&store.Entry{Key: trace.KeyOf(stored), Object: stored, Size: size})
 	}
 }
 

@@ -64,6 +64,9 @@ func (e *endpoint) newObject() client.Object {
 	}
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(e.Kind)
+	if e.definition == nil { // An APIService, whose Go type always has both.
+		object.Object["spec"], object.Object["status"] = map[string]any{}, map[string]any{}
+	}
 	return object
 }
 
@@ -144,7 +147,7 @@ var builtinCatalog = sync.OnceValue(func() *catalog {
 			e.rules = definitionRules{}
 		case e.Kind.GroupKind() == apiServiceKind:
 			e.schema = apiServiceSchema()
-			e.rules = customRules{e.schema}
+			e.rules = apiServiceRules{customRules{e.schema}}
 		case e.storage != e:
 			e.rules = convertedRules{}
 		default:
@@ -153,24 +156,6 @@ var builtinCatalog = sync.OnceValue(func() *catalog {
 	}
 	return newCatalog(endpoints)
 })
-
-// apiServiceSchema accepts any APIService: its Go type lives in a module that
-// users should not have to download.
-func apiServiceSchema() *crd.Schema {
-	anything := &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
-	compiled, err := crd.Compile(&apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-		Group: apiServiceKind.Group,
-		Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: apiServiceKind.Kind},
-		Scope: apiextensionsv1.ClusterScoped,
-		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-			Name:         "v1",
-			Schema:       &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: anything},
-			Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
-		}},
-	}}, "v1")
-	utilruntime.Must(err)
-	return compiled
-}
 
 func customEndpoints(definition *apiextensionsv1.CustomResourceDefinition, schemas []*crd.Schema, definedAt uint64) []*endpoint {
 	names := definition.Status.AcceptedNames

@@ -84,7 +84,7 @@ func (c *directClient) request(e *endpoint, namespace, name, reason string) *req
 	}
 	return &request{
 		server: c.server, ctx: trace.WithOrigin(context.Background(), origin),
-		endpoint: e, namespace: namespace, name: name, manager: managerName(origin.Actor.Name),
+		endpoint: e, namespace: namespace, name: name, manager: managerName(origin.Actor.Name), direct: true,
 	}
 }
 

@@ -43,6 +43,16 @@ func (s *Server) view(ctx context.Context, e *endpoint, entry *store.Entry) (cli
 
 // convert leaves its argument alone, and returns it if the versions are the same.
 func (s *Server) convert(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
+	converted, err := s.convertUnpruned(ctx, object, from, to)
+	if err == nil && from != to && to.definition != nil {
+		_, err = to.schema.Prune(asUnstructured(converted))
+	}
+	return converted, err
+}
+
+// convertUnpruned is what the field manager gets, so an apply fails on a field
+// that only one of the owners' versions has.
+func (s *Server) convertUnpruned(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
 	switch {
 	case from == to:
 		return object, nil
@@ -57,8 +67,7 @@ func (s *Server) convert(ctx context.Context, object client.Object, from, to *en
 		}
 	}
 	converted.SetGroupVersionKind(to.Kind)
-	_, err := to.schema.Prune(converted)
-	return converted, err
+	return converted, nil
 }
 
 func (r *request) convertForPlugin(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {

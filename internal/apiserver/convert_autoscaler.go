@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// autoscaling/v1 carries in these annotations what it has no field for. Their
-// values here are the JSON of the v2 types.
+// autoscaling/v1 carries in these annotations what it has no field for. Current
+// metrics are kept as the JSON of the v2 type.
 const (
 	metricsAnnotation        = "autoscaling.alpha.kubernetes.io/metrics"
 	behaviorAnnotation       = "autoscaling.alpha.kubernetes.io/behavior"
@@ -40,8 +40,8 @@ func toAutoscalerV1(in *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv1.Ho
 		}
 	}
 	others := slices.DeleteFunc(in.Spec.Metrics, isCPUTarget)
-	stash(&out.ObjectMeta, metricsAnnotation, others, len(others) > 0)
-	stash(&out.ObjectMeta, behaviorAnnotation, in.Spec.Behavior, in.Spec.Behavior != nil)
+	stash(&out.ObjectMeta, metricsAnnotation, mapped(others, metricToV1), len(others) > 0)
+	stash(&out.ObjectMeta, behaviorAnnotation, untag(in.Spec.Behavior), in.Spec.Behavior != nil)
 	stash(&out.ObjectMeta, currentMetricsAnnotation, in.Status.CurrentMetrics, len(in.Status.CurrentMetrics) > 0)
 	stash(&out.ObjectMeta, conditionsAnnotation, in.Status.Conditions, len(in.Status.Conditions) > 0)
 	return out
@@ -59,7 +59,7 @@ func toAutoscalerV2(in *autoscalingv1.HorizontalPodAutoscaler) *autoscalingv2.Ho
 			CurrentReplicas: in.Status.CurrentReplicas, DesiredReplicas: in.Status.DesiredReplicas,
 		},
 	}
-	out.Spec.Metrics = unstash[[]autoscalingv2.MetricSpec](&out.ObjectMeta, metricsAnnotation)
+	out.Spec.Metrics = mapped(unstash[[]autoscalingv1.MetricSpec](&out.ObjectMeta, metricsAnnotation), metricToV2)
 	out.Spec.Behavior = unstash[*autoscalingv2.HorizontalPodAutoscalerBehavior](&out.ObjectMeta, behaviorAnnotation)
 	out.Status.CurrentMetrics = unstash[[]autoscalingv2.MetricStatus](&out.ObjectMeta, currentMetricsAnnotation)
 	out.Status.Conditions = unstash[[]autoscalingv2.HorizontalPodAutoscalerCondition](&out.ObjectMeta, conditionsAnnotation)

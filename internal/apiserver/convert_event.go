@@ -3,6 +3,7 @@ package apiserver
 import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -42,6 +43,9 @@ func validateNewStyleEvent(object, old client.Object) field.ErrorList {
 		return validateNewEvent(event)
 	}
 	var errs field.ErrorList
+	if !equality.Semantic.DeepEqual(event.Series, previous.Series) {
+		errs = validateSeries(event.Series)
+	}
 	immutable := func(name string, value, was any) {
 		errs = append(errs, metavalidation.ValidateImmutableField(value, was, field.NewPath(name))...)
 	}
@@ -50,6 +54,7 @@ func validateNewStyleEvent(object, old client.Object) field.ErrorList {
 	immutable("message", event.Note, previous.Note)
 	immutable("source", event.DeprecatedSource, previous.DeprecatedSource)
 	immutable("count", event.DeprecatedCount, previous.DeprecatedCount)
+	immutable("eventTime", event.EventTime, previous.EventTime)
 	immutable("type", event.Type, previous.Type)
 	immutable("action", event.Action, previous.Action)
 	immutable("related", event.Related, previous.Related)
@@ -58,11 +63,18 @@ func validateNewStyleEvent(object, old client.Object) field.ErrorList {
 	return errs
 }
 
-func validateNewEvent(event *eventsv1.Event) field.ErrorList {
-	var errs field.ErrorList
-	if event.Series != nil && event.Series.Count < 2 {
+func validateSeries(series *eventsv1.EventSeries) (errs field.ErrorList) {
+	if series != nil && series.Count < 2 {
 		errs = append(errs, field.Invalid(field.NewPath("series.count"), "", "should be at least 2"))
 	}
+	if series != nil && series.LastObservedTime.IsZero() {
+		errs = append(errs, field.Required(field.NewPath("series.lastObservedTime"), ""))
+	}
+	return errs
+}
+
+func validateNewEvent(event *eventsv1.Event) field.ErrorList {
+	errs := validateSeries(event.Series)
 	if event.EventTime.IsZero() {
 		errs = append(errs, field.Required(field.NewPath("eventTime"), ""))
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/builtin"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -41,6 +42,7 @@ func (w *write) create() error {
 	if err := w.settleName(); err != nil {
 		return err
 	}
+	w.implied = builtin.DefaultedOnRead(w.object)
 	if err := w.prepare(); err != nil {
 		return err
 	}
@@ -50,8 +52,8 @@ func (w *write) create() error {
 	if w.record.Verb != trace.Create {
 		w.object.SetResourceVersion("")
 	}
-	switch {
-	case w.object.GetResourceVersion() != "" && !w.dryRun:
+	switch revision, _ := parseRevision(w.object.GetResourceVersion()); {
+	case revision != 0 && !w.dryRun:
 		return errors.New("resourceVersion should not be set on objects to be created")
 	case w.base != nil:
 		return w.alreadyExists()

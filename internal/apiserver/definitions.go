@@ -14,12 +14,28 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// establish accepts a valid CRD's names within the write that brings them.
+// establish spares a Client the second write, by accepting a valid CRD's names
+// within the write that brings them.
 func (w *write) establish() {
-	if definition := asDefinition(w.object); definition != nil {
-		crd.Establish(definition, cluster.List[*apiextensionsv1.CustomResourceDefinition](w.server.store, definitionKind, ""))
+	if definition := asDefinition(w.object); definition != nil && w.direct {
+		w.server.acceptNames(definition)
 		w.snapshot = nil
 	}
+}
+
+func (s *Server) acceptNames(definition *apiextensionsv1.CustomResourceDefinition) {
+	crd.Establish(definition, cluster.List[*apiextensionsv1.CustomResourceDefinition](s.store, definitionKind, ""))
+}
+
+// establishStored does the work of kube-apiserver's naming controller.
+func (s *Server) establishStored(origin trace.Origin, stored *apiextensionsv1.CustomResourceDefinition) {
+	definition := stored.DeepCopy()
+	if s.acceptNames(definition); same(definition, stored) {
+		return
+	}
+	origin.Actor.Name = "kube-apiserver"
+	// A conflict means a later write, which comes here in its turn.
+	_, _ = s.Client(origin).UpdateSubresource(definition, "status", "its names were checked")
 }
 
 // compileIfDefinition returns nil for anything but a CRD that is to be served.
@@ -50,6 +66,9 @@ func (s *Server) redefine(change store.Change, schemas []*crd.Schema) {
 	var versions []*endpoint
 	if len(schemas) > 0 {
 		versions = customEndpoints(asDefinition(change.New.Object), schemas, definedAt)
+		if kind := versions[0].storedKind(); custom.stored[kind] == nil {
+			s.store.Forget(kind)
+		}
 	}
 	s.setCustom(custom.replacing(change.Key.Name, versions))
 }
@@ -68,7 +87,7 @@ func definedKind(definition *apiextensionsv1.CustomResourceDefinition) schema.Gr
 	return schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind}
 }
 
-// afterCommit does the work of kube-apiserver's CRD finalizer: it deletes a
+// afterCommit does the work of kube-apiserver's CRD controllers. It deletes a
 // terminating CRD's resources, and lets the CRD go with the last of them.
 func (w *write) afterCommit() {
 	s, definition := w.server, asDefinition(w.record.After)
@@ -80,6 +99,8 @@ func (w *write) afterCommit() {
 			_ = s.Client(origin).Delete(trace.KeyOf(object), metav1.DeleteOptions{}, "its CRD is being deleted")
 		}
 		s.releaseDefinition(origin, definition.Name)
+	case definition != nil && !w.direct && definition.DeletionTimestamp == nil:
+		s.establishStored(origin, definition)
 	case w.removed && w.endpoint.definition != nil:
 		s.releaseDefinition(origin, w.endpoint.definition.Name)
 	}

@@ -1,11 +1,14 @@
 package apiserver
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +31,9 @@ func (r *request) delete(options *metav1.DeleteOptions) (outcome, error) {
 		}
 		if w.old == nil {
 			return w.notFound()
+		}
+		if _, ok := w.old.(*schedulingv1.PriorityClass); ok && strings.HasPrefix(w.name, "system-") {
+			return apierrors.NewForbidden(w.endpoint.groupResource(), w.name, errors.New("this is a system priority class and cannot be deleted"))
 		}
 		if err := w.checkPreconditions(options.Preconditions); err != nil {
 			return err
@@ -53,6 +59,9 @@ func invalidOptions(kind string, errs field.ErrorList) error {
 func (w *write) checkPreconditions(want *metav1.Preconditions) error {
 	conflict := func(format string, args ...any) error {
 		resource := schema.GroupResource{Group: w.endpoint.Kind.Group, Resource: w.endpoint.Kind.Kind}
+		if kind := w.key().Kind; kind == namespaceKind || kind == definitionKind {
+			resource = w.endpoint.groupResource()
+		}
 		return apierrors.NewConflict(resource, w.name, fmt.Errorf(format, args...))
 	}
 	switch {
@@ -91,6 +100,8 @@ func (w *write) delete(options *metav1.DeleteOptions) error {
 	if held {
 		return w.save()
 	}
+	// Watchers see a Pod marked before it goes, even if it goes at once.
+	w.announce = w.key().Kind == podKind && !same(w.object, w.old)
 	if err := w.remove(); err != nil || w.dryRun {
 		return err
 	}

@@ -2,6 +2,8 @@ package apiserver
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"runtime"
 	"slices"
@@ -86,6 +88,9 @@ func (s *Server) discoverResources(groupVersion schema.GroupVersion) (response, 
 			list.APIResources = append(list.APIResources, e.discovery()...)
 		}
 	}
+	if groupVersion.Group == "" {
+		list.APIVersion = ""
+	}
 	if len(list.APIResources) == 0 && !slices.Contains(s.options.APIGroups, groupVersion) {
 		return response{}, noSuchPath()
 	}
@@ -95,7 +100,7 @@ func (s *Server) discoverResources(groupVersion schema.GroupVersion) (response, 
 func (e *endpoint) discovery() []metav1.APIResource {
 	resources := []metav1.APIResource{{
 		Name: e.Plural, SingularName: e.singular, Namespaced: e.Namespaced, Kind: e.Kind.Kind,
-		Verbs: e.Verbs, ShortNames: e.ShortNames, Categories: e.Categories,
+		Verbs: e.Verbs, ShortNames: e.ShortNames, Categories: e.Categories, StorageVersionHash: e.storageVersionHash(),
 	}}
 	for _, name := range e.Subresources {
 		kind := subresourceKind(e, name)
@@ -106,4 +111,13 @@ func (e *endpoint) discovery() []metav1.APIResource {
 		resources = append(resources, resource)
 	}
 	return resources
+}
+
+func (e *endpoint) storageVersionHash() string {
+	if e.is(createOnly | readOnly) {
+		return ""
+	}
+	stored := e.storage.Kind
+	sum := sha256.Sum256([]byte(stored.Group + "/" + stored.Version + "/" + stored.Kind))
+	return base64.StdEncoding.EncodeToString(sum[:8])
 }

@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +25,10 @@ import (
 type format struct {
 	media string
 	shape shape
+	// ofList is whether metadata was asked for as a list.
+	ofList bool
+	// rowObject is what each row of a table carries.
+	rowObject metav1.IncludeObjectPolicy
 }
 
 type shape int
@@ -46,16 +52,21 @@ func negotiate(accept string, hasProtobuf bool) (format, error) {
 	for clause := range strings.SplitSeq(accept, ",") {
 		media, parameters, _ := strings.Cut(strings.TrimSpace(clause), ";")
 		wanted, ok := shapeOf(parameters)
+		ofList := strings.Contains(parameters, "PartialObjectMetadataList")
 		switch {
 		case !ok:
 		case media == runtime.ContentTypeJSON, media == "*/*", media == "application/*":
-			return format{runtime.ContentTypeJSON, wanted}, nil
+			return format{media: runtime.ContentTypeJSON, shape: wanted, ofList: ofList}, nil
 		case media == runtime.ContentTypeYAML,
 			media == runtime.ContentTypeProtobuf && (wanted == metadataOnly || wanted == wholeObject && hasProtobuf):
-			return format{media, wanted}, nil
+			return format{media: media, shape: wanted, ofList: ofList}, nil
 		}
 	}
-	return plainJSON, failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+	refuse := failure
+	if hasProtobuf && !strings.Contains(accept, "application/") {
+		refuse = routerFailure
+	}
+	return plainJSON, refuse(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
 		"only the following media types are accepted: application/json, application/yaml, application/vnd.kubernetes.protobuf")
 }
 
@@ -76,6 +87,19 @@ func shapeOf(parameters string) (shape, bool) {
 		return asTable, version == "v1"
 	}
 	return wholeObject, kind == ""
+}
+
+// checkShape refuses options that do not fit the answer to a verb.
+func (f format) checkShape(verb string) error {
+	switch policies := []metav1.IncludeObjectPolicy{"", metav1.IncludeMetadata, metav1.IncludeObject, metav1.IncludeNone}; {
+	case f.shape == asTable && !slices.Contains(policies, f.rowObject):
+		return apierrors.NewBadRequest("Unable to convert to Table as requested: includeObject must be 'Metadata', 'Object', 'None', or empty")
+	case f.shape == metadataOnly && verb == "get" && f.ofList:
+		return failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadataList, but the requested object is not a list")
+	case f.shape == metadataOnly && verb == "list" && !f.ofList:
+		return failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadata, but the requested object is a list")
+	}
+	return nil
 }
 
 func (f format) binary() bool { return f.media == runtime.ContentTypeProtobuf }
@@ -103,7 +127,7 @@ func (f format) render(e *endpoint, object client.Object) (payload, error) {
 	case metadataOnly:
 		return f.marshal(metadataOf(object))
 	case asTable:
-		return f.marshal(tableOf(e, []client.Object{object}, metav1.ListMeta{ResourceVersion: object.GetResourceVersion()}))
+		return f.marshal(f.table(e, []client.Object{object}, metav1.ListMeta{ResourceVersion: object.GetResourceVersion()}))
 	}
 	return f.marshal(object)
 }
@@ -165,7 +189,14 @@ func (f format) list(e *endpoint, listMeta metav1.ListMeta, items []payload) (pa
 		return payload{kind, data}, err
 	}
 	head, err := marshalJSON(listMeta)
-	data := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,"metadata":%s,"items":[`, kind.Kind, kind.GroupVersion(), head)
+	if e.definition != nil && f.shape == wholeObject && listMeta.Continue == "" {
+		head = append([]byte(`{"continue":"",`), head[1:]...)
+	}
+	data := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,"metadata":%s,"items":`, kind.Kind, kind.GroupVersion(), head)
+	if f.shape == metadataOnly && len(items) == 0 {
+		return payload{kind, append(data, "null}"...)}, err
+	}
+	data = append(data, '[')
 	// The items of a built-in list carry no apiVersion or kind.
 	typeMeta := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, e.Kind.Kind, e.Kind.GroupVersion())
 	for i, item := range items {

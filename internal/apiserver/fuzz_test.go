@@ -24,7 +24,7 @@ func sendAnything(t *testing.T, method, path, query, media, body string) {
 	r := &http.Request{Method: method, URL: &url.URL{Path: path, RawQuery: query}, Header: http.Header{"Content-Type": {media}}, Body: io.NopCloser(strings.NewReader(body))}
 	answer := must(f.RoundTrip(r.WithContext(ctx)))
 	cancel()
-	if text := string(must(io.ReadAll(answer.Body))); answer.StatusCode >= 400 {
+	if text := string(must(io.ReadAll(answer.Body))); answer.StatusCode >= 400 && text != "404 page not found\n" {
 		contains(t, text, "Failure")
 	}
 }

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -43,6 +44,9 @@ func (r *request) parseQuery(values url.Values) (*query, error) {
 		return nil, err
 	}
 	if q.revision, err = parseRevision(q.ResourceVersion); err != nil {
+		if !q.Watch {
+			err = apierrors.NewBadRequest("invalid resource version: " + err.Error())
+		}
 		return nil, err
 	}
 	if q.LabelSelector == nil {
@@ -64,7 +68,7 @@ func parseRevision(text string) (uint64, error) {
 	}
 	revision, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {
-		return 0, apierrors.NewBadRequest("invalid resource version: " + field.Invalid(field.NewPath("resourceVersion"), text, err.Error()).Error())
+		return 0, field.Invalid(field.NewPath("resourceVersion"), text, err.Error())
 	}
 	return revision, nil
 }
@@ -131,7 +135,7 @@ func (r *request) snapshot(q *query) ([]*store.Entry, uint64, error) {
 	switch {
 	case q.revision > revision:
 		return nil, 0, tooLarge(q.revision, revision)
-	case q.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
+	case q.ResourceVersionMatch == metav1.ResourceVersionMatchExact, q.ResourceVersionMatch == "" && q.revision != 0 && q.Limit > 0:
 		entries, ok := r.server.store.EntriesAt(r.endpoint.storedKind(), r.namespace, q.revision)
 		if !ok {
 			return nil, 0, apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
@@ -149,6 +153,9 @@ func (r *request) resume(q *query) ([]*store.Entry, uint64, error) {
 	token, err := base64.RawURLEncoding.DecodeString(q.Continue)
 	if err == nil {
 		err = json.Unmarshal(token, &from)
+	}
+	if err == nil && from.Revision == 0 {
+		err = errors.New("it has no resource version")
 	}
 	if err != nil {
 		return nil, 0, apierrors.NewBadRequest(fmt.Sprintf("invalid continue token: continue key is not valid: %v", err))
@@ -171,7 +178,7 @@ func (r *request) renderList(f format, entries []*store.Entry, listMeta metav1.L
 				return payload{}, err
 			}
 		}
-		return f.marshal(tableOf(r.endpoint, objects, listMeta))
+		return f.marshal(f.table(r.endpoint, objects, listMeta))
 	}
 	items := make([]payload, len(entries))
 	for i, entry := range entries {

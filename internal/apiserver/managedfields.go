@@ -68,8 +68,7 @@ func unwritable(e *endpoint, subresource string) fieldpath.Filter {
 		return filter
 	}
 	switch {
-	case subresource == "status" && e.schema != nil:
-		return specAndMetadata
+
 	case subresource == "status":
 		return specOnly
 	case e.has("status"):
@@ -87,10 +86,7 @@ var (
 		"Deployment/status": excluding("spec", "metadata.labels"),
 		"Pod/status":        excluding("spec", "metadata.deletionTimestamp", "metadata.ownerReferences"),
 		"Pod/resize": fieldpath.NewIncludeMatcherFilter(
-			fieldpath.MakePrefixMatcherOrDie("spec", "containers", fieldpath.MatchAnyPathElement(), "resources"),
-			fieldpath.MakePrefixMatcherOrDie("spec", "containers", fieldpath.MatchAnyPathElement(), "resizePolicy"),
-			fieldpath.MakePrefixMatcherOrDie("spec", "initContainers", fieldpath.MatchAnyPathElement(), "resources"),
-			fieldpath.MakePrefixMatcherOrDie("spec", "initContainers", fieldpath.MatchAnyPathElement(), "resizePolicy")),
+			fieldpath.MakePrefixMatcherOrDie("spec", "containers"), fieldpath.MakePrefixMatcherOrDie("spec", "initContainers")),
 		"CertificateSigningRequest/":         excluding("spec", "status"),
 		"CertificateSigningRequest/status":   excluding("spec", "status.conditions"),
 		"CertificateSigningRequest/approval": excluding("spec", "status.certificate"),
@@ -136,8 +132,8 @@ func (k kindAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 	groupVersion, _ := target.(schema.GroupVersion)
 	from, to := k.endpoint.version(kind.GroupVersion()), k.endpoint.version(groupVersion)
 	object, ok := in.(client.Object)
-	if from == nil || to == nil || !ok {
-		// The field manager forgets the owners in a version that is gone.
+	if from == nil || to == nil || !ok || groupVersion.Group != k.endpoint.Kind.Group {
+		// The field manager forgets the owners in a version that is gone, or in the other group of Events.
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("", kind, target)
 	}
 	if content := asUnstructured(object); content != nil && from.schema == nil {
@@ -146,7 +142,7 @@ func (k kindAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 			return nil, fmt.Errorf("unable to convert unstructured object to %s: %w", kind, err)
 		}
 	}
-	return k.request.server.convert(k.request.ctx, object, from, to)
+	return k.request.server.convertUnpruned(k.request.ctx, object, from, to)
 }
 
 func (kindAdapter) Convert(_, _, _ any) error { return errors.ErrUnsupported }

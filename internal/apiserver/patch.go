@@ -9,6 +9,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -47,7 +48,7 @@ func (r *request) applyPatch() (outcome, error) {
 			return w.update()
 		}
 		if uid := asked.GetUID(); uid != "" {
-			return w.conflict("uid mismatch: the provided object specified UID %s, and no existing object was found", uid)
+			return w.conflict("uid mismatch: the provided object specified uid %s, and no existing object was found", uid)
 		}
 		return w.create()
 	})
@@ -71,6 +72,9 @@ func (r *request) patched(e *endpoint, current client.Object) (result client.Obj
 		return nil, nil, err
 	}
 	result, unknown, err := decodeJSON(e, merged)
+	if apierrors.IsInvalid(err) {
+		return nil, nil, err
+	}
 	if err != nil {
 		return nil, nil, invalidPatch(merged, err)
 	}
@@ -85,6 +89,9 @@ func (r *request) applied(e *endpoint, current client.Object) (client.Object, []
 	}
 	if err != nil {
 		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("error decoding YAML: %v", err))
+	}
+	if len(faults) > 0 && r.fieldValidation == metav1.FieldValidationStrict {
+		return nil, nil, apierrors.NewBadRequest("error strict decoding YAML: " + faults[0])
 	}
 	live := e.newObject()
 	if current != nil {
@@ -179,6 +186,9 @@ func invalidPatch(document []byte, err error) error {
 // checkPatchType refuses a strategic merge where no Go type says how to merge.
 func (e *endpoint) checkPatchType(patchType types.PatchType) error {
 	if accepted := e.patchTypes(); !slices.Contains(accepted, string(patchType)) {
+		if e.definition == nil {
+			return withEmptyDetails(unsupportedMedia(accepted))
+		}
 		return unsupportedMedia(accepted)
 	}
 	return nil

@@ -3,6 +3,8 @@ package apiserver
 import (
 	"errors"
 	"fmt"
+	"github.com/kubesettle/kubesettle/internal/crd"
+	"github.com/kubesettle/kubesettle/internal/validation"
 	"slices"
 	"strings"
 
@@ -87,11 +89,22 @@ func (w *write) take(asked client.Object, faults []string) error {
 
 func (w *write) prune() (unknown []string, err error) {
 	w.mark()
-	unknown, err = w.endpoint.rules.prune(w.object)
+	if w.prunesLate() {
+		_, err = crd.PruneMetadata(asUnstructured(w.object))
+	} else {
+		unknown, err = w.endpoint.rules.prune(w.object)
+	}
 	if err == nil && (w.endpoint.schema != nil || len(unknown) > 0) {
 		w.credit(trace.StagePruning)
 	}
 	return unknown, err
+}
+
+// prunesLate reports an apply to a custom resource, which kube-apiserver prunes
+// only as it stores it. So a null fails validation, and a field that is pruned
+// raises the generation each time that it is sent.
+func (w *write) prunesLate() bool {
+	return w.record.Verb == trace.Apply && w.endpoint.definition != nil
 }
 
 func (w *write) setDefaults() {
@@ -142,11 +155,22 @@ func (w *write) prepare() error {
 	}
 	if !w.server.options.Lenient || w.name == "" {
 		if errs := rules.validate(w.ctx, w.object, w.old, subresource); len(errs) > 0 {
-			return apierrors.NewInvalid(w.endpoint.Kind.GroupKind(), w.object.GetName(), errs)
+			return apierrors.NewInvalid(w.endpoint.storedKind(), w.object.GetName(), validation.AsReleased(errs))
 		}
 	}
+	w.noteLimits()
 	w.establish()
 	return nil
+}
+
+// noteLimits tells where a valid object gets less than it would from a real server.
+func (w *write) noteLimits() {
+	if part := validation.Unchecked(w.object); part != "" {
+		w.server.unsupported(w.ctx, false, "validation of %s", part)
+	}
+	if w.endpoint.storedKind() == apiServiceKind {
+		w.server.unsupported(w.ctx, false, "the API behind APIService %s", w.name)
+	}
 }
 
 func (w *write) dropDuplicateOwners() {

@@ -29,6 +29,8 @@ type request struct {
 	fieldValidation string
 	patchType       types.PatchType
 	patch           []byte
+	// direct is whether it came from a Client.
+	direct bool
 	// textual is whether the body was JSON or YAML, where unknown fields show.
 	textual bool
 
@@ -95,13 +97,24 @@ func statusOf(err error) *metav1.Status {
 func statusType() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Status"} }
 
 func failure(code int32, reason metav1.StatusReason, message string) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message, Details: &metav1.StatusDetails{}}}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
+}
+
+// routerFailure is from the router in front of the built-in kinds, which adds empty details.
+func routerFailure(code int32, reason metav1.StatusReason, message string) error {
+	return withEmptyDetails(failure(code, reason, message))
+}
+
+func withEmptyDetails(err error) error {
+	status := statusOf(err)
+	status.Details = &metav1.StatusDetails{}
+	return &apierrors.StatusError{ErrStatus: *status}
 }
 
 func noSuchPath() error {
-	return failure(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
+	return routerFailure(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
 }
 
 func noSuchMethod() error {
-	return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
+	return routerFailure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
 }

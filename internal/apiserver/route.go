@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/utils/ptr"
 )
 
@@ -58,6 +60,7 @@ func (s *Server) serveResource(r *http.Request, groupVersion schema.GroupVersion
 	if c.format, err = negotiate(r.Header.Get("Accept"), hasProtobuf); err != nil && !subresources[c.subresource].streams {
 		return response{}, err
 	}
+	c.format.rowObject = metav1.IncludeObjectPolicy(c.params.Get("includeObject"))
 	c.warnIfDeprecated()
 	answer, err := c.serve()
 	if err != nil {
@@ -89,6 +92,8 @@ func (c *call) locate(parts []string) error {
 		c.subresource = parts[1]
 	}
 	switch e := c.endpoint; {
+	case e.definition != nil && e.Namespaced == (c.namespace != "") && c.subresource != "" && !e.has(c.subresource):
+		return c.notFound()
 	case slices.Contains(parts, "") && c.subresource != "proxy",
 		len(parts) > 2 && c.subresource != "proxy",
 		c.subresource != "" && !e.has(c.subresource),
@@ -111,10 +116,25 @@ func (s *Server) noteUnserved(r *http.Request, resource schema.GroupVersionResou
 func (c *call) warnIfDeprecated() {
 	switch e := c.endpoint; {
 	case e.definition != nil && e.schema.Version.Deprecated:
-		c.warn(ptr.Deref(e.schema.Version.DeprecationWarning, fmt.Sprintf("%s %s is deprecated", e.Kind.GroupVersion(), e.Kind.Kind)))
+		c.warn(ptr.Deref(e.schema.Version.DeprecationWarning, e.deprecationWarning()))
 	case e.Kind.Group == "" && e.Kind.Kind == "Endpoints":
 		c.warn("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
 	}
+}
+
+// deprecationWarning points to the best later version, if there is one.
+func (e *endpoint) deprecationWarning() string {
+	best := e
+	for _, other := range e.versions {
+		if v := other.schema.Version; v.Served && !v.Deprecated && version.CompareKubeAwareVersionStrings(v.Name, best.Kind.Version) > 0 {
+			best = other
+		}
+	}
+	warning := fmt.Sprintf("%s %s is deprecated", e.Kind.GroupVersion(), e.Kind.Kind)
+	if best != e {
+		warning += fmt.Sprintf("; use %s %s", best.Kind.GroupVersion(), e.Kind.Kind)
+	}
+	return warning
 }
 
 // verb is the request's verb as discovery names it, or "" if it has none.
@@ -155,6 +175,9 @@ func (c *call) serve() (response, error) {
 	}
 	if !slices.Contains(allowed, verb) {
 		return response{}, noSuchMethod()
+	}
+	if err := c.format.checkShape(verb); err != nil {
+		return response{}, err
 	}
 	if err := c.parseWriteOptions(verb); err != nil {
 		return response{}, err

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"github.com/kubesettle/kubesettle/internal/dispatch"
 	"sync"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -51,9 +52,9 @@ func (builtinRules) prepare(object, old client.Object, subresource string, reade
 
 func (builtinRules) validate(_ context.Context, object, old client.Object, subresource string) field.ErrorList {
 	if old == nil {
-		return validation.Create(object)
+		return append(validation.Create(object), dispatch.CheckExpressions(object)...)
 	}
-	return validation.Update(object, old, subresource)
+	return append(validation.Update(object, old, subresource), dispatch.CheckExpressions(object)...)
 }
 
 func (builtinRules) types() (managedfields.TypeConverter, error) { return builtinTypes(), nil }
@@ -82,6 +83,11 @@ func (r convertedRules) prepare(object, old client.Object, subresource string, r
 
 func (r convertedRules) validate(ctx context.Context, object, old client.Object, subresource string) field.ErrorList {
 	errs := r.builtinRules.validate(ctx, otherVersion(object), otherVersion(old), subresource)
+	for _, err := range errs {
+		if err.Field == "reportingComponent" {
+			err.Field = "reportingController"
+		}
+	}
 	return append(errs, validateNewStyleEvent(object, old)...)
 }
 

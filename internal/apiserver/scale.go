@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -24,18 +25,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// scaleRules have only a type converter to offer: a Scale is never stored.
-type scaleRules struct{ builtinRules }
+// unstoredRules have only a type converter to offer.
+type unstoredRules struct{ builtinRules }
 
-func (scaleRules) types() (managedfields.TypeConverter, error) {
+func (unstoredRules) types() (managedfields.TypeConverter, error) {
 	return managedfields.NewDeducedTypeConverter(), nil
 }
 
-var scaleEndpoint = sync.OnceValue(func() *endpoint {
-	e := &endpoint{Resource: Resource{Kind: subresources["scale"].kind}, rules: scaleRules{}}
+// unstoredEndpoint lets the field manager handle a kind that is only sent and answered.
+func unstoredEndpoint(kind schema.GroupVersionKind) *endpoint {
+	e := &endpoint{Resource: Resource{Kind: kind}, rules: unstoredRules{}}
 	e.versions, e.storage = []*endpoint{e}, e
 	return e
-})
+}
+
+var scaleEndpoint = sync.OnceValue(func() *endpoint { return unstoredEndpoint(subresources["scale"].kind) })
 
 // scaleOf projects an object onto the scale subresource.
 func (e *endpoint) scaleOf(object client.Object) *autoscalingv1.Scale {
@@ -172,7 +176,7 @@ func (w *write) wantedScale(current *autoscalingv1.Scale, sent client.Object, fa
 }
 
 func (w *write) admitScale(wanted, current *autoscalingv1.Scale) error {
-	if errs := metavalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 {
+	if errs := metavalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 && w.endpoint.definition == nil {
 		return apierrors.NewInvalid(scaleEndpoint().Kind.GroupKind(), w.name, errs)
 	}
 	if wanted.UID != "" && wanted.UID != current.UID {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +44,9 @@ func newSelector(e *endpoint, byLabel labels.Selector, byField fields.Selector) 
 	for _, requirement := range byField.Requirements() {
 		read := e.fieldReader(requirement.Field)
 		if read == nil {
+			if e.definition == nil && selectableFields[e.Kind.Kind] == nil {
+				return s, apierrors.NewBadRequest(fmt.Sprintf(`%q is not a known field selector: only "metadata.name", "metadata.namespace"`, requirement.Field))
+			}
 			return s, apierrors.NewBadRequest("field label not supported: " + requirement.Field)
 		}
 		s.fields = append(s.fields, fieldTest{read, requirement.Value, requirement.Operator != selection.NotEquals})
@@ -65,7 +67,8 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 	switch {
 	case name == "metadata.name":
 		return client.Object.GetName
-	case name == "metadata.namespace" && (e.Namespaced || e.definition == nil):
+		// Kinds with selectable fields of their own offer the namespace only if they have one.
+	case name == "metadata.namespace" && (e.Namespaced || e.definition == nil && selectableFields[e.Kind.Kind] == nil):
 		return client.Object.GetNamespace
 	case e.schema != nil:
 		for _, selectable := range e.schema.Version.SelectableFields {
@@ -75,6 +78,9 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 		}
 		return nil
 	case e.storedKind() == eventKind && e != e.storage:
+		if strings.HasPrefix(name, "involvedObject.") {
+			return nil
+		}
 		name = strings.NewReplacer("regarding.", "involvedObject.", "reportingController", "reportingComponent").Replace(name)
 	}
 	return selectableFields[e.Kind.Kind][name]
@@ -96,6 +102,8 @@ func reads[T client.Object](read func(T) string) fieldReader {
 var selectableFields = map[string]map[string]fieldReader{
 	"Pod": {
 		"spec.nodeName":            reads(func(p *corev1.Pod) string { return p.Spec.NodeName }),
+		"spec.host":                reads(func(p *corev1.Pod) string { return p.Spec.NodeName }),
+		"status.podIPs":            reads(func(*corev1.Pod) string { return "" }), // accepted, and never set
 		"spec.restartPolicy":       reads(func(p *corev1.Pod) string { return string(p.Spec.RestartPolicy) }),
 		"spec.schedulerName":       reads(func(p *corev1.Pod) string { return p.Spec.SchedulerName }),
 		"spec.serviceAccountName":  reads(func(p *corev1.Pod) string { return p.Spec.ServiceAccountName }),
@@ -125,11 +133,11 @@ var selectableFields = map[string]map[string]fieldReader{
 		"spec.nodeName": reads(func(s *resourcev1.ResourceSlice) string { return ptr.Deref(s.Spec.NodeName, "") }),
 		"spec.driver":   reads(func(s *resourcev1.ResourceSlice) string { return s.Spec.Driver }),
 	},
-	"Secret":                    {"type": reads(func(s *corev1.Secret) string { return string(s.Type) })},
-	"Namespace":                 {"status.phase": reads(func(n *corev1.Namespace) string { return string(n.Status.Phase) })},
-	"Node":                      {"spec.unschedulable": reads(func(n *corev1.Node) string { return strconv.FormatBool(n.Spec.Unschedulable) })},
-	"ReplicationController":     {"status.replicas": reads(func(c *corev1.ReplicationController) string { return fmt.Sprint(c.Status.Replicas) })},
-	"ReplicaSet":                {"status.replicas": reads(func(s *appsv1.ReplicaSet) string { return fmt.Sprint(s.Status.Replicas) })},
+	"Secret":                {"type": reads(func(s *corev1.Secret) string { return string(s.Type) })},
+	"Namespace":             {"status.phase": reads(func(n *corev1.Namespace) string { return string(n.Status.Phase) })},
+	"Node":                  {"spec.unschedulable": reads(func(n *corev1.Node) string { return strconv.FormatBool(n.Spec.Unschedulable) })},
+	"ReplicationController": {"status.replicas": reads(func(c *corev1.ReplicationController) string { return fmt.Sprint(c.Status.Replicas) })},
+
 	"Job":                       {"status.successful": reads(func(j *batchv1.Job) string { return fmt.Sprint(j.Status.Succeeded) })},
 	"CertificateSigningRequest": {"spec.signerName": reads(func(r *certificatesv1.CertificateSigningRequest) string { return r.Spec.SignerName })},
 }

@@ -62,7 +62,7 @@ func (s *Server) Touch(key trace.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if entry := s.store.Entry(key); entry != nil {
-		s.broadcast(s.put(key, clone(entry.Object), entry.Size))
+		s.broadcast(s.put(&store.Entry{Key: key, Object: clone(entry.Object), Size: entry.Size}))
 	}
 }
 

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -43,21 +44,27 @@ func (e *endpoint) columns() []column {
 	return columns
 }
 
-// tableOf lays objects out for kubectl get.
-func tableOf(e *endpoint, objects []client.Object, listMeta metav1.ListMeta) *metav1.Table {
+// table lays objects out for kubectl get.
+func (f format) table(e *endpoint, objects []client.Object, listMeta metav1.ListMeta) *metav1.Table {
 	table := &metav1.Table{
 		TypeMeta: metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "Table"}, ListMeta: listMeta,
-		ColumnDefinitions: []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name"}},
+		ColumnDefinitions: []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name", Description: metav1.ObjectMeta{}.SwaggerDoc()["name"]}},
 		Rows:              []metav1.TableRow{},
 	}
 	for _, c := range e.columns() {
 		table.ColumnDefinitions = append(table.ColumnDefinitions, metav1.TableColumnDefinition{
-			Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Priority: c.Priority,
+			Name: c.Name, Type: c.Type, Format: c.Format, Priority: c.Priority,
+			Description: cmp.Or(c.Description, "Custom resource definition column (in JSONPath format): "+c.JSONPath),
 		})
 	}
 	for _, object := range objects {
 		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // Without content, the cells stay empty.
-		row := metav1.TableRow{Cells: []any{object.GetName()}, Object: runtime.RawExtension{Object: metadataOf(object)}}
+		row := metav1.TableRow{Cells: []any{object.GetName()}}
+		if f.rowObject == metav1.IncludeObject {
+			row.Object.Object = object
+		} else if f.rowObject != metav1.IncludeNone {
+			row.Object.Object = metadataOf(object)
+		}
 		for _, c := range e.columns() {
 			row.Cells = append(row.Cells, cell(c, content))
 		}

@@ -75,7 +75,7 @@ func (w *write) checkVersion() error {
 	switch {
 	case asked != "" && err != nil:
 		return err
-	case revision == 0 && w.endpoint.is(needsVersion) && w.record.Verb == trace.Update:
+	case revision == 0 && w.endpoint.is(needsVersion) && w.record.Verb != trace.Apply:
 		// kube-apiserver names the resource here, where other errors name the kind.
 		kind := schema.GroupKind{Group: w.endpoint.Kind.Group, Kind: w.endpoint.Plural}
 		return apierrors.NewInvalid(kind, w.name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), revision, "must be specified for an update")})

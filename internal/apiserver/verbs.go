@@ -10,6 +10,7 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/store"
@@ -108,6 +109,13 @@ func (c *call) stored() (*store.Entry, error) {
 }
 
 func (c *call) serveGet() (response, error) {
+	revision, err := parseRevision(c.params.Get("resourceVersion"))
+	if err != nil {
+		return response{}, err
+	}
+	if current := c.server.store.Revision(); revision > current {
+		return response{}, tooLarge(revision, current)
+	}
 	entry, err := c.stored()
 	return c.sendOutcome(outcome{entry: entry}, err)
 }
@@ -164,7 +172,11 @@ func (c *call) serveDelete() (response, error) {
 	}
 	done, err := c.delete(options)
 	if err != nil || !done.removed || c.endpoint.is(returnsDeleted) {
-		return c.sendOutcome(done, err)
+		answer, err := c.sendOutcome(done, err)
+		if !done.removed && !ptr.Deref(options.OrphanDependents, true) { //nolint:staticcheck // Clients may still send it.
+			answer.code = http.StatusAccepted
+		}
+		return answer, err
 	}
 	return c.format.send(http.StatusOK, &metav1.Status{TypeMeta: statusType(), Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
 		Name: c.name, Group: c.endpoint.Kind.Group, Kind: c.endpoint.Plural, UID: done.result.GetUID(),

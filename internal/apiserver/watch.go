@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -235,7 +236,8 @@ func (h *HeldWatch) Release() (revision uint64) {
 	w := h.watcher
 	w.update(func() {
 		if w.released < len(w.queue) {
-			revision = w.queue[w.released].change.Revision
+			change := w.queue[w.released].change
+			revision = cmp.Or(change.Cause, change.Revision)
 			w.released++
 		}
 	})

@@ -39,6 +39,11 @@ type write struct {
 	// equals it, or nil.
 	object, snapshot client.Object
 	admission        *admission.Request
+	// implied is for the entry that the attempt stores.
+	implied bool
+	// announce makes a removal store the object first, and announced is that change.
+	announce  bool
+	announced store.Change
 
 	outcome
 }
@@ -126,7 +131,7 @@ func (w *write) save() error {
 	switch {
 	case err != nil:
 		return err
-	case w.base != nil && same(stored, w.base.Object):
+	case w.base != nil && w.base.Implied == w.implied && same(stored, w.base.Object):
 		return w.keep()
 	case size > maxStoredBytes:
 		return &apierrors.StatusError{ErrStatus: *statusOf(errors.New("etcdserver: request is too large"))}
@@ -140,7 +145,7 @@ func (w *write) save() error {
 		return failure(http.StatusUnprocessableEntity, "Invalid", err.Error())
 	}
 	return w.commit(func() store.Change {
-		change := w.server.put(w.key(), stored, size)
+		change := w.server.put(&store.Entry{Key: w.key(), Object: stored, Size: size, Implied: w.implied})
 		if w.object != stored {
 			w.object.SetResourceVersion(stored.GetResourceVersion())
 		}
@@ -157,6 +162,10 @@ func (w *write) remove() error {
 		return nil
 	}
 	return w.commit(func() store.Change {
+		if w.announce {
+			w.announced = w.server.put(&store.Entry{Key: w.key(), Object: clone(w.object), Size: w.base.Size})
+			w.announced.Cause = w.announced.Revision + 1
+		}
 		change, _ := w.server.store.Remove(w.key(), w.server.store.Revision()+1)
 		w.record.After = nil
 		w.server.redefine(change, nil)
@@ -181,26 +190,39 @@ func (w *write) commit(apply func() store.Change) error {
 	}
 	w.record.Revision = change.Revision
 	w.publish()
+	if w.announce {
+		s.broadcast(w.announced)
+	}
 	s.broadcast(change)
 	return nil
 }
 
-// put needs the server's lock, and an object that nobody else holds yet.
-func (s *Server) put(key trace.Key, object client.Object, size int) store.Change {
-	revision := s.store.Revision() + 1
-	object.SetResourceVersion(formatRevision(revision))
-	return s.store.Put(&store.Entry{Key: key, Object: object, Revision: revision, Size: size})
+// put gives an entry the next revision. It needs the server's lock, and an
+// object that nobody else holds yet.
+func (s *Server) put(entry *store.Entry) store.Change {
+	entry.Revision = s.store.Revision() + 1
+	entry.Object.SetResourceVersion(formatRevision(entry.Revision))
+	return s.store.Put(entry)
 }
 
 // toStorage returns what is to be stored, and makes the attempt's object what
 // reading that back would give.
 func (w *write) toStorage() (stored client.Object, size int, err error) {
 	e := w.endpoint
+	if w.prunesLate() {
+		prune := func() error { _, err := e.rules.prune(w.object); return err }
+		if err := w.stage(trace.StagePruning, prune); err != nil {
+			return nil, 0, err
+		}
+	}
 	if w.object, size, err = e.reserialize(w.object); err != nil {
 		return nil, 0, err
 	}
 	w.snapshot = nil
 	if e.schema == nil {
+		w.setDefaults()
+	} else if e == e.storage && e.schema.LacksDefaultStatus(asUnstructured(w.object)) {
+		w.implied = true
 		w.setDefaults()
 	}
 	if e == e.storage {
@@ -212,7 +234,9 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	if stored, size, err = e.storage.reserialize(stored); err != nil {
 		return nil, 0, err
 	}
+	bare := clone(stored)
 	e.storage.rules.setDefaults(stored)
+	w.implied = e.definition != nil && !same(bare, stored)
 	err = w.stage(trace.StageConversion, func() error {
 		readBack, err := w.server.convert(w.ctx, stored, e.storage, e)
 		if err == nil {

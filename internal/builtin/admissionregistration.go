@@ -26,7 +26,7 @@ var mutatingWebhookConfigurationRules = rules[*mutatingWebhooks]{
 		})
 	},
 	generation: true,
-	changed:    func(c, old *mutatingWebhooks) bool { return !sameLists(c.Webhooks, old.Webhooks) },
+	changed:    func(c, old *mutatingWebhooks) bool { return !identical(c.Webhooks, old.Webhooks) },
 }
 
 var validatingWebhookConfigurationRules = rules[*validatingWebhooks]{
@@ -40,7 +40,7 @@ var validatingWebhookConfigurationRules = rules[*validatingWebhooks]{
 		})
 	},
 	generation: true,
-	changed:    func(c, old *validatingWebhooks) bool { return !sameLists(c.Webhooks, old.Webhooks) },
+	changed:    func(c, old *validatingWebhooks) bool { return !identical(c.Webhooks, old.Webhooks) },
 }
 
 var validatingAdmissionPolicyRules = rules[*admissionPolicy]{

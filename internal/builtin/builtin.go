@@ -4,6 +4,9 @@
 package builtin
 
 import (
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/cluster"
@@ -45,4 +48,16 @@ func PrepareUpdate(object, old client.Object, subresource string, reader cluster
 		return kind.prepareUpdate(object, old, subresource, reader)
 	}
 	return nil
+}
+
+// DefaultedOnRead reports a new object, before PrepareCreate, that kube-apiserver
+// stores without a default which it then adds to every read.
+func DefaultedOnRead(object client.Object) bool {
+	switch object := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		return true // status.phase
+	case *batchv1.Job:
+		return len(object.Labels) == 0 && !ptr.Deref(object.Spec.ManualSelector, false) // metadata.labels
+	}
+	return false
 }

@@ -53,6 +53,7 @@ var networkPolicyRules = rules[*networkingv1.NetworkPolicy]{
 	defaults:   defaultNetworkPolicy,
 	spec:       at(func(p *networkingv1.NetworkPolicy) *networkingv1.NetworkPolicySpec { return &p.Spec }),
 	generation: true,
+	changed:    func(p, old *networkingv1.NetworkPolicy) bool { return !identical(p.Spec, old.Spec) },
 }
 
 func defaultNetworkPolicy(policy *networkingv1.NetworkPolicy) {

@@ -112,9 +112,9 @@ func raiseResources(most, other corev1.ResourceList) {
 	}
 }
 
-// qosClass classes a Pod by CPU and memory: its own if it names them, and else
+// QOSClass classes a Pod by CPU and memory: its own if it names them, and else
 // those of its containers. A zero counts as absent.
-func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
+func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	bestEffort, guaranteed := true, true
 	weigh := func(resources *corev1.ResourceRequirements) {
 		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {

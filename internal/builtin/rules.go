@@ -3,6 +3,7 @@ package builtin
 import (
 	"bytes"
 	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -166,6 +167,10 @@ func same[V any, P message[V]](a, b P) bool {
 	}
 	return equality.Semantic.DeepEqual(a, b)
 }
+
+// identical tells an empty list from none. Storage does not, so in the kinds
+// that compare this way, sending an empty list raises the generation every time.
+func identical[V any](a, b V) bool { return reflect.DeepEqual(a, b) }
 
 func sameLists[V any, P message[V]](a, b []V) bool {
 	return slices.EqualFunc(a, b, func(x, y V) bool { return same(P(&x), P(&y)) })

@@ -51,7 +51,10 @@ func allocateService(service, old *corev1.Service, reader cluster.Reader) error 
 	}
 	a.start = crc32.ChecksumIEEE([]byte(string(service.UID) + version))
 	mirrorClusterIP(&service.Spec, a.old)
-	for _, step := range [...]func() *field.Error{a.chooseFamilies, a.allocateAddress, a.allocateNodePorts, a.allocateHealthCheckPort} {
+	if errs := a.chooseFamilies(); errs != nil {
+		return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, errs)
+	}
+	for _, step := range [...]func() *field.Error{a.allocateAddress, a.allocateNodePorts, a.allocateHealthCheckPort} {
 		if err := step(); err != nil {
 			return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, field.ErrorList{err})
 		}
@@ -146,7 +149,12 @@ func (a *allocator) allocateNodePorts() *field.Error {
 		if creating {
 			fill(&port.NodePort, sharedNodePort(spec, port.Port))
 		}
-		if err := a.claimPort(&port.NodePort, field.NewPath("spec", "ports").Index(i).Child("nodePort")); err != nil {
+		path := field.NewPath("spec", "ports").Index(i).Child("nodePort")
+		takes := func(other corev1.ServicePort) bool { return other.NodePort == port.NodePort && other.Port != port.Port }
+		if creating && port.NodePort != 0 && slices.ContainsFunc(spec.Ports[:i], takes) {
+			return field.Invalid(path, port.NodePort, "provided port is already allocated")
+		}
+		if err := a.claimPort(&port.NodePort, path); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // chooseFamilies sets ipFamilyPolicy and ipFamilies, and refuses what a cluster
 // without IPv6 cannot give.
-func (a *allocator) chooseFamilies() *field.Error {
+func (a *allocator) chooseFamilies() field.ErrorList {
 	spec := &a.service.Spec
 	if !hasClusterIP(spec) {
 		return nil
@@ -28,8 +28,8 @@ func (a *allocator) chooseFamilies() *field.Error {
 	if singleStack && len(spec.IPFamilies) > 1 && slices.Equal(spec.IPFamilies, a.old.IPFamilies) {
 		spec.IPFamilies = spec.IPFamilies[:1]
 	}
-	if err := checkFamilies(spec, unmanaged); err != nil {
-		return err
+	if errs := checkFamilies(spec, unmanaged); errs != nil {
+		return errs
 	}
 	if len(spec.IPFamilies) == 0 {
 		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
@@ -40,25 +40,28 @@ func (a *allocator) chooseFamilies() *field.Error {
 	return nil
 }
 
-func checkFamilies(spec *corev1.ServiceSpec, unmanaged bool) *field.Error {
+func checkFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.ErrorList) {
 	path, policy := field.NewPath("spec"), *spec.IPFamilyPolicy
 	ipv6Address := slices.IndexFunc(spec.ClusterIPs, netutils.IsIPv6String)
-	ipv6Family := slices.Index(spec.IPFamilies, corev1.IPv6Protocol)
+	refusePolicy := func(detail string) field.ErrorList {
+		return field.ErrorList{field.Invalid(path.Child("ipFamilyPolicy"), policy, detail)}
+	}
 	switch {
 	case policy == corev1.IPFamilyPolicySingleStack && len(spec.ClusterIPs) == 2:
-		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
+		return refusePolicy("must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
 	case policy == corev1.IPFamilyPolicySingleStack && len(spec.IPFamilies) == 2:
-		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
+		return refusePolicy("must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
 	case unmanaged:
 		return nil
 	case ipv6Address >= len(spec.IPFamilies):
-		return field.Invalid(path.Child("clusterIPs").Index(ipv6Address), spec.ClusterIPs, "IPv6 is not configured on this cluster")
+		return field.ErrorList{field.Invalid(path.Child("clusterIPs").Index(ipv6Address), spec.ClusterIPs, "IPv6 is not configured on this cluster")}
 	case policy == corev1.IPFamilyPolicyRequireDualStack:
-		return field.Invalid(path.Child("ipFamilyPolicy"), policy, "this cluster is not configured for dual-stack services")
-	case ipv6Family >= 0:
-		return field.Invalid(path.Child("ipFamilies").Index(ipv6Family), corev1.IPv6Protocol, "not configured on this cluster")
+		errs = refusePolicy("this cluster is not configured for dual-stack services")
 	}
-	return nil
+	if i := slices.Index(spec.IPFamilies, corev1.IPv6Protocol); i >= 0 {
+		errs = append(errs, field.Invalid(path.Child("ipFamilies").Index(i), corev1.IPv6Protocol, "not configured on this cluster"))
+	}
+	return errs
 }
 
 func otherFamily(family corev1.IPFamily) corev1.IPFamily {

@@ -5,6 +5,8 @@ package crd
 
 import (
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -102,16 +104,29 @@ func (s *Schema) compile() error {
 	if err := defaulting.PruneDefaults(s.Structural); err != nil {
 		return err
 	}
-	if s.whole, _, err = validation.NewSchemaValidator(props); err != nil {
+	if s.whole, err = newValidator(props); err != nil {
 		return err
 	}
 	if status, ok := props.Properties["status"]; ok {
-		if s.status, _, err = validation.NewSchemaValidator(&status); err != nil {
+		if s.status, err = newValidator(&status); err != nil {
 			return err
 		}
 	}
 	s.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.Structural, true, celconfig.PerCallLimit) })
 	return nil
+}
+
+// newValidator ignores the formats that the reference server does, those of numbers among them.
+func newValidator(props *apiextensions.JSONSchemaProps) (validation.SchemaValidator, error) {
+	stripNewer := validation.StripUnsupportedFormatsPostProcessorForVersion(version.MajorMinor(1, 33))
+	converted := &spec.Schema{}
+	err := validation.ConvertJSONSchemaPropsWithPostProcess(props, converted, func(s *spec.Schema) error {
+		if s.Type.Contains("integer") || s.Type.Contains("number") {
+			s.Format = ""
+		}
+		return stripNewer(s)
+	})
+	return validation.NewSchemaValidatorFromOpenAPI(converted), err
 }
 
 // HasStatus reports whether status is written through a subresource.

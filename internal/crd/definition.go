@@ -40,17 +40,17 @@ func PrepareDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subreso
 	}
 }
 
-// Establish does at once what kube-apiserver's controllers do soon after a
+// Establish does what kube-apiserver's controllers do soon after a
 // write: it accepts the CRD's names unless one of the others has taken them.
 func Establish(d *apiextensionsv1.CustomResourceDefinition, others []*apiextensionsv1.CustomResourceDefinition) {
-	if reason, name := nameConflict(d, others); reason != "" {
+	if reason, name := acceptNames(d, others); reason != "" {
 		setCondition(d, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", name))
 		if !IsEstablished(d) {
 			setCondition(d, apiextensionsv1.Established, apiextensionsv1.ConditionFalse, "NotAccepted", "not all names are accepted")
 		}
 		return
 	}
-	d.Status.AcceptedNames = *d.Spec.Names.DeepCopy()
+
 	setCondition(d, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionTrue, "NoConflicts", "no conflicts found")
 	setCondition(d, apiextensionsv1.Established, apiextensionsv1.ConditionTrue, "InitialNamesAccepted", "the initial names have been accepted")
 }
@@ -74,32 +74,40 @@ func setCondition(d *definition, kind apiextensionsv1.CustomResourceDefinitionCo
 	condition.LastTransitionTime = condition.LastTransitionTime.Rfc3339Copy()
 }
 
-func nameConflict(d *definition, others []*definition) (reason, name string) {
-	wanted := d.Spec.Names
+// acceptNames takes each name that is free, and reports the last that is not.
+func acceptNames(d *definition, others []*definition) (reason, conflict string) {
+	var resources, kinds []string
 	for _, other := range others {
-		if other.Name == d.Name || other.Spec.Group != d.Spec.Group {
-			continue
-		}
-		taken := other.Status.AcceptedNames
-		resources := append([]string{taken.Plural, taken.Singular}, taken.ShortNames...)
-		kinds := []string{taken.Kind, taken.ListKind}
-		switch {
-		case slices.Contains(kinds, wanted.ListKind):
-			return "ListKindConflict", wanted.ListKind
-		case slices.Contains(kinds, wanted.Kind):
-			return "KindConflict", wanted.Kind
-		case slices.Contains(resources, wanted.Singular):
-			return "SingularConflict", wanted.Singular
-		case slices.Contains(resources, wanted.Plural):
-			return "PluralConflict", wanted.Plural
-		}
-		for _, short := range wanted.ShortNames {
-			if slices.Contains(resources, short) {
-				return "ShortNamesConflict", short
-			}
+		if taken := other.Status.AcceptedNames; other.Name != d.Name && other.Spec.Group == d.Spec.Group {
+			resources = append(append(resources, taken.Plural, taken.Singular), taken.ShortNames...)
+			kinds = append(kinds, taken.Kind, taken.ListKind)
 		}
 	}
-	return "", ""
+	free := func(what string, taken []string, names ...string) bool {
+		i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(taken, name) })
+		if i >= 0 {
+			reason, conflict = what+"Conflict", names[i]
+		}
+		return i < 0
+	}
+	wanted, accepted := d.Spec.Names.DeepCopy(), &d.Status.AcceptedNames
+	if free("Plural", resources, wanted.Plural) {
+		accepted.Plural = wanted.Plural
+	}
+	if free("Singular", resources, wanted.Singular) {
+		accepted.Singular = wanted.Singular
+	}
+	if free("ShortNames", resources, wanted.ShortNames...) {
+		accepted.ShortNames = wanted.ShortNames
+	}
+	if free("Kind", kinds, wanted.Kind) {
+		accepted.Kind = wanted.Kind
+	}
+	if free("ListKind", kinds, wanted.ListKind) {
+		accepted.ListKind = wanted.ListKind
+	}
+	accepted.Categories = wanted.Categories
+	return reason, conflict
 }
 
 // ValidateDefinition checks a defaulted and prepared CRD. old is nil for a create.

@@ -17,7 +17,7 @@ import (
 // Prune drops the fields that the schema does not know, whose paths it
 // returns, and the nulls that it does not allow. Malformed metadata is an error.
 func (s *Schema) Prune(object *unstructured.Unstructured) (unknown []string, err error) {
-	if unknown, err = pruneMetadata(object); err != nil {
+	if unknown, err = PruneMetadata(object); err != nil {
 		return nil, err
 	}
 	track := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
@@ -30,8 +30,8 @@ func (s *Schema) Prune(object *unstructured.Unstructured) (unknown []string, err
 	return append(unknown, embedded...), nil
 }
 
-// pruneMetadata passes the metadata through its Go type.
-func pruneMetadata(object *unstructured.Unstructured) ([]string, error) {
+// PruneMetadata passes the metadata through its Go type.
+func PruneMetadata(object *unstructured.Unstructured) ([]string, error) {
 	metadata, found, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil || !found {
 		return nil, err
@@ -42,6 +42,11 @@ func pruneMetadata(object *unstructured.Unstructured) ([]string, error) {
 // Default fills in the schema's defaults.
 func (s *Schema) Default(object *unstructured.Unstructured) {
 	defaulting.Default(object.Object, s.Structural)
+}
+
+// LacksDefaultStatus reports an object whose next read will bring a status.
+func (s *Schema) LacksDefaultStatus(object *unstructured.Unstructured) bool {
+	return object.Object["status"] == nil && s.Structural.Properties["status"].Default.Object != nil
 }
 
 // PrepareCreate applies the rules for a new custom resource.

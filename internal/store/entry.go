@@ -15,6 +15,9 @@ type Entry struct {
 	Revision uint64
 	// Size is the length of the object's stored form, or 0 if that is unknown.
 	Size int
+	// Implied is whether a real server would hold less than the object and add
+	// the rest on each read, so that writing it back is a change.
+	Implied bool
 
 	mu    sync.Mutex
 	memos []memo
@@ -47,6 +50,8 @@ type Change struct {
 	Key      trace.Key
 	Old, New *Entry
 	Revision uint64
+	// Cause is the revision of the write that this change is only the first half of, or 0.
+	Cause uint64
 }
 
 // Weight estimates the bytes that holding the change keeps alive.

@@ -25,14 +25,25 @@ func (h *history) add(change Change) {
 	h.weight += change.Weight()
 	for len(h.changes) > historyLength || h.weight > historyWeight {
 		oldest := h.changes[0]
-		if h.forgotten == nil {
-			h.forgotten = map[schema.GroupKind]uint64{}
-		}
-		h.forgotten[oldest.Key.Kind] = max(h.forgotten[oldest.Key.Kind], oldest.Revision)
+		h.forget(oldest.Key.Kind, oldest.Revision)
 		h.weight -= oldest.Weight()
 		h.changes[0] = Change{}
 		h.changes = h.changes[1:]
 	}
+}
+
+func (h *history) forget(kind schema.GroupKind, revision uint64) {
+	if h.forgotten == nil {
+		h.forgotten = map[schema.GroupKind]uint64{}
+	}
+	h.forgotten[kind] = max(h.forgotten[kind], revision)
+}
+
+// Forget makes a kind's history begin now.
+func (s *Store) Forget(kind schema.GroupKind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.history.forget(kind, s.revision)
 }
 
 func (h *history) since(kind schema.GroupKind, revision uint64) ([]Change, bool) {

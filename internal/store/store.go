@@ -167,10 +167,10 @@ func compareKinds(a, b schema.GroupKind) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
 }
 
-// ComparePaths orders keys of one kind as lists do: by namespace, then name.
+// ComparePaths orders keys of one kind as lists do: by "namespace/name".
 func ComparePaths(a, b trace.Key) int {
 	if a.Namespace != b.Namespace {
-		return cmp.Compare(a.Namespace, b.Namespace)
+		return cmp.Compare(a.Namespace+"/", b.Namespace+"/")
 	}
 	return cmp.Compare(a.Name, b.Name)
 }

@@ -1,12 +1,14 @@
 package validation
 
 import (
+	"slices"
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/utils/ptr"
 )
 
 func checkScale(root place, scale *autoscalingv1.Scale) {
@@ -23,6 +25,13 @@ func checkAutoscaler(root place, autoscaler *autoscalingv2.HorizontalPodAutoscal
 		p.child("maxReplicas").invalid(spec.MaxReplicas, "must be greater than or equal to `minReplicas`")
 	}
 	checkScaledObject(p.child("scaleTargetRef"), spec.ScaleTargetRef)
+	if ref := spec.ScaleTargetRef; !strings.Contains(ref.APIVersion, "/") && ref.Kind != "ReplicationController" {
+		p.child("scaleTargetRef", "apiVersion").invalid(ref.APIVersion, "apiVersion must specify API group")
+	}
+	needsNoPods := func(metric autoscalingv2.MetricSpec) bool { return metric.Object != nil || metric.External != nil }
+	if ptr.Deref(spec.MinReplicas, 1) == 0 && !slices.ContainsFunc(spec.Metrics, needsNoPods) {
+		p.child("metrics").forbidden("must specify at least one Object or External metric to support scaling to zero replicas")
+	}
 	for i := range spec.Metrics {
 		checkMetric(p.child("metrics").index(i), &spec.Metrics[i])
 	}
@@ -35,6 +44,7 @@ func checkAutoscaler(root place, autoscaler *autoscalingv2.HorizontalPodAutoscal
 func checkScaledObject(p place, ref autoscalingv2.CrossVersionObjectReference) {
 	p.child("kind").mandatory(ref.Kind, content.IsPathSegmentName)
 	p.child("name").mandatory(ref.Name, content.IsPathSegmentName)
+	p.child("apiVersion").matches(ref.APIVersion, groupVersion)
 }
 
 func checkMetric(p place, metric *autoscalingv2.MetricSpec) {
@@ -58,11 +68,18 @@ func checkMetric(p place, metric *autoscalingv2.MetricSpec) {
 		checkNamedMetric(at, metric.Object.Metric, metric.Object.Target)
 	case "external":
 		checkNamedMetric(at, metric.External.Metric, metric.External.Target)
+		if target := metric.External.Target; target.Value != nil && target.AverageValue != nil {
+			at.child("target", "value").forbidden("may not set both a target value for metric and a per-pod target")
+		}
 	case "pods":
 		checkNamedMetric(at, metric.Pods.Metric, metric.Pods.Target)
+		if target := metric.Pods.Target; target.Value != nil && target.AverageValue == nil {
+			at.child("target", "averageValue").required("must specify a positive target averageValue")
+		}
 	case "resource":
 		checkResourceMetric(at, string(metric.Resource.Name), metric.Resource.Target)
 	case "containerResource":
+		at.child("name").optional(string(metric.ContainerResource.Name), containerResourceName)
 		at.child("container").mandatory(metric.ContainerResource.Container, dnsLabel)
 		checkResourceMetric(at, string(metric.ContainerResource.Name), metric.ContainerResource.Target)
 	}

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/diff"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 )
 
@@ -29,6 +30,9 @@ func checkClaimSpec(p place, spec *corev1.PersistentVolumeClaimSpec) {
 	}
 	if source := spec.DataSourceRef; source != nil {
 		checkDataSource(p.child("dataSourceRef"), source.APIGroup, source.Kind, source.Name)
+		if local := spec.DataSource; local != nil && (!ptr.Equal(local.APIGroup, source.APIGroup) || local.Kind != source.Kind || local.Name != source.Name) {
+			p.invalid(field.OmitValueType{}, "must match dataSourceRef")
+		}
 	}
 }
 
@@ -88,4 +92,10 @@ func claimSpecAfterAllowedChanges(old, wanted *corev1.PersistentVolumeClaim) *co
 		}
 	}
 	return spec
+}
+
+func checkClaimStatus(root place, claim, _ *corev1.PersistentVolumeClaim) {
+	for _, name := range sortedKeys(claim.Status.Capacity) {
+		root.child("status", "capacity").key(string(name)).quantity(name, claim.Status.Capacity[name])
+	}
 }

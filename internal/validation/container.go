@@ -25,39 +25,50 @@ func checkContainers(p place, spec *corev1.PodSpec) {
 	for i := range spec.Containers {
 		at, container := p.child("containers").index(i), &spec.Containers[i]
 		check(at, container)
-		checkProbesAndHooks(at, container)
+		checkProbesAndHooks(at, container, spec)
 		checkHostPorts(at.child("ports"), container.Ports, spec.HostNetwork, &hostPorts)
-		if container.RestartPolicy != nil {
-			at.child("restartPolicy").forbidden("may not be set for non-init containers")
-		}
+
 	}
 	for i := range spec.InitContainers {
 		at, container := p.child("initContainers").index(i), &spec.InitContainers[i]
 		check(at, container)
-		checkInitContainer(at, container)
+		checkInitContainer(at, container, spec)
+		checkHostPorts(at.child("ports"), container.Ports, false, new(seen[string]))
 	}
 	for i := range spec.EphemeralContainers {
 		container := corev1.Container(spec.EphemeralContainers[i].EphemeralContainerCommon)
 		check(p.child("ephemeralContainers").index(i), &container)
+		checkEphemeralContainer(p.child("ephemeralContainers").index(i), &spec.EphemeralContainers[i], spec)
 	}
 }
 
-func checkInitContainer(p place, container *corev1.Container) {
-	nilOrOneOf(p.child("restartPolicy"), container.RestartPolicy, corev1.ContainerRestartPolicyAlways)
+func hasContainer(spec *corev1.PodSpec, name string) bool {
+	isNamed := func(container corev1.Container) bool { return container.Name == name }
+	return slices.ContainsFunc(spec.Containers, isNamed) || slices.ContainsFunc(spec.InitContainers, isNamed)
+}
+
+func checkEphemeralContainer(p place, container *corev1.EphemeralContainer, pod *corev1.PodSpec) {
+	if target := container.TargetContainerName; target != "" && !hasContainer(pod, target) {
+		p.child("targetContainerName").notFound(target)
+	}
+	p.forbidAll("cannot be set for an Ephemeral Container",
+		member{"ports", len(container.Ports) > 0}, member{"resources", container.Resources.Size() > 0},
+		member{"resizePolicy", len(container.ResizePolicy) > 0}, member{"lifecycle", container.Lifecycle != nil},
+		member{"livenessProbe", container.LivenessProbe != nil}, member{"readinessProbe", container.ReadinessProbe != nil},
+		member{"startupProbe", container.StartupProbe != nil})
+}
+
+func checkInitContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
 	if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
-		checkProbesAndHooks(p, container)
+		checkProbesAndHooks(p, container, pod)
 		return
 	}
-	for _, m := range []member{
-		{"lifecycle", container.Lifecycle != nil},
-		{"livenessProbe", container.LivenessProbe != nil},
-		{"readinessProbe", container.ReadinessProbe != nil},
-		{"startupProbe", container.StartupProbe != nil},
-	} {
-		if m.set {
-			p.child(m.name).forbidden("may not be set for init containers without restartPolicy=Always")
-		}
-	}
+	p.forbidAll("may not be set for init containers without restartPolicy=Always",
+		member{"lifecycle", container.Lifecycle != nil},
+		member{"livenessProbe", container.LivenessProbe != nil},
+		member{"readinessProbe", container.ReadinessProbe != nil},
+		member{"startupProbe", container.StartupProbe != nil},
+	)
 }
 
 func checkContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
@@ -69,12 +80,12 @@ func checkContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
 	checkEnv(p.child("env"), container.Env)
 	checkEnvFrom(p.child("envFrom"), container.EnvFrom)
 	checkMounts(p.child("volumeMounts"), container, pod.Volumes)
-	checkDevices(p.child("volumeDevices"), container.VolumeDevices, pod.Volumes)
+	checkDevices(p.child("volumeDevices"), container, pod.Volumes)
 	requiredOneOf(p.child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 	checkRequirements(p.child("resources"), &container.Resources, pod.ResourceClaims)
-	checkResizePolicy(p.child("resizePolicy"), container.ResizePolicy)
+	checkResizePolicy(p.child("resizePolicy"), container.ResizePolicy, pod.RestartPolicy)
 	if container.SecurityContext != nil {
-		checkContainerSecurity(p.child("securityContext"), container.SecurityContext)
+		checkContainerSecurity(p.child("securityContext"), container.SecurityContext, pod)
 	}
 }
 
@@ -120,7 +131,7 @@ func checkHostPorts(p place, ports []corev1.ContainerPort, hostNetwork bool, tak
 	}
 }
 
-func checkResizePolicy(p place, policies []corev1.ContainerResizePolicy) {
+func checkResizePolicy(p place, policies []corev1.ContainerResizePolicy, restart corev1.RestartPolicy) {
 	var resources seen[corev1.ResourceName]
 	for i, policy := range policies {
 		if resources.again(policy.ResourceName) {
@@ -128,6 +139,9 @@ func checkResizePolicy(p place, policies []corev1.ContainerResizePolicy) {
 		}
 		requiredOneOf(p, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
 		requiredOneOf(p, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
+		if restart == corev1.RestartPolicyNever && policy.RestartPolicy != corev1.NotRequired {
+			p.invalid(policy.RestartPolicy, "must be 'NotRequired' when `restartPolicy` is 'Never'")
+		}
 	}
 }
 
@@ -150,6 +164,14 @@ func checkMounts(p place, container *corev1.Container, volumes []corev1.Volume) 
 		if paths.again(mount.MountPath) {
 			at.child("mountPath").invalid(mount.MountPath, "must be unique")
 		}
+		for _, device := range container.VolumeDevices {
+			if device.Name == mount.Name {
+				at.child("name").invalid(mount.Name, "must not already exist in volumeDevices")
+			}
+			if device.DevicePath == mount.MountPath {
+				at.child("mountPath").invalid(mount.MountPath, "must not already exist as a path in volumeDevices")
+			}
+		}
 		if mount.SubPath != "" && mount.SubPathExpr != "" {
 			at.child("subPathExpr").invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
@@ -170,13 +192,20 @@ func checkMountModes(p place, mount *corev1.VolumeMount, security *corev1.Securi
 	nilOrOneOf(p.child("recursiveReadOnly"), mount.RecursiveReadOnly,
 		corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
 	mode := ptr.Deref(mount.RecursiveReadOnly, "")
-	if !mount.ReadOnly && (mode == corev1.RecursiveReadOnlyEnabled || mode == corev1.RecursiveReadOnlyIfPossible) {
+	if mode != corev1.RecursiveReadOnlyEnabled && mode != corev1.RecursiveReadOnlyIfPossible {
+		return
+	}
+	if ptr.Deref(mount.MountPropagation, corev1.MountPropagationNone) != corev1.MountPropagationNone {
+		p.child("recursiveReadOnly").forbidden("may only be specified when mountPropagation is None or not specified")
+	}
+	if !mount.ReadOnly {
 		p.child("recursiveReadOnly").forbidden("may only be specified when readOnly is true")
 	}
 }
 
-func checkDevices(p place, devices []corev1.VolumeDevice, volumes []corev1.Volume) {
-	for i, device := range devices {
+func checkDevices(p place, container *corev1.Container, volumes []corev1.Volume) {
+	var names, paths seen[string]
+	for i, device := range container.VolumeDevices {
 		at := p.index(i)
 		at.child("name").present(device.Name)
 		if volume := findVolume(volumes, device.Name); volume == nil {
@@ -185,5 +214,11 @@ func checkDevices(p place, devices []corev1.VolumeDevice, volumes []corev1.Volum
 			at.child("name").invalid(device.Name, "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode")
 		}
 		at.child("devicePath").mandatory(device.DevicePath, noBacksteps)
+		if names.again(device.Name) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == device.Name }) {
+			at.child("name").invalid(device.Name, "must be unique among volumeDevices and volumeMounts")
+		}
+		if paths.again(device.DevicePath) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == device.DevicePath }) {
+			at.child("devicePath").invalid(device.DevicePath, "must be unique among volumeDevices and volumeMounts")
+		}
 	}
 }

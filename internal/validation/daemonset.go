@@ -1,10 +1,20 @@
 package validation
 
-import appsv1 "k8s.io/api/apps/v1"
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 func checkDaemonSet(root place, set *appsv1.DaemonSet) {
 	p, spec := root.child("spec"), &set.Spec
-	checkSelector(p, "daemonset", spec.Selector, &spec.Template)
+	// Unlike the other workloads, it has no fault of its own for a selector that is missing or malformed.
+	if _, err := metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
+		p.child("selector").selector(spec.Selector)
+	} else if spec.Selector == nil {
+		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatch)
+	} else {
+		checkSelector(p, "daemonset", spec.Selector, &spec.Template)
+	}
 	checkLastingTemplate(p.child("template"), "DaemonSet", &spec.Template)
 	nonNegative(p.child("minReadySeconds"), spec.MinReadySeconds)
 	nilOrNonNegative(p.child("revisionHistoryLimit"), spec.RevisionHistoryLimit)

@@ -83,3 +83,9 @@ func checkReplicationController(root place, controller *corev1.ReplicationContro
 	}
 	checkLastingTemplate(p.child("template"), "ReplicationController", spec.Template)
 }
+
+func checkReplicationControllerStatus(root place, controller, _ *corev1.ReplicationController) {
+	p, status := root.child("status"), &controller.Status
+	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
+	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, count{"fullyLabeledReplicas", status.FullyLabeledReplicas})
+}

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
@@ -46,6 +47,7 @@ func checkEndpoints(root place, endpoints *corev1.Endpoints) {
 			for j, address := range addresses {
 				list.index(j).child("ip").podIP(address.IP)
 				list.index(j).child("hostname").optional(address.Hostname, dnsLabel)
+				list.index(j).child("nodeName").nilOr(address.NodeName, dnsSubdomain)
 			}
 		}
 		addresses(p.child("addresses"), subset.Addresses)
@@ -94,11 +96,22 @@ func checkEndpoint(p place, endpoint *discoveryv1.Endpoint, addressType discover
 			}
 		}
 	}
-	if endpoint.NodeName != nil {
-		p.child("nodeName").matches(*endpoint.NodeName, dnsSubdomain)
+	p.child("nodeName").nilOr(endpoint.NodeName, dnsSubdomain)
+	p.child("hostname").nilOr(endpoint.Hostname, dnsLabel)
+	if endpoint.Hints != nil {
+		checkHints(p.child("hints"), endpoint.Hints)
 	}
-	if endpoint.Hostname != nil {
-		p.child("hostname").matches(*endpoint.Hostname, dnsLabel)
+}
+
+func checkHints(p place, hints *discoveryv1.EndpointHints) {
+	var zones, nodes seen[string]
+	for i, zone := range hints.ForZones {
+		p.child("forZones").index(i).child("name").matches(zone.Name, content.IsLabelValue)
+		zones.once(p.child("forZones").index(i).child("name"), zone.Name)
+	}
+	for i, node := range hints.ForNodes {
+		p.child("forNodes").index(i).child("name").matches(node.Name, dnsSubdomain)
+		nodes.once(p.child("forNodes").index(i).child("name"), node.Name)
 	}
 }
 

@@ -1,6 +1,8 @@
 package validation
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -22,7 +24,13 @@ func checkEvent(root place, event *corev1.Event) {
 	root.child("reportingInstance").present(event.ReportingInstance)
 	root.child("action").present(event.Action)
 	root.child("reason").present(event.Reason)
-	if len(event.Message) > 1024 {
-		root.child("message").invalid("", "can have at most 1024 characters")
+	short := func(name, text string, limit int) {
+		if len(text) > limit {
+			root.child(name).invalid("", fmt.Sprintf("can have at most %d characters", limit))
+		}
 	}
+	short("reportingInstance", event.ReportingInstance, 128)
+	short("action", event.Action, 128)
+	short("reason", event.Reason, 128)
+	short("message", event.Message, 1024)
 }

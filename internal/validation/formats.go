@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
@@ -96,4 +97,19 @@ func (p place) share(value *intstr.IntOrString) int {
 func isPlainInt32(value string) bool {
 	_, err := strconv.ParseInt(value, 10, 32)
 	return err == nil && value[0] != '+' && (value[0] != '0' || value == "0")
+}
+
+func groupVersion(value string) []string {
+	if _, err := schema.ParseGroupVersion(value); err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}
+
+// onePerFamily checks a list of addresses or ranges.
+func (p place) onePerFamily(values []string) {
+	isIPv6 := func(value string) bool { return strings.Contains(value, ":") }
+	if len(values) > 2 || len(values) == 2 && isIPv6(values[0]) == isIPv6(values[1]) {
+		p.invalid(values, "may specify no more than one IP for each IP family")
+	}
 }

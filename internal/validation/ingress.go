@@ -6,6 +6,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 )
 
 func checkIngress(root place, ingress *networkingv1.Ingress) {
@@ -139,6 +140,15 @@ func checkIngressClass(root place, class *networkingv1.IngressClass) {
 	p.add(validation.IsDomainPrefixedPath(p.path.Child("controller"), class.Spec.Controller)...)
 	if parameters := class.Spec.Parameters; parameters != nil {
 		checkTypedReference(p.child("parameters"), parameters.APIGroup, parameters.Kind, parameters.Name)
+		nilOrOneOf(p.child("parameters", "scope"), parameters.Scope, "Cluster", "Namespace")
+		switch at, scope := p.child("parameters", "namespace"), ptr.Deref(parameters.Scope, ""); {
+		case scope == "Cluster" && parameters.Namespace != nil:
+			at.forbidden("`parameters.scope` is set to 'Cluster'")
+		case scope == "Namespace" && parameters.Namespace == nil:
+			at.required("`parameters.scope` is set to 'Namespace'")
+		case scope == "Namespace":
+			at.matches(*parameters.Namespace, dnsLabel)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package validation
 
 import (
 	"fmt"
-	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,11 @@ func isIndexed(spec *batchv1.JobSpec) bool {
 func checkJob(root place, job *batchv1.Job) {
 	p, spec := root.child("spec"), &job.Spec
 	checkJobSpec(p, spec)
+	if isIndexed(spec) && ptr.Deref(spec.Completions, 0) > 0 {
+		if hostname := fmt.Sprint(job.Name, "-", *spec.Completions-1); len(dnsLabel(hostname)) > 0 {
+			root.child("metadata", "name").invalid(job.Name, "will not able to create pod with invalid DNS label: "+hostname)
+		}
+	}
 	if spec.Selector == nil {
 		p.child("selector").required("")
 	}
@@ -44,7 +48,7 @@ func checkJobSpec(p place, spec *batchv1.JobSpec) {
 		nilOrOneOf(p.child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed, batchv1.TerminatingOrFailed)
 	} else {
 		nilOrOneOf(p.child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed)
-		checkFailureRules(p.child("podFailurePolicy", "rules"), spec.PodFailurePolicy.Rules)
+		checkFailureRules(p.child("podFailurePolicy", "rules"), spec)
 	}
 	checkTemplate(p.child("template"), &spec.Template)
 	switch at, policy := p.child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy; {
@@ -70,6 +74,16 @@ func checkJobIndexing(p place, spec *batchv1.JobSpec) {
 		} else if ptr.Deref(spec.MaxFailedIndexes, *spec.Completions) > *spec.Completions {
 			p.child("maxFailedIndexes").invalid(*spec.MaxFailedIndexes, "must be less than or equal to completions")
 		}
+		const mostIndexes = 100_000
+		if ptr.Deref(spec.Parallelism, 0) > mostIndexes {
+			p.child("parallelism").invalid(*spec.Parallelism, "must be less than or equal to 100000 when completion mode is Indexed")
+		}
+		if ptr.Deref(spec.Completions, 0) > mostIndexes && spec.BackoffLimitPerIndex != nil && spec.MaxFailedIndexes == nil {
+			p.child("maxFailedIndexes").required("must be specified when completions is above 100000")
+		}
+		if spec.SuccessPolicy != nil {
+			checkSuccessRules(p.child("successPolicy", "rules"), spec.SuccessPolicy.Rules, ptr.Deref(spec.Completions, 0))
+		}
 		return
 	}
 	for _, m := range []member{
@@ -77,26 +91,8 @@ func checkJobIndexing(p place, spec *batchv1.JobSpec) {
 		{"maxFailedIndexes", spec.MaxFailedIndexes != nil},
 		{"successPolicy", spec.SuccessPolicy != nil},
 	} {
-		if m.set {
+		if m.set && ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion) == batchv1.NonIndexedCompletion {
 			p.child(m.name).invalid(field.OmitValueType{}, "requires indexed completion mode")
-		}
-	}
-}
-
-func checkFailureRules(p place, rules []batchv1.PodFailurePolicyRule) {
-	for i, rule := range rules {
-		at := p.index(i)
-		requiredOneOf(at.child("action"), rule.Action, batchv1.PodFailurePolicyActionCount,
-			batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
-		if codes := rule.OnExitCodes; codes != nil {
-			requiredOneOf(at.child("onExitCodes", "operator"), codes.Operator,
-				batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
-			if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
-				at.child("onExitCodes", "values").invalid(codes.Values, "must be ordered, and hold at least one value")
-			}
-		}
-		if countSet(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) != 1 {
-			at.invalid(field.OmitValueType{}, "specifying one of OnExitCodes and OnPodConditions is required")
 		}
 	}
 }
@@ -147,11 +143,4 @@ func templateAfterAllowedChanges(old *batchv1.Job, wanted *corev1.PodTemplateSpe
 		template.Spec.Affinity = withNodeAffinityOf(wanted.Spec.Affinity, template.Spec.Affinity)
 	}
 	return &template
-}
-
-func checkJobStatus(root place, job, _ *batchv1.Job) {
-	p, status := root.child("status"), &job.Status
-	checkCounts(p, count{"active", status.Active}, count{"succeeded", status.Succeeded}, count{"failed", status.Failed})
-	nilOrNonNegative(p.child("ready"), status.Ready)
-	nilOrNonNegative(p.child("terminating"), status.Terminating)
 }

@@ -32,9 +32,12 @@ var kinds = byGoType(
 		name: apivalidation.NameIsDNSLabel, create: checkNamespaceFinalizers,
 		subresources: subresources[*corev1.Namespace]{"status": checkNamespaceStatus, "finalize": checkNamespaceFinalize},
 	},
-	kind[*corev1.Node]{always: checkNode, update: checkNodeUpdate},
+	kind[*corev1.Node]{always: checkNode, update: checkNodeUpdate, subresources: subresources[*corev1.Node]{"status": checkNodeStatus}},
 	kind[*corev1.PersistentVolume]{always: checkPersistentVolume, update: checkPersistentVolumeUpdate},
-	kind[*corev1.PersistentVolumeClaim]{always: checkClaim, update: checkClaimUpdate},
+	kind[*corev1.PersistentVolumeClaim]{
+		always: checkClaim, update: checkClaimUpdate,
+		subresources: subresources[*corev1.PersistentVolumeClaim]{"status": checkClaimStatus},
+	},
 	kind[*corev1.Pod]{
 		always: checkPod, create: checkNewPod, update: checkPodUpdate,
 		subresources: subresources[*corev1.Pod]{
@@ -42,7 +45,10 @@ var kinds = byGoType(
 		},
 	},
 	kind[*corev1.PodTemplate]{always: checkPodTemplate},
-	kind[*corev1.ReplicationController]{always: checkReplicationController},
+	kind[*corev1.ReplicationController]{
+		always:       checkReplicationController,
+		subresources: subresources[*corev1.ReplicationController]{"status": checkReplicationControllerStatus},
+	},
 	kind[*corev1.ResourceQuota]{always: checkQuota, update: checkQuotaUpdate},
 	kind[*corev1.Secret]{always: checkSecret, update: checkSecretUpdate},
 	kind[*corev1.Service]{
@@ -76,7 +82,7 @@ var kinds = byGoType(
 
 	kind[*admissionregistrationv1.MutatingWebhookConfiguration]{bareFinalizers: true, always: checkMutatingWebhooks},
 	kind[*admissionregistrationv1.ValidatingWebhookConfiguration]{bareFinalizers: true, always: checkValidatingWebhooks},
-	kind[*admissionregistrationv1.ValidatingAdmissionPolicy]{bareFinalizers: true},
+	kind[*admissionregistrationv1.ValidatingAdmissionPolicy]{bareFinalizers: true, always: checkPolicy},
 	kind[*admissionregistrationv1.ValidatingAdmissionPolicyBinding]{bareFinalizers: true, always: checkPolicyBinding},
 	kind[*autoscalingv1.Scale]{name: nameIsPathSegment, always: checkScale},
 	kind[*autoscalingv2.HorizontalPodAutoscaler]{always: checkAutoscaler},
@@ -90,9 +96,9 @@ var kinds = byGoType(
 		subresources: subresources[*networkingv1.Ingress]{"status": checkIngressStatus},
 	},
 	kind[*networkingv1.IngressClass]{always: checkIngressClass, update: checkIngressClassUpdate},
-	kind[*networkingv1.IPAddress]{name: nameIsPathSegment, update: checkIPAddressUpdate},
+	kind[*networkingv1.IPAddress]{name: nameIsIP, always: checkIPAddress, update: checkIPAddressUpdate},
 	kind[*networkingv1.NetworkPolicy]{always: checkNetworkPolicy},
-	kind[*networkingv1.ServiceCIDR]{update: checkServiceCIDRUpdate},
+	kind[*networkingv1.ServiceCIDR]{always: checkServiceCIDR, update: checkServiceCIDRUpdate},
 	kind[*nodev1.RuntimeClass]{bareFinalizers: true, always: checkRuntimeClass, update: checkRuntimeClassUpdate},
 	kind[*policyv1.PodDisruptionBudget]{
 		name: nameIsPathSegment, bareFinalizers: true, always: checkDisruptionBudget,
@@ -107,10 +113,10 @@ var kinds = byGoType(
 	kind[*resourcev1.ResourceClaimTemplate]{update: checkResourceClaimTemplateUpdate},
 	kind[*resourcev1.ResourceSlice]{update: checkResourceSliceUpdate},
 	kind[*schedulingv1.PriorityClass]{always: checkPriorityClass, update: checkPriorityClassUpdate},
-	kind[*storagev1.CSIDriver]{update: checkCSIDriverUpdate},
-	kind[*storagev1.CSINode]{update: checkCSINodeUpdate},
-	kind[*storagev1.CSIStorageCapacity]{update: checkStorageCapacityUpdate},
+	kind[*storagev1.CSIDriver]{always: checkCSIDriver, update: checkCSIDriverUpdate},
+	kind[*storagev1.CSINode]{always: checkCSINode, update: checkCSINodeUpdate},
+	kind[*storagev1.CSIStorageCapacity]{always: checkStorageCapacity, update: checkStorageCapacityUpdate},
 	kind[*storagev1.StorageClass]{always: checkStorageClass, update: checkStorageClassUpdate},
-	kind[*storagev1.VolumeAttachment]{update: checkVolumeAttachmentUpdate},
-	kind[*storagev1.VolumeAttributesClass]{update: checkVolumeAttributesClassUpdate},
+	kind[*storagev1.VolumeAttachment]{always: checkVolumeAttachment, update: checkVolumeAttachmentUpdate},
+	kind[*storagev1.VolumeAttributesClass]{always: checkVolumeAttributesClass, update: checkVolumeAttributesClassUpdate},
 )

@@ -1,6 +1,8 @@
 package validation
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +10,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 func nameIsPathSegment(name string, prefix bool) []string {
@@ -62,4 +65,22 @@ func (p place) selector(selector *metav1.LabelSelector) {
 
 func (p place) conditions(conditions []metav1.Condition) {
 	p.add(metavalidation.ValidateConditions(conditions, p.path)...)
+}
+
+var ownerIndex = regexp.MustCompile(`^metadata\.ownerReferences\[\d+\]`)
+
+// AsReleased restates the faults that the newer, imported libraries report
+// in another form than the reference server. It changes the list in place.
+func AsReleased(faults field.ErrorList) field.ErrorList {
+	// A fraction where an integer belongs has a fault of its own field too.
+	faults = slices.DeleteFunc(faults, func(fault *field.Error) bool { return strings.HasPrefix(fault.Detail, "Checked value must be of type") })
+	for i, fault := range faults {
+		if ownerIndex.MatchString(fault.Field) {
+			faults[i] = &field.Error{
+				Type: field.ErrorTypeInvalid, Field: ownerIndex.ReplaceAllString(fault.Field, "metadata.ownerReferences"),
+				BadValue: fault.BadValue, Detail: fault.Detail,
+			}
+		}
+	}
+	return faults
 }

@@ -1,9 +1,13 @@
 package validation
 
 import (
+	"net/netip"
+
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
 )
 
@@ -83,6 +87,36 @@ func checkIPBlock(p place, block *networkingv1.IPBlock) {
 			at.invalid(except, "must be a strict subset of `cidr`")
 		}
 	}
+}
+
+func nameIsIP(name string, _ bool) []string {
+	if address, err := netip.ParseAddr(name); err != nil || address.String() != name {
+		return []string{"must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"}
+	}
+	return nil
+}
+
+func checkIPAddress(root place, address *networkingv1.IPAddress) {
+	p, parent := root.child("spec", "parentRef"), address.Spec.ParentRef
+	if parent == nil {
+		p.required("")
+		return
+	}
+	p.child("group").optional(parent.Group, dnsSubdomain)
+	p.child("resource").mandatory(parent.Resource, content.IsPathSegmentName)
+	p.child("name").mandatory(parent.Name, content.IsPathSegmentName)
+	p.child("namespace").optional(parent.Namespace, content.IsPathSegmentName)
+}
+
+func checkServiceCIDR(root place, cidr *networkingv1.ServiceCIDR) {
+	p := root.child("spec", "cidrs")
+	if len(cidr.Spec.CIDRs) == 0 {
+		p.required("at least one CIDR required")
+	}
+	for i, block := range cidr.Spec.CIDRs {
+		p.add(validation.IsValidCIDR(p.path.Index(i), block)...)
+	}
+	p.onePerFamily(cidr.Spec.CIDRs)
 }
 
 func checkIPAddressUpdate(root place, address, old *networkingv1.IPAddress) {

@@ -21,6 +21,7 @@ func checkNode(root place, node *corev1.Node) {
 	for i, cidr := range node.Spec.PodCIDRs {
 		root.child("spec", "podCIDRs").index(i).cidr(cidr)
 	}
+	root.child("spec", "podCIDRs").onePerFamily(node.Spec.PodCIDRs)
 }
 
 func checkNodeUpdate(root place, node, old *corev1.Node) {
@@ -29,5 +30,19 @@ func checkNodeUpdate(root place, node, old *corev1.Node) {
 	}
 	if old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID {
 		root.child("spec", "providerID").forbidden(`node updates may not change providerID except from "" to valid`)
+	}
+}
+
+func checkNodeStatus(root place, node, _ *corev1.Node) {
+	p := root.child("status")
+	for _, name := range sortedKeys(node.Status.Capacity) {
+		p.child("capacity", string(name)).quantity(name, node.Status.Capacity[name])
+	}
+	for _, name := range sortedKeys(node.Status.Allocatable) {
+		p.child("allocatable", string(name)).quantity(name, node.Status.Allocatable[name])
+	}
+	var addresses seen[corev1.NodeAddress]
+	for i, address := range node.Status.Addresses {
+		addresses.once(p.child("addresses").index(i), address)
 	}
 }

@@ -22,12 +22,6 @@ func (p place) index(i int) place { return place{p.path.Index(i), p.faults} }
 
 func (p place) key(key string) place { return place{p.path.Key(key), p.faults} }
 
-// absolute is for the faults that the server reports from the object's root,
-// wherever the field is.
-func (p place) absolute(name string, more ...string) place {
-	return place{field.NewPath(name, more...), p.faults}
-}
-
 func (p place) add(faults ...*field.Error) { *p.faults = append(*p.faults, faults...) }
 
 func (p place) required(detail string) { p.add(field.Required(p.path, detail)) }
@@ -69,6 +63,12 @@ func (p place) matches(value string, rule format) {
 func (p place) optional(value string, rule format) {
 	if value != "" {
 		p.matches(value, rule)
+	}
+}
+
+func (p place) nilOr(value *string, rule format) {
+	if value != nil {
+		p.matches(*value, rule)
 	}
 }
 
@@ -182,4 +182,20 @@ func (p place) firstSet(detail string, members ...member) string {
 		}
 	}
 	return first
+}
+
+// once refuses a value that was recorded before.
+func (s *seen[T]) once(p place, value T) {
+	if s.again(value) {
+		p.duplicate(value)
+	}
+}
+
+// forbidAll forbids each member that is set.
+func (p place) forbidAll(detail string, members ...member) {
+	for _, m := range members {
+		if m.set {
+			p.child(m.name).forbidden(detail)
+		}
+	}
 }

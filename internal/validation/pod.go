@@ -10,7 +10,7 @@ import (
 
 func checkPod(root place, pod *corev1.Pod) {
 	spec := root.child("spec")
-	checkPodAnnotations(root.child("metadata", "annotations"), pod.Annotations)
+	checkPodAnnotations(root.child("metadata", "annotations"), pod.Annotations, &pod.Spec)
 	checkPodSpec(spec, &pod.Spec)
 	// A template may hold a padded image, but its Pods may not.
 	checkImagePadding(spec.child("containers"), pod.Spec.Containers)
@@ -27,7 +27,7 @@ func checkImagePadding(p place, containers []corev1.Container) {
 
 func checkNewPod(root place, pod *corev1.Pod) {
 	if len(pod.Spec.EphemeralContainers) > 0 {
-		root.child("spec", "ephemeralContainers").forbidden("cannot be set on create; use the ephemeralcontainers updates instead")
+		root.child("spec", "ephemeralContainers").forbidden("cannot be set on create")
 	}
 	if pod.Spec.NodeName != "" && len(pod.Spec.SchedulingGates) > 0 {
 		root.child("spec", "nodeName").forbidden("cannot be set until all schedulingGates have been cleared")
@@ -42,23 +42,19 @@ func checkPodTemplate(root place, template *corev1.PodTemplate) {
 func checkTemplate(p place, template *corev1.PodTemplateSpec) {
 	p.child("labels").labels(template.Labels)
 	p.child("annotations").annotations(template.Annotations)
-	checkPodAnnotations(p.child("annotations"), template.Annotations)
+	checkPodAnnotations(p.child("annotations"), template.Annotations, &template.Spec)
 	checkPodSpec(p.child("spec"), &template.Spec)
 	if len(template.Spec.EphemeralContainers) > 0 {
 		p.child("spec", "ephemeralContainers").forbidden("ephemeral containers not allowed in pod template")
 	}
 }
 
-func checkPodAnnotations(p place, annotations map[string]string) {
-	if cost, ok := annotations[corev1.PodDeletionCost]; ok && !isPlainInt32(cost) {
-		p.key(corev1.PodDeletionCost).invalid(cost, "must be a 32bit integer")
-	}
-}
-
 func checkPodSpec(p place, spec *corev1.PodSpec) {
-	checkVolumes(p.child("volumes"), spec.Volumes)
+	// A mount does not find a volume that is invalid.
+	mountable := *spec
+	mountable.Volumes = checkVolumes(p.child("volumes"), spec.Volumes)
 	checkPodClaims(p.child("resourceClaims"), spec.ResourceClaims)
-	checkContainers(p, spec)
+	checkContainers(p, &mountable)
 	checkPodResources(p, spec)
 	requiredOneOf(p.child("restartPolicy"), spec.RestartPolicy,
 		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
@@ -75,13 +71,7 @@ func checkPodSpec(p place, spec *corev1.PodSpec) {
 	for i, gate := range spec.ReadinessGates {
 		p.child("readinessGates").index(i).child("conditionType").matches(string(gate.ConditionType), qualifiedName)
 	}
-	if spec.OS != nil {
-		if spec.OS.Name == "" {
-			p.child("os", "name").required("")
-		} else {
-			oneOf(p.child("os"), spec.OS.Name, corev1.Linux, corev1.Windows)
-		}
-	}
+	checkPodOS(p, spec)
 }
 
 func checkPodClaims(p place, claims []corev1.PodResourceClaim) {
@@ -91,6 +81,8 @@ func checkPodClaims(p place, claims []corev1.PodResourceClaim) {
 		if at.child("name").mandatory(claim.Name, dnsLabel); claim.Name != "" && names.again(claim.Name) {
 			at.child("name").duplicate(claim.Name)
 		}
+		at.child("resourceClaimName").nilOr(claim.ResourceClaimName, dnsSubdomain)
+		at.child("resourceClaimTemplateName").nilOr(claim.ResourceClaimTemplateName, dnsSubdomain)
 		switch countSet(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) {
 		case 0:
 			at.invalid(claim, "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")

@@ -3,6 +3,7 @@ package validation
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 )
@@ -28,6 +29,20 @@ func checkPriorityClassUpdate(root place, class, old *schedulingv1.PriorityClass
 
 func checkRuntimeClass(root place, class *nodev1.RuntimeClass) {
 	root.child("handler").matches(class.Handler, dnsLabel)
+	if class.Overhead != nil {
+		root.child("overhead", "limits").resourceList(class.Overhead.PodFixed, containerResourceName)
+	}
+	if class.Scheduling == nil {
+		return
+	}
+	p := root.child("scheduling", "tolerations")
+	root.child("scheduling", "nodeSelector").labels(class.Scheduling.NodeSelector)
+	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations) // sic
+	var tolerations seen[corev1.Toleration]
+	for i, toleration := range class.Scheduling.Tolerations {
+		toleration.TolerationSeconds = nil
+		tolerations.once(p.index(i), toleration)
+	}
 }
 
 func checkRuntimeClassUpdate(root place, class, old *nodev1.RuntimeClass) {

@@ -14,6 +14,7 @@ const podUpdateRefusal = "pod updates may not change fields other than `spec.con
 	"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)\n"
 
 func checkPodUpdate(root place, pod, old *corev1.Pod) {
+	checkFixedAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
 	p := root.child("spec")
 	if !sameCount(p.child("containers"), pod.Spec.Containers, old.Spec.Containers) ||
 		!sameCount(p.child("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers) {
@@ -29,6 +30,7 @@ func checkPodUpdate(root place, pod, old *corev1.Pod) {
 	}
 	if len(old.Spec.SchedulingGates) > 0 {
 		checkNodeSelectorOnlyGrows(p.child("nodeSelector"), pod.Spec.NodeSelector, old.Spec.NodeSelector)
+		checkNodeTermsOnlyNarrow(p.child("affinity", "nodeAffinity", requiredTerms, "nodeSelectorTerms"), nodeTerms(&pod.Spec), nodeTerms(&old.Spec))
 	}
 	if rest := withMutableFieldsOf(&old.Spec, &pod.Spec); differs(rest, &old.Spec) {
 		p.forbidden(podUpdateRefusal + diff.Diff(&old.Spec, rest))
@@ -66,6 +68,28 @@ func checkNodeSelectorOnlyGrows(p place, selector, old map[string]string) {
 		if now, ok := selector[key]; !ok || now != before {
 			p.invalid(selector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
 			return
+		}
+	}
+}
+
+func nodeTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return ptr.Deref(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
+}
+
+func checkNodeTermsOnlyNarrow(p place, terms, old []corev1.NodeSelectorTerm) {
+	if len(old) > 0 && len(terms) != len(old) {
+		p.invalid(terms, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
+		return
+	}
+	extends := func(now, before []corev1.NodeSelectorRequirement) bool {
+		return len(now) >= len(before) && !differs(now[:len(before)], before)
+	}
+	for i, before := range old {
+		if !extends(terms[i].MatchExpressions, before.MatchExpressions) || !extends(terms[i].MatchFields, before.MatchFields) {
+			p.index(i).invalid(terms[i], "only additions are allowed (no mutations or deletions)")
 		}
 	}
 }
@@ -113,19 +137,23 @@ func checkEphemeralUpdate(root place, pod, old *corev1.Pod) {
 	}
 }
 
-func checkPodResize(root place, pod, _ *corev1.Pod) { checkPod(root, pod) }
-
 func checkPodStatus(root place, pod, old *corev1.Pod) {
 	p := root.child("status")
 	for i, condition := range pod.Status.Conditions {
-		p.child("conditions").index(i).child("type").matches(string(condition.Type), qualifiedName)
+		p.child("conditions").index(i).child("Type").matches(string(condition.Type), qualifiedName)
 	}
 	p.child("nominatedNodeName").optional(pod.Status.NominatedNodeName, dnsSubdomain)
 	nonNegative(p.child("observedGeneration"), pod.Status.ObservedGeneration)
 	if old.Status.QOSClass != "" && pod.Status.QOSClass != "" {
 		p.child("qosClass").immutable(pod.Status.QOSClass, old.Status.QOSClass)
 	}
+	var addresses []string
 	for i, address := range pod.Status.PodIPs {
 		p.child("podIPs").index(i).ip(address.IP)
+		addresses = append(addresses, address.IP)
+	}
+	p.child("podIPs").onePerFamily(addresses)
+	if hosts := pod.Status.HostIPs; len(hosts) > 0 && hosts[0].IP != pod.Status.HostIP {
+		p.child("hostIPs").index(0).child("ip").invalid(hosts[0].IP, "must be equal to `hostIP`")
 	}
 }

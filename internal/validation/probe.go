@@ -1,14 +1,18 @@
 package validation
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 )
 
-func checkProbesAndHooks(p place, container *corev1.Container) {
+func checkProbesAndHooks(p place, container *corev1.Container, pod *corev1.PodSpec) {
 	if hooks := container.Lifecycle; hooks != nil {
-		checkHook(p.child("lifecycle", "postStart"), hooks.PostStart)
-		checkHook(p.child("lifecycle", "preStop"), hooks.PreStop)
+		grace := ptr.Deref(pod.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+		checkHook(p.child("lifecycle", "postStart"), hooks.PostStart, grace)
+		checkHook(p.child("lifecycle", "preStop"), hooks.PreStop, grace)
 	}
 	if probe := container.LivenessProbe; probe != nil {
 		checkRestartingProbe(p.child("livenessProbe"), probe)
@@ -43,9 +47,13 @@ func checkProbe(p place, probe *corev1.Probe) {
 	nilOrPositive(p.child("terminationGracePeriodSeconds"), probe.TerminationGracePeriodSeconds)
 }
 
-func checkHook(p place, hook *corev1.LifecycleHandler) {
-	if hook != nil {
-		checkHandler(p, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet, TCPSocket: hook.TCPSocket}, hook.Sleep)
+func checkHook(p place, hook *corev1.LifecycleHandler, grace int64) {
+	if hook == nil {
+		return
+	}
+	checkHandler(p, corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet, TCPSocket: hook.TCPSocket}, hook.Sleep)
+	if sleep := hook.Sleep; sleep != nil && (sleep.Seconds < 0 || sleep.Seconds > grace) {
+		p.child("sleep").invalid(sleep.Seconds, fmt.Sprintf("must be non-negative and less than terminationGracePeriodSeconds (%d)", grace))
 	}
 }
 
@@ -65,8 +73,7 @@ func checkHandler(p place, handler corev1.ProbeHandler, sleep *corev1.SleepActio
 		p.child("tcpSocket", "port").portNumberOrName(handler.TCPSocket.Port)
 	case "grpc":
 		p.child("grpc", "port").portNumber(handler.GRPC.Port)
-	case "sleep":
-		nonNegative(p.child("sleep"), sleep.Seconds)
+
 	}
 }
 

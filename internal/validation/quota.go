@@ -9,11 +9,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// quotaResources are the names that a quota may use without a domain.
-var quotaResources = []string{
-	"cpu", "memory", "ephemeral-storage", "requests.cpu", "requests.memory", "requests.storage", "requests.ephemeral-storage",
-	"limits.cpu", "limits.memory", "limits.ephemeral-storage", "pods", "resourcequotas", "services", "replicationcontrollers",
-	"secrets", "persistentvolumeclaims", "configmaps", "services.nodeports", "services.loadbalancers",
+// These are the names that a quota may use without a domain.
+var (
+	podResources     = []string{"pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"}
+	countedResources = []string{
+		"pods", "resourcequotas", "services", "replicationcontrollers", "secrets", "persistentvolumeclaims", "configmaps",
+		"services.nodeports", "services.loadbalancers",
+	}
+	quotaResources = slices.Concat(podResources, countedResources,
+		[]string{"ephemeral-storage", "requests.storage", "requests.ephemeral-storage", "limits.ephemeral-storage"})
+)
+
+// scopedResources are those that each scope can limit.
+var scopedResources = map[corev1.ResourceQuotaScope][]string{
+	corev1.ResourceQuotaScopeTerminating:               podResources,
+	corev1.ResourceQuotaScopeNotTerminating:            podResources,
+	corev1.ResourceQuotaScopeNotBestEffort:             podResources,
+	corev1.ResourceQuotaScopePriorityClass:             podResources,
+	corev1.ResourceQuotaScopeCrossNamespacePodAffinity: podResources,
+	corev1.ResourceQuotaScopeBestEffort:                {"pods"},
+	corev1.ResourceQuotaScopeVolumeAttributesClass:     {"persistentvolumeclaims", "requests.storage"},
 }
 
 func quotaResourceName(name string) []string {
@@ -26,6 +41,43 @@ func quotaResourceName(name string) []string {
 
 func checkQuota(root place, quota *corev1.ResourceQuota) {
 	root.child("spec", "hard").resourceList(quota.Spec.Hard, quotaResourceName)
+	checkScopes(root.child("spec", "scopes"), quota.Spec.Scopes, quota.Spec.Hard)
+	if quota.Spec.ScopeSelector == nil {
+		return
+	}
+	p := root.child("spec", "scopeSelector", "matchExpressions")
+	for _, term := range quota.Spec.ScopeSelector.MatchExpressions {
+		checkScopes(p.child("scopeName"), []corev1.ResourceQuotaScope{term.ScopeName}, quota.Spec.Hard)
+		switch term.Operator {
+		case corev1.ScopeSelectorOpIn, corev1.ScopeSelectorOpNotIn:
+			if len(term.Values) == 0 {
+				p.child("values").required("must be at least one value when `operator` is 'In' or 'NotIn' for scope selector")
+			}
+		case corev1.ScopeSelectorOpExists, corev1.ScopeSelectorOpDoesNotExist:
+			if len(term.Values) > 0 {
+				p.child("values").invalid(term.Values, "must be no value when `operator` is 'Exist' or 'DoesNotExist' for scope selector")
+			}
+		default:
+			p.child("operator").invalid(term.Operator, "not a valid selector operator")
+		}
+	}
+}
+
+func checkScopes(p place, scopes []corev1.ResourceQuotaScope, hard corev1.ResourceList) {
+	for _, scope := range scopes {
+		limitable, known := scopedResources[scope]
+		outOfScope := func(name corev1.ResourceName) bool {
+			return slices.Contains(quotaResources, string(name)) && !slices.Contains(limitable, string(name))
+		}
+		switch {
+		case !known:
+			p.invalid(scopes, "unsupported scope")
+		case slices.Contains(scopes, "Not"+scope):
+			p.invalid(scopes, "conflicting scopes")
+		case slices.ContainsFunc(sortedKeys(hard), outOfScope):
+			p.invalid(scopes, "unsupported scope applied to resource")
+		}
+	}
 }
 
 func checkQuotaUpdate(root place, quota, old *corev1.ResourceQuota) {
@@ -42,9 +94,9 @@ func checkLimitRange(root place, limits *corev1.LimitRange) {
 			!strings.Contains(string(t), "/") {
 			p.child("type").invalid(t, "must be a standard limit type or fully qualified")
 		}
-		if types.again(item.Type) {
-			p.child("type").duplicate(item.Type)
-		}
+		p.child("type").matches(string(item.Type), qualifiedName)
+		types.once(p.child("type"), item.Type)
+		checkLimitType(p, item)
 		least, most := bound{"min", item.Min}, bound{"max", item.Max}
 		request, limit := bound{"defaultRequest", item.DefaultRequest}, bound{"default", item.Default}
 		checkOrdered(p.child("min"), least, most)
@@ -53,6 +105,29 @@ func checkLimitRange(root place, limits *corev1.LimitRange) {
 		checkOrdered(p.child("defaultRequest"), request, limit)
 		checkOrdered(p.child("default"), least, limit)
 		checkOrdered(p.child("default"), limit, most)
+	}
+}
+
+func checkLimitType(p place, item corev1.LimitRangeItem) {
+	switch item.Type {
+	case corev1.LimitTypePod:
+		p.forbidAll("may not be specified when `type` is 'Pod'", member{"default", len(item.Default) > 0}, member{"defaultRequest", len(item.DefaultRequest) > 0})
+	case corev1.LimitTypeContainer:
+		for _, list := range []bound{{"max", item.Max}, {"min", item.Min}, {"default", item.Default}, {"defaultRequest", item.DefaultRequest}} {
+			for _, name := range sortedKeys(list.amounts) {
+				p.child(list.name).key(string(name)).matches(string(name), containerResourceName)
+			}
+		}
+	case corev1.LimitTypePersistentVolumeClaim:
+		_, hasMin := item.Min[corev1.ResourceStorage]
+		if _, hasMax := item.Max[corev1.ResourceStorage]; !hasMin && !hasMax {
+			p.child("limits").required("either minimum or maximum storage value is required, but neither was provided")
+		}
+	}
+	for _, name := range sortedKeys(item.MaxLimitRequestRatio) {
+		if ratio := item.MaxLimitRequestRatio[name]; ratio.CmpInt64(1) < 0 {
+			p.child("maxLimitRequestRatio").key(string(name)).invalid(ratio, fmt.Sprintf("ratio %s is less than 1", &ratio))
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package validation
 
 import (
 	"fmt"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"maps"
 	"slices"
 	"strings"
@@ -36,6 +37,9 @@ func containerResourceName(name string) []string {
 	if !strings.Contains(name, "/") && !isHugePages(corev1.ResourceName(name)) {
 		details = append(details, "must be a standard resource for containers")
 	}
+	if isExtended(corev1.ResourceName(name)) && strings.HasPrefix(name, corev1.DefaultResourceRequestsPrefix) {
+		details = append(details, "doesn't follow extended resource name standard")
+	}
 	return details
 }
 
@@ -43,8 +47,14 @@ func (p place) quantity(name corev1.ResourceName, amount resource.Quantity) {
 	if amount.Sign() < 0 {
 		p.invalid(amount.String(), mustNotBeNegative)
 	}
-	if isExtended(name) && amount.MilliValue()%1000 != 0 {
+	if (isExtended(name) || slices.Contains(countedResources, string(name))) && amount.MilliValue()%1000 != 0 {
 		p.invalid(amount, "must be an integer")
+	}
+	if !isHugePages(name) {
+		return
+	}
+	if page, err := resource.ParseQuantity(string(name[len(corev1.ResourceHugePagesPrefix):])); err == nil && page.Value() > 0 && amount.Value()%page.Value() != 0 {
+		p.invalid(amount.String(), fmt.Sprintf("%s is not positive integer multiple of %s", &amount, name))
 	}
 }
 
@@ -65,8 +75,10 @@ func checkRequirements(p place, requirements *corev1.ResourceRequirements, podCl
 	if mentions(requirements, isHugePages) && !mentions(requirements, isCPUOrMemory) {
 		p.forbidden("HugePages require cpu or memory")
 	}
+	var claims seen[corev1.ResourceClaim]
 	for i, claim := range requirements.Claims {
 		at := p.child("claims").index(i)
+		claims.once(at, claim)
 		declared := slices.ContainsFunc(podClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name })
 		if at.present(claim.Name) && !declared {
 			at.notFound(claim.Name)
@@ -106,8 +118,35 @@ func mentions(requirements *corev1.ResourceRequirements, match func(corev1.Resou
 func checkPodResources(p place, spec *corev1.PodSpec) {
 	if spec.Resources != nil {
 		checkRequirements(p.child("resources"), spec.Resources, spec.ResourceClaims)
+		checkPodLevelResources(p.child("resources"), spec)
 	}
 	if spec.Overhead != nil {
 		p.child("overhead", "limits").resourceList(spec.Overhead, containerResourceName)
+	}
+}
+
+// checkPodLevelResources holds the containers within what the Pod asks for.
+func checkPodLevelResources(p place, spec *corev1.PodSpec) {
+	supported := func(at place, list corev1.ResourceList) {
+		for _, name := range sortedKeys(list) {
+			if !isHugePages(name) {
+				oneOf(at.key(string(name)), name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
+			}
+		}
+	}
+	supported(p.child("limits"), spec.Resources.Limits)
+	supported(p.child("requests"), spec.Resources.Requests)
+	needed := resourcehelper.AggregateContainerRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{})
+	for _, name := range sortedKeys(spec.Resources.Requests) {
+		if request, total := spec.Resources.Requests[name], needed[name]; total.Cmp(request) > 0 {
+			p.child("requests").key(string(name)).invalid(request.String(), "must be greater than or equal to aggregate container requests of "+total.String())
+		}
+	}
+	for _, name := range sortedKeys(spec.Resources.Limits) {
+		for i := range spec.Containers {
+			if limit, own := spec.Resources.Limits[name], spec.Containers[i].Resources.Limits[name]; own.Cmp(limit) > 0 {
+				p.child("containers").index(i).key(string(name)).child("limits").invalid(own.String(), "must be less than or equal to pod limits of "+limit.String())
+			}
+		}
 	}
 }

@@ -162,6 +162,11 @@ func checkNodeTerm(p place, term corev1.NodeSelectorTerm) {
 		if expression.Key != metav1.ObjectNameField {
 			at.child("key").invalid(expression.Key, "not a valid field selector key")
 		}
+		for j, value := range expression.Values {
+			if expression.Key == metav1.ObjectNameField {
+				at.child("values").index(j).matches(value, dnsSubdomain)
+			}
+		}
 	}
 }
 

@@ -2,7 +2,9 @@ package validation
 
 import (
 	"math"
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -17,17 +19,14 @@ func (p place) userID(id *int64) {
 
 func checkPodSecurity(p place, spec *corev1.PodSpec) {
 	if spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false) {
-		p.child("shareProcessNamespace").invalid(true, "ShareProcessNamespace and HostPID cannot both be enabled")
+		p.child("securityContext", "shareProcessNamespace").invalid(true, "ShareProcessNamespace and HostPID cannot both be enabled")
 	}
 	if !ptr.Deref(spec.HostUsers, true) {
-		for _, m := range []member{{"hostNetwork", spec.HostNetwork}, {"HostPID", spec.HostPID}, {"HostIPC", spec.HostIPC}} {
-			if m.set {
-				p.child(m.name).forbidden("when `hostUsers` is false")
-			}
-		}
+		p.forbidAll("when `hostUsers` is false", member{"hostNetwork", spec.HostNetwork}, member{"HostPID", spec.HostPID}, member{"HostIPC", spec.HostIPC})
 	}
 	if spec.SecurityContext != nil {
 		checkPodSecurityContext(p.child("securityContext"), spec.SecurityContext)
+		checkSysctls(p.child("securityContext", "sysctls"), spec)
 	}
 }
 
@@ -38,12 +37,7 @@ func checkPodSecurityContext(p place, context *corev1.PodSecurityContext) {
 	for i := range context.SupplementalGroups {
 		p.child("supplementalGroups").index(i).userID(&context.SupplementalGroups[i])
 	}
-	var sysctls seen[string]
-	for i, sysctl := range context.Sysctls {
-		if at := p.child("sysctls").index(i).child("name"); at.present(sysctl.Name) && sysctls.again(sysctl.Name) {
-			at.duplicate(sysctl.Name)
-		}
-	}
+	nilOrOneOf(p.child("seLinuxChangePolicy"), context.SELinuxChangePolicy, corev1.SELinuxChangePolicyRecursive)
 	nilOrOneOf(p.child("fsGroupChangePolicy"), context.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
 	nilOrOneOf(p.child("supplementalGroupsPolicy"), context.SupplementalGroupsPolicy,
 		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
@@ -51,10 +45,30 @@ func checkPodSecurityContext(p place, context *corev1.PodSecurityContext) {
 	checkAppArmor(p, context.AppArmorProfile)
 }
 
-func checkContainerSecurity(p place, context *corev1.SecurityContext) {
+var sysctlName = regexp.MustCompile(`^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$`)
+
+func checkSysctls(p place, spec *corev1.PodSpec) {
+	var names seen[string]
+	for i, sysctl := range spec.SecurityContext.Sysctls {
+		switch at := p.index(i).child("name"); {
+		case !at.present(sysctl.Name):
+		case !sysctlName.MatchString(sysctl.Name):
+			at.invalid(sysctl.Name, "must match regex "+sysctlName.String())
+		case names.again(sysctl.Name):
+			at.duplicate(sysctl.Name)
+		case spec.HostNetwork && strings.HasPrefix(sysctl.Name, "net."):
+			at.invalid(sysctl.Name, "may not be specified when 'hostNetwork' is true")
+		}
+	}
+}
+
+func checkContainerSecurity(p place, context *corev1.SecurityContext, pod *corev1.PodSpec) {
 	p.child("runAsUser").userID(context.RunAsUser)
 	p.child("runAsGroup").userID(context.RunAsGroup)
 	nilOrOneOf(p.child("procMount"), context.ProcMount, corev1.DefaultProcMount, corev1.UnmaskedProcMount)
+	if ptr.Deref(context.ProcMount, "") == corev1.UnmaskedProcMount && ptr.Deref(pod.HostUsers, true) {
+		p.child("procMount").invalid(corev1.UnmaskedProcMount, "`hostUsers` must be false to use `Unmasked`")
+	}
 	checkSeccomp(p, context.SeccompProfile)
 	checkAppArmor(p, context.AppArmorProfile)
 	if ptr.Deref(context.AllowPrivilegeEscalation, true) {
@@ -88,9 +102,9 @@ func checkAppArmor(context place, profile *corev1.AppArmorProfile) {
 func checkProfile(p place, mechanism, profileType string, localhostProfile *string) {
 	requiredOneOf(p.child("type"), profileType, "Localhost", "RuntimeDefault", "Unconfined")
 	switch local := profileType == "Localhost"; {
-	case local && localhostProfile == nil:
+	case local && (localhostProfile == nil || *localhostProfile == "" && mechanism == "AppArmor"):
 		p.child("localhostProfile").required("must be set when " + mechanism + " type is Localhost")
-	case !local && localhostProfile != nil:
+	case !local && localhostProfile != nil && (mechanism != "AppArmor" || profileType == "RuntimeDefault" || profileType == "Unconfined"):
 		p.child("localhostProfile").invalid(*localhostProfile, "can only be set when "+mechanism+" type is Localhost")
 	}
 }

@@ -32,16 +32,23 @@ func checkService(root place, service *corev1.Service) {
 	}
 	checkLoadBalancerFields(p, spec)
 	checkTrafficPolicies(p, spec)
+	checkServiceAnnotations(root.child("metadata", "annotations"), service)
+}
+
+func checkServiceAnnotations(p place, service *corev1.Service) {
+	if _, ok := service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]; ok && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		p.key(corev1.AnnotationLoadBalancerSourceRangesKey).forbidden("may only be used when `type` is 'LoadBalancer'")
+	}
+	mode, hasMode := service.Annotations[corev1.AnnotationTopologyMode]
+	if hints, ok := service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]; ok && hasMode && hints != mode {
+		p.key(corev1.AnnotationTopologyMode).invalid(mode, "must match annotations["+corev1.DeprecatedAnnotationTopologyAwareHints+"] when both are specified")
+	}
 }
 
 func checkExternalName(p place, spec *corev1.ServiceSpec) {
-	for _, m := range []member{
-		{"clusterIPs", len(spec.ClusterIPs) > 0}, {"ipFamilies", len(spec.IPFamilies) > 0}, {"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
-	} {
-		if m.set {
-			p.child(m.name).forbidden("may not be set for ExternalName services")
-		}
-	}
+	p.forbidAll("may not be set for ExternalName services",
+		member{"clusterIPs", len(spec.ClusterIPs) > 0}, member{"ipFamilies", len(spec.IPFamilies) > 0}, member{"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
+	)
 	p.child("externalName").mandatory(strings.TrimSuffix(spec.ExternalName, "."), dnsSubdomain)
 }
 
@@ -133,15 +140,11 @@ func checkLoadBalancerFields(p place, spec *corev1.ServiceSpec) {
 		}
 		return
 	}
-	for _, m := range []member{
-		{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
-		{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil},
-		{"loadBalancerClass", spec.LoadBalancerClass != nil},
-	} {
-		if m.set {
-			p.child(m.name).forbidden("may only be used when `type` is 'LoadBalancer'")
-		}
-	}
+	p.forbidAll("may only be used when `type` is 'LoadBalancer'",
+		member{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
+		member{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil},
+		member{"loadBalancerClass", spec.LoadBalancerClass != nil},
+	)
 }
 
 func needsHealthCheck(spec *corev1.ServiceSpec) bool {
@@ -198,6 +201,7 @@ func checkServiceStatus(root place, service, _ *corev1.Service) {
 	}
 	for i, ingress := range ingresses {
 		checkBalancerAddress(p.index(i), ingress.IP, ingress.Hostname)
+		p.index(i).forbidAll("may not be specified when `ip` is not set", member{"ipMode", ingress.IPMode != nil && ingress.IP == ""})
 	}
 }
 

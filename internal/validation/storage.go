@@ -1,14 +1,13 @@
 package validation
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/diff"
 )
-
-func driverName(name string) []string { return dnsSubdomain(strings.ToLower(name)) }
 
 func checkPersistentVolume(root place, volume *corev1.PersistentVolume) {
 	p, spec := root.child("spec"), &volume.Spec
@@ -55,8 +54,7 @@ func checkPersistentSource(p place, source *corev1.PersistentVolumeSource) {
 	case "local":
 		p.child("local", "path").mandatory(source.Local.Path, noBacksteps)
 	case "csi":
-		p.child("csi", "driver").mandatory(source.CSI.Driver, driverName)
-		p.child("csi", "volumeHandle").present(source.CSI.VolumeHandle)
+		checkCSISource(p.child("csi"), source.CSI)
 	}
 }
 
@@ -80,6 +78,35 @@ func checkStorageClass(root place, class *storagev1.StorageClass) {
 		oneOf(root.child("reclaimPolicy"), *class.ReclaimPolicy, "Delete", "Retain")
 	}
 	nilOrOneOf(root.child("volumeBindingMode"), class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+	if _, ok := class.Parameters[""]; ok {
+		root.child("parameters").invalid("", "field can not be empty.")
+	}
+	for i, term := range class.AllowedTopologies {
+		p := root.child("allowedTopologies").index(i).child("matchLabelExpressions")
+		checkTopologyTerm(p, term)
+		if slices.ContainsFunc(class.AllowedTopologies[:i], func(earlier corev1.TopologySelectorTerm) bool { return !differs(earlier, term) }) {
+			p.duplicate("")
+		}
+	}
+}
+
+func checkTopologyTerm(p place, term corev1.TopologySelectorTerm) {
+	if len(term.MatchLabelExpressions) == 0 {
+		p.duplicate("") // sic
+	}
+	var keys seen[string]
+	for i, expression := range term.MatchLabelExpressions {
+		at := p.index(i)
+		at.child("key").matches(expression.Key, qualifiedName)
+		keys.once(at.child("key"), expression.Key)
+		if len(expression.Values) == 0 {
+			at.child("values").required("")
+		}
+		var values seen[string]
+		for j, value := range expression.Values {
+			values.once(at.child("values").index(j), value)
+		}
+	}
 }
 
 // fixed is immutable for the kinds that call a change forbidden, not invalid.

@@ -6,28 +6,37 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func checkVolumes(p place, volumes []corev1.Volume) {
-	var names seen[string]
+// checkVolumes returns those that are valid.
+func checkVolumes(p place, volumes []corev1.Volume) (valid []corev1.Volume) {
 	for i := range volumes {
-		at, volume := p.index(i), &volumes[i]
+		at, volume, earlier := p.index(i), &volumes[i], len(*p.faults)
 		checkVolumeSource(at, &volume.VolumeSource)
 		at.child("name").mandatory(volume.Name, dnsLabel)
-		if names.again(volume.Name) {
+		if findVolume(valid, volume.Name) != nil {
 			at.child("name").duplicate(volume.Name)
 		}
+		if len(*p.faults) == earlier {
+			valid = append(valid, *volume)
+		}
+	}
+	return valid
+}
+
+// checkedSources leaves out the vendors' in-tree sources. Of two sources the
+// server forbids the later in this order.
+func checkedSources(source *corev1.VolumeSource) []member {
+	return []member{
+		{"emptyDir", source.EmptyDir != nil}, {"hostPath", source.HostPath != nil},
+		{"secret", source.Secret != nil}, {"nfs", source.NFS != nil},
+		{"persistentVolumeClaim", source.PersistentVolumeClaim != nil}, {"downwardAPI", source.DownwardAPI != nil},
+		{"configMap", source.ConfigMap != nil}, {"projected", source.Projected != nil},
+		{"csi", source.CSI != nil}, {"ephemeral", source.Ephemeral != nil},
 	}
 }
 
-// checkVolumeSource leaves the vendors' in-tree sources unchecked. Defaulting
-// has made an empty source an emptyDir. Of two sources the server forbids the
-// later in this order.
+// checkVolumeSource needs no case for an empty source: defaulting made it an emptyDir.
 func checkVolumeSource(p place, source *corev1.VolumeSource) {
-	chosen := p.firstSet("may not specify more than 1 volume type",
-		member{"emptyDir", source.EmptyDir != nil}, member{"hostPath", source.HostPath != nil},
-		member{"secret", source.Secret != nil}, member{"nfs", source.NFS != nil},
-		member{"persistentVolumeClaim", source.PersistentVolumeClaim != nil}, member{"downwardAPI", source.DownwardAPI != nil},
-		member{"configMap", source.ConfigMap != nil}, member{"projected", source.Projected != nil},
-		member{"csi", source.CSI != nil}, member{"ephemeral", source.Ephemeral != nil})
+	chosen := p.firstSet("may not specify more than 1 volume type", checkedSources(source)...)
 	at := p.child(chosen)
 	switch chosen {
 	case "emptyDir":
@@ -54,7 +63,10 @@ func checkVolumeSource(p place, source *corev1.VolumeSource) {
 	case "projected":
 		checkProjected(at, source.Projected)
 	case "csi":
-		at.child("driver").mandatory(source.CSI.Driver, driverName)
+		at.child("driver").driverName(source.CSI.Driver)
+		if secret := source.CSI.NodePublishSecretRef; secret != nil {
+			at.child("nodePublishSecretRef", "name").mandatory(secret.Name, dnsSubdomain)
+		}
 	case "ephemeral":
 		checkEphemeralVolume(at.child("volumeClaimTemplate"), source.Ephemeral.VolumeClaimTemplate)
 	}
@@ -139,9 +151,7 @@ func checkProjected(p place, volume *corev1.ProjectedVolumeSource) {
 		}
 		if token := source.ServiceAccountToken; token != nil {
 			p.child("path").mandatory(token.Path, projectedPath)
-			if token.ExpirationSeconds != nil && *token.ExpirationSeconds < 600 {
-				at.child("serviceAccountToken", "expirationSeconds").invalid(*token.ExpirationSeconds, "may not specify a duration less than 10 minutes")
-			}
+			at.child("serviceAccountToken", "expirationSeconds").tokenLifetime(token.ExpirationSeconds)
 		}
 		if countSet(source.Secret != nil, source.ConfigMap != nil, source.DownwardAPI != nil, source.ServiceAccountToken != nil) > 1 {
 			at.forbidden("may not specify more than 1 volume type per source")

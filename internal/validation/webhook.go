@@ -51,10 +51,7 @@ func checkWebhook(p place, hook *registrationv1.ValidatingWebhook, names *seen[s
 	p.child("objectSelector").selector(hook.ObjectSelector)
 	checkWebhookClient(p.child("clientConfig"), hook.ClientConfig)
 	checkReviewVersions(p.child("admissionReviewVersions"), hook.AdmissionReviewVersions)
-	for i, condition := range hook.MatchConditions {
-		p.child("matchConditions").index(i).child("name").mandatory(condition.Name, qualifiedName)
-		p.child("matchConditions").index(i).child("expression").present(strings.TrimSpace(condition.Expression))
-	}
+	checkMatchConditions(p.child("matchConditions"), hook.MatchConditions)
 }
 
 func checkReviewVersions(p place, versions []string) {
@@ -90,6 +87,10 @@ func checkWebhookRule(p place, rule registrationv1.RuleWithOperations) {
 	for i, resource := range rule.Resources {
 		p.child("resources").index(i).present(resource)
 	}
+	// The server looks only at the last name.
+	if last := len(rule.Resources) - 1; last > 0 && slices.Contains(rule.Resources, "*") && rule.Resources[last] != "*" && !strings.Contains(rule.Resources[last], "/") {
+		p.child("resources").invalid(rule.Resources, "if '*' is present, must not specify other resources without subresources")
+	}
 	nilOrOneOf(p.child("scope"), rule.Scope, registrationv1.AllScopes, registrationv1.ClusterScope, registrationv1.NamespacedScope)
 }
 
@@ -110,15 +111,26 @@ func checkWebhookClient(p place, config registrationv1.WebhookClientConfig) {
 		p.child("url").matches(*config.URL, webhookURL)
 	default:
 		at := p.child("service")
-		at.child("name").present(service.Name)
-		at.child("namespace").present(service.Namespace)
+		// The server swaps the two.
+		at.child("namespace").present(service.Name)
+		at.child("name").present(service.Namespace)
 		if service.Port != nil {
 			at.child("port").portNumber(*service.Port)
 		}
 		if service.Path != nil {
-			at.child("path").optional(*service.Path, absolutePath)
+			at.child("path").optional(*service.Path, servicePath)
 		}
 	}
+}
+
+func servicePath(path string) []string {
+	details := absolutePath(path)
+	if path != "/" {
+		for segment := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"), "/") {
+			details = append(details, dnsSubdomain(segment)...)
+		}
+	}
+	return details
 }
 
 func webhookURL(text string) []string {
@@ -127,15 +139,4 @@ func webhookURL(text string) []string {
 		return []string{"'https' is the only allowed URL scheme; desired format: https://host[/path]"}
 	}
 	return nil
-}
-
-func checkPolicyBinding(root place, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
-	p := root.child("spec")
-	p.child("policyName").mandatory(binding.Spec.PolicyName, dnsSubdomain)
-	if len(binding.Spec.ValidationActions) == 0 {
-		p.child("validationActions").required("at least one validation action is required")
-	}
-	for i, action := range binding.Spec.ValidationActions {
-		oneOf(p.child("validationActions").index(i), action, registrationv1.Audit, registrationv1.Deny, registrationv1.Warn)
-	}
 }

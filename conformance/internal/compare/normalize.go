@@ -67,6 +67,9 @@ func (n *Normalizer) walk(key string, value any) any {
 		if key == "continue" && value != "" {
 			return "<token>"
 		}
+		if key == "storageVersionHash" {
+			return "<hash>"
+		}
 		if key == "token" && strings.Count(value, ".") == 2 {
 			return "<JWT>"
 		}
@@ -120,6 +123,9 @@ func (n *Normalizer) text(text string) any {
 	}
 	if address, err := netip.ParseAddr(text); err == nil && netip.MustParsePrefix(builtin.ServiceCIDR).Contains(address) {
 		return n.unlessChosen("address", text)
+	}
+	if strings.HasPrefix(text, "too old resource version") {
+		return "too old resource version"
 	}
 	text = n.suffixes(text)
 	// A checksum keeps recordings small.

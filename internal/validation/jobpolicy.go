@@ -1,0 +1,81 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+func checkFailureRules(p place, spec *batchv1.JobSpec) {
+	for i, rule := range spec.PodFailurePolicy.Rules {
+		at := p.index(i)
+		requiredOneOf(at.child("action"), rule.Action, batchv1.PodFailurePolicyActionCount,
+			batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
+		if rule.Action == batchv1.PodFailurePolicyActionFailIndex && spec.BackoffLimitPerIndex == nil {
+			at.child("action").invalid(rule.Action, "requires the backoffLimitPerIndex to be set")
+		}
+		if rule.OnExitCodes != nil {
+			checkExitCodes(at.child("onExitCodes"), rule.OnExitCodes, &spec.Template.Spec)
+		}
+		for j, pattern := range rule.OnPodConditions {
+			condition := at.child("onPodConditions").index(j)
+			condition.child("type").matches(string(pattern.Type), qualifiedName)
+			oneOf(condition.child("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+		}
+		if countSet(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) != 1 {
+			at.invalid(field.OmitValueType{}, "specifying one of OnExitCodes and OnPodConditions is required")
+		}
+	}
+}
+
+func checkExitCodes(p place, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, pod *corev1.PodSpec) {
+	requiredOneOf(p.child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
+	if name := codes.ContainerName; name != nil && !hasContainer(pod, *name) {
+		p.child("containerName").invalid(*name, "must be one of the container or initContainer names in the pod template")
+	}
+	if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
+		p.child("values").invalid(codes.Values, "must be ordered, and hold at least one value")
+	}
+	var listed seen[int32]
+	for i, code := range codes.Values {
+		if code == 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn {
+			p.child("values").index(i).invalid(code, "must not be 0 for the In operator")
+		}
+		listed.once(p.child("values").index(i), code)
+	}
+}
+
+func checkSuccessRules(p place, rules []batchv1.SuccessPolicyRule, completions int32) {
+	if len(rules) == 0 {
+		p.required("at least one rules must be specified when the successPolicy is specified")
+	}
+	for i, rule := range rules {
+		at := p.index(i)
+		if rule.SucceededCount == nil && rule.SucceededIndexes == nil {
+			at.required("at least one of succeededCount or succeededIndexes must be specified")
+		}
+		at.child("succeededIndexes").indexes(ptr.Deref(rule.SucceededIndexes, ""), completions)
+		if rule.SucceededCount != nil {
+			between(at.child("succeededCount"), *rule.SucceededCount, 0, completions)
+		}
+	}
+}
+
+// indexes checks a list such as "1,3-5".
+func (p place) indexes(list string, completions int32) {
+	last := -1
+	for bound := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '-' }) {
+		index, err := strconv.Atoi(bound)
+		if err != nil || index <= last || index >= int(completions) {
+			p.invalid(list, fmt.Sprintf("must be increasing indexes below %d", completions))
+			return
+		}
+		last = index
+	}
+}

@@ -1,0 +1,96 @@
+package validation
+
+import (
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+func jobIs(job *batchv1.Job, kind batchv1.JobConditionType) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
+}
+
+func checkJobStatus(root place, job, old *batchv1.Job) {
+	p, status := root.child("status"), &job.Status
+	checkCounts(p, count{"active", status.Active}, count{"succeeded", status.Succeeded}, count{"failed", status.Failed})
+	nilOrNonNegative(p.child("ready"), status.Ready)
+	nilOrNonNegative(p.child("terminating"), status.Terminating)
+	if status.Ready != nil && *status.Ready > status.Active {
+		p.child("ready").invalid(*status.Ready, "cannot set more ready pods than active")
+	}
+	// Indexes that a scaled Job has lost may stay until they are next written.
+	if indexes := status.CompletedIndexes; indexes != "" && !isIndexed(&job.Spec) {
+		p.child("completedIndexes").invalid(indexes, "cannot set non-empty completedIndexes when non-indexed completion mode")
+	} else if indexes != old.Status.CompletedIndexes {
+		p.child("completedIndexes").indexes(indexes, ptr.Deref(job.Spec.Completions, 0))
+	}
+	checkJobOutcome(p, job)
+	if jobIs(job, batchv1.JobComplete) || jobIs(job, batchv1.JobFailed) {
+		checkFinishedJob(p, job)
+	}
+	checkJobProgress(p, job, old)
+}
+
+func checkJobOutcome(p place, job *batchv1.Job) {
+	refuse := func(detail string) { p.child("conditions").invalid(field.OmitValueType{}, detail) }
+	complete, failing := jobIs(job, batchv1.JobComplete), jobIs(job, batchv1.JobFailureTarget)
+	if complete && !jobIs(job, batchv1.JobSuccessCriteriaMet) {
+		refuse("cannot set Complete=True condition without the SuccessCriteriaMet=true condition")
+	}
+	if jobIs(job, batchv1.JobFailed) && !failing {
+		refuse("cannot set Failed=True condition without the FailureTarget=true condition")
+	}
+	if complete && failing {
+		refuse("cannot set Complete=True and FailureTarget=true conditions")
+	}
+	switch end := job.Status.CompletionTime; {
+	case end == nil && complete:
+		p.child("completionTime").required("completionTime is required for Complete jobs")
+	case end != nil && !complete:
+		p.child("completionTime").invalid(end, "cannot set completionTime when there is no Complete=True condition")
+	case end.Before(job.Status.StartTime):
+		p.child("completionTime").invalid(end, "must be equal to or after `startTime`")
+	}
+}
+
+func checkFinishedJob(p place, job *batchv1.Job) {
+	status := &job.Status
+	if status.Active > 0 {
+		p.child("active").invalid(status.Active, "active>0 is invalid for finished job")
+	}
+	if ptr.Deref(status.Terminating, 0) > 0 {
+		p.child("terminating").invalid(status.Terminating, "terminating>0 is invalid for finished job")
+	}
+	neverRuns := ptr.Deref(job.Spec.Suspend, false) && ptr.Deref(job.Spec.Completions, 1) == 0
+	if status.StartTime == nil && !neverRuns {
+		p.child("startTime").required("startTime is required for finished job")
+	}
+}
+
+// checkJobProgress refuses a status that goes back in time.
+func checkJobProgress(p place, job, old *batchv1.Job) {
+	now, before := &job.Status, &old.Status
+	for _, kind := range []batchv1.JobConditionType{batchv1.JobFailed, batchv1.JobComplete, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet} {
+		if jobIs(old, kind) && !jobIs(job, kind) {
+			p.child("conditions").invalid(field.OmitValueType{}, fmt.Sprintf("cannot disable the terminal %s=True condition", kind))
+		}
+	}
+	if now.Failed < before.Failed {
+		p.child("failed").invalid(now.Failed, "cannot decrease the failed counter")
+	}
+	elastic := isIndexed(&job.Spec) && ptr.Equal(job.Spec.Completions, job.Spec.Parallelism)
+	if now.Succeeded < before.Succeeded && !elastic {
+		p.child("succeeded").invalid(now.Succeeded, "cannot decrease the succeeded counter")
+	}
+	if before.CompletionTime != nil && now.CompletionTime != nil {
+		p.child("completionTime").immutable(now.CompletionTime, before.CompletionTime)
+	}
+	resumed := jobIs(old, batchv1.JobSuspended) && !jobIs(job, batchv1.JobSuspended)
+	if before.StartTime != nil && !before.StartTime.Equal(now.StartTime) && !ptr.Deref(job.Spec.Suspend, false) && !resumed {
+		p.child("startTime").required("startTime cannot be removed for unsuspended job")
+	}
+}

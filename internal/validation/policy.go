@@ -1,0 +1,116 @@
+package validation
+
+import (
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+)
+
+// Whether a policy's expressions compile is for dispatch.CheckExpressions to say.
+
+func checkPolicy(root place, policy *registrationv1.ValidatingAdmissionPolicy) {
+	p, spec := root.child("spec"), &policy.Spec
+	nilOrOneOf(p.child("failurePolicy"), spec.FailurePolicy, registrationv1.Fail, registrationv1.Ignore)
+	if kind := spec.ParamKind; kind != nil {
+		p.child("paramKind", "apiVersion").mandatory(kind.APIVersion, groupVersion)
+		p.child("paramKind", "kind").mandatory(strings.ToLower(kind.Kind), validation.IsDNS1035Label)
+	}
+	if spec.MatchConstraints == nil {
+		p.child("matchConstraints").required("")
+	} else if len(spec.MatchConstraints.ResourceRules) == 0 {
+		p.child("matchConstraints", "resourceRules").required("")
+	}
+	checkMatchResources(p.child("matchConstraints"), spec.MatchConstraints)
+	checkMatchConditions(p.child("matchConditions"), spec.MatchConditions)
+	for i, variable := range spec.Variables {
+		p.child("variables").index(i).child("name").mandatory(variable.Name, content.IsCIdentifier)
+		p.child("variables").index(i).child("expression").expression(variable.Expression)
+	}
+	if len(spec.Validations)+len(spec.AuditAnnotations) == 0 {
+		p.child("validations").required("validations or auditAnnotations must contain at least one item")
+		p.child("auditAnnotations").required("validations or auditAnnotations must contain at least one item")
+	}
+	for i, rule := range spec.Validations {
+		at := p.child("validations").index(i)
+		at.child("expression").expression(rule.Expression)
+		nilOrOneOf(at.child("reason"), rule.Reason, metav1.StatusReasonForbidden, metav1.StatusReasonInvalid, metav1.StatusReasonRequestEntityTooLarge)
+	}
+	var keys seen[string]
+	for i, annotation := range spec.AuditAnnotations {
+		at := p.child("auditAnnotations").index(i)
+		at.child("key").matches(policy.Name+"/"+annotation.Key, qualifiedName)
+		keys.once(at.child("key"), annotation.Key)
+		at.child("valueExpression").expression(annotation.ValueExpression)
+	}
+}
+
+func (p place) expression(text string) { p.present(strings.TrimSpace(text)) }
+
+func checkMatchConditions(p place, conditions []registrationv1.MatchCondition) {
+	var names seen[string]
+	for i, condition := range conditions {
+		p.index(i).child("expression").expression(condition.Expression)
+		p.index(i).child("name").mandatory(condition.Name, qualifiedName)
+		names.once(p.index(i).child("name"), condition.Name)
+	}
+}
+
+func checkMatchResources(p place, match *registrationv1.MatchResources) {
+	if match == nil {
+		return
+	}
+	nilOrOneOf(p.child("matchPolicy"), match.MatchPolicy, registrationv1.Equivalent, registrationv1.Exact)
+	p.child("namespaceSelector").selector(match.NamespaceSelector)
+	p.child("objectSelector").selector(match.ObjectSelector)
+	checkNamedRules(p.child("resourceRules"), match.ResourceRules)
+	checkNamedRules(p.child("excludeResourceRules"), match.ExcludeResourceRules)
+}
+
+func checkNamedRules(p place, rules []registrationv1.NamedRuleWithOperations) {
+	for i, rule := range rules {
+		var names seen[string]
+		for j, name := range rule.ResourceNames {
+			at := p.index(i).child("resourceNames").index(j)
+			at.matches(name, content.IsPathSegmentName)
+			names.once(at, name)
+		}
+		checkWebhookRule(p.index(i), rule.RuleWithOperations)
+	}
+}
+
+func checkPolicyBinding(root place, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
+	p, spec := root.child("spec"), &binding.Spec
+	p.child("policyName").mandatory(spec.PolicyName, dnsSubdomain)
+	if spec.ParamRef != nil {
+		checkParamRef(p.child("paramRef"), spec.ParamRef)
+	}
+	checkMatchResources(p.child("matchResources"), spec.MatchResources)
+	at := p.child("validationActions")
+	if len(spec.ValidationActions) == 0 {
+		at.required("at least one validation action is required")
+	}
+	var actions seen[registrationv1.ValidationAction]
+	for i, action := range spec.ValidationActions {
+		oneOf(at.index(i), action, registrationv1.Audit, registrationv1.Deny, registrationv1.Warn)
+		actions.once(at.index(i), action)
+	}
+	if slices.Contains(actions, registrationv1.Deny) && slices.Contains(actions, registrationv1.Warn) {
+		at.invalid(spec.ValidationActions, "must not contain both Deny and Warn")
+	}
+}
+
+func checkParamRef(p place, ref *registrationv1.ParamRef) {
+	p.child("name").optional(ref.Name, content.IsPathSegmentName)
+	p.child("selector").selector(ref.Selector)
+	if ref.Name == "" && ref.Selector == nil {
+		p.required("one of name or selector must be specified")
+	} else if ref.Name != "" && ref.Selector != nil {
+		p.forbidAll("name and selector are mutually exclusive", member{"name", true}, member{"selector", true})
+	}
+	requiredOneOf(p.child("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), registrationv1.DenyAction, registrationv1.AllowAction)
+}
