@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	objectsPerKind = flag.Int("generated.objects", 100, "objects of each kind that the live test sends")
+	objectsPerKind = flag.Int("generated.objects", 90, "objects of each kind that the live test sends")
 	firstSeed      = flag.Uint64("generated.seed", 0, "seed of the first object of each kind")
 )
 

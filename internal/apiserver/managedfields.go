@@ -94,6 +94,8 @@ var (
 		"FlowSchema/status":                  specAndMetadata,
 		"PriorityLevelConfiguration/status":  specAndMetadata,
 		"ValidatingAdmissionPolicy/status":   specAndMetadata,
+		"ServiceCIDR/":                       nil,
+		"ServiceCIDR/status":                 nil,
 		"VolumeAttachment/status":            specAndMetadata,
 	}
 )

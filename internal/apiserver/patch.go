@@ -93,6 +93,10 @@ func (r *request) applied(e *endpoint, current client.Object) (client.Object, []
 	if len(faults) > 0 && r.fieldValidation == metav1.FieldValidationStrict {
 		return nil, nil, apierrors.NewBadRequest("error strict decoding YAML: " + faults[0])
 	}
+	// Pruning cannot tell this one's empty status from none.
+	if _, sent := configuration.Object["status"]; sent && e.definition == nil && e.Kind.Kind == "CSINode" {
+		return nil, nil, r.undeclared("status")
+	}
 	live := e.newObject()
 	if current != nil {
 		live = clone(current)

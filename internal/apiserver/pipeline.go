@@ -74,7 +74,7 @@ func (w *write) take(asked client.Object, faults []string) error {
 		refused := w.patchType == types.ApplyPatchType || w.textual && w.fieldValidation == metav1.FieldValidationStrict
 		w.server.unsupported(w.ctx, refused, "%s has no field %s in Kubernetes 1.34", w.endpoint.Kind.Kind, strings.Join(unknown, ", "))
 		if w.patchType == types.ApplyPatchType {
-			return fmt.Errorf("failed to create typed patch object (%s/%s; %s): .%s: field not declared in schema", w.namespace, w.name, w.endpoint.Kind, unknown[0])
+			return w.undeclared(unknown[0])
 		}
 	}
 	for _, path := range unknown {

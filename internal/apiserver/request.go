@@ -80,6 +80,11 @@ func (r *request) undecodable(err error) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", kind.Kind, kind.Version, kind.Kind, err))
 }
 
+// undeclared is the error for applying a field that only the newer Go types have.
+func (r *request) undeclared(path string) error {
+	return fmt.Errorf("failed to create typed patch object (%s/%s; %s): .%s: field not declared in schema", r.namespace, r.name, r.endpoint.Kind, path)
+}
+
 // statusOf renders any error as kube-apiserver does.
 func statusOf(err error) *metav1.Status {
 	status := metav1.Status{Code: http.StatusInternalServerError, Message: err.Error()}

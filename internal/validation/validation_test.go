@@ -1,0 +1,48 @@
+package validation
+
+import (
+	"reflect"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The rules themselves are held to a real server's answers in conformance/.
+
+func TestEveryKindRefusesAnEmptyObject(t *testing.T) {
+	for goType := range kinds {
+		empty := reflect.New(goType.Elem()).Interface().(client.Object)
+		if len(Create(empty)) == 0 {
+			t.Errorf("an empty %s can be created", goType)
+		}
+		for _, subresource := range []string{"", "status", "resize", "ephemeralcontainers", "finalize"} {
+			if len(Update(empty, empty, subresource)) == 0 {
+				t.Errorf("a %s with no resourceVersion can be written through %q", goType, subresource)
+			}
+		}
+	}
+}
+
+func TestUncheckedNamesOnlyWhatIsSkipped(t *testing.T) {
+	with := func(source corev1.VolumeSource) *corev1.Pod {
+		return &corev1.Pod{Spec: corev1.PodSpec{Volumes: []corev1.Volume{{VolumeSource: source}}}}
+	}
+	if part := Unchecked(with(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})); part != "" {
+		t.Errorf("an emptyDir counts as %s", part)
+	}
+	if Unchecked(with(corev1.VolumeSource{Cinder: &corev1.CinderVolumeSource{}})) == "" {
+		t.Error("a Cinder volume counts as checked")
+	}
+}
+
+func TestIndexes(t *testing.T) {
+	for list, valid := range map[string]bool{"": true, "0": true, "0,2-4": true, "5": false, "2,1": false, "1-1": false, "a": false} {
+		var faults field.ErrorList
+		place{field.NewPath("indexes"), &faults}.indexes(list, 5)
+		if (len(faults) == 0) != valid {
+			t.Errorf("%q of 5 completions: faults are %v", list, faults)
+		}
+	}
+}
