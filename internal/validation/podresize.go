@@ -47,6 +47,10 @@ func checkResized(p place, list string, containers, old []corev1.Container) {
 				p.forbidden(onlyCompute)
 			}
 		}
+		// The server loses the claims as it compares, and so takes any for a change.
+		if len(now.Claims)+len(before.Claims) > 0 {
+			p.forbidden(onlyCompute)
+		}
 		compare("requests", now.Requests, before.Requests)
 		compare("limits", now.Limits, before.Limits)
 	}
