@@ -83,10 +83,8 @@ var (
 	specAndMetadata = excluding("spec", "metadata")
 
 	unwritableByKind = map[string]fieldpath.Filter{
-		"Deployment/status": excluding("spec", "metadata.labels"),
-		"Pod/status":        excluding("spec", "metadata.deletionTimestamp", "metadata.ownerReferences"),
-		"Pod/resize": fieldpath.NewIncludeMatcherFilter(
-			fieldpath.MakePrefixMatcherOrDie("spec", "containers"), fieldpath.MakePrefixMatcherOrDie("spec", "initContainers")),
+		"Deployment/status":                  excluding("spec", "metadata.labels"),
+		"Pod/status":                         excluding("spec", "metadata.deletionTimestamp", "metadata.ownerReferences"),
 		"CertificateSigningRequest/":         excluding("spec", "status"),
 		"CertificateSigningRequest/status":   excluding("spec", "status.conditions"),
 		"CertificateSigningRequest/approval": excluding("spec", "status.certificate"),

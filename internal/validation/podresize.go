@@ -14,7 +14,7 @@ import (
 func checkPodResize(root place, pod, old *corev1.Pod) {
 	p := root.child("spec")
 	if old.Spec.Resources != nil {
-		p.forbidden("pods with pod-level resources cannot be resized")
+		root.child("").forbidden("pods with pod-level resources cannot be resized")
 		return
 	}
 	checkPod(root, pod)

@@ -14,6 +14,7 @@ const podUpdateRefusal = "pod updates may not change fields other than `spec.con
 	"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)\n"
 
 func checkPodUpdate(root place, pod, old *corev1.Pod) {
+	checkTokensHaveAccount(root.child("spec", "volumes"), &pod.Spec)
 	checkFixedAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
 	p := root.child("spec")
 	if !sameCount(p.child("containers"), pod.Spec.Containers, old.Spec.Containers) ||
@@ -34,6 +35,19 @@ func checkPodUpdate(root place, pod, old *corev1.Pod) {
 	}
 	if rest := withMutableFieldsOf(&old.Spec, &pod.Spec); differs(rest, &old.Spec) {
 		p.forbidden(podUpdateRefusal + diff.Diff(&old.Spec, rest))
+	}
+}
+
+// checkTokensHaveAccount matters only to an update: admission gives a new Pod an account.
+func checkTokensHaveAccount(p place, spec *corev1.PodSpec) {
+	for i, volume := range spec.Volumes {
+		if volume.Projected == nil || spec.ServiceAccountName != "" {
+			continue
+		}
+		for j, source := range volume.Projected.Sources {
+			p.index(i).child("projected", "sources").index(j).
+				forbidAll("must not be specified when serviceAccountName is not set", member{"serviceAccountToken", source.ServiceAccountToken != nil})
+		}
 	}
 }
 
