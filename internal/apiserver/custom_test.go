@@ -141,7 +141,8 @@ func TestBadDefinitions(t *testing.T) {
 	contains(t, f.expect(422, "POST", definitions, badRule).text, "x-kubernetes-validations[0].rule")
 
 	sameKind := strings.ReplaceAll(widgetDefinition, "widgets", "others")
-	contains(t, f.expect(201, "POST", definitions, sameKind).text, "KindConflict")
+	f.expect(201, "POST", definitions, sameKind)
+	contains(t, f.expect(200, "GET", definitions+"/others.example.com", "").text, "KindConflict")
 	f.expect(404, "GET", "/apis/example.com/v1/others", "")
 	f.expect(200, "DELETE", definitions+"/others.example.com", "")
 	f.expect(200, "GET", widgets, "")

@@ -47,8 +47,8 @@ func TestStatusCodes(t *testing.T) {
 		{"precondition", "DELETE", configMaps + "/a", "{preconditions: {uid: x}}", "", 409, "UID in the precondition"},
 		{"foreground", "DELETE", configMaps + "/a", "{propagationPolicy: Foreground}", "", 200, "foregroundDeletion"},
 		{"collection", "DELETE", configMaps, "", "", 200, "ConfigMapList"},
-		{"review", "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", "{}", "", 201, `"allowed":true`},
-		{"unknown field selector", "GET", configMaps + "?fieldSelector=x=y", "", "", 400, "not supported"},
+		{"review", "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", `{"spec":{"resourceAttributes":{}}}`, "", 201, `"allowed":true`},
+		{"unknown field selector", "GET", configMaps + "?fieldSelector=x=y", "", "", 400, "not a known field selector"},
 		{"OpenAPI", "GET", "/openapi/v3/apis/apps/v1", "", "", 200, "x-kubernetes-patch-merge-key"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
