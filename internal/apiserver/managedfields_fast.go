@@ -34,19 +34,21 @@ func (w *write) keepOwners() bool {
 	if len(entries) == 0 || sent != nil && !reflect.DeepEqual(sent, entries) {
 		return false
 	}
-	apiVersion, renewed := w.endpoint.Kind.GroupVersion().String(), false
+	apiVersion, mine := w.endpoint.Kind.GroupVersion().String(), -1
 	for i, entry := range entries {
-		mine := entry.Manager == w.manager && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == w.subresource
-		if entry.APIVersion != apiVersion || entry.Time == nil || !changes.ownedIf(mine, entry.FieldsV1) {
+		if entry.APIVersion != apiVersion || entry.Time == nil {
 			return false
 		}
-		entries[i] = *entry.DeepCopy()
-		if mine && len(changes) > 0 {
-			entries[i].Time, renewed = new(now()), true
+		if entry.Manager == w.manager && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == w.subresource {
+			mine = i
 		}
+		entries[i] = *entry.DeepCopy()
 	}
-	if len(changes) > 0 && !renewed {
-		return false
+	if len(changes) > 0 {
+		if mine < 0 || !changes.ownedOnlyBy(mine, entries) {
+			return false
+		}
+		entries[mine].Time = new(now())
 	}
 	slices.SortFunc(entries, func(a, b metav1.ManagedFieldsEntry) int {
 		return cmp.Or(cmp.Compare(a.Operation, b.Operation), a.Time.Compare(b.Time.Time), cmp.Compare(a.Manager, b.Manager), cmp.Compare(a.Subresource, b.Subresource))
@@ -62,37 +64,19 @@ func contentOf(object client.Object) reflect.Value {
 	return reflect.ValueOf(object).Elem()
 }
 
-// leafChanges are the paths of the scalars, outside lists, that have another value.
-type leafChanges [][]string
+// leafChanges are the paths of the scalars that have another value.
+type leafChanges [][]leafStep
 
-// ownedIf reports whether the fields hold every change if wanted, or else none.
-func (c leafChanges) ownedIf(wanted bool, fields *metav1.FieldsV1) bool {
-	if len(c) == 0 {
-		return true
-	}
-	if fields == nil {
-		return false
-	}
-	raw, _ := fields.MarshalJSON() // It only hands over its bytes.
-	return !slices.ContainsFunc(c, func(path []string) bool { return holds(raw, path) != wanted })
-}
-
-func holds(fields json.RawMessage, path []string) bool {
-	for _, name := range path {
-		var children map[string]json.RawMessage
-		if json.Unmarshal(fields, &children) != nil {
-			return false
-		}
-		if fields = children["f:"+name]; fields == nil {
-			return false
-		}
-	}
-	return true
+// leafStep is a field, or else an item of a list.
+type leafStep struct {
+	name  string
+	list  reflect.Value
+	index int
 }
 
 // collect reports false if the values differ in any other way. explicit is
 // whether a zero here still appears in JSON.
-func (c *leafChanges) collect(a, b reflect.Value, path []string, explicit bool) bool {
+func (c *leafChanges) collect(a, b reflect.Value, path []leafStep, explicit bool) bool {
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return a.IsValid() == b.IsValid() && !a.IsValid()
 	}
@@ -100,7 +84,7 @@ func (c *leafChanges) collect(a, b reflect.Value, path []string, explicit bool) 
 	case reflect.Pointer, reflect.Interface:
 		return c.collect(a.Elem(), b.Elem(), path, true)
 	case reflect.Slice:
-		return reflect.DeepEqual(a.Interface(), b.Interface())
+		return c.collectList(a, b, path)
 	case reflect.Map:
 		return c.collectMap(a, b, path)
 	case reflect.Struct:
@@ -111,17 +95,32 @@ func (c *leafChanges) collect(a, b reflect.Value, path []string, explicit bool) 
 	return a.Equal(b)
 }
 
-func (c *leafChanges) add(path []string) bool {
+func (c *leafChanges) add(path []leafStep) bool {
 	*c = append(*c, slices.Clone(path))
 	return true
 }
 
-func (c *leafChanges) collectMap(a, b reflect.Value, path []string) bool {
+func (c *leafChanges) collectList(a, b reflect.Value, path []leafStep) bool {
+	if reflect.DeepEqual(a.Interface(), b.Interface()) {
+		return true
+	}
+	if a.Len() != b.Len() || a.Len() == 0 || a.Type().Elem().Kind() == reflect.Uint8 {
+		return false
+	}
+	for i := range a.Len() {
+		if !c.collect(a.Index(i), b.Index(i), append(path, leafStep{list: a, index: i}), true) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *leafChanges) collectMap(a, b reflect.Value, path []leafStep) bool {
 	if a.Len() != b.Len() || a.IsNil() != b.IsNil() {
 		return false
 	}
 	for key, element := range a.Seq2() {
-		child, other := append(path, key.String()), b.MapIndex(key)
+		child, other := append(path, leafStep{name: key.String()}), b.MapIndex(key)
 		if !other.IsValid() || !untracked(child) && !c.collect(element, other, child, true) {
 			return false
 		}
@@ -129,7 +128,7 @@ func (c *leafChanges) collectMap(a, b reflect.Value, path []string) bool {
 	return true
 }
 
-func (c *leafChanges) collectStruct(a, b reflect.Value, path []string) bool {
+func (c *leafChanges) collectStruct(a, b reflect.Value, path []leafStep) bool {
 	if !a.CanAddr() { // A Quantity in a map.
 		return reflect.DeepEqual(a.Interface(), b.Interface())
 	}
@@ -147,7 +146,7 @@ func (c *leafChanges) collectStruct(a, b reflect.Value, path []string) bool {
 	for i := range a.NumField() {
 		child := path
 		if name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ","); name != "" {
-			child = append(path, name)
+			child = append(path, leafStep{name: name})
 		}
 		if !untracked(child) && !c.collect(a.Field(i), b.Field(i), child, false) {
 			return false
@@ -157,9 +156,9 @@ func (c *leafChanges) collectStruct(a, b reflect.Value, path []string) bool {
 }
 
 // untracked reports the metadata that nobody owns.
-func untracked(path []string) bool {
-	return len(path) == 2 && path[0] == "metadata" &&
-		slices.Contains([]string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"}, path[1])
+func untracked(path []leafStep) bool {
+	return len(path) == 2 && path[0].name == "metadata" &&
+		slices.Contains([]string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"}, path[1].name)
 }
 
 // trustingTypes does not check a Go struct against the schema that was generated from it.

@@ -26,6 +26,10 @@ func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
 			`{"spec":{"replicas":%d}}`, `{"spec":{"minReadySeconds":%d}}`, `{"status":{"replicas":%d}}`,
 			`{"spec":{"template":{"spec":{"nodeSelector":{"atomic":"v%d"}}}}}`,
 			`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:%d"}]}}}}`,
+			`{"spec":{"template":{"spec":{"containers":[{"name":"app%d","image":"app:1"}]}}}}`,
+			`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:1","env":[{"name":"A","value":"v%d"},{"name":"A","value":"b"}]}]}}}}`,
+			`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"app:1","args":["a%d"],"ports":[{"containerPort":80,"name":"p%d"}]}]}}}}`,
+			`{"spec":{"template":{"spec":{"tolerations":[{"key":"atomic","value":"v%d"}]}}}}`,
 		}},
 		{schema.GroupKind{Group: "example.com", Kind: "Widget"}, widgets, []string{
 			`{"spec":{"size":%d}}`, `{"spec":{"color":"c%d"}}`, `{"spec":{"tags":["t%d"]}}`, `{"status":{"size":%d}}`,
@@ -36,7 +40,7 @@ func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
 			f.create(deployment("a"))
 			f.expect(201, "POST", widgets, widget("a", "{}"))
 			random, patches, shortcuts := rand.New(rand.NewPCG(1, 2)), append(test.patches, shared...), 0
-			for range 400 {
+			for range 800 {
 				time.Sleep(time.Duration(random.IntN(2)) * time.Second)
 				r := &request{
 					server: f.Server, ctx: f.context, endpoint: f.storageOf(test.kind), namespace: "default", name: "a",

@@ -68,6 +68,8 @@ func blame(f *judge.Finding, c cause.Cause) []cause.Field {
 		switch {
 		case f.Type == reports.Futile:
 			return false
+		case f.Type == reports.Stuck && len(f.Paths) == 0:
+			return true
 		case suspect.Stage == trace.StagePruning:
 			return c.Cleared
 		case len(f.Paths) > 0:

@@ -139,7 +139,9 @@ func (s *symptom) isTwin(other *symptom) bool {
 
 // drives reports whether a symptom is a consequence of the group.
 func (g *group) drives(s *symptom) bool {
-	if owner := s.collectedFor(); owner != nil && owner == g.root.collectedFor() && s.anchor().Actor == g.root.anchor().Actor && !g.root.isTwin(s) {
+	// All that comes and goes under an owner that is being deleted has one cause.
+	if owner := g.root.collectedFor(); owner != nil && !g.root.isTwin(s) && (!s.driven() || s.kind == reports.Recreate && s.anchor().Actor == g.root.anchor().Actor) &&
+		s.entries[len(s.entries)-1].object.lineage(func(o *object) bool { return o == owner }) {
 		return true
 	}
 	if s.rank() == 0 {

@@ -19,8 +19,8 @@ const (
 
 var (
 	leaseKind = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
-	// timestamp matches a time of day, with its date or without, and a Unix time of these decades.
-	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d(\.\d+)?|\b(1[7-9]|2[0-4])\d{8}(\d{3}){0,3}\b`)
+	// timestamp matches a time of day, with its date or without, and a Unix time of these decades or of virtual time.
+	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d(\.\d+)?|\b((1[7-9]|2[0-4])\d{8}|94[67]\d{6})(\d{3}){0,3}\b`)
 	// figure matches a number or a duration, and the words of a date.
 	figure = regexp.MustCompile(`(\d+(\.\d+)?(ns|µs|ms|s|m|h|d)?)+|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb)\b`)
 )

@@ -37,9 +37,11 @@ type repeatKey struct {
 type repeat struct {
 	repeatKey
 	first, last *Entry
-	calls       int
-	paths       []string
-	moments     []moment // in the current period
+	// typical is the latest that was not made at a start, or else the latest.
+	typical *Entry
+	calls   int
+	paths   []string
+	moments []moment // in the current period
 	// lasted is the latest period through whose last half it went on.
 	lasted trace.Period
 }
@@ -75,6 +77,9 @@ func (j *Judge) noteRepeat(e *Entry) bool {
 		r.moments = append(r.moments, moment{e.Time, e.round})
 	}
 	r.last, r.paths = e, nil
+	if r.typical == nil || e.Wake.Trigger != trace.ByStartup || r.typical.Wake.Trigger == trace.ByStartup {
+		r.typical = e
+	}
 	for _, change := range requested {
 		r.paths = addPath(r.paths, change.Path.String())
 	}
@@ -168,7 +173,7 @@ func (j *Judge) findFutile(r *repeat) {
 func (r *repeat) finding(kind reports.FindingType, step string) *Finding {
 	return &Finding{
 		Type: kind, Key: r.key, Paths: r.paths, Step: step, Period: r.lasted, Origin: r.last.Origin,
-		Writes: []*Entry{r.last}, Cycle: []*Entry{r.last}, Turns: r.calls, Duration: r.last.Time.Sub(r.first.Time),
+		Writes: []*Entry{r.last}, Cycle: []*Entry{r.typical}, Turns: r.calls, Duration: r.last.Time.Sub(r.first.Time),
 	}
 }
 
