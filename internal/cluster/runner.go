@@ -154,7 +154,12 @@ func (r *Runner) dispatch() {
 				if r.tasks[id] == nil {
 					r.tasks[id] = &task{taskKey: id, index: -1}
 				}
-				r.schedule(r.tasks[id], time.Now().Add(r.Latency[m.controller.Name()]), wake)
+				t, latency := r.tasks[id], r.Latency[m.controller.Name()]
+				if latency > 0 && event.New == nil && t.index >= 0 {
+					// A sync that is already due must not see the removal sooner, before anyone could undo it.
+					heap.Remove(&r.queue, t.index)
+				}
+				r.schedule(t, time.Now().Add(latency), wake)
 			}
 		}
 	}

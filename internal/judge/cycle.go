@@ -36,6 +36,8 @@ type cycleWatch struct {
 	turns   int
 	// loose is whether the turns differ, in times or arbitrary texts.
 	loose bool
+	// racing is whether it holds up a deletion, which a slower candidate would let finish.
+	racing bool
 	// alarm is the number of turns at which to look again, after a false one.
 	alarm int
 }
@@ -47,7 +49,7 @@ func newCycleWatch() cycleWatch {
 func (c *cycleWatch) reset(e *Entry) {
 	clear(c.seen)
 	clear(c.cycling)
-	c.first, c.since, c.turns, c.loose, c.alarm = e.ID, e.Time, 0, false, 0
+	c.first, c.since, c.turns, c.loose, c.racing, c.alarm = e.ID, e.Time, 0, false, false, 0
 }
 
 func (c *cycleWatch) observe(e *Entry) {
@@ -77,6 +79,7 @@ func (c *cycleWatch) observe(e *Entry) {
 
 func (c *cycleWatch) count(e *Entry, signature uint64, parts int) {
 	c.seen[signature] += parts
+	c.racing = c.racing || e.Created() && e.OwnerGoing()
 	c.cycling[e.object] = c.cycling[e.object] || !e.by(trace.Stock) && !e.statusOnly()
 	members := 1
 	if e.brood.generated() {

@@ -167,7 +167,7 @@ func (j *Judge) LastChange() time.Time {
 func (j *Judge) Repeating() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.cycle.turns >= j.config.Turns || len(j.muted) > 0
+	return !j.cycle.racing && (j.cycle.turns >= j.config.Turns || len(j.muted) > 0)
 }
 
 // Inputs returns the objects that the scenario has written and that still exist.

@@ -41,7 +41,7 @@ func (garbageCollector) Wake(reader cluster.Reader, event cluster.Event) []clust
 		return keys
 	}
 	for _, ref := range before {
-		if owner := namedOwner(reader, event.Old, ref); owner != nil && awaitsDependents(owner) {
+		if owner := namedOwner(reader, event.Old, ref); owner != nil && awaitsDependents(owner) && blocks(ref) {
 			keys = append(keys, trace.KeyOf(owner))
 		}
 	}
