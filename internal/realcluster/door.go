@@ -74,6 +74,12 @@ func (p *Plane) read(request *http.Request, call apiserver.Call) (*http.Response
 	ctx := request.Context()
 	request = request.Clone(ctx)
 	setRequestBody(request, nil)
+	if query := request.URL.Query(); call.Verb == "watch" && query.Get("resourceVersion") == "" && !query.Has("sendInitialEvents") {
+		// With an old etcd the server cannot prove its cache fresh, and gives up. It is
+		// fresh: no writer hears of its write before that cache has told the mirror.
+		query.Set("resourceVersion", "0")
+		request.URL.RawQuery = query.Encode()
+	}
 	if trace.OriginFrom(ctx).Actor.Role == trace.Candidate && fillsCache(request, call) {
 		defer p.speed.warm()()
 	}

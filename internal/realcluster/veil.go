@@ -26,6 +26,9 @@ import (
 // A conversion webhook gets our address, with its own tucked into the path.
 const marker = "kubesettle.io/in-process"
 
+// defaultServicePort is the server's default, which it cannot apply through the veil.
+const defaultServicePort = 443
+
 var (
 	mutatingKind   = schema.GroupKind{Group: registrationv1.GroupName, Kind: "MutatingWebhookConfiguration"}
 	validatingKind = schema.GroupKind{Group: registrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"}
@@ -60,6 +63,9 @@ func (h *hooks) veil(kind schema.GroupKind, content, whole map[string]any) (chan
 		return false
 	}
 	config, _, _ := unstructured.NestedMap(whole, conversionConfig...)
+	if service, ok := config["service"].(map[string]any); ok && service["port"] == nil {
+		service["port"] = defaultServicePort
+	}
 	name, _, _ := unstructured.NestedString(whole, "metadata", "name")
 	original, _ := json.Marshal(config) // It came from JSON.
 	return unstructured.SetNestedField(content, map[string]any{

@@ -15,7 +15,7 @@ func TestAVeilComesOffWhole(t *testing.T) {
 	for kind, test := range map[schema.GroupKind]struct{ text, veiled string }{
 		mutatingKind:   {`webhooks: [{name: a}]`, `"expression":"false"`},
 		validatingKind: {`webhooks: [{name: a, matchConditions: [{name: own, expression: "true"}]}]`, `"expression":"false"`},
-		definitionKind: {`{metadata: {name: a}, spec: {conversion: {webhook: {clientConfig: {service: {name: hooks}}}}}}`, `"url":"` + h.base},
+		definitionKind: {`{metadata: {name: a}, spec: {conversion: {webhook: {clientConfig: {service: {name: hooks, port: 443}}}}}}`, `"url":"` + h.base},
 	} {
 		original, content := parse(t, test.text), parse(t, test.text).Object
 		h.veil(kind, content, content)

@@ -98,6 +98,10 @@ func (c *ControlPlane) start() error {
 		return fmt.Errorf("start kube-apiserver and etcd: %w\nTheir last output:\n%s", err, output)
 	}
 	c.reaper.watch(c.Processes()...)
+	// envtest keeps these, which nothing here uses, where the reaper would not find them.
+	if err := c.environment.WebhookInstallOptions.Cleanup(); err != nil {
+		return fmt.Errorf("remove envtest's webhook certificates: %w", err)
+	}
 	c.Config = config
 	if err := os.WriteFile(c.Kubeconfig, c.environment.KubeConfig, 0o600); err != nil {
 		return fmt.Errorf("write the kubeconfig: %w", err)
