@@ -1,7 +1,9 @@
 package fuzz
 
 import (
+	"math/bits"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,12 +25,14 @@ type behavior struct {
 	late bool
 	// detail is a field that the write sets, or a stage that changes it. It is "" for the write as such.
 	detail string
+	// timer is the magnitude of a requeue's delay, for a behaviour that is no write.
+	timer int
 }
 
 // detailed is how many writes of each kind are looked into.
 const detailed = 2
 
-func behaviorsOf(log []*judge.Entry) (behaviors []behavior) {
+func behaviorsOf(outcome *judge.Outcome) (behaviors []behavior) {
 	counts := map[behavior]int{}
 	add := func(b behavior) int {
 		if counts[b]++; counts[b] == 1 {
@@ -36,7 +40,7 @@ func behaviorsOf(log []*judge.Entry) (behaviors []behavior) {
 		}
 		return counts[b]
 	}
-	for _, e := range log {
+	for _, e := range outcome.Log {
 		late := e.Period != trace.Settling && e.Period != trace.Disturbed
 		if e.Actor.Role != trace.Candidate && (e.Actor.Role != trace.Platform || !late && e.Before == nil) {
 			continue
@@ -50,6 +54,10 @@ func behaviorsOf(log []*judge.Entry) (behaviors []behavior) {
 				add(b)
 			}
 		}
+	}
+	// A new timer may lead to writes that come after a probe has ended.
+	for _, pass := range outcome.Requeued {
+		add(behavior{actor: pass.Actor, timer: bits.Len64(uint64(pass.Requeue / time.Minute))})
 	}
 	return behaviors
 }

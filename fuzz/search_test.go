@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -68,6 +69,16 @@ func TestTriggersAreFoundAndShrunk(t *testing.T) {
 			func(p *pass) error { return p.stampIf(p.Spec.TLS && p.data["labelled"] != "", "at") },
 			[]fuzz.Option{fuzz.Only(fuzz.Specs, fuzz.Clusters), fuzz.Platforms(platform.Istio(), labelling)},
 			"platform:\n- " + labelling.String() + "\n" + withSpec("tls: true"),
+		},
+		"a timer that is longer than a probe": {
+			func(p *pass) error {
+				if p.Spec.TLS {
+					p.requeue = 5 * time.Minute
+				}
+				issued, _ := time.Parse(time.RFC3339, p.data["issued"])
+				return p.stampIf(issued.IsZero() || p.Spec.TLS && time.Since(issued) >= p.requeue, "issued")
+			},
+			[]fuzz.Option{specsOnly, fuzz.Cases(20)}, withSpec("tls: true"),
 		},
 		"a value that only the user knows": {
 			func(p *pass) error { return p.stampIf(p.Spec.SecretName == "legacy", "at") },

@@ -39,7 +39,8 @@ type pass struct {
 		SecretName string   `json:"secretName"`
 		Aliases    []string `json:"aliases"`
 	}
-	data map[string]string
+	data    map[string]string
+	requeue time.Duration
 }
 
 // stampIf is the mistake: a field that changes on every pass.
@@ -62,20 +63,20 @@ func sites(act func(*pass) error) harness.Scenario {
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(owner.Object["spec"].(map[string]any), &fields.Spec); err != nil {
 				return reconcile.Result{}, err
 			}
+			p := &pass{Client: c, ctx: ctx, name: request.Name, Spec: fields.Spec}
 			_, err := controllerutil.CreateOrUpdate(ctx, c, config, func() error {
-				p := &pass{Client: c, ctx: ctx, Spec: fields.Spec, data: config.Data}
-				p.name, p.data["mode"] = request.Name, p.Spec.Mode
+				p.data, config.Data["mode"] = config.Data, p.Spec.Mode
 				config.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
 				return act(p)
 			})
-			return reconcile.Result{}, err
+			return reconcile.Result{RequeueAfter: p.requeue}, err
 		})
 	}
 	return harness.Scenario{
 		CRDs: []string{"testdata/sites.yaml"}, Objects: []client.Object{site()},
 		Candidates: []harness.Candidate{harness.Reconciler("sites", build, harness.For(site()), harness.Owns(&corev1.ConfigMap{}))},
 		// Low limits keep these tests quick.
-		Limits: harness.Limits{ForcedPasses: 8, Horizon: 10 * time.Minute}, SkipCause: true,
+		Limits: harness.Limits{ForcedPasses: 8, Horizon: 20 * time.Minute}, SkipCause: true,
 	}
 }
 

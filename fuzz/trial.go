@@ -147,7 +147,7 @@ func (c *campaign) assess(t *trial, outcome *engine.Outcome) {
 		}
 	}
 	outcome.Findings = slices.Concat(t.failures, t.others)
-	t.doubt, t.behaviors = outcome.Doubt, behaviorsOf(outcome.Log)
+	t.doubt, t.behaviors = outcome.Doubt, behaviorsOf(outcome.Outcome)
 }
 
 // touched returns the subjects whose content the case changes.
