@@ -1,22 +1,70 @@
-GOLANGCI_LINT_VERSION := v2.15.0
-GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+ACTIONLINT := bin/actionlint-v1.7.12
+# Modules of their own, whose dependencies users should not inherit.
+MODULES := examples/site-operator reports/parsers
 
-.PHONY: test demo lint race repeat
+SEEDS ?= 20
+REPEAT ?= 100
+FUZZTIME ?= 3m
 
-## test: every test that needs nothing but Go
+LIVE := KUBESETTLE_CONFORMANCE=1 go test -count=1 -timeout 90m
+PARSERS := internal/apiserver:FuzzPath internal/apiserver:FuzzBody internal/manifest:FuzzRead \
+	internal/scenariofile:FuzzRead internal/fuzzcase:FuzzDecode reports:FuzzRead
+
+.PHONY: test demo lint examples control-plane conformance browser seeds race fuzz fuzz-parsers bench
+
 test:
 	go test ./...
 
-## demo: print the reports of the three loops
 demo:
-	go test ./scenarios -count=1 -v -run '^TestDemo'
+	@go test ./scenarios -count=1 -v -run '^TestDemo'
 
-## lint: gofmt, go vet and golangci-lint, on tests too
-lint: $(GOLANGCI_LINT)
+lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "run gofmt on:"; echo "$$unformatted"; exit 1; fi
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	for module in . $(MODULES); do (cd $$module && go vet ./... && $(CURDIR)/$(GOLANGCI_LINT) run ./...) || exit 1; done
+	$(ACTIONLINT) .github/workflows/*.yml examples/*/.github/workflows/*.yml
 
-$(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+examples:
+	for module in $(MODULES); do go -C $$module test ./... || exit 1; done
+	scripts/check-readme.sh
+
+control-plane:
+	scripts/install-control-plane.sh
+
+# SHORT=-short takes a sample of the generated objects and of the catalogue.
+conformance: control-plane
+	$(LIVE) -run Live $(SHORT) ./conformance ./scenarios ./cmd/kubesettle ./admission ./internal/webhooks ./internal/policies ./internal/reference ./internal/specgen
+
+browser:
+	$(LIVE) -run Live ./reports
+
+seeds:
+	go test ./scenarios -count=1 -timeout 90m -run '^Test(ThreeLoops|Catalogue|LookAlikes|MapOrder|FuzzRediscovers)' \
+		-seeds $(SEEDS) -fuzz-seeds $(SEEDS) -map-runs $$(($(SEEDS) * 5))
+
+race:
+	go test -race -count=1 -timeout 90m ./harness -run 'Parallel$$'
+	go test -race -count=1 -timeout 90m ./scenarios -run '^TestOneSeed' -repeat $(REPEAT)
+
+fuzz:
+	go test -c -fuzz . -o bin/scenarios.fuzz ./scenarios
+	cd scenarios && ../bin/scenarios.fuzz -test.run '^TestGoFuzzRediscovers$$' -test.v -fuzz-time $(FUZZTIME)
+	for target in FuzzPullSecrets FuzzAutopilot FuzzWipedDefault; do \
+		go test ./scenarios -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit 1; done
+
+fuzz-parsers:
+	for parser in $(PARSERS); do go test ./$${parser%:*} -run '^$$' -fuzz "^$${parser#*:}$$" -fuzztime $(FUZZTIME) || exit 1; done
+
+bench: control-plane
+	go test -c -o bin/bench.test ./internal/bench
+	cd internal/bench && bench='../../bin/bench.test -test.run ^$$ -test.bench' && \
+		$$bench 'Start|GetUpdate' && $$bench Verdict -test.benchtime 1x && $$bench Fuzz -test.benchtime 1x -test.cpu 1 && \
+		$$bench Scale -test.benchtime 1x && $$bench FirstRun -test.benchtime 1x
+
+bin/golangci-lint-%:
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
 	mv bin/golangci-lint $@
+
+bin/actionlint-%:
+	GOBIN=$(CURDIR)/bin go install github.com/rhysd/actionlint/cmd/actionlint@$*
+	mv bin/actionlint $@
