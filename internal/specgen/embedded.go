@@ -49,12 +49,29 @@ func embed[T any](marks string, generate func(kubegen.Gen, int) T, host func(T) 
 			object := host(typed)
 			builtin.DropUnknown(object)
 			builtin.Default(object)
-			if _, ok := object.(*appsv1.Deployment); ok {
-				_ = builtin.PrepareCreate(object, nil) // drops gated fields; a Deployment needs no cluster for it
+			if d, ok := object.(*appsv1.Deployment); ok {
+				_ = builtin.PrepareCreate(d, nil) // drops gated fields; a Deployment needs no cluster for it
+				return append(validation.Create(d), mixedVolumes(d.Spec.Template.Spec.Volumes)...)
 			}
 			return validation.Create(object)
 		},
 	}
+}
+
+// mixedVolumes refuses a volume with two sources. The simulator lets the rarer ones through.
+func mixedVolumes(volumes []corev1.Volume) (errs field.ErrorList) {
+	for _, volume := range volumes {
+		sources := 0
+		for _, source := range reflect.ValueOf(volume.VolumeSource).Fields() {
+			if !source.IsZero() {
+				sources++
+			}
+		}
+		if sources > 1 {
+			errs = append(errs, field.Forbidden(field.NewPath("volumes"), "more than one source"))
+		}
+	}
+	return errs
 }
 
 // donate makes the same values in every process, the simplest first.

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,12 +12,14 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubesettle/kubesettle/internal/reference"
 )
 
 // A real server judges each object, and each Pod template again as part of a Deployment.
 func TestLiveObjectsAreValid(t *testing.T) {
+	log.SetLogger(logr.Discard())
 	config := rest.CopyConfig(reference.StartForTest(t, reference.Options{}).Config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	for path, s := range measuredSpaces() {
