@@ -24,7 +24,10 @@ var (
 // compareGenerated takes generated objects of every kind through the same writes
 // on both servers, and compares every answer whole.
 func compareGenerated(t *testing.T, real endpoint) {
-
+	perKind := *objectsPerKind
+	if testing.Short() {
+		perKind = min(perKind, 10)
+	}
 	var objects, requests, refusals atomic.Int64
 	t.Cleanup(func() {
 		t.Logf("%d objects, %d requests to each server, %d of them refused", objects.Load(), requests.Load(), refusals.Load())
@@ -36,7 +39,7 @@ func compareGenerated(t *testing.T, real endpoint) {
 			real.addNamespace(t, namespaceFor(kind))
 			simulated.addNamespace(t, namespaceFor(kind))
 			reported := sets.New[string]()
-			for i := range uint64(*objectsPerKind) {
+			for i := range uint64(perKind) {
 				want, got := runSequence(t, real, kind, *firstSeed+i), runSequence(t, simulated, kind, *firstSeed+i)
 				compareSequences(t, kind, *firstSeed+i, want, got, reported)
 				objects.Add(1)
