@@ -72,7 +72,7 @@ func (c *campaign) labelled(run *reports.Result, saved string) *reports.Result {
 	result.Name, result.Seed, result.Rerun = c.base.Name, c.seed, ""
 	result.Notes = slices.Concat(result.Notes, slices.Compact(c.notes))
 	result.Search = &reports.Search{Cases: c.judged, Discarded: c.discarded}
-	for _, line := range slices.Concat(c.unproven, c.setAsideLines()) {
+	for _, line := range slices.Concat(c.unproven, c.setAsideLines(c.scrub)) {
 		result.Search.SetAside = append(result.Search.SetAside, c.scrub(line))
 	}
 	testrun.Label(&result, c.test)

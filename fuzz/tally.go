@@ -129,9 +129,9 @@ func (y *tally) putAside(key asideKey, k fuzzcase.Case, account string) {
 }
 
 // setAsideLines puts the largest group first.
-func (y *tally) setAsideLines() (lines []string) {
+func (y *tally) setAsideLines(scrub func(string) string) (lines []string) {
 	for _, a := range slices.SortedStableFunc(slices.Values(y.aside), func(a, b *aside) int { return cmp.Compare(b.count, a.count) }) {
-		lines = append(lines, fmt.Sprintf("%s, %s\n  such as %s", counted(a.count, "case"), a.account, brief(a.example)))
+		lines = append(lines, fmt.Sprintf("%s, %s\n  such as %s", counted(a.count, "case"), a.account, brief(scrub(a.example))))
 	}
 	return lines
 }

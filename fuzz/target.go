@@ -44,7 +44,14 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 	if err != nil {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
-	if result == nil && len(c.failures) == 0 {
+	if result != nil || !c.goesOn() {
+		// Go refuses a target that neither fuzzes nor fails, as when a baseline knows the finding.
+		defer func() {
+			if !f.Failed() {
+				f.Skip("kubesettle: there is nothing to search until that is mended")
+			}
+		}()
+	} else {
 		handover := prepareFuzzing(f)
 		// Go calls this here only for the corpus in testdata, and not while fuzzing.
 		f.Fuzz(func(_ *testing.T, input []byte) { c.judge(ctx, m.decode(input)) })

@@ -36,6 +36,8 @@ func (a Allowance) validate() error {
 		return errors.New("it has no scope, so it would hide every loop; set Finding, Kind, Namespace, Name or Field")
 	case strings.TrimSpace(a.Reason) == "":
 		return errors.New("it has no Reason; say why this is acceptable")
+	case a.Finding == reports.Recreate && a.Field != "":
+		return errors.New("a recreate loop is of a whole object, so Field cannot match; use Kind and Name")
 	case a.Finding != "" && !slices.Contains(findingTypes, a.Finding):
 		return fmt.Errorf("%q is not a type of finding; the types are %v", a.Finding, findingTypes)
 	}

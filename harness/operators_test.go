@@ -190,6 +190,16 @@ func TestFurtherLookAlikes(t *testing.T) {
 			}
 			return builder.ControllerManagedBy(mgr).For(widget("")).Complete(reconciler(mgr.GetClient(), settles))
 		})},
+		"a time-out on each pass": {operator("op", every(5*time.Second, settles), harness.For(widget("")),
+			harness.WithManagerOptions(func(o *manager.Options) { o.Controller.ReconciliationTimeout = time.Second }))},
+		"hourly Jobs that are kept for a week": one(every(time.Hour, func(p pass) error {
+			job := p.job(fmt.Sprint("backup-", time.Now().Truncate(time.Hour).Unix()))
+			job.Spec.TTLSecondsAfterFinished = new(int32(7 * 24 * 3600))
+			if p.has(job) {
+				return nil
+			}
+			return p.Create(p.ctx, job)
+		})),
 		"polling within a pass for a rollout": one(func(p pass) error {
 			if err := p.setDeployment(func(*appsv1.Deployment) {}); err != nil {
 				return err

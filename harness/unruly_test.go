@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/harness/platform"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -96,6 +97,17 @@ func TestPanicsOutsideReconcileAreErrors(t *testing.T) {
 func TestGoexitInReconcileIsAnError(t *testing.T) {
 	t.Parallel()
 	_, err := harness.Run(t.Context(), scenario(operator("op", func(pass) error { runtime.Goexit(); return nil })))
+	if err == nil {
+		t.Fatal("it ran")
+	}
+	mustSay(t, err.Error(), "t.Fatal")
+}
+
+func TestGoexitInAPlatformFunctionIsAnError(t *testing.T) {
+	t.Parallel()
+	s := scenario(operator("op", settles))
+	s.Platform = []platform.Behavior{platform.Mutator("fatal", func(*corev1.ConfigMap) { runtime.Goexit() })}
+	_, err := harness.Run(t.Context(), s)
 	if err == nil {
 		t.Fatal("it ran")
 	}

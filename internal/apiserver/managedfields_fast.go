@@ -185,5 +185,5 @@ func (t *trustingTypes) ObjectToTyped(object runtime.Object, options ...typed.Va
 		return nil, err
 	}
 	sample := known.(*typed.TypedValue)
-	return typed.AsTypedUnvalidated(content, sample.Schema(), sample.TypeRef()), nil
+	return typed.AsTypedUnvalidated(content, sample.Schema(), sample.TypeRef()), nil //nolint:staticcheck // A Go type fits its schema, and checking that is slow.
 }

@@ -130,10 +130,10 @@ func (w *write) checkIdentity() error {
 }
 
 func (r *request) checkName(name string) error {
-	switch {
-	case name == r.name:
+	switch name {
+	case r.name:
 		return nil
-	case name == "":
+	case "":
 		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s based on URL) was undeterminable: name must be provided", r.name))
 	}
 	return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", name, r.name))

@@ -4,6 +4,7 @@ package bubble
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
@@ -15,6 +16,8 @@ import (
 
 // busyFactor stretches the patience for code that computes and is not blocked.
 const busyFactor = 4
+
+var errGoexit = errors.New("a function of the scenario ended its goroutine, as t.Fatal does; return an error or panic instead")
 
 // Control links a running function to its watchdog.
 type Control struct {
@@ -64,7 +67,13 @@ func Run(ctx context.Context, patience time.Duration, f func(*Control)) (leaked 
 		// caller's T out of reach, so that a failure in here ends no test.
 		synctest.Test(new(testing.T), func(*testing.T) {
 			control.id.Store(currentBubble())
-			end.err = Guard(func() { f(control) })
+			returned := make(chan error)
+			go func() {
+				err := errGoexit
+				defer func() { returned <- err }()
+				err = Guard(func() { f(control) })
+			}()
+			end.err = <-returned
 		})
 	}()
 

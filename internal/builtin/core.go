@@ -59,7 +59,7 @@ var nodeRules = rules[*corev1.Node]{
 		dropList(in, "status.declaredFeatures", &node.Status.DeclaredFeatures)
 		drop(in, "status.nodeInfo.runningInUserNamespace", &node.Status.NodeInfo.RunningInUserNamespace)
 	},
-	gated:         func(node *corev1.Node) { node.Spec.ConfigSource, node.Status.Config = nil, nil },
+	gated:         func(node *corev1.Node) { node.Spec.ConfigSource, node.Status.Config = nil, nil }, //nolint:staticcheck // Deprecated, and still served.
 	spec:          at(func(node *corev1.Node) *corev1.NodeSpec { return &node.Spec }),
 	status:        at(func(node *corev1.Node) *corev1.NodeStatus { return &node.Status }),
 	createsStatus: true,

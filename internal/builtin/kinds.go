@@ -49,7 +49,7 @@ func kindOf(object client.Object) kind {
 		return &certificateSigningRequestRules
 	case *coordinationv1.Lease:
 		return &leaseRules
-	case *corev1.Endpoints:
+	case *corev1.Endpoints: //nolint:staticcheck // Deprecated, and still served.
 		return &endpointsRules
 	case *corev1.LimitRange:
 		return &limitRangeRules

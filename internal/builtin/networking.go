@@ -8,9 +8,9 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 )
 
-var endpointsRules = rules[*corev1.Endpoints]{
-	defaults: func(endpoints *corev1.Endpoints) {
-		each(endpoints.Subsets, func(subset *corev1.EndpointSubset) {
+var endpointsRules = rules[*corev1.Endpoints]{ //nolint:staticcheck // Deprecated, and still served.
+	defaults: func(endpoints *corev1.Endpoints) { //nolint:staticcheck // Deprecated, and still served.
+		each(endpoints.Subsets, func(subset *corev1.EndpointSubset) { //nolint:staticcheck // Deprecated, and still served.
 			each(subset.Ports, func(port *corev1.EndpointPort) { fill(&port.Protocol, corev1.ProtocolTCP) })
 		})
 	},

@@ -38,6 +38,8 @@ type controllerHook struct {
 	name     string
 	inner    reconcile.Reconciler
 	queue    queue
+	// timeout is the controller's ReconciliationTimeout, which must not run while a pass waits its turn.
+	timeout time.Duration
 
 	subjects map[reconcile.Request]*subject
 	seen     []reconcile.Request
@@ -71,6 +73,9 @@ func (i *Instance) hook(runnable any) bool {
 		return false
 	}
 	c := &controllerHook{instance: i, name: *name, inner: *do, subjects: map[reconcile.Request]*subject{}}
+	if timeout, ok := field[time.Duration](value.Elem(), "ReconciliationTimeout"); ok {
+		c.timeout, *timeout = *timeout, 0
+	}
 	build := *newQueue
 	*do = c
 	*newQueue = func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) queue {
@@ -140,6 +145,11 @@ func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Reques
 	name := i.Program.Name + " " + c.name + " " + request.String()
 	if i.host.Scheduler.Await(i.ctx, name, func() time.Time { return i.afterSleepers(due) }) != nil {
 		return reconcile.Result{}, nil
+	}
+	if c.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.timeout)
+		defer cancel()
 	}
 	pass := c.begin(request, wake)
 	err = errGoexit

@@ -32,6 +32,14 @@ type Outcome struct {
 	Leaked bool
 }
 
+// Failure is an error that ended a run, with the writes before it.
+type Failure struct {
+	error
+	Log []*judge.Entry
+}
+
+func (f *Failure) Unwrap() error { return f.error }
+
 // run is the state of one Run. One goroutine drives it.
 type run struct {
 	plan    *Plan
@@ -121,6 +129,7 @@ func (r *run) inVirtualTime(ctx context.Context) (*Outcome, error) {
 	case !stalled:
 		return nil, e.err
 	}
+	r.recording.Store(false) // what stalled may yet move on
 	r.judge.GiveUp(stallDoubt(stall))
 	return &Outcome{Outcome: r.judge.Outcome(false), Limits: r.limits, Start: virtualEpoch}, nil
 }
@@ -154,11 +163,11 @@ func (r *run) execute(report func(ending)) {
 	defer r.stopAll()
 
 	err := r.play()
+	r.recording.Store(false)
 	if err != nil && !errors.Is(err, errOver) {
-		report(ending{err: err})
+		report(ending{err: &Failure{err, r.judge.Outcome(false).Log}})
 		return
 	}
-	r.recording.Store(false)
 	judged := r.judge.Outcome(err == nil)
 	if judged.Doubt != nil {
 		judged.Doubt.Output = r.lastWords(judged)

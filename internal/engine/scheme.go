@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -23,6 +26,8 @@ func (p *Plan) NewScheme() *runtime.Scheme {
 	if own == nil {
 		return scheme
 	}
+	versions := map[schema.GroupKind][]runtime.Object{}
+	convert := func(from, to any, _ conversion.Scope) error { return own.Convert(from, to, nil) }
 	for kind := range own.AllKnownTypes() {
 		if kind.Version != runtime.APIVersionInternal && !scheme.IsVersionRegistered(kind.GroupVersion()) {
 			metav1.AddToGroupVersion(scheme, kind.GroupVersion())
@@ -30,6 +35,13 @@ func (p *Plan) NewScheme() *runtime.Scheme {
 		if object, err := own.New(kind); err == nil && !scheme.Recognizes(kind) {
 			scheme.AddKnownTypeWithName(kind, object)
 			scheme.AddTypeDefaultingFunc(object, func(o any) { own.Default(o.(runtime.Object)) })
+			for _, other := range versions[kind.GroupKind()] {
+				if reflect.TypeOf(other) != reflect.TypeOf(object) {
+					// Both are pointers, which is all that this checks.
+					_, _ = scheme.AddConversionFunc(object, other, convert), scheme.AddConversionFunc(other, object, convert)
+				}
+			}
+			versions[kind.GroupKind()] = append(versions[kind.GroupKind()], object)
 		}
 	}
 	return scheme

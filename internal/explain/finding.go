@@ -38,6 +38,7 @@ func (x *explainer) finding(f *judge.Finding, c cause.Cause) reports.Finding {
 		Detail: x.detail(l), Also: l.also(), Cause: l.account(), Remedy: l.remedy(),
 		Allowance: l.allowance(), Fingerprint: l.fingerprint(),
 	}
+	x.scrubPaths(&finding)
 	if f.Start != nil {
 		start := x.step(l, f.Start)
 		finding.Start = &start
@@ -58,6 +59,17 @@ func (x *explainer) finding(f *judge.Finding, c cause.Cause) reports.Finding {
 		x.blamed[e] = append(x.blamed[e], x.blamedChanges(l, e)...)
 	}
 	return finding
+}
+
+// scrubPaths covers the texts that quote a path, which picks a list's item by a value.
+func (x *explainer) scrubPaths(f *reports.Finding) {
+	f.Fields = slices.Clone(f.Fields)
+	for _, texts := range [][]string{f.Fields, f.Also, f.Cause.Proven, f.Cause.Suspects} {
+		for i, text := range texts {
+			texts[i] = x.secrets.scrubSelectors(text)
+		}
+	}
+	f.Remedy, f.Allowance = x.secrets.scrubSelectors(f.Remedy), x.secrets.scrubSelectors(f.Allowance)
 }
 
 func blame(f *judge.Finding, c cause.Cause) []cause.Field {

@@ -35,6 +35,11 @@ func Result(plan *engine.Plan, outcome *engine.Outcome, causes []cause.Cause) *r
 	for _, e := range outcome.Log {
 		x.secrets.Learn(e.Asked, e.After)
 	}
+	for _, f := range outcome.Findings {
+		for _, e := range slices.Concat(f.Writes, f.Cycle) { // a repeated call is not in the log
+			x.secrets.Learn(e.Asked)
+		}
+	}
 	result := &reports.Result{
 		Verdict: outcome.Verdict(), Progress: x.progress(), Notes: x.notes(),
 		Seed: plan.Seed, Backend: plan.Backend.Name, RealClock: !plan.Virtual(), Elapsed: outcome.Elapsed,

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -117,6 +119,13 @@ func (s *Secrets) scrubItems(path fieldpath.Path) fieldpath.Path {
 	return path
 }
 
+var selector = regexp.MustCompile(`\[[A-Za-z]+=[^\]]*\]`)
+
+// scrubSelectors is scrubItems for the paths in a text.
+func (s *Secrets) scrubSelectors(text string) string {
+	return selector.ReplaceAllStringFunc(text, s.Scrub)
+}
+
 // holdsSecret reports whether a field of a Secret holds its values. Tools keep
 // a copy of the whole object in annotations of many names.
 func holdsSecret(key trace.Key, path fieldpath.Path) bool {
@@ -128,11 +137,16 @@ func holdsSecret(key trace.Key, path fieldpath.Path) bool {
 		path.Under("metadata", "annotations") && (strings.Contains(annotation, "applied") || strings.Contains(annotation, "original"))
 }
 
-// Error hides the values of the plan's Secrets in an error that ended its run.
+// Error hides the values of Secrets in an error that ended its run.
 func Error(plan *engine.Plan, err error) error {
 	var secrets Secrets
 	for _, object := range plan.Objects {
 		secrets.Learn(object.Unstructured)
+	}
+	if failure, ok := errors.AsType[*engine.Failure](err); ok {
+		for _, e := range failure.Log {
+			secrets.Learn(e.Asked, e.After)
+		}
 	}
 	if scrubbed := secrets.Scrub(err.Error()); scrubbed != err.Error() {
 		return scrubbedError{scrubbed, err}

@@ -93,7 +93,7 @@ var badFiles = map[string]string{
 	"kind: Pod":                        "not a saved case",
 	"version: 1":                       "not a saved case",
 	"version: 2\nother: 1":             "upgrade kubesettle",
-	start + "platfrom: [eks]":          `f.yaml:3`,
+	start + "plattfurm: [eks]":         `f.yaml:3`,
 	start + "faults: {cacheLag: soon}": "soon",
 	start + "faults: {conflicts: -1}":  "negative",
 	start + "objects: [{object: web}]": "Kind namespace/name",

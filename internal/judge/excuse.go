@@ -77,9 +77,18 @@ func (s *symptom) isSchedule() bool {
 	}
 	creates := filter(s.entries, (*Entry).Created)
 	pace := creates[len(creates)-1].Time.Sub(creates[0].Time) / time.Duration(len(creates)-1)
-	return s.kind == reports.Recreate && pace >= minSchedule &&
-		!most(creates, func(e *Entry) bool { return e.cause != nil && e.cause.Removed() }) &&
-		most(filter(s.entries, (*Entry).deletes), hadFinished)
+	if pace < minSchedule || most(creates, func(e *Entry) bool { return e.cause != nil && e.cause.Removed() }) {
+		return false
+	}
+	if s.kind == reports.Growth {
+		return most(creates, expires) // the run is shorter than their history
+	}
+	return most(filter(s.entries, (*Entry).deletes), hadFinished)
+}
+
+func expires(e *Entry) bool {
+	job, ok := e.After.(*batchv1.Job)
+	return ok && job.Spec.TTLSecondsAfterFinished != nil
 }
 
 func hadFinished(e *Entry) bool {

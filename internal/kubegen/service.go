@@ -99,12 +99,12 @@ func (g Gen) serviceStatus(service *corev1.Service) {
 	}
 }
 
-func (g Gen) endpoints(endpoints *corev1.Endpoints) {
+func (g Gen) endpoints(endpoints *corev1.Endpoints) { //nolint:staticcheck // Deprecated, and still served.
 	endpoint := func(i int) corev1.EndpointAddress {
 		return corev1.EndpointAddress{IP: address(9 - i), Hostname: perhaps(g, g.word), TargetRef: rare(g, g.objectReference)}
 	}
-	endpoints.Subsets = upTo(g, 2, func() corev1.EndpointSubset {
-		return corev1.EndpointSubset{
+	endpoints.Subsets = upTo(g, 2, func() corev1.EndpointSubset { //nolint:staticcheck // Deprecated, and still served.
+		return corev1.EndpointSubset{ //nolint:staticcheck // Deprecated, and still served.
 			Addresses:         list(g, 1, 2, endpoint),
 			NotReadyAddresses: subset(g, endpoint(5)),
 			Ports: list(g, 1, 2, func(i int) corev1.EndpointPort {
