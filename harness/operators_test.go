@@ -141,6 +141,9 @@ func TestFurtherLoops(t *testing.T) {
 		"its own resourceVersion copied to status": {one(func(p pass) error {
 			return p.setStatus("seen", p.widget.GetResourceVersion())
 		}), reports.Churn, "status.seen"},
+		"a primary that flaps on a timer": {[]harness.Candidate{operator("op", every(time.Minute, func(p pass) error {
+			return p.setStatus("primary", map[bool]string{true: "db-1", false: "db-0"}[p.status("primary") == "db-0"])
+		}), deaf)}, reports.Churn, "status.primary"},
 		"two appliers that force": {[]harness.Candidate{
 			operator("a", every(time.Minute, applies("a", "fast"))), operator("b", every(7*time.Minute, applies("b", "safe"))),
 		}, reports.Fight, "data.mode"},

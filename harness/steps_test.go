@@ -108,3 +108,12 @@ func TestCacheLagShowsADuplicate(t *testing.T) {
 	s.Faults.CacheLag = 1500 * time.Millisecond
 	expect(t, s, reports.Converged, "made a duplicate")
 }
+
+func TestAMisspeltFieldIsNoted(t *testing.T) {
+	t.Parallel()
+	s := scenario(operator("op", settles))
+	s.Objects = append(s.Objects, &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "typo"}, "datta": map[string]any{"a": "b"},
+	}})
+	expect(t, s, reports.Converged, `ConfigMap typo: the server dropped the unknown field "datta"`)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/kubesettle/kubesettle/internal/bundle"
 	"github.com/kubesettle/kubesettle/internal/cluster"
 	"github.com/kubesettle/kubesettle/internal/engine"
 	"github.com/kubesettle/kubesettle/internal/profile"
@@ -68,7 +69,7 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	}
 	simulator, err := engine.StartStandalone(cmd.Context(), options)
 	if err != nil {
-		return err
+		return errors.New(inCommandLineTerms(err.Error()))
 	}
 	defer simulator.Close()
 	server, err := serve.Listen(simulator.Server)
@@ -103,7 +104,7 @@ func (f *serveFlags) standalone(cmd *cobra.Command) (options engine.StandaloneOp
 	if err != nil {
 		return options, err
 	}
-	options.Objects = engine.InInstallOrder(append(engine.FromDocuments(documents), contextNamespace(f.namespace)...))
+	options.Objects = engine.InInstallOrder(append(bundle.Objects(documents), contextNamespace(f.namespace)...))
 	options.Note = onceEach(cmd.ErrOrStderr())
 	return options, nil
 }

@@ -53,7 +53,9 @@ func ServerChanges(e *judge.Entry) []ServerChange {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)) {
 			// Metadata has no schema to add a field to, and only loses its empty values.
 			tidied := stage.Name == trace.StagePruning && change.Path.Under("metadata") && fieldpath.Empty(change.Old)
-			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !tidied {
+			// What a Secret's stringData becomes is the writer's own value.
+			folded := stage.Name == trace.StageDefaulting && e.Key.Kind.Kind == "Secret" && change.Path.Under("data")
+			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !tidied && !folded {
 				changes = append(changes, ServerChange{Field{stage.Name, change.Path.Stable(), effectOf(change)}, change})
 			}
 		}

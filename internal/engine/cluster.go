@@ -138,7 +138,7 @@ func NewRunner(plane ControlPlane, platform []profile.Parts, backdate time.Durat
 func NewClient(server http.RoundTripper, options client.Options) (client.Client, error) {
 	config := &rest.Config{
 		Host: "https://127.0.0.1:1", Transport: scenarioTransport{server},
-		UserAgent: scenarioOrigin.Actor.Name, QPS: -1, WarningHandler: rest.NoWarnings{},
+		UserAgent: scenarioOrigin.Actor.Name, QPS: -1, WarningHandlerWithContext: unknownFields{},
 	}
 	var err error
 	if options.HTTPClient, err = rest.HTTPClientFor(config); err != nil {

@@ -20,7 +20,7 @@ type timing struct {
 	horizon time.Duration
 	// minQuiet is the shortest silence that counts, being longer than any stock controller's pause.
 	minQuiet time.Duration
-	// An identical cycle ends the run after turns turns that took lasting.
+	// An identical cycle ends the run after turns turns that took lasting, which in real time is the horizon.
 	turns   int
 	lasting time.Duration
 	// faults is how long they stay on at least, and startup how long a candidate may take to get ready.
@@ -40,7 +40,7 @@ var (
 		faults: time.Minute, startup: 10 * time.Minute, shutdown: time.Minute, collection: 2500 * time.Millisecond,
 	}
 	realTiming = timing{
-		horizon: 5 * time.Second, minQuiet: 2 * time.Second, turns: 8, lasting: 5 * time.Second,
+		horizon: 5 * time.Second, minQuiet: 2 * time.Second, turns: 8,
 		faults: 2 * time.Second, startup: time.Minute, shutdown: 10 * time.Second, collection: 300 * time.Millisecond,
 		backdate: time.Hour,
 	}

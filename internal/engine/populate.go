@@ -47,10 +47,8 @@ func (r *run) create(objects []Object) error {
 	failure, err := r.do(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			r.control.Beat()
-			if err := Put(ctx, c, object.linked(ctx, c)); object.Optional && meta.IsNoMatchError(err) {
-				r.judge.Remark(fmt.Sprintf("%s objects were left out, since the cluster has no such kind", object.GroupVersionKind().GroupKind()))
-			} else if err != nil {
-				return fmt.Errorf("%s: creating %s %s: %w", object.Source, object.GetKind(), object.GetName(), withRemedy(err))
+			if err := object.Install(ctx, c); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -59,6 +57,17 @@ func (r *run) create(objects []Object) error {
 		return err
 	}
 	return failure
+}
+
+// Install is Put for a starting object, which may have owners or be optional.
+func (o Object) Install(ctx context.Context, c client.Client) error {
+	err := Put(ctx, c, o.linked(ctx, c))
+	if o.Optional && meta.IsNoMatchError(err) {
+		remark(ctx, fmt.Sprintf("%s objects were left out, since the cluster has no such kind", o.GroupVersionKind().GroupKind()))
+	} else if err != nil {
+		return fmt.Errorf("%s: creating %s %s: %w", o.Source, o.GetKind(), o.GetName(), withRemedy(err))
+	}
+	return nil
 }
 
 // linked returns the object with references to those of its owners that exist.
@@ -90,6 +99,7 @@ func Put(ctx context.Context, c client.Client, given client.Object) error {
 	if err := place(ctx, c, object); err != nil {
 		return err
 	}
+	ctx = remarkingOn(ctx, object.GetKind()+" "+object.GetName())
 	status := object.Object["status"]
 	stored := object.DeepCopy()
 	if err = c.Create(ctx, stored); apierrors.IsAlreadyExists(err) {

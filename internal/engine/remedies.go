@@ -21,6 +21,9 @@ var startRemedies = []struct{ sign, remedy string }{
 }
 
 func withRemedy(err error) error {
+	if strings.Contains(err.Error(), "\nto fix it, ") {
+		return err
+	}
 	for _, r := range startRemedies {
 		if strings.Contains(err.Error(), r.sign) {
 			return fmt.Errorf("%w\nto fix it, %s", err, r.remedy)

@@ -87,6 +87,9 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 		r.timing = virtualTiming
 	}
 	r.limits = plan.Limits.resolved(r.timing)
+	if !plan.Virtual() {
+		r.timing.lasting = r.limits.Horizon
+	}
 	r.judge = judge.New(judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject,
 		Turns: r.timing.turns, Lasting: r.timing.lasting, Horizon: r.limits.Horizon,

@@ -84,8 +84,8 @@ func (s *Standalone) populate(ctx context.Context, o StandaloneOptions) error {
 		return err
 	}
 	for _, object := range WithScenery(o.Objects, scenery) {
-		if err := Put(ctx, c, object.linked(ctx, c)); err != nil {
-			return fmt.Errorf("%s: creating %s %s: %w", object.Source, object.GetKind(), object.GetName(), withRemedy(err))
+		if err := object.Install(withRemarks(ctx, o.Note), c); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 // off may need its cache filled. The first error is the code's, the second the run's.
 func (r *run) do(f func(context.Context, client.Client) error) (failure, err error) {
 	var result atomic.Pointer[error]
-	go candidate.Protect(func() error { return f(r.ctx, r.client) }, func(err error) {
+	go candidate.Protect(func() error { return f(withRemarks(r.ctx, r.judge.Remark), r.client) }, func(err error) {
 		result.Store(&err)
 		r.scheduler.Nudge()
 	})

@@ -96,6 +96,9 @@ func (x *explainer) detail(l *loop) string {
 	case trace.ByTimer:
 		return fmt.Sprintf("paced by a timer, about every %s", (l.Duration / time.Duration(max(l.Turns-1, 1))).Round(time.Second))
 	}
+	if l.pace() != trace.ByEvent {
+		return ""
+	}
 	if l.Period == trace.Forcing {
 		return "each write wakes the pass that makes the next, once a forced pass has set it going"
 	}

@@ -19,6 +19,9 @@ func (j *Judge) findingOf(g *group) *Finding {
 		Type: s.kind, Key: s.key, Paths: s.paths, Step: j.mark.Step, Period: j.mark.Period,
 		Writes: s.entries, Origin: anchor.Origin,
 	}
+	if f.Period == trace.Restarting {
+		f.Period = trace.Settling // it went on after the start; RestartsRollOut marks those that come with it
+	}
 	f.Others = len(partition(slices.Concat([]*symptom{s}, g.twins), func(s *symptom) trace.Key { return s.key })) - 1
 
 	turns := filter(j.log[j.step.first:], func(e *Entry) bool { return s.repeats(anchor, e) })

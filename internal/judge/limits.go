@@ -12,6 +12,7 @@ const maxRetained = 128 << 20
 
 const (
 	soughtTurns = 8
+	sureTurns   = 25
 	// maxFailedPods is over twice the attempts of any bounded retry.
 	maxFailedPods = 250
 )
@@ -124,12 +125,25 @@ func (j *Judge) Check(now time.Time) bool {
 		t.runaway, t.runawayAlarm = false, 2*t.runawayAlarm
 		w := j.lastHalf(now)
 		return j.convict(w, func(g *group) bool { return g.ofLikeObjects() && !g.root.driven() && w.unprompted(g) })
-	case c.turns >= max(j.config.Turns, c.alarm) && now.Sub(c.since) >= j.config.Lasting && (!c.loose || now.Sub(c.since) >= j.config.Horizon):
+	case c.turns >= max(j.config.Turns, c.alarm) && now.Sub(c.since) >= j.lastingNeeded():
 		c.alarm = 2 * c.turns
 		w := j.lastHalfFrom(c.first, now)
 		return j.convict(w, w.unprompted)
 	}
 	return false
+}
+
+// lastingNeeded is how long the cycle must have gone on. One of few turns could
+// still be a bounded retry, so it is watched for longer.
+func (j *Judge) lastingNeeded() time.Duration {
+	needed := j.config.Lasting
+	if j.cycle.turns < sureTurns {
+		needed *= 4
+	}
+	if j.cycle.loose {
+		return max(needed, j.config.Horizon)
+	}
+	return needed
 }
 
 // Overrun reports whether a limit has run out while faults are still on.

@@ -21,6 +21,7 @@ var (
 	leaseKind = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
 	// timestamp matches a time of day, with its date or without, and a Unix time of these decades or of virtual time.
 	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d(\.\d+)?|\b((1[7-9]|2[0-4])\d{8}|94[67]\d{6})(\d{3}){0,3}\b`)
+	span      = regexp.MustCompile(`\d(ns|µs|ms|s|m|h)\b`)
 	// figure matches a number or a duration, and the words of a date.
 	figure = regexp.MustCompile(`(\d+(\.\d+)?(ns|µs|ms|s|m|h|d)?)+|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb)\b`)
 )
@@ -60,7 +61,7 @@ func (j *Judge) isHeartbeat(e *Entry) bool {
 		return false
 	}
 	changes := e.Changes()
-	if e.stamp = len(changes) > 0 && all(changes, isTick); !e.stamp || undoesAnother(e) {
+	if e.stamp = len(changes) > 0 && all(changes, isTick); !e.stamp || undoesAnother(e) || flaps(e) {
 		return false
 	}
 	e.counts = !all(changes, isTime)
@@ -94,6 +95,20 @@ func isTime(c fieldpath.Change) bool {
 	old, _ := c.Old.(string)
 	now, _ := c.New.(string)
 	return now != "" && timestamp.ReplaceAllString(old, "") == timestamp.ReplaceAllString(now, "")
+}
+
+// measurement matches the names of fields that may come back to a value by chance.
+var measurement = regexp.MustCompile(`(?i)time|duration|latency|elapsed|seconds|millis|lag|Age$`)
+
+// flaps reports whether a write puts back a value that its writer's last one replaced, as no counter does.
+func flaps(e *Entry) bool {
+	p := e.previous
+	return p != nil && p.Actor == e.Actor && slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool {
+		text, _ := c.New.(string)
+		return !measurement.MatchString(c.Path.Leaf()) && !span.MatchString(text) && slices.ContainsFunc(p.Changes(), func(last fieldpath.Change) bool {
+			return slices.Equal(last.Path, c.Path) && last.Old == c.New // both are scalars, or the types differ
+		})
+	})
 }
 
 func undoesAnother(e *Entry) bool {

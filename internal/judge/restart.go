@@ -25,6 +25,12 @@ func (j *Judge) RestartAgain() bool {
 func (j *Judge) RestartsRollOut() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	earlier := len(j.outcome.Findings)
+	defer func() {
+		for _, f := range j.outcome.Findings[min(earlier, len(j.outcome.Findings)):] {
+			f.Period = trace.Restarting
+		}
+	}()
 	return j.convict(j.everyRound(), func(g *group) bool {
 		if slices.ContainsFunc(g.symptoms(), (*symptom).rollsOut) {
 			return true

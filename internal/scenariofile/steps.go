@@ -2,6 +2,7 @@ package scenariofile
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -15,9 +16,11 @@ import (
 
 	"github.com/kubesettle/kubesettle/harness"
 	"github.com/kubesettle/kubesettle/internal/apiserver"
+	"github.com/kubesettle/kubesettle/internal/bundle"
 	"github.com/kubesettle/kubesettle/internal/engine"
 	"github.com/kubesettle/kubesettle/internal/manifest"
 	"github.com/kubesettle/kubesettle/internal/suggest"
+	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
 // Step makes a step, once the command line has had its say.
@@ -85,13 +88,23 @@ func (r reader) apply(n *manifest.Node) (Step, error) {
 		err = n.Errorf("apply has no objects")
 	}
 	return func(setting Setting) (harness.Step, error) {
-		var objects []client.Object
-		for _, loaded := range engine.InInstallOrder(engine.FromDocuments(documents)) {
-			object := loaded.DeepCopy()
-			object.SetNamespace(cmp.Or(object.GetNamespace(), setting.Namespace))
-			objects = append(objects, object)
+		objects := bundle.Objects(documents)
+		for i, object := range objects {
+			objects[i].Unstructured = object.DeepCopy()
+			objects[i].SetNamespace(cmp.Or(object.GetNamespace(), setting.Namespace))
 		}
-		return harness.Apply(objects...), nil
+		name := "apply " + trace.KeyOf(objects[0].Unstructured).String()
+		if len(objects) > 1 {
+			name += fmt.Sprintf(" and %d more", len(objects)-1)
+		}
+		return harness.Do(name, func(ctx context.Context, c client.Client) error {
+			for _, object := range objects {
+				if err := object.Install(ctx, c); err != nil {
+					return err
+				}
+			}
+			return nil
+		}), nil
 	}, err
 }
 
