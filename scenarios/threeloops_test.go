@@ -145,7 +145,7 @@ func TestAutopilotLoopGoesBackToTheOneUpdate(t *testing.T) {
 		t.Fatalf("the operator made %d updates, and want the loop to start at its only one:\n%s", len(updates), result)
 	}
 	checkSite(t, start.Site, "secretsync/deployment_controller.go", "r.deployments.Update(")
-	if !slices.ContainsFunc(start.Changes, func(c reports.Change) bool { return strings.HasSuffix(c.Path, "seccompProfile") && c.New == "" }) {
+	if !slices.ContainsFunc(start.Changes, func(c reports.Change) bool { return strings.Contains(c.Path, ".seccompProfile") && c.New == "" }) {
 		t.Errorf("the start does not show seccompProfile being dropped: %v", start.Changes)
 	}
 }

@@ -27,6 +27,10 @@ func (j *Judge) findingOf(g *group) *Finding {
 	turns := filter(j.log[j.step.first:], func(e *Entry) bool { return s.repeats(anchor, e) })
 	f.Turns, f.Duration = len(turns), turns[len(turns)-1].Time.Sub(turns[0].Time)
 	f.Cycle = j.oneTurn(g, turns)
+	// A candidate that deletes what it made goes wrong where it decides to delete.
+	if i := slices.IndexFunc(s.entries, func(e *Entry) bool { return e.deletes() && e.by(trace.Candidate) && e.Actor == anchor.Actor }); i >= 0 && s.kind == reports.Recreate {
+		f.Origin = s.entries[i].Origin
+	}
 	if !s.driven() {
 		if f.Start = j.firstPush(anchor); f.Start != nil {
 			f.Origin = f.Start.Origin
