@@ -7,17 +7,19 @@ SEEDS ?= 20
 REPEAT ?= 100
 FUZZTIME ?= 3m
 
-LIVE := KUBESETTLE_CONFORMANCE=1 go test -count=1 -timeout 90m
+# Target lint vets everything. Doing it again would take minutes from a cold cache.
+GO_TEST := go test -vet=off
+LIVE := KUBESETTLE_CONFORMANCE=1 $(GO_TEST) -count=1 -timeout 90m
 PARSERS := internal/apiserver:FuzzPath internal/apiserver:FuzzBody internal/manifest:FuzzRead \
 	internal/scenariofile:FuzzRead internal/fuzzcase:FuzzDecode reports:FuzzRead
 
 .PHONY: test demo lint examples control-plane conformance browser seeds race fuzz fuzz-parsers bench
 
 test:
-	go test ./...
+	$(GO_TEST) ./...
 
 demo:
-	@go test ./scenarios -count=1 -v -run '^TestDemo'
+	@$(GO_TEST) ./scenarios -count=1 -v -run '^TestDemo'
 
 lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	@unformatted=$$(gofmt -l .); if [ -n "$$unformatted" ]; then echo "run gofmt on:"; echo "$$unformatted"; exit 1; fi
@@ -25,7 +27,7 @@ lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	$(ACTIONLINT) .github/workflows/*.yml examples/*/.github/workflows/*.yml
 
 examples:
-	for module in $(MODULES); do go -C $$module test ./... || exit 1; done
+	for module in $(MODULES); do go -C $$module test -vet=off ./... || exit 1; done
 	scripts/check-readme.sh
 
 control-plane:
@@ -39,24 +41,24 @@ browser:
 	$(LIVE) -run Live ./reports
 
 seeds:
-	go test ./scenarios -count=1 -timeout 90m -run '^Test(ThreeLoops|Catalogue|LookAlikes|MapOrder|FuzzRediscovers)' \
+	$(GO_TEST) ./scenarios -count=1 -timeout 90m -run '^Test(ThreeLoops|Catalogue|LookAlikes|MapOrder|FuzzRediscovers)' \
 		-seeds $(SEEDS) -fuzz-seeds $(SEEDS) -map-runs $$(($(SEEDS) * 5))
 
 race:
-	go test -race -count=1 -timeout 90m ./harness -run 'Parallel$$'
-	go test -race -count=1 -timeout 90m ./scenarios -run '^TestOneSeed' -repeat $(REPEAT)
+	$(GO_TEST) -race -count=1 -timeout 90m ./harness -run 'Parallel$$'
+	$(GO_TEST) -race -count=1 -timeout 90m ./scenarios -run '^TestOneSeed' -repeat $(REPEAT)
 
 fuzz:
-	go test -c -fuzz . -o bin/scenarios.fuzz ./scenarios
+	$(GO_TEST) -c -fuzz . -o bin/scenarios.fuzz ./scenarios
 	cd scenarios && ../bin/scenarios.fuzz -test.run '^TestGoFuzzRediscovers$$' -test.v -fuzz-time $(FUZZTIME)
 	for target in FuzzPullSecrets FuzzAutopilot FuzzWipedDefault; do \
-		go test ./scenarios -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit 1; done
+		$(GO_TEST) ./scenarios -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit 1; done
 
 fuzz-parsers:
-	for parser in $(PARSERS); do go test ./$${parser%:*} -run '^$$' -fuzz "^$${parser#*:}$$" -fuzztime $(FUZZTIME) || exit 1; done
+	for parser in $(PARSERS); do $(GO_TEST) ./$${parser%:*} -run '^$$' -fuzz "^$${parser#*:}$$" -fuzztime $(FUZZTIME) || exit 1; done
 
 bench: control-plane
-	go test -c -o bin/bench.test ./internal/bench
+	$(GO_TEST) -c -o bin/bench.test ./internal/bench
 	cd internal/bench && bench='../../bin/bench.test -test.run ^$$ -test.bench' && \
 		$$bench 'Start|GetUpdate' && $$bench Verdict -test.benchtime 1x && $$bench Fuzz -test.benchtime 1x -test.cpu 1 && \
 		$$bench Scale -test.benchtime 1x && $$bench FirstRun -test.benchtime 1x

@@ -33,9 +33,9 @@ func BenchmarkStart(b *testing.B) {
 		}
 		documents, err := manifest.Load(appCRD)
 		check(b, err)
-		c, err := engine.NewClient(server, client.Options{Scheme: apiserver.Scheme()})
-		check(b, err)
-		check(b, c.Create(b.Context(), documents[0].Object))
+		if !server.Preinstall(trace.Origin{}, documents[0].Object) {
+			b.Fatal("the CRD was not installed")
+		}
 		server.Close()
 	}
 	start()

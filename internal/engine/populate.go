@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesettle/kubesettle/internal/apiserver"
 	"github.com/kubesettle/kubesettle/internal/fieldpath"
 )
 
@@ -47,6 +48,9 @@ func (r *run) create(objects []Object) error {
 	failure, err := r.do(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			r.control.Beat()
+			if server, ok := r.plane.(*apiserver.Server); ok && object.IsCRD() && len(object.Owners) == 0 && server.Preinstall(scenarioOrigin, object.Unstructured) {
+				continue
+			}
 			if err := object.Install(ctx, c); err != nil {
 				return err
 			}
