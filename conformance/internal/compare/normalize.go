@@ -19,6 +19,7 @@ import (
 var (
 	uidPattern         = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	tokenVolumePattern = regexp.MustCompile(`kube-api-access-[a-z0-9]{5}`)
+	agePattern         = regexp.MustCompile(`^(\d+[ms])+$`)
 	literalPattern     = regexp.MustCompile(`[0-9a-f][0-9a-f.-]{4,}`)
 )
 
@@ -66,6 +67,9 @@ func (n *Normalizer) walk(key string, value any) any {
 	case string:
 		if key == "continue" && value != "" {
 			return "<token>"
+		}
+		if key == "cells" && agePattern.MatchString(value) {
+			return "<age>"
 		}
 		if key == "storageVersionHash" {
 			return "<hash>"
