@@ -33,9 +33,10 @@ examples:
 control-plane:
 	scripts/install-control-plane.sh
 
-# SHORT=-short takes a sample of the generated objects and of the catalogue.
+# SHORT=-short takes a sample of the generated objects and of the catalogue, and fewer packages.
 conformance: control-plane
-	$(LIVE) -run Live $(SHORT) ./conformance ./scenarios ./cmd/kubesettle ./admission ./internal/webhooks ./internal/policies ./internal/reference ./internal/specgen
+	$(LIVE) -run Live $(SHORT) ./conformance ./scenarios ./cmd/kubesettle ./admission \
+		$(if $(SHORT),,./internal/webhooks ./internal/policies ./internal/reference ./internal/specgen)
 
 browser:
 	$(LIVE) -run Live ./reports
