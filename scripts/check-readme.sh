@@ -16,6 +16,8 @@ if go test -vet=off >output 2>&1; then
 	echo "The README's example passes, and should fail." >&2
 	exit 1
 fi
-first_block text >want
-sed -n '/DIVERGED/,/Rerun/p' output | sed 's/^ \{8\}//; s/ *$//' | diff -u want - || { cat output; exit 1; }
+# A client's cache hands over its first objects in map order, which can shift the times.
+without_times() { sed 's/ ([0-9]* times in .*)$//'; }
+first_block text | without_times >want
+sed -n '/DIVERGED/,/Rerun/p' output | sed 's/^ \{8\}//; s/ *$//' | without_times | diff -u want - || { cat output; exit 1; }
 echo "ok  	the README's example"
