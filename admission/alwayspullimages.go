@@ -13,24 +13,24 @@ import (
 // is created or given a new image. kube-apiserver leaves it off by default, and
 // hardened clusters turn it on.
 func AlwaysPullImages() Plugin {
-	return &stock{name: "AlwaysPullImages", handles: bringsNewImage, mutate: on(pullAlways), validate: on(checkPullsAlways)}
+	return &builtinPlugin{name: "AlwaysPullImages", handles: addsNewImage, mutate: forType(setPullAlways), validate: forType(checkPullsAlways)}
 }
 
-func bringsNewImage(request *Request) bool {
-	if !writes[*corev1.Pod](request) {
+func addsNewImage(request *Request) bool {
+	if !isCreateOrUpdate[*corev1.Pod](request) {
 		return false
 	}
 	known := sets.New[string]()
 	if old, ok := request.Old.(*corev1.Pod); ok {
-		for _, pull := range pullsOf(old) {
+		for _, pull := range imagePullsOf(old) {
 			known.Insert(pull.image)
 		}
 	}
-	return slices.ContainsFunc(pullsOf(request.Object.(*corev1.Pod)), func(pull imagePull) bool { return !known.Has(pull.image) })
+	return slices.ContainsFunc(imagePullsOf(request.Object.(*corev1.Pod)), func(pull imagePull) bool { return !known.Has(pull.image) })
 }
 
-func pullAlways(_ *Request, pod *corev1.Pod) error {
-	for _, pull := range pullsOf(pod) {
+func setPullAlways(_ *Request, pod *corev1.Pod) error {
+	for _, pull := range imagePullsOf(pod) {
 		*pull.policy = corev1.PullAlways
 	}
 	return nil
@@ -38,7 +38,7 @@ func pullAlways(_ *Request, pod *corev1.Pod) error {
 
 func checkPullsAlways(request *Request, pod *corev1.Pod) error {
 	var errs []error
-	for _, pull := range pullsOf(pod) {
+	for _, pull := range imagePullsOf(pod) {
 		if *pull.policy != corev1.PullAlways {
 			errs = append(errs, forbidden(request, field.NotSupported(pull.path, *pull.policy, []corev1.PullPolicy{corev1.PullAlways})))
 		}
@@ -55,7 +55,7 @@ type imagePull struct {
 	path   *field.Path
 }
 
-func pullsOf(pod *corev1.Pod) []imagePull {
+func imagePullsOf(pod *corev1.Pod) []imagePull {
 	var pulls []imagePull
 	add := func(name string, containers []corev1.Container) {
 		for i := range containers {

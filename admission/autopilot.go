@@ -24,11 +24,11 @@ type Autopilot struct {
 func (Autopilot) Name() string { return "Autopilot admission" }
 
 // Handles implements [Scoped].
-func (Autopilot) Handles(request *Request) bool { return reachesAutopilot(request) }
+func (Autopilot) Handles(request *Request) bool { return autopilotHandles(request) }
 
 // Mutate implements [Mutator].
 func (a Autopilot) Mutate(_ context.Context, request *Request) error {
-	if reachesAutopilot(request) {
+	if autopilotHandles(request) {
 		request.Warnings = append(request.Warnings, a.rules().Mutate(request.Object, request.Operation == Create)...)
 	}
 	return nil
@@ -36,7 +36,7 @@ func (a Autopilot) Mutate(_ context.Context, request *Request) error {
 
 // Validate implements [Validator].
 func (a Autopilot) Validate(_ context.Context, request *Request) error {
-	if !reachesAutopilot(request) {
+	if !autopilotHandles(request) {
 		return nil
 	}
 	return a.rules().Validate(request.Object)
@@ -57,11 +57,11 @@ type Autopilot2021 struct {
 func (Autopilot2021) Name() string { return "Autopilot 2021 admission" }
 
 // Handles implements [Scoped].
-func (Autopilot2021) Handles(request *Request) bool { return reachesAutopilot(request) }
+func (Autopilot2021) Handles(request *Request) bool { return autopilotHandles(request) }
 
 // Mutate implements [Mutator].
 func (a Autopilot2021) Mutate(_ context.Context, request *Request) error {
-	if reachesAutopilot(request) && (a.OnUpdate || request.Operation == Create) {
+	if autopilotHandles(request) && (a.OnUpdate || request.Operation == Create) {
 		autopilot.Rules{Legacy: true}.Mutate(request.Object, true)
 	}
 	return nil
@@ -69,15 +69,15 @@ func (a Autopilot2021) Mutate(_ context.Context, request *Request) error {
 
 // Validate implements [Validator].
 func (Autopilot2021) Validate(_ context.Context, request *Request) error {
-	if !reachesAutopilot(request) {
+	if !autopilotHandles(request) {
 		return nil
 	}
 	return autopilot.Rules{Legacy: true}.Validate(request.Object)
 }
 
-// reachesAutopilot reports whether Autopilot handles the request. Pod updates
+// autopilotHandles reports whether Autopilot handles the request. Pod updates
 // are left out, since they may change almost nothing.
-func reachesAutopilot(request *Request) bool {
+func autopilotHandles(request *Request) bool {
 	_, isPod := request.Object.(*corev1.Pod)
 	return request.Subresource == "" && (request.Operation == Create || request.Operation == Update && !isPod)
 }

@@ -17,11 +17,11 @@ import (
 // the fields that the schema does not know. The object may be typed or
 // unstructured.
 func Default(object client.Object, crds ...*apiextensionsv1.CustomResourceDefinition) error {
-	rules, working, err := resolve(object, crds)
+	rules, working, err := rulesAndCopy(object, crds)
 	if err != nil {
 		return err
 	}
-	if err := rules.normalize(working); err != nil {
+	if err := rules.pruneAndDefault(working); err != nil {
 		return err
 	}
 	return copyInto(object, working)
@@ -42,7 +42,7 @@ type Chain struct {
 // stored. If the write is refused, the error is the API status error that a
 // client would get, and object stays as it was.
 func (c Chain) Create(ctx context.Context, object client.Object) (warnings []string, err error) {
-	return c.write(ctx, object, nil)
+	return c.admit(ctx, object, nil)
 }
 
 // Update is like Create, for a write that replaces old.
@@ -50,11 +50,11 @@ func (c Chain) Update(ctx context.Context, object, old client.Object) (warnings 
 	if old == nil {
 		return nil, fmt.Errorf("an update of %T needs the old object", object)
 	}
-	return c.write(ctx, object, old)
+	return c.admit(ctx, object, old)
 }
 
-func (c Chain) write(ctx context.Context, object, old client.Object) ([]string, error) {
-	w, err := c.newWrite(object, old)
+func (c Chain) admit(ctx context.Context, object, old client.Object) ([]string, error) {
+	w, err := c.newRequest(object, old)
 	if err != nil {
 		return nil, err
 	}
@@ -70,20 +70,20 @@ func (c Chain) write(ctx context.Context, object, old client.Object) ([]string, 
 	return w.Warnings, copyInto(object, w.Object)
 }
 
-// write is one Request while a Chain processes it.
-type write struct {
+// chainRequest is one Request while a Chain processes it.
+type chainRequest struct {
 	Request
 	plugins []Plugin
 	rules   kindRules
-	cluster *fixedCluster
+	cluster *staticCluster
 }
 
-func (c Chain) newWrite(object, old client.Object) (*write, error) {
-	cluster, err := newFixedCluster(c.Objects)
+func (c Chain) newRequest(object, old client.Object) (*chainRequest, error) {
+	cluster, err := newStaticCluster(c.Objects)
 	if err != nil {
 		return nil, err
 	}
-	w := &write{plugins: c.Plugins, cluster: cluster}
+	w := &chainRequest{plugins: c.Plugins, cluster: cluster}
 	if w.rules, w.Object, err = cluster.load(object); err != nil {
 		return nil, err
 	}
@@ -107,25 +107,25 @@ func (c Chain) newWrite(object, old client.Object) (*write, error) {
 	return w, nil
 }
 
-func (w *write) handledBy(plugin Plugin) bool {
+func (w *chainRequest) handledBy(plugin Plugin) bool {
 	scoped, ok := plugin.(Scoped)
 	return !ok || scoped.Handles(&w.Request)
 }
 
-func (w *write) mutate(ctx context.Context) error {
+func (w *chainRequest) mutate(ctx context.Context) error {
 	for _, plugin := range w.plugins {
 		mutator, ok := plugin.(Mutator)
 		if !ok || !w.handledBy(plugin) {
 			continue
 		}
 		if err := mutator.Mutate(ctx, &w.Request); err != nil {
-			return refusal(&w.Request, err)
+			return asStatusError(&w.Request, err)
 		}
 		// Pass the object through JSON, since a plugin may have put Go values such as an int into a custom resource.
 		if err := copyInto(w.Object, w.Object); err != nil {
 			return fmt.Errorf("%s left an object that cannot be encoded: %w", plugin.Name(), err)
 		}
-		if err := w.rules.normalize(w.Object); err != nil {
+		if err := w.rules.pruneAndDefault(w.Object); err != nil {
 			return err
 		}
 	}
@@ -133,7 +133,7 @@ func (w *write) mutate(ctx context.Context) error {
 }
 
 // prepare sets the metadata that belongs to the server, and applies the kind's rules.
-func (w *write) prepare() error {
+func (w *chainRequest) prepare() error {
 	object := w.Object
 	if old := w.Old; old != nil {
 		object.SetUID(old.GetUID())
@@ -151,14 +151,14 @@ func (w *write) prepare() error {
 	return w.rules.prepare(object, w.Old, w.cluster)
 }
 
-func (w *write) validate(ctx context.Context) error {
+func (w *chainRequest) validate(ctx context.Context) error {
 	if errs := w.rules.validate(ctx, w.Object, w.Old); len(errs) > 0 {
 		return apierrors.NewInvalid(w.Kind.GroupKind(), w.Name, errs)
 	}
 	for _, plugin := range w.plugins {
 		if validator, ok := plugin.(Validator); ok && w.handledBy(plugin) {
 			if err := validator.Validate(ctx, &w.Request); err != nil {
-				return refusal(&w.Request, err)
+				return asStatusError(&w.Request, err)
 			}
 		}
 	}

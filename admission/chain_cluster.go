@@ -15,14 +15,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// fixedCluster holds defaulted copies of a Chain's objects.
-type fixedCluster struct {
+// staticCluster holds defaulted copies of a Chain's objects.
+type staticCluster struct {
 	objects []client.Object
 	crds    []*apiextensionsv1.CustomResourceDefinition
 }
 
-func newFixedCluster(objects []client.Object) (*fixedCluster, error) {
-	c := &fixedCluster{}
+func newStaticCluster(objects []client.Object) (*staticCluster, error) {
+	c := &staticCluster{}
 	// Load the CRDs first, wherever they are listed. Their errors are reported by the second loop.
 	for _, object := range objects {
 		_, loaded, _ := c.load(object)
@@ -44,15 +44,15 @@ func newFixedCluster(objects []client.Object) (*fixedCluster, error) {
 }
 
 // load returns a pruned and defaulted copy of an object, and its kind's rules.
-func (c *fixedCluster) load(object client.Object) (kindRules, client.Object, error) {
-	rules, working, err := resolve(object, c.crds)
+func (c *staticCluster) load(object client.Object) (kindRules, client.Object, error) {
+	rules, working, err := rulesAndCopy(object, c.crds)
 	if err != nil {
 		return rules, nil, err
 	}
-	return rules, working, rules.normalize(working)
+	return rules, working, rules.pruneAndDefault(working)
 }
 
-func (c *fixedCluster) Get(kind schema.GroupKind, namespace, name string) client.Object {
+func (c *staticCluster) Get(kind schema.GroupKind, namespace, name string) client.Object {
 	for _, object := range c.List(kind, namespace) {
 		if object.GetName() == name && object.GetNamespace() == namespace {
 			return object
@@ -63,18 +63,18 @@ func (c *fixedCluster) Get(kind schema.GroupKind, namespace, name string) client
 	case kind == namespaceKind:
 		metadata.Labels = map[string]string{corev1.LabelMetadataName: name}
 		return &corev1.Namespace{ObjectMeta: metadata}
-	case kind == serviceAccountKind && name == defaultAccount:
+	case kind == serviceAccountKind && name == defaultServiceAccount:
 		return &corev1.ServiceAccount{ObjectMeta: metadata}
 	}
 	return nil
 }
 
-func (c *fixedCluster) List(kind schema.GroupKind, namespace string) []client.Object {
+func (c *staticCluster) List(kind schema.GroupKind, namespace string) []client.Object {
 	return slices.DeleteFunc(slices.Clone(c.objects), func(object client.Object) bool {
 		return object.GetObjectKind().GroupVersionKind().GroupKind() != kind || namespace != "" && object.GetNamespace() != namespace
 	})
 }
 
 // Dependents and Kinds exist only to implement controller.Reader. No create or update rule calls them.
-func (*fixedCluster) Dependents(types.UID) []client.Object { return nil }
-func (*fixedCluster) Kinds() []controller.KindInfo         { return nil }
+func (*staticCluster) Dependents(types.UID) []client.Object { return nil }
+func (*staticCluster) Kinds() []controller.KindInfo         { return nil }

@@ -39,13 +39,13 @@ var builtinScheme = sync.OnceValue(func() *runtime.Scheme {
 type kindRules struct {
 	kind     schema.GroupVersionKind
 	resource schema.GroupVersionResource
-	// custom is nil for a built-in kind.
-	custom *crd.Schema
+	// crdSchema is nil for a built-in kind.
+	crdSchema *crd.Schema
 }
 
-// resolve returns the rules for an object, and a copy of it in the form that
+// rulesAndCopy returns the rules for an object, and a copy of it in the form that
 // plugins expect.
-func resolve(object client.Object, crds []*apiextensionsv1.CustomResourceDefinition) (kindRules, client.Object, error) {
+func rulesAndCopy(object client.Object, crds []*apiextensionsv1.CustomResourceDefinition) (kindRules, client.Object, error) {
 	if object == nil || reflect.ValueOf(object).IsZero() {
 		return kindRules{}, nil, errors.New("the object is nil")
 	}
@@ -90,11 +90,11 @@ func customRules(definition *apiextensionsv1.CustomResourceDefinition, version s
 			return kindRules{}, fmt.Errorf("CRD %s: %w", definition.Name, err)
 		}
 	}
-	custom, err := crd.Compile(definition, version)
+	crdSchema, err := crd.Compile(definition, version)
 	if err != nil {
 		return kindRules{}, err
 	}
-	return kindRules{custom.Kind, custom.Kind.GroupVersion().WithResource(definition.Spec.Names.Plural), custom}, nil
+	return kindRules{crdSchema.Kind, crdSchema.Kind.GroupVersion().WithResource(definition.Spec.Names.Plural), crdSchema}, nil
 }
 
 // copyInto copies source into target through JSON, as a request does. It leaves target alone on an error.
@@ -111,18 +111,18 @@ func copyInto(target client.Object, source runtime.Object) error {
 	return nil
 }
 
-// normalize prunes and defaults.
-func (r kindRules) normalize(object client.Object) error {
-	if r.custom == nil {
+// pruneAndDefault drops the fields that the kind's schema does not know, and fills in its defaults.
+func (r kindRules) pruneAndDefault(object client.Object) error {
+	if r.crdSchema == nil {
 		builtin.DropUnknown(object)
 		builtin.Default(object)
 		builtinScheme().Default(object)
 		return nil
 	}
-	if _, err := r.custom.Prune(object.(*unstructured.Unstructured)); err != nil {
+	if _, err := r.crdSchema.Prune(object.(*unstructured.Unstructured)); err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	r.custom.Default(object.(*unstructured.Unstructured))
+	r.crdSchema.Default(object.(*unstructured.Unstructured))
 	return nil
 }
 
@@ -131,9 +131,9 @@ func (r kindRules) prepare(object, old client.Object, reader controller.Reader) 
 	switch object := object.(type) {
 	case *unstructured.Unstructured:
 		if old == nil {
-			r.custom.PrepareCreate(object)
+			r.crdSchema.PrepareCreate(object)
 		} else {
-			r.custom.PrepareUpdate(object, old.(*unstructured.Unstructured), "")
+			r.crdSchema.PrepareUpdate(object, old.(*unstructured.Unstructured), "")
 		}
 		return nil
 	case *apiextensionsv1.CustomResourceDefinition:
@@ -151,7 +151,7 @@ func (r kindRules) validate(ctx context.Context, object, old client.Object) fiel
 	switch object := object.(type) {
 	case *unstructured.Unstructured:
 		previous, _ := old.(*unstructured.Unstructured)
-		return r.custom.Validate(ctx, object, previous)
+		return r.crdSchema.Validate(ctx, object, previous)
 	case *apiextensionsv1.CustomResourceDefinition:
 		previous, _ := old.(*apiextensionsv1.CustomResourceDefinition)
 		return crd.ValidateDefinition(object, previous, "")

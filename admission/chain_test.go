@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-func untyped(apiVersion, kind string, spec any) *unstructured.Unstructured {
+func newUnstructured(apiVersion, kind string, spec any) *unstructured.Unstructured {
 	object := widget(nil)
 	object.Object["apiVersion"], object.Object["kind"], object.Object["spec"] = apiVersion, kind, spec
 	return object
@@ -32,8 +32,8 @@ func TestChainRefusesAndLeavesTheObjectAlone(t *testing.T) {
 		{"by built-in validation", nil, &corev1.Pod{ObjectMeta: orphan.ObjectMeta}, "spec.containers: Required value"},
 		{"by a schema", []client.Object{widgetCRD()}, widget(map[string]any{"size": "large"}), "spec.size in body must be of type integer"},
 		{"a missing CRD", nil, widget(nil), `Widget "w" is of no built-in kind, and its CRD is not given`},
-		{"a missing version", []client.Object{widgetCRD()}, untyped("example.com/v9", "Widget", nil), `has no version "v9"`},
-		{"an unreadable object", nil, untyped("v1", "Pod", "text"), `Pod "w" cannot be read`},
+		{"a missing version", []client.Object{widgetCRD()}, newUnstructured("example.com/v9", "Widget", nil), `has no version "v9"`},
+		{"an unreadable object", nil, newUnstructured("v1", "Pod", "text"), `Pod "w" cannot be read`},
 		{"a nil among the objects", []client.Object{(*corev1.Pod)(nil)}, shopPod(), "Chain.Objects[0]: the object is nil"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -50,7 +50,7 @@ func TestChainRefusesAndLeavesTheObjectAlone(t *testing.T) {
 }
 
 func TestChainTakesAnUnstructuredBuiltin(t *testing.T) {
-	pod := untyped("v1", "Pod", map[string]any{"containers": []any{map[string]any{"name": "web", "image": "nginx"}}})
+	pod := newUnstructured("v1", "Pod", map[string]any{"containers": []any{map[string]any{"name": "web", "image": "nginx"}}})
 	if _, err := (admission.Chain{Plugins: admission.Stock()}).Create(t.Context(), pod); err != nil {
 		t.Fatal(err)
 	}

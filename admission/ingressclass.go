@@ -9,7 +9,7 @@ import (
 var ingressClassKind = schema.GroupKind{Group: networkingv1.GroupName, Kind: "IngressClass"}
 
 func defaultIngressClass() Plugin {
-	return &stock{name: "DefaultIngressClass", handles: creates[*networkingv1.Ingress], mutate: on(setIngressClass)}
+	return &builtinPlugin{name: "DefaultIngressClass", handles: isCreate[*networkingv1.Ingress], mutate: forType(setIngressClass)}
 }
 
 func setIngressClass(request *Request, ingress *networkingv1.Ingress) error {

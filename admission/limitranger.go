@@ -17,12 +17,12 @@ import (
 var limitRangeKind = schema.GroupKind{Kind: "LimitRange"}
 
 func limitRanger() Plugin {
-	return &stock{name: "LimitRanger", handles: isLimited, mutate: on(applyLimitDefaults), validate: checkLimitRanges}
+	return &builtinPlugin{name: "LimitRanger", handles: limitRangerHandles, mutate: forType(applyLimitDefaults), validate: checkLimitRanges}
 }
 
-func isLimited(request *Request) bool {
+func limitRangerHandles(request *Request) bool {
 	_, isPod := request.Object.(*corev1.Pod)
-	sized := creates[*corev1.Pod](request) || isPod && request.Subresource == "resize" || writes[*corev1.PersistentVolumeClaim](request)
+	sized := isCreate[*corev1.Pod](request) || isPod && request.Subresource == "resize" || isCreateOrUpdate[*corev1.PersistentVolumeClaim](request)
 	if !sized || request.Old != nil && request.Old.GetDeletionTimestamp() != nil {
 		return false
 	}
@@ -30,7 +30,7 @@ func isLimited(request *Request) bool {
 }
 
 func limitRangesOf(request *Request) []*corev1.LimitRange {
-	return list[*corev1.LimitRange](request, limitRangeKind, request.Namespace)
+	return listObjects[*corev1.LimitRange](request, limitRangeKind, request.Namespace)
 }
 
 func applyLimitDefaults(request *Request, pod *corev1.Pod) error {
@@ -104,19 +104,19 @@ func checkLimitRanges(request *Request) error {
 
 // usagesOf returns the requests and limits that a LimitRange item of the given type applies to:
 // those of each container, of the whole Pod, or of a PersistentVolumeClaim.
-func usagesOf(request *Request, limitType corev1.LimitType) (usages []usage) {
+func usagesOf(request *Request, limitType corev1.LimitType) (usages []resourceUsage) {
 	switch object := request.Object.(type) {
 	case *corev1.PersistentVolumeClaim:
 		if limitType == corev1.LimitTypePersistentVolumeClaim {
-			usages = append(usages, usage{limitType, object.Spec.Resources.Requests, nil})
+			usages = append(usages, resourceUsage{limitType, object.Spec.Resources.Requests, nil})
 		}
 	case *corev1.Pod:
 		if limitType == corev1.LimitTypePod {
-			usages = append(usages, usage{limitType, podtotal.Requests(&object.Spec), podtotal.Limits(&object.Spec)})
+			usages = append(usages, resourceUsage{limitType, podtotal.Requests(&object.Spec), podtotal.Limits(&object.Spec)})
 		}
 		if limitType == corev1.LimitTypeContainer {
 			for _, container := range slices.Concat(object.Spec.Containers, object.Spec.InitContainers) {
-				usages = append(usages, usage{limitType, container.Resources.Requests, container.Resources.Limits})
+				usages = append(usages, resourceUsage{limitType, container.Resources.Requests, container.Resources.Limits})
 			}
 		}
 	}

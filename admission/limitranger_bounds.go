@@ -9,14 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// usage is what one container, Pod or claim asks for.
-type usage struct {
-	of               corev1.LimitType
+// resourceUsage holds the requests and limits of one container, Pod or PersistentVolumeClaim.
+type resourceUsage struct {
+	limitType        corev1.LimitType
 	requests, limits corev1.ResourceList
 }
 
-// check returns an error, or nil, for each bound of the item.
-func (u usage) check(item corev1.LimitRangeItem) (errs []error) {
+// check returns one entry for each minimum, maximum and ratio in the LimitRange item: an error if it is broken, and
+// otherwise nil.
+func (u resourceUsage) check(item corev1.LimitRangeItem) (errs []error) {
 	each := func(bounds corev1.ResourceList, check func(corev1.ResourceName, resource.Quantity) error) {
 		for _, name := range slices.Sorted(maps.Keys(bounds)) {
 			errs = append(errs, check(name, bounds[name]))
@@ -24,14 +25,14 @@ func (u usage) check(item corev1.LimitRangeItem) (errs []error) {
 	}
 	each(item.Min, u.checkMin)
 	each(item.Max, u.checkMax)
-	if u.of != corev1.LimitTypePersistentVolumeClaim {
+	if u.limitType != corev1.LimitTypePersistentVolumeClaim {
 		each(item.MaxLimitRequestRatio, u.checkRatio)
 	}
 	return errs
 }
 
-func (u usage) checkMin(name corev1.ResourceName, bound resource.Quantity) error {
-	rule := fmt.Sprintf("minimum %s usage per %s is %s", name, u.of, &bound)
+func (u resourceUsage) checkMin(name corev1.ResourceName, bound resource.Quantity) error {
+	rule := fmt.Sprintf("minimum %s usage per %s is %s", name, u.limitType, &bound)
 	request, hasRequest := u.requests[name]
 	limit, hasLimit := u.limits[name]
 	switch {
@@ -45,11 +46,11 @@ func (u usage) checkMin(name corev1.ResourceName, bound resource.Quantity) error
 	return nil
 }
 
-func (u usage) checkMax(name corev1.ResourceName, bound resource.Quantity) error {
-	rule := fmt.Sprintf("maximum %s usage per %s is %s", name, u.of, &bound)
+func (u resourceUsage) checkMax(name corev1.ResourceName, bound resource.Quantity) error {
+	rule := fmt.Sprintf("maximum %s usage per %s is %s", name, u.limitType, &bound)
 	request, hasRequest := u.requests[name]
 	limit, hasLimit := u.limits[name]
-	isClaim := u.of == corev1.LimitTypePersistentVolumeClaim
+	isClaim := u.limitType == corev1.LimitTypePersistentVolumeClaim
 	switch {
 	case isClaim && !hasRequest:
 		return fmt.Errorf("%s.  No request is specified", rule)
@@ -63,8 +64,8 @@ func (u usage) checkMax(name corev1.ResourceName, bound resource.Quantity) error
 	return nil
 }
 
-func (u usage) checkRatio(name corev1.ResourceName, bound resource.Quantity) error {
-	rule := fmt.Sprintf("%s max limit to request ratio per %s is %s", name, u.of, &bound)
+func (u resourceUsage) checkRatio(name corev1.ResourceName, bound resource.Quantity) error {
+	rule := fmt.Sprintf("%s max limit to request ratio per %s is %s", name, u.limitType, &bound)
 	request, limit := u.requests[name], u.limits[name]
 	if request.IsZero() {
 		return fmt.Errorf("%s, but no request is specified or request is 0", rule)

@@ -35,7 +35,7 @@ func checkNamespace(request *Request) error {
 	if request.Namespace == "" || request.Operation == Delete || request.Cluster == nil || request.Kind.Group == authorizationv1.GroupName {
 		return nil
 	}
-	namespace := get[*corev1.Namespace](request, namespaceKind, "", request.Namespace)
+	namespace := getObject[*corev1.Namespace](request, namespaceKind, "", request.Namespace)
 	if namespace == nil {
 		return apierrors.NewNotFound(corev1.Resource("namespaces"), request.Namespace)
 	}

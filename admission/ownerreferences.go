@@ -21,7 +21,7 @@ import (
 // kube-apiserver leaves it off by default, and OpenShift turns it on. It never refuses a
 // controller under test whose ServiceAccount has no roles bound to it.
 func OwnerReferencesPermissionEnforcement() Plugin {
-	return &stock{name: "OwnerReferencesPermissionEnforcement", handles: changesOwners, validate: checkOwnerPermissions}
+	return &builtinPlugin{name: "OwnerReferencesPermissionEnforcement", handles: changesOwners, validate: checkOwnerPermissions}
 }
 
 func ownersOf(object client.Object) []metav1.OwnerReference {
@@ -46,7 +46,7 @@ func checkOwnerPermissions(request *Request) error {
 	for _, owner := range ownersOf(request.Object) {
 		blocked := slices.ContainsFunc(ownersOf(request.Old), func(old metav1.OwnerReference) bool { return old.UID == owner.UID && blocks(old) })
 		if blocks(owner) && !blocked {
-			if err := checkFinalizers(request, owner); err != nil {
+			if err := checkFinalizersPermission(request, owner); err != nil {
 				return err
 			}
 		}
@@ -54,7 +54,7 @@ func checkOwnerPermissions(request *Request) error {
 	return nil
 }
 
-func checkFinalizers(request *Request, owner metav1.OwnerReference) error {
+func checkFinalizersPermission(request *Request, owner metav1.OwnerReference) error {
 	access := authorizationv1.ResourceAttributes{Verb: "update", Group: "*", Resource: "*", Subresource: "finalizers"}
 	cluster, inRun := request.Cluster.(controller.Reader)
 	if !inRun || request.Allows(request.User, access) {

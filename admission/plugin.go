@@ -87,16 +87,16 @@ type Request struct {
 	// Warnings that a plugin appends are sent to the client.
 	Warnings []string
 
-	// invoked are the default plugins that have already mutated this request.
-	invoked []Mutator
+	// invokedPlugins are the default plugins that have already mutated this request.
+	invokedPlugins []Mutator
 }
 
 // Reinvoke runs kube-apiserver's built-in mutating plugins again. kube-apiserver does so once a
 // webhook has changed the object, which is how an injected container gets its token mount and
 // default resources. A plugin that simulates a webhook may call Reinvoke after its own change.
 func (r *Request) Reinvoke(ctx context.Context) error {
-	plugins := r.invoked
-	r.invoked = nil
+	plugins := r.invokedPlugins
+	r.invokedPlugins = nil
 	for _, plugin := range plugins {
 		if err := plugin.Mutate(ctx, r); err != nil {
 			return err

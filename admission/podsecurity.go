@@ -26,16 +26,16 @@ func (podSecurity) Name() string { return "PodSecurity admission" }
 
 func (podSecurity) Handles(request *Request) bool {
 	if namespace, ok := request.Object.(*corev1.Namespace); ok {
-		return asksForSecurity(namespace)
+		return hasPodSecurityLabels(namespace)
 	}
 	if request.Object == nil || !(security.DefaultPodSpecExtractor{}).HasPodSpec(request.Resource.GroupResource()) {
 		return false
 	}
-	namespace := get[*corev1.Namespace](request, namespaceKind, "", request.Namespace)
-	return namespace != nil && asksForSecurity(namespace)
+	namespace := getObject[*corev1.Namespace](request, namespaceKind, "", request.Namespace)
+	return namespace != nil && hasPodSecurityLabels(namespace)
 }
 
-func asksForSecurity(namespace *corev1.Namespace) bool {
+func hasPodSecurityLabels(namespace *corev1.Namespace) bool {
 	for label := range namespace.Labels {
 		if strings.HasPrefix(label, "pod-security.kubernetes.io/") {
 			return true
@@ -48,12 +48,12 @@ func (p podSecurity) Validate(ctx context.Context, request *Request) error {
 	if !p.Handles(request) {
 		return nil
 	}
-	judge, err := securityJudge()
+	plugin, err := podSecurityAdmission()
 	if err != nil {
 		return apierrors.NewInternalError(err)
 	}
-	judge.NamespaceGetter, judge.PodLister = securityReader{request}, securityReader{request}
-	response := judge.Validate(ctx, &securityapi.AttributesRecord{
+	plugin.NamespaceGetter, plugin.PodLister = podSecurityReader{request}, podSecurityReader{request}
+	response := plugin.Validate(ctx, &securityapi.AttributesRecord{
 		Name:        request.Name,
 		Namespace:   request.Namespace,
 		Kind:        request.Kind,
@@ -70,9 +70,9 @@ func (p podSecurity) Validate(ctx context.Context, request *Request) error {
 	return &apierrors.StatusError{ErrStatus: *response.Result}
 }
 
-// securityJudge returns the Pod Security evaluator. It has no namespace or Pod getters:
-// the caller sets those on its own copy.
-var securityJudge = sync.OnceValues(func() (security.Admission, error) {
+// podSecurityAdmission returns Kubernetes' own Pod Security admission, without its NamespaceGetter and PodLister.
+// The caller sets those on its own copy, since they read the request's cluster.
+var podSecurityAdmission = sync.OnceValues(func() (security.Admission, error) {
 	configuration, err := load.LoadFromData(nil)
 	if err != nil {
 		return security.Admission{}, err
@@ -81,22 +81,22 @@ var securityJudge = sync.OnceValues(func() (security.Admission, error) {
 	if err != nil {
 		return security.Admission{}, err
 	}
-	judge := security.Admission{Configuration: configuration, Evaluator: evaluator, Metrics: noMetrics{}}
-	err = judge.CompleteConfiguration()
-	return judge, err
+	plugin := security.Admission{Configuration: configuration, Evaluator: evaluator, Metrics: noMetrics{}}
+	err = plugin.CompleteConfiguration()
+	return plugin, err
 })
 
-type securityReader struct{ request *Request }
+type podSecurityReader struct{ request *Request }
 
-func (r securityReader) GetNamespace(_ context.Context, name string) (*corev1.Namespace, error) {
-	if namespace := get[*corev1.Namespace](r.request, namespaceKind, "", name); namespace != nil {
+func (r podSecurityReader) GetNamespace(_ context.Context, name string) (*corev1.Namespace, error) {
+	if namespace := getObject[*corev1.Namespace](r.request, namespaceKind, "", name); namespace != nil {
 		return namespace, nil
 	}
 	return nil, apierrors.NewNotFound(corev1.Resource("namespaces"), name)
 }
 
-func (r securityReader) ListPods(_ context.Context, namespace string) ([]*corev1.Pod, error) {
-	return list[*corev1.Pod](r.request, podKind, namespace), nil
+func (r podSecurityReader) ListPods(_ context.Context, namespace string) ([]*corev1.Pod, error) {
+	return listObjects[*corev1.Pod](r.request, podKind, namespace), nil
 }
 
 type noMetrics struct{}

@@ -18,13 +18,13 @@ var systemPriorities = map[string]int32{
 }
 
 func priority() Plugin {
-	return &stock{
+	return &builtinPlugin{
 		name: "Priority",
 		handles: func(request *Request) bool {
-			return writes[*corev1.Pod](request) || writes[*schedulingv1.PriorityClass](request)
+			return isCreateOrUpdate[*corev1.Pod](request) || isCreateOrUpdate[*schedulingv1.PriorityClass](request)
 		},
-		mutate:   on(resolvePriority),
-		validate: on(checkSoleDefault),
+		mutate:   forType(resolvePriority),
+		validate: forType(checkSingleGlobalDefault),
 	}
 }
 
@@ -69,7 +69,7 @@ func priorityClassOf(request *Request, pod *corev1.Pod) (*schedulingv1.PriorityC
 	if name == "" {
 		return cmp.Or(defaultPriorityClass(request), &schedulingv1.PriorityClass{}), nil
 	}
-	if class := get[*schedulingv1.PriorityClass](request, priorityClassKind, "", name); class != nil {
+	if class := getObject[*schedulingv1.PriorityClass](request, priorityClassKind, "", name); class != nil {
 		return class, nil
 	}
 	if value, ok := systemPriorities[name]; ok {
@@ -79,7 +79,7 @@ func priorityClassOf(request *Request, pod *corev1.Pod) (*schedulingv1.PriorityC
 }
 
 func defaultPriorityClass(request *Request) (lowest *schedulingv1.PriorityClass) {
-	for _, class := range list[*schedulingv1.PriorityClass](request, priorityClassKind, "") {
+	for _, class := range listObjects[*schedulingv1.PriorityClass](request, priorityClassKind, "") {
 		if class.GlobalDefault && (lowest == nil || class.Value < lowest.Value) {
 			lowest = class
 		}
@@ -87,7 +87,7 @@ func defaultPriorityClass(request *Request) (lowest *schedulingv1.PriorityClass)
 	return lowest
 }
 
-func checkSoleDefault(request *Request, class *schedulingv1.PriorityClass) error {
+func checkSingleGlobalDefault(request *Request, class *schedulingv1.PriorityClass) error {
 	current := defaultPriorityClass(request)
 	if class.GlobalDefault && current != nil && (request.Operation == Create || current.Name != class.Name) {
 		return fmt.Errorf("PriorityClass %s is already marked as default. Only one default can exist", current.Name)

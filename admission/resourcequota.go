@@ -16,10 +16,10 @@ import (
 
 var resourceQuotaKind = schema.GroupKind{Kind: "ResourceQuota"}
 
-// resourceQuota counts usage afresh from the stored objects, where Kubernetes
-// keeps a running total in the quota's status.
+// resourceQuota returns the ResourceQuota plugin. It counts usage afresh from the stored objects for each request,
+// whereas Kubernetes keeps a running total in the quota's status.
 func resourceQuota() Plugin {
-	return &stock{
+	return &builtinPlugin{
 		name: "ResourceQuota",
 		handles: func(request *Request) bool {
 			sized := request.Subresource == "" || request.Subresource == "resize"
@@ -30,29 +30,29 @@ func resourceQuota() Plugin {
 }
 
 func quotasOf(request *Request) []*corev1.ResourceQuota {
-	return list[*corev1.ResourceQuota](request, resourceQuotaKind, request.Namespace)
+	return listObjects[*corev1.ResourceQuota](request, resourceQuotaKind, request.Namespace)
 }
 
 func checkQuotas(request *Request) error {
 	quotas := slices.DeleteFunc(quotasOf(request), func(quota *corev1.ResourceQuota) bool { return !quotausage.InScope(quota, request.Object) })
 	if pod, ok := request.Object.(*corev1.Pod); ok && (request.Operation == Create || request.Subresource == "resize") {
 		for _, quota := range quotas {
-			if missing := unspecified(quota, pod); missing != "" {
+			if missing := describeMissingResources(quota, pod); missing != "" {
 				return fmt.Errorf("failed quota: %s: must specify %s", quota.Name, missing)
 			}
 		}
 	}
 	for _, quota := range quotas {
-		if err := checkRoom(request, quota); err != nil {
+		if err := checkQuotaNotExceeded(request, quota); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// unspecified lists the containers that lack a CPU or memory request or limit which
+// describeMissingResources lists the containers that lack a CPU or memory request or limit which
 // the quota caps. Requests and limits for other resources may be left out.
-func unspecified(quota *corev1.ResourceQuota, pod *corev1.Pod) string {
+func describeMissingResources(quota *corev1.ResourceQuota, pod *corev1.Pod) string {
 	if pod.Spec.Resources != nil {
 		return ""
 	}
@@ -61,22 +61,22 @@ func unspecified(quota *corev1.ResourceQuota, pod *corev1.Pod) string {
 		if _, capped := quota.Spec.Hard[name]; !capped {
 			continue
 		}
-		var silent []string
+		var lacking []string
 		for _, container := range containersOf(pod) {
 			if _, ok := quotausage.ComputeCharge(container.Resources.Requests, container.Resources.Limits)[name]; !ok {
-				silent = append(silent, container.Name)
+				lacking = append(lacking, container.Name)
 			}
 		}
-		if len(silent) > 0 {
-			notes = append(notes, fmt.Sprintf("%s for: %s", name, strings.Join(slices.Sorted(slices.Values(silent)), ",")))
+		if len(lacking) > 0 {
+			notes = append(notes, fmt.Sprintf("%s for: %s", name, strings.Join(slices.Sorted(slices.Values(lacking)), ",")))
 		}
 	}
 	return strings.Join(notes, "; ")
 }
 
-// checkRoom refuses a write that would exceed the quota. It looks only at what the write
+// checkQuotaNotExceeded refuses a write that would exceed the quota. It looks only at what the write
 // adds, so a namespace that is already over its quota can still change and shrink.
-func checkRoom(request *Request, quota *corev1.ResourceQuota) error {
+func checkQuotaNotExceeded(request *Request, quota *corev1.ResourceQuota) error {
 	resource := request.Resource.GroupResource()
 	added := quotausage.Charge(resource, request.Object)
 	if request.Old != nil && quotausage.InScope(quota, request.Old) {
@@ -86,15 +86,15 @@ func checkRoom(request *Request, quota *corev1.ResourceQuota) error {
 	if len(added) == 0 {
 		return nil
 	}
-	used := quotausage.Total(resource, list[client.Object](request, request.Kind.GroupKind(), request.Namespace), quota)
+	used := quotausage.Total(resource, listObjects[client.Object](request, request.Kind.GroupKind(), request.Namespace), quota)
 	fits, over := quotamath.LessThanOrEqual(quotamath.Mask(quotamath.Add(used, added), slices.Collect(maps.Keys(added))), quota.Spec.Hard)
 	if fits {
 		return nil
 	}
-	return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s", quota.Name, amounts(added, over), amounts(used, over), amounts(quota.Spec.Hard, over))
+	return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s", quota.Name, formatResources(added, over), formatResources(used, over), formatResources(quota.Spec.Hard, over))
 }
 
-func amounts(resources corev1.ResourceList, names []corev1.ResourceName) string {
+func formatResources(resources corev1.ResourceList, names []corev1.ResourceName) string {
 	var parts []string
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		parts = append(parts, fmt.Sprintf("%s=%s", name, new(resources[name])))

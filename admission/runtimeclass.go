@@ -16,14 +16,14 @@ import (
 var runtimeClassKind = schema.GroupKind{Group: nodev1.GroupName, Kind: "RuntimeClass"}
 
 func runtimeClass() Plugin {
-	return &stock{
+	return &builtinPlugin{
 		name: "RuntimeClass",
 		handles: func(request *Request) bool {
 			pod, ok := request.Object.(*corev1.Pod)
-			return ok && creates[*corev1.Pod](request) && (pod.Spec.RuntimeClassName != nil || pod.Spec.Overhead != nil)
+			return ok && isCreate[*corev1.Pod](request) && (pod.Spec.RuntimeClassName != nil || pod.Spec.Overhead != nil)
 		},
-		mutate:   on(applyRuntimeClass),
-		validate: on(checkOverhead),
+		mutate:   forType(applyRuntimeClass),
+		validate: forType(checkOverhead),
 	}
 }
 
@@ -32,7 +32,7 @@ func runtimeClassOf(request *Request, pod *corev1.Pod) (*nodev1.RuntimeClass, er
 	if pod.Spec.RuntimeClassName == nil {
 		return &nodev1.RuntimeClass{}, nil
 	}
-	class := get[*nodev1.RuntimeClass](request, runtimeClassKind, "", *pod.Spec.RuntimeClassName)
+	class := getObject[*nodev1.RuntimeClass](request, runtimeClassKind, "", *pod.Spec.RuntimeClassName)
 	if class == nil {
 		return nil, fmt.Errorf("pod rejected: RuntimeClass %q not found", *pod.Spec.RuntimeClassName)
 	}
@@ -55,8 +55,8 @@ func applyRuntimeClass(request *Request, pod *corev1.Pod) error {
 	if class.Scheduling == nil {
 		return nil
 	}
-	pod.Spec.Tolerations = withoutRedundant(slices.Concat(pod.Spec.Tolerations, class.Scheduling.DeepCopy().Tolerations))
-	return requireNodeLabels(pod, class.Scheduling.NodeSelector)
+	pod.Spec.Tolerations = withoutRedundantTolerations(slices.Concat(pod.Spec.Tolerations, class.Scheduling.DeepCopy().Tolerations))
+	return mergeNodeSelector(pod, class.Scheduling.NodeSelector)
 }
 
 func checkOverhead(request *Request, pod *corev1.Pod) error {
@@ -72,7 +72,7 @@ func checkOverhead(request *Request, pod *corev1.Pod) error {
 	return nil
 }
 
-func requireNodeLabels(pod *corev1.Pod, required map[string]string) error {
+func mergeNodeSelector(pod *corev1.Pod, required map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(required)) {
 		if own, ok := pod.Spec.NodeSelector[key]; ok && own != required[key] {
 			return fmt.Errorf("conflict: runtimeClass.scheduling.nodeSelector[%s] = %s; pod.spec.nodeSelector[%s] = %s", key, required[key], key, own)
@@ -84,14 +84,14 @@ func requireNodeLabels(pod *corev1.Pod, required map[string]string) error {
 	return nil
 }
 
-// withoutRedundant drops each toleration that a broader one in the list already covers.
+// withoutRedundantTolerations drops each toleration that a broader one in the list already covers.
 // Of two equivalent tolerations, the first stays.
-func withoutRedundant(tolerations []corev1.Toleration) []corev1.Toleration {
+func withoutRedundantTolerations(tolerations []corev1.Toleration) []corev1.Toleration {
 	var kept []corev1.Toleration
 	for i, toleration := range tolerations {
-		earlier := slices.ContainsFunc(kept, func(other corev1.Toleration) bool { return includes(other, toleration) })
+		earlier := slices.ContainsFunc(kept, func(other corev1.Toleration) bool { return tolerationCovers(other, toleration) })
 		later := slices.ContainsFunc(tolerations[i+1:], func(other corev1.Toleration) bool {
-			return includes(other, toleration) && !includes(toleration, other)
+			return tolerationCovers(other, toleration) && !tolerationCovers(toleration, other)
 		})
 		if !earlier && !later {
 			kept = append(kept, toleration)
@@ -100,8 +100,8 @@ func withoutRedundant(tolerations []corev1.Toleration) []corev1.Toleration {
 	return kept
 }
 
-// includes reports whether wide tolerates every taint that narrow does, and for at least as long.
-func includes(wide, narrow corev1.Toleration) bool {
+// tolerationCovers reports whether wide tolerates every taint that narrow does, and for at least as long.
+func tolerationCovers(wide, narrow corev1.Toleration) bool {
 	anyValue := wide.Operator == corev1.TolerationOpExists
 	keys := wide.Key == narrow.Key || wide.Key == "" && anyValue
 	values := anyValue || narrow.Operator != corev1.TolerationOpExists && wide.Value == narrow.Value

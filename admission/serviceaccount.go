@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	defaultAccount    = "default"
-	tokenVolumePrefix = "kube-api-access-"
-	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount"
-	tokenSeconds      = 3607
+	defaultServiceAccount  = "default"
+	tokenVolumePrefix      = "kube-api-access-"
+	tokenMountPath         = "/var/run/secrets/kubernetes.io/serviceaccount"
+	tokenExpirationSeconds = 3607
 )
 
 var serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
@@ -27,21 +27,21 @@ var serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
 // name, mounted in every container. It refuses a Pod whose account is missing.
 // It is part of [Stock].
 func ServiceAccount() Plugin {
-	return &stock{
+	return &builtinPlugin{
 		name:     "ServiceAccount",
-		handles:  creates[*corev1.Pod],
-		mutate:   on(applyAccount),
-		validate: on(checkAccount),
+		handles:  isCreate[*corev1.Pod],
+		mutate:   forType(applyServiceAccount),
+		validate: forType(checkServiceAccount),
 	}
 }
 
-func applyAccount(request *Request, pod *corev1.Pod) error {
-	if isMirror(pod) {
+func applyServiceAccount(request *Request, pod *corev1.Pod) error {
+	if isMirrorPod(pod) {
 		return nil
 	}
-	pod.Spec.ServiceAccountName = cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, defaultAccount)
+	pod.Spec.ServiceAccountName = cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount, defaultServiceAccount)
 	pod.Spec.DeprecatedServiceAccount = pod.Spec.ServiceAccountName
-	account, err := accountOf(request, pod)
+	account, err := serviceAccountOf(request, pod)
 	if err != nil {
 		return err
 	}
@@ -54,10 +54,10 @@ func applyAccount(request *Request, pod *corev1.Pod) error {
 	return nil
 }
 
-// checkAccount checks again that the Pod's ServiceAccount exists, because a later plugin may have named another.
-func checkAccount(request *Request, pod *corev1.Pod) error {
-	if !isMirror(pod) {
-		_, err := accountOf(request, pod)
+// checkServiceAccount checks again that the Pod's ServiceAccount exists, because a later plugin may have named another.
+func checkServiceAccount(request *Request, pod *corev1.Pod) error {
+	if !isMirrorPod(pod) {
+		_, err := serviceAccountOf(request, pod)
 		return err
 	}
 	if pod.Spec.ServiceAccountName != "" {
@@ -66,18 +66,18 @@ func checkAccount(request *Request, pod *corev1.Pod) error {
 	return nil
 }
 
-func isMirror(pod *corev1.Pod) bool {
+func isMirrorPod(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
-func accountOf(request *Request, pod *corev1.Pod) (*corev1.ServiceAccount, error) {
+func serviceAccountOf(request *Request, pod *corev1.Pod) (*corev1.ServiceAccount, error) {
 	if request.Cluster == nil {
 		return &corev1.ServiceAccount{}, nil
 	}
 	// serviceAccountName is empty only when kubesettle reruns a scenario without its default
 	// value, to see whether that default causes a loop.
-	name := cmp.Or(pod.Spec.ServiceAccountName, defaultAccount)
-	account := get[*corev1.ServiceAccount](request, serviceAccountKind, request.Namespace, name)
+	name := cmp.Or(pod.Spec.ServiceAccountName, defaultServiceAccount)
+	account := getObject[*corev1.ServiceAccount](request, serviceAccountKind, request.Namespace, name)
 	if account == nil {
 		return nil, fmt.Errorf("error looking up service account %s/%s: serviceaccount %q not found", request.Namespace, name, name)
 	}
@@ -118,7 +118,7 @@ func tokenProjection() *corev1.ProjectedVolumeSource {
 	return &corev1.ProjectedVolumeSource{
 		DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),
 		Sources: []corev1.VolumeProjection{
-			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(tokenSeconds))}},
+			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(tokenExpirationSeconds))}},
 			{ConfigMap: &corev1.ConfigMapProjection{
 				LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
 				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},

@@ -36,47 +36,47 @@ func Stock() []Plugin {
 	}
 }
 
-// stock is one of kube-apiserver's own plugins. Its mutation must be
+// builtinPlugin is one of kube-apiserver's own plugins. Its mutation must be
 // idempotent, because [Request.Reinvoke] repeats it.
-type stock struct {
+type builtinPlugin struct {
 	name    string
 	handles func(*Request) bool
 	// Either may be nil.
 	mutate, validate func(*Request) error
 }
 
-func (p *stock) Name() string { return p.name + " admission" }
+func (p *builtinPlugin) Name() string { return p.name + " admission" }
 
-func (p *stock) Handles(request *Request) bool { return p.handles(request) }
+func (p *builtinPlugin) Handles(request *Request) bool { return p.handles(request) }
 
-func (p *stock) Mutate(_ context.Context, request *Request) error {
+func (p *builtinPlugin) Mutate(_ context.Context, request *Request) error {
 	if p.mutate == nil || !p.handles(request) {
 		return nil
 	}
-	request.invoked = append(request.invoked, p)
-	return refusal(request, p.mutate(request))
+	request.invokedPlugins = append(request.invokedPlugins, p)
+	return asStatusError(request, p.mutate(request))
 }
 
-func (p *stock) Validate(_ context.Context, request *Request) error {
+func (p *builtinPlugin) Validate(_ context.Context, request *Request) error {
 	if p.validate == nil || !p.handles(request) {
 		return nil
 	}
-	return refusal(request, p.validate(request))
+	return asStatusError(request, p.validate(request))
 }
 
-// writes reports whether the request creates or updates a T itself, and not one
+// isCreateOrUpdate reports whether the request creates or updates a T itself, and not one
 // of its subresources.
-func writes[T client.Object](request *Request) bool {
+func isCreateOrUpdate[T client.Object](request *Request) bool {
 	_, ok := request.Object.(T)
 	return ok && request.Subresource == ""
 }
 
-func creates[T client.Object](request *Request) bool {
-	return request.Operation == Create && writes[T](request)
+func isCreate[T client.Object](request *Request) bool {
+	return request.Operation == Create && isCreateOrUpdate[T](request)
 }
 
-// on wraps f so that it is called only for a request whose object is a T. Other requests pass unchanged.
-func on[T client.Object](f func(*Request, T) error) func(*Request) error {
+// forType wraps f so that it is called only for a request whose object is a T. Other requests pass unchanged.
+func forType[T client.Object](f func(*Request, T) error) func(*Request) error {
 	return func(request *Request) error {
 		if object, ok := request.Object.(T); ok {
 			return f(request, object)
@@ -85,8 +85,8 @@ func on[T client.Object](f func(*Request, T) error) func(*Request) error {
 	}
 }
 
-// refusal turns a plugin's error into the one that the client gets.
-func refusal(request *Request, err error) error {
+// asStatusError turns a plugin's error into the one that the client gets.
+func asStatusError(request *Request, err error) error {
 	var status apierrors.APIStatus
 	if err == nil || errors.As(err, &status) {
 		return err
@@ -102,15 +102,15 @@ func forbidden(request *Request, reason error) *apierrors.StatusError {
 	return apierrors.NewForbidden(request.Resource.GroupResource(), name, reason)
 }
 
-// get reads a stored object. It returns nil if there is no such object, or the request has no cluster.
-func get[T client.Object](request *Request, kind schema.GroupKind, namespace, name string) (object T) {
+// getObject reads a stored object. It returns nil if there is no such object, or the request has no cluster.
+func getObject[T client.Object](request *Request, kind schema.GroupKind, namespace, name string) (object T) {
 	if request.Cluster != nil {
 		object, _ = request.Cluster.Get(kind, namespace, name).(T)
 	}
 	return object
 }
 
-func list[T client.Object](request *Request, kind schema.GroupKind, namespace string) []T {
+func listObjects[T client.Object](request *Request, kind schema.GroupKind, namespace string) []T {
 	if request.Cluster == nil {
 		return nil
 	}
@@ -123,10 +123,10 @@ func list[T client.Object](request *Request, kind schema.GroupKind, namespace st
 	return objects
 }
 
-// defaultClass names the class that one of the annotations marks as the default.
-// Of several, the newest wins, and then the first by name.
+// defaultClass returns the name of the StorageClass or IngressClass that one of the annotations marks as the
+// default, or nil. Of several, the newest wins, and then the first by name.
 func defaultClass(request *Request, kind schema.GroupKind, annotations ...string) *string {
-	classes := slices.DeleteFunc(list[client.Object](request, kind, ""), func(class client.Object) bool {
+	classes := slices.DeleteFunc(listObjects[client.Object](request, kind, ""), func(class client.Object) bool {
 		return !slices.ContainsFunc(annotations, func(key string) bool { return class.GetAnnotations()[key] == "true" })
 	})
 	if len(classes) == 0 {

@@ -15,7 +15,7 @@ import (
 var storageClassKind = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
 
 func defaultStorageClass() Plugin {
-	return &stock{name: "DefaultStorageClass", handles: creates[*corev1.PersistentVolumeClaim], mutate: on(setStorageClass)}
+	return &builtinPlugin{name: "DefaultStorageClass", handles: isCreate[*corev1.PersistentVolumeClaim], mutate: forType(setStorageClass)}
 }
 
 func setStorageClass(request *Request, claim *corev1.PersistentVolumeClaim) error {
@@ -27,16 +27,16 @@ func setStorageClass(request *Request, claim *corev1.PersistentVolumeClaim) erro
 }
 
 func storageObjectInUseProtection() Plugin {
-	return &stock{
+	return &builtinPlugin{
 		name: "StorageObjectInUseProtection",
 		handles: func(request *Request) bool {
-			return creates[client.Object](request) && protectionFinalizer(request.Object) != ""
+			return isCreate[client.Object](request) && protectionFinalizer(request.Object) != ""
 		},
-		mutate: on(protect),
+		mutate: forType(addProtectionFinalizer),
 	}
 }
 
-func protect(_ *Request, object client.Object) error {
+func addProtectionFinalizer(_ *Request, object client.Object) error {
 	if finalizer := protectionFinalizer(object); !slices.Contains(object.GetFinalizers(), finalizer) {
 		object.SetFinalizers(append(object.GetFinalizers(), finalizer))
 	}
@@ -56,7 +56,7 @@ func protectionFinalizer(object client.Object) string {
 }
 
 func persistentVolumeClaimResize() Plugin {
-	return &stock{name: "PersistentVolumeClaimResize", handles: writes[*corev1.PersistentVolumeClaim], validate: on(checkExpansion)}
+	return &builtinPlugin{name: "PersistentVolumeClaimResize", handles: isCreateOrUpdate[*corev1.PersistentVolumeClaim], validate: forType(checkExpansion)}
 }
 
 func checkExpansion(request *Request, claim *corev1.PersistentVolumeClaim) error {
@@ -68,7 +68,7 @@ func checkExpansion(request *Request, claim *corev1.PersistentVolumeClaim) error
 		return errors.New("only bound persistent volume claims can be expanded")
 	}
 	name := volume.GetPersistentVolumeClaimClass(claim)
-	class := get[*storagev1.StorageClass](request, storageClassKind, "", name)
+	class := getObject[*storagev1.StorageClass](request, storageClassKind, "", name)
 	if name != volume.GetPersistentVolumeClaimClass(old) || class == nil || class.AllowVolumeExpansion == nil || !*class.AllowVolumeExpansion {
 		return errors.New("only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize")
 	}

@@ -12,10 +12,10 @@ const defaultTolerationSeconds = 300
 // ready or is unreachable, unless the Pod has its own toleration for that. It is
 // part of [Stock].
 func DefaultTolerationSeconds() Plugin {
-	return &stock{name: "DefaultTolerationSeconds", handles: writes[*corev1.Pod], mutate: on(tolerateNodeTrouble)}
+	return &builtinPlugin{name: "DefaultTolerationSeconds", handles: isCreateOrUpdate[*corev1.Pod], mutate: forType(addDefaultTolerations)}
 }
 
-func tolerateNodeTrouble(_ *Request, pod *corev1.Pod) error {
+func addDefaultTolerations(_ *Request, pod *corev1.Pod) error {
 	for _, taint := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
 		covers := func(t corev1.Toleration) bool {
 			return (t.Key == taint || t.Key == "") && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
@@ -33,7 +33,7 @@ func tolerateNodeTrouble(_ *Request, pod *corev1.Pod) error {
 }
 
 func taintNodesByCondition() Plugin {
-	return &stock{name: "TaintNodesByCondition", handles: creates[*corev1.Node], mutate: on(taintNotReady)}
+	return &builtinPlugin{name: "TaintNodesByCondition", handles: isCreate[*corev1.Node], mutate: forType(taintNotReady)}
 }
 
 func taintNotReady(_ *Request, node *corev1.Node) error {

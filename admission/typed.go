@@ -14,7 +14,7 @@ import (
 )
 
 // Mutate returns a plugin that lets f change each T that is created or updated.
-// Writes to a subresource, such as status, pass it by.
+// Writes to a subresource, such as status, are left alone.
 //
 // T is a built-in kind's Go type, or the Go type of a custom resource, which is
 // matched by its name. Fields of a custom resource that T lacks are kept, unless
@@ -30,15 +30,15 @@ func Validate[T client.Object](name string, f func(*Request, T) error) Plugin {
 	return typedValidator[T]{newTyped(name, f)}
 }
 
-type typed[T client.Object] struct {
+type typedPlugin[T client.Object] struct {
 	name string
 	call func(*Request, T) error
 	// customKind is the name of T's Go type if T may be a custom resource, and empty for a built-in type.
 	customKind string
 }
 
-func newTyped[T client.Object](name string, call func(*Request, T) error) typed[T] {
-	plugin := typed[T]{name: name, call: call}
+func newTyped[T client.Object](name string, call func(*Request, T) error) typedPlugin[T] {
+	plugin := typedPlugin[T]{name: name, call: call}
 	// A custom resource may share a built-in kind's name, as Knative's Service does.
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/") {
 		plugin.customKind = t.Elem().Name()
@@ -46,9 +46,9 @@ func newTyped[T client.Object](name string, call func(*Request, T) error) typed[
 	return plugin
 }
 
-func (p typed[T]) Name() string { return p.name }
+func (p typedPlugin[T]) Name() string { return p.name }
 
-func (p typed[T]) Handles(request *Request) bool {
+func (p typedPlugin[T]) Handles(request *Request) bool {
 	if request.Subresource != "" {
 		return false
 	}
@@ -61,8 +61,8 @@ func (p typed[T]) Handles(request *Request) bool {
 	return false
 }
 
-// view returns the request's object as a T, and whether that is a copy.
-func (p typed[T]) view(request *Request) (object T, copied bool, err error) {
+// typedObject returns the request's object as a T. A custom resource has to be converted, and is then a copy.
+func (p typedPlugin[T]) typedObject(request *Request) (object T, copied bool, err error) {
 	if object, ok := request.Object.(T); ok {
 		return object, false, nil
 	}
@@ -74,26 +74,26 @@ func (p typed[T]) view(request *Request) (object T, copied bool, err error) {
 	return object, true, nil
 }
 
-type typedValidator[T client.Object] struct{ typed[T] }
+type typedValidator[T client.Object] struct{ typedPlugin[T] }
 
 func (p typedValidator[T]) Validate(_ context.Context, request *Request) error {
 	if !p.Handles(request) {
 		return nil
 	}
-	object, _, err := p.view(request)
+	object, _, err := p.typedObject(request)
 	if err != nil {
 		return err
 	}
 	return p.call(request, object)
 }
 
-type typedMutator[T client.Object] struct{ typed[T] }
+type typedMutator[T client.Object] struct{ typedPlugin[T] }
 
 func (p typedMutator[T]) Mutate(_ context.Context, request *Request) error {
 	if !p.Handles(request) {
 		return nil
 	}
-	object, copied, err := p.view(request)
+	object, copied, err := p.typedObject(request)
 	if err != nil {
 		return err
 	}
@@ -107,12 +107,12 @@ func (p typedMutator[T]) Mutate(_ context.Context, request *Request) error {
 	if err := p.call(request, object); err != nil {
 		return err
 	}
-	return carryChanges(before, object, request.Object.(*unstructured.Unstructured))
+	return applyDiff(before, object, request.Object.(*unstructured.Unstructured))
 }
 
-// carryChanges applies to the request's object only the difference between before and after,
+// applyDiff applies to the request's object only the difference between before and after,
 // because a round trip through a Go type would drop unknown fields and add zero values.
-func carryChanges(before []byte, after client.Object, target *unstructured.Unstructured) error {
+func applyDiff(before []byte, after client.Object, target *unstructured.Unstructured) error {
 	changed, err := json.Marshal(after)
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-// Widget lacks the CRD's color, and has a field that is never omitted.
+// Widget does not match its CRD, on purpose: it lacks spec.color, and its spec.paused is encoded even when false.
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -31,7 +31,7 @@ func requestFor(kind string, object client.Object) *admission.Request {
 	return &admission.Request{Operation: admission.Create, Kind: schema.GroupVersionKind{Kind: kind}, Object: object}
 }
 
-func sees[T client.Object](t *testing.T, request *admission.Request) (called bool) {
+func isCalledFor[T client.Object](t *testing.T, request *admission.Request) (called bool) {
 	plugin := admission.Validate("probe", func(*admission.Request, T) error {
 		called = true
 		return nil
@@ -53,15 +53,15 @@ func TestTypeChoosesRequests(t *testing.T) {
 		request *admission.Request
 		want    bool
 	}{
-		{"its own kind", sees[*corev1.Pod], pod, true},
-		{"another kind", sees[*corev1.Service], pod, false},
-		{"a subresource", sees[*corev1.Pod], &admission.Request{Subresource: "status", Object: shopPod()}, false},
-		{"a delete", sees[client.Object], &admission.Request{Operation: admission.Delete, Old: shopPod()}, false},
-		{"a custom resource by name", sees[*Widget], custom, true},
-		{"another custom resource", sees[*Widget], requestFor("Gadget", widget(nil)), false},
-		{"a custom resource with a built-in's name", sees[*corev1.Service], requestFor("Service", widget(nil)), false},
-		{"any custom resource", sees[*unstructured.Unstructured], custom, true},
-		{"any object", sees[client.Object], pod, true},
+		{"its own kind", isCalledFor[*corev1.Pod], pod, true},
+		{"another kind", isCalledFor[*corev1.Service], pod, false},
+		{"a subresource", isCalledFor[*corev1.Pod], &admission.Request{Subresource: "status", Object: shopPod()}, false},
+		{"a delete", isCalledFor[client.Object], &admission.Request{Operation: admission.Delete, Old: shopPod()}, false},
+		{"a custom resource by name", isCalledFor[*Widget], custom, true},
+		{"another custom resource", isCalledFor[*Widget], requestFor("Gadget", widget(nil)), false},
+		{"a custom resource with a built-in's name", isCalledFor[*corev1.Service], requestFor("Service", widget(nil)), false},
+		{"any custom resource", isCalledFor[*unstructured.Unstructured], custom, true},
+		{"any object", isCalledFor[client.Object], pod, true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			if got := test.sees(t, test.request); got != test.want {

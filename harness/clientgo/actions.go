@@ -16,7 +16,7 @@ import (
 )
 
 // Run is [harness.Run] that also returns every write of the candidates, in order,
-// whether or not it stored anything. The candidates may be of any sort.
+// whether or not it stored anything. The candidates need not use a fake clientset.
 //
 // A create or update holds the object as it was sent, typed if it is built in or
 // in the scenario's scheme. Unlike a result, actions hold Secret values.
@@ -31,7 +31,7 @@ func Run(ctx context.Context, s harness.Scenario) (*reports.Result, []clienttest
 		if write.Actor.Role != trace.Candidate {
 			continue
 		}
-		action, err := actionOf(write, types{s.Scheme})
+		action, err := actionOf(write, schemeWithBuiltins{s.Scheme})
 		if err != nil {
 			return result, nil, fmt.Errorf("clientgo: reading a write to %s: %w", write.Key, err)
 		}
@@ -40,7 +40,7 @@ func Run(ctx context.Context, s harness.Scenario) (*reports.Result, []clienttest
 	return result, actions, nil
 }
 
-func actionOf(w *trace.Write, known types) (clienttesting.Action, error) {
+func actionOf(w *trace.Write, scheme schemeWithBuiltins) (clienttesting.Action, error) {
 	base := clienttesting.ActionImpl{Verb: string(w.Verb), Namespace: w.Key.Namespace, Resource: w.Resource, Subresource: w.Subresource}
 	switch w.Verb {
 	case trace.Delete:
@@ -49,7 +49,7 @@ func actionOf(w *trace.Write, known types) (clienttesting.Action, error) {
 		base.Verb = string(trace.Patch)
 		return clienttesting.PatchActionImpl{ActionImpl: base, Name: w.Key.Name, PatchType: w.PatchType, Patch: slices.Clone(w.Patch)}, nil
 	}
-	object, err := known.copyOf(w.Asked)
+	object, err := scheme.copyOf(w.Asked)
 	if w.Verb == trace.Create {
 		return clienttesting.CreateActionImpl{ActionImpl: base, Object: object}, err
 	}
@@ -58,7 +58,7 @@ func actionOf(w *trace.Write, known types) (clienttesting.Action, error) {
 
 // copyOf returns a copy of an object, as its Go type if that is known. A typed copy has
 // no apiVersion or kind, like the literals that a test compares it with.
-func (t types) copyOf(object runtime.Object) (runtime.Object, error) {
+func (t schemeWithBuiltins) copyOf(object runtime.Object) (runtime.Object, error) {
 	if object == nil { // a body that the server could not read
 		return nil, nil
 	}
@@ -72,7 +72,7 @@ func (t types) copyOf(object runtime.Object) (runtime.Object, error) {
 		if object, err = t.New(kind); err == nil {
 			err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields.UnstructuredContent(), object)
 		}
-		if _, still := object.(runtime.Unstructured); err != nil || still {
+		if _, stillUnstructured := object.(runtime.Unstructured); err != nil || stillUnstructured {
 			return object, err
 		}
 	}

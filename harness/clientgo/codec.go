@@ -9,37 +9,37 @@ import (
 	builtin "k8s.io/client-go/kubernetes/scheme"
 )
 
-// types looks a kind up in the user's scheme, which may be nil, and then among the built-in ones.
-type types struct{ own *runtime.Scheme }
+// schemeWithBuiltins looks a kind up in the user's scheme, which may be nil, and then among the built-in ones.
+type schemeWithBuiltins struct{ userScheme *runtime.Scheme }
 
-func (t types) New(kind schema.GroupVersionKind) (runtime.Object, error) {
-	if t.own != nil && t.own.Recognizes(kind) {
-		return t.own.New(kind)
+func (t schemeWithBuiltins) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+	if t.userScheme != nil && t.userScheme.Recognizes(kind) {
+		return t.userScheme.New(kind)
 	}
 	return builtin.Scheme.New(kind)
 }
 
-func (t types) ObjectKinds(object runtime.Object) ([]schema.GroupVersionKind, bool, error) {
-	if t.own != nil {
-		if kinds, unversioned, err := t.own.ObjectKinds(object); err == nil {
+func (t schemeWithBuiltins) ObjectKinds(object runtime.Object) ([]schema.GroupVersionKind, bool, error) {
+	if t.userScheme != nil {
+		if kinds, unversioned, err := t.userScheme.ObjectKinds(object); err == nil {
 			return kinds, unversioned, nil
 		}
 	}
 	return builtin.Scheme.ObjectKinds(object)
 }
 
-func (t types) Recognizes(kind schema.GroupVersionKind) bool {
-	return t.own != nil && t.own.Recognizes(kind) || builtin.Scheme.Recognizes(kind)
+func (t schemeWithBuiltins) Recognizes(kind schema.GroupVersionKind) bool {
+	return t.userScheme != nil && t.userScheme.Recognizes(kind) || builtin.Scheme.Recognizes(kind)
 }
 
-func jsonFor(t types) runtime.Serializer {
+func jsonSerializerFor(t schemeWithBuiltins) runtime.Serializer {
 	return jsonserializer.NewSerializerWithOptions(jsonserializer.DefaultMetaFactory, t, t, jsonserializer.SerializerOptions{})
 }
 
 // typedCodec sets apiVersion and kind when it encodes and clears them when it decodes, as a real clientset does.
 func typedCodec(scheme *runtime.Scheme) runtime.Codec {
-	json := jsonFor(types{scheme})
-	return runtime.NewCodec(runtime.WithVersionEncoder{Encoder: json, ObjectTyper: types{scheme}}, runtime.WithoutVersionDecoder{Decoder: json})
+	json := jsonSerializerFor(schemeWithBuiltins{scheme})
+	return runtime.NewCodec(runtime.WithVersionEncoder{Encoder: json, ObjectTyper: schemeWithBuiltins{scheme}}, runtime.WithoutVersionDecoder{Decoder: json})
 }
 
 func unstructuredCodec() runtime.Codec {
@@ -53,7 +53,7 @@ type unstructuredDecoder struct{}
 func (unstructuredDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, kind, err := unstructured.UnstructuredJSONScheme.Decode(data, defaults, into)
 	if err == nil && *kind == metav1.Unversioned.WithKind("Status") {
-		return jsonFor(types{}).Decode(data, defaults, into)
+		return jsonSerializerFor(schemeWithBuiltins{}).Decode(data, defaults, into)
 	}
 	return object, kind, err
 }

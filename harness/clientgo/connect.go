@@ -39,16 +39,16 @@ func connect(config *rest.Config, fake *clienttesting.Fake, codec runtime.Codec)
 	if config == nil || fake == nil {
 		return errors.New("clientgo: connecting needs the config that harness.Func passes in, and the clientset's Fake")
 	}
-	server, err := newServer(config, codec)
+	sender, err := newActionSender(config, codec)
 	if err != nil {
 		return fmt.Errorf("clientgo: %w", err)
 	}
 	fake.Lock()
 	defer fake.Unlock()
-	b := &bridge{fake: fake, server: server, discovers: fake.Resources == nil}
-	fake.ReactionChain = inPlaceOfTracker[clienttesting.Reactor](fake.ReactionChain,
+	b := &forwarder{fake: fake, sender: sender, fillsResources: fake.Resources == nil}
+	fake.ReactionChain = replaceTracker[clienttesting.Reactor](fake.ReactionChain,
 		&clienttesting.SimpleReactor{Verb: "*", Resource: "*", Reaction: b.react})
-	fake.WatchReactionChain = inPlaceOfTracker[clienttesting.WatchReactor](fake.WatchReactionChain,
+	fake.WatchReactionChain = replaceTracker[clienttesting.WatchReactor](fake.WatchReactionChain,
 		&clienttesting.SimpleWatchReactor{Resource: "*", Reaction: b.watch})
 	return nil
 }
@@ -57,9 +57,9 @@ type reactor interface {
 	Handles(clienttesting.Action) bool
 }
 
-// inPlaceOfTracker replaces the last reactor that takes every action, which is
-// how a generated clientset installs its tracker.
-func inPlaceOfTracker[R reactor](chain []R, replacement R) []R {
+// replaceTracker replaces the reactor of the fake's object tracker. A generated clientset installs that as the last
+// reactor that handles every action.
+func replaceTracker[R reactor](chain []R, replacement R) []R {
 	for i, r := range slices.Backward(chain) {
 		if r.Handles(clienttesting.ActionImpl{}) {
 			return slices.Replace(slices.Clone(chain), i, i+1, replacement)
@@ -68,34 +68,34 @@ func inPlaceOfTracker[R reactor](chain []R, replacement R) []R {
 	return append(slices.Clip(chain), replacement)
 }
 
-// bridge holds the reactors of one fake.
-type bridge struct {
+// forwarder provides the reactors that send one fake clientset's calls to the simulated cluster.
+type forwarder struct {
 	fake   *clienttesting.Fake
-	server server
-	// discovers is false if the user has filled in the fake's Resources.
-	discovers bool
+	sender actionSender
+	// fillsResources is false if the user has filled in the fake's Resources.
+	fillsResources bool
 }
 
-func (b *bridge) react(action clienttesting.Action) (handled bool, answer runtime.Object, err error) {
+func (b *forwarder) react(action clienttesting.Action) (handled bool, answer runtime.Object, err error) {
 	if _, bare := action.(clienttesting.ActionImpl); bare {
 		return true, nil, b.discover(action)
 	}
-	b.unlocked(func() { answer, err = b.server.answer(action) })
+	b.withoutLock(func() { answer, err = b.sender.send(action) })
 	return true, answer, err
 }
 
-func (b *bridge) watch(action clienttesting.Action) (handled bool, events watch.Interface, err error) {
-	b.unlocked(func() { events, err = b.server.watch(action) })
+func (b *forwarder) watch(action clienttesting.Action) (handled bool, events watch.Interface, err error) {
+	b.withoutLock(func() { events, err = b.sender.watch(action) })
 	return true, events, err
 }
 
 // discover fills in the fake's Resources from the server, just before the fake's discovery client reads them.
-func (b *bridge) discover(action clienttesting.Action) (err error) {
-	if !b.discovers || action.GetResource().Resource == "version" {
+func (b *forwarder) discover(action clienttesting.Action) (err error) {
+	if !b.fillsResources || action.GetResource().Resource == "version" {
 		return nil
 	}
 	var resources []*metav1.APIResourceList
-	b.unlocked(func() { resources, err = b.server.resources() })
+	b.withoutLock(func() { resources, err = b.sender.discoverResources() })
 	// The fake's discovery client reads the list without the lock, so write it only if it changed.
 	if err == nil && !equality.Semantic.DeepEqual(resources, b.fake.Resources) {
 		b.fake.Resources = resources
@@ -103,9 +103,9 @@ func (b *bridge) discover(action clienttesting.Action) (err error) {
 	return err
 }
 
-// unlocked runs a request without the mutex that a Fake holds around its reactors. The harness may pause the
-// request, and virtual time would stop for good if another goroutine were blocked on that mutex meanwhile.
-func (b *bridge) unlocked(request func()) {
+// withoutLock runs a request without the mutex that a Fake holds around its reactors. The harness may pause the
+// request. If another goroutine were blocked on the mutex meanwhile, virtual time would never advance.
+func (b *forwarder) withoutLock(request func()) {
 	b.fake.Unlock()
 	defer b.fake.Lock()
 	request()

@@ -28,25 +28,25 @@ import (
 	vaultv1 "github.com/kubesettle/kubesettle/scenarios/secretsync/api/v1"
 )
 
-// connected returns a fake on a server that has the namespace shop, the VaultItem kind and no controllers.
-func connected(t *testing.T) (*fake.Clientset, *rest.Config) {
+// newConnectedFake returns a fake on a server that has the namespace shop, the VaultItem kind and no controllers.
+func newConnectedFake(t *testing.T) (*fake.Clientset, *rest.Config) {
 	server := must(apiserver.New(apiserver.Options{}))
 	t.Cleanup(server.Close)
 	must(server.Client(trace.Origin{}).Create(must(manifest.Load(vaultCRDs))[0].Object, ""))
 	config, clients := &rest.Config{Host: "https://127.0.0.1:1", Transport: server, QPS: -1}, fake.NewClientset()
-	check(clientgo.Connect(config, &clients.Fake, nil))
+	panicOnError(clientgo.Connect(config, &clients.Fake, nil))
 	must(clients.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{}))
 	return clients, config
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
+func expectEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
-func says(t *testing.T, err error, text string) {
+func expectErrorContains(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want an error that says %q", err, text)
@@ -54,7 +54,7 @@ func says(t *testing.T, err error, text string) {
 }
 
 func TestOptionsAndErrorsAreTheServers(t *testing.T) {
-	clients, _ := connected(t)
+	clients, _ := newConnectedFake(t)
 	ctx, maps := t.Context(), clients.CoreV1().ConfigMaps("shop")
 	names := func(options metav1.ListOptions) (names []string) {
 		for _, item := range must(maps.List(ctx, options)).Items {
@@ -65,29 +65,29 @@ func TestOptionsAndErrorsAreTheServers(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		must(maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"is": name}}}, metav1.CreateOptions{}))
 	}
-	must(maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: named("dry")}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}))
-	equal(t, "by field", names(metav1.ListOptions{FieldSelector: "metadata.name!=a"}), []string{"b", "c"})
-	check(maps.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "is=b"}))
-	equal(t, "what is left", names(metav1.ListOptions{}), []string{"a", "c"})
+	must(maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: objectMeta("dry")}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}))
+	expectEqual(t, "by field", names(metav1.ListOptions{FieldSelector: "metadata.name!=a"}), []string{"b", "c"})
+	panicOnError(maps.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "is=b"}))
+	expectEqual(t, "what is left", names(metav1.ListOptions{}), []string{"a", "c"})
 
 	stale := must(maps.Get(ctx, "a", metav1.GetOptions{}))
-	equal(t, "type", stale.TypeMeta, metav1.TypeMeta{})
+	expectEqual(t, "type", stale.TypeMeta, metav1.TypeMeta{})
 	stale.Data = map[string]string{"k": "v"}
 	must(maps.Update(ctx, stale, metav1.UpdateOptions{}))
 	_, err := maps.Update(ctx, stale, metav1.UpdateOptions{})
-	equal(t, "stale update", apierrors.ReasonForError(err), metav1.StatusReasonConflict)
+	expectEqual(t, "stale update", apierrors.ReasonForError(err), metav1.StatusReasonConflict)
 	err = maps.Delete(ctx, "a", *metav1.NewPreconditionDeleteOptions("other"))
-	equal(t, "precondition", apierrors.ReasonForError(err), metav1.StatusReasonConflict)
+	expectEqual(t, "precondition", apierrors.ReasonForError(err), metav1.StatusReasonConflict)
 	_, err = maps.Get(ctx, "b", metav1.GetOptions{})
-	says(t, err, `configmaps "b" not found`)
+	expectErrorContains(t, err, `configmaps "b" not found`)
 }
 
 func TestSubresources(t *testing.T) {
-	clients, _ := connected(t)
+	clients, _ := newConnectedFake(t)
 	ctx, core, labels := t.Context(), clients.CoreV1(), map[string]string{"app": "web"}
 	spec := corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web"}}}
 	deployments := clients.AppsV1().Deployments("shop")
-	web := must(deployments.Create(ctx, &appsv1.Deployment{ObjectMeta: named("web"), Spec: appsv1.DeploymentSpec{
+	web := must(deployments.Create(ctx, &appsv1.Deployment{ObjectMeta: objectMeta("web"), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
 	}}, metav1.CreateOptions{}))
 	web.Status.Replicas = 1
@@ -96,51 +96,51 @@ func TestSubresources(t *testing.T) {
 	scale.Spec.Replicas = 4
 	must(deployments.UpdateScale(ctx, "web", scale, metav1.UpdateOptions{}))
 	web = must(deployments.Get(ctx, "web", metav1.GetOptions{}))
-	equal(t, "replicas in spec and status", []int32{*web.Spec.Replicas, web.Status.Replicas}, []int32{4, 1})
+	expectEqual(t, "replicas in spec and status", []int32{*web.Spec.Replicas, web.Status.Replicas}, []int32{4, 1})
 
-	must(core.Pods("shop").Create(ctx, &corev1.Pod{ObjectMeta: named("web"), Spec: spec}, metav1.CreateOptions{}))
-	check(core.Pods("shop").Bind(ctx, &corev1.Binding{ObjectMeta: named("web"), Target: corev1.ObjectReference{Name: "node-1"}}, metav1.CreateOptions{}))
-	check(core.Pods("shop").EvictV1(ctx, &policyv1.Eviction{ObjectMeta: named("web")}))
+	must(core.Pods("shop").Create(ctx, &corev1.Pod{ObjectMeta: objectMeta("web"), Spec: spec}, metav1.CreateOptions{}))
+	panicOnError(core.Pods("shop").Bind(ctx, &corev1.Binding{ObjectMeta: objectMeta("web"), Target: corev1.ObjectReference{Name: "node-1"}}, metav1.CreateOptions{}))
+	panicOnError(core.Pods("shop").EvictV1(ctx, &policyv1.Eviction{ObjectMeta: objectMeta("web")}))
 	pod := must(core.Pods("shop").Get(ctx, "web", metav1.GetOptions{}))
-	equal(t, "bound and evicted", pod.Spec.NodeName == "node-1" && pod.DeletionTimestamp != nil, true)
+	expectEqual(t, "bound and evicted", pod.Spec.NodeName == "node-1" && pod.DeletionTimestamp != nil, true)
 	_, err := core.Pods("shop").GetLogs("web", &corev1.PodLogOptions{}).DoRaw(ctx)
-	says(t, err, "pods/log to send it on; prepend a reactor")
+	expectErrorContains(t, err, "pods/log to send it on; prepend a reactor")
 
-	must(core.ServiceAccounts("shop").Create(ctx, &corev1.ServiceAccount{ObjectMeta: named("web")}, metav1.CreateOptions{}))
+	must(core.ServiceAccounts("shop").Create(ctx, &corev1.ServiceAccount{ObjectMeta: objectMeta("web")}, metav1.CreateOptions{}))
 	token := must(core.ServiceAccounts("shop").CreateToken(ctx, "web", &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))
-	equal(t, "has a token", token.Status.Token != "", true)
+	expectEqual(t, "has a token", token.Status.Token != "", true)
 	namespace := must(core.Namespaces().Get(ctx, "shop", metav1.GetOptions{}))
 	namespace.Spec.Finalizers = nil
-	equal(t, "finalizers", must(core.Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})).Spec.Finalizers, nil)
+	expectEqual(t, "finalizers", must(core.Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})).Spec.Finalizers, nil)
 }
 
 func TestCustomResourcesTypedAndDynamic(t *testing.T) {
-	builtIn, config := connected(t)
+	builtIn, config := newConnectedFake(t)
 	ctx, typed, dynamic := t.Context(), new(clienttesting.Fake), dynamicfake.NewSimpleDynamicClient(vaultScheme())
-	check(errors.Join(clientgo.Connect(config, typed, vaultScheme()), clientgo.ConnectDynamic(config, &dynamic.Fake)))
+	panicOnError(errors.Join(clientgo.Connect(config, typed, vaultScheme()), clientgo.ConnectDynamic(config, &dynamic.Fake)))
 	items, untyped := vaultItems(typed), dynamic.Resource(vaultResource).Namespace("shop")
 	typedEvents, untypedEvents := must(items.Watch(ctx, metav1.ListOptions{})), must(untyped.Watch(ctx, metav1.ListOptions{}))
 	defer typedEvents.Stop()
 	defer untypedEvents.Stop()
 
-	item := must(items.Create(ctx, &vaultv1.VaultItem{ObjectMeta: named("db"), Spec: vaultv1.VaultItemSpec{Path: "db"}}, metav1.CreateOptions{}))
-	equal(t, "the schema's default", item.Spec.Fields, []string{"password"})
-	equal(t, "typed event", <-typedEvents.ResultChan(), watch.Event{Type: watch.Added, Object: item})
-	equal(t, "typed list", len(must(items.List(ctx, metav1.ListOptions{})).Items), 1)
+	item := must(items.Create(ctx, &vaultv1.VaultItem{ObjectMeta: objectMeta("db"), Spec: vaultv1.VaultItemSpec{Path: "db"}}, metav1.CreateOptions{}))
+	expectEqual(t, "the schema's default", item.Spec.Fields, []string{"password"})
+	expectEqual(t, "typed event", <-typedEvents.ResultChan(), watch.Event{Type: watch.Added, Object: item})
+	expectEqual(t, "typed list", len(must(items.List(ctx, metav1.ListOptions{})).Items), 1)
 	listed := &must(untyped.List(ctx, metav1.ListOptions{})).Items[0]
-	equal(t, "dynamic event", <-untypedEvents.ResultChan(), watch.Event{Type: watch.Added, Object: listed})
-	check(unstructured.SetNestedField(listed.Object, "", "spec", "path"))
+	expectEqual(t, "dynamic event", <-untypedEvents.ResultChan(), watch.Event{Type: watch.Added, Object: listed})
+	panicOnError(unstructured.SetNestedField(listed.Object, "", "spec", "path"))
 	_, err := untyped.Update(ctx, listed, metav1.UpdateOptions{})
-	says(t, err, "spec.path: Invalid value")
+	expectErrorContains(t, err, "spec.path: Invalid value")
 
 	_, err = vaultItems(&builtIn.Fake).Get(ctx, "db", metav1.GetOptions{})
-	says(t, err, "give Connect the scheme of this clientset")
+	expectErrorContains(t, err, "give Connect the scheme of this clientset")
 	served := must(builtIn.Discovery().ServerResourcesForGroupVersion(vaultv1.GroupVersion.String())).APIResources
-	equal(t, "discovered", slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Kind == "VaultItem" }), true)
+	expectEqual(t, "discovered", slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Kind == "VaultItem" }), true)
 }
 
 func TestPrependedReactorsComeFirst(t *testing.T) {
-	_, config := connected(t)
+	_, config := newConnectedFake(t)
 	clients := fake.NewClientset()
 	refuse := func(verb, resource string) {
 		clients.PrependReactor(verb, resource, func(a clienttesting.Action) (bool, runtime.Object, error) {
@@ -148,11 +148,11 @@ func TestPrependedReactorsComeFirst(t *testing.T) {
 		})
 	}
 	refuse("*", "*")
-	check(clientgo.Connect(config, &clients.Fake, nil))
+	panicOnError(clientgo.Connect(config, &clients.Fake, nil))
 	refuse("get", "secrets")
 	_, err := clients.CoreV1().Pods("shop").List(t.Context(), metav1.ListOptions{})
-	says(t, err, "injected")
-	equal(t, "the cluster's Nodes", len(must(clients.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items), 3)
-	equal(t, "recorded actions", len(clients.Actions()), 2)
-	says(t, clientgo.Connect(nil, &clients.Fake, nil), "needs the config")
+	expectErrorContains(t, err, "injected")
+	expectEqual(t, "the cluster's Nodes", len(must(clients.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items), 3)
+	expectEqual(t, "recorded actions", len(clients.Actions()), 2)
+	expectErrorContains(t, clientgo.Connect(nil, &clients.Fake, nil), "needs the config")
 }

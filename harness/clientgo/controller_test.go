@@ -72,17 +72,17 @@ var vaultResource = vaultv1.GroupVersion.WithResource("vaultitems")
 
 func vaultScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	check(vaultv1.AddToScheme(scheme))
+	panicOnError(vaultv1.AddToScheme(scheme))
 	return scheme
 }
 
-func check(err error) {
+func panicOnError(err error) {
 	if err != nil {
 		panic(err)
 	}
 }
 
 func must[T any](value T, err error) T {
-	check(err)
+	panicOnError(err)
 	return value
 }

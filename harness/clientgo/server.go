@@ -18,24 +18,24 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 )
 
-// server turns actions into the requests that a real clientset would have made.
+// actionSender turns actions into the requests that a real clientset would have made.
 // Actions carry no context; the harness ends a stopped candidate's requests itself.
-type server struct{ client *rest.RESTClient }
+type actionSender struct{ client *rest.RESTClient }
 
-func newServer(config *rest.Config, codec runtime.Codec) (server, error) {
+func newActionSender(config *rest.Config, codec runtime.Codec) (actionSender, error) {
 	config = rest.CopyConfig(config)
 	config.ContentConfig = rest.ContentConfig{
 		ContentType: runtime.ContentTypeJSON,
 		NegotiatedSerializer: runtime.NewSimpleNegotiatedSerializer(runtime.SerializerInfo{
 			MediaType: runtime.ContentTypeJSON, MediaTypeType: "application", MediaTypeSubType: "json", Serializer: codec,
-			StreamSerializer: &runtime.StreamSerializerInfo{Serializer: jsonFor(types{}), Framer: jsonserializer.Framer},
+			StreamSerializer: &runtime.StreamSerializerInfo{Serializer: jsonSerializerFor(schemeWithBuiltins{}), Framer: jsonserializer.Framer},
 		}),
 	}
 	client, err := rest.UnversionedRESTClientFor(config)
-	return server{client}, err
+	return actionSender{client}, err
 }
 
-func (s server) answer(action clienttesting.Action) (runtime.Object, error) {
+func (s actionSender) send(action clienttesting.Action) (runtime.Object, error) {
 	request, err := s.requestFor(action)
 	if err != nil {
 		return nil, err
@@ -51,56 +51,56 @@ func (s server) answer(action clienttesting.Action) (runtime.Object, error) {
 	return answer, err
 }
 
-func (s server) requestFor(action clienttesting.Action) (*rest.Request, error) {
+func (s actionSender) requestFor(action clienttesting.Action) (*rest.Request, error) {
 	switch a := action.(type) {
 	case clienttesting.GetActionImpl:
-		return s.request(http.MethodGet, a, &a.GetOptions).Name(a.Name), nil
+		return s.newRequest(http.MethodGet, a, &a.GetOptions).Name(a.Name), nil
 	case clienttesting.ListActionImpl:
-		return s.request(http.MethodGet, a, &a.ListOptions), nil
+		return s.newRequest(http.MethodGet, a, &a.ListOptions), nil
 	case clienttesting.CreateActionImpl:
-		return s.creation(a), nil
+		return s.createRequest(a), nil
 	case clienttesting.UpdateActionImpl:
-		return s.request(http.MethodPut, a, &a.UpdateOptions).Name(nameOf(a.Object)).Body(a.Object), nil
+		return s.newRequest(http.MethodPut, a, &a.UpdateOptions).Name(nameOf(a.Object)).Body(a.Object), nil
 	case clienttesting.PatchActionImpl:
-		return s.request(http.MethodPatch, a, &a.PatchOptions).Name(a.Name).SetHeader("Content-Type", string(a.PatchType)).Body(a.Patch), nil
+		return s.newRequest(http.MethodPatch, a, &a.PatchOptions).Name(a.Name).SetHeader("Content-Type", string(a.PatchType)).Body(a.Patch), nil
 	case clienttesting.DeleteActionImpl:
-		return withDeleteOptions(s.request(http.MethodDelete, a, &metav1.GetOptions{}).Name(a.Name), a.DeleteOptions)
+		return withDeleteOptions(s.newRequest(http.MethodDelete, a, &metav1.GetOptions{}).Name(a.Name), a.DeleteOptions)
 	case clienttesting.DeleteCollectionActionImpl:
-		return withDeleteOptions(s.request(http.MethodDelete, a, &a.ListOptions), a.DeleteOptions)
+		return withDeleteOptions(s.newRequest(http.MethodDelete, a, &a.ListOptions), a.DeleteOptions)
 	}
 	what := strings.TrimSuffix(action.GetResource().Resource+"/"+action.GetSubresource(), "/")
 	return nil, fmt.Errorf("clientgo: the fake does not say enough about %q on %s to send it on; prepend a reactor that answers it", action.GetVerb(), what)
 }
 
-func (s server) creation(a clienttesting.CreateActionImpl) *rest.Request {
+func (s actionSender) createRequest(a clienttesting.CreateActionImpl) *rest.Request {
 	method := http.MethodPost
 	if a.Matches("create", "namespaces/finalize") { // The fake clientset calls this update a create.
 		method = http.MethodPut
 	}
-	request := s.request(method, a, &a.CreateOptions).Body(a.Object)
+	request := s.newRequest(method, a, &a.CreateOptions).Body(a.Object)
 	if a.Subresource != "" {
 		request = request.Name(cmp.Or(a.Name, nameOf(a.Object)))
 	}
 	return request
 }
 
-func (s server) watch(action clienttesting.Action) (watch.Interface, error) {
+func (s actionSender) watch(action clienttesting.Action) (watch.Interface, error) {
 	a, ok := action.(clienttesting.WatchActionImpl)
 	if !ok {
 		return nil, fmt.Errorf("clientgo: cannot watch with a %T", action)
 	}
 	a.ListOptions.Watch = true
-	return s.request(http.MethodGet, a, &a.ListOptions).Watch(context.Background())
+	return s.newRequest(http.MethodGet, a, &a.ListOptions).Watch(context.Background())
 }
 
-func (s server) resources() ([]*metav1.APIResourceList, error) {
+func (s actionSender) discoverResources() ([]*metav1.APIResourceList, error) {
 	client := discovery.NewDiscoveryClient(s.client)
 	client.UseLegacyDiscovery = true
 	_, resources, err := client.ServerGroupsAndResources()
 	return resources, err
 }
 
-func (s server) request(method string, action clienttesting.Action, options runtime.Object) *rest.Request {
+func (s actionSender) newRequest(method string, action clienttesting.Action, options runtime.Object) *rest.Request {
 	resource, root := action.GetResource(), "/apis"
 	if resource.Group == "" {
 		root = "/api"

@@ -26,21 +26,23 @@ import (
 
 const vaultCRDs = "../../scenarios/secretsync/config/crd/bases"
 
-func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "shop", Name: name} }
+func objectMeta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: "shop", Name: name}
+}
 
 func scenario(sync syncFunc, services ...string) harness.Scenario {
 	s := harness.Scenario{Candidates: []harness.Candidate{harness.Func("services", func(ctx context.Context, config *rest.Config) error {
 		clients := fake.NewClientset()
-		check(clientgo.Connect(config, &clients.Fake, nil))
+		panicOnError(clientgo.Connect(config, &clients.Fake, nil))
 		return runServiceController(ctx, clients, sync)
 	})}}
 	for _, name := range services {
-		s.Objects = append(s.Objects, &corev1.Service{ObjectMeta: named(name), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}})
+		s.Objects = append(s.Objects, &corev1.Service{ObjectMeta: objectMeta(name), Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}})
 	}
 	return s
 }
 
-func expect(t *testing.T, s harness.Scenario, verdict reports.Verdict, texts ...string) []clienttesting.Action {
+func expectVerdict(t *testing.T, s harness.Scenario, verdict reports.Verdict, texts ...string) []clienttesting.Action {
 	t.Helper()
 	result, actions, err := clientgo.Run(t.Context(), s)
 	if err != nil {
@@ -59,12 +61,12 @@ func expect(t *testing.T, s harness.Scenario, verdict reports.Verdict, texts ...
 
 func TestALoopIsReportedAtTheControllersOwnLine(t *testing.T) {
 	t.Parallel()
-	expect(t, scenario(annotate(func() string { return time.Now().String() }), "web"), reports.Diverged, "churn on Service shop/web", "controller_test.go:")
+	expectVerdict(t, scenario(annotate(func() string { return time.Now().String() }), "web"), reports.Diverged, "churn on Service shop/web", "controller_test.go:")
 }
 
 func TestAWriteOfDefaultsThatTheTrackerHidesIsAWarning(t *testing.T) {
 	t.Parallel()
-	expect(t, scenario(func(ctx context.Context, clients kubernetes.Interface, service *corev1.Service) (err error) {
+	expectVerdict(t, scenario(func(ctx context.Context, clients kubernetes.Interface, service *corev1.Service) (err error) {
 		if want := []corev1.ServicePort{{Port: 80}}; !cmp.Equal(service.Spec.Ports, want) {
 			service.Spec.Ports = want
 			_, err = clients.CoreV1().Services("shop").Update(ctx, service, metav1.UpdateOptions{})
@@ -77,7 +79,7 @@ func TestAnEditReachesTheInformer(t *testing.T) {
 	t.Parallel()
 	s := scenario(annotate(func() string { return "yes" }), "web")
 	s.Steps = []harness.Step{harness.Patch(s.Objects[0], `{"metadata":{"annotations":null}}`)}
-	if actions := expect(t, s, reports.Converged); len(actions) != 2 {
+	if actions := expectVerdict(t, s, reports.Converged); len(actions) != 2 {
 		t.Errorf("want an update at the start and one after the edit, got %v", actions)
 	}
 }
@@ -94,17 +96,17 @@ func TestWorkersThatShareAFakeDoNotStopTheClock(t *testing.T) {
 		}
 		return settle(ctx, clients, service)
 	}, "a", "b")
-	expect(t, s, reports.Converged, "Service (2)")
+	expectVerdict(t, s, reports.Converged, "Service (2)")
 }
 
 func TestRunGivesEachWriteAsItsAction(t *testing.T) {
 	t.Parallel()
-	settings := &corev1.ConfigMap{ObjectMeta: named("settings"), Data: map[string]string{"a": "1"}}
-	item := &vaultv1.VaultItem{ObjectMeta: named("db"), Spec: vaultv1.VaultItemSpec{Path: "db"}}
+	settings := &corev1.ConfigMap{ObjectMeta: objectMeta("settings"), Data: map[string]string{"a": "1"}}
+	item := &vaultv1.VaultItem{ObjectMeta: objectMeta("db"), Spec: vaultv1.VaultItemSpec{Path: "db"}}
 	const patch = `{"data":{"a":"2"}}`
 	run := func(ctx context.Context, config *rest.Config) error {
 		clients := fake.NewClientset()
-		check(clientgo.Connect(config, &clients.Fake, vaultScheme()))
+		panicOnError(clientgo.Connect(config, &clients.Fake, vaultScheme()))
 		if _, err := vaultItems(&clients.Fake).Get(ctx, "db", metav1.GetOptions{}); err != nil {
 			maps := clients.CoreV1().ConfigMaps("shop")
 			must(vaultItems(&clients.Fake).Create(ctx, item, metav1.CreateOptions{}))
@@ -112,12 +114,12 @@ func TestRunGivesEachWriteAsItsAction(t *testing.T) {
 			must(maps.Update(ctx, settings, metav1.UpdateOptions{}))
 			must(maps.Patch(ctx, "settings", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 			must(maps.Apply(ctx, applycorev1.ConfigMap("settings", "shop"), metav1.ApplyOptions{FieldManager: "test"}))
-			check(maps.Delete(ctx, "settings", metav1.DeleteOptions{}))
+			panicOnError(maps.Delete(ctx, "settings", metav1.DeleteOptions{}))
 		}
 		<-ctx.Done()
 		return nil
 	}
-	got := expect(t, harness.Scenario{
+	got := expectVerdict(t, harness.Scenario{
 		Scheme: vaultScheme(), CRDs: []string{vaultCRDs}, Candidates: []harness.Candidate{harness.Func("once", run)},
 		Objects: []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}},
 	}, reports.Converged)

@@ -27,7 +27,7 @@ import (
 // Converge succeeds if the writes stop, and stay stopped. As with
 // [harness.Check], findings in the file that KUBESETTLE_BASELINE names do not count.
 func Converge() types.GomegaMatcher {
-	return &matcher{claim: "converge", holds: func(o outcome) (bool, error) {
+	return &matcher{expectation: "converge", predicate: func(o outcome) (bool, error) {
 		return gotest.Passes(o.Verdict(), o.Results...)
 	}}
 }
@@ -36,21 +36,21 @@ func Converge() types.GomegaMatcher {
 // is a path as reports print it, and also covers the fields below it. List items may be left
 // out: "spec.containers.resources" covers the resources of every container.
 func HaveFinding(findingType reports.FindingType, fields ...string) types.GomegaMatcher {
-	claim := fmt.Sprintf("have a finding of type %s", findingType)
+	expectation := fmt.Sprintf("have a finding of type %s", findingType)
 	if len(fields) > 0 {
-		claim += " on " + strings.Join(fields, " and ")
+		expectation += " on " + strings.Join(fields, " and ")
 	}
 	matches := func(f reports.Finding) bool {
 		return f.Type == findingType && !slices.ContainsFunc(fields, func(field string) bool { return !hasField(f, field) })
 	}
-	m := &matcher{claim: claim, holds: func(o outcome) (bool, error) {
+	m := &matcher{expectation: expectation, predicate: func(o outcome) (bool, error) {
 		return slices.ContainsFunc(o.Results, func(r *reports.Result) bool { return slices.ContainsFunc(r.Findings, matches) }), nil
 	}}
 	switch {
 	case !slices.Contains(findingTypes, findingType):
-		m.misuse = fmt.Errorf("%q is not a type of finding; the types are %v", findingType, findingTypes)
+		m.argumentErr = fmt.Errorf("%q is not a type of finding; the types are %v", findingType, findingTypes)
 	case slices.Contains(fields, ""):
-		m.misuse = fmt.Errorf("a field is empty; to match any, write HaveFinding(%q)", findingType)
+		m.argumentErr = fmt.Errorf("a field is empty; to match any, write HaveFinding(%q)", findingType)
 	}
 	return m
 }
@@ -65,41 +65,42 @@ func hasField(f reports.Finding, field string) bool {
 	})
 }
 
-// matcher checks one claim about a run's results.
+// matcher checks one expectation about a run's results.
 type matcher struct {
-	claim string
-	holds func(outcome) (bool, error)
-	// misuse is what was wrong with the matcher's arguments.
-	misuse error
+	expectation string
+	predicate   func(outcome) (bool, error)
+	// argumentErr is what was wrong with the matcher's arguments.
+	argumentErr error
 	// report is kept from the last Match for the failure message, since
 	// running the scenario again might fail differently.
 	report string
 }
 
-// Match returns an error, and not false, for whatever must also fail a negated assertion.
+// Match returns an error for bad arguments, a run that fails and an inconclusive verdict. If it returned false for
+// those, NotTo would pass.
 func (m *matcher) Match(actual any) (bool, error) {
-	if m.misuse != nil {
-		return false, fmt.Errorf("kubesettle: %w", m.misuse)
+	if m.argumentErr != nil {
+		return false, fmt.Errorf("kubesettle: %w", m.argumentErr)
 	}
 	o, err := outcomeOf(actual)
 	if err != nil {
 		return false, fmt.Errorf("kubesettle: %w", err)
 	}
 	m.report = o.report
-	holds, err := m.holds(o)
+	holds, err := m.predicate(o)
 	if err = errors.Join(err, gotest.Save(o.Results...)); err != nil {
 		return false, fmt.Errorf("%s\n\nkubesettle: %w", o.report, err)
 	}
 	if o.Verdict() == reports.Inconclusive {
-		return false, fmt.Errorf("the run does not show whether the scenario would %s:\n\n%s", m.claim, o.report)
+		return false, fmt.Errorf("the run does not show whether the scenario would %s:\n\n%s", m.expectation, o.report)
 	}
 	return holds, nil
 }
 
 func (m *matcher) FailureMessage(any) string {
-	return fmt.Sprintf("Expected the scenario to %s:\n\n%s", m.claim, m.report)
+	return fmt.Sprintf("Expected the scenario to %s:\n\n%s", m.expectation, m.report)
 }
 
 func (m *matcher) NegatedFailureMessage(any) string {
-	return fmt.Sprintf("Expected the scenario not to %s:\n\n%s", m.claim, m.report)
+	return fmt.Sprintf("Expected the scenario not to %s:\n\n%s", m.expectation, m.report)
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// stamping is a scenario whose controller writes the time, in this layout, to an annotation.
-func stamping(layout string) harness.Scenario {
+// timestampScenario returns a scenario whose controller writes the time, in the given layout, to an annotation.
+func timestampScenario(layout string) harness.Scenario {
 	stamper := func(c client.Client) reconcile.Reconciler {
 		return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			var secret corev1.Secret
@@ -39,8 +39,8 @@ func stamping(layout string) harness.Scenario {
 	}
 }
 
-// failures returns the messages of To and of NotTo, each empty if it passes.
-func failures(actual any, matcher types.GomegaMatcher) (to, notTo string) {
+// failureMessages returns the messages of To and of NotTo, each empty if it passes.
+func failureMessages(actual any, matcher types.GomegaMatcher) (to, notTo string) {
 	NewGomega(func(message string, _ ...int) { to = message }).Expect(actual).To(matcher)
 	NewGomega(func(message string, _ ...int) { notTo = message }).Expect(actual).NotTo(matcher)
 	return to, notTo
@@ -57,9 +57,9 @@ var (
 
 func TestAScenarioIsRun(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(stamping("yes")).To(Converge())
-	g.Expect(new(stamping(time.RFC3339))).To(HaveFinding(reports.Churn, "metadata.annotations.checked"))
-	to, notTo := failures(stamping(time.RFC3339), Converge())
+	g.Expect(timestampScenario("yes")).To(Converge())
+	g.Expect(new(timestampScenario(time.RFC3339))).To(HaveFinding(reports.Churn, "metadata.annotations.checked"))
+	to, notTo := failureMessages(timestampScenario(time.RFC3339), Converge())
 	g.Expect(to).To(HavePrefix("Expected the scenario to converge:\n\nDIVERGED  churn on Secret shop/login"))
 	g.Expect(to).To(ContainSubstring("go test ./harness/matchers -run 'TestAScenarioIsRun$'"))
 	g.Expect(notTo).To(BeEmpty())
@@ -79,7 +79,7 @@ func TestHaveFinding(t *testing.T) {
 	g.Expect(diverged).NotTo(HaveFinding(reports.Churn, "spec.containers[name=proxy]"))
 	g.Expect(diverged).NotTo(HaveFinding(reports.Churn, "metadata.labels", "status"))
 
-	_, notTo := failures(diverged, HaveFinding(reports.Fight, "spec"))
+	_, notTo := failureMessages(diverged, HaveFinding(reports.Fight, "spec"))
 	g.Expect(notTo).To(Equal("Expected the scenario not to have a finding of type fight on spec:\n\n" + diverged.String()))
 }
 
@@ -98,7 +98,7 @@ func TestWhatProvesNothingFailsBothWays(t *testing.T) {
 		{diverged, HaveFinding("loop"), `"loop" is not a type of finding`},
 		{diverged, HaveFinding(reports.Churn, ""), "a field is empty"},
 	} {
-		to, notTo := failures(test.actual, test.matcher)
+		to, notTo := failureMessages(test.actual, test.matcher)
 		NewWithT(t).Expect([]string{to, notTo}).To(HaveEach(ContainSubstring(test.want)))
 	}
 }
@@ -106,34 +106,36 @@ func TestWhatProvesNothingFailsBothWays(t *testing.T) {
 func TestResultsAreSaved(t *testing.T) {
 	g, folder := NewWithT(t), t.TempDir()
 	t.Setenv("KUBESETTLE_REPORTS", folder)
-	g.Expect(harness.Check(t, stamping("yes"))).To(Converge())
+	g.Expect(harness.Check(t, timestampScenario("yes"))).To(Converge())
 	g.Expect(diverged).To(And(HaveFinding(reports.Fight), Not(Converge())))
 	g.Expect(os.ReadDir(folder)).To(HaveLen(2), "each result once")
 
 	file := filepath.Join(folder, "file")
 	g.Expect(os.WriteFile(file, nil, 0o644)).To(Succeed())
 	t.Setenv("KUBESETTLE_REPORTS", file)
-	to, _ := failures(converged, Converge())
+	to, _ := failureMessages(converged, Converge())
 	g.Expect(to).To(And(HavePrefix("CONVERGED"), ContainSubstring("could not be saved: cannot write "+file)))
 }
 
-// recorder captures a check's failure message, so that the real test does not fail.
-type recorder struct {
+// failureRecorder captures a check's failure message, so that the real test does not fail.
+type failureRecorder struct {
 	*testing.T
 	failure string
 }
 
-func (r *recorder) Errorf(format string, args ...any) { r.failure = fmt.Sprintf(format, args...) }
+func (r *failureRecorder) Errorf(format string, args ...any) {
+	r.failure = fmt.Sprintf(format, args...)
+}
 
 func TestABaselinePassesOnlyItsOwnFindings(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "baseline.json")
 	t.Setenv("KUBESETTLE_BASELINE", file)
-	check := &recorder{T: t}
-	known := harness.Check(check, stamping(time.RFC3339))
+	check := &failureRecorder{T: t}
+	known := harness.Check(check, timestampScenario(time.RFC3339))
 	g.Expect(check.failure).To(And(ContainSubstring("DIVERGED"), ContainSubstring("the baseline could not be read")))
 
 	g.Expect((&reports.Suite{Results: []*reports.Result{known}}).Baseline().WriteFile(file)).To(Succeed())
-	reseeded := stamping(time.RFC3339)
+	reseeded := timestampScenario(time.RFC3339)
 	reseeded.Seed = 7
 	g.Expect(harness.Check(t, reseeded)).To(And(Converge(), HaveFinding(reports.Churn)))
 	g.Expect(diverged).NotTo(Converge())

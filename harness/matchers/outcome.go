@@ -29,16 +29,16 @@ func outcomeOf(actual any) (outcome, error) {
 		actual.Results = slices.DeleteFunc(slices.Clone(actual.Results), func(r *reports.Result) bool { return r == nil })
 		return outcome{actual, actual.String()}, nil
 	case *harness.Scenario:
-		return outcomeAt(actual)
+		return outcomeOfPointer(actual)
 	case *reports.Result:
-		return outcomeAt(actual)
+		return outcomeOfPointer(actual)
 	case *reports.Suite:
-		return outcomeAt(actual)
+		return outcomeOfPointer(actual)
 	}
 	return outcome{}, fmt.Errorf("expected a harness.Scenario, a *reports.Result or a *reports.Suite, and got %T", actual)
 }
 
-func outcomeAt[T any](pointer *T) (outcome, error) {
+func outcomeOfPointer[T any](pointer *T) (outcome, error) {
 	if pointer == nil {
 		return outcome{}, fmt.Errorf("the %T is nil", pointer)
 	}

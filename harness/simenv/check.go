@@ -14,24 +14,24 @@ import (
 )
 
 // Check fails t with a report if the operator's writes looped at any time since
-// the Environment started, and logs those that were only wasted. Call it once, at
+// the Environment started, and logs writes that were merely needless. Call it once, at
 // the end of the suite, before or after Stop.
 //
 // Check only observes, so it sees just the loops that the suite's own tests set off, and
 // passing does not mean that the operator converges. For that, use [harness.Check].
 func Check(t harness.TB, environment *envtest.Environment) *reports.Result {
 	t.Helper()
-	own, simulated := environment.ControlPlane.GetAPIServer().Authn.(authn)
+	auth, simulated := environment.ControlPlane.GetAPIServer().Authn.(authn)
 	switch {
 	case !simulated && gotest.Backend("") == string(harness.Envtest):
 		gotest.Logf(t, "kubesettle: the suite ran on envtest, where its writes are not seen")
 		return nil
-	case !simulated || own.witness == nil:
+	case !simulated || auth.detector == nil:
 		t.Fatalf("kubesettle: Check needs an Environment that was given to simenv.Use, and then started")
 		return nil
 	}
-	result := own.witness.result()
-	for _, parts := range own.options.Platform {
+	result := auth.detector.result()
+	for _, parts := range auth.options.Platform {
 		result.Platform = append(result.Platform, parts.Name)
 	}
 	result.Name = gotest.Name(t)
@@ -39,18 +39,18 @@ func Check(t harness.TB, environment *envtest.Environment) *reports.Result {
 	return result
 }
 
-// witness looks for loops in the writes made between one Start of an Environment and its Stop.
-type witness struct {
+// loopDetector looks for loops in the writes made between one Start of an Environment and its Stop.
+type loopDetector struct {
 	judge *judge.Judge
 	start time.Time
 }
 
-func newWitness() *witness {
+func newLoopDetector() *loopDetector {
 	// A suite runs for seconds and not for hours, so a loop must be recognised sooner than in a scenario.
-	return &witness{judge.New(judge.Config{Brief: time.Second, Lasting: 2 * time.Second, Horizon: 5 * time.Second}), time.Now()}
+	return &loopDetector{judge.New(judge.Config{Brief: time.Second, Lasting: 2 * time.Second, Horizon: 5 * time.Second}), time.Now()}
 }
 
-func (w *witness) result() *reports.Result {
+func (w *loopDetector) result() *reports.Result {
 	w.judge.Observe(trace.Mark{Time: time.Now(), Period: trace.Finished})
 	outcome := w.judge.Outcome()
 	// Never report an envtest suite as inconclusive: it may leave objects out on purpose, or

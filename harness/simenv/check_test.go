@@ -15,16 +15,18 @@ import (
 	"github.com/kubesettle/kubesettle/harness/simenv"
 )
 
-type recorder struct{ failure string }
+type failureRecorder struct{ failure string }
 
-func (*recorder) Helper()                             {}
-func (r *recorder) Errorf(format string, args ...any) { r.failure += fmt.Sprintf(format, args...) }
-func (r *recorder) Fatalf(format string, args ...any) { r.Errorf(format, args...) }
+func (*failureRecorder) Helper() {}
+func (r *failureRecorder) Errorf(format string, args ...any) {
+	r.failure += fmt.Sprintf(format, args...)
+}
+func (r *failureRecorder) Fatalf(format string, args ...any) { r.Errorf(format, args...) }
 
-// flipper changes its ConfigMap in every reconcile.
-type flipper struct{ client.Client }
+// togglingReconciler changes its ConfigMap in every reconcile.
+type togglingReconciler struct{ client.Client }
 
-func (r flipper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+func (r togglingReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var config corev1.ConfigMap
 	if err := r.Get(ctx, request.NamespacedName, &config); err != nil {
 		return reconcile.Result{}, err
@@ -37,18 +39,18 @@ func TestCheckReportsTheOperatorsLoopsAndNotTheTests(t *testing.T) {
 	for _, byOperator := range []bool{true, false} {
 		environment := simenv.Use(&envtest.Environment{})
 		g, c := start(t, environment)
-		config := &corev1.ConfigMap{ObjectMeta: named("switch")}
+		config := &corev1.ConfigMap{ObjectMeta: objectMeta("switch")}
 		g.Expect(c.Create(t.Context(), config)).To(Succeed())
 		for turn := range 100 {
 			if byOperator {
-				g.Expect(flipper{c}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(config)})).To(BeZero())
+				g.Expect(togglingReconciler{c}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(config)})).To(BeZero())
 				continue
 			}
 			config.Data = map[string]string{"on": strconv.Itoa(turn % 2)}
 			g.Expect(c.Update(t.Context(), config)).To(Succeed())
 		}
 		g.Expect(environment.Stop()).To(Succeed())
-		var test recorder
+		var test failureRecorder
 		if simenv.Check(&test, environment); byOperator {
 			g.Expect(test.failure).To(And(ContainSubstring("ConfigMap default/switch"), ContainSubstring("data.on"), ContainSubstring("check_test.go:")))
 		} else {
@@ -58,7 +60,7 @@ func TestCheckReportsTheOperatorsLoopsAndNotTheTests(t *testing.T) {
 }
 
 func TestCheckNeedsASimulatedEnvironment(t *testing.T) {
-	var test recorder
+	var test failureRecorder
 	simenv.Check(&test, &envtest.Environment{})
 	NewWithT(t).Expect(test.failure).To(ContainSubstring("simenv.Use"))
 }

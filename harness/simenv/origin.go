@@ -16,39 +16,39 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// originHeader numbers a request, so that the server can look up who sent it.
+// originHeader holds a request's ID, by which the server looks up in originTracker who sent it.
 const originHeader = "Kubesettle-Origin"
 
-// origins carries the sender of each write from the client's goroutine to the server's.
-type origins struct {
-	last     atomic.Int64
-	underWay sync.Map
+// originTracker carries the sender of each write from the client's goroutine to the server's.
+type originTracker struct {
+	lastID   atomic.Int64
+	inFlight sync.Map
 }
 
 type transportFunc func(*http.Request) (*http.Response, error)
 
 func (f transportFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-func (o *origins) send(next http.RoundTripper) http.RoundTripper {
+func (o *originTracker) wrapTransport(next http.RoundTripper) http.RoundTripper {
 	return transportFunc(func(request *http.Request) (*http.Response, error) {
 		// Do not attribute an impersonating request to the operator. The server enforces no RBAC on
 		// the operator's requests, and a test that impersonates a user wants RBAC enforced.
 		if request.Method == http.MethodGet || request.Header.Get(authenticationv1.ImpersonateUserHeader) != "" {
 			return next.RoundTrip(request)
 		}
-		number := strconv.FormatInt(o.last.Add(1), 10)
-		o.underWay.Store(number, originOfCaller())
-		defer o.underWay.Delete(number)
+		id := strconv.FormatInt(o.lastID.Add(1), 10)
+		o.inFlight.Store(id, originOfCaller())
+		defer o.inFlight.Delete(id)
 		request = request.Clone(request.Context())
-		request.Header.Set(originHeader, number)
+		request.Header.Set(originHeader, id)
 		return next.RoundTrip(request)
 	})
 }
 
-func (o *origins) receive(server http.Handler) http.Handler {
+func (o *originTracker) wrapHandler(server http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		origin := suiteOrigin
-		if sent, ok := o.underWay.Load(request.Header.Get(originHeader)); ok {
+		if sent, ok := o.inFlight.Load(request.Header.Get(originHeader)); ok {
 			origin = sent.(trace.Origin)
 		}
 		server.ServeHTTP(w, request.WithContext(trace.WithOrigin(request.Context(), origin)))

@@ -57,7 +57,7 @@ func Use(environment *envtest.Environment, options ...Option) *envtest.Environme
 	if c.options.Bare && gotest.Backend("") == "envtest" {
 		return environment
 	}
-	c.arm()
+	c.installHooks()
 	return environment
 }
 
@@ -73,29 +73,29 @@ type cluster struct {
 
 	simulator *engine.Standalone
 	server    *serve.Server
-	origins   origins
-	// witness looks for loops in the writes since the latest Start.
-	witness *witness
+	origins   originTracker
+	// detector looks for loops in the writes since the latest Start.
+	detector *loopDetector
 }
 
-const starter = "kubesettle-starts-the-simulator"
+const authProviderName = "kubesettle-starts-the-simulator"
 
-var registerStarter = sync.OnceFunc(func() {
+var registerAuthProvider = sync.OnceFunc(func() {
 	// The only error is that the name is taken.
-	_ = rest.RegisterAuthProviderPlugin(starter, func(_ string, _ map[string]string, owner rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
+	_ = rest.RegisterAuthProviderPlugin(authProviderName, func(_ string, _ map[string]string, owner rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
 		c := owner.(*cluster)
 		if err := c.start(); err != nil {
 			return nil, fmt.Errorf("kubesettle: the simulated cluster could not start: %w", err)
 		}
-		return inProcess{c.simulator.Server}, nil
+		return inProcessAuthProvider{c.simulator.Server}, nil
 	})
 })
 
-// arm prepares the Environment for its next Start.
-func (c *cluster) arm() {
-	registerStarter()
+// installHooks sets the Environment's auth provider and Authn, so that its next Start starts the simulator.
+func (c *cluster) installHooks() {
+	registerAuthProvider()
 	c.environment.UseExistingCluster = new(true)
-	c.environment.Config = &rest.Config{Host: "https://127.0.0.1:1", AuthProvider: &clientcmdapi.AuthProviderConfig{Name: starter}, AuthConfigPersister: c}
+	c.environment.Config = &rest.Config{Host: "https://127.0.0.1:1", AuthProvider: &clientcmdapi.AuthProviderConfig{Name: authProviderName}, AuthConfigPersister: c}
 	c.environment.ControlPlane.GetAPIServer().Authn = authn{c}
 }
 
@@ -115,15 +115,15 @@ func (c *cluster) start() (err error) {
 			return errors.New("a platform is empty; make it with a function of package platform")
 		}
 	}
-	seen := newWitness()
-	c.witness, options.Record = seen, func(w *trace.Write) { seen.judge.Observe(w) }
-	options.Webhooks = webhooksOf(c.environment)
+	detector := newLoopDetector()
+	c.detector, options.Record = detector, func(w *trace.Write) { detector.judge.Observe(w) }
+	options.Webhooks = webhookRouter(c.environment)
 	options.Note = func(note string) { log.Log.WithName("kubesettle").Info(note) }
 	simulator, err := engine.StartStandalone(context.Background(), options)
 	if err != nil {
 		return err
 	}
-	if c.server, err = serve.Listen(c.origins.receive(simulator.Server)); err != nil {
+	if c.server, err = serve.Listen(c.origins.wrapHandler(simulator.Server)); err != nil {
 		simulator.Close()
 		return err
 	}
@@ -143,7 +143,7 @@ func (c *cluster) connect() error {
 	serving.Address, serving.Port, serving.CA = address.Hostname(), address.Port(), c.server.Config().CAData
 	environment.Config = c.server.Config()
 	environment.Config.QPS, environment.Config.Burst = 1000, 2000
-	environment.Config.Wrap(c.origins.send)
+	environment.Config.Wrap(c.origins.wrapTransport)
 	environment.KubeConfig, err = kubeconfigOf(environment.Config)
 	return err
 }
@@ -154,17 +154,17 @@ func (c *cluster) stop() {
 		c.simulator.Close()
 		c.simulator = nil
 	}
-	c.arm()
+	c.installHooks()
 }
 
-// inProcess is an auth provider that sends a client's requests straight to the simulator. It
+// inProcessAuthProvider is an auth provider that sends a client's requests straight to the simulator. It
 // serves the client that Start made before the simulator had an address.
-type inProcess struct{ server http.RoundTripper }
+type inProcessAuthProvider struct{ server http.RoundTripper }
 
-func (p inProcess) WrapTransport(http.RoundTripper) http.RoundTripper { return p.server }
-func (inProcess) Login() error                                        { return nil }
+func (p inProcessAuthProvider) WrapTransport(http.RoundTripper) http.RoundTripper { return p.server }
+func (inProcessAuthProvider) Login() error                                        { return nil }
 
-// authn is an envtest.Authn.
+// authn is an envtest.Authn, through which the Environment's Stop and AddUser reach the simulator.
 type authn struct{ *cluster }
 
 func (authn) Configure(string, *envtest.Arguments) error { return nil }

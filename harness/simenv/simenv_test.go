@@ -25,29 +25,31 @@ import (
 	"github.com/kubesettle/kubesettle/harness/simenv"
 )
 
-const patience = time.Minute
+const eventuallyTimeout = time.Minute
 
 func start(t *testing.T, environment *envtest.Environment) (*WithT, client.Client) {
 	g := NewWithT(t)
 	config, err := environment.Start()
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { g.Expect(environment.Stop()).To(Succeed()) })
-	return g, connect(g, config)
+	return g, newClient(g, config)
 }
 
-func connect(g *WithT, config *rest.Config) client.Client {
+func newClient(g *WithT, config *rest.Config) client.Client {
 	c, err := client.New(config, client.Options{})
 	g.Expect(err).NotTo(HaveOccurred())
 	return c
 }
 
-func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }
+func objectMeta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: "default", Name: name}
+}
 
 var podSpec = corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "web"}}}
 
 func deployment() *appsv1.Deployment {
 	labels := map[string]string{"app": "web"}
-	return &appsv1.Deployment{ObjectMeta: named("web"), Spec: appsv1.DeploymentSpec{
+	return &appsv1.Deployment{ObjectMeta: objectMeta("web"), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: podSpec},
 	}}
@@ -63,7 +65,7 @@ func TestByDefaultItIsAnAPIServerAlone(t *testing.T) {
 	tablets := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "tablets.example.com/v1", "kind": "TabletList"}}
 	g.Expect(c.List(t.Context(), tablets)).To(Succeed())
 
-	pod := &corev1.Pod{ObjectMeta: named("web"), Spec: podSpec}
+	pod := &corev1.Pod{ObjectMeta: objectMeta("web"), Spec: podSpec}
 	g.Expect(c.Create(t.Context(), pod)).To(Succeed())
 	g.Expect(pod.Spec.Volumes).To(BeEmpty(), "envtest has no ServiceAccount admission")
 	for _, list := range []client.ObjectList{&corev1.NodeList{}, &corev1.ServiceAccountList{}, &storagev1.StorageClassList{}} {
@@ -73,10 +75,10 @@ func TestByDefaultItIsAnAPIServerAlone(t *testing.T) {
 
 	fromFile, err := clientcmd.RESTConfigFromKubeConfig(environment.KubeConfig)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(connect(g, fromFile).Delete(t.Context(), pod)).To(Succeed())
+	g.Expect(newClient(g, fromFile).Delete(t.Context(), pod)).To(Succeed())
 	user, err := environment.AddUser(envtest.User{Name: "root", Groups: []string{"system:masters"}}, nil)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(connect(g, user.Config()).Get(t.Context(), client.ObjectKeyFromObject(pod), pod)).To(MatchError(ContainSubstring("not found")))
+	g.Expect(newClient(g, user.Config()).Get(t.Context(), client.ObjectKeyFromObject(pod), pod)).To(MatchError(ContainSubstring("not found")))
 }
 
 func TestStopEndsTheClusterAndStartMakesANewOne(t *testing.T) {
@@ -100,11 +102,11 @@ func TestAPlatformBringsTheControllers(t *testing.T) {
 		var account corev1.ServiceAccount
 		err := c.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "default"}, &account)
 		return account, err
-	}, patience).Should(HaveField("ImagePullSecrets", HaveLen(1)))
+	}, eventuallyTimeout).Should(HaveField("ImagePullSecrets", HaveLen(1)))
 	g.Expect(c.Create(t.Context(), deployment())).To(Succeed())
-	g.Eventually(pods, patience).Should(ConsistOf(And(HaveField("Status.Phase", corev1.PodRunning), HaveField("Spec.ImagePullSecrets", HaveLen(1)))))
+	g.Eventually(pods, eventuallyTimeout).Should(ConsistOf(And(HaveField("Status.Phase", corev1.PodRunning), HaveField("Spec.ImagePullSecrets", HaveLen(1)))))
 	g.Expect(c.Delete(t.Context(), deployment())).To(Succeed())
-	g.Eventually(pods, patience).Should(BeEmpty())
+	g.Eventually(pods, eventuallyTimeout).Should(BeEmpty())
 }
 
 func TestABadPlatformFailsTheStart(t *testing.T) {
@@ -139,5 +141,5 @@ func TestTheSuitesWebhookServerIsCalled(t *testing.T) {
 		return admission.Errored(403, errors.New("not on a Friday"))
 	})})
 	go func() { _ = server.Start(t.Context()) }()
-	g.Eventually(create, patience).Should(MatchError(ContainSubstring("denied the request: not on a Friday")))
+	g.Eventually(create, eventuallyTimeout).Should(MatchError(ContainSubstring("denied the request: not on a Friday")))
 }

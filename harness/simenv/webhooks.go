@@ -16,12 +16,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission/webhooks"
 )
 
-// webhooksOf calls the webhooks that a suite serves on this machine. Any other
-// call fails, and its failurePolicy applies, as for a Service in envtest.
-func webhooksOf(environment *envtest.Environment) webhooks.Router {
-	own := environment.WebhookInstallOptions
+// webhookRouter returns a router that calls the webhooks which a suite serves on this machine. A call to any other
+// webhook fails, and its failurePolicy applies, as with a webhook behind a Service in envtest.
+func webhookRouter(environment *envtest.Environment) webhooks.Router {
+	options := environment.WebhookInstallOptions
 	return func(config registrationv1.WebhookClientConfig, _ string) (http.Handler, bool) {
-		proxy, err := proxyTo(config, own.LocalServingHost, own.LocalServingHostExternalName)
+		proxy, err := proxyTo(config, options.LocalServingHost, options.LocalServingHostExternalName)
 		if err != nil {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { failCall(w, r, err) }), true
 		}
@@ -29,7 +29,7 @@ func webhooksOf(environment *envtest.Environment) webhooks.Router {
 	}
 }
 
-func proxyTo(config registrationv1.WebhookClientConfig, ownHosts ...string) (http.Handler, error) {
+func proxyTo(config registrationv1.WebhookClientConfig, suiteHosts ...string) (http.Handler, error) {
 	if config.URL == nil {
 		return nil, errors.New("it is behind a Service, where nothing runs; list it in WebhookInstallOptions")
 	}
@@ -37,7 +37,7 @@ func proxyTo(config registrationv1.WebhookClientConfig, ownHosts ...string) (htt
 	if err != nil {
 		return nil, err
 	}
-	if host := address.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() && !slices.Contains(ownHosts, host) {
+	if host := address.Hostname(); host != "localhost" && !net.ParseIP(host).IsLoopback() && !slices.Contains(suiteHosts, host) {
 		return nil, fmt.Errorf("%s is not on this machine, so it is not called", host)
 	}
 	// Building a transport for each call is cheap, since client-go caches one for each CA bundle.
