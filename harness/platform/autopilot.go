@@ -14,7 +14,7 @@ import (
 // contexts and tolerations of workloads, and refuses those that need access to
 // the Node. It includes [GKE], and takes [NoBursting] and [AllowNetAdmin].
 func Autopilot(settings ...Setting) Behavior {
-	return newBehavior(behavior.Merge(nameWith("autopilot", settings), shippedParts("gke"), behavior.Parts{
+	return newBehavior(behavior.Merge(formatSelection("autopilot", settings), shippedParts("gke"), behavior.Parts{
 		Managed: true,
 		Err:     checkSettings(settings, NoBursting, AllowNetAdmin),
 		Plugins: []admission.Plugin{admission.Autopilot{
@@ -30,7 +30,7 @@ func Autopilot(settings ...Setting) Behavior {
 // [OnUpdate].
 func Autopilot2021(settings ...Setting) Behavior {
 	return newBehavior(behavior.Parts{
-		Name:    nameWith("autopilot-2021", settings),
+		Name:    formatSelection("autopilot-2021", settings),
 		Managed: true,
 		Err:     checkSettings(settings, OnUpdate),
 		Plugins: []admission.Plugin{admission.Autopilot2021{OnUpdate: slices.Contains(settings, OnUpdate)}},
@@ -38,7 +38,7 @@ func Autopilot2021(settings ...Setting) Behavior {
 	})
 }
 
-// autopilotCRDs serve the group by which an operator detects Autopilot.
+// autopilotCRDs returns a CRD in the group auto.gke.io, since operators detect Autopilot by looking for that group.
 func autopilotCRDs() []client.Object {
 	return []client.Object{standInCRD(schema.GroupVersionKind{Group: "auto.gke.io", Version: "v1", Kind: "AllowlistedWorkload"}, []Setting{ClusterScoped})}
 }

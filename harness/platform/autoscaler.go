@@ -14,16 +14,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// loadReplicas is how many replicas above minReplicas the simulated load calls for. It is
+// replicasAboveMin is how many replicas above minReplicas the simulated load calls for. It is
 // enough to differ from the count that an operator is likely to set.
-const loadReplicas = 5
+const replicasAboveMin = 5
 
 // Autoscaler puts HorizontalPodAutoscalers under a steady load: it holds each
 // target at five replicas more than minReplicas, or at maxReplicas if that is
 // lower. It leaves a target alone that is scaled to zero.
 func Autoscaler() Behavior {
 	load := func(autoscaler *autoscalingv2.HorizontalPodAutoscaler, _ int32) int32 {
-		return ptr.Deref(autoscaler.Spec.MinReplicas, 1) + loadReplicas
+		return ptr.Deref(autoscaler.Spec.MinReplicas, 1) + replicasAboveMin
 	}
 	return newBehavior(behavior.Parts{Name: "autoscaler", Controllers: []controller.Controller{kubecontrollers.Autoscaler(load)}})
 }
@@ -34,7 +34,7 @@ func Autoscaler() Behavior {
 func AutoscaleAll(replicas int32) Behavior {
 	name := fmt.Sprintf("autoscale-all=%d", replicas)
 	if replicas < 0 {
-		return invalid(name, fmt.Errorf("a Deployment cannot have %d replicas", replicas))
+		return invalidBehavior(name, fmt.Errorf("a Deployment cannot have %d replicas", replicas))
 	}
 	scale := func(writer controller.Client, deployment *appsv1.Deployment) error {
 		if !writers.IsUserNamespace(deployment.Namespace) {

@@ -25,22 +25,23 @@ type Entry struct {
 	// may never have behaved so. It runs only where a user names it.
 	Inferred bool
 
-	// fair counts the Samples, from the first, that the fuzzer may use. No correct operator loops on those.
-	fair int
-	// role is a job, such as being the service mesh, that at most one behaviour in a cluster may have.
-	role role
-	// refuses names the add-ons, such as sidecar injectors, whose changes to a Pod this platform rejects.
-	refuses []string
+	// fuzzableSamples is how many of the Samples, from the first, the fuzzer may use. No correct operator loops on
+	// those.
+	fuzzableSamples int
+	// role, if set, is one that at most one behaviour in a cluster may have, such as being the service mesh.
+	role exclusiveRole
+	// incompatibleAddOns names the add-ons, such as sidecar injectors, whose changes to a Pod this platform rejects.
+	incompatibleAddOns []string
 	// build gets the comma-separated values after "=", if there are any.
 	build func(values []string) Behavior
 }
 
-type role string
+type exclusiveRole string
 
 const (
-	distribution role = "distribution"
-	mesh         role = "mesh"
-	delivery     role = "delivery"
+	roleDistribution exclusiveRole = "distribution"
+	roleServiceMesh  exclusiveRole = "mesh"
+	roleGitOps       exclusiveRole = "delivery"
 )
 
 // Catalog lists the behaviours that [Parse] knows, the simplest first.
@@ -48,69 +49,69 @@ func Catalog() []Entry {
 	meshes, fixedUsers := []string{"istio", "linkerd"}, []string{"istio", "linkerd", "vault", "kyverno"}
 	entries := []Entry{
 		{Name: "pull-secrets", Description: "default ServiceAccounts list image pull secrets, which Pods inherit",
-			Samples: []string{"pull-secrets=" + exampleSecret, "pull-secrets=regcred,mirror"}, fair: 2, build: orDefault(exampleSecret, list(PullSecrets))},
+			Samples: []string{"pull-secrets=" + exampleSecret, "pull-secrets=regcred,mirror"}, fuzzableSamples: 2, build: withDefaultValue(exampleSecret, withValues(PullSecrets))},
 		{Name: "limit-range", Description: "a LimitRange gives containers default requests and limits",
-			Samples: []string{"limit-range"}, fair: 1, build: plain(LimitRange)},
+			Samples: []string{"limit-range"}, fuzzableSamples: 1, build: withNoValue(LimitRange)},
 		{Name: "always-pull-images", Description: "admission sets every imagePullPolicy to Always",
-			Samples: []string{"always-pull-images"}, fair: 1, build: plain(AlwaysPullImages)},
+			Samples: []string{"always-pull-images"}, fuzzableSamples: 1, build: withNoValue(AlwaysPullImages)},
 		{Name: "image-mirror", Description: "a webhook points the images of Pods at a mirror",
-			Samples: []string{"image-mirror=" + exampleMirror, "image-mirror=registry.example.com:5000/cache"}, fair: 2, build: orDefault(exampleMirror, single(ImageMirror))},
+			Samples: []string{"image-mirror=" + exampleMirror, "image-mirror=registry.example.com:5000/cache"}, fuzzableSamples: 2, build: withDefaultValue(exampleMirror, withOneValue(ImageMirror))},
 		{Name: "autoscaler", Description: "HorizontalPodAutoscalers scale their targets up",
-			Samples: []string{"autoscaler"}, fair: 1, build: plain(Autoscaler)},
+			Samples: []string{"autoscaler"}, fuzzableSamples: 1, build: withNoValue(Autoscaler)},
 		{Name: "cert-manager", Description: "cert-manager fills in the caBundle of annotated webhooks and CRDs",
-			Samples: []string{"cert-manager"}, fair: 1, build: plain(CertManager)},
+			Samples: []string{"cert-manager"}, fuzzableSamples: 1, build: withNoValue(CertManager)},
 		{Name: "kubelet", Description: "Pods are slow to become ready, never ready, or fail",
-			Samples: []string{"kubelet=slow:30s", "kubelet=never-ready", "kubelet=failing"}, fair: 1, build: required(single(parseKubelet))},
+			Samples: []string{"kubelet=slow:30s", "kubelet=never-ready", "kubelet=failing"}, fuzzableSamples: 1, build: withRequiredValue(withOneValue(parseKubelet))},
 		{Name: "rancher", Description: "Rancher annotates exposed Services, Ingresses and their workloads",
-			Samples: []string{"rancher"}, fair: 1, build: plain(Rancher)},
+			Samples: []string{"rancher"}, fuzzableSamples: 1, build: withNoValue(Rancher)},
 		{Name: "calico", Description: "Calico annotates each Pod with its address",
-			Samples: []string{"calico"}, fair: 1, build: plain(Calico)},
+			Samples: []string{"calico"}, fuzzableSamples: 1, build: withNoValue(Calico)},
 		{Name: "metallb", Description: "MetalLB gives LoadBalancer Services an address, and keeps an annotation on them",
-			Samples: []string{"metallb"}, fair: 1, build: plain(MetalLB)},
+			Samples: []string{"metallb"}, fuzzableSamples: 1, build: withNoValue(MetalLB)},
 		{Name: "reloader", Description: "Reloader rolls a workload out when its ConfigMaps or Secrets change",
-			Samples: []string{"reloader", "reloader=opt-in"}, fair: 1, build: withSettings(Reloader)},
+			Samples: []string{"reloader", "reloader=opt-in"}, fuzzableSamples: 1, build: withSettings(Reloader)},
 		{Name: "vpa", Description: "the Vertical Pod Autoscaler rewrites the resources of new Pods",
-			Samples: []string{"vpa", "vpa=opt-in"}, fair: 1, build: withSettings(VPA)},
+			Samples: []string{"vpa", "vpa=opt-in"}, fuzzableSamples: 1, build: withSettings(VPA)},
 		{Name: "second-gateway", Description: "another Gateway API controller has routes in the cluster",
-			Samples: []string{"second-gateway"}, fair: 1, build: plain(SecondGateway)},
+			Samples: []string{"second-gateway"}, fuzzableSamples: 1, build: withNoValue(SecondGateway)},
 		{Name: "flux", Description: "Flux labels the scenario's objects, and undoes changes to its custom resources",
-			Samples: []string{"flux", "flux=all-kinds"}, fair: 1, role: delivery, build: withSettings(Flux)},
+			Samples: []string{"flux", "flux=all-kinds"}, fuzzableSamples: 1, role: roleGitOps, build: withSettings(Flux)},
 		{Name: "argocd", Description: "Argo CD labels the scenario's objects, undoes changes, and prunes what inherits the label",
-			Samples: []string{"argocd", "argocd=instance-label", "argocd=tracking-annotation", "argocd=all-kinds"}, fair: 3, role: delivery, build: withSettings(ArgoCD)},
+			Samples: []string{"argocd", "argocd=instance-label", "argocd=tracking-annotation", "argocd=all-kinds"}, fuzzableSamples: 3, role: roleGitOps, build: withSettings(ArgoCD)},
 		{Name: "kyverno", Description: "Kyverno's sample policies fill in Pods and workloads, and add a label",
-			Samples: []string{"kyverno"}, fair: 1, build: plain(Kyverno)},
+			Samples: []string{"kyverno"}, fuzzableSamples: 1, build: withNoValue(Kyverno)},
 		{Name: "vault", Description: "Vault injects its agent into Pods",
-			Samples: []string{"vault", "vault=opt-in"}, fair: 1, build: withSettings(Vault)},
+			Samples: []string{"vault", "vault=opt-in"}, fuzzableSamples: 1, build: withSettings(Vault)},
 		{Name: "istio", Description: "Istio injects an init container and a sidecar into Pods, and rewrites their probes",
-			Samples: []string{"istio", "istio=no-native-sidecar", "istio=opt-in"}, fair: 3, role: mesh, build: withSettings(Istio)},
+			Samples: []string{"istio", "istio=no-native-sidecar", "istio=opt-in"}, fuzzableSamples: 3, role: roleServiceMesh, build: withSettings(Istio)},
 		{Name: "linkerd", Description: "Linkerd injects an init container and a proxy into Pods, ahead of their own",
-			Samples: []string{"linkerd", "linkerd=no-native-sidecar", "linkerd=opt-in"}, fair: 2, role: mesh, build: withSettings(Linkerd)},
+			Samples: []string{"linkerd", "linkerd=no-native-sidecar", "linkerd=opt-in"}, fuzzableSamples: 2, role: roleServiceMesh, build: withSettings(Linkerd)},
 		{Name: "webhooks-last", Description: "the platform's webhooks run after the operator's own",
-			Samples: []string{"webhooks-last"}, fair: 1, build: plain(WebhooksLast)},
+			Samples: []string{"webhooks-last"}, fuzzableSamples: 1, build: withNoValue(WebhooksLast)},
 
 		{Name: "gke", Description: "GKE annotates Services with their network endpoint groups",
-			Samples: []string{"gke"}, fair: 1, role: distribution, build: plain(GKE)},
+			Samples: []string{"gke"}, fuzzableSamples: 1, role: roleDistribution, build: withNoValue(GKE)},
 		{Name: "autopilot", Description: "GKE Autopilot rewrites resources and security contexts, and refuses access to the Node",
-			Samples: []string{"autopilot", "autopilot=no-bursting", "autopilot=allow-net-admin"}, fair: 3, role: distribution, refuses: meshes, build: withSettings(Autopilot)},
+			Samples: []string{"autopilot", "autopilot=no-bursting", "autopilot=allow-net-admin"}, fuzzableSamples: 3, role: roleDistribution, incompatibleAddOns: meshes, build: withSettings(Autopilot)},
 		{Name: "eks", Description: "EKS adds a token to Pods, and a class and a finalizer to LoadBalancer Services",
-			Samples: []string{"eks", "eks=opt-in"}, fair: 2, role: distribution, build: withSettings(EKS)},
+			Samples: []string{"eks", "eks=opt-in"}, fuzzableSamples: 2, role: roleDistribution, build: withSettings(EKS)},
 		{Name: "aks", Description: "AKS edits webhook selectors, and workload identity adds a token to Pods",
-			Samples: []string{"aks", "aks=opt-in"}, fair: 2, role: distribution, build: withSettings(AKS)},
+			Samples: []string{"aks", "aks=opt-in"}, fuzzableSamples: 2, role: roleDistribution, build: withSettings(AKS)},
 		{Name: "openshift", Description: "OpenShift 4.16 and later: pull secrets, security context constraints, CA injection, Routes",
-			Samples: []string{"openshift"}, fair: 1, role: distribution, refuses: fixedUsers, build: plain(OpenShift)},
+			Samples: []string{"openshift"}, fuzzableSamples: 1, role: roleDistribution, incompatibleAddOns: fixedUsers, build: withNoValue(OpenShift)},
 		{Name: "openshift-4.15", Description: "OpenShift up to 4.15, whose pull secrets leak when they are dropped",
-			Samples: []string{"openshift-4.15"}, fair: 1, role: distribution, refuses: fixedUsers, build: plain(OpenShift415)},
+			Samples: []string{"openshift-4.15"}, fuzzableSamples: 1, role: roleDistribution, incompatibleAddOns: fixedUsers, build: withNoValue(OpenShift415)},
 		{Name: "autopilot-2021", Description: "GKE Autopilot 1.21, inferred: workloads are mutated on create and not on update",
-			Samples: []string{"autopilot-2021", "autopilot-2021=on-update"}, Inferred: true, role: distribution, build: withSettings(Autopilot2021)},
+			Samples: []string{"autopilot-2021", "autopilot-2021=on-update"}, Inferred: true, role: roleDistribution, build: withSettings(Autopilot2021)},
 
 		{Name: "autoscale-all", Description: "an autoscaler holds every Deployment at a number of replicas",
-			Samples: []string{"autoscale-all=3"}, build: orDefault("3", single(parseAutoscaleAll))},
+			Samples: []string{"autoscale-all=3"}, build: withDefaultValue("3", withOneValue(parseAutoscaleAll))},
 		{Name: "stand-in", Description: "serves someone else's custom resource, with no schema and no operator",
-			Samples: []string{"stand-in=Certificate.v1.cert-manager.io,ready", "stand-in=ClusterIssuer.v1.cert-manager.io,cluster-scoped"}, build: required(parseStandIn)},
+			Samples: []string{"stand-in=Certificate.v1.cert-manager.io,ready", "stand-in=ClusterIssuer.v1.cert-manager.io,cluster-scoped"}, build: withRequiredValue(parseStandIn)},
 		{Name: "policies", Description: "enforces the CEL admission policies in YAML files",
-			Samples: []string{"policies=config/policies"}, build: list(Policies)},
+			Samples: []string{"policies=config/policies"}, build: withValues(Policies)},
 		{Name: "version", Description: "is that release, with its API versions",
-			Samples: []string{"version=v1.31.0"}, build: required(single(Version))},
+			Samples: []string{"version=v1.31.0"}, build: withRequiredValue(withOneValue(Version))},
 	}
 	inMatrix := slices.Concat(matrixCells()...)
 	for i, entry := range entries {
@@ -141,7 +142,7 @@ func entryOf(selection string) (Entry, bool) {
 // several. A name that has a path separator, or ends in .yaml, .yml or .json, is a
 // [File]. Parse accepts whatever [Behavior.String] returns for all these behaviours.
 func Parse(selection string) (Behavior, error) {
-	if selections := splitMembers(selection); len(selections) > 1 {
+	if selections := splitCombination(selection); len(selections) > 1 {
 		members := make([]Behavior, len(selections))
 		for i, member := range selections {
 			var err error
@@ -155,7 +156,7 @@ func Parse(selection string) (Behavior, error) {
 	if entry, ok := entryOf(selection); ok {
 		return entry.parse(values)
 	}
-	if path, settings, ok := splitFile(selection); ok {
+	if path, settings, ok := splitFileSelection(selection); ok {
 		file := File(path, settings...)
 		return file, file.parts().Err
 	}
@@ -169,9 +170,9 @@ func Parse(selection string) (Behavior, error) {
 	return Behavior{}, fmt.Errorf("unknown platform %q; the platforms are %s, or the path of a platform file", name, join(names, ", "))
 }
 
-// splitMembers splits "a+b". It cuts only where a platform's name follows
+// splitCombination splits "a+b". It cuts only where a platform's name follows
 // the +, since versions and paths may contain one too.
-func splitMembers(selection string) []string {
+func splitCombination(selection string) []string {
 	pieces := strings.Split(selection, "+")
 	if _, named := entryOf(pieces[0]); !named {
 		return []string{selection}
@@ -190,7 +191,7 @@ func splitMembers(selection string) []string {
 
 var fileSelection = regexp.MustCompile(`(?i)^(?:(.*\.(?:ya?ml|json))(?:=([^/\\]*))?|([^=]*[/\\].*))$`)
 
-func splitFile(selection string) (path string, settings []Setting, ok bool) {
+func splitFileSelection(selection string) (path string, settings []Setting, ok bool) {
 	match := fileSelection.FindStringSubmatch(selection)
 	if match == nil {
 		return "", nil, false
@@ -204,16 +205,16 @@ func splitFile(selection string) (path string, settings []Setting, ok bool) {
 // Rebase returns the selection with each path in it changed by resolve. It is for selections
 // that come from a file, whose paths are relative to that file's folder.
 func Rebase(selection string, resolve func(path string) string) string {
-	members := splitMembers(selection)
+	members := splitCombination(selection)
 	for i, member := range members {
 		name, values := splitSelection(member)
 		if _, named := entryOf(member); name == "policies" {
 			for j := range values {
 				values[j] = resolve(values[j])
 			}
-			members[i] = nameWith(name, values)
-		} else if path, settings, isFile := splitFile(member); isFile && !named {
-			members[i] = nameWith(resolve(path), settings)
+			members[i] = formatSelection(name, values)
+		} else if path, settings, isFile := splitFileSelection(member); isFile && !named {
+			members[i] = formatSelection(resolve(path), settings)
 		}
 	}
 	return strings.Join(members, "+")
@@ -230,17 +231,17 @@ func splitSelection(selection string) (name string, values []string) {
 func (e Entry) parse(values []string) (Behavior, error) {
 	behavior := e.build(values)
 	if err := behavior.parts().Err; err != nil {
-		return Behavior{}, fmt.Errorf("platform %s: %w (for example, %s)", nameWith(e.Name, values), errors.Unwrap(err), e.Samples[0])
+		return Behavior{}, fmt.Errorf("platform %s: %w (for example, %s)", formatSelection(e.Name, values), errors.Unwrap(err), e.Samples[0])
 	}
 	return behavior, nil
 }
 
 // The functions below adapt constructors to Entry.build.
 
-func plain(construct func() Behavior) func([]string) Behavior {
+func withNoValue(construct func() Behavior) func([]string) Behavior {
 	return func(values []string) Behavior {
 		if len(values) > 0 {
-			return invalid("", errors.New("it takes no value"))
+			return invalidBehavior("", errors.New("it takes no value"))
 		}
 		return construct()
 	}
@@ -250,15 +251,15 @@ func withSettings(construct func(...Setting) Behavior) func([]string) Behavior {
 	return func(values []string) Behavior { return construct(asSettings(values)...) }
 }
 
-func single(construct func(string) Behavior) func([]string) Behavior {
+func withOneValue(construct func(string) Behavior) func([]string) Behavior {
 	return func(values []string) Behavior { return construct(strings.Join(values, ",")) }
 }
 
-func list(construct func(...string) Behavior) func([]string) Behavior {
+func withValues(construct func(...string) Behavior) func([]string) Behavior {
 	return func(values []string) Behavior { return construct(values...) }
 }
 
-func orDefault(value string, build func([]string) Behavior) func([]string) Behavior {
+func withDefaultValue(value string, build func([]string) Behavior) func([]string) Behavior {
 	return func(values []string) Behavior {
 		if len(values) == 0 {
 			values = []string{value}
@@ -267,10 +268,10 @@ func orDefault(value string, build func([]string) Behavior) func([]string) Behav
 	}
 }
 
-func required(build func([]string) Behavior) func([]string) Behavior {
+func withRequiredValue(build func([]string) Behavior) func([]string) Behavior {
 	return func(values []string) Behavior {
 		if len(values) == 0 {
-			return invalid("", errors.New("it needs a value"))
+			return invalidBehavior("", errors.New("it needs a value"))
 		}
 		return build(values)
 	}
@@ -287,7 +288,7 @@ func asSettings(values []string) []Setting {
 func parseAutoscaleAll(value string) Behavior {
 	replicas, err := strconv.ParseInt(value, 10, 32)
 	if err != nil {
-		return invalid("", fmt.Errorf("%q is not a number of replicas", value))
+		return invalidBehavior("", fmt.Errorf("%q is not a number of replicas", value))
 	}
 	return AutoscaleAll(int32(replicas))
 }

@@ -98,7 +98,7 @@ func TestBadArgumentsAreKeptForTheRun(t *testing.T) {
 	}
 }
 
-func TestTheMatrixHasEveryFairBehaviourInCellsThatParseReads(t *testing.T) {
+func TestTheMatrixHasEveryFuzzableBehaviourInCellsThatParseReads(t *testing.T) {
 	for _, cell := range All() {
 		parsed, err := Parse(cell.String())
 		if err != nil || cell.parts().Err != nil || parsed.String() != cell.String() || len(parsed.parts().Split()) != strings.Count(cell.String(), "+")+1 {
@@ -106,8 +106,8 @@ func TestTheMatrixHasEveryFairBehaviourInCellsThatParseReads(t *testing.T) {
 		}
 	}
 	for _, entry := range Catalog() {
-		if want := entry.fair > 0 && entry.Name != "kubelet"; entry.InMatrix != want || entry.Inferred && entry.fair > 0 {
-			t.Errorf("%s: in the matrix is %t, with %d fair samples", entry.Name, entry.InMatrix, entry.fair)
+		if want := entry.fuzzableSamples > 0 && entry.Name != "kubelet"; entry.InMatrix != want || entry.Inferred && entry.fuzzableSamples > 0 {
+			t.Errorf("%s: in the matrix is %t, with %d fair samples", entry.Name, entry.InMatrix, entry.fuzzableSamples)
 		}
 	}
 }

@@ -31,12 +31,12 @@ func CertManager() Behavior {
 	return newBehavior(behavior.Parts{
 		Name: "cert-manager",
 		Controllers: []controller.Controller{
-			writers.New("cert-manager-cainjector", writers.Existing(injectRequestedCA), writers.On(caBundleKinds...), usersOfCA),
+			writers.New("cert-manager-cainjector", writers.Existing(injectRequestedCA), writers.On(caBundleKinds...), caInjectionTargets),
 		},
 	})
 }
 
-func usersOfCA(reader controller.Reader, event controller.Event) []controller.Key {
+func caInjectionTargets(reader controller.Reader, event controller.Event) []controller.Key {
 	if kind := trace.KeyOf(event.Object()).Kind; kind != secretKind && kind != certificateKind {
 		return nil
 	}

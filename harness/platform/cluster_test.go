@@ -87,7 +87,7 @@ func (c *testCluster) must(err error) {
 	}
 }
 
-// run reports whether the controllers ran out of work within so many syncs.
+// run runs the controllers, and reports whether they ran out of work within the given number of syncs.
 func (c *testCluster) run(syncs int) bool {
 	for range syncs {
 		due, ok := c.runner.Due()
@@ -129,20 +129,20 @@ func create[T client.Object](c *testCluster, object T) T {
 	stored, err := c.client.Create(object, "")
 	c.must(err)
 	c.settle()
-	return reread(c, stored.(T))
+	return getLatest(c, stored.(T))
 }
 
 func update[T client.Object](c *testCluster, object T, edit func(T)) T {
 	c.Helper()
-	object = reread(c, object).DeepCopyObject().(T)
+	object = getLatest(c, object).DeepCopyObject().(T)
 	edit(object)
 	_, err := c.client.Update(object, "")
 	c.must(err)
 	c.settle()
-	return reread(c, object)
+	return getLatest(c, object)
 }
 
-func reread[T client.Object](c *testCluster, object T) T {
+func getLatest[T client.Object](c *testCluster, object T) T {
 	c.Helper()
 	stored, ok := controller.Get[T](c.client, c.keyOf(object))
 	if !ok {
@@ -151,8 +151,8 @@ func reread[T client.Object](c *testCluster, object T) T {
 	return stored
 }
 
-// all lists the objects of a built-in type in the test's namespace.
-func all[T interface {
+// listAll lists the objects of a built-in type in the test's namespace.
+func listAll[T interface {
 	*O
 	client.Object
 }, O any](c *testCluster) []T {
@@ -161,7 +161,7 @@ func all[T interface {
 
 func secretNames(c *testCluster) []string {
 	var names []string
-	for _, secret := range all[*corev1.Secret](c) {
+	for _, secret := range listAll[*corev1.Secret](c) {
 		names = append(names, secret.Name)
 	}
 	return names

@@ -85,14 +85,14 @@ func (p editPlugin) Mutate(ctx context.Context, request *admission.Request) erro
 // panics fails the write.
 func Admission(plugins ...admission.Plugin) Behavior {
 	if len(plugins) == 0 {
-		return invalid("admission", errors.New("give at least one plugin"))
+		return invalidBehavior("admission", errors.New("give at least one plugin"))
 	}
 	var parts behavior.Parts
 	var names []string
 	for i, plugin := range plugins {
-		guarded, err := guard(plugin)
+		guarded, err := newGuardedPlugin(plugin)
 		if err != nil {
-			return invalid("admission", fmt.Errorf("plugin %d: %w", i+1, err))
+			return invalidBehavior("admission", fmt.Errorf("plugin %d: %w", i+1, err))
 		}
 		names, parts.Plugins = append(names, guarded.name), append(parts.Plugins, guarded)
 	}
@@ -108,7 +108,7 @@ type guardedPlugin struct {
 	validator admission.Validator
 }
 
-func guard(plugin admission.Plugin) (guardedPlugin, error) {
+func newGuardedPlugin(plugin admission.Plugin) (guardedPlugin, error) {
 	var g guardedPlugin
 	g.scope, _ = plugin.(admission.Scoped)
 	g.mutator, _ = plugin.(admission.Mutator)

@@ -51,7 +51,7 @@ func TestEditsOfEveryType(t *testing.T) {
 				stored := update(c, create(c, widget(1)), func(u *unstructured.Unstructured) { u.Object["spec"] = widget(1).Object["spec"] })
 				expect[any](c, "spec, with no zero values added", stored.Object["spec"], map[string]any{"colour": "red", "size": int64(3)})
 
-				settings := create(c, &corev1.ConfigMap{ObjectMeta: named("settings")})
+				settings := create(c, &corev1.ConfigMap{ObjectMeta: objectMeta("settings")})
 				expect(c, "ConfigMap", []string{settings.Annotations["typed"], settings.Data["unstructured"]}, []string{"yes", "yes"})
 			})
 		})
@@ -63,7 +63,7 @@ func TestOfKindTellsGroupsApart(t *testing.T) {
 	start := StatusWriter("start", func(w *Widget) { w.Status.Phase = "Running" }, OfKind(widgetKind))
 	inCluster(t, []Behavior{StandIn(widgetKind), StandIn(other), start}, func(c *testCluster) {
 		expect[any](c, "status", create(c, widget(1)).Object["status"], map[string]any{"phase": "Running"})
-		expect(c, "the other group's", create(c, custom(other, shop, "web", nil)).Object["status"], nil)
+		expect(c, "the other group's", create(c, customResource(other, shop, "web", nil)).Object["status"], nil)
 	})
 }
 
@@ -72,7 +72,7 @@ func TestMutatorLeavesPodUpdatesAlone(t *testing.T) {
 		p.Spec.Containers = append(p.Spec.Containers, corev1.Container{Name: "sidecar", Image: "sidecar:1"})
 	})
 	inCluster(t, []Behavior{sidecar}, func(c *testCluster) {
-		expect(c, "containers", len(update(c, create(c, pod()), labelled("seen", "yes")).Spec.Containers), 2)
+		expect(c, "containers", len(update(c, create(c, pod()), withLabel("seen", "yes")).Spec.Containers), 2)
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 // once. It takes the settings that the file declares. docs/platform-files.md
 // defines the format.
 func File(path string, settings ...Setting) Behavior {
-	name := nameWith(path, settings)
+	name := formatSelection(path, settings)
 	file, err := readFile(path)
 	if err != nil {
 		// The error begins with the file's name already.
@@ -68,5 +68,5 @@ func shippedParts(name string, settings ...Setting) behavior.Parts {
 	if parsed.err != nil {
 		return behavior.Parts{Name: name, Err: parsed.err}
 	}
-	return partsOf(parsed.file, nameWith(name, settings), settings)
+	return partsOf(parsed.file, formatSelection(name, settings), settings)
 }

@@ -21,14 +21,14 @@ func TestAFileIsAPlatform(t *testing.T) {
 	}
 	inCluster(t, []Behavior{acme}, func(c *testCluster) {
 		stored := create(c, pod())
-		expect(c, "containers", layout(stored)[1], []string{"app", "shipper"})
+		expect(c, "containers", containerNames(stored)[1], []string{"app", "shipper"})
 		expect(c, "annotations", stored.Annotations, map[string]string{"acme.example/source": "shop/app"})
 		create(c, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "blog"}})
-		expect(c, "in another namespace", layout(create(c, pod(func(p *corev1.Pod) { p.Namespace = "blog" })))[1], []string{"app"})
+		expect(c, "in another namespace", containerNames(create(c, pod(func(p *corev1.Pod) { p.Namespace = "blog" })))[1], []string{"app"})
 		expectRefusal(c, pod(func(p *corev1.Pod) { p.Spec.Containers[0].Image = "app:latest" }), "pin the image")
 
 		start := time.Now()
-		expect(c, "labels", create(c, &corev1.Secret{ObjectMeta: named("web")}).Labels, map[string]string{"acme.example/backup": "weekly"})
+		expect(c, "labels", create(c, &corev1.Secret{ObjectMeta: objectMeta("web")}).Labels, map[string]string{"acme.example/backup": "weekly"})
 		expect(c, "delay", c.writesBy("backup agent")[0].Time.Sub(start), 30*time.Second)
 	})
 }
@@ -53,7 +53,7 @@ func TestAControllersFaultEndsTheRun(t *testing.T) {
 			t.Fatal(err)
 		}
 		inCluster(t, []Behavior{File(path)}, func(c *testCluster) {
-			_, err := c.client.Create(&corev1.Secret{ObjectMeta: named("web")}, "")
+			_, err := c.client.Create(&corev1.Secret{ObjectMeta: objectMeta("web")}, "")
 			c.must(err)
 			c.run(20)
 			if err := errors.Join(c.failures...); !errors.Is(err, writers.ErrUserFunction) || !strings.Contains(err.Error(), want) {

@@ -29,23 +29,23 @@ const (
 // its entry in their status.parents, and leaves other entries alone, as the API requires.
 func SecondGateway() Behavior {
 	return newBehavior(behavior.Parts{Name: "second-gateway", Controllers: []controller.Controller{
-		writers.New("second gateway's user", writers.Existing(addOtherRoutes), firstRoute),
-		writers.New("second gateway controller", writers.Existing(acceptRoute), anyRoute),
+		writers.New("second gateway's user", writers.Existing(addOtherRoutes), createdRouteKeys),
+		writers.New("second gateway controller", writers.Existing(acceptRoute), routeKeys),
 	}})
 }
 
-func anyRoute(_ controller.Reader, event controller.Event) []controller.Key {
+func routeKeys(_ controller.Reader, event controller.Event) []controller.Key {
 	if key := trace.KeyOf(event.Object()); key.Kind.Group == gatewayGroup && strings.HasSuffix(key.Kind.Kind, "Route") {
 		return []controller.Key{key}
 	}
 	return nil
 }
 
-func firstRoute(reader controller.Reader, event controller.Event) []controller.Key {
+func createdRouteKeys(reader controller.Reader, event controller.Event) []controller.Key {
 	if event.Old != nil || strings.HasPrefix(event.New.GetName(), otherGateway) {
 		return nil
 	}
-	return anyRoute(reader, event)
+	return routeKeys(reader, event)
 }
 
 func addOtherRoutes(writer controller.Client, route *unstructured.Unstructured) error {

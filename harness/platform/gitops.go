@@ -26,5 +26,5 @@ func Flux(settings ...Setting) Behavior { return gitOps("flux", gitops.Flux(), s
 
 func gitOps(name string, tool gitops.Tool, settings []Setting, known ...Setting) Behavior {
 	tool.AllKinds = slices.Contains(settings, AllKinds)
-	return newBehavior(behavior.Parts{Name: nameWith(name, settings), Err: checkSettings(settings, known...), Stateful: []func() behavior.Parts{tool.Start}})
+	return newBehavior(behavior.Parts{Name: formatSelection(name, settings), Err: checkSettings(settings, known...), Stateful: []func() behavior.Parts{tool.Start}})
 }

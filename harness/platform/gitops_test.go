@@ -32,7 +32,7 @@ func TestGitOpsMarksTheScenariosObjectsAlone(t *testing.T) {
 			web = update(c, web, func(w *unstructured.Unstructured) { w.SetLabels(nil); w.SetAnnotations(nil) })
 			expect(c, test.behavior.String(), []map[string]string{web.GetLabels(), web.GetAnnotations()}, []map[string]string{test.labels, test.annotations})
 
-			child := create(c, &corev1.Secret{ObjectMeta: named("child")})
+			child := create(c, &corev1.Secret{ObjectMeta: objectMeta("child")})
 			c.actAs(trace.Scenario)
 			child = update(c, child, func(s *corev1.Secret) { s.StringData = map[string]string{"tampered": "yes"} })
 			expect(c, "marks on the operator's object", len(child.Labels)+len(child.Annotations), 0)
@@ -43,8 +43,8 @@ func TestGitOpsMarksTheScenariosObjectsAlone(t *testing.T) {
 func TestOnlyWhatGitStatesIsRestored(t *testing.T) {
 	type fields = map[string]any
 	inCluster(t, []Behavior{StandIn(widgetKind), ArgoCD()}, func(c *testCluster) {
-		web := create(c, custom(widgetKind, shop, "web", fields{"spec": fields{"size": int64(1), "image": "", "replicas": int64(1), "ports": []any{fields{"port": int64(80)}}}}))
-		config := create(c, &corev1.ConfigMap{ObjectMeta: named("web"), Data: map[string]string{"a": "1"}})
+		web := create(c, customResource(widgetKind, shop, "web", fields{"spec": fields{"size": int64(1), "image": "", "replicas": int64(1), "ports": []any{fields{"port": int64(80)}}}}))
+		config := create(c, &corev1.ConfigMap{ObjectMeta: objectMeta("web"), Data: map[string]string{"a": "1"}})
 		update(c, web, func(w *unstructured.Unstructured) { w.Object["spec"].(fields)["size"] = int64(2) })
 
 		c.actAs(trace.Candidate)
@@ -56,7 +56,7 @@ func TestOnlyWhatGitStatesIsRestored(t *testing.T) {
 		expect(c, "a built-in kind", update(c, config, func(m *corev1.ConfigMap) { m.Data["a"] = "2" }).Data["a"], "2")
 	})
 	inCluster(t, []Behavior{Flux(AllKinds)}, func(c *testCluster) {
-		config := create(c, &corev1.ConfigMap{ObjectMeta: named("web"), Data: map[string]string{"a": "1"}})
+		config := create(c, &corev1.ConfigMap{ObjectMeta: objectMeta("web"), Data: map[string]string{"a": "1"}})
 		c.actAs(trace.Candidate)
 		expect(c, "with all kinds", update(c, config, func(m *corev1.ConfigMap) { m.Data["a"] = "2" }).Data["a"], "1")
 	})
@@ -71,7 +71,7 @@ func TestAnAtomicListIsRestoredWhole(t *testing.T) {
 versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
 args: {type: array, items: {type: string}}, zones: {type: array, items: {type: string}, x-kubernetes-list-type: set}}}}}}}]}}`), definition))
 			create(c, definition)
-			web := create(c, custom(widgetKind, shop, "web", fields{"spec": fields{"args": []any{"a"}, "zones": []any{"a"}}}))
+			web := create(c, customResource(widgetKind, shop, "web", fields{"spec": fields{"args": []any{"a"}, "zones": []any{"a"}}}))
 			c.actAs(trace.Candidate)
 			web = update(c, web, withSpec(fields{"args": []any{"a", "b"}, "zones": []any{"a", "b"}}))
 			expect[any](c, tool.String(), web.Object["spec"], fields{"args": []any{"a"}, "zones": []any{"a", "b"}})
@@ -82,7 +82,7 @@ args: {type: array, items: {type: string}}, zones: {type: array, items: {type: s
 func TestFluxDropsKubectlsAnnotation(t *testing.T) {
 	inCluster(t, []Behavior{Flux()}, func(c *testCluster) {
 		for policy, want := range map[string]string{"override": "", "merge": "{}"} {
-			config := &corev1.ConfigMap{ObjectMeta: named(policy)}
+			config := &corev1.ConfigMap{ObjectMeta: objectMeta(policy)}
 			config.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: "{}", "kustomize.toolkit.fluxcd.io/ssa": policy}
 			expect(c, policy, create(c, config).Annotations[corev1.LastAppliedConfigAnnotation], want)
 		}
@@ -91,7 +91,7 @@ func TestFluxDropsKubectlsAnnotation(t *testing.T) {
 
 func TestHowSoonDriftIsCorrected(t *testing.T) {
 	for name, want := range map[string][]int{"argocd": {2, 6, 18, 54, 162, 300, 300}, "flux": {600, 600}} {
-		inCluster(t, []Behavior{StandIn(widgetKind), shipped(name)}, func(c *testCluster) {
+		inCluster(t, []Behavior{StandIn(widgetKind), fromCatalog(name)}, func(c *testCluster) {
 			web := create(c, widget(1))
 			c.actAs(trace.Candidate)
 			time.Sleep(time.Until(time.Now().Truncate(time.Hour).Add(time.Hour)))
@@ -113,11 +113,11 @@ func TestArgoCDPrunesWhatInheritsItsLabel(t *testing.T) {
 		c.actAs(trace.Candidate)
 		for name, vary := range map[string]func(*corev1.Secret){
 			"stray":   func(*corev1.Secret) {},
-			"owned":   func(s *corev1.Secret) { s.OwnerReferences = ownedBy(web) },
+			"owned":   func(s *corev1.Secret) { s.OwnerReferences = ownerReferencesTo(web) },
 			"kept":    func(s *corev1.Secret) { annotate(s, "argocd.argoproj.io/sync-options", "Prune=false") },
 			"foreign": func(s *corev1.Secret) { s.Labels["argocd.argoproj.io/instance"] = "another" },
 		} {
-			secret := &corev1.Secret{ObjectMeta: named(name)}
+			secret := &corev1.Secret{ObjectMeta: objectMeta(name)}
 			secret.Labels = web.GetLabels()
 			vary(secret)
 			_, err := c.client.Create(secret, "")

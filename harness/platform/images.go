@@ -18,11 +18,11 @@ func ImageMirror(registry string) Behavior {
 	name := "image-mirror=" + registry
 	prefix := strings.TrimSuffix(registry, "/") + "/"
 	if prefix == "/" || strings.Contains(prefix, "//") || strings.ContainsAny(prefix, " \t\n@,") {
-		return invalid(name, fmt.Errorf(`%q is not a registry; give a host and at most a path, such as "mirror.example.com"`, registry))
+		return invalidBehavior(name, fmt.Errorf(`%q is not a registry; give a host and at most a path, such as "mirror.example.com"`, registry))
 	}
 	mirror := func(request *admission.Request, pod *corev1.Pod) error {
 		for _, container := range podspec.Containers(&pod.Spec) {
-			if container.Image != "" && !strings.HasPrefix(container.Image, prefix) && !alreadyRuns(request, container) {
+			if container.Image != "" && !strings.HasPrefix(container.Image, prefix) && !hadSameImage(request, container) {
 				container.Image = prefix + container.Image
 			}
 		}
@@ -31,9 +31,9 @@ func ImageMirror(registry string) Behavior {
 	return newBehavior(behavior.Parts{Name: name, Plugins: []admission.Plugin{admission.Mutate("image mirror webhook", mirror)}})
 }
 
-// alreadyRuns reports whether the Pod had this container and image before the update. That keeps an
+// hadSameImage reports whether the Pod had this container and image before the update. That keeps an
 // unrelated update from changing a sidecar which was injected after the mirror ran.
-func alreadyRuns(request *admission.Request, container *corev1.Container) bool {
+func hadSameImage(request *admission.Request, container *corev1.Container) bool {
 	old, ok := request.Old.(*corev1.Pod)
 	return ok && slices.ContainsFunc(podspec.Containers(&old.Spec), func(c *corev1.Container) bool {
 		return c.Name == container.Name && c.Image == container.Image

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// layout names a Pod's init containers, and then its containers.
-func layout(pod *corev1.Pod) (names [2][]string) {
+// containerNames names a Pod's init containers, and then its containers.
+func containerNames(pod *corev1.Pod) (names [2][]string) {
 	for i, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for _, container := range containers {
 			names[i] = append(names[i], container.Name)
@@ -27,7 +27,7 @@ func addedVolumes(pod *corev1.Pod) (names []string) {
 	return names
 }
 
-func annotated(key, value string) func(*corev1.Pod) {
+func withAnnotation(key, value string) func(*corev1.Pod) {
 	return func(p *corev1.Pod) { annotate(p, key, value) }
 }
 
@@ -51,7 +51,7 @@ func TestWhereInjectorsPutTheirContainers(t *testing.T) {
 		{Vault(OptIn), "vault.hashicorp.com/agent-inject", "true", [2][]string{{"setup", "vault-agent-init"}, {"app", "vault-agent"}}},
 	} {
 		inCluster(t, []Behavior{test.behavior}, func(c *testCluster) {
-			expect(c, test.behavior.String()+" with "+test.key, layout(create(c, pod(annotated(test.key, test.value)))), test.want)
+			expect(c, test.behavior.String()+" with "+test.key, containerNames(create(c, pod(withAnnotation(test.key, test.value)))), test.want)
 		})
 	}
 }
@@ -78,7 +78,7 @@ func TestIstioRewritesProbes(t *testing.T) {
 			`"/app-health/app/readyz":{"httpGet":{"path":"/ready","port":8443,"scheme":"HTTPS"},"timeoutSeconds":1},` +
 			`"/app-lifecycle/app/prestopz":{"httpGet":{"path":"/drain","port":80,"scheme":"HTTP"}}}`}})
 
-		optedOut := create(c, pod(probed, annotated("sidecar.istio.io/rewriteAppHTTPProbers", "false")))
+		optedOut := create(c, pod(probed, withAnnotation("sidecar.istio.io/rewriteAppHTTPProbers", "false")))
 		expect(c, "a Pod that opts out", optedOut.Spec.Containers[0].ReadinessProbe.HTTPGet.Path, "/ready")
 	})
 }
@@ -87,7 +87,7 @@ func TestLinkerd(t *testing.T) {
 	inCluster(t, []Behavior{Linkerd(OptIn)}, func(c *testCluster) {
 		update(c, shopNamespace(), func(n *corev1.Namespace) { annotate(n, "linkerd.io/inject", "enabled") })
 		create(c, deployment())
-		stored := all[*corev1.Pod](c)[0]
+		stored := listAll[*corev1.Pod](c)[0]
 		expect(c, "volumes", addedVolumes(stored), []string{"linkerd-proxy-init-xtables-lock", "linkerd-identity-end-entity", "linkerd-identity-token"})
 		expect(c, "labels", stored.Labels, map[string]string{
 			"app": "web", "pod-template-hash": stored.Labels["pod-template-hash"],
@@ -109,7 +109,7 @@ func TestVault(t *testing.T) {
 		expect(c, "status", stored.Annotations["vault.hashicorp.com/agent-inject-status"], "injected")
 
 		task := create(c, pod(func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever }))
-		expect(c, "the containers of a Pod that should end", layout(task)[1], []string{"app"})
+		expect(c, "the containers of a Pod that should end", containerNames(task)[1], []string{"app"})
 	})
 }
 
@@ -120,7 +120,7 @@ func TestKyvernoChangesTemplates(t *testing.T) {
 		template.Spec.Volumes = []corev1.Volume{{Name: "scratch"}}
 		template.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(7))}
 		template.Spec.InitContainers[0].Resources.Limits = cpuAndMemory("10m", "10Mi")
-		nightly := &batchv1.CronJob{ObjectMeta: named("nightly"), Spec: batchv1.CronJobSpec{Schedule: "@daily", Suspend: new(true)}}
+		nightly := &batchv1.CronJob{ObjectMeta: objectMeta("nightly"), Spec: batchv1.CronJobSpec{Schedule: "@daily", Suspend: new(true)}}
 		nightly.Spec.JobTemplate.Spec.Template = template
 		got := create(c, nightly).Spec.JobTemplate.Spec.Template
 		expect(c, "requests", []corev1.ResourceList{got.Spec.Containers[0].Resources.Requests, got.Spec.InitContainers[0].Resources.Requests}, []corev1.ResourceList{cpuAndMemory("100m", "100Mi"), nil})
@@ -131,7 +131,7 @@ func TestKyvernoChangesTemplates(t *testing.T) {
 
 		web := update(c, create(c, deployment()), func(d *appsv1.Deployment) { d.Spec.Template = podTemplate("web") })
 		expect(c, "the generation after the fields were dropped", web.Generation, 1)
-		expect(c, "a Secret's labels", create(c, &corev1.Secret{ObjectMeta: named("web")}).Labels, map[string]string{"foo": "bar"})
+		expect(c, "a Secret's labels", create(c, &corev1.Secret{ObjectMeta: objectMeta("web")}).Labels, map[string]string{"foo": "bar"})
 	})
 }
 
@@ -140,19 +140,19 @@ func TestVPA(t *testing.T) {
 	sized.Spec.Template.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: cpuAndMemory("100m", "1Gi"), Limits: cpuAndMemory("400m", "2Gi")}
 	inCluster(t, []Behavior{VPA()}, func(c *testCluster) {
 		expect(c, "template", create(c, sized).Spec.Template.Spec.Containers[0].Resources, sized.Spec.Template.Spec.Containers[0].Resources)
-		stored := all[*corev1.Pod](c)[0]
+		stored := listAll[*corev1.Pod](c)[0]
 		expect(c, "resources", stored.Spec.Containers[0].Resources, corev1.ResourceRequirements{Requests: cpuAndMemory("25m", "250Mi"), Limits: cpuAndMemory("100m", "500Mi")})
 		expect(c, "annotations", stored.Annotations, map[string]string{
 			"vpaObservedContainers": "app", "vpaUpdates": "Pod resources updated by web: container 0: cpu request, memory request, cpu limit, memory limit",
 		})
-		expect(c, "a Pod that no autoscaler can target", create(c, pod(labelled("app", "bare"))).Annotations, nil)
+		expect(c, "a Pod that no autoscaler can target", create(c, pod(withLabel("app", "bare"))).Annotations, nil)
 	})
 	for mode, want := range map[string]string{"Off": "100m", "Initial": "25m"} {
 		inCluster(t, []Behavior{VPA(OptIn)}, func(c *testCluster) {
 			spec := map[string]any{"targetRef": map[string]any{"kind": "Deployment", "name": "web"}, "updatePolicy": map[string]any{"updateMode": mode}}
-			create(c, custom(vpaKind, shop, "own", map[string]any{"spec": spec}))
+			create(c, customResource(vpaKind, shop, "own", map[string]any{"spec": spec}))
 			create(c, sized)
-			expect(c, "CPU in mode "+mode, all[*corev1.Pod](c)[0].Spec.Containers[0].Resources.Requests.Cpu().String(), want)
+			expect(c, "CPU in mode "+mode, listAll[*corev1.Pod](c)[0].Spec.Containers[0].Resources.Requests.Cpu().String(), want)
 		})
 	}
 }
@@ -175,7 +175,7 @@ func TestReloader(t *testing.T) {
 			from := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "app.conf-1"}}
 			web.Spec.Template.Spec.Containers = append(web.Spec.Template.Spec.Containers, corev1.Container{Name: "user", Image: "user:1", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: from}}})
 			create(c, web)
-			config := create(c, &corev1.ConfigMap{ObjectMeta: named(from.Name)})
+			config := create(c, &corev1.ConfigMap{ObjectMeta: objectMeta(from.Name)})
 			expect(c, "writes on creation", len(c.writesBy("Reloader")), 0)
 
 			update(c, config, func(m *corev1.ConfigMap) { m.Data = map[string]string{"b": "2", "a": "1"} })
@@ -183,7 +183,7 @@ func TestReloader(t *testing.T) {
 			if test.reloads {
 				want = []corev1.EnvVar{{Name: "STAKATER_APP_CONF_1_CONFIGMAP", Value: "f83e99e324ba68ccc373a58ef1eb42f8ab88646a"}} // printf 'a=1;b=2' | sha1sum
 			}
-			expect(c, test.key, reread(c, web).Spec.Template.Spec.Containers[1].Env, want)
+			expect(c, test.key, getLatest(c, web).Spec.Template.Spec.Containers[1].Env, want)
 			web = update(c, web, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[1].Env = nil })
 			expect(c, "after a revert", web.Spec.Template.Spec.Containers[1].Env, nil)
 		})

@@ -32,20 +32,20 @@ func Istio(settings ...Setting) Behavior {
 	native := strconv.FormatBool(!slices.Contains(settings, NoNativeSidecar))
 	inject := func(request *admission.Request, pod *corev1.Pod) {
 		namespace := metadataOf(request.Cluster, namespaceKind, "", request.Namespace).GetLabels()["istio-injection"]
-		own := cmp.Or(pod.Labels[istioInject], pod.Annotations[istioInject])
-		asks := !optIn || namespace == "enabled" || pod.Labels[istioInject] == "true"
-		if asks && namespace != "disabled" && own != "false" && takesSidecar(pod) {
+		podSetting := cmp.Or(pod.Labels[istioInject], pod.Annotations[istioInject])
+		requested := !optIn || namespace == "enabled" || pod.Labels[istioInject] == "true"
+		if requested && namespace != "disabled" && podSetting != "false" && canInjectSidecar(pod) {
 			injectSidecar(pod, cmp.Or(pod.Annotations["sidecar.istio.io/nativeSidecar"], native) == "true")
 		}
 	}
 	return newBehavior(behavior.Parts{
-		Name:    nameWith("istio", settings),
+		Name:    formatSelection("istio", settings),
 		Err:     checkSettings(settings, OptIn, NoNativeSidecar),
 		Plugins: []admission.Plugin{podWebhook{"Istio sidecar injector", inject}},
 	})
 }
 
-func takesSidecar(pod *corev1.Pod) bool {
+func canInjectSidecar(pod *corev1.Pod) bool {
 	injected := slices.ContainsFunc(podspec.Containers(&pod.Spec), func(c *corev1.Container) bool {
 		return c.Name == istioProxy || c.Name == istioInit
 	})
@@ -62,9 +62,9 @@ func injectSidecar(pod *corev1.Pod, native bool) {
 		proxy.VolumeMounts = append(proxy.VolumeMounts, corev1.VolumeMount{Name: mounted.Name, MountPath: mounted.path})
 		volumes = append(volumes, mounted.Name)
 	}
-	redirect := istioContainer(istioInit, "istio-iptables")
-	redirect.SecurityContext.Capabilities.Add = []corev1.Capability{"NET_ADMIN", "NET_RAW"}
-	redirect.SecurityContext.RunAsUser, redirect.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
+	initContainer := istioContainer(istioInit, "istio-iptables")
+	initContainer.SecurityContext.Capabilities.Add = []corev1.Capability{"NET_ADMIN", "NET_RAW"}
+	initContainer.SecurityContext.RunAsUser, initContainer.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
 
 	if pod.Annotations["sidecar.istio.io/rewriteAppHTTPProbers"] != "false" {
 		rewriteProbes(pod, &proxy)
@@ -72,10 +72,10 @@ func injectSidecar(pod *corev1.Pod, native bool) {
 	status := sidecarStatus{InitContainers: []string{istioInit}, Volumes: volumes, Revision: "default"}
 	if native {
 		proxy.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, redirect, proxy)
+		pod.Spec.InitContainers = slices.Insert(pod.Spec.InitContainers, 0, initContainer, proxy)
 		status.InitContainers = append(status.InitContainers, istioProxy)
 	} else {
-		pod.Spec.InitContainers, pod.Spec.Containers = append(pod.Spec.InitContainers, redirect), append(pod.Spec.Containers, proxy)
+		pod.Spec.InitContainers, pod.Spec.Containers = append(pod.Spec.InitContainers, initContainer), append(pod.Spec.Containers, proxy)
 		status.Containers = []string{istioProxy}
 	}
 	labelForMesh(pod)

@@ -34,7 +34,7 @@ func rewriteProbes(pod *corev1.Pod, proxy *corev1.Container) {
 				probe.ProbeHandler = corev1.ProbeHandler{HTTPGet: originals.redirect(c, "/app-health/"+c.Name+"/"+name, original)}
 			}
 		}
-		hooks := orZero(c.Lifecycle)
+		hooks := derefOrZero(c.Lifecycle)
 		for name, hook := range map[string]*corev1.LifecycleHandler{"prestopz": hooks.PreStop, "poststartz": hooks.PostStart} {
 			if hook != nil && (hook.HTTPGet != nil || hook.TCPSocket != nil) {
 				original := appProber{HTTPGet: hook.HTTPGet, TCPSocket: hook.TCPSocket}
@@ -49,7 +49,7 @@ func rewriteProbes(pod *corev1.Pod, proxy *corev1.Container) {
 }
 
 func (p appProbers) redirect(container *corev1.Container, path string, original appProber) *corev1.HTTPGetAction {
-	redirected := orZero(original.HTTPGet)
+	redirected := derefOrZero(original.HTTPGet)
 	redirected.Path, redirected.Port, redirected.Scheme = path, intstr.FromInt32(istioStatusPort), corev1.URISchemeHTTP
 	if original.HTTPGet != nil {
 		resolvePort(container, &original.HTTPGet.Port)

@@ -11,17 +11,17 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-const defaultAccount = "default"
+const defaultServiceAccount = "default"
 
 // The kinds that several platforms read or write.
 var (
-	configMapKind  = schema.GroupKind{Kind: "ConfigMap"}
-	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
-	secretKind     = schema.GroupKind{Kind: "Secret"}
-	serviceKind    = schema.GroupKind{Kind: "Service"}
-	accountKind    = schema.GroupKind{Kind: "ServiceAccount"}
-	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	crdKind        = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	configMapKind      = schema.GroupKind{Kind: "ConfigMap"}
+	namespaceKind      = schema.GroupKind{Kind: "Namespace"}
+	secretKind         = schema.GroupKind{Kind: "Secret"}
+	serviceKind        = schema.GroupKind{Kind: "Service"}
+	serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
+	deploymentKind     = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	crdKind            = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 
 	mutatingWebhooksKind   = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingWebhookConfiguration"}
 	validatingWebhooksKind = schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration"}
@@ -46,12 +46,12 @@ func annotate(object metav1.Object, key, value string) {
 	object.SetAnnotations(annotations)
 }
 
-func ownedBy(owner client.Object) []metav1.OwnerReference {
+func ownerReferencesTo(owner client.Object) []metav1.OwnerReference {
 	apiVersion, kind := owner.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
 	return []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID()}}
 }
 
-func textAt(object *unstructured.Unstructured, fields ...string) string {
+func nestedString(object *unstructured.Unstructured, fields ...string) string {
 	text, _, _ := unstructured.NestedString(object.Object, fields...)
 	return text
 }

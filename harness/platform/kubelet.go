@@ -32,7 +32,7 @@ type PodScript struct {
 // The script must always give the same answer for the same Pod.
 func Kubelet(script func(*corev1.Pod) PodScript) Behavior {
 	if script == nil {
-		return invalid("scripted kubelet", errors.New("its function is nil"))
+		return invalidBehavior("scripted kubelet", errors.New("its function is nil"))
 	}
 	return scriptedKubelet("scripted kubelet", script)
 }
@@ -41,19 +41,19 @@ func Kubelet(script func(*corev1.Pod) PodScript) Behavior {
 func KubeletSlow(readyAfter time.Duration) Behavior {
 	name := "kubelet=slow:" + readyAfter.String()
 	if readyAfter <= 0 {
-		return invalid(name, errors.New("the delay must be positive"))
+		return invalidBehavior(name, errors.New("the delay must be positive"))
 	}
-	return scriptedKubelet(name, always(PodScript{ReadyAfter: readyAfter}))
+	return scriptedKubelet(name, constantScript(PodScript{ReadyAfter: readyAfter}))
 }
 
 // KubeletNeverReady is a [Kubelet] on which Pods run and never become ready.
 func KubeletNeverReady() Behavior {
-	return scriptedKubelet("kubelet=never-ready", always(PodScript{NeverReady: true}))
+	return scriptedKubelet("kubelet=never-ready", constantScript(PodScript{NeverReady: true}))
 }
 
 // KubeletFailing is a [Kubelet] on which every Pod fails soon after it starts.
 func KubeletFailing() Behavior {
-	return scriptedKubelet("kubelet=failing", always(PodScript{Fail: true}))
+	return scriptedKubelet("kubelet=failing", constantScript(PodScript{Fail: true}))
 }
 
 func parseKubelet(value string) Behavior {
@@ -70,10 +70,10 @@ func parseKubelet(value string) Behavior {
 			return KubeletSlow(delay)
 		}
 	}
-	return invalid("kubelet="+value, fmt.Errorf("unknown script %q; it takes slow, slow:DURATION, never-ready or failing", value))
+	return invalidBehavior("kubelet="+value, fmt.Errorf("unknown script %q; it takes slow, slow:DURATION, never-ready or failing", value))
 }
 
-func always(script PodScript) func(*corev1.Pod) PodScript {
+func constantScript(script PodScript) func(*corev1.Pod) PodScript {
 	return func(*corev1.Pod) PodScript { return script }
 }
 

@@ -31,7 +31,7 @@ func All() []Behavior {
 	for _, cell := range matrixCells() {
 		var members []Behavior
 		for _, selection := range cell {
-			members = append(members, shipped(selection))
+			members = append(members, fromCatalog(selection))
 		}
 		all = append(all, combine(members))
 	}
@@ -44,33 +44,33 @@ func All() []Behavior {
 func Variants() []Behavior {
 	var variants []Behavior
 	for _, entry := range Catalog() {
-		for _, sample := range entry.Samples[:entry.fair] {
-			variants = append(variants, shipped(sample))
+		for _, sample := range entry.Samples[:entry.fuzzableSamples] {
+			variants = append(variants, fromCatalog(sample))
 		}
 	}
 	return variants
 }
 
 // Conflicts reports whether the named behaviour cannot share a cluster with those present. That is so
-// if it is there already with any settings, if another has the same job (as with two distributions),
+// if it is there already with any settings, if another has the same role (as with two distributions),
 // or if one would refuse every Pod that the other changes.
 func Conflicts(present []string, name string) bool {
 	added, known := entryOf(name)
 	return slices.ContainsFunc(present, func(other string) bool {
 		entry, _ := entryOf(other)
-		sameJob := entry.Name == added.Name || entry.role == added.role && added.role != ""
-		return other == name || known && (sameJob || refuses(other, name) || refuses(name, other))
+		sameRole := entry.Name == added.Name || entry.role == added.role && added.role != ""
+		return other == name || known && (sameRole || rejectsAddOn(other, name) || rejectsAddOn(name, other))
 	})
 }
 
-func refuses(platform, addOn string) bool {
+func rejectsAddOn(platform, addOn string) bool {
 	entry, _ := entryOf(platform)
 	_, settings := splitSelection(platform)
 	name, _ := splitSelection(addOn)
-	return slices.Contains(entry.refuses, name) && !slices.Contains(settings, string(AllowNetAdmin))
+	return slices.Contains(entry.incompatibleAddOns, name) && !slices.Contains(settings, string(AllowNetAdmin))
 }
 
-func shipped(selection string) Behavior {
+func fromCatalog(selection string) Behavior {
 	entry, _ := entryOf(selection)
 	_, values := splitSelection(selection)
 	return entry.build(values)

@@ -39,9 +39,9 @@ func site(image string) *unstructured.Unstructured {
 	return object
 }
 
-// sites is a correct operator with habits that could clash with add-ons: it fills in its
-// resource's spec, copies its labels, and changes a mounted ConfigMap.
-func sites(c client.Client) reconcile.Reconciler {
+// newSiteReconciler returns a correct operator that does three things which could clash with add-ons: it fills in
+// its custom resource's spec, copies that resource's labels, and changes a ConfigMap that its Pods use.
+func newSiteReconciler(c client.Client) reconcile.Reconciler {
 	return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 		owner := site("")
 		if err := c.Get(ctx, request.NamespacedName, owner); err != nil {
@@ -89,7 +89,7 @@ func TestACorrectOperatorPassesEveryCell(t *testing.T) {
 	harness.CheckMatrix(t, harness.Scenario{
 		Platform:   []platform.Behavior{platform.StandIn(siteKind)},
 		Objects:    []client.Object{site("web:1")},
-		Candidates: []harness.Candidate{harness.Reconciler("sites", sites, harness.For(site("")), harness.Owns(&appsv1.Deployment{}), harness.Owns(&corev1.Service{}))},
+		Candidates: []harness.Candidate{harness.Reconciler("sites", newSiteReconciler, harness.For(site("")), harness.Owns(&appsv1.Deployment{}), harness.Owns(&corev1.Service{}))},
 		Limits:     harness.Limits{ForcedPasses: 4},
 		Steps: []harness.Step{harness.Apply(site("web:2")), harness.Assert("it rolled out", func(ctx context.Context, c client.Client) error {
 			stored := &appsv1.Deployment{ObjectMeta: web}
@@ -111,7 +111,7 @@ func TestAFaultyWebhookIsNoFaultOfTheOperator(t *testing.T) {
 	result, err := harness.Run(t.Context(), harness.Scenario{
 		Platform:   []platform.Behavior{platform.StandIn(siteKind), platform.File(path)},
 		Objects:    []client.Object{site("web:1")},
-		Candidates: []harness.Candidate{harness.Reconciler("sites", sites, harness.For(site("")))},
+		Candidates: []harness.Candidate{harness.Reconciler("sites", newSiteReconciler, harness.For(site("")))},
 	})
 	if err == nil || !strings.Contains(err.Error(), "p.yaml:5: no such key: absent") {
 		t.Errorf("got %v, %v; want the file's error", result, err)
@@ -128,7 +128,7 @@ func TestAFileThatNeverActsIsNoted(t *testing.T) {
 		result, err := harness.Run(t.Context(), harness.Scenario{
 			Platform:   []platform.Behavior{platform.StandIn(siteKind), platform.File(path)},
 			Objects:    []client.Object{site("web:1")},
-			Candidates: []harness.Candidate{harness.Reconciler("sites", sites, harness.For(site("")))},
+			Candidates: []harness.Candidate{harness.Reconciler("sites", newSiteReconciler, harness.For(site("")))},
 			Limits:     harness.Limits{ForcedPasses: 2},
 		})
 		if err != nil || strings.Contains(strings.Join(result.Notes, ""), "p.yaml changed anything") != isNoted {
@@ -137,10 +137,10 @@ func TestAFileThatNeverActsIsNoted(t *testing.T) {
 	}
 }
 
-// counter is an operator's webhook that notes how many containers it saw.
-type counter struct{}
+// containerCounter is an operator's webhook that notes how many containers it saw.
+type containerCounter struct{}
 
-func (counter) Default(_ context.Context, pod *corev1.Pod) error {
+func (containerCounter) Default(_ context.Context, pod *corev1.Pod) error {
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "containers", fmt.Sprint(len(pod.Spec.Containers)))
 	return nil
 }
@@ -166,7 +166,7 @@ func TestTheOrderOfWebhooks(t *testing.T) {
 			Objects:  []client.Object{configuration, pod},
 			Limits:   harness.Limits{ForcedPasses: 1},
 			Candidates: []harness.Candidate{harness.Manager("counter", func(_ context.Context, mgr manager.Manager) error {
-				mgr.GetWebhookServer().Register("/count", admission.WithDefaulter[*corev1.Pod](mgr.GetScheme(), counter{}))
+				mgr.GetWebhookServer().Register("/count", admission.WithDefaulter[*corev1.Pod](mgr.GetScheme(), containerCounter{}))
 				return builder.ControllerManagedBy(mgr).For(&corev1.Pod{}).Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 					return reconcile.Result{}, nil
 				}))

@@ -30,7 +30,7 @@ func TestAWSLoadBalancerController(t *testing.T) {
 		expect(c, "a lost finalizer", update(c, web, func(s *corev1.Service) { s.Finalizers = nil }).Finalizers, nil)
 		expect(c, "after the next change", update(c, web, func(s *corev1.Service) { s.Spec.Ports[0].Port = 81 }).Finalizers, web.Finalizers)
 		c.remove(web)
-		expect(c, "Services", len(all[*corev1.Service](c)), 0)
+		expect(c, "Services", len(listAll[*corev1.Service](c)), 0)
 		expect(c, "an Ingress's finalizers", create(c, ingress()).Finalizers, []string{"ingress.k8s.aws/resources"})
 	})
 }
@@ -56,7 +56,7 @@ func TestNetworkEndpointGroups(t *testing.T) {
 		web = update(c, web, func(s *corev1.Service) { delete(s.Annotations, status) })
 		expectText(c, web.Annotations[status], `{"network_endpoint_groups":{"80":"k8s1-shop-web-80-`)
 		c.remove(front)
-		expect(c, "with no Ingress", reread(c, web).Annotations[status], "")
+		expect(c, "with no Ingress", getLatest(c, web).Annotations[status], "")
 		for asked, want := range map[string]string{
 			`{"exposed_ports":{"80":{}}}`:             `{"network_endpoint_groups":{"80":"k8s1-shop-web-80-`,
 			`{"exposed_ports":{"80":{"name":"own"}}}`: `{"network_endpoint_groups":{"80":"own"},"zones":[`,
@@ -103,16 +103,16 @@ func TestOVNAndMultus(t *testing.T) {
 func TestSecondGatewayKeepsItsEntryAndNoOther(t *testing.T) {
 	kind := schema.GroupVersionKind{Group: gatewayGroup, Version: "v1", Kind: "HTTPRoute"}
 	inCluster(t, []Behavior{StandIn(kind), SecondGateway()}, func(c *testCluster) {
-		web := create(c, custom(kind, shop, "web", map[string]any{"spec": map[string]any{"parentRefs": []any{map[string]any{"name": "ours"}}}}))
+		web := create(c, customResource(kind, shop, "web", map[string]any{"spec": map[string]any{"parentRefs": []any{map[string]any{"name": "ours"}}}}))
 		expect(c, "routes", namesOf(c.client.List(kind.GroupKind(), shop)), []string{"other-gateway", "other-gateway-shared", "web"})
 		expect(c, "the status of a route that is not its own", web.Object["status"], nil)
 
-		shared := reread(c, custom(kind, shop, "other-gateway-shared", nil)).DeepCopy()
+		shared := getLatest(c, customResource(kind, shop, "other-gateway-shared", nil)).DeepCopy()
 		shared.Object["status"] = map[string]any{"parents": []any{map[string]any{"controllerName": "ours"}}}
 		_, err := c.client.UpdateSubresource(shared, "status", "")
 		c.must(err)
 		c.settle()
-		parents, _, _ := unstructured.NestedSlice(reread(c, shared).Object, "status", "parents")
+		parents, _, _ := unstructured.NestedSlice(getLatest(c, shared).Object, "status", "parents")
 		var controllers []any
 		for _, parent := range parents {
 			controllers = append(controllers, parent.(map[string]any)["controllerName"])

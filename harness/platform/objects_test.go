@@ -16,7 +16,7 @@ const shop = "shop"
 
 var widgetKind = schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Widget"}
 
-func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: shop, Name: name} }
+func objectMeta(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: shop, Name: name} }
 
 func shopNamespace() *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: shop}}
@@ -47,14 +47,14 @@ func pod(edits ...func(*corev1.Pod)) *corev1.Pod {
 
 func deployment() *appsv1.Deployment {
 	return &appsv1.Deployment{
-		ObjectMeta: named("web"),
+		ObjectMeta: objectMeta("web"),
 		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(2)), Selector: selector("web"), Template: podTemplate("web")},
 	}
 }
 
 func service(exposure corev1.ServiceType) *corev1.Service {
 	return &corev1.Service{
-		ObjectMeta: named("web"),
+		ObjectMeta: objectMeta("web"),
 		Spec:       corev1.ServiceSpec{Type: exposure, Selector: selector("web").MatchLabels, Ports: []corev1.ServicePort{{Port: 80}}},
 	}
 }
@@ -62,12 +62,12 @@ func service(exposure corev1.ServiceType) *corev1.Service {
 func ingress() *networkingv1.Ingress {
 	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: "web", Port: networkingv1.ServiceBackendPort{Number: 80}}}
 	paths := []networkingv1.HTTPIngressPath{{Path: "/", PathType: new(networkingv1.PathTypePrefix), Backend: backend}}
-	return &networkingv1.Ingress{ObjectMeta: named("web"), Spec: networkingv1.IngressSpec{
+	return &networkingv1.Ingress{ObjectMeta: objectMeta("web"), Spec: networkingv1.IngressSpec{
 		Rules: []networkingv1.IngressRule{{IngressRuleValue: networkingv1.IngressRuleValue{HTTP: &networkingv1.HTTPIngressRuleValue{Paths: paths}}}},
 	}}
 }
 
-func webhooks(annotation, value string) *admissionv1.ValidatingWebhookConfiguration {
+func webhookConfiguration(annotation, value string) *admissionv1.ValidatingWebhookConfiguration {
 	return &admissionv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: map[string]string{annotation: value}},
 		Webhooks: []admissionv1.ValidatingWebhook{{
@@ -79,7 +79,7 @@ func webhooks(annotation, value string) *admissionv1.ValidatingWebhookConfigurat
 	}
 }
 
-func custom(kind schema.GroupVersionKind, namespace, name string, fields map[string]any) *unstructured.Unstructured {
+func customResource(kind schema.GroupVersionKind, namespace, name string, fields map[string]any) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(kind)
 	object.SetNamespace(namespace)
@@ -89,5 +89,5 @@ func custom(kind schema.GroupVersionKind, namespace, name string, fields map[str
 }
 
 func widget(size int64) *unstructured.Unstructured {
-	return custom(widgetKind, shop, "web", map[string]any{"spec": map[string]any{"size": size}})
+	return customResource(widgetKind, shop, "web", map[string]any{"spec": map[string]any{"size": size}})
 }

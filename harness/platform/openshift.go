@@ -14,29 +14,29 @@ import (
 // OpenShift is version 4.16 and later: a pull secret for every ServiceAccount,
 // security context constraints, CA injection, serving certificates, Routes, the
 // annotations of its network, the image registry's operator, and its API groups.
-func OpenShift() Behavior { return openShift("openshift", boundPullSecrets()) }
+func OpenShift() Behavior { return openShift("openshift", boundPullSecretController()) }
 
 // OpenShift415 is [OpenShift] up to version 4.15, which makes two more Secrets
 // each time that a ServiceAccount loses its pull secret, and leaks the old ones.
-func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSecrets()) }
+func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSecretController()) }
 
 func openShift(name string, pullSecrets controller.Controller) Behavior {
 	constraints := behavior.Parts{Managed: true, Plugins: []admission.Plugin{scc.Admission{}}, Controllers: scc.Controllers(), Objects: scc.Roles()}
 	return newBehavior(behavior.Merge(name, constraints, shippedParts("openshift"), behavior.Parts{
-		// This plugin's refusals are the operator's fault and not the platform's: they mean
+		// This plugin is not among the Managed ones above, so its refusals count against the operator: they mean
 		// that its role lacks a rule.
 		Plugins: []admission.Plugin{admission.OwnerReferencesPermissionEnforcement()},
 		Controllers: []controller.Controller{
 			pullSecrets,
-			writers.New("service-ca-operator", writers.Existing(serveCA), writers.On(configMapKind, serviceKind), writers.On(caBundleKinds...), serviceOfSecret),
+			writers.New("service-ca-operator", writers.Existing(syncServiceCA), writers.On(configMapKind, serviceKind), writers.On(caBundleKinds...), serviceOfSecret),
 			writers.New("cluster-network-operator/configmap_ca", writers.Existing(injectTrustedCA), writers.On(configMapKind)),
 		},
 		Objects: openShiftCRDs(),
 	}))
 }
 
-// openShiftCRDs stand in for the kinds by which an operator detects
-// OpenShift, and for those that it then uses.
+// openShiftCRDs returns schemaless CRDs for the kinds that an operator looks for to detect OpenShift, and for those
+// that it then uses.
 func openShiftCRDs() []client.Object {
 	crd := func(kind, group string, settings ...Setting) client.Object {
 		return standInCRD(schema.GroupVersionKind{Group: group + ".openshift.io", Version: "v1", Kind: kind}, settings)

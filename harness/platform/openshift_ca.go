@@ -35,9 +35,9 @@ func annotateForServiceCA(object metav1.Object, key, value string) {
 	annotate(object, alphaPrefix+key, value)
 }
 
-func serveCA(writer controller.Client, stored client.Object) error {
+func syncServiceCA(writer controller.Client, stored client.Object) error {
 	if service, ok := stored.(*corev1.Service); ok {
-		return keepServingCertificate(writer, service)
+		return syncServingCertificate(writer, service)
 	}
 	if serviceCAAnnotation(stored, injectServiceCA) != "true" {
 		return nil

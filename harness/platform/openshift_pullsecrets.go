@@ -15,52 +15,52 @@ import (
 )
 
 const (
-	pullSecretReference = "openshift.io/internal-registry-pull-secret-ref"
-	pullSecretAccount   = "openshift.io/internal-registry-auth-token.service-account"
-	pullSecretBinding   = "openshift.io/internal-registry-auth-token.binding"
+	pullSecretRefAnnotation     = "openshift.io/internal-registry-pull-secret-ref"
+	pullSecretAccountAnnotation = "openshift.io/internal-registry-auth-token.service-account"
+	pullSecretBindingAnnotation = "openshift.io/internal-registry-auth-token.binding"
 
-	registryLogin = `{"image-registry.openshift-image-registry.svc:5000":{"username":"serviceaccount","password":"simulated"}}`
-	suffixLength  = 5
+	registryDockercfg = `{"image-registry.openshift-image-registry.svc:5000":{"username":"serviceaccount","password":"simulated"}}`
+	suffixLength      = 5
 )
 
-// boundPullSecrets is the controller of 4.16 and later. It keeps one Secret
-// for each ServiceAccount, always under the same name.
-func boundPullSecrets() controller.Controller {
-	return writers.New("openshift.io/image-registry-pull-secrets_service-account-controller", writers.Existing(bindPullSecret),
-		writers.On(accountKind), accountOfRemovedSecret)
+// boundPullSecretController returns the pull secret controller of OpenShift 4.16 and later. It keeps one Secret for
+// each ServiceAccount, always under the same name.
+func boundPullSecretController() controller.Controller {
+	return writers.New("openshift.io/image-registry-pull-secrets_service-account-controller", writers.Existing(syncBoundPullSecret),
+		writers.On(serviceAccountKind), accountOfRemovedSecret)
 }
 
 func accountOfRemovedSecret(_ controller.Reader, event controller.Event) []controller.Key {
-	if event.New != nil || event.Old.GetAnnotations()[pullSecretAccount] == "" {
+	if event.New != nil || event.Old.GetAnnotations()[pullSecretAccountAnnotation] == "" {
 		return nil
 	}
-	return []controller.Key{{Kind: accountKind, Namespace: event.Old.GetNamespace(), Name: event.Old.GetAnnotations()[pullSecretAccount]}}
+	return []controller.Key{{Kind: serviceAccountKind, Namespace: event.Old.GetNamespace(), Name: event.Old.GetAnnotations()[pullSecretAccountAnnotation]}}
 }
 
-func bindPullSecret(writer controller.Client, account *corev1.ServiceAccount) error {
+func syncBoundPullSecret(writer controller.Client, account *corev1.ServiceAccount) error {
 	if !needsPullSecret(writer, account) {
 		return nil
 	}
 	name := secretPrefix(account, "dockercfg") + suffixFrom(string(account.UID))
 	if writer.Get(secretKind, account.Namespace, name) == nil {
-		secret := dockercfgSecret(name, account, map[string]string{pullSecretAccount: account.Name, pullSecretBinding: "bound"})
+		secret := dockercfgSecret(name, account, map[string]string{pullSecretAccountAnnotation: account.Name, pullSecretBindingAnnotation: "bound"})
 		if err := writers.Create(writer, secret, "ServiceAccount "+account.Name+" has no pull secret"); err != nil {
 			return err
 		}
 	}
 	return writers.Update(writer, account, "it does not refer to its pull secret", func(a *corev1.ServiceAccount) {
-		annotate(a, pullSecretReference, name)
-		listPullSecret(a, name)
+		annotate(a, pullSecretRefAnnotation, name)
+		addPullSecretReferences(a, name)
 	})
 }
 
-// leakingPullSecrets is the controller up to 4.15. It finds its Secrets only through the
-// ServiceAccount's lists, so one that is dropped from them leaks.
-func leakingPullSecrets() controller.Controller {
-	return writers.New("openshift-controller-manager", writers.Existing(mintPullSecret), writers.On(accountKind))
+// leakingPullSecretController returns the pull secret controller of OpenShift up to 4.15. It finds its Secrets only
+// through a ServiceAccount's secrets and imagePullSecrets, so a Secret that is dropped from both leaks.
+func leakingPullSecretController() controller.Controller {
+	return writers.New("openshift-controller-manager", writers.Existing(syncLeakingPullSecret), writers.On(serviceAccountKind))
 }
 
-func mintPullSecret(writer controller.Client, account *corev1.ServiceAccount) error {
+func syncLeakingPullSecret(writer controller.Client, account *corev1.ServiceAccount) error {
 	if !needsPullSecret(writer, account) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func mintPullSecret(writer controller.Client, account *corev1.ServiceAccount) er
 		}
 	}
 	return writers.Update(writer, account, "its pull secret is not in both secrets and imagePullSecrets", func(a *corev1.ServiceAccount) {
-		listPullSecret(a, name)
+		addPullSecretReferences(a, name)
 	})
 }
 
@@ -115,7 +115,7 @@ func needsPullSecret(reader controller.Reader, account *corev1.ServiceAccount) b
 	return account.DeletionTimestamp == nil && writers.AcceptsObjects(reader, account.Namespace)
 }
 
-func listPullSecret(account *corev1.ServiceAccount, name string) {
+func addPullSecretReferences(account *corev1.ServiceAccount, name string) {
 	if !slices.ContainsFunc(account.Secrets, func(r corev1.ObjectReference) bool { return r.Name == name }) {
 		account.Secrets = append(account.Secrets, corev1.ObjectReference{Name: name})
 	}
@@ -126,9 +126,9 @@ func listPullSecret(account *corev1.ServiceAccount, name string) {
 
 func dockercfgSecret(name string, owner client.Object, annotations map[string]string) *corev1.Secret {
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: owner.GetNamespace(), Name: name, Annotations: annotations, OwnerReferences: ownedBy(owner)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: owner.GetNamespace(), Name: name, Annotations: annotations, OwnerReferences: ownerReferencesTo(owner)},
 		Type:       corev1.SecretTypeDockercfg,
-		Data:       map[string][]byte{corev1.DockerConfigKey: []byte(registryLogin)},
+		Data:       map[string][]byte{corev1.DockerConfigKey: []byte(registryDockercfg)},
 	}
 }
 

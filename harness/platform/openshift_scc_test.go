@@ -16,17 +16,17 @@ const (
 	subjectType   = "security.openshift.io/validated-scc-subject-type"
 )
 
-func secured(security corev1.SecurityContext) func(*corev1.Pod) {
+func withContainerSecurity(security corev1.SecurityContext) func(*corev1.Pod) {
 	return func(p *corev1.Pod) { p.Spec.Containers[0].SecurityContext = &security }
 }
 
-func sharing(security corev1.PodSecurityContext) func(*corev1.Pod) {
+func withPodSecurity(security corev1.PodSecurityContext) func(*corev1.Pod) {
 	return func(p *corev1.Pod) { p.Spec.SecurityContext = &security }
 }
 
-func grant(c *testCluster, constraint, account string) {
+func grantSCC(c *testCluster, constraint, account string) {
 	create(c, &rbacv1.RoleBinding{
-		ObjectMeta: named(account + "-" + constraint),
+		ObjectMeta: objectMeta(account + "-" + constraint),
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:openshift:scc:" + constraint},
 		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: shop, Name: account}},
 	})
@@ -34,11 +34,11 @@ func grant(c *testCluster, constraint, account string) {
 
 func TestRestrictedSCCFillsIn(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		expect(c, "range", reread(c, shopNamespace()).Annotations[uidAnnotation], "1000650000/10000")
+		expect(c, "range", getLatest(c, shopNamespace()).Annotations[uidAnnotation], "1000650000/10000")
 		update(c, shopNamespace(), func(n *corev1.Namespace) { n.Annotations[uidAnnotation] = "2000-2009" })
 
 		create(c, deployment())
-		stored := all[*corev1.Pod](c)[0]
+		stored := listAll[*corev1.Pod](c)[0]
 		expect(c, "constraint", []string{stored.Annotations[sccAnnotation], stored.Annotations[subjectType]}, []string{"restricted-v2", "serviceaccount"})
 		expect(c, "Pod", *stored.Spec.SecurityContext, corev1.PodSecurityContext{
 			FSGroup:        new(int64(1000650000)),
@@ -54,7 +54,7 @@ func TestRestrictedSCCFillsIn(t *testing.T) {
 		expect(c, "an administrator's Pod", []string{stored.Annotations[sccAnnotation], stored.Annotations[subjectType]}, []string{"anyuid", "user"})
 
 		c.actAs(trace.Candidate)
-		stored = create(c, pod(sharing(corev1.PodSecurityContext{RunAsUser: new(int64(2009))})))
+		stored = create(c, pod(withPodSecurity(corev1.PodSecurityContext{RunAsUser: new(int64(2009))})))
 		expect(c, "a user inherited from the Pod", stored.Spec.Containers[0].SecurityContext.RunAsUser, nil)
 	})
 }
@@ -64,17 +64,17 @@ func TestRestrictedSCCRefuses(t *testing.T) {
 		return func(p *corev1.Pod) { p.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}} }
 	}
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		grant(c, "privileged", "someone-else")
+		grantSCC(c, "privileged", "someone-else")
 		c.actAs(trace.Candidate)
 		for want, edit := range map[string]func(*corev1.Pod){
-			"runAsUser 1000 is outside":  secured(corev1.SecurityContext{RunAsUser: new(int64(1000))}),
-			"privileged":                 secured(corev1.SecurityContext{Privileged: new(true)}),
-			"allowPrivilegeEscalation":   secured(corev1.SecurityContext{AllowPrivilegeEscalation: new(true)}),
-			"capability CHOWN":           secured(corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"CHOWN"}}}),
-			"seccomp profile unconfined": secured(corev1.SecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: "Unconfined"}}),
-			"app: seLinuxOptions":        secured(corev1.SecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: "s0:c26,c0", Type: "spc_t"}}),
-			"v2: seLinuxOptions":         sharing(corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: "s0:c1,c2"}}),
-			"fsGroup 1000650001":         sharing(corev1.PodSecurityContext{FSGroup: new(int64(1000650001))}),
+			"runAsUser 1000 is outside":  withContainerSecurity(corev1.SecurityContext{RunAsUser: new(int64(1000))}),
+			"privileged":                 withContainerSecurity(corev1.SecurityContext{Privileged: new(true)}),
+			"allowPrivilegeEscalation":   withContainerSecurity(corev1.SecurityContext{AllowPrivilegeEscalation: new(true)}),
+			"capability CHOWN":           withContainerSecurity(corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"CHOWN"}}}),
+			"seccomp profile unconfined": withContainerSecurity(corev1.SecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: "Unconfined"}}),
+			"app: seLinuxOptions":        withContainerSecurity(corev1.SecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: "s0:c26,c0", Type: "spc_t"}}),
+			"v2: seLinuxOptions":         withPodSecurity(corev1.PodSecurityContext{SELinuxOptions: &corev1.SELinuxOptions{Level: "s0:c1,c2"}}),
+			"fsGroup 1000650001":         withPodSecurity(corev1.PodSecurityContext{FSGroup: new(int64(1000650001))}),
 			"hostIPC":                    func(p *corev1.Pod) { p.Spec.HostIPC = true },
 			"hostPath":                   mounting(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}),
 			"nfs":                        mounting(corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "nfs", Path: "/"}}),
@@ -89,23 +89,23 @@ func TestRestrictedSCCRefuses(t *testing.T) {
 }
 
 func TestConstraintsAreTriedByPriorityAndThenTheStrictestFirst(t *testing.T) {
-	fixedUser, privileged := secured(corev1.SecurityContext{RunAsUser: new(int64(1000))}), secured(corev1.SecurityContext{Privileged: new(true)})
+	fixedUser, privileged := withContainerSecurity(corev1.SecurityContext{RunAsUser: new(int64(1000))}), withContainerSecurity(corev1.SecurityContext{Privileged: new(true)})
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
 		chosen := func(edits ...func(*corev1.Pod)) string {
 			c.actAs(trace.Candidate)
 			defer c.actAs(trace.Scenario)
 			return create(c, pod(edits...)).Annotations[sccAnnotation]
 		}
-		grant(c, "privileged", "default")
-		grant(c, "nonroot-v2", "default")
+		grantSCC(c, "privileged", "default")
+		grantSCC(c, "nonroot-v2", "default")
 		expect(c, "constraints", []string{chosen(), chosen(fixedUser), chosen(privileged)}, []string{"restricted-v2", "nonroot-v2", "privileged"})
 
-		grant(c, "anyuid", "default")
+		grantSCC(c, "anyuid", "default")
 		stored := create(c, pod())
 		expect(c, "constraint", stored.Annotations[sccAnnotation], "anyuid")
 		expect(c, "IDs", []*int64{stored.Spec.SecurityContext.FSGroup, stored.Spec.Containers[0].SecurityContext.RunAsUser}, []*int64{nil, nil})
 
-		create(c, custom(scc.Kind.WithVersion("v1"), "", "own", map[string]any{
+		create(c, customResource(scc.Kind.WithVersion("v1"), "", "own", map[string]any{
 			"priority": int64(20), "users": []any{"system:serviceaccount:shop:default"}, "runAsUser": map[string]any{"type": "MustRunAs", "uid": int64(1000)},
 		}))
 		expect(c, "a constraint of the operator's own", []string{chosen(fixedUser), chosen(privileged)}, []string{"own", "privileged"})
@@ -122,8 +122,8 @@ func TestPodSecurityLabels(t *testing.T) {
 		expect(c, "restored", append(levels(namespace), namespace.Labels[prefix+"warn-version"]), []string{"restricted", "restricted", "restricted", "latest"})
 
 		update(c, namespace, func(n *corev1.Namespace) { n.Labels[prefix+"warn"] = "privileged" })
-		grant(c, "anyuid", "builder")
-		expect(c, "beside another manager's label", levels(reread(c, namespace)), []string{"privileged", "baseline", "baseline"})
+		grantSCC(c, "anyuid", "builder")
+		expect(c, "beside another manager's label", levels(getLatest(c, namespace)), []string{"privileged", "baseline", "baseline"})
 
 		namespace = update(c, namespace, func(n *corev1.Namespace) { n.Labels["security.openshift.io/scc.podSecurityLabelSync"] = "true" })
 		expect(c, "forced", levels(namespace), []string{"baseline", "baseline", "baseline"})

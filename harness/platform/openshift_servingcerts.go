@@ -29,9 +29,9 @@ func serviceOfSecret(_ controller.Reader, event controller.Event) []controller.K
 	return []controller.Key{{Kind: serviceKind, Namespace: secret.Namespace, Name: serviceCAAnnotation(secret, originatingService)}}
 }
 
-// keepServingCertificate maintains a Service's certificate Secret. It annotates the Service only
+// syncServingCertificate maintains a Service's certificate Secret. It annotates the Service only
 // when it issues one, so it does not fight an operator that removes the annotation.
-func keepServingCertificate(writer controller.Client, service *corev1.Service) error {
+func syncServingCertificate(writer controller.Client, service *corev1.Service) error {
 	name := serviceCAAnnotation(service, servingSecretName)
 	if name == "" || service.DeletionTimestamp != nil || !writers.AcceptsObjects(writer, service.Namespace) {
 		return nil
@@ -47,11 +47,11 @@ func keepServingCertificate(writer controller.Client, service *corev1.Service) e
 	case !exists:
 		err = writers.Create(writer, issued, "Service "+service.Name+" asks for a serving certificate")
 	case serviceCA.Issued(stored.Data[corev1.TLSCertKey], servingHosts(service)...):
-		return writers.Update(writer, stored, "it is not as the service CA keeps a serving Secret", func(s *corev1.Secret) { tidyServingSecret(s, issued) })
+		return writers.Update(writer, stored, "it is not as the service CA keeps a serving Secret", func(s *corev1.Secret) { repairServingSecret(s, issued) })
 	default:
 		err = writers.Update(writer, stored, "data[tls.crt] is no certificate of the service CA for Service "+service.Name, func(s *corev1.Secret) {
 			s.Data = nil
-			tidyServingSecret(s, issued)
+			repairServingSecret(s, issued)
 		})
 	}
 	if err != nil {
@@ -62,7 +62,7 @@ func keepServingCertificate(writer controller.Client, service *corev1.Service) e
 	})
 }
 
-func tidyServingSecret(secret, issued *corev1.Secret) {
+func repairServingSecret(secret, issued *corev1.Secret) {
 	owner := issued.OwnerReferences[0]
 	owned := slices.ContainsFunc(secret.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID })
 	if !owned {
@@ -98,7 +98,7 @@ func servingSecret(service *corev1.Service, name string) (*corev1.Secret, error)
 		prefix = betaPrefix
 	}
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: name, OwnerReferences: ownedBy(service), Annotations: map[string]string{
+		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: name, OwnerReferences: ownerReferencesTo(service), Annotations: map[string]string{
 			prefix + originatingService: service.Name,
 			prefix + originatingUID:     string(service.UID),
 			owningComponent:             "service-ca",

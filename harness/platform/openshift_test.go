@@ -17,39 +17,39 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-func forgetSecrets(a *corev1.ServiceAccount) {
+func clearSecretReferences(a *corev1.ServiceAccount) {
 	a.Secrets, a.ImagePullSecrets, a.Annotations = nil, nil, nil
 }
 
 func TestBoundPullSecretComesBack(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		account := create(c, &corev1.ServiceAccount{ObjectMeta: named("web")})
-		name, secrets := account.Annotations[pullSecretReference], secretNames(c)
+		account := create(c, &corev1.ServiceAccount{ObjectMeta: objectMeta("web")})
+		name, secrets := account.Annotations[pullSecretRefAnnotation], secretNames(c)
 		expect(c, "name", strings.HasPrefix(name, "web-dockercfg-") && len(name) == len("web-dockercfg-")+5, true)
 
-		account = update(c, account, forgetSecrets)
+		account = update(c, account, clearSecretReferences)
 		expect(c, "lists", []string{account.Secrets[0].Name, account.ImagePullSecrets[0].Name}, []string{name, name})
-		c.remove(&corev1.Secret{ObjectMeta: named(name)})
+		c.remove(&corev1.Secret{ObjectMeta: objectMeta(name)})
 		expect(c, "Secrets", secretNames(c), secrets)
 
 		c.remove(account)
-		expect(c, "Secrets once the account is gone", len(all[*corev1.Secret](c)), len(secrets)-1)
+		expect(c, "Secrets once the account is gone", len(listAll[*corev1.Secret](c)), len(secrets)-1)
 	})
 }
 
 func TestOldPullSecretsLeak(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift415()}, func(c *testCluster) {
-		others := len(all[*corev1.Secret](c))
-		count := func() int { return len(all[*corev1.Secret](c)) - others }
-		account := create(c, &corev1.ServiceAccount{ObjectMeta: named("web")})
+		others := len(listAll[*corev1.Secret](c))
+		count := func() int { return len(listAll[*corev1.Secret](c)) - others }
+		account := create(c, &corev1.ServiceAccount{ObjectMeta: objectMeta("web")})
 		first := account.ImagePullSecrets
 
 		account = update(c, account, func(a *corev1.ServiceAccount) { a.ImagePullSecrets = nil })
 		expect(c, "copied from the other list", account.ImagePullSecrets, first)
 		expect(c, "Secrets", count(), 2)
 
-		update(c, account, forgetSecrets)
-		update(c, account, forgetSecrets)
+		update(c, account, clearSecretReferences)
+		update(c, account, clearSecretReferences)
 		expect(c, "Secrets after two wipes", count(), 6)
 
 		c.remove(account)
@@ -59,19 +59,19 @@ func TestOldPullSecretsLeak(t *testing.T) {
 
 func TestServiceCA(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		annotated := &corev1.ConfigMap{ObjectMeta: named("service"), Data: map[string]string{"own": "lost"}}
+		annotated := &corev1.ConfigMap{ObjectMeta: objectMeta("service"), Data: map[string]string{"own": "lost"}}
 		annotate(annotated, "service.beta.openshift.io/inject-cabundle", "true")
 		annotated = create(c, annotated)
 		expect(c, "keys", slices.Collect(maps.Keys(annotated.Data)), []string{"service-ca.crt"})
 
-		hooks := create(c, webhooks("service.beta.openshift.io/inject-cabundle", "true"))
+		hooks := create(c, webhookConfiguration("service.beta.openshift.io/inject-cabundle", "true"))
 		expect(c, "caBundle", string(hooks.Webhooks[0].ClientConfig.CABundle), annotated.Data["service-ca.crt"])
 
 		web := service(corev1.ServiceTypeClusterIP)
 		annotate(web, "service.beta.openshift.io/serving-cert-secret-name", "tls")
 		expect(c, "signer", create(c, web).Annotations["service.alpha.openshift.io/serving-cert-signed-by"], string(serviceCA))
-		c.remove(&corev1.Secret{ObjectMeta: named("tls")})
-		secret := reread(c, &corev1.Secret{ObjectMeta: named("tls")})
+		c.remove(&corev1.Secret{ObjectMeta: objectMeta("tls")})
+		secret := getLatest(c, &corev1.Secret{ObjectMeta: objectMeta("tls")})
 		pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
 		c.must(err)
 		roots := x509.NewCertPool()
@@ -83,7 +83,7 @@ func TestServiceCA(t *testing.T) {
 
 func TestRegistryManagementState(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		config := create(c, custom(schema.GroupVersionKind{Group: "imageregistry.operator.openshift.io", Version: "v1", Kind: "Config"}, "", "cluster", nil))
+		config := create(c, customResource(schema.GroupVersionKind{Group: "imageregistry.operator.openshift.io", Version: "v1", Kind: "Config"}, "", "cluster", nil))
 		for given, want := range map[string]string{"": "Managed", "Unmanaged": "Unmanaged"} {
 			config = update(c, config, func(u *unstructured.Unstructured) {
 				u.Object["spec"] = map[string]any{"storage": map[string]any{"managementState": given}}
@@ -96,7 +96,7 @@ func TestRegistryManagementState(t *testing.T) {
 
 func TestTrustedCAKeepsOtherKeysAndRestoresItsAnnotation(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		trusted := &corev1.ConfigMap{ObjectMeta: named("trusted"), Data: map[string]string{"own": "kept"}}
+		trusted := &corev1.ConfigMap{ObjectMeta: objectMeta("trusted"), Data: map[string]string{"own": "kept"}}
 		metav1.SetMetaDataLabel(&trusted.ObjectMeta, trustedCALabel, "true")
 		trusted = update(c, create(c, trusted), func(m *corev1.ConfigMap) { m.Annotations = nil })
 		expect(c, "keys", slices.Sorted(maps.Keys(trusted.Data)), []string{"ca-bundle.crt", "own"})
@@ -113,7 +113,7 @@ func TestServingCertificates(t *testing.T) {
 		expect(c, "signer", create(c, web).Annotations[signedBy], "openshift-service-serving-signer@915148800")
 		expect(c, "annotations that the operator has replaced", update(c, web, func(s *corev1.Service) { s.Annotations = asking }).Annotations, asking)
 
-		issued := reread(c, &corev1.Secret{ObjectMeta: named("tls")})
+		issued := getLatest(c, &corev1.Secret{ObjectMeta: objectMeta("tls")})
 		pair, err := tls.X509KeyPair(issued.Data["tls.crt"], issued.Data["tls.key"])
 		c.must(err)
 		expect(c, "names", pair.Leaf.DNSNames, []string{"web.shop.svc", "web.shop.svc.cluster.local", "*.web.shop.svc", "*.web.shop.svc.cluster.local"})
@@ -130,16 +130,16 @@ func TestServingCertificates(t *testing.T) {
 			got := update(c, issued, damage)
 			expect(c, "after "+what, []any{got.Data, got.Annotations, got.OwnerReferences}, []any{issued.Data, issued.Annotations, issued.OwnerReferences})
 		}
-		expect(c, "signer after a new certificate", reread(c, web).Annotations[signedBy], string(serviceCA))
+		expect(c, "signer after a new certificate", getLatest(c, web).Annotations[signedBy], string(serviceCA))
 	})
 }
 
 func TestNamespaceContentsComeBack(t *testing.T) {
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		c.remove(&corev1.ServiceAccount{ObjectMeta: named("builder")})
-		c.remove(&rbacv1.RoleBinding{ObjectMeta: named("system:image-pullers")})
-		expect(c, "accounts", namesOf(all[*corev1.ServiceAccount](c)), []string{"builder", "default", "deployer"})
-		expect(c, "bindings", namesOf(all[*rbacv1.RoleBinding](c)), []string{"system:deployers", "system:image-builders", "system:image-pullers"})
+		c.remove(&corev1.ServiceAccount{ObjectMeta: objectMeta("builder")})
+		c.remove(&rbacv1.RoleBinding{ObjectMeta: objectMeta("system:image-pullers")})
+		expect(c, "accounts", namesOf(listAll[*corev1.ServiceAccount](c)), []string{"builder", "default", "deployer"})
+		expect(c, "bindings", namesOf(listAll[*rbacv1.RoleBinding](c)), []string{"system:deployers", "system:image-builders", "system:image-pullers"})
 	})
 }
 
@@ -155,17 +155,17 @@ func TestRoutes(t *testing.T) {
 		"alternateBackends": []any{fields{"kind": "Service", "name": "canary", "weight": int64(100)}},
 	}
 	inCluster(t, []Behavior{OpenShift()}, func(c *testCluster) {
-		route := create(c, custom(kind, shop, "web.v2", fields{"spec": sent()}))
+		route := create(c, customResource(kind, shop, "web.v2", fields{"spec": sent()}))
 		expect(c, "annotations", route.GetAnnotations(), map[string]string{"openshift.io/host.generated": "true"})
 		route = update(c, route, func(r *unstructured.Unstructured) { r.Object["spec"] = sent() })
 		expect[any](c, "spec", route.Object["spec"], want)
 		expect[any](c, "status", route.Object["status"], fields{"ingress": []any{fields{
 			"host": want["host"], "routerName": "default", "routerCanonicalHostname": "router-default.apps.localhost", "wildcardPolicy": "None",
-			"conditions": []any{fields{"type": "Admitted", "status": "True", "lastTransitionTime": textAt(route, "metadata", "creationTimestamp")}},
+			"conditions": []any{fields{"type": "Admitted", "status": "True", "lastTransitionTime": nestedString(route, "metadata", "creationTimestamp")}},
 		}}})
 
-		route = create(c, custom(kind, shop, "sub", fields{"spec": fields{"subdomain": "sub", "to": fields{"name": "web"}}}))
-		expect(c, "the host and TLS of a subdomain", []string{textAt(route, "spec", "host"), textAt(route, "spec", "tls", "termination")}, []string{"", ""})
+		route = create(c, customResource(kind, shop, "sub", fields{"spec": fields{"subdomain": "sub", "to": fields{"name": "web"}}}))
+		expect(c, "the host and TLS of a subdomain", []string{nestedString(route, "spec", "host"), nestedString(route, "spec", "tls", "termination")}, []string{"", ""})
 	})
 }
 

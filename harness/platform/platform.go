@@ -72,12 +72,12 @@ func newBehavior(parts behavior.Parts) Behavior {
 	return Behavior(behavior.New(parts))
 }
 
-func invalid(name string, err error) Behavior {
+func invalidBehavior(name string, err error) Behavior {
 	return newBehavior(behavior.Parts{Name: name, Err: err})
 }
 
-// nameWith returns "name" or "name=a,b".
-func nameWith[S ~string](name string, values []S) string {
+// formatSelection returns "name" or "name=a,b".
+func formatSelection[S ~string](name string, values []S) string {
 	if len(values) == 0 {
 		return name
 	}

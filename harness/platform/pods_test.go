@@ -26,13 +26,13 @@ func envNames(container corev1.Container) []string {
 }
 
 func annotatedAccount(c *testCluster, key, value string) func(*corev1.Pod) {
-	account := &corev1.ServiceAccount{ObjectMeta: named("annotated")}
+	account := &corev1.ServiceAccount{ObjectMeta: objectMeta("annotated")}
 	annotate(account, key, value)
 	create(c, account)
 	return func(p *corev1.Pod) { p.Spec.ServiceAccountName = account.Name }
 }
 
-func labelled(key, value string) func(*corev1.Pod) {
+func withLabel(key, value string) func(*corev1.Pod) {
 	return func(p *corev1.Pod) { metav1.SetMetaDataLabel(&p.ObjectMeta, key, value) }
 }
 
@@ -63,11 +63,11 @@ func TestEKS(t *testing.T) {
 func TestAzureWorkloadIdentity(t *testing.T) {
 	inCluster(t, []Behavior{AKS()}, func(c *testCluster) {
 		expect(c, "variables", envNames(create(c, pod()).Spec.Containers[0]), []string{"AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE", "AZURE_AUTHORITY_HOST"})
-		expect(c, "opted out", hasVolume(create(c, pod(labelled(azureUseLabel, "false"))), azureVolume), false)
+		expect(c, "opted out", hasVolume(create(c, pod(withLabel(azureUseLabel, "false"))), azureVolume), false)
 	})
 	inCluster(t, []Behavior{AKS(OptIn)}, func(c *testCluster) {
 		expect(c, "unlabelled", hasVolume(create(c, pod()), azureVolume), false)
-		stored := create(c, pod(labelled(azureUseLabel, "true"), annotatedAccount(c, "azure.workload.identity/client-id", "id")))
+		stored := create(c, pod(withLabel(azureUseLabel, "true"), annotatedAccount(c, "azure.workload.identity/client-id", "id")))
 		expect(c, "client", stored.Spec.Containers[0].Env[0], corev1.EnvVar{Name: "AZURE_CLIENT_ID", Value: "id"})
 		expect(c, "last volume", stored.Spec.Volumes[len(stored.Spec.Volumes)-1].Name, azureVolume)
 	})
@@ -88,7 +88,7 @@ func TestIstioGates(t *testing.T) {
 	} {
 		inCluster(t, []Behavior{test.behavior}, func(c *testCluster) {
 			update(c, shopNamespace(), func(n *corev1.Namespace) { n.Labels["istio-injection"] = test.namespace })
-			if containers := create(c, pod(labelled(istioInject, test.pod))).Spec.InitContainers; (len(containers) == 3) != test.injected {
+			if containers := create(c, pod(withLabel(istioInject, test.pod))).Spec.InitContainers; (len(containers) == 3) != test.injected {
 				c.Errorf("%s, namespace %q, Pod %q: %d containers", test.behavior, test.namespace, test.pod, len(containers))
 			}
 		})

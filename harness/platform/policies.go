@@ -18,13 +18,13 @@ import (
 // policy with no binding applies to everything that it matches. Any other object
 // in the files, such as a policy's parameters, is created in the cluster.
 func Policies(paths ...string) Behavior {
-	name := nameWith("policies", paths)
+	name := formatSelection("policies", paths)
 	if len(paths) == 0 {
-		return invalid(name, errors.New("name at least one file or folder"))
+		return invalidBehavior(name, errors.New("name at least one file or folder"))
 	}
 	documents, err := manifest.Load(paths...)
 	if err != nil {
-		return invalid(name, err)
+		return invalidBehavior(name, err)
 	}
 	var rules, others []client.Object
 	for _, document := range documents {

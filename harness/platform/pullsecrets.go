@@ -17,7 +17,7 @@ import (
 // copies them into each Pod that has none.
 func PullSecrets(names ...string) Behavior {
 	return newBehavior(behavior.Parts{
-		Name:    nameWith("pull-secrets", names),
+		Name:    formatSelection("pull-secrets", names),
 		Err:     checkSecretNames(names),
 		Plugins: []admission.Plugin{admission.Mutate("pull secrets", addPullSecrets(slices.Clone(names)))},
 	})
@@ -25,7 +25,7 @@ func PullSecrets(names ...string) Behavior {
 
 func addPullSecrets(names []string) func(*admission.Request, *corev1.ServiceAccount) error {
 	return func(request *admission.Request, account *corev1.ServiceAccount) error {
-		if request.Operation != admission.Create || account.Name != defaultAccount {
+		if request.Operation != admission.Create || account.Name != defaultServiceAccount {
 			return nil
 		}
 		for _, name := range names {

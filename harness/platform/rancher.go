@@ -31,8 +31,8 @@ func Rancher() Behavior {
 	return newBehavior(behavior.Parts{
 		Name: "rancher",
 		Controllers: []controller.Controller{writers.New("rancher", writers.Existing(publishEndpoints),
-			writers.On(serviceKind, ingressKind), writers.On(workloadKinds...), workloadsBehind)},
-		// This serves the group by which an operator detects Rancher.
+			writers.On(serviceKind, ingressKind), writers.On(workloadKinds...), affectedWorkloads)},
+		// Operators detect Rancher by looking for this API group.
 		Objects: []client.Object{standInCRD(schema.GroupVersionKind{Group: "management.cattle.io", Version: "v3", Kind: "Setting"}, []Setting{ClusterScoped})},
 	})
 }
@@ -49,7 +49,7 @@ type publicEndpoint struct {
 	AllNodes    bool     `json:"allNodes"`
 }
 
-func workloadsBehind(reader controller.Reader, event controller.Event) []controller.Key {
+func affectedWorkloads(reader controller.Reader, event controller.Event) []controller.Key {
 	switch event.Object().(type) {
 	case *corev1.Service, *networkingv1.Ingress:
 		return writers.Keys(reader, event.Object().GetNamespace(), workloadKinds...)

@@ -25,15 +25,15 @@ import (
 func Reloader(settings ...Setting) Behavior {
 	r := reloader{optIn: slices.Contains(settings, OptIn)}
 	return newBehavior(behavior.Parts{
-		Name:        nameWith("reloader", settings),
+		Name:        formatSelection("reloader", settings),
 		Err:         checkSettings(settings, OptIn),
-		Controllers: []controller.Controller{writers.New("Reloader", writers.Existing(r.reload), changedData)},
+		Controllers: []controller.Controller{writers.New("Reloader", writers.Existing(r.reload), keysOnDataChange)},
 	})
 }
 
 type reloader struct{ optIn bool }
 
-func changedData(_ controller.Reader, event controller.Event) []controller.Key {
+func keysOnDataChange(_ controller.Reader, event controller.Event) []controller.Key {
 	if event.Old == nil || event.New == nil || checksumOfData(event.Old) == checksumOfData(event.New) {
 		return nil
 	}
@@ -120,17 +120,17 @@ func usesData(spec *corev1.PodSpec, container *corev1.Container, source controll
 		if !slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
 			continue
 		}
-		configMaps, secrets = append(configMaps, orZero(volume.ConfigMap).Name), append(secrets, orZero(volume.Secret).SecretName)
-		for _, projected := range orZero(volume.Projected).Sources {
-			configMaps, secrets = append(configMaps, orZero(projected.ConfigMap).Name), append(secrets, orZero(projected.Secret).Name)
+		configMaps, secrets = append(configMaps, derefOrZero(volume.ConfigMap).Name), append(secrets, derefOrZero(volume.Secret).SecretName)
+		for _, projected := range derefOrZero(volume.Projected).Sources {
+			configMaps, secrets = append(configMaps, derefOrZero(projected.ConfigMap).Name), append(secrets, derefOrZero(projected.Secret).Name)
 		}
 	}
 	for _, variable := range container.Env {
-		from := orZero(variable.ValueFrom)
-		configMaps, secrets = append(configMaps, orZero(from.ConfigMapKeyRef).Name), append(secrets, orZero(from.SecretKeyRef).Name)
+		from := derefOrZero(variable.ValueFrom)
+		configMaps, secrets = append(configMaps, derefOrZero(from.ConfigMapKeyRef).Name), append(secrets, derefOrZero(from.SecretKeyRef).Name)
 	}
 	for _, from := range container.EnvFrom {
-		configMaps, secrets = append(configMaps, orZero(from.ConfigMapRef).Name), append(secrets, orZero(from.SecretRef).Name)
+		configMaps, secrets = append(configMaps, derefOrZero(from.ConfigMapRef).Name), append(secrets, derefOrZero(from.SecretRef).Name)
 	}
 	if source.Kind == secretKind {
 		return slices.Contains(secrets, source.Name)
@@ -138,7 +138,7 @@ func usesData(spec *corev1.PodSpec, container *corev1.Container, source controll
 	return slices.Contains(configMaps, source.Name)
 }
 
-func orZero[T any](field *T) T { return *podspec.Ensure(&field) }
+func derefOrZero[T any](field *T) T { return *podspec.Ensure(&field) }
 
 func setEnv(container *corev1.Container, variable corev1.EnvVar) {
 	if i := slices.IndexFunc(container.Env, func(e corev1.EnvVar) bool { return e.Name == variable.Name }); i >= 0 {

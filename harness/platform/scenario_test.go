@@ -29,11 +29,12 @@ func certificate() *unstructured.Unstructured {
 	return object
 }
 
-// observer is a correct operator: it copies what it sees of each Pod to someone else's custom resource.
-func observer(_ context.Context, mgr manager.Manager) error {
+// setUpPodObserver sets up a correct operator, which copies each Pod's log and status to another project's custom
+// resource.
+func setUpPodObserver(_ context.Context, mgr manager.Manager) error {
 	c, clients := mgr.GetClient(), kubernetes.NewForConfigOrDie(mgr.GetConfig())
 	return builder.ControllerManagedBy(mgr).For(&corev1.Pod{}).Complete(reconcile.AsReconciler(c,
-		observe(func(ctx context.Context, pod *corev1.Pod) (reconcile.Result, error) {
+		podReconcilerFunc(func(ctx context.Context, pod *corev1.Pod) (reconcile.Result, error) {
 			if pod.Status.Phase != corev1.PodRunning {
 				return reconcile.Result{}, nil
 			}
@@ -47,9 +48,9 @@ func observer(_ context.Context, mgr manager.Manager) error {
 		})))
 }
 
-type observe func(context.Context, *corev1.Pod) (reconcile.Result, error)
+type podReconcilerFunc func(context.Context, *corev1.Pod) (reconcile.Result, error)
 
-func (f observe) Reconcile(ctx context.Context, pod *corev1.Pod) (reconcile.Result, error) {
+func (f podReconcilerFunc) Reconcile(ctx context.Context, pod *corev1.Pod) (reconcile.Result, error) {
 	return f(ctx, pod)
 }
 
@@ -73,7 +74,7 @@ func TestAScenarioScriptsPodsAndStandsInForACRDWithoutAccusingItsOperator(t *tes
 					platform.StandIn(certificateKind, platform.Ready),
 				},
 				Objects:    []client.Object{web},
-				Candidates: []harness.Candidate{harness.Manager("observer", observer)},
+				Candidates: []harness.Candidate{harness.Manager("observer", setUpPodObserver)},
 				Steps: []harness.Step{harness.Assert("it saw the Pod", func(ctx context.Context, c client.Client) error {
 					stored := certificate()
 					err := c.Get(ctx, client.ObjectKeyFromObject(stored), stored)

@@ -15,7 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// A platform that did not settle by itself would make every operator look like a loop.
+// If a platform's own writes never stopped, every operator would seem to loop on it.
 func TestPlainWorkloadsSettleEverywhere(t *testing.T) {
 	clusters := [][]Behavior{
 		{Autopilot2021()},
@@ -24,16 +24,16 @@ func TestPlainWorkloadsSettleEverywhere(t *testing.T) {
 		{OpenShift(), Autopilot(NoBursting), PullSecrets("regcred"), LimitRange(), Autoscaler()},
 	}
 	for _, behavior := range slices.Concat(All(), Variants()) {
-		if !slices.ContainsFunc(clusters, func(cluster []Behavior) bool { return describe(cluster) == behavior.String() }) {
+		if !slices.ContainsFunc(clusters, func(cluster []Behavior) bool { return combinedName(cluster) == behavior.String() }) {
 			clusters = append(clusters, []Behavior{behavior})
 		}
 	}
 	for _, behaviors := range clusters {
-		t.Run(describe(behaviors), func(t *testing.T) { inCluster(t, behaviors, exerciseWorkloads) })
+		t.Run(combinedName(behaviors), func(t *testing.T) { inCluster(t, behaviors, exerciseWorkloads) })
 	}
 }
 
-func describe(behaviors []Behavior) string {
+func combinedName(behaviors []Behavior) string {
 	var names []string
 	for _, behavior := range behaviors {
 		names = append(names, behavior.String())
@@ -42,23 +42,23 @@ func describe(behaviors []Behavior) string {
 }
 
 func exerciseWorkloads(c *testCluster) {
-	create(c, &corev1.ServiceAccount{ObjectMeta: named("web")})
+	create(c, &corev1.ServiceAccount{ObjectMeta: objectMeta("web")})
 	create(c, service(corev1.ServiceTypeLoadBalancer))
 	create(c, ingress())
 	web := create(c, deployment())
 	task := podTemplate("task")
 	task.Spec.RestartPolicy = corev1.RestartPolicyNever
-	job := create(c, &batchv1.Job{ObjectMeta: named("task"), Spec: batchv1.JobSpec{Template: task}})
-	db := create(c, &appsv1.StatefulSet{ObjectMeta: named("db"), Spec: appsv1.StatefulSetSpec{Selector: selector("db"), Template: podTemplate("db")}})
-	agent := create(c, &appsv1.DaemonSet{ObjectMeta: named("agent"), Spec: appsv1.DaemonSetSpec{Selector: selector("agent"), Template: podTemplate("agent")}})
-	expect(c, "Job Pods that succeeded", reread(c, job).Status.Succeeded, 1)
-	expect(c, "ready StatefulSet Pods", reread(c, db).Status.ReadyReplicas, 1)
-	expect(c, "some DaemonSet Pods are ready", reread(c, agent).Status.NumberReady > 0, true)
+	job := create(c, &batchv1.Job{ObjectMeta: objectMeta("task"), Spec: batchv1.JobSpec{Template: task}})
+	db := create(c, &appsv1.StatefulSet{ObjectMeta: objectMeta("db"), Spec: appsv1.StatefulSetSpec{Selector: selector("db"), Template: podTemplate("db")}})
+	agent := create(c, &appsv1.DaemonSet{ObjectMeta: objectMeta("agent"), Spec: appsv1.DaemonSetSpec{Selector: selector("agent"), Template: podTemplate("agent")}})
+	expect(c, "Job Pods that succeeded", getLatest(c, job).Status.Succeeded, 1)
+	expect(c, "ready StatefulSet Pods", getLatest(c, db).Status.ReadyReplicas, 1)
+	expect(c, "some DaemonSet Pods are ready", getLatest(c, agent).Status.NumberReady > 0, true)
 
 	web = update(c, web, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = "app:2" })
 	expect(c, "ready and updated replicas", []int32{web.Status.ReadyReplicas, web.Status.UpdatedReplicas}, []int32{2, 2})
-	expect(c, "ReplicaSets", len(all[*appsv1.ReplicaSet](c)), 2)
-	for _, pod := range all[*corev1.Pod](c) {
+	expect(c, "ReplicaSets", len(listAll[*appsv1.ReplicaSet](c)), 2)
+	for _, pod := range listAll[*corev1.Pod](c) {
 		update(c, pod, func(p *corev1.Pod) { metav1.SetMetaDataLabel(&p.ObjectMeta, "seen", "yes") })
 	}
 
@@ -87,7 +87,7 @@ func TestAutopilot2021LoopsOnADroppedField(t *testing.T) {
 			_, err := c.client.Update(web, "")
 			c.must(err)
 			settled := c.run(200)
-			expect(c, test.behavior.String()+" loops", !settled && len(all[*appsv1.ReplicaSet](c)) > 5, test.loops)
+			expect(c, test.behavior.String()+" loops", !settled && len(listAll[*appsv1.ReplicaSet](c)) > 5, test.loops)
 		})
 	}
 }

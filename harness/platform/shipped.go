@@ -1,6 +1,6 @@
 package platform
 
-// These platforms are the files of the folder "shipped".
+// Each platform below is defined by a YAML file in the folder "shipped".
 
 // EKS is Amazon's pod identity webhook, which gives new Pods a token volume and
 // AWS variables, and the AWS Load Balancer Controller, which gives new

@@ -28,9 +28,9 @@ func Plural(resource string) Setting { return Setting(pluralPrefix + resource) }
 // operator. The kind is namespaced, accepts any fields and has a status
 // subresource. It takes [ClusterScoped], [Ready] and [Plural].
 func StandIn(kind schema.GroupVersionKind, settings ...Setting) Behavior {
-	name := nameWith("stand-in", append([]Setting{Setting(kind.Kind + "." + kind.Version + "." + kind.Group)}, settings...))
+	name := formatSelection("stand-in", append([]Setting{Setting(kind.Kind + "." + kind.Version + "." + kind.Group)}, settings...))
 	if err := checkStandIn(kind, settings); err != nil {
-		return invalid(name, err)
+		return invalidBehavior(name, err)
 	}
 	parts := behavior.Parts{Name: name, Objects: []client.Object{standInCRD(kind, settings)}}
 	if slices.Contains(settings, Ready) {
@@ -42,7 +42,7 @@ func StandIn(kind schema.GroupVersionKind, settings ...Setting) Behavior {
 func parseStandIn(values []string) Behavior {
 	kind, _ := schema.ParseKindArg(values[0])
 	if kind == nil {
-		return invalid(nameWith("stand-in", values), errors.New("write the kind as Kind.version.group, such as Certificate.v1.cert-manager.io"))
+		return invalidBehavior(formatSelection("stand-in", values), errors.New("write the kind as Kind.version.group, such as Certificate.v1.cert-manager.io"))
 	}
 	return StandIn(*kind, asSettings(values[1:])...)
 }

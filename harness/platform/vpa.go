@@ -27,7 +27,7 @@ var vpaKind = schema.GroupVersionKind{Group: "autoscaling.k8s.io", Version: "v1"
 func VPA(settings ...Setting) Behavior {
 	optIn := slices.Contains(settings, OptIn)
 	resize := func(request *admission.Request, pod *corev1.Pod) {
-		if request.Cluster == nil || pod.Spec.Resources != nil || boundsResources(request.Cluster, request.Namespace) {
+		if request.Cluster == nil || pod.Spec.Resources != nil || hasResourceConstraints(request.Cluster, request.Namespace) {
 			return
 		}
 		if name := autoscalerOf(request.Cluster, request.Namespace, pod, optIn); name != "" {
@@ -35,16 +35,16 @@ func VPA(settings ...Setting) Behavior {
 		}
 	}
 	return newBehavior(behavior.Parts{
-		Name:    nameWith("vpa", settings),
+		Name:    formatSelection("vpa", settings),
 		Err:     checkSettings(settings, OptIn),
 		Plugins: []admission.Plugin{podWebhook{"VPA admission webhook", resize}},
 		Objects: []client.Object{standInCRD(vpaKind, nil)},
 	})
 }
 
-// boundsResources reports whether the namespace has a quota or a LimitRange that might
+// hasResourceConstraints reports whether the namespace has a quota or a LimitRange that might
 // refuse the recommended resources.
-func boundsResources(reader admission.Reader, namespace string) bool {
+func hasResourceConstraints(reader admission.Reader, namespace string) bool {
 	for _, limits := range controller.Only[*corev1.LimitRange](reader.List(schema.GroupKind{Kind: "LimitRange"}, namespace)) {
 		if slices.ContainsFunc(limits.Spec.Limits, func(l corev1.LimitRangeItem) bool { return len(l.Min)+len(l.Max) > 0 }) {
 			return true
@@ -63,10 +63,10 @@ func autoscalerOf(reader admission.Reader, namespace string, pod *corev1.Pod, op
 		return ""
 	}
 	for _, vpa := range controller.Only[*unstructured.Unstructured](reader.List(vpaKind.GroupKind(), namespace)) {
-		if textAt(vpa, "spec", "targetRef", "kind") != owner.Kind || textAt(vpa, "spec", "targetRef", "name") != owner.Name {
+		if nestedString(vpa, "spec", "targetRef", "kind") != owner.Kind || nestedString(vpa, "spec", "targetRef", "name") != owner.Name {
 			continue
 		}
-		if textAt(vpa, "spec", "updatePolicy", "updateMode") == "Off" {
+		if nestedString(vpa, "spec", "updatePolicy", "updateMode") == "Off" {
 			return ""
 		}
 		return vpa.GetName()
@@ -86,7 +86,7 @@ func applyRecommendation(pod *corev1.Pod, autoscaler string) {
 		changes := []string{"cpu request", "memory request"}
 		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			if limit, request := resources.Limits[name], resources.Requests[name]; !limit.IsZero() {
-				resources.Limits[name], changes = proportional(name, limit, request, recommended[name]), append(changes, string(name)+" limit")
+				resources.Limits[name], changes = proportionalLimit(name, limit, request, recommended[name]), append(changes, string(name)+" limit")
 			}
 			if resources.Requests == nil {
 				resources.Requests = corev1.ResourceList{}
@@ -99,8 +99,8 @@ func applyRecommendation(pod *corev1.Pod, autoscaler string) {
 	annotate(pod, "vpaUpdates", "Pod resources updated by "+autoscaler+": "+strings.Join(updates, "; "))
 }
 
-// proportional returns the limit for the recommended request, keeping the old ratio of limit to request.
-func proportional(name corev1.ResourceName, limit, request, recommended resource.Quantity) resource.Quantity {
+// proportionalLimit returns the limit for the recommended request, keeping the old ratio of limit to request.
+func proportionalLimit(name corev1.ResourceName, limit, request, recommended resource.Quantity) resource.Quantity {
 	if request.IsZero() {
 		return recommended
 	}

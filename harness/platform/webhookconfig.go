@@ -14,7 +14,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
 )
 
-// caBundleKinds are the kinds that tell the API server which CA to trust.
+// caBundleKinds are the kinds that have a caBundle, which tells the API server which CA to trust.
 var caBundleKinds = []schema.GroupKind{
 	mutatingWebhooksKind, validatingWebhooksKind, crdKind, {Group: "apiregistration.k8s.io", Kind: "APIService"},
 }
@@ -22,7 +22,7 @@ var caBundleKinds = []schema.GroupKind{
 func injectCABundle(writer controller.Client, stored client.Object, bundle []byte, annotation string) error {
 	return writers.Update(writer, stored, "it is annotated "+annotation+" and lacks that caBundle", func(object client.Object) {
 		for _, webhook := range webhooksOf(object) {
-			webhook.client.CABundle = bundle
+			webhook.clientConfig.CABundle = bundle
 		}
 		switch o := object.(type) {
 		case *apiextensionsv1.CustomResourceDefinition:
@@ -39,8 +39,8 @@ func injectCABundle(writer controller.Client, stored client.Object, bundle []byt
 
 // webhookFields points into one webhook, mutating or validating.
 type webhookFields struct {
-	namespaces **metav1.LabelSelector
-	client     *admissionv1.WebhookClientConfig
+	namespaceSelector **metav1.LabelSelector
+	clientConfig      *admissionv1.WebhookClientConfig
 }
 
 func webhooksOf(object client.Object) []webhookFields {

@@ -9,7 +9,8 @@ controllers:
   variables:
   - name: ended
     expression: object.status.?phase.orValue('') in ['Succeeded', 'Failed']
-  # A plugin runs at those two moments, and restores nothing.
+  # A CNI plugin runs only when a Pod's network is set up or torn down, so it does not restore an annotation that is
+  # removed in between.
   trigger: >-
     oldObject != null && (has(object.status.podIP) && !has(oldObject.status.podIP) ||
     variables.ended && object.status.phase != oldObject.status.?phase.orValue(''))

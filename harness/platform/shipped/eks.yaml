@@ -33,7 +33,8 @@ webhooks:
       projected:
         sources: [{serviceAccountToken: {audience: sts.amazonaws.com, expirationSeconds: 86400, path: token}}]
 
-# The chart does not register this webhook for updates, so it never gives the class back.
+# The controller's Helm chart does not register this webhook for updates, so it never restores a loadBalancerClass
+# that an update drops.
 - name: AWS load balancer webhook
   kinds: [Service]
   operations: [CREATE]
@@ -46,7 +47,7 @@ controllers:
 - name: aws-load-balancer-controller
   kinds: [Service, Ingress]
   reason: its load balancer must be deleted before it is
-  # Losing the finalizer alone does not wake the real controller.
+  # The real controller does not reconcile an object whose only change is that its finalizer was removed.
   trigger: &changed >-
     oldObject == null || has(object.metadata.deletionTimestamp) ||
     object.spec != oldObject.spec || object.metadata.?annotations != oldObject.metadata.?annotations
@@ -76,7 +77,7 @@ controllers:
   variables: *variables
   when: variables.balanced
   mutations:
-  # A name under localhost keeps an operator's calls on the machine.
+  # The hostname ends in .localhost, so that an operator that connects to it stays on the local machine.
   - set: status.loadBalancer.ingress
     value:
     - hostname: k8s-${sha256(object.metadata.uid).substring(0, 16)}.elb.localhost

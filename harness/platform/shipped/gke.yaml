@@ -36,7 +36,8 @@ controllers:
     expression: >-
       variables.ports.transformMapEntry(i, port, {port: variables.exposed[?port].?name.orValue(
         'k8s1-' + object.metadata.namespace + '-' + object.metadata.name + '-' + port + '-' + sha256(object.metadata.uid + port).substring(0, 8))})
-  # The real controller fails, and writes nothing, if it cannot read the annotation or the Service lacks a port of it.
+  # The real controller fails, and writes nothing, if it cannot parse the cloud.google.com/neg annotation, or if the
+  # annotation names a port that the Service lacks.
   when: >-
     !object.metadata.?annotations[?'cloud.google.com/neg'].hasValue() || size(variables.asked) == 1 && type(variables.exposed) == map &&
     variables.exposed.all(port, type(variables.exposed[port]) == map && object.spec.?ports.orValue([]).exists(p, string(p.port) == port))

@@ -5,7 +5,8 @@ webhooks:
 - name: Kyverno add-default-resources
   kinds: &workloads [Pod, Deployment, StatefulSet, DaemonSet, Job, CronJob]
   when: "!has(pod.spec.resources)"
-  # The sample also does this under a lower limit, and so makes the object invalid.
+  # A container that has a limit is skipped. Kyverno's sample policy sets the request even above a lower limit,
+  # which makes the object invalid.
   mutations:
   - default: pod.spec.{initContainers,containers}[*].resources.requests.cpu
     when: "!item.?resources.?limits.?cpu.hasValue()"

@@ -13,5 +13,5 @@ controllers:
       limits:
       - type: Container
         defaultRequest: {cpu: 100m, memory: 128Mi}
-        # A Pod that requests more than its default limit is refused, so these are high.
+        # These default limits are high, because a Pod that requests more than its limit is refused.
         default: {cpu: "64", memory: 256Gi}

@@ -9,7 +9,7 @@ webhooks:
     expression: >-
       request.operation == 'CREATE' && object.?spec.?host.orValue('') == '' && object.?spec.?subdomain.orValue('') == '' &&
       object.?spec.?wildcardPolicy.orValue('') != 'Subdomain'
-  # A Go client sends "" for several of these fields where it has set none.
+  # A Go client sends "" for several of these fields when they are unset, so an empty string gets the default too.
   mutations:
   - set: spec.wildcardPolicy
     when: object.?spec.?wildcardPolicy.orValue('') == ''
@@ -29,7 +29,7 @@ webhooks:
       object.?spec.?tls.orValue(null) != null &&
       object.spec.tls.?termination.orValue('') == '' && object.spec.tls.?destinationCACertificate.orValue('') == ''
     value: edge
-  # A domain under localhost keeps an operator's calls on the machine.
+  # The host ends in .localhost, so that an operator that connects to it stays on the local machine.
   - set: spec.host
     when: variables.generated
     value: ${object.metadata.?name.or(object.metadata.?generateName).orValue('').replace('.', '-')}-${request.namespace}.apps.localhost
@@ -61,7 +61,7 @@ controllers:
       wildcardPolicy: ${object.spec.?wildcardPolicy}
       conditions: [{type: Admitted, status: "True", lastTransitionTime: "${object.metadata.creationTimestamp}"}]
 
-# This is a second write, not a schema default.
+# The registry's operator fills in this field with an update of its own. It is not a default in the CRD's schema.
 - name: cluster-image-registry-operator
   kinds: [Config.imageregistry.operator.openshift.io]
   reason: spec.storage.managementState is empty

@@ -10,10 +10,11 @@ webhooks:
     expression: object.metadata.?annotations.orValue({})
   - name: first
     expression: variables.annotations[?'vault.hashicorp.com/agent-init-first'].orValue('') == 'true'
-  # The agent logs in with the Pod's token, so nobody asks for it in a Pod that has none.
+  # The agent logs in with the Pod's ServiceAccount token, so a Pod without a token is injected only if it asks.
   - name: suitable
     expression: object.spec.?volumes.orValue([]).exists(v, v.name.startsWith('kube-api-access-'))
-  # The agent never exits, so users of a Pod that should end ask for the init container alone.
+  # The agent's sidecar never exits, so a Pod that should finish, such as a Job's, gets only the init container.
+  # That is what its users would ask for. A Pod's own annotations override this.
   - name: initOnly
     expression: >-
       variables.annotations[?'vault.hashicorp.com/agent-pre-populate-only']

@@ -21,40 +21,42 @@ const (
 
 // adjustment is the JSON of the resource-adjustment annotation, with its fields in Autopilot's order.
 type adjustment struct {
-	Input    podSizes `json:"input"`
-	Output   podSizes `json:"output"`
-	Class    string   `json:"computeClassAtAdmission,omitempty"`
-	Modified bool     `json:"modified"`
+	Input    podResources `json:"input"`
+	Output   podResources `json:"output"`
+	Class    string       `json:"computeClassAtAdmission,omitempty"`
+	Modified bool         `json:"modified"`
 }
 
-type podSizes struct {
-	InitContainers []containerSize `json:"initContainers,omitempty"`
-	Containers     []containerSize `json:"containers"`
+type podResources struct {
+	InitContainers []containerResources `json:"initContainers,omitempty"`
+	Containers     []containerResources `json:"containers"`
 }
 
-type containerSize struct {
+type containerResources struct {
 	Limits   corev1.ResourceList `json:"limits,omitempty"`
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	Name     string              `json:"name"`
 }
 
-func sizesOf(spec *corev1.PodSpec) podSizes {
-	sizes := func(containers []corev1.Container) []containerSize {
-		all := make([]containerSize, len(containers))
+func resourcesOf(spec *corev1.PodSpec) podResources {
+	sizes := func(containers []corev1.Container) []containerResources {
+		all := make([]containerResources, len(containers))
 		for i, c := range containers {
-			all[i] = containerSize{c.Resources.Limits.DeepCopy(), c.Resources.Requests.DeepCopy(), c.Name}
+			all[i] = containerResources{c.Resources.Limits.DeepCopy(), c.Resources.Requests.DeepCopy(), c.Name}
 		}
 		return all
 	}
-	return podSizes{sizes(spec.InitContainers), sizes(spec.Containers)}
+	return podResources{sizes(spec.InitContainers), sizes(spec.Containers)}
 }
 
-func (p podSizes) equal(other podSizes) bool { return equality.Semantic.DeepEqual(p, other) }
+func (p podResources) equal(other podResources) bool { return equality.Semantic.DeepEqual(p, other) }
 
-func (p podSizes) all() []containerSize { return slices.Concat(p.InitContainers, p.Containers) }
+func (p podResources) all() []containerResources {
+	return slices.Concat(p.InitContainers, p.Containers)
+}
 
 // annotate records a change on the object itself, not on its Pod template.
-func (r Rules) annotate(w workload, before, after podSizes) {
+func (r Rules) annotate(w workload, before, after podResources) {
 	annotations := w.object.GetAnnotations()
 	if annotations == nil {
 		annotations = map[string]string{}
@@ -69,23 +71,24 @@ func (r Rules) annotate(w workload, before, after podSizes) {
 	w.object.SetAnnotations(annotations)
 }
 
-// touched lists the containers whose resources were changed in one way, and whether CPU was among them.
-type touched struct {
-	containers []string
-	cpu        bool
+// changedContainers lists either the containers whose resources were defaulted or those whose resources were
+// adjusted, and says whether CPU was among the resources.
+type changedContainers struct {
+	containers  []string
+	includesCPU bool
 }
 
-func (t *touched) add(container string, name corev1.ResourceName) {
+func (t *changedContainers) add(container string, name corev1.ResourceName) {
 	if !slices.Contains(t.containers, container) {
 		t.containers = append(t.containers, container)
 	}
-	t.cpu = t.cpu || name == cpu
+	t.includesCPU = t.includesCPU || name == cpu
 }
 
-func classify(before, after podSizes) (defaulted, adjusted touched) {
+func classifyChanges(before, after podResources) (defaulted, adjusted changedContainers) {
 	outputs := after.all()
 	for i, in := range before.all() {
-		for _, name := range managed {
+		for _, name := range managedResources {
 			was := [2]int64{amount(in.Requests, name), amount(in.Limits, name)}
 			is := [2]int64{amount(outputs[i].Requests, name), amount(outputs[i].Limits, name)}
 			switch was {
@@ -102,20 +105,20 @@ func classify(before, after podSizes) (defaulted, adjusted touched) {
 
 // resourceWarnings returns Autopilot's warnings about changed resources. Today's wording is
 // known only for a change to CPU, so other changes get an older wording that names no resource.
-func resourceWarnings(w workload, before, after podSizes) []string {
+func resourceWarnings(w workload, before, after podResources) []string {
 	prefix := fmt.Sprintf("autopilot-default-resources-mutator:Autopilot updated %s %s/%s: ", w.kind, w.object.GetNamespace(), w.object.GetName())
 	var warnings []string
-	warn := func(t touched, withCPU, without string) {
+	warn := func(t changedContainers, withCPU, without string) {
 		if len(t.containers) == 0 {
 			return
 		}
 		format := without
-		if t.cpu {
+		if t.includesCPU {
 			format = withCPU
 		}
 		warnings = append(warnings, prefix+fmt.Sprintf(format, strings.Join(t.containers, ", ")))
 	}
-	defaulted, adjusted := classify(before, after)
+	defaulted, adjusted := classifyChanges(before, after)
 	warn(defaulted,
 		"defaulted unspecified 'cpu' resource for containers [%s] (see "+defaultsLink+").",
 		"defaulted unspecified resources for containers [%s] (see "+defaultsLink+")")

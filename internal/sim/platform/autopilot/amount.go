@@ -13,23 +13,24 @@ const (
 	mi = int64(1) << 20
 	gi = int64(1) << 30
 
-	// saturated is far above every maximum, and low enough that sums and ratios
-	// of absurd requests do not overflow.
-	saturated = int64(1) << 46
+	// maxAmount caps the quantities that are read. It is far above every Autopilot maximum, and low enough that sums
+	// and ratios of absurd requests do not overflow.
+	maxAmount = int64(1) << 46
 )
 
-// managed are the resources that Autopilot sizes.
-var managed = []corev1.ResourceName{cpu, memory, storage}
+// managedResources are those whose requests and limits Autopilot sets.
+var managedResources = []corev1.ResourceName{cpu, memory, storage}
 
-// size is CPU in millicores and memory in bytes.
-type size struct{ cpu, memory int64 }
+// cpuAndMemory is CPU in millicores and memory in bytes.
+type cpuAndMemory struct{ cpu, memory int64 }
 
-// amount reads millicores of CPU, or bytes of anything else. Absent is zero.
+// amount returns a resource's quantity, in millicores for CPU and in bytes for anything else. It is zero if the list
+// lacks the resource.
 func amount(list corev1.ResourceList, name corev1.ResourceName) int64 {
 	q := list[name]
 	switch {
-	case q.Cmp(quantity(name, saturated)) > 0:
-		return saturated
+	case q.Cmp(quantity(name, maxAmount)) > 0:
+		return maxAmount
 	case name == cpu:
 		return q.MilliValue()
 	}
@@ -43,36 +44,36 @@ func quantity(name corev1.ResourceName, amount int64) resource.Quantity {
 	return *resource.NewQuantity(amount, resource.BinarySI)
 }
 
-func put(list *corev1.ResourceList, name corev1.ResourceName, q resource.Quantity) {
+func setQuantity(list *corev1.ResourceList, name corev1.ResourceName, q resource.Quantity) {
 	if *list == nil {
 		*list = corev1.ResourceList{}
 	}
 	(*list)[name] = q.DeepCopy()
 }
 
-func requested(container *corev1.Container, name corev1.ResourceName) int64 {
+func requestAmount(container *corev1.Container, name corev1.ResourceName) int64 {
 	return amount(container.Resources.Requests, name)
 }
 
-// raise makes a container's request at least the amount.
-func raise(container *corev1.Container, name corev1.ResourceName, amount int64) {
-	if requested(container, name) < amount {
-		put(&container.Resources.Requests, name, quantity(name, amount))
+// raiseRequest makes a container's request at least the amount.
+func raiseRequest(container *corev1.Container, name corev1.ResourceName, amount int64) {
+	if requestAmount(container, name) < amount {
+		setQuantity(&container.Resources.Requests, name, quantity(name, amount))
 	}
 }
 
-// fill sets a request that is absent or zero.
-func fill(container *corev1.Container, name corev1.ResourceName, amount int64) {
-	if requested(container, name) == 0 {
-		raise(container, name, amount)
+// defaultRequest sets a request that is absent or zero.
+func defaultRequest(container *corev1.Container, name corev1.ResourceName, amount int64) {
+	if requestAmount(container, name) == 0 {
+		raiseRequest(container, name, amount)
 	}
 }
 
-// total sums the requests of the app containers.
-func total(spec *corev1.PodSpec, name corev1.ResourceName) int64 {
+// totalRequests sums the requests of the app containers.
+func totalRequests(spec *corev1.PodSpec, name corev1.ResourceName) int64 {
 	var sum int64
 	for i := range spec.Containers {
-		sum += requested(&spec.Containers[i], name)
+		sum += requestAmount(&spec.Containers[i], name)
 	}
 	return sum
 }

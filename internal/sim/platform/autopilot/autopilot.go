@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Rules is one kind of Autopilot cluster. The zero value is today's default.
+// Rules holds the settings of an Autopilot cluster. The zero value is today's default.
 type Rules struct {
 	// NoBursting forces limits to equal requests and rounds CPU up.
 	NoBursting bool
@@ -27,14 +27,14 @@ func (r Rules) Mutate(object client.Object, creating bool) (warnings []string) {
 	if !ok {
 		return nil
 	}
-	harden(w.spec)
+	defaultSecurityContexts(w.spec)
 	if !r.Legacy {
-		warnings = tolerateNodes(w.spec)
+		warnings = addNodeTolerations(w.spec)
 	}
 
-	before := sizesOf(w.spec)
+	before := resourcesOf(w.spec)
 	r.resize(w, creating)
-	after := sizesOf(w.spec)
+	after := resourcesOf(w.spec)
 	if before.equal(after) {
 		return warnings
 	}

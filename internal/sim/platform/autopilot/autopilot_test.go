@@ -22,7 +22,7 @@ func TestAnnotations(t *testing.T) {
 		legacy:     {adjustmentAnnotation: sizes + `"modified":true}`},
 		noBursting: {adjustmentAnnotation: sizes + `"computeClassAtAdmission":"Default","modified":true}`, versionAnnotation: wardenVersion},
 	} {
-		deployment := build("Deployment", corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}})
+		deployment := buildWorkload("Deployment", corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}})
 		rules.Mutate(deployment, true)
 		expect(t, "annotations", deployment.GetAnnotations(), want)
 		w, _ := rules.workloadOf(deployment)
@@ -34,7 +34,7 @@ func TestAnnotations(t *testing.T) {
 }
 
 func TestAnnotationListsInitContainersFirst(t *testing.T) {
-	pod := build("Pod", podOf("init 1/1Gi/1Gi", "1/1Gi/1Gi ="))
+	pod := buildWorkload("Pod", podOf("init 1/1Gi/1Gi", "1/1Gi/1Gi ="))
 	legacy.Mutate(pod, true)
 	const figures = `{"cpu":"1","ephemeral-storage":"1Gi","memory":"1Gi"}`
 	const app = `"containers":[{"limits":` + figures + `,"requests":` + figures + `,"name":"c1"}]`
@@ -46,21 +46,21 @@ func TestAnnotationListsInitContainersFirst(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	const prefix = "autopilot-default-resources-mutator:Autopilot updated Deployment shop/web: "
 	for _, test := range []struct {
-		name       string
-		rules      Rules
-		sizes      []string
-		variations []variation
-		want       []string
+		name    string
+		rules   Rules
+		sizes   []string
+		options []templateOption
+		want    []string
 	}{
-		{"defaulted", bursting, of("", ""), nil, of(prefix + "defaulted unspecified 'cpu' resource for containers [c0, c1] (see http://g.co/gke/autopilot-defaults).")},
-		{"defaulted storage", bursting, of("1/2Gi"), nil, of(prefix + "defaulted unspecified resources for containers [c0] (see http://g.co/gke/autopilot-defaults)")},
-		{"adjusted", bursting, of("1m/1Gi/1Gi"), nil, of(prefix + "adjusted 'cpu' resource to meet requirements for containers [c0] (see http://g.co/gke/autopilot-defaults).")},
-		{"adjusted memory", bursting, of("1/1Mi/1Gi"), nil, of(prefix + "adjusted resources to meet requirements for containers [c0] (see http://g.co/gke/autopilot-resources)")},
-		{"spot", bursting, of("1/2Gi/1Gi ="), []variation{selecting(spotLabel, "true")}, of("autopilot-workload-defaulter:Autopilot added tolerations matching: cloud.google.com/gke-spot")},
-		{"compliant", bursting, of("1/2Gi/1Gi ="), nil, nil},
-		{"none are known for 2021", legacy, of(""), nil, nil},
+		{"defaulted", bursting, stringList("", ""), nil, stringList(prefix + "defaulted unspecified 'cpu' resource for containers [c0, c1] (see http://g.co/gke/autopilot-defaults).")},
+		{"defaulted storage", bursting, stringList("1/2Gi"), nil, stringList(prefix + "defaulted unspecified resources for containers [c0] (see http://g.co/gke/autopilot-defaults)")},
+		{"adjusted", bursting, stringList("1m/1Gi/1Gi"), nil, stringList(prefix + "adjusted 'cpu' resource to meet requirements for containers [c0] (see http://g.co/gke/autopilot-defaults).")},
+		{"adjusted memory", bursting, stringList("1/1Mi/1Gi"), nil, stringList(prefix + "adjusted resources to meet requirements for containers [c0] (see http://g.co/gke/autopilot-resources)")},
+		{"spot", bursting, stringList("1/2Gi/1Gi ="), []templateOption{withNodeSelector(spotLabel, "true")}, stringList("autopilot-workload-defaulter:Autopilot added tolerations matching: cloud.google.com/gke-spot")},
+		{"compliant", bursting, stringList("1/2Gi/1Gi ="), nil, nil},
+		{"none are known for 2021", legacy, stringList(""), nil, nil},
 	} {
-		expect(t, test.name, test.rules.Mutate(build("Deployment", podOf(test.sizes...), test.variations...), true), test.want)
+		expect(t, test.name, test.rules.Mutate(buildWorkload("Deployment", podOf(test.sizes...), test.options...), true), test.want)
 	}
 }
 
@@ -75,7 +75,7 @@ func TestSeccompProfile(t *testing.T) {
 		{"explicit", corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{SeccompProfile: unconfined.DeepCopy()}}, &corev1.PodSecurityContext{SeccompProfile: unconfined}},
 		{"sandbox", corev1.PodSpec{RuntimeClassName: new("gvisor")}, nil},
 	} {
-		pod := build("Pod", test.spec)
+		pod := buildWorkload("Pod", test.spec)
 		bursting.Mutate(pod, true)
 		expect(t, test.name, specOf(pod).SecurityContext, test.want)
 	}
@@ -91,7 +91,7 @@ func TestNetRawIsDropped(t *testing.T) {
 	} {
 		spec := podOf("init ", "")
 		spec.InitContainers[0].SecurityContext = &corev1.SecurityContext{Capabilities: &test.in}
-		pod := build("Pod", spec)
+		pod := buildWorkload("Pod", spec)
 		bursting.Mutate(pod, true)
 		expect(t, "capabilities", *specOf(pod).InitContainers[0].SecurityContext.Capabilities, test.want)
 	}
@@ -106,22 +106,22 @@ func TestTolerations(t *testing.T) {
 	for _, test := range []struct {
 		name      string
 		rules     Rules
-		variation variation
+		variation templateOption
 		want      []corev1.Toleration
 		grace     int64
 	}{
 		{"plain", bursting, grace, []corev1.Toleration{amd64}, 30},
-		{"arm", bursting, selecting(corev1.LabelArchStable, "arm64"), []corev1.Toleration{toleration("kubernetes.io/arch", "arm64")}, 30},
-		{"either architecture", bursting, requiring(corev1.LabelArchStable, "arm64", "amd64"), []corev1.Toleration{amd64}, 30},
-		{"spot by affinity", bursting, requiring(spotLabel, "true"), []corev1.Toleration{amd64, spot}, 25},
-		{"preemptible", bursting, selecting(preemptibleLabel, "true"), []corev1.Toleration{amd64, spot}, 25},
+		{"arm", bursting, withNodeSelector(corev1.LabelArchStable, "arm64"), []corev1.Toleration{toleration("kubernetes.io/arch", "arm64")}, 30},
+		{"either architecture", bursting, withNodeAffinity(corev1.LabelArchStable, "arm64", "amd64"), []corev1.Toleration{amd64}, 30},
+		{"spot by affinity", bursting, withNodeAffinity(spotLabel, "true"), []corev1.Toleration{amd64, spot}, 25},
+		{"preemptible", bursting, withNodeSelector(preemptibleLabel, "true"), []corev1.Toleration{amd64, spot}, 25},
 		{"2021", legacy, grace, nil, 30},
 	} {
-		job := build("Job", podOf(""), grace, test.variation)
+		job := buildWorkload("Job", podOf(""), grace, test.variation)
 		test.rules.Mutate(job, true)
 		expect(t, test.name, specOf(job).Tolerations, test.want)
 		expect(t, test.name+": grace", *specOf(job).TerminationGracePeriodSeconds, test.grace)
-		expect(t, test.name+": preemptible selector", selected(specOf(job), preemptibleLabel), nil)
+		expect(t, test.name+": preemptible selector", requiredLabelValues(specOf(job), preemptibleLabel), nil)
 	}
 }
 

@@ -15,8 +15,9 @@ const (
 	sandboxRuntime   = "gvisor"
 )
 
-// harden fills in the security contexts.
-func harden(spec *corev1.PodSpec) {
+// defaultSecurityContexts gives the Pod the RuntimeDefault seccomp profile, unless it has one or runs in gVisor, and
+// drops NET_RAW from its containers.
+func defaultSecurityContexts(spec *corev1.PodSpec) {
 	if spec.RuntimeClassName == nil || *spec.RuntimeClassName != sandboxRuntime {
 		security := podspec.Ensure(&spec.SecurityContext)
 		podspec.Default(&security.SeccompProfile, corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
@@ -29,28 +30,28 @@ func harden(spec *corev1.PodSpec) {
 	}
 }
 
-// tolerateNodes lets a Pod onto the tainted Nodes that it selects.
-func tolerateNodes(spec *corev1.PodSpec) (warnings []string) {
+// addNodeTolerations lets a Pod onto the tainted Nodes that it selects.
+func addNodeTolerations(spec *corev1.PodSpec) (warnings []string) {
 	arch := "amd64"
 	if wantsArm(spec) {
 		arch = "arm64"
 	}
-	tolerate(spec, corev1.LabelArchStable, arch)
+	addToleration(spec, corev1.LabelArchStable, arch)
 
 	renamePreemptible(spec)
-	if !selects(spec, spotLabel, "true") {
+	if !requiresNodeLabel(spec, spotLabel, "true") {
 		return nil
 	}
 	if grace := spec.TerminationGracePeriodSeconds; grace == nil || *grace > spotGraceSeconds {
 		spec.TerminationGracePeriodSeconds = new(spotGraceSeconds)
 	}
-	if !tolerate(spec, spotLabel, "true") {
+	if !addToleration(spec, spotLabel, "true") {
 		return nil
 	}
 	return []string{"autopilot-workload-defaulter:Autopilot added tolerations matching: " + spotLabel}
 }
 
-func tolerate(spec *corev1.PodSpec, key, value string) (added bool) {
+func addToleration(spec *corev1.PodSpec, key, value string) (added bool) {
 	toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpEqual, Value: value, Effect: corev1.TaintEffectNoSchedule}
 	if slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }) {
 		return false

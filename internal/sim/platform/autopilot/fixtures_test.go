@@ -18,8 +18,8 @@ var (
 	legacy     = Rules{Legacy: true}
 )
 
-// container reads "REQUESTS" or "REQUESTS LIMITS". Each is cpu/memory/storage
-// with "-" for unset, and limits of "=" equal the requests.
+// container builds a container from sizes, which is "REQUESTS" or "REQUESTS LIMITS". Each of those is
+// cpu/memory/storage, with "-" for unset. Limits of "=" equal the requests.
 func container(name, sizes string) corev1.Container {
 	requests, limits, _ := strings.Cut(sizes, " ")
 	if limits == "=" {
@@ -32,7 +32,7 @@ func resources(text string) corev1.ResourceList {
 	var list corev1.ResourceList
 	for i, figure := range strings.Split(text, "/") {
 		if figure != "" && figure != "-" {
-			put(&list, managed[i], resource.MustParse(figure))
+			setQuantity(&list, managedResources[i], resource.MustParse(figure))
 		}
 	}
 	return list
@@ -75,11 +75,11 @@ func objectOf(kind string, template corev1.PodTemplateSpec) client.Object {
 	return &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}
 }
 
-type variation func(*corev1.PodTemplateSpec)
+type templateOption func(*corev1.PodTemplateSpec)
 
-func build(kind string, spec corev1.PodSpec, variations ...variation) client.Object {
+func buildWorkload(kind string, spec corev1.PodSpec, options ...templateOption) client.Object {
 	template := corev1.PodTemplateSpec{Spec: spec}
-	for _, vary := range variations {
+	for _, vary := range options {
 		vary(&template)
 	}
 	return objectOf(kind, template)
@@ -90,7 +90,7 @@ func specOf(object client.Object) *corev1.PodSpec {
 	return w.spec
 }
 
-func selecting(key, value string) variation {
+func withNodeSelector(key, value string) templateOption {
 	return func(t *corev1.PodTemplateSpec) {
 		if t.Spec.NodeSelector == nil {
 			t.Spec.NodeSelector = map[string]string{}
@@ -99,7 +99,7 @@ func selecting(key, value string) variation {
 	}
 }
 
-func requiring(key string, values ...string) variation {
+func withNodeAffinity(key string, values ...string) templateOption {
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}}}
 	return func(t *corev1.PodTemplateSpec) {
 		required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{*term.DeepCopy()}}
@@ -107,16 +107,16 @@ func requiring(key string, values ...string) variation {
 	}
 }
 
-func annotated(key, value string) variation {
+func withAnnotation(key, value string) templateOption {
 	return func(t *corev1.PodTemplateSpec) { metav1.SetMetaDataAnnotation(&t.ObjectMeta, key, value) }
 }
 
-func antiAffinity(t *corev1.PodTemplateSpec) {
+func withAntiAffinity(t *corev1.PodTemplateSpec) {
 	terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname}}
 	t.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 }
 
-func separation(t *corev1.PodTemplateSpec) {
-	selecting("team", "a")(t)
+func withWorkloadSeparation(t *corev1.PodTemplateSpec) {
+	withNodeSelector("team", "a")(t)
 	t.Spec.Tolerations = append(t.Spec.Tolerations, corev1.Toleration{Key: "team", Value: "a", Effect: corev1.TaintEffectNoSchedule})
 }

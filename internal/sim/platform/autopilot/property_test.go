@@ -21,7 +21,9 @@ func randomSizes(random *rand.Rand) string {
 		magnitude := pick(random, 10, 300, 3000, 20000)
 		return pick(random, "-", "-", "0", fmt.Sprint(random.IntN(magnitude), pick(random, units...)), fmt.Sprint(random.IntN(magnitude), units[0]))
 	}
-	list := func() string { return strings.Join(of(figure("m"), figure("Mi", "M", "Ki"), figure("Mi", "M")), "/") }
+	list := func() string {
+		return strings.Join(stringList(figure("m"), figure("Mi", "M", "Ki"), figure("Mi", "M")), "/")
+	}
 	return list() + " " + pick(random, "", "=", list())
 }
 
@@ -34,31 +36,31 @@ func randomWorkload(random *rand.Rand) client.Object {
 		sizes = append(sizes, randomSizes(random))
 	}
 	nothing := func(*corev1.PodTemplateSpec) {}
-	return build(pick(random, "Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"), podOf(sizes...),
-		selecting(classLabel, pick(random, "", "", "Balanced", "Scale-Out", "Performance")),
-		pick(random, nothing, nothing, separation, antiAffinity, annotated(safeToEvict, "false"), selecting(preemptibleLabel, "true")),
-		pick(random, nothing, annotated(primaryContainer, "absent"), annotated(primaryContainer, "c2")))
+	return buildWorkload(pick(random, "Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"), podOf(sizes...),
+		withNodeSelector(classLabel, pick(random, "", "", "Balanced", "Scale-Out", "Performance")),
+		pick(random, nothing, nothing, withWorkloadSeparation, withAntiAffinity, withAnnotation(safeToEvictAnnotation, "false"), withNodeSelector(preemptibleLabel, "true")),
+		pick(random, nothing, withAnnotation(primaryContainerAnnotation, "absent"), withAnnotation(primaryContainerAnnotation, "c2")))
 }
 
 func TestOutputIsStableAndObeysTheRules(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		rules, object := pick(random, bursting, noBursting, legacy), randomWorkload(random)
-		input, _ := json.Marshal(sizesOf(specOf(object)))
+		input, _ := json.Marshal(resourcesOf(specOf(object)))
 		rules.Mutate(object, true)
 		w, _ := rules.workloadOf(object)
-		if problems := append(instabilities(rules, w), brokenRules(rules, w)...); len(problems) > 0 {
-			output, _ := json.Marshal(sizesOf(w.spec))
+		if problems := append(idempotenceProblems(rules, w), brokenRules(rules, w)...); len(problems) > 0 {
+			output, _ := json.Marshal(resourcesOf(w.spec))
 			t.Fatalf("seed %d, %+v, %s: %s\n in: %s\nout: %s", seed, rules, w.kind, problems, input, output)
 		}
 	}
 }
 
-// instabilities checks that Mutate is idempotent: it must neither change nor warn about an update of
+// idempotenceProblems checks that Mutate is idempotent: it must neither change nor warn about an update of
 // the mutated object, or a Pod made from its template.
-func instabilities(rules Rules, w workload) (problems []string) {
+func idempotenceProblems(rules Rules, w workload) (problems []string) {
 	kind := "Pod"
-	if w.isDaemon() {
+	if w.isFromDaemonSet() {
 		kind = "DaemonSet Pod"
 	}
 	template := corev1.PodTemplateSpec{Spec: *w.spec}
@@ -79,21 +81,21 @@ func brokenRules(rules Rules, w workload) (problems []string) {
 		}
 	}
 	c := rules.classOf(w)
-	millicores, bytes := total(w.spec, cpu), total(w.spec, memory)
-	require(millicores >= c.minimum.cpu && bytes >= c.minimum.memory && total(w.spec, storage) >= minStorage, "minimums")
-	require(!rules.Legacy || total(w.spec, storage) <= maxStorage, "storage is scaled down")
+	millicores, bytes := totalRequests(w.spec, cpu), totalRequests(w.spec, memory)
+	require(millicores >= c.minimum.cpu && bytes >= c.minimum.memory && totalRequests(w.spec, storage) >= minStorage, "minimums")
+	require(!rules.Legacy || totalRequests(w.spec, storage) <= maxStorage, "storage is scaled down")
 	if c.hasRatio() {
 		require(bytes*1000 >= millicores*c.minRatio*mi, "enough memory for the CPU")
 		require((bytes-mi)*1000 < millicores*c.maxRatio*mi, "enough CPU for the memory, to within a MiB")
 		require(rules.bursting() || millicores%250 == 0, "CPU in steps of 250m")
 	}
 	for _, container := range podspec.Containers(w.spec) {
-		for _, name := range managed {
+		for _, name := range managedResources {
 			_, limited := container.Resources.Limits[name]
-			request, limit := requested(container, name), amount(container.Resources.Limits, name)
+			request, limit := requestAmount(container, name), amount(container.Resources.Limits, name)
 			require(!limited || limit >= request, "no request is over its limit")
 			require(rules.bursting() && name != storage || limit == request, "limits equal requests")
-			require(request > 0 || c.defaults == size{} && name != storage, "every resource is requested")
+			require(request > 0 || c.defaults == cpuAndMemory{} && name != storage, "every resource is requested")
 		}
 	}
 	return problems

@@ -136,13 +136,13 @@ func (v violations) checkHostPaths(container *corev1.Container, volumes []corev1
 	}
 }
 
-func (v violations) checkSize(w workload, c class) {
-	var least size
+func (v violations) checkSize(w workload, c computeClass) {
+	var least cpuAndMemory
 	if hasAntiAffinity(w.spec) {
 		least = c.isolatedMinimum
 	}
 	check := func(name corev1.ResourceName, least, most int64) {
-		sum := total(w.spec, name)
+		sum := totalRequests(w.spec, name)
 		has, low, high := quantity(name, sum), quantity(name, least), quantity(name, most)
 		if most > 0 && sum > most {
 			v.add(podLimits, "total %s requests of %s are higher than the Autopilot maximum of %s", name, &has, &high)

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	primaryContainer = "autopilot.gke.io/primary-container"
+	primaryContainerAnnotation = "autopilot.gke.io/primary-container"
 	// smallestMemory is the lowest minimum of any compute class. A container that requests only memory,
 	// and less than this, gets the default CPU and not the CPU that the class's memory-to-CPU ratio gives.
 	// That rule rests on one known case.
 	smallestMemory = 52 * mi
 )
 
-// resize is Autopilot's resource algorithm.
+// resize sets the requests and limits of a workload's containers as Autopilot does.
 func (r Rules) resize(w workload, creating bool) {
 	containers := podspec.Containers(w.spec)
 	if len(w.spec.Containers) == 0 || slices.ContainsFunc(containers, hasNegativeResource) {
@@ -28,8 +28,8 @@ func (r Rules) resize(w workload, creating bool) {
 	}
 	for i := range w.spec.Containers {
 		c.fillDefaults(&w.spec.Containers[i])
-		if w.isDaemon() {
-			raise(&w.spec.Containers[i], storage, minStorage)
+		if w.isFromDaemonSet() {
+			raiseRequest(&w.spec.Containers[i], storage, minStorage)
 		}
 	}
 	r.raiseTotals(w, c)
@@ -43,65 +43,65 @@ func (r Rules) resize(w workload, creating bool) {
 }
 
 func hasNegativeResource(container *corev1.Container) bool {
-	return slices.ContainsFunc(managed, func(name corev1.ResourceName) bool {
-		return requested(container, name) < 0 || amount(container.Resources.Limits, name) < 0
+	return slices.ContainsFunc(managedResources, func(name corev1.ResourceName) bool {
+		return requestAmount(container, name) < 0 || amount(container.Resources.Limits, name) < 0
 	})
 }
 
 func requestWithinLimits(container *corev1.Container) {
-	for _, name := range managed {
-		limit, request := amount(container.Resources.Limits, name), requested(container, name)
+	for _, name := range managedResources {
+		limit, request := amount(container.Resources.Limits, name), requestAmount(container, name)
 		if limit > 0 && (request == 0 || request > limit) {
-			put(&container.Resources.Requests, name, container.Resources.Limits[name])
+			setQuantity(&container.Resources.Requests, name, container.Resources.Limits[name])
 		}
 	}
 }
 
-func (c class) fillDefaults(container *corev1.Container) {
+func (c computeClass) fillDefaults(container *corev1.Container) {
 	defaults := c.defaults
 	if c.hasRatio() {
-		if millicores := requested(container, cpu); millicores > 0 {
-			defaults.memory = c.memoryFor(millicores)
+		if millicores := requestAmount(container, cpu); millicores > 0 {
+			defaults.memory = c.minMemoryFor(millicores)
 		}
-		if bytes := requested(container, memory); bytes >= smallestMemory {
-			defaults.cpu = c.cpuFor(bytes)
+		if bytes := requestAmount(container, memory); bytes >= smallestMemory {
+			defaults.cpu = c.minCPUFor(bytes)
 		}
 	}
-	fill(container, cpu, defaults.cpu)
-	fill(container, memory, defaults.memory)
-	fill(container, storage, c.defaultStorage)
+	defaultRequest(container, cpu, defaults.cpu)
+	defaultRequest(container, memory, defaults.memory)
+	defaultRequest(container, storage, c.defaultStorage)
 }
 
 // raiseTotals raises the primary container's requests until the Pod's totals meet the compute class's rules.
-func (r Rules) raiseTotals(w workload, c class) {
-	have := size{total(w.spec, cpu), total(w.spec, memory)}
-	want := r.conform(have, c)
-	primary := r.primaryOf(w)
-	raise(primary, cpu, requested(primary, cpu)+want.cpu-have.cpu)
-	raise(primary, memory, requested(primary, memory)+want.memory-have.memory)
-	raise(primary, storage, requested(primary, storage)+minStorage-total(w.spec, storage))
+func (r Rules) raiseTotals(w workload, c computeClass) {
+	have := cpuAndMemory{totalRequests(w.spec, cpu), totalRequests(w.spec, memory)}
+	want := r.raiseToClassRules(have, c)
+	primary := r.primaryContainerOf(w)
+	raiseRequest(primary, cpu, requestAmount(primary, cpu)+want.cpu-have.cpu)
+	raiseRequest(primary, memory, requestAmount(primary, memory)+want.memory-have.memory)
+	raiseRequest(primary, storage, requestAmount(primary, storage)+minStorage-totalRequests(w.spec, storage))
 }
 
-// conform returns the smallest size that is at least s and meets the class's rules.
-func (r Rules) conform(s size, c class) size {
-	s = size{max(s.cpu, c.minimum.cpu), max(s.memory, c.minimum.memory)}
+// raiseToClassRules returns the smallest size that is at least s and meets the class's rules.
+func (r Rules) raiseToClassRules(s cpuAndMemory, c computeClass) cpuAndMemory {
+	s = cpuAndMemory{max(s.cpu, c.minimum.cpu), max(s.memory, c.minimum.memory)}
 	if !c.hasRatio() {
 		return s
 	}
 	// Some classes allow only one ratio of memory to CPU. There, memory that was only rounded
 	// up to a whole MiB must not raise the CPU, or each write would raise both again.
-	if s.memory > c.memoryFor(s.cpu) {
-		s.cpu = max(s.cpu, c.cpuFor(s.memory))
+	if s.memory > c.minMemoryFor(s.cpu) {
+		s.cpu = max(s.cpu, c.minCPUFor(s.memory))
 	}
 	if !r.bursting() {
 		s.cpu = ceilDiv(s.cpu, cpuStep) * cpuStep
 	}
-	s.memory = max(s.memory, c.memoryFor(s.cpu))
+	s.memory = max(s.memory, c.minMemoryFor(s.cpu))
 	return s
 }
 
-func (r Rules) primaryOf(w workload) *corev1.Container {
-	name := w.podAnnotations[primaryContainer]
+func (r Rules) primaryContainerOf(w workload) *corev1.Container {
+	name := w.podAnnotations[primaryContainerAnnotation]
 	i := slices.IndexFunc(w.spec.Containers, func(c corev1.Container) bool { return c.Name == name })
 	if i < 0 || r.Legacy {
 		i = 0
@@ -112,24 +112,24 @@ func (r Rules) primaryOf(w workload) *corev1.Container {
 // shrinkStorage scales ephemeral storage down to the maximum, as Autopilot did
 // before it began to refuse the excess.
 func shrinkStorage(spec *corev1.PodSpec) {
-	sum := total(spec, storage)
+	sum := totalRequests(spec, storage)
 	if sum <= maxStorage {
 		return
 	}
-	// The minimum is held back for each container, so that none falls under it.
+	// Set the minimum aside for each container first, so that none is scaled below it.
 	shared := (maxStorage - minStorage*int64(len(spec.Containers))) / mi
 	for i := range spec.Containers {
 		container := &spec.Containers[i]
-		share := requested(container, storage) * shared / sum
-		put(&container.Resources.Requests, storage, quantity(storage, minStorage+share*mi))
+		share := requestAmount(container, storage) * shared / sum
+		setQuantity(&container.Resources.Requests, storage, quantity(storage, minStorage+share*mi))
 	}
 }
 
 func fillInitContainers(spec *corev1.PodSpec, creating bool) {
 	for i := range spec.InitContainers {
-		for _, name := range managed {
+		for _, name := range managedResources {
 			if creating || name == storage {
-				fill(&spec.InitContainers[i], name, total(spec, name))
+				defaultRequest(&spec.InitContainers[i], name, totalRequests(spec, name))
 			}
 		}
 	}
@@ -137,7 +137,7 @@ func fillInitContainers(spec *corev1.PodSpec, creating bool) {
 
 func (r Rules) setLimits(container *corev1.Container) {
 	resources := &container.Resources
-	for _, name := range managed {
+	for _, name := range managedResources {
 		request, hasRequest := resources.Requests[name]
 		limit, hasLimit := resources.Limits[name]
 		mayBurst := r.bursting() && name != storage
@@ -145,7 +145,7 @@ func (r Rules) setLimits(container *corev1.Container) {
 			continue
 		}
 		if !hasLimit || !limit.Equal(request) {
-			put(&resources.Limits, name, request)
+			setQuantity(&resources.Limits, name, request)
 		}
 	}
 }

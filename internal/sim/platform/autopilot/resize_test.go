@@ -8,16 +8,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-type sizing struct {
-	name       string
-	rules      Rules
-	kind       string
-	in, out    []string
-	variations []variation
+type resizeCase struct {
+	name    string
+	rules   Rules
+	kind    string
+	in, out []string
+	options []templateOption
 }
 
-func (s sizing) run(t *testing.T) {
-	object := build(s.kind, podOf(s.in...), s.variations...)
+func (s resizeCase) run(t *testing.T) {
+	object := buildWorkload(s.kind, podOf(s.in...), s.options...)
 	s.rules.Mutate(object, true)
 	expectSizes(t, specOf(object), s.out...)
 }
@@ -25,76 +25,76 @@ func (s sizing) run(t *testing.T) {
 func expectSizes(t *testing.T, spec *corev1.PodSpec, sizes ...string) {
 	t.Helper()
 	expected := podOf(sizes...)
-	got, _ := json.Marshal(sizesOf(spec))
-	want, _ := json.Marshal(sizesOf(&expected))
+	got, _ := json.Marshal(resourcesOf(spec))
+	want, _ := json.Marshal(resourcesOf(&expected))
 	if string(got) != string(want) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
-func of(sizes ...string) []string { return sizes }
+func stringList(sizes ...string) []string { return sizes }
 
 // Each case is what a real cluster answered, or what Google documents. Where
 // a source shows only some figures, the others follow from the rules.
 func TestKnownVectors(t *testing.T) {
-	for _, s := range []sizing{
-		{"V1 under the minimum", legacy, "StatefulSet", of("100m/100Mi 1/500Mi"), of("250m/512Mi/1Gi ="), nil},
-		{"V2 no resources", legacy, "StatefulSet", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"V2 Job", legacy, "Job", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"V2 CronJob", legacy, "CronJob", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"V3 no resources", noBursting, "Deployment", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"V4 under the minimum", noBursting, "Pod", of("200m/10Mi ="), of("250m/512Mi/1Gi ="), nil},
-		{"V5 no resources", noBursting, "Pod", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"V6 ratio, then rounding", noBursting, "Deployment", of("1/10Gi"), of("1750m/10Gi/1Gi ="), nil},
-		{"V7a rounding", noBursting, "Deployment", of("800m/2Gi"), of("1/2Gi/1Gi ="), nil},
-		{"V7b limits are lowered", noBursting, "Deployment", of("500m/2Gi 1/4Gi"), of("500m/2Gi/1Gi ="), nil},
-		{"V8 init storage", noBursting, "Pod", of("init 500m/1Gi", "500m/2Gi", "500m/2Gi"), of("init 500m/1Gi/2Gi =", "500m/2Gi/1Gi =", "500m/2Gi/1Gi ="), nil},
-		{"V9 init limits", noBursting, "Pod", of("init 100m/10Mi 100m/50Mi", ""), of("init 100m/10Mi/1Gi =", "500m/2Gi/1Gi ="), nil},
-		{"V10 the first container takes the increase", noBursting, "Deployment", of("190m/500Mi", "50m/100Mi", "20m/100Mi"), of("430m/500Mi/1Gi =", "50m/100Mi/1Gi =", "20m/100Mi/1Gi ="), nil},
-		{"V11 CPU alone", bursting, "Deployment", of("100m 1"), of("100m/103Mi/1Gi 1/-/1Gi"), nil},
-		{"V12 no resources", bursting, "Deployment", of(""), of("500m/2Gi/1Gi -/-/1Gi"), nil},
-		{"V13 memory under the ratio", bursting, "Deployment", of("100m/100Mi/1Gi 500m/500Mi/1Gi"), of("100m/103Mi/1Gi 500m/500Mi/1Gi"), nil},
-		{"V14 only storage is missing", bursting, "Deployment", of("250m/512Mi ="), of("250m/512Mi/1Gi ="), nil},
+	for _, s := range []resizeCase{
+		{"V1 under the minimum", legacy, "StatefulSet", stringList("100m/100Mi 1/500Mi"), stringList("250m/512Mi/1Gi ="), nil},
+		{"V2 no resources", legacy, "StatefulSet", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"V2 Job", legacy, "Job", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"V2 CronJob", legacy, "CronJob", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"V3 no resources", noBursting, "Deployment", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"V4 under the minimum", noBursting, "Pod", stringList("200m/10Mi ="), stringList("250m/512Mi/1Gi ="), nil},
+		{"V5 no resources", noBursting, "Pod", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"V6 ratio, then rounding", noBursting, "Deployment", stringList("1/10Gi"), stringList("1750m/10Gi/1Gi ="), nil},
+		{"V7a rounding", noBursting, "Deployment", stringList("800m/2Gi"), stringList("1/2Gi/1Gi ="), nil},
+		{"V7b limits are lowered", noBursting, "Deployment", stringList("500m/2Gi 1/4Gi"), stringList("500m/2Gi/1Gi ="), nil},
+		{"V8 init storage", noBursting, "Pod", stringList("init 500m/1Gi", "500m/2Gi", "500m/2Gi"), stringList("init 500m/1Gi/2Gi =", "500m/2Gi/1Gi =", "500m/2Gi/1Gi ="), nil},
+		{"V9 init limits", noBursting, "Pod", stringList("init 100m/10Mi 100m/50Mi", ""), stringList("init 100m/10Mi/1Gi =", "500m/2Gi/1Gi ="), nil},
+		{"V10 the first container takes the increase", noBursting, "Deployment", stringList("190m/500Mi", "50m/100Mi", "20m/100Mi"), stringList("430m/500Mi/1Gi =", "50m/100Mi/1Gi =", "20m/100Mi/1Gi ="), nil},
+		{"V11 CPU alone", bursting, "Deployment", stringList("100m 1"), stringList("100m/103Mi/1Gi 1/-/1Gi"), nil},
+		{"V12 no resources", bursting, "Deployment", stringList(""), stringList("500m/2Gi/1Gi -/-/1Gi"), nil},
+		{"V13 memory under the ratio", bursting, "Deployment", stringList("100m/100Mi/1Gi 500m/500Mi/1Gi"), stringList("100m/103Mi/1Gi 500m/500Mi/1Gi"), nil},
+		{"V14 only storage is missing", bursting, "Deployment", stringList("250m/512Mi ="), stringList("250m/512Mi/1Gi ="), nil},
 		// The real sidecar got no storage, for an unknown reason. Here it gets the documented default.
-		{"V15 memory alone", bursting, "Deployment", of("-/500Mi =", "-/12Mi -/26Mi"), of("76m/578Mi/1Gi -/578Mi/1Gi", "500m/12Mi/1Gi -/26Mi/1Gi"), nil},
-		{"V16 bursting", bursting, "Pod", of("4/1Gi/10Mi"), of("4/4Gi/10Mi -/-/10Mi"), nil},
-		{"V16 no bursting", noBursting, "Pod", of("4/1Gi/10Mi"), of("4/4Gi/10Mi ="), nil},
-		{"V17 Scale-Out", noBursting, "Pod", of("1/16Gi"), of("4/16Gi/1Gi ="), []variation{selecting(classLabel, "Scale-Out")}},
+		{"V15 memory alone", bursting, "Deployment", stringList("-/500Mi =", "-/12Mi -/26Mi"), stringList("76m/578Mi/1Gi -/578Mi/1Gi", "500m/12Mi/1Gi -/26Mi/1Gi"), nil},
+		{"V16 bursting", bursting, "Pod", stringList("4/1Gi/10Mi"), stringList("4/4Gi/10Mi -/-/10Mi"), nil},
+		{"V16 no bursting", noBursting, "Pod", stringList("4/1Gi/10Mi"), stringList("4/4Gi/10Mi ="), nil},
+		{"V17 Scale-Out", noBursting, "Pod", stringList("1/16Gi"), stringList("4/16Gi/1Gi ="), []templateOption{withNodeSelector(classLabel, "Scale-Out")}},
 	} {
 		t.Run(s.name, s.run)
 	}
 }
 
 func TestSizingRules(t *testing.T) {
-	with := func(variations ...variation) []variation { return variations }
-	balanced, scaleOut := selecting(classLabel, "Balanced"), requiring(classLabel, "Scale-Out")
-	for _, s := range []sizing{
-		{"a limit becomes the request", bursting, "Pod", of("- 1/2Gi/2Gi"), of("1/2Gi/2Gi ="), nil},
-		{"a request drops to its limit", bursting, "Pod", of("2/4Gi 1/2Gi"), of("1/2Gi/1Gi ="), nil},
-		{"zero counts as absent", bursting, "Pod", of("0/0"), of("500m/2Gi/1Gi -/-/1Gi"), nil},
-		{"bursting minimum", bursting, "Pod", of("1m/1Mi/1Mi"), of("50m/52Mi/10Mi -/-/10Mi"), nil},
-		{"rounding CPU raises memory again", noBursting, "Pod", of("800m/820Mi"), of("1/1Gi/1Gi ="), nil},
-		{"the storage limit equals the request", bursting, "Pod", of("1/2Gi/1Gi -/-/5Gi"), of("1/2Gi/1Gi -/-/1Gi"), nil},
-		{"primary container", noBursting, "Job", of("100m/256Mi", "100m/256Mi"), of("100m/256Mi/1Gi =", "150m/256Mi/1Gi ="), with(annotated(primaryContainer, "c1"))},
-		{"2021 has no primary container", legacy, "Job", of("100m/256Mi", "100m/256Mi"), of("150m/256Mi/1Gi =", "100m/256Mi/1Gi ="), with(annotated(primaryContainer, "c1"))},
-		{"init containers get the sum", bursting, "Pod", of("init 0", "1/2Gi", "1/1Gi"), of("init 2/3Gi/2Gi -/-/2Gi", "1/2Gi/1Gi -/-/1Gi", "1/1Gi/1Gi -/-/1Gi"), nil},
-		{"Balanced minimum", bursting, "Pod", of("10m/10Mi"), of("250m/512Mi/1Gi -/-/1Gi"), with(balanced)},
-		{"Balanced ratio", bursting, "Pod", of("1/16Gi"), of("2/16Gi/1Gi -/-/1Gi"), with(balanced)},
-		{"Balanced default when separated", bursting, "Pod", of(""), of("2/8Gi/1Gi -/-/1Gi"), with(balanced, separation)},
-		{"Scale-Out by affinity", bursting, "Pod", of("10m/10Mi"), of("250m/1Gi/1Gi -/-/1Gi"), with(scaleOut)},
-		{"Scale-Out between whole MiB", bursting, "Pod", of("251m/1Gi"), of("251m/1029Mi/1Gi -/-/1Gi"), with(scaleOut)},
-		{"Performance has no defaults", bursting, "Pod", of(""), of("-/-/1Gi ="), with(selecting(classLabel, "Performance"))},
-		{"a GPU Pod has no minimum", bursting, "Pod", of("1m/1Mi"), of("1m/1Mi/1Gi -/-/1Gi"), with(selecting(acceleratorLabel, "nvidia-l4"))},
-		{"workload separation", bursting, "Pod", of("50m/52Mi"), of("500m/512Mi/1Gi -/-/1Gi"), with(separation)},
-		{"extended duration", bursting, "Job", of("50m/52Mi"), of("500m/512Mi/1Gi -/-/1Gi"), with(annotated(safeToEvict, "false"))},
-		{"anti-affinity is not raised", bursting, "Pod", of("50m/52Mi"), of("50m/52Mi/1Gi -/-/1Gi"), with(antiAffinity)},
-		{"DaemonSet defaults", bursting, "DaemonSet", of(""), of("50m/100Mi/100Mi -/-/100Mi"), nil},
-		{"DaemonSet minimum", noBursting, "DaemonSet", of("1m/1Mi/1Mi", "1m/1Mi/1Mi"), of("9m/9Mi/10Mi =", "1m/1Mi/10Mi ="), nil},
-		{"a DaemonSet's Pod", bursting, "DaemonSet Pod", of("1m/1Mi"), of("1m/2Mi/100Mi -/-/100Mi"), nil},
-		{"2021 scales storage down", legacy, "Pod", of("1/2Gi/20Gi", "1/2Gi/20Gi"), of("1/2Gi/5Gi =", "1/2Gi/5Gi ="), nil},
-		{"today leaves ReplicaSets alone", bursting, "ReplicaSet", of(""), of(""), nil},
-		{"2021 does not", legacy, "ReplicaSet", of(""), of("500m/2Gi/1Gi ="), nil},
-		{"a negative request is left for validation", bursting, "Pod", of("-1/1Gi"), of("-1/1Gi"), nil},
+	with := func(options ...templateOption) []templateOption { return options }
+	balanced, scaleOut := withNodeSelector(classLabel, "Balanced"), withNodeAffinity(classLabel, "Scale-Out")
+	for _, s := range []resizeCase{
+		{"a limit becomes the request", bursting, "Pod", stringList("- 1/2Gi/2Gi"), stringList("1/2Gi/2Gi ="), nil},
+		{"a request drops to its limit", bursting, "Pod", stringList("2/4Gi 1/2Gi"), stringList("1/2Gi/1Gi ="), nil},
+		{"zero counts as absent", bursting, "Pod", stringList("0/0"), stringList("500m/2Gi/1Gi -/-/1Gi"), nil},
+		{"bursting minimum", bursting, "Pod", stringList("1m/1Mi/1Mi"), stringList("50m/52Mi/10Mi -/-/10Mi"), nil},
+		{"rounding CPU raises memory again", noBursting, "Pod", stringList("800m/820Mi"), stringList("1/1Gi/1Gi ="), nil},
+		{"the storage limit equals the request", bursting, "Pod", stringList("1/2Gi/1Gi -/-/5Gi"), stringList("1/2Gi/1Gi -/-/1Gi"), nil},
+		{"primary container", noBursting, "Job", stringList("100m/256Mi", "100m/256Mi"), stringList("100m/256Mi/1Gi =", "150m/256Mi/1Gi ="), with(withAnnotation(primaryContainerAnnotation, "c1"))},
+		{"2021 has no primary container", legacy, "Job", stringList("100m/256Mi", "100m/256Mi"), stringList("150m/256Mi/1Gi =", "100m/256Mi/1Gi ="), with(withAnnotation(primaryContainerAnnotation, "c1"))},
+		{"init containers get the sum", bursting, "Pod", stringList("init 0", "1/2Gi", "1/1Gi"), stringList("init 2/3Gi/2Gi -/-/2Gi", "1/2Gi/1Gi -/-/1Gi", "1/1Gi/1Gi -/-/1Gi"), nil},
+		{"Balanced minimum", bursting, "Pod", stringList("10m/10Mi"), stringList("250m/512Mi/1Gi -/-/1Gi"), with(balanced)},
+		{"Balanced ratio", bursting, "Pod", stringList("1/16Gi"), stringList("2/16Gi/1Gi -/-/1Gi"), with(balanced)},
+		{"Balanced default when separated", bursting, "Pod", stringList(""), stringList("2/8Gi/1Gi -/-/1Gi"), with(balanced, withWorkloadSeparation)},
+		{"Scale-Out by affinity", bursting, "Pod", stringList("10m/10Mi"), stringList("250m/1Gi/1Gi -/-/1Gi"), with(scaleOut)},
+		{"Scale-Out between whole MiB", bursting, "Pod", stringList("251m/1Gi"), stringList("251m/1029Mi/1Gi -/-/1Gi"), with(scaleOut)},
+		{"Performance has no defaults", bursting, "Pod", stringList(""), stringList("-/-/1Gi ="), with(withNodeSelector(classLabel, "Performance"))},
+		{"a GPU Pod has no minimum", bursting, "Pod", stringList("1m/1Mi"), stringList("1m/1Mi/1Gi -/-/1Gi"), with(withNodeSelector(acceleratorLabel, "nvidia-l4"))},
+		{"workload separation", bursting, "Pod", stringList("50m/52Mi"), stringList("500m/512Mi/1Gi -/-/1Gi"), with(withWorkloadSeparation)},
+		{"extended duration", bursting, "Job", stringList("50m/52Mi"), stringList("500m/512Mi/1Gi -/-/1Gi"), with(withAnnotation(safeToEvictAnnotation, "false"))},
+		{"anti-affinity is not raised", bursting, "Pod", stringList("50m/52Mi"), stringList("50m/52Mi/1Gi -/-/1Gi"), with(withAntiAffinity)},
+		{"DaemonSet defaults", bursting, "DaemonSet", stringList(""), stringList("50m/100Mi/100Mi -/-/100Mi"), nil},
+		{"DaemonSet minimum", noBursting, "DaemonSet", stringList("1m/1Mi/1Mi", "1m/1Mi/1Mi"), stringList("9m/9Mi/10Mi =", "1m/1Mi/10Mi ="), nil},
+		{"a DaemonSet's Pod", bursting, "DaemonSet Pod", stringList("1m/1Mi"), stringList("1m/2Mi/100Mi -/-/100Mi"), nil},
+		{"2021 scales storage down", legacy, "Pod", stringList("1/2Gi/20Gi", "1/2Gi/20Gi"), stringList("1/2Gi/5Gi =", "1/2Gi/5Gi ="), nil},
+		{"today leaves ReplicaSets alone", bursting, "ReplicaSet", stringList(""), stringList(""), nil},
+		{"2021 does not", legacy, "ReplicaSet", stringList(""), stringList("500m/2Gi/1Gi ="), nil},
+		{"a negative request is left for validation", bursting, "Pod", stringList("-1/1Gi"), stringList("-1/1Gi"), nil},
 		{"so is a Pod with no containers", bursting, "Pod", nil, nil, nil},
 	} {
 		t.Run(s.name, s.run)
@@ -102,15 +102,15 @@ func TestSizingRules(t *testing.T) {
 }
 
 func TestInitContainersGetCPUAndMemoryOnlyAtCreation(t *testing.T) {
-	deployment := build("Deployment", podOf("init ", "1/2Gi"))
+	deployment := buildWorkload("Deployment", podOf("init ", "1/2Gi"))
 	bursting.Mutate(deployment, false)
 	expectSizes(t, specOf(deployment), "init -/-/1Gi =", "1/2Gi/1Gi -/-/1Gi")
 }
 
 func TestGPULimitIsKept(t *testing.T) {
 	spec := podOf("")
-	put(&spec.Containers[0].Resources.Limits, gpu, resource.MustParse("1"))
-	pod := build("Pod", spec)
+	setQuantity(&spec.Containers[0].Resources.Limits, gpu, resource.MustParse("1"))
+	pod := buildWorkload("Pod", spec)
 	noBursting.Mutate(pod, true)
 	if got := specOf(pod).Containers[0].Resources; amount(got.Limits, gpu) != 1 || amount(got.Requests, cpu) != 0 {
 		t.Errorf("got %v, want one GPU and no default CPU", got)

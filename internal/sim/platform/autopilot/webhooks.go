@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/podspec"
 )
 
-// guardedResources may not be intercepted by a mutating webhook.
-var guardedResources = []string{"*", "nodes", "persistentvolumes", "certificatesigningrequests", "tokenreviews"}
+// protectedResources may not be intercepted by a mutating webhook.
+var protectedResources = []string{"*", "nodes", "persistentvolumes", "certificatesigningrequests", "tokenreviews"}
 
 func exemptManagedNamespaces(configuration *admissionv1.MutatingWebhookConfiguration) {
 	for i := range configuration.Webhooks {
@@ -37,7 +37,7 @@ func (v violations) checkWebhooks(configuration *admissionv1.MutatingWebhookConf
 				v.add(noWebhookRule, "webhook %s intercepts every API group; not allowed in Autopilot", webhook.Name)
 			}
 			for _, resource := range rule.Resources {
-				if parent, _, _ := strings.Cut(resource, "/"); slices.Contains(guardedResources, parent) {
+				if parent, _, _ := strings.Cut(resource, "/"); slices.Contains(protectedResources, parent) {
 					v.add(noWebhookRule, "webhook %s intercepts %s; not allowed in Autopilot", webhook.Name, resource)
 				}
 			}

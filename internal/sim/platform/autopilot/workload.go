@@ -44,13 +44,13 @@ func (r Rules) workloadOf(object client.Object) (workload, bool) {
 	return workload{}, false
 }
 
-func (w workload) isDaemon() bool {
+func (w workload) isFromDaemonSet() bool {
 	owner := metav1.GetControllerOfNoCopy(w.object)
 	return w.kind == "DaemonSet" || w.kind == "Pod" && owner != nil && owner.Kind == "DaemonSet"
 }
 
-// selected returns the values of a node label that the Pod's selector or affinity requires.
-func selected(spec *corev1.PodSpec, key string) []string {
+// requiredLabelValues returns the values of a node label that the Pod's selector or affinity requires.
+func requiredLabelValues(spec *corev1.PodSpec, key string) []string {
 	if value, ok := spec.NodeSelector[key]; ok {
 		return []string{value}
 	}
@@ -63,13 +63,13 @@ func selected(spec *corev1.PodSpec, key string) []string {
 	return values
 }
 
-func selects(spec *corev1.PodSpec, key, value string) bool {
-	return slices.Contains(selected(spec, key), value)
+func requiresNodeLabel(spec *corev1.PodSpec, key, value string) bool {
+	return slices.Contains(requiredLabelValues(spec, key), value)
 }
 
 // wantsArm reports whether a Pod must run on Arm. One that accepts either architecture need not.
 func wantsArm(spec *corev1.PodSpec) bool {
-	return selects(spec, corev1.LabelArchStable, "arm64") && !selects(spec, corev1.LabelArchStable, "amd64")
+	return requiresNodeLabel(spec, corev1.LabelArchStable, "arm64") && !requiresNodeLabel(spec, corev1.LabelArchStable, "amd64")
 }
 
 func nodeRequirements(spec *corev1.PodSpec) []*corev1.NodeSelectorRequirement {

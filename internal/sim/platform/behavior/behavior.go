@@ -30,7 +30,8 @@ type Parts struct {
 	WebhooksLast bool
 	// Controllers write after an object is stored. One that has the name of a Kubernetes controller replaces it.
 	Controllers []controller.Controller
-	// Stateful makes further Plugins and Controllers, which keep state, for one run.
+	// Stateful holds constructors for further Plugins and Controllers that keep state, and so are made anew for each
+	// run.
 	Stateful []func() Parts
 	// Objects, CRDs included, are created before the scenario's own. A CRD, PriorityClass or RuntimeClass gives
 	// way to one of the same name in the scenario.
@@ -43,8 +44,8 @@ type Parts struct {
 	Exec func(pod *corev1.Pod, container string, command []string) (stdout string, err error)
 	Log  func(pod *corev1.Pod, container string) string
 
-	members  []Parts
-	refusers []string
+	members        []Parts
+	managedPlugins []string
 }
 
 // Behavior is the underlying type of platform.Behavior.

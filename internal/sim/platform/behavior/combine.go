@@ -22,13 +22,14 @@ func Combine(members ...Parts) Parts {
 	return combined
 }
 
-// Merge returns one behaviour that is made of the pieces.
+// Merge returns one behaviour that does all that the pieces do. Unlike the result of [Combine], it cannot be split
+// again.
 func Merge(name string, pieces ...Parts) Parts {
-	merged := Parts{Name: name, refusers: []string{}}
+	merged := Parts{Name: name, managedPlugins: []string{}}
 	for _, p := range pieces {
 		merged.Err = cmp.Or(merged.Err, p.Err)
 		merged.Managed = merged.Managed || p.Managed
-		merged.refusers = append(merged.refusers, p.Refusers()...)
+		merged.managedPlugins = append(merged.managedPlugins, p.Refusers()...)
 		merged.WebhooksLast = merged.WebhooksLast || p.WebhooksLast
 		merged.Early = append(merged.Early, p.Early...)
 		merged.Plugins = append(merged.Plugins, p.Plugins...)
@@ -59,8 +60,8 @@ func (p Parts) Split() []Parts {
 // Refusers names the admission plugins that came from Managed behaviours. The operator under test
 // is not blamed if they refuse a workload.
 func (p Parts) Refusers() []string {
-	if p.refusers != nil || !p.Managed {
-		return p.refusers
+	if p.managedPlugins != nil || !p.Managed {
+		return p.managedPlugins
 	}
 	var names []string
 	for _, plugin := range slices.Concat(p.Early, p.Plugins) {

@@ -22,7 +22,7 @@ const (
 	InstanceLabel = "app.kubernetes.io/instance"
 )
 
-const application = "gitops"
+const applicationName = "gitops"
 
 // ArgoCD syncs with selfHeal and prune. If trackingLabel is empty it tracks objects by annotation.
 // That annotation names its own object, so a copy of it on another object is harmless.
@@ -30,14 +30,14 @@ func ArgoCD(trackingLabel string) Tool {
 	return Tool{
 		name:          "argocd-controller",
 		trackingLabel: trackingLabel,
-		marks: func(key controller.Key, object client.Object) (labels, annotations map[string]string) {
+		trackingMetadata: func(key controller.Key, object client.Object) (labels, annotations map[string]string) {
 			if trackingLabel == "" {
-				id := fmt.Sprintf("%s:%s/%s:%s/%s", application, key.Kind.Group, key.Kind.Kind, cmp.Or(key.Namespace, metav1.NamespaceDefault), key.Name)
+				id := fmt.Sprintf("%s:%s/%s:%s/%s", applicationName, key.Kind.Group, key.Kind.Kind, cmp.Or(key.Namespace, metav1.NamespaceDefault), key.Name)
 				return nil, map[string]string{"argocd.argoproj.io/tracking-id": id}
 			}
-			return map[string]string{trackingLabel: cmp.Or(object.GetLabels()[ArgoLabel], application)}, nil
+			return map[string]string{trackingLabel: cmp.Or(object.GetLabels()[ArgoLabel], applicationName)}, nil
 		},
-		delay: func(corrections int) time.Duration {
+		correctionDelay: func(corrections int) time.Duration {
 			delay := 2 * time.Second
 			for range min(corrections, 5) {
 				delay *= 3
@@ -48,9 +48,9 @@ func ArgoCD(trackingLabel string) Tool {
 	}
 }
 
-// pruning returns the delete that prunes an object. It is nil if Argo CD does not watch
+// pruneFunc returns the delete that prunes an object. It is nil if Argo CD does not watch
 // the kind, is told to keep the object, or sees that it has an owner.
-func (s *syncer) pruning(writer controller.Client, key controller.Key, stored client.Object) func() error {
+func (s *syncer) pruneFunc(writer controller.Client, key controller.Key, stored client.Object) func() error {
 	unwatched := []string{"Endpoints", "EndpointSlice.discovery.k8s.io", "Lease.coordination.k8s.io", "Event", "Event.events.k8s.io", "CertificateSigningRequest.certificates.k8s.io", "CertificateRequest.cert-manager.io", crdKind.String()}
 	annotations := stored.GetAnnotations()
 	if slices.Contains(unwatched, key.Kind.String()) || hasImpliedOwner(writer, stored) ||

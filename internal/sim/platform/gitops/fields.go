@@ -23,9 +23,9 @@ func asFields(texts map[string]string) fields {
 	return converted
 }
 
-// changed returns the fields that a write changes, with nil for those that it removes. It omits
+// changedFields returns the fields that a write changes, with nil for those that it removes. It omits
 // status, which is not in Git, and replicas, which users leave out where something scales them.
-func changed(before, after fields) fields {
+func changedFields(before, after fields) fields {
 	changes := difference(before, after)
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
 		delete(changes, field)
@@ -81,75 +81,76 @@ func withoutDefaults(changes fields, schema apiextensionsv1.JSONSchemaProps) fie
 	return kept
 }
 
-func overlaid(base, changes fields) fields {
+func mergeFields(base, changes fields) fields {
 	result := maps.Collect(maps.All(base))
 	for key, value := range changes {
 		if nested, isMapping := value.(fields); isMapping {
-			under, _ := base[key].(fields)
-			value = overlaid(under, nested)
+			child, _ := base[key].(fields)
+			value = mergeFields(child, nested)
 		}
 		result[key] = value
 	}
 	return result
 }
 
-// asStored replaces the values that Git gives with those that were stored,
-// so that a change made by admission is not drift.
-func asStored(stated, stored fields) fields {
+// withStoredValues replaces the values in Git with those that the API server stored, so that a change made by
+// admission does not count as drift.
+func withStoredValues(desired, stored fields) fields {
 	result := fields{}
-	for key, value := range stated {
+	for key, value := range desired {
 		if nested, isMapping := value.(fields); isMapping {
-			under, _ := stored[key].(fields)
-			result[key] = asStored(nested, under)
-		} else if !unstated(value) {
+			child, _ := stored[key].(fields)
+			result[key] = withStoredValues(nested, child)
+		} else if !isUnset(value) {
 			result[key] = stored[key]
 		}
 	}
 	return result
 }
 
-// unstated reports whether a value is a zero that a Go type sends where a manifest would have nothing.
-func unstated(value any) bool { return value == nil || reflect.ValueOf(value).IsZero() }
+// isUnset reports whether a value is nil or zero. A Go client sends zero values for fields that a manifest would
+// leave out.
+func isUnset(value any) bool { return value == nil || reflect.ValueOf(value).IsZero() }
 
-// firstDrift finds a field whose stored value differs from Git's. What others have added
-// is not drift, except to a list that the schema makes atomic, which an apply replaces whole.
-func firstDrift(at fieldpath.Path, stated, stored any, schema apiextensionsv1.JSONSchemaProps) (fieldpath.Path, bool) {
-	switch stated := stated.(type) {
+// firstDrift returns the first field whose stored value differs from the one in Git. Fields and list items that
+// others have added do not count, except in a list that the schema makes atomic, which an apply replaces whole.
+func firstDrift(at fieldpath.Path, desired, stored any, schema apiextensionsv1.JSONSchemaProps) (fieldpath.Path, bool) {
+	switch desired := desired.(type) {
 	case fields:
-		under, _ := stored.(fields)
-		for _, key := range slices.Sorted(maps.Keys(stated)) {
-			if path, drifted := firstDrift(append(slices.Clip(at), fieldpath.Step{Field: key}), stated[key], under[key], schema.Properties[key]); drifted {
+		child, _ := stored.(fields)
+		for _, key := range slices.Sorted(maps.Keys(desired)) {
+			if path, drifted := firstDrift(append(slices.Clip(at), fieldpath.Step{Field: key}), desired[key], child[key], schema.Properties[key]); drifted {
 				return path, true
 			}
 		}
 		return nil, false
 	case []any:
 		items, _ := stored.([]any)
-		if schema.Type == "array" && len(stated) > 0 && ptr.Deref(schema.XListType, "atomic") == "atomic" {
-			return at, !reflect.DeepEqual(stated, items)
+		if schema.Type == "array" && len(desired) > 0 && ptr.Deref(schema.XListType, "atomic") == "atomic" {
+			return at, !reflect.DeepEqual(desired, items)
 		}
-		return at, slices.ContainsFunc(stated, func(want any) bool {
-			return !unstated(want) && !slices.ContainsFunc(items, func(item any) bool { return !drifts(want, item, apiextensionsv1.JSONSchemaProps{}) })
+		return at, slices.ContainsFunc(desired, func(want any) bool {
+			return !isUnset(want) && !slices.ContainsFunc(items, func(item any) bool { return !hasDrift(want, item, apiextensionsv1.JSONSchemaProps{}) })
 		})
 	}
-	return at, !unstated(stated) && stated != stored
+	return at, !isUnset(desired) && desired != stored
 }
 
-func drifts(stated, stored any, schema apiextensionsv1.JSONSchemaProps) bool {
-	_, drifted := firstDrift(nil, stated, stored, schema)
+func hasDrift(desired, stored any, schema apiextensionsv1.JSONSchemaProps) bool {
+	_, drifted := firstDrift(nil, desired, stored, schema)
 	return drifted
 }
 
-func restored(stated, stored any, schema apiextensionsv1.JSONSchemaProps) any {
-	nested, isMapping := stated.(fields)
+func revertDrift(desired, stored any, schema apiextensionsv1.JSONSchemaProps) any {
+	nested, isMapping := desired.(fields)
 	if !isMapping {
-		return stated
+		return desired
 	}
-	under, _ := stored.(fields)
-	result := maps.Collect(maps.All(under))
+	child, _ := stored.(fields)
+	result := maps.Collect(maps.All(child))
 	for key, value := range nested {
-		if drifts(value, under[key], schema.Properties[key]) {
-			result[key] = restored(value, under[key], schema.Properties[key])
+		if hasDrift(value, child[key], schema.Properties[key]) {
+			result[key] = revertDrift(value, child[key], schema.Properties[key])
 		}
 	}
 	return result

@@ -12,7 +12,7 @@ import (
 
 const (
 	fluxPrefix = "kustomize.toolkit.fluxcd.io/"
-	// fluxInterval is that of the Kustomization which flux bootstrap makes.
+	// fluxInterval is the reconcile interval of the Kustomization that `flux bootstrap` creates.
 	fluxInterval = 10 * time.Minute
 )
 
@@ -21,16 +21,16 @@ const (
 func Flux() Tool {
 	return Tool{
 		name: "kustomize-controller",
-		marks: func(controller.Key, client.Object) (labels, annotations map[string]string) {
-			return map[string]string{fluxPrefix + "name": application, fluxPrefix + "namespace": "flux-system"}, nil
+		trackingMetadata: func(controller.Key, client.Object) (labels, annotations map[string]string) {
+			return map[string]string{fluxPrefix + "name": applicationName, fluxPrefix + "namespace": "flux-system"}, nil
 		},
-		takeOver: func(object client.Object) {
+		removeKubectlMetadata: func(object client.Object) {
 			if annotations := object.GetAnnotations(); !strings.EqualFold(annotations[fluxPrefix+"ssa"], "Merge") {
 				delete(annotations, corev1.LastAppliedConfigAnnotation)
 				object.SetAnnotations(annotations)
 			}
 		},
-		delay: func(int) time.Duration { return time.Until(time.Now().Truncate(fluxInterval).Add(fluxInterval)) },
+		correctionDelay: func(int) time.Duration { return time.Until(time.Now().Truncate(fluxInterval).Add(fluxInterval)) },
 		ignores: func(object client.Object) bool {
 			annotations := object.GetAnnotations()
 			return annotations[fluxPrefix+"reconcile"] == "disabled" || annotations[fluxPrefix+"ssa"] == "IfNotPresent" || annotations[fluxPrefix+"ssa"] == "Ignore"

@@ -34,60 +34,63 @@ type Tool struct {
 	AllKinds bool
 
 	name string
-	// marks returns the labels and annotations for an object that the tool applies.
-	marks func(controller.Key, client.Object) (labels, annotations map[string]string)
-	// takeOver, if set, removes what kubectl left on an object that the tool applies.
-	takeOver func(client.Object)
-	// delay is the time from seeing drift to correcting it, after so many corrections in a row.
-	delay func(corrections int) time.Duration
-	// ignores recognises the tool's own way to exempt an object.
+	// trackingMetadata returns the labels and annotations for an object that the tool applies.
+	trackingMetadata func(controller.Key, client.Object) (labels, annotations map[string]string)
+	// removeKubectlMetadata, if set, removes what kubectl left on an object that the tool applies.
+	removeKubectlMetadata func(client.Object)
+	// correctionDelay returns the time from seeing drift to correcting it, given the number of corrections in a row
+	// so far.
+	correctionDelay func(corrections int) time.Duration
+	// ignores reports whether an object has an annotation that tells the tool to leave it alone.
 	ignores func(client.Object) bool
-	// trackingLabel, if set, makes the tool prune whatever has it and is not in Git.
+	// trackingLabel, if set, makes the tool prune any object that has this label and is not in Git.
 	trackingLabel string
 }
 
 // Start returns the tool for one run, with an empty repository.
 func (t Tool) Start() behavior.Parts {
-	s := &syncer{Tool: t, git: map[controller.Key]fields{}, proposed: map[revision]fields{}, applications: map[string]bool{}, drifts: map[controller.Key]*drift{}}
+	s := &syncer{Tool: t, desired: map[controller.Key]fields{}, pendingWrites: map[objectVersion]fields{}, applicationNames: map[string]bool{}, drifts: map[controller.Key]*driftState{}}
 	s.schemas = map[schema.GroupKind]apiextensionsv1.JSONSchemaProps{}
 	return behavior.Parts{Early: []admission.Plugin{s}, Controllers: []controller.Controller{s}}
 }
 
-// syncer is the tool as both an admission plugin and a controller.
+// syncer runs the tool. As an admission plugin it records the scenario's writes as Git commits, and as a controller
+// it reverts objects to what is in Git.
 type syncer struct {
 	Tool
 
-	mu  sync.Mutex
-	git map[controller.Key]fields
-	// proposed holds the scenario's writes until they are stored, since admission may yet refuse them.
-	proposed     map[revision]fields
-	applications map[string]bool
-	schemas      map[schema.GroupKind]apiextensionsv1.JSONSchemaProps
+	mu sync.Mutex
+	// desired holds the fields that Git gives each object.
+	desired map[controller.Key]fields
+	// pendingWrites holds the scenario's writes until they are stored, since admission may yet refuse them.
+	pendingWrites    map[objectVersion]fields
+	applicationNames map[string]bool
+	schemas          map[schema.GroupKind]apiextensionsv1.JSONSchemaProps
 
-	drifts map[controller.Key]*drift
+	drifts map[controller.Key]*driftState
 }
 
-// revision identifies the stored object that a write replaces. For a create, resourceVersion is empty.
-type revision struct {
+// objectVersion identifies the stored object that a write replaces. For a create, resourceVersion is empty.
+type objectVersion struct {
 	key             controller.Key
 	resourceVersion string
 }
 
-func revisionOf(key controller.Key, old client.Object) revision {
+func objectVersionOf(key controller.Key, old client.Object) objectVersion {
 	if old == nil {
-		return revision{key: key}
+		return objectVersion{key: key}
 	}
-	return revision{key, old.GetResourceVersion()}
+	return objectVersion{key, old.GetResourceVersion()}
 }
 
-// drift records when an object is next to be reverted to Git, when it last was, and how often in a row.
-type drift struct {
-	due, corrected time.Time
-	corrections    int
+// driftState records when an object is next to be reverted to Git, when it last was, and how often in a row.
+type driftState struct {
+	due, lastCorrected time.Time
+	corrections        int
 }
 
-// calmAfter is how long an object must match Git before its count of corrections is reset.
-const calmAfter = 330 * time.Second
+// backoffResetAfter is how long an object must match Git before its count of corrections is reset.
+const backoffResetAfter = 330 * time.Second
 
 func (s *syncer) Name() string { return s.name }
 
@@ -106,26 +109,26 @@ func (s *syncer) Mutate(_ context.Context, request *admission.Request) error {
 	exists := request.Cluster.Get(key.Kind, key.Namespace, key.Name) != nil
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stated, inGit := s.git[key]
-	if _, created := s.proposed[revision{key: key}]; exists && (request.Old == nil || !inGit && !created) {
+	desired, inGit := s.desired[key]
+	if _, created := s.pendingWrites[objectVersion{key: key}]; exists && (request.Old == nil || !inGit && !created) {
 		return nil // The object exists but is not in Git, so this write is no commit.
 	}
-	labels, annotations := s.marks(key, request.Object)
-	mark(request.Object, labels, annotations)
-	if s.takeOver != nil {
-		s.takeOver(request.Object)
+	labels, annotations := s.trackingMetadata(key, request.Object)
+	addMetadata(request.Object, labels, annotations)
+	if s.removeKubectlMetadata != nil {
+		s.removeKubectlMetadata(request.Object)
 	}
 	if s.trackingLabel != "" {
-		s.applications[labels[s.trackingLabel]] = true
+		s.applicationNames[labels[s.trackingLabel]] = true
 	}
 	s.schemas[key.Kind] = schemaOf(dynamicadmission.DefinitionOf(request), request.Kind.Version)
-	changes := withoutDefaults(changed(contentOf(request.Old), contentOf(request.Object)), s.schemas[key.Kind])
+	changes := withoutDefaults(changedFields(contentOf(request.Old), contentOf(request.Object)), s.schemas[key.Kind])
 	changes["metadata"] = fields{"labels": asFields(labels), "annotations": asFields(annotations)}
-	s.proposed[revisionOf(key, request.Old)] = overlaid(stated, changes)
+	s.pendingWrites[objectVersionOf(key, request.Old)] = mergeFields(desired, changes)
 	return nil
 }
 
-func mark(object client.Object, labels, annotations map[string]string) {
+func addMetadata(object client.Object, labels, annotations map[string]string) {
 	joined := func(own, more map[string]string) map[string]string {
 		if len(more) == 0 {
 			return own
@@ -143,21 +146,21 @@ func (s *syncer) Wake(_ controller.Reader, event controller.Event) []controller.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if event.New == nil {
-		delete(s.git, key) // Whoever deletes it is taken to have removed it from Git.
+		delete(s.desired, key) // Whoever deletes it is taken to have removed it from Git.
 		return nil
 	}
-	if proposed, ok := s.proposed[revisionOf(key, event.Old)]; ok {
-		delete(s.proposed, revisionOf(key, event.Old))
-		s.git[key] = asStored(proposed, contentOf(event.New))
+	if pending, ok := s.pendingWrites[objectVersionOf(key, event.Old)]; ok {
+		delete(s.pendingWrites, objectVersionOf(key, event.Old))
+		s.desired[key] = withStoredValues(pending, contentOf(event.New))
 	}
-	if s.git[key] == nil && !s.applications[event.New.GetLabels()[s.trackingLabel]] {
+	if s.desired[key] == nil && !s.applicationNames[event.New.GetLabels()[s.trackingLabel]] {
 		return nil
 	}
 	return []controller.Key{key}
 }
 
 func (s *syncer) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
-	correct := s.correction(writer, key)
+	correct := s.correctionFunc(writer, key)
 	d := s.drifts[key]
 	switch {
 	case correct == nil && d != nil:
@@ -165,46 +168,46 @@ func (s *syncer) Sync(writer controller.Client, key controller.Key) (time.Durati
 		return 0, nil
 	case correct == nil:
 		return 0, nil
-	case d == nil || d.due.IsZero() && time.Since(d.corrected) > calmAfter:
-		d = &drift{}
+	case d == nil || d.due.IsZero() && time.Since(d.lastCorrected) > backoffResetAfter:
+		d = &driftState{}
 		s.drifts[key] = d
 	}
 	if d.due.IsZero() {
-		d.due = time.Now().Add(s.delay(d.corrections))
+		d.due = time.Now().Add(s.correctionDelay(d.corrections))
 	}
 	if left := time.Until(d.due); left > 0 {
 		return left, nil
 	}
-	*d = drift{corrected: time.Now(), corrections: d.corrections + 1}
+	*d = driftState{lastCorrected: time.Now(), corrections: d.corrections + 1}
 	return 0, client.IgnoreNotFound(correct())
 }
 
-// correction returns the write that brings an object in line with Git, or nil.
-func (s *syncer) correction(writer controller.Client, key controller.Key) func() error {
+// correctionFunc returns the write that brings an object in line with Git, or nil.
+func (s *syncer) correctionFunc(writer controller.Client, key controller.Key) func() error {
 	stored := writer.Get(key.Kind, key.Namespace, key.Name)
 	if stored == nil || stored.GetDeletionTimestamp() != nil || len(stored.GetOwnerReferences()) > 0 || s.ignores(stored) || !writers.IsUserNamespace(key.Namespace) {
 		return nil
 	}
 	s.mu.Lock()
-	stated, tracked, schema := s.git[key], s.applications[stored.GetLabels()[s.trackingLabel]], s.schemas[key.Kind]
+	desired, tracked, schema := s.desired[key], s.applicationNames[stored.GetLabels()[s.trackingLabel]], s.schemas[key.Kind]
 	s.mu.Unlock()
-	if stated == nil && tracked {
-		return s.pruning(writer, key, stored)
+	if desired == nil && tracked {
+		return s.pruneFunc(writer, key, stored)
 	}
 	if _, custom := stored.(*unstructured.Unstructured); !custom && !s.AllKinds {
 		return nil
 	}
 	content := contentOf(stored)
-	path, drifted := firstDrift(nil, stated, content, schema)
+	path, drifted := firstDrift(nil, desired, content, schema)
 	if !drifted {
 		return nil
 	}
 	return func() error {
-		corrected, err := writer.Update(&unstructured.Unstructured{Object: restored(stated, content, schema).(fields)}, path.String()+" differs from Git")
+		corrected, err := writer.Update(&unstructured.Unstructured{Object: revertDrift(desired, content, schema).(fields)}, path.String()+" differs from Git")
 		if err == nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.git[key] = asStored(stated, contentOf(corrected))
+			s.desired[key] = withStoredValues(desired, contentOf(corrected))
 		}
 		return err
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-type storedController struct {
-	storedRule
+type controllerSpec struct {
+	ruleSpec
 	Reason      string           `json:"reason"`
 	Subresource string           `json:"subresource"`
 	Trigger     string           `json:"trigger"`
@@ -38,8 +38,8 @@ type controllerRule struct {
 	creates             []template
 }
 
-func (c *compiler) controller(s storedController, node *manifest.Node) (*controllerRule, error) {
-	common, err := c.rule(s.storedRule, node)
+func (c *compiler) controller(s controllerSpec, node *manifest.Node) (*controllerRule, error) {
+	common, err := c.rule(s.ruleSpec, node)
 	if err != nil {
 		return nil, err
 	}
@@ -87,16 +87,16 @@ func (c *compiler) controller(s storedController, node *manifest.Node) (*control
 	return r, nil
 }
 
-// ruleController is a rule as a controller.
+// ruleController runs a controllerRule as a controller.
 type ruleController struct {
 	*controllerRule
 	settings []string
-	// failure passes a trigger's error from Wake to Sync, which can report it.
-	failure error
+	// triggerErr passes a trigger's error from Wake to Sync, which can report it.
+	triggerErr error
 }
 
-// start returns a controller for one run.
-func (r *controllerRule) start(settings []string) controller.Controller {
+// newController returns a controller for one run.
+func (r *controllerRule) newController(settings []string) controller.Controller {
 	c := &ruleController{controllerRule: r, settings: settings}
 	if r.delay > 0 {
 		return writers.Delayed(c, r.delay)
@@ -110,7 +110,7 @@ func (c *ruleController) Name() string { return c.name }
 
 func (c *ruleController) Wake(reader controller.Reader, event controller.Event) (keys []controller.Key) {
 	key := trace.KeyOf(event.Object())
-	if event.New != nil && c.covers(key.Kind, event.New) && c.triggered(reader, key, event) {
+	if event.New != nil && c.appliesTo(key.Kind, event.New) && c.triggered(reader, key, event) {
 		keys = append(keys, key)
 	}
 	if !slices.Contains(c.watches, key.Kind) {
@@ -118,7 +118,7 @@ func (c *ruleController) Wake(reader controller.Reader, event controller.Event) 
 	}
 	for _, kind := range c.kinds {
 		for _, object := range reader.List(kind, "") {
-			if home := namespaceOf(kind, object); c.covers(kind, object) && (key.Namespace == "" || home == "" || home == key.Namespace) {
+			if namespace := namespaceOf(kind, object); c.appliesTo(kind, object) && (key.Namespace == "" || namespace == "" || namespace == key.Namespace) {
 				keys = append(keys, trace.KeyOf(object))
 			}
 		}
@@ -130,71 +130,72 @@ func (c *ruleController) triggered(reader controller.Reader, key controller.Key,
 	if c.trigger == nil {
 		return true
 	}
-	in, err := c.match(subject{kind: key.Kind, object: event.New, old: event.Old, reader: reader, settings: c.settings}, c.trigger)
-	c.failure = cmp.Or(c.failure, err)
-	return in != nil || err != nil
+	vars, err := c.match(ruleInput{kind: key.Kind, object: event.New, old: event.Old, reader: reader, settings: c.settings}, c.trigger)
+	c.triggerErr = cmp.Or(c.triggerErr, err)
+	return vars != nil || err != nil
 }
 
 func (c *ruleController) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
-	if c.failure != nil {
-		return 0, c.fault(c.failure)
+	if c.triggerErr != nil {
+		return 0, c.fileError(c.triggerErr)
 	}
 	stored := writer.Get(key.Kind, key.Namespace, key.Name)
 	if stored == nil {
 		return 0, nil
 	}
-	s := subject{kind: key.Kind, object: stored, reader: writer, settings: c.settings}
-	in, err := c.match(s, c.when)
+	s := ruleInput{kind: key.Kind, object: stored, reader: writer, settings: c.settings}
+	vars, err := c.match(s, c.when)
 	if err != nil {
-		return 0, c.fault(err)
-	} else if in == nil {
+		return 0, c.fileError(err)
+	} else if vars == nil {
 		return 0, nil
 	}
-	if err := c.create(writer, s, in); err != nil {
+	if err := c.create(writer, s, vars); err != nil {
 		return 0, err
 	}
-	changed, err := c.mutated(s, in)
+	changed, err := c.mutatedCopy(s, vars)
 	switch {
 	case err != nil:
-		return 0, c.fault(err)
+		return 0, c.fileError(err)
 	case changed == nil || equality.Semantic.DeepEqual(stored, changed):
 		return 0, nil
 	}
 	_, err = writer.UpdateSubresource(changed, c.subresource, c.reason)
-	return 0, c.blameFile(client.IgnoreNotFound(err))
+	return 0, c.asFileErrorIfPermanent(client.IgnoreNotFound(err))
 }
 
-// blameFile turns the error of a write that can never succeed into a fault of the
-// platform file, which ends the run. Other errors are retried.
-func (c *ruleController) blameFile(err error) error {
+// asFileErrorIfPermanent reports a write that can never succeed as a mistake in the platform file, which ends the
+// run. Other errors are retried.
+func (c *ruleController) asFileErrorIfPermanent(err error) error {
 	if apierrors.IsBadRequest(err) || meta.IsNoMatchError(err) {
-		return c.fault(c.node.Errorf("%w", err))
+		return c.fileError(c.node.Errorf("%w", err))
 	}
 	return err
 }
 
-// create makes the rule's objects that are missing, by default in the subject's namespace.
-func (c *ruleController) create(writer controller.Client, s subject, in scope) error {
-	home := namespaceOf(s.kind, s.object)
-	if s.object.GetDeletionTimestamp() != nil || home != "" && !writers.AcceptsObjects(writer, home) {
+// create creates those of the rule's objects that are missing, by default in the namespace of the object that
+// matched.
+func (c *ruleController) create(writer controller.Client, s ruleInput, vars activation) error {
+	namespace := namespaceOf(s.kind, s.object)
+	if s.object.GetDeletionTimestamp() != nil || namespace != "" && !writers.AcceptsObjects(writer, namespace) {
 		return nil
 	}
 	for _, render := range c.creates {
-		content, err := render(in)
+		content, err := render(vars)
 		if err != nil {
-			return c.fault(err)
+			return c.fileError(err)
 		}
 		object := &unstructured.Unstructured{Object: content.(map[string]any)}
 		kind := object.GroupVersionKind().GroupKind()
 		if writer.Get(kind, "", object.GetName()) != nil {
 			continue // It is cluster-scoped.
 		}
-		object.SetNamespace(cmp.Or(object.GetNamespace(), home))
+		object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
 		if writer.Get(kind, object.GetNamespace(), object.GetName()) != nil {
 			continue
 		}
 		if err := writers.Create(writer, object, c.reason); err != nil {
-			return c.blameFile(err)
+			return c.asFileErrorIfPermanent(err)
 		}
 	}
 	return nil

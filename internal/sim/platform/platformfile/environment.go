@@ -19,9 +19,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// scope holds the values of the CEL variables that environment declares. A value may be
+// activation holds the values of the CEL variables that environment declares. A value may be
 // a function that computes it on first use.
-type scope map[string]any
+type activation map[string]any
 
 var clusterType = cel.OpaqueType("kubesettle.Cluster")
 
@@ -37,13 +37,13 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("request", cel.DynType), cel.Variable("variables", cel.MapType(text, cel.DynType)),
 		cel.Variable("pod", cel.DynType), cel.Variable("item", cel.DynType), cel.Variable("now", cel.TimestampType), cel.Variable("random", text),
 		cel.Variable("settings", cel.ListType(text)), cel.Variable("cluster", clusterType),
-		cel.Function("get", cel.MemberOverload("kubesettle_get", []*cel.Type{clusterType, text, text, text}, optional, cel.FunctionBinding(get))),
-		cel.Function("list", cel.MemberOverload("kubesettle_list", []*cel.Type{clusterType, text, text}, cel.ListType(cel.DynType), cel.FunctionBinding(list))),
+		cel.Function("get", cel.MemberOverload("kubesettle_get", []*cel.Type{clusterType, text, text, text}, optional, cel.FunctionBinding(clusterGet))),
+		cel.Function("list", cel.MemberOverload("kubesettle_list", []*cel.Type{clusterType, text, text}, cel.ListType(cel.DynType), cel.FunctionBinding(clusterList))),
 		unary("toJSON", cel.DynType, text, toJSON), unary("fromJSON", text, optional, fromJSON),
-		unary("sha256", text, text, digest), unary("loopback", text, text, loopback))
+		unary("sha256", text, text, sha256Hex), unary("loopback", text, text, loopbackAddress))
 })
 
-// cluster is the stored objects, as a CEL value.
+// cluster is the value of the CEL variable "cluster", through which expressions get and list stored objects.
 type cluster struct{ reader admission.Reader }
 
 func (cluster) ConvertToNative(reflect.Type) (any, error) {
@@ -54,35 +54,35 @@ func (cluster) Equal(ref.Val) ref.Val          { return types.False }
 func (cluster) Type() ref.Type                 { return clusterType }
 func (c cluster) Value() any                   { return c }
 
-func get(args ...ref.Val) ref.Val {
-	kind, err := parseKind(textOf(args[1]))
+func clusterGet(args ...ref.Val) ref.Val {
+	kind, err := parseKind(stringOf(args[1]))
 	if err != nil {
 		return types.WrapErr(err)
 	}
 	if reader := args[0].(cluster).reader; reader != nil {
-		if object := reader.Get(kind, textOf(args[2]), textOf(args[3])); object != nil {
-			return types.OptionalOf(valueOf(object))
+		if object := reader.Get(kind, stringOf(args[2]), stringOf(args[3])); object != nil {
+			return types.OptionalOf(celValueOf(object))
 		}
 	}
 	return types.OptionalNone
 }
 
-func list(args ...ref.Val) ref.Val {
-	kind, err := parseKind(textOf(args[1]))
+func clusterList(args ...ref.Val) ref.Val {
+	kind, err := parseKind(stringOf(args[1]))
 	if err != nil {
 		return types.WrapErr(err)
 	}
 	var objects []ref.Val
 	if reader := args[0].(cluster).reader; reader != nil {
-		for _, object := range reader.List(kind, textOf(args[2])) {
-			objects = append(objects, valueOf(object))
+		for _, object := range reader.List(kind, stringOf(args[2])) {
+			objects = append(objects, celValueOf(object))
 		}
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, objects)
 }
 
-// valueOf returns an object as a CEL value, or null for nil.
-func valueOf(object client.Object) ref.Val {
+// celValueOf returns an object as a CEL value, or null for nil.
+func celValueOf(object client.Object) ref.Val {
 	if object == nil {
 		return types.NullValue
 	}
@@ -93,10 +93,10 @@ func valueOf(object client.Object) ref.Val {
 	return types.DefaultTypeAdapter.NativeToValue(content)
 }
 
-func textOf(value ref.Val) string { return string(value.(types.String)) }
+func stringOf(value ref.Val) string { return string(value.(types.String)) }
 
 func toJSON(value ref.Val) ref.Val {
-	data, err := toData(value)
+	data, err := toUnstructured(value)
 	if err != nil {
 		return types.WrapErr(err)
 	}
@@ -109,19 +109,19 @@ func toJSON(value ref.Val) ref.Val {
 
 func fromJSON(value ref.Val) ref.Val {
 	var data any
-	if json.Unmarshal([]byte(textOf(value)), &data) != nil {
+	if json.Unmarshal([]byte(stringOf(value)), &data) != nil {
 		return types.OptionalNone
 	}
 	return types.OptionalOf(types.DefaultTypeAdapter.NativeToValue(data))
 }
 
-func digest(value ref.Val) ref.Val {
-	sum := sha256.Sum256([]byte(textOf(value)))
+func sha256Hex(value ref.Val) ref.Val {
+	sum := sha256.Sum256([]byte(stringOf(value)))
 	return types.String(hex.EncodeToString(sum[:]))
 }
 
-// loopback derives a loopback address from a seed, so that no call to it can leave the machine.
-func loopback(seed ref.Val) ref.Val {
-	sum := sha256.Sum256([]byte(textOf(seed)))
+// loopbackAddress derives a loopback address from a seed, so that no call to it can leave the machine.
+func loopbackAddress(seed ref.Val) ref.Val {
+	sum := sha256.Sum256([]byte(stringOf(seed)))
 	return types.String(netip.AddrFrom4([4]byte{127, 1 + sum[0]%254, sum[1], 1 + sum[2]%254}).String())
 }

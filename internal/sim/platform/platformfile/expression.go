@@ -17,11 +17,11 @@ import (
 type compiler struct {
 	settings []string
 	// variables are those that the present rule has declared so far.
-	variables []string
-	count     int
+	variables       []string
+	expressionCount int
 }
 
-// expression is compiled CEL that knows where it was written.
+// expression is a compiled CEL expression, with its place in the file for error messages.
 type expression struct {
 	node    *manifest.Node
 	program cel.Program
@@ -33,7 +33,7 @@ var (
 )
 
 func (c *compiler) expression(source string, node *manifest.Node, want *cel.Type) (*expression, error) {
-	if c.count++; c.count > maxExpressions {
+	if c.expressionCount++; c.expressionCount > maxExpressions {
 		return nil, node.Errorf("the file has more than the limit of %d expressions", maxExpressions)
 	}
 	env, err := environment()
@@ -50,12 +50,12 @@ func (c *compiler) expression(source string, node *manifest.Node, want *cel.Type
 	// The type checker sees variables and settings as a plain map and list, so check their names here.
 	for _, use := range variableUse.FindAllStringSubmatch(source, -1) {
 		if !slices.Contains(c.variables, use[1]) {
-			return nil, node.Errorf("no variable %q is declared before this%s", use[1], offer(use[1], c.variables))
+			return nil, node.Errorf("no variable %q is declared before this%s", use[1], suggestionFor(use[1], c.variables))
 		}
 	}
 	for _, use := range settingUse.FindAllStringSubmatch(source, -1) {
 		if !slices.Contains(c.settings, use[1]) {
-			return nil, node.Errorf("%q is not among the file's settings%s", use[1], offer(use[1], c.settings))
+			return nil, node.Errorf("%q is not among the file's settings%s", use[1], suggestionFor(use[1], c.settings))
 		}
 	}
 	program, err := env.Program(checked)
@@ -73,28 +73,28 @@ func (c *compiler) condition(source string, node *manifest.Node) (*expression, e
 	return c.expression(source, node, cel.BoolType)
 }
 
-func (e *expression) evaluate(in scope) (ref.Val, error) {
-	value, _, err := e.program.Eval(map[string]any(in))
+func (e *expression) evaluate(vars activation) (ref.Val, error) {
+	value, _, err := e.program.Eval(map[string]any(vars))
 	if err != nil {
 		return nil, e.node.Errorf("%w", err)
 	}
 	return value, nil
 }
 
-func (e *expression) holds(in scope) (bool, error) {
+func (e *expression) evaluateBool(vars activation) (bool, error) {
 	if e == nil {
 		return true, nil
 	}
-	value, err := e.evaluate(in)
+	value, err := e.evaluate(vars)
 	if err == nil && value.Type() != types.BoolType {
 		err = e.node.Errorf("the condition gives a %s, and must give a bool", value.Type().TypeName())
 	}
 	return value == types.True, err
 }
 
-// toData turns a result into unstructured data. An empty optional is nil, and
+// toUnstructured turns a result into unstructured data. An empty optional is nil, and
 // is left out of a list or mapping.
-func toData(value ref.Val) (any, error) {
+func toUnstructured(value ref.Val) (any, error) {
 	switch value := value.(type) {
 	case types.Null:
 		return nil, nil
@@ -104,11 +104,11 @@ func toData(value ref.Val) (any, error) {
 		if !value.HasValue() {
 			return nil, nil
 		}
-		return toData(value.GetValue())
+		return toUnstructured(value.GetValue())
 	case traits.Lister:
 		items := []any{}
 		for i := value.Iterator(); i.HasNext() == types.True; {
-			if item, err := toData(i.Next()); err != nil {
+			if item, err := toUnstructured(i.Next()); err != nil {
 				return nil, err
 			} else if item != nil {
 				items = append(items, item)
@@ -119,7 +119,7 @@ func toData(value ref.Val) (any, error) {
 		fields := map[string]any{}
 		for i := value.Iterator(); i.HasNext() == types.True; {
 			key := i.Next()
-			if field, err := toData(value.Get(key)); err != nil {
+			if field, err := toUnstructured(value.Get(key)); err != nil {
 				return nil, err
 			} else if field != nil {
 				fields[fmt.Sprint(key.Value())] = field

@@ -22,20 +22,20 @@ import (
 
 const (
 	version = 1
-	// Compiling is what takes time, so a file that is too large is refused early.
+	// maxExpressions refuses an oversized file early, since compiling expressions is the slow part of reading one.
 	maxExpressions = 5000
 )
 
-// stored is the file as it is written.
-type stored struct {
-	Version     int                `json:"version"`
-	Description string             `json:"description"`
-	Settings    []string           `json:"settings"`
-	Disables    []string           `json:"disables"`
-	Objects     []map[string]any   `json:"objects"`
-	Policies    []map[string]any   `json:"policies"`
-	Webhooks    []storedWebhook    `json:"webhooks"`
-	Controllers []storedController `json:"controllers"`
+// fileSpec is the file as it is written.
+type fileSpec struct {
+	Version     int              `json:"version"`
+	Description string           `json:"description"`
+	Settings    []string         `json:"settings"`
+	Disables    []string         `json:"disables"`
+	Objects     []map[string]any `json:"objects"`
+	Policies    []map[string]any `json:"policies"`
+	Webhooks    []webhookSpec    `json:"webhooks"`
+	Controllers []controllerSpec `json:"controllers"`
 }
 
 // File is a platform, checked and compiled. Runs share it.
@@ -59,7 +59,7 @@ func Read(name string, input io.Reader) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var s stored
+	var s fileSpec
 	if err := root.Into(&s); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func Read(name string, input io.Reader) (*File, error) {
 	f, c := &File{Settings: s.Settings, disabled: s.Disables}, &compiler{settings: s.Settings}
 	for i, node := range root.Field("disables").Items() {
 		if known := stockControllers(); !slices.Contains(known, s.Disables[i]) {
-			return nil, node.Errorf("%q is not a stock controller%s", s.Disables[i], offer(s.Disables[i], known))
+			return nil, node.Errorf("%q is not a stock controller%s", s.Disables[i], suggestionFor(s.Disables[i], known))
 		}
 	}
 	if err := f.readObjects(root.Field("objects")); err != nil {
@@ -161,11 +161,11 @@ func (f *File) Parts(name string, settings []string) behavior.Parts {
 	}
 	for _, rule := range f.controllers {
 		if !rule.keepsState() {
-			parts.Controllers = append(parts.Controllers, rule.start(settings))
+			parts.Controllers = append(parts.Controllers, rule.newController(settings))
 			continue
 		}
 		parts.Stateful = append(parts.Stateful, func() behavior.Parts {
-			return behavior.Parts{Controllers: []controller.Controller{rule.start(settings)}}
+			return behavior.Parts{Controllers: []controller.Controller{rule.newController(settings)}}
 		})
 	}
 	return parts

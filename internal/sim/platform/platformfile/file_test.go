@@ -26,7 +26,7 @@ const (
 	label      = "  - {set: metadata.labels.a, value: b}\n"
 )
 
-var faults = []struct{ text, want string }{
+var invalidFiles = []struct{ text, want string }{
 	{"# nothing\n", "p.yaml: the platform file is empty"},
 	{"webhooks: []\n", `p.yaml:1: a platform file needs the key "version: 1"`},
 	{"version: 2\nnovel: true\n", "p.yaml:1: the platform file has version 2"},
@@ -72,7 +72,7 @@ var faults = []struct{ text, want string }{
 }
 
 func TestErrorsGiveFileLineAndCause(t *testing.T) {
-	for _, fault := range faults {
+	for _, fault := range invalidFiles {
 		if _, err := Read("p.yaml", strings.NewReader(fault.text)); err == nil || !strings.HasPrefix(err.Error(), fault.want) {
 			t.Errorf("got  %v\nwant %s", err, fault.want)
 		}
@@ -157,9 +157,9 @@ func TestAFaultInARunNamesItsLine(t *testing.T) {
 	}
 }
 
-// FuzzRead wants no panic from any file, nor from running one that is accepted.
+// FuzzRead checks that nothing panics when any file is read, or when an accepted one is run.
 func FuzzRead(f *testing.F) {
-	for _, fault := range faults[:len(faults)-1] {
+	for _, fault := range invalidFiles[:len(invalidFiles)-1] {
 		f.Add(fault.text)
 	}
 	shipped, err := filepath.Glob("../../../../harness/platform/shipped/*.yaml")

@@ -59,7 +59,7 @@ func parseKind(text string) (schema.GroupKind, error) {
 	return kind, fmt.Errorf("%q is not a built-in kind; write a custom one with its group, such as Certificate.cert-manager.io", text)
 }
 
-// podPath leads from an object to its Pod or Pod template.
+// podPath returns the fields that lead from a workload to its Pod template. For a Pod, there are none.
 func podPath(kind schema.GroupKind) (fields []string, ok bool) {
 	switch kind.String() {
 	case "Pod":
@@ -72,8 +72,8 @@ func podPath(kind schema.GroupKind) (fields []string, ok bool) {
 	return nil, false
 }
 
-// offer returns the end of an error about an unknown word: a suggestion, or the known words.
-func offer(word string, known []string) string {
+// suggestionFor returns the end of an error about an unknown word: a suggestion, or the known words.
+func suggestionFor(word string, known []string) string {
 	if meant, ok := suggest.Closest(word, known); ok {
 		return fmt.Sprintf("; did you mean %q?", meant)
 	}

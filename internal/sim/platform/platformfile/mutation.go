@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-// storedMutation is a mutation as written in the file. One of Set, Default, Append, Prepend and Remove holds a path.
-type storedMutation struct {
+// mutationSpec is a mutation as written in the file. One of Set, Default, Append, Prepend and Remove holds a path.
+type mutationSpec struct {
 	Set     string `json:"set"`
 	Default string `json:"default"`
 	Append  string `json:"append"`
@@ -26,14 +26,14 @@ type storedMutation struct {
 type verb string
 
 const (
-	set         verb = "set"
-	setDefault  verb = "default"
-	appendItems verb = "append"
-	prepend     verb = "prepend"
-	remove      verb = "remove"
+	verbSet     verb = "set"
+	verbDefault verb = "default"
+	verbAppend  verb = "append"
+	verbPrepend verb = "prepend"
+	verbRemove  verb = "remove"
 )
 
-func (v verb) takesList() bool { return v == appendItems || v == prepend }
+func (v verb) takesList() bool { return v == verbAppend || v == verbPrepend }
 
 type mutation struct {
 	node  *manifest.Node
@@ -43,17 +43,17 @@ type mutation struct {
 	value template
 }
 
-func (c *compiler) mutation(s storedMutation, node *manifest.Node, kinds []schema.GroupKind) (*mutation, error) {
+func (c *compiler) mutation(s mutationSpec, node *manifest.Node, kinds []schema.GroupKind) (*mutation, error) {
 	m := &mutation{node: node, paths: map[schema.GroupKind]path{}}
-	verbs := slices.DeleteFunc([]verb{set, setDefault, appendItems, prepend, remove}, func(v verb) bool { return node.Field(string(v)) == nil })
+	verbs := slices.DeleteFunc([]verb{verbSet, verbDefault, verbAppend, verbPrepend, verbRemove}, func(v verb) bool { return node.Field(string(v)) == nil })
 	if len(verbs) != 1 {
 		return nil, node.Errorf("a mutation has exactly one of set, default, append, prepend and remove")
 	}
 	m.verb = verbs[0]
 	switch {
-	case m.verb == remove && s.Value != nil:
+	case m.verb == verbRemove && s.Value != nil:
 		return nil, node.Field("value").Errorf("remove takes no value; choose items with \"when\"")
-	case m.verb != remove && s.Value == nil:
+	case m.verb != verbRemove && s.Value == nil:
 		return nil, node.Errorf("%s needs a value", m.verb)
 	}
 	var literal any
@@ -73,23 +73,23 @@ func (c *compiler) mutation(s storedMutation, node *manifest.Node, kinds []schem
 		return nil, pathNode.Errorf("%w", err)
 	}
 	for _, kind := range kinds {
-		if m.paths[kind], err = p.within(kind); err != nil {
+		if m.paths[kind], err = p.expandPodPrefix(kind); err != nil {
 			return nil, pathNode.Errorf("%w", err)
 		}
-		if err := m.fits(kind, literal); err != nil {
+		if err := m.checkTypes(kind, literal); err != nil {
 			return nil, err
 		}
 	}
 	return m, nil
 }
 
-// fits checks the path and the literal part of the value against the Go type of a built-in kind.
-func (m *mutation) fits(kind schema.GroupKind, literal any) error {
+// checkTypes checks the path and the literal part of the value against the Go type of a built-in kind.
+func (m *mutation) checkTypes(kind schema.GroupKind, literal any) error {
 	root := builtinTypes()[kind]
 	if root == nil {
 		return nil
 	}
-	ends, err := m.paths[kind].leadsTo(root)
+	ends, err := m.paths[kind].targetTypes(root)
 	if err != nil {
 		return m.node.Field(string(m.verb)).Errorf("the path does not fit a %s: %w", kind.Kind, err)
 	}
@@ -117,18 +117,18 @@ func decodeStrictly(data, target any) error {
 }
 
 // apply changes the content of an object of the kind in place.
-func (m *mutation) apply(kind schema.GroupKind, content map[string]any, in scope) error {
+func (m *mutation) apply(kind schema.GroupKind, content map[string]any, vars activation) error {
 	_, err := m.paths[kind].apply(content, nil, func(old, item any) (any, error) {
-		if m.verb == setDefault && old != nil {
+		if m.verb == verbDefault && old != nil {
 			return old, nil
 		}
-		in["item"] = item
-		if holds, err := m.when.holds(in); !holds || err != nil {
+		vars["item"] = item
+		if holds, err := m.when.evaluateBool(vars); !holds || err != nil {
 			return old, err
 		}
-		value, err := m.value(in)
+		value, err := m.value(vars)
 		switch {
-		case err != nil || value == nil && m.verb != remove:
+		case err != nil || value == nil && m.verb != verbRemove:
 			return old, err
 		case m.verb.takesList():
 			return m.addItems(old, value)
@@ -150,7 +150,7 @@ func (m *mutation) addItems(old, value any) (any, error) {
 	switch {
 	case len(items) == 0:
 		return old, nil
-	case m.verb == prepend:
+	case m.verb == verbPrepend:
 		return append(items, present...), nil
 	}
 	return append(present, items...), nil

@@ -72,8 +72,8 @@ func (s step) selects(index int, item any) bool {
 	return fields[s.key] != nil && fmt.Sprint(fields[s.key]) == s.value
 }
 
-// within returns the path from the root of an object of the kind.
-func (p path) within(kind schema.GroupKind) (path, error) {
+// expandPodPrefix replaces a leading "pod" with the path to the kind's Pod template. For a Pod, it just drops it.
+func (p path) expandPodPrefix(kind schema.GroupKind) (path, error) {
 	if !slices.Equal(p[0].fields, []string{"pod"}) {
 		return p, nil
 	}
@@ -91,8 +91,8 @@ func (p path) within(kind schema.GroupKind) (path, error) {
 	return append(prefix, p[1:]...), nil
 }
 
-// leadsTo returns the Go types at the end of the path, and refuses a field that t lacks.
-func (p path) leadsTo(t reflect.Type) ([]reflect.Type, error) {
+// targetTypes returns the Go types of the fields that the path selects in t. It is an error if t lacks one of them.
+func (p path) targetTypes(t reflect.Type) ([]reflect.Type, error) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -104,7 +104,7 @@ func (p path) leadsTo(t reflect.Type) ([]reflect.Type, error) {
 	case t.Kind() == reflect.Slice && p[0].fields != nil:
 		return nil, fmt.Errorf("%q follows a list; put [*], [0] or [name=NAME] before it", p[0].fields[0])
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Map && p[0].fields != nil:
-		return p[1:].leadsTo(t.Elem())
+		return p[1:].targetTypes(t.Elem())
 	case p[0].fields == nil:
 		return nil, errors.New("it takes items of something that is not a list")
 	case t.Kind() != reflect.Struct:
@@ -114,9 +114,9 @@ func (p path) leadsTo(t reflect.Type) ([]reflect.Type, error) {
 	known := jsonFields(t)
 	for _, field := range slices.Compact(slices.Sorted(slices.Values(p[0].fields))) {
 		if known[field] == nil {
-			return nil, fmt.Errorf("%s has no field %.80q%s", t.Name(), field, offer(field, slices.Sorted(maps.Keys(known))))
+			return nil, fmt.Errorf("%s has no field %.80q%s", t.Name(), field, suggestionFor(field, slices.Sorted(maps.Keys(known))))
 		}
-		more, err := p[1:].leadsTo(known[field])
+		more, err := p[1:].targetTypes(known[field])
 		if err != nil {
 			return nil, err
 		}
@@ -137,13 +137,13 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 	return known
 }
 
-// edit is called with the value at a path, or nil if there is none, and the innermost list item
+// editFunc is called with the value at a path, or nil if there is none, and the innermost list item
 // that the path passed through. It returns the new value, or nil to remove the value.
-type edit func(value, item any) (any, error)
+type editFunc func(value, item any) (any, error)
 
 // apply edits, in place, each value that the path leads to. It creates any missing
 // mappings on the way to a new value, but never creates a list item.
-func (p path) apply(value, item any, change edit) (any, error) {
+func (p path) apply(value, item any, change editFunc) (any, error) {
 	if len(p) == 0 {
 		return change(value, item)
 	}
@@ -174,7 +174,7 @@ func (p path) apply(value, item any, change edit) (any, error) {
 	return fields, nil
 }
 
-func (p path) applyToItems(value any, change edit) (any, error) {
+func (p path) applyToItems(value any, change editFunc) (any, error) {
 	items, isList := value.([]any)
 	if !isList {
 		return value, nil

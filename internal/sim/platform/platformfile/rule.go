@@ -30,26 +30,26 @@ import (
 
 var namespaceKind = schema.GroupKind{Kind: "Namespace"}
 
-// storedRule is what webhooks and controllers have in common.
-type storedRule struct {
+// ruleSpec holds the keys that a webhook and a controller have in common in the file.
+type ruleSpec struct {
 	Name              string                    `json:"name"`
 	Kinds             []string                  `json:"kinds"`
 	NamespaceSelector *metav1.LabelSelector     `json:"namespaceSelector"`
 	ObjectSelector    *metav1.LabelSelector     `json:"objectSelector"`
 	Variables         []registrationv1.Variable `json:"variables"`
 	When              string                    `json:"when"`
-	Mutations         []storedMutation          `json:"mutations"`
+	Mutations         []mutationSpec            `json:"mutations"`
 }
 
 // rule selects objects and changes them.
 type rule struct {
-	node                *manifest.Node
-	name                string
-	kinds               []schema.GroupKind
-	namespaces, objects *metav1.LabelSelector
-	variables           []variable
-	when                *expression
-	mutations           []*mutation
+	node                              *manifest.Node
+	name                              string
+	kinds                             []schema.GroupKind
+	namespaceSelector, objectSelector *metav1.LabelSelector
+	variables                         []variable
+	when                              *expression
+	mutations                         []*mutation
 }
 
 type variable struct {
@@ -59,8 +59,8 @@ type variable struct {
 
 var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-func (c *compiler) rule(s storedRule, node *manifest.Node) (r rule, err error) {
-	r = rule{node: node, name: s.Name, namespaces: s.NamespaceSelector, objects: s.ObjectSelector}
+func (c *compiler) rule(s ruleSpec, node *manifest.Node) (r rule, err error) {
+	r = rule{node: node, name: s.Name, namespaceSelector: s.NamespaceSelector, objectSelector: s.ObjectSelector}
 	switch {
 	case s.Name == "":
 		return r, node.Errorf("it needs a name, by which reports can call it")
@@ -70,10 +70,10 @@ func (c *compiler) rule(s storedRule, node *manifest.Node) (r rule, err error) {
 	if r.kinds, err = parseKinds(s.Kinds, node.Field("kinds")); err != nil {
 		return r, err
 	}
-	if _, err := metav1.LabelSelectorAsSelector(r.namespaces); err != nil {
+	if _, err := metav1.LabelSelectorAsSelector(r.namespaceSelector); err != nil {
 		return r, node.Field("namespaceSelector").Errorf("%w", err)
 	}
-	if _, err := metav1.LabelSelectorAsSelector(r.objects); err != nil {
+	if _, err := metav1.LabelSelectorAsSelector(r.objectSelector); err != nil {
 		return r, node.Field("objectSelector").Errorf("%w", err)
 	}
 	c.variables = nil
@@ -114,9 +114,9 @@ func parseKinds(texts []string, list *manifest.Node) (kinds []schema.GroupKind, 
 	return kinds, nil
 }
 
-// covers reports whether the rule applies to an object. It never applies to Kubernetes'
+// appliesTo reports whether the rule applies to an object. It never applies to Kubernetes'
 // own objects, where a change would only fight its controllers.
-func (r *rule) covers(kind schema.GroupKind, object client.Object) bool {
+func (r *rule) appliesTo(kind schema.GroupKind, object client.Object) bool {
 	return slices.Contains(r.kinds, kind) && writers.IsUserNamespace(namespaceOf(kind, object)) && !writers.IsRootCA(object)
 }
 
@@ -127,8 +127,8 @@ func namespaceOf(kind schema.GroupKind, object client.Object) string {
 	return object.GetNamespace()
 }
 
-// subject is an object that a rule looks at.
-type subject struct {
+// ruleInput is the object that a rule is evaluated for, with all else that its expressions can read.
+type ruleInput struct {
 	kind        schema.GroupKind
 	object, old client.Object
 	reader      admission.Reader
@@ -141,14 +141,14 @@ type subject struct {
 
 // random returns the CEL variable "random". In a webhook it is new for each request. In a
 // controller it is the same for one object, or the controller would never stop writing.
-func (s subject) random() ref.Val {
+func (s ruleInput) random() ref.Val {
 	if s.randomSuffix == nil {
-		return digest(types.String(s.object.GetUID()))
+		return sha256Hex(types.String(s.object.GetUID()))
 	}
-	return digest(types.String(s.randomSuffix() + s.randomSuffix()))
+	return sha256Hex(types.String(s.randomSuffix() + s.randomSuffix()))
 }
 
-func (s subject) namespace() client.Object {
+func (s ruleInput) namespace() client.Object {
 	switch name := s.object.GetNamespace(); {
 	case s.kind == namespaceKind:
 		return s.object
@@ -161,29 +161,29 @@ func (s subject) namespace() client.Object {
 	}
 }
 
-// match returns the variables for the rule's expressions, or nil unless the rule's
-// selectors and a condition hold for the subject.
-func (r *rule) match(s subject, condition *expression) (scope, error) {
+// match returns the CEL variables for the rule's expressions. It returns nil if the object does not match the rule's
+// selectors, or if the condition is false.
+func (r *rule) match(s ruleInput, condition *expression) (activation, error) {
 	namespace := s.namespace()
-	if !dynamicadmission.Selects(r.objects, s.object) || namespace != nil && !dynamicadmission.Selects(r.namespaces, namespace) {
+	if !dynamicadmission.Selects(r.objectSelector, s.object) || namespace != nil && !dynamicadmission.Selects(r.namespaceSelector, namespace) {
 		return nil, nil
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.object)
 	if err != nil {
 		return nil, err
 	}
-	in := scope{
+	vars := activation{
 		"object": content, "request": s.request, "settings": s.settings, "cluster": cluster{s.reader}, "pod": nil, "item": nil,
 		"now": time.Now().UTC().Truncate(time.Second), "random": sync.OnceValue(s.random),
-		"oldObject":       func() ref.Val { return valueOf(s.old) },
-		"namespaceObject": func() ref.Val { return valueOf(namespace) },
+		"oldObject":       func() ref.Val { return celValueOf(s.old) },
+		"namespaceObject": func() ref.Val { return celValueOf(namespace) },
 	}
 	if fields, ok := podPath(s.kind); ok {
-		in["pod"], _, _ = unstructured.NestedFieldNoCopy(content, fields...)
+		vars["pod"], _, _ = unstructured.NestedFieldNoCopy(content, fields...)
 	}
 	variables := lazy.NewMapValue(types.MapType)
-	in["variables"] = variables
-	forVariables := maps.Clone(in) // A rule's variables cannot use "item".
+	vars["variables"] = variables
+	forVariables := maps.Clone(vars) // A rule's variables cannot use "item".
 	for _, v := range r.variables {
 		variables.Append(v.name, func(*lazy.MapValue) ref.Val {
 			value, err := v.evaluate(forVariables)
@@ -193,18 +193,18 @@ func (r *rule) match(s subject, condition *expression) (scope, error) {
 			return value
 		})
 	}
-	if holds, err := condition.holds(in); !holds || err != nil {
+	if holds, err := condition.evaluateBool(vars); !holds || err != nil {
 		return nil, err
 	}
-	return in, nil
+	return vars, nil
 }
 
-// mutated returns a changed copy of a subject that matched, or nil if nothing changes.
-func (r *rule) mutated(s subject, in scope) (client.Object, error) {
-	before := in["object"].(map[string]any)
+// mutatedCopy applies the rule's mutations to a copy of an object that matched. It returns nil if nothing changes.
+func (r *rule) mutatedCopy(s ruleInput, vars activation) (client.Object, error) {
+	before := vars["object"].(map[string]any)
 	content := runtime.DeepCopyJSON(before)
 	for _, m := range r.mutations {
-		if err := m.apply(s.kind, content, in); err != nil {
+		if err := m.apply(s.kind, content, vars); err != nil {
 			return nil, err
 		}
 	}
@@ -221,7 +221,7 @@ func (r *rule) mutated(s subject, in scope) (client.Object, error) {
 	return changed, nil
 }
 
-// fault marks an error as a mistake in the platform file, so that it is not retried.
-func (r *rule) fault(err error) error {
+// fileError marks an error as a mistake in the platform file, so that it is not retried.
+func (r *rule) fileError(err error) error {
 	return fmt.Errorf("%w: %s: %w", writers.ErrUserFunction, r.name, err)
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-// template makes fresh unstructured data, or nil for none.
-type template func(scope) (any, error)
+// template evaluates a value from the file. It returns new unstructured data on each call, or nil if there is no
+// value.
+type template func(activation) (any, error)
 
 // template compiles a YAML value. In its strings, ${...} is a CEL expression and $${ is a literal ${.
 // The second result is the same value with nil for each string that has an expression.
@@ -25,7 +26,7 @@ func (c *compiler) template(node *manifest.Node) (_ template, literal any, err e
 	case map[string]any:
 		return c.mappingTemplate(slices.Sorted(maps.Keys(value)), node)
 	default:
-		return func(scope) (any, error) { return value, nil }, value, nil
+		return func(activation) (any, error) { return value, nil }, value, nil
 	}
 }
 
@@ -37,10 +38,10 @@ func (c *compiler) listTemplate(node *manifest.Node) (template, any, error) {
 			return nil, nil, err
 		}
 	}
-	return func(in scope) (any, error) {
+	return func(vars activation) (any, error) {
 		items := []any{}
 		for _, render := range templates {
-			if item, err := render(in); err != nil {
+			if item, err := render(vars); err != nil {
 				return nil, err
 			} else if item != nil {
 				items = append(items, item)
@@ -58,10 +59,10 @@ func (c *compiler) mappingTemplate(keys []string, node *manifest.Node) (template
 			return nil, nil, err
 		}
 	}
-	return func(in scope) (any, error) {
+	return func(vars activation) (any, error) {
 		fields := map[string]any{}
 		for i, render := range templates {
-			if field, err := render(in); err != nil {
+			if field, err := render(vars); err != nil {
 				return nil, err
 			} else if field != nil {
 				fields[keys[i]] = field
@@ -78,7 +79,7 @@ func (c *compiler) textTemplate(text string, node *manifest.Node) (template, any
 		return nil, nil, node.Errorf("a ${ has no closing brace; write $${ for the characters themselves")
 	}
 	if len(sources) == 0 {
-		return func(scope) (any, error) { return texts[0], nil }, texts[0], nil
+		return func(activation) (any, error) { return texts[0], nil }, texts[0], nil
 	}
 	expressions := make([]*expression, len(sources))
 	for i, source := range sources {
@@ -88,12 +89,12 @@ func (c *compiler) textTemplate(text string, node *manifest.Node) (template, any
 		}
 	}
 	if slices.Equal(texts, []string{"", ""}) {
-		return expressions[0].data, nil, nil
+		return expressions[0].evaluateUnstructured, nil, nil
 	}
-	return func(in scope) (any, error) {
+	return func(vars activation) (any, error) {
 		joined := texts[0]
 		for i, e := range expressions {
-			switch data, err := e.data(in); data.(type) {
+			switch data, err := e.evaluateUnstructured(vars); data.(type) {
 			case string, int64, float64, bool:
 				joined += fmt.Sprint(data) + texts[i+1]
 			default:
@@ -107,12 +108,12 @@ func (c *compiler) textTemplate(text string, node *manifest.Node) (template, any
 	}, nil, nil
 }
 
-func (e *expression) data(in scope) (any, error) {
-	value, err := e.evaluate(in)
+func (e *expression) evaluateUnstructured(vars activation) (any, error) {
+	value, err := e.evaluate(vars)
 	if err != nil {
 		return nil, err
 	}
-	data, err := toData(value)
+	data, err := toUnstructured(value)
 	if err != nil {
 		return nil, e.node.Errorf("%w", err)
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
 )
 
-type storedWebhook struct {
-	storedRule
+type webhookSpec struct {
+	ruleSpec
 	Operations []admission.Operation `json:"operations"`
 }
 
@@ -22,8 +22,8 @@ type webhookRule struct {
 	operations []admission.Operation
 }
 
-func (c *compiler) webhook(s storedWebhook, node *manifest.Node) (*webhookRule, error) {
-	r, err := c.rule(s.storedRule, node)
+func (c *compiler) webhook(s webhookSpec, node *manifest.Node) (*webhookRule, error) {
+	r, err := c.rule(s.ruleSpec, node)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (c *compiler) webhook(s storedWebhook, node *manifest.Node) (*webhookRule, 
 	return &webhookRule{r, s.Operations}, nil
 }
 
-// webhook is a rule as an admission plugin.
+// webhook runs a webhookRule as an admission plugin.
 type webhook struct {
 	*webhookRule
 	settings []string
@@ -49,7 +49,7 @@ func (w webhook) Name() string { return w.name }
 func (w webhook) Handles(request *admission.Request) bool {
 	kind := request.Kind.GroupKind()
 	switch {
-	case request.Object == nil || request.Subresource != "" || !w.covers(kind, request.Object):
+	case request.Object == nil || request.Subresource != "" || !w.appliesTo(kind, request.Object):
 		return false
 	case len(w.operations) > 0:
 		return slices.Contains(w.operations, request.Operation)
@@ -62,22 +62,22 @@ func (w webhook) Mutate(ctx context.Context, request *admission.Request) error {
 	if !w.Handles(request) {
 		return nil
 	}
-	s := subject{
+	s := ruleInput{
 		kind: request.Kind.GroupKind(), object: request.Object, old: request.Old, reader: request.Cluster, settings: w.settings, randomSuffix: request.RandomSuffix,
 		request: map[string]any{
 			"operation": string(request.Operation), "namespace": request.Namespace, "name": request.Name, "dryRun": request.DryRun,
 			"userInfo": map[string]any{"username": request.User.Username, "groups": request.User.Groups},
 		},
 	}
-	in, err := w.match(s, w.when)
+	vars, err := w.match(s, w.when)
 	if err != nil {
-		return apierrors.NewInternalError(w.fault(err))
-	} else if in == nil {
+		return apierrors.NewInternalError(w.fileError(err))
+	} else if vars == nil {
 		return nil
 	}
-	changed, err := w.mutated(s, in)
+	changed, err := w.mutatedCopy(s, vars)
 	if err != nil {
-		return apierrors.NewInternalError(w.fault(err))
+		return apierrors.NewInternalError(w.fileError(err))
 	} else if changed == nil {
 		return nil
 	}

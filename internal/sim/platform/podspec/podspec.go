@@ -1,10 +1,10 @@
-// Package podspec holds the small questions and edits that several platforms
-// have in common for a Pod's spec.
+// Package podspec holds the helpers for reading and editing a Pod's spec
+// that several platforms share.
 package podspec
 
 import corev1 "k8s.io/api/core/v1"
 
-// Containers points at every init container and then every app container.
+// Containers returns pointers to the init containers, and then to the app containers.
 func Containers(spec *corev1.PodSpec) []*corev1.Container {
 	containers := make([]*corev1.Container, 0, len(spec.InitContainers)+len(spec.Containers))
 	for i := range spec.InitContainers {

@@ -40,7 +40,7 @@ func (a Admission) Mutate(_ context.Context, request *admission.Request) error {
 	return err
 }
 
-// Validate refuses a Pod to which a webhook has added what no constraint allows.
+// Validate checks the Pod again, since a webhook may have added something that no constraint allows.
 func (a Admission) Validate(_ context.Context, request *admission.Request) error {
 	if !a.Handles(request) {
 		return nil
@@ -54,7 +54,7 @@ func admit(request *admission.Request) (*corev1.Pod, error) {
 	account := rbac.ServiceAccount(request.Namespace, cmp.Or(pod.Spec.ServiceAccountName, "default"))
 	ranges := rangesOf(request.Cluster, request.Namespace)
 	var refusals []string
-	for _, c := range inOrder(request.Cluster) {
+	for _, c := range sortedConstraints(request.Cluster) {
 		subjectType := "serviceaccount"
 		switch {
 		case cmp.Or(pod.Annotations["openshift.io/required-scc"], c.Name) != c.Name:
@@ -65,8 +65,8 @@ func admit(request *admission.Request) (*corev1.Pod, error) {
 		default:
 			continue
 		}
-		candidate, r := pod.DeepCopy(), rules{c, ranges}
-		r.fillIn(candidate)
+		candidate, r := pod.DeepCopy(), provider{c, ranges}
+		r.applyDefaults(candidate)
 		if violations := r.violations(candidate); len(violations) > 0 {
 			refusals = append(refusals, fmt.Sprintf("provider %s: %s", c.Name, strings.Join(violations, ", ")))
 			continue

@@ -69,11 +69,11 @@ const (
 	mustRunAsRange   = "MustRunAsRange"
 	mustRunAsNonRoot = "MustRunAsNonRoot"
 	runAsAny         = "RunAsAny"
-	everything       = "*"
+	wildcard         = "*"
 )
 
-// standard returns the constraints that every cluster has.
-func standard() []constraint {
+// defaultConstraints returns the constraints that every cluster has.
+func defaultConstraints() []constraint {
 	vary := func(c constraint, name string, change func(*constraint)) constraint {
 		c.Name = name
 		change(&c)
@@ -101,8 +101,8 @@ func standard() []constraint {
 		c.Priority, c.HostPath, c.Volumes = 0, true, append(slices.Clone(c.Volumes), "hostPath", "nfs")
 	})
 	privileged := vary(hostAccess, "privileged", func(c *constraint) {
-		c.Privileged, c.Dropped, c.Allowed = true, nil, []corev1.Capability{everything}
-		c.Volumes, c.Seccomp = []string{everything}, []string{everything}
+		c.Privileged, c.Dropped, c.Allowed = true, nil, []corev1.Capability{wildcard}
+		c.Volumes, c.Seccomp = []string{wildcard}, []string{wildcard}
 		c.User.Type, c.SELinux.Type, c.FSGroup.Type = runAsAny, runAsAny, runAsAny
 	})
 	forAll := v2(restricted)
@@ -110,9 +110,9 @@ func standard() []constraint {
 	return []constraint{forAll, restricted, v2(nonRoot), nonRoot, v2(hostNetwork), hostNetwork, hostAccess, anyUID, hostMount, privileged}
 }
 
-// Roles returns the ClusterRoles by which the standard constraints are granted.
+// Roles returns the ClusterRoles that grant the use of the default constraints.
 func Roles() (roles []client.Object) {
-	for _, c := range standard() {
+	for _, c := range defaultConstraints() {
 		roles = append(roles, &rbacv1.ClusterRole{
 			ObjectMeta: metav1.ObjectMeta{Name: "system:openshift:scc:" + c.Name},
 			Rules:      []rbacv1.PolicyRule{{Verbs: []string{"use"}, APIGroups: []string{Kind.Group}, Resources: []string{Resource}, ResourceNames: []string{c.Name}}},
@@ -121,10 +121,10 @@ func Roles() (roles []client.Object) {
 	return roles
 }
 
-// inOrder returns the standard and the stored constraints as they are tried:
-// by priority, then the most restrictive first.
-func inOrder(reader admission.Reader) []constraint {
-	all := standard()
+// sortedConstraints returns the default constraints and the stored ones, in the order in which they are tried: by
+// priority, then the most restrictive first.
+func sortedConstraints(reader admission.Reader) []constraint {
+	all := defaultConstraints()
 	if reader != nil {
 		for _, stored := range controller.Only[*unstructured.Unstructured](reader.List(Kind, "")) {
 			var own constraint
@@ -134,25 +134,26 @@ func inOrder(reader admission.Reader) []constraint {
 		}
 	}
 	slices.SortFunc(all, func(a, b constraint) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), slices.Compare(a.laxity(), b.laxity()), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), slices.Compare(a.permissiveness(), b.permissiveness()), cmp.Compare(a.Name, b.Name))
 	})
 	return all
 }
 
-// laxity scores what the constraint allows, the most significant first, for sorting by strictness.
-func (c constraint) laxity() []int {
+// permissiveness returns a sort key that is higher the more the constraint allows. Its most significant element is
+// first.
+func (c constraint) permissiveness() []int {
 	count := func(allowed bool) int {
 		if allowed {
 			return 1
 		}
 		return 0
 	}
-	freedom := func(s strategy) int {
+	strategyRank := func(s strategy) int {
 		return slices.Index([]string{mustRunAs, mustRunAsRange, mustRunAsNonRoot, runAsAny}, cmp.Or(s.Type, runAsAny))
 	}
 	return []int{
-		count(c.Privileged), count(c.HostPorts), count(c.HostNetwork), count(c.allowsVolume("hostPath")), freedom(c.User) + freedom(c.SELinux),
-		count(slices.Contains(c.Allowed, everything)), count(!slices.Contains(c.Dropped, "ALL")), 30*len(c.Added) + len(c.Allowed) - 5*len(c.Dropped),
+		count(c.Privileged), count(c.HostPorts), count(c.HostNetwork), count(c.allowsVolume("hostPath")), strategyRank(c.User) + strategyRank(c.SELinux),
+		count(slices.Contains(c.Allowed, wildcard)), count(!slices.Contains(c.Dropped, "ALL")), 30*len(c.Added) + len(c.Allowed) - 5*len(c.Dropped),
 	}
 }
 
@@ -163,14 +164,14 @@ func (c constraint) allowsVolume(kind string) bool {
 	case kind == "projected" && slices.Contains(c.Volumes, "secret"):
 		return true // The ServiceAccount's token is a projected volume, and counts as a Secret.
 	}
-	return len(c.Volumes) == 0 || slices.Contains(c.Volumes, kind) || slices.Contains(c.Volumes, everything)
+	return len(c.Volumes) == 0 || slices.Contains(c.Volumes, kind) || slices.Contains(c.Volumes, wildcard)
 }
 
-// allows asks the authorizer about a user.
-type allows func(authenticationv1.UserInfo, authorizationv1.ResourceAttributes) bool
+// authorizeFunc reports whether RBAC allows a user the access.
+type authorizeFunc func(authenticationv1.UserInfo, authorizationv1.ResourceAttributes) bool
 
-func (c constraint) usableBy(who authenticationv1.UserInfo, namespace string, allows allows) bool {
-	return slices.Contains(c.Users, who.Username) ||
-		slices.ContainsFunc(c.Groups, func(group string) bool { return slices.Contains(who.Groups, group) }) ||
-		allows(who, authorizationv1.ResourceAttributes{Verb: "use", Group: Kind.Group, Resource: Resource, Name: c.Name, Namespace: namespace})
+func (c constraint) usableBy(userInfo authenticationv1.UserInfo, namespace string, allows authorizeFunc) bool {
+	return slices.Contains(c.Users, userInfo.Username) ||
+		slices.ContainsFunc(c.Groups, func(group string) bool { return slices.Contains(userInfo.Groups, group) }) ||
+		allows(userInfo, authorizationv1.ResourceAttributes{Verb: "use", Group: Kind.Group, Resource: Resource, Name: c.Name, Namespace: namespace})
 }

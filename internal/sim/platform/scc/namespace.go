@@ -34,8 +34,8 @@ const (
 )
 
 var (
-	namespaceKind = schema.GroupKind{Kind: "Namespace"}
-	accountKind   = schema.GroupKind{Kind: "ServiceAccount"}
+	namespaceKind      = schema.GroupKind{Kind: "Namespace"}
+	serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
 )
 
 type idRange struct {
@@ -45,7 +45,7 @@ type idRange struct {
 
 func (r idRange) String() string { return fmt.Sprintf("%d/%d", r.Min, r.Max-r.Min+1) }
 
-func (r idRange) has(id int64) bool { return r.Min <= id && id <= r.Max }
+func (r idRange) contains(id int64) bool { return r.Min <= id && id <= r.Max }
 
 // parseRange reads "start/size" or "first-last". For anything else it
 // returns the range that a new namespace gets.
@@ -61,27 +61,27 @@ func parseRange(text string) idRange {
 	return idRange{start, start + bound - 1}
 }
 
-// ranges is what a namespace allots to its Pods.
-type ranges struct {
+// namespaceRanges holds the user IDs, group IDs and SELinux level that a namespace's annotations allot to its Pods.
+type namespaceRanges struct {
 	uids, groups idRange
-	level        string
+	seLinuxLevel string
 }
 
-func rangesOf(reader admission.Reader, name string) ranges {
+func rangesOf(reader admission.Reader, name string) namespaceRanges {
 	var annotations map[string]string
 	if reader != nil {
 		if namespace := reader.Get(namespaceKind, "", name); namespace != nil {
 			annotations = namespace.GetAnnotations()
 		}
 	}
-	return ranges{parseRange(annotations[uidAnnotation]), parseRange(annotations[groupsAnnotation]), cmp.Or(annotations[levelAnnotation], defaultLevel)}
+	return namespaceRanges{parseRange(annotations[uidAnnotation]), parseRange(annotations[groupsAnnotation]), cmp.Or(annotations[levelAnnotation], defaultLevel)}
 }
 
 // Controllers give each namespace its ranges, and its Pod Security labels.
 func Controllers() []controller.Controller {
 	return []controller.Controller{
 		writers.New("cluster-policy-controller", writers.Existing(allocateRanges), writers.On(namespaceKind)),
-		writers.New(labelSyncer, writers.Existing(syncLabels), writers.On(namespaceKind), namespacesOfGrant),
+		writers.New(labelSyncer, writers.Existing(syncLabels), writers.On(namespaceKind), affectedNamespaces),
 	}
 }
 
@@ -97,9 +97,9 @@ func allocateRanges(writer controller.Client, namespace *corev1.Namespace) error
 	})
 }
 
-func namespacesOfGrant(reader controller.Reader, event controller.Event) []controller.Key {
+func affectedNamespaces(reader controller.Reader, event controller.Event) []controller.Key {
 	switch key := trace.KeyOf(event.Object()); {
-	case key.Kind != accountKind && key.Kind != Kind && key.Kind.Group != rbacv1.GroupName, event.Revision == 0:
+	case key.Kind != serviceAccountKind && key.Kind != Kind && key.Kind.Group != rbacv1.GroupName, event.Revision == 0:
 		return nil
 	case key.Namespace != "":
 		return []controller.Key{{Kind: namespaceKind, Name: key.Namespace}}
@@ -120,7 +120,7 @@ func syncLabels(writer controller.Client, namespace *corev1.Namespace) error {
 	if !slices.ContainsFunc(all, isOurs) {
 		return nil
 	}
-	level := string(levelNeeded(writer, namespace.Name))
+	level := string(requiredPodSecurityLevel(writer, namespace.Name))
 	return writers.Update(writer, namespace, "its Pod Security labels do not say "+level+", which its ServiceAccounts need", func(n *corev1.Namespace) {
 		for label, value := range map[string]string{psa.WarnLevelLabel: level, psa.AuditLevelLabel: level, psa.WarnVersionLabel: psa.VersionLatest, psa.AuditVersionLabel: psa.VersionLatest} {
 			if isOurs(label) {
@@ -137,28 +137,28 @@ func managedByAnother(namespace *corev1.Namespace, label string) bool {
 	})
 }
 
-// levelNeeded returns the least strict Pod Security level that the
+// requiredPodSecurityLevel returns the least strict Pod Security level that the
 // constraints of the namespace's ServiceAccounts need.
-func levelNeeded(reader controller.Reader, namespace string) psa.Level {
+func requiredPodSecurityLevel(reader controller.Reader, namespace string) psa.Level {
 	authorizer := rbac.Authorizer{Reader: reader}
-	allows := func(who authenticationv1.UserInfo, access authorizationv1.ResourceAttributes) bool {
-		return authorizer.Review(rbac.Access(who, access)).Allowed
+	allows := func(userInfo authenticationv1.UserInfo, access authorizationv1.ResourceAttributes) bool {
+		return authorizer.Review(rbac.Access(userInfo, access)).Allowed
 	}
-	needed, accounts := psa.LevelRestricted, reader.List(accountKind, namespace)
-	for _, c := range inOrder(reader) {
+	needed, accounts := psa.LevelRestricted, reader.List(serviceAccountKind, namespace)
+	for _, c := range sortedConstraints(reader) {
 		for _, account := range accounts {
-			if psa.CompareLevels(c.level(), needed) < 0 && c.usableBy(rbac.ServiceAccount(namespace, account.GetName()), namespace, allows) {
-				needed = c.level()
+			if psa.CompareLevels(c.podSecurityLevel(), needed) < 0 && c.usableBy(rbac.ServiceAccount(namespace, account.GetName()), namespace, allows) {
+				needed = c.podSecurityLevel()
 			}
 		}
 	}
 	return needed
 }
 
-func (c constraint) level() psa.Level {
+func (c constraint) podSecurityLevel() psa.Level {
 	onHost := c.HostNetwork || c.HostPorts || c.HostPID || c.HostIPC || c.HostPath
 	switch {
-	case onHost || c.Privileged || c.SELinux.Type != mustRunAs || slices.Contains(c.Allowed, everything) || slices.Contains(c.Seccomp, everything):
+	case onHost || c.Privileged || c.SELinux.Type != mustRunAs || slices.Contains(c.Allowed, wildcard) || slices.Contains(c.Seccomp, wildcard):
 		return psa.LevelPrivileged
 	case ptr.Deref(c.Escalation, true) || len(c.Seccomp) == 0 || !slices.Contains(c.Dropped, "ALL") || c.User.Type == runAsAny:
 		return psa.LevelBaseline

@@ -14,14 +14,15 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/podspec"
 )
 
-// rules is a constraint in one namespace.
-type rules struct {
+// provider applies a constraint to the Pods of one namespace, whose ranges fill in what the constraint leaves unset.
+// The name is OpenShift's.
+type provider struct {
 	constraint
-	namespace ranges
+	namespace namespaceRanges
 }
 
 // uids returns the allowed user IDs, or nil if any is allowed.
-func (r rules) uids() *idRange {
+func (r provider) uids() *idRange {
 	switch s := r.User; {
 	case s.Type == mustRunAs && s.UID != nil:
 		return &idRange{*s.UID, *s.UID}
@@ -34,7 +35,7 @@ func (r rules) uids() *idRange {
 }
 
 // fsGroups returns the allowed fsGroup ranges: the constraint's own, or else the first group of the namespace.
-func (r rules) fsGroups() []idRange {
+func (r provider) fsGroups() []idRange {
 	switch {
 	case r.FSGroup.Type != mustRunAs:
 		return nil
@@ -44,48 +45,48 @@ func (r rules) fsGroups() []idRange {
 	return []idRange{{r.namespace.groups.Min, r.namespace.groups.Min}}
 }
 
-func (r rules) seLinux() *corev1.SELinuxOptions {
+func (r provider) seLinux() *corev1.SELinuxOptions {
 	if r.SELinux.Type != mustRunAs {
 		return nil
 	}
 	options := ptr.Deref(r.SELinux.Options, corev1.SELinuxOptions{})
-	options.Level = cmp.Or(options.Level, r.namespace.level)
+	options.Level = cmp.Or(options.Level, r.namespace.seLinuxLevel)
 	return &options
 }
 
-func (r rules) fillIn(pod *corev1.Pod) {
-	shared := podspec.Ensure(&pod.Spec.SecurityContext)
+func (r provider) applyDefaults(pod *corev1.Pod) {
+	podContext := podspec.Ensure(&pod.Spec.SecurityContext)
 	if groups := r.fsGroups(); groups != nil {
-		podspec.Default(&shared.FSGroup, groups[0].Min)
+		podspec.Default(&podContext.FSGroup, groups[0].Min)
 	}
-	shared.SELinuxOptions = cmp.Or(shared.SELinuxOptions, r.seLinux())
-	if shared.SeccompProfile == nil && slices.Contains(r.Seccomp, "runtime/default") {
-		shared.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	podContext.SELinuxOptions = cmp.Or(podContext.SELinuxOptions, r.seLinux())
+	if podContext.SeccompProfile == nil && slices.Contains(r.Seccomp, "runtime/default") {
+		podContext.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "seccomp.security.alpha.kubernetes.io/pod", "runtime/default")
 	}
 	for _, container := range podspec.Containers(&pod.Spec) {
-		own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
-		if r.fillInContainer(&own, shared); own != (corev1.SecurityContext{}) {
-			container.SecurityContext = &own
+		containerContext := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
+		if r.applyContainerDefaults(&containerContext, podContext); containerContext != (corev1.SecurityContext{}) {
+			container.SecurityContext = &containerContext
 		}
 	}
 }
 
-func (r rules) fillInContainer(own *corev1.SecurityContext, shared *corev1.PodSecurityContext) {
-	if uids := r.uids(); uids != nil && shared.RunAsUser == nil {
-		podspec.Default(&own.RunAsUser, uids.Min)
+func (r provider) applyContainerDefaults(containerContext *corev1.SecurityContext, podContext *corev1.PodSecurityContext) {
+	if uids := r.uids(); uids != nil && podContext.RunAsUser == nil {
+		podspec.Default(&containerContext.RunAsUser, uids.Min)
 	}
-	uid := cmp.Or(own.RunAsUser, shared.RunAsUser)
-	if shared.RunAsNonRoot == nil && (ptr.Deref(uid, 0) > 0 || uid == nil && r.User.Type == mustRunAsNonRoot) {
-		podspec.Default(&own.RunAsNonRoot, true)
+	uid := cmp.Or(containerContext.RunAsUser, podContext.RunAsUser)
+	if podContext.RunAsNonRoot == nil && (ptr.Deref(uid, 0) > 0 || uid == nil && r.User.Type == mustRunAsNonRoot) {
+		podspec.Default(&containerContext.RunAsNonRoot, true)
 	}
 	if !ptr.Deref(r.Escalation, true) {
-		podspec.Default(&own.AllowPrivilegeEscalation, false)
+		podspec.Default(&containerContext.AllowPrivilegeEscalation, false)
 	}
-	given := ptr.Deref(own.Capabilities, corev1.Capabilities{})
+	given := ptr.Deref(containerContext.Capabilities, corev1.Capabilities{})
 	added := slices.DeleteFunc(slices.Clone(r.Added), func(c corev1.Capability) bool { return slices.Contains(given.Drop, c) })
 	if merged := (corev1.Capabilities{Add: union(given.Add, added), Drop: union(given.Drop, r.Dropped)}); len(merged.Add) > len(given.Add) || len(merged.Drop) > len(given.Drop) {
-		own.Capabilities = &merged
+		containerContext.Capabilities = &merged
 	}
 }
 
@@ -94,7 +95,7 @@ func union(a, b []corev1.Capability) []corev1.Capability {
 }
 
 // violations lists what the constraint forbids in a Pod whose defaults are filled in.
-func (r rules) violations(pod *corev1.Pod) (found []string) {
+func (r provider) violations(pod *corev1.Pod) (found []string) {
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	allowed := map[string]bool{"hostNetwork": r.HostNetwork, "hostPID": r.HostPID, "hostIPC": r.HostIPC}
 	for _, field := range podspec.HostNamespaces(&pod.Spec) {
@@ -107,54 +108,54 @@ func (r rules) violations(pod *corev1.Pod) (found []string) {
 			add("volume %s: %s is not allowed", volume.Name, kind)
 		}
 	}
-	shared := pod.Spec.SecurityContext
-	if groups := r.fsGroups(); groups != nil && !slices.ContainsFunc(groups, func(g idRange) bool { return g.has(*shared.FSGroup) }) {
-		add("fsGroup %d is not an allowed group", *shared.FSGroup)
+	podContext := pod.Spec.SecurityContext
+	if groups := r.fsGroups(); groups != nil && !slices.ContainsFunc(groups, func(g idRange) bool { return g.contains(*podContext.FSGroup) }) {
+		add("fsGroup %d is not an allowed group", *podContext.FSGroup)
 	}
-	found = append(found, r.profileViolations(shared.SeccompProfile, shared.SELinuxOptions)...)
+	found = append(found, r.profileViolations(podContext.SeccompProfile, podContext.SELinuxOptions)...)
 	for _, container := range podspec.Containers(&pod.Spec) {
-		for _, violation := range r.containerViolations(container, shared) {
+		for _, violation := range r.containerViolations(container, podContext) {
 			add("container %s: %s", container.Name, violation)
 		}
 	}
 	return found
 }
 
-func (r rules) containerViolations(container *corev1.Container, shared *corev1.PodSecurityContext) (found []string) {
+func (r provider) containerViolations(container *corev1.Container, podContext *corev1.PodSecurityContext) (found []string) {
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
-	own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
+	containerContext := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
 	if podspec.Privileged(container) && !r.Privileged {
 		add("privileged is not allowed")
 	}
-	if ptr.Deref(own.AllowPrivilegeEscalation, false) && !ptr.Deref(r.Escalation, true) {
+	if ptr.Deref(containerContext.AllowPrivilegeEscalation, false) && !ptr.Deref(r.Escalation, true) {
 		add("allowPrivilegeEscalation is not allowed")
 	}
 	if ports := podspec.HostPorts(container); len(ports) > 0 && !r.HostPorts {
 		add("hostPort %d is not allowed", ports[0])
 	}
 	for _, capability := range podspec.AddedCapabilities(container) {
-		if allowed := slices.Concat(r.Allowed, r.Added); !slices.Contains(allowed, capability) && !slices.Contains(allowed, everything) {
+		if allowed := slices.Concat(r.Allowed, r.Added); !slices.Contains(allowed, capability) && !slices.Contains(allowed, wildcard) {
 			add("capability %s may not be added", capability)
 		}
 	}
-	uid, nonRoot := cmp.Or(own.RunAsUser, shared.RunAsUser), cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot)
-	if uids := r.uids(); uids != nil && !uids.has(*uid) {
+	uid, nonRoot := cmp.Or(containerContext.RunAsUser, podContext.RunAsUser), cmp.Or(containerContext.RunAsNonRoot, podContext.RunAsNonRoot)
+	if uids := r.uids(); uids != nil && !uids.contains(*uid) {
 		add("runAsUser %d is outside the range %s", *uid, uids)
 	}
 	if r.User.Type == mustRunAsNonRoot && (ptr.Deref(uid, 1) == 0 || !ptr.Deref(nonRoot, true)) {
 		add("running as root is not allowed")
 	}
-	return append(found, r.profileViolations(own.SeccompProfile, own.SELinuxOptions)...)
+	return append(found, r.profileViolations(containerContext.SeccompProfile, containerContext.SELinuxOptions)...)
 }
 
-func (r rules) profileViolations(seccomp *corev1.SeccompProfile, seLinux *corev1.SELinuxOptions) (found []string) {
+func (r provider) profileViolations(seccomp *corev1.SeccompProfile, seLinux *corev1.SELinuxOptions) (found []string) {
 	if seccomp != nil {
 		name := map[corev1.SeccompProfileType]string{
 			corev1.SeccompProfileTypeRuntimeDefault: "runtime/default",
 			corev1.SeccompProfileTypeUnconfined:     "unconfined",
 			corev1.SeccompProfileTypeLocalhost:      "localhost/" + ptr.Deref(seccomp.LocalhostProfile, ""),
 		}[seccomp.Type]
-		if !slices.Contains(r.Seccomp, name) && !slices.Contains(r.Seccomp, everything) {
+		if !slices.Contains(r.Seccomp, name) && !slices.Contains(r.Seccomp, wildcard) {
 			found = append(found, "seccomp profile "+name+" is not allowed")
 		}
 	}

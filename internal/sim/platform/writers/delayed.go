@@ -6,19 +6,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Delayed returns a controller that syncs a key only a while after it was woken.
-// It keeps state, so each run needs its own.
+// Delayed returns a controller that waits for the delay before it syncs a queued key. It keeps state, so each run
+// needs its own.
 func Delayed(inner controller.Controller, delay time.Duration) controller.Controller {
-	return delayed{inner, delay, map[controller.Key]time.Time{}}
+	return delayedController{inner, delay, map[controller.Key]time.Time{}}
 }
 
-type delayed struct {
+type delayedController struct {
 	controller.Controller
 	delay time.Duration
 	due   map[controller.Key]time.Time
 }
 
-func (c delayed) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
+func (c delayedController) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
 	if _, waiting := c.due[key]; !waiting {
 		c.due[key] = time.Now().Add(c.delay)
 	}

@@ -31,7 +31,7 @@ func Guard(name string, f func() error) (err error) {
 	return f()
 }
 
-// Edit is a user's function from an object to a changed one, with its type erased.
+// Edit holds a user's function that changes an object in place, whatever Go type the function takes.
 type Edit struct {
 	name string
 	// kind is empty if the function's type alone selects its objects.
@@ -123,7 +123,7 @@ func (e Edit) Writer(subresource string) controller.Controller {
 		if err := e.Apply(stored.GetObjectKind().GroupVersionKind(), object); err != nil {
 			return err
 		}
-		return write(writer, stored, object, subresource, "the stored object is not as "+e.name+" wants it")
+		return updateIfChanged(writer, stored, object, subresource, "the stored object is not as "+e.name+" wants it")
 	}
 	return New(e.name, Existing(sync), wake)
 }

@@ -20,18 +20,18 @@ type WakeFunc func(controller.Reader, controller.Event) []controller.Key
 
 // New returns a controller that syncs the keys that any of wakes returns.
 func New(name string, sync func(controller.Client, controller.Key) error, wakes ...WakeFunc) controller.Controller {
-	return writer{name, sync, wakes}
+	return funcController{name, sync, wakes}
 }
 
-type writer struct {
+type funcController struct {
 	name  string
 	sync  func(controller.Client, controller.Key) error
 	wakes []WakeFunc
 }
 
-func (c writer) Name() string { return c.name }
+func (c funcController) Name() string { return c.name }
 
-func (c writer) Wake(reader controller.Reader, event controller.Event) []controller.Key {
+func (c funcController) Wake(reader controller.Reader, event controller.Event) []controller.Key {
 	var keys []controller.Key
 	for _, wake := range c.wakes {
 		keys = append(keys, wake(reader, event)...)
@@ -39,11 +39,11 @@ func (c writer) Wake(reader controller.Reader, event controller.Event) []control
 	return keys
 }
 
-func (c writer) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
+func (c funcController) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
 	return 0, c.sync(writer, key)
 }
 
-// Existing adapts a sync that has nothing to do once its object is gone.
+// Existing wraps a sync function so that it gets the stored object, and is not called if the object is gone.
 func Existing[T client.Object](sync func(controller.Client, T) error) func(controller.Client, controller.Key) error {
 	return func(writer controller.Client, key controller.Key) error {
 		if object, ok := controller.Get[T](writer, key); ok {
@@ -76,12 +76,12 @@ func Keys(reader controller.Reader, namespace string, kinds ...schema.GroupKind)
 
 // Update edits a copy of a stored object, and writes it if it then differs.
 func Update[T client.Object](writer controller.Client, stored T, reason string, edit func(T)) error {
-	return write(writer, stored, edited(stored, edit), "", reason)
+	return updateIfChanged(writer, stored, editedCopy(stored, edit), "", reason)
 }
 
 // UpdateStatus is [Update] for the status subresource.
 func UpdateStatus[T client.Object](writer controller.Client, stored T, reason string, edit func(T)) error {
-	return write(writer, stored, edited(stored, edit), "status", reason)
+	return updateIfChanged(writer, stored, editedCopy(stored, edit), "status", reason)
 }
 
 // Create creates an object, and ignores AlreadyExists.
@@ -90,13 +90,13 @@ func Create(writer controller.Client, object client.Object, reason string) error
 	return client.IgnoreAlreadyExists(err)
 }
 
-func edited[T client.Object](stored T, edit func(T)) T {
+func editedCopy[T client.Object](stored T, edit func(T)) T {
 	object := stored.DeepCopyObject().(T)
 	edit(object)
 	return object
 }
 
-func write(writer controller.Client, stored, object client.Object, subresource, reason string) (err error) {
+func updateIfChanged(writer controller.Client, stored, object client.Object, subresource, reason string) (err error) {
 	switch {
 	case equality.Semantic.DeepEqual(stored, object):
 	case subresource == "":

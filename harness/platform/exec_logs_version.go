@@ -16,7 +16,7 @@ import (
 // Pods. An error, or a panic, is a command that failed.
 func Exec(answer func(pod *corev1.Pod, container string, command []string) (stdout string, err error)) Behavior {
 	if answer == nil {
-		return invalid("exec", errors.New("its function is nil"))
+		return invalidBehavior("exec", errors.New("its function is nil"))
 	}
 	exec := func(pod *corev1.Pod, container string, command []string) (stdout string, err error) {
 		err = writers.Guard("platform.Exec", func() (err error) {
@@ -31,7 +31,7 @@ func Exec(answer func(pod *corev1.Pod, container string, command []string) (stdo
 // Logs answers pods/log. If answer panics, the log says so.
 func Logs(answer func(pod *corev1.Pod, container string) string) Behavior {
 	if answer == nil {
-		return invalid("logs", errors.New("its function is nil"))
+		return invalidBehavior("logs", errors.New("its function is nil"))
 	}
 	log := func(pod *corev1.Pod, container string) (text string) {
 		err := writers.Guard("platform.Logs", func() error {
@@ -56,7 +56,7 @@ func Version(gitVersion string) Behavior {
 		full += ".0"
 	}
 	if parsed, err := version.ParseSemantic(full); err != nil || parsed.Major() != 1 {
-		return invalid(name, fmt.Errorf(`%q is not a version such as "1.21" or "v1.31.0"`, gitVersion))
+		return invalidBehavior(name, fmt.Errorf(`%q is not a version such as "1.21" or "v1.31.0"`, gitVersion))
 	}
 	return newBehavior(behavior.Parts{Name: name, Version: full})
 }
