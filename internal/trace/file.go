@@ -52,7 +52,7 @@ type storedStage struct {
 	Before, After *unstructured.Unstructured
 }
 
-func store(w *Write) *storedWrite {
+func toStoredWrite(w *Write) *storedWrite {
 	plain := func(object client.Object) *unstructured.Unstructured {
 		if object == nil {
 			return nil
@@ -66,7 +66,7 @@ func store(w *Write) *storedWrite {
 	return stored
 }
 
-func (s *storedWrite) load() *Write {
+func (s *storedWrite) toWrite() *Write {
 	object := func(u *unstructured.Unstructured) client.Object {
 		if u == nil {
 			return nil
@@ -100,7 +100,7 @@ func (e *Encoder) Record(event Event) {
 	var l line
 	switch event := event.(type) {
 	case *Write:
-		l.Write = store(event)
+		l.Write = toStoredWrite(event)
 	case Pass:
 		l.Pass = &event
 	case Mark:
@@ -172,11 +172,11 @@ func Replay(r io.Reader, sink Sink) error {
 
 func (l line) event() Event {
 	if l.Write != nil {
-		return l.Write.load()
+		return l.Write.toWrite()
 	}
 	for _, event := range []Event{
-		held(l.Pass), held(l.Mark), held(l.Touch), held(l.Deadline), held(l.Miss), held(l.Denial),
-		held(l.LoggedError), held(l.Unsupported), held(l.Unmet), held(l.Remark), held(l.Doubt),
+		derefEvent(l.Pass), derefEvent(l.Mark), derefEvent(l.Touch), derefEvent(l.Deadline), derefEvent(l.Miss), derefEvent(l.Denial),
+		derefEvent(l.LoggedError), derefEvent(l.Unsupported), derefEvent(l.Unmet), derefEvent(l.Remark), derefEvent(l.Doubt),
 	} {
 		if event != nil {
 			return event
@@ -185,7 +185,7 @@ func (l line) event() Event {
 	return nil
 }
 
-func held[T Event](event *T) Event {
+func derefEvent[T Event](event *T) Event {
 	if event == nil {
 		return nil
 	}

@@ -16,7 +16,7 @@ func (n *Node) checkBuiltIn(kind schema.GroupVersionKind) error {
 	known := jsonFields(t)
 	for _, key := range n.keys() {
 		if field := known[key]; field != nil && key != "metadata" && key != "status" {
-			if err := n.Field(key).fits(field, key, skipUnknown); err != nil {
+			if err := n.Field(key).checkDecodable(field, key, skipUnknown); err != nil {
 				return err
 			}
 		}

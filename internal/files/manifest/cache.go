@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// parsed caches files, so that only the first run parses the CRDs.
-var parsed cache
+// parsedFiles is a cache, so that only the first run parses the CRDs.
+var parsedFiles cache
 
 // The cache starts afresh once its files add up to maxCacheBytes. Each counts
 // as at least minEntryBytes, which bounds their number too.
@@ -17,7 +17,7 @@ const (
 
 type cache struct {
 	mutex   sync.Mutex
-	entries map[cacheKey]*content
+	entries map[cacheKey]*parsedFile
 	bytes   int
 }
 
@@ -27,30 +27,30 @@ type cacheKey struct {
 	hash [sha256.Size]byte
 }
 
-func contentOf(name string, data []byte) (*content, error) {
+func parseCached(name string, data []byte) (*parsedFile, error) {
 	key := cacheKey{name, sha256.Sum256(data)}
-	if known := parsed.get(key); known != nil {
+	if known := parsedFiles.get(key); known != nil {
 		return known, nil
 	}
-	fresh, err := parseContent(name, data)
+	fresh, err := parseFile(name, data)
 	if err == nil {
-		parsed.put(key, fresh, len(data))
+		parsedFiles.put(key, fresh, len(data))
 	}
 	return fresh, err
 }
 
-func (c *cache) get(key cacheKey) *content {
+func (c *cache) get(key cacheKey) *parsedFile {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	return c.entries[key]
 }
 
-func (c *cache) put(key cacheKey, value *content, size int) {
+func (c *cache) put(key cacheKey, value *parsedFile, size int) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	size = max(size, minEntryBytes)
 	if c.entries == nil || c.bytes+size > maxCacheBytes {
-		c.entries, c.bytes = map[cacheKey]*content{}, 0
+		c.entries, c.bytes = map[cacheKey]*parsedFile{}, 0
 	}
 	c.entries[key] = value
 	c.bytes += size

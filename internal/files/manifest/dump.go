@@ -28,13 +28,14 @@ func stripServerState(object *unstructured.Unstructured) {
 	}
 	delete(metadata, "ownerReferences")
 	prune(metadata, []string{"annotations"}, "kubectl.kubernetes.io/last-applied-configuration")
-	if strip := allocations[object.GroupVersionKind().GroupKind()]; served && strip != nil {
+	if strip := stripAllocatedByKind[object.GroupVersionKind().GroupKind()]; served && strip != nil {
 		strip(object.Object)
 	}
 }
 
-// allocations remove, by kind, the fields that the object's old cluster allocated, such as a clusterIP.
-var allocations = map[schema.GroupKind]func(object map[string]any){
+// stripAllocatedByKind holds the functions that remove the fields that the object's old cluster allocated, such as a
+// clusterIP.
+var stripAllocatedByKind = map[schema.GroupKind]func(object map[string]any){
 	{Kind: "Pod"}: func(pod map[string]any) { prune(pod, []string{"spec"}, "nodeName", "ephemeralContainers") },
 	{Kind: "Service"}: func(service map[string]any) {
 		if address, _, _ := unstructured.NestedString(service, "spec", "clusterIP"); address != "None" {

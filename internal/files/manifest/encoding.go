@@ -20,9 +20,9 @@ const (
 
 const byteOrderMark = "\uFEFF"
 
-// checkDensity rejects a file with too many values, by counting the tokens that can start one. The parser has no
+// checkEntryCount rejects a file with too many values, by counting the tokens that can start one. The parser has no
 // limit of its own, and for a file like "[1,1,1,..." it needs memory of a hundred times the file's size.
-func checkDensity(name, text string) error {
+func checkEntryCount(name, text string) error {
 	entries := 0
 	for _, start := range []string{"\n", ",", "[", "{", "- ", "? "} {
 		entries += strings.Count(text, start)

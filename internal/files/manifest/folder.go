@@ -18,11 +18,11 @@ var extensions = []string{".yaml", ".yml", ".json"}
 // loader gathers the documents of several paths.
 type loader struct {
 	documents []Document
-	// read has the absolute paths of the files in documents.
-	read []string
+	// loadedPaths has the absolute paths of the files in documents.
+	loadedPaths []string
 }
 
-func (l *loader) path(path string) error {
+func (l *loader) loadPath(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -30,12 +30,12 @@ func (l *loader) path(path string) error {
 	case err != nil:
 		return input.Error(path, err)
 	case info.IsDir() && kustomizationIn(path) == "":
-		return l.folder(path)
+		return l.loadFolder(path)
 	case info.IsDir():
 		path = kustomizationIn(path)
 	}
 	read := readFile
-	if namesKustomization(path) {
+	if isKustomizationFile(path) {
 		read = kustomize
 	}
 	content, err := read(path)
@@ -45,15 +45,15 @@ func (l *loader) path(path string) error {
 	return l.add(path, content)
 }
 
-func (l *loader) add(path string, content *content) error {
-	if path = input.Resolve(path); !slices.Contains(l.read, path) {
-		l.read = append(l.read, path)
+func (l *loader) add(path string, content *parsedFile) error {
+	if path = input.Resolve(path); !slices.Contains(l.loadedPaths, path) {
+		l.loadedPaths = append(l.loadedPaths, path)
 		l.documents = append(l.documents, content.copyDocuments()...)
 	}
 	return content.err
 }
 
-func (l *loader) folder(dir string) error {
+func (l *loader) loadFolder(dir string) error {
 	for _, deep := range []bool{false, true} {
 		// kubebuilder keeps fragments of CRDs in "patches", and volume mounts keep copies in hidden folders.
 		paths, err := input.List(dir, extensions, func(folder string) bool {
@@ -62,17 +62,17 @@ func (l *loader) folder(dir string) error {
 		if err != nil {
 			return err
 		}
-		if found, err := l.manifestsAmong(paths); found || err != nil {
+		if found, err := l.loadManifests(paths); found || err != nil {
 			return err
 		}
 	}
 	return fmt.Errorf("%w in its %s files", noObjects(dir), strings.Join(extensions, ", "))
 }
 
-// manifestsAmong loads those of the files that are manifests, and reports whether there
+// loadManifests loads those of the files that are manifests, and reports whether there
 // were any. It skips kustomize patches and other tools' files.
-func (l *loader) manifestsAmong(paths []string) (found bool, err error) {
-	contents := make([]*content, len(paths))
+func (l *loader) loadManifests(paths []string) (found bool, err error) {
+	contents := make([]*parsedFile, len(paths))
 	var patches []string
 	for i, path := range paths {
 		if contents[i], err = readFile(path); err != nil {
@@ -81,7 +81,7 @@ func (l *loader) manifestsAmong(paths []string) (found bool, err error) {
 		patches = append(patches, contents[i].patches...)
 	}
 	for i, path := range paths {
-		if contents[i].foreign || slices.Contains(patches, path) {
+		if contents[i].notManifest || slices.Contains(patches, path) {
 			continue
 		}
 		if err := l.add(path, contents[i]); err != nil {

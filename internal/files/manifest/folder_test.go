@@ -7,12 +7,12 @@ import (
 	"testing"
 )
 
-func named(name string) string { return strings.Replace(header, "name: a", "name: "+name, 1) }
+func configMapNamed(name string) string { return strings.Replace(header, "name: a", "name: "+name, 1) }
 
 func TestLoad(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for path, text := range map[string]string{
-		"app/a.yaml":                named("a"),
+		"app/a.yaml":                configMapNamed("a"),
 		"app/b.JSON":                secondJSON,
 		"app/empty.yml":             "",
 		"app/README.md":             "# {{ not yaml",
@@ -20,12 +20,12 @@ func TestLoad(t *testing.T) {
 		"app/Chart.yaml":            "apiVersion: v2\nname: app\n",
 		"app/ops.yaml":              "- {op: add, path: /a, value: 1}\n",
 		"all/in/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: ./patch.yaml}]\n",
-		"all/in/a.yaml":             named("a"),
-		"all/in/patch.yaml":         named("patch"),
-		"app/below/c.yaml":          named("c"),
+		"all/in/a.yaml":             configMapNamed("a"),
+		"all/in/patch.yaml":         configMapNamed("patch"),
+		"app/below/c.yaml":          configMapNamed("c"),
 		"crd/kustomization.yaml":    "kind: Kustomization\nresources: []\n",
-		"crd/bases/d.yaml":          named("d"),
-		"crd/patches/d.yaml":        named("fragment"),
+		"crd/bases/d.yaml":          configMapNamed("d"),
+		"crd/patches/d.yaml":        configMapNamed("fragment"),
 		"faulty/e.yaml":             "apiVersion: v1\nmetadata: {name: e}\n",
 		"docs/README.md":            "",
 	} {
@@ -62,7 +62,7 @@ func TestLoad(t *testing.T) {
 func TestAnEditedFileIsReadAfresh(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f.yaml")
 	for _, name := range []string{"a", "b"} {
-		must(t, os.WriteFile(path, []byte(named(name)), 0o644))
+		must(t, os.WriteFile(path, []byte(configMapNamed(name)), 0o644))
 		documents, err := Load(path)
 		must(t, err)
 		if got := documents[0].Object.GetName(); got != name {

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// isHelmChatter recognises the "Pulled" and "Digest" lines that helm
+// isHelmPullOutput recognises the "Pulled" and "Digest" lines that helm
 // template prints for a chart from a registry.
-func (n *Node) isHelmChatter() bool { return slices.Equal(n.keys(), []string{"Digest", "Pulled"}) }
+func (n *Node) isHelmPullOutput() bool { return slices.Equal(n.keys(), []string{"Digest", "Pulled"}) }
 
 var helmStatus = regexp.MustCompile(`(?m)^NAME: .*\nLAST DEPLOYED: `)
 

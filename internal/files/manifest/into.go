@@ -17,7 +17,7 @@ import (
 // Into decodes the node into target, by its json tags. An unknown key or a value of the wrong type
 // is an error with its line. For an unknown key, the error suggests a known one.
 func (n *Node) Into(target any) error {
-	if err := n.fits(reflect.TypeOf(target), "", refuseUnknown); err != nil {
+	if err := n.checkDecodable(reflect.TypeOf(target), "", refuseUnknown); err != nil {
 		return err
 	}
 	return n.unmarshal(target, "")
@@ -44,37 +44,37 @@ type unknownKeys bool
 
 const skipUnknown, refuseUnknown unknownKeys = true, false
 
-// fits returns an error for the innermost node that would not decode into t.
-func (n *Node) fits(t reflect.Type, path string, unknown unknownKeys) error {
+// checkDecodable returns an error for the innermost node that would not decode into t.
+func (n *Node) checkDecodable(t reflect.Type, path string, unknown unknownKeys) error {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	switch {
 	case n.isNull() || t.Kind() == reflect.Interface:
 		return nil
-	case decodesItself(t):
+	case hasCustomUnmarshal(t):
 		return n.unmarshal(reflect.New(t).Interface(), path)
 	}
-	if err := n.expect(describePath(path), cmp.Or(kindShapes[t.Kind()], shapeNumber)); err != nil {
+	if err := n.checkShape(describePath(path), cmp.Or(kindShapes[t.Kind()], shapeNumber)); err != nil {
 		return err
 	}
 	switch n.shape() {
 	case shapeMapping:
-		return n.fieldsFit(t, path, unknown)
+		return n.checkFieldsDecodable(t, path, unknown)
 	case shapeNumber:
 		if n.unmarshal(reflect.New(t).Interface(), path) != nil {
 			return n.Errorf("%s cannot be %v: it must fit in %s", describePath(path), n.content, t.Kind())
 		}
 	}
 	for i, item := range n.Items() {
-		if err := item.fits(t.Elem(), fmt.Sprintf("%s[%d]", path, i), unknown); err != nil {
+		if err := item.checkDecodable(t.Elem(), fmt.Sprintf("%s[%d]", path, i), unknown); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func decodesItself(t reflect.Type) bool {
+func hasCustomUnmarshal(t reflect.Type) bool {
 	switch reflect.New(t).Interface().(type) {
 	case json.Unmarshaler, interface{ UnmarshalText([]byte) error }, *[]byte:
 		return true
@@ -82,7 +82,7 @@ func decodesItself(t reflect.Type) bool {
 	return false
 }
 
-func (n *Node) fieldsFit(t reflect.Type, path string, unknown unknownKeys) error {
+func (n *Node) checkFieldsDecodable(t reflect.Type, path string, unknown unknownKeys) error {
 	known := jsonFields(t)
 	for _, key := range n.keys() {
 		fieldType := known[key]
@@ -92,16 +92,16 @@ func (n *Node) fieldsFit(t reflect.Type, path string, unknown unknownKeys) error
 		if fieldType == nil && unknown == skipUnknown {
 			continue
 		} else if fieldType == nil {
-			return n.Field(key).Errorf("unknown key %.80q in %s%s", key, describePath(path), offer(key, slices.Sorted(maps.Keys(known))))
+			return n.Field(key).Errorf("unknown key %.80q in %s%s", key, describePath(path), unknownKeyHint(key, slices.Sorted(maps.Keys(known))))
 		}
-		if err := n.Field(key).fits(fieldType, strings.TrimPrefix(path+"."+key, "."), unknown); err != nil {
+		if err := n.Field(key).checkDecodable(fieldType, strings.TrimPrefix(path+"."+key, "."), unknown); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func offer(key string, known []string) string {
+func unknownKeyHint(key string, known []string) string {
 	if meant, ok := suggest.Closest(key, known); ok {
 		return fmt.Sprintf("; did you mean %q?", meant)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/input"
 )
 
-func namesKustomization(path string) bool {
+func isKustomizationFile(path string) bool {
 	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 }
 
@@ -48,7 +48,7 @@ func (n *Node) listsAnything() bool {
 // isKustomization reports whether the node is a kustomization. It goes by the file's
 // name too, since apiVersion is optional in a kustomization.
 func (n *Node) isKustomization() bool {
-	return strings.HasPrefix(n.Field("apiVersion").text(), "kustomize.config.k8s.io/") || namesKustomization(n.file) && n.Field("apiVersion") == nil
+	return strings.HasPrefix(n.Field("apiVersion").text(), "kustomize.config.k8s.io/") || isKustomizationFile(n.file) && n.Field("apiVersion") == nil
 }
 
 // builds holds the latest build of each kustomization. Its lock also covers
@@ -63,29 +63,29 @@ const maxBuilds = 64
 // build is a kustomization's output, and the file system that it was read through.
 type build struct {
 	filesys.FileSystem
-	content *content
-	read    map[string][sha256.Size]byte
-	// refusal keeps the first error, because kustomize drops a failed read and tries something else.
-	refusal error
+	content   *parsedFile
+	checksums map[string][sha256.Size]byte
+	// firstErr keeps the first error, because kustomize drops a failed read and tries something else.
+	firstErr error
 }
 
 // kustomize builds as kubectl kustomize does by default, with no plugins and no Helm, but offline.
-func kustomize(path string) (*content, error) {
+func kustomize(path string) (*parsedFile, error) {
 	builds.Lock()
 	defer builds.Unlock()
 	key := [2]string{path, input.Resolve(path)}
 	if known := builds.byPath[key]; known != nil && known.isCurrent() {
 		return known.content, nil
 	}
-	b := &build{FileSystem: filesys.MakeFsOnDisk(), read: map[string][sha256.Size]byte{}}
+	b := &build{FileSystem: filesys.MakeFsOnDisk(), checksums: map[string][sha256.Size]byte{}}
 	// The path is absolute, so that kustomize never mistakes a folder's name for a Git repository.
 	output, err := b.run(input.Resolve(filepath.Dir(path)))
-	if b.refusal != nil {
-		return nil, b.refusal
+	if b.firstErr != nil {
+		return nil, b.firstErr
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: kustomize cannot build it: %w", path, err)
 	}
-	if b.content, err = parseContent(path+" (built)", output); err != nil {
+	if b.content, err = parseFile(path+" (built)", output); err != nil {
 		return nil, err
 	} else if len(b.content.documents) == 0 {
 		return nil, cmp.Or(b.content.err, noObjects(path))
@@ -114,7 +114,7 @@ func (b *build) run(dir string) (output []byte, err error) {
 }
 
 func (b *build) isCurrent() bool {
-	for path, hash := range b.read {
+	for path, hash := range b.checksums {
 		if text, err := input.ReadFile(path, maxFileBytes); err != nil || sha256.Sum256(text) != hash {
 			return false
 		}
@@ -126,9 +126,9 @@ func (b *build) isCurrent() bool {
 // option to stay offline. kustomize calls it for each file before reading, with the name
 // that it knows the file by, which may be a link's.
 func (b *build) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
-	if namesKustomization(path) && b.Exists(path) {
+	if isKustomizationFile(path) && b.Exists(path) {
 		nodes, err := DecodeFile(path)
-		b.refusal = cmp.Or(b.refusal, err, refuseRemote(nodes))
+		b.firstErr = cmp.Or(b.firstErr, err, refuseRemote(nodes))
 	}
 	return b.FileSystem.CleanedAbs(path)
 }
@@ -144,10 +144,10 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 		nodes, _ := decode(path, text) // the input of a configMapGenerator, say, need not be YAML
 		err = refuseRemote(nodes)
 	}
-	if b.refusal = cmp.Or(b.refusal, err); b.refusal != nil {
-		return nil, b.refusal
+	if b.firstErr = cmp.Or(b.firstErr, err); b.firstErr != nil {
+		return nil, b.firstErr
 	}
-	b.read[path] = sha256.Sum256(text)
+	b.checksums[path] = sha256.Sum256(text)
 	return b.FileSystem.ReadFile(path) // read it again, since a generator needs the bytes unconverted
 }
 
@@ -166,8 +166,8 @@ func refuseRemote(documents []*Node) error {
 		if err := refuseRemote(slices.Concat(n.Items(), n.Field("items").Items())); err != nil {
 			return err
 		}
-		if namesKustomization(n.file) || n.Field("apiVersion").text() == konfig.BuiltinPluginApiVersion {
-			if remote := n.remote(false); remote != nil {
+		if isKustomizationFile(n.file) || n.Field("apiVersion").text() == konfig.BuiltinPluginApiVersion {
+			if remote := n.findRemote(false); remote != nil {
 				return remote.Errorf("this entry is remote, and kubesettle fetches nothing: copy it into the folder, or load the output of kubectl kustomize")
 			}
 		}
@@ -175,8 +175,8 @@ func refuseRemote(documents []*Node) error {
 	return nil
 }
 
-// remote finds an entry that kustomize would fetch.
-func (n *Node) remote(isPath bool) *Node {
+// findRemote finds an entry that kustomize would fetch.
+func (n *Node) findRemote(isPath bool) *Node {
 	if text := n.text(); isPath && text != "" {
 		inline, _ := decode("", []byte(text)) // the entry may be a plugin's inline configuration and not a path
 		if remoteAddress.MatchString(text) || refuseRemote(inline) != nil {
@@ -184,12 +184,12 @@ func (n *Node) remote(isPath bool) *Node {
 		}
 	}
 	for _, item := range n.Items() {
-		if found := item.remote(isPath); found != nil {
+		if found := item.findRemote(isPath); found != nil {
 			return found
 		}
 	}
 	for _, key := range n.keys() {
-		if found := n.Field(key).remote(slices.Contains(pathKeys, strings.ToLower(key))); found != nil {
+		if found := n.Field(key).findRemote(slices.Contains(pathKeys, strings.ToLower(key))); found != nil {
 			return found
 		}
 	}

@@ -21,11 +21,11 @@ func TestAKustomizationIsBuiltAndFollowsEdits(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeFiles(t, map[string]string{
 		"base/kustomization.yml":  "resources: [a.yaml]\n",
-		"base/unlisted.yaml":      named("unlisted"),
+		"base/unlisted.yaml":      configMapNamed("unlisted"),
 		"prod/kustomization.yaml": "resources: [../base]\nnamespace: shop\nnamePrefix: prod-\ncommonAnnotations: {docs: 'https://example.com'}\n",
 	})
 	for _, name := range []string{"a", "b"} {
-		writeFiles(t, map[string]string{"base/a.yaml": named(name)})
+		writeFiles(t, map[string]string{"base/a.yaml": configMapNamed(name)})
 		documents, err := Load("prod", "prod/kustomization.yaml")
 		must(t, err)
 		if d := documents[0]; len(documents) != 1 || d.Object.GetNamespace() != "shop" || d.Object.GetName() != "prod-"+name || d.Source != filepath.FromSlash("prod/kustomization.yaml:1") {

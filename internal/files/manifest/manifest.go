@@ -36,7 +36,7 @@ type Document struct {
 func Load(paths ...string) ([]Document, error) {
 	var loaded loader
 	for _, path := range paths {
-		if err := loaded.path(path); err != nil {
+		if err := loaded.loadPath(path); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +53,7 @@ func Read(name string, r io.Reader) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := contentOf(name, data)
+	content, err := parseCached(name, data)
 	switch {
 	case err != nil:
 		return nil, err
@@ -65,23 +65,23 @@ func Read(name string, r io.Reader) ([]Document, error) {
 	return content.copyDocuments(), nil
 }
 
-// content is what a well-formed file holds. It is shared, and never changed.
-type content struct {
+// parsedFile is what a well-formed file holds. It is shared, and never changed.
+type parsedFile struct {
 	documents []Document
-	// err says why the file holds something other than objects. foreign means that it is not a manifest at all.
-	err     error
-	foreign bool
+	// err says why the file holds something other than objects. notManifest means that it is not a manifest at all.
+	err         error
+	notManifest bool
 	// patches are the files that a kustomization names as patches.
 	patches []string
 }
 
-func parseContent(name string, data []byte) (*content, error) {
+func parseFile(name string, data []byte) (*parsedFile, error) {
 	nodes, err := decode(name, data)
 	if err != nil {
 		return nil, err
 	}
-	nodes = slices.DeleteFunc(nodes, (*Node).isHelmChatter)
-	parsed := &content{foreign: !slices.ContainsFunc(nodes, (*Node).resemblesObject)}
+	nodes = slices.DeleteFunc(nodes, (*Node).isHelmPullOutput)
+	parsed := &parsedFile{notManifest: !slices.ContainsFunc(nodes, (*Node).resemblesObject)}
 	parsed.documents, parsed.err = objectsOf(nodes, "", "")
 	for _, node := range nodes {
 		parsed.patches = append(parsed.patches, node.patchFiles()...)
@@ -89,7 +89,7 @@ func parseContent(name string, data []byte) (*content, error) {
 	return parsed, nil
 }
 
-func (c *content) copyDocuments() []Document {
+func (c *parsedFile) copyDocuments() []Document {
 	documents := slices.Clone(c.documents)
 	for i := range documents {
 		document := &documents[i]
@@ -101,12 +101,12 @@ func (c *content) copyDocuments() []Document {
 	return documents
 }
 
-func readFile(path string) (*content, error) {
+func readFile(path string) (*parsedFile, error) {
 	data, err := input.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return nil, err
 	}
-	return contentOf(path, data)
+	return parseCached(path, data)
 }
 
 func noObjects(name string) error { return fmt.Errorf("%s: found no Kubernetes objects", name) }

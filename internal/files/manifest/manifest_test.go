@@ -51,11 +51,11 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 	return string(data)
 }
 
-func item(text string) string {
+func asListItem(text string) string {
 	return "- " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") + "\n"
 }
 
-var forms = map[string]string{
+var equivalentFiles = map[string]string{
 	"empty documents":    "---\n---\n# nothing\n---\n" + first + "--- # next\n{}\n---\nnull\n---\n" + second + "...\n---\n",
 	"helm":               "Pulled: example.com/c:1\nDigest: sha256:00\n---\n# Source: c/a.yaml\n" + first + "---\n# Source: c/off.yaml\n---\n" + second,
 	"directive":          "%YAML 1.2\n---\n" + clean,
@@ -64,14 +64,14 @@ var forms = map[string]string{
 	"joined with marks":  byteOrderMark + first + byteOrderMark + "---\n" + byteOrderMark + second,
 	"PowerShell":         inUTF16(byteOrderMark+strings.ReplaceAll(clean, "\n", "\r\n"), binary.LittleEndian),
 	"UTF-16 big-endian":  inUTF16(byteOrderMark+clean, binary.BigEndian),
-	"List":               "apiVersion: v1\nitems:\n" + item(first) + item(second) + "kind: List\nmetadata: {resourceVersion: ''}\n",
-	"typed list":         "apiVersion: v1\nkind: ConfigMapList\nitems:\n" + item(first) + "- metadata: {name: b}\n",
+	"List":               "apiVersion: v1\nitems:\n" + asListItem(first) + asListItem(second) + "kind: List\nmetadata: {resourceVersion: ''}\n",
+	"typed list":         "apiVersion: v1\nkind: ConfigMapList\nitems:\n" + asListItem(first) + "- metadata: {name: b}\n",
 	"empty List":         "kind: List\nitems: null\n---\n" + clean,
 	"concatenated JSON":  byteOrderMark + firstJSON + secondJSON,
 	"JSON array":         "[" + firstJSON + "," + secondJSON + "]",
 	"JSON among YAML":    first + "---\n" + secondJSON,
-	"merge keys":         "- &a\n  " + item(first)[2:] + "- metadata: {name: b}\n  <<: [{kind: ConfigMap}, {kind: Other, apiVersion: v1}]\n",
-	"aliases":            "- " + strings.Replace(item(first)[2:], "v1", "&v v1", 1) + item(strings.Replace(second, "v1", "*v", 1)),
+	"merge keys":         "- &a\n  " + asListItem(first)[2:] + "- metadata: {name: b}\n  <<: [{kind: ConfigMap}, {kind: Other, apiVersion: v1}]\n",
+	"aliases":            "- " + strings.Replace(asListItem(first)[2:], "v1", "&v v1", 1) + asListItem(strings.Replace(second, "v1", "*v", 1)),
 	"harmless duplicate": clean + "  name: b\n",
 	"dump": clean + `  uid: 6f1c
   resourceVersion: "12"
@@ -89,7 +89,7 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	if len(want) != 2 {
 		t.Fatalf("the clean file gave %v", want)
 	}
-	for name, text := range forms {
+	for name, text := range equivalentFiles {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(want, contents(read(t, text))); diff != "" {
 				t.Error(diff)
@@ -102,7 +102,7 @@ func TestSources(t *testing.T) {
 	for form, want := range map[string]string{
 		"helm": "f.yaml:5 f.yaml:16", "PowerShell": "f.yaml:1 f.yaml:10", "List": "f.yaml:3 f.yaml:11", "concatenated JSON": "f.yaml:1 f.yaml:5",
 	} {
-		documents := read(t, forms[form])
+		documents := read(t, equivalentFiles[form])
 		if got := documents[0].Source + " " + documents[1].Source; got != want {
 			t.Errorf("%s: got %s, want %s", form, got, want)
 		}
@@ -134,7 +134,7 @@ func aliasBomb() string {
 	return text
 }
 
-var faults = []struct{ text, want string }{
+var invalidFiles = []struct{ text, want string }{
 	{"# nothing\n", "f.yaml: found no Kubernetes objects"},
 	{clean + "data:\n  a: b\n  c: d\n e: f\n", "f.yaml:17: invalid YAML: did not find expected key"},
 	{header + "data:\n\ta: b\n", "f.yaml:6: invalid YAML: found character that cannot start any token; indent with spaces"},
@@ -181,19 +181,19 @@ var faults = []struct{ text, want string }{
 }
 
 func TestErrorsGiveFileLineAndCause(t *testing.T) {
-	for _, fault := range faults {
+	for _, fault := range invalidFiles {
 		if _, err := Read("f.yaml", strings.NewReader(fault.text)); err == nil || !strings.HasPrefix(err.Error(), fault.want) {
 			t.Errorf("got  %v\nwant %s", err, fault.want)
 		}
 	}
 }
 
-type endless struct{}
+type endlessReader struct{}
 
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
+func (endlessReader) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestAnEndlessStreamIsRefused(t *testing.T) {
-	if _, err := Read("stdin", endless{}); err == nil || !strings.Contains(err.Error(), "stdin: larger than the limit of 32 MiB") {
+	if _, err := Read("stdin", endlessReader{}); err == nil || !strings.Contains(err.Error(), "stdin: larger than the limit of 32 MiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -205,10 +205,10 @@ func TestADenseFileIsRefusedUnparsed(t *testing.T) {
 }
 
 func TestCallersGetTheirOwnCopies(t *testing.T) {
-	changed := read(t, forms["dump"])[1]
+	changed := read(t, equivalentFiles["dump"])[1]
 	changed.Object.SetName("changed")
 	changed.Owners[0].Name = "changed"
-	if again := read(t, forms["dump"])[1]; again.Object.GetName() != "b" || again.Owners[0].Name != "p" {
+	if again := read(t, equivalentFiles["dump"])[1]; again.Object.GetName() != "b" || again.Owners[0].Name != "p" {
 		t.Errorf("a change reached the cache: %+v", again)
 	}
 }
@@ -216,7 +216,7 @@ func TestCallersGetTheirOwnCopies(t *testing.T) {
 func TestCacheIsBounded(t *testing.T) {
 	var c cache
 	for i := range 100 {
-		c.put(cacheKey{name: fmt.Sprint(i)}, &content{}, maxCacheBytes/4)
+		c.put(cacheKey{name: fmt.Sprint(i)}, &parsedFile{}, maxCacheBytes/4)
 	}
 	if len(c.entries) > 4 || c.get(cacheKey{name: "99"}) == nil {
 		t.Errorf("the cache holds %v", c.entries)

@@ -29,10 +29,10 @@ func checkAnyInput(t *testing.T, text string) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, name := range slices.Sorted(maps.Keys(forms)) {
-		f.Add(forms[name])
+	for _, name := range slices.Sorted(maps.Keys(equivalentFiles)) {
+		f.Add(equivalentFiles[name])
 	}
-	for _, fault := range faults {
+	for _, fault := range invalidFiles {
 		f.Add(fault.text)
 	}
 	f.Fuzz(checkAnyInput)
@@ -41,9 +41,9 @@ func FuzzRead(f *testing.F) {
 func TestMangledFiles(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	syntax := []string{"\n", "---\n", " ", "&a ", "*a", "<<: ", "[", "]", "{", "}", ": ", "- ", "? ", `"`, "'", "~", "!!binary ", "\u2028", "#", "1e400", "List", "|", ",", `\`}
-	for _, name := range slices.Sorted(maps.Keys(forms)) {
+	for _, name := range slices.Sorted(maps.Keys(equivalentFiles)) {
 		for range 200 {
-			text := forms[name]
+			text := equivalentFiles[name]
 			for range 1 + random.IntN(3) {
 				from := random.IntN(len(text))
 				text = text[:from] + syntax[random.IntN(len(syntax))] + text[min(len(text), from+random.IntN(6)):]

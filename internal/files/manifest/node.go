@@ -108,8 +108,8 @@ func (n *Node) shape() string {
 	return shapeNull
 }
 
-// expect rejects a value that is present and has another shape. what names it in the error.
-func (n *Node) expect(what, shape string) error {
+// checkShape rejects a value that is present and has another shape. what names it in the error.
+func (n *Node) checkShape(what, shape string) error {
 	switch found := n.shape(); {
 	case found == shape || found == shapeNull:
 		return nil

@@ -27,7 +27,7 @@ func (n *Node) objects(apiVersion, kind string) ([]Document, error) {
 	case n.shape() != shapeMapping:
 		return nil, n.Errorf("expected a Kubernetes object, but found %s", n.shape())
 	case n.isList():
-		return n.listed()
+		return n.listObjects()
 	}
 	object := &unstructured.Unstructured{Object: n.Value().(map[string]any)}
 	if kind != "" && n.Field("kind") == nil && n.Field("apiVersion") == nil {
@@ -44,8 +44,8 @@ func (n *Node) objects(apiVersion, kind string) ([]Document, error) {
 	return []Document{{Object: object, Source: n.Source(), Owners: owners}}, nil
 }
 
-func (n *Node) listed() ([]Document, error) {
-	if err := n.Field("items").expect("items", shapeList); err != nil {
+func (n *Node) listObjects() ([]Document, error) {
+	if err := n.Field("items").checkShape("items", shapeList); err != nil {
 		return nil, err
 	}
 	kind := strings.TrimSuffix(n.Field("kind").text(), "List")
@@ -80,11 +80,11 @@ func (n *Node) checkType() error {
 		return n.Errorf("this is a kustomization, not an object: name the folder that holds it as kustomization.yaml")
 	}
 	for _, key := range []string{"apiVersion", "kind"} {
-		if err := n.Field(key).expect(key, shapeString); err != nil {
+		if err := n.Field(key).checkShape(key, shapeString); err != nil {
 			return err
 		}
 		if n.Field(key).text() == "" {
-			return n.Errorf("the object has no %s%s", key, n.misspelt(key))
+			return n.Errorf("the object has no %s%s", key, n.misspellingHint(key))
 		}
 	}
 	if _, err := schema.ParseGroupVersion(n.Field("apiVersion").text()); err != nil {
@@ -96,24 +96,24 @@ func (n *Node) checkType() error {
 // checkMetadata rejects metadata of the wrong type, which Unstructured's getters would silently drop.
 func (n *Node) checkMetadata(kind string) error {
 	metadata := n.Field("metadata")
-	if err := metadata.expect("metadata", shapeMapping); err != nil {
+	if err := metadata.checkShape("metadata", shapeMapping); err != nil {
 		return err
 	}
 	for _, key := range []string{"name", "generateName", "namespace"} {
-		if err := metadata.Field(key).expect("metadata."+key, shapeString); err != nil {
+		if err := metadata.Field(key).checkShape("metadata."+key, shapeString); err != nil {
 			return err
 		}
 	}
 	if metadata.Field("name").text() == "" && metadata.Field("generateName").text() == "" {
-		return n.Errorf("the %.80s has no metadata.name%s%s", kind, n.misspelt("metadata"), metadata.misspelt("name"))
+		return n.Errorf("the %.80s has no metadata.name%s%s", kind, n.misspellingHint("metadata"), metadata.misspellingHint("name"))
 	}
 	for _, key := range []string{"labels", "annotations"} {
 		entries := metadata.Field(key)
-		if err := entries.expect("metadata."+key, shapeMapping); err != nil {
+		if err := entries.checkShape("metadata."+key, shapeMapping); err != nil {
 			return err
 		}
 		for _, name := range entries.keys() {
-			if err := entries.Field(name).expect(fmt.Sprintf("metadata.%s[%.80q]", key, name), shapeString); err != nil {
+			if err := entries.Field(name).checkShape(fmt.Sprintf("metadata.%s[%.80q]", key, name), shapeString); err != nil {
 				return err
 			}
 		}
@@ -121,8 +121,8 @@ func (n *Node) checkMetadata(kind string) error {
 	return nil
 }
 
-// misspelt returns a hint if one of the node's keys looks like a misspelling of want.
-func (n *Node) misspelt(want string) string {
+// misspellingHint returns a hint if one of the node's keys looks like a misspelling of want.
+func (n *Node) misspellingHint(want string) string {
 	others := slices.DeleteFunc(n.keys(), func(key string) bool { return key == "namespace" })
 	if found, ok := suggest.Closest(want, others); ok && found != want {
 		return fmt.Sprintf("; did you mean %q for %.80q on line %d?", want, found, n.Field(found).line)

@@ -48,11 +48,11 @@ func (r *resolver) resolve(syntax *yaml.Node, depth int) (resolved, error) {
 	var err error
 	switch syntax.Kind {
 	case yaml.MappingNode:
-		out.content, err = mapping(syntax, children)
+		out.content, err = buildMapping(syntax, children)
 	case yaml.SequenceNode:
 		out.content = children
 	default:
-		if out.content, err = scalar(syntax); err != nil {
+		if out.content, err = scalarValue(syntax); err != nil {
 			err = out.Errorf("%w", err)
 		}
 	}
@@ -83,9 +83,9 @@ func isTemplate(syntax *yaml.Node) bool {
 		len(syntax.Content) > 0 && syntax.Content[0].Kind == yaml.MappingNode
 }
 
-// mapping pairs keys with values. Helm charts often repeat a label, so a key may appear twice with
+// buildMapping pairs keys with values. Helm charts often repeat a label, so a key may appear twice with
 // the same value. Different values are an error, since tools disagree on which wins.
-func mapping(syntax *yaml.Node, children []*Node) (map[string]*Node, error) {
+func buildMapping(syntax *yaml.Node, children []*Node) (map[string]*Node, error) {
 	fields := make(map[string]*Node, len(children)/2)
 	var merged []*Node
 	for i := 0; i+1 < len(children); i += 2 {

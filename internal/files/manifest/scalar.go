@@ -22,8 +22,8 @@ const (
 	noBreakHint  = "replace the no-break spaces (U+00A0) with plain ones"
 )
 
-// scalar gives a value the type that kubectl would: it reads it as YAML 1.1, and then converts it to JSON.
-func scalar(node *yaml.Node) (any, error) {
+// scalarValue gives a value the type that kubectl would: it reads it as YAML 1.1, and then converts it to JSON.
+func scalarValue(node *yaml.Node) (any, error) {
 	tag := node.ShortTag()
 	if value, ok := booleans[node.Value]; ok && (node.Style == 0 || tag == "!!bool") {
 		return value, nil

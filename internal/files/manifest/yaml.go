@@ -18,7 +18,7 @@ func decode(name string, data []byte) ([]*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(checkDensity(name, text), refuseHelmStatus(name, text)); err != nil {
+	if err := cmp.Or(checkEntryCount(name, text), refuseHelmStatus(name, text)); err != nil {
 		return nil, err
 	}
 	roots, err := parse(name, text)

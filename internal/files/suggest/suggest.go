@@ -10,18 +10,18 @@ const minPrefix = 3
 // suggest. It allows for case, separators, about one typo in three letters, and an
 // unfinished word. Of equally near words the first wins.
 func Closest(word string, known []string) (string, bool) {
-	typed := fold(word)
+	typed := normalize(word)
 	if len(typed) == 0 {
 		return "", false
 	}
 	best, fewest := -1, max(1, len(typed)/3)+1
 	for i, candidate := range known {
-		meant := fold(candidate)
+		meant := normalize(candidate)
 		if len(meant)-len(typed) >= fewest || len(typed)-len(meant) >= fewest {
 			continue
 		}
 		// A word in which every letter differs is not a typo.
-		if n := slips(typed, meant); n < fewest && n < max(len(typed), len(meant)) {
+		if n := editDistance(typed, meant); n < fewest && n < max(len(typed), len(meant)) {
 			best, fewest = i, n
 		}
 	}
@@ -30,7 +30,7 @@ func Closest(word string, known []string) (string, bool) {
 	}
 	if len(typed) >= minPrefix {
 		for _, candidate := range known {
-			if strings.HasPrefix(string(fold(candidate)), string(typed)) {
+			if strings.HasPrefix(string(normalize(candidate)), string(typed)) {
 				return candidate, true
 			}
 		}
@@ -38,8 +38,8 @@ func Closest(word string, known []string) (string, bool) {
 	return "", false
 }
 
-// fold makes pullSecrets, pull_secrets and pull-secrets the same word.
-func fold(word string) []rune {
+// normalize makes pullSecrets, pull_secrets and pull-secrets the same word.
+func normalize(word string) []rune {
 	var letters []rune
 	for _, r := range strings.ToLower(word) {
 		if !strings.ContainsRune("-_ ", r) {
@@ -49,9 +49,9 @@ func fold(word string) []rune {
 	return letters
 }
 
-// slips counts the insertions, deletions, replacements and swaps of neighbours
+// editDistance counts the insertions, deletions, replacements and swaps of neighbours
 // that turn a into b.
-func slips(a, b []rune) int {
+func editDistance(a, b []rune) int {
 	cost := make([][]int, len(a)+1)
 	for i := range cost {
 		cost[i] = make([]int, len(b)+1)

@@ -52,7 +52,7 @@ func (a *Audit) Judge(ctx context.Context, config window.Config) (*reports.Resul
 			now = at
 			clear(seen)
 		}
-		w, id := writeOf(at, entry)
+		w, id := decodeEntry(at, entry)
 		if request := id + string(w.Verb) + w.Name; id == "" || !seen[request] {
 			seen[request] = true
 			writes++

@@ -26,12 +26,12 @@ var logBytes = flag.Int64("log-bytes", 1e9, "the size of BenchmarkLargeLog's log
 // bodies stay undecoded. Each runs in a process of its own, so that its CPU time and its peak memory are its own.
 func BenchmarkLargeLog(b *testing.B) {
 	if work, path, ok := strings.Cut(os.Getenv("KUBESETTLE_BENCHMARK"), " "); ok {
-		workOn(b, work, path)
+		runBenchmarkMode(b, work, path)
 		status, _ := os.ReadFile("/proc/self/status")
 		fmt.Printf("%s", status)
 		return
 	}
-	for _, l := range []level{metadata, requestResponse} {
+	for _, l := range []auditLevel{metadata, requestResponse} {
 		b.Run(string(l), func(b *testing.B) {
 			path := filepath.Join(b.TempDir(), "audit.log")
 			writeLargeLog(b, path, l)
@@ -64,7 +64,7 @@ func BenchmarkLargeLog(b *testing.B) {
 	}
 }
 
-func workOn(b *testing.B, work, path string) {
+func runBenchmarkMode(b *testing.B, work, path string) {
 	log, err := os.Open(path)
 	if err != nil {
 		b.Fatal(err)
@@ -96,8 +96,8 @@ func workOn(b *testing.B, work, path string) {
 // writeLargeLog writes a log that has only writes, which cost the most to judge. It repeats a busy cluster with two
 // loops and objects of about 2 KB in more and more namespaces. So the log is out of order, and every object's history
 // stays in use until the end.
-func writeLargeLog(b *testing.B, path string, l level) {
-	s := busy()
+func writeLargeLog(b *testing.B, path string, l auditLevel) {
+	s := busyCluster()
 	restartedPod(30*second, 12)(s)
 	wipedDefault(minute, 30*ms, 12)(s)
 	var settings []string

@@ -15,8 +15,8 @@ import (
 // This file turns a record into an entry for the sorter, and that into a write.
 // An entry is a list of fields, each after its length.
 
-// texts lists the fields of an entry that are strings.
-func texts(r *auditlog.Record) [14]*string {
+// stringFields lists the fields of an entry that are strings.
+func stringFields(r *auditlog.Record) [14]*string {
 	return [...]*string{
 		&r.ID, &r.Cluster, &r.User, &r.UserAgent, &r.FieldManager, &r.Source, &r.Verb,
 		&r.Resource.Group, &r.Resource.Version, &r.Resource.Resource, &r.Subresource, &r.Namespace, &r.Name, &r.SentVersion,
@@ -29,7 +29,7 @@ func appendField[T string | []byte](entry []byte, field T) []byte {
 
 func appendEntry(entry []byte, r *auditlog.Record) []byte {
 	r.Verb = string(verbOf(r))
-	for _, text := range texts(r) {
+	for _, text := range stringFields(r) {
 		entry = appendField(entry, *text)
 	}
 	var refusal, webhooks []byte
@@ -70,8 +70,8 @@ func verbOf(r *auditlog.Record) trace.Verb {
 	return trace.Verb(r.Verb)
 }
 
-// writeOf returns an entry's write, and the ID of its request.
-func writeOf(at int64, entry []byte) (w *window.Write, id string) {
+// decodeEntry returns an entry's write, and the ID of its request.
+func decodeEntry(at int64, entry []byte) (w *window.Write, id string) {
 	next := func() (field []byte) {
 		size, n := binary.Uvarint(entry)
 		if field, entry = entry[n:n+int(size)], entry[n+int(size):]; size == 0 {
@@ -80,7 +80,7 @@ func writeOf(at int64, entry []byte) (w *window.Write, id string) {
 		return field
 	}
 	var r auditlog.Record
-	for _, text := range texts(&r) {
+	for _, text := range stringFields(&r) {
 		*text = string(next())
 	}
 	w = &window.Write{

@@ -21,12 +21,12 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-type level string
+type auditLevel string
 
 const (
-	metadata        level = "Metadata"
-	request         level = "Request"
-	requestResponse level = "RequestResponse"
+	metadata        auditLevel = "Metadata"
+	request         auditLevel = "Request"
+	requestResponse auditLevel = "RequestResponse"
 )
 
 const (
@@ -49,19 +49,20 @@ type call struct {
 	at                                        time.Duration
 	user, verb, resource, subresource, source string
 	namespace, name                           string
-	// change is the request's merge patch to the stored object. admission is a merge patch that admission then
+	// patch is the request's merge patch to the stored object. admission is a merge patch that admission then
 	// applies, and webhook is a mutating webhook's JSON Patch.
-	change, admission, webhook string
-	generated, graceful        bool
-	refusal                    int
+	patch, admission, webhook string
+	generated, graceful       bool
+	errorCode                 int
 }
 
 func newScript() *script { return &script{namespace: "shop", random: rand.New(rand.NewPCG(1, 2))} }
 
-// do adds a request, such as "operator update deployments.apps/status web". A user may name its program, as in "ci@helm".
-func (s *script) do(at time.Duration, line, change string, args ...any) *call {
+// addCall adds a request, such as "operator update deployments.apps/status web". A user may name its program, as in
+// "ci@helm".
+func (s *script) addCall(at time.Duration, line, change string, args ...any) *call {
 	words := strings.Fields(line)
-	c := &call{at: at, user: words[0], verb: words[1], namespace: s.namespace, name: words[3], change: fmt.Sprintf(cmp.Or(change, "{}"), args...)}
+	c := &call{at: at, user: words[0], verb: words[1], namespace: s.namespace, name: words[3], patch: fmt.Sprintf(cmp.Or(change, "{}"), args...)}
 	c.resource, c.subresource, _ = strings.Cut(words[2], "/")
 	s.calls = append(s.calls, c)
 	return c
@@ -70,12 +71,12 @@ func (s *script) do(at time.Duration, line, change string, args ...any) *call {
 // every calls turn n times, a period apart, give or take 2%.
 func (s *script) every(period time.Duration, n int, turn func(t time.Duration, i int)) {
 	for i := range n {
-		turn(time.Duration(i+1)*period+s.upTo(period/50), i)
+		turn(time.Duration(i+1)*period+s.jitter(period/50), i)
 	}
 }
 
-// unevenly calls turn n times, with random pauses as between independent events.
-func (s *script) unevenly(least, mean time.Duration, n int, turn func(t time.Duration, i int)) {
+// atRandomIntervals calls turn n times, with random pauses as between independent events.
+func (s *script) atRandomIntervals(least, mean time.Duration, n int, turn func(t time.Duration, i int)) {
 	var t time.Duration
 	for i := range n {
 		t += least + time.Duration(s.random.ExpFloat64()*float64(mean))
@@ -83,23 +84,25 @@ func (s *script) unevenly(least, mean time.Duration, n int, turn func(t time.Dur
 	}
 }
 
-// limited makes a client write each of its objects in turn, as fast as its rate limit lets it.
-func (s *script) limited(gap time.Duration, objects, rounds int, write func(t time.Duration, name string, round int)) {
+// rateLimited makes a client write each of its objects in turn, as fast as its rate limit lets it.
+func (s *script) rateLimited(gap time.Duration, objects, rounds int, write func(t time.Duration, name string, round int)) {
 	for i := range objects * rounds {
-		write(time.Duration(i)*gap+s.upTo(gap/20), fmt.Sprint("w", i%objects), i/objects)
+		write(time.Duration(i)*gap+s.jitter(gap/20), fmt.Sprint("w", i%objects), i/objects)
 	}
 }
 
 // cronJob has Kubernetes run a CronJob.
 func (s *script) cronJob(period time.Duration, n int, run func(t time.Duration, i int)) {
 	for i := range n {
-		t := time.Duration(i+1)*period + s.upTo(100*ms)
-		s.do(t, fmt.Sprint("kube:cronjob-controller create jobs.batch nightly-", 29000000+int(t/minute)), `{"metadata":{"ownerReferences":[{"kind":"CronJob","name":"nightly"}]}}`)
-		run(t+2*second+s.upTo(3*second), i)
+		t := time.Duration(i+1)*period + s.jitter(100*ms)
+		s.addCall(t, fmt.Sprint("kube:cronjob-controller create jobs.batch nightly-", 29000000+int(t/minute)), `{"metadata":{"ownerReferences":[{"kind":"CronJob","name":"nightly"}]}}`)
+		run(t+2*second+s.jitter(3*second), i)
 	}
 }
 
-func (s *script) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d))) }
+func (s *script) jitter(d time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(d)))
+}
 
 // suffix returns a random name suffix like those that generateName adds.
 func (s *script) suffix() string {
@@ -111,29 +114,29 @@ func (s *script) suffix() string {
 	return string(suffix)
 }
 
-// run has the scheduler and the kubelet start a Pod.
-func (s *script) run(t time.Duration, pod string) {
-	s.do(t+20*ms, "system:kube-scheduler create pods/binding "+pod, "")
-	s.do(t+400*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Running"}}`)
+// startPod has the scheduler and the kubelet start a Pod.
+func (s *script) startPod(t time.Duration, pod string) {
+	s.addCall(t+20*ms, "system:kube-scheduler create pods/binding "+pod, "")
+	s.addCall(t+400*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Running"}}`)
 }
 
-// stop deletes a Pod that runs, which takes until t+grace.
-func (s *script) stop(t, grace time.Duration, user, pod string) {
-	s.do(t, user+" delete pods "+pod, "").graceful = true
-	s.do(t+grace-10*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Succeeded"}}`)
-	s.do(t+grace, "system:node:a delete pods "+pod, "")
+// deletePod deletes a Pod that runs, which takes until t+grace.
+func (s *script) deletePod(t, grace time.Duration, user, pod string) {
+	s.addCall(t, user+" delete pods "+pod, "").graceful = true
+	s.addCall(t+grace-10*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Succeeded"}}`)
+	s.addCall(t+grace, "system:node:a delete pods "+pod, "")
 }
 
 var kinds = map[string]string{"widgets": "Widget", "applications": "Application"}
 
-// server answers calls as kube-apiserver would.
-type server struct {
-	level   level
+// fakeServer answers calls as kube-apiserver would.
+type fakeServer struct {
+	level   auditLevel
 	objects map[string][]byte
 	version int
 }
 
-func merged(object []byte, patch string) []byte {
+func mustMergePatch(object []byte, patch string) []byte {
 	object, err := jsonpatch.MergePatch(object, []byte(patch))
 	if err != nil {
 		panic(patch + ": " + err.Error())
@@ -141,7 +144,7 @@ func merged(object []byte, patch string) []byte {
 	return object
 }
 
-func (s *server) answer(c *call) map[string]any {
+func (s *fakeServer) auditEventFor(c *call) map[string]any {
 	resource, group, _ := strings.Cut(c.resource, ".")
 	key, code, user, agent := c.resource+"/"+c.namespace+"/"+c.name, 200, c.user, "manager/v0.0.0"
 	if account, isStock := strings.CutPrefix(user, "kube:"); isStock {
@@ -156,15 +159,15 @@ func (s *server) answer(c *call) map[string]any {
 	if old == nil || c.verb == "create" && c.subresource == "" {
 		old = fmt.Appendf(nil, `{"kind":%q,"metadata":{"name":%q,"namespace":%q}}`, kinds[resource], c.name, c.namespace)
 		if c.generated {
-			old, ref["name"] = merged(old, fmt.Sprintf(`{"metadata":{"generateName":%q}}`, c.name[:len(c.name)-5])), ""
+			old, ref["name"] = mustMergePatch(old, fmt.Sprintf(`{"metadata":{"generateName":%q}}`, c.name[:len(c.name)-5])), ""
 		}
 		if c.verb != "create" {
 			s.version++
-			old = merged(old, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"}}`, s.version))
+			old = mustMergePatch(old, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"}}`, s.version))
 		}
 	}
-	sent := merged(old, c.change)
-	stored, annotations := merged(sent, cmp.Or(c.admission, "{}")), map[string]string{}
+	sent := mustMergePatch(old, c.patch)
+	stored, annotations := mustMergePatch(sent, cmp.Or(c.admission, "{}")), map[string]string{}
 	if c.webhook != "" {
 		patch, _ := jsonpatch.DecodePatch([]byte(c.webhook))
 		stored, _ = patch.ApplyWithOptions(stored, &jsonpatch.ApplyOptions{EnsurePathExistsOnAdd: true})
@@ -177,22 +180,22 @@ func (s *server) answer(c *call) map[string]any {
 		stored = old
 	} else {
 		s.version++
-		stored = merged(stored, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"}}`, s.version))
+		stored = mustMergePatch(stored, fmt.Sprintf(`{"metadata":{"resourceVersion":"%d"}}`, s.version))
 	}
 	switch c.verb {
 	case "create":
 		if code = 201; c.generated {
-			sent = merged(sent, `{"metadata":{"name":null}}`)
+			sent = mustMergePatch(sent, `{"metadata":{"name":null}}`)
 		}
 	case "update":
 		ref["resourceVersion"] = rawjson.Text(old, "metadata", "resourceVersion")
 	case "patch":
-		sent = []byte(c.change)
+		sent = []byte(c.patch)
 	}
 	status := map[string]any{"code": code}
 	switch {
-	case c.refusal != 0:
-		status = map[string]any{"code": c.refusal, "reason": map[int]string{403: "Forbidden", 409: "AlreadyExists", 422: "Invalid"}[c.refusal], "message": c.admission}
+	case c.errorCode != 0:
+		status = map[string]any{"code": c.errorCode, "reason": map[int]string{403: "Forbidden", 409: "AlreadyExists", 422: "Invalid"}[c.errorCode], "message": c.admission}
 		stored = []byte(`{"kind":"Status"}`)
 	case c.verb == "create" && c.subresource != "":
 		stored = []byte(`{"kind":"Status"}`)
@@ -216,28 +219,28 @@ func (s *server) answer(c *call) map[string]any {
 	return event
 }
 
-func (s *script) writeLog(out io.Writer, l level) {
+func (s *script) writeLog(out io.Writer, l auditLevel) {
 	slices.SortStableFunc(s.calls, func(a, b *call) int { return cmp.Compare(a.at, b.at) })
-	server, encoder := &server{level: l, objects: map[string][]byte{}}, json.NewEncoder(out)
+	server, encoder := &fakeServer{level: l, objects: map[string][]byte{}}, json.NewEncoder(out)
 	for _, c := range s.calls {
-		if err := encoder.Encode(server.answer(c)); err != nil {
+		if err := encoder.Encode(server.auditEventFor(c)); err != nil {
 			panic(err)
 		}
 	}
 }
 
-func (s *script) log(l level) []byte {
+func (s *script) log(l auditLevel) []byte {
 	var log bytes.Buffer
 	s.writeLog(&log, l)
 	return log.Bytes()
 }
 
-func judged(t testing.TB, config window.Config, logs ...[]byte) *reports.Result {
+func judgeLogs(t testing.TB, config window.Config, logs ...[]byte) *reports.Result {
 	t.Helper()
-	return judgedBy(t, New(), config, logs...)
+	return judgeLogsWith(t, New(), config, logs...)
 }
 
-func judgedBy(t testing.TB, a *Audit, config window.Config, logs ...[]byte) *reports.Result {
+func judgeLogsWith(t testing.TB, a *Audit, config window.Config, logs ...[]byte) *reports.Result {
 	t.Helper()
 	defer a.Close()
 	for _, log := range logs {

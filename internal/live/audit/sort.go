@@ -15,16 +15,17 @@ import (
 // runSize is how many bytes of entries are sorted in memory at once.
 const runSize = 48 << 20
 
-// sorter puts entries in the order of their times. What does not fit in memory goes to one temporary file, in sorted runs.
+// sorter puts entries in the order of their times. What does not fit in memory goes to one temporary file, in sorted
+// runs.
 type sorter struct {
-	limit int
-	data  []byte
-	index []indexed
-	file  *os.File
-	runs  []int64 // the offset in file at which each sorted run ends
+	limit   int
+	data    []byte
+	index   []indexEntry
+	file    *os.File
+	runEnds []int64 // the offset in file at which each sorted run ends
 }
 
-type indexed struct {
+type indexEntry struct {
 	time     int64
 	from, to int
 }
@@ -36,7 +37,7 @@ func (s *sorter) add(time int64, encode func([]byte) []byte) error {
 	}
 	from := len(s.data)
 	s.data = encode(s.data)
-	if s.index = append(s.index, indexed{time, from, len(s.data)}); len(s.data) < s.limit {
+	if s.index = append(s.index, indexEntry{time, from, len(s.data)}); len(s.data) < s.limit {
 		return nil
 	}
 	if err := s.spill(); err != nil {
@@ -46,7 +47,7 @@ func (s *sorter) add(time int64, encode func([]byte) []byte) error {
 }
 
 func (s *sorter) sort() {
-	slices.SortFunc(s.index, func(a, b indexed) int { return cmp.Or(cmp.Compare(a.time, b.time), a.from-b.from) })
+	slices.SortFunc(s.index, func(a, b indexEntry) int { return cmp.Or(cmp.Compare(a.time, b.time), a.from-b.from) })
 }
 
 func (s *sorter) spill() (err error) {
@@ -69,7 +70,7 @@ func (s *sorter) spill() (err error) {
 		return err
 	}
 	end, err := s.file.Seek(0, io.SeekCurrent)
-	s.runs, s.data, s.index = append(s.runs, end), s.data[:0], s.index[:0]
+	s.runEnds, s.data, s.index = append(s.runEnds, end), s.data[:0], s.index[:0]
 	return err
 }
 
@@ -96,10 +97,10 @@ func (s *sorter) each(yield func(time int64, entry []byte) error) error {
 		return fmt.Errorf("sorting the log in a temporary file: %w", err)
 	}
 	s.data, s.index = nil, nil
-	var open runs
+	var open runHeap
 	var start int64
-	for i, end := range s.runs {
-		r := &run{number: i, in: bufio.NewReaderSize(io.NewSectionReader(s.file, start, end-start), 32<<10)}
+	for i, end := range s.runEnds {
+		r := &sortedRun{number: i, in: bufio.NewReaderSize(io.NewSectionReader(s.file, start, end-start), 32<<10)}
 		if start = end; r.advance() == nil {
 			open = append(open, r)
 		}
@@ -126,33 +127,33 @@ func (s *sorter) each(yield func(time int64, entry []byte) error) error {
 	return nil
 }
 
-// run is a sorted part of the file, with the time and the size of its next entry.
-type run struct {
+// sortedRun is a sorted part of the file, with the time and the size of its next entry.
+type sortedRun struct {
 	in         *bufio.Reader
 	number     int
 	time, size int64
 }
 
-func (r *run) advance() (err error) {
+func (r *sortedRun) advance() (err error) {
 	if r.time, err = binary.ReadVarint(r.in); err == nil {
 		r.size, err = binary.ReadVarint(r.in)
 	}
 	return err
 }
 
-// runs is a heap, with the earliest entry first.
-type runs []*run
+// runHeap is a heap, with the earliest entry first.
+type runHeap []*sortedRun
 
-func (h *runs) Len() int      { return len(*h) }
-func (h *runs) Swap(a, b int) { (*h)[a], (*h)[b] = (*h)[b], (*h)[a] }
-func (h *runs) Push(r any)    { *h = append(*h, r.(*run)) }
+func (h *runHeap) Len() int      { return len(*h) }
+func (h *runHeap) Swap(a, b int) { (*h)[a], (*h)[b] = (*h)[b], (*h)[a] }
+func (h *runHeap) Push(r any)    { *h = append(*h, r.(*sortedRun)) }
 
-func (h *runs) Less(a, b int) bool {
+func (h *runHeap) Less(a, b int) bool {
 	x, y := (*h)[a], (*h)[b]
 	return x.time < y.time || x.time == y.time && x.number < y.number
 }
 
-func (h *runs) Pop() any {
+func (h *runHeap) Pop() any {
 	last := (*h)[len(*h)-1]
 	*h = (*h)[:len(*h)-1]
 	return last

@@ -80,12 +80,12 @@ type Summary struct {
 func (s *Summary) Add(other Summary) {
 	s.Events, s.Skipped = s.Events+other.Events, s.Skipped+other.Skipped
 	if other.Events > 0 {
-		s.cover(other.First)
-		s.cover(other.Last)
+		s.extendTimeRange(other.First)
+		s.extendTimeRange(other.Last)
 	}
 }
 
-func (s *Summary) cover(t time.Time) {
+func (s *Summary) extendTimeRange(t time.Time) {
 	if s.First.IsZero() || t.Before(s.First) {
 		s.First = t
 	}
@@ -124,7 +124,7 @@ func Read(name string, r io.Reader, yield func(*Record) error) (Summary, error) 
 			continue
 		}
 		summary.Events++
-		if summary.cover(record.Time); record.Verb == "" {
+		if summary.extendTimeRange(record.Time); record.Verb == "" {
 			continue
 		}
 		if err := yield(record); err != nil {

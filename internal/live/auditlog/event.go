@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// entry has the fields of an audit Event and of every cloud's export format. encoding/json ignores case, so most
+// logEntry has the fields of an audit Event and of every cloud's export format. encoding/json ignores case, so most
 // columns of AKS's tables decode into the Event's fields.
-type entry struct {
+type logEntry struct {
 	AuditID, Stage, Verb, RequestURI, UserAgent string
 	User, ImpersonatedUser                      struct{ Username string }
 	SourceIPs                                   []string
@@ -54,7 +54,7 @@ type entry struct {
 // decode reads one entry of a log, in any format. For an event that is not a finished
 // write, the record has only its time.
 func decode(data []byte) (record *Record, isEvent bool) {
-	var e entry
+	var e logEntry
 	// A field with an unexpected type belongs to another log format. json.Unmarshal skips it and decodes the rest.
 	_, mistyped := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(data, &e))
 	if mistyped && e.RequestReceivedTime != "" {
@@ -82,7 +82,7 @@ func unquoteColumns(row []byte) []byte {
 	var columns map[string]json.RawMessage
 	_ = json.Unmarshal(row, &columns) // cannot fail, as the caller has already decoded the row
 	for name, value := range columns {
-		if text := []byte(unquoted(value)); body(text) != nil && json.Valid(text) {
+		if text := []byte(unquoted(value)); bodyOrNil(text) != nil && json.Valid(text) {
 			columns[name] = text
 		}
 	}
@@ -98,8 +98,8 @@ func unquoted(value json.RawMessage) (text string) {
 	return text
 }
 
-// whole reads a number that an export may have turned into 200.0 or "200".
-func whole(number json.Number) int {
+// numberToInt reads a number that an export may have turned into 200.0 or "200".
+func numberToInt(number json.Number) int {
 	value, _ := number.Float64() // an absent one is 0
 	return int(value)
 }
@@ -108,7 +108,7 @@ func isWrite(verb string) bool {
 	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, verb)
 }
 
-func (e *entry) record() (*Record, bool) {
+func (e *logEntry) record() (*Record, bool) {
 	received, err := time.Parse(time.RFC3339Nano, cmp.Or(e.RequestReceivedTimestamp, e.RequestReceivedTime))
 	ref, status := &e.ObjectRef, &e.ResponseStatus
 	if err != nil || e.Stage != "ResponseComplete" || !isWrite(e.Verb) || ref.Resource == "" {
@@ -121,7 +121,7 @@ func (e *entry) record() (*Record, bool) {
 		FieldManager: query.Get("fieldManager"), Verb: e.Verb, DryRun: query.Has("dryRun"), Forced: query.Has("force"),
 		Resource:    schema.GroupVersionResource{Group: ref.APIGroup, Version: ref.APIVersion, Resource: ref.Resource},
 		Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name, SentVersion: ref.ResourceVersion,
-		Code: whole(status.Code), Request: body(e.RequestObject), Response: body(e.ResponseObject), Webhooks: webhooksOf(e.Annotations),
+		Code: numberToInt(status.Code), Request: bodyOrNil(e.RequestObject), Response: bodyOrNil(e.ResponseObject), Webhooks: webhooksOf(e.Annotations),
 	}
 	if len(e.SourceIPs) > 0 {
 		r.Source = e.SourceIPs[0]
@@ -129,11 +129,11 @@ func (e *entry) record() (*Record, bool) {
 	if r.Code >= http.StatusMultipleChoices {
 		r.Refusal = &metav1.Status{Status: metav1.StatusFailure, Code: int32(r.Code), Reason: status.Reason, Message: status.Message, Details: status.Details}
 	}
-	return r.tidied(), true
+	return r.normalize(), true
 }
 
-// tidied normalises the fields that the log formats give differently.
-func (r *Record) tidied() *Record {
+// normalize evens out the fields that the log formats give differently.
+func (r *Record) normalize() *Record {
 	if r.Resource.Group == "" && r.Resource.Resource == "namespaces" {
 		r.Namespace = ""
 	}
@@ -144,8 +144,8 @@ func (r *Record) tidied() *Record {
 	return r
 }
 
-// body returns a request or response body, or nil if the log has null or a note that the body was too large.
-func body(value json.RawMessage) json.RawMessage {
+// bodyOrNil returns a request or response body, or nil if the log has null or a note that the body was too large.
+func bodyOrNil(value json.RawMessage) json.RawMessage {
 	if len(value) == 0 || value[0] != '{' && value[0] != '[' {
 		return nil
 	}

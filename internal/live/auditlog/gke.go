@@ -39,8 +39,8 @@ type cloudLogEntry struct {
 	Timestamp string
 }
 
-// refusals maps the google.rpc.Code values in GKE's log to the API server's error statuses.
-var refusals = map[int]metav1.Status{
+// statusByRPCCode maps the google.rpc.Code values in GKE's log to the API server's error statuses.
+var statusByRPCCode = map[int]metav1.Status{
 	3:  {Code: http.StatusBadRequest, Reason: metav1.StatusReasonBadRequest},
 	5:  {Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound},
 	6:  {Code: http.StatusConflict, Reason: metav1.StatusReasonAlreadyExists},
@@ -61,17 +61,17 @@ func (e *cloudLogEntry) cloudRecord() (*Record, bool) {
 		User: p.AuthenticationInfo.PrincipalEmail, UserAgent: p.RequestMetadata.CallerSuppliedUserAgent, Source: p.RequestMetadata.CallerIP,
 		Verb: p.MethodName[strings.LastIndex(p.MethodName, ".")+1:], DryRun: e.Labels["command.gke.io/dryRun"] != "", Code: http.StatusOK,
 	}
-	if !isWrite(r.Verb) || e.Operation.First && !e.Operation.Last || !r.locate(p.ResourceName) {
+	if !isWrite(r.Verb) || e.Operation.First && !e.Operation.Last || !r.parseResourceName(p.ResourceName) {
 		return &Record{Time: received}, true
 	}
-	r.Request, r.Response, r.Webhooks = untyped(p.Request), untyped(p.Response), webhooksOf(e.Labels)
+	r.Request, r.Response, r.Webhooks = withoutTypeField(p.Request), withoutTypeField(p.Response), webhooksOf(e.Labels)
 	if r.Verb == "update" {
 		var sent struct{ ResourceVersion string }
 		_ = json.Unmarshal(p.Request["metadata"], &sent) // without a body, the resourceVersion stays empty
 		r.SentVersion = sent.ResourceVersion
 	}
-	if code := whole(p.Status.Code); code != 0 {
-		status := refusals[code]
+	if code := numberToInt(p.Status.Code); code != 0 {
+		status := statusByRPCCode[code]
 		status.Status, status.Message, status.Code = metav1.StatusFailure, p.Status.Message, cmp.Or(status.Code, http.StatusInternalServerError)
 		if status.Code == http.StatusConflict && r.Verb == "create" && r.Subresource == "" {
 			status.Reason = metav1.StatusReasonAlreadyExists
@@ -81,11 +81,11 @@ func (e *cloudLogEntry) cloudRecord() (*Record, bool) {
 	} else if r.Verb == "create" {
 		r.Code = http.StatusCreated
 	}
-	return r.tidied(), true
+	return r.normalize(), true
 }
 
-// locate reads a name such as core/v1/namespaces/shop/pods/web/status.
-func (r *Record) locate(name string) bool {
+// parseResourceName reads a name such as core/v1/namespaces/shop/pods/web/status.
+func (r *Record) parseResourceName(name string) bool {
 	parts := strings.Split(name, "/")
 	if len(parts) < 3 {
 		return false
@@ -102,8 +102,8 @@ func (r *Record) locate(name string) bool {
 	return true
 }
 
-// untyped returns a body without the field that Cloud Logging adds.
-func untyped(fields map[string]json.RawMessage) json.RawMessage {
+// withoutTypeField returns a body without the field that Cloud Logging adds.
+func withoutTypeField(fields map[string]json.RawMessage) json.RawMessage {
 	if delete(fields, "@type"); len(fields) == 0 {
 		return nil
 	}

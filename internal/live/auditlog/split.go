@@ -6,12 +6,12 @@ import (
 	"regexp"
 )
 
-// maxEntry is several times the largest event, which holds an object of 3 MiB twice, and patches.
-const maxEntry = 32 << 20
+// maxEntryBytes is several times the largest event, which holds an object of 3 MiB twice, and patches.
+const maxEntryBytes = 32 << 20
 
-// envelope matches the start of the list in an object that wraps log entries: an EventList, or a response of
+// wrapperListStart matches the start of the list in an object that wraps log entries: an EventList, or a response of
 // CloudWatch, Event Hubs or Cloud Logging.
-var envelope = regexp.MustCompile(`"(items|results|events|logEvents|records|entries)"\s*:\s*\[$`)
+var wrapperListStart = regexp.MustCompile(`"(items|results|events|logEvents|records|entries)"\s*:\s*\[$`)
 
 // splitter cuts a stream into its JSON objects. Unlike a json.Decoder it recovers after a line that
 // is cut off, and skips what stands before an object, such as a node's name or a timestamp.
@@ -29,9 +29,10 @@ type splitter struct {
 	// so that an object which starts here is inside one.
 	quoted, afterQuote bool
 
-	// skipped counts the lines that were skipped. stray is whether the current line has text but no object so far.
-	skipped               int
-	stray, counted, begun bool
+	// skipped counts the lines that were skipped. hasStrayText is whether the current line has text but no object so
+	// far.
+	skipped                                  int
+	hasStrayText, lineCounted, lineHasObject bool
 	// wrapped is whether a wrapper such as an EventList has been entered. Its other fields do
 	// not count as skipped lines.
 	wrapped bool
@@ -43,10 +44,10 @@ func newSplitter(source io.Reader) *splitter {
 
 // skip counts the current line, once.
 func (s *splitter) skip() {
-	if !s.counted {
+	if !s.lineCounted {
 		s.skipped++
 	}
-	s.counted = true
+	s.lineCounted = true
 }
 
 // next returns an object, which is valid until the next call, or io.EOF.
@@ -54,8 +55,8 @@ func (s *splitter) next() ([]byte, error) {
 	for {
 		for s.at < len(s.buffer) {
 			if s.depth == 0 {
-				s.between()
-			} else if s.within() {
+				s.scanOutsideObject()
+			} else if s.scanInsideObject() {
 				return s.object(), nil
 			}
 		}
@@ -75,7 +76,7 @@ func (s *splitter) object() []byte {
 
 func (s *splitter) end() error {
 	cut := errors.Is(s.err, io.ErrUnexpectedEOF) // the gzip stream was truncated
-	if s.depth > 0 || s.stray || cut {
+	if s.depth > 0 || s.hasStrayText || cut {
 		s.skip()
 	}
 	if cut {
@@ -85,8 +86,8 @@ func (s *splitter) end() error {
 }
 
 func (s *splitter) fill() {
-	if s.depth > 0 && s.at-s.start > maxEntry {
-		s.abandon()
+	if s.depth > 0 && s.at-s.start > maxEntryBytes {
+		s.discardObject()
 	}
 	if s.depth == 0 {
 		s.start = s.at
@@ -103,33 +104,33 @@ func (s *splitter) fill() {
 	s.buffer = s.buffer[:s.at+n]
 }
 
-// between takes one byte outside any object.
-func (s *splitter) between() {
+// scanOutsideObject consumes one byte between two objects.
+func (s *splitter) scanOutsideObject() {
 	switch s.buffer[s.at] {
 	case '{':
-		s.start, s.depth, s.stray, s.begun = s.at, 1, false, true
+		s.start, s.depth, s.hasStrayText, s.lineHasObject = s.at, 1, false, true
 		s.quoted, s.inString = s.afterQuote, s.afterQuote
 	case '\n':
-		if s.stray {
+		if s.hasStrayText {
 			s.skip()
 		}
-		s.stray, s.counted, s.begun = false, false, false
+		s.hasStrayText, s.lineCounted, s.lineHasObject = false, false, false
 	case ' ', '\t', '\r', '[', ']', ',':
 	default:
-		s.stray = !s.wrapped && !s.begun
+		s.hasStrayText = !s.wrapped && !s.lineHasObject
 	}
 	s.afterQuote = s.buffer[s.at] == '"'
 	s.at++
 }
 
-// within scans on through the current object, and reports whether it has reached the object's end.
-func (s *splitter) within() bool {
+// scanInsideObject continues through the current object, and reports whether it has reached the object's end.
+func (s *splitter) scanInsideObject() bool {
 	for ; s.at < len(s.buffer); s.at++ {
 		c := s.buffer[s.at]
 		if s.inString {
 			switch {
 			case c == '\n':
-				s.abandon()
+				s.discardObject()
 				return false
 			case s.escaped:
 				s.escaped = false
@@ -147,8 +148,8 @@ func (s *splitter) within() bool {
 			// In pretty-printed JSON, a line starts with white space, a key or a closing bracket.
 			// Anything else means that the object was cut off.
 			if s.lineStart = false; c > ' ' && c != '"' && c != '}' && c != ']' {
-				s.abandon()
-				s.counted, s.begun = false, false
+				s.discardObject()
+				s.lineCounted, s.lineHasObject = false, false
 				return false
 			}
 		}
@@ -158,7 +159,7 @@ func (s *splitter) within() bool {
 		case '\n':
 			s.lineStart = true
 		case '[':
-			if s.depth == 1 && s.opensEnvelope() {
+			if s.depth == 1 && s.opensWrapperList() {
 				s.depth, s.wrapped = 0, true
 				return false
 			}
@@ -174,11 +175,11 @@ func (s *splitter) within() bool {
 	return false
 }
 
-func (s *splitter) opensEnvelope() bool {
-	return envelope.Match(s.buffer[max(s.start, s.at-len(`"logEvents" : `)) : s.at+1])
+func (s *splitter) opensWrapperList() bool {
+	return wrapperListStart.Match(s.buffer[max(s.start, s.at-len(`"logEvents" : `)) : s.at+1])
 }
 
-func (s *splitter) abandon() {
+func (s *splitter) discardObject() {
 	s.skip()
 	s.depth, s.inString, s.escaped, s.lineStart = 0, false, false, false
 }

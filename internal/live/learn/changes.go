@@ -18,16 +18,16 @@ type change struct {
 	from, to any
 
 	isItem bool
-	// index is the item's position in its list. first marks a new item that was put before the existing ones.
-	index int
-	first bool
+	// index is the item's position in its list. prepended marks a new item that was put before the existing ones.
+	index     int
+	prepended bool
 }
 
-func with(path fieldpath.Path, step fieldpath.Step) fieldpath.Path {
+func appendStep(path fieldpath.Path, step fieldpath.Step) fieldpath.Path {
 	return append(slices.Clip(path), step)
 }
 
-func same(a, b any) bool { return reflect.DeepEqual(a, b) }
+func deepEqual(a, b any) bool { return reflect.DeepEqual(a, b) }
 
 func toJSON(value any) string {
 	text, _ := json.Marshal(value) // cannot fail, as the value was decoded from JSON
@@ -42,12 +42,12 @@ func changesOf(path fieldpath.Path, from, to any) (changes []change) {
 	oldItems, wasList := from.([]any)
 	newItems, isList := to.([]any)
 	switch {
-	case same(from, to):
+	case deepEqual(from, to):
 	case (wasMap || from == nil) && isMap, wasMap && to == nil && fieldpath.Empty(from):
 		names := slices.AppendSeq(slices.Collect(maps.Keys(oldFields)), maps.Keys(newFields))
 		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
-			changes = append(changes, changesOf(with(path, fieldpath.Step{Field: name}), oldFields[name], newFields[name])...)
+			changes = append(changes, changesOf(appendStep(path, fieldpath.Step{Field: name}), oldFields[name], newFields[name])...)
 		}
 	case wasMap && to == nil:
 		return changesOf(path, from, map[string]any{})
@@ -61,14 +61,14 @@ func changesOf(path fieldpath.Path, from, to any) (changes []change) {
 
 func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 	key := keyField(from, to)
-	oldIDs, newIDs := identities(from, key), identities(to, key)
+	oldIDs, newIDs := itemKeys(from, key), itemKeys(to, key)
 	kept := filter(newIDs, func(id string) bool { return slices.Contains(oldIDs, id) })
 	areMappings := every(slices.Concat(from, to), func(item any) bool { _, ok := item.(map[string]any); return ok })
 	repeats := len(distinct(newIDs, func(id string) string { return id })) < len(newIDs)
 	switch {
 	case key == "" && areMappings && len(from) == len(to) && len(kept) < len(from):
 		for i := range from {
-			changes = append(changes, changesOf(with(path, fieldpath.Step{InList: true, Index: i}), from[i], to[i])...)
+			changes = append(changes, changesOf(appendStep(path, fieldpath.Step{InList: true, Index: i}), from[i], to[i])...)
 		}
 		return changes
 	case !areMappings && len(to) > 0 && (repeats || !slices.Equal(kept, oldIDs)):
@@ -86,9 +86,9 @@ func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 	}
 	for i, id := range newIDs {
 		if at := slices.Index(oldIDs, id); at < 0 {
-			changes = append(changes, change{path: path, to: to[i], isItem: true, index: i, first: len(kept) > 0 && i < slices.Index(newIDs, kept[0])})
+			changes = append(changes, change{path: path, to: to[i], isItem: true, index: i, prepended: len(kept) > 0 && i < slices.Index(newIDs, kept[0])})
 		} else if key != "" {
-			changes = append(changes, changesOf(with(path, fieldpath.Step{InList: true, Key: key, Value: id}), from[at], to[i])...)
+			changes = append(changes, changesOf(appendStep(path, fieldpath.Step{InList: true, Key: key, Value: id}), from[at], to[i])...)
 		}
 	}
 	return changes
@@ -98,7 +98,7 @@ func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 func keyField(lists ...[]any) string {
 	for _, key := range []string{"mountPath", "name"} {
 		if every(lists, func(items []any) bool {
-			ids := distinct(identities(items, key), func(id string) string { return id })
+			ids := distinct(itemKeys(items, key), func(id string) string { return id })
 			return len(ids) == len(items) && !slices.Contains(ids, "")
 		}) {
 			return key
@@ -107,7 +107,7 @@ func keyField(lists ...[]any) string {
 	return ""
 }
 
-func identities(items []any, key string) []string {
+func itemKeys(items []any, key string) []string {
 	ids := make([]string, len(items))
 	for i, item := range items {
 		if fields, _ := item.(map[string]any); key != "" {
@@ -119,20 +119,20 @@ func identities(items []any, key string) []string {
 	return ids
 }
 
-var randomEnding = regexp.MustCompile(`-([b-df-hj-np-tv-z0-9]{5,}|[0-9a-f]{6,})$`)
+var randomSuffix = regexp.MustCompile(`-([b-df-hj-np-tv-z0-9]{5,}|[0-9a-f]{6,})$`)
 
 // itemName identifies a list item across objects. It masks the object's name and namespace and any random suffix,
 // which a webhook may put in the name of an item that it adds.
 func itemName(item any, s *sample) string {
 	name := toJSON(item)
 	if key := keyField([]any{item}); key != "" {
-		name = randomEnding.ReplaceAllString(identities([]any{item}, key)[0], "-*")
+		name = randomSuffix.ReplaceAllString(itemKeys([]any{item}, key)[0], "-*")
 	}
 	return withVariables(name, identityVariables(s))
 }
 
-// slot identifies the same change across objects: a field, or a named item of a list.
-type slot struct {
+// changeKey identifies the same change across objects: a field, or a named item of a list.
+type changeKey struct {
 	// path has [*] in place of a container's name, so that one mutation can apply to all containers.
 	path string
 	// item is the itemName of what is added or removed. It is empty for a field.
@@ -152,17 +152,17 @@ func containerStep(path fieldpath.Path) int {
 	return -1
 }
 
-// wildcard returns the index of the path step that chooses a container and can become [*], or -1.
-func (c change) wildcard() int {
+// wildcardIndex returns the index of the path step that chooses a container and can become [*], or -1.
+func (c change) wildcardIndex() int {
 	if c.isItem && c.to == nil {
 		return -1 // in a removal's CEL condition, "item" must mean the removed item, not the container
 	}
 	return containerStep(c.path)
 }
 
-func (c change) slot(s *sample) slot {
-	place := slot{path: c.path.String()}
-	if at := c.wildcard(); at >= 0 {
+func (c change) changeKeyIn(s *sample) changeKey {
+	place := changeKey{path: c.path.String()}
+	if at := c.wildcardIndex(); at >= 0 {
 		place.path = c.path[:at].String() + "[*]" + strings.TrimPrefix(place.path, c.path[:at+1].String())
 	}
 	if c.isItem {
@@ -178,33 +178,34 @@ func (c change) item() any {
 	return c.to
 }
 
-// instance is what happened to one field or list item (a slot) in one write (a sample). It may be no change at all.
-type instance struct {
+// observation is what happened to one field or list item (a changeKey) in one write (a sample). It may be no change
+// at all.
+type observation struct {
 	*sample
 	change
-	// container is the name of the container that [*] in the slot's path stands for.
+	// container is the name of the container that [*] in the changeKey's path stands for.
 	container string
 	// injected marks a container that the cluster added.
 	injected bool
 }
 
-func (i instance) changed() bool { return !same(i.from, i.to) }
+func (i observation) changed() bool { return !deepEqual(i.from, i.to) }
 
-// unchanged lists the places in a sample where the same change could have been made, and was not.
-func unchanged(s *sample, like change, place slot) (found []instance) {
-	candidates := []instance{{sample: s, change: change{path: like.path}}}
-	if at := like.wildcard(); at >= 0 {
+// unchangedObservations lists the places in a sample where the same change could have been made, and was not.
+func unchangedObservations(s *sample, example change, place changeKey) (found []observation) {
+	candidates := []observation{{sample: s, change: change{path: example.path}}}
+	if at := example.wildcardIndex(); at >= 0 {
 		candidates = nil
-		containers, _ := fieldpath.Get(s.after, like.path[:at]).([]any)
-		for _, name := range identities(containers, "name") {
-			path := slices.Clone(like.path)
+		containers, _ := fieldpath.Get(s.after, example.path[:at]).([]any)
+		for _, name := range itemKeys(containers, "name") {
+			path := slices.Clone(example.path)
 			path[at].Value = name
-			candidates = append(candidates, instance{sample: s, change: change{path: path}, container: name, injected: fieldpath.Get(s.before, path[:at+1]) == nil})
+			candidates = append(candidates, observation{sample: s, change: change{path: path}, container: name, injected: fieldpath.Get(s.before, path[:at+1]) == nil})
 		}
 	}
 	valueIn := func(object map[string]any, path fieldpath.Path) any {
 		value := fieldpath.Get(object, path)
-		if !like.isItem {
+		if !example.isItem {
 			return value
 		}
 		items, _ := value.([]any)
@@ -215,7 +216,7 @@ func unchanged(s *sample, like change, place slot) (found []instance) {
 	}
 	for _, i := range candidates {
 		i.from = valueIn(s.after, i.path)
-		if i.to = i.from; i.injected || hasItems(s.before, i.path) && same(i.to, valueIn(s.before, i.path)) {
+		if i.to = i.from; i.injected || hasItems(s.before, i.path) && deepEqual(i.to, valueIn(s.before, i.path)) {
 			found = append(found, i)
 		}
 	}

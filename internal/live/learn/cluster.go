@@ -31,8 +31,8 @@ import (
 type Cluster struct {
 	dynamic  dynamic.Interface
 	metadata metadata.Interface
-	// read caches the objects that get has fetched. The entry is nil if the request failed.
-	read map[objectKey]*unstructured.Unstructured
+	// objectCache caches the objects that get has fetched. The entry is nil if the request failed.
+	objectCache map[objectKey]*unstructured.Unstructured
 	// webhooks is nil if the configurations cannot be read.
 	webhooks []registrationv1.MutatingWebhook
 }
@@ -40,7 +40,7 @@ type Cluster struct {
 // Connect fails unless the cluster answers.
 func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return onlyDryRuns{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dryRunOnlyTransport{next} })
 	config.UserAgent, config.WarningHandlerWithContext = "kubesettle-learn", rest.NoWarnings{}
 	// Each webhook may take 30 seconds.
 	config.Timeout, config.QPS, config.Burst = 2*time.Minute, cmp.Or(config.QPS, 20), 50
@@ -51,7 +51,7 @@ func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	if err := versions.RESTClient().Get().AbsPath("/api").Timeout(20 * time.Second).Do(ctx).Error(); err != nil {
 		return nil, fmt.Errorf("cannot use the cluster at %s: %w", config.Host, err)
 	}
-	c := &Cluster{read: map[objectKey]*unstructured.Unstructured{}}
+	c := &Cluster{objectCache: map[objectKey]*unstructured.Unstructured{}}
 	if c.dynamic, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
@@ -61,16 +61,16 @@ func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	if list, err := c.dynamic.Resource(registrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")).List(ctx, metav1.ListOptions{}); err == nil {
 		c.webhooks = []registrationv1.MutatingWebhook{}
 		for _, item := range list.Items {
-			c.webhooks = append(c.webhooks, typed[registrationv1.MutatingWebhookConfiguration](&item).Webhooks...)
+			c.webhooks = append(c.webhooks, toTyped[registrationv1.MutatingWebhookConfiguration](&item).Webhooks...)
 		}
 	}
 	return c, nil
 }
 
-// onlyDryRuns refuses any write that is not a dry run, so that no bug in this package can store something.
-type onlyDryRuns struct{ next http.RoundTripper }
+// dryRunOnlyTransport refuses any write that is not a dry run, so that no bug in this package can store something.
+type dryRunOnlyTransport struct{ next http.RoundTripper }
 
-func (t onlyDryRuns) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t dryRunOnlyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	isDryRun := (r.Method == http.MethodPost || r.Method == http.MethodPut) && r.URL.Query().Get("dryRun") == metav1.DryRunAll
 	if r.Method != http.MethodGet && !isDryRun {
 		return nil, fmt.Errorf("%s %s is no dry run, and was not sent", r.Method, r.URL.Path)
@@ -78,8 +78,8 @@ func (t onlyDryRuns) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(r)
 }
 
-// typed converts an object to a T. It returns an empty T for nil.
-func typed[T any](object *unstructured.Unstructured) *T {
+// toTyped converts an object to a T. It returns an empty T for nil.
+func toTyped[T any](object *unstructured.Unstructured) *T {
 	value := new(T)
 	if object != nil {
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value) // the server has validated it
@@ -90,34 +90,33 @@ func typed[T any](object *unstructured.Unstructured) *T {
 // get reads an object, once, and returns nil if it is missing or forbidden. Errors are
 // ignored, since only the rules' names and assumptions depend on the result.
 func (c *Cluster) get(ctx context.Context, key objectKey) *unstructured.Unstructured {
-	if _, asked := c.read[key]; !asked {
-		c.read[key], _ = c.dynamic.Resource(key.resource).Namespace(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
+	if _, asked := c.objectCache[key]; !asked {
+		c.objectCache[key], _ = c.dynamic.Resource(key.resource).Namespace(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
 	}
-	return c.read[key]
+	return c.objectCache[key]
 }
 
-// definition returns nil if the cluster has no CRD for the resource, or does not show it.
-func (c *Cluster) definition(ctx context.Context, resource schema.GroupVersionResource) *apiextensionsv1.CustomResourceDefinition {
+// getCRD returns nil if the cluster has no CRD for the resource, or does not show it.
+func (c *Cluster) getCRD(ctx context.Context, resource schema.GroupVersionResource) *apiextensionsv1.CustomResourceDefinition {
 	key := objectKey{resource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), name: resource.GroupResource().String()}
 	if object := c.get(ctx, key); object != nil {
-		return typed[apiextensionsv1.CustomResourceDefinition](object)
+		return toTyped[apiextensionsv1.CustomResourceDefinition](object)
 	}
 	return nil
 }
 
 func (c *Cluster) listsPullSecrets(ctx context.Context, namespace, account string) bool {
-	return len(typed[corev1.ServiceAccount](c.get(ctx, objectKey{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, account})).ImagePullSecrets) > 0
+	return len(toTyped[corev1.ServiceAccount](c.get(ctx, objectKey{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), namespace, account})).ImagePullSecrets) > 0
 }
 
 var dryRun = []string{metav1.DryRunAll}
 
-func (c *Cluster) create(ctx context.Context, s subject) (*unstructured.Unstructured, error) {
+func (c *Cluster) create(ctx context.Context, s dryRunObject) (*unstructured.Unstructured, error) {
 	return c.dynamic.Resource(s.resource).Namespace(s.GetNamespace()).Create(ctx, s.Unstructured, metav1.CreateOptions{DryRun: dryRun})
 }
 
-// update sends the subject as a dry-run update of the cluster's object of
-// that name, of which it reads only the metadata.
-func (c *Cluster) update(ctx context.Context, s subject) (stored *unstructured.Unstructured, err error) {
+// update sends s as a dry-run update of the cluster's object of that name, of which it reads only the metadata.
+func (c *Cluster) update(ctx context.Context, s dryRunObject) (stored *unstructured.Unstructured, err error) {
 	const attempts = 5 // conflicts are likely, since the object may be in a loop
 	for range attempts {
 		var live *metav1.PartialObjectMetadata
@@ -133,15 +132,15 @@ func (c *Cluster) update(ctx context.Context, s subject) (stored *unstructured.U
 	return stored, err
 }
 
-// isAnswer reports whether err is nil or the API server's verdict on one object. It is false for a failure that every
-// request would meet, such as a network error or expired credentials.
-func isAnswer(err error) bool {
+// isServerVerdict reports whether err is nil or the API server's verdict on one object. It is false for a failure
+// that every request would meet, such as a network error or expired credentials.
+func isServerVerdict(err error) bool {
 	var status apierrors.APIStatus
 	return err == nil || errors.As(err, &status) && !apierrors.IsUnauthorized(err)
 }
 
-// webhooksFor lists the webhooks that are registered for an operation on the subject.
-func (c *Cluster) webhooksFor(ctx context.Context, s subject, operation registrationv1.OperationType) (names []string) {
+// webhooksFor lists the webhooks that are registered for an operation on the object.
+func (c *Cluster) webhooksFor(ctx context.Context, s dryRunObject, operation registrationv1.OperationType) (names []string) {
 	var namespace client.Object
 	if s.GetNamespace() != "" {
 		if object := c.get(ctx, objectKey{resource: corev1.SchemeGroupVersion.WithResource("namespaces"), name: s.GetNamespace()}); object != nil {

@@ -20,28 +20,28 @@ var (
 		{"spec", "template", "metadata", "labels"}, {"spec", "template", "metadata", "annotations"},
 	}
 	// generatedKey matches the labels whose values no other cluster would repeat.
-	generatedKey = regexp.MustCompile(`(hash|uid|checksum|revision|generation)$`)
-	plainField   = regexp.MustCompile(`^[a-z][A-Za-z0-9]*$`)
-	reserved     = strings.Fields("as break const continue else false for function if import in let loop namespace null package return true var void while")
+	generatedKey     = regexp.MustCompile(`(hash|uid|checksum|revision|generation)$`)
+	plainField       = regexp.MustCompile(`^[a-z][A-Za-z0-9]*$`)
+	celReservedWords = strings.Fields("as break const continue else false for function if import in let loop namespace null package return true var void while")
 )
 
-func fields(names ...string) (path fieldpath.Path) {
+func pathOf(names ...string) (path fieldpath.Path) {
 	for _, name := range names {
 		path = append(path, fieldpath.Step{Field: name})
 	}
 	return path
 }
 
-// accessor returns the CEL expression that reads a path of fields. The expression gives "" if the field is absent.
-func accessor(root string, path fieldpath.Path) string {
+// celAccessor returns the CEL expression that reads a path of fields. The expression gives "" if the field is absent.
+func celAccessor(root string, path fieldpath.Path) string {
 	if len(path) == 0 {
 		return root
 	}
 	for _, step := range path {
-		if plainField.MatchString(step.Field) && !slices.Contains(reserved, step.Field) {
+		if plainField.MatchString(step.Field) && !slices.Contains(celReservedWords, step.Field) {
 			root += ".?" + step.Field
 		} else {
-			root += "[?" + quote(step.Field) + "]"
+			root += "[?" + celQuote(step.Field) + "]"
 		}
 	}
 	return strings.Replace(root, "object.?metadata", "object.metadata", 1) + ".orValue('')"
@@ -51,14 +51,14 @@ func accessor(root string, path fieldpath.Path) string {
 func valueExpression(path fieldpath.Path) string {
 	for i, step := range slices.Backward(path) {
 		if step.InList {
-			return accessor("item", path[i+1:])
+			return celAccessor("item", path[i+1:])
 		}
 	}
-	return accessor("object", path)
+	return celAccessor("object", path)
 }
 
-// quote makes a CEL string. Go's escapes are CEL's too.
-func quote(text string) string {
+// celQuote makes a CEL string. Go's escapes are CEL's too.
+func celQuote(text string) string {
 	quoted := strconv.Quote(text)
 	if strings.Contains(text, "'") {
 		return quoted
@@ -66,17 +66,17 @@ func quote(text string) string {
 	return "'" + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`) + "'"
 }
 
-func oneOf(expression string, values []string) string {
+func celOneOf(expression string, values []string) string {
 	if len(values) == 1 {
-		return expression + " == " + quote(values[0])
+		return expression + " == " + celQuote(values[0])
 	}
-	return expression + " in " + list(values)
+	return expression + " in " + celList(values)
 }
 
-func list(values []string) string {
+func celList(values []string) string {
 	quoted := make([]string, len(values))
 	for i, value := range values {
-		quoted[i] = quote(value)
+		quoted[i] = celQuote(value)
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
@@ -91,15 +91,15 @@ func (l *learner) featuresOf(s *sample) map[string]string {
 	for _, path := range metadataPaths {
 		entries, _, _ := unstructured.NestedStringMap(s.before, path...)
 		for key, value := range entries {
-			entry := with(fields(path...), fieldpath.Step{Field: key})
-			if _, hides := hide(l.secrets, s.kind.GroupKind(), entry, value); !hides && len(value) <= 253 && !generatedKey.MatchString(key) {
-				s.features[accessor("object", entry)] = value
+			entry := appendStep(pathOf(path...), fieldpath.Step{Field: key})
+			if _, hides := redactText(l.secrets, s.kind.GroupKind(), entry, value); !hides && len(value) <= 253 && !generatedKey.MatchString(key) {
+				s.features[celAccessor("object", entry)] = value
 			}
 		}
 	}
-	for _, path := range []fieldpath.Path{accountPath, fields("spec", "type"), fields("type")} {
+	for _, path := range []fieldpath.Path{serviceAccountPath, pathOf("spec", "type"), pathOf("type")} {
 		if value, ok := fieldpath.Get(s.before, path).(string); ok {
-			s.features[accessor("object", path)] = value
+			s.features[celAccessor("object", path)] = value
 		}
 	}
 	if owners := s.sent().GetOwnerReferences(); len(owners) > 0 {
@@ -111,17 +111,17 @@ func (l *learner) featuresOf(s *sample) map[string]string {
 // feature is a property that a condition can test, such as a label: its CEL expression, and a function that reads it.
 type feature struct {
 	expression string
-	of         func(instance) string
+	valueOf    func(observation) string
 }
 
-// featuresFor lists the features that might tell the instances apart, the likeliest first.
-func (l *learner) featuresFor(instances []instance) (features []feature) {
-	first := instances[0]
+// featuresFor lists the features that might tell the observations apart, the likeliest first.
+func (l *learner) featuresFor(observations []observation) (features []feature) {
+	first := observations[0]
 	if first.container != "" {
-		features = append(features, feature{"item.name", func(i instance) string { return i.container }})
+		features = append(features, feature{"item.name", func(i observation) string { return i.container }})
 	}
 	expressions := map[string]bool{}
-	for _, i := range instances {
+	for _, i := range observations {
 		for expression := range l.featuresOf(i.sample) {
 			expressions[expression] = true
 		}
@@ -132,45 +132,45 @@ func (l *learner) featuresFor(instances []instance) (features []feature) {
 		return strings.Count(expression, "app.kubernetes.io/") - strings.Count(expression, "/")*2
 	}
 	for _, expression := range slices.SortedFunc(maps.Keys(expressions), func(a, b string) int { return cmp.Or(isOwn(a)-isOwn(b), cmp.Compare(a, b)) }) {
-		features = append(features, feature{expression, func(i instance) string { return i.features[expression] }})
+		features = append(features, feature{expression, func(i observation) string { return i.features[expression] }})
 	}
 	// A condition may also test a list's length, except for the lists that Kubernetes' default admission plugins add
 	// to before a learned rule sees them.
 	if first.isItem && first.to != nil && !slices.Contains([]string{"tolerations", "volumes", "volumeMounts"}, first.path.Leaf()) {
-		features = append(features, feature{"string(size(" + valueExpression(first.path) + "))", func(i instance) string {
+		features = append(features, feature{"string(size(" + valueExpression(first.path) + "))", func(i observation) string {
 			items, _ := fieldpath.Get(i.before, i.path).([]any)
 			return strconv.Itoa(len(items))
 		}})
 	}
-	return append(features, feature{first.nameExpression(), func(i instance) string { return i.name }})
+	return append(features, feature{first.nameExpression(), func(i observation) string { return i.name }})
 }
 
-// condition holds for the instances whose feature has one of the values.
+// condition holds for the observations whose feature has one of the values.
 type condition struct {
 	feature
 	values []string
 }
 
-func (c condition) holds(i instance) bool { return slices.Contains(c.values, c.of(i)) }
+func (c condition) holds(i observation) bool { return slices.Contains(c.values, c.valueOf(i)) }
 
-// separate finds conditions that hold for every instance in have, and for as few as possible in
-// lack. It returns them, and the instances of lack that they do not rule out.
-func (l *learner) separate(have, lack []instance) (conditions []condition, remaining []instance) {
-	if len(lack) == 0 {
+// findConditions finds conditions that hold for all the changed observations, and for as few of the unchanged as
+// possible. It returns them, and the unchanged observations that they do not rule out.
+func (l *learner) findConditions(changed, unchanged []observation) (conditions []condition, remaining []observation) {
+	if len(unchanged) == 0 {
 		return nil, nil
 	}
 	var candidates []condition
-	for _, f := range l.featuresFor(slices.Concat(have, lack)) {
-		candidates = append(candidates, condition{f, distinct(have, f.of)})
+	for _, f := range l.featuresFor(slices.Concat(changed, unchanged)) {
+		candidates = append(candidates, condition{f, distinct(changed, f.valueOf)})
 	}
-	for len(lack) > 0 {
+	for len(unchanged) > 0 {
 		var best condition
 		var bestScore float64
 		for _, c := range candidates {
 			// Prefer a condition on one shared value to one that lists several.
-			score := float64(len(lack)-len(filter(lack, c.holds))) / float64(len(c.values))
+			score := float64(len(unchanged)-len(filter(unchanged, c.holds))) / float64(len(c.values))
 			// Slightly prefer a key that the unchanged objects do not have at all.
-			if every(lack, func(i instance) bool { return c.of(i) == "" }) {
+			if every(unchanged, func(i observation) bool { return c.valueOf(i) == "" }) {
 				score *= 1.001
 			}
 			if score > bestScore {
@@ -180,7 +180,7 @@ func (l *learner) separate(have, lack []instance) (conditions []condition, remai
 		if bestScore == 0 {
 			break
 		}
-		conditions, lack = append(conditions, best), filter(lack, best.holds)
+		conditions, unchanged = append(conditions, best), filter(unchanged, best.holds)
 	}
-	return conditions, lack
+	return conditions, unchanged
 }

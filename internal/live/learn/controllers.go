@@ -17,8 +17,8 @@ import (
 
 const versionsPerObject = 32
 
-// histories hold the latest writes to each object, which give the object as it was before a write.
-type histories map[objectKey][]*auditlog.Record
+// recordsByObject holds the latest writes to each object, which give the object as it was before a write.
+type recordsByObject map[objectKey][]*auditlog.Record
 
 type objectKey struct {
 	resource        schema.GroupVersionResource
@@ -34,7 +34,7 @@ func (l *Log) addVersion(r *auditlog.Record) {
 		version.Request = nil
 	}
 	if key := (objectKey{r.Resource, r.Namespace, r.Name}); l.hasRoom(&version) {
-		l.histories[key] = l.latest(l.histories[key], &version, versionsPerObject)
+		l.histories[key] = l.insertBounded(l.histories[key], &version, versionsPerObject)
 	}
 }
 
@@ -73,7 +73,7 @@ func (l *Log) addControllers() error {
 			continue
 		}
 		if found = true; len(l.samples) >= limit {
-			l.miss("", "only %d of the other writers' changes were compared; choose a namespace with -n", maxComparedWrites)
+			l.noteUnknownOutcome("", "only %d of the other writers' changes were compared; choose a namespace with -n", maxComparedWrites)
 			break
 		}
 		isLeftAlone := true
@@ -81,9 +81,9 @@ func (l *Log) addControllers() error {
 			switch {
 			case l.isOperator(r) || isKubernetes(r):
 			case r.Subresource != "":
-				l.note(key.resource.Resource, "%s writes their status, which is not learned", writerOf(r))
+				l.noteGap(key.resource.Resource, "%s writes their status, which is not learned", writerOf(r))
 			case r.Response == nil:
-				l.miss(key.resource.GroupResource().String(), "%s writes to them, but the log has no responses; log them at level RequestResponse", writerOf(r))
+				l.noteUnknownOutcome(key.resource.GroupResource().String(), "%s writes to them, but the log has no responses; log them at level RequestResponse", writerOf(r))
 			case n > 0 && r.Verb != "create":
 				isLeftAlone = !l.addChange(history[n-1], r) && isLeftAlone
 			}
@@ -108,10 +108,10 @@ func (l *Log) addChange(previous, r *auditlog.Record) bool {
 		return false
 	}
 	s := &sample{
-		kind: stored.GroupVersionKind(), at: r.Time, namespace: r.Namespace, name: r.Name, family: r.Name, delay: r.Time.Sub(previous.Time),
+		kind: stored.GroupVersionKind(), at: r.Time, namespace: r.Namespace, name: r.Name, groupName: r.Name, delay: r.Time.Sub(previous.Time),
 		authorOf: func(change) author { return author{name: writerOf(r)} },
 	}
-	if !l.compare(s, old.Object, stored.Object) {
+	if !l.setSampleObjects(s, old.Object, stored.Object) {
 		return false
 	}
 	// Ignore the changed fields that the patch does not mention. They come from a write that

@@ -34,39 +34,40 @@ type DryRunOptions struct {
 	Progress func(doing string)
 }
 
-// dryRuns is one session with a cluster.
-type dryRuns struct {
+// dryRunner sends dry runs to one cluster, and collects the results as samples.
+type dryRunner struct {
 	*learner
-	cluster *Cluster
-	options DryRunOptions
-	own     sets.Set[string]
+	cluster          *Cluster
+	options          DryRunOptions
+	operatorWebhooks sets.Set[string]
 }
 
 // Learn sends what the operator wrote in a simulated run as dry runs, and compares the answers.
 func (c *Cluster) Learn(ctx context.Context, writes []*trace.Write, options DryRunOptions) (*Platform, error) {
-	d := dryRuns{newLearner(options.Secrets), c, options, ownWebhooks(writes)}
-	subjects := d.subjectsOf(writes, d.own)
-	if len(subjects) == 0 {
-		d.miss("", "the operator wrote nothing in the simulated run; load a resource that it acts on with -f")
+	d := dryRunner{newLearner(options.Secrets), c, options, operatorWebhookNames(writes)}
+	objects := d.selectDryRunObjects(writes, d.operatorWebhooks)
+	if len(objects) == 0 {
+		d.noteUnknownOutcome("", "the operator wrote nothing in the simulated run; load a resource that it acts on with -f")
 	}
-	for n, s := range subjects {
-		options.Progress(fmt.Sprintf("dry run %d of %d: %s", n+1, len(subjects), oneLine(d.secrets.Scrub(s.String()))))
-		if err := d.try(ctx, s); err != nil {
+	for n, s := range objects {
+		options.Progress(fmt.Sprintf("dry run %d of %d: %s", n+1, len(objects), oneLine(d.secrets.Scrub(s.String()))))
+		if err := d.tryObject(ctx, s); err != nil {
 			return nil, fmt.Errorf("sending a dry run of %s: %w", s, err)
 		}
 	}
 	if c.webhooks == nil {
-		d.note("", "the webhook configurations could not be read, so no webhook is named, and none is known to get updates")
+		d.noteGap("", "the webhook configurations could not be read, so no webhook is named, and none is known to get updates")
 	}
-	d.note("", "dry runs do not show what controllers write after an object is stored; an audit log does")
-	return d.finish(options.Source)
+	d.noteGap("", "dry runs do not show what controllers write after an object is stored; an audit log does")
+	return d.buildPlatform(options.Source)
 }
 
-// try learns what it can from dry runs of one object. It returns an error only if no further object should be tried.
-func (d dryRuns) try(ctx context.Context, original subject) error {
+// tryObject learns what it can from dry runs of one object. It returns an error only if no further object should be
+// tried.
+func (d dryRunner) tryObject(ctx context.Context, original dryRunObject) error {
 	// Send a custom kind only if a CRD serves it. An aggregated API server may ignore dryRun, and store the object.
-	if kind := original.GroupVersionKind(); isCustom(kind) && d.cluster.definition(ctx, original.resource) == nil {
-		d.miss(kind.GroupKind().String(), "none was sent, since the cluster has no CRD for it that you may read")
+	if kind := original.GroupVersionKind(); isCustom(kind) && d.cluster.getCRD(ctx, original.resource) == nil {
+		d.noteUnknownOutcome(kind.GroupKind().String(), "none was sent, since the cluster has no CRD for it that you may read")
 		return ctx.Err()
 	}
 	s := original.edited(func(object *unstructured.Unstructured) {
@@ -75,11 +76,11 @@ func (d dryRuns) try(ctx context.Context, original subject) error {
 		}
 	})
 	known := len(d.samples)
-	for range 4 { // the first attempt, and one more after each fix that mend can make
+	for range 4 { // the first attempt, and one more after each fix that adaptToRefusal can make
 		created, err := d.send(ctx, original, s, admission.Create, false)
 		if err == nil && created != nil {
-			return d.probe(ctx, original, s, created)
-		} else if err == nil || !isAnswer(err) {
+			return d.sendVariations(ctx, original, s, created)
+		} else if err == nil || !isServerVerdict(err) {
 			return err
 		}
 		if apierrors.IsAlreadyExists(err) && s.GetName() == original.GetName() {
@@ -87,12 +88,12 @@ func (d dryRuns) try(ctx context.Context, original subject) error {
 				return err
 			}
 		}
-		next, mended := d.mend(original, s, err)
-		if !mended {
+		next, adapted := d.adaptToRefusal(original, s, err)
+		if !adapted {
 			if len(d.samples) == known {
-				d.refused(original, err)
+				d.noteRefusal(original, err)
 			} else {
-				d.note(original.String(), "it exists, and was refused under another name, so only an update was seen: %s", reasonOf(err))
+				d.noteGap(original.String(), "it exists, and was refused under another name, so only an update was seen: %s", reasonOf(err))
 			}
 			break
 		}
@@ -101,35 +102,35 @@ func (d dryRuns) try(ctx context.Context, original subject) error {
 	return nil
 }
 
-func (d dryRuns) tryUpdate(ctx context.Context, original, s subject) error {
+func (d dryRunner) tryUpdate(ctx context.Context, original, s dryRunObject) error {
 	// Do not try a Pod or a Job as an update: most of its fields are immutable, so the cluster would refuse it.
 	if kind := s.GroupVersionKind(); kind.GroupKind() == podKind || kind.Kind == "Job" && !isCustom(kind) {
 		return nil
 	}
-	for _, isProbe := range []bool{false, true} {
-		if _, err := d.send(ctx, original, s, admission.Update, isProbe); !isAnswer(err) {
+	for _, isVariation := range []bool{false, true} {
+		if _, err := d.send(ctx, original, s, admission.Update, isVariation); !isServerVerdict(err) {
 			return err
 		} else if err != nil {
-			d.note(original.String(), "the cluster refused it as an update: %s", reasonOf(err))
+			d.noteGap(original.String(), "the cluster refused it as an update: %s", reasonOf(err))
 			break
 		}
 	}
 	return nil
 }
 
-// mend adapts an object after a refusal that is about the cluster and not the
+// adaptToRefusal adapts an object after a refusal that is about the cluster and not the
 // object, such as a missing namespace or a name that is taken.
-func (d dryRuns) mend(original, s subject, refusal error) (_ subject, mended bool) {
+func (d dryRunner) adaptToRefusal(original, s dryRunObject, refusal error) (_ dryRunObject, adapted bool) {
 	details := refusal.(apierrors.APIStatus).Status().Details
-	account, _ := fieldpath.Get(s.Object, accountPath).(string)
+	account, _ := fieldpath.Get(s.Object, serviceAccountPath).(string)
 	switch {
 	case apierrors.IsAlreadyExists(refusal) && s.GetName() == original.GetName():
 		return s.renamed("-k"), true
 	case apierrors.IsNotFound(refusal) && details != nil && details.Kind == "namespaces" && d.options.Namespace == "" && s.GetNamespace() != d.options.Fallback:
-		d.note("namespace "+s.GetNamespace(), "the cluster lacks it, so its objects went to %s, where other webhooks may apply; --send-to chooses", d.options.Fallback)
+		d.noteGap("namespace "+s.GetNamespace(), "the cluster lacks it, so its objects went to %s, where other webhooks may apply; --send-to chooses", d.options.Fallback)
 		return s.edited(func(object *unstructured.Unstructured) { object.SetNamespace(d.options.Fallback) }), true
 	case account != "" && account != "default" && strings.Contains(refusal.Error(), fmt.Sprintf("serviceaccount %q not found", account)):
-		d.note("ServiceAccount "+s.GetNamespace()+"/"+account, "the cluster lacks it, so its Pods were sent with the default one")
+		d.noteGap("ServiceAccount "+s.GetNamespace()+"/"+account, "the cluster lacks it, so its Pods were sent with the default one")
 		return s.edited(func(object *unstructured.Unstructured) {
 			unstructured.RemoveNestedField(object.Object, "spec", "serviceAccountName")
 			unstructured.RemoveNestedField(object.Object, "spec", "serviceAccount")
@@ -138,22 +139,22 @@ func (d dryRuns) mend(original, s subject, refusal error) (_ subject, mended boo
 	return s, false
 }
 
-func (d dryRuns) refused(s subject, err error) {
+func (d dryRunner) noteRefusal(s dryRunObject, err error) {
 	switch {
 	case strings.Contains(err.Error(), "does not support dry run"):
-		d.miss(s.String(), "%s takes no dry runs; learn from an audit log", refuser(err.Error()))
+		d.noteUnknownOutcome(s.String(), "%s takes no dry runs; learn from an audit log", refusedBy(err.Error()))
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource"):
-		d.miss(s.String(), "%s, which a dry run needs too; choose a namespace with --send-to, or a user with --as", reasonOf(err))
+		d.noteUnknownOutcome(s.String(), "%s, which a dry run needs too; choose a namespace with --send-to, or a user with --as", reasonOf(err))
 	default:
-		d.miss(s.String(), "the cluster refused it: %s", reasonOf(err))
+		d.noteUnknownOutcome(s.String(), "the cluster refused it: %s", reasonOf(err))
 	}
 }
 
 // reasonOf summarises a refusal. It leaves out the object's name, so that equal refusals share a
 // line, and the values that validation quotes from the cluster's own object.
 func reasonOf(refusal error) string {
-	if details := refusal.(apierrors.APIStatus).Status().Details; details != nil && len(details.Causes) > 0 && apierrors.IsInvalid(refusal) && refuser(refusal.Error()) == "" {
-		return "invalid " + some(distinct(details.Causes, func(cause metav1.StatusCause) string { return cause.Field }))
+	if details := refusal.(apierrors.APIStatus).Status().Details; details != nil && len(details.Causes) > 0 && apierrors.IsInvalid(refusal) && refusedBy(refusal.Error()) == "" {
+		return "invalid " + joinFirstFew(distinct(details.Causes, func(cause metav1.StatusCause) string { return cause.Field }))
 	}
 	if _, reason, found := strings.Cut(refusal.Error(), " is forbidden: "); found {
 		return reason
@@ -161,15 +162,14 @@ func reasonOf(refusal error) string {
 	return refusal.Error()
 }
 
-func (s subject) edited(edit func(*unstructured.Unstructured)) subject {
+func (s dryRunObject) edited(edit func(*unstructured.Unstructured)) dryRunObject {
 	s.Unstructured = s.DeepCopy()
 	edit(s.Unstructured)
 	return s
 }
 
-// renamed returns the subject with a suffix on its name. It cuts the name to the shortest
-// limit of any kind, a CronJob's.
-func (s subject) renamed(suffix string) subject {
+// renamed returns a copy with a suffix on its name. It cuts the name to the shortest limit of any kind, a CronJob's.
+func (s dryRunObject) renamed(suffix string) dryRunObject {
 	const maxName = 52
 	return s.edited(func(object *unstructured.Unstructured) {
 		name := object.GetName()
@@ -179,7 +179,7 @@ func (s subject) renamed(suffix string) subject {
 
 // send makes one dry run of s, which is original or a variation of it, and records the result as a sample. The sample
 // is nil if the response cannot be used.
-func (d dryRuns) send(ctx context.Context, original, s subject, operation admission.Operation, isProbe bool) (*sample, error) {
+func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation admission.Operation, isVariation bool) (*sample, error) {
 	request := d.cluster.create
 	if operation == admission.Update {
 		request = d.cluster.update
@@ -192,44 +192,44 @@ func (d dryRuns) send(ctx context.Context, original, s subject, operation admiss
 	if isCustom(s.GroupVersionKind()) {
 		// Apply the cluster's own CRD, whose pruning and defaults may differ from the
 		// simulated run's. If it does not compile, they show up as changes.
-		_ = admission.Default(sent, d.cluster.definition(ctx, s.resource))
+		_ = admission.Default(sent, d.cluster.getCRD(ctx, s.resource))
 	}
-	answer := &sample{
-		kind: s.GroupVersionKind(), operation: operation, at: time.Now(), probe: isProbe,
-		namespace: original.GetNamespace(), name: original.GetName(), family: original.family(),
+	result := &sample{
+		kind: s.GroupVersionKind(), operation: operation, at: time.Now(), isVariation: isVariation,
+		namespace: original.GetNamespace(), name: original.GetName(), groupName: original.groupName(),
 	}
-	if !d.compare(answer, sent.Object, stored.Object) {
+	if !d.setSampleObjects(result, sent.Object, stored.Object) {
 		return nil, nil
 	}
 	// Undo what the operator's own webhooks change: it may be installed on the
 	// cluster, but is not part of the platform.
-	for _, c := range original.ownChanges {
+	for _, c := range original.operatorChanges {
 		if !c.Reordered {
-			answer.after, _ = fieldpath.With(answer.after, c.Path, fieldpath.Get(answer.before, c.Path)).(map[string]any)
+			result.after, _ = fieldpath.With(result.after, c.Path, fieldpath.Get(result.before, c.Path)).(map[string]any)
 		}
 	}
-	answer.authorOf = d.authors(ctx, s, answer)
-	if account := fieldpath.Get(original.Object, accountPath); account != fieldpath.Get(s.Object, accountPath) {
-		d.featuresOf(answer)[accessor("object", accountPath)] = account.(string)
+	result.authorOf = d.guessAuthors(ctx, s, result)
+	if account := fieldpath.Get(original.Object, serviceAccountPath); account != fieldpath.Get(s.Object, serviceAccountPath) {
+		d.featuresOf(result)[celAccessor("object", serviceAccountPath)] = account.(string)
 		// The Pod was sent with the default ServiceAccount in place of its own, so
 		// the pull secrets that it got mean nothing.
-		if answer.authorOf(change{path: pullSecretsPath}).name == accountAuthor {
-			answer.after, _ = fieldpath.With(answer.after, pullSecretsPath, nil).(map[string]any)
+		if result.authorOf(change{path: pullSecretsPath}).name == serviceAccountAuthor {
+			result.after, _ = fieldpath.With(result.after, pullSecretsPath, nil).(map[string]any)
 		}
 	}
-	d.samples = append(d.samples, answer)
-	return answer, nil
+	d.samples = append(d.samples, result)
+	return result, nil
 }
 
-// authors guesses who made each change from the webhook configurations,
+// guessAuthors guesses who made each change from the webhook configurations,
 // since a dry run's response does not say.
-func (d dryRuns) authors(ctx context.Context, s subject, answer *sample) func(change) author {
+func (d dryRunner) guessAuthors(ctx context.Context, s dryRunObject, result *sample) func(change) author {
 	registered := func(operation admission.Operation) []string {
 		names := d.cluster.webhooksFor(ctx, s, registrationv1.OperationType(operation))
-		return distinct(filter(names, func(name string) bool { return !d.own.Has(name) }), func(name string) string { return name })
+		return distinct(filter(names, func(name string) bool { return !d.operatorWebhooks.Has(name) }), func(name string) string { return name })
 	}
 	called, onUpdate := registered(admission.Create), registered(admission.Update)
-	if answer.operation == admission.Update {
+	if result.operation == admission.Update {
 		called = onUpdate
 	}
 	webhooks := author{name: unknownAuthor}
@@ -239,35 +239,37 @@ func (d dryRuns) authors(ctx context.Context, s subject, answer *sample) func(ch
 			webhooks.name = unknownAuthor
 		}
 	}
-	account, _ := fieldpath.Get(answer.after, accountPath).(string)
-	inherits := answer.kind.GroupKind() == podKind && fieldpath.Get(answer.before, pullSecretsPath) == nil && d.cluster.listsPullSecrets(ctx, s.GetNamespace(), account)
+	account, _ := fieldpath.Get(result.after, serviceAccountPath).(string)
+	inherits := result.kind.GroupKind() == podKind && fieldpath.Get(result.before, pullSecretsPath) == nil && d.cluster.listsPullSecrets(ctx, s.GetNamespace(), account)
 	return func(c change) author {
-		if name := stockAuthor(answer, c); name != "" && (inherits || name != accountAuthor) {
+		if name := stockAuthor(result, c); name != "" && (inherits || name != serviceAccountAuthor) {
 			return author{name: name}
 		}
 		return webhooks
 	}
 }
 
-// probe sends variations of an object that the cluster changed, to see what the changes depend on.
-func (d dryRuns) probe(ctx context.Context, original, s subject, first *sample) error {
+// sendVariations sends variations of an object that the cluster changed, to see what the changes depend on.
+func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject, first *sample) error {
 	changes := changesOf(nil, first.before, first.after)
 	if len(changes) == 0 {
 		return nil
 	}
 	// send dry-runs a variation. fewer is whether it lacks one of the changes that the cluster
 	// made to the original.
-	send := func(variation subject) (fewer bool, err error) {
-		answer, err := d.send(ctx, original, variation, admission.Create, true)
-		if !isAnswer(err) {
+	send := func(variation dryRunObject) (fewer bool, err error) {
+		result, err := d.send(ctx, original, variation, admission.Create, true)
+		if !isServerVerdict(err) {
 			return false, err
 		}
-		return answer != nil && slices.ContainsFunc(changes, func(c change) bool {
-			return slices.ContainsFunc(unchanged(answer, c, c.slot(first)), func(i instance) bool { return !i.injected && slices.Equal(i.path, c.path) && same(i.from, c.from) })
+		return result != nil && slices.ContainsFunc(changes, func(c change) bool {
+			return slices.ContainsFunc(unchangedObservations(result, c, c.changeKeyIn(first)), func(i observation) bool {
+				return !i.injected && slices.Equal(i.path, c.path) && deepEqual(i.from, c.from)
+			})
 		}), nil
 	}
 	// Sending it again shows which values are random, and sending it under another name which come from the name.
-	variations := []subject{s}
+	variations := []dryRunObject{s}
 	if s.GetName() != "" {
 		variations = append(variations, s.renamed("-p"))
 	}
@@ -277,14 +279,14 @@ func (d dryRuns) probe(ctx context.Context, original, s subject, first *sample) 
 		}
 	}
 	// Webhooks often select objects by a label or an annotation, and skip those that they have already marked.
-	for _, entries := range [][]change{optIns(s), marks(changes, first.at)} {
+	for _, entries := range [][]change{optInRemovals(s), addedMetadata(changes, first.at)} {
 		const maxEntries = 16
 		if len(entries) == 0 {
 			continue
 		}
-		fewer, err := send(s.with(entries...))
+		fewer, err := send(s.withChanges(entries...))
 		for n := 0; fewer && err == nil && len(entries) > 1 && n < min(len(entries), maxEntries); n++ {
-			_, err = send(s.with(entries[n]))
+			_, err = send(s.withChanges(entries[n]))
 		}
 		if err != nil {
 			return err
@@ -293,7 +295,7 @@ func (d dryRuns) probe(ctx context.Context, original, s subject, first *sample) 
 	return nil
 }
 
-func (s subject) with(entries ...change) subject {
+func (s dryRunObject) withChanges(entries ...change) dryRunObject {
 	return s.edited(func(object *unstructured.Unstructured) {
 		for _, entry := range entries {
 			object.Object, _ = fieldpath.With(object.Object, entry.path, entry.to).(map[string]any)
@@ -301,31 +303,31 @@ func (s subject) with(entries ...change) subject {
 	})
 }
 
-// optIns returns a removal of each label and annotation that no selector needs, since any of
+// optInRemovals returns a removal of each label and annotation that no selector needs, since any of
 // them may opt in to a webhook.
-func optIns(s subject) (removals []change) {
+func optInRemovals(s dryRunObject) (removals []change) {
 	selected, _, _ := unstructured.NestedStringMap(s.Object, "spec", "selector", "matchLabels")
 	for _, path := range metadataPaths {
 		entries, _, _ := unstructured.NestedStringMap(s.Object, path...)
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
 			if _, isSelected := selected[key]; !generatedKey.MatchString(key) && (!isSelected || path[0] == "metadata") {
-				removals = append(removals, change{path: with(fields(path...), fieldpath.Step{Field: key})})
+				removals = append(removals, change{path: appendStep(pathOf(path...), fieldpath.Step{Field: key})})
 			}
 		}
 	}
 	return removals
 }
 
-// marks are the labels and annotations that the cluster added. A timestamp among them
-// is moved an hour back, to see whether the cluster renews it.
-func marks(changes []change, at time.Time) (added []change) {
+// addedMetadata returns the labels and annotations that the cluster added. A timestamp among them is moved an hour
+// back, to see whether the cluster renews it.
+func addedMetadata(changes []change, at time.Time) (added []change) {
 	for _, c := range changes {
 		text, isText := c.to.(string)
 		if !isText || c.from != nil || !slices.ContainsFunc(metadataPaths, func(path []string) bool { return c.path.Under(path...) }) {
 			continue
 		}
-		for _, clock := range clocks {
-			if clock.shows(text, at) {
+		for _, clock := range timeFormats {
+			if clock.isNear(text, at) {
 				c.to = clock.format(at.Add(-time.Hour).UTC())
 			}
 		}

@@ -74,22 +74,22 @@ func putNamesFirst(node *yaml.Node) {
 	}
 }
 
-// assemble builds the file, with one rule for each webhook or controller and kind. All of a rule's conditions then
+// buildFile builds the file, with one rule for each webhook or controller and kind. All of a rule's conditions then
 // see the object as it was before that rule changed it.
-func assemble(mutations []*mutation, source string) *file {
+func buildFile(mutations []*mutation, source string) *file {
 	f := &file{Version: 1, Description: "Learned from " + source, Settings: []string{AnyNamespace}}
 	type owner struct {
 		author, kind string
 		byAdmission  bool
 	}
 	owned, order := groupBy(mutations, func(m *mutation) owner {
-		return owner{m.author.name, kindName(m.seen[0].sample), m.operations[0] != ""}
+		return owner{m.author.name, kindName(m.observations[0].sample), m.operations[0] != ""}
 	})
 	// If several webhooks append containers, order their rules as those containers are ordered in the stored object.
 	place := func(o owner) (last int) {
 		for _, m := range owned[o] {
 			if m.verb == "append" && strings.HasSuffix(m.path, "containers") {
-				last = max(last, m.seen[0].index)
+				last = max(last, m.observations[0].index)
 			}
 		}
 		return last
@@ -104,7 +104,7 @@ func assemble(mutations []*mutation, source string) *file {
 		}
 	}
 	for _, m := range mutations {
-		f.complete(m)
+		f.addDependencies(m)
 	}
 	return f
 }
@@ -117,8 +117,8 @@ func kindName(s *sample) string {
 }
 
 func ruleOf(mutations []*mutation) rule {
-	slices.SortStableFunc(mutations, inOrder)
-	first := mutations[0].seen[0]
+	slices.SortStableFunc(mutations, compareMutations)
+	first := mutations[0].observations[0]
 	r := rule{Name: oneLine(mutations[0].author.name), Kinds: []string{kindName(first.sample)}}
 	for _, m := range mutations {
 		r.Operations, r.namespaces = append(r.Operations, m.operations...), append(r.namespaces, m.namespaces...)
@@ -129,10 +129,10 @@ func ruleOf(mutations []*mutation) rule {
 	conditions := make([][]string, len(mutations))
 	for n, m := range mutations {
 		if m.namespaces[0] != "" {
-			conditions[n] = []string{"(" + oneOf(first.namespaceExpression(), m.namespaces) + " || '" + AnyNamespace + "' in settings)"}
+			conditions[n] = []string{"(" + celOneOf(first.namespaceExpression(), m.namespaces) + " || '" + AnyNamespace + "' in settings)"}
 		}
 		if len(m.operations) < len(r.Operations) {
-			conditions[n] = append(conditions[n], oneOf("request.operation", []string{string(m.operations[0])}))
+			conditions[n] = append(conditions[n], celOneOf("request.operation", []string{string(m.operations[0])}))
 		}
 		if m.addsFinalizer() {
 			conditions[n] = append(conditions[n], "!has(object.metadata.deletionTimestamp)")
@@ -148,8 +148,8 @@ func ruleOf(mutations []*mutation) rule {
 		r.add(mutationSpec{m.verb, m.target, conjunction(own), m.value})
 	}
 	if first.operation == "" {
-		r.Operations, r.Reason = nil, "it keeps "+some(distinct(mutations, func(m *mutation) string { return m.path }))
-		r.After = slices.MinFunc(mutations[0].seen, func(a, b instance) int { return cmp.Compare(a.delay, b.delay) }).delay.Truncate(time.Second)
+		r.Operations, r.Reason = nil, "it keeps "+joinFirstFew(distinct(mutations, func(m *mutation) string { return m.path }))
+		r.After = slices.MinFunc(mutations[0].observations, func(a, b observation) int { return cmp.Compare(a.delay, b.delay) }).delay.Truncate(time.Second)
 	}
 	return r
 }
@@ -177,13 +177,13 @@ func (r *rule) add(m mutationSpec) {
 }
 
 func (m *mutation) addsFinalizer() bool {
-	return m.path == "metadata.finalizers" && m.seen[0].isItem && m.seen[0].to != nil
+	return m.path == "metadata.finalizers" && m.observations[0].isItem && m.observations[0].to != nil
 }
 
-// complete adds what a mutation depends on: the RuntimeClass or PriorityClass that it names, or a controller that
+// addDependencies adds what a mutation depends on: the RuntimeClass or PriorityClass that it names, or a controller that
 // removes the finalizer that it adds.
-func (f *file) complete(m *mutation) {
-	first := m.seen[0]
+func (f *file) addDependencies(m *mutation) {
+	first := m.observations[0]
 	name, _ := first.to.(string)
 	var class map[string]any
 	switch leaf := first.path.Leaf(); {
@@ -191,14 +191,14 @@ func (f *file) complete(m *mutation) {
 	case m.addsFinalizer():
 		f.Controllers = append(f.Controllers, rule{
 			Name: oneLine(m.author.name), Kinds: []string{kindName(first.sample)}, Reason: "the object is being deleted", When: "has(object.metadata.deletionTimestamp)",
-			Mutations: []mutationSpec{{verb: "remove", target: "metadata.finalizers[*]", when: oneOf("item", []string{name})}},
+			Mutations: []mutationSpec{{verb: "remove", target: "metadata.finalizers[*]", when: celOneOf("item", []string{name})}},
 		})
 	case leaf == "runtimeClassName":
 		class = map[string]any{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "learned"}
 	case leaf == "priorityClassName" && !strings.HasPrefix(name, "system-"):
 		class = map[string]any{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 0}
 		for field, key := range map[string]string{"priority": "value", "preemptionPolicy": "preemptionPolicy"} {
-			if value := fieldpath.Get(first.after, fields("spec", field)); value != nil {
+			if value := fieldpath.Get(first.after, pathOf("spec", field)); value != nil {
 				class[key] = value
 			}
 		}
@@ -208,7 +208,7 @@ func (f *file) complete(m *mutation) {
 	}
 	class["metadata"] = map[string]any{"name": name}
 	if !slices.ContainsFunc(f.Objects, func(other map[string]any) bool {
-		return other["kind"] == class["kind"] && same(other["metadata"], class["metadata"])
+		return other["kind"] == class["kind"] && deepEqual(other["metadata"], class["metadata"])
 	}) {
 		f.Objects = append(f.Objects, class)
 	}
@@ -225,11 +225,11 @@ func (f *file) summary() (lines []string) {
 		if len(operations) > 0 {
 			when = "on " + strings.Join(operations, " and ")
 		}
-		where := some(r.namespaces)
+		where := joinFirstFew(r.namespaces)
 		if where != "" {
 			where = " in " + where
 		}
-		lines = append(lines, oneLine(fmt.Sprintf("%s changes %s%s, %s: %s", r.Name, r.Kinds[0], where, when, some(distinct(r.Mutations, func(m mutationSpec) string { return m.target })))))
+		lines = append(lines, oneLine(fmt.Sprintf("%s changes %s%s, %s: %s", r.Name, r.Kinds[0], where, when, joinFirstFew(distinct(r.Mutations, func(m mutationSpec) string { return m.target })))))
 	}
 	return lines
 }

@@ -33,7 +33,7 @@ type fakeCluster struct {
 	writes []*trace.Write
 }
 
-var groundwork = []string{
+var baseObjects = []string{
 	"{kind: Namespace, metadata: {name: shop}}", "{kind: Namespace, metadata: {name: bank}}",
 	"{kind: ServiceAccount, metadata: {name: default, namespace: shop}}", "{kind: ServiceAccount, metadata: {name: default, namespace: bank}}",
 }
@@ -54,7 +54,7 @@ func newCluster(t *testing.T, plugins ...admission.Plugin) *fakeCluster {
 	}
 	t.Cleanup(server.Close)
 	c.config = &rest.Config{Host: "http://simulator.invalid", Transport: server, QPS: -1, WarningHandlerWithContext: rest.NoWarnings{}}
-	c.create(groundwork...)
+	c.create(baseObjects...)
 	c.writes = nil
 	return c
 }
@@ -154,8 +154,8 @@ func learnFromLog(t *testing.T, options LogOptions, records ...*auditlog.Record)
 	return platform
 }
 
-// offline is a cluster with the learned platform's webhooks and objects.
-func offline(t *testing.T, platform *Platform, settings ...string) *fakeCluster {
+// clusterWithPlatform returns a cluster with the learned platform's webhooks and objects.
+func clusterWithPlatform(t *testing.T, platform *Platform, settings ...string) *fakeCluster {
 	t.Helper()
 	file, err := platformfile.Read("learned.yaml", bytes.NewReader(platform.File))
 	if err != nil {
@@ -201,7 +201,7 @@ func (w webhook[T]) Mutate(ctx context.Context, request *admission.Request) erro
 	return request.Reinvoke(ctx)
 }
 
-func says(t *testing.T, platform *Platform, words ...string) {
+func expectFileContains(t *testing.T, platform *Platform, words ...string) {
 	t.Helper()
 	for _, w := range words {
 		if !strings.Contains(string(platform.File), w) {
@@ -210,7 +210,7 @@ func says(t *testing.T, platform *Platform, words ...string) {
 	}
 }
 
-func neverSays(t *testing.T, platform *Platform, words ...string) {
+func expectNoMention(t *testing.T, platform *Platform, words ...string) {
 	t.Helper()
 	for _, w := range words {
 		if strings.Contains(fmt.Sprint(string(platform.File), platform.Learned, platform.Gaps), w) {
@@ -228,7 +228,7 @@ func deployment(metadata string) string {
 		" template: {metadata: {labels: {a: b}}, spec: {containers: [{name: app, image: 'app:1'}]}}}}"
 }
 
-func registration(resource, operations string) string {
+func webhookConfiguration(resource, operations string) string {
 	return "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: acme}, webhooks: [{name: hook.acme.example," +
 		" sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: bank, name: hook}}," +
 		" rules: [{apiGroups: ['*'], apiVersions: ['*'], resources: [" + resource + "], operations: [" + operations + "]}]}]}"

@@ -23,7 +23,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// writeGenerated creates and updates some objects of each kind. One that is refused teaches nothing.
+// writeGenerated creates and updates some objects of each kind. It skips those that the cluster refuses.
 func (c *fakeCluster) writeGenerated(kinds []kubegen.Kind, each uint64) {
 	api := dynamic.NewForConfigOrDie(c.config)
 	for _, kind := range kinds {
@@ -58,17 +58,17 @@ func TestShippedPlatformsAreLearnedFromGeneratedObjects(t *testing.T) {
 		byDryRuns := real.learnFromRun(run)
 		real.writeGenerated(kinds, 3)
 		for _, learned := range []*Platform{byDryRuns, learnFromLog(t, LogOptions{}, real.records()...)} {
-			offline := offline(t, learned)
+			offline := clusterWithPlatform(t, learned)
 			offline.writeGenerated(kinds, 6)
 			for _, w := range offline.writes {
 				if w.Refusal != nil && strings.Contains(w.Refusal.Message, "learned.yaml") {
 					t.Errorf("%s: %s", name, w.Refusal.Message)
 				}
 			}
-			says(t, learned, "mutations:")
+			expectFileContains(t, learned, "mutations:")
 			// The resource requests that Kyverno sets depend on the limits, which no learned condition tests.
 			if name != "kyverno" {
-				neverSays(t, learned, "does not always give")
+				expectNoMention(t, learned, "does not always give")
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func TestLiveAPlainClusterTeachesNothing(t *testing.T) {
 	}
 	real := &fakeCluster{t: t, config: binaries.StartForTest(t, binaries.Options{Flags: map[string]string{"audit-policy-file": policy, "audit-log-path": path}}).Config}
 	real.config.WarningHandlerWithContext = rest.NoWarnings{}
-	real.create(groundwork...)
+	real.create(baseObjects...)
 	// Leave out the kinds whose objects would make the cluster mutate or reject requests, or call other servers.
 	kinds := filter(kubegen.Kinds(), func(k kubegen.Kind) bool {
 		return !slices.Contains([]string{"LimitRange", "ResourceQuota", "PriorityClass", "IngressClass", "APIService"}, k.Kind) && k.Group != "admissionregistration.k8s.io"

@@ -43,10 +43,11 @@ type sample struct {
 	// namespace and name are the object's in the scenario. A dry run may have used another namespace or name, and
 	// before and after then hold those.
 	namespace, name string
-	// family is shared by the writes of one object, and by the Pods of one template.
-	family string
-	// probe marks a variation, which is sent only to see what a change depends on.
-	probe bool
+	// groupName is the object's name, or its generateName followed by "*". So it is shared by the writes of one
+	// object, and by the Pods of one template.
+	groupName string
+	// isVariation marks an altered copy of an object, which is sent only to see what a change depends on.
+	isVariation bool
 
 	// admitted is the object as a webhook receives it. before and after are the sent and the stored object, both
 	// without what Kubernetes itself adds.
@@ -69,8 +70,8 @@ type author struct {
 const (
 	webhookPrefix = "webhook "
 	// These authors stand for default admission plugins, which act on objects that only the real cluster has.
-	accountAuthor    = "the cluster's ServiceAccount"
-	limitRangeAuthor = "the cluster's LimitRange"
+	serviceAccountAuthor = "the cluster's ServiceAccount"
+	limitRangeAuthor     = "the cluster's LimitRange"
 	// unknownAuthor stands for admission policies and plugins, which no record names.
 	unknownAuthor = "cluster admission"
 )
@@ -79,12 +80,12 @@ func (s *sample) sent() *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: s.before}
 }
 
-func (s *sample) isMoved() bool {
+func (s *sample) wasRenamedOrMoved() bool {
 	return s.sent().GetNamespace() != s.namespace || s.sent().GetName() != s.name
 }
 
 func (s *sample) String() string {
-	return s.kind.Kind + " " + strings.TrimPrefix(s.namespace+"/"+s.family, "/")
+	return s.kind.Kind + " " + strings.TrimPrefix(s.namespace+"/"+s.groupName, "/")
 }
 
 // learner gathers samples, and what is missing from them.
@@ -93,16 +94,17 @@ type learner struct {
 	samples []*sample
 	// gaps maps each note about what was not learned to the objects that it concerns.
 	gaps map[string][]string
-	// missed holds the notes about writes whose outcome is unknown.
-	missed []string
+	// unknownOutcomes holds the notes about writes whose outcome is unknown.
+	unknownOutcomes []string
 }
 
 func newLearner(secrets *redact.Secrets) *learner {
 	return &learner{secrets: secrets, gaps: map[string][]string{}}
 }
 
-// note records something that could not be learned about the subject. Notes with the same text share a line.
-func (l *learner) note(subject, format string, args ...any) {
+// noteGap records something that could not be learned about the named object or field. Notes with the same text share
+// a line.
+func (l *learner) noteGap(subject, format string, args ...any) {
 	const maxSubjects = 100
 	text := fmt.Sprintf(format, args...)
 	if subjects := l.gaps[text]; len(subjects) < maxSubjects && !slices.Contains(subjects, subject) {
@@ -110,19 +112,19 @@ func (l *learner) note(subject, format string, args ...any) {
 	}
 }
 
-// miss records a note about a write for which the cluster's response is unknown. That sets Platform.Blind.
-func (l *learner) miss(subject, format string, args ...any) {
+// noteUnknownOutcome records a note about a write for which the cluster's response is unknown. That sets Platform.Blind.
+func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); l.gaps[text] == nil {
-		l.missed = append(l.missed, text)
+		l.unknownOutcomes = append(l.unknownOutcomes, text)
 	}
-	l.note(subject, format, args...)
+	l.noteGap(subject, format, args...)
 }
 
 // gapLines returns the notes on what was not learned. Those about writes with an unknown outcome come first.
 func (l *learner) gapLines() (lines []string) {
-	others := filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.missed, text) })
-	for _, text := range append(slices.Sorted(slices.Values(l.missed)), others...) {
-		if subjects := some(slices.Sorted(slices.Values(l.gaps[text]))); subjects != "" {
+	others := filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
+	for _, text := range append(slices.Sorted(slices.Values(l.unknownOutcomes)), others...) {
+		if subjects := joinFirstFew(slices.Sorted(slices.Values(l.gaps[text]))); subjects != "" {
 			text = subjects + ": " + text
 		}
 		lines = append(lines, oneLine(l.secrets.Scrub(text)))
@@ -130,8 +132,8 @@ func (l *learner) gapLines() (lines []string) {
 	return lines
 }
 
-// some lists the first few of many names.
-func some(names []string) string {
+// joinFirstFew lists the first few of many names.
+func joinFirstFew(names []string) string {
 	const shown = 4
 	if len(names) > shown+1 {
 		return strings.Join(names[:shown], ", ") + " and others"
@@ -145,8 +147,8 @@ func oneLine(text string) string {
 	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[1 : len(quoted)-1])
 }
 
-// finish turns the samples into a file. source says where they came from.
-func (l *learner) finish(source string) (*Platform, error) {
+// buildPlatform turns the samples into a file. source says where they came from.
+func (l *learner) buildPlatform(source string) (*Platform, error) {
 	slices.SortStableFunc(l.samples, func(a, b *sample) int {
 		return cmp.Or(cmp.Compare(a.kind.String(), b.kind.String()), a.at.Compare(b.at))
 	})
@@ -159,13 +161,13 @@ func (l *learner) finish(source string) (*Platform, error) {
 	for _, key := range order {
 		mutations = append(mutations, l.mutationsOf(populations[key])...)
 	}
-	file := assemble(mutations, oneLine(l.secrets.Scrub(source)))
+	file := buildFile(mutations, oneLine(l.secrets.Scrub(source)))
 	if err := l.replay(file, mutations); err != nil {
 		return nil, err
 	}
-	platform := &Platform{Learned: file.summary(), Gaps: l.gapLines(), Blind: len(l.missed) > 0}
+	platform := &Platform{Learned: file.summary(), Gaps: l.gapLines(), Blind: len(l.unknownOutcomes) > 0}
 	for _, s := range l.samples {
-		if !s.probe {
+		if !s.isVariation {
 			platform.Observed++
 		}
 	}

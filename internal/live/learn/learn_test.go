@@ -156,8 +156,8 @@ func TestWebhooks(t *testing.T) {
 					run.create(test.seen...)
 					platform = real.learnFromRun(run)
 				}
-				neverSays(t, platform, append(test.absent, "does not always give", "fared differently")...)
-				learned, objects := offline(t, platform), slices.Concat(test.seen, test.follow)
+				expectNoMention(t, platform, append(test.absent, "does not always give", "fared differently")...)
+				learned, objects := clusterWithPlatform(t, platform), slices.Concat(test.seen, test.follow)
 				if isCustom {
 					learned.create(crd)
 					if route == "log" {
@@ -197,13 +197,13 @@ func TestStockKubernetesTeachesNothing(t *testing.T) {
 		if len(platform.Learned) > 0 || platform.Blind || platform.Observed < len(objects) {
 			t.Errorf("from %d writes:\n%s", platform.Observed, platform.File)
 		}
-		offline(t, platform)
+		clusterWithPlatform(t, platform)
 	}
 }
 
 func TestTheSettingLiftsTheLimitToNamespaces(t *testing.T) {
 	real := newCluster(t, podHook(injectProxy))
-	learned, elsewhere := offline(t, real.learnByDryRuns(pod("name: web", app)), AnyNamespace), pod("name: db, namespace: bank", app)
+	learned, elsewhere := clusterWithPlatform(t, real.learnByDryRuns(pod("name: web", app)), AnyNamespace), pod("name: db, namespace: bank", app)
 	if wrong := differences(t, learned.create(elsewhere), real.create(elsewhere)); wrong != nil {
 		t.Error(wrong)
 	}
@@ -228,17 +228,17 @@ func TestUpdates(t *testing.T) {
 			}
 		}))
 		if test.registered != "" {
-			real.create(registration("deployments", test.registered))
+			real.create(webhookConfiguration("deployments", test.registered))
 		}
 		if test.exists {
 			real.create(web)
 		}
 		platform := real.learnByDryRuns(web)
-		learned := offline(t, platform)
+		learned := clusterWithPlatform(t, platform)
 		if created, updated := learned.create(web).GetLabels()["owner"], learned.update(web).GetLabels()["owner"]; created != "it-web" || (updated != "") != test.wantsIt {
 			t.Errorf("%s: the label is %q on create and %q on update, by\n%s", test.name, created, updated, platform.File)
 		}
-		says(t, platform, test.says)
+		expectFileContains(t, platform, test.says)
 	}
 }
 
@@ -252,10 +252,10 @@ func TestRandomValuesAndTimesStayNew(t *testing.T) {
 			metav1.SetMetaDataLabel(&d.ObjectMeta, "id", fmt.Sprint("x", calls))
 		}
 	}))
-	real.create(registration("deployments", "'*'"))
+	real.create(webhookConfiguration("deployments", "'*'"))
 	platform := real.learnByDryRuns(deployment("name: web"))
-	says(t, platform, "set: metadata.annotations.changed\n", "${string(now)}", "a random one stands for it")
-	learned := offline(t, platform)
+	expectFileContains(t, platform, "set: metadata.annotations.changed\n", "${string(now)}", "a random one stands for it")
+	learned := clusterWithPlatform(t, platform)
 	first := learned.create(deployment("name: web"))
 	second := learned.update(toJSON(first.Object))
 	if a, b := first.GetAnnotations()["request"], second.GetAnnotations()["request"]; a == b || len(a) != 10 || !strings.HasPrefix(b, "req-") {
@@ -290,9 +290,9 @@ func TestCredentialsStayOut(t *testing.T) {
 	}
 	real.create(objects...)
 	for _, platform := range []*Platform{byDryRuns, learnFromLog(t, LogOptions{}, real.records()...)} {
-		neverSays(t, platform, own, encoded(own), encoded("sealed:"+own), copied, encoded(copied), injected, flag)
-		says(t, platform, "default: data.escrow", "name: DB_PASSWORD", "postgres://app:redacted@db/shop", "a placeholder stands for that")
-		offline(t, platform).create(objects...)
+		expectNoMention(t, platform, own, encoded(own), encoded("sealed:"+own), copied, encoded(copied), injected, flag)
+		expectFileContains(t, platform, "default: data.escrow", "name: DB_PASSWORD", "postgres://app:redacted@db/shop", "a placeholder stands for that")
+		clusterWithPlatform(t, platform).create(objects...)
 	}
 }
 
@@ -312,10 +312,10 @@ func TestWhatTheClusterLacksOrRefuses(t *testing.T) {
 	web := strings.Replace(pod("name: web, namespace: new", app), "spec: {", "spec: {serviceAccountName: own, ", 1)
 	platform := real.learnByDryRuns(append(surroundings, web, crd, widget,
 		"{kind: Secret, metadata: {name: a}}", "{kind: ConfigMap, metadata: {name: a}}", "{kind: Service, metadata: {name: a}, spec: {ports: [{port: 80}]}}")...)
-	says(t, platform,
+	expectFileContains(t, platform,
 		"namespace new: the cluster lacks it, so its objects went to bank", "ServiceAccount bank/own: the cluster lacks it", "Widget.example.com: none was sent", "or a user with --as",
 		`ConfigMap shop/a: the cluster refused it: admission webhook "names.acme.example" denied the request: no version: 2`, "webhook dns.acme.example takes no dry runs")
-	learned := offline(t, platform)
+	learned := clusterWithPlatform(t, platform)
 	learned.create(surroundings...)
 	real.create(surroundings...)
 	if wrong := differences(t, learned.create(web), real.create(web)); wrong != nil {
@@ -326,11 +326,11 @@ func TestWhatTheClusterLacksOrRefuses(t *testing.T) {
 func TestWhatStockAdmissionTakesFromTheCluster(t *testing.T) {
 	real := newCluster(t)
 	real.update("{kind: ServiceAccount, metadata: {name: default}, imagePullSecrets: [{name: regcred}]}")
-	real.create(registration("pods", "CREATE"), "{kind: LimitRange, metadata: {name: small}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}",
+	real.create(webhookConfiguration("pods", "CREATE"), "{kind: LimitRange, metadata: {name: small}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}",
 		"{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: normal}, value: 100, globalDefault: true}")
 	platform := real.learnByDryRuns(pod("name: web", app))
-	says(t, platform, accountAuthor, limitRangeAuthor)
-	learned := offline(t, platform)
+	expectFileContains(t, platform, serviceAccountAuthor, limitRangeAuthor)
+	learned := clusterWithPlatform(t, platform)
 	for _, text := range []string{pod("name: web", app), strings.Replace(pod("name: own", app), "spec: {", "spec: {imagePullSecrets: [{name: own}], ", 1)} {
 		if wrong := differences(t, learned.create(text), real.create(text)); wrong != nil {
 			t.Errorf("%q by\n%s", wrong, platform.File)
@@ -344,16 +344,16 @@ func TestTheOperatorsOwnWebhookIsNoPartOfThePlatform(t *testing.T) {
 		return nil
 	})
 	real, run := newCluster(t, own, podHook(injectProxy)), newCluster(t, own)
-	run.create(registration("pods", "CREATE"), pod("name: web", app))
+	run.create(webhookConfiguration("pods", "CREATE"), pod("name: web", app))
 	platform := real.learnFromRun(run)
-	says(t, platform, "name: proxy")
-	neverSays(t, platform, "operators-own")
+	expectFileContains(t, platform, "name: proxy")
+	expectNoMention(t, platform, "operators-own")
 }
 
 func TestOnlyReadsAndDryRunsLeave(t *testing.T) {
 	for line, passes := range map[string]bool{"GET /a": true, "POST /a?dryRun=All": true, "PUT /a?dryRun=All": true, "POST /a": false, "PUT /a?dryRun=": false, "DELETE /a?dryRun=All": false} {
 		method, target, _ := strings.Cut(line, " ")
-		_, err := onlyDryRuns{http.NewFileTransport(http.Dir(t.TempDir()))}.RoundTrip(httptest.NewRequest(method, target, nil))
+		_, err := dryRunOnlyTransport{http.NewFileTransport(http.Dir(t.TempDir()))}.RoundTrip(httptest.NewRequest(method, target, nil))
 		if (err == nil) != passes {
 			t.Errorf("%s: %v", line, err)
 		}

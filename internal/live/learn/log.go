@@ -21,9 +21,9 @@ import (
 
 // These bound what is kept of a log, which repeats itself and may be far larger than memory.
 const (
-	writesPerFamily  = 4
-	familiesPerPlace = 50
-	maxKeptBytes     = 128 << 20
+	writesPerGroup  = 4
+	groupsPerBucket = 50
+	maxKeptBytes    = 128 << 20
 	// Far less is compared than is kept, since a parsed object takes many times the memory of its JSON.
 	maxComparedWrites = 1000
 	maxComparedBytes  = 10 << 20
@@ -42,16 +42,16 @@ type Log struct {
 	*learner
 	options  LogOptions
 	clusters sets.Set[string]
-	writes   map[logPlace]map[string][]*auditlog.Record
-	// updated holds the webhooks that were called for an update of a resource.
-	updated   sets.Set[webhookCall]
-	histories histories
-	keptBytes int
+	writes   map[writeBucket]map[string][]*auditlog.Record
+	// calledOnUpdate holds the webhooks that were called for an update of a resource.
+	calledOnUpdate sets.Set[webhookCall]
+	histories      recordsByObject
+	keptBytes      int
 }
 
-// logPlace is a group of writes, of which only familiesPerPlace objects are kept. Writes that a webhook mutated form
-// their own group, so that the many unchanged ones cannot crowd them out.
-type logPlace struct {
+// writeBucket is the key of a set of similar writes. Only those of groupsPerBucket objects are kept. Writes that a
+// webhook mutated have their own bucket, so that the many unchanged ones cannot crowd them out.
+type writeBucket struct {
 	resource        schema.GroupVersionResource
 	namespace, verb string
 	mutated         bool
@@ -66,7 +66,7 @@ type webhookCall struct {
 func NewLog(options LogOptions) *Log {
 	return &Log{
 		learner: newLearner(new(redact.Secrets)), options: options, clusters: sets.New[string](),
-		writes: map[logPlace]map[string][]*auditlog.Record{}, updated: sets.New[webhookCall](), histories: histories{},
+		writes: map[writeBucket]map[string][]*auditlog.Record{}, calledOnUpdate: sets.New[webhookCall](), histories: recordsByObject{},
 	}
 }
 
@@ -88,7 +88,7 @@ func (l *Log) Add(r *auditlog.Record) error {
 		}
 	}
 	isWanted := writers.IsUserNamespace(r.Namespace) && (l.options.Namespace == "" || r.Namespace == "" || r.Namespace == l.options.Namespace)
-	if !isWanted || strings.HasPrefix(r.Verb, "delete") || isBookkeeping(r.Resource.GroupResource()) {
+	if !isWanted || strings.HasPrefix(r.Verb, "delete") || isIgnoredResource(r.Resource.GroupResource()) {
 		return nil
 	}
 	if l.options.Operator != "" {
@@ -96,32 +96,32 @@ func (l *Log) Add(r *auditlog.Record) error {
 	}
 	if r.Subresource != "" {
 		if names := mutators(r); len(names) > 0 {
-			l.note(r.Resource.Resource+"/"+r.Subresource, "%s changes it, and platform files have no webhooks for subresources", strings.Join(names, " and "))
+			l.noteGap(r.Resource.Resource+"/"+r.Subresource, "%s changes it, and platform files have no webhooks for subresources", strings.Join(names, " and "))
 		}
 		return nil
 	}
 	for _, webhook := range r.Webhooks {
-		if r.Verb != "create" && r.Code != created {
-			l.updated.Insert(webhookCall{webhook.Name, r.Resource.GroupResource()})
+		if r.Verb != "create" && r.Code != statusCreated {
+			l.calledOnUpdate.Insert(webhookCall{webhook.Name, r.Resource.GroupResource()})
 		}
 	}
 	switch names := mutators(r); {
 	case r.Refusal != nil:
-		if by := refuser(r.Refusal.Message); by != "" {
-			l.note(r.Resource.Resource, "%s refuses some, by a rule that its answer does not give", by)
+		if by := refusedBy(r.Refusal.Message); by != "" {
+			l.noteGap(r.Resource.Resource, "%s refuses some, by a rule that its answer does not give", by)
 		}
-	case r.Request != nil && (r.Verb != "patch" || len(names) > 0 || r.Code == created):
+	case r.Request != nil && (r.Verb != "patch" || len(names) > 0 || r.Code == statusCreated):
 		l.keep(r)
 	case len(names) > 0:
-		l.miss(r.Resource.GroupResource().String(), "%s changes them, but the log has no bodies; log them at level RequestResponse, or learn by dry runs", strings.Join(names, " and "))
+		l.noteUnknownOutcome(r.Resource.GroupResource().String(), "%s changes them, but the log has no bodies; log them at level RequestResponse, or learn by dry runs", strings.Join(names, " and "))
 	}
 	return nil
 }
 
-const created = 201
+const statusCreated = 201
 
-// isBookkeeping reports the resources that are not stored, or that no operator compares with what it sent.
-func isBookkeeping(resource schema.GroupResource) bool {
+// isIgnoredResource reports the resources that are not stored, or that no operator compares with what it sent.
+func isIgnoredResource(resource schema.GroupResource) bool {
 	return resource.Group == "authentication.k8s.io" || resource.Group == "authorization.k8s.io" ||
 		resource.Resource == "events" || resource.Group == "" && slices.Contains([]string{"bindings", "nodes"}, resource.Resource)
 }
@@ -130,7 +130,7 @@ func mutators(r *auditlog.Record) []string {
 	return distinct(filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }), func(w auditlog.Webhook) string { return w.Name })
 }
 
-func familyOf(r *auditlog.Record) string {
+func groupNameOf(r *auditlog.Record) string {
 	if r.Name != "" {
 		return r.Name
 	}
@@ -147,30 +147,30 @@ func sizeOf(r *auditlog.Record) int {
 
 // keep holds on to the latest few writes of each object.
 func (l *Log) keep(r *auditlog.Record) {
-	place, family := logPlace{r.Resource, r.Namespace, r.Verb, len(mutators(r)) > 0}, familyOf(r)
+	place, groupName := writeBucket{r.Resource, r.Namespace, r.Verb, len(mutators(r)) > 0}, groupNameOf(r)
 	if l.writes[place] == nil {
 		l.writes[place] = map[string][]*auditlog.Record{}
 	}
-	families := l.writes[place]
-	if families[family] == nil && len(families) == familiesPerPlace {
+	groups := l.writes[place]
+	if groups[groupName] == nil && len(groups) == groupsPerBucket {
 		if place.mutated {
-			l.note(r.Resource.Resource, "only %d of them in a namespace were looked at", familiesPerPlace)
+			l.noteGap(r.Resource.Resource, "only %d of them in a namespace were looked at", groupsPerBucket)
 		}
 	} else if l.hasRoom(r) {
-		families[family] = l.latest(families[family], r, writesPerFamily)
+		groups[groupName] = l.insertBounded(groups[groupName], r, writesPerGroup)
 	}
 }
 
 func (l *Log) hasRoom(r *auditlog.Record) bool {
 	if l.keptBytes+sizeOf(r) > maxKeptBytes {
-		l.miss("", "the log has more than %d MiB of different writes, and the rest were left out; choose a namespace with -n", maxKeptBytes>>20)
+		l.noteUnknownOutcome("", "the log has more than %d MiB of different writes, and the rest were left out; choose a namespace with -n", maxKeptBytes>>20)
 		return false
 	}
 	return true
 }
 
-// latest adds a record to those that are kept in order of time, and drops the earliest beyond a limit.
-func (l *Log) latest(kept []*auditlog.Record, r *auditlog.Record, limit int) []*auditlog.Record {
+// insertBounded adds a record to those that are kept in order of time, and drops the earliest beyond a limit.
+func (l *Log) insertBounded(kept []*auditlog.Record, r *auditlog.Record, limit int) []*auditlog.Record {
 	at, isRepeat := slices.BinarySearchFunc(kept, r, byTime)
 	if isRepeat {
 		return kept
@@ -185,42 +185,42 @@ func (l *Log) latest(kept []*auditlog.Record, r *auditlog.Record, limit int) []*
 
 // Platform returns what has been learned from the records so far. source names the logs.
 func (l *Log) Platform(source string) (*Platform, error) {
-	for _, r := range l.chosen() {
+	for _, r := range l.selectWrites() {
 		l.addSample(r)
 	}
 	if l.options.Operator == "" {
-		l.note("", "what controllers write after an object is stored was not looked for; --operator does that")
+		l.noteGap("", "what controllers write after an object is stored was not looked for; --operator does that")
 	} else if err := l.addControllers(); err != nil {
 		return nil, err
 	}
 	if len(l.samples) == 0 {
-		l.miss("", "no create or update outside Kubernetes' own namespaces%s has its body in the log; that takes level Request or RequestResponse", l.scope())
+		l.noteUnknownOutcome("", "no create or update outside Kubernetes' own namespaces%s has its body in the log; that takes level Request or RequestResponse", l.scope())
 	}
-	return l.finish(source)
+	return l.buildPlatform(source)
 }
 
-// chosen picks the writes to compare, up to the limits. It takes one object from each logPlace in turn, starting with
-// those that webhooks changed.
-func (l *Log) chosen() (records []*auditlog.Record) {
+// selectWrites picks the writes to compare, up to the limits. It takes one object from each writeBucket in turn,
+// starting with those that webhooks changed.
+func (l *Log) selectWrites() (records []*auditlog.Record) {
 	type candidate struct {
 		turn   int
 		writes []*auditlog.Record
 	}
 	var candidates []candidate
-	for place, families := range l.writes {
-		for n, family := range slices.Sorted(maps.Keys(families)) {
+	for place, groups := range l.writes {
+		for n, groupName := range slices.Sorted(maps.Keys(groups)) {
 			turn := 2*n + 1
 			if place.mutated {
 				turn--
 			}
-			candidates = append(candidates, candidate{turn, families[family]})
+			candidates = append(candidates, candidate{turn, groups[groupName]})
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(a.turn-b.turn, byTime(a.writes[0], b.writes[0])) })
 	size := 0
 	for _, c := range candidates {
 		if len(records) >= maxComparedWrites || size >= maxComparedBytes {
-			l.miss("", "only %d of the log's writes were compared; choose a namespace with -n", len(records))
+			l.noteUnknownOutcome("", "only %d of the log's writes were compared; choose a namespace with -n", len(records))
 			break
 		}
 		for _, r := range c.writes {
@@ -243,14 +243,14 @@ func (l *Log) scope() string {
 }
 
 func (l *Log) addSample(r *auditlog.Record) {
-	s := &sample{operation: admission.Update, at: r.Time, namespace: r.Namespace, name: r.Name, family: familyOf(r)}
-	if r.Verb == "create" || r.Code == created {
+	s := &sample{operation: admission.Update, at: r.Time, namespace: r.Namespace, name: r.Name, groupName: groupNameOf(r)}
+	if r.Verb == "create" || r.Code == statusCreated {
 		s.operation = admission.Create
 	}
 	sent, stored, err := objectsOf(r, s.operation)
 	if err != nil {
 		if names := mutators(r); len(names) > 0 {
-			l.miss(r.Resource.GroupResource().String(), "what %s did to some is unknown: %v", strings.Join(names, " and "), err)
+			l.noteUnknownOutcome(r.Resource.GroupResource().String(), "what %s did to some is unknown: %v", strings.Join(names, " and "), err)
 		}
 		return
 	}
@@ -262,10 +262,10 @@ func (l *Log) addSample(r *auditlog.Record) {
 	}
 	l.secrets.Learn(object)
 	s.authorOf = func(c change) author {
-		name := cmp.Or(webhookBehind(c, r), stockAuthor(s, c), unknownAuthor)
-		return author{name, l.updated.Has(webhookCall{strings.TrimPrefix(name, webhookPrefix), r.Resource.GroupResource()})}
+		name := cmp.Or(webhookThatChanged(c, r), stockAuthor(s, c), unknownAuthor)
+		return author{name, l.calledOnUpdate.Has(webhookCall{strings.TrimPrefix(name, webhookPrefix), r.Resource.GroupResource()})}
 	}
-	if l.compare(s, sent, stored) {
+	if l.setSampleObjects(s, sent, stored) {
 		l.samples = append(l.samples, s)
 	}
 }
@@ -288,8 +288,8 @@ func objectsOf(r *auditlog.Record, operation admission.Operation) (sent, stored 
 	return sent, stored, err
 }
 
-// refuser names the webhook or policy behind the message of a refusal, or is "".
-func refuser(message string) string {
+// refusedBy names the webhook or policy behind the message of a refusal, or is "".
+func refusedBy(message string) string {
 	for _, marker := range []string{`admission webhook "`, "ValidatingAdmissionPolicy '"} {
 		if _, rest, found := strings.Cut(message, marker); found {
 			name, _, _ := strings.Cut(rest, marker[len(marker)-1:])

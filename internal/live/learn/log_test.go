@@ -12,9 +12,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 )
 
-// logged returns the record of a write to the ConfigMap shop/app, some seconds into a log. request and response give
-// the ConfigMap's data in each body.
-func logged(second int, user, verb, request, response string, webhooks ...auditlog.Webhook) *auditlog.Record {
+// configMapRecord returns the record of a write to the ConfigMap shop/app, some seconds into a log. request and
+// response give the ConfigMap's data in each body.
+func configMapRecord(second int, user, verb, request, response string, webhooks ...auditlog.Webhook) *auditlog.Record {
 	body := func(data string) []byte {
 		if data == "" {
 			return nil
@@ -41,13 +41,13 @@ var (
 func TestEachWayThatALogShowsAWrite(t *testing.T) {
 	const sent, stored = `{"level":"debug"}`, `{"level":"info","site":"eu"}`
 	for name, record := range map[string]*auditlog.Record{
-		"both bodies":      logged(1, "operator", "create", sent, stored, addsSite, lowersLevel),
-		"only the request": logged(1, "operator", "create", sent, "", addsSite, lowersLevel),
-		"an update":        logged(1, "operator", "update", sent, stored, addsSite, lowersLevel),
-		"a patch":          logged(1, "operator", "patch", sent, stored, addsSite, lowersLevel),
+		"both bodies":      configMapRecord(1, "operator", "create", sent, stored, addsSite, lowersLevel),
+		"only the request": configMapRecord(1, "operator", "create", sent, "", addsSite, lowersLevel),
+		"an update":        configMapRecord(1, "operator", "update", sent, stored, addsSite, lowersLevel),
+		"a patch":          configMapRecord(1, "operator", "patch", sent, stored, addsSite, lowersLevel),
 	} {
 		platform := learnFromLog(t, LogOptions{}, record)
-		if got := toJSON(offline(t, platform).create(appConfig).Object["data"]); got != stored {
+		if got := toJSON(clusterWithPlatform(t, platform).create(appConfig).Object["data"]); got != stored {
 			t.Errorf("%s: got %s by\n%s", name, got, platform.File)
 		}
 		if got := strings.Join(platform.Learned, "\n") + "\n"; !strings.Contains(got, "data.level\n") || len(platform.Learned) != 2 ||
@@ -58,22 +58,22 @@ func TestEachWayThatALogShowsAWrite(t *testing.T) {
 }
 
 func TestALogWithoutBodiesNamesTheWebhook(t *testing.T) {
-	refused := logged(2, "operator", "create", "", "")
+	refused := configMapRecord(2, "operator", "create", "", "")
 	refused.Refusal = &metav1.Status{Message: `admission webhook "names.acme.example" denied the request: no`}
-	platform := learnFromLog(t, LogOptions{}, logged(1, "operator", "create", "", "", auditlog.Webhook{Name: "site.acme.example", Mutated: true}), refused)
+	platform := learnFromLog(t, LogOptions{}, configMapRecord(1, "operator", "create", "", "", auditlog.Webhook{Name: "site.acme.example", Mutated: true}), refused)
 	if !platform.Blind || len(platform.Learned) > 0 {
 		t.Errorf("learned %q", platform.Learned)
 	}
-	says(t, platform, "configmaps: site.acme.example changes them, but the log has no bodies", "webhook names.acme.example refuses some")
+	expectFileContains(t, platform, "configmaps: site.acme.example changes them, but the log has no bodies", "webhook names.acme.example refuses some")
 }
 
 func TestTheLatestOfLikeWritesCounts(t *testing.T) {
 	site := func(second int, data string) *auditlog.Record {
-		return logged(second, "operator", "create", `{}`, data)
+		return configMapRecord(second, "operator", "create", `{}`, data)
 	}
 	upgraded := learnFromLog(t, LogOptions{}, site(1, `{"site":"old"}`), site(2, `{"site":"old"}`), site(3, `{"site":"new"}`))
-	says(t, upgraded, "value: new", "the latest counts")
-	neverSays(t, upgraded, "value: old")
+	expectFileContains(t, upgraded, "value: new", "the latest counts")
+	expectNoMention(t, upgraded, "value: old")
 	if removed := learnFromLog(t, LogOptions{}, site(1, `{"site":"old"}`), site(2, `{}`)); len(removed.Learned) > 0 {
 		t.Errorf("learned %q", removed.Learned)
 	}
@@ -82,13 +82,13 @@ func TestTheLatestOfLikeWritesCounts(t *testing.T) {
 func TestControllersAreLearnedAroundTheOperator(t *testing.T) {
 	const own, kept = `{"level":"debug"}`, `{"level":"info","site":"eu"}`
 	records := []*auditlog.Record{
-		logged(10, "operator", "create", own, own), logged(15, "policy", "update", kept, kept),
-		logged(16, "operator", "update", own, own), logged(21, "policy", "patch", kept, kept),
-		logged(30, "person", "patch", `{"note":"x"}`, `{"level":"info","site":"eu","note":"x"}`),
+		configMapRecord(10, "operator", "create", own, own), configMapRecord(15, "policy", "update", kept, kept),
+		configMapRecord(16, "operator", "update", own, own), configMapRecord(21, "policy", "patch", kept, kept),
+		configMapRecord(30, "person", "patch", `{"note":"x"}`, `{"level":"info","site":"eu","note":"x"}`),
 	}
-	says(t, learnFromLog(t, LogOptions{Operator: "operator"}, records...),
+	expectFileContains(t, learnFromLog(t, LogOptions{Operator: "operator"}, records...),
 		"controllers:\n  - name: system/policy", "after: 5s", "default: data.site", "set: data.level", "system/person changed it only once")
-	neverSays(t, learnFromLog(t, LogOptions{}, records...), "controllers:")
+	expectNoMention(t, learnFromLog(t, LogOptions{}, records...), "controllers:")
 
 	log := NewLog(LogOptions{Operator: "opertor"})
 	if err := log.Add(records[0]); err != nil {
@@ -102,30 +102,30 @@ func TestControllersAreLearnedAroundTheOperator(t *testing.T) {
 func TestALongLogIsNotKept(t *testing.T) {
 	log := NewLog(LogOptions{})
 	for n := range 5000 {
-		record := logged(n, "operator", "update", `{}`, `{"site":"eu"}`, addsSite)
+		record := configMapRecord(n, "operator", "update", `{}`, `{"site":"eu"}`, addsSite)
 		record.Name = fmt.Sprint("app-", n%500)
 		if err := log.Add(record); err != nil {
 			t.Fatal(err)
 		}
 	}
 	platform, err := log.Platform("")
-	if err != nil || platform.Observed != familiesPerPlace*writesPerFamily {
+	if err != nil || platform.Observed != groupsPerBucket*writesPerGroup {
 		t.Fatalf("got %+v, %v", platform, err)
 	}
-	says(t, platform, "only 50 of them")
+	expectFileContains(t, platform, "only 50 of them")
 
 	for n := range 3000 {
-		record := logged(n, "operator", "create", `{}`, `{"site":"eu"}`, addsSite)
+		record := configMapRecord(n, "operator", "create", `{}`, `{"site":"eu"}`, addsSite)
 		record.Namespace, record.Name = fmt.Sprint("tenant-", n%100), fmt.Sprint("app-", n)
 		if err := log.Add(record); err != nil {
 			t.Fatal(err)
 		}
 	}
 	log.samples = nil
-	if platform, err = log.Platform(""); err != nil || platform.Observed > maxComparedWrites+writesPerFamily {
+	if platform, err = log.Platform(""); err != nil || platform.Observed > maxComparedWrites+writesPerGroup {
 		t.Fatalf("got %+v, %v", platform, err)
 	}
-	says(t, platform, "choose a namespace with -n", "'tenant-0'", "'tenant-99'")
+	expectFileContains(t, platform, "choose a namespace with -n", "'tenant-0'", "'tenant-99'")
 }
 
 func TestLogsOfTwoClustersAreRefused(t *testing.T) {

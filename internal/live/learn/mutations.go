@@ -11,17 +11,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// mutation is a change that the cluster was seen to make, with the instances that show it.
+// mutation is a change that the cluster was seen to make, with the observations that show it.
 type mutation struct {
-	slot
-	seen []instance
+	changeKey
+	observations []observation
 
 	verb, target string
 	value        any
 	// guard is a CEL condition on the value that is replaced. applies tests the
 	// same in Go, together with what the verb implies.
 	guard   string
-	applies func(instance) bool
+	applies func(observation) bool
 	// inexact marks a value that will differ from the cluster's: a random one, a timestamp, or a
 	// credential's placeholder.
 	inexact bool
@@ -33,19 +33,19 @@ type mutation struct {
 }
 
 func (m *mutation) String() string {
-	if first := m.seen[0]; first.isItem && keyField([]any{first.item()}) != "" {
+	if first := m.observations[0]; first.isItem && keyField([]any{first.item()}) != "" {
 		return m.path + "[" + m.item + "] of " + first.kind.Kind
 	}
-	return m.path + " of " + m.seen[0].kind.Kind
+	return m.path + " of " + m.observations[0].kind.Kind
 }
 
 // mutationsOf finds the mutations in the samples of one kind.
 func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
-	var all []instance
+	var all []observation
 	for _, s := range samples {
 		for _, c := range changesOf(nil, s.before, s.after) {
-			i := instance{sample: s, change: c}
-			if at := c.wildcard(); at >= 0 {
+			i := observation{sample: s, change: c}
+			if at := c.wildcardIndex(); at >= 0 {
 				i.container = c.path[at].Value
 			}
 			learnArguments(l.secrets, c.from)
@@ -56,15 +56,15 @@ func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
 			all = append(all, i)
 		}
 	}
-	slots, order := groupBy(all, func(i instance) slot { return i.slot(i.sample) })
+	byKey, order := groupBy(all, func(i observation) changeKey { return i.changeKeyIn(i.sample) })
 	for _, place := range order {
-		changed := slots[place]
-		var others []instance
+		changed := byKey[place]
+		var others []observation
 		for _, s := range samples {
-			others = append(others, unchanged(s, changed[0].change, place)...)
+			others = append(others, unchangedObservations(s, changed[0].change, place)...)
 		}
-		for _, m := range l.explain(place, changed) {
-			if l.isLearnable(m) && l.confine(m, slices.Concat(others, changed)) {
+		for _, m := range l.deriveMutations(place, changed) {
+			if l.isLearnable(m) && l.addConditions(m, slices.Concat(others, changed)) {
 				mutations = append(mutations, m)
 			}
 		}
@@ -72,89 +72,89 @@ func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
 	return mutations
 }
 
-// explain returns the mutations that reproduce the changes seen in one field or list item.
-func (l *learner) explain(place slot, changed []instance) (mutations []*mutation) {
-	isAbsent := func(i instance) bool { return i.from == nil }
-	removed := filter(changed, func(i instance) bool { return i.to == nil })
+// deriveMutations returns the mutations that reproduce the changes seen in one field or list item.
+func (l *learner) deriveMutations(place changeKey, changed []observation) (mutations []*mutation) {
+	isAbsent := func(i observation) bool { return i.from == nil }
+	removed := filter(changed, func(i observation) bool { return i.to == nil })
 	if len(removed) > 0 {
-		mutations = append(mutations, l.removal(place, removed))
+		mutations = append(mutations, l.removalMutation(place, removed))
 	}
-	changed = filter(changed, func(i instance) bool { return i.to != nil })
+	changed = filter(changed, func(i observation) bool { return i.to != nil })
 	if len(changed) == 0 {
 		return mutations
 	}
-	g := newGeneraliser(l.secrets, changed)
-	if _, ok := g.template(changed); ok && (g.random || g.timed) && !every(changed, isAbsent) {
-		return append(mutations, l.assignments(place, g, "set", changed, func(instance) bool { return true })...)
+	g := newTemplateFinder(l.secrets, changed)
+	if _, ok := g.template(changed); ok && (g.random || g.timestamp) && !every(changed, isAbsent) {
+		return append(mutations, l.assignmentMutations(place, g, "set", changed, func(observation) bool { return true })...)
 	}
-	rewritten, replaced := splitImages(filter(changed, func(i instance) bool { return i.from != nil }))
+	rewritten, replaced := splitImages(filter(changed, func(i observation) bool { return i.from != nil }))
 	mutations = append(mutations, imageRewrites(place, rewritten)...)
-	for _, m := range l.assignments(place, g, "set", replaced, nil) {
-		l.guard(m)
+	for _, m := range l.assignmentMutations(place, g, "set", replaced, nil) {
+		l.addGuard(m)
 		mutations = append(mutations, m)
 	}
 	verb := "default"
 	if changed[0].isItem {
 		verb = "append"
 	}
-	return append(mutations, l.assignments(place, g, verb, filter(changed, isAbsent), isAbsent)...)
+	return append(mutations, l.assignmentMutations(place, g, verb, filter(changed, isAbsent), isAbsent)...)
 }
 
-func (l *learner) removal(place slot, removed []instance) *mutation {
-	m := &mutation{slot: place, seen: removed, verb: "remove", target: place.path, applies: func(i instance) bool { return i.from != nil }}
+func (l *learner) removalMutation(place changeKey, removed []observation) *mutation {
+	m := &mutation{changeKey: place, observations: removed, verb: "remove", target: place.path, applies: func(i observation) bool { return i.from != nil }}
 	if first := removed[0]; first.isItem {
 		if key := keyField([]any{first.from}); key != "" {
-			m.target += "[" + key + "=" + identities([]any{first.from}, key)[0] + "]"
+			m.target += "[" + key + "=" + itemKeys([]any{first.from}, key)[0] + "]"
 		} else {
-			m.target, m.guard = m.target+"[*]", "toJSON(item) == "+quote(toJSON(first.from))
+			m.target, m.guard = m.target+"[*]", "toJSON(item) == "+celQuote(toJSON(first.from))
 		}
 	}
 	return m
 }
 
-// assignments groups the observed changes so that one template gives all the values of a group, and returns
+// assignmentMutations groups the observed changes so that one template gives all the values of a group, and returns
 // one mutation for each group.
-func (l *learner) assignments(place slot, g *generaliser, verb string, instances []instance, applies func(instance) bool) (mutations []*mutation) {
+func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb string, observations []observation, applies func(observation) bool) (mutations []*mutation) {
 	const maxVariants = 12
-	if len(instances) == 0 {
+	if len(observations) == 0 {
 		return nil
 	}
-	variants := [][]instance{instances}
-	if _, ok := g.template(instances); !ok {
+	variants := [][]observation{observations}
+	if _, ok := g.template(observations); !ok {
 		variants = nil
-		for _, i := range instances {
-			at := slices.IndexFunc(variants, func(variant []instance) bool {
-				_, ok := g.template(append([]instance{i}, ends(variant)...))
+		for _, i := range observations {
+			at := slices.IndexFunc(variants, func(variant []observation) bool {
+				_, ok := g.template(append([]observation{i}, firstAndLastFew(variant)...))
 				return ok
 			})
 			switch {
 			case at >= 0:
-				variants[at] = append([]instance{i}, variants[at]...)
+				variants[at] = append([]observation{i}, variants[at]...)
 			case len(variants) < maxVariants:
-				variants = append(variants, []instance{i})
-			case !i.probe:
-				l.note((&mutation{slot: place, seen: instances}).String(), "it takes more than %d values, of which the rest are left out", maxVariants)
+				variants = append(variants, []observation{i})
+			case !i.isVariation:
+				l.noteGap((&mutation{changeKey: place, observations: observations}).String(), "it takes more than %d values, of which the rest are left out", maxVariants)
 			}
 		}
 	}
 	for _, variant := range variants {
-		m := &mutation{slot: place, seen: variant, verb: verb, target: place.path, applies: applies}
-		// Grouping compared only the first and last few instances, so no template may fit them
-		// all. Then use the first one's; replay reports the difference.
+		m := &mutation{changeKey: place, observations: variant, verb: verb, target: place.path, applies: applies}
+		// Grouping compared only the first and last few observations, so no template may fit them all. Then use the
+		// first one's; replay reports the difference.
 		var ok bool
 		if m.value, ok = g.template(variant); !ok {
 			m.value, _ = g.template(variant[:1])
 		}
-		m.inexact = g.random || g.timed || g.hidden
+		m.inexact = g.random || g.timestamp || g.redacted
 		if g.random {
-			l.note(m.String(), "its value differs from one write to the next, so a random one stands for it")
+			l.noteGap(m.String(), "its value differs from one write to the next, so a random one stands for it")
 		}
-		if g.hidden {
-			l.note(m.String(), "it is or holds a credential, so a placeholder stands for that")
+		if g.redacted {
+			l.noteGap(m.String(), "it is or holds a credential, so a placeholder stands for that")
 		}
 		if first := variant[0]; first.isItem {
-			m.value = []any{withoutDefaults(m.value, first.after, with(first.path, fieldpath.Step{InList: true, Index: first.index}))}
-			if slices.ContainsFunc(variant, func(i instance) bool { return i.first }) {
+			m.value = []any{withoutDefaults(m.value, first.after, appendStep(first.path, fieldpath.Step{InList: true, Index: first.index}))}
+			if slices.ContainsFunc(variant, func(i observation) bool { return i.prepended }) {
 				m.verb = "prepend"
 			}
 		}
@@ -163,40 +163,40 @@ func (l *learner) assignments(place slot, g *generaliser, verb string, instances
 	return mutations
 }
 
-// ends returns the first and last few instances. Comparing only with those keeps grouping linear.
-func ends(instances []instance) []instance {
+// firstAndLastFew shortens a long list of observations. Comparing only with its two ends keeps grouping linear.
+func firstAndLastFew(observations []observation) []observation {
 	const each = 4
-	if len(instances) <= 2*each {
-		return instances
+	if len(observations) <= 2*each {
+		return observations
 	}
-	return slices.Concat(instances[:each], instances[len(instances)-each:])
+	return slices.Concat(observations[:each], observations[len(observations)-each:])
 }
 
-// guard limits a mutation to the values that it was seen to replace, unless there were many.
-func (l *learner) guard(m *mutation) {
+// addGuard limits a mutation to the values that it was seen to replace, unless there were many.
+func (l *learner) addGuard(m *mutation) {
 	const many = 3
-	first := m.seen[0]
+	first := m.observations[0]
 	_, areTexts := first.from.(string)
-	textOf := func(i instance) string {
+	textOf := func(i observation) string {
 		if text, ok := i.from.(string); ok && areTexts {
 			return text
 		}
 		return toJSON(i.from)
 	}
-	replaced := distinct(m.seen, textOf)
-	isHidden := func(i instance) bool {
+	replaced := distinct(m.observations, textOf)
+	isHidden := func(i observation) bool {
 		wasSentHidden := i.from == secretPlaceholder || strings.Contains(toJSON(i.from), placeholder)
-		return wasSentHidden || !same(i.from, withoutSecrets(l.secrets, i.kind.GroupKind(), i.path, i.from))
+		return wasSentHidden || !deepEqual(i.from, withoutSecrets(l.secrets, i.kind.GroupKind(), i.path, i.from))
 	}
 	expression := valueExpression(first.path)
-	if len(replaced) >= many || slices.ContainsFunc(m.seen, isHidden) {
-		m.guard, m.applies = expression+" != ''", func(i instance) bool { return i.from != nil && (i.changed() || !same(i.from, first.to)) }
+	if len(replaced) >= many || slices.ContainsFunc(m.observations, isHidden) {
+		m.guard, m.applies = expression+" != ''", func(i observation) bool { return i.from != nil && (i.changed() || !deepEqual(i.from, first.to)) }
 		return
 	}
 	if !areTexts {
 		expression = "toJSON(" + expression + ")"
 	}
-	m.guard, m.applies = oneOf(expression, replaced), func(i instance) bool { return i.from != nil && slices.Contains(replaced, textOf(i)) }
+	m.guard, m.applies = celOneOf(expression, replaced), func(i observation) bool { return i.from != nil && slices.Contains(replaced, textOf(i)) }
 }
 
 // imageFolder is the registry and the folders of an image, with their last slash.
@@ -206,7 +206,7 @@ func imageFolder(image any) string {
 }
 
 // splitImages picks the images that only moved to another registry or folder.
-func splitImages(replaced []instance) (moved, others []instance) {
+func splitImages(replaced []observation) (moved, others []observation) {
 	for _, i := range replaced {
 		from, _ := i.from.(string)
 		to, _ := i.to.(string)
@@ -221,8 +221,8 @@ func splitImages(replaced []instance) (moved, others []instance) {
 
 // imageRewrites returns mutations that move any image from a registry folder
 // that was seen, so that they still apply to a new tag.
-func imageRewrites(place slot, moved []instance) (mutations []*mutation) {
-	moves, order := groupBy(moved, func(i instance) [2]string { return [2]string{imageFolder(i.from), imageFolder(i.to)} })
+func imageRewrites(place changeKey, moved []observation) (mutations []*mutation) {
+	moves, order := groupBy(moved, func(i observation) [2]string { return [2]string{imageFolder(i.from), imageFolder(i.to)} })
 	for _, move := range order {
 		from, to, image := move[0], move[1], valueExpression(moves[move][0].path)
 		if strings.HasSuffix(place.path, "[*].image") {
@@ -233,17 +233,17 @@ func imageRewrites(place slot, moved []instance) (mutations []*mutation) {
 			rest += ".substring(" + strconv.Itoa(len([]rune(from))) + ")"
 		}
 		mutations = append(mutations, &mutation{
-			slot: place, seen: moves[move], verb: "set", target: place.path, value: literal(to) + "${" + rest + "}",
-			guard:   image + ".matches(" + quote("^"+strings.ReplaceAll(regexp.QuoteMeta(from), `\.`, "[.]")+"[^/]+$") + ")",
-			applies: func(i instance) bool { return i.from != nil && imageFolder(i.from) == from },
+			changeKey: place, observations: moves[move], verb: "set", target: place.path, value: escapeTemplate(to) + "${" + rest + "}",
+			guard:   image + ".matches(" + celQuote("^"+strings.ReplaceAll(regexp.QuoteMeta(from), `\.`, "[.]")+"[^/]+$") + ")",
+			applies: func(i observation) bool { return i.from != nil && imageFolder(i.from) == from },
 		})
 	}
 	return mutations
 }
 
-// needsMore lists the fields that are never learned, because setting one
+// unlearnableFields lists the fields that are never learned, because setting one
 // needs something else that the simulator lacks.
-var needsMore = map[string]string{
+var unlearnableFields = map[string]string{
 	"schedulingGates":    "the controller that lifts the gate is unknown",
 	"readinessGates":     "the controller that sets the condition is unknown",
 	"suspend":            "the controller that resumes it is unknown",
@@ -253,12 +253,12 @@ var needsMore = map[string]string{
 }
 
 func (l *learner) isLearnable(m *mutation) bool {
-	first := m.seen[0]
-	reason := needsMore[first.path.Leaf()]
+	first := m.observations[0]
+	reason := unlearnableFields[first.path.Leaf()]
 	switch {
-	case every(m.seen, func(i instance) bool { return i.probe }), first.path.Leaf() == "serviceAccount" && !isCustom(first.kind):
+	case every(m.observations, func(i observation) bool { return i.isVariation }), first.path.Leaf() == "serviceAccount" && !isCustom(first.kind):
 		return false
-	case m.verb == "default" && every(m.seen, func(i instance) bool { return isDefault(i.after, i.path) }):
+	case m.verb == "default" && every(m.observations, func(i observation) bool { return isDefault(i.after, i.path) }):
 		return false
 	case reason != "" && !isCustom(first.kind):
 	case slices.ContainsFunc(first.path, func(s fieldpath.Step) bool {
@@ -269,94 +269,97 @@ func (l *learner) isLearnable(m *mutation) bool {
 		reason = "its rule would have to name a credential"
 	case first.operation == "" && first.path.Leaf() == "finalizers":
 		reason = "what its controller waits for is unknown"
-	case first.operation == "" && len(m.seen) < 2:
+	case first.operation == "" && len(m.observations) < 2:
 		reason = first.authorOf(first.change).name + " changed it only once"
 	case first.operation == "" && m.inexact && m.guard == "" && m.verb == "set":
 		reason = "what makes " + first.authorOf(first.change).name + " renew it is unknown"
 	default:
 		return true
 	}
-	l.note(m.String(), "its change is left out, since %s", reason)
+	l.noteGap(m.String(), "its change is left out, since %s", reason)
 	return false
 }
 
 var writableField = regexp.MustCompile(`^[^\]="'*]+$`)
 
-// confine adds conditions to a mutation, so that it leaves alone the objects that the
+// addConditions adds conditions to a mutation, so that it leaves alone the objects that the
 // cluster did not change. It reports false if no condition does that.
-func (l *learner) confine(m *mutation, all []instance) bool {
+func (l *learner) addConditions(m *mutation, all []observation) bool {
 	type place struct {
 		*sample
 		container string
 	}
-	own, _ := groupBy(m.seen, func(i instance) place { return place{i.sample, i.container} })
-	families := distinct(m.seen, func(i instance) string { return i.String() })
-	m.namespaces = distinct(m.seen, func(i instance) string { return i.namespace })
-	m.operations = distinct(m.seen, func(i instance) admission.Operation { return i.operation })
-	latest := slices.MaxFunc(filter(m.seen, func(i instance) bool { return !i.probe }), func(a, b instance) int { return a.at.Compare(b.at) })
+	own, _ := groupBy(m.observations, func(i observation) place { return place{i.sample, i.container} })
+	groups := distinct(m.observations, func(i observation) string { return i.String() })
+	m.namespaces = distinct(m.observations, func(i observation) string { return i.namespace })
+	m.operations = distinct(m.observations, func(i observation) admission.Operation { return i.operation })
+	latest := slices.MaxFunc(filter(m.observations, func(i observation) bool { return !i.isVariation }), func(a, b observation) int { return a.at.Compare(b.at) })
 	m.author = latest.authorOf(latest.change)
 
-	lack := filter(all, func(i instance) bool {
+	unchanged := filter(all, func(i observation) bool {
 		// A controller need not make every change in each write. So its other writes to the same object are no
 		// evidence against the mutation.
-		isBusy := i.operation == "" && slices.Contains(families, i.String())
-		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isBusy
+		isSameObject := i.operation == "" && slices.Contains(groups, i.String())
+		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isSameObject
 	})
 	// An injected container is learned with all its fields, so other mutations must leave it alone.
-	injected := distinct(filter(lack, func(i instance) bool { return i.injected }), func(i instance) string { return i.container })
-	injected = filter(injected, func(name string) bool { return every(m.seen, func(i instance) bool { return i.container != name }) })
-	lack = filter(lack, func(i instance) bool { return !i.injected && !slices.Contains(injected, i.container) })
+	injected := distinct(filter(unchanged, func(i observation) bool { return i.injected }), func(i observation) string { return i.container })
+	injected = filter(injected, func(name string) bool {
+		return every(m.observations, func(i observation) bool { return i.container != name })
+	})
+	unchanged = filter(unchanged, func(i observation) bool { return !i.injected && !slices.Contains(injected, i.container) })
 
-	conditions, remaining := l.separate(m.seen, filter(lack, func(i instance) bool { return slices.Contains(m.operations, i.operation) }))
-	if remaining = filter(remaining, func(i instance) bool { return !i.probe }); len(remaining) > 0 {
-		l.note(m.String(), "like writes fared differently, for no reason that shows in them, so the latest counts")
-		if slices.ContainsFunc(remaining, func(i instance) bool { return i.at.After(latest.at) }) {
+	conditions, remaining := l.findConditions(m.observations, filter(unchanged, func(i observation) bool { return slices.Contains(m.operations, i.operation) }))
+	if remaining = filter(remaining, func(i observation) bool { return !i.isVariation }); len(remaining) > 0 {
+		l.noteGap(m.String(), "like writes fared differently, for no reason that shows in them, so the latest counts")
+		if slices.ContainsFunc(remaining, func(i observation) bool { return i.at.After(latest.at) }) {
 			return false
 		}
 	}
-	if m.author.name == accountAuthor {
-		accounts := distinct(m.seen, func(i instance) string { return l.featuresOf(i.sample)[accessor("object", accountPath)] })
-		m.conditions = []string{"!has(object.spec.imagePullSecrets)", oneOf(accessor("object", accountPath), accounts)}
+	if m.author.name == serviceAccountAuthor {
+		accounts := distinct(m.observations, func(i observation) string { return l.featuresOf(i.sample)[celAccessor("object", serviceAccountPath)] })
+		m.conditions = []string{"!has(object.spec.imagePullSecrets)", celOneOf(celAccessor("object", serviceAccountPath), accounts)}
 		return true
 	}
 	for _, c := range conditions {
-		m.conditions = append(m.conditions, oneOf(c.expression, c.values))
-		lack = filter(lack, c.holds)
+		m.conditions = append(m.conditions, celOneOf(c.expression, c.values))
+		unchanged = filter(unchanged, c.holds)
 	}
 	if len(injected) > 0 && !slices.ContainsFunc(conditions, func(c condition) bool { return c.expression == "item.name" }) {
-		m.conditions = append(m.conditions, "!(item.name in "+list(injected)+")")
+		m.conditions = append(m.conditions, "!(item.name in "+celList(injected)+")")
 	}
-	if m.operations[0] != "" && len(m.operations) == 1 && every(lack, func(i instance) bool { return i.operation == m.operations[0] }) {
-		l.widen(m)
+	if m.operations[0] != "" && len(m.operations) == 1 && every(unchanged, func(i observation) bool { return i.operation == m.operations[0] }) {
+		l.extendOperations(m)
 	}
 	return true
 }
 
-// widen decides whether a mutation that was seen only on creates also applies to updates, or the reverse.
-func (l *learner) widen(m *mutation) {
-	first := m.seen[0]
+// extendOperations decides whether a mutation that was seen only on creates also applies to updates, or the reverse.
+func (l *learner) extendOperations(m *mutation) {
+	first := m.observations[0]
 	isPod := first.kind.GroupKind() == podKind
 	switch {
 	case m.operations[0] == admission.Update:
 		// If the loop began before the log did, the log has no create. The simulated run needs one to start the loop.
-		l.note(m.String(), "it was seen only on updates, and is taken to happen on creates too")
+		l.noteGap(m.String(), "it was seen only on updates, and is taken to happen on creates too")
 	case isPod && !first.path.Under("metadata"), strings.HasSuffix(m.item, "-*"):
 		return
 	case m.author.getsUpdates:
-		l.note(m.String(), "no update showed it, but %s is called for updates, and is taken to do as on create", m.author.name)
+		l.noteGap(m.String(), "no update showed it, but %s is called for updates, and is taken to do as on create", m.author.name)
 	default:
 		if !isPod && first.kind.Kind != "ReplicaSet" {
-			l.note(m.String(), "no update showed it, so it is changed on create only")
+			l.noteGap(m.String(), "no update showed it, so it is changed on create only")
 		}
 		return
 	}
 	m.operations = []admission.Operation{admission.Create, admission.Update}
 }
 
-// inOrder puts changes to containers before the containers that are added, and items in the order of their list.
-func inOrder(a, b *mutation) int {
+// compareMutations sorts changes to containers before the containers that are added, and items in the order of their
+// list.
+func compareMutations(a, b *mutation) int {
 	rank := func(m *mutation) (group, index int) {
-		switch first := m.seen[0]; m.verb {
+		switch first := m.observations[0]; m.verb {
 		case "prepend":
 			return 2, -first.index
 		case "append":

@@ -40,8 +40,8 @@ func (o patchOperation) segments() []string {
 	return segments
 }
 
-// within converts the operation's JSON Pointer to a field path, given the object after the operation was applied.
-func (o patchOperation) within(object map[string]any) (path fieldpath.Path) {
+// fieldPathIn converts the operation's JSON Pointer to a field path, given the object after the operation was applied.
+func (o patchOperation) fieldPathIn(object map[string]any) (path fieldpath.Path) {
 	for _, segment := range o.segments() {
 		step := fieldpath.Step{Field: segment}
 		if items, isList := fieldpath.Get(object, path).([]any); isList {
@@ -50,16 +50,16 @@ func (o patchOperation) within(object map[string]any) (path fieldpath.Path) {
 				step.Index = int(index)
 			}
 		}
-		path = with(path, step)
+		path = appendStep(path, step)
 	}
 	return path
 }
 
-// webhookBehind names the webhook whose patch made a change, or is "".
-func webhookBehind(c change, r *auditlog.Record) (name string) {
+// webhookThatChanged names the webhook whose patch made a change, or is "".
+func webhookThatChanged(c change, r *auditlog.Record) (name string) {
 	value := toJSON(c.to)
 	if key := keyField([]any{c.to}); key != "" {
-		value = toJSON(identities([]any{c.to}, key)[0])
+		value = toJSON(itemKeys([]any{c.to}, key)[0])
 	}
 	for _, webhook := range filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }) {
 		for _, o := range operationsOf(webhook) {
@@ -106,7 +106,7 @@ func afterWebhooks(r *auditlog.Record, sent map[string]any, operation admission.
 // beforeWebhooks returns the object as a client's patch left it, before the webhooks ran. The log lacks the object
 // that was patched, so it undoes the webhooks' patches in the response.
 func beforeWebhooks(r *auditlog.Record, stored map[string]any) (map[string]any, error) {
-	asked := patched(stored, r.Request)
+	asked := applyClientPatch(stored, r.Request)
 	var object any = runtime.DeepCopyJSON(stored)
 	for _, webhook := range slices.Backward(r.Webhooks) {
 		if !webhook.Mutated {
@@ -117,12 +117,12 @@ func beforeWebhooks(r *auditlog.Record, stored map[string]any) (map[string]any, 
 			return nil, errNoPatch
 		}
 		for _, o := range slices.Backward(operations) {
-			path := o.within(object.(map[string]any))
+			path := o.fieldPathIn(object.(map[string]any))
 			if len(path) == 0 {
 				return nil, errors.New("it replaces the whole object")
 			}
 			wanted, inList := fieldpath.Get(asked, path), path[len(path)-1].InList
-			switch isKnown := wanted != nil && !same(wanted, fieldpath.Get(stored, path)); {
+			switch isKnown := wanted != nil && !deepEqual(wanted, fieldpath.Get(stored, path)); {
 			case o.Op == "test":
 			case o.Op == "add" && (inList || !isKnown):
 				object = fieldpath.With(object, path, nil)
@@ -136,8 +136,8 @@ func beforeWebhooks(r *auditlog.Record, stored map[string]any) (map[string]any, 
 	return object.(map[string]any), nil
 }
 
-// patched applies a client's patch to an object. The patch's type is not logged, so it tries the likeliest.
-func patched(object map[string]any, patch []byte) map[string]any {
+// applyClientPatch applies a client's patch to an object. The patch's type is not logged, so it tries the likeliest.
+func applyClientPatch(object map[string]any, patch []byte) map[string]any {
 	text := []byte(toJSON(object))
 	var result []byte
 	if typed, err := apiserver.Scheme().New((&unstructured.Unstructured{Object: object}).GroupVersionKind()); patch[0] == '[' {

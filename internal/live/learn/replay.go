@@ -27,27 +27,28 @@ func (l *learner) replay(f *file, mutations []*mutation) error {
 		return fmt.Errorf("%s; learn from fewer namespaces or objects", l.secrets.Scrub(err.Error()))
 	}
 	plugins := compiled.Parts("", nil).Plugins
-	byKind, _ := groupBy(mutations, func(m *mutation) schema.GroupVersionKind { return m.seen[0].kind })
+	byKind, _ := groupBy(mutations, func(m *mutation) schema.GroupVersionKind { return m.observations[0].kind })
 	for _, s := range l.samples {
-		if s.probe || s.operation == "" || len(byKind[s.kind]) == 0 {
+		if s.isVariation || s.operation == "" || len(byKind[s.kind]) == 0 {
 			continue
 		}
-		replayed, err := s.through(plugins)
+		replayed, err := s.applyPlugins(plugins)
 		if err != nil {
 			return fmt.Errorf("the learned file fails on %s: %s", s, l.secrets.Scrub(err.Error()))
 		}
 		for _, c := range fieldpath.Significant(fieldpath.Diff(replayed, s.after)) {
 			path := c.Path.String()
-			if needsMore[c.Path.Leaf()] == "" && !slices.ContainsFunc(byKind[s.kind], func(m *mutation) bool { return m.excuses(s, path) }) {
-				l.note(path+" of "+s.kind.Kind, "the file does not always give what the cluster gave")
+			if unlearnableFields[c.Path.Leaf()] == "" && !slices.ContainsFunc(byKind[s.kind], func(m *mutation) bool { return m.mayDifferAt(s, path) }) {
+				l.noteGap(path+" of "+s.kind.Kind, "the file does not always give what the cluster gave")
 			}
 		}
 	}
 	return nil
 }
 
-// through returns the sample's object after the plugins have mutated it, in a form that can be compared with s.after.
-func (s *sample) through(plugins []admission.Plugin) (map[string]any, error) {
+// applyPlugins returns the sample's object after the plugins have mutated it, in a form that can be compared with
+// s.after.
+func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error) {
 	object, err := decode(s.admitted)
 	if err != nil {
 		return nil, err
@@ -70,9 +71,9 @@ func (s *sample) through(plugins []admission.Plugin) (map[string]any, error) {
 	return after, nil
 }
 
-// excuses reports whether the mutation is expected to give the sample a different
+// mayDifferAt reports whether the mutation is expected to give the sample a different
 // value at the path than the cluster did, as for a random one.
-func (m *mutation) excuses(s *sample, path string) bool {
-	differs := m.inexact || s.isMoved() && strings.Contains(toJSON(m.value), "${request.")
+func (m *mutation) mayDifferAt(s *sample, path string) bool {
+	differs := m.inexact || s.wasRenamedOrMoved() && strings.Contains(toJSON(m.value), "${request.")
 	return differs && fieldpath.Overlap(fieldpath.WithoutItems(path), strings.ReplaceAll(fieldpath.WithoutItems(m.path), "[*]", ""))
 }

@@ -16,8 +16,8 @@ const placeholder = "redacted"
 // secretPlaceholder is valid in every type of Secret, some of which must hold JSON.
 var secretPlaceholder = base64.StdEncoding.EncodeToString([]byte("{}"))
 
-// hide returns the replacement for a text that is or holds a credential, and whether it replaced anything.
-func hide(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.Path, text string) (_ string, hides bool) {
+// redactText returns the replacement for a text that is or holds a credential, and whether it replaced anything.
+func redactText(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.Path, text string) (_ string, hides bool) {
 	if kind == secretKind && path.Under("data") {
 		return secretPlaceholder, true
 	}
@@ -32,13 +32,13 @@ func hide(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.Path, t
 	}
 	// A webhook may copy from a Secret that was never seen, so also hide values
 	// that are named like a credential or look like one.
-	var alone redact.Secrets
+	var noKnownSecrets redact.Secrets
 	switch n := len(path); {
 	case n > 1 && path.Leaf() == "value" && path[n-2].Key == "name":
-		alone.LearnEnv(path[n-2].Value + "=" + text)
-		hides = alone.Hides(path[n-2].Value, text)
+		noKnownSecrets.LearnEnv(path[n-2].Value + "=" + text)
+		hides = noKnownSecrets.Hides(path[n-2].Value, text)
 	case n > 1 && (path[n-2].Field == "annotations" || path[n-2].Field == "data"):
-		hides = alone.Hides(path.Leaf(), text) && !isName(text)
+		hides = noKnownSecrets.Hides(path.Leaf(), text) && !isName(text)
 	}
 	if hides {
 		return placeholder, true
@@ -55,7 +55,7 @@ func isName(text string) bool {
 func withoutSecrets(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.Path, value any) any {
 	switch value := value.(type) {
 	case string:
-		text, _ := hide(secrets, kind, path, value)
+		text, _ := redactText(secrets, kind, path, value)
 		return text
 	case []any:
 		items := make([]any, len(value))
@@ -65,11 +65,11 @@ func withoutSecrets(secrets *redact.Secrets, kind schema.GroupKind, path fieldpa
 		return items
 	case map[string]any:
 		if name, named := value["name"].(string); named && value["value"] != nil {
-			path = with(path, fieldpath.Step{InList: true, Key: "name", Value: name})
+			path = appendStep(path, fieldpath.Step{InList: true, Key: "name", Value: name})
 		}
 		fields := make(map[string]any, len(value))
 		for name, field := range value {
-			fields[name] = withoutSecrets(secrets, kind, with(path, fieldpath.Step{Field: name}), field)
+			fields[name] = withoutSecrets(secrets, kind, appendStep(path, fieldpath.Step{Field: name}), field)
 		}
 		return fields
 	}

@@ -81,10 +81,10 @@ func admit(content map[string]any, operation admission.Operation) (client.Object
 	return object, nil
 }
 
-// compare fills in a sample's objects. It reports false, with a note, if it cannot read them.
-func (l *learner) compare(s *sample, sent, stored map[string]any) bool {
+// setSampleObjects sets a sample's admitted, before and after. It reports false, with a note, if it cannot read them.
+func (l *learner) setSampleObjects(s *sample, sent, stored map[string]any) bool {
 	if !builtinKinds().Has(s.kind) && !isCustom(s.kind) {
-		l.note(s.kind.Kind+" in "+s.kind.GroupVersion().String(), "platform files have no rules for that version")
+		l.noteGap(s.kind.Kind+" in "+s.kind.GroupVersion().String(), "platform files have no rules for that version")
 		return false
 	}
 	before, err := admit(sent, s.operation)
@@ -93,7 +93,7 @@ func (l *learner) compare(s *sample, sent, stored map[string]any) bool {
 		after, err = decode(stored)
 	}
 	if err != nil {
-		l.miss(s.String(), "it cannot be read as its kind")
+		l.noteUnknownOutcome(s.String(), "it cannot be read as its kind")
 		return false
 	}
 	s.admitted = runtime.DeepCopyJSON(fieldpath.Fields(before))
@@ -130,7 +130,7 @@ func withoutStock(before, after client.Object, operation admission.Operation) (_
 func withoutGenerated(object client.Object) map[string]any {
 	switch object := object.(type) {
 	case *corev1.Pod:
-		clearPod(&object.Spec)
+		clearGeneratedPodFields(&object.Spec)
 	case *corev1.Service:
 		clearAllocations(&object.Spec)
 	case *batchv1.Job:
@@ -153,7 +153,7 @@ func withoutGenerated(object client.Object) map[string]any {
 	return content
 }
 
-func clearPod(spec *corev1.PodSpec) {
+func clearGeneratedPodFields(spec *corev1.PodSpec) {
 	const tokenVolume = "kube-api-access-"
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolume) })
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -199,7 +199,7 @@ func clearJobSelector(job *batchv1.Job) {
 func isDefault(object map[string]any, path fieldpath.Path) bool {
 	without, _ := fieldpath.With(object, path, nil).(map[string]any)
 	decoded, err := decode(without)
-	return err == nil && same(fieldpath.Get(fieldpath.Fields(decoded), path), fieldpath.Get(object, path))
+	return err == nil && deepEqual(fieldpath.Get(fieldpath.Fields(decoded), path), fieldpath.Get(object, path))
 }
 
 // withoutDefaults removes the fields that Kubernetes would default anyway from template, which is the learned value
@@ -208,11 +208,11 @@ func withoutDefaults(template any, object map[string]any, path fieldpath.Path) a
 	switch template := template.(type) {
 	case []any:
 		for i, item := range template {
-			template[i] = withoutDefaults(item, object, with(path, fieldpath.Step{InList: true, Index: i}))
+			template[i] = withoutDefaults(item, object, appendStep(path, fieldpath.Step{InList: true, Index: i}))
 		}
 	case map[string]any:
 		for name, field := range template {
-			if inner := with(path, fieldpath.Step{Field: name}); name != "emptyDir" && isDefault(object, inner) {
+			if inner := appendStep(path, fieldpath.Step{Field: name}); name != "emptyDir" && isDefault(object, inner) {
 				delete(template, name)
 			} else {
 				template[name] = withoutDefaults(field, object, inner)
@@ -223,9 +223,9 @@ func withoutDefaults(template any, object map[string]any, path fieldpath.Path) a
 }
 
 var (
-	accountPath     = fields("spec", "serviceAccountName")
-	pullSecretsPath = fields("spec", "imagePullSecrets")
-	limitRangePath  = fields("metadata", "annotations", "kubernetes.io/limit-ranger")
+	serviceAccountPath = pathOf("spec", "serviceAccountName")
+	pullSecretsPath    = pathOf("spec", "imagePullSecrets")
+	limitRangePath     = pathOf("metadata", "annotations", "kubernetes.io/limit-ranger")
 )
 
 // stockAuthor names the default admission plugin, LimitRanger or ServiceAccount, that may have
@@ -236,7 +236,7 @@ func stockAuthor(s *sample, c change) string {
 	case slices.Equal(c.path, limitRangePath), isResource && c.from == nil && fieldpath.Get(s.after, limitRangePath) != nil:
 		return limitRangeAuthor
 	case s.kind.GroupKind() == podKind && slices.Equal(c.path, pullSecretsPath) && fieldpath.Get(s.before, pullSecretsPath) == nil:
-		return accountAuthor
+		return serviceAccountAuthor
 	}
 	return ""
 }

@@ -34,18 +34,18 @@ func identityVariables(s *sample) []variable {
 	return []variable{{s.nameExpression(), s.sent().GetName()}, {s.namespaceExpression(), s.sent().GetNamespace()}}
 }
 
-// readings lists the sets of variables that a text may be built from, the
+// candidateVariables lists the sets of variables that a text may be built from, the
 // likeliest first. The empty set means a constant.
-func readings(i instance) [][]variable {
+func candidateVariables(i observation) [][]variable {
 	identity := identityVariables(i.sample)
 	all := [][]variable{identity, identity[:1], identity[1:], nil}
 	others := []variable{{"item.name", i.container}, {"object.metadata.?generateName.orValue('')", i.sent().GetGenerateName()}}
-	if account, ok := fieldpath.Get(i.before, accountPath).(string); ok {
-		others = append(others, variable{accessor("object", accountPath), account})
+	if account, ok := fieldpath.Get(i.before, serviceAccountPath).(string); ok {
+		others = append(others, variable{celAccessor("object", serviceAccountPath), account})
 	}
 	labels := i.sent().GetLabels()
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		others = append(others, variable{accessor("object", fields("metadata", "labels", key)), labels[key]})
+		others = append(others, variable{celAccessor("object", pathOf("metadata", "labels", key)), labels[key]})
 	}
 	for _, other := range others {
 		all = append(all, []variable{other}, append([]variable{other}, identity...))
@@ -70,64 +70,64 @@ func withVariables(text string, variables []variable) string {
 		}
 		// Put no expression right after a "$", since in a template "$${" is the escape for a literal "${".
 		if longest.value != "" && !strings.HasSuffix(text[:at], "$") {
-			template.WriteString(literal(text[plain:at]) + "${" + longest.expression + "}")
+			template.WriteString(escapeTemplate(text[plain:at]) + "${" + longest.expression + "}")
 			plain = at + len(longest.value)
 			at = plain - 1
 		}
 	}
-	return template.String() + literal(text[plain:])
+	return template.String() + escapeTemplate(text[plain:])
 }
 
-func literal(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+func escapeTemplate(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
-// reading is the value that one write got, or a part of that value.
-type reading struct {
-	instance
+// observedValue is the value that one write got, or a part of that value.
+type observedValue struct {
+	observation
 	value any
 }
 
-// generaliser finds one template that gives all the values which a field or list item got in different writes.
-type generaliser struct {
+// templateFinder finds one template that gives all the values which a field or list item got in different writes.
+type templateFinder struct {
 	secrets *redact.Secrets
 	// varying holds the places within the value that differ between otherwise identical writes.
 	varying map[string]bool
 	// These say why the last template does not reproduce the observed values: they are random,
 	// timestamps or credentials.
-	random, timed, hidden bool
+	random, timestamp, redacted bool
 }
 
-func newGeneraliser(secrets *redact.Secrets, all []instance) *generaliser {
-	type write struct{ place, family, container string }
-	byWrite := map[write][]reading{}
-	var walk func(place string, r reading)
-	walk = func(place string, r reading) {
+func newTemplateFinder(secrets *redact.Secrets, all []observation) *templateFinder {
+	type write struct{ place, groupName, container string }
+	byWrite := map[write][]observedValue{}
+	var walk func(place string, r observedValue)
+	walk = func(place string, r observedValue) {
 		switch value := r.value.(type) {
 		case string:
-			key := write{place, r.namespace + "/" + r.family, r.container}
+			key := write{place, r.namespace + "/" + r.groupName, r.container}
 			byWrite[key] = append(byWrite[key], r)
 		case []any:
 			for i, item := range value {
-				walk(place+"/"+strconv.Itoa(i), reading{r.instance, item})
+				walk(place+"/"+strconv.Itoa(i), observedValue{r.observation, item})
 			}
 		case map[string]any:
 			for name, field := range value {
-				walk(place+"/"+name, reading{r.instance, field})
+				walk(place+"/"+name, observedValue{r.observation, field})
 			}
 		}
 	}
 	for _, i := range all {
-		walk("", reading{i, i.to})
+		walk("", observedValue{i, i.to})
 	}
-	g := &generaliser{secrets: secrets, varying: map[string]bool{}}
+	g := &templateFinder{secrets: secrets, varying: map[string]bool{}}
 	repeated := map[string]bool{}
 	for key, seen := range byWrite {
-		if len(distinct(seen, func(r reading) string { return r.value.(string) })) < len(seen) {
+		if len(distinct(seen, func(r observedValue) string { return r.value.(string) })) < len(seen) {
 			repeated[key.place] = true
 		}
 		// The value is random only if it changed although its input did not: two writes sent the same value, or one
 		// sent what an earlier one got back.
 		for n, a := range seen {
-			if slices.ContainsFunc(seen[:n], func(b reading) bool { return same(a.from, b.from) || same(a.from, b.to) }) {
+			if slices.ContainsFunc(seen[:n], func(b observedValue) bool { return deepEqual(a.from, b.from) || deepEqual(a.from, b.to) }) {
 				g.varying[key.place] = true
 			}
 		}
@@ -136,20 +136,20 @@ func newGeneraliser(secrets *redact.Secrets, all []instance) *generaliser {
 	return g
 }
 
-// template returns one template that gives the values of all the instances, or false if it finds none.
-func (g *generaliser) template(instances []instance) (any, bool) {
-	g.random, g.timed, g.hidden = false, false, false
-	values := make([]reading, len(instances))
-	for n, i := range instances {
-		values[n] = reading{i, i.to}
+// template returns one template that gives the values of all the observations, or false if it finds none.
+func (g *templateFinder) template(observations []observation) (any, bool) {
+	g.random, g.timestamp, g.redacted = false, false, false
+	values := make([]observedValue, len(observations))
+	for n, i := range observations {
+		values[n] = observedValue{i, i.to}
 	}
-	return g.part("", instances[0].path, values)
+	return g.valueTemplate("", observations[0].path, values)
 }
 
-// part returns one value, perhaps with placeholders, that reproduces what the cluster wrote at a path in every
+// valueTemplate returns one value, perhaps with placeholders, that reproduces what the cluster wrote at a path in every
 // sample, or false if there is none. path starts at the object's root, and place at the value that was added.
-func (g *generaliser) part(place string, path fieldpath.Path, values []reading) (_ any, ok bool) {
-	inner := func(step fieldpath.Step) []reading {
+func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values []observedValue) (_ any, ok bool) {
+	inner := func(step fieldpath.Step) []observedValue {
 		parts := slices.Clone(values)
 		for n, r := range values {
 			parts[n].value = fieldpath.Get(r.value, fieldpath.Path{step})
@@ -159,36 +159,39 @@ func (g *generaliser) part(place string, path fieldpath.Path, values []reading) 
 	switch first := values[0].value.(type) {
 	case map[string]any:
 		template := map[string]any{}
-		ok = every(values, func(r reading) bool { other, is := r.value.(map[string]any); return is && len(other) == len(first) })
+		ok = every(values, func(r observedValue) bool {
+			other, is := r.value.(map[string]any)
+			return is && len(other) == len(first)
+		})
 		if name, named := first["name"].(string); named {
-			path = with(path, fieldpath.Step{InList: true, Key: "name", Value: name})
+			path = appendStep(path, fieldpath.Step{InList: true, Key: "name", Value: name})
 		}
 		for name := range first {
 			if step := (fieldpath.Step{Field: name}); ok {
-				template[name], ok = g.part(place+"/"+name, with(path, step), inner(step))
+				template[name], ok = g.valueTemplate(place+"/"+name, appendStep(path, step), inner(step))
 			}
 		}
 		return template, ok
 	case []any:
 		template := make([]any, len(first))
-		ok = every(values, func(r reading) bool { other, is := r.value.([]any); return is && len(other) == len(first) })
+		ok = every(values, func(r observedValue) bool { other, is := r.value.([]any); return is && len(other) == len(first) })
 		for n := 0; n < len(first) && ok; n++ {
-			template[n], ok = g.part(place+"/"+strconv.Itoa(n), path, inner(fieldpath.Step{InList: true, Index: n}))
+			template[n], ok = g.valueTemplate(place+"/"+strconv.Itoa(n), path, inner(fieldpath.Step{InList: true, Index: n}))
 		}
 		return template, ok
 	case string:
-		if every(values, func(r reading) bool { _, is := r.value.(string); return is }) {
-			return g.text(place, path, values)
+		if every(values, func(r observedValue) bool { _, is := r.value.(string); return is }) {
+			return g.stringTemplate(place, path, values)
 		}
 	}
-	return values[0].value, every(values, func(r reading) bool { return same(r.value, values[0].value) })
+	return values[0].value, every(values, func(r observedValue) bool { return deepEqual(r.value, values[0].value) })
 }
 
-func (g *generaliser) text(place string, path fieldpath.Path, values []reading) (string, bool) {
+func (g *templateFinder) stringTemplate(place string, path fieldpath.Path, values []observedValue) (string, bool) {
 	first := values[0]
-	for _, clock := range clocks {
-		if every(values, func(r reading) bool { return clock.shows(r.value.(string), r.at) }) {
-			g.timed = true
+	for _, clock := range timeFormats {
+		if every(values, func(r observedValue) bool { return clock.isNear(r.value.(string), r.at) }) {
+			g.timestamp = true
 			return clock.template, true
 		}
 	}
@@ -196,36 +199,36 @@ func (g *generaliser) text(place string, path fieldpath.Path, values []reading) 
 		if n > 0 && r.value == values[n-1].value {
 			continue
 		}
-		if stands, hides := hide(g.secrets, r.kind.GroupKind(), path, r.value.(string)); hides {
-			if g.hidden = true; g.varying[place] && stands != secretPlaceholder {
+		if replacement, hides := redactText(g.secrets, r.kind.GroupKind(), path, r.value.(string)); hides {
+			if g.redacted = true; g.varying[place] && replacement != secretPlaceholder {
 				g.random = true
 				return "${random.substring(0, 16)}", true
 			}
-			return literal(stands), true
+			return escapeTemplate(replacement), true
 		}
 	}
 	if g.varying[place] {
 		g.random = true
 		return randomTemplate(values), true
 	}
-	for _, variables := range readings(first.instance) {
+	for _, variables := range candidateVariables(first.observation) {
 		template := withVariables(first.value.(string), variables)
-		if every(values[1:], func(r reading) bool { return r.renders(template) }) {
+		if every(values[1:], func(r observedValue) bool { return r.matchesTemplate(template) }) {
 			return template, true
 		}
 	}
 	return "", false
 }
 
-var expressionUse = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+var expressionPattern = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
-// renders reports whether the template gives the reading's value.
-func (r reading) renders(template string) bool {
+// matchesTemplate reports whether the template gives the observed value.
+func (r observedValue) matchesTemplate(template string) bool {
 	if !strings.Contains(template, "${") {
 		return template == r.value
 	}
-	known := slices.Concat(readings(r.instance)...)
-	return r.value == expressionUse.ReplaceAllStringFunc(template, func(use string) string {
+	known := slices.Concat(candidateVariables(r.observation)...)
+	return r.value == expressionPattern.ReplaceAllStringFunc(template, func(use string) string {
 		if strings.HasPrefix(use, "$$") {
 			return use[1:]
 		} else if at := slices.IndexFunc(known, func(v variable) bool { return use == "${"+v.expression+"}" }); at >= 0 {
@@ -235,14 +238,14 @@ func (r reading) renders(template string) bool {
 	})
 }
 
-// clock is a format in which a webhook may write the current time, with the template that produces it.
-type clock struct {
+// timeFormat is a format in which a webhook may write the current time, with the template that produces it.
+type timeFormat struct {
 	template string
 	parse    func(string) (time.Time, error)
 	format   func(time.Time) string
 }
 
-var clocks = []clock{
+var timeFormats = []timeFormat{
 	{"${string(now)}", func(text string) (time.Time, error) { return time.Parse(time.RFC3339, text) }, func(t time.Time) string { return t.Format(time.RFC3339) }},
 	{"${string(int(now))}", func(text string) (time.Time, error) {
 		seconds, err := strconv.ParseInt(text, 10, 64)
@@ -250,21 +253,21 @@ var clocks = []clock{
 	}, func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }},
 }
 
-func (c clock) shows(text string, at time.Time) bool {
+func (c timeFormat) isNear(text string, at time.Time) bool {
 	const skew = 10 * time.Minute
 	shown, err := c.parse(text)
 	return err == nil && shown.Sub(at).Abs() < skew
 }
 
-var words = regexp.MustCompile(`[A-Za-z0-9]+|[^A-Za-z0-9]+`)
+var wordPattern = regexp.MustCompile(`[A-Za-z0-9]+|[^A-Za-z0-9]+`)
 
 // randomTemplate returns a template that keeps the words which all the values share, and replaces each other word
 // with random characters of the same length.
-func randomTemplate(values []reading) string {
+func randomTemplate(values []observedValue) string {
 	const digits = 64
 	var split [][]string
 	for _, r := range values {
-		split = append(split, words.FindAllString(r.value.(string), -1))
+		split = append(split, wordPattern.FindAllString(r.value.(string), -1))
 	}
 	template, used := "", 0
 	for n, word := range split[0] {

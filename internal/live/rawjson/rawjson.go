@@ -18,10 +18,10 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 		}
 		for rest := object[1:]; ; {
 			var name, value []byte
-			if name, rest = next(rest); len(name) < 2 || name[0] != '"' {
+			if name, rest = cutValue(rest); len(name) < 2 || name[0] != '"' {
 				return
 			}
-			if value, rest = next(rest); len(value) == 0 || !yield(name[1:len(name)-1], value) {
+			if value, rest = cutValue(rest); len(value) == 0 || !yield(name[1:len(name)-1], value) {
 				return
 			}
 		}
@@ -31,8 +31,8 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 // IsObject reports whether a value is a JSON object.
 func IsObject(value []byte) bool { return len(value) > 0 && value[0] == '{' }
 
-// next splits off the first value, after any space and punctuation.
-func next(data []byte) (value, rest []byte) {
+// cutValue splits off the first value, after any space and punctuation.
+func cutValue(data []byte) (value, rest []byte) {
 	for len(data) > 0 && (data[0] <= ' ' || data[0] == ',' || data[0] == ':') {
 		data = data[1:]
 	}

@@ -29,21 +29,21 @@ func (k kind) resource() schema.GroupVersionResource {
 
 func (k kind) String() string { return k.resource().GroupResource().String() }
 
-// isCalled reports whether the user's word names this kind. It accepts what kubectl does: deploy, deployments,
+// matchesName reports whether the user's word names this kind. It accepts what kubectl does: deploy, deployments,
 // Deployment, deployments.apps and deployments.v1.apps.
-func (k kind) isCalled(typed string) bool {
+func (k kind) matchesName(typed string) bool {
 	name, group, qualified := strings.Cut(strings.ToLower(typed), ".")
 	named := name == k.Name || name == k.SingularName || name == strings.ToLower(k.Kind) || slices.Contains(k.ShortNames, name)
 	return named && (!qualified || group == k.Group || group == k.Version+"."+k.Group) || slices.Contains(k.Categories, typed)
 }
 
-// withContext makes discovery requests cancellable, since client-go's discovery takes no context before v0.37.
-type withContext struct {
+// contextTransport makes discovery requests cancellable, since client-go's discovery takes no context before v0.37.
+type contextTransport struct {
 	ctx  context.Context
 	next http.RoundTripper
 }
 
-func (t withContext) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t contextTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(request.WithContext(t.ctx))
 }
 
@@ -51,7 +51,7 @@ func (t withContext) RoundTrip(request *http.Request) (*http.Response, error) {
 func (w *watcher) discover(ctx context.Context) (kinds []kind, failed []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	client, err := discovery.NewDiscoveryClientForConfigAndClient(w.config, &http.Client{Transport: withContext{ctx, w.transport}})
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(w.config, &http.Client{Transport: contextTransport{ctx, w.transport}})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -75,17 +75,17 @@ func (w *watcher) discover(ctx context.Context) (kinds []kind, failed []string, 
 	return kinds, failed, nil
 }
 
-// choose returns the kinds that are asked for, and an error for a name that fits none.
-func (o *Options) choose(all []kind) (chosen []kind, err error) {
+// selectKinds returns the kinds that are asked for, and an error for a name that fits none.
+func (o *Options) selectKinds(all []kind) (chosen []kind, err error) {
 	for _, k := range all {
 		// Leases are most of a cluster's writes, and their renewal is no loop.
 		byDefault := len(o.Kinds) == 0 && (k.Namespaced || o.Namespace == "") && k.resource().GroupResource() != leases
-		if byDefault || slices.ContainsFunc(o.Kinds, k.isCalled) {
+		if byDefault || slices.ContainsFunc(o.Kinds, k.matchesName) {
 			chosen = append(chosen, k)
 		}
 	}
 	for _, typed := range o.Kinds {
-		if slices.ContainsFunc(chosen, func(k kind) bool { return k.isCalled(typed) }) {
+		if slices.ContainsFunc(chosen, func(k kind) bool { return k.matchesName(typed) }) {
 			continue
 		}
 		if slices.Contains([]string{"ev", "event", "events"}, strings.ToLower(typed)) {

@@ -21,39 +21,39 @@ import (
 const (
 	// The server ends a watch after about this long, so a connection that has died silently is noticed.
 	watchTimeout = 5 * time.Minute
-	// A kind that fails is tried again after a pause that doubles up to maxPause.
-	minPause, maxPause = time.Second, time.Minute
+	// A kind that fails is tried again after a pause that doubles up to maxBackoff.
+	minBackoff, maxBackoff = time.Second, time.Minute
 
 	// These Accept headers ask for metadata only. A server that does not support that rejects
 	// the request, so it never sends a Secret's data.
-	onlyMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-	onlyMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
-// follow watches one kind until the context ends. It keeps no copy of the kind's objects: a
+// listAndWatch watches one kind until the context ends. It keeps no copy of the kind's objects: a
 // list only gives the resourceVersion to start from. After a failure it starts from the
 // present, since a backlog of events would look like a burst.
-func (w *watcher) follow(ctx context.Context, k kind, started func()) {
+func (w *watcher) listAndWatch(ctx context.Context, k kind, started func()) {
 	defer started()
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		version, err := w.list(ctx, k)
 		for err == nil {
 			began := time.Now()
-			if version, err = w.stream(ctx, k, version, started); time.Since(began) > minPause {
-				pause = minPause
+			if version, err = w.watchFrom(ctx, k, version, started); time.Since(began) > minBackoff {
+				backoff = minBackoff
 			} else if err == nil {
-				err = sleep(ctx, minPause)
+				err = sleep(ctx, minBackoff)
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		w.failed(k, err)
+		w.recordFailure(k, err)
 		started()
 		if apierrors.IsForbidden(err) {
-			pause = 10 * maxPause // retry seldom, since each refusal adds a line to the audit log
+			backoff = 10 * maxBackoff // retry seldom, since each refusal adds a line to the audit log
 		}
-		if sleep(ctx, wait.Jitter(pause/2, 1)) != nil {
+		if sleep(ctx, wait.Jitter(backoff/2, 1)) != nil {
 			return
 		}
 	}
@@ -78,7 +78,7 @@ func (w *watcher) request(k kind, accept string) *rest.Request {
 
 // list returns the kind's present resourceVersion.
 func (w *watcher) list(ctx context.Context, k kind) (string, error) {
-	accept := onlyMetadataList
+	accept := acceptMetadataList
 	if k.resource().GroupResource() != secrets {
 		accept += ",application/json"
 	}
@@ -89,12 +89,12 @@ func (w *watcher) list(ctx context.Context, k kind) (string, error) {
 	return rawjson.Text(body, "metadata", "resourceVersion"), result.Error()
 }
 
-// stream watches a kind from a resourceVersion, hands each watch event to observe, and returns the last
+// watchFrom watches a kind from a resourceVersion, hands each watch event to observe, and returns the last
 // resourceVersion that it saw.
-func (w *watcher) stream(ctx context.Context, k kind, version string, started func()) (string, error) {
+func (w *watcher) watchFrom(ctx context.Context, k kind, version string, started func()) (string, error) {
 	accept := "application/json"
 	if k.resource().GroupResource() == secrets {
-		accept = onlyMetadata
+		accept = acceptMetadata
 	}
 	timeout := wait.Jitter(watchTimeout, 1)
 	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
@@ -105,7 +105,7 @@ func (w *watcher) stream(ctx context.Context, k kind, version string, started fu
 		return version, err
 	}
 	defer body.Close()
-	defer w.opened(k)()
+	defer w.recordOpen(k)()
 	started()
 	for events := json.NewDecoder(body); ; {
 		var event struct {

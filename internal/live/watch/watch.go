@@ -28,8 +28,8 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
-	// rediscovery is how often the cluster is asked for new kinds.
-	rediscovery = time.Minute
+	// discoveryInterval is how often the cluster is asked for new kinds.
+	discoveryInterval = time.Minute
 )
 
 // Options say what to watch.
@@ -56,11 +56,11 @@ type watcher struct {
 	// watched has the kinds whose watch has been open, and failures the last error of each kind.
 	watched  map[string]bool
 	failures map[string]error
-	// open counts the open watches, and closed is when one last ended. blind sums the earlier
-	// periods in which none was open.
-	open   int
-	closed time.Time
-	blind  time.Duration
+	// openWatches counts the open watches, and lastClosed is when one last ended. downtime sums the earlier periods
+	// in which none was open.
+	openWatches int
+	lastClosed  time.Time
+	downtime    time.Duration
 }
 
 // Run watches until the time is up or the context ends, and returns the result of that window.
@@ -77,11 +77,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) (*reports.Re
 		return nil, err
 	}
 	w := &watcher{Options: options, config: config, transport: transport, client: client, judge: window.New(options.Config), watched: map[string]bool{}, failures: map[string]error{}}
-	all, silent, err := w.discover(ctx)
+	all, failedGroups, err := w.discover(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("asking %s for its kinds: %w", config.Host, err)
 	}
-	kinds, err := options.choose(all)
+	kinds, err := options.selectKinds(all)
 	if err != nil {
 		return nil, err
 	}
@@ -90,28 +90,28 @@ func Run(ctx context.Context, config *rest.Config, options Options) (*reports.Re
 	}
 
 	ctx, stop := context.WithCancel(ctx)
-	followers := followers{watcher: w, stops: map[string]func(){}}
-	defer followers.Wait()
+	watchers := kindWatchers{watcher: w, stops: map[string]func(){}}
+	defer watchers.Wait()
 	defer stop()
 	start := time.Now()
-	followers.keep(ctx, kinds)
-	if err := w.began(ctx); err != nil {
+	watchers.startNew(ctx, kinds)
+	if err := w.checkStarted(ctx); err != nil {
 		return nil, err
 	}
 	if options.For > 0 {
 		defer time.AfterFunc(options.For, stop).Stop()
 	}
-	for sleep(ctx, rediscovery) == nil {
+	for sleep(ctx, discoveryInterval) == nil {
 		if all, failed, err := w.discover(ctx); err == nil {
-			kinds, _ := options.choose(all) // a kind that was named may have gone since
-			if followers.keep(ctx, kinds); len(failed) == 0 {
-				followers.drop(kinds)
+			kinds, _ := options.selectKinds(all) // a kind that was named may have gone since
+			if watchers.startNew(ctx, kinds); len(failed) == 0 {
+				watchers.stopAllExcept(kinds)
 			}
 		}
 	}
 	end := time.Now()
-	followers.Wait()
-	return w.result(start, end, silent), nil
+	watchers.Wait()
+	return w.result(start, end, failedGroups), nil
 }
 
 // lacksNamespace reports whether the namespace to watch does not exist, as after a typo.
@@ -121,34 +121,34 @@ func (w *watcher) lacksNamespace(ctx context.Context) bool {
 		return false
 	}
 	namespaces := kind{metav1.APIResource{Name: "namespaces", Version: "v1"}}
-	body, err := w.request(namespaces, onlyMetadataList).Param("fieldSelector", "metadata.name="+w.Namespace).Timeout(requestTimeout).DoRaw(ctx)
+	body, err := w.request(namespaces, acceptMetadataList).Param("fieldSelector", "metadata.name="+w.Namespace).Timeout(requestTimeout).DoRaw(ctx)
 	items, _ := rawjson.Decode(rawjson.Get(body, "items")).([]any)
 	return err == nil && len(items) == 0
 }
 
-// followers are the goroutines that each follow one kind.
-type followers struct {
+// kindWatchers are the goroutines that each watch one kind.
+type kindWatchers struct {
 	*watcher
 	sync.WaitGroup
 	stops map[string]func()
 }
 
-// keep follows the kinds that are new, and waits until each has begun or failed.
-func (f *followers) keep(ctx context.Context, kinds []kind) {
+// startNew starts watching the kinds that are new, and waits until each has begun or failed.
+func (f *kindWatchers) startNew(ctx context.Context, kinds []kind) {
 	var starting sync.WaitGroup
 	for _, k := range kinds {
 		if f.stops[k.resource().String()] == nil {
 			ctx, stop := context.WithCancel(ctx)
 			f.stops[k.resource().String()] = stop
 			starting.Add(1)
-			f.Go(func() { f.follow(ctx, k, sync.OnceFunc(starting.Done)) })
+			f.Go(func() { f.listAndWatch(ctx, k, sync.OnceFunc(starting.Done)) })
 		}
 	}
 	starting.Wait()
 }
 
-// drop stops following the kinds, and the versions, that the cluster no longer prefers.
-func (f *followers) drop(kept []kind) {
+// stopAllExcept stops the watches of all other kinds. The cluster has removed those, or now prefers another version.
+func (f *kindWatchers) stopAllExcept(kept []kind) {
 	for name, stop := range f.stops {
 		if !slices.ContainsFunc(kept, func(k kind) bool { return k.resource().String() == name }) {
 			stop()
@@ -157,8 +157,8 @@ func (f *followers) drop(kept []kind) {
 	}
 }
 
-// began fails if no kind at all can be watched.
-func (w *watcher) began(ctx context.Context) error {
+// checkStarted fails if no kind at all can be watched.
+func (w *watcher) checkStarted(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.watched) > 0 {
@@ -173,22 +173,22 @@ func (w *watcher) began(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), errors.New("the cluster has no kind to watch"))
 }
 
-// opened records that a watch is open, and returns the function to call when it ends.
-func (w *watcher) opened(k kind) (closed func()) {
+// recordOpen records that a watch is open, and returns the function to call when it ends.
+func (w *watcher) recordOpen(k kind) (closed func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.open++; w.open == 1 && !w.closed.IsZero() {
-		w.blind += time.Since(w.closed)
+	if w.openWatches++; w.openWatches == 1 && !w.lastClosed.IsZero() {
+		w.downtime += time.Since(w.lastClosed)
 	}
 	w.watched[k.String()] = true
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.open, w.closed = w.open-1, time.Now()
+		w.openWatches, w.lastClosed = w.openWatches-1, time.Now()
 	}
 }
 
-func (w *watcher) failed(k kind, err error) {
+func (w *watcher) recordFailure(k kind, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.failures[k.String()] = err
@@ -211,9 +211,9 @@ func (w *watcher) observe(k kind, event watch.EventType, object []byte) {
 		write.Verb = trace.Delete
 	case event == watch.Added:
 		write.Verb = trace.Create
-		attribute(write, nil)
+		inferWriter(write, nil)
 	default:
-		attribute(write, before)
+		inferWriter(write, before)
 	}
 	w.judge.Observe(write)
 }
@@ -231,7 +231,7 @@ func withoutAnnotations(secret []byte) []byte {
 	return secret
 }
 
-func (w *watcher) result(start, end time.Time, silent []string) *reports.Result {
+func (w *watcher) result(start, end time.Time, failedGroups []string) *reports.Result {
 	result := w.judge.Result(start, end)
 	result.Backend = "watch"
 	scope := "all namespaces"
@@ -260,12 +260,12 @@ func (w *watcher) result(start, end time.Time, silent []string) *reports.Result 
 		}
 	}
 	note("you may not list and watch these kinds, so they were not judged: %s", forbidden)
-	note("these kinds did not answer, so they were not judged: %s", append(failed, silent...))
+	note("these kinds did not answer, so they were not judged: %s", append(failed, failedGroups...))
 	note("the watches of these kinds expired or broke, and what changed until they began again was missed: %s", interrupted)
 
-	if blind := w.blind + max(end.Sub(w.closed), 0); 2*blind > end.Sub(start) && result.Verdict == reports.Converged {
+	if downtime := w.downtime + max(end.Sub(w.lastClosed), 0); 2*downtime > end.Sub(start) && result.Verdict == reports.Converged {
 		result.Verdict = reports.Inconclusive
-		result.Reason = fmt.Sprintf("no watch was open for %s of the %s\ncheck that the cluster can be reached, and that your credentials have not expired", blind.Round(time.Second), end.Sub(start).Round(time.Second))
+		result.Reason = fmt.Sprintf("no watch was open for %s of the %s\ncheck that the cluster can be reached, and that your credentials have not expired", downtime.Round(time.Second), end.Sub(start).Round(time.Second))
 	}
 	return result
 }

@@ -20,14 +20,15 @@ import (
 
 const password = "tR7-kq92Lm-xP4zW"
 
-// cluster serves ConfigMaps and Secrets, and forbids Pods. streams has what each kind's watches send, one after another.
-type cluster struct {
+// fakeCluster serves ConfigMaps and Secrets, and forbids Pods. streams has what each kind's watches send, one after
+// another.
+type fakeCluster struct {
 	mu       sync.Mutex
 	streams  map[string][]string
 	requests []string
 }
 
-func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	resource, watching := path.Base(r.URL.Path), r.URL.Query().Has("watch")
 	c.mu.Lock()
 	c.requests = append(c.requests, fmt.Sprint(r.Method, " ", resource, " ", r.URL.Query().Get("resourceVersion"), " ", r.Header.Get("Accept")))
@@ -62,7 +63,7 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // run watches until a number of loops are proven.
-func (c *cluster) run(t *testing.T, loops int, kinds ...string) (*reports.Result, error) {
+func (c *fakeCluster) run(t *testing.T, loops int, kinds ...string) (*reports.Result, error) {
 	server := httptest.NewServer(c)
 	defer server.Close()
 	ctx, stop := context.WithTimeout(t.Context(), 5*time.Minute)
@@ -78,20 +79,20 @@ func (c *cluster) run(t *testing.T, loops int, kinds ...string) (*reports.Result
 	return watch.Run(ctx, &rest.Config{Host: server.URL}, options)
 }
 
-// fight returns the watch events of two field managers that take turns to write. They all fall within one second, so
-// the times in managedFields do not change.
-func fight(object func(turn int, manager string) string) (events string) {
+// fightEvents returns the watch events of two field managers that take turns to write. They all fall within one
+// second, so the times in managedFields do not change.
+func fightEvents(object func(turn int, manager string) string) (events string) {
 	for turn := range 200 {
 		events += fmt.Sprintf(`{"type":"MODIFIED","object":%s}`+"\n", object(turn, []string{"first", "second"}[turn%2]))
 	}
 	return events
 }
 
-func managed(manager, fields string) string {
+func managedFieldsEntry(manager, fields string) string {
 	return fmt.Sprintf(`{"manager":%q,"operation":"Update","time":"2026-03-01T10:00:00Z","fieldsV1":{"f:data":%s}}`, manager, fields)
 }
 
-func says(t *testing.T, text string, words ...string) {
+func expectContains(t *testing.T, text string, words ...string) {
 	t.Helper()
 	for _, word := range words {
 		if !strings.Contains(text, word) {
@@ -102,18 +103,18 @@ func says(t *testing.T, text string, words ...string) {
 
 func TestItGoesOnPastExpiredWatchesAndForbiddenKinds(t *testing.T) {
 	t.Parallel()
-	c := &cluster{streams: map[string][]string{"configmaps": {
+	c := &fakeCluster{streams: map[string][]string{"configmaps": {
 		`{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"bookmark"}}}`,
 		`{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired"}}`,
-		fight(func(_ int, manager string) string {
-			return fmt.Sprintf(`{"metadata":{"namespace":"shop","name":"settings","managedFields":[%s]},"data":{"mode":%q}}`, managed(manager, `{"f:mode":{}}`), manager)
+		fightEvents(func(_ int, manager string) string {
+			return fmt.Sprintf(`{"metadata":{"namespace":"shop","name":"settings","managedFields":[%s]},"data":{"mode":%q}}`, managedFieldsEntry(manager, `{"f:mode":{}}`), manager)
 		}),
 	}}}
 	result, err := c.run(t, 1)
 	if err != nil {
 		t.Fatal(err)
 	}
-	says(t, result.String(), "fight over ConfigMap shop/settings", "Field  data.mode", "1  first ", "2  second ", "were not judged: pods", "was missed: configmaps")
+	expectContains(t, result.String(), "fight over ConfigMap shop/settings", "Field  data.mode", "1  first ", "2  second ", "were not judged: pods", "was missed: configmaps")
 	if requests := strings.Join(c.requests, "\n"); strings.Count(requests, "GET configmaps bookmark") != 1 || strings.Count(requests, "GET configmaps list-") != 2 {
 		t.Errorf("it should resume once, and list again once:\n%s", requests)
 	}
@@ -121,10 +122,10 @@ func TestItGoesOnPastExpiredWatchesAndForbiddenKinds(t *testing.T) {
 
 func TestTheWriterOfARemovalIsPresumed(t *testing.T) {
 	t.Parallel()
-	c := &cluster{streams: map[string][]string{"configmaps": {fight(func(turn int, _ string) string {
-		managers, data := managed("kubectl-create", `{"f:by":{}}`)+","+managed("wiper", `{"f:own":{}}`), ""
+	c := &fakeCluster{streams: map[string][]string{"configmaps": {fightEvents(func(turn int, _ string) string {
+		managers, data := managedFieldsEntry("kubectl-create", `{"f:by":{}}`)+","+managedFieldsEntry("wiper", `{"f:own":{}}`), ""
 		if turn%2 == 0 {
-			managers, data = managers+","+managed("filler", `{"f:mode":{}}`), `,"mode":"on"`
+			managers, data = managers+","+managedFieldsEntry("filler", `{"f:mode":{}}`), `,"mode":"on"`
 		}
 		return fmt.Sprintf(`{"metadata":{"namespace":"shop","name":"settings","managedFields":[%s]},"data":{"by":"me","own":"x"%s}}`, managers, data)
 	})}}}
@@ -132,20 +133,20 @@ func TestTheWriterOfARemovalIsPresumed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	says(t, result.String(), "1  wiper ", "its writer is presumed", "leave data.mode to filler")
+	expectContains(t, result.String(), "1  wiper ", "its writer is presumed", "leave data.mode to filler")
 }
 
 func TestOfSecretsItAsksOnlyForTheMetadata(t *testing.T) {
 	t.Parallel()
-	c := &cluster{streams: map[string][]string{"secrets": {fight(func(turn int, manager string) string {
-		return fmt.Sprintf(`{"metadata":{"namespace":"shop","name":"db","annotations":{"copy":"%s %d"},"managedFields":[%s]}}`, password, turn%2, managed(manager, `{"f:key":{}}`))
+	c := &fakeCluster{streams: map[string][]string{"secrets": {fightEvents(func(turn int, manager string) string {
+		return fmt.Sprintf(`{"metadata":{"namespace":"shop","name":"db","annotations":{"copy":"%s %d"},"managedFields":[%s]}}`, password, turn%2, managedFieldsEntry(manager, `{"f:key":{}}`))
 	})}}}
 	result, err := c.run(t, 1, "Secret")
 	var saved strings.Builder
 	if err != nil || result.Write(&saved, reports.JSON) != nil || strings.Contains(saved.String(), password) {
 		t.Fatalf("%v\n%s", err, &saved)
 	}
-	says(t, result.String(), "fight over Secret shop/db")
+	expectContains(t, result.String(), "fight over Secret shop/db")
 	for _, request := range c.requests {
 		if !strings.HasPrefix(request, "GET ") || strings.Contains(request, "secrets") && (!strings.Contains(request, ";as=PartialObjectMetadata") || strings.Contains(request, ",")) {
 			t.Errorf("it sent %s", request)
@@ -154,11 +155,11 @@ func TestOfSecretsItAsksOnlyForTheMetadata(t *testing.T) {
 }
 
 func TestWhatCannotBeWatchedIsAnError(t *testing.T) {
-	if _, err := (&cluster{streams: map[string][]string{"no namespace": {}}}).run(t, 0); err == nil || !strings.Contains(err.Error(), `no namespace "shop"`) {
+	if _, err := (&fakeCluster{streams: map[string][]string{"no namespace": {}}}).run(t, 0); err == nil || !strings.Contains(err.Error(), `no namespace "shop"`) {
 		t.Errorf("a namespace that is not there gives %v", err)
 	}
 	for kind, want := range map[string]string{"pods": "no kind can be watched: pods is forbidden", "secrts": "did you mean secrets?", "events": "are not judged"} {
-		if _, err := new(cluster).run(t, 0, kind); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := new(fakeCluster).run(t, 0, kind); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v", kind, err)
 		}
 	}

@@ -13,18 +13,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-type entry = metav1.ManagedFieldsEntry
+type managedEntry = metav1.ManagedFieldsEntry
 
-// attribute fills in a write's writer, verb and subresource from managedFields. before is nil if the object is seen for the first time.
-func attribute(w *window.Write, before []byte) {
+// inferWriter fills in a write's writer, verb and subresource from managedFields. before is nil if the object is seen
+// for the first time.
+func inferWriter(w *window.Write, before []byte) {
 	old, now := window.ManagedFields(before), window.ManagedFields(w.Object)
-	by, presumed := newest(slices.DeleteFunc(slices.Clone(now), func(e entry) bool { return !hasWritten(e, old) })), false
+	by, presumed := newest(slices.DeleteFunc(slices.Clone(now), func(e managedEntry) bool { return !hasWritten(e, old) })), false
 	if by == nil {
 		// No entry changed. Their times are in whole seconds, so a manager's second write of the
 		// same fields may not show. Go by who owns the changed fields.
 		changes := fieldpath.Diff(rawjson.Differing(before, w.Object, "managedFields"))
 		set := slices.DeleteFunc(slices.Clone(changes), func(c fieldpath.Change) bool { return c.New == nil })
-		by = newest(slices.DeleteFunc(slices.Clone(now), func(e entry) bool {
+		by = newest(slices.DeleteFunc(slices.Clone(now), func(e managedEntry) bool {
 			return !slices.ContainsFunc(set, func(c fieldpath.Change) bool { return owns(e, c.Path) })
 		}))
 		switch {
@@ -32,7 +33,7 @@ func attribute(w *window.Write, before []byte) {
 		case len(changes) == 0:
 			by = newest(now)
 		case len(set) == 0:
-			by, presumed = remover(changes[0].Path, old, now), true
+			by, presumed = guessRemover(changes[0].Path, old, now), true
 		case len(now) > 0:
 			w.Writer = window.Manager("kube-apiserver") // no manager owns the field, as when a Pod is bound
 		}
@@ -49,20 +50,20 @@ func attribute(w *window.Write, before []byte) {
 	}
 }
 
-func sameManager(a, b entry) bool {
+func sameManager(a, b managedEntry) bool {
 	return a.Manager == b.Manager && a.Operation == b.Operation && a.Subresource == b.Subresource && (a.APIVersion == b.APIVersion || a.Operation == metav1.ManagedFieldsOperationApply)
 }
 
 // hasWritten reports whether a manager's entry is new, has a later time, or has gained a field.
-func hasWritten(e entry, old []entry) bool {
-	at := slices.IndexFunc(old, func(other entry) bool { return sameManager(e, other) })
+func hasWritten(e managedEntry, old []managedEntry) bool {
+	at := slices.IndexFunc(old, func(other managedEntry) bool { return sameManager(e, other) })
 	if at < 0 || !e.Time.Equal(old[at].Time) {
 		return true
 	}
 	return !slices.Equal(fieldsOf(e), fieldsOf(old[at])) && !window.FieldsOf(e).Difference(window.FieldsOf(old[at])).Empty()
 }
 
-func fieldsOf(e entry) []byte {
+func fieldsOf(e managedEntry) []byte {
 	if e.FieldsV1 == nil {
 		return nil
 	}
@@ -71,29 +72,30 @@ func fieldsOf(e entry) []byte {
 
 // newest returns the latest entry, or nil. One with no time, as for the scale subresource,
 // counts as the latest.
-func newest(entries []entry) *entry {
+func newest(entries []managedEntry) *managedEntry {
 	if len(entries) == 0 {
 		return nil
 	}
 	return new(slices.MaxFunc(entries, byTime))
 }
 
-func byTime(a, b entry) int {
+func byTime(a, b managedEntry) int {
 	if a.Time == nil || b.Time == nil {
-		return cmp.Compare(rank(a.Time == nil), rank(b.Time == nil))
+		return cmp.Compare(boolToInt(a.Time == nil), boolToInt(b.Time == nil))
 	}
 	return a.Time.Compare(b.Time.Time)
 }
 
-func rank(holds bool) int {
+func boolToInt(holds bool) int {
 	if holds {
 		return 1
 	}
 	return 0
 }
 
-// depth counts the leading steps of a path under which a manager owns something. It does not tell a list's items apart.
-func depth(fields []byte, path fieldpath.Path) (deepest int) {
+// ownedDepth counts the leading steps of a path under which a manager owns something. It does not tell a list's items
+// apart.
+func ownedDepth(fields []byte, path fieldpath.Path) (deepest int) {
 	if len(path) == 0 {
 		return 0
 	}
@@ -102,27 +104,29 @@ func depth(fields []byte, path fieldpath.Path) (deepest int) {
 	}
 	for name, below := range rawjson.Members(fields) {
 		if path[0].InList && !strings.HasPrefix(string(name), "f:") && string(name) != "." || string(name) == "f:"+path[0].Field {
-			deepest = max(deepest, 1+depth(below, path[1:]))
+			deepest = max(deepest, 1+ownedDepth(below, path[1:]))
 		}
 	}
 	return deepest
 }
 
-func owns(e entry, path fieldpath.Path) bool { return depth(fieldsOf(e), path) == len(path) }
+func owns(e managedEntry, path fieldpath.Path) bool {
+	return ownedDepth(fieldsOf(e), path) == len(path)
+}
 
-// remover guesses who removed a field, which managedFields do not record. A writer that assigns a whole
+// guessRemover guesses who removed a field, which managedFields do not record. A writer that assigns a whole
 // struct wipes the fields that others have set in it. So the likeliest is a manager that did not own the
 // field, but owns fields near it.
-func remover(path fieldpath.Path, old, now []entry) *entry {
-	candidates := slices.DeleteFunc(slices.Concat(now, old), func(e entry) bool { return depth(fieldsOf(e), path) == 0 })
+func guessRemover(path fieldpath.Path, old, now []managedEntry) *managedEntry {
+	candidates := slices.DeleteFunc(slices.Concat(now, old), func(e managedEntry) bool { return ownedDepth(fieldsOf(e), path) == 0 })
 	if len(candidates) == 0 {
 		return nil
 	}
-	isRival := func(e entry) bool {
-		owned := slices.ContainsFunc(old, func(other entry) bool { return other.Manager == e.Manager && owns(other, path) })
+	isOtherManager := func(e managedEntry) bool {
+		owned := slices.ContainsFunc(old, func(other managedEntry) bool { return other.Manager == e.Manager && owns(other, path) })
 		return !owned && !strings.HasPrefix(e.Manager, "kubectl")
 	}
-	return new(slices.MaxFunc(candidates, func(a, b entry) int {
-		return cmp.Or(rank(isRival(a))-rank(isRival(b)), depth(fieldsOf(a), path)-depth(fieldsOf(b), path), byTime(a, b))
+	return new(slices.MaxFunc(candidates, func(a, b managedEntry) int {
+		return cmp.Or(boolToInt(isOtherManager(a))-boolToInt(isOtherManager(b)), ownedDepth(fieldsOf(a), path)-ownedDepth(fieldsOf(b), path), byTime(a, b))
 	}))
 }

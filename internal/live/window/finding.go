@@ -20,8 +20,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// shownWrites is how many of a loop's writes its finding holds.
-const shownWrites = 32
+// maxReportedWrites is how many of a loop's writes its finding holds.
+const maxReportedWrites = 32
 
 var builtInKinds = sync.OnceValue(func() map[schema.GroupResource]string {
 	kinds := map[schema.GroupResource]string{{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}: "CustomResourceDefinition"}
@@ -53,50 +53,50 @@ func (j *Judge) traceKey(k key) trace.Key {
 	return trace.Key{Kind: schema.GroupKind{Group: k.resource.Group, Kind: j.kindOf(k.resource)}, Namespace: k.namespace, Name: cmp.Or(k.name, "*")}
 }
 
-func (j *Judge) findingOf(o *object, p *proof) *judge.Finding {
+func (j *Judge) findingOf(o *objectHistory, p *proof) *judge.Finding {
 	k := p.key(o)
-	f := &judge.Finding{Type: p.finding, Key: j.traceKey(k), Paths: p.paths, Returning: p.returning, Wasted: p.wasted}
+	f := &judge.Finding{Type: p.findingType, Key: j.traceKey(k), Paths: p.paths, Returning: p.oscillating, Wasted: p.wasted}
 	entries := map[*pastWrite]*judge.Entry{}
 	entryOf := func(pw *pastWrite) *judge.Entry {
 		if entries[pw] == nil {
-			entries[pw] = j.entry(k, pw, p.idle)
+			entries[pw] = j.toEntry(k, pw, p.storedNothing)
 		}
 		return entries[pw]
 	}
-	f.Cycle = mapped(p.cycle, entryOf)
-	for _, pw := range tail(p.writes, shownWrites) {
+	f.Cycle = mapSlice(p.cycle, entryOf)
+	for _, pw := range tail(p.writes, maxReportedWrites) {
 		entryOf(pw)
 	}
 	for _, e := range entries {
 		f.Writes = append(f.Writes, e)
 	}
-	slices.SortFunc(f.Writes, inOrder)
+	slices.SortFunc(f.Writes, compareEntries)
 	f.Origin = f.Cycle[max(slices.IndexFunc(p.cycle, func(pw *pastWrite) bool { return pw.by.Role == trace.Candidate }), 0)].Origin
 
 	switch {
-	case p.finding == reports.Recreate:
+	case p.findingType == reports.Recreate:
 		j.explainRecreate(k, p, f)
-	case p.finding == reports.Stuck:
+	case p.findingType == reports.Stuck:
 		f.Blame(f.Cycle[0])
-	case p.finding == reports.Churn && len(p.cycle) == 2 && p.count == 0 && periodOf(p.cycle) < spinning:
+	case p.findingType == reports.Churn && len(p.cycle) == 2 && p.count == 0 && periodOf(p.cycle) < hotLoopInterval:
 		f.Cycle[0].Pass, f.Cycle[1].Pass = 1, 1 // mark them as one reconcile, since they are too close together for two
 	case p.parent != nil:
-		if f.Start = j.start(p.parent); f.Start != nil {
+		if f.Start = j.triggeringWrite(p.parent); f.Start != nil {
 			f.Origin = f.Start.Origin
 		}
 	}
 	return f
 }
 
-func inOrder(a, b *judge.Entry) int {
+func compareEntries(a, b *judge.Entry) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Actor.Name, b.Actor.Name))
 }
 
 // explainRecreate adds to a recreate loop's finding the fields that differ from one create to the next, and other
 // writers' edits of the object. It adds neither if admission is the likelier cause.
 func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
-	last := lastOf(p.lives)
-	if !last.isDeletedByRival() && last.delete.by.Client != "" {
+	last := lastOf(p.lifetimes)
+	if !last.isDeletedByOtherClient() && last.delete.by.Client != "" {
 		// Attribute the deletes to the creator. A delete names no field manager, so the same
 		// program would otherwise look like a second writer.
 		for _, e := range f.Writes {
@@ -105,14 +105,14 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 			}
 		}
 	}
-	if slices.ContainsFunc(judge.Suspects(f), func(s judge.Field) bool { return s.ByPlugin() && !s.IsRoutine() }) && !isNewWork(p.lives) {
+	if slices.ContainsFunc(judge.Suspects(f), func(s judge.Field) bool { return s.ByPlugin() && !s.IsRoutine() }) && !contentsDiffer(p.lifetimes) {
 		return
 	}
-	for _, pw := range last.edited {
-		f.Edited = append(f.Edited, j.entry(k, pw, false))
+	for _, pw := range last.foreignUpdates {
+		f.Edited = append(f.Edited, j.toEntry(k, pw, false))
 	}
 	creates := filter(f.Writes, func(e *judge.Entry) bool { return e.Verb == trace.Create && e.Asked != nil })
-	if n := len(creates); n > 1 && isNewWork(p.lives) {
+	if n := len(creates); n > 1 && contentsDiffer(p.lifetimes) {
 		for _, c := range fieldpath.Diff(fieldpath.Fields(creates[n-2].Asked), fieldpath.Fields(creates[n-1].Asked)) {
 			if !c.Path.Under("metadata") && len(f.Varying) < maxEdits {
 				f.Varying = append(f.Varying, c.Path.Stable())
@@ -121,14 +121,14 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	}
 }
 
-// start returns the last write to an owner by anyone but Kubernetes' controllers. If that write came before the log
-// or the watch began, its writer is taken from managedFields.
-func (j *Judge) start(parent *object) *judge.Entry {
-	if writes := filter(parent.main.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
-		return j.entry(parent.key, lastOf(writes), false)
+// triggeringWrite returns the last write to an owner by anyone but Kubernetes' controllers. If that write came before
+// the log or the watch began, its writer is taken from managedFields.
+func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
+	if writes := filter(parent.updates.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
+		return j.toEntry(parent.key, lastOf(writes), false)
 	}
-	if parent.life.isAlive() {
-		return j.entry(parent.key, parent.life.create, false)
+	if parent.current.isAlive() {
+		return j.toEntry(parent.key, parent.current.create, false)
 	}
 	var latest *pastWrite
 	for _, entry := range ManagedFields(parent.body) {
@@ -139,16 +139,16 @@ func (j *Judge) start(parent *object) *judge.Entry {
 	if latest == nil {
 		return nil
 	}
-	return j.entry(parent.key, latest, false)
+	return j.toEntry(parent.key, latest, false)
 }
 
-// entry converts a write to the form that package judge reports on. An object whose body is
+// toEntry converts a write to the form that package judge reports on. An object whose body is
 // unknown has only its name.
-func (j *Judge) entry(k key, pw *pastWrite, idle bool) *judge.Entry {
-	d := pw.detail
+func (j *Judge) toEntry(k key, pw *pastWrite, noOp bool) *judge.Entry {
+	d := pw.bodies
 	if d == nil {
-		d = &detail{Write: &Write{Resource: k.resource.WithVersion(j.resource(k.resource).version)}}
-		if pw.status {
+		d = &writeBodies{Write: &Write{Resource: k.resource.WithVersion(j.resource(k.resource).version)}}
+		if pw.isStatus {
 			d.Subresource = "status"
 		}
 	}
@@ -165,14 +165,14 @@ func (j *Judge) entry(k key, pw *pastWrite, idle bool) *judge.Entry {
 		object.SetGroupVersionKind(w.Key.Kind.WithVersion(d.Resource.Version))
 		return object
 	}
-	before, after, asked := decode(d.before), decode(d.after), d.asked(pw)
-	if pw.verb != trace.Create && pw.verb != trace.Delete && !pw.seen {
+	before, after, asked := decode(d.before), decode(d.after), d.requestedObject(pw)
+	if pw.verb != trace.Create && pw.verb != trace.Delete && !pw.editsKnown {
 		before, after = decode(nil), decode(nil)
 	}
 	if pw.verb == trace.Create && d.Object == nil {
 		after = decode(withPatches(asked, d.Webhooks))
 	}
-	if !idle && d.Refusal == nil {
+	if !noOp && d.Refusal == nil {
 		w.Revision = 1
 	}
 	switch pw.verb {
@@ -185,7 +185,7 @@ func (j *Judge) entry(k key, pw *pastWrite, idle bool) *judge.Entry {
 	default:
 		w.Before, w.After = before, after
 	}
-	if asked != nil && d.Refusal == nil && (pw.verb == trace.Create || pw.seen) {
+	if asked != nil && d.Refusal == nil && (pw.verb == trace.Create || pw.editsKnown) {
 		w.Asked = decode(asked)
 	} else if d.Watched && pw.verb == trace.Create && !d.Partial {
 		if owned := ownedPart(after); owned != nil {
@@ -193,16 +193,16 @@ func (j *Judge) entry(k key, pw *pastWrite, idle bool) *judge.Entry {
 		}
 	}
 	if w.Asked != nil {
-		w.Stages = stagesOf(w, d.Write, idle)
+		w.Stages = stagesOf(w, d.Write, noOp)
 	}
 	j.secrets.Learn(w.Asked, w.After)
 	return &judge.Entry{Write: w}
 }
 
-// asked returns the whole object that a request wanted, or nil.
-func (d *detail) asked(pw *pastWrite) []byte {
+// requestedObject returns the whole object that a request wanted, or nil.
+func (d *writeBodies) requestedObject(pw *pastWrite) []byte {
 	switch {
-	case pw.verb == trace.Delete || pw.verb == trace.Apply || pw.scales || d.Request == nil:
+	case pw.verb == trace.Delete || pw.verb == trace.Apply || pw.isScale || d.Request == nil:
 		return nil
 	case pw.verb != trace.Patch:
 		return d.Request
@@ -212,11 +212,11 @@ func (d *detail) asked(pw *pastWrite) []byte {
 		patched, _ := jsonpatch.MergePatch(d.before, d.Request) // it is nil if the patch does not fit
 		return patched
 	}
-	return patched(d.before, d.Request)
+	return applyJSONPatch(d.before, d.Request)
 }
 
-// patched applies a JSON Patch, or returns nil.
-func patched(object, patch []byte) []byte {
+// applyJSONPatch applies a JSON Patch, or returns nil.
+func applyJSONPatch(object, patch []byte) []byte {
 	operations, err := jsonpatch.DecodePatch(patch)
 	if err != nil || object == nil {
 		return nil

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A leak is proven by this many objects created at a steady pace, or by leakedAtOnce created without a pause.
-	leaked, leakedAtOnce = 250, 2400
+	// A leak is proven by this many objects created at a steady pace, or by minLeakedInBurst created without a pause.
+	minLeakedObjects, minLeakedInBurst = 250, 2400
 	// maxPossibleLeaks limits how many possible leaks are tracked in one collection.
 	maxPossibleLeaks = 16
 )
@@ -23,44 +23,44 @@ func isRevision(r schema.GroupResource) bool {
 	return r.Group == "apps" && (r.Resource == "replicasets" || r.Resource == "controllerrevisions")
 }
 
-// revisions is a series of ReplicaSets or ControllerRevisions that were created for one owner although
+// revisionSeries is a series of ReplicaSets or ControllerRevisions that were created for one owner although
 // its template did not change.
-type revisions struct {
+type revisionSeries struct {
 	writeLog
-	content uint64
+	contentHash uint64
 	// collision is the last create that was refused since the name was taken.
 	collision *pastWrite
 }
 
-func (j *Judge) revisions(o *object) (*object, *revisions) {
-	family := j.family(o.collection, stemOf(o.name)+"*")
-	if family.revisions == nil {
-		family.revisions = new(revisions)
+func (j *Judge) revisionsFor(o *objectHistory) (*objectHistory, *revisionSeries) {
+	group := j.groupHistory(o.collection, namePrefixOf(o.name)+"*")
+	if group.revisions == nil {
+		group.revisions = new(revisionSeries)
 	}
-	return family, family.revisions
+	return group, group.revisions
 }
 
-func (j *Judge) observeRevision(o *object, pw *pastWrite) {
-	family, r := j.revisions(o)
+func (j *Judge) observeRevision(o *objectHistory, pw *pastWrite) {
+	group, r := j.revisionsFor(o)
 	collided := r.collision != nil && !r.collision.at.Before(r.lastTime())
-	again := r.content != 0 && o.life.content == r.content || o.life.content == 0 && collided && !pw.prompted && pw.at.Sub(r.lastTime()) < time.Minute
-	if r.content = o.life.content; !again {
+	again := r.contentHash != 0 && o.current.contentHash == r.contentHash || o.current.contentHash == 0 && collided && !pw.followsParentEdit && pw.at.Sub(r.lastTime()) < time.Minute
+	if r.contentHash = o.current.contentHash; !again {
 		r.writeLog = writeLog{}
 	}
-	if r.add(pw); r.isDue() {
-		j.examine(family, func() *proof { return j.collisions(family) })
+	if r.add(pw); r.isCheckDue() {
+		j.applyRules(group, func() *proof { return j.detectHashCollisions(group) })
 	}
-	j.weigh(family)
+	j.updateMemoryUsage(group)
 }
 
-// collisions proves that Kubernetes keeps creating ReplicaSets or ControllerRevisions for one Pod template, because
-// none that it has stored matches the template.
-func (j *Judge) collisions(family *object) *proof {
-	r := family.revisions
+// detectHashCollisions proves that Kubernetes keeps creating ReplicaSets or ControllerRevisions for one Pod template,
+// because none that it has stored matches the template.
+func (j *Judge) detectHashCollisions(group *objectHistory) *proof {
+	r := group.revisions
 	if r == nil || len(r.writes) < someTurns {
 		return nil
 	}
-	p := &proof{finding: reports.Growth, turns: r.writes, writes: r.writes, cycle: tail(r.writes, 1)}
+	p := &proof{findingType: reports.Growth, turns: r.writes, writes: r.writes, cycle: tail(r.writes, 1)}
 	p.evidence = "Kubernetes makes one after another for an owner that has not changed, so stopping an operator does not end it"
 	if c := r.collision; c != nil && c.at.After(r.writes[len(r.writes)-2].at) {
 		if p.cycle = []*pastWrite{lastOf(r.writes), c}; c.at.Before(r.lastTime()) {
@@ -68,8 +68,8 @@ func (j *Judge) collisions(family *object) *proof {
 		}
 	}
 	for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
-		parent := key{collection{family.cluster, schema.GroupResource{Group: "apps", Resource: resource}, family.namespace}, strings.TrimSuffix(family.name, "-*")}
-		if p.parent == nil && (resource == "deployments") == (family.resource.Resource == "replicasets") {
+		parent := key{collection{group.cluster, schema.GroupResource{Group: "apps", Resource: resource}, group.namespace}, strings.TrimSuffix(group.name, "-*")}
+		if p.parent == nil && (resource == "deployments") == (group.resource.Resource == "replicasets") {
 			p.parent = j.objects[parent]
 		}
 	}
@@ -79,16 +79,16 @@ func (j *Judge) collisions(family *object) *proof {
 // possibleLeak is the similar objects that one client has created in a collection since any of them was deleted.
 type possibleLeak struct {
 	writeLog
-	client, stem string
-	content      uint64
-	since        time.Time
+	client, namePrefix string
+	contentHash        uint64
+	since              time.Time
 }
 
-func (c *creates) trackLeak(pw *pastWrite, stem string, content uint64) {
+func (c *createTracker) trackLeak(pw *pastWrite, prefix string, content uint64) {
 	if pw.by.isStock() {
 		return
 	}
-	at := slices.IndexFunc(c.possibleLeaks, func(p *possibleLeak) bool { return p.client == pw.by.Client && p.stem == stem })
+	at := slices.IndexFunc(c.possibleLeaks, func(p *possibleLeak) bool { return p.client == pw.by.Client && p.namePrefix == prefix })
 	if at < 0 {
 		if len(c.possibleLeaks) == maxPossibleLeaks {
 			smallest := slices.MinFunc(c.possibleLeaks, func(a, b *possibleLeak) int { return a.count - b.count })
@@ -97,61 +97,63 @@ func (c *creates) trackLeak(pw *pastWrite, stem string, content uint64) {
 		at, c.possibleLeaks = len(c.possibleLeaks), append(c.possibleLeaks, new(possibleLeak))
 	}
 	p := c.possibleLeaks[at]
-	if p.count == 0 || p.content != content {
-		*p = possibleLeak{client: pw.by.Client, stem: stem, content: content, since: pw.at}
+	if p.count == 0 || p.contentHash != content {
+		*p = possibleLeak{client: pw.by.Client, namePrefix: prefix, contentHash: content, since: pw.at}
 	}
-	own := *pw // copy it, since object.life shares the original and clears its detail at another time
-	p.add(&own)
+	copied := *pw // copy it, since objectHistory.current shares the original and drops its bodies at another time
+	p.add(&copied)
 }
 
-// level forgets the possible leaks that a deleted object may belong to.
-func (c *creates) level(name string, l *life) {
+// dropLeaksFor forgets the possible leaks that a deleted object may belong to.
+func (c *createTracker) dropLeaksFor(name string, l *lifetime) {
 	c.possibleLeaks = slices.DeleteFunc(c.possibleLeaks, func(p *possibleLeak) bool {
-		return strings.HasPrefix(name, p.stem) && (l.create == nil || l.create.by.Client == p.client)
+		return strings.HasPrefix(name, p.namePrefix) && (l.create == nil || l.create.by.Client == p.client)
 	})
 }
 
-// leak proves that similar objects pile up, and are still being created when the log or the watch ends.
-func (j *Judge) leak(o *object, p *possibleLeak) *proof {
+// detectLeak proves that similar objects pile up, and are still being created when the log or the watch ends.
+func (j *Judge) detectLeak(o *objectHistory, p *possibleLeak) *proof {
 	period, lasted := periodOf(p.writes), p.lastTime().Sub(p.since)
 	// A request to an aggregated API may look like a create, and store nothing.
 	stores := builtInKind(o.resource) != "" || j.resource(o.resource).stored || lastOf(p.writes).hasObject()
-	if p.count < leaked || !stores || j.now.Sub(p.lastTime()) > 3*period+pause || !areWithin(gapsOf(p.writes), 2) && period > spinning {
+	if p.count < minLeakedObjects || !stores || j.now.Sub(p.lastTime()) > 3*period+burstIdleTimeout || !areNearMedian(gapsOf(p.writes), 2) && period > hotLoopInterval {
 		return nil
 	}
-	proven := p.count >= leakedAtOnce && lasted >= time.Minute || lasted >= lasting && (period < shortLife || p.content != 0 && !j.holdsRuns(o, p)) || lasted >= 25*time.Hour
+	proven := p.count >= minLeakedInBurst && lasted >= time.Minute || lasted >= maxFiniteWork && (period < shortLifetime || p.contentHash != 0 && !j.runsToCompletion(o, p)) || lasted >= 25*time.Hour
 	return &proof{
-		finding: reports.Growth, name: p.stem + "*", turns: p.writes, writes: p.writes, cycle: tail(p.writes, 1), count: p.count, since: p.since,
+		findingType: reports.Growth, name: p.namePrefix + "*", turns: p.writes, writes: p.writes, cycle: tail(p.writes, 1), count: p.count, since: p.since,
 		evidence: "they are made at a steady pace, and none is deleted", doubt: doubtIf(!proven, "a schedule or a large rollout looks the same so far"),
 	}
 }
 
-// holdsRuns reports whether the objects each do some work and finish, as Jobs and backups do.
-func (j *Judge) holdsRuns(o *object, p *possibleLeak) bool {
+// runsToCompletion reports whether the objects each do some work and finish, as Jobs and backups do.
+func (j *Judge) runsToCompletion(o *objectHistory, p *possibleLeak) bool {
 	return o.resource == jobs || slices.ContainsFunc(p.writes, func(pw *pastWrite) bool {
-		if pw.detail == nil {
+		if pw.bodies == nil {
 			return false
 		}
-		member := j.objects[key{o.collection, pw.detail.Name}]
-		return member != nil && endingOf(member.body) == finished
+		created := j.objects[key{o.collection, pw.bodies.Name}]
+		return created != nil && completionOf(created.body) == finished
 	})
 }
 
-func (pw *pastWrite) hasObject() bool { return pw.detail != nil && versionOf(pw.detail.after) != "" }
+func (pw *pastWrite) hasObject() bool { return pw.bodies != nil && versionOf(pw.bodies.after) != "" }
 
-// repeatedItem proves that a list keeps gaining an item that it already has.
-func repeatedItem(l *writeLog) *proof {
-	adding := filter(l.writes, func(pw *pastWrite) bool { return slices.ContainsFunc(pw.edits, func(e edit) bool { return e.repeats }) })
+// detectRepeatedItem proves that a list keeps gaining an item that it already has.
+func detectRepeatedItem(l *writeLog) *proof {
+	adding := filter(l.writes, func(pw *pastWrite) bool {
+		return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.addsDuplicate })
+	})
 	byPath := changesByPath(adding)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
-		changes := filter(changesByPath(l.writes)[path], func(c change) bool { return !c.by.isStock() })
+		changes := filter(changesByPath(l.writes)[path], func(c fieldChange) bool { return !c.by.isStock() })
 		needed := someTurns
 		if len(changes) > 0 && changes[0].isUnder("status") {
-			needed = keptWrites // a status list may be a history of results that has not yet reached its size limit
+			needed = maxKeptWrites // a status list may be a history of results that has not yet reached its size limit
 		}
-		if len(changes) >= needed && count(tail(changes, needed), func(c change) bool { return c.repeats }) == needed {
+		if len(changes) >= needed && count(tail(changes, needed), func(c fieldChange) bool { return c.addsDuplicate }) == needed {
 			writes := writesOf(changes)
-			return &proof{finding: reports.Growth, paths: []string{path}, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "each write adds an item that the list already has"}
+			return &proof{findingType: reports.Growth, paths: []string{path}, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "each write adds an item that the list already has"}
 		}
 	}
 	return nil

@@ -10,51 +10,51 @@ import (
 )
 
 const (
-	// A writeLog keeps keptWrites writes, and the bodies of only the last keptDetails, which a report shows.
-	keptWrites, keptDetails = 64, 6
+	// A writeLog keeps maxKeptWrites writes, and the bodies of only the last maxKeptBodies, which a report shows.
+	maxKeptWrites, maxKeptBodies = 64, 6
 	// Once a writeLog is long, it is checked for loops only once in this many writes.
-	examineEvery = 8
+	checkEvery = 8
 )
 
-// object is the history of one name, or of a family: the objects with generated names that one owner has.
-type object struct {
+// objectHistory is the history of one object name, or of a group: the objects with generated names that one owner
+// has.
+type objectHistory struct {
 	key
-	last time.Time
-	// body is the object as last seen. asked is whether it was inferred from requests, because
-	// the log has no responses.
-	body  []byte
-	asked bool
-	owner owner
-	// life is the object's present life, from a create to a delete, and lives are those that have ended.
-	life  *life
-	lives []*life
-	// fleetingSince is the time since which every object of this name has been deleted within seconds (see reaction)
-	// of its create, and recreated as quickly.
-	fleetingSince time.Time
-	// main has the updates outside the status subresource, and idle those that are
-	// known to have stored nothing. Each log begins with a write by someone other
-	// than Kubernetes, whose controllers only react.
-	main, status, idle writeLog
-	lastStatus         time.Time
-	refusals           []*refusal
+	lastSeen time.Time
+	// body is the object as last seen. bodyFromRequests is whether it was inferred from requests, because the log has
+	// no responses.
+	body             []byte
+	bodyFromRequests bool
+	owner            ownerRef
+	// current is the object's latest lifetime, and lifetimes are those that have ended.
+	current   *lifetime
+	lifetimes []*lifetime
+	// shortLivedSince is the time since which every object of this name has been deleted within seconds
+	// (maxReactionTime) of its create, and recreated as quickly.
+	shortLivedSince time.Time
+	// updates has the writes outside the status subresource, and noOps those that are known to have stored nothing.
+	// Each log begins with a write by someone other than Kubernetes, whose controllers only react.
+	updates, statusUpdates, noOps writeLog
+	lastStatusUpdate              time.Time
+	refusals                      []*refusedWrites
 	// creates is set only if this stands for all of a resource's objects in a namespace, and revisions only if it
 	// stands for one owner's ReplicaSets or ControllerRevisions.
-	creates   *creates
-	revisions *revisions
+	creates   *createTracker
+	revisions *revisionSeries
 
-	weight, bodyWeight int
+	historyBytes, bodyBytes int
 }
 
-// owner is an object's controller, or else its first owner.
-type owner struct{ kind, name string }
+// ownerRef is an object's controller, or else its first owner.
+type ownerRef struct{ kind, name string }
 
-func ownerOf(body []byte) owner {
+func ownerOf(body []byte) ownerRef {
 	references := decodeAt[[]metav1.OwnerReference](body, "metadata", "ownerReferences")
 	if len(references) == 0 {
-		return owner{}
+		return ownerRef{}
 	}
 	first := references[max(slices.IndexFunc(references, func(r metav1.OwnerReference) bool { return r.Controller != nil && *r.Controller }), 0)]
-	return owner{first.Kind, first.Name}
+	return ownerRef{first.Kind, first.Name}
 }
 
 // pastWrite is what an object's history keeps of one write.
@@ -62,33 +62,32 @@ type pastWrite struct {
 	at   time.Time
 	by   *writer
 	verb trace.Verb
-	// edits are the fields that the write changed. They are known only if seen is set, which takes the object's
+	// edits are the fields that the write changed. They are known only if editsKnown is set, which takes the object's
 	// bodies before and after the write.
-	edits []edit
-	// sent is a digest of the resourceVersion that an update was based on, or 0.
-	sent uint64
-	seen bool
-	// prompted marks a write that reacts to someone else's edit of the object's parent, as in a rollout.
-	prompted bool
-	// reconfigured marks a write that comes shortly after a write to a Secret or a ConfigMap in its namespace.
-	reconfigured bool
-	// mutated is whether a webhook changed the object. scales and status say which subresource the write went to.
-	mutated, scales, status bool
-	// detail holds the bodies. It is kept only for the latest writes, and is dropped from those
-	// too when memory is short.
-	detail *detail
+	edits []fieldEdit
+	// sentVersionHash is a digest of the resourceVersion that an update was based on, or 0.
+	sentVersionHash uint64
+	editsKnown      bool
+	// followsParentEdit marks a write that reacts to someone else's edit of the object's parent, as in a rollout.
+	followsParentEdit bool
+	// followsConfigChange marks a write that comes shortly after a write to a Secret or a ConfigMap in its namespace.
+	followsConfigChange bool
+	// mutated is whether a webhook changed the object. isScale and isStatus say which subresource the write went to.
+	mutated, isScale, isStatus bool
+	// bodies is kept only for the latest writes, and is dropped from those too when memory is short.
+	bodies *writeBodies
 }
 
-type detail struct {
+type writeBodies struct {
 	*Write
 	before, after []byte
 }
 
-func (pw *pastWrite) bodyWeight() int {
-	if pw == nil || pw.detail == nil {
+func (pw *pastWrite) bodyBytes() int {
+	if pw == nil || pw.bodies == nil {
 		return 0
 	}
-	return detailWeight + len(pw.detail.Request) + max(len(pw.detail.after), len(pw.detail.before))
+	return writeBodiesSize + len(pw.bodies.Request) + max(len(pw.bodies.after), len(pw.bodies.before))
 }
 
 // writeLog is the latest writes of one sort to an object, such as its status updates.
@@ -99,14 +98,14 @@ type writeLog struct {
 }
 
 func (l *writeLog) add(pw *pastWrite) {
-	l.writes, l.count = latest(l.writes, pw, keptWrites), l.count+1
-	if old := len(l.writes) - 1 - keptDetails; old >= 0 {
-		l.writes[old].detail = nil
+	l.writes, l.count = appendBounded(l.writes, pw, maxKeptWrites), l.count+1
+	if old := len(l.writes) - 1 - maxKeptBodies; old >= 0 {
+		l.writes[old].bodies = nil
 	}
 }
 
-func (l *writeLog) isDue() bool {
-	return l.count >= fewTurns && (l.count <= 3*examineEvery || l.count%examineEvery == 0)
+func (l *writeLog) isCheckDue() bool {
+	return l.count >= fewTurns && (l.count <= 3*checkEvery || l.count%checkEvery == 0)
 }
 
 func (l *writeLog) lastTime() time.Time {
@@ -116,8 +115,8 @@ func (l *writeLog) lastTime() time.Time {
 	return lastOf(l.writes).at
 }
 
-// latest appends an item, and keeps only the last n.
-func latest[T any](items []T, item T, n int) []T {
+// appendBounded appends an item, and keeps only the last n.
+func appendBounded[T any](items []T, item T, n int) []T {
 	if len(items) >= n {
 		items = slices.Delete(items, 0, len(items)-n+1)
 	}
@@ -146,7 +145,7 @@ func filter[T any](items []T, keep func(T) bool) (kept []T) {
 	return kept
 }
 
-func mapped[T, U any](items []T, to func(T) U) []U {
+func mapSlice[T, U any](items []T, to func(T) U) []U {
 	results := make([]U, len(items))
 	for i, item := range items {
 		results[i] = to(item)

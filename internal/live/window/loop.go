@@ -12,11 +12,11 @@ import (
 )
 
 // These limit how many loops are kept, and how many affected objects are tracked for each.
-const maxLoops, maxMembers = 200, 2000
+const maxLoops, maxAffectedObjects = 200, 2000
 
 // proof is the evidence of a loop that one rule has found in one object's history.
 type proof struct {
-	finding reports.FindingType
+	findingType reports.FindingType
 	// name replaces the object's name if the proof is about many objects, as with "web-*" for a leak.
 	name  string
 	paths []string
@@ -30,37 +30,37 @@ type proof struct {
 	// evidence says what the writes show. doubt, if set, says why that is no proof.
 	evidence, doubt string
 
-	// idle marks writes that stored nothing, and wasted marks writes that did not even ask for a change. returning
-	// marks a field that keeps going back to an earlier value.
-	idle, wasted, returning bool
-	lives                   []*life
+	// storedNothing marks writes that stored nothing, and wasted marks writes that did not even ask for a change.
+	// oscillating marks a field that keeps going back to an earlier value.
+	storedNothing, wasted, oscillating bool
+	lifetimes                          []*lifetime
 	// parent is the owner for which Kubernetes keeps the loop going.
-	parent *object
+	parent *objectHistory
 }
 
 // loop is one root cause, with all the objects that it affects.
 type loop struct {
 	signature string
-	// members are the affected objects, in the order in which they were found.
-	members []*member
-	byKey   map[key]*member
+	// affected lists the objects in the order in which they were found.
+	affected []*affectedObject
+	byKey    map[key]*affectedObject
 	// allowed marks a loop that the user has allowed. It is not reported, but still explains
 	// the loops that it causes.
-	allowed, status bool
-	evidence        string
-	finding         *judge.Finding
+	allowed, isStatus bool
+	evidence          string
+	finding           *judge.Finding
 	// webhooks are those that are known to change its writes.
 	webhooks []string
 }
 
-type member struct {
+type affectedObject struct {
 	key
 	owner       string
 	turns       int
 	since, last time.Time
 }
 
-func (m *member) update(p *proof) {
+func (m *affectedObject) update(p *proof) {
 	m.turns = max(m.turns+count(p.turns, func(turn *pastWrite) bool { return turn.at.After(m.last) }), p.count)
 	if m.since.IsZero() {
 		if m.since = p.turns[0].at; !p.since.IsZero() {
@@ -70,7 +70,7 @@ func (m *member) update(p *proof) {
 	m.last = lastOf(p.turns).at
 }
 
-func (p *proof) key(o *object) key {
+func (p *proof) key(o *objectHistory) key {
 	if p.name != "" {
 		return key{o.collection, p.name}
 	}
@@ -79,7 +79,7 @@ func (p *proof) key(o *object) key {
 
 // writers returns the names of the writers in one repetition of the loop.
 func (p *proof) writers() []string {
-	names := mapped(p.cycle, func(pw *pastWrite) string {
+	names := mapSlice(p.cycle, func(pw *pastWrite) string {
 		return reports.Writer{Name: pw.by.Name, Controller: pw.by.Controller}.String()
 	})
 	slices.Sort(names)
@@ -88,16 +88,16 @@ func (p *proof) writers() []string {
 
 // signature identifies a loop by its type, writers and fields, so that the same loop on other
 // objects has the same one.
-func (p *proof) signature(o *object) string {
-	return fmt.Sprint(o.cluster, p.finding, o.resource, p.writers(), mapped(p.paths, fieldpath.WithoutItems), p.doubt)
+func (p *proof) signature(o *objectHistory) string {
+	return fmt.Sprint(o.cluster, p.findingType, o.resource, p.writers(), mapSlice(p.paths, fieldpath.WithoutItems), p.doubt)
 }
 
 // record adds a proof to the loop that it belongs to, or starts a new loop.
-func (j *Judge) record(o *object, p *proof) {
+func (j *Judge) record(o *objectHistory, p *proof) {
 	k := p.key(o)
-	paths, allowed := j.allow(k, p)
+	paths, allowed := j.applyAllowances(k, p)
 	for _, l := range j.loops {
-		if m := l.byKey[k]; m != nil && l.finding.Type == p.finding && l.allowed == allowed && (l.signature == p.signature(o) || l.overlaps(p)) {
+		if m := l.byKey[k]; m != nil && l.finding.Type == p.findingType && l.allowed == allowed && (l.signature == p.signature(o) || l.overlaps(p)) {
 			m.update(p)
 			return
 		}
@@ -106,21 +106,21 @@ func (j *Judge) record(o *object, p *proof) {
 	at := slices.IndexFunc(j.loops, func(l *loop) bool { return l.signature == signature && l.allowed == allowed })
 	if at < 0 {
 		if len(j.loops) == maxLoops {
-			j.unlisted++
+			j.droppedProofs++
 			return
 		}
 		p.paths = paths
-		l := &loop{signature: signature, byKey: map[key]*member{}, allowed: allowed, status: p.cycle[0].status, evidence: p.evidence}
+		l := &loop{signature: signature, byKey: map[key]*affectedObject{}, allowed: allowed, isStatus: p.cycle[0].isStatus, evidence: p.evidence}
 		l.finding, l.webhooks = j.findingOf(o, p), webhooksOf(p.cycle)
 		at, j.loops = len(j.loops), append(j.loops, l)
 		if j.config.Found != nil && !allowed {
 			j.config.Found(j.secrets.Scrub(j.describe(k, p)))
 		}
 	}
-	if l := j.loops[at]; len(l.members) < maxMembers {
-		m := &member{key: k, owner: o.owner.name}
+	if l := j.loops[at]; len(l.affected) < maxAffectedObjects {
+		m := &affectedObject{key: k, owner: o.owner.name}
 		m.update(p)
-		l.members, l.byKey[k] = append(l.members, m), m
+		l.affected, l.byKey[k] = append(l.affected, m), m
 	}
 }
 
@@ -130,12 +130,12 @@ func (l *loop) overlaps(p *proof) bool {
 	return shares && (len(p.paths) == 0 || len(l.finding.Paths) == 0 || slices.ContainsFunc(p.paths, func(path string) bool { return slices.Contains(l.finding.Paths, path) }))
 }
 
-// allow returns the fields that no allowance covers, and whether the whole proof is covered.
-func (j *Judge) allow(k key, p *proof) (paths []string, allowed bool) {
+// applyAllowances returns the fields that no allowance covers, and whether the whole proof is covered.
+func (j *Judge) applyAllowances(k key, p *proof) (paths []string, allowed bool) {
 	covered := func(field string) bool {
-		at := slices.IndexFunc(j.config.Allow, func(a judge.Allowance) bool { return a.Matches(p.finding, j.traceKey(k), field) })
+		at := slices.IndexFunc(j.config.Allow, func(a judge.Allowance) bool { return a.Matches(p.findingType, j.traceKey(k), field) })
 		if at >= 0 {
-			j.used[at] = true
+			j.allowanceUsed[at] = true
 		}
 		return at >= 0
 	}
@@ -149,7 +149,7 @@ func (j *Judge) allow(k key, p *proof) (paths []string, allowed bool) {
 // describe says in one clause who does what.
 func (j *Judge) describe(k key, p *proof) string {
 	object, writers := j.traceKey(k).String(), strings.Join(p.writers(), " and ")
-	switch p.finding {
+	switch p.findingType {
 	case reports.Recreate:
 		return fmt.Sprintf("%s is deleted and created again and again, by %s", object, writers)
 	case reports.Fight:
@@ -166,10 +166,10 @@ func (j *Judge) describe(k key, p *proof) string {
 
 func webhooksOf(writes []*pastWrite) (names []string) {
 	for _, pw := range writes {
-		if pw.detail == nil {
+		if pw.bodies == nil {
 			continue
 		}
-		for _, webhook := range pw.detail.Webhooks {
+		for _, webhook := range pw.bodies.Webhooks {
 			if webhook.Mutated && !slices.Contains(names, webhook.Name) {
 				names = append(names, webhook.Name)
 			}
@@ -178,11 +178,11 @@ func webhooksOf(writes []*pastWrite) (names []string) {
 	return names
 }
 
-// drives reports whether another loop goes on only because this one does.
-func (l *loop) drives(other *loop) bool {
+// causes reports whether another loop goes on only because this one does.
+func (l *loop) causes(other *loop) bool {
 	const compared = 20
-	return slices.ContainsFunc(l.members[:min(len(l.members), compared)], func(root *member) bool {
-		m := other.members[0]
+	return slices.ContainsFunc(l.affected[:min(len(l.affected), compared)], func(root *affectedObject) bool {
+		m := other.affected[0]
 		if m.cluster != root.cluster || m.namespace != root.namespace || m.since.After(root.last) || root.since.After(m.last) {
 			return false
 		}
@@ -191,7 +191,7 @@ func (l *loop) drives(other *loop) bool {
 		case reports.Recreate:
 			return isChild && m.resource != root.resource && m.turns <= 4*root.turns && root.turns <= 4*m.turns
 		case reports.Churn, reports.Futile:
-			return m.key == root.key && !l.allowed || other.status && (isChild || root.owner == m.name || isNamedAfter(root.name, m.name))
+			return m.key == root.key && !l.allowed || other.isStatus && (isChild || root.owner == m.name || isNamedAfter(root.name, m.name))
 		}
 		return false
 	})

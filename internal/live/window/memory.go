@@ -7,24 +7,25 @@ import (
 )
 
 const (
-	// defaultMemory is roughly how many bytes the histories may take, and the bodies as much again.
-	defaultMemory = 64 << 20
-	// These are roughly the bytes of memory that an object, a pastWrite, an edit and a detail take, without bodies.
-	objectWeight, writeWeight, editWeight, detailWeight = 700, 112, 96, 600
-	// maxNames bounds each table that is kept beside the histories, such as that of writers.
-	maxNames = 1 << 14
+	// defaultMemoryLimit is roughly how many bytes the histories may take, and the bodies as much again.
+	defaultMemoryLimit = 64 << 20
+	// These are roughly the bytes of memory that an objectHistory, a pastWrite, a fieldEdit and a writeBodies take,
+	// not counting the JSON that they point to.
+	objectSize, writeSize, editSize, writeBodiesSize = 700, 112, 96, 600
+	// maxTableEntries bounds each table that is kept beside the histories, such as that of writers.
+	maxTableEntries = 1 << 14
 )
 
-// memory estimates how many bytes the histories and the bodies take.
-type memory struct {
+// memoryUsage estimates how many bytes the histories and the bodies take.
+type memoryUsage struct {
 	limit, histories, bodies int
-	// forgotten counts the objects that were dropped while they were still being written again and again.
-	forgotten int
+	// evicted counts the objects that were dropped while they were still being written again and again.
+	evicted int
 }
 
 // logs returns all of an object's write logs.
-func (o *object) logs() []*writeLog {
-	logs := []*writeLog{&o.main, &o.status, &o.idle}
+func (o *objectHistory) logs() []*writeLog {
+	logs := []*writeLog{&o.updates, &o.statusUpdates, &o.noOps}
 	for _, r := range o.refusals {
 		logs = append(logs, &r.writeLog)
 	}
@@ -39,19 +40,19 @@ func (o *object) logs() []*writeLog {
 	return logs
 }
 
-// detailed yields the writes that may still have their bodies.
-func (o *object) detailed(yield func(*pastWrite)) {
+// forEachWithBodies yields the writes that may still have their bodies.
+func (o *objectHistory) forEachWithBodies(yield func(*pastWrite)) {
 	for _, l := range o.logs() {
-		for _, pw := range tail(l.writes, keptDetails) {
+		for _, pw := range tail(l.writes, maxKeptBodies) {
 			yield(pw)
 		}
 	}
-	for _, l := range tail(o.lives, 3) {
+	for _, l := range tail(o.lifetimes, 3) {
 		yield(l.create)
 		yield(l.delete)
 	}
-	if o.life != nil && o.life.delete == nil {
-		yield(o.life.create)
+	if o.current != nil && o.current.delete == nil {
+		yield(o.current.create)
 	}
 	if o.creates != nil {
 		for _, pw := range o.creates.unnamed {
@@ -60,40 +61,40 @@ func (o *object) detailed(yield func(*pastWrite)) {
 	}
 }
 
-func (j *Judge) weigh(o *object) {
-	weight, bodies := objectWeight+len(o.name)+3*writeWeight*len(o.lives), len(o.body)
+func (j *Judge) updateMemoryUsage(o *objectHistory) {
+	size, bodies := objectSize+len(o.name)+3*writeSize*len(o.lifetimes), len(o.body)
 	for _, l := range o.logs() {
 		if len(l.writes) > 0 {
-			weight += len(l.writes) * (writeWeight + editWeight*len(lastOf(l.writes).edits))
+			size += len(l.writes) * (writeSize + editSize*len(lastOf(l.writes).edits))
 		}
 	}
-	o.detailed(func(pw *pastWrite) { bodies += pw.bodyWeight() })
-	j.memory.histories, j.memory.bodies = j.memory.histories+weight-o.weight, j.memory.bodies+bodies-o.bodyWeight
-	o.weight, o.bodyWeight = weight, bodies
+	o.forEachWithBodies(func(pw *pastWrite) { bodies += pw.bodyBytes() })
+	j.memory.histories, j.memory.bodies = j.memory.histories+size-o.historyBytes, j.memory.bodies+bodies-o.bodyBytes
+	o.historyBytes, o.bodyBytes = size, bodies
 }
 
-func (o *object) repeats() bool {
-	return len(o.lives) > 1 || slices.ContainsFunc(o.logs(), func(l *writeLog) bool { return l.count > 2 })
+func (o *objectHistory) hasRepeatedWrites() bool {
+	return len(o.lifetimes) > 1 || slices.ContainsFunc(o.logs(), func(l *writeLog) bool { return l.count > 2 })
 }
 
-// makeRoom drops bodies, or whole histories, once they take too much memory. Objects that were
+// evictIfFull drops bodies, or whole histories, once they take too much memory. Objects that were
 // written only once or twice go first, so that short-lived Pods do not push a slow loop out.
-func (j *Judge) makeRoom() {
+func (j *Judge) evictIfFull() {
 	m := &j.memory
 	if m.histories <= m.limit && m.bodies <= m.limit {
 		return
 	}
 	type candidate struct {
-		*object
-		worth time.Time
+		*objectHistory
+		lastUseful time.Time
 	}
-	candidates := mapped(slices.Collect(maps.Values(j.objects)), func(o *object) candidate {
-		if o.repeats() {
-			return candidate{o, o.last.Add(upkeep)}
+	candidates := mapSlice(slices.Collect(maps.Values(j.objects)), func(o *objectHistory) candidate {
+		if o.hasRepeatedWrites() {
+			return candidate{o, o.lastSeen.Add(maintenancePeriod)}
 		}
-		return candidate{o, o.last}
+		return candidate{o, o.lastSeen}
 	})
-	slices.SortFunc(candidates, func(a, b candidate) int { return a.worth.Compare(b.worth) })
+	slices.SortFunc(candidates, func(a, b candidate) int { return a.lastUseful.Compare(b.lastUseful) })
 	enough := m.limit * 3 / 4
 	for _, o := range candidates {
 		if m.histories <= enough && m.bodies <= enough {
@@ -101,32 +102,32 @@ func (j *Judge) makeRoom() {
 		}
 		if m.histories <= enough {
 			o.dropBodies()
-			j.weigh(o.object)
+			j.updateMemoryUsage(o.objectHistory)
 			continue
 		}
-		if o.worth.After(j.now) && o.repeats() {
-			m.forgotten++
+		if o.lastUseful.After(j.now) && o.hasRepeatedWrites() {
+			m.evicted++
 		}
-		m.histories, m.bodies = m.histories-o.weight, m.bodies-o.bodyWeight
+		m.histories, m.bodies = m.histories-o.historyBytes, m.bodies-o.bodyBytes
 		delete(j.objects, o.key)
 	}
 }
 
-func (o *object) dropBodies() {
+func (o *objectHistory) dropBodies() {
 	o.body = nil
-	o.detailed(func(pw *pastWrite) {
+	o.forEachWithBodies(func(pw *pastWrite) {
 		if pw != nil {
-			pw.detail = nil
+			pw.bodies = nil
 		}
 	})
-	for _, l := range tail(o.lives, 3) {
-		l.edited = nil
+	for _, l := range tail(o.lifetimes, 3) {
+		l.foreignUpdates = nil
 	}
 }
 
-// clearIfFull empties a table that has reached maxNames entries.
+// clearIfFull empties a table that has reached maxTableEntries entries.
 func clearIfFull[K comparable, V any](table map[K]V) {
-	if len(table) >= maxNames {
+	if len(table) >= maxTableEntries {
 		clear(table)
 	}
 }

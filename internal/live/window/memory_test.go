@@ -23,7 +23,7 @@ func TestMemoryStaysFlatOverDaysAndASlowLoopOutlastsTheTraffic(t *testing.T) {
 	j.memory.limit = limit
 	now := start
 	write := func(manager string, verb trace.Verb, name, spec string) {
-		body := fmt.Appendf(nil, `{"metadata":{"name":%q,"ownerReferences":[{"kind":"Job","name":%q}]},"spec":{"v":%q,"padding":%q}}`, name, stemOf(name), spec, padding)
+		body := fmt.Appendf(nil, `{"metadata":{"name":%q,"ownerReferences":[{"kind":"Job","name":%q}]},"spec":{"v":%q,"padding":%q}}`, name, namePrefixOf(name), spec, padding)
 		j.Observe(&Write{Time: now, Writer: Manager(manager), Verb: verb, Resource: pods.WithVersion("v1"), Namespace: "shop", Name: name, Object: body, Watched: true})
 	}
 	var afterOneDay uint64
@@ -45,7 +45,7 @@ func TestMemoryStaysFlatOverDaysAndASlowLoopOutlastsTheTraffic(t *testing.T) {
 	if atEnd := liveHeap(); atEnd > afterOneDay+limit {
 		t.Errorf("the heap grew from %d to %d bytes", afterOneDay, atEnd)
 	}
-	if web := j.objects[key{collection{"", pods, "shop"}, "web-0"}]; web == nil || len(web.lives) < 10 {
+	if web := j.objects[key{collection{"", pods, "shop"}, "web-0"}]; web == nil || len(web.lifetimes) < 10 {
 		t.Errorf("the slow loop's history is %+v", web)
 	}
 	if result := j.Result(start, now); len(result.Findings) != 1 || result.Findings[0].Turns < 5000 {

@@ -14,30 +14,30 @@ import (
 )
 
 // A result lists at most this many unproven loops, and this many of the kinds that were written most.
-const maxDoubts, maxKinds = 8, 8
+const maxUnprovenLoops, maxKinds = 8, 8
 
 // Result checks every history a last time, and returns the report for the period from start to end. Observe must
 // not be called afterwards.
 func (j *Judge) Result(start, end time.Time) *reports.Result {
 	j.now = end
-	doubts := j.finish()
-	loops := j.roots()
+	unproven := j.runFinalChecks()
+	loops := j.rootLoops()
 	outcome := &judge.Outcome{Wrote: j.busiestKinds()}
 	for _, l := range loops {
-		f, first := l.finding, l.members[0]
-		f.Turns, f.Duration, f.Others = first.turns, first.last.Sub(first.since), len(l.members)-1
+		f, first := l.finding, l.affected[0]
+		f.Turns, f.Duration, f.Others = first.turns, first.last.Sub(first.since), len(l.affected)-1
 		outcome.Findings, outcome.Log = append(outcome.Findings, f), append(outcome.Log, f.Writes...)
 		if f.Start != nil && !f.Start.Time.Before(start) {
 			outcome.Log = append(outcome.Log, f.Start)
 		}
 	}
-	slices.SortStableFunc(outcome.Log, inOrder)
+	slices.SortStableFunc(outcome.Log, compareEntries)
 	for i, e := range outcome.Log {
 		e.ID = i + 1
 	}
 	for i, allowance := range j.config.Allow {
 		note := judge.Note{Topic: judge.UnusedAllowance, Allowance: allowance}
-		if j.used[i] {
+		if j.allowanceUsed[i] {
 			note.Topic = judge.Allowed
 		}
 		outcome.Notes = append(outcome.Notes, note)
@@ -45,52 +45,52 @@ func (j *Judge) Result(start, end time.Time) *reports.Result {
 
 	result := explain.Result(explain.Run{Outcome: outcome, Secrets: &j.secrets, RealClock: true, Start: start, Elapsed: end.Sub(start), Window: true}, nil)
 	for i, l := range loops {
-		l.reword(&result.Findings[i])
+		l.rewriteFinding(&result.Findings[i])
 	}
-	for _, d := range doubts[:min(len(doubts), maxDoubts)] {
+	for _, d := range unproven[:min(len(unproven), maxUnprovenLoops)] {
 		result.Notes = append(result.Notes, d.String())
 	}
-	if more := len(doubts) - maxDoubts; more > 0 {
+	if more := len(unproven) - maxUnprovenLoops; more > 0 {
 		result.Notes = append(result.Notes, fmt.Sprintf("%d more repetitions are no findings either", more))
 	}
-	if j.unlisted > 0 {
+	if j.droppedProofs > 0 {
 		result.Reason = fmt.Sprintf("there are more than the %d loops that a report lists", maxLoops)
 	}
-	if j.memory.forgotten > 0 {
+	if j.memory.evicted > 0 {
 		result.Notes = append(result.Notes, "more objects kept changing than are followed at once, so a slow loop may have been missed: judge fewer namespaces at a time")
 	}
 	j.secrets.ScrubResult(result)
 	return result
 }
 
-// doubt is a repetition that looks like a loop, and is not proven to be one.
-type doubt struct {
+// unprovenLoop is a repetition that looks like a loop, and is not proven to be one.
+type unprovenLoop struct {
 	what, why string
-	member
+	affectedObject
 	others int
 }
 
-func (d *doubt) String() string {
+func (d *unprovenLoop) String() string {
 	var others string
 	if d.others > 0 {
 		others = fmt.Sprintf(", and so with %d more", d.others)
 	}
-	return fmt.Sprintf("%s (%d times in %s%s); that is no finding, since %s", d.what, d.turns, span(d.last.Sub(d.since)), others, d.why)
+	return fmt.Sprintf("%s (%d times in %s%s); that is no finding, since %s", d.what, d.turns, formatDuration(d.last.Sub(d.since)), others, d.why)
 }
 
-func span(d time.Duration) string {
-	text := rounded(d).String()
+func formatDuration(d time.Duration) string {
+	text := roundDuration(d).String()
 	if strings.HasSuffix(text, "m0s") {
 		return strings.TrimSuffix(text, "0s")
 	}
 	return text
 }
 
-// finish applies every rule once more, since long histories are examined only now and then.
-func (j *Judge) finish() []*doubt {
-	objects := slices.SortedFunc(maps.Values(j.objects), func(a, b *object) int { return compareKeys(a.key, b.key) })
-	var doubts []*doubt
-	bySignature := map[string]*doubt{}
+// runFinalChecks applies every rule once more, since long histories are examined only now and then.
+func (j *Judge) runFinalChecks() []*unprovenLoop {
+	objects := slices.SortedFunc(maps.Values(j.objects), func(a, b *objectHistory) int { return compareKeys(a.key, b.key) })
+	var unproven []*unprovenLoop
+	bySignature := map[string]*unprovenLoop{}
 	for _, o := range objects {
 		proofs := j.proofsOf(o)
 		for _, p := range proofs {
@@ -103,33 +103,33 @@ func (j *Judge) finish() []*doubt {
 			if p.doubt == "" || slices.ContainsFunc(j.loops, func(l *loop) bool { return l.byKey[k] != nil }) {
 				continue
 			}
-			if _, allowed := j.allow(k, p); allowed {
+			if _, allowed := j.applyAllowances(k, p); allowed {
 				continue
 			}
 			if d := bySignature[p.signature(o)]; d != nil {
 				d.others++
 				continue
 			}
-			d := &doubt{what: j.describe(k, p), why: p.doubt}
+			d := &unprovenLoop{what: j.describe(k, p), why: p.doubt}
 			d.update(p)
-			doubts, bySignature[p.signature(o)] = append(doubts, d), d
+			unproven, bySignature[p.signature(o)] = append(unproven, d), d
 		}
 	}
 	// List what may be a loop before what is only a wasted call.
-	slices.SortStableFunc(doubts, func(a, b *doubt) int {
-		return cmp.Or(compareBool(a.why == onlyWaste, b.why == onlyWaste), b.turns-a.turns)
+	slices.SortStableFunc(unproven, func(a, b *unprovenLoop) int {
+		return cmp.Or(compareBool(a.why == onlyWastesCalls, b.why == onlyWastesCalls), b.turns-a.turns)
 	})
-	return doubts
+	return unproven
 }
 
-func (j *Judge) proofsOf(o *object) []*proof {
-	proofs := []*proof{j.recreate(o), j.collisions(o), j.futile(o)}
-	for _, l := range []*writeLog{&o.main, &o.status} {
+func (j *Judge) proofsOf(o *objectHistory) []*proof {
+	proofs := []*proof{j.detectRecreate(o), j.detectHashCollisions(o), j.detectFutileWrites(o)}
+	for _, l := range []*writeLog{&o.updates, &o.statusUpdates} {
 		if len(l.writes) < fewTurns {
 			continue
 		}
 		for _, rule := range j.rulesFor(o, l) {
-			if p := rule(); p != nil && p.finding != reports.Futile {
+			if p := rule(); p != nil && p.findingType != reports.Futile {
 				if proofs = append(proofs, p); p.doubt == "" {
 					break
 				}
@@ -137,11 +137,11 @@ func (j *Judge) proofsOf(o *object) []*proof {
 		}
 	}
 	for _, r := range o.refusals {
-		proofs = append(proofs, j.stuck(r))
+		proofs = append(proofs, j.detectStuck(r))
 	}
 	if o.creates != nil {
 		for _, p := range o.creates.possibleLeaks {
-			proofs = append(proofs, j.leak(o, p))
+			proofs = append(proofs, j.detectLeak(o, p))
 		}
 	}
 	return slices.DeleteFunc(proofs, func(p *proof) bool { return p == nil })
@@ -152,18 +152,18 @@ func compareKeys(a, b key) int {
 		cmp.Compare(a.resource.Group, b.resource.Group), cmp.Compare(a.resource.Resource, b.resource.Resource))
 }
 
-// roots returns the loops to report. A loop that another one causes is listed as a consequence of that one.
-func (j *Judge) roots() (roots []*loop) {
+// rootLoops returns the loops to report. A loop that another one causes is listed as a consequence of that one.
+func (j *Judge) rootLoops() (roots []*loop) {
 	order := []reports.FindingType{reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck}
 	loops := slices.Clone(j.loops)
 	slices.SortStableFunc(loops, func(a, b *loop) int {
-		return cmp.Or(slices.Index(order, a.finding.Type)-slices.Index(order, b.finding.Type), compareBool(a.status, b.status))
+		return cmp.Or(slices.Index(order, a.finding.Type)-slices.Index(order, b.finding.Type), compareBool(a.isStatus, b.isStatus))
 	})
 	for _, l := range loops {
-		at := slices.IndexFunc(roots, func(root *loop) bool { return root.drives(l) })
+		at := slices.IndexFunc(roots, func(root *loop) bool { return root.causes(l) })
 		if at < 0 {
 			roots = append(roots, l)
-		} else if f := l.finding; l.members[0].key != roots[at].members[0].key {
+		} else if f := l.finding; l.affected[0].key != roots[at].affected[0].key {
 			consequence := judge.Consequence{Type: f.Type, Key: f.Key, Paths: f.Paths, Actor: f.Origin.Actor}
 			if len(f.Paths) == 0 && f.Type != reports.Recreate {
 				consequence.Paths = []string{"the status"}
@@ -174,13 +174,13 @@ func (j *Judge) roots() (roots []*loop) {
 	return slices.DeleteFunc(roots, func(l *loop) bool { return l.allowed })
 }
 
-// reword rewrites a finding's text to say what the observed writes show. The usual text speaks of forced reconciles
-// and reruns, which only a simulated run has.
-func (l *loop) reword(f *reports.Finding) {
-	first := l.members[0]
+// rewriteFinding rewrites a finding's text to say what the observed writes show. The usual text speaks of forced
+// reconciles and reruns, which only a simulated run has.
+func (l *loop) rewriteFinding(f *reports.Finding) {
+	first := l.affected[0]
 	f.Detail = l.evidence + "\n"
 	if first.turns > 1 {
-		f.Detail += fmt.Sprintf("about every %s, ", span(first.last.Sub(first.since)/time.Duration(first.turns-1)))
+		f.Detail += fmt.Sprintf("about every %s, ", formatDuration(first.last.Sub(first.since)/time.Duration(first.turns-1)))
 	}
 	f.Detail += "from " + first.since.UTC().Format(time.RFC3339) + " to " + first.last.UTC().Format(time.RFC3339)
 	if first.cluster != "" {

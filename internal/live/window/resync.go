@@ -9,41 +9,41 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// This file finds slow churn by one writer. Writing on a timer proves nothing, since
-// correct controllers poll too, but what they poll does not change at nearly every poll.
+// This file finds slow churn by one writer. Writing on a timer proves nothing, since correct controllers poll too.
+// The evidence is a value that changes at nearly every poll.
 
 var (
-	// scaling matches the fields that scalers move between a few numbers.
-	scaling = regexp.MustCompile(`[rR]eplicas?(Count)?$|\.parallelism$`)
-	image   = regexp.MustCompile(`\.image$`)
+	// replicaFieldPattern matches the fields that scalers move between a few numbers.
+	replicaFieldPattern = regexp.MustCompile(`[rR]eplicas?(Count)?$|\.parallelism$`)
+	imageFieldPattern   = regexp.MustCompile(`\.image$`)
 )
 
-// flips proves that a field outside the status keeps switching between a few values, in time
+// detectResyncFlips proves that a field outside the status keeps switching between a few values, in time
 // with its writer's resync.
-func (j *Judge) flips(o *object, writes []*pastWrite) (found *proof) {
-	if lastOf(writes).status {
+func (j *Judge) detectResyncFlips(o *objectHistory, writes []*pastWrite) (found *proof) {
+	if lastOf(writes).isStatus {
 		return nil
 	}
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		changes := byPath[path]
 		last := lastOf(changes)
-		if len(changes) < someTurns || last.isUnder("status") || last.by.isStock() || scaling.MatchString(path) || !returns(changes) {
+		if len(changes) < someTurns || last.isUnder("status") || last.by.isStock() || replicaFieldPattern.MatchString(path) || !oscillates(changes) {
 			continue
 		}
 		turns := writesOf(changes)
-		if slices.ContainsFunc(turns, func(pw *pastWrite) bool { return pw.by.Actor != last.by.Actor || pw.scales }) || !areUnexplained(turns) ||
-			most(turns, func(pw *pastWrite) bool { return bringsNews(pw, byPath) }) || j.followsSchedule(o, changes) {
+		if slices.ContainsFunc(turns, func(pw *pastWrite) bool { return pw.by.Actor != last.by.Actor || pw.isScale }) || !haveNoOutsideCause(turns) ||
+			most(turns, func(pw *pastWrite) bool { return setsUniqueValue(pw, byPath) }) || j.followsSchedule(o, changes) {
 			continue
 		}
-		p := &proof{finding: reports.Churn, paths: []string{path}, turns: turns, writes: turns, cycle: tail(turns, 2), returning: true}
+		p := &proof{findingType: reports.Churn, paths: []string{path}, turns: turns, writes: turns, cycle: tail(turns, 2), oscillating: true}
 		switch period := periodOf(turns); {
-		case period < minBeat || period >= upkeep || last.at.Sub(turns[0].at) < time.Minute && len(turns) < returningWrites:
+		case period < minHeartbeatPeriod || period >= maintenancePeriod || last.at.Sub(turns[0].at) < time.Minute && len(turns) < minOscillatingWrites:
 			continue
-		case areWithin(gapsOf(turns), 1.15):
+		case areNearMedian(gapsOf(turns), 1.15):
 			p.evidence = "it goes back to an earlier value at each tick of one timer"
-			p.doubt = doubtIf(period > renewal && !last.isUnder("spec.template"), "a schedule that switches it looks the same")
-		case areByChance(changes):
+			p.doubt = doubtIf(period > minRotationPeriod && !last.isUnder("spec.template"), "a schedule that switches it looks the same")
+		case areRandomOnTicks(changes):
 			p.evidence = "it goes back to an earlier value by chance, on the ticks of one timer"
 			if p.doubt = doubtIf(len(turns) < manyTurns, tooFewTurns); !last.isUnder("spec") {
 				p.doubt = "a state that is polled looks the same"
@@ -61,52 +61,53 @@ func (j *Judge) flips(o *object, writes []*pastWrite) (found *proof) {
 	return found
 }
 
-func areUnexplained(turns []*pastWrite) bool {
-	return !areScripted(turns) && !arePrompted(turns, func(pw *pastWrite) bool { return pw.prompted })
+func haveNoOutsideCause(turns []*pastWrite) bool {
+	return !areScripted(turns) && !mostFollowParentEdit(turns, func(pw *pastWrite) bool { return pw.followsParentEdit })
 }
 
-// bringsNews reports whether a write also sets a field outside the status to a value that
+// setsUniqueValue reports whether a write also sets a field outside the status to a value that
 // no other write has, as a key rotation does.
-func bringsNews(pw *pastWrite, byPath map[string][]change) bool {
-	return slices.ContainsFunc(pw.edits, func(e edit) bool {
-		return !e.isUnder("status") && count(byPath[e.path], func(c change) bool { return c.new == e.new }) == 1
+func setsUniqueValue(pw *pastWrite, byPath map[string][]fieldChange) bool {
+	return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool {
+		return !e.isUnder("status") && count(byPath[e.path], func(c fieldChange) bool { return c.new == e.new }) == 1
 	})
 }
 
 // followsSchedule reports whether a field takes one of its last two values at each run of a CronJob.
-func (j *Judge) followsSchedule(o *object, changes []change) bool {
-	return slices.ContainsFunc(tail(changes, 2), func(to change) bool {
-		same := filter(changes, func(c change) bool { return c.new == to.new })
-		return j.schedules.explain(o.cluster, writesOf(same))
+func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
+	return slices.ContainsFunc(tail(changes, 2), func(to fieldChange) bool {
+		same := filter(changes, func(c fieldChange) bool { return c.new == to.new })
+		return j.schedules.coincideWith(o.cluster, writesOf(same))
 	})
 }
 
-// areByChance reports whether changes fall on the ticks of a timer but follow no pattern,
+// areRandomOnTicks reports whether changes fall on the ticks of a timer but follow no pattern,
 // as the random order of a map does.
-func areByChance(changes []change) bool {
+func areRandomOnTicks(changes []fieldChange) bool {
 	gaps := gapsOf(writesOf(changes))
 	tick := slices.Sorted(slices.Values(gaps))[len(gaps)/4]
-	if tick < shortLife {
+	if tick < shortLifetime {
 		return false
 	}
-	lasts := map[uint64][]time.Duration{}
+	gapsByValue := map[uint64][]time.Duration{}
 	for i, gap := range gaps {
-		lasts[changes[i].new] = append(lasts[changes[i].new], gap)
+		gapsByValue[changes[i].new] = append(gapsByValue[changes[i].new], gap)
 	}
 	return nearlyAll(gaps, func(gap time.Duration) bool { return gap > tick/2 && (gap-gap.Round(tick)).Abs() <= tick/8 }) &&
-		!most(changes[:len(gaps)], func(c change) bool { return areWithin(lasts[c.new], 1.25) })
+		!most(changes[:len(gaps)], func(c fieldChange) bool { return areNearMedian(gapsByValue[c.new], 1.25) })
 }
 
-// restarts proves that a Pod template gets a new value on a timer, with no release or new configuration to explain it.
-func restarts(writes []*pastWrite) *proof {
+// detectTimedRollouts proves that a Pod template gets a new value on a timer, with no release or new configuration to
+// explain it.
+func detectTimedRollouts(writes []*pastWrite) *proof {
 	writes = filter(writes, func(pw *pastWrite) bool {
-		return !pw.by.isStock() && !pw.prompted && slices.ContainsFunc(pw.edits, func(e edit) bool { return e.isUnder("spec.template") })
+		return !pw.by.isStock() && !pw.followsParentEdit && slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.isUnder("spec.template") })
 	})
 	period := periodOf(writes)
-	if len(writes) < someTurns || period >= upkeep || !isSteady(gapsOf(writes)) {
+	if len(writes) < someTurns || period >= maintenancePeriod || !isSteady(gapsOf(writes)) {
 		return nil
 	}
-	p := &proof{finding: reports.Churn, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "its Pods are replaced at each tick of one timer, with no new image or configuration"}
+	p := &proof{findingType: reports.Churn, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "its Pods are replaced at each tick of one timer, with no new image or configuration"}
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		if changes := byPath[path]; len(changes) >= someTurns && changes[0].isUnder("spec.template") {
@@ -115,9 +116,9 @@ func restarts(writes []*pastWrite) *proof {
 	}
 	last := lastOf(writes)
 	explained := most(writes, func(pw *pastWrite) bool {
-		return pw.reconfigured || slices.ContainsFunc(pw.edits, func(e edit) bool { return image.MatchString(e.path) })
+		return pw.followsConfigChange || slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return imageFieldPattern.MatchString(e.path) })
 	})
-	if explained || len(p.paths) == 0 || period > renewal || last.at.Sub(writes[0].at) < lasting/5 || areScripted(writes) ||
+	if explained || len(p.paths) == 0 || period > minRotationPeriod || last.at.Sub(writes[0].at) < maxFiniteWork/5 || areScripted(writes) ||
 		slices.ContainsFunc(writes, func(pw *pastWrite) bool { return pw.by.Actor != last.by.Actor }) {
 		p.doubt = "rollouts on a schedule look the same"
 	}

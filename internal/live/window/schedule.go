@@ -8,36 +8,36 @@ import (
 const (
 	// shortestSchedule is cron's shortest period, one minute, less some jitter.
 	shortestSchedule = 55 * time.Second
-	// startUp is how long a Job's Pod may take to start.
-	startUp = 20 * time.Second
+	// maxPodStartup is how long a Job's Pod may take to start.
+	maxPodStartup = 20 * time.Second
 )
 
-// schedules holds when each CronJob has run. Its runs are an input that repeats,
+// cronSchedules holds when each CronJob has run. Its runs are an input that repeats,
 // and controllers which attach volumes or assign addresses follow them.
-type schedules map[key]schedule
+type cronSchedules map[key]cronSchedule
 
-type schedule struct {
+type cronSchedule struct {
 	last   time.Time
 	period time.Duration
 }
 
-func (all schedules) observe(job key, at time.Time) {
-	clearIfFull(all)
-	job.name = stemOf(job.name)
-	next := schedule{last: at}
-	if s, ok := all[job]; ok {
+func (schedules cronSchedules) observe(job key, at time.Time) {
+	clearIfFull(schedules)
+	job.name = namePrefixOf(job.name)
+	next := cronSchedule{last: at}
+	if s, ok := schedules[job]; ok {
 		next.period = at.Sub(s.last).Round(time.Minute)
 	}
-	all[job] = next
+	schedules[job] = next
 }
 
-// explain reports whether the writes have a CronJob's period, and each comes as one of its runs begins.
-func (all schedules) explain(cluster string, turns []*pastWrite) bool {
+// coincideWith reports whether the writes have a CronJob's period, and each comes as one of its runs begins.
+func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) bool {
 	period := periodOf(turns).Round(time.Minute)
-	for job, s := range all {
+	for job, s := range schedules {
 		if job.cluster == cluster && period > 0 && s.period == period && nearlyAll(turns, func(pw *pastWrite) bool {
 			// Allow for the CronJob's last run having started late.
-			return (pw.at.Sub(s.last.Add(-reaction))%period+period)%period <= startUp
+			return (pw.at.Sub(s.last.Add(-maxReactionTime))%period+period)%period <= maxPodStartup
 		}) {
 			return true
 		}

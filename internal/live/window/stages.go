@@ -19,11 +19,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// someAdmission stands for the plugins, policies and webhooks that a log or a watch does not name.
-const someAdmission = "admission"
+// unknownAdmission stands for the plugins, policies and webhooks that a log or a watch does not name.
+const unknownAdmission = "admission"
 
-// kubernetesSets lists the fields that Kubernetes itself fills in, by kind, with the stage that does.
-var kubernetesSets = []struct {
+// serverSetFields lists the fields that Kubernetes itself fills in, by kind, with the stage that does.
+var serverSetFields = []struct {
 	kind, stage string
 	paths       []string
 }{
@@ -36,10 +36,10 @@ var kubernetesSets = []struct {
 }
 
 // stagesOf attributes each difference between the request and the stored object to a pipeline stage.
-func stagesOf(w *trace.Write, source *Write, idle bool) (stages []trace.Stage) {
+func stagesOf(w *trace.Write, source *Write, noOp bool) (stages []trace.Stage) {
 	asked := fieldpath.Fields(w.Asked)
 	for _, c := range fieldpath.Significant(fieldpath.Diff(asked, fieldpath.Fields(w.After))) {
-		name := stageOf(w.Key.Kind.Kind, c, source, idle)
+		name := stageOf(w.Key.Kind.Kind, c, source, noOp)
 		at := slices.IndexFunc(stages, func(s trace.Stage) bool { return s.Name == name })
 		if at < 0 {
 			at, stages = len(stages), append(stages, trace.Stage{Name: name, Before: w.Asked, After: w.Asked})
@@ -50,9 +50,9 @@ func stagesOf(w *trace.Write, source *Write, idle bool) (stages []trace.Stage) {
 	return stages
 }
 
-func stageOf(kind string, c fieldpath.Change, source *Write, idle bool) string {
+func stageOf(kind string, c fieldpath.Change, source *Write, noOp bool) string {
 	for _, webhook := range slices.Backward(source.Webhooks) {
-		if touching(c.Path)(webhook) {
+		if patchesPath(c.Path)(webhook) {
 			return "webhook " + webhook.Name
 		}
 	}
@@ -62,26 +62,26 @@ func stageOf(kind string, c fieldpath.Change, source *Write, idle bool) string {
 		return "ServiceAccount admission"
 	}
 	path := fieldpath.WithoutItems(c.Path.String())
-	for _, set := range kubernetesSets {
+	for _, set := range serverSetFields {
 		if (set.kind == "" || set.kind == kind) && slices.ContainsFunc(set.paths, func(outer string) bool { return fieldpath.Within(path, outer) }) {
 			return set.stage
 		}
 	}
 	switch custom := builtInKind(source.Resource.GroupResource()) == ""; {
-	case idle && custom && c.New == nil:
+	case noOp && custom && c.New == nil:
 		return trace.StagePruning
-	case idle && custom && c.Old == nil:
+	case noOp && custom && c.Old == nil:
 		return trace.StageSchema
 	case source.Verb != trace.Create:
 		return trace.StageRules
 	}
-	return someAdmission
+	return unknownAdmission
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// touching returns a test of whether a webhook's patch changes a field. It does not tell a list's items apart.
-func touching(path fieldpath.Path) func(auditlog.Webhook) bool {
+// patchesPath returns a test of whether a webhook's patch changes a field. It does not tell a list's items apart.
+func patchesPath(path fieldpath.Path) func(auditlog.Webhook) bool {
 	type operation struct {
 		Op   string `json:"op"`
 		Path string `json:"path"`
@@ -102,7 +102,7 @@ func touching(path fieldpath.Path) func(auditlog.Webhook) bool {
 // withPatches returns an object as its webhooks have left it, for a log that has requests and no responses.
 func withPatches(object []byte, webhooks []auditlog.Webhook) []byte {
 	for _, webhook := range webhooks {
-		if changed := patched(object, webhook.Patch); changed != nil {
+		if changed := applyJSONPatch(object, webhook.Patch); changed != nil {
 			object = changed
 		}
 	}

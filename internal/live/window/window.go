@@ -1,13 +1,14 @@
-// Package window judges a window of a real cluster's writes.
+// Package window looks for loops in a real cluster's writes during a window of time, which is the period that an
+// audit log or a watch covers.
 //
-// In a run the inputs are known to have stopped, so whatever repeats is a loop. In a cluster they
-// never stop, and most of what repeats is normal work. So here a repetition counts only if the
-// writes show that it keeps itself going: something is replaced as soon as it is gone, writers undo
-// each other, or it is too fast for an outside cause. docs/clusters.md states the rules.
+// In a simulated run the inputs are known to have stopped, so whatever repeats is a loop. In a cluster they never
+// stop, and most of what repeats is normal work. So here a repetition counts only if the writes show that it keeps
+// itself going: something is replaced as soon as it is gone, writers undo each other, or it is too fast for an
+// outside cause. docs/clusters.md states the rules.
 //
-// Each object has a short history (history.go), and each rule is a function of one history
-// (recreate.go, fight.go, churn.go, resync.go, spread.go, growth.go, futile.go, stuck.go). What a rule proves becomes a
-// finding of package judge, and is explained as any other (finding.go, result.go).
+// Each object has a short history (history.go), and each rule is a function of one history (recreate.go, fight.go,
+// churn.go, resync.go, ratelimit.go, growth.go, futile.go, stuck.go). A proven loop becomes a finding of package judge,
+// and is explained like any other (finding.go, result.go).
 package window
 
 import (
@@ -36,24 +37,24 @@ type Judge struct {
 	config Config
 	now    time.Time
 
-	objects   map[key]*object
-	memory    memory
-	resources map[schema.GroupResource]*resource
-	writers   map[Writer]*writer
-	streaks   map[streakKey]*streak
-	pairs     map[pair]int
-	inputs    inputs
-	schedules schedules
-	secrets   redact.Secrets
+	objects        map[key]*objectHistory
+	memory         memoryUsage
+	resources      map[schema.GroupResource]*resourceInfo
+	writers        map[Writer]*writer
+	streaks        map[streakKey]*streak
+	reactionScores map[clientPair]int
+	recentEdits    recentEdits
+	schedules      cronSchedules
+	secrets        redact.Secrets
 
 	loops []*loop
-	// unlisted counts the proofs that were dropped because there were already maxLoops loops.
-	unlisted int
-	used     []bool // which allowances matched
+	// droppedProofs counts the proofs that were dropped because there were already maxLoops loops.
+	droppedProofs int
+	allowanceUsed []bool // which allowances matched
 }
 
-// resource is what the window has shown of one resource.
-type resource struct {
+// resourceInfo is what the observed writes have shown about one resource.
+type resourceInfo struct {
 	version, kind string
 	writes        int
 	// hasStatus is whether its status was written as a subresource, and
@@ -65,15 +66,16 @@ type resource struct {
 // gives them a shared counter.
 type writer struct {
 	Writer
-	// reached counts its writes to objects that were new to it.
-	reached int
+	// newObjectWrites counts its creates, its deletes and its first updates of each object. A writer whose count
+	// keeps rising is making progress through many objects.
+	newObjectWrites int
 }
 
 // New returns a Judge that has seen nothing.
 func New(config Config) *Judge {
 	return &Judge{
-		config: config, objects: map[key]*object{}, resources: map[schema.GroupResource]*resource{}, writers: map[Writer]*writer{},
-		streaks: map[streakKey]*streak{}, pairs: map[pair]int{}, schedules: schedules{}, memory: memory{limit: defaultMemory}, used: make([]bool, len(config.Allow)),
+		config: config, objects: map[key]*objectHistory{}, resources: map[schema.GroupResource]*resourceInfo{}, writers: map[Writer]*writer{},
+		streaks: map[streakKey]*streak{}, reactionScores: map[clientPair]int{}, schedules: cronSchedules{}, memory: memoryUsage{limit: defaultMemoryLimit}, allowanceUsed: make([]bool, len(config.Allow)),
 	}
 }
 
@@ -102,17 +104,17 @@ func (j *Judge) Observe(w *Write) {
 		return
 	}
 	j.now = w.Time
-	j.inputs.advance(w.Time)
-	j.learn(w)
+	j.recentEdits.expire(w.Time)
+	j.recordResourceAndSecrets(w)
 	if k.resource == leases {
 		// Leases are created, deleted and taken over in normal use. Only the rate of their renewal is judged.
 		if w.Request, w.Object = nil, nil; w.Refusal != nil || w.Verb == trace.Create || w.Verb == trace.Delete {
 			return
 		}
 	}
-	o := j.object(k)
-	pw := &pastWrite{at: w.Time, by: j.writer(w.Writer), verb: w.Verb, mutated: w.mutated(), detail: &detail{Write: w, before: o.body}}
-	pw.scales, pw.status = w.Subresource == "scale", w.Subresource == "status"
+	o := j.historyFor(k)
+	pw := &pastWrite{at: w.Time, by: j.internWriter(w.Writer), verb: w.Verb, mutated: w.mutated(), bodies: &writeBodies{Write: w, before: o.body}}
+	pw.isScale, pw.isStatus = w.Subresource == "scale", w.Subresource == "status"
 	j.extendStreak(o, pw)
 	if o.isCreatedBy(w) {
 		w.Verb, pw.verb = trace.Create, trace.Create
@@ -121,7 +123,7 @@ func (j *Judge) Observe(w *Write) {
 	case w.Refusal != nil:
 		j.observeRefusal(o, pw)
 	case w.Subresource == "binding":
-		j.adopt(o).bound = true
+		j.currentLifetime(o).bound = true
 	case w.Verb == trace.Create:
 		j.observeCreate(o, pw)
 	case w.Verb == trace.Delete:
@@ -132,17 +134,18 @@ func (j *Judge) Observe(w *Write) {
 	if w.Refusal == nil {
 		o.clearRefusals(pw)
 	}
-	j.weigh(o)
-	j.makeRoom()
+	j.updateMemoryUsage(o)
+	j.evictIfFull()
 }
 
-// learn takes note of what a write shows of its resource, and of the values that reports must hide.
-func (j *Judge) learn(w *Write) {
+// recordResourceAndSecrets records what a write shows about its resource, and the Secret values that reports must
+// hide.
+func (j *Judge) recordResourceAndSecrets(w *Write) {
 	name := w.Resource.GroupResource()
 	r := j.resources[name]
 	if r == nil {
 		clearIfFull(j.resources) // a request may name any resource
-		r = new(resource)
+		r = new(resourceInfo)
 		j.resources[name] = r
 	}
 	if w.Kind != "" {
@@ -160,26 +163,26 @@ func (j *Judge) learn(w *Write) {
 	}
 }
 
-func (j *Judge) resource(name schema.GroupResource) resource {
+func (j *Judge) resource(name schema.GroupResource) resourceInfo {
 	if r := j.resources[name]; r != nil {
 		return *r
 	}
-	return resource{}
+	return resourceInfo{}
 }
 
-func (j *Judge) object(k key) *object {
+func (j *Judge) historyFor(k key) *objectHistory {
 	o := j.objects[k]
 	if o == nil {
 		// Copy the strings, which may otherwise keep a whole record in memory.
 		k.namespace, k.name = strings.Clone(k.namespace), strings.Clone(k.name)
-		o = &object{key: k}
+		o = &objectHistory{key: k}
 		j.objects[k] = o
 	}
-	o.last = j.now
+	o.lastSeen = j.now
 	return o
 }
 
-func (j *Judge) writer(w Writer) *writer {
+func (j *Judge) internWriter(w Writer) *writer {
 	known := j.writers[w]
 	if known == nil {
 		clearIfFull(j.writers) // new Nodes and user sessions keep adding writers
@@ -189,8 +192,8 @@ func (j *Judge) writer(w Writer) *writer {
 	return known
 }
 
-// examine applies the rules that a write can satisfy, and stops at the first that proves a loop.
-func (j *Judge) examine(o *object, rules ...func() *proof) {
+// applyRules tries the rules in order, and records the first loop that one of them proves.
+func (j *Judge) applyRules(o *objectHistory, rules ...func() *proof) {
 	for _, rule := range rules {
 		if p := rule(); p != nil && p.doubt == "" {
 			j.record(o, p)

@@ -70,8 +70,8 @@ type collection struct {
 	namespace string
 }
 
-// key names an object. A name that ends in "*" stands for a family: the objects with generated
-// names that one owner has. The empty name stands for the collection.
+// key names an object. A name that ends in "*" stands for a group: the objects with generated names that one owner
+// has. The empty name stands for the collection.
 type key struct {
 	collection
 	name string
@@ -81,10 +81,10 @@ func (w *Write) key() key {
 	return key{collection{w.Cluster, w.Resource.GroupResource(), w.Namespace}, w.Name}
 }
 
-func (k key) isFamily() bool { return strings.HasSuffix(k.name, "*") }
+func (k key) isGroup() bool { return strings.HasSuffix(k.name, "*") }
 
-// stemOf returns a name up to its last dash, which is what the members of a family share.
-func stemOf(name string) string { return name[:strings.LastIndex(name, "-")+1] }
+// namePrefixOf returns a name up to its last dash, which is what the generated names of one group share.
+func namePrefixOf(name string) string { return name[:strings.LastIndex(name, "-")+1] }
 
 // isNamedAfter reports whether a name is the parent's, or the parent's with a suffix.
 func isNamedAfter(name, parent string) bool {
@@ -92,7 +92,7 @@ func isNamedAfter(name, parent string) bool {
 	return ok && parent != "" && (rest == "" || rest[0] == '-')
 }
 
-// The resources for which Kubernetes has rules of its own that matter here.
+// These resources get special treatment in the rules.
 var (
 	pods       = schema.GroupResource{Resource: "pods"}
 	configMaps = schema.GroupResource{Resource: "configmaps"}

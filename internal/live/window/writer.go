@@ -13,11 +13,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// programs are Kubernetes' own components, as user agents and field managers name them.
-var programs = []string{"kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver", "cloud-controller-manager", "k3s"}
+// stockComponents are Kubernetes' own components, as user agents and field managers name them.
+var stockComponents = []string{"kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver", "cloud-controller-manager", "k3s"}
 
-// controllers are the accounts in kube-system that kube-controller-manager uses, for a log without its user agent.
-var controllers = []string{
+// controllerAccounts are the accounts in kube-system that kube-controller-manager uses, for a log without its user
+// agent.
+var controllerAccounts = []string{
 	"attachdetach-controller", "clusterrole-aggregation-controller", "cronjob-controller", "daemon-set-controller", "deployment-controller",
 	"disruption-controller", "endpoint-controller", "endpointslice-controller", "endpointslicemirroring-controller", "ephemeral-volume-controller",
 	"generic-garbage-collector", "horizontal-pod-autoscaler", "job-controller", "namespace-controller", "node-controller", "persistent-volume-binder",
@@ -30,7 +31,7 @@ func isTool(program string) bool {
 	return strings.HasPrefix(program, "kubectl") || slices.Contains([]string{"helm", "oc"}, strings.ToLower(program))
 }
 
-func stock(name string) Writer {
+func stockWriter(name string) Writer {
 	return Writer{Actor: trace.Actor{Role: trace.Stock, Name: name}, Client: name}
 }
 
@@ -39,17 +40,17 @@ func User(user, userAgent, fieldManager, source string) Writer {
 	program, _, _ := strings.Cut(userAgent, "/")
 	account, isSystemAccount := strings.CutPrefix(user, "system:serviceaccount:kube-system:")
 	switch {
-	case isSystemAccount && (slices.Contains(controllers, account) || slices.Contains(programs, program)):
-		return stock(rbac.ControllerOf(account))
+	case isSystemAccount && (slices.Contains(controllerAccounts, account) || slices.Contains(stockComponents, program)):
+		return stockWriter(rbac.ControllerOf(account))
 	case program == "kube-controller-manager" && strings.Count(userAgent, "/") > 3:
 		// Each controller adds its name to the user agent.
-		return stock(rbac.ControllerOf(strings.TrimPrefix(path.Base(userAgent), "system:serviceaccount:kube-system:")))
-	case slices.Contains(programs, program):
-		return stock(program)
+		return stockWriter(rbac.ControllerOf(strings.TrimPrefix(path.Base(userAgent), "system:serviceaccount:kube-system:")))
+	case slices.Contains(stockComponents, program):
+		return stockWriter(program)
 	case strings.HasPrefix(user, "system:node:") && program == "":
-		return stock("kubelet")
+		return stockWriter("kubelet")
 	case slices.Contains([]string{"system:kube-controller-manager", "system:kube-scheduler", "system:apiserver"}, user):
-		return stock(strings.TrimPrefix(user, "system:"))
+		return stockWriter(strings.TrimPrefix(user, "system:"))
 	}
 	actor := trace.Actor{Role: trace.Candidate, Name: cmp.Or(user, program), Controller: cmp.Or(fieldManager, program)}
 	if strings.HasSuffix(user, ":"+actor.Controller) {
@@ -60,8 +61,8 @@ func User(user, userAgent, fieldManager, source string) Writer {
 
 // Manager returns the writer that an entry of managedFields names.
 func Manager(name string) Writer {
-	if slices.Contains(programs, name) {
-		return stock(name)
+	if slices.Contains(stockComponents, name) {
+		return stockWriter(name)
 	}
 	return Writer{Actor: trace.Actor{Role: trace.Candidate, Name: name}, Client: name, Tool: isTool(name)}
 }

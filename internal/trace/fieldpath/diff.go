@@ -46,7 +46,7 @@ func Fields(object runtime.Object) map[string]any {
 // apiVersion, kind and the metadata that the server sets.
 func Diff(before, after map[string]any) []Change {
 	var d differ
-	d.fields(nil, before, after)
+	d.diffMaps(nil, before, after)
 	return d.changes
 }
 
@@ -79,7 +79,7 @@ func Empty(value any) bool {
 	return value == nil
 }
 
-func serverSet(parent Path, field string) bool {
+func isServerSet(parent Path, field string) bool {
 	switch field {
 	case "apiVersion", "kind":
 		return len(parent) == 0
@@ -92,7 +92,7 @@ func serverSet(parent Path, field string) bool {
 
 type differ struct{ changes []Change }
 
-func (d *differ) values(path Path, before, after any) {
+func (d *differ) diffValues(path Path, before, after any) {
 	beforeMap, wasMap := before.(map[string]any)
 	afterMap, isMap := after.(map[string]any)
 	beforeList, wasList := before.([]any)
@@ -100,48 +100,48 @@ func (d *differ) values(path Path, before, after any) {
 	switch {
 	// A map that is added or removed is reported field by field, since those are what users set.
 	case wasMap && isMap, len(beforeMap) > 0 && after == nil, before == nil && len(afterMap) > 0:
-		d.fields(path, beforeMap, afterMap)
+		d.diffMaps(path, beforeMap, afterMap)
 	case wasList && isList:
-		d.lists(path, beforeList, afterList)
+		d.diffLists(path, beforeList, afterList)
 	case !equal(before, after):
 		d.changes = append(d.changes, Change{Path: path, Old: before, New: after})
 	}
 }
 
-func (d *differ) fields(path Path, before, after map[string]any) {
+func (d *differ) diffMaps(path Path, before, after map[string]any) {
 	var differing []string
 	for field, value := range before {
-		if !serverSet(path, field) && !equal(value, after[field]) {
+		if !isServerSet(path, field) && !equal(value, after[field]) {
 			differing = append(differing, field)
 		}
 	}
 	for field, value := range after {
-		if _, had := before[field]; !had && value != nil && !serverSet(path, field) {
+		if _, had := before[field]; !had && value != nil && !isServerSet(path, field) {
 			differing = append(differing, field)
 		}
 	}
 	slices.Sort(differing)
 	for _, field := range differing {
-		d.values(path.with(Step{Field: field}), before[field], after[field])
+		d.diffValues(path.with(Step{Field: field}), before[field], after[field])
 	}
 }
 
-func (d *differ) lists(path Path, before, after []any) {
+func (d *differ) diffLists(path Path, before, after []any) {
 	for _, key := range listKeys {
-		beforeItems, beforeOrder, ok := index(before, key)
+		beforeItems, beforeOrder, ok := indexByKey(before, key)
 		if !ok {
 			continue
 		}
-		if afterItems, afterOrder, ok := index(after, key); ok {
-			d.keyed(path, key, beforeItems, afterItems)
-			d.order(path, shared(beforeOrder, afterItems), shared(afterOrder, beforeItems))
+		if afterItems, afterOrder, ok := indexByKey(after, key); ok {
+			d.diffKeyedItems(path, key, beforeItems, afterItems)
+			d.diffOrder(path, sharedKeys(beforeOrder, afterItems), sharedKeys(afterOrder, beforeItems))
 			return
 		}
 	}
 	if len(before) == len(after) && len(before) > 0 {
 		if _, ofMaps := before[0].(map[string]any); ofMaps {
 			for i := range before {
-				d.values(path.with(Step{Index: i, InList: true}), before[i], after[i])
+				d.diffValues(path.with(Step{Index: i, InList: true}), before[i], after[i])
 			}
 			return
 		}
@@ -151,7 +151,7 @@ func (d *differ) lists(path Path, before, after []any) {
 	}
 }
 
-func (d *differ) keyed(path Path, key string, before, after map[string]any) {
+func (d *differ) diffKeyedItems(path Path, key string, before, after map[string]any) {
 	all := maps.Clone(before)
 	maps.Copy(all, after)
 	maps.DeleteFunc(all, func(name string, _ any) bool { return equal(before[name], after[name]) })
@@ -160,19 +160,19 @@ func (d *differ) keyed(path Path, key string, before, after map[string]any) {
 		if before[name] == nil || after[name] == nil {
 			d.changes = append(d.changes, Change{Path: item, Old: before[name], New: after[name]})
 		} else {
-			d.values(item, before[name], after[name])
+			d.diffValues(item, before[name], after[name])
 		}
 	}
 }
 
-func (d *differ) order(path Path, before, after []any) {
+func (d *differ) diffOrder(path Path, before, after []any) {
 	if !slices.Equal(before, after) {
 		d.changes = append(d.changes, Change{Path: path, Old: before, New: after, Reordered: true})
 	}
 }
 
-// index maps a list's items by the given key field. It fails if an item lacks the key or two share a value.
-func index(list []any, key string) (items map[string]any, order []string, ok bool) {
+// indexByKey maps a list's items by the given key field. It fails if an item lacks the key or two share a value.
+func indexByKey(list []any, key string) (items map[string]any, order []string, ok bool) {
 	items = make(map[string]any, len(list))
 	for _, item := range list {
 		name := keyValue(item, key)
@@ -185,7 +185,7 @@ func index(list []any, key string) (items map[string]any, order []string, ok boo
 	return items, order, true
 }
 
-func shared(order []string, other map[string]any) []any {
+func sharedKeys(order []string, other map[string]any) []any {
 	var names []any
 	for _, name := range order {
 		if other[name] != nil {

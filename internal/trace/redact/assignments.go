@@ -10,8 +10,8 @@ type assignment struct {
 	name string
 	span
 	quoted bool
-	// prose is set if the match may be only part of a sentence, as in "cannot get token: timed out".
-	prose bool
+	// maybeProse is set if the match may be only part of a sentence, as in "cannot get token: timed out".
+	maybeProse bool
 }
 
 // assignments finds the named values of JSON, YAML, INI, query strings and
@@ -38,11 +38,11 @@ func assignments(text string) (found []assignment) {
 				}
 			}
 		} else if a.from == sign+1 || text[sign] == ':' || nameEnd < sign {
-			a.to = skip(text[:min(len(text), a.from+8*maxToken)], a.from, func(c byte) bool { return c > ' ' && strings.IndexByte("\"',;&]}\\", c) < 0 })
+			a.to = skip(text[:min(len(text), a.from+8*maxPasswordLength)], a.from, func(c byte) bool { return c > ' ' && strings.IndexByte("\"',;&]}\\", c) < 0 })
 		}
 		if text[sign] == ':' && !isQuote(text[sign-1]) {
 			lineStart := skipBack(text, nameStart, isBlank)
-			a.prose = lineStart > 0 && text[lineStart-1] != '\n' || !a.quoted && a.to < len(text) && text[a.to] == ' '
+			a.maybeProse = lineStart > 0 && text[lineStart-1] != '\n' || !a.quoted && a.to < len(text) && text[a.to] == ' '
 		}
 		if a.to > a.from && text[a.from] != '=' {
 			found = append(found, a)
@@ -65,8 +65,8 @@ func skipBack(text string, to int, over func(byte) bool) int {
 	return to
 }
 
-// after yields the offset that follows each occurrence of a marker.
-func after(text, marker string) iter.Seq[int] {
+// offsetsAfter yields the offset that follows each occurrence of a marker.
+func offsetsAfter(text, marker string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for from := 0; ; {
 			at := strings.Index(text[from:], marker)
@@ -77,8 +77,8 @@ func after(text, marker string) iter.Seq[int] {
 	}
 }
 
-// runs returns the maximal runs of an alphabet's bytes that are at least atLeast long.
-func runs(text string, alphabet func(byte) bool, atLeast int) (found []span) {
+// alphabetRuns returns the maximal runs of an alphabet's bytes that are at least atLeast long.
+func alphabetRuns(text string, alphabet func(byte) bool, atLeast int) (found []span) {
 	for from := 0; from < len(text); from++ {
 		to := skip(text, from, alphabet)
 		if to-from >= atLeast {

@@ -13,10 +13,10 @@ import (
 // encoding is a binary-to-text encoding, such as base64 or hex.
 type encoding struct {
 	alphabet func(byte) bool
-	// group is the number of characters in one block, such as 4 in base64. An encoded value that follows other text
+	// blockSize is the number of characters in one block, such as 4 in base64. An encoded value that follows other text
 	// may begin at any offset in a block, so each offset is tried.
-	group  int
-	decode func(string) string
+	blockSize int
+	decode    func(string) string
 }
 
 var encodings = []encoding{
@@ -53,11 +53,11 @@ func decodeByteList(run string) string {
 	return string(decoded)
 }
 
-// wrappedRuns is like runs, but joins the lines of a run that was wrapped, as in PEM.
+// wrappedRuns is like alphabetRuns, but joins the lines of a run that was wrapped, as in PEM.
 func wrappedRuns(text string, alphabet func(byte) bool) (found []span) {
 	const minRun, minWrapped = 6, 60
 	continues := false
-	for _, at := range runs(text, alphabet, 1) {
+	for _, at := range alphabetRuns(text, alphabet, 1) {
 		if n := len(found); continues && text[found[n-1].to] != ' ' && strings.TrimSpace(text[found[n-1].to:at.from]) == "" {
 			found[n-1].to = at.to
 		} else if at.to-at.from >= minRun {

@@ -9,18 +9,18 @@ import (
 const (
 	// Shorter values are not searched for in free text. They are still hidden
 	// in the Secret or field that holds them.
-	minHidden = 4
+	minSecretLength = 4
 	// A longer string is indexed as pieces of this length.
-	maxPiece = 32
-	// generation is how many hashes each of a hashSet's three maps holds.
-	generation = 1 << 19
-	startBits  = 14
+	maxPieceLength = 32
+	// hashesPerMap is how many hashes each of a hashSet's three maps holds.
+	hashesPerMap   = 1 << 19
+	prefixHashBits = 14
 )
 
 var seed = maphash.MakeSeed()
 
 func hash(text string) uint64       { return maphash.String(seed, text) }
-func hashFolded(text string) uint64 { return hash(fold(text)) }
+func hashFolded(text string) uint64 { return hash(lowerASCII(text)) }
 
 // hashSet is a set of hashes in bounded memory. It keeps its first entries, which come from the
 // user's inputs, and its latest. It forgets those in between, which a loop generated long ago.
@@ -39,8 +39,8 @@ func (s *hashSet) add(h uint64) bool {
 		return false
 	}
 	into := &s.first
-	if len(s.first) >= generation {
-		if into = &s.newer; len(s.newer) >= generation {
+	if len(s.first) >= hashesPerMap {
+		if into = &s.newer; len(s.newer) >= hashesPerMap {
 			clear(s.older)
 			s.older, s.newer = s.newer, s.older
 		}
@@ -52,62 +52,62 @@ func (s *hashSet) add(h uint64) bool {
 	return true
 }
 
-// index finds known strings in a text, whatever their case, in time that does
+// secretIndex finds known strings in a text, whatever their case, in time that does
 // not depend on how many it knows.
-type index struct {
+type secretIndex struct {
 	// lengths is indexed by a hash of a string's first bytes, and has a bit
 	// for each length of known string that starts so.
-	lengths *[1 << startBits]uint32
+	lengths *[1 << prefixHashBits]uint32
 	// Passwords have a set of their own, so that large keys and files cannot evict them.
-	passwords, bulk hashSet
-	// words holds the values that are hidden only where they are not part of a longer word, name or path.
-	words hashSet
+	passwords, largeValues hashSet
+	// wholeWords holds the values that are hidden only where they are not part of a longer word, name or path.
+	wholeWords hashSet
 }
 
-func start(text string) uint32 {
-	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 2654435761 >> (32 - startBits)
+func prefixHash(text string) uint32 {
+	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 2654435761 >> (32 - prefixHashBits)
 }
 
 // add indexes a string, in pieces of the given length if it is longer.
-func (x *index) add(set *hashSet, text string, piece int) {
-	if len(text) < minHidden {
+func (x *secretIndex) add(set *hashSet, text string, piece int) {
+	if len(text) < minSecretLength {
 		return
 	}
 	if x.lengths == nil {
-		x.lengths = new([1 << startBits]uint32)
+		x.lengths = new([1 << prefixHashBits]uint32)
 	}
-	text, piece = fold(text), min(piece, len(text))
+	text, piece = lowerASCII(text), min(piece, len(text))
 	for from := 0; from < len(text); from += piece {
 		part := text[min(from, len(text)-piece):][:piece]
-		x.lengths[start(part)] |= 1 << (piece - minHidden)
+		x.lengths[prefixHash(part)] |= 1 << (piece - minSecretLength)
 		set.add(hash(part))
 	}
 }
 
-func (x *index) find(text string) (found []span) {
+func (x *secretIndex) find(text string) (found []span) {
 	if x.lengths == nil {
 		return nil
 	}
-	text = fold(text)
-	for from := 0; from+minHidden <= len(text); from++ {
-		for lengths := x.lengths[start(text[from:])]; lengths != 0; lengths &= lengths - 1 {
-			at := span{from, from + minHidden + bits.TrailingZeros32(lengths)}
+	text = lowerASCII(text)
+	for from := 0; from+minSecretLength <= len(text); from++ {
+		for lengths := x.lengths[prefixHash(text[from:])]; lengths != 0; lengths &= lengths - 1 {
+			at := span{from, from + minSecretLength + bits.TrailingZeros32(lengths)}
 			if at.to > len(text) {
 				break
 			}
-			if h := hash(text[at.from:at.to]); x.passwords.has(h) || x.bulk.has(h) || x.words.has(h) && standsAlone(text, at) {
+			if h := hash(text[at.from:at.to]); x.passwords.has(h) || x.largeValues.has(h) || x.wholeWords.has(h) && standsAlone(text, at) {
 				found = append(found, at)
 			}
 		}
 	}
 	// Widen each match: the characters next to a piece of a key are likely to be more of that key.
-	found = merge(found)
+	found = mergeSpans(found)
 	for i, at := range found {
 		inKey := isAlphanumeric
-		if at.to-at.from >= 2*keyPiece || strings.ContainsAny(text[at.from:at.to], "+/") {
+		if at.to-at.from >= 2*keyPieceLength || strings.ContainsAny(text[at.from:at.to], "+/") {
 			inKey = isBase64
 		}
-		found[i] = widen(text, at, inKey, maxPiece)
+		found[i] = widen(text, at, inKey, maxPieceLength)
 	}
 	return found
 }

@@ -6,14 +6,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// role is what the name of a key, field, variable or flag says about its value.
-type role int
+// sensitivity is what the name of a key, field, variable or flag says about its value.
+type sensitivity int
 
 const (
-	descriptive     role = iota // host, username, secretName
-	unknown                     // config
-	maybeCredential             // key, secret: a credential in a Secret, but often a reference elsewhere
-	credential                  // password, apiKey
+	descriptive     sensitivity = iota // host, username, secretName
+	unknown                            // config
+	maybeCredential                    // key, secret: a credential in a Secret, but often a reference elsewhere
+	credential                         // password, apiKey
 )
 
 var (
@@ -28,8 +28,8 @@ var (
 
 func wordSet(words string) sets.Set[string] { return sets.New(strings.Fields(words)...) }
 
-func roleOf(name string) role {
-	words := wordsOf(name)
+func sensitivityOf(name string) sensitivity {
+	words := splitWords(name)
 	if len(words) == 0 {
 		return unknown
 	}
@@ -37,12 +37,12 @@ func roleOf(name string) role {
 	if descriptiveWords.Has(last) {
 		return descriptive
 	}
-	role := unknown
+	level := unknown
 	for _, ending := range credentialEndings {
 		if strings.HasSuffix(joined, ending) {
 			return credential
 		} else if strings.Contains(joined, ending) {
-			role = maybeCredential
+			level = maybeCredential
 		}
 	}
 	if len(words) > 1 && (last == "pass" || last == "pwd") {
@@ -51,12 +51,12 @@ func roleOf(name string) role {
 	if maybeCredentialWords.HasAny(words...) {
 		return maybeCredential
 	}
-	return role
+	return level
 }
 
-// wordsOf splits DB_PASSWORD, db-password and dbPassword alike, in lower case.
-func wordsOf(name string) (words []string) {
-	folded, start := fold(name), 0
+// splitWords splits DB_PASSWORD, db-password and dbPassword alike, in lower case.
+func splitWords(name string) (words []string) {
+	folded, start := lowerASCII(name), 0
 	for i := 0; i <= len(name); i++ {
 		ends := i == len(name) || !isLetter(name[i])
 		if ends || i > 0 && isUpper(name[i]) && isLower(name[i-1]) {
@@ -78,8 +78,8 @@ const (
 	maxWord = 15
 )
 
-// isPlain reports whether a value is made of words and numbers, as names, hosts and paths are.
-func isPlain(value string) bool {
+// isWordsAndNumbers reports whether a value is made of words and numbers, as names, hosts and paths are.
+func isWordsAndNumbers(value string) bool {
 	return !hasRandomWord(value) && !strings.ContainsFunc(value, func(r rune) bool {
 		return isSeparator(r) && !strings.ContainsRune(" -_./:,=", r)
 	})
@@ -99,18 +99,18 @@ func looksRandom(run string) bool {
 	if len(run) <= maxAbbreviation {
 		return false
 	}
-	hump := 0
+	wordLength := 0
 	for i := range len(run) {
 		if isDigit(run[i]) != isDigit(run[0]) {
 			return true
 		}
 		if i > 0 && isUpper(run[i]) && isLower(run[i-1]) {
-			if hump < 3 {
+			if wordLength < 3 {
 				return true
 			}
-			hump = 0
+			wordLength = 0
 		}
-		if hump++; hump > maxWord {
+		if wordLength++; wordLength > maxWord {
 			return true
 		}
 	}
@@ -124,8 +124,8 @@ func isLetter(c byte) bool       { return isLower(c) || isUpper(c) }
 func isAlphanumeric(c byte) bool { return isLetter(c) || isDigit(c) }
 func isSeparator(r rune) bool    { return r > 'z' || !isAlphanumeric(byte(r)) }
 
-// fold lowers ASCII letters, and leaves every byte at its offset.
-func fold(text string) string {
+// lowerASCII lowers ASCII letters, and leaves every byte at its offset.
+func lowerASCII(text string) string {
 	folded := []byte(text)
 	for i, c := range folded {
 		if isUpper(c) {

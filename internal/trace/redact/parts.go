@@ -8,11 +8,12 @@ import (
 )
 
 const (
-	// A password-like value has up to maxToken bytes. Any substring of it that is fragment bytes long is hidden too.
-	maxToken, fragment = 64, 8
-	// keyPiece is the length of the pieces into which a longer random string, such as a
+	// A password-like value has up to maxPasswordLength bytes. Any substring of it that is fragmentLength bytes long
+	// is hidden too.
+	maxPasswordLength, fragmentLength = 64, 8
+	// keyPieceLength is the length of the pieces into which a longer random string, such as a
 	// private key, is cut for the index.
-	keyPiece = 12
+	keyPieceLength = 12
 	// A value longer than chunkSize is indexed in chunks, so that after a change only the changed chunks cost time.
 	chunkSize = 16 << 10
 	// Once largeBudget bytes of large values are indexed, each further value adds at most chunksOverBudget chunks.
@@ -21,24 +22,24 @@ const (
 	maxNesting = 3
 )
 
-// learner splits one secret value into the parts that must be hidden, and indexes them.
-type learner struct {
+// valueIndexer splits one secret value into the parts that must be hidden, and indexes them.
+type valueIndexer struct {
 	*Secrets
 	large bool
 	depth int
 }
 
-func (s *Secrets) learnValue(role role, value string) {
+func (s *Secrets) learnValue(level sensitivity, value string) {
 	if len(value) <= chunkSize {
-		if s.hidden.passwords.add(hash(value) + uint64(role) + 1) {
-			learner{Secrets: s}.value(role, value)
+		if s.hidden.passwords.add(hash(value) + uint64(level) + 1) {
+			valueIndexer{Secrets: s}.addValue(level, value)
 		}
 		return
 	}
 	for learnt := 0; value != "" && (s.largeBytes < largeBudget || learnt < chunksOverBudget); {
 		chunk := firstChunk(value)
-		if value = value[len(chunk):]; s.hidden.bulk.add(hash(chunk)) {
-			learner{Secrets: s, large: true}.value(unknown, chunk)
+		if value = value[len(chunk):]; s.hidden.largeValues.add(hash(chunk)) {
+			valueIndexer{Secrets: s, large: true}.addValue(unknown, chunk)
 			s.largeBytes += len(chunk)
 			learnt++
 		}
@@ -60,42 +61,42 @@ func firstChunk(value string) string {
 	return value[:end]
 }
 
-// value learns a value and its parts: lines, settings, passwords in URLs, and random strings.
-func (l learner) value(role role, value string) {
+// addValue learns a value and its parts: lines, settings, passwords in URLs, and random strings.
+func (l valueIndexer) addValue(level sensitivity, value string) {
 	if !utf8.ValidString(value) {
-		l.hidden.add(&l.hidden.bulk, value, maxPiece)
+		l.hidden.add(&l.hidden.largeValues, value, maxPieceLength)
 		return
 	}
 	value = strings.TrimSpace(value)
 	if !strings.Contains(value, "\n") {
-		l.whole(role, value)
+		l.addWhole(level, value)
 	} else {
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); !isStructure(line) && len(assignments(line)) == 0 {
-				l.whole(role, line)
+				l.addWhole(level, line)
 			}
 		}
 	}
 	for _, a := range assignments(value) {
 		// Within a file, hide a value only if its name marks it as a credential or it looks random.
-		role := roleOf(a.name)
-		if role != unknown || !isPlain(value[a.from:a.to]) {
-			l.part(role, value[a.from:a.to])
+		level := sensitivityOf(a.name)
+		if level != unknown || !isWordsAndNumbers(value[a.from:a.to]) {
+			l.addPart(level, value[a.from:a.to])
 		}
 		// An unquoted password may hold spaces and commas.
-		if rest, _, _ := strings.Cut(value[a.from:min(a.from+maxToken, len(value))], "\n"); !a.quoted && role >= maybeCredential {
-			l.whole(credential, strings.TrimSpace(rest))
+		if rest, _, _ := strings.Cut(value[a.from:min(a.from+maxPasswordLength, len(value))], "\n"); !a.quoted && level >= maybeCredential {
+			l.addWhole(credential, strings.TrimSpace(rest))
 		}
 	}
-	for _, at := range userPasswords(value) {
-		l.part(credential, value[at.from:at.to])
+	for _, at := range findURLPasswords(value) {
+		l.addPart(credential, value[at.from:at.to])
 	}
 	for line := range strings.Lines(value) {
-		l.line(role, strings.TrimSpace(line))
+		l.addLine(level, strings.TrimSpace(line))
 	}
-	for _, at := range runs(value, isBase64, maxAbbreviation+1) {
+	for _, at := range alphabetRuns(value, isBase64, maxAbbreviation+1) {
 		if run := value[at.from:at.to]; !strings.HasSuffix(value[:at.from], "sha256:") && hasRandomWord(run) {
-			l.random(run, role)
+			l.addRandomRun(run, level)
 		}
 	}
 }
@@ -105,81 +106,81 @@ func isStructure(line string) bool {
 	return line == "" || strings.HasPrefix(line, "-----") || strings.HasPrefix(line, "# ") || strings.ContainsAny(line[:1], "[<") || strings.ContainsAny(line[len(line)-1:], ":{[")
 }
 
-// line learns the passwords of formats that have no "=" or ":" between a name and its value.
-func (l learner) line(role role, line string) {
+// addLine learns the passwords of formats that have no "=" or ":" between a name and its value.
+func (l valueIndexer) addLine(level sensitivity, line string) {
 	const pgpassFields = 5
-	if len(line) > 4*maxToken {
+	if len(line) > 4*maxPasswordLength {
 		return
 	}
 	// As in user:password, and in a .pgpass file.
-	if fields := strings.Split(line, ":"); len(fields) == pgpassFields || len(fields) == 2 && role >= maybeCredential {
+	if fields := strings.Split(line, ":"); len(fields) == pgpassFields || len(fields) == 2 && level >= maybeCredential {
 		if last := fields[len(fields)-1]; !strings.ContainsAny(line, "/\" ") {
-			l.whole(credential, last)
+			l.addWhole(credential, last)
 		}
 	}
 	// As in <password>value</password>, .netrc and redis.conf.
 	words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t<>\"'", r) })
 	for i := 1; i < len(words); i++ {
-		if name := words[i-1]; line[0] != '#' && isLetter(name[0]) && isLetter(name[len(name)-1]) && roleOf(name) == credential && !strings.ContainsAny(name, "=:") {
-			l.whole(credential, words[i])
+		if name := words[i-1]; line[0] != '#' && isLetter(name[0]) && isLetter(name[len(name)-1]) && sensitivityOf(name) == credential && !strings.ContainsAny(name, "=:") {
+			l.addWhole(credential, words[i])
 		}
 	}
 }
 
-// part indexes a part of a value twice: as it is written, and with its escapes undone.
-func (l learner) part(role role, part string) {
-	l.whole(role, part)
+// addPart indexes a part of a value twice: as it is written, and with its escapes undone.
+func (l valueIndexer) addPart(level sensitivity, part string) {
+	l.addWhole(level, part)
 	if plain, _ := unescape(part); plain != part && l.depth < maxNesting {
 		l.depth++
-		l.value(role, plain)
+		l.addValue(level, plain)
 	}
 }
 
-// whole indexes a string as one unit. What its name says about it (its role), and how easily it could turn up by
-// chance, decide whether it is hidden everywhere, only where it is a word of its own, or not at all.
-func (l learner) whole(role role, value string) {
+// addWhole indexes a string as one unit. What its name says about it (its sensitivity), and how easily it could turn
+// up by chance, decide whether it is hidden everywhere, only where it is a word of its own, or not at all.
+func (l valueIndexer) addWhole(level sensitivity, value string) {
 	const shortWord = 8
-	plain, oneWord := isPlain(value), !strings.ContainsFunc(value, isSeparator)
+	plain, oneWord := isWordsAndNumbers(value), !strings.ContainsFunc(value, isSeparator)
 	set := &l.hidden.passwords
-	if role < maybeCredential && (l.large || len(value) > maxToken) {
-		set = &l.hidden.bulk
+	if level < maybeCredential && (l.large || len(value) > maxPasswordLength) {
+		set = &l.hidden.largeValues
 	}
 	switch {
-	case len(value) < minHidden, isKeyword(value), role == descriptive && (plain || strings.ContainsAny(value, "/.") || len(value) <= maxAbbreviation):
+	case len(value) < minSecretLength, isKeyword(value), level == descriptive && (plain || strings.ContainsAny(value, "/.") || len(value) <= maxAbbreviation):
 		return
-	case (plain || role <= unknown) && l.public.has(hashFolded(value)):
+	case (plain || level <= unknown) && l.public.has(hashFolded(value)):
 		return
-	case role == unknown && (len(value) <= maxAbbreviation || plain && oneWord && !isDigit(value[0])):
+	case level == unknown && (len(value) <= maxAbbreviation || plain && oneWord && !isDigit(value[0])):
 		return
-	case len(value) <= maxAbbreviation, plain && oneWord && len(value) <= shortWord, plain && role == unknown && len(value) <= maxPiece:
-		set = &l.hidden.words
+	case len(value) <= maxAbbreviation, plain && oneWord && len(value) <= shortWord, plain && level == unknown && len(value) <= maxPieceLength:
+		set = &l.hidden.wholeWords
 	}
-	l.hidden.add(set, value, maxPiece)
+	l.hidden.add(set, value, maxPieceLength)
 }
 
-// random indexes a random-looking run of base64 characters, so that a fragment of it is found too.
-func (l learner) random(run string, role role) {
+// addRandomRun indexes a random-looking run of base64 characters, so that a fragment of it is found too.
+func (l valueIndexer) addRandomRun(run string, level sensitivity) {
 	switch {
-	case role == descriptive && l.public.has(hashFolded(run)):
+	case level == descriptive && l.public.has(hashFolded(run)):
 		return
-	case len(run) >= maxToken || l.large:
-		l.hidden.add(&l.hidden.bulk, run, keyPiece)
+	case len(run) >= maxPasswordLength || l.large:
+		l.hidden.add(&l.hidden.largeValues, run, keyPieceLength)
 	default:
 		for word := range strings.FieldsFuncSeq(run, isSeparator) {
 			if looksRandom(word) && !l.public.has(hashFolded(word)) {
-				l.hidden.add(&l.hidden.passwords, word, maxPiece)
+				l.hidden.add(&l.hidden.passwords, word, maxPieceLength)
 			}
 		}
-		for from := 0; from+fragment <= len(run); from++ {
-			if part := run[from:][:fragment]; hasRandomWord(part) && !l.public.has(hashFolded(run)) {
-				l.hidden.add(&l.hidden.passwords, part, fragment)
+		for from := 0; from+fragmentLength <= len(run); from++ {
+			if part := run[from:][:fragmentLength]; hasRandomWord(part) && !l.public.has(hashFolded(run)) {
+				l.hidden.add(&l.hidden.passwords, part, fragmentLength)
 			}
 		}
 	}
 	// The run may itself encode a credential, as the "auth" of a Docker configuration does.
-	if decoded := decodeBase64(run); l.depth < maxNesting && len(decoded) >= fragment && isText(decoded) {
+	if decoded := decodeBase64(run); l.depth < maxNesting && len(decoded) >= fragmentLength && isText(decoded) {
 		l.depth++
-		l.value(maybeCredential, decoded)
+		l.addValue(maybeCredential, decoded)
 	}
 }
 
@@ -188,7 +189,7 @@ func isText(value string) bool {
 }
 
 func isKeyword(value string) bool {
-	switch fold(value[:min(len(value), len("disabled")+1)]) {
+	switch lowerASCII(value[:min(len(value), len("disabled")+1)]) {
 	case "true", "false", "null", "none", "enabled", "disabled":
 		return true
 	}

@@ -30,7 +30,7 @@ func secret(pairs ...string) *corev1.Secret {
 	return s
 }
 
-func knowing(pairs ...string) *Secrets {
+func secretsWith(pairs ...string) *Secrets {
 	s := new(Secrets)
 	s.Learn(secret(pairs...))
 	return s
@@ -46,7 +46,7 @@ func randomBytes(seed byte, n int) string {
 
 func TestAValueIsHiddenInEveryForm(t *testing.T) {
 	for _, value := range []string{`k9"Zx&<q>? ü/7~w`, "correct horse battery", "hunter2", randomBytes(1, 32)} {
-		s := knowing("password", value)
+		s := secretsWith("password", value)
 		marshalled, _ := json.Marshal(strings.ToValidUTF8(value, ""))
 		forms := map[string]string{
 			"plain": value, "quoted": fmt.Sprintf("%q", value), "quoted twice": fmt.Sprintf("%q", fmt.Sprintf("%q", value)),
@@ -85,7 +85,7 @@ func TestAPartOfAValueIsHidden(t *testing.T) {
 			"netrc":      "machine db login app password " + part,
 			"pgpass":     "db:5432:shop:app:" + part + "\n",
 		} {
-			if got := knowing("config", value).Scrub("refused " + part + " for app"); got != "refused "+Mark+" for app" {
+			if got := secretsWith("config", value).Scrub("refused " + part + " for app"); got != "refused "+Mark+" for app" {
 				t.Errorf("%s in %s: %q", part, name, got)
 			}
 		}
@@ -94,7 +94,7 @@ func TestAPartOfAValueIsHidden(t *testing.T) {
 
 func TestAFragmentOfAKeyIsHidden(t *testing.T) {
 	token, body := "ghp_"+hex.EncodeToString([]byte(randomBytes(2, 18))), b64(randomBytes(3, 96))
-	s := knowing("token", token, "tls.key", "-----BEGIN EC PRIVATE KEY-----\n"+body[:64]+"\n"+body[64:]+"\n-----END EC PRIVATE KEY-----\n")
+	s := secretsWith("token", token, "tls.key", "-----BEGIN EC PRIVATE KEY-----\n"+body[:64]+"\n"+body[64:]+"\n-----END EC PRIVATE KEY-----\n")
 	for _, part := range []string{token[4:14], token[9:19], strings.ToUpper(token), body[:64], body[70:100], body} {
 		if got := s.Scrub("(" + part + ")"); got != "("+Mark+")" {
 			t.Errorf("%s: %s", part, got)
@@ -180,14 +180,14 @@ func TestAResultIsScrubbedThroughout(t *testing.T) {
 	shared := []string{"env[name=" + password + "]"}
 	write := reports.Write{Object: reports.Object{Name: "web-" + password}}
 	result := &reports.Result{Warnings: []reports.Finding{{Fields: shared, Start: &write, Fingerprint: password}}, Timeline: []reports.Write{write}}
-	knowing("password", password).ScrubResult(result)
+	secretsWith("password", password).ScrubResult(result)
 	if encoded, _ := json.Marshal(result); strings.Count(string(encoded), password) != 1 || result.Warnings[0].Fingerprint != password || !strings.Contains(shared[0], password) {
 		t.Errorf("got %s", encoded)
 	}
 }
 
 func TestAChangingLargeValueCostsLittleAndPushesNoPasswordOut(t *testing.T) {
-	s := knowing("password", "first-of-all")
+	s := secretsWith("password", "first-of-all")
 	s.largeBytes = largeBudget - 1<<20
 	var file strings.Builder
 	for i := range 20_000 {
@@ -205,10 +205,10 @@ func TestAChangingLargeValueCostsLittleAndPushesNoPasswordOut(t *testing.T) {
 
 func TestAHashSetKeepsItsFirstAndLatestEntries(t *testing.T) {
 	var set hashSet
-	for h := range uint64(3*generation + 1) {
+	for h := range uint64(3*hashesPerMap + 1) {
 		set.add(h)
 	}
-	if !set.has(0) || set.has(generation) || !set.has(2*generation) || !set.has(3*generation) {
+	if !set.has(0) || set.has(hashesPerMap) || !set.has(2*hashesPerMap) || !set.has(3*hashesPerMap) {
 		t.Error("it forgot the wrong entries")
 	}
 }
@@ -217,7 +217,7 @@ func FuzzScrub(f *testing.F) {
 	f.Add(`{"a":"b\u0026c"} x://u:p@h`, "password='a\\", 3)
 	f.Fuzz(func(t *testing.T, value, text string, cut int) {
 		const password = "Zk29dk3Lq"
-		s := knowing("config", value, "password", password)
+		s := secretsWith("config", value, "password", password)
 		s.Excerpt(text, min(max(cut, 0), len(text)), len(text))
 		if got := s.Scrub(text + password + text); strings.Contains(got, password) {
 			t.Errorf("got %q", got)

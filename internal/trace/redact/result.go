@@ -8,9 +8,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// ownFields are the fields of a result that are never scrubbed. They hold
+// unscrubbedFields are the fields of a result that are never scrubbed. They hold
 // nothing from the cluster, and programs rely on them.
-var ownFields = sets.New("Fingerprint", "Site", "Source", "Root", "Saved", "Rerun", "Backend", "Verb", "Subresource", "Kind", "Group")
+var unscrubbedFields = sets.New("Fingerprint", "Site", "Source", "Root", "Saved", "Rerun", "Backend", "Verb", "Subresource", "Kind", "Group")
 
 // ScrubResult scrubs every text of a finished result in place: names, paths and
 // sentences too. It finds them by reflection, so that a new field cannot leak.
@@ -30,7 +30,7 @@ func (s *Secrets) ScrubResult(result *reports.Result) {
 			}
 		case reflect.Struct:
 			for i := range v.NumField() {
-				if v.Field(i).CanSet() && !ownFields.Has(v.Type().Field(i).Name) {
+				if v.Field(i).CanSet() && !unscrubbedFields.Has(v.Type().Field(i).Name) {
 					walk(v.Field(i))
 				}
 			}

@@ -25,7 +25,7 @@ func (s *Secrets) Excerpt(text string, from, to int) string {
 	text, from, to = text[window.from:window.to], from-window.from, to-window.from
 
 	s.mu.RLock()
-	found := merge(s.find(text, 0, true))
+	found := mergeSpans(s.find(text, 0, true))
 	s.mu.RUnlock()
 	if len(found) == 0 {
 		return text[from:to]
@@ -43,14 +43,14 @@ func (s *Secrets) Excerpt(text string, from, to int) string {
 // find returns the spans of known secrets. It decodes the text, which is
 // cheaper than indexing every value in every encoding.
 func (s *Secrets) find(text string, depth int, readable bool) []span {
-	if len(text) < minHidden {
+	if len(text) < minSecretLength {
 		return nil
 	}
 	found := s.hidden.find(text)
 	if !readable {
 		return found
 	}
-	found = append(found, placed(text)...)
+	found = append(found, findByContext(text)...)
 	if depth == maxNesting {
 		return found
 	}
@@ -81,7 +81,7 @@ func (s *Secrets) encodesSecret(e encoding, run string, depth int) bool {
 	if strings.Contains(run, "\n") {
 		run = strings.Join(strings.Fields(run), "")
 	}
-	for shift := range e.group {
+	for shift := range e.blockSize {
 		// A run that was cut short, or follows other data, may decode to garbage at its ends. So only the
 		// middle decides whether it is text.
 		decoded := e.decode(run[shift:])
@@ -92,8 +92,8 @@ func (s *Secrets) encodesSecret(e encoding, run string, depth int) bool {
 	return false
 }
 
-// merge sorts spans, and joins those that touch.
-func merge(spans []span) []span {
+// mergeSpans sorts spans, and joins those that touch.
+func mergeSpans(spans []span) []span {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	merged := spans[:0]
 	for _, at := range spans {

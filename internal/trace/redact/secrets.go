@@ -26,7 +26,7 @@ var secretKind = schema.GroupKind{Kind: "Secret"}
 // bounded memory. The zero value is ready, and it is safe for concurrent use.
 type Secrets struct {
 	mu     sync.RWMutex
-	hidden index
+	hidden secretIndex
 	// public holds the names of objects, which stay readable even if a Secret repeats them.
 	public hashSet
 	// largeBytes counts the bytes indexed so far from values that are longer than chunkSize.
@@ -62,8 +62,8 @@ func (s *Secrets) Learn(objects ...client.Object) {
 				continue
 			}
 			kind := o.GroupVersionKind()
-			s.publish(kind.Kind)
-			s.publish(kind.Group)
+			s.markPublic(kind.Kind)
+			s.markPublic(kind.Group)
 			switch {
 			case kind.GroupKind() == secretKind:
 				settings = appendData(settings, o.Object)
@@ -71,8 +71,8 @@ func (s *Secrets) Learn(objects ...client.Object) {
 				settings = appendCredentials(settings, o.Object["spec"])
 			}
 		}
-		s.publish(object.GetNamespace())
-		s.publish(object.GetName())
+		s.markPublic(object.GetNamespace())
+		s.markPublic(object.GetName())
 	}
 	s.learn(settings)
 }
@@ -85,7 +85,7 @@ func (s *Secrets) LearnEnv(variables ...string) {
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
 		// Skip a value that only names something, such as an image, whose tag may look as random as a password.
-		isName := roleOf(name) == descriptive && !strings.Contains(value, "://") && len(placed(value)) == 0
+		isName := sensitivityOf(name) == descriptive && !strings.Contains(value, "://") && len(findByContext(value)) == 0
 		if !isName && !isPath(value) && !isReference(value) {
 			settings = append(settings, setting{name, value})
 		}
@@ -98,16 +98,16 @@ func (s *Secrets) LearnEnv(variables ...string) {
 func (s *Secrets) LearnArgs(args ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := learner{Secrets: s}
+	l := valueIndexer{Secrets: s}
 	for i := range args {
 		name, value := Argument(args, i)
-		switch role := roleOf(name); {
+		switch level := sensitivityOf(name); {
 		case isPath(value), isReference(value):
-		case role >= maybeCredential, role == unknown && !strings.ContainsAny(value, " /.:=") && hasRandomWord(value):
-			l.value(role, value)
+		case level >= maybeCredential, level == unknown && !strings.ContainsAny(value, " /.:=") && hasRandomWord(value):
+			l.addValue(level, value)
 		default:
-			for _, at := range placed(value) {
-				l.value(credential, value[at.from:at.to])
+			for _, at := range findByContext(value) {
+				l.addValue(credential, value[at.from:at.to])
 			}
 		}
 	}
@@ -127,29 +127,29 @@ func Argument(args []string, i int) (flag, value string) {
 
 // Hides reports whether the value of a variable or a flag is a credential, or holds one.
 func (s *Secrets) Hides(name, value string) bool {
-	named := roleOf(name) >= maybeCredential && value != "" && !isKeyword(value) && !isPath(value) && !isReference(value)
+	named := sensitivityOf(name) >= maybeCredential && value != "" && !isKeyword(value) && !isPath(value) && !isReference(value)
 	return named || s.Scrub(value) != value
 }
 
 // isPath reports whether a value is a file's path, and not a key in base64, which may begin with a slash too.
 func isPath(value string) bool {
 	_, err := os.Stat(value)
-	return strings.Contains(value, "/") && (err == nil || value[0] == '.' || value[0] == '/' && isPlain(value))
+	return strings.Contains(value, "/") && (err == nil || value[0] == '.' || value[0] == '/' && isWordsAndNumbers(value))
 }
 
 func (s *Secrets) learn(settings []setting) {
 	for _, one := range settings {
-		s.publish(one.name)
-		if roleOf(one.name) == descriptive && len(one.value) <= maxToken && isPlain(one.value) {
+		s.markPublic(one.name)
+		if sensitivityOf(one.name) == descriptive && len(one.value) <= maxPasswordLength && isWordsAndNumbers(one.value) {
 			s.public.add(hashFolded(one.value))
 		}
 	}
 	for _, one := range settings {
-		s.learnValue(roleOf(one.name), one.value)
+		s.learnValue(sensitivityOf(one.name), one.value)
 	}
 }
 
-func (s *Secrets) publish(name string) {
+func (s *Secrets) markPublic(name string) {
 	if name != "" && s.public.add(hashFolded(name)) {
 		for word := range strings.FieldsFuncSeq(name, isSeparator) {
 			s.public.add(hashFolded(word))
@@ -188,7 +188,7 @@ func appendCredentials(settings []setting, value any) []setting {
 			text, isText := child.(string)
 			if !isText {
 				settings = appendCredentials(settings, child)
-			} else if name := nameOfField(v, field); len(text) >= minHidden && roleOf(name) == credential {
+			} else if name := nameOfField(v, field); len(text) >= minSecretLength && sensitivityOf(name) == credential {
 				settings = append(settings, setting{name, text})
 			}
 		}

@@ -47,24 +47,24 @@ func hideField(inSecret bool, path fieldpath.Path, name string, value any) any {
 	}
 	text, isText := value.(string)
 	// Tools such as kubectl keep a copy of the whole Secret in an annotation. Its name varies, so go by the value.
-	isCopy := path.Under("metadata", "annotations") && (!isText || strings.HasPrefix(text, "{") || strings.Contains(text, "\n") || len(text) > 2*maxToken)
-	if inSecret && (path.Under("data") || path.Under("stringData") || isCopy) || text != "" && !isKeyword(text) && roleOf(name) == credential {
+	isCopy := path.Under("metadata", "annotations") && (!isText || strings.HasPrefix(text, "{") || strings.Contains(text, "\n") || len(text) > 2*maxPasswordLength)
+	if inSecret && (path.Under("data") || path.Under("stringData") || isCopy) || text != "" && !isKeyword(text) && sensitivityOf(name) == credential {
 		return Mark
 	}
 	return value
 }
 
-// placed finds the spans that their context shows to be secret, such as a
+// findByContext finds the spans that their context shows to be secret, such as a
 // URL's password, even if the value was never learnt.
-func placed(text string) []span {
-	found := slices.Concat(userPasswords(text), privateKeys(text))
+func findByContext(text string) []span {
+	found := slices.Concat(findURLPasswords(text), findPrivateKeys(text))
 	for _, a := range assignments(text) {
-		if value := text[a.from:a.to]; !a.prose && len(value) >= minHidden && !isKeyword(value) && !isReference(value) && roleOf(a.name) == credential {
+		if value := text[a.from:a.to]; !a.maybeProse && len(value) >= minSecretLength && !isKeyword(value) && !isReference(value) && sensitivityOf(a.name) == credential {
 			found = append(found, a.span)
 		}
 	}
 	for _, scheme := range []string{"Bearer ", "Basic "} {
-		for from := range after(text, scheme) {
+		for from := range offsetsAfter(text, scheme) {
 			at := span{from, skip(text, from, func(c byte) bool { return isBase64(c) || c == '.' || c == '=' })}
 			if hasRandomWord(text[at.from:at.to]) {
 				found = append(found, at)
@@ -72,8 +72,8 @@ func placed(text string) []span {
 		}
 	}
 	// Hide a very long run of base64: it may be a key or compressed data, and nobody would read it.
-	for _, at := range runs(text, isBase64, 4*maxToken) {
-		if run := text[at.from:at.to]; strings.ContainsAny(run, "0123456789") && fold(run) != run {
+	for _, at := range alphabetRuns(text, isBase64, 4*maxPasswordLength) {
+		if run := text[at.from:at.to]; strings.ContainsAny(run, "0123456789") && lowerASCII(run) != run {
 			found = append(found, at)
 		}
 	}
@@ -85,10 +85,10 @@ func isReference(value string) bool {
 	return strings.HasPrefix(value, "$(") || strings.HasPrefix(value, "${") || strings.Contains(value, "{{") && strings.Contains(value, "}}") && !strings.ContainsAny(value, "@=")
 }
 
-// userPasswords finds the passwords of scheme://user:password@host, and of MySQL's user:password@tcp(host).
-func userPasswords(text string) (found []span) {
+// findURLPasswords finds the passwords of scheme://user:password@host, and of MySQL's user:password@tcp(host).
+func findURLPasswords(text string) (found []span) {
 	const maxUserinfo = 512
-	for host := range after(text, "@") {
+	for host := range offsetsAfter(text, "@") {
 		from := host - 1
 		for from > max(host-maxUserinfo, 0) && strings.IndexByte(" \t\n\"", text[from-1]) < 0 {
 			from--
@@ -109,9 +109,9 @@ func userPasswords(text string) (found []span) {
 
 const privateKeyLine = "PRIVATE KEY-----"
 
-// privateKeys finds the bodies of private keys in PEM, however they are indented or escaped.
-func privateKeys(text string) (found []span) {
-	for from := range after(text, privateKeyLine) {
+// findPrivateKeys finds the bodies of private keys in PEM, however they are indented or escaped.
+func findPrivateKeys(text string) (found []span) {
+	for from := range offsetsAfter(text, privateKeyLine) {
 		if !strings.Contains(text[max(from-len("-----BEGIN ENCRYPTED "+privateKeyLine), 0):from], "BEGIN ") {
 			continue
 		}

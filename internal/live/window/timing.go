@@ -9,12 +9,12 @@ const (
 	// These are how many repetitions prove a loop: fewTurns if it keeps a steady pace, someTurns if it never pauses,
 	// and manyTurns if its timing is no evidence.
 	fewTurns, someTurns, manyTurns = 5, 10, 25
-	// minBeat is the shortest period of a heartbeat. Package judge uses the same.
-	minBeat = 900 * time.Millisecond
-	// reaction is how long a controller may take to answer an event.
-	reaction = 3 * time.Second
+	// minHeartbeatPeriod is the shortest period of a heartbeat. Package judge uses the same.
+	minHeartbeatPeriod = 900 * time.Millisecond
+	// maxReactionTime is how long a controller may take to answer an event.
+	maxReactionTime = 3 * time.Second
 	// Writes that repeat at this interval or more are maintenance and never a loop.
-	upkeep = 12 * time.Hour
+	maintenancePeriod = 12 * time.Hour
 )
 
 func gapsOf(writes []*pastWrite) (gaps []time.Duration) {
@@ -39,22 +39,22 @@ func periodOf(writes []*pastWrite) time.Duration { return median(gapsOf(writes))
 // wider spread, since chance is then less likely.
 func isSteady(durations []time.Duration) bool {
 	if len(durations) >= someTurns+2 {
-		return areWithin(durations, 1.6)
+		return areNearMedian(durations, 1.6)
 	}
-	return len(durations) >= fewTurns-1 && areWithin(durations, 1.25)
+	return len(durations) >= fewTurns-1 && areNearMedian(durations, 1.25)
 }
 
-func areWithin(durations []time.Duration, factor float64) bool {
+func areNearMedian(durations []time.Duration, factor float64) bool {
 	usual := median(durations)
-	return nearlyAll(durations, func(d time.Duration) bool { return isWithin(d, usual, factor) })
+	return nearlyAll(durations, func(d time.Duration) bool { return isWithinFactor(d, usual, factor) })
 }
 
-func isWithin(d, usual time.Duration, factor float64) bool {
+func isWithinFactor(d, usual time.Duration, factor float64) bool {
 	return float64(d) <= float64(usual)*factor && float64(d)*factor >= float64(usual)
 }
 
-// rounded rounds a duration to about two significant digits.
-func rounded(d time.Duration) time.Duration {
+// roundDuration rounds a duration to about two significant digits.
+func roundDuration(d time.Duration) time.Duration {
 	for _, unit := range []time.Duration{time.Minute, time.Second, 100 * time.Millisecond} {
 		if d >= 10*unit {
 			return d.Round(unit)

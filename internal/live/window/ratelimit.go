@@ -16,9 +16,9 @@ import (
 // slowly, but the client never rests: its requests keep the even pace of its rate limit.
 // Requests that come from a timer for each object bunch up, and leave pauses.
 
-// shortestTimer is the shortest RequeueAfter that controllers commonly use for each of many objects.
+// minRequeueAfter is the shortest RequeueAfter that controllers commonly use for each of many objects.
 // Timers that exceed the client's rate limit also keep it busy, but never fire earlier than this.
-const shortestTimer = 5 * time.Second
+const minRequeueAfter = 5 * time.Second
 
 type streakKey struct {
 	by       *writer
@@ -29,13 +29,13 @@ type streakKey struct {
 // streak is one writer's requests for one resource since its last pause.
 type streak struct {
 	since, last time.Time
-	// gap is the usual time between two requests. exact and near are the shares of the latest gaps that are within a
-	// quarter of it, and within a factor of two.
-	gap         time.Duration
-	exact, near float64
+	// gap is the usual time between two requests. exactShare and nearShare are the shares of the latest gaps that are
+	// within a quarter of it, and within a factor of two.
+	gap                   time.Duration
+	exactShare, nearShare float64
 }
 
-func (j *Judge) extendStreak(o *object, pw *pastWrite) {
+func (j *Judge) extendStreak(o *objectHistory, pw *pastWrite) {
 	if pw.by.isStock() {
 		return
 	}
@@ -47,60 +47,60 @@ func (j *Judge) extendStreak(o *object, pw *pastWrite) {
 		j.streaks[k] = s
 	}
 	gap := pw.at.Sub(s.last)
-	if s.last = pw.at; gap > minBeat {
+	if s.last = pw.at; gap > minHeartbeatPeriod {
 		*s = streak{since: pw.at, last: pw.at}
 		return
 	}
 	if s.gap == 0 {
-		s.gap, s.exact, s.near = gap, 1, 1
+		s.gap, s.exactShare, s.nearShare = gap, 1, 1
 	}
-	const memory = 32 // the averages cover about this many gaps
+	const averagedGaps = 32 // the averages cover about this many gaps
 	share := func(old, factor float64) float64 {
-		if old -= old / memory; isWithin(gap, s.gap, factor) {
-			old += 1.0 / memory
+		if old -= old / averagedGaps; isWithinFactor(gap, s.gap, factor) {
+			old += 1.0 / averagedGaps
 		}
 		return old
 	}
-	if s.exact, s.near = share(s.exact, 1.25), share(s.near, 2); s.near < 0.65 || gap > max(3*s.gap, spinning) {
+	if s.exactShare, s.nearShare = share(s.exactShare, 1.25), share(s.nearShare, 2); s.nearShare < 0.65 || gap > max(3*s.gap, hotLoopInterval) {
 		s.since = pw.at
 	}
-	s.gap += (gap - s.gap) / memory
+	s.gap += (gap - s.gap) / averagedGaps
 }
 
-// isAtLimit reports whether the requests are spaced too evenly to come from one timer for
+// isRateLimited reports whether the requests are spaced too evenly to come from one timer for
 // each object, with the given period. A rate limiter spaces them exactly. A client that
 // only waits for each response is less even, so more objects are needed.
-func (s *streak) isAtLimit(period time.Duration) bool {
+func (s *streak) isRateLimited(period time.Duration) bool {
 	const even, few, many = 0.85, 4.5, 50
 	objects := float64(period) / float64(s.gap)
-	return s.gap > 0 && s.gap <= 2*spinning && (s.exact >= even && objects >= few || s.near >= even && objects >= many)
+	return s.gap > 0 && s.gap <= 2*hotLoopInterval && (s.exactShare >= even && objects >= few || s.nearShare >= even && objects >= many)
 }
 
 // isDefaultLimit recognises client-go's five requests a second, and controller-runtime's twenty.
 func (s *streak) isDefaultLimit() bool {
-	return isWithin(s.gap, time.Second/5, 1.03) || isWithin(s.gap, time.Second/20, 1.03)
+	return isWithinFactor(s.gap, time.Second/5, 1.03) || isWithinFactor(s.gap, time.Second/20, 1.03)
 }
 
-// spread proves that an object is one of many that a client rewrites in turn, as fast as it can.
-func (j *Judge) spread(o *object, l *writeLog) *proof {
+// detectRateLimitedLoop proves that an object is one of many that a client rewrites in turn, as fast as it can.
+func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	last := lastOf(l.writes)
 	s := j.streaks[streakKey{last.by, o.cluster, o.resource}]
-	if s == nil || last.at.Sub(s.since) < lasting/5 {
+	if s == nil || last.at.Sub(s.since) < maxFiniteWork/5 {
 		return nil
 	}
 	writes := filter(l.writes, func(pw *pastWrite) bool { return pw.by == last.by && !pw.at.Before(s.since) })
 	// Count writes that come close together as one turn, since one reconcile may write twice.
 	var turns []*pastWrite
 	for i, pw := range writes {
-		if i == 0 || pw.at.Sub(writes[i-1].at) >= minBeat {
+		if i == 0 || pw.at.Sub(writes[i-1].at) >= minHeartbeatPeriod {
 			turns = append(turns, pw)
 		}
 	}
 	period := periodOf(turns)
-	if len(turns) < someTurns || !s.isAtLimit(period) || !areWithin(gapsOf(turns), 2) || !areUnexplained(writes) {
+	if len(turns) < someTurns || !s.isRateLimited(period) || !areNearMedian(gapsOf(turns), 2) || !haveNoOutsideCause(writes) {
 		return nil
 	}
-	p := &proof{finding: reports.Churn, turns: turns, writes: writes, cycle: tail(writes, 1)}
+	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: tail(writes, 1)}
 	p.evidence = fmt.Sprintf("its writer goes round many objects without a pause, %.0f times a second, as a rate limit makes a hot loop do", float64(time.Second)/float64(s.gap))
 
 	// Look at the changed fields, which may show progress, or that this is no heartbeat.
@@ -112,28 +112,28 @@ func (j *Judge) spread(o *object, l *writeLog) *proof {
 			continue
 		}
 		switch p.paths, needed = append(p.paths, path), min(needed, manyTurns); {
-		case returns(changes) && !scaling.MatchString(path) && !last.scales:
+		case oscillates(changes) && !replicaFieldPattern.MatchString(path) && !last.isScale:
 			// Require about one change in each turn. Two would be a condition that each reconcile sets and then clears.
 			if len(changes) <= len(turns) && 10*len(changes) >= 9*len(turns) {
-				needed, p.returning, p.cycle = someTurns, true, tail(writes, 2)
+				needed, p.oscillating, p.cycle = someTurns, true, tail(writes, 2)
 			}
-		case most(changes, func(c change) bool { return c.advances }):
+		case most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
 			progresses = true
 		case !changes[0].isUnder("status") || strings.HasSuffix(path, ".lastTransitionTime"):
 			isHeartbeat = false
 		}
 	}
 	// Timers that are staggered on purpose are evenly spaced too, but their period is a round number.
-	staggered := isWithin(period, period.Round(time.Second), 1.01) && !s.isDefaultLimit()
-	if period > shortestTimer*101/100 {
-		staggered = isHeartbeat || isWithin(period, period.Round(shortestTimer), 1.01)
+	staggered := isWithinFactor(period, period.Round(time.Second), 1.01) && !s.isDefaultLimit()
+	if period > minRequeueAfter*101/100 {
+		staggered = isHeartbeat || isWithinFactor(period, period.Round(minRequeueAfter), 1.01)
 	}
 	switch {
 	case progresses:
 		p.doubt = "counts and measurements look the same"
-	case staggered && !p.returning:
+	case staggered && !p.oscillating:
 		p.doubt = "heartbeats that fill a rate limit look the same"
-	case len(turns) < needed && len(writes) < keptWrites && last.at.Sub(turns[0].at) < lasting:
+	case len(turns) < needed && len(writes) < maxKeptWrites && last.at.Sub(turns[0].at) < maxFiniteWork:
 		p.doubt = tooFewTurns
 	}
 	return p

@@ -20,68 +20,69 @@ import (
 
 const (
 	// Objects of one kind and owner are mostly alike, and each costs the cluster a few requests.
-	subjectsPerOwner = 10
-	subjectsPerStock = 2
-	maxSubjects      = 300
+	maxObjectsPerOwner      = 10
+	maxStockObjectsPerOwner = 2
+	maxDryRunObjects        = 300
 )
 
-// subject is an object of the simulated run, ready to be sent.
-type subject struct {
+// dryRunObject is an object of the simulated run, ready to be sent.
+type dryRunObject struct {
 	resource schema.GroupVersionResource
 	*unstructured.Unstructured
-	// ownChanges are those that the operator's own webhooks made in the run.
-	ownChanges []fieldpath.Change
+	// operatorChanges are the changes that the operator's own webhooks made in the run.
+	operatorChanges []fieldpath.Change
 }
 
-func (s subject) family() string { return cmp.Or(s.GetName(), s.GetGenerateName()+"*") }
+func (s dryRunObject) groupName() string { return cmp.Or(s.GetName(), s.GetGenerateName()+"*") }
 
-func (s subject) String() string {
-	return s.GetKind() + " " + strings.TrimPrefix(s.GetNamespace()+"/"+s.family(), "/")
+func (s dryRunObject) String() string {
+	return s.GetKind() + " " + strings.TrimPrefix(s.GetNamespace()+"/"+s.groupName(), "/")
 }
 
-// subjectsOf picks the objects that the operator wrote, and the workloads and claims that Kubernetes made from those.
-func (l *learner) subjectsOf(writes []*trace.Write, own sets.Set[string]) (subjects []subject) {
+// selectDryRunObjects picks the objects that the operator wrote, and the workloads and claims that Kubernetes made
+// from those.
+func (l *learner) selectDryRunObjects(writes []*trace.Write, operatorWebhooks sets.Set[string]) (objects []dryRunObject) {
 	type group struct {
 		kind             schema.GroupKind
 		namespace, owner string
 	}
-	operators, seen, counts := sets.New[types.UID](), sets.New[string](), map[group]int{}
+	operatorUIDs, seen, counts := sets.New[types.UID](), sets.New[string](), map[group]int{}
 	for _, w := range writes {
 		l.secrets.Learn(w.Asked, w.After)
 	}
 	for _, w := range writes {
-		if w.Asked == nil || w.After == nil || w.Refusal != nil || w.Subresource != "" || isBookkeeping(w.Resource.GroupResource()) {
+		if w.Asked == nil || w.After == nil || w.Refusal != nil || w.Subresource != "" || isIgnoredResource(w.Resource.GroupResource()) {
 			continue
 		}
-		in, limit := group{kind: w.Key.Kind, namespace: w.Key.Namespace}, subjectsPerOwner
+		in, limit := group{kind: w.Key.Kind, namespace: w.Key.Namespace}, maxObjectsPerOwner
 		isDerived := false
 		for _, owner := range w.After.GetOwnerReferences() {
-			in.owner, isDerived = owner.Kind+"/"+owner.Name, isDerived || operators.Has(owner.UID)
+			in.owner, isDerived = owner.Kind+"/"+owner.Name, isDerived || operatorUIDs.Has(owner.UID)
 		}
 		if w.Actor.Role != trace.Candidate {
-			if limit = subjectsPerStock; !isDerived || !w.Created() || !slices.Contains([]string{"Pod", "ReplicaSet", "Job", "PersistentVolumeClaim"}, w.Key.Kind.Kind) {
+			if limit = maxStockObjectsPerOwner; !isDerived || !w.Created() || !slices.Contains([]string{"Pod", "ReplicaSet", "Job", "PersistentVolumeClaim"}, w.Key.Kind.Kind) {
 				continue
 			}
 		}
-		operators.Insert(w.After.GetUID())
-		s := l.subjectOf(w, own)
+		operatorUIDs.Insert(w.After.GetUID())
+		s := l.toDryRunObject(w, operatorWebhooks)
 		switch {
 		case seen.Has(s.String()):
 		case !writers.IsUserNamespace(w.Key.Namespace):
-			l.note(s.String(), "no rule of a platform file applies in that namespace")
+			l.noteGap(s.String(), "no rule of a platform file applies in that namespace")
 		case counts[in] >= limit && w.Actor.Role != trace.Candidate:
-		case counts[in] >= limit || len(subjects) == maxSubjects:
-			l.note(w.Key.Kind.Kind, "the run wrote more of them than were sent: %d of one owner, and %d objects in all", subjectsPerOwner, maxSubjects)
+		case counts[in] >= limit || len(objects) == maxDryRunObjects:
+			l.noteGap(w.Key.Kind.Kind, "the run wrote more of them than were sent: %d of one owner, and %d objects in all", maxObjectsPerOwner, maxDryRunObjects)
 		default:
-			subjects = append(subjects, s)
+			objects = append(objects, s)
 			counts[in]++
 		}
 		seen.Insert(s.String())
 	}
-	return subjects
+	return objects
 }
 
-func (l *learner) subjectOf(w *trace.Write, own sets.Set[string]) subject {
+func (l *learner) toDryRunObject(w *trace.Write, operatorWebhooks sets.Set[string]) dryRunObject {
 	asked := w.Asked
 	// An update carries what the simulator allocated, which another cluster would refuse.
 	if service, ok := asked.(*corev1.Service); ok {
@@ -96,7 +97,7 @@ func (l *learner) subjectOf(w *trace.Write, own sets.Set[string]) subject {
 			content = withoutGenerated(object)
 		}
 	}
-	s := subject{Unstructured: &unstructured.Unstructured{Object: withoutSecrets(l.secrets, w.Key.Kind, nil, content).(map[string]any)}}
+	s := dryRunObject{Unstructured: &unstructured.Unstructured{Object: withoutSecrets(l.secrets, w.Key.Kind, nil, content).(map[string]any)}}
 	if data, _, _ := unstructured.NestedStringMap(s.Object, "stringData"); w.Key.Kind == secretKind {
 		for key := range data {
 			_ = unstructured.SetNestedField(s.Object, secretPlaceholder, "data", key)
@@ -110,15 +111,16 @@ func (l *learner) subjectOf(w *trace.Write, own sets.Set[string]) subject {
 	s.SetManagedFields(nil)
 	s.resource = s.GroupVersionKind().GroupVersion().WithResource(w.Resource.Resource)
 	for _, stage := range w.Stages {
-		if own.Has(strings.TrimPrefix(stage.Name, webhookPrefix)) {
-			s.ownChanges = append(s.ownChanges, fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After))...)
+		if operatorWebhooks.Has(strings.TrimPrefix(stage.Name, webhookPrefix)) {
+			s.operatorChanges = append(s.operatorChanges, fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After))...)
 		}
 	}
 	return s
 }
 
-// ownWebhooks names the mutating webhooks of the simulated run. They belong to the operator and not to the platform.
-func ownWebhooks(writes []*trace.Write) sets.Set[string] {
+// operatorWebhookNames names the mutating webhooks of the simulated run. They belong to the operator and not to the
+// platform.
+func operatorWebhookNames(writes []*trace.Write) sets.Set[string] {
 	names := sets.New[string]()
 	for _, w := range writes {
 		if configuration, ok := w.After.(*registrationv1.MutatingWebhookConfiguration); ok {

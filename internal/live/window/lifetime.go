@@ -1,0 +1,286 @@
+package window
+
+import (
+	"bytes"
+	"hash/maphash"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubesettle/kubesettle/internal/live/rawjson"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// maxKeptLifetimes is how many of the latest create-to-delete lifetimes are judged, for one name or
+// one set of generated names.
+const maxKeptLifetimes = 16
+
+// lifetime follows one object from its create to its delete. Either may have happened outside the observed period.
+type lifetime struct {
+	create, delete *pastWrite
+	// goneAt is when the deletion ended, and replacedAt when the next one was created.
+	goneAt, replacedAt time.Time
+	// contentHash is a digest of what it was created with, or 0 if that is unknown.
+	contentHash uint64
+	// namePattern is the pattern, such as "web-*", that it shares with its owner's other objects
+	// of generated names, if any.
+	namePattern string
+	owned       bool
+	completion  completion
+	// bound marks a Pod that was scheduled, and kubeletConfirmed one whose kubelet has confirmed its deletion.
+	bound, kubeletConfirmed bool
+	// foreignUpdates holds the first updates by anyone but the object's creator and Kubernetes.
+	foreignUpdates []*pastWrite
+}
+
+// isAlive reports whether an object was created in the window, and is not being deleted.
+func (l *lifetime) isAlive() bool { return l != nil && l.create != nil && l.delete == nil }
+
+// completion is whether a Pod, a Job or the like had finished or failed when it was deleted.
+type completion int
+
+const (
+	unfinished completion = iota
+	finished
+	failed
+)
+
+// createTracker tracks the creates and deletes of all of a resource's objects in one namespace.
+type createTracker struct {
+	// unnamed are the latest creates with generateName, in a log that does not say which name they got.
+	unnamed []*pastWrite
+	// lastDeleteCollection is the last deletecollection.
+	lastDeleteCollection *pastWrite
+	possibleLeaks        []*possibleLeak
+}
+
+// generatedSuffix matches the random suffix that Kubernetes appends to a generateName.
+var generatedSuffix = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2456789]{5}$`)
+
+func (j *Judge) createTrackerFor(c collection) *createTracker {
+	o := j.historyFor(key{collection: c})
+	if o.creates == nil {
+		o.creates = new(createTracker)
+	}
+	j.updateMemoryUsage(o)
+	return o.creates
+}
+
+func (j *Judge) groupHistory(c collection, name string) *objectHistory {
+	return j.historyFor(key{c, name})
+}
+
+// isCreatedBy reports whether a server-side apply recreates a deleted object. GKE's log
+// does not mark that with status 201.
+func (o *objectHistory) isCreatedBy(w *Write) bool {
+	return w.Verb == trace.Apply && w.Subresource == "" && w.Object != nil && o.current != nil && o.current.delete != nil &&
+		rawjson.Text(w.Object, "metadata", "deletionTimestamp") == ""
+}
+
+func (j *Judge) observeCreate(o *objectHistory, pw *pastWrite) {
+	w, creates := pw.bodies.Write, j.createTrackerFor(o.collection)
+	pw.by.newObjectWrites++
+	pw.bodies.before, pw.bodies.after = nil, w.Object
+	body := w.Object
+	if body == nil {
+		body = w.Request
+	}
+	if o.name == "" {
+		creates.unnamed = appendBounded(creates.unnamed, pw, maxKeptBodies)
+		creates.trackLeak(pw, rawjson.Text(body, "metadata", "generateName"), hashContent(w))
+		return
+	}
+	last := o.current
+	if last.isAlive() && creates.lastDeleteCollection != nil && creates.lastDeleteCollection.at.After(last.create.at) {
+		deleteAll := *creates.lastDeleteCollection
+		last.delete, last.goneAt = &deleteAll, deleteAll.at
+		o.addLifetime(last)
+	}
+	o.body, o.bodyFromRequests, o.owner = body, w.Object == nil, ownerOf(body)
+	o.updates, o.statusUpdates, o.noOps = writeLog{}, writeLog{}, writeLog{}
+	o.current = &lifetime{create: pw, contentHash: hashContent(w), owned: o.owner.name != ""}
+	var previous time.Time
+	if last != nil && last.create != nil {
+		previous = last.create.at
+	}
+	if isRevision(o.resource) && pw.by.isStock() {
+		_, r := j.revisionsFor(o)
+		previous = r.lastTime()
+	}
+	j.linkToParentEdit(o, pw, previous, true)
+	// A create in a namespace that is new since the last write is new work, even if it reuses a name.
+	if namespace := j.objects[key{collection{o.cluster, namespaces, ""}, o.namespace}]; o.namespace != "" && namespace != nil && namespace.current.isAlive() && !previous.IsZero() {
+		pw.followsParentEdit = pw.followsParentEdit || namespace.current.create.at.After(previous)
+	}
+	if o.resource == jobs && pw.by.isStock() {
+		j.schedules.observe(o.key, pw.at)
+	}
+
+	prefix := rawjson.Text(body, "metadata", "generateName")
+	switch {
+	case last != nil && last.delete != nil:
+		last.replacedAt = pw.at
+		j.applyRules(o, func() *proof { return j.detectRecreate(o) })
+	case isRevision(o.resource) && pw.by.isStock():
+		j.observeRevision(o, pw)
+	case o.current.owned || prefix != "":
+		if prefix == "" {
+			prefix = namePrefixOf(o.name)
+		}
+		if creates.trackLeak(pw, prefix, o.current.contentHash); o.current.owned {
+			j.recordReplacement(o, prefix, pw.at)
+		}
+	}
+}
+
+// recordReplacement records a new object as the replacement for the last deleted one whose generated name had the
+// same prefix.
+func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.Time) {
+	o.current.namePattern = prefix + "*"
+	group := j.objects[key{o.collection, o.current.namePattern}]
+	if group == nil {
+		return
+	}
+	for _, l := range slices.Backward(group.lifetimes) {
+		if l.replacedAt.IsZero() {
+			l.replacedAt = created
+			j.applyRules(group, func() *proof { return j.detectRecreate(group) })
+			return
+		}
+	}
+}
+
+// currentLifetime returns an object's current lifetime. If the log did not show the names that generateName gave, a
+// new name is matched with the earliest recent create that has none yet.
+func (j *Judge) currentLifetime(o *objectHistory) *lifetime {
+	if o.current != nil {
+		return o.current
+	}
+	o.current = new(lifetime)
+	if creates := j.objects[key{collection: o.collection}]; creates != nil && creates.creates != nil && generatedSuffix.MatchString(o.name) {
+		for c := creates.creates; len(c.unnamed) > 0 && o.current.create == nil; c.unnamed = c.unnamed[1:] {
+			if pw := c.unnamed[0]; j.now.Sub(pw.at) <= maxReactionTime {
+				o.current.create = pw
+				j.recordReplacement(o, namePrefixOf(o.name), pw.at)
+			}
+		}
+	}
+	return o.current
+}
+
+func (j *Judge) observeDelete(o *objectHistory, pw *pastWrite) {
+	creates := j.createTrackerFor(o.collection)
+	pw.by.newObjectWrites++
+	if o.name == "" {
+		creates.lastDeleteCollection, creates.possibleLeaks = pw, nil
+		return
+	}
+	l := j.currentLifetime(o)
+	creates.dropLeaksFor(o.name, l)
+	if l.goneAt = pw.at; l.delete != nil {
+		l.kubeletConfirmed = true
+		return
+	}
+	if body := pw.bodies.Object; body != nil && o.body == nil {
+		pw.bodies.before = body
+	}
+	if l.delete = pw; pw.bodies.before != nil && l.completion == unfinished {
+		l.completion = completionOf(pw.bodies.before)
+	}
+	if o.body = pw.bodies.Object; l.create == nil {
+		return
+	}
+	j.linkToParentEdit(o, pw, l.create.at, false)
+	if o.addLifetime(l); l.namePattern != "" && len(o.lifetimes) == 1 {
+		group := j.groupHistory(o.collection, l.namePattern)
+		group.addLifetime(l)
+		j.updateMemoryUsage(group)
+	}
+}
+
+func (o *objectHistory) addLifetime(l *lifetime) {
+	if len(o.lifetimes) == 0 || l.length() > maxReactionTime || l.create.at.Sub(lastOf(o.lifetimes).goneAt) > maxReactionTime {
+		o.shortLivedSince = l.delete.at
+	}
+	o.lifetimes = appendBounded(o.lifetimes, l, maxKeptLifetimes+1)
+	if old := len(o.lifetimes) - 4; old >= 0 {
+		o.lifetimes[old].dropBodies()
+	}
+}
+
+func (l *lifetime) dropBodies() {
+	for _, pw := range []*pastWrite{l.create, l.delete} {
+		if pw != nil {
+			pw.bodies = nil
+		}
+	}
+	l.foreignUpdates = nil
+}
+
+// recordCompletion records what an update shows about an object's end: that its deletion is still under way,
+// or that a Job has finished.
+func (j *Judge) recordCompletion(o *objectHistory, pw *pastWrite) {
+	if o.current != nil && o.current.delete != nil {
+		o.current.goneAt = pw.at // it still exists, so a finalizer is delaying the deletion
+	}
+	// The Job controller takes its finalizer off a Pod that has finished. That shows even without bodies.
+	if o.resource == pods && pw.by.Name == "job-controller" && pw.verb == trace.Patch && o.current.isAlive() {
+		job := j.objects[key{collection{o.cluster, jobs, o.namespace}, strings.TrimSuffix(namePrefixOf(o.name), "-")}]
+		if job != nil && job.current.isAlive() && job.current.create.at.Before(o.current.create.at) {
+			job.current.completion = finished
+		}
+	}
+}
+
+func (o *objectHistory) recordForeignUpdate(pw *pastWrite) {
+	if l := o.current; l.isAlive() && !pw.by.isStock() && pw.by.Client != l.create.by.Client && len(l.foreignUpdates) < 2 {
+		l.foreignUpdates = append(l.foreignUpdates, pw)
+	}
+}
+
+func completionOf(body []byte) completion {
+	status := rawjson.Get(body, "status")
+	switch phase := rawjson.Text(status, "phase"); {
+	case phase == "Failed":
+		return failed
+	case phase == "Succeeded", phase == "Completed", rawjson.Get(status, "completionTime") != nil:
+		return finished
+	case rawjson.Get(status, "failed") != nil && rawjson.Get(status, "active") == nil && rawjson.Get(status, "conditions") != nil:
+		return failed
+	}
+	return unfinished
+}
+
+// hashContent hashes what an object is created with, without its metadata and the values derived from its name. It
+// returns 0 if the log has no bodies.
+func hashContent(w *Write) uint64 {
+	body := w.Request
+	if body == nil {
+		body = w.Object
+	}
+	if body == nil || w.Partial {
+		return 0
+	}
+	var h maphash.Hash
+	h.SetSeed(digestSeed)
+	perObjectValues := []string{strings.TrimPrefix(w.Name, namePrefixOf(w.Name)), rawjson.Text(body, "metadata", "uid")}
+	if _, token, ok := bytes.Cut(body, []byte(`"kube-api-access-`)); ok {
+		perObjectValues = append(perObjectValues, string(token[:min(len(token), 5)]))
+	}
+	if w.Resource.Resource == "replicasets" {
+		body = rawjson.Get(body, "spec") // so that spec.replicas, which varies during a rollout, is skipped below
+	}
+	for name, value := range rawjson.Members(body) {
+		if slices.Contains([]string{"metadata", "status", "replicas", "revision"}, string(name)) {
+			continue
+		}
+		for _, text := range perObjectValues {
+			if len(text) >= 5 {
+				value = bytes.ReplaceAll(value, []byte(text), nil)
+			}
+		}
+		_, _ = h.Write(value) // it never fails
+	}
+	return h.Sum64()
+}
