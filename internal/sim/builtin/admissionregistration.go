@@ -16,74 +16,74 @@ const defaultWebhookTimeoutSeconds = 10
 
 var mutatingWebhookConfigurationRules = rules[*mutatingWebhooks]{
 	defaults: func(c *mutatingWebhooks) {
-		each(c.Webhooks, func(hook *admissionregistrationv1.MutatingWebhook) {
-			fillPointer(&hook.FailurePolicy, admissionregistrationv1.Fail)
-			fillPointer(&hook.TimeoutSeconds, defaultWebhookTimeoutSeconds)
-			fillPointer(&hook.ReinvocationPolicy, admissionregistrationv1.NeverReinvocationPolicy)
-			defaultMatching(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
+		forEach(c.Webhooks, func(hook *admissionregistrationv1.MutatingWebhook) {
+			setIfNil(&hook.FailurePolicy, admissionregistrationv1.Fail)
+			setIfNil(&hook.TimeoutSeconds, defaultWebhookTimeoutSeconds)
+			setIfNil(&hook.ReinvocationPolicy, admissionregistrationv1.NeverReinvocationPolicy)
+			defaultMatchPolicyAndSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
 			defaultWebhookClient(&hook.ClientConfig)
-			each(hook.Rules, defaultRuleScope)
+			forEach(hook.Rules, defaultRuleScope)
 		})
 	},
-	generation: true,
-	changed:    func(c, old *mutatingWebhooks) bool { return !identical(c.Webhooks, old.Webhooks) },
+	tracksGeneration:  true,
+	generationChanged: func(c, old *mutatingWebhooks) bool { return !exactlyEqual(c.Webhooks, old.Webhooks) },
 }
 
 var validatingWebhookConfigurationRules = rules[*validatingWebhooks]{
 	defaults: func(c *validatingWebhooks) {
-		each(c.Webhooks, func(hook *admissionregistrationv1.ValidatingWebhook) {
-			fillPointer(&hook.FailurePolicy, admissionregistrationv1.Fail)
-			fillPointer(&hook.TimeoutSeconds, defaultWebhookTimeoutSeconds)
-			defaultMatching(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
+		forEach(c.Webhooks, func(hook *admissionregistrationv1.ValidatingWebhook) {
+			setIfNil(&hook.FailurePolicy, admissionregistrationv1.Fail)
+			setIfNil(&hook.TimeoutSeconds, defaultWebhookTimeoutSeconds)
+			defaultMatchPolicyAndSelectors(&hook.MatchPolicy, &hook.NamespaceSelector, &hook.ObjectSelector)
 			defaultWebhookClient(&hook.ClientConfig)
-			each(hook.Rules, defaultRuleScope)
+			forEach(hook.Rules, defaultRuleScope)
 		})
 	},
-	generation: true,
-	changed:    func(c, old *validatingWebhooks) bool { return !identical(c.Webhooks, old.Webhooks) },
+	tracksGeneration:  true,
+	generationChanged: func(c, old *validatingWebhooks) bool { return !exactlyEqual(c.Webhooks, old.Webhooks) },
 }
 
 var validatingAdmissionPolicyRules = rules[*admissionPolicy]{
 	defaults: func(p *admissionPolicy) {
-		fillPointer(&p.Spec.FailurePolicy, admissionregistrationv1.Fail)
+		setIfNil(&p.Spec.FailurePolicy, admissionregistrationv1.Fail)
 		defaultMatchResources(p.Spec.MatchConstraints)
 	},
-	spec:         at(func(p *admissionPolicy) *admissionregistrationv1.ValidatingAdmissionPolicySpec { return &p.Spec }),
-	status:       at(func(p *admissionPolicy) *admissionregistrationv1.ValidatingAdmissionPolicyStatus { return &p.Status }),
-	generation:   true,
-	subresources: map[string]func(p, old *admissionPolicy){"status": keepMetadata[*admissionPolicy]},
+	spec:             accessorFor(func(p *admissionPolicy) *admissionregistrationv1.ValidatingAdmissionPolicySpec { return &p.Spec }),
+	status:           accessorFor(func(p *admissionPolicy) *admissionregistrationv1.ValidatingAdmissionPolicyStatus { return &p.Status }),
+	tracksGeneration: true,
+	subresources:     map[string]func(p, old *admissionPolicy){"status": keepMetadata[*admissionPolicy]},
 }
 
 var validatingAdmissionPolicyBindingRules = rules[*policyBinding]{
-	defaults:   func(b *policyBinding) { defaultMatchResources(b.Spec.MatchResources) },
-	spec:       at(func(b *policyBinding) *admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec { return &b.Spec }),
-	generation: true,
+	defaults:         func(b *policyBinding) { defaultMatchResources(b.Spec.MatchResources) },
+	spec:             accessorFor(func(b *policyBinding) *admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec { return &b.Spec }),
+	tracksGeneration: true,
 }
 
-func defaultMatching(policy **admissionregistrationv1.MatchPolicyType, namespaces, objects **metav1.LabelSelector) {
-	fillPointer(policy, admissionregistrationv1.Equivalent)
-	fillPointer(namespaces, metav1.LabelSelector{})
-	fillPointer(objects, metav1.LabelSelector{})
+func defaultMatchPolicyAndSelectors(policy **admissionregistrationv1.MatchPolicyType, namespaces, objects **metav1.LabelSelector) {
+	setIfNil(policy, admissionregistrationv1.Equivalent)
+	setIfNil(namespaces, metav1.LabelSelector{})
+	setIfNil(objects, metav1.LabelSelector{})
 }
 
 func defaultMatchResources(match *admissionregistrationv1.MatchResources) {
 	if match == nil {
 		return
 	}
-	defaultMatching(&match.MatchPolicy, &match.NamespaceSelector, &match.ObjectSelector)
+	defaultMatchPolicyAndSelectors(&match.MatchPolicy, &match.NamespaceSelector, &match.ObjectSelector)
 	defaultNamed := func(rule *admissionregistrationv1.NamedRuleWithOperations) {
 		defaultRuleScope(&rule.RuleWithOperations)
 	}
-	each(match.ResourceRules, defaultNamed)
-	each(match.ExcludeResourceRules, defaultNamed)
+	forEach(match.ResourceRules, defaultNamed)
+	forEach(match.ExcludeResourceRules, defaultNamed)
 }
 
 func defaultRuleScope(rule *admissionregistrationv1.RuleWithOperations) {
-	fillPointer(&rule.Scope, admissionregistrationv1.AllScopes)
+	setIfNil(&rule.Scope, admissionregistrationv1.AllScopes)
 }
 
 func defaultWebhookClient(config *admissionregistrationv1.WebhookClientConfig) {
 	if config.Service != nil {
-		fillPointer(&config.Service.Port, 443)
+		setIfNil(&config.Service.Port, 443)
 	}
 }

@@ -17,19 +17,19 @@ const (
 
 var deploymentRules = rules[*appsv1.Deployment]{
 	defaults: defaultDeployment,
-	unknown: func(d *appsv1.Deployment, in place) {
-		dropUnknownInPodSpec(&d.Spec.Template.Spec, in.field(templatePath))
+	dropUnknownFields: func(d *appsv1.Deployment, in fieldPath) {
+		dropUnknownInPodSpec(&d.Spec.Template.Spec, in.child(templatePath))
 	},
-	gated: func(d *appsv1.Deployment) {
-		dropGatedInPodSpec(&d.Spec.Template.Spec)
+	dropDisabledFields: func(d *appsv1.Deployment) {
+		dropDisabledInPodSpec(&d.Spec.Template.Spec)
 		d.Status.TerminatingReplicas = nil
 	},
-	spec:       at(func(d *appsv1.Deployment) *appsv1.DeploymentSpec { return &d.Spec }),
-	status:     at(func(d *appsv1.Deployment) *appsv1.DeploymentStatus { return &d.Status }),
-	generation: true,
+	spec:             accessorFor(func(d *appsv1.Deployment) *appsv1.DeploymentSpec { return &d.Spec }),
+	status:           accessorFor(func(d *appsv1.Deployment) *appsv1.DeploymentStatus { return &d.Status }),
+	tracksGeneration: true,
 	// A change of annotations raises the generation too, because they are copied to the ReplicaSets.
-	changed: func(d, old *appsv1.Deployment) bool {
-		return !maps.Equal(d.Annotations, old.Annotations) || !same(&d.Spec, &old.Spec)
+	generationChanged: func(d, old *appsv1.Deployment) bool {
+		return !maps.Equal(d.Annotations, old.Annotations) || !semanticEqual(&d.Spec, &old.Spec)
 	},
 	subresources: map[string]func(d, old *appsv1.Deployment){
 		"status": func(d, old *appsv1.Deployment) { d.Labels = maps.Clone(old.Labels) },
@@ -38,72 +38,72 @@ var deploymentRules = rules[*appsv1.Deployment]{
 
 func defaultDeployment(deployment *appsv1.Deployment) {
 	spec := &deployment.Spec
-	fillPointer(&spec.Replicas, 1)
-	fillPointer(&spec.RevisionHistoryLimit, defaultRevisionHistory)
-	fillPointer(&spec.ProgressDeadlineSeconds, 600)
-	fill(&spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
+	setIfNil(&spec.Replicas, 1)
+	setIfNil(&spec.RevisionHistoryLimit, defaultRevisionHistory)
+	setIfNil(&spec.ProgressDeadlineSeconds, 600)
+	setIfZero(&spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
 	if spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
-		fillPointer(&spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
-		fillPointer(&spec.Strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
-		fillPointer(&spec.Strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))
+		setIfNil(&spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
+		setIfNil(&spec.Strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
+		setIfNil(&spec.Strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))
 	}
 	defaultPodSpec(&spec.Template.Spec)
 }
 
 var replicaSetRules = rules[*appsv1.ReplicaSet]{
 	defaults: func(s *appsv1.ReplicaSet) {
-		fillPointer(&s.Spec.Replicas, 1)
+		setIfNil(&s.Spec.Replicas, 1)
 		defaultPodSpec(&s.Spec.Template.Spec)
 	},
-	unknown: func(s *appsv1.ReplicaSet, in place) {
-		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.field(templatePath))
+	dropUnknownFields: func(s *appsv1.ReplicaSet, in fieldPath) {
+		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.child(templatePath))
 	},
-	gated: func(s *appsv1.ReplicaSet) {
-		dropGatedInPodSpec(&s.Spec.Template.Spec)
+	dropDisabledFields: func(s *appsv1.ReplicaSet) {
+		dropDisabledInPodSpec(&s.Spec.Template.Spec)
 		s.Status.TerminatingReplicas = nil
 	},
-	spec:       at(func(s *appsv1.ReplicaSet) *appsv1.ReplicaSetSpec { return &s.Spec }),
-	status:     at(func(s *appsv1.ReplicaSet) *appsv1.ReplicaSetStatus { return &s.Status }),
-	generation: true,
+	spec:             accessorFor(func(s *appsv1.ReplicaSet) *appsv1.ReplicaSetSpec { return &s.Spec }),
+	status:           accessorFor(func(s *appsv1.ReplicaSet) *appsv1.ReplicaSetStatus { return &s.Status }),
+	tracksGeneration: true,
 }
 
 var statefulSetRules = rules[*appsv1.StatefulSet]{
 	defaults: defaultStatefulSet,
-	unknown: func(s *appsv1.StatefulSet, in place) {
-		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.field(templatePath))
+	dropUnknownFields: func(s *appsv1.StatefulSet, in fieldPath) {
+		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.child(templatePath))
 		dropInEach(in, "spec.volumeClaimTemplates", s.Spec.VolumeClaimTemplates, dropUnknownInClaim)
 	},
-	gated: func(s *appsv1.StatefulSet) {
-		dropGatedInPodSpec(&s.Spec.Template.Spec)
+	dropDisabledFields: func(s *appsv1.StatefulSet) {
+		dropDisabledInPodSpec(&s.Spec.Template.Spec)
 		if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 			rolling.MaxUnavailable = nil
 		}
 	},
-	spec:       at(func(s *appsv1.StatefulSet) *appsv1.StatefulSetSpec { return &s.Spec }),
-	status:     at(func(s *appsv1.StatefulSet) *appsv1.StatefulSetStatus { return &s.Status }),
-	generation: true,
+	spec:             accessorFor(func(s *appsv1.StatefulSet) *appsv1.StatefulSetSpec { return &s.Spec }),
+	status:           accessorFor(func(s *appsv1.StatefulSet) *appsv1.StatefulSetStatus { return &s.Status }),
+	tracksGeneration: true,
 }
 
 func defaultStatefulSet(set *appsv1.StatefulSet) {
 	spec := &set.Spec
-	fillPointer(&spec.Replicas, 1)
-	fillPointer(&spec.RevisionHistoryLimit, defaultRevisionHistory)
-	fill(&spec.PodManagementPolicy, appsv1.OrderedReadyPodManagement)
+	setIfNil(&spec.Replicas, 1)
+	setIfNil(&spec.RevisionHistoryLimit, defaultRevisionHistory)
+	setIfZero(&spec.PodManagementPolicy, appsv1.OrderedReadyPodManagement)
 
 	// rollingUpdate is defaulted only if the strategy's type was left out too.
 	strategy := &spec.UpdateStrategy
 	if strategy.Type == "" {
 		strategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
-		fillPointer(&strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
+		setIfNil(&strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 	}
 	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
-		fillPointer(&strategy.RollingUpdate.Partition, 0)
+		setIfNil(&strategy.RollingUpdate.Partition, 0)
 	}
 
-	fillPointer(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
-	fill(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
-	fill(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
-	each(spec.VolumeClaimTemplates, func(claim *corev1.PersistentVolumeClaim) {
+	setIfNil(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
+	setIfZero(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	setIfZero(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	forEach(spec.VolumeClaimTemplates, func(claim *corev1.PersistentVolumeClaim) {
 		claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
 		defaultClaim(claim)
 	})
@@ -113,17 +113,17 @@ func defaultStatefulSet(set *appsv1.StatefulSet) {
 // kube-apiserver keeps a DaemonSet's template generation in its internal spec, and shows it as an annotation.
 var daemonSetRules = rules[*appsv1.DaemonSet]{
 	defaults: defaultDaemonSet,
-	unknown: func(s *appsv1.DaemonSet, in place) {
-		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.field(templatePath))
+	dropUnknownFields: func(s *appsv1.DaemonSet, in fieldPath) {
+		dropUnknownInPodSpec(&s.Spec.Template.Spec, in.child(templatePath))
 	},
-	gated:      func(s *appsv1.DaemonSet) { dropGatedInPodSpec(&s.Spec.Template.Spec) },
-	spec:       at(func(s *appsv1.DaemonSet) *appsv1.DaemonSetSpec { return &s.Spec }),
-	status:     at(func(s *appsv1.DaemonSet) *appsv1.DaemonSetStatus { return &s.Status }),
-	generation: true,
-	create:     func(s *appsv1.DaemonSet) { setTemplateGeneration(s, max(templateGeneration(s), 1)) },
+	dropDisabledFields: func(s *appsv1.DaemonSet) { dropDisabledInPodSpec(&s.Spec.Template.Spec) },
+	spec:               accessorFor(func(s *appsv1.DaemonSet) *appsv1.DaemonSetSpec { return &s.Spec }),
+	status:             accessorFor(func(s *appsv1.DaemonSet) *appsv1.DaemonSetStatus { return &s.Status }),
+	tracksGeneration:   true,
+	create:             func(s *appsv1.DaemonSet) { setTemplateGeneration(s, max(templateGeneration(s), 1)) },
 	update: func(s, old *appsv1.DaemonSet) {
 		generation := templateGeneration(old)
-		if !same(&s.Spec.Template, &old.Spec.Template) {
+		if !semanticEqual(&s.Spec.Template, &old.Spec.Template) {
 			generation++
 		}
 		setTemplateGeneration(s, generation)
@@ -135,16 +135,16 @@ var daemonSetRules = rules[*appsv1.DaemonSet]{
 
 func defaultDaemonSet(set *appsv1.DaemonSet) {
 	spec := &set.Spec
-	fillPointer(&spec.RevisionHistoryLimit, defaultRevisionHistory)
-	fill(&spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
+	setIfNil(&spec.RevisionHistoryLimit, defaultRevisionHistory)
+	setIfZero(&spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
 	if spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
-		fillPointer(&spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
-		fillPointer(&spec.UpdateStrategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+		setIfNil(&spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
+		setIfNil(&spec.UpdateStrategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
 	}
 	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		// maxUnavailable and maxSurge are not optional in kube-apiserver's internal type, so both read back as set.
-		fillPointer(&rolling.MaxUnavailable, intstr.FromInt32(0))
-		fillPointer(&rolling.MaxSurge, intstr.FromInt32(0))
+		setIfNil(&rolling.MaxUnavailable, intstr.FromInt32(0))
+		setIfNil(&rolling.MaxSurge, intstr.FromInt32(0))
 	}
 	defaultPodSpec(&spec.Template.Spec)
 	setTemplateGeneration(set, templateGeneration(set))
@@ -164,23 +164,23 @@ func setTemplateGeneration(set *appsv1.DaemonSet, generation int64) {
 
 var replicationControllerRules = rules[*corev1.ReplicationController]{
 	defaults: defaultReplicationController,
-	unknown: func(c *corev1.ReplicationController, in place) {
+	dropUnknownFields: func(c *corev1.ReplicationController, in fieldPath) {
 		if c.Spec.Template != nil {
-			dropUnknownInPodSpec(&c.Spec.Template.Spec, in.field(templatePath))
+			dropUnknownInPodSpec(&c.Spec.Template.Spec, in.child(templatePath))
 		}
 	},
-	gated: func(c *corev1.ReplicationController) {
+	dropDisabledFields: func(c *corev1.ReplicationController) {
 		if c.Spec.Template != nil {
-			dropGatedInPodSpec(&c.Spec.Template.Spec)
+			dropDisabledInPodSpec(&c.Spec.Template.Spec)
 		}
 	},
-	spec:       at(func(c *corev1.ReplicationController) *corev1.ReplicationControllerSpec { return &c.Spec }),
-	status:     at(func(c *corev1.ReplicationController) *corev1.ReplicationControllerStatus { return &c.Status }),
-	generation: true,
+	spec:             accessorFor(func(c *corev1.ReplicationController) *corev1.ReplicationControllerSpec { return &c.Spec }),
+	status:           accessorFor(func(c *corev1.ReplicationController) *corev1.ReplicationControllerStatus { return &c.Status }),
+	tracksGeneration: true,
 }
 
 func defaultReplicationController(controller *corev1.ReplicationController) {
-	fillPointer(&controller.Spec.Replicas, 1)
+	setIfNil(&controller.Spec.Replicas, 1)
 	if template := controller.Spec.Template; template != nil {
 		inheritLabels(&controller.Spec.Selector, template)
 		inheritLabels(&controller.Labels, template)

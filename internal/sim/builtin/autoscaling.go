@@ -9,12 +9,12 @@ type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
 var horizontalPodAutoscalerRules = rules[*autoscaler]{
 	defaults: defaultAutoscaler,
-	unknown: func(a *autoscaler, in place) {
-		dropInEach(in, "status.conditions", a.Status.Conditions, func(condition *autoscalingv2.HorizontalPodAutoscalerCondition, in place) {
-			drop(in, "observedGeneration", condition)
+	dropUnknownFields: func(a *autoscaler, in fieldPath) {
+		dropInEach(in, "status.conditions", a.Status.Conditions, func(condition *autoscalingv2.HorizontalPodAutoscalerCondition, in fieldPath) {
+			dropField(in, "observedGeneration", condition)
 		})
 	},
-	gated: func(a *autoscaler) {
+	dropDisabledFields: func(a *autoscaler) {
 		if behavior := a.Spec.Behavior; behavior != nil {
 			for _, scaling := range [...]*autoscalingv2.HPAScalingRules{behavior.ScaleUp, behavior.ScaleDown} {
 				if scaling != nil {
@@ -23,12 +23,12 @@ var horizontalPodAutoscalerRules = rules[*autoscaler]{
 			}
 		}
 	},
-	spec:   at(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerSpec { return &a.Spec }),
-	status: at(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerStatus { return &a.Status }),
+	spec:   accessorFor(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerSpec { return &a.Spec }),
+	status: accessorFor(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerStatus { return &a.Status }),
 }
 
 func defaultAutoscaler(a *autoscaler) {
-	fillPointer(&a.Spec.MinReplicas, 1)
+	setIfNil(&a.Spec.MinReplicas, 1)
 	if len(a.Spec.Metrics) == 0 {
 		a.Spec.Metrics = []autoscalingv2.MetricSpec{{
 			Type: autoscalingv2.ResourceMetricSourceType,
@@ -44,13 +44,13 @@ func defaultAutoscaler(a *autoscaler) {
 		defaultScaling(&behavior.ScaleUp, fourPods, allPods)
 		defaultScaling(&behavior.ScaleDown, allPods)
 		// The scale-down window stays unset, because its default is a flag of kube-controller-manager.
-		fillPointer(&behavior.ScaleUp.StabilizationWindowSeconds, 0)
+		setIfNil(&behavior.ScaleUp.StabilizationWindowSeconds, 0)
 	}
 }
 
 func defaultScaling(scaling **autoscalingv2.HPAScalingRules, policies ...autoscalingv2.HPAScalingPolicy) {
-	fillPointer(scaling, autoscalingv2.HPAScalingRules{})
-	fillPointer(&(*scaling).SelectPolicy, autoscalingv2.MaxChangePolicySelect)
+	setIfNil(scaling, autoscalingv2.HPAScalingRules{})
+	setIfNil(&(*scaling).SelectPolicy, autoscalingv2.MaxChangePolicySelect)
 	if (*scaling).Policies == nil {
 		(*scaling).Policies = policies
 	}

@@ -11,49 +11,49 @@ import (
 )
 
 var jobRules = rules[*batchv1.Job]{
-	defaults:   defaultJob,
-	unknown:    func(job *batchv1.Job, in place) { dropUnknownInJobSpec(&job.Spec, in.field("spec")) },
-	gated:      func(job *batchv1.Job) { dropGatedInPodSpec(&job.Spec.Template.Spec) },
-	spec:       at(func(job *batchv1.Job) *batchv1.JobSpec { return &job.Spec }),
-	status:     at(func(job *batchv1.Job) *batchv1.JobStatus { return &job.Status }),
-	generation: true,
-	create:     generateJobSelector,
+	defaults:           defaultJob,
+	dropUnknownFields:  func(job *batchv1.Job, in fieldPath) { dropUnknownInJobSpec(&job.Spec, in.child("spec")) },
+	dropDisabledFields: func(job *batchv1.Job) { dropDisabledInPodSpec(&job.Spec.Template.Spec) },
+	spec:               accessorFor(func(job *batchv1.Job) *batchv1.JobSpec { return &job.Spec }),
+	status:             accessorFor(func(job *batchv1.Job) *batchv1.JobStatus { return &job.Status }),
+	tracksGeneration:   true,
+	create:             generateJobSelector,
 }
 
 var cronJobRules = rules[*batchv1.CronJob]{
 	defaults: func(c *batchv1.CronJob) {
-		fill(&c.Spec.ConcurrencyPolicy, batchv1.AllowConcurrent)
-		fillPointer(&c.Spec.Suspend, false)
-		fillPointer(&c.Spec.SuccessfulJobsHistoryLimit, 3)
-		fillPointer(&c.Spec.FailedJobsHistoryLimit, 1)
+		setIfZero(&c.Spec.ConcurrencyPolicy, batchv1.AllowConcurrent)
+		setIfNil(&c.Spec.Suspend, false)
+		setIfNil(&c.Spec.SuccessfulJobsHistoryLimit, 3)
+		setIfNil(&c.Spec.FailedJobsHistoryLimit, 1)
 		defaultJobTemplate(&c.Spec.JobTemplate.Spec)
 	},
-	unknown: func(c *batchv1.CronJob, in place) {
-		dropUnknownInJobSpec(&c.Spec.JobTemplate.Spec, in.field("spec.jobTemplate.spec"))
+	dropUnknownFields: func(c *batchv1.CronJob, in fieldPath) {
+		dropUnknownInJobSpec(&c.Spec.JobTemplate.Spec, in.child("spec.jobTemplate.spec"))
 	},
-	gated:      func(c *batchv1.CronJob) { dropGatedInPodSpec(&c.Spec.JobTemplate.Spec.Template.Spec) },
-	spec:       at(func(c *batchv1.CronJob) *batchv1.CronJobSpec { return &c.Spec }),
-	status:     at(func(c *batchv1.CronJob) *batchv1.CronJobStatus { return &c.Status }),
-	generation: true,
+	dropDisabledFields: func(c *batchv1.CronJob) { dropDisabledInPodSpec(&c.Spec.JobTemplate.Spec.Template.Spec) },
+	spec:               accessorFor(func(c *batchv1.CronJob) *batchv1.CronJobSpec { return &c.Spec }),
+	status:             accessorFor(func(c *batchv1.CronJob) *batchv1.CronJobStatus { return &c.Status }),
+	tracksGeneration:   true,
 }
 
 func defaultJob(job *batchv1.Job) {
 	spec := &job.Spec
 	if spec.Parallelism == nil {
-		fillPointer(&spec.Completions, 1)
+		setIfNil(&spec.Completions, 1)
 	}
-	fillPointer(&spec.Parallelism, 1)
+	setIfNil(&spec.Parallelism, 1)
 	if spec.BackoffLimitPerIndex != nil {
-		fillPointer(&spec.BackoffLimit, math.MaxInt32)
+		setIfNil(&spec.BackoffLimit, math.MaxInt32)
 	}
-	fillPointer(&spec.BackoffLimit, 6)
+	setIfNil(&spec.BackoffLimit, 6)
 	if spec.PodFailurePolicy != nil {
-		fillPointer(&spec.PodReplacementPolicy, batchv1.Failed)
+		setIfNil(&spec.PodReplacementPolicy, batchv1.Failed)
 	}
-	fillPointer(&spec.PodReplacementPolicy, batchv1.TerminatingOrFailed)
-	fillPointer(&spec.CompletionMode, batchv1.NonIndexedCompletion)
-	fillPointer(&spec.Suspend, false)
-	fillPointer(&spec.ManualSelector, false)
+	setIfNil(&spec.PodReplacementPolicy, batchv1.TerminatingOrFailed)
+	setIfNil(&spec.CompletionMode, batchv1.NonIndexedCompletion)
+	setIfNil(&spec.Suspend, false)
+	setIfNil(&spec.ManualSelector, false)
 	if len(job.Labels) == 0 {
 		// The Job and its template share one map of labels, as on the server, so that the Job
 		// also gets the labels that generateJobSelector adds to the template.
@@ -65,18 +65,18 @@ func defaultJob(job *batchv1.Job) {
 // defaultJobTemplate sets the few defaults that a CronJob's template gets too.
 func defaultJobTemplate(spec *batchv1.JobSpec) {
 	if spec.PodFailurePolicy != nil {
-		each(spec.PodFailurePolicy.Rules, func(rule *batchv1.PodFailurePolicyRule) {
-			each(rule.OnPodConditions, func(pattern *batchv1.PodFailurePolicyOnPodConditionsPattern) {
-				fill(&pattern.Status, corev1.ConditionTrue)
+		forEach(spec.PodFailurePolicy.Rules, func(rule *batchv1.PodFailurePolicyRule) {
+			forEach(rule.OnPodConditions, func(pattern *batchv1.PodFailurePolicyOnPodConditionsPattern) {
+				setIfZero(&pattern.Status, corev1.ConditionTrue)
 			})
 		})
 	}
 	defaultPodSpec(&spec.Template.Spec)
 }
 
-func dropUnknownInJobSpec(spec *batchv1.JobSpec, in place) {
-	drop(in, "scheduling", spec)
-	dropUnknownInPodSpec(&spec.Template.Spec, in.field("template.spec"))
+func dropUnknownInJobSpec(spec *batchv1.JobSpec, in fieldPath) {
+	dropField(in, "scheduling", spec)
+	dropUnknownInPodSpec(&spec.Template.Spec, in.child("template.spec"))
 }
 
 // generateJobSelector gives a Job a selector and Pod labels made from its UID.
@@ -94,7 +94,7 @@ func generateJobSelector(job *batchv1.Job) {
 		job.Labels = template.Labels
 	}
 	job.Labels = maps.Clone(job.Labels)
-	fillPointer(&job.Spec.Selector, metav1.LabelSelector{})
+	setIfNil(&job.Spec.Selector, metav1.LabelSelector{})
 	selector := job.Spec.Selector
 	selector.MatchLabels = withDefaultEntries(selector.MatchLabels, map[string]string{batchv1.ControllerUidLabel: uid})
 }

@@ -15,7 +15,7 @@ import (
 // Default fills in what kube-apiserver does when it decodes an object, the
 // effects of converting to its internal form and back included.
 func Default(object client.Object) {
-	if kind := kindOf(object); kind != nil {
+	if kind := rulesOf(object); kind != nil {
 		kind.setDefaults(object)
 	}
 }
@@ -23,7 +23,7 @@ func Default(object client.Object) {
 // DropUnknown clears the fields that k8s.io/api has and Kubernetes 1.34 does not,
 // and returns the paths of those that were set.
 func DropUnknown(object client.Object) []string {
-	if kind := kindOf(object); kind != nil {
+	if kind := rulesOf(object); kind != nil {
 		return kind.dropUnknown(object)
 	}
 	return nil
@@ -33,7 +33,7 @@ func DropUnknown(object client.Object) []string {
 // write-only fields and those of disabled feature gates, generates selectors, and allocates addresses.
 // Call it after mutating admission, once name, UID and creationTimestamp are set.
 func PrepareCreate(object client.Object, reader controller.Reader) error {
-	if kind := kindOf(object); kind != nil {
+	if kind := rulesOf(object); kind != nil {
 		return kind.prepareCreate(object, reader)
 	}
 	return nil
@@ -44,7 +44,7 @@ func PrepareCreate(object client.Object, reader controller.Reader) error {
 // allocated values such as cluster IPs, and raises the generation. It does not change old, and
 // leaves object sharing no memory with it.
 func PrepareUpdate(object, old client.Object, subresource string, reader controller.Reader) error {
-	if kind := kindOf(object); kind != nil {
+	if kind := rulesOf(object); kind != nil {
 		return kind.prepareUpdate(object, old, subresource, reader)
 	}
 	return nil

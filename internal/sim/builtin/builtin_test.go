@@ -18,13 +18,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// stored is a controller.Reader that can only list.
-type stored struct {
+// listReader is a controller.Reader that can only list.
+type listReader struct {
 	controller.Reader
 	objects []client.Object
 }
 
-func (s stored) List(schema.GroupKind, string) []client.Object { return s.objects }
+func (s listReader) List(schema.GroupKind, string) []client.Object { return s.objects }
 
 func clone[T client.Object](object T) T { return object.DeepCopyObject().(T) }
 
@@ -40,7 +40,7 @@ func decode[T any](t *testing.T, text string) *T {
 func create[T client.Object](t testing.TB, object T, others ...client.Object) T {
 	t.Helper()
 	builtin.Default(object)
-	if err := builtin.PrepareCreate(object, stored{objects: others}); err != nil {
+	if err := builtin.PrepareCreate(object, listReader{objects: others}); err != nil {
 		t.Fatal(err)
 	}
 	return object
@@ -51,7 +51,7 @@ func update[T client.Object](t testing.TB, old T, subresource string, change fun
 	object := clone(old)
 	change(object)
 	builtin.Default(object)
-	if err := builtin.PrepareUpdate(object, old, subresource, stored{objects: []client.Object{old}}); err != nil {
+	if err := builtin.PrepareUpdate(object, old, subresource, listReader{objects: []client.Object{old}}); err != nil {
 		t.Fatal(err)
 	}
 	return object
@@ -104,7 +104,7 @@ func TestUpdateLeavesTheOldObjectAlone(t *testing.T) {
 		for _, subresource := range append(kind.Subresources(), "") {
 			next := g.Update(kind, old, subresource)
 			builtin.Default(next)
-			if err := builtin.PrepareUpdate(next, old, subresource, stored{}); err != nil {
+			if err := builtin.PrepareUpdate(next, old, subresource, listReader{}); err != nil {
 				t.Fatal(err)
 			}
 			expect(t, object.GetName()+" "+subresource, old, before)
@@ -136,7 +136,7 @@ func BenchmarkUpdateDeployment(b *testing.B) {
 	for b.Loop() {
 		builtin.DropUnknown(object)
 		builtin.Default(object)
-		if err := builtin.PrepareUpdate(object, old, "", stored{}); err != nil {
+		if err := builtin.PrepareUpdate(object, old, "", listReader{}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -12,25 +12,25 @@ type (
 )
 
 var certificateSigningRequestRules = rules[*signingRequest]{
-	spec:   at(func(r *signingRequest) *certificatesv1.CertificateSigningRequestSpec { return &r.Spec }),
-	status: at(func(r *signingRequest) *certificatesv1.CertificateSigningRequestStatus { return &r.Status }),
+	spec:   accessorFor(func(r *signingRequest) *certificatesv1.CertificateSigningRequestSpec { return &r.Spec }),
+	status: accessorFor(func(r *signingRequest) *certificatesv1.CertificateSigningRequestStatus { return &r.Status }),
 	update: func(r, old *signingRequest) { old.Spec.DeepCopyInto(&r.Spec) },
 	subresources: map[string]func(r, old *signingRequest){
 		"status": func(r, old *signingRequest) {
-			keepDecision(r, old, certificatesv1.CertificateApproved)
-			keepDecision(r, old, certificatesv1.CertificateDenied)
-			stampConditions(r, old)
+			keepApprovalCondition(r, old, certificatesv1.CertificateApproved)
+			keepApprovalCondition(r, old, certificatesv1.CertificateDenied)
+			setConditionTimes(r, old)
 		},
 		"approval": func(r, old *signingRequest) {
 			r.Status.Certificate = slices.Clone(old.Status.Certificate)
-			stampConditions(r, old)
+			setConditionTimes(r, old)
 		},
 	},
 }
 
-// keepDecision undoes an edit of the Approved or Denied condition, which only the approval
+// keepApprovalCondition undoes an edit of the Approved or Denied condition, which only the approval
 // subresource may write. Validation rejects adding or removing one.
-func keepDecision(request, old *signingRequest, decision certificatesv1.RequestConditionType) {
+func keepApprovalCondition(request, old *signingRequest, decision certificatesv1.RequestConditionType) {
 	isDecision := func(condition signingCondition) bool { return condition.Type == decision }
 	sent, before := slices.IndexFunc(request.Status.Conditions, isDecision), slices.IndexFunc(old.Status.Conditions, isDecision)
 	if sent >= 0 && before >= 0 {
@@ -38,14 +38,14 @@ func keepDecision(request, old *signingRequest, decision certificatesv1.RequestC
 	}
 }
 
-func stampConditions(request, old *signingRequest) {
-	each(request.Status.Conditions, func(condition *signingCondition) {
+func setConditionTimes(request, old *signingRequest) {
+	forEach(request.Status.Conditions, func(condition *signingCondition) {
 		for _, before := range old.Status.Conditions {
 			if before.Type == condition.Type && before.Status == condition.Status {
-				fill(&condition.LastTransitionTime, before.LastTransitionTime)
+				setIfZero(&condition.LastTransitionTime, before.LastTransitionTime)
 			}
 		}
-		fill(&condition.LastTransitionTime, now())
-		fill(&condition.LastUpdateTime, now())
+		setIfZero(&condition.LastTransitionTime, now())
+		setIfZero(&condition.LastUpdateTime, now())
 	})
 }

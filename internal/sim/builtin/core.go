@@ -10,7 +10,7 @@ var secretRules = rules[*corev1.Secret]{defaults: defaultSecret}
 
 // defaultSecret sets a Secret's defaults, and moves the write-only stringData into data.
 func defaultSecret(secret *corev1.Secret) {
-	fill(&secret.Type, corev1.SecretTypeOpaque)
+	setIfZero(&secret.Type, corev1.SecretTypeOpaque)
 	if len(secret.StringData) > 0 && secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
@@ -26,13 +26,13 @@ var serviceAccountRules = rules[*corev1.ServiceAccount]{
 }
 
 func keepOnlySecretNames(account *corev1.ServiceAccount) {
-	each(account.Secrets, func(secret *corev1.ObjectReference) { *secret = corev1.ObjectReference{Name: secret.Name} })
+	forEach(account.Secrets, func(secret *corev1.ObjectReference) { *secret = corev1.ObjectReference{Name: secret.Name} })
 }
 
 var namespaceRules = rules[*corev1.Namespace]{
 	defaults: defaultNamespace,
-	spec:     at(func(n *corev1.Namespace) *corev1.NamespaceSpec { return &n.Spec }),
-	status:   at(func(n *corev1.Namespace) *corev1.NamespaceStatus { return &n.Status }),
+	spec:     accessorFor(func(n *corev1.Namespace) *corev1.NamespaceSpec { return &n.Spec }),
+	status:   accessorFor(func(n *corev1.Namespace) *corev1.NamespaceStatus { return &n.Status }),
 	create: func(n *corev1.Namespace) {
 		if !slices.Contains(n.Spec.Finalizers, corev1.FinalizerKubernetes) {
 			n.Spec.Finalizers = append(n.Spec.Finalizers, corev1.FinalizerKubernetes)
@@ -46,7 +46,7 @@ var namespaceRules = rules[*corev1.Namespace]{
 }
 
 func defaultNamespace(namespace *corev1.Namespace) {
-	fill(&namespace.Status.Phase, corev1.NamespaceActive)
+	setIfZero(&namespace.Status.Phase, corev1.NamespaceActive)
 	if namespace.Name != "" {
 		namespace.Labels = withEntry(namespace.Labels, corev1.LabelMetadataName, namespace.Name)
 	}
@@ -54,15 +54,15 @@ func defaultNamespace(namespace *corev1.Namespace) {
 
 var nodeRules = rules[*corev1.Node]{
 	defaults: defaultNode,
-	unknown: func(node *corev1.Node, in place) {
-		drop(in, "spec.podPreemptionPolicy", &node.Spec)
-		drop(in, "status.declaredFeatures", &node.Status)
-		drop(in, "status.nodeInfo.runningInUserNamespace", &node.Status.NodeInfo)
+	dropUnknownFields: func(node *corev1.Node, in fieldPath) {
+		dropField(in, "spec.podPreemptionPolicy", &node.Spec)
+		dropField(in, "status.declaredFeatures", &node.Status)
+		dropField(in, "status.nodeInfo.runningInUserNamespace", &node.Status.NodeInfo)
 	},
-	gated:         func(node *corev1.Node) { node.Spec.ConfigSource, node.Status.Config = nil, nil }, //nolint:staticcheck // Deprecated, and still served.
-	spec:          at(func(node *corev1.Node) *corev1.NodeSpec { return &node.Spec }),
-	status:        at(func(node *corev1.Node) *corev1.NodeStatus { return &node.Status }),
-	createsStatus: true,
+	dropDisabledFields:  func(node *corev1.Node) { node.Spec.ConfigSource, node.Status.Config = nil, nil }, //nolint:staticcheck // Deprecated, and still served.
+	spec:                accessorFor(func(node *corev1.Node) *corev1.NodeSpec { return &node.Spec }),
+	status:              accessorFor(func(node *corev1.Node) *corev1.NodeStatus { return &node.Status }),
+	allowStatusOnCreate: true,
 }
 
 func defaultNode(node *corev1.Node) {
@@ -74,26 +74,26 @@ func defaultNode(node *corev1.Node) {
 		spec.PodCIDR = spec.PodCIDRs[0]
 	}
 	if len(node.Status.Allocatable) == 0 {
-		fillResources(&node.Status.Allocatable, node.Status.Capacity)
+		copyMissingResources(&node.Status.Allocatable, node.Status.Capacity)
 	}
-	roundUp(node.Status.Capacity, node.Status.Allocatable)
+	roundUpToMilli(node.Status.Capacity, node.Status.Allocatable)
 }
 
 var limitRangeRules = rules[*corev1.LimitRange]{
-	defaults: func(limits *corev1.LimitRange) { each(limits.Spec.Limits, defaultLimit) },
+	defaults: func(limits *corev1.LimitRange) { forEach(limits.Spec.Limits, defaultLimit) },
 }
 
 func defaultLimit(limit *corev1.LimitRangeItem) {
 	if limit.Type == corev1.LimitTypeContainer {
-		fillResources(&limit.Default, limit.Max)
-		fillResources(&limit.DefaultRequest, limit.Default)
-		fillResources(&limit.DefaultRequest, limit.Min)
+		copyMissingResources(&limit.Default, limit.Max)
+		copyMissingResources(&limit.DefaultRequest, limit.Default)
+		copyMissingResources(&limit.DefaultRequest, limit.Min)
 	}
-	roundUp(limit.Max, limit.Min, limit.Default, limit.DefaultRequest, limit.MaxLimitRequestRatio)
+	roundUpToMilli(limit.Max, limit.Min, limit.Default, limit.DefaultRequest, limit.MaxLimitRequestRatio)
 }
 
 var resourceQuotaRules = rules[*corev1.ResourceQuota]{
-	defaults: func(q *corev1.ResourceQuota) { roundUp(q.Spec.Hard, q.Status.Hard, q.Status.Used) },
-	spec:     at(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaSpec { return &q.Spec }),
-	status:   at(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaStatus { return &q.Status }),
+	defaults: func(q *corev1.ResourceQuota) { roundUpToMilli(q.Spec.Hard, q.Status.Hard, q.Status.Used) },
+	spec:     accessorFor(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaSpec { return &q.Spec }),
+	status:   accessorFor(func(q *corev1.ResourceQuota) *corev1.ResourceQuotaStatus { return &q.Status }),
 }

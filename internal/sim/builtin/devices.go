@@ -12,95 +12,95 @@ import (
 // Even so, a claim keeps its tolerations and distinct attributes.
 
 var deviceClassRules = rules[*resourcev1.DeviceClass]{
-	gated:      func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = nil },
-	spec:       at(func(c *resourcev1.DeviceClass) *resourcev1.DeviceClassSpec { return &c.Spec }),
-	generation: true,
+	dropDisabledFields: func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = nil },
+	spec:               accessorFor(func(c *resourcev1.DeviceClass) *resourcev1.DeviceClassSpec { return &c.Spec }),
+	tracksGeneration:   true,
 }
 
 var resourceClaimRules = rules[*resourcev1.ResourceClaim]{
 	defaults: func(c *resourcev1.ResourceClaim) { defaultDeviceClaim(&c.Spec.Devices) },
-	unknown: func(c *resourcev1.ResourceClaim, in place) {
-		dropUnknownInDeviceClaim(&c.Spec.Devices, in.field("spec.devices"))
+	dropUnknownFields: func(c *resourcev1.ResourceClaim, in fieldPath) {
+		dropUnknownInDeviceClaim(&c.Spec.Devices, in.child("spec.devices"))
 		if allocation := c.Status.Allocation; allocation != nil {
-			dropInEach(in, "status.allocation.devices.results", allocation.Devices.Results, func(result *resourcev1.DeviceRequestAllocationResult, in place) {
-				drop(in, "skipNodeOperations", result)
+			dropInEach(in, "status.allocation.devices.results", allocation.Devices.Results, func(result *resourcev1.DeviceRequestAllocationResult, in fieldPath) {
+				dropField(in, "skipNodeOperations", result)
 			})
 		}
 	},
-	gated: func(c *resourcev1.ResourceClaim) {
-		dropGatedInDeviceClaim(&c.Spec.Devices)
-		dropGatedInClaimStatus(&c.Status)
+	dropDisabledFields: func(c *resourcev1.ResourceClaim) {
+		dropDisabledInDeviceClaim(&c.Spec.Devices)
+		dropDisabledInClaimStatus(&c.Status)
 	},
-	spec:         at(func(c *resourcev1.ResourceClaim) *resourcev1.ResourceClaimSpec { return &c.Spec }),
-	status:       at(func(c *resourcev1.ResourceClaim) *resourcev1.ResourceClaimStatus { return &c.Status }),
+	spec:         accessorFor(func(c *resourcev1.ResourceClaim) *resourcev1.ResourceClaimSpec { return &c.Spec }),
+	status:       accessorFor(func(c *resourcev1.ResourceClaim) *resourcev1.ResourceClaimStatus { return &c.Status }),
 	subresources: map[string]func(c, old *resourcev1.ResourceClaim){"status": keepMetadata[*resourcev1.ResourceClaim]},
 }
 
 var resourceClaimTemplateRules = rules[*resourcev1.ResourceClaimTemplate]{
 	defaults: func(t *resourcev1.ResourceClaimTemplate) { defaultDeviceClaim(&t.Spec.Spec.Devices) },
-	unknown: func(t *resourcev1.ResourceClaimTemplate, in place) {
-		dropUnknownInDeviceClaim(&t.Spec.Spec.Devices, in.field("spec.spec.devices"))
+	dropUnknownFields: func(t *resourcev1.ResourceClaimTemplate, in fieldPath) {
+		dropUnknownInDeviceClaim(&t.Spec.Spec.Devices, in.child("spec.spec.devices"))
 	},
-	gated: func(t *resourcev1.ResourceClaimTemplate) { dropGatedInDeviceClaim(&t.Spec.Spec.Devices) },
+	dropDisabledFields: func(t *resourcev1.ResourceClaimTemplate) { dropDisabledInDeviceClaim(&t.Spec.Spec.Devices) },
 }
 
 var resourceSliceRules = rules[*resourcev1.ResourceSlice]{
-	unknown: func(s *resourcev1.ResourceSlice, in place) {
-		drop(in, "spec.partitionTypeAttribute", &s.Spec)
-		drop(in, "spec.skipNodeOperations", &s.Spec)
+	dropUnknownFields: func(s *resourcev1.ResourceSlice, in fieldPath) {
+		dropField(in, "spec.partitionTypeAttribute", &s.Spec)
+		dropField(in, "spec.skipNodeOperations", &s.Spec)
 		dropInEach(in, "spec.devices", s.Spec.Devices, dropUnknownInDevice)
 	},
-	gated: func(s *resourcev1.ResourceSlice) {
+	dropDisabledFields: func(s *resourcev1.ResourceSlice) {
 		s.Spec.PerDeviceNodeSelection, s.Spec.SharedCounters = nil, nil
-		each(s.Spec.Devices, dropGatedInDevice)
+		forEach(s.Spec.Devices, dropDisabledInDevice)
 	},
-	spec:        at(func(s *resourcev1.ResourceSlice) *resourcev1.ResourceSliceSpec { return &s.Spec }),
-	countsGated: true,
-	generation:  true,
+	spec:                          accessorFor(func(s *resourcev1.ResourceSlice) *resourcev1.ResourceSliceSpec { return &s.Spec }),
+	disabledFieldsRaiseGeneration: true,
+	tracksGeneration:              true,
 }
 
 func defaultDeviceClaim(claim *resourcev1.DeviceClaim) {
-	each(claim.Requests, func(request *resourcev1.DeviceRequest) {
+	forEach(claim.Requests, func(request *resourcev1.DeviceRequest) {
 		if exact := request.Exactly; exact != nil {
 			defaultDeviceRequest(&exact.AllocationMode, &exact.Count, exact.Tolerations)
 		}
-		each(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) {
+		forEach(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) {
 			defaultDeviceRequest(&option.AllocationMode, &option.Count, option.Tolerations)
 		})
 	})
 }
 
 func defaultDeviceRequest(mode *resourcev1.DeviceAllocationMode, count *int64, tolerations []resourcev1.DeviceToleration) {
-	fill(mode, resourcev1.DeviceAllocationModeExactCount)
+	setIfZero(mode, resourcev1.DeviceAllocationModeExactCount)
 	if *mode == resourcev1.DeviceAllocationModeExactCount {
-		fill(count, 1)
+		setIfZero(count, 1)
 	}
-	each(tolerations, func(toleration *resourcev1.DeviceToleration) {
-		fill(&toleration.Operator, resourcev1.DeviceTolerationOpEqual)
+	forEach(tolerations, func(toleration *resourcev1.DeviceToleration) {
+		setIfZero(&toleration.Operator, resourcev1.DeviceTolerationOpEqual)
 	})
 }
 
-func dropGatedInDeviceClaim(claim *resourcev1.DeviceClaim) {
-	each(claim.Requests, func(request *resourcev1.DeviceRequest) {
+func dropDisabledInDeviceClaim(claim *resourcev1.DeviceClaim) {
+	forEach(claim.Requests, func(request *resourcev1.DeviceRequest) {
 		if exact := request.Exactly; exact != nil {
 			exact.Capacity = nil
 		}
-		each(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) { option.Capacity = nil })
+		forEach(request.FirstAvailable, func(option *resourcev1.DeviceSubRequest) { option.Capacity = nil })
 	})
 }
 
-func dropGatedInClaimStatus(status *resourcev1.ResourceClaimStatus) {
-	each(status.Devices, func(device *resourcev1.AllocatedDeviceStatus) { device.ShareID = nil })
+func dropDisabledInClaimStatus(status *resourcev1.ResourceClaimStatus) {
+	forEach(status.Devices, func(device *resourcev1.AllocatedDeviceStatus) { device.ShareID = nil })
 	if allocation := status.Allocation; allocation != nil {
 		allocation.AllocationTimestamp = nil
-		each(allocation.Devices.Results, func(result *resourcev1.DeviceRequestAllocationResult) {
+		forEach(allocation.Devices.Results, func(result *resourcev1.DeviceRequestAllocationResult) {
 			result.ShareID, result.ConsumedCapacity = nil, nil
 			result.BindingConditions, result.BindingFailureConditions = nil, nil
 		})
 	}
 }
 
-func dropGatedInDevice(device *resourcev1.Device) {
+func dropDisabledInDevice(device *resourcev1.Device) {
 	device.Taints = nil
 	device.ConsumesCounters, device.NodeName, device.NodeSelector, device.AllNodes = nil, nil, nil, nil
 	device.BindsToNode, device.BindingConditions, device.BindingFailureConditions = nil, nil, nil
@@ -110,29 +110,29 @@ func dropGatedInDevice(device *resourcev1.Device) {
 	}
 }
 
-func dropUnknownInDeviceClaim(claim *resourcev1.DeviceClaim, in place) {
-	dropInEach(in, "requests", claim.Requests, func(request *resourcev1.DeviceRequest, in place) {
+func dropUnknownInDeviceClaim(claim *resourcev1.DeviceClaim, in fieldPath) {
+	dropInEach(in, "requests", claim.Requests, func(request *resourcev1.DeviceRequest, in fieldPath) {
 		if request.Exactly != nil {
-			drop(in, "exactly.derivedAttributes", &request.Exactly)
+			dropField(in, "exactly.derivedAttributes", &request.Exactly)
 		}
-		dropInEach(in, "firstAvailable", request.FirstAvailable, func(option *resourcev1.DeviceSubRequest, in place) {
-			drop(in, "derivedAttributes", option)
+		dropInEach(in, "firstAvailable", request.FirstAvailable, func(option *resourcev1.DeviceSubRequest, in fieldPath) {
+			dropField(in, "derivedAttributes", option)
 		})
 	})
 }
 
-func dropUnknownInDevice(device *resourcev1.Device, in place) {
-	drop(in, "nodeAllocatableResources", device)
-	drop(in, "nodeAllocatableResourceMappings", device) // the same field's name in k8s.io/api v0.36
-	dropInEach(in, "consumesCounters", device.ConsumesCounters, func(consumption *resourcev1.DeviceCounterConsumption, in place) {
-		drop(in, "compatibilityGroups", consumption)
+func dropUnknownInDevice(device *resourcev1.Device, in fieldPath) {
+	dropField(in, "nodeAllocatableResources", device)
+	dropField(in, "nodeAllocatableResourceMappings", device) // the same field's name in k8s.io/api v0.36
+	dropInEach(in, "consumesCounters", device.ConsumesCounters, func(consumption *resourcev1.DeviceCounterConsumption, in fieldPath) {
+		dropField(in, "compatibilityGroups", consumption)
 	})
 	for _, name := range slices.Sorted(maps.Keys(device.Attributes)) {
-		attribute, in := device.Attributes[name], in.field("attributes."+string(name))
-		drop(in, "bools", &attribute)
-		drop(in, "ints", &attribute)
-		drop(in, "strings", &attribute)
-		drop(in, "versions", &attribute)
+		attribute, in := device.Attributes[name], in.child("attributes."+string(name))
+		dropField(in, "bools", &attribute)
+		dropField(in, "ints", &attribute)
+		dropField(in, "strings", &attribute)
+		dropField(in, "versions", &attribute)
 		device.Attributes[name] = attribute
 	}
 }

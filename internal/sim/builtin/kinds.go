@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// kindOf returns the rules for an object's kind. It returns nil for a kind that is stored
+// rulesOf returns the rules for an object's kind. It returns nil for a kind that is stored
 // just as it is sent, such as ConfigMap or Role.
-func kindOf(object client.Object) kind {
+func rulesOf(object client.Object) untypedRules {
 	switch object.(type) {
 	case *admissionregistrationv1.MutatingWebhookConfiguration:
 		return &mutatingWebhookConfigurationRules

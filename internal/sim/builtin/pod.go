@@ -10,16 +10,16 @@ import (
 )
 
 var podRules = rules[*corev1.Pod]{
-	defaults: defaultPod,
-	unknown:  dropUnknownInPod,
-	gated: func(pod *corev1.Pod) {
-		dropGatedInPodSpec(&pod.Spec)
-		dropGatedInPodStatus(&pod.Status)
+	defaults:          defaultPod,
+	dropUnknownFields: dropUnknownInPod,
+	dropDisabledFields: func(pod *corev1.Pod) {
+		dropDisabledInPodSpec(&pod.Spec)
+		dropDisabledInPodStatus(&pod.Status)
 	},
-	spec:       at(func(pod *corev1.Pod) *corev1.PodSpec { return &pod.Spec }),
-	status:     at(func(pod *corev1.Pod) *corev1.PodStatus { return &pod.Status }),
-	generation: true,
-	create:     createPod,
+	spec:             accessorFor(func(pod *corev1.Pod) *corev1.PodSpec { return &pod.Spec }),
+	status:           accessorFor(func(pod *corev1.Pod) *corev1.PodStatus { return &pod.Status }),
+	tracksGeneration: true,
+	create:           createPod,
 	subresources: map[string]func(pod, old *corev1.Pod){
 		"status":              updatePodStatus,
 		"ephemeralcontainers": updateEphemeralContainers,
@@ -29,23 +29,23 @@ var podRules = rules[*corev1.Pod]{
 
 var podTemplateRules = rules[*corev1.PodTemplate]{
 	defaults: func(t *corev1.PodTemplate) { defaultPodSpec(&t.Template.Spec) },
-	unknown: func(t *corev1.PodTemplate, in place) {
-		dropUnknownInPodSpec(&t.Template.Spec, in.field("template.spec"))
+	dropUnknownFields: func(t *corev1.PodTemplate, in fieldPath) {
+		dropUnknownInPodSpec(&t.Template.Spec, in.child("template.spec"))
 	},
-	gated:      func(t *corev1.PodTemplate) { dropGatedInPodSpec(&t.Template.Spec) },
-	spec:       at(func(t *corev1.PodTemplate) *corev1.PodTemplateSpec { return &t.Template }),
-	generation: true,
+	dropDisabledFields: func(t *corev1.PodTemplate) { dropDisabledInPodSpec(&t.Template.Spec) },
+	spec:               accessorFor(func(t *corev1.PodTemplate) *corev1.PodTemplateSpec { return &t.Template }),
+	tracksGeneration:   true,
 }
 
 // defaultPod adds the defaults that templates do not get.
 func defaultPod(pod *corev1.Pod) {
 	spec := &pod.Spec
-	fillPointer(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
+	setIfNil(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
 	for _, containers := range [...][]corev1.Container{spec.InitContainers, spec.Containers} {
-		each(containers, func(container *corev1.Container) {
-			fillResources(&container.Resources.Requests, container.Resources.Limits)
+		forEach(containers, func(container *corev1.Container) {
+			copyMissingResources(&container.Resources.Requests, container.Resources.Limits)
 			if spec.HostNetwork {
-				each(container.Ports, func(port *corev1.ContainerPort) { fill(&port.HostPort, port.ContainerPort) })
+				forEach(container.Ports, func(port *corev1.ContainerPort) { setIfZero(&port.HostPort, port.ContainerPort) })
 			}
 		})
 	}
@@ -66,10 +66,10 @@ func defaultPodStatus(status *corev1.PodStatus) {
 		status.PodIP = status.PodIPs[0].IP
 	}
 	for _, statuses := range [...][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
-		each(statuses, func(container *corev1.ContainerStatus) {
-			roundUp(container.AllocatedResources)
+		forEach(statuses, func(container *corev1.ContainerStatus) {
+			roundUpToMilli(container.AllocatedResources)
 			if container.Resources != nil {
-				roundUp(container.Resources.Limits, container.Resources.Requests)
+				roundUpToMilli(container.Resources.Limits, container.Resources.Requests)
 			}
 		})
 	}
@@ -93,12 +93,12 @@ func createPod(pod *corev1.Pod) {
 // updatePodStatus restores the fields that a status update from an older kubelet would clear.
 func updatePodStatus(pod, old *corev1.Pod) {
 	pod.OwnerReferences = slices.Clone(old.OwnerReferences)
-	fill(&pod.Status.QOSClass, old.Status.QOSClass)
-	fill(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
-	each(pod.Status.Conditions, func(condition *corev1.PodCondition) {
+	setIfZero(&pod.Status.QOSClass, old.Status.QOSClass)
+	setIfZero(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
+	forEach(pod.Status.Conditions, func(condition *corev1.PodCondition) {
 		for _, previous := range old.Status.Conditions {
 			if previous.Type == condition.Type {
-				fill(&condition.ObservedGeneration, previous.ObservedGeneration)
+				setIfZero(&condition.ObservedGeneration, previous.ObservedGeneration)
 			}
 		}
 	})
@@ -148,17 +148,17 @@ func mergeLabelKeys(pod *corev1.Pod) {
 	}
 	preferred := func(term *corev1.WeightedPodAffinityTerm) { required(&term.PodAffinityTerm) }
 
-	each(pod.Spec.TopologySpreadConstraints, func(constraint *corev1.TopologySpreadConstraint) {
+	forEach(pod.Spec.TopologySpreadConstraints, func(constraint *corev1.TopologySpreadConstraint) {
 		merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
 	})
 	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
 	if terms := affinity.PodAffinity; terms != nil {
-		each(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
-		each(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
+		forEach(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
+		forEach(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
 	}
 	if terms := affinity.PodAntiAffinity; terms != nil {
-		each(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
-		each(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
+		forEach(terms.RequiredDuringSchedulingIgnoredDuringExecution, required)
+		forEach(terms.PreferredDuringSchedulingIgnoredDuringExecution, preferred)
 	}
 }
 
@@ -171,11 +171,11 @@ func copyAppArmorAnnotations(pod *corev1.Pod) {
 	inherited := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}).AppArmorProfile
 	eachContainer(&pod.Spec, func(container *corev1.Container) {
 		profile := appArmorProfile(pod.Annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
-		if profile == nil || inherited != nil && same(profile, inherited) {
+		if profile == nil || inherited != nil && semanticEqual(profile, inherited) {
 			return
 		}
-		fillPointer(&container.SecurityContext, corev1.SecurityContext{})
-		fill(&container.SecurityContext.AppArmorProfile, profile)
+		setIfNil(&container.SecurityContext, corev1.SecurityContext{})
+		setIfZero(&container.SecurityContext.AppArmorProfile, profile)
 	})
 }
 

@@ -2,94 +2,94 @@ package builtin
 
 import corev1 "k8s.io/api/core/v1"
 
-func dropUnknownInPod(pod *corev1.Pod, in place) {
-	dropUnknownInPodSpec(&pod.Spec, in.field("spec"))
-	dropUnknownInPodStatus(&pod.Status, in.field("status"))
+func dropUnknownInPod(pod *corev1.Pod, in fieldPath) {
+	dropUnknownInPodSpec(&pod.Spec, in.child("spec"))
+	dropUnknownInPodStatus(&pod.Status, in.child("status"))
 }
 
-func dropUnknownInPodStatus(status *corev1.PodStatus, in place) {
-	drop(in, "allocatedResources", status)
-	drop(in, "nodeAllocatableResourceClaimStatuses", status)
-	drop(in, "resources", status)
-	drop(in, "volumeHealth", status)
+func dropUnknownInPodStatus(status *corev1.PodStatus, in fieldPath) {
+	dropField(in, "allocatedResources", status)
+	dropField(in, "nodeAllocatableResourceClaimStatuses", status)
+	dropField(in, "resources", status)
+	dropField(in, "volumeHealth", status)
 	dropInEach(in, "initContainerStatuses", status.InitContainerStatuses, dropUnknownInContainerStatus)
 	dropInEach(in, "containerStatuses", status.ContainerStatuses, dropUnknownInContainerStatus)
 	dropInEach(in, "ephemeralContainerStatuses", status.EphemeralContainerStatuses, dropUnknownInContainerStatus)
 }
 
-func dropUnknownInContainerStatus(status *corev1.ContainerStatus, in place) {
-	dropInEach(in, "volumeMounts", status.VolumeMounts, func(mount *corev1.VolumeMountStatus, in place) {
-		drop(in, "volumeStatus", mount)
+func dropUnknownInContainerStatus(status *corev1.ContainerStatus, in fieldPath) {
+	dropInEach(in, "volumeMounts", status.VolumeMounts, func(mount *corev1.VolumeMountStatus, in fieldPath) {
+		dropField(in, "volumeStatus", mount)
 	})
-	dropInEach(in, "allocatedResourcesStatus", status.AllocatedResourcesStatus, func(allocated *corev1.ResourceStatus, in place) {
-		dropInEach(in, "resources", allocated.Resources, func(health *corev1.ResourceHealth, in place) {
-			drop(in, "message", health)
+	dropInEach(in, "allocatedResourcesStatus", status.AllocatedResourcesStatus, func(allocated *corev1.ResourceStatus, in fieldPath) {
+		dropInEach(in, "resources", allocated.Resources, func(health *corev1.ResourceHealth, in fieldPath) {
+			dropField(in, "message", health)
 		})
 	})
 }
 
-func dropUnknownInPodSpec(spec *corev1.PodSpec, in place) {
-	drop(in, "evictionResponders", spec)
-	drop(in, "schedulingGroup", spec)
+func dropUnknownInPodSpec(spec *corev1.PodSpec, in fieldPath) {
+	dropField(in, "evictionResponders", spec)
+	dropField(in, "schedulingGroup", spec)
 	dropInEach(in, "volumes", spec.Volumes, dropUnknownInVolume)
 	dropInEach(in, "initContainers", spec.InitContainers, dropUnknownInContainer)
 	dropInEach(in, "containers", spec.Containers, dropUnknownInContainer)
-	dropInEach(in, "ephemeralContainers", spec.EphemeralContainers, func(container *corev1.EphemeralContainer, in place) {
+	dropInEach(in, "ephemeralContainers", spec.EphemeralContainers, func(container *corev1.EphemeralContainer, in fieldPath) {
 		dropUnknownInContainer(asContainer(container), in)
 	})
 }
 
-func dropUnknownInContainer(container *corev1.Container, in place) {
-	dropInEach(in, "volumeMounts", container.VolumeMounts, func(mount *corev1.VolumeMount, in place) {
-		drop(in, "bindMountOptions", mount)
+func dropUnknownInContainer(container *corev1.Container, in fieldPath) {
+	dropInEach(in, "volumeMounts", container.VolumeMounts, func(mount *corev1.VolumeMount, in fieldPath) {
+		dropField(in, "bindMountOptions", mount)
 	})
-	dropInside(in, "livenessProbe", container.LivenessProbe, dropUnknownInProbe)
-	dropInside(in, "readinessProbe", container.ReadinessProbe, dropUnknownInProbe)
-	dropInside(in, "startupProbe", container.StartupProbe, dropUnknownInProbe)
+	dropInOptional(in, "livenessProbe", container.LivenessProbe, dropUnknownInProbe)
+	dropInOptional(in, "readinessProbe", container.ReadinessProbe, dropUnknownInProbe)
+	dropInOptional(in, "startupProbe", container.StartupProbe, dropUnknownInProbe)
 	if lifecycle := container.Lifecycle; lifecycle != nil {
-		dropInside(in, "lifecycle.postStart", lifecycle.PostStart, dropUnknownInHook)
-		dropInside(in, "lifecycle.preStop", lifecycle.PreStop, dropUnknownInHook)
+		dropInOptional(in, "lifecycle.postStart", lifecycle.PostStart, dropUnknownInHook)
+		dropInOptional(in, "lifecycle.preStop", lifecycle.PreStop, dropUnknownInHook)
 	}
 }
 
-func dropUnknownInProbe(probe *corev1.Probe, in place) {
+func dropUnknownInProbe(probe *corev1.Probe, in fieldPath) {
 	if probe.HTTPGet != nil {
-		drop(in, "httpGet.protocol", &probe.HTTPGet)
+		dropField(in, "httpGet.protocol", &probe.HTTPGet)
 	}
 	if probe.GRPC != nil {
-		drop(in, "grpc.mode", &probe.GRPC)
+		dropField(in, "grpc.mode", &probe.GRPC)
 	}
 }
 
-func dropUnknownInHook(hook *corev1.LifecycleHandler, in place) {
+func dropUnknownInHook(hook *corev1.LifecycleHandler, in fieldPath) {
 	if hook.HTTPGet != nil {
-		drop(in, "httpGet.protocol", &hook.HTTPGet)
+		dropField(in, "httpGet.protocol", &hook.HTTPGet)
 	}
 }
 
-func dropUnknownInVolume(volume *corev1.Volume, in place) {
+func dropUnknownInVolume(volume *corev1.Volume, in fieldPath) {
 	if source := volume.EmptyDir; source != nil {
-		drop(in, "emptyDir.mode", source)
+		dropField(in, "emptyDir.mode", source)
 	}
 	if source := volume.ConfigMap; source != nil {
-		drop(in, "configMap.defaultUser", source)
+		dropField(in, "configMap.defaultUser", source)
 		dropInEach(in, "configMap.items", source.Items, dropUnknownInKeyToPath)
 	}
 	if source := volume.Secret; source != nil {
-		drop(in, "secret.defaultUser", source)
+		dropField(in, "secret.defaultUser", source)
 		dropInEach(in, "secret.items", source.Items, dropUnknownInKeyToPath)
 	}
 	if source := volume.DownwardAPI; source != nil {
-		drop(in, "downwardAPI.defaultUser", source)
+		dropField(in, "downwardAPI.defaultUser", source)
 		dropInEach(in, "downwardAPI.items", source.Items, dropUnknownInDownwardFile)
 	}
 	if source := volume.Projected; source != nil {
-		drop(in, "projected.defaultUser", source)
+		dropField(in, "projected.defaultUser", source)
 		dropInEach(in, "projected.sources", source.Sources, dropUnknownInProjection)
 	}
 }
 
-func dropUnknownInProjection(projection *corev1.VolumeProjection, in place) {
+func dropUnknownInProjection(projection *corev1.VolumeProjection, in fieldPath) {
 	if source := projection.ConfigMap; source != nil {
 		dropInEach(in, "configMap.items", source.Items, dropUnknownInKeyToPath)
 	}
@@ -100,19 +100,19 @@ func dropUnknownInProjection(projection *corev1.VolumeProjection, in place) {
 		dropInEach(in, "downwardAPI.items", source.Items, dropUnknownInDownwardFile)
 	}
 	if source := projection.ServiceAccountToken; source != nil {
-		drop(in, "serviceAccountToken.user", source)
+		dropField(in, "serviceAccountToken.user", source)
 	}
 	if source := projection.ClusterTrustBundle; source != nil {
-		drop(in, "clusterTrustBundle.user", source)
+		dropField(in, "clusterTrustBundle.user", source)
 	}
 	if source := projection.PodCertificate; source != nil {
-		drop(in, "podCertificate.user", source)
-		drop(in, "podCertificate.userAnnotations", source)
+		dropField(in, "podCertificate.user", source)
+		dropField(in, "podCertificate.userAnnotations", source)
 	}
 }
 
-func dropUnknownInKeyToPath(item *corev1.KeyToPath, in place) { drop(in, "user", item) }
+func dropUnknownInKeyToPath(item *corev1.KeyToPath, in fieldPath) { dropField(in, "user", item) }
 
-func dropUnknownInDownwardFile(file *corev1.DownwardAPIVolumeFile, in place) {
-	drop(in, "user", file)
+func dropUnknownInDownwardFile(file *corev1.DownwardAPIVolumeFile, in fieldPath) {
+	dropField(in, "user", file)
 }

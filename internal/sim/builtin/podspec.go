@@ -8,27 +8,27 @@ import (
 
 // defaultPodSpec sets the defaults that Pods and Pod templates share.
 func defaultPodSpec(spec *corev1.PodSpec) {
-	fill(&spec.DNSPolicy, corev1.DNSClusterFirst)
-	fill(&spec.RestartPolicy, corev1.RestartPolicyAlways)
-	fill(&spec.SchedulerName, corev1.DefaultSchedulerName)
-	fillPointer(&spec.SecurityContext, corev1.PodSecurityContext{})
-	fillPointer(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	setIfZero(&spec.DNSPolicy, corev1.DNSClusterFirst)
+	setIfZero(&spec.RestartPolicy, corev1.RestartPolicyAlways)
+	setIfZero(&spec.SchedulerName, corev1.DefaultSchedulerName)
+	setIfNil(&spec.SecurityContext, corev1.PodSecurityContext{})
+	setIfNil(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 
 	// serviceAccount is an alias, and serviceAccountName wins.
-	fill(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
+	setIfZero(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 
-	each(spec.Volumes, defaultVolume)
+	forEach(spec.Volumes, defaultVolume)
 	eachContainer(spec, defaultContainer)
-	roundUp(spec.Overhead)
+	roundUpToMilli(spec.Overhead)
 	if spec.Resources != nil {
-		roundUp(spec.Resources.Limits, spec.Resources.Requests)
+		roundUpToMilli(spec.Resources.Limits, spec.Resources.Requests)
 	}
 }
 
 func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
-	each(spec.InitContainers, visit)
-	each(spec.Containers, visit)
+	forEach(spec.InitContainers, visit)
+	forEach(spec.Containers, visit)
 	for i := range spec.EphemeralContainers {
 		visit(asContainer(&spec.EphemeralContainers[i]))
 	}
@@ -42,11 +42,11 @@ func defaultContainer(container *corev1.Container) {
 	if container.ImagePullPolicy == "" {
 		container.ImagePullPolicy = pullPolicyFor(container.Image)
 	}
-	fill(&container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
-	fill(&container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
-	each(container.Ports, func(port *corev1.ContainerPort) { fill(&port.Protocol, corev1.ProtocolTCP) })
-	each(container.Env, defaultEnvVar)
-	roundUp(container.Resources.Limits, container.Resources.Requests)
+	setIfZero(&container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	setIfZero(&container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
+	forEach(container.Ports, func(port *corev1.ContainerPort) { setIfZero(&port.Protocol, corev1.ProtocolTCP) })
+	forEach(container.Env, defaultEnvVar)
+	roundUpToMilli(container.Resources.Limits, container.Resources.Requests)
 	defaultProbe(container.LivenessProbe)
 	defaultProbe(container.ReadinessProbe)
 	defaultProbe(container.StartupProbe)
@@ -77,14 +77,14 @@ func defaultEnvVar(variable *corev1.EnvVar) {
 	if source := variable.ValueFrom; source != nil {
 		defaultFieldSelector(source.FieldRef)
 		if source.FileKeyRef != nil {
-			fillPointer(&source.FileKeyRef.Optional, false)
+			setIfNil(&source.FileKeyRef.Optional, false)
 		}
 	}
 }
 
 func defaultFieldSelector(selector *corev1.ObjectFieldSelector) {
 	if selector != nil {
-		fill(&selector.APIVersion, "v1")
+		setIfZero(&selector.APIVersion, "v1")
 	}
 }
 
@@ -92,13 +92,13 @@ func defaultProbe(probe *corev1.Probe) {
 	if probe == nil {
 		return
 	}
-	fill(&probe.TimeoutSeconds, 1)
-	fill(&probe.PeriodSeconds, 10)
-	fill(&probe.SuccessThreshold, 1)
-	fill(&probe.FailureThreshold, 3)
+	setIfZero(&probe.TimeoutSeconds, 1)
+	setIfZero(&probe.PeriodSeconds, 10)
+	setIfZero(&probe.SuccessThreshold, 1)
+	setIfZero(&probe.FailureThreshold, 3)
 	defaultHTTPGet(probe.HTTPGet)
 	if probe.GRPC != nil {
-		fillPointer(&probe.GRPC.Service, "")
+		setIfNil(&probe.GRPC.Service, "")
 	}
 }
 
@@ -110,7 +110,7 @@ func defaultHook(hook *corev1.LifecycleHandler) {
 
 func defaultHTTPGet(action *corev1.HTTPGetAction) {
 	if action != nil {
-		fill(&action.Path, "/")
-		fill(&action.Scheme, corev1.URISchemeHTTP)
+		setIfZero(&action.Path, "/")
+		setIfZero(&action.Scheme, corev1.URISchemeHTTP)
 	}
 }

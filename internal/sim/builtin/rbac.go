@@ -11,10 +11,10 @@ var clusterRoleBindingRules = rules[*rbacv1.ClusterRoleBinding]{
 }
 
 func defaultBinding(role *rbacv1.RoleRef, subjects []rbacv1.Subject) {
-	fill(&role.APIGroup, rbacv1.GroupName)
-	each(subjects, func(subject *rbacv1.Subject) {
+	setIfZero(&role.APIGroup, rbacv1.GroupName)
+	forEach(subjects, func(subject *rbacv1.Subject) {
 		if subject.Kind == rbacv1.UserKind || subject.Kind == rbacv1.GroupKind {
-			fill(&subject.APIGroup, rbacv1.GroupName)
+			setIfZero(&subject.APIGroup, rbacv1.GroupName)
 		}
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// roundUp rounds quantities up to whole thousandths.
-func roundUp(lists ...corev1.ResourceList) {
+// roundUpToMilli rounds quantities up to whole thousandths.
+func roundUpToMilli(lists ...corev1.ResourceList) {
 	for _, list := range lists {
 		for name, quantity := range list {
 			if rounded := quantity.DeepCopy(); !rounded.RoundUp(resource.Milli) {
@@ -20,8 +20,8 @@ func roundUp(lists ...corev1.ResourceList) {
 	}
 }
 
-// fillResources copies the entries that a list lacks.
-func fillResources(list *corev1.ResourceList, from corev1.ResourceList) {
+// copyMissingResources copies the entries that a list lacks.
+func copyMissingResources(list *corev1.ResourceList, from corev1.ResourceList) {
 	for name, quantity := range from {
 		if _, ok := (*list)[name]; ok {
 			continue
@@ -46,22 +46,22 @@ func defaultPodResources(spec *corev1.PodSpec) {
 		_, requested := own.Requests[name]
 		return requested || !isHugePages(name)
 	})
-	fillResources(&own.Limits, hugePages)
+	copyMissingResources(&own.Limits, hugePages)
 	if len(own.Limits) == 0 {
 		return
 	}
 	requests := containerTotal(spec, func(c *corev1.Container) corev1.ResourceList { return c.Resources.Requests })
-	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !isCompute(name) })
-	fillResources(&own.Requests, requests)
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !isCPUOrMemory(name) })
+	copyMissingResources(&own.Requests, requests)
 
 	limits := maps.Clone(own.Limits)
 	maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
-		return !isCompute(name) && !isHugePages(name)
+		return !isCPUOrMemory(name) && !isHugePages(name)
 	})
-	fillResources(&own.Requests, limits)
+	copyMissingResources(&own.Requests, limits)
 }
 
-func isCompute(name corev1.ResourceName) bool {
+func isCPUOrMemory(name corev1.ResourceName) bool {
 	return name == corev1.ResourceCPU || name == corev1.ResourceMemory
 }
 
@@ -73,20 +73,20 @@ func isHugePages(name corev1.ResourceName) bool {
 // Sidecars run beside every container that starts after them.
 func containerTotal(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.ResourceList) corev1.ResourceList {
 	total, sidecars, startup := corev1.ResourceList{}, corev1.ResourceList{}, corev1.ResourceList{}
-	each(spec.Containers, func(container *corev1.Container) { addResources(total, needs(container)) })
-	each(spec.InitContainers, func(container *corev1.Container) {
+	forEach(spec.Containers, func(container *corev1.Container) { addResources(total, needs(container)) })
+	forEach(spec.InitContainers, func(container *corev1.Container) {
 		if isSidecar(container) {
 			addResources(total, needs(container))
 			addResources(sidecars, needs(container))
-			raiseResources(startup, sidecars)
+			maxResources(startup, sidecars)
 			return
 		}
 		running := corev1.ResourceList{}
 		addResources(running, needs(container))
 		addResources(running, sidecars)
-		raiseResources(startup, running)
+		maxResources(startup, running)
 	})
-	raiseResources(total, startup)
+	maxResources(total, startup)
 	return total
 }
 
@@ -105,7 +105,7 @@ func addResources(sum, more corev1.ResourceList) {
 	}
 }
 
-func raiseResources(most, other corev1.ResourceList) {
+func maxResources(most, other corev1.ResourceList) {
 	for name, quantity := range other {
 		if current, ok := most[name]; !ok || quantity.Cmp(current) > 0 {
 			most[name] = quantity.DeepCopy()
@@ -127,8 +127,8 @@ func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	if spec.Resources != nil {
 		weigh(spec.Resources)
 	} else {
-		each(spec.InitContainers, func(container *corev1.Container) { weigh(&container.Resources) })
-		each(spec.Containers, func(container *corev1.Container) { weigh(&container.Resources) })
+		forEach(spec.InitContainers, func(container *corev1.Container) { weigh(&container.Resources) })
+		forEach(spec.Containers, func(container *corev1.Container) { weigh(&container.Resources) })
 	}
 	switch {
 	case bestEffort:

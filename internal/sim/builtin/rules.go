@@ -13,8 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// kind is a rules value with its type parameter hidden.
-type kind interface {
+// untypedRules is a rules value with its type parameter hidden.
+type untypedRules interface {
 	setDefaults(object client.Object)
 	dropUnknown(object client.Object) []string
 	prepareCreate(object client.Object, reader controller.Reader) error
@@ -24,21 +24,21 @@ type kind interface {
 // rules is what the server does to one kind. Every field is optional.
 type rules[T client.Object] struct {
 	defaults func(T)
-	// unknown drops the fields that Kubernetes 1.34 does not have, although the Go types do.
-	unknown func(T, place)
-	// gated drops the fields whose feature gate is off by default.
-	gated func(T)
+	// dropUnknownFields drops the fields that Kubernetes 1.34 does not have, although the Go types do.
+	dropUnknownFields func(T, fieldPath)
+	// dropDisabledFields drops the fields whose feature gate is off by default.
+	dropDisabledFields func(T)
 
 	// The status subresource cannot write spec, and nothing else writes status.
-	spec, status *section[T]
-	// createsStatus lets a create set the status.
-	createsStatus bool
-	// generation makes metadata.generation start at 1. It then rises when changed reports true,
+	spec, status *fieldAccessor[T]
+	// allowStatusOnCreate lets a create set the status.
+	allowStatusOnCreate bool
+	// tracksGeneration makes metadata.generation start at 1. It then rises when changed reports true,
 	// or, if changed is nil, when the spec differs.
-	generation bool
-	changed    func(object, old T) bool
-	// countsGated makes a field of a disabled feature gate raise the generation, although the field is dropped.
-	countsGated bool
+	tracksGeneration  bool
+	generationChanged func(object, old T) bool
+	// disabledFieldsRaiseGeneration makes a field of a disabled feature gate raise the generation, although the field is dropped.
+	disabledFieldsRaiseGeneration bool
 
 	create func(T)
 	update func(object, old T)
@@ -55,24 +55,24 @@ func (r *rules[T]) setDefaults(object client.Object) {
 }
 
 func (r *rules[T]) dropUnknown(object client.Object) []string {
-	if r.unknown == nil {
+	if r.dropUnknownFields == nil {
 		return nil
 	}
 	var dropped []string
-	r.unknown(object.(T), place{dropped: &dropped})
+	r.dropUnknownFields(object.(T), fieldPath{dropped: &dropped})
 	return dropped
 }
 
 func (r *rules[T]) prepareCreate(untyped client.Object, reader controller.Reader) error {
 	object := untyped.(T)
-	if r.status != nil && !r.createsStatus {
+	if r.status != nil && !r.allowStatusOnCreate {
 		r.status.clear(object)
 	}
-	if r.generation {
+	if r.tracksGeneration {
 		object.SetGeneration(1)
 	}
-	if r.gated != nil {
-		r.gated(object)
+	if r.dropDisabledFields != nil {
+		r.dropDisabledFields(object)
 	}
 	if r.allocate != nil {
 		var none T
@@ -95,9 +95,9 @@ func (r *rules[T]) prepareUpdate(untyped, untypedOld client.Object, subresource 
 	case !writesStatus && r.status != nil:
 		r.status.restore(object, old)
 	}
-	raised := r.countsGated && r.raisesGeneration(object, old)
-	if r.gated != nil {
-		r.gated(object)
+	raised := r.disabledFieldsRaiseGeneration && r.raisesGeneration(object, old)
+	if r.dropDisabledFields != nil {
+		r.dropDisabledFields(object)
 	}
 	if special := r.subresources[subresource]; special != nil {
 		special(object, old)
@@ -125,37 +125,37 @@ func (r *rules[T]) updateResource(object, old T, reader controller.Reader) error
 }
 
 func (r *rules[T]) raisesGeneration(object, old T) bool {
-	if r.changed != nil {
-		return r.changed(object, old)
+	if r.generationChanged != nil {
+		return r.generationChanged(object, old)
 	}
-	return r.generation && !r.spec.equal(object, old)
+	return r.tracksGeneration && !r.spec.equal(object, old)
 }
 
-// section gives access to a top-level field of a T, such as its spec.
-type section[T any] struct {
+// fieldAccessor gives access to a top-level field of a T, such as its spec.
+type fieldAccessor[T any] struct {
 	clear   func(object T)
 	restore func(object, old T)
 	equal   func(a, b T) bool
 }
 
-// message is a pointer to a generated API struct.
-type message[V any] interface {
+// protoMessage is a pointer to a generated API struct.
+type protoMessage[V any] interface {
 	*V
 	DeepCopyInto(*V)
 	Marshal() ([]byte, error)
 }
 
-func at[T, V any, P message[V]](field func(T) P) *section[T] {
-	return &section[T]{
+func accessorFor[T, V any, P protoMessage[V]](field func(T) P) *fieldAccessor[T] {
+	return &fieldAccessor[T]{
 		clear:   func(object T) { *field(object) = *new(V) },
 		restore: func(object, old T) { field(old).DeepCopyInto(field(object)) },
-		equal:   func(a, b T) bool { return same(field(a), field(b)) },
+		equal:   func(a, b T) bool { return semanticEqual(field(a), field(b)) },
 	}
 }
 
-// same reports semantic equality. Equal encodings decide the usual case without reflection.
+// semanticEqual reports semantic equality. Equal encodings decide the usual case without reflection.
 // Unequal ones may still differ only in how a quantity is written.
-func same[V any, P message[V]](a, b P) bool {
+func semanticEqual[V any, P protoMessage[V]](a, b P) bool {
 	first, firstErr := a.Marshal()
 	second, secondErr := b.Marshal()
 	if firstErr == nil && secondErr == nil && bytes.Equal(first, second) {
@@ -164,12 +164,12 @@ func same[V any, P message[V]](a, b P) bool {
 	return equality.Semantic.DeepEqual(a, b)
 }
 
-// identical compares exactly, so an empty list differs from a nil one. Storage drops empty lists, so for
+// exactlyEqual compares exactly, so an empty list differs from a nil one. Storage drops empty lists, so for
 // the kinds that compare this way, an update with an empty list raises the generation every time.
-func identical[V any](a, b V) bool { return reflect.DeepEqual(a, b) }
+func exactlyEqual[V any](a, b V) bool { return reflect.DeepEqual(a, b) }
 
-func sameLists[V any, P message[V]](a, b []V) bool {
-	return slices.EqualFunc(a, b, func(x, y V) bool { return same(P(&x), P(&y)) })
+func semanticEqualLists[V any, P protoMessage[V]](a, b []V) bool {
+	return slices.EqualFunc(a, b, func(x, y V) bool { return semanticEqual(P(&x), P(&y)) })
 }
 
 // keepMetadata restores the old labels, annotations, finalizers and ownerReferences, for
@@ -181,23 +181,23 @@ func keepMetadata[T client.Object](object, old T) {
 	object.SetOwnerReferences(slices.Clone(old.GetOwnerReferences()))
 }
 
-// fill sets a field that is at its zero value.
-func fill[V comparable](field *V, value V) {
+// setIfZero sets a field that is at its zero value.
+func setIfZero[V comparable](field *V, value V) {
 	var zero V
 	if *field == zero {
 		*field = value
 	}
 }
 
-// fillPointer sets an optional field that is absent.
-func fillPointer[V any](field **V, value V) {
+// setIfNil sets an optional field that is absent.
+func setIfNil[V any](field **V, value V) {
 	if *field == nil {
 		*field = new(value)
 	}
 }
 
-// each visits the items of a list in place.
-func each[V any](list []V, visit func(*V)) {
+// forEach visits the items of a list in place.
+func forEach[V any](list []V, visit func(*V)) {
 	for i := range list {
 		visit(&list[i])
 	}

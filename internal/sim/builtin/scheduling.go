@@ -7,13 +7,13 @@ import (
 )
 
 var priorityClassRules = rules[*schedulingv1.PriorityClass]{
-	defaults: func(c *schedulingv1.PriorityClass) { fillPointer(&c.PreemptionPolicy, corev1.PreemptLowerPriority) },
+	defaults: func(c *schedulingv1.PriorityClass) { setIfNil(&c.PreemptionPolicy, corev1.PreemptLowerPriority) },
 	// A PriorityClass's generation never rises.
 	create: func(c *schedulingv1.PriorityClass) { c.Generation = 1 },
 }
 
 var podDisruptionBudgetRules = rules[*policyv1.PodDisruptionBudget]{
-	spec:       at(func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudgetSpec { return &b.Spec }),
-	status:     at(func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudgetStatus { return &b.Status }),
-	generation: true,
+	spec:             accessorFor(func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudgetSpec { return &b.Spec }),
+	status:           accessorFor(func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudgetStatus { return &b.Status }),
+	tracksGeneration: true,
 }

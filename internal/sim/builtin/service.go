@@ -10,13 +10,13 @@ import (
 
 var serviceRules = rules[*corev1.Service]{
 	defaults: defaultService,
-	spec:     at(func(s *corev1.Service) *corev1.ServiceSpec { return &s.Spec }),
-	status:   at(func(s *corev1.Service) *corev1.ServiceStatus { return &s.Status }),
+	spec:     accessorFor(func(s *corev1.Service) *corev1.ServiceSpec { return &s.Spec }),
+	status:   accessorFor(func(s *corev1.Service) *corev1.ServiceStatus { return &s.Status }),
 	allocate: allocateService,
-	create:   dropInternalPolicyOfAlias,
+	create:   dropExternalNameTrafficPolicy,
 	update: func(s, old *corev1.Service) {
 		dropFieldsOfOldType(&s.Spec, &old.Spec)
-		dropInternalPolicyOfAlias(s)
+		dropExternalNameTrafficPolicy(s)
 		if !isLoadBalancer(&s.Spec) {
 			s.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 		}
@@ -25,39 +25,39 @@ var serviceRules = rules[*corev1.Service]{
 
 func defaultService(service *corev1.Service) {
 	spec := &service.Spec
-	fill(&spec.Type, corev1.ServiceTypeClusterIP)
+	setIfZero(&spec.Type, corev1.ServiceTypeClusterIP)
 	defaultSessionAffinity(spec)
-	each(spec.Ports, func(port *corev1.ServicePort) {
-		fill(&port.Protocol, corev1.ProtocolTCP)
+	forEach(spec.Ports, func(port *corev1.ServicePort) {
+		setIfZero(&port.Protocol, corev1.ProtocolTCP)
 		if port.TargetPort == intstr.FromInt32(0) || port.TargetPort == intstr.FromString("") {
 			port.TargetPort = intstr.FromInt32(port.Port)
 		}
 	})
-	if isExternal(spec) {
-		fill(&spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
+	if isExternallyAccessible(spec) {
+		setIfZero(&spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
 	}
 	if hasClusterIP(spec) {
-		fillPointer(&spec.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)
+		setIfNil(&spec.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)
 	}
 	if isLoadBalancer(spec) {
-		fillPointer(&spec.AllocateLoadBalancerNodePorts, true)
-		each(service.Status.LoadBalancer.Ingress, func(ingress *corev1.LoadBalancerIngress) {
+		setIfNil(&spec.AllocateLoadBalancerNodePorts, true)
+		forEach(service.Status.LoadBalancer.Ingress, func(ingress *corev1.LoadBalancerIngress) {
 			if ingress.IP != "" {
-				fillPointer(&ingress.IPMode, corev1.LoadBalancerIPModeVIP)
+				setIfNil(&ingress.IPMode, corev1.LoadBalancerIPModeVIP)
 			}
 		})
 	}
 }
 
 func defaultSessionAffinity(spec *corev1.ServiceSpec) {
-	fill(&spec.SessionAffinity, corev1.ServiceAffinityNone)
+	setIfZero(&spec.SessionAffinity, corev1.ServiceAffinityNone)
 	switch spec.SessionAffinity {
 	case corev1.ServiceAffinityNone:
 		spec.SessionAffinityConfig = nil
 	case corev1.ServiceAffinityClientIP:
-		fillPointer(&spec.SessionAffinityConfig, corev1.SessionAffinityConfig{})
-		fillPointer(&spec.SessionAffinityConfig.ClientIP, corev1.ClientIPConfig{})
-		fillPointer(&spec.SessionAffinityConfig.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
+		setIfNil(&spec.SessionAffinityConfig, corev1.SessionAffinityConfig{})
+		setIfNil(&spec.SessionAffinityConfig.ClientIP, corev1.ClientIPConfig{})
+		setIfNil(&spec.SessionAffinityConfig.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
 	}
 }
 
@@ -79,7 +79,7 @@ func hasHealthCheckPort(spec *corev1.ServiceSpec) bool {
 	return isLoadBalancer(spec) && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
-func isExternal(spec *corev1.ServiceSpec) bool {
+func isExternallyAccessible(spec *corev1.ServiceSpec) bool {
 	return hasNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
 }
 
@@ -87,9 +87,9 @@ func usesNodePort(spec *corev1.ServiceSpec, number int32) bool {
 	return slices.ContainsFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == number })
 }
 
-// dropInternalPolicyOfAlias clears internalTrafficPolicy on an ExternalName Service, where a real
+// dropExternalNameTrafficPolicy clears internalTrafficPolicy on an ExternalName Service, where a real
 // server hides it. An unknown policy is kept, so that validation rejects it.
-func dropInternalPolicyOfAlias(service *corev1.Service) {
+func dropExternalNameTrafficPolicy(service *corev1.Service) {
 	if policy := service.Spec.InternalTrafficPolicy; policy != nil && !hasClusterIP(&service.Spec) && (*policy == "Cluster" || *policy == "Local") {
 		service.Spec.InternalTrafficPolicy = nil
 	}
@@ -98,7 +98,7 @@ func dropInternalPolicyOfAlias(service *corev1.Service) {
 // keepAllocations copies the cluster IPs and node ports from the old Service, if the update leaves them out.
 func keepAllocations(spec, old *corev1.ServiceSpec) {
 	if hasClusterIP(spec) && hasClusterIP(old) {
-		fill(&spec.ClusterIP, old.ClusterIP)
+		setIfZero(&spec.ClusterIP, old.ClusterIP)
 		if len(spec.ClusterIPs) == 0 {
 			spec.ClusterIPs = slices.Clone(old.ClusterIPs)
 		}
@@ -107,7 +107,7 @@ func keepAllocations(spec, old *corev1.ServiceSpec) {
 		keepNodePorts(spec, old)
 	}
 	if hasHealthCheckPort(spec) && hasHealthCheckPort(old) {
-		fill(&spec.HealthCheckNodePort, old.HealthCheckNodePort)
+		setIfZero(&spec.HealthCheckNodePort, old.HealthCheckNodePort)
 	}
 }
 
@@ -120,7 +120,7 @@ func keepNodePorts(spec, old *corev1.ServiceSpec) {
 			kept[port.Name] = port.NodePort
 		}
 	}
-	each(spec.Ports, func(port *corev1.ServicePort) { fill(&port.NodePort, kept[port.Name]) })
+	forEach(spec.Ports, func(port *corev1.ServicePort) { setIfZero(&port.NodePort, kept[port.Name]) })
 }
 
 // dropFieldsOfOldType clears the fields that a Service's new type does not use, unless
@@ -134,25 +134,25 @@ func dropFieldsOfOldType(spec, old *corev1.ServiceSpec) {
 		if slices.Equal(spec.IPFamilies, old.IPFamilies) {
 			spec.IPFamilies = nil
 		}
-		clearIfKept(&spec.IPFamilyPolicy, old.IPFamilyPolicy)
+		clearIfUnchanged(&spec.IPFamilyPolicy, old.IPFamilyPolicy)
 	}
 	isNew := func(port corev1.ServicePort) bool { return port.NodePort != 0 && !usesNodePort(old, port.NodePort) }
 	if lost(hasNodePorts) && !slices.ContainsFunc(spec.Ports, isNew) {
-		each(spec.Ports, func(port *corev1.ServicePort) { port.NodePort = 0 })
+		forEach(spec.Ports, func(port *corev1.ServicePort) { port.NodePort = 0 })
 	}
 	if lost(hasHealthCheckPort) && spec.HealthCheckNodePort == old.HealthCheckNodePort {
 		spec.HealthCheckNodePort = 0
 	}
 	if lost(isLoadBalancer) {
-		clearIfKept(&spec.AllocateLoadBalancerNodePorts, old.AllocateLoadBalancerNodePorts)
-		clearIfKept(&spec.LoadBalancerClass, old.LoadBalancerClass)
+		clearIfUnchanged(&spec.AllocateLoadBalancerNodePorts, old.AllocateLoadBalancerNodePorts)
+		clearIfUnchanged(&spec.LoadBalancerClass, old.LoadBalancerClass)
 	}
-	if lost(isExternal) && spec.ExternalTrafficPolicy == old.ExternalTrafficPolicy {
+	if lost(isExternallyAccessible) && spec.ExternalTrafficPolicy == old.ExternalTrafficPolicy {
 		spec.ExternalTrafficPolicy = ""
 	}
 }
 
-func clearIfKept[V comparable](field **V, old *V) {
+func clearIfUnchanged[V comparable](field **V, old *V) {
 	if ptr.Equal(*field, old) {
 		*field = nil
 	}

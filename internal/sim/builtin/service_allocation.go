@@ -36,9 +36,9 @@ type allocator struct {
 	service *corev1.Service
 	old     *corev1.ServiceSpec // empty for a create
 	reader  controller.Reader
-	// start is where the search for a free address or port begins. It differs from write to write,
+	// searchStart is where the search for a free address or port begins. It differs from write to write,
 	// so that a recreated Service gets a different cluster IP and node ports, as on a real server.
-	start uint32
+	searchStart uint32
 }
 
 func allocateService(service, old *corev1.Service, reader controller.Reader) error {
@@ -48,9 +48,9 @@ func allocateService(service, old *corev1.Service, reader controller.Reader) err
 		a.old, version = &old.Spec, old.ResourceVersion
 		keepAllocations(&service.Spec, a.old)
 	}
-	a.start = crc32.ChecksumIEEE([]byte(string(service.UID) + version))
+	a.searchStart = crc32.ChecksumIEEE([]byte(string(service.UID) + version))
 	mirrorClusterIP(&service.Spec, a.old)
-	if errs := a.chooseFamilies(); errs != nil {
+	if errs := a.chooseIPFamilies(); errs != nil {
 		return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, errs)
 	}
 	for _, step := range [...]func() *field.Error{a.allocateAddress, a.allocateNodePorts, a.allocateHealthCheckPort} {
@@ -75,7 +75,7 @@ func mirrorClusterIP(spec, old *corev1.ServiceSpec) {
 	}
 }
 
-func (a *allocator) others() []*corev1.Service {
+func (a *allocator) otherServices() []*corev1.Service {
 	services := controller.List[*corev1.Service](a.reader, schema.GroupKind{Kind: "Service"}, "")
 	return slices.DeleteFunc(services, func(other *corev1.Service) bool {
 		return other.Namespace == a.service.Namespace && other.Name == a.service.Name
@@ -90,14 +90,14 @@ func (a *allocator) allocateAddress() *field.Error {
 		return nil
 	}
 	used := sets.New[string]()
-	for _, other := range a.others() {
+	for _, other := range a.otherServices() {
 		used.Insert(other.Spec.ClusterIP)
 	}
 	if len(spec.ClusterIPs) > 0 {
 		return checkAddress(spec.ClusterIPs, used)
 	}
 	size := uint32(1) << (32 - serviceRange.Bits())
-	offset, ok := a.search(firstDynamicAddress, size-2, func(offset uint32) bool { return used.Has(addressAt(offset)) })
+	offset, ok := a.findFree(firstDynamicAddress, size-2, func(offset uint32) bool { return used.Has(addressAt(offset)) })
 	if !ok {
 		return field.InternalError(field.NewPath("spec", "clusterIPs"), errors.New("failed to allocate a serviceIP: range is full"))
 	}
@@ -125,10 +125,10 @@ func addressAt(offset uint32) string {
 	return netip.AddrFrom4(address).String()
 }
 
-func (a *allocator) search(first, last uint32, taken func(uint32) bool) (uint32, bool) {
+func (a *allocator) findFree(first, last uint32, taken func(uint32) bool) (uint32, bool) {
 	size := last - first + 1
 	for i := range size {
-		if candidate := first + (a.start%size+i)%size; !taken(candidate) {
+		if candidate := first + (a.searchStart%size+i)%size; !taken(candidate) {
 			return candidate, true
 		}
 	}
@@ -147,7 +147,7 @@ func (a *allocator) allocateNodePorts() *field.Error {
 			continue
 		}
 		if creating {
-			fill(&port.NodePort, sharedNodePort(spec, port.Port))
+			setIfZero(&port.NodePort, sharedNodePort(spec, port.Port))
 		}
 		path := field.NewPath("spec", "ports").Index(i).Child("nodePort")
 		takes := func(other corev1.ServicePort) bool { return other.NodePort == port.NodePort && other.Port != port.Port }
@@ -182,14 +182,14 @@ func (a *allocator) allocateHealthCheckPort() *field.Error {
 // claimPort checks a node port that was asked for, or finds one in place of 0.
 func (a *allocator) claimPort(number *int32, path *field.Path) *field.Error {
 	used := sets.New[int32]()
-	for _, other := range a.others() {
+	for _, other := range a.otherServices() {
 		addNodePorts(used, &other.Spec)
 	}
 	switch {
 	case *number == 0:
 		addNodePorts(used, &a.service.Spec)
 		addNodePorts(used, a.old)
-		found, ok := a.search(firstDynamicNodePort, lastNodePort, func(port uint32) bool { return used.Has(int32(port)) })
+		found, ok := a.findFree(firstDynamicNodePort, lastNodePort, func(port uint32) bool { return used.Has(int32(port)) })
 		if !ok {
 			return field.InternalError(path, errors.New("failed to allocate a nodePort: range is full"))
 		}

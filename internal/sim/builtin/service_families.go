@@ -9,9 +9,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// chooseFamilies sets ipFamilyPolicy and ipFamilies, and refuses what a cluster
+// chooseIPFamilies sets ipFamilyPolicy and ipFamilies, and refuses what a cluster
 // without IPv6 cannot give.
-func (a *allocator) chooseFamilies() field.ErrorList {
+func (a *allocator) chooseIPFamilies() field.ErrorList {
 	spec := &a.service.Spec
 	if !hasClusterIP(spec) {
 		return nil
@@ -22,25 +22,25 @@ func (a *allocator) chooseFamilies() field.ErrorList {
 	if unmanaged {
 		policy = corev1.IPFamilyPolicyRequireDualStack
 	}
-	fillPointer(&spec.IPFamilyPolicy, ptr.Deref(a.old.IPFamilyPolicy, policy))
+	setIfNil(&spec.IPFamilyPolicy, ptr.Deref(a.old.IPFamilyPolicy, policy))
 
 	singleStack := *spec.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack
 	if singleStack && len(spec.IPFamilies) > 1 && slices.Equal(spec.IPFamilies, a.old.IPFamilies) {
 		spec.IPFamilies = spec.IPFamilies[:1]
 	}
-	if errs := checkFamilies(spec, unmanaged); errs != nil {
+	if errs := checkIPFamilies(spec, unmanaged); errs != nil {
 		return errs
 	}
 	if len(spec.IPFamilies) == 0 {
 		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 	}
 	if unmanaged && !singleStack && len(spec.IPFamilies) == 1 {
-		spec.IPFamilies = append(spec.IPFamilies, otherFamily(spec.IPFamilies[0]))
+		spec.IPFamilies = append(spec.IPFamilies, otherIPFamily(spec.IPFamilies[0]))
 	}
 	return nil
 }
 
-func checkFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.ErrorList) {
+func checkIPFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.ErrorList) {
 	path, policy := field.NewPath("spec"), *spec.IPFamilyPolicy
 	ipv6Address := slices.IndexFunc(spec.ClusterIPs, netutils.IsIPv6String)
 	refusePolicy := func(detail string) field.ErrorList {
@@ -64,7 +64,7 @@ func checkFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.ErrorLi
 	return errs
 }
 
-func otherFamily(family corev1.IPFamily) corev1.IPFamily {
+func otherIPFamily(family corev1.IPFamily) corev1.IPFamily {
 	if family == corev1.IPv4Protocol {
 		return corev1.IPv6Protocol
 	}

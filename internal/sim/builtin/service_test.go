@@ -20,7 +20,7 @@ func service(t *testing.T, name, spec string) *corev1.Service {
 	return decode[corev1.Service](t, "{metadata: {name: "+name+", uid: same}, spec: {"+spec+"}}")
 }
 
-const balanced = `type: LoadBalancer, externalTrafficPolicy: Local, ports: [{name: a, port: 80}, {name: b, port: 81}]`
+const loadBalancerSpec = `type: LoadBalancer, externalTrafficPolicy: Local, ports: [{name: a, port: 80}, {name: b, port: 81}]`
 
 func nodePorts(service *corev1.Service) []int32 {
 	return []int32{service.Spec.Ports[0].NodePort, service.Spec.Ports[1].NodePort, service.Spec.HealthCheckNodePort}
@@ -31,7 +31,7 @@ func TestAllocationsNeverCollide(t *testing.T) {
 	var others []client.Object
 	addresses, ports := sets.New[string](), sets.New[int32]()
 	for i := range 20 {
-		created := create(t, service(t, "s"+strconv.Itoa(i), balanced), others...)
+		created := create(t, service(t, "s"+strconv.Itoa(i), loadBalancerSpec), others...)
 		others = append(others, created)
 		if !netip.MustParsePrefix(builtin.ServiceCIDR).Contains(netip.MustParseAddr(created.Spec.ClusterIP)) {
 			t.Errorf("%s is out of range", created.Spec.ClusterIP)
@@ -43,12 +43,12 @@ func TestAllocationsNeverCollide(t *testing.T) {
 }
 
 func TestResendingTheManifestKeepsAllocations(t *testing.T) {
-	old := create(t, service(t, "a", balanced))
-	expect(t, "service", update(t, old, "", func(s *corev1.Service) { s.Spec = service(t, "a", balanced).Spec }), old)
+	old := create(t, service(t, "a", loadBalancerSpec))
+	expect(t, "service", update(t, old, "", func(s *corev1.Service) { s.Spec = service(t, "a", loadBalancerSpec).Spec }), old)
 }
 
 func TestRenamedPortGetsAnotherNodePort(t *testing.T) {
-	old := create(t, service(t, "a", balanced))
+	old := create(t, service(t, "a", loadBalancerSpec))
 	renamed := update(t, old, "", func(s *corev1.Service) { s.Spec.Ports[0].Name, s.Spec.Ports[0].NodePort = "c", 0 })
 	if got := renamed.Spec.Ports[0].NodePort; got == 0 || slices.Contains(nodePorts(old), got) {
 		t.Errorf("node port %d, after %v", got, nodePorts(old))
@@ -56,7 +56,7 @@ func TestRenamedPortGetsAnotherNodePort(t *testing.T) {
 }
 
 func TestChangeOfTypeDropsStaleFields(t *testing.T) {
-	old := create(t, service(t, "a", balanced))
+	old := create(t, service(t, "a", loadBalancerSpec))
 	const ports = `ports: [{name: a, port: 80}, {name: b, port: 81}]`
 	for serviceType, want := range map[corev1.ServiceType]string{
 		corev1.ServiceTypeClusterIP:    ports + ", clusterIP: " + old.Spec.ClusterIP,
@@ -84,7 +84,7 @@ func TestAllocationIsRefused(t *testing.T) {
 	} {
 		sent := service(t, "a", spec)
 		builtin.Default(sent)
-		err := builtin.PrepareCreate(sent, stored{objects: []client.Object{taken}})
+		err := builtin.PrepareCreate(sent, listReader{objects: []client.Object{taken}})
 		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", spec, err, want)
 		}

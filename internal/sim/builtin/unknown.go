@@ -8,23 +8,23 @@ import (
 	"sync"
 )
 
-// place is a position in an object. Its path is formatted only when a field is dropped there.
-type place struct {
-	parent  *place
+// fieldPath is a position in an object. Its path is formatted only when a field is dropped there.
+type fieldPath struct {
+	parent  *fieldPath
 	name    string
 	index   string
 	dropped *[]string
 }
 
-func (p *place) field(name string) place {
-	return place{parent: p, name: name, dropped: p.dropped}
+func (p *fieldPath) child(name string) fieldPath {
+	return fieldPath{parent: p, name: name, dropped: p.dropped}
 }
 
-func (p *place) item(name string, index int) place {
-	return place{parent: p, name: name, index: strconv.Itoa(index), dropped: p.dropped}
+func (p *fieldPath) item(name string, index int) fieldPath {
+	return fieldPath{parent: p, name: name, index: strconv.Itoa(index), dropped: p.dropped}
 }
 
-func (p *place) note(name string) {
+func (p *fieldPath) recordDropped(name string) {
 	for at := p; at.parent != nil; at = at.parent {
 		if at.index != "" {
 			name = at.name + "[" + at.index + "]." + name
@@ -35,9 +35,9 @@ func (p *place) note(name string) {
 	*p.dropped = append(*p.dropped, name)
 }
 
-// drop clears a field, given its path and a pointer to the struct that holds it. It looks the field
+// dropField clears a field, given its path and a pointer to the struct that holds it. It looks the field
 // up by JSON name, since the user's k8s.io/api may be a release that lacks it.
-func drop(in place, path string, holder any) {
+func dropField(in fieldPath, path string, holder any) {
 	value := reflect.ValueOf(holder)
 	for value.Kind() == reflect.Pointer {
 		value = value.Elem()
@@ -51,7 +51,7 @@ func drop(in place, path string, holder any) {
 		return
 	}
 	field.SetZero()
-	in.note(path)
+	in.recordDropped(path)
 }
 
 // jsonNames holds the JSON names of each struct's fields, in order.
@@ -70,15 +70,15 @@ func fieldIndex(holder reflect.Type, name string) int {
 }
 
 // dropInEach visits the items of a list.
-func dropInEach[V any](in place, name string, list []V, visit func(*V, place)) {
+func dropInEach[V any](in fieldPath, name string, list []V, visit func(*V, fieldPath)) {
 	for i := range list {
 		visit(&list[i], in.item(name, i))
 	}
 }
 
-// dropInside visits an optional struct.
-func dropInside[V any](in place, name string, value *V, visit func(*V, place)) {
+// dropInOptional visits an optional struct.
+func dropInOptional[V any](in fieldPath, name string, value *V, visit func(*V, fieldPath)) {
 	if value != nil {
-		visit(value, in.field(name))
+		visit(value, in.child(name))
 	}
 }

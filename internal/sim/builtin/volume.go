@@ -12,18 +12,18 @@ func defaultVolume(volume *corev1.Volume) {
 		volume.EmptyDir = &corev1.EmptyDirVolumeSource{}
 	}
 	if source := volume.Secret; source != nil {
-		fillPointer(&source.DefaultMode, defaultFileMode)
+		setIfNil(&source.DefaultMode, defaultFileMode)
 	}
 	if source := volume.ConfigMap; source != nil {
-		fillPointer(&source.DefaultMode, defaultFileMode)
+		setIfNil(&source.DefaultMode, defaultFileMode)
 	}
 	if source := volume.DownwardAPI; source != nil {
-		fillPointer(&source.DefaultMode, defaultFileMode)
-		each(source.Items, defaultDownwardFile)
+		setIfNil(&source.DefaultMode, defaultFileMode)
+		forEach(source.Items, defaultDownwardFile)
 	}
 	if source := volume.Projected; source != nil {
-		fillPointer(&source.DefaultMode, defaultFileMode)
-		each(source.Sources, defaultProjection)
+		setIfNil(&source.DefaultMode, defaultFileMode)
+		forEach(source.Sources, defaultProjection)
 	}
 	if source := volume.Ephemeral; source != nil && source.VolumeClaimTemplate != nil {
 		defaultClaimSpec(&source.VolumeClaimTemplate.Spec)
@@ -57,39 +57,39 @@ func defaultPersistentSource(volume *corev1.PersistentVolumeSource) {
 
 func defaultProjection(projection *corev1.VolumeProjection) {
 	if projection.DownwardAPI != nil {
-		each(projection.DownwardAPI.Items, defaultDownwardFile)
+		forEach(projection.DownwardAPI.Items, defaultDownwardFile)
 	}
 	if token := projection.ServiceAccountToken; token != nil {
-		fillPointer(&token.ExpirationSeconds, defaultTokenSeconds)
+		setIfNil(&token.ExpirationSeconds, defaultTokenSeconds)
 	}
 }
 
 func defaultDownwardFile(file *corev1.DownwardAPIVolumeFile) { defaultFieldSelector(file.FieldRef) }
 
-func defaultISCSI(transport *string) { fill(transport, "default") }
+func defaultISCSI(transport *string) { setIfZero(transport, "default") }
 
 func defaultRBD(pool, user, keyring *string) {
-	fill(pool, "rbd")
-	fill(user, "admin")
-	fill(keyring, "/etc/ceph/keyring")
+	setIfZero(pool, "rbd")
+	setIfZero(user, "admin")
+	setIfZero(keyring, "/etc/ceph/keyring")
 }
 
 func defaultScaleIO(storageMode, fsType *string) {
-	fill(storageMode, "ThinProvisioned")
-	fill(fsType, "xfs")
+	setIfZero(storageMode, "ThinProvisioned")
+	setIfZero(fsType, "xfs")
 }
 
 func defaultHostPath(source *corev1.HostPathVolumeSource) {
 	if source != nil {
-		fillPointer(&source.Type, corev1.HostPathUnset)
+		setIfNil(&source.Type, corev1.HostPathUnset)
 	}
 }
 
 func defaultAzureDisk(source *corev1.AzureDiskVolumeSource) {
 	if source != nil {
-		fillPointer(&source.CachingMode, corev1.AzureDataDiskCachingReadWrite)
-		fillPointer(&source.Kind, corev1.AzureSharedBlobDisk)
-		fillPointer(&source.FSType, "ext4")
-		fillPointer(&source.ReadOnly, false)
+		setIfNil(&source.CachingMode, corev1.AzureDataDiskCachingReadWrite)
+		setIfNil(&source.Kind, corev1.AzureSharedBlobDisk)
+		setIfNil(&source.FSType, "ext4")
+		setIfNil(&source.ReadOnly, false)
 	}
 }

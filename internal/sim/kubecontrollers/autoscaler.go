@@ -23,23 +23,23 @@ func Autoscaler(recommend Recommender) controller.Controller {
 	sync := func(writer controller.Client, autoscaler *autoscalingv2.HorizontalPodAutoscaler) error {
 		return autoscale(writer, autoscaler, recommend)
 	}
-	return &syncer{
-		name:      "horizontal-pod-autoscaler",
-		wakes:     wakes{autoscalerKind: itself},
-		wakeOther: autoscalersOfTarget,
-		syncs:     syncs{autoscalerKind: untimed(sync)},
+	return &funcController{
+		name:            "horizontal-pod-autoscaler",
+		watches:         watches{autoscalerKind: enqueueObject},
+		watchOtherKinds: enqueueAutoscalersOfTarget,
+		syncFuncs:       syncFuncs{autoscalerKind: syncWithoutRequeue(sync)},
 	}
 }
 
-func targetOf(autoscaler *autoscalingv2.HorizontalPodAutoscaler) controller.Key {
+func scaleTargetKey(autoscaler *autoscalingv2.HorizontalPodAutoscaler) controller.Key {
 	target := autoscaler.Spec.ScaleTargetRef
 	return keyOf(schema.FromAPIVersionAndKind(target.APIVersion, target.Kind).GroupKind(), autoscaler.Namespace, target.Name)
 }
 
-func autoscalersOfTarget(reader controller.Reader, event controller.Event) (keys []controller.Key) {
+func enqueueAutoscalersOfTarget(reader controller.Reader, event controller.Event) (keys []controller.Key) {
 	changed := trace.KeyOf(event.Object())
 	for _, autoscaler := range controller.List[*autoscalingv2.HorizontalPodAutoscaler](reader, autoscalerKind, changed.Namespace) {
-		if targetOf(autoscaler) == changed {
+		if scaleTargetKey(autoscaler) == changed {
 			keys = append(keys, trace.KeyOf(autoscaler))
 		}
 	}
@@ -47,10 +47,10 @@ func autoscalersOfTarget(reader controller.Reader, event controller.Event) (keys
 }
 
 func autoscale(writer controller.Client, autoscaler *autoscalingv2.HorizontalPodAutoscaler, recommend Recommender) error {
-	run := &scaling{writer: writer, autoscaler: autoscaler, status: autoscaler.Status.DeepCopy()}
+	run := &autoscalerSync{writer: writer, autoscaler: autoscaler, status: autoscaler.Status.DeepCopy()}
 	failure := run.scale(recommend)
-	if !same(run.status, &autoscaler.Status) {
-		err := editStatus(writer, autoscaler, "its target was looked at", func(a *autoscalingv2.HorizontalPodAutoscaler) { a.Status = *run.status })
+	if !semanticEqual(run.status, &autoscaler.Status) {
+		err := updateStatus(writer, autoscaler, "its target was looked at", func(a *autoscalingv2.HorizontalPodAutoscaler) { a.Status = *run.status })
 		if err != nil {
 			return err
 		}
@@ -58,73 +58,73 @@ func autoscale(writer controller.Client, autoscaler *autoscalingv2.HorizontalPod
 	return failure
 }
 
-// scaling is one sync of an autoscaler.
-type scaling struct {
+// autoscalerSync is one sync of an autoscaler.
+type autoscalerSync struct {
 	writer     controller.Client
 	autoscaler *autoscalingv2.HorizontalPodAutoscaler
 	status     *autoscalingv2.HorizontalPodAutoscalerStatus
 }
 
-func (s *scaling) scale(recommend Recommender) error {
-	scale, err := s.writer.GetScale(targetOf(s.autoscaler))
+func (s *autoscalerSync) scale(recommend Recommender) error {
+	scale, err := s.writer.GetScale(scaleTargetKey(s.autoscaler))
 	if err != nil {
-		s.set(autoscalingv2.AbleToScale, false, "FailedGetScale", "the HPA controller was unable to get the target's current scale: %v", err)
+		s.setCondition(autoscalingv2.AbleToScale, false, "FailedGetScale", "the HPA controller was unable to get the target's current scale: %v", err)
 		return nil // The target's next change triggers another sync.
 	}
 	current := scale.Spec.Replicas
 	s.status.CurrentReplicas = current
-	desired, why := s.desired(current, scale.Status.Selector, recommend)
+	desired, why := s.desiredReplicas(current, scale.Status.Selector, recommend)
 	if desired == current {
 		reason, message := "SucceededGetScale", "the HPA controller was able to get the target's current scale"
 		if recommend != nil && current != 0 {
 			reason, message = "ReadyForNewScale", "recommended size matches current size"
 		}
-		s.set(autoscalingv2.AbleToScale, true, reason, "%s", message)
+		s.setCondition(autoscalingv2.AbleToScale, true, reason, "%s", message)
 		return nil
 	}
-	if err := s.writer.SetScale(targetOf(s.autoscaler), desired, fmt.Sprintf("%s and the spec has %d", why, current)); err != nil {
-		s.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", "the HPA controller was unable to update the target scale: %v", err)
+	if err := s.writer.SetScale(scaleTargetKey(s.autoscaler), desired, fmt.Sprintf("%s and the spec has %d", why, current)); err != nil {
+		s.setCondition(autoscalingv2.AbleToScale, false, "FailedUpdateScale", "the HPA controller was unable to update the target scale: %v", err)
 		return err
 	}
-	s.set(autoscalingv2.AbleToScale, true, "SucceededRescale", "the HPA controller was able to update the target scale to %d", desired)
-	s.status.DesiredReplicas, s.status.LastScaleTime = desired, new(stampNow())
+	s.setCondition(autoscalingv2.AbleToScale, true, "SucceededRescale", "the HPA controller was able to update the target scale to %d", desired)
+	s.status.DesiredReplicas, s.status.LastScaleTime = desired, new(apiNow())
 	return nil
 }
 
-func (s *scaling) desired(current int32, selector string, recommend Recommender) (replicas int32, why string) {
+func (s *autoscalerSync) desiredReplicas(current int32, selector string, recommend Recommender) (replicas int32, why string) {
 	spec := &s.autoscaler.Spec
 	switch least := ptr.Deref(spec.MinReplicas, 1); {
 	case current == 0:
 		s.status.DesiredReplicas, s.status.CurrentMetrics = 0, nil
-		s.set(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
+		s.setCondition(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
 	case current > spec.MaxReplicas:
 		return spec.MaxReplicas, fmt.Sprintf("maxReplicas is %d", spec.MaxReplicas)
 	case current < least:
 		return least, fmt.Sprintf("minReplicas is %d", least)
 	case recommend != nil:
 		s.status.DesiredReplicas = min(max(recommend(s.autoscaler, current), least), spec.MaxReplicas)
-		s.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count")
+		s.setCondition(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count")
 		return s.status.DesiredReplicas, fmt.Sprintf("the load needs %d replicas", s.status.DesiredReplicas)
 	case selector == "":
-		s.set(autoscalingv2.ScalingActive, false, "InvalidSelector", "the HPA target's scale is missing a selector")
+		s.setCondition(autoscalingv2.ScalingActive, false, "InvalidSelector", "the HPA target's scale is missing a selector")
 	default:
-		s.lackMetrics()
+		s.reportNoMetrics()
 	}
 	return current, ""
 }
 
-func (s *scaling) lackMetrics() {
+func (s *autoscalerSync) reportNoMetrics() {
 	s.writer.NotSimulated("metrics, so each HorizontalPodAutoscaler only keeps its target within its bounds; the platform autoscaler adds a load")
 	metrics := s.autoscaler.Spec.Metrics // Defaulting leaves at least one.
 	s.status.CurrentMetrics = make([]autoscalingv2.MetricStatus, len(metrics))
 	if len(metrics) > 0 {
-		s.set(autoscalingv2.ScalingActive, false, "FailedGet"+string(metrics[0].Type)+"Metric", "the HPA was unable to compute the replica count: the cluster serves no metrics")
+		s.setCondition(autoscalingv2.ScalingActive, false, "FailedGet"+string(metrics[0].Type)+"Metric", "the HPA was unable to compute the replica count: the cluster serves no metrics")
 	}
 }
 
-func (s *scaling) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, holds bool, reason, format string, args ...any) {
+func (s *autoscalerSync) setCondition(kind autoscalingv2.HorizontalPodAutoscalerConditionType, holds bool, reason, format string, args ...any) {
 	condition := autoscalingv2.HorizontalPodAutoscalerCondition{
-		Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...), LastTransitionTime: stampNow(),
+		Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...), LastTransitionTime: apiNow(),
 	}
 	if holds {
 		condition.Status = corev1.ConditionTrue

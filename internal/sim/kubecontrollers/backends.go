@@ -52,7 +52,7 @@ func targetPort(port corev1.ServicePort, pod *corev1.Pod) (int32, bool) {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal, true
 	}
-	for _, container := range slices.Concat(pod.Spec.Containers, those(pod.Spec.InitContainers, isSidecar)) {
+	for _, container := range slices.Concat(pod.Spec.Containers, filter(pod.Spec.InitContainers, isSidecar)) {
 		for _, offered := range container.Ports {
 			if offered.Name == port.TargetPort.StrVal && offered.Protocol == port.Protocol {
 				return offered.ContainerPort, true
@@ -74,13 +74,13 @@ func hostnameIn(service *corev1.Service, pod *corev1.Pod) string {
 	return ""
 }
 
-func podTarget(pod *corev1.Pod) *corev1.ObjectReference {
+func podTargetRef(pod *corev1.Pod) *corev1.ObjectReference {
 	return &corev1.ObjectReference{Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 }
 
 // backendLabels are the labels of a Service's Endpoints and EndpointSlices.
 func backendLabels(service *corev1.Service, own map[string]string) map[string]string {
-	labels := with(service.Labels, corev1.IsHeadlessService, "")
+	labels := withEntry(service.Labels, corev1.IsHeadlessService, "")
 	if service.Spec.ClusterIP != corev1.ClusterIPNone {
 		delete(labels, corev1.IsHeadlessService)
 	}

@@ -21,5 +21,5 @@ func certificateController() controller.Controller {
 		}
 		return nil
 	}
-	return &syncer{name: "certificate-controller", wakes: wakes{signingRequestKind: itself}, syncs: syncs{signingRequestKind: untimed(note)}}
+	return &funcController{name: "certificate-controller", watches: watches{signingRequestKind: enqueueObject}, syncFuncs: syncFuncs{signingRequestKind: syncWithoutRequeue(note)}}
 }

@@ -8,18 +8,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// stamp is a time as the API stores it, in whole seconds.
-func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+// apiTime is a time as the API stores it, in whole seconds.
+func apiTime(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
-func stampNow() metav1.Time { return stamp(time.Now()) }
+func apiNow() metav1.Time { return apiTime(time.Now()) }
 
 func seconds[N int32 | int64](n N) time.Duration {
 	const century = 100 * 365 * 24 * 60 * 60 // far enough off, and cannot overflow
 	return time.Duration(min(int64(n), century)) * time.Second
 }
 
-// sooner returns the shorter of two delays, where one that is not positive means never.
-func sooner(a, b time.Duration) time.Duration {
+// shorterDelay returns the shorter of two delays, where one that is not positive means never.
+func shorterDelay(a, b time.Duration) time.Duration {
 	if a > 0 && b > 0 {
 		return min(a, b)
 	}

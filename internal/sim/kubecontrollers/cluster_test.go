@@ -23,7 +23,7 @@ import (
 // The conformance tests compare final states with kube-controller-manager's. The tests in this package
 // cover the steps in between, the passing of time, and the stand-ins for the kubelet and the cloud.
 
-const space = metav1.NamespaceDefault
+const testNamespace = metav1.NamespaceDefault
 
 // testCluster runs every controller in virtual time. A Pod's image name selects its PodScript.
 type testCluster struct {
@@ -58,11 +58,11 @@ func inCluster(t *testing.T, test func(*testCluster), plugins ...admission.Plugi
 		c.Client = server.Client(trace.Origin{Actor: trace.Actor{Role: trace.Scenario, Name: "test"}})
 		c.runner = controller.NewRunner(server.Reader(), server.Client)
 		c.runner.Add(trace.Stock, append(append(Controllers(), Infrastructure()...), Kubelet(scriptByImage))...)
-		c.wakeAll()
+		c.resyncAll()
 		test(c)
 		c.settle()
 		c.writes = nil
-		c.wakeAll()
+		c.resyncAll()
 		for _, w := range c.writes {
 			t.Errorf("a settled cluster was woken, and %s wrote to %s: %s", w.Actor.Name, w.Key, w.Reason)
 		}
@@ -76,7 +76,7 @@ func (c *testCluster) must(err error) {
 	}
 }
 
-func (c *testCluster) wakeAll() {
+func (c *testCluster) resyncAll() {
 	for _, kind := range c.Kinds() {
 		for _, object := range c.List(kind.Kind.GroupKind(), "") {
 			c.runner.Observe(controller.Event{New: object})
@@ -118,7 +118,7 @@ func (c *testCluster) add(format string, args ...any) client.Object {
 	c.Helper()
 	object := new(unstructured.Unstructured)
 	c.must(yaml.Unmarshal(fmt.Appendf(nil, format, args...), object))
-	object.SetNamespace(space)
+	object.SetNamespace(testNamespace)
 	stored, err := c.Create(object, "")
 	c.must(err)
 	return stored
@@ -135,17 +135,19 @@ func (c *testCluster) addPod(name, image, spec string) *corev1.Pod {
 	return c.add("{apiVersion: v1, kind: Pod, metadata: {name: %[1]s, labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %s}], %s}}", name, image, spec).(*corev1.Pod)
 }
 
-func (c *testCluster) pods() []*corev1.Pod { return controller.List[*corev1.Pod](c, podKind, space) }
+func (c *testCluster) pods() []*corev1.Pod {
+	return controller.List[*corev1.Pod](c, podKind, testNamespace)
+}
 
 func (c *testCluster) names(kind schema.GroupKind) (names []string) {
-	for _, object := range c.List(kind, space) {
+	for _, object := range c.List(kind, testNamespace) {
 		names = append(names, object.GetName())
 	}
 	return names
 }
 
-// history lists the creations and the removals of a kind since the writes were last cleared.
-func (c *testCluster) history(kind schema.GroupKind) (events []string) {
+// createsAndDeletes lists the creations and the removals of a kind since the writes were last cleared.
+func (c *testCluster) createsAndDeletes(kind schema.GroupKind) (events []string) {
 	for _, w := range c.writes {
 		switch {
 		case w.Key.Kind != kind:
@@ -158,7 +160,7 @@ func (c *testCluster) history(kind schema.GroupKind) (events []string) {
 	return events
 }
 
-func now[T client.Object](c *testCluster, object T) T {
+func getLatest[T client.Object](c *testCluster, object T) T {
 	c.Helper()
 	stored, ok := controller.Get[T](c, trace.KeyOf(object))
 	if !ok {
@@ -167,9 +169,9 @@ func now[T client.Object](c *testCluster, object T) T {
 	return stored
 }
 
-func change[T client.Object](c *testCluster, object T, how func(T)) {
+func mustUpdate[T client.Object](c *testCluster, object T, how func(T)) {
 	c.Helper()
-	_, err := edit(c, now(c, object), "", how)
+	_, err := updateObject(c, getLatest(c, object), "", how)
 	c.must(err)
 }
 

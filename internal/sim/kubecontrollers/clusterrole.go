@@ -9,10 +9,10 @@ import (
 )
 
 func aggregationController() controller.Controller {
-	return &syncer{
-		name:  "clusterrole-aggregation-controller",
-		wakes: wakes{clusterRoleKind: every(clusterRoleKind)},
-		syncs: syncs{clusterRoleKind: untimed(aggregateRules)},
+	return &funcController{
+		name:      "clusterrole-aggregation-controller",
+		watches:   watches{clusterRoleKind: enqueueAll(clusterRoleKind)},
+		syncFuncs: syncFuncs{clusterRoleKind: syncWithoutRequeue(aggregateRules)},
 	}
 }
 
@@ -20,10 +20,10 @@ func aggregateRules(writer controller.Client, role *rbacv1.ClusterRole) error {
 	if role.AggregationRule == nil {
 		return nil
 	}
-	others := those(controller.List[*rbacv1.ClusterRole](writer, clusterRoleKind, ""), func(other *rbacv1.ClusterRole) bool { return other.Name != role.Name })
+	others := filter(controller.List[*rbacv1.ClusterRole](writer, clusterRoleKind, ""), func(other *rbacv1.ClusterRole) bool { return other.Name != role.Name })
 	var rules []rbacv1.PolicyRule
 	for _, selector := range role.AggregationRule.ClusterRoleSelectors {
-		for _, source := range those(others, matching[*rbacv1.ClusterRole](&selector)) {
+		for _, source := range filter(others, matchesSelector[*rbacv1.ClusterRole](&selector)) {
 			for _, rule := range source.Rules {
 				if !slices.ContainsFunc(rules, func(known rbacv1.PolicyRule) bool { return sameRule(known, rule) }) {
 					rules = append(rules, rule)
@@ -34,7 +34,7 @@ func aggregateRules(writer controller.Client, role *rbacv1.ClusterRole) error {
 	if slices.EqualFunc(rules, role.Rules, sameRule) {
 		return nil
 	}
-	_, err := edit(writer, role, "its rules are those of the ClusterRoles that its aggregationRule selects", func(role *rbacv1.ClusterRole) { role.Rules = rules })
+	_, err := updateObject(writer, role, "its rules are those of the ClusterRoles that its aggregationRule selects", func(role *rbacv1.ClusterRole) { role.Rules = rules })
 	return err
 }
 

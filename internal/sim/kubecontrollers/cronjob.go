@@ -17,13 +17,13 @@ import (
 )
 
 func cronJobController() controller.Controller {
-	wakeParent := func(_ controller.Reader, event controller.Event) []controller.Key {
+	enqueueOwnerCronJob := func(_ controller.Reader, event controller.Event) []controller.Key {
 		return controllersOf(event, cronJobKind)
 	}
-	return &syncer{
-		name:  "cronjob-controller",
-		wakes: wakes{cronJobKind: itself, jobKind: wakeParent},
-		syncs: syncs{cronJobKind: timed(syncCronJob)},
+	return &funcController{
+		name:      "cronjob-controller",
+		watches:   watches{cronJobKind: enqueueObject, jobKind: enqueueOwnerCronJob},
+		syncFuncs: syncFuncs{cronJobKind: syncWithRequeue(syncCronJob)},
 	}
 }
 
@@ -40,17 +40,17 @@ func syncCronJob(writer controller.Client, cronJob *batchv1.CronJob) (time.Durat
 	c := &cronSync{writer: writer, cronJob: cronJob, status: cronJob.Status.DeepCopy()}
 	jobs := controlledBy[*batchv1.Job](writer, cronJob)
 	slices.SortFunc(jobs, oldestFirst)
-	c.review(jobs)
-	again, err := c.startDueJob()
-	return again, errors.Join(err, c.saveStatus(),
-		c.trim(jobs, batchv1.JobComplete, "successfulJobsHistoryLimit", cronJob.Spec.SuccessfulJobsHistoryLimit),
-		c.trim(jobs, batchv1.JobFailed, "failedJobsHistoryLimit", cronJob.Spec.FailedJobsHistoryLimit))
+	c.observeJobs(jobs)
+	requeueAfter, err := c.startDueJob()
+	return requeueAfter, errors.Join(err, c.saveStatus(),
+		c.trimHistory(jobs, batchv1.JobComplete, "successfulJobsHistoryLimit", cronJob.Spec.SuccessfulJobsHistoryLimit),
+		c.trimHistory(jobs, batchv1.JobFailed, "failedJobsHistoryLimit", cronJob.Spec.FailedJobsHistoryLimit))
 }
 
-func (c *cronSync) review(jobs []*batchv1.Job) {
+func (c *cronSync) observeJobs(jobs []*batchv1.Job) {
 	for _, job := range jobs {
 		listed := slices.ContainsFunc(c.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
-		if listed && jobEnd(job) == nil {
+		if listed && finishedCondition(job) == nil {
 			c.active = append(c.active, job)
 		}
 		if done := job.Status.CompletionTime; done != nil && (c.status.LastSuccessfulTime == nil || c.status.LastSuccessfulTime.Before(done)) {
@@ -61,16 +61,16 @@ func (c *cronSync) review(jobs []*batchv1.Job) {
 
 // startDueJob starts the Job that is due, if any, and returns the delay until the next scheduled time.
 func (c *cronSync) startDueJob() (time.Duration, error) {
-	if deleting(c.cronJob) || ptr.Deref(c.cronJob.Spec.Suspend, false) || closing(c.writer, c.cronJob.Namespace) {
+	if isDeleting(c.cronJob) || ptr.Deref(c.cronJob.Spec.Suspend, false) || namespaceTerminating(c.writer, c.cronJob.Namespace) {
 		return 0, nil
 	}
-	due, next, err := c.moments()
+	due, next, err := c.scheduleTimes()
 	if err != nil {
 		return 0, err
 	}
-	again, policy := max(time.Until(next), 0), c.cronJob.Spec.ConcurrencyPolicy
+	requeueAfter, policy := max(time.Until(next), 0), c.cronJob.Spec.ConcurrencyPolicy
 	if due.IsZero() || policy == batchv1.ForbidConcurrent && len(c.active) > 0 {
-		return again, nil
+		return requeueAfter, nil
 	}
 	for policy == batchv1.ReplaceConcurrent && len(c.active) > 0 {
 		if err := c.removeJob(c.active[0], "the next run is due and concurrencyPolicy is Replace"); err != nil {
@@ -78,20 +78,20 @@ func (c *cronSync) startDueJob() (time.Duration, error) {
 		}
 		c.active = c.active[1:]
 	}
-	job, err := create(c.writer, c.jobFor(due), fmt.Sprintf("the schedule %q is due", c.cronJob.Spec.Schedule))
+	job, err := createObject(c.writer, c.jobFor(due), fmt.Sprintf("the schedule %q is due", c.cronJob.Spec.Schedule))
 	if client.IgnoreAlreadyExists(err) != nil {
 		return 0, err
 	}
 	if err == nil {
 		c.active = append(c.active, job)
 	}
-	c.status.LastScheduleTime = new(stamp(due))
-	return again, nil
+	c.status.LastScheduleTime = new(apiTime(due))
+	return requeueAfter, nil
 }
 
-// moments returns the latest scheduled time that may still be run, and the first
+// scheduleTimes returns the latest scheduled time that may still be run, and the first
 // that lies ahead. Either is zero if there is none.
-func (c *cronSync) moments() (due, next time.Time, err error) {
+func (c *cronSync) scheduleTimes() (due, next time.Time, err error) {
 	spec, now := &c.cronJob.Spec, time.Now()
 	schedule, err := cron.ParseStandard(spec.Schedule)
 	if err != nil {
@@ -119,7 +119,7 @@ func (c *cronSync) jobFor(due time.Time) *batchv1.Job {
 			Namespace:       c.cronJob.Namespace,
 			Name:            fmt.Sprintf("%s-%d", c.cronJob.Name, due.Unix()/60),
 			Labels:          template.Labels,
-			Annotations:     with(template.Annotations, batchv1.CronJobScheduledTimestampAnnotation, due.Format(time.RFC3339)),
+			Annotations:     withEntry(template.Annotations, batchv1.CronJobScheduledTimestampAnnotation, due.Format(time.RFC3339)),
 			OwnerReferences: controllerRef(c.cronJob),
 		},
 		Spec: template.Spec,
@@ -136,14 +136,14 @@ func (c *cronSync) saveStatus() error {
 		}
 		c.status.Active = append(c.status.Active, ref)
 	}
-	if same(c.status, &c.cronJob.Status) {
+	if semanticEqual(c.status, &c.cronJob.Status) {
 		return nil
 	}
-	return editStatus(c.writer, c.cronJob, counted(len(c.active), "Job")+" active", func(cronJob *batchv1.CronJob) { cronJob.Status = *c.status })
+	return updateStatus(c.writer, c.cronJob, countPhrase(len(c.active), "Job")+" active", func(cronJob *batchv1.CronJob) { cronJob.Status = *c.status })
 }
 
-func (c *cronSync) trim(jobs []*batchv1.Job, end batchv1.JobConditionType, field string, limit *int32) error {
-	ended := those(jobs, func(job *batchv1.Job) bool { return jobCondition(&job.Status, end) != nil && !deleting(job) })
+func (c *cronSync) trimHistory(jobs []*batchv1.Job, end batchv1.JobConditionType, field string, limit *int32) error {
+	ended := filter(jobs, func(job *batchv1.Job) bool { return jobCondition(&job.Status, end) != nil && !isDeleting(job) })
 	if limit == nil || len(ended) <= int(*limit) {
 		return nil
 	}
@@ -156,5 +156,5 @@ func (c *cronSync) trim(jobs []*batchv1.Job, end batchv1.JobConditionType, field
 }
 
 func (c *cronSync) removeJob(job *batchv1.Job, reason string) error {
-	return removeWith(c.writer, job, propagation(metav1.DeletePropagationBackground), reason)
+	return deleteWithOptions(c.writer, job, propagation(metav1.DeletePropagationBackground), reason)
 }

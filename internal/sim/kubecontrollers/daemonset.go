@@ -13,26 +13,28 @@ import (
 )
 
 var (
-	daemonPods = family[*appsv1.DaemonSet, *corev1.Pod]{
-		parent: daemonSetKind, child: podKind,
-		selects: func(set *appsv1.DaemonSet) func(*corev1.Pod) bool { return matching[*corev1.Pod](set.Spec.Selector) },
+	daemonSetPods = controllerRefManager[*appsv1.DaemonSet, *corev1.Pod]{
+		parentKind: daemonSetKind, childKind: podKind,
+		selectorOf: func(set *appsv1.DaemonSet) func(*corev1.Pod) bool {
+			return matchesSelector[*corev1.Pod](set.Spec.Selector)
+		},
 	}
-	daemonRevisions = family[*appsv1.DaemonSet, *appsv1.ControllerRevision]{
-		parent: daemonSetKind, child: revisionKind,
-		selects: func(set *appsv1.DaemonSet) func(*appsv1.ControllerRevision) bool {
-			return matching[*appsv1.ControllerRevision](set.Spec.Selector)
+	daemonSetRevisions = controllerRefManager[*appsv1.DaemonSet, *appsv1.ControllerRevision]{
+		parentKind: daemonSetKind, childKind: revisionKind,
+		selectorOf: func(set *appsv1.DaemonSet) func(*appsv1.ControllerRevision) bool {
+			return matchesSelector[*appsv1.ControllerRevision](set.Spec.Selector)
 		},
 	}
 )
 
 func daemonSetController() controller.Controller {
-	return &syncer{
-		name:  "daemonset-controller",
-		wakes: wakes{daemonSetKind: itself, podKind: daemonPods.wake, revisionKind: daemonRevisions.wake, nodeKind: every(daemonSetKind)},
-		syncs: syncs{
-			daemonSetKind: timed(syncDaemonSet),
-			podKind:       untimed(daemonPods.syncOrphan),
-			revisionKind:  untimed(daemonRevisions.syncOrphan),
+	return &funcController{
+		name:    "daemonset-controller",
+		watches: watches{daemonSetKind: enqueueObject, podKind: daemonSetPods.enqueueForChild, revisionKind: daemonSetRevisions.enqueueForChild, nodeKind: enqueueAll(daemonSetKind)},
+		syncFuncs: syncFuncs{
+			daemonSetKind: syncWithRequeue(syncDaemonSet),
+			podKind:       syncWithoutRequeue(daemonSetPods.syncOrphan),
+			revisionKind:  syncWithoutRequeue(daemonSetRevisions.syncOrphan),
 		},
 	}
 }
@@ -41,75 +43,78 @@ func daemonSetController() controller.Controller {
 type daemonSync struct {
 	writer controller.Client
 	set    *appsv1.DaemonSet
-	// model is the Pod of the present template, not yet tied to a Node.
-	model     *corev1.Pod
-	available availability
+	// templatePod is the Pod of the current template, without the affinity for its Node.
+	templatePod  *corev1.Pod
+	availability availabilityChecker
 }
 
-// daemonSlot is a Node and the DaemonSet's Pods on it, oldest first.
-type daemonSlot struct {
+// nodePods is a Node and the DaemonSet's Pods on it, oldest first.
+type nodePods struct {
 	node string
 	pods []*corev1.Pod
-	// wanted is whether a Pod should start there, and allowed whether one may stay.
-	wanted, allowed bool
+	// shouldRun is whether a Pod should start on the Node, and shouldContinueRunning whether one may stay.
+	shouldRun, shouldContinueRunning bool
 }
 
 func syncDaemonSet(writer controller.Client, set *appsv1.DaemonSet) (time.Duration, error) {
-	if deleting(set) || closing(writer, set.Namespace) {
+	if isDeleting(set) || namespaceTerminating(writer, set.Namespace) {
 		return 0, nil
 	}
-	fresh := set.Generation != set.Status.ObservedGeneration
-	pods, err := daemonPods.claim(writer, set, fresh)
+	specChanged := set.Generation != set.Status.ObservedGeneration
+	pods, err := daemonSetPods.claim(writer, set, specChanged)
 	if err != nil {
 		return 0, err
 	}
-	past := history{writer: writer, owner: set, hashLabel: appsv1.DefaultDaemonSetUniqueLabelKey, collisions: set.Status.CollisionCount}
-	if past.revisions, err = daemonRevisions.claim(writer, set, fresh); err != nil {
+	history := revisionHistory{writer: writer, owner: set, hashLabel: appsv1.DefaultDaemonSetUniqueLabelKey, collisionCount: set.Status.CollisionCount}
+	if history.revisions, err = daemonSetRevisions.claim(writer, set, specChanged); err != nil {
 		return 0, err
 	}
-	revision, err := past.record(&set.Spec.Template)
+	revision, err := history.ensureRevision(&set.Spec.Template)
 	if err != nil {
 		return 0, err
 	}
-	d := &daemonSync{writer: writer, set: set, model: daemonPod(set, revision.Labels[past.hashLabel]), available: availability{minReadySeconds: set.Spec.MinReadySeconds}}
+	d := &daemonSync{writer: writer, set: set, templatePod: daemonPod(set, revision.Labels[history.hashLabel]), availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
 	inUse := func(r *appsv1.ControllerRevision) bool {
-		return r.Name == revision.Name || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podRevision(pod) == r.Labels[past.hashLabel] })
+		return r.Name == revision.Name || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podRevision(pod) == r.Labels[history.hashLabel] })
 	}
-	slots := d.slots(pods)
-	err = errors.Join(d.advance(slots), d.saveStatus(slots, past.collisions), past.trim(set.Spec.RevisionHistoryLimit, inUse))
-	return d.available.next, err
+	entries := d.podsByNode(pods)
+	err = errors.Join(d.managePods(entries), d.saveStatus(entries, history.collisionCount), history.trim(set.Spec.RevisionHistoryLimit, inUse))
+	return d.availability.requeueAfter, err
 }
 
-// slots returns a slot for every Node, followed by one for each missing Node that still has Pods.
-func (d *daemonSync) slots(pods []*corev1.Pod) []*daemonSlot {
+// podsByNode groups the Pods by Node. It returns an entry for every Node, followed by one for each deleted Node
+// that still has Pods.
+func (d *daemonSync) podsByNode(pods []*corev1.Pod) []*nodePods {
 	slices.SortFunc(pods, oldestFirst)
 	onNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		onNode[targetNode(pod)] = append(onNode[targetNode(pod)], pod)
 	}
-	var slots []*daemonSlot
+	var entries []*nodePods
 	for _, node := range controller.List[*corev1.Node](d.writer, nodeKind, "") {
-		named := d.model.Spec.NodeName == "" || d.model.Spec.NodeName == node.Name
-		allowed := named && selectsNode(d.model, node) && tolerates(d.model, node, corev1.TaintEffectNoExecute)
-		wanted := allowed && tolerates(d.model, node, corev1.TaintEffectNoSchedule)
-		slots = append(slots, &daemonSlot{node: node.Name, pods: onNode[node.Name], wanted: wanted, allowed: allowed})
+		named := d.templatePod.Spec.NodeName == "" || d.templatePod.Spec.NodeName == node.Name
+		allowed := named && selectsNode(d.templatePod, node) && tolerates(d.templatePod, node, corev1.TaintEffectNoExecute)
+		wanted := allowed && tolerates(d.templatePod, node, corev1.TaintEffectNoSchedule)
+		entries = append(entries, &nodePods{node: node.Name, pods: onNode[node.Name], shouldRun: wanted, shouldContinueRunning: allowed})
 		delete(onNode, node.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(onNode)) {
-		slots = append(slots, &daemonSlot{node: name, pods: onNode[name]})
+		entries = append(entries, &nodePods{node: name, pods: onNode[name]})
 	}
-	return slots
+	return entries
 }
 
-func (d *daemonSync) updated(pod *corev1.Pod) bool { return podRevision(pod) == podRevision(d.model) }
+func (d *daemonSync) isUpdated(pod *corev1.Pod) bool {
+	return podRevision(pod) == podRevision(d.templatePod)
+}
 
-// advance gives each Node its Pod. A rolling update proceeds only in a sync that had nothing else to do.
-func (d *daemonSync) advance(slots []*daemonSlot) error {
-	wanted := those(slots, func(slot *daemonSlot) bool { return slot.wanted })
-	surge, unavailable := d.budgets(int32(len(wanted)))
+// managePods gives each Node its Pod. A rolling update proceeds only in a sync that had nothing else to do.
+func (d *daemonSync) managePods(entries []*nodePods) error {
+	wanted := filter(entries, func(entry *nodePods) bool { return entry.shouldRun })
+	surge, unavailable := d.surgeAndUnavailable(int32(len(wanted)))
 	idle := true
-	for _, slot := range slots {
-		acted, err := d.tend(slot, surge > 0)
+	for _, entry := range entries {
+		acted, err := d.syncNode(entry, surge > 0)
 		if err != nil {
 			return err
 		}
@@ -124,36 +129,36 @@ func (d *daemonSync) advance(slots []*daemonSlot) error {
 	return d.updateInPlace(wanted, unavailable)
 }
 
-func (d *daemonSync) budgets(nodes int32) (surge, unavailable int32) {
+func (d *daemonSync) surgeAndUnavailable(nodes int32) (surge, unavailable int32) {
 	strategy := d.set.Spec.UpdateStrategy
 	if strategy.Type == appsv1.OnDeleteDaemonSetStrategyType || strategy.RollingUpdate == nil {
 		return 0, 1
 	}
-	return scaled(strategy.RollingUpdate.MaxSurge, nodes, true), max(scaled(strategy.RollingUpdate.MaxUnavailable, nodes, true), 1)
+	return resolveIntOrPercent(strategy.RollingUpdate.MaxSurge, nodes, true), max(resolveIntOrPercent(strategy.RollingUpdate.MaxUnavailable, nodes, true), 1)
 }
 
-// tend creates or deletes Pods so that a Node has one or none, or during a surge an old and a new one.
-func (d *daemonSync) tend(slot *daemonSlot, surging bool) (acted bool, err error) {
-	if slot.wanted && len(slot.pods) == 0 {
-		return true, d.start(slot, "Node "+slot.node+" has no Pod of the DaemonSet")
+// syncNode creates or deletes Pods so that a Node has one or none, or during a surge an old and a new one.
+func (d *daemonSync) syncNode(entry *nodePods, surging bool) (acted bool, err error) {
+	if entry.shouldRun && len(entry.pods) == 0 {
+		return true, d.createPod(entry, "Node "+entry.node+" has no Pod of the DaemonSet")
 	}
 	var kept []*corev1.Pod
-	for _, pod := range slot.pods {
+	for _, pod := range entry.pods {
 		var reason string
 		switch {
-		case deleting(pod):
+		case isDeleting(pod):
 			continue
-		case !slot.allowed:
-			reason = "the DaemonSet should not run on Node " + slot.node
+		case !entry.shouldContinueRunning:
+			reason = "the DaemonSet should not run on Node " + entry.node
 		case podFinished(pod):
 			reason = "its phase is " + string(pod.Status.Phase)
-		case slices.ContainsFunc(kept, func(older *corev1.Pod) bool { return !surging || d.updated(older) == d.updated(pod) }):
-			reason = "Node " + slot.node + " has an older Pod of the DaemonSet"
+		case slices.ContainsFunc(kept, func(older *corev1.Pod) bool { return !surging || d.isUpdated(older) == d.isUpdated(pod) }):
+			reason = "Node " + entry.node + " has an older Pod of the DaemonSet"
 		default:
 			kept = append(kept, pod)
 			continue
 		}
-		if err := remove(d.writer, pod, reason); err != nil {
+		if err := deleteObject(d.writer, pod, reason); err != nil {
 			return true, err
 		}
 		acted = true
@@ -161,18 +166,18 @@ func (d *daemonSync) tend(slot *daemonSlot, surging bool) (acted bool, err error
 	return acted, nil
 }
 
-func (d *daemonSync) start(slot *daemonSlot, reason string) error {
-	pod, err := create(d.writer, tiedTo(d.model, slot.node), reason)
+func (d *daemonSync) createPod(entry *nodePods, reason string) error {
+	pod, err := createObject(d.writer, withNodeNameAffinity(d.templatePod, entry.node), reason)
 	if err == nil {
-		slot.pods = append(slot.pods, pod)
+		entry.pods = append(entry.pods, pod)
 	}
 	return err
 }
 
-// generations returns a Node's active Pod of an old revision and that of the present one. Either may be nil.
-func (d *daemonSync) generations(slot *daemonSlot) (old, updated *corev1.Pod) {
-	for _, pod := range those(slot.pods, podActive) {
-		if d.updated(pod) {
+// oldAndUpdatedPods returns a Node's active Pod of an old revision and that of the present one. Either may be nil.
+func (d *daemonSync) oldAndUpdatedPods(entry *nodePods) (old, updated *corev1.Pod) {
+	for _, pod := range filter(entry.pods, podActive) {
+		if d.isUpdated(pod) {
 			updated = pod
 		} else {
 			old = pod
@@ -182,21 +187,21 @@ func (d *daemonSync) generations(slot *daemonSlot) (old, updated *corev1.Pod) {
 }
 
 // updateInPlace deletes old Pods: all that are unavailable, and as many others as budget (maxUnavailable) allows.
-func (d *daemonSync) updateInPlace(slots []*daemonSlot, budget int32) error {
+func (d *daemonSync) updateInPlace(entries []*nodePods, budget int32) error {
 	var broken, serving []*corev1.Pod
-	for _, slot := range slots {
-		switch old, updated := d.generations(slot); {
-		case old != nil && d.available.of(old):
+	for _, entry := range entries {
+		switch old, updated := d.oldAndUpdatedPods(entry); {
+		case old != nil && d.availability.isAvailable(old):
 			serving = append(serving, old)
 		case old != nil:
 			broken = append(broken, old)
 			budget--
-		case updated == nil || !d.available.of(updated):
+		case updated == nil || !d.availability.isAvailable(updated):
 			budget--
 		}
 	}
 	for _, pod := range append(broken, serving[:min(len(serving), int(max(budget, 0)))]...) {
-		if err := remove(d.writer, pod, "rolling update to revision "+podRevision(d.model)); err != nil {
+		if err := deleteObject(d.writer, pod, "rolling update to revision "+podRevision(d.templatePod)); err != nil {
 			return err
 		}
 	}
@@ -204,48 +209,48 @@ func (d *daemonSync) updateInPlace(slots []*daemonSlot, budget int32) error {
 }
 
 // updateBySurge starts a new Pod beside an old one, which goes when the new one is available.
-func (d *daemonSync) updateBySurge(slots []*daemonSlot, budget int32) error {
-	reason := "rolling update to revision " + podRevision(d.model)
+func (d *daemonSync) updateBySurge(entries []*nodePods, budget int32) error {
+	reason := "rolling update to revision " + podRevision(d.templatePod)
 	var failures []error
-	var waiting []*daemonSlot
-	for _, slot := range slots {
-		switch old, updated := d.generations(slot); {
+	var waiting []*nodePods
+	for _, entry := range entries {
+		switch old, updated := d.oldAndUpdatedPods(entry); {
 		case old == nil:
-		case updated == nil && d.available.of(old):
-			waiting = append(waiting, slot)
+		case updated == nil && d.availability.isAvailable(old):
+			waiting = append(waiting, entry)
 		case updated == nil:
-			failures = append(failures, d.start(slot, reason))
-		case d.available.of(updated) || !podReady(old):
-			failures = append(failures, remove(d.writer, old, reason))
+			failures = append(failures, d.createPod(entry, reason))
+		case d.availability.isAvailable(updated) || !podReady(old):
+			failures = append(failures, deleteObject(d.writer, old, reason))
 		default:
 			budget--
 		}
 	}
-	for _, slot := range waiting[:min(len(waiting), int(max(budget, 0)))] {
-		failures = append(failures, d.start(slot, reason))
+	for _, entry := range waiting[:min(len(waiting), int(max(budget, 0)))] {
+		failures = append(failures, d.createPod(entry, reason))
 	}
 	return errors.Join(failures...)
 }
 
 // saveStatus writes the DaemonSet's status. Its numbers count Nodes, each judged by its oldest Pod.
-func (d *daemonSync) saveStatus(slots []*daemonSlot, collisions *int32) error {
+func (d *daemonSync) saveStatus(entries []*nodePods, collisions *int32) error {
 	status := appsv1.DaemonSetStatus{ObservedGeneration: d.set.Generation, CollisionCount: collisions, Conditions: d.set.Status.Conditions}
 	var pods []*corev1.Pod
-	for _, slot := range slots {
-		if slot.wanted {
+	for _, entry := range entries {
+		if entry.shouldRun {
 			status.DesiredNumberScheduled++
-			pods = append(pods, slot.pods[:min(len(slot.pods), 1)]...)
-		} else if len(slot.pods) > 0 {
+			pods = append(pods, entry.pods[:min(len(entry.pods), 1)]...)
+		} else if len(entry.pods) > 0 {
 			status.NumberMisscheduled++
 		}
 	}
 	status.CurrentNumberScheduled = int32(len(pods))
-	status.UpdatedNumberScheduled = count(pods, d.updated)
+	status.UpdatedNumberScheduled = count(pods, d.isUpdated)
 	status.NumberReady = count(pods, podReady)
-	status.NumberAvailable = count(pods, d.available.of)
+	status.NumberAvailable = count(pods, d.availability.isAvailable)
 	status.NumberUnavailable = status.DesiredNumberScheduled - status.NumberAvailable
-	if same(&status, &d.set.Status) {
+	if semanticEqual(&status, &d.set.Status) {
 		return nil
 	}
-	return editStatus(d.writer, d.set, readiness(status.NumberReady, status.DesiredNumberScheduled), func(set *appsv1.DaemonSet) { set.Status = status })
+	return updateStatus(d.writer, d.set, readyPodsMessage(status.NumberReady, status.DesiredNumberScheduled), func(set *appsv1.DaemonSet) { set.Status = status })
 }

@@ -10,7 +10,7 @@ import (
 
 const templateGenerationLabel = "pod-template-generation"
 
-// daemonTolerations let a daemon run on a Node that is in trouble.
+// daemonTolerations let a daemon run on a Node that is unhealthy or unschedulable.
 var daemonTolerations = []corev1.Toleration{
 	{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoExecute},
 	{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute},
@@ -23,7 +23,7 @@ var daemonTolerations = []corev1.Toleration{
 
 func daemonPod(set *appsv1.DaemonSet, hash string) *corev1.Pod {
 	pod := podFrom(&set.Spec.Template, set)
-	pod.Labels = with(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, hash)
+	pod.Labels = withEntry(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, hash)
 	if generation, ok := set.Annotations[appsv1.DeprecatedTemplateGeneration]; ok {
 		pod.Labels[templateGenerationLabel] = generation
 	}
@@ -41,9 +41,9 @@ func daemonPod(set *appsv1.DaemonSet, hash string) *corev1.Pod {
 	return pod
 }
 
-// tiedTo returns a copy of a Pod whose required affinity is for one Node.
-func tiedTo(model *corev1.Pod, node string) *corev1.Pod {
-	pod := model.DeepCopy()
+// withNodeNameAffinity returns a copy of a Pod whose required affinity is for one Node.
+func withNodeNameAffinity(templatePod *corev1.Pod, node string) *corev1.Pod {
+	pod := templatePod.DeepCopy()
 	if pod.Spec.Affinity == nil {
 		pod.Spec.Affinity = &corev1.Affinity{}
 	}
@@ -57,7 +57,7 @@ func tiedTo(model *corev1.Pod, node string) *corev1.Pod {
 	return pod
 }
 
-// targetNode is the Node that a daemon Pod is on, or is tied to.
+// targetNode returns the Node that a daemon Pod is bound to, or that its affinity names.
 func targetNode(pod *corev1.Pod) string {
 	affinity := pod.Spec.Affinity
 	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {

@@ -13,24 +13,24 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-var deploymentSets = family[*appsv1.Deployment, *appsv1.ReplicaSet]{
-	parent: deploymentKind, child: replicaSetKind,
-	selects: func(d *appsv1.Deployment) func(*appsv1.ReplicaSet) bool {
-		return matching[*appsv1.ReplicaSet](d.Spec.Selector)
+var deploymentReplicaSets = controllerRefManager[*appsv1.Deployment, *appsv1.ReplicaSet]{
+	parentKind: deploymentKind, childKind: replicaSetKind,
+	selectorOf: func(d *appsv1.Deployment) func(*appsv1.ReplicaSet) bool {
+		return matchesSelector[*appsv1.ReplicaSet](d.Spec.Selector)
 	},
 }
 
 func deploymentController() controller.Controller {
-	return &syncer{
-		name:  "deployment-controller",
-		wakes: wakes{deploymentKind: itself, replicaSetKind: deploymentSets.wake, podKind: wakeRecreating},
-		syncs: syncs{deploymentKind: timed(syncDeployment), replicaSetKind: untimed(deploymentSets.syncOrphan)},
+	return &funcController{
+		name:      "deployment-controller",
+		watches:   watches{deploymentKind: enqueueObject, replicaSetKind: deploymentReplicaSets.enqueueForChild, podKind: enqueueRecreateDeployment},
+		syncFuncs: syncFuncs{deploymentKind: syncWithRequeue(syncDeployment), replicaSetKind: syncWithoutRequeue(deploymentReplicaSets.syncOrphan)},
 	}
 }
 
-// wakeRecreating tells a Recreate Deployment that one of its Pods has stopped,
-// which no ReplicaSet's status shows.
-func wakeRecreating(reader controller.Reader, event controller.Event) []controller.Key {
+// enqueueRecreateDeployment queues a Deployment with the Recreate strategy when one of its Pods has stopped,
+// because no ReplicaSet's status shows that.
+func enqueueRecreateDeployment(reader controller.Reader, event controller.Event) []controller.Key {
 	if pod, ok := event.New.(*corev1.Pod); ok && !podFinished(pod) {
 		return nil
 	}
@@ -45,48 +45,48 @@ func wakeRecreating(reader controller.Reader, event controller.Event) []controll
 	return []controller.Key{keyOf(deploymentKind, d.Namespace, d.Name)}
 }
 
-// rollout is one sync of a Deployment.
-type rollout struct {
+// deploymentSync is one sync of a Deployment.
+type deploymentSync struct {
 	writer controller.Client
 	// deployment is a copy that gathers the changes to status and revision.
 	deployment *appsv1.Deployment
 	replicas   int32
 	// current is the ReplicaSet of the present template, or nil.
 	current *appsv1.ReplicaSet
-	// old holds the others, oldest first.
+	// old holds the other ReplicaSets, oldest first.
 	old []*appsv1.ReplicaSet
 	// statusReason overrides the usual reason for the status write.
 	statusReason string
 }
 
 func syncDeployment(writer controller.Client, stored *appsv1.Deployment) (time.Duration, error) {
-	sets, err := deploymentSets.claim(writer, stored, stored.Generation != stored.Status.ObservedGeneration)
+	sets, err := deploymentReplicaSets.claim(writer, stored, stored.Generation != stored.Status.ObservedGeneration)
 	if err != nil {
 		return 0, err
 	}
 	slices.SortFunc(sets, oldestFirst)
-	r := &rollout{writer: writer, deployment: stored.DeepCopy(), replicas: ptr.Deref(stored.Spec.Replicas, 1), old: sets}
+	r := &deploymentSync{writer: writer, deployment: stored.DeepCopy(), replicas: ptr.Deref(stored.Spec.Replicas, 1), old: sets}
 	if i := slices.IndexFunc(sets, r.hasTemplate); i >= 0 {
 		r.current = sets[i]
 		r.old = slices.Delete(sets, i, i+1)
 	}
-	err = r.advance()
+	err = r.syncReplicaSets()
 	return r.untilDeadline(), errors.Join(err, r.saveStatus(stored))
 }
 
-func (r *rollout) advance() error {
-	if deleting(r.deployment) || closing(r.writer, r.deployment.Namespace) {
+func (r *deploymentSync) syncReplicaSets() error {
+	if isDeleting(r.deployment) || namespaceTerminating(r.writer, r.deployment.Namespace) {
 		r.setCounts()
 		return nil
 	}
-	r.notePause()
-	if err := r.refreshCurrent(); err != nil {
+	r.setPausedCondition()
+	if err := r.updateCurrentAnnotations(); err != nil {
 		return err
 	}
-	if r.deployment.Spec.Paused || r.resized() {
+	if r.deployment.Spec.Paused || r.isScalingEvent() {
 		return r.scaleOnly()
 	}
-	step := r.roll
+	step := r.rollingUpdate
 	if r.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		step = r.recreate
 	}
@@ -100,8 +100,8 @@ func (r *rollout) advance() error {
 	return nil
 }
 
-func (r *rollout) scaleOnly() error {
-	if err := r.resize(); err != nil {
+func (r *deploymentSync) scaleOnly() error {
+	if err := r.scaleReplicaSets(); err != nil {
 		return err
 	}
 	r.setCounts()
@@ -111,50 +111,50 @@ func (r *rollout) scaleOnly() error {
 	return nil
 }
 
-// roll takes one step of a rolling update. It scales the current ReplicaSet up if maxSurge leaves room,
+// rollingUpdate takes one step of a rolling update. It scales the current ReplicaSet up if maxSurge leaves room,
 // and otherwise scales the old ones down.
-func (r *rollout) roll() error {
+func (r *deploymentSync) rollingUpdate() error {
 	if r.current == nil {
 		if err := r.createCurrent(); err != nil {
 			return err
 		}
 	}
-	if size := r.nextSize(replicasOf(r.current)); size != replicasOf(r.current) {
+	if size := r.allowedReplicas(replicasOf(r.current)); size != replicasOf(r.current) {
 		return r.scale(r.current, size, fmt.Sprintf("rolling update to %d replicas, with a surge of %d", r.replicas, r.maxSurge()))
 	}
-	return r.retireOld()
+	return r.scaleDownOld()
 }
 
-// nextSize is how large the current ReplicaSet may be now.
-func (r *rollout) nextSize(size int32) int32 {
+// allowedReplicas is how large the current ReplicaSet may be now.
+func (r *deploymentSync) allowedReplicas(size int32) int32 {
 	if size >= r.replicas || r.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return r.replicas
 	}
-	room := r.replicas + r.maxSurge() - total(r.all(), replicasOf)
+	room := r.replicas + r.maxSurge() - sumReplicas(r.allReplicaSets(), replicasOf)
 	return min(size+max(room, 0), r.replicas)
 }
 
-// retireOld scales the old ReplicaSets down as far as maxUnavailable allows.
+// scaleDownOld scales the old ReplicaSets down as far as maxUnavailable allows.
 // Replicas that are unavailable anyway go first.
-func (r *rollout) retireOld() error {
+func (r *deploymentSync) scaleDownOld() error {
 	needed := r.replicas - r.maxUnavailable()
-	starting := replicasOf(r.current) - availableIn(r.current)
-	spare := total(r.all(), replicasOf) - needed - starting
+	starting := replicasOf(r.current) - availableReplicasOf(r.current)
+	spare := sumReplicas(r.allReplicaSets(), replicasOf) - needed - starting
 	if spare <= 0 {
 		return nil
 	}
-	unavailable := func(set *appsv1.ReplicaSet) int32 { return replicasOf(set) - availableIn(set) }
-	if err := r.shrinkOld(spare, unavailable, "its template is old and its Pods are not available"); err != nil {
+	unavailable := func(set *appsv1.ReplicaSet) int32 { return replicasOf(set) - availableReplicasOf(set) }
+	if err := r.scaleDownOldBy(spare, unavailable, "its template is old and its Pods are not available"); err != nil {
 		return err
 	}
 	// A ReplicaSet that was just scaled down may still count the Pods that it is about to lose.
-	available := total(r.all(), func(set *appsv1.ReplicaSet) int32 { return min(availableIn(set), replicasOf(set)) })
-	return r.shrinkOld(available-needed, replicasOf, fmt.Sprintf("its template is old, and %s available where %d must be", counted(available, "Pod"), needed))
+	available := sumReplicas(r.allReplicaSets(), func(set *appsv1.ReplicaSet) int32 { return min(availableReplicasOf(set), replicasOf(set)) })
+	return r.scaleDownOldBy(available-needed, replicasOf, fmt.Sprintf("its template is old, and %s available where %d must be", countPhrase(available, "Pod"), needed))
 }
 
-func (r *rollout) shrinkOld(budget int32, most func(*appsv1.ReplicaSet) int32, reason string) error {
+func (r *deploymentSync) scaleDownOldBy(budget int32, limitOf func(*appsv1.ReplicaSet) int32, reason string) error {
 	for _, set := range r.old {
-		if by := min(budget, most(set)); by > 0 {
+		if by := min(budget, limitOf(set)); by > 0 {
 			if err := r.scale(set, replicasOf(set)-by, reason); err != nil {
 				return err
 			}
@@ -165,9 +165,9 @@ func (r *rollout) shrinkOld(budget int32, most func(*appsv1.ReplicaSet) int32, r
 }
 
 // recreate stops every old Pod before it starts a new one.
-func (r *rollout) recreate() error {
-	if running := total(r.old, replicasOf); running > 0 {
-		return r.shrinkOld(running, replicasOf, "its template is old and the strategy is Recreate")
+func (r *deploymentSync) recreate() error {
+	if running := sumReplicas(r.old, replicasOf); running > 0 {
+		return r.scaleDownOldBy(running, replicasOf, "its template is old and the strategy is Recreate")
 	}
 	switch {
 	case slices.ContainsFunc(r.old, r.hasRunningPods):
@@ -178,15 +178,15 @@ func (r *rollout) recreate() error {
 	return r.scale(r.current, r.replicas, "no Pod of an old template is left")
 }
 
-func (r *rollout) hasRunningPods(set *appsv1.ReplicaSet) bool {
+func (r *deploymentSync) hasRunningPods(set *appsv1.ReplicaSet) bool {
 	running := func(pod *corev1.Pod) bool { return !podFinished(pod) }
 	return set.Status.Replicas > 0 || slices.ContainsFunc(controlledBy[*corev1.Pod](r.writer, set), running)
 }
 
 // trimHistory deletes the empty ReplicaSets beyond revisionHistoryLimit.
-func (r *rollout) trimHistory() error {
+func (r *deploymentSync) trimHistory() error {
 	limit := r.deployment.Spec.RevisionHistoryLimit
-	history := those(r.old, func(set *appsv1.ReplicaSet) bool { return !deleting(set) })
+	history := filter(r.old, func(set *appsv1.ReplicaSet) bool { return !isDeleting(set) })
 	if limit == nil || len(history) <= int(*limit) {
 		return nil
 	}
@@ -195,23 +195,23 @@ func (r *rollout) trimHistory() error {
 		if replicasOf(set) > 0 || set.Status.Replicas > 0 || set.Generation > set.Status.ObservedGeneration {
 			continue
 		}
-		if err := remove(r.writer, set, fmt.Sprintf("revisionHistoryLimit is %d", *limit)); err != nil {
+		if err := deleteObject(r.writer, set, fmt.Sprintf("revisionHistoryLimit is %d", *limit)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *rollout) all() []*appsv1.ReplicaSet {
+func (r *deploymentSync) allReplicaSets() []*appsv1.ReplicaSet {
 	if r.current == nil {
 		return r.old
 	}
 	return append(slices.Clip(r.old), r.current)
 }
 
-func availableIn(set *appsv1.ReplicaSet) int32 { return set.Status.AvailableReplicas }
+func availableReplicasOf(set *appsv1.ReplicaSet) int32 { return set.Status.AvailableReplicas }
 
-func total(sets []*appsv1.ReplicaSet, of func(*appsv1.ReplicaSet) int32) int32 {
+func sumReplicas(sets []*appsv1.ReplicaSet, of func(*appsv1.ReplicaSet) int32) int32 {
 	var sum int32
 	for _, set := range sets {
 		sum += of(set)

@@ -32,21 +32,21 @@ var uninheritedAnnotations = []string{
 	revisionAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation,
 }
 
-func revisionOf(set *appsv1.ReplicaSet) int { return numberIn(set.Annotations, revisionAnnotation) }
+func revisionOf(set *appsv1.ReplicaSet) int { return intValue(set.Annotations, revisionAnnotation) }
 
 // hasTemplate reports whether a ReplicaSet's template is the Deployment's, but for the hash label.
-func (r *rollout) hasTemplate(set *appsv1.ReplicaSet) bool {
-	if plainlyDiffer(&set.Spec.Template, &r.deployment.Spec.Template) {
+func (r *deploymentSync) hasTemplate(set *appsv1.ReplicaSet) bool {
+	if templatesClearlyDiffer(&set.Spec.Template, &r.deployment.Spec.Template) {
 		return false
 	}
 	a, b := set.Spec.Template, r.deployment.Spec.Template
-	a.Labels, b.Labels = with(a.Labels, templateHashLabel, ""), with(b.Labels, templateHashLabel, "")
-	return same(&a, &b)
+	a.Labels, b.Labels = withEntry(a.Labels, templateHashLabel, ""), withEntry(b.Labels, templateHashLabel, "")
+	return semanticEqual(&a, &b)
 }
 
-// plainlyDiffer is a cheap test that saves a deep comparison for most old ReplicaSets. It
+// templatesClearlyDiffer is a cheap test that saves a deep comparison for most old ReplicaSets. It
 // ignores quantities, which can be equal in value and differ in form.
-func plainlyDiffer(a, b *corev1.PodTemplateSpec) bool {
+func templatesClearlyDiffer(a, b *corev1.PodTemplateSpec) bool {
 	alike := func(a, b corev1.Container) bool {
 		return a.Image == b.Image && len(a.Env) == len(b.Env) && a.SecurityContext.Size() == b.SecurityContext.Size()
 	}
@@ -58,7 +58,7 @@ func plainlyDiffer(a, b *corev1.PodTemplateSpec) bool {
 
 // annotationsFor returns the annotations that the current ReplicaSet should
 // have: the Deployment's, and a revision above every other.
-func (r *rollout) annotationsFor(existing map[string]string) map[string]string {
+func (r *deploymentSync) annotationsFor(existing map[string]string) map[string]string {
 	annotations := map[string]string{}
 	maps.Copy(annotations, existing)
 	for key, value := range r.deployment.Annotations {
@@ -70,7 +70,7 @@ func (r *rollout) annotationsFor(existing map[string]string) map[string]string {
 	for _, set := range r.old {
 		next = max(next, revisionOf(set)+1)
 	}
-	if numberIn(existing, revisionAnnotation) >= next {
+	if intValue(existing, revisionAnnotation) >= next {
 		return annotations
 	}
 	if former, ok := existing[revisionAnnotation]; ok {
@@ -88,9 +88,9 @@ func extendHistory(history, revision string) string {
 	return history
 }
 
-// refreshCurrent brings the current ReplicaSet's annotations up to date, which
+// updateCurrentAnnotations brings the current ReplicaSet's annotations up to date, which
 // gives it a new revision after a rollback.
-func (r *rollout) refreshCurrent() error {
+func (r *deploymentSync) updateCurrentAnnotations() error {
 	if r.current == nil {
 		return nil
 	}
@@ -100,7 +100,7 @@ func (r *rollout) refreshCurrent() error {
 		if annotations[revisionAnnotation] != r.current.Annotations[revisionAnnotation] {
 			reason = "its template is the Deployment's again, as revision " + annotations[revisionAnnotation]
 		}
-		updated, err := edit(r.writer, r.current, reason, func(set *appsv1.ReplicaSet) {
+		updated, err := updateObject(r.writer, r.current, reason, func(set *appsv1.ReplicaSet) {
 			set.Annotations, set.Spec.MinReadySeconds = annotations, minReady
 		})
 		if err != nil {
@@ -108,25 +108,25 @@ func (r *rollout) refreshCurrent() error {
 		}
 		r.current = updated
 	}
-	r.noteRevision()
+	r.setRevisionAnnotation()
 	if r.condition(appsv1.DeploymentProgressing) == nil {
 		r.setProgressing(corev1.ConditionTrue, "FoundNewReplicaSet", fmt.Sprintf("Found new replica set %q", r.current.Name))
 	}
 	return nil
 }
 
-func (r *rollout) noteRevision() {
+func (r *deploymentSync) setRevisionAnnotation() {
 	metav1.SetMetaDataAnnotation(&r.deployment.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
 }
 
 // createCurrent creates the ReplicaSet for the Deployment's template. If admission changes its
 // template, the next sync finds no matching ReplicaSet and gets a hash collision, as in Kubernetes.
-func (r *rollout) createCurrent() error {
+func (r *deploymentSync) createCurrent() error {
 	set := r.newReplicaSet()
-	created, err := create(r.writer, set, "no ReplicaSet matches the template")
+	created, err := createObject(r.writer, set, "no ReplicaSet matches the template")
 	switch {
 	case apierrors.IsAlreadyExists(err):
-		r.noteCollision(set.Name)
+		r.countCollision(set.Name)
 		return err
 	case err != nil:
 		r.setProgressing(corev1.ConditionFalse, "ReplicaSetCreateError", fmt.Sprintf("Failed to create new replica set %q: %v", set.Name, err))
@@ -134,14 +134,14 @@ func (r *rollout) createCurrent() error {
 		return err
 	}
 	r.current = created
-	r.noteRevision()
+	r.setRevisionAnnotation()
 	r.setProgressing(corev1.ConditionTrue, "NewReplicaSetCreated", fmt.Sprintf("Created new replica set %q", set.Name))
 	return nil
 }
 
-// noteCollision raises collisionCount, so that the next attempt has another name.
-func (r *rollout) noteCollision(name string) {
-	taken, ok := find[*appsv1.ReplicaSet](r.writer, replicaSetKind, r.deployment.Namespace, name)
+// countCollision raises collisionCount, so that the next attempt has another name.
+func (r *deploymentSync) countCollision(name string) {
+	taken, ok := getObject[*appsv1.ReplicaSet](r.writer, replicaSetKind, r.deployment.Namespace, name)
 	switch {
 	case !ok:
 		return
@@ -155,28 +155,28 @@ func (r *rollout) noteCollision(name string) {
 	r.deployment.Status.CollisionCount = new(ptr.Deref(r.deployment.Status.CollisionCount, 0) + 1)
 }
 
-func (r *rollout) newReplicaSet() *appsv1.ReplicaSet {
+func (r *deploymentSync) newReplicaSet() *appsv1.ReplicaSet {
 	d := r.deployment
 	hash := templateHash(&d.Spec.Template, d.Status.CollisionCount)
 	template := d.Spec.Template.DeepCopy()
-	template.Labels = with(template.Labels, templateHashLabel, hash)
+	template.Labels = withEntry(template.Labels, templateHashLabel, hash)
 	selector := d.Spec.Selector.DeepCopy()
-	selector.MatchLabels = with(selector.MatchLabels, templateHashLabel, hash)
+	selector.MatchLabels = withEntry(selector.MatchLabels, templateHashLabel, hash)
 	set := &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       d.Namespace,
-			Name:            suffixed(d.Name, hash),
+			Name:            nameWithHash(d.Name, hash),
 			Labels:          maps.Clone(template.Labels),
 			Annotations:     r.annotationsFor(nil),
 			OwnerReferences: controllerRef(d),
 		},
 		Spec: appsv1.ReplicaSetSpec{MinReadySeconds: d.Spec.MinReadySeconds, Selector: selector, Template: *template},
 	}
-	r.setSize(set, r.nextSize(0))
+	r.setReplicas(set, r.allowedReplicas(0))
 	return set
 }
 
-// suffixed joins a name and a hash, shortening the name if the whole would be too long.
-func suffixed(name, hash string) string {
+// nameWithHash joins a name and a hash, shortening the name if the whole would be too long.
+func nameWithHash(name, hash string) string {
 	return name[:min(len(name), validation.DNS1123SubdomainMaxLength-len(hash)-1)] + "-" + hash
 }

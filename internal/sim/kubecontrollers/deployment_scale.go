@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// scaled resolves a number or percentage. Validation has refused malformed ones.
-func scaled(value *intstr.IntOrString, of int32, roundUp bool) int32 {
+// resolveIntOrPercent resolves a number or percentage. Validation has refused malformed ones.
+func resolveIntOrPercent(value *intstr.IntOrString, of int32, roundUp bool) int32 {
 	if value == nil {
 		return 0
 	}
@@ -21,38 +21,38 @@ func scaled(value *intstr.IntOrString, of int32, roundUp bool) int32 {
 	return int32(n)
 }
 
-func (r *rollout) maxSurge() int32 {
+func (r *deploymentSync) maxSurge() int32 {
 	if rolling := r.deployment.Spec.Strategy.RollingUpdate; rolling != nil {
-		return scaled(rolling.MaxSurge, r.replicas, true)
+		return resolveIntOrPercent(rolling.MaxSurge, r.replicas, true)
 	}
 	return 0
 }
 
-func (r *rollout) maxUnavailable() int32 {
+func (r *deploymentSync) maxUnavailable() int32 {
 	rolling := r.deployment.Spec.Strategy.RollingUpdate
 	if rolling == nil {
 		return 0
 	}
-	n := scaled(rolling.MaxUnavailable, r.replicas, false)
+	n := resolveIntOrPercent(rolling.MaxUnavailable, r.replicas, false)
 	if n == 0 && r.maxSurge() == 0 {
 		n = 1 // rounding must not leave the rollout unable to move
 	}
 	return min(n, r.replicas)
 }
 
-// setSize scales a ReplicaSet. It also records the Deployment's replicas in annotations, so that
+// setReplicas scales a ReplicaSet. It also records the Deployment's replicas in annotations, so that
 // a later sync can tell that the Deployment has been scaled, and is not just rolling out.
-func (r *rollout) setSize(set *appsv1.ReplicaSet, size int32) {
+func (r *deploymentSync) setReplicas(set *appsv1.ReplicaSet, size int32) {
 	set.Spec.Replicas = &size
 	metav1.SetMetaDataAnnotation(&set.ObjectMeta, desiredReplicasAnnotation, strconv.Itoa(int(r.replicas)))
 	metav1.SetMetaDataAnnotation(&set.ObjectMeta, maxReplicasAnnotation, strconv.Itoa(int(r.replicas+r.maxSurge())))
 }
 
-func (r *rollout) scale(set *appsv1.ReplicaSet, size int32, reason string) error {
-	if replicasOf(set) == size && !r.sizedForOther(set) {
+func (r *deploymentSync) scale(set *appsv1.ReplicaSet, size int32, reason string) error {
+	if replicasOf(set) == size && !r.desiredReplicasDiffer(set) {
 		return nil
 	}
-	updated, err := edit(r.writer, set, reason, func(set *appsv1.ReplicaSet) { r.setSize(set, size) })
+	updated, err := updateObject(r.writer, set, reason, func(set *appsv1.ReplicaSet) { r.setReplicas(set, size) })
 	if set == r.current {
 		r.current = updated
 	} else {
@@ -61,49 +61,51 @@ func (r *rollout) scale(set *appsv1.ReplicaSet, size int32, reason string) error
 	return err
 }
 
-func (r *rollout) sizedForOther(set *appsv1.ReplicaSet) bool {
+func (r *deploymentSync) desiredReplicasDiffer(set *appsv1.ReplicaSet) bool {
 	desired, err := strconv.Atoi(set.Annotations[desiredReplicasAnnotation])
 	return err == nil && desired != int(r.replicas)
 }
 
-func (r *rollout) active() []*appsv1.ReplicaSet {
-	return those(r.all(), func(set *appsv1.ReplicaSet) bool { return replicasOf(set) > 0 })
+func (r *deploymentSync) activeReplicaSets() []*appsv1.ReplicaSet {
+	return filter(r.allReplicaSets(), func(set *appsv1.ReplicaSet) bool { return replicasOf(set) > 0 })
 }
 
-// resized reports whether spec.replicas has changed since the ReplicaSets were last scaled.
-func (r *rollout) resized() bool { return slices.ContainsFunc(r.active(), r.sizedForOther) }
+// isScalingEvent reports whether spec.replicas has changed since the ReplicaSets were last scaled.
+func (r *deploymentSync) isScalingEvent() bool {
+	return slices.ContainsFunc(r.activeReplicaSets(), r.desiredReplicasDiffer)
+}
 
-// resize scales the ReplicaSets to a new spec.replicas, without advancing the rollout.
-func (r *rollout) resize() error {
+// scaleReplicaSets scales the ReplicaSets to a new spec.replicas, without advancing the rollout.
+func (r *deploymentSync) scaleReplicaSets() error {
 	reason := fmt.Sprintf("the Deployment's replicas is %d", r.replicas)
-	switch active := r.active(); {
-	case len(r.all()) == 0:
+	switch active := r.activeReplicaSets(); {
+	case len(r.allReplicaSets()) == 0:
 		return nil
 	case len(active) == 0:
-		return r.scale(cmp.Or(r.current, slices.MaxFunc(r.all(), oldestFirst)), r.replicas, reason)
+		return r.scale(cmp.Or(r.current, slices.MaxFunc(r.allReplicaSets(), oldestFirst)), r.replicas, reason)
 	case len(active) == 1:
 		return r.scale(active[0], r.replicas, reason)
 	case r.saturated():
-		return r.shrinkOld(total(r.old, replicasOf), replicasOf, "the current ReplicaSet has every replica available")
+		return r.scaleDownOldBy(sumReplicas(r.old, replicasOf), replicasOf, "the current ReplicaSet has every replica available")
 	case r.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		return nil
 	default:
-		return r.resizeInProportion(active, reason+", shared in proportion")
+		return r.scaleProportionally(active, reason+", shared in proportion")
 	}
 }
 
-func (r *rollout) saturated() bool {
-	return r.current != nil && !r.sizedForOther(r.current) && replicasOf(r.current) == r.replicas && availableIn(r.current) == r.replicas
+func (r *deploymentSync) saturated() bool {
+	return r.current != nil && !r.desiredReplicasDiffer(r.current) && replicasOf(r.current) == r.replicas && availableReplicasOf(r.current) == r.replicas
 }
 
-// resizeInProportion spreads a change of size over the ReplicaSets of a rollout
+// scaleProportionally spreads a change of size over the ReplicaSets of a rollout
 // in flight. The largest takes what rounding leaves over.
-func (r *rollout) resizeInProportion(active []*appsv1.ReplicaSet, reason string) error {
+func (r *deploymentSync) scaleProportionally(active []*appsv1.ReplicaSet, reason string) error {
 	var allowed int32
 	if r.replicas > 0 {
 		allowed = r.replicas + r.maxSurge()
 	}
-	change := allowed - total(active, replicasOf)
+	change := allowed - sumReplicas(active, replicasOf)
 	slices.SortFunc(active, func(a, b *appsv1.ReplicaSet) int {
 		tie := oldestFirst(a, b)
 		if change > 0 {
@@ -135,8 +137,8 @@ func (r *rollout) resizeInProportion(active []*appsv1.ReplicaSet, reason string)
 	return nil
 }
 
-func (r *rollout) proportionalSize(set *appsv1.ReplicaSet, allowed int32) int32 {
-	before := cmp.Or(numberIn(set.Annotations, maxReplicasAnnotation), int(r.deployment.Status.Replicas))
+func (r *deploymentSync) proportionalSize(set *appsv1.ReplicaSet, allowed int32) int32 {
+	before := cmp.Or(intValue(set.Annotations, maxReplicasAnnotation), int(r.deployment.Status.Replicas))
 	if before == 0 {
 		return min(replicasOf(set), allowed)
 	}

@@ -22,9 +22,9 @@ const (
 
 // saveStatus writes what the sync has gathered. The revision annotation goes
 // with the status, so that it does not raise the Deployment's generation.
-func (r *rollout) saveStatus(stored *appsv1.Deployment) error {
+func (r *deploymentSync) saveStatus(stored *appsv1.Deployment) error {
 	d := r.deployment
-	if same(&d.Status, &stored.Status) && d.Annotations[revisionAnnotation] == stored.Annotations[revisionAnnotation] {
+	if semanticEqual(&d.Status, &stored.Status) && d.Annotations[revisionAnnotation] == stored.Annotations[revisionAnnotation] {
 		return nil
 	}
 	usual := fmt.Sprintf("revision %s has %d of %d replicas, and %d are available", d.Annotations[revisionAnnotation], d.Status.UpdatedReplicas, r.replicas, d.Status.AvailableReplicas)
@@ -32,14 +32,14 @@ func (r *rollout) saveStatus(stored *appsv1.Deployment) error {
 	return client.IgnoreNotFound(err)
 }
 
-// setCounts adds up the ReplicaSets, and sets the Available condition.
-func (r *rollout) setCounts() {
-	status, all := &r.deployment.Status, r.all()
+// setCounts sums the ReplicaSets' replica counts into the status, and sets the Available condition.
+func (r *deploymentSync) setCounts() {
+	status, all := &r.deployment.Status, r.allReplicaSets()
 	status.ObservedGeneration = r.deployment.Generation
-	status.Replicas = total(all, func(set *appsv1.ReplicaSet) int32 { return set.Status.Replicas })
-	status.ReadyReplicas = total(all, func(set *appsv1.ReplicaSet) int32 { return set.Status.ReadyReplicas })
-	status.AvailableReplicas = total(all, availableIn)
-	status.UnavailableReplicas = max(total(all, replicasOf)-status.AvailableReplicas, 0)
+	status.Replicas = sumReplicas(all, func(set *appsv1.ReplicaSet) int32 { return set.Status.Replicas })
+	status.ReadyReplicas = sumReplicas(all, func(set *appsv1.ReplicaSet) int32 { return set.Status.ReadyReplicas })
+	status.AvailableReplicas = sumReplicas(all, availableReplicasOf)
+	status.UnavailableReplicas = max(sumReplicas(all, replicasOf)-status.AvailableReplicas, 0)
 	status.UpdatedReplicas = 0
 	if r.current != nil {
 		status.UpdatedReplicas = r.current.Status.Replicas
@@ -52,10 +52,10 @@ func (r *rollout) setCounts() {
 }
 
 // setProgress calls setCounts, and also sets the Progressing and ReplicaFailure conditions.
-func (r *rollout) setProgress() {
+func (r *deploymentSync) setProgress() {
 	before := r.deployment.Status
 	r.setCounts()
-	r.mirrorFailure()
+	r.copyReplicaFailure()
 	after := &r.deployment.Status
 	subject := fmt.Sprintf("Deployment %q", r.deployment.Name)
 	if r.current != nil {
@@ -72,7 +72,7 @@ func (r *rollout) setProgress() {
 		message := subject + " is progressing."
 		r.setProgressing(corev1.ConditionTrue, "ReplicaSetUpdated", message)
 		condition := r.condition(appsv1.DeploymentProgressing)
-		condition.LastUpdateTime, condition.Message = stampNow(), message
+		condition.LastUpdateTime, condition.Message = apiNow(), message
 	case r.awaitsProgress() && r.untilDeadline() <= 0:
 		r.setProgressing(corev1.ConditionFalse, rolloutTimedOut, subject+" has timed out progressing.")
 		r.statusReason = "no progress within progressDeadlineSeconds"
@@ -86,15 +86,15 @@ func madeProgress(before, after *appsv1.DeploymentStatus) bool {
 		after.AvailableReplicas > before.AvailableReplicas
 }
 
-func (r *rollout) complete() bool {
+func (r *deploymentSync) complete() bool {
 	status := &r.deployment.Status
 	return status.UpdatedReplicas == r.replicas && status.Replicas == r.replicas && status.AvailableReplicas == r.replicas
 }
 
-// mirrorFailure copies a ReplicaSet's ReplicaFailure condition to the
+// copyReplicaFailure copies a ReplicaSet's ReplicaFailure condition to the
 // Deployment, preferring the current ReplicaSet's.
-func (r *rollout) mirrorFailure() {
-	for _, set := range slices.Backward(r.all()) {
+func (r *deploymentSync) copyReplicaFailure() {
+	for _, set := range slices.Backward(r.allReplicaSets()) {
 		if i := slices.IndexFunc(set.Status.Conditions, isReplicaFailure); i >= 0 {
 			failure := set.Status.Conditions[i]
 			r.setCondition(appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
@@ -104,8 +104,8 @@ func (r *rollout) mirrorFailure() {
 	r.dropCondition(appsv1.DeploymentReplicaFailure)
 }
 
-// notePause stops the progress deadline during a pause, and restarts it after.
-func (r *rollout) notePause() {
+// setPausedCondition stops the progress deadline during a pause, and restarts it after.
+func (r *deploymentSync) setPausedCondition() {
 	switch reason := r.progressReason(); {
 	case reason == rolloutTimedOut:
 	case r.deployment.Spec.Paused:
@@ -115,17 +115,17 @@ func (r *rollout) notePause() {
 	}
 }
 
-func (r *rollout) hasDeadline() bool {
+func (r *deploymentSync) hasDeadline() bool {
 	return ptr.Deref(r.deployment.Spec.ProgressDeadlineSeconds, math.MaxInt32) != math.MaxInt32
 }
 
-func (r *rollout) awaitsProgress() bool {
+func (r *deploymentSync) awaitsProgress() bool {
 	return r.hasDeadline() && !slices.Contains([]string{"", rolloutDone, rolloutPaused, rolloutTimedOut}, r.progressReason())
 }
 
 // untilDeadline returns the time left until progressDeadlineSeconds, or at most 0 if there
 // is no deadline ahead. It allows for the condition's time being stored in whole seconds.
-func (r *rollout) untilDeadline() time.Duration {
+func (r *deploymentSync) untilDeadline() time.Duration {
 	if !r.awaitsProgress() {
 		return 0
 	}
@@ -133,20 +133,20 @@ func (r *rollout) untilDeadline() time.Duration {
 	return time.Until(last.Add(seconds(*r.deployment.Spec.ProgressDeadlineSeconds) + time.Second))
 }
 
-func (r *rollout) progressReason() string {
+func (r *deploymentSync) progressReason() string {
 	if condition := r.condition(appsv1.DeploymentProgressing); condition != nil {
 		return condition.Reason
 	}
 	return ""
 }
 
-func (r *rollout) setProgressing(status corev1.ConditionStatus, reason, message string) {
+func (r *deploymentSync) setProgressing(status corev1.ConditionStatus, reason, message string) {
 	if r.hasDeadline() {
 		r.setCondition(appsv1.DeploymentProgressing, status, reason, message)
 	}
 }
 
-func (r *rollout) condition(kind appsv1.DeploymentConditionType) *appsv1.DeploymentCondition {
+func (r *deploymentSync) condition(kind appsv1.DeploymentConditionType) *appsv1.DeploymentCondition {
 	conditions := r.deployment.Status.Conditions
 	if i := slices.IndexFunc(conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind }); i >= 0 {
 		return &conditions[i]
@@ -155,8 +155,8 @@ func (r *rollout) condition(kind appsv1.DeploymentConditionType) *appsv1.Deploym
 }
 
 // setCondition sets a condition, unless only its message would change. A changed condition moves to the end.
-func (r *rollout) setCondition(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
-	now := stampNow()
+func (r *deploymentSync) setCondition(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
+	now := apiNow()
 	next := appsv1.DeploymentCondition{Type: kind, Status: status, Reason: reason, Message: message, LastUpdateTime: now, LastTransitionTime: now}
 	if last := r.condition(kind); last != nil && last.Status == status {
 		if last.Reason == reason {
@@ -168,7 +168,7 @@ func (r *rollout) setCondition(kind appsv1.DeploymentConditionType, status corev
 	r.deployment.Status.Conditions = append(r.deployment.Status.Conditions, next)
 }
 
-func (r *rollout) dropCondition(kind appsv1.DeploymentConditionType) {
+func (r *deploymentSync) dropCondition(kind appsv1.DeploymentConditionType) {
 	status := &r.deployment.Status
 	status.Conditions = slices.DeleteFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
 }

@@ -25,14 +25,14 @@ func withImage(image string) func(*appsv1.Deployment) {
 
 // revisions describes each ReplicaSet as "revision image replicas".
 func (c *testCluster) revisions() (sets []string) {
-	for _, set := range controller.List[*appsv1.ReplicaSet](c, replicaSetKind, space) {
+	for _, set := range controller.List[*appsv1.ReplicaSet](c, replicaSetKind, testNamespace) {
 		sets = append(sets, fmt.Sprint(revisionOf(set), " ", set.Spec.Template.Spec.Containers[0].Image, " ", replicasOf(set)))
 	}
 	slices.Sort(sets)
 	return sets
 }
 
-func serving(pod *corev1.Pod) bool { return podActive(pod) && podReady(pod) }
+func isActiveAndReady(pod *corev1.Pod) bool { return podActive(pod) && podReady(pod) }
 
 func TestARollingUpdateUsesItsBudgetAndNoMore(t *testing.T) {
 	for strategy, want := range map[string][2]int32{
@@ -47,10 +47,10 @@ func TestARollingUpdateUsesItsBudgetAndNoMore(t *testing.T) {
 			c.settle()
 			got := [2]int32{10, 10}
 			c.afterSync = func() {
-				asked := total(controller.List[*appsv1.ReplicaSet](c, replicaSetKind, space), replicasOf)
-				got = [2]int32{min(got[0], count(c.pods(), serving)), max(got[1], asked)}
+				asked := sumReplicas(controller.List[*appsv1.ReplicaSet](c, replicaSetKind, testNamespace), replicasOf)
+				got = [2]int32{min(got[0], count(c.pods(), isActiveAndReady)), max(got[1], asked)}
 			}
-			change(c, web, withImage("v2"))
+			mustUpdate(c, web, withImage("v2"))
 			c.settle()
 			expect(c, strategy+": the fewest Pods ready and the most asked for", got, want)
 			expect(c, "ReplicaSets", c.revisions(), []string{"1 v1 0", "2 v2 10"})
@@ -63,12 +63,12 @@ func TestRecreateNeverRunsTwoTemplates(t *testing.T) {
 		web := c.addDeployment("v1", "replicas: 2, strategy: {type: Recreate}")
 		c.settle()
 		c.afterSync = func() {
-			running := those(c.pods(), func(pod *corev1.Pod) bool { return !podFinished(pod) })
+			running := filter(c.pods(), func(pod *corev1.Pod) bool { return !podFinished(pod) })
 			if len(running) > 2 {
 				c.Fatalf("%d Pods run at once", len(running))
 			}
 		}
-		change(c, web, withImage("v2"))
+		mustUpdate(c, web, withImage("v2"))
 		c.settle()
 		expect(c, "ReplicaSets", c.revisions(), []string{"1 v1 0", "2 v2 2"})
 	})
@@ -79,19 +79,19 @@ func TestARollbackReusesItsReplicaSetUnderANewRevision(t *testing.T) {
 		web := c.addDeployment("v1", "")
 		for _, image := range []string{"v2", "v1"} {
 			c.settle()
-			change(c, web, withImage(image))
+			mustUpdate(c, web, withImage(image))
 		}
 		c.settle()
 		expect(c, "ReplicaSets", c.revisions(), []string{"2 v2 0", "3 v1 1"})
-		expect(c, "revision", now(c, web).Annotations[revisionAnnotation], "3")
-		expect(c, "generation, which the annotation must not move", now(c, web).Generation, 3)
+		expect(c, "revision", getLatest(c, web).Annotations[revisionAnnotation], "3")
+		expect(c, "generation, which the annotation must not move", getLatest(c, web).Generation, 3)
 	})
 }
 
 func TestTheProgressDeadlineRunsFromTheLastProgress(t *testing.T) {
 	inCluster(t, func(c *testCluster) {
 		web := c.addDeployment("stuck", "")
-		reason := func() string { return (&rollout{deployment: now(c, web)}).progressReason() }
+		reason := func() string { return (&deploymentSync{deployment: getLatest(c, web)}).progressReason() }
 		c.run(599 * time.Second)
 		expect(c, "before", reason(), "ReplicaSetUpdated")
 		c.run(3 * time.Second)
@@ -105,7 +105,7 @@ func TestANameThatIsTakenRaisesTheCollisionCount(t *testing.T) {
 		c.add(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web-%s}, spec: {replicas: 0, selector: {matchLabels: {a: b}},
 template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: other}]}}}}`, templateHash(&web.Spec.Template, nil))
 		c.settle()
-		expect(c, "collisionCount", now(c, web).Status.CollisionCount, new(int32(1)))
+		expect(c, "collisionCount", getLatest(c, web).Status.CollisionCount, new(int32(1)))
 		expect(c, "ReplicaSets", c.revisions(), []string{"0 other 0", "1 v1 1"})
 	})
 }
@@ -121,10 +121,10 @@ func TestAdmissionThatChangesReplicaSetsAloneCollidesUntilTheTemplateHasTheChang
 	inCluster(t, func(c *testCluster) {
 		web := c.addDeployment("v1", "")
 		c.run(time.Second)
-		if collisions := ptr.Deref(now(c, web).Status.CollisionCount, 0); collisions < 25 || len(c.revisions()) < 25 {
+		if collisions := ptr.Deref(getLatest(c, web).Status.CollisionCount, 0); collisions < 25 || len(c.revisions()) < 25 {
 			c.Errorf("only %d collisions and %d ReplicaSets", collisions, len(c.revisions()))
 		}
-		change(c, web, func(d *appsv1.Deployment) { harden(&d.Spec.Template.Spec) })
+		mustUpdate(c, web, func(d *appsv1.Deployment) { harden(&d.Spec.Template.Spec) })
 		c.settle()
 		expect(c, "Pods", len(c.pods()), 1)
 		expect(c, "ReplicaSets, the current one and its history", len(c.revisions()), 11)
@@ -137,17 +137,17 @@ func TestAnyBurstOfEditsEndsAtTheLastOne(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			web := c.addDeployment("v1", []string{"", "minReadySeconds: 5", "strategy: {type: Recreate}", "strategy: {rollingUpdate: {maxSurge: 0}}"}[seed%4])
 			for range 8 {
-				change(c, web, []func(*appsv1.Deployment){
+				mustUpdate(c, web, []func(*appsv1.Deployment){
 					withImage([]string{"v1", "v2", "slow", "stuck", "fail"}[random.IntN(5)]),
 					func(d *appsv1.Deployment) { d.Spec.Replicas = new(random.Int32N(6)) },
 					func(d *appsv1.Deployment) { d.Spec.Paused = !d.Spec.Paused },
 				}[random.IntN(3)])
 				c.run(time.Duration(random.IntN(3000)) * time.Millisecond)
 			}
-			change(c, web, func(d *appsv1.Deployment) { d.Spec.Paused, d.Spec.Template.Spec.Containers[0].Image = false, "last" })
+			mustUpdate(c, web, func(d *appsv1.Deployment) { d.Spec.Paused, d.Spec.Template.Spec.Containers[0].Image = false, "last" })
 			c.settle()
-			replicas := *now(c, web).Spec.Replicas
-			last := count(c.pods(), func(pod *corev1.Pod) bool { return serving(pod) && pod.Spec.Containers[0].Image == "last" })
+			replicas := *getLatest(c, web).Spec.Replicas
+			last := count(c.pods(), func(pod *corev1.Pod) bool { return isActiveAndReady(pod) && pod.Spec.Containers[0].Image == "last" })
 			expect(c, fmt.Sprint("seed ", seed, ": Pods, and those that are ready and new"), []int32{int32(len(c.pods())), last}, []int32{replicas, replicas})
 		})
 	}

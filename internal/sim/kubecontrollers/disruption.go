@@ -21,27 +21,27 @@ import (
 const evictionTimeout = 2 * time.Minute
 
 func disruptionController() controller.Controller {
-	return &syncer{
-		name:  "disruption-controller",
-		wakes: wakes{budgetKind: itself, podKind: selectorsOfPod(budgetKind)},
-		syncs: syncs{budgetKind: overPods(syncBudget)},
+	return &funcController{
+		name:      "disruption-controller",
+		watches:   watches{disruptionBudgetKind: enqueueObject, podKind: enqueueAllOnPodChange(disruptionBudgetKind)},
+		syncFuncs: syncFuncs{disruptionBudgetKind: syncWithPodFinder(syncBudget)},
 	}
 }
 
 func syncBudget(writer controller.Client, budget *policyv1.PodDisruptionBudget, finder *podFinder) (time.Duration, error) {
 	pods := finder.selectedBy(budget.Spec.Selector)
 	status := budget.Status.DeepCopy()
-	condition := metav1.Condition{Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, LastTransitionTime: stampNow()}
-	var again time.Duration
-	if expected, desired, err := healthTargets(writer, &budget.Spec, pods); err != nil {
+	condition := metav1.Condition{Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, LastTransitionTime: apiNow()}
+	var requeueAfter time.Duration
+	if expected, desired, err := expectedAndDesiredPods(writer, &budget.Spec, pods); err != nil {
 		status.DisruptionsAllowed = 0
 		condition.Reason, condition.Message = policyv1.SyncFailedReason, err.Error()
 	} else {
-		status.DisruptedPods, again = stillDisrupted(budget.Status.DisruptedPods, pods)
+		status.DisruptedPods, requeueAfter = stillDisrupted(budget.Status.DisruptedPods, pods)
 		status.ObservedGeneration, status.ExpectedPods, status.DesiredHealthy = budget.Generation, expected, desired
 		status.CurrentHealthy = count(pods, func(pod *corev1.Pod) bool {
 			_, disrupted := status.DisruptedPods[pod.Name]
-			return podReady(pod) && !deleting(pod) && !disrupted
+			return podReady(pod) && !isDeleting(pod) && !disrupted
 		})
 		status.DisruptionsAllowed, condition.Reason = 0, policyv1.InsufficientPodsReason
 		if expected > 0 && status.CurrentHealthy > desired {
@@ -51,28 +51,28 @@ func syncBudget(writer controller.Client, budget *policyv1.PodDisruptionBudget, 
 	}
 	condition.ObservedGeneration = status.ObservedGeneration
 	meta.SetStatusCondition(&status.Conditions, condition)
-	if same(status, &budget.Status) {
-		return again, nil
+	if semanticEqual(status, &budget.Status) {
+		return requeueAfter, nil
 	}
-	reason := fmt.Sprintf("%s healthy and %d must be", counted(status.CurrentHealthy, "Pod"), status.DesiredHealthy)
-	return again, editStatus(writer, budget, reason, func(budget *policyv1.PodDisruptionBudget) { budget.Status = *status })
+	reason := fmt.Sprintf("%s healthy and %d must be", countPhrase(status.CurrentHealthy, "Pod"), status.DesiredHealthy)
+	return requeueAfter, updateStatus(writer, budget, reason, func(budget *policyv1.PodDisruptionBudget) { budget.Status = *status })
 }
 
-func stillDisrupted(evicted map[string]metav1.Time, pods []*corev1.Pod) (disrupted map[string]metav1.Time, again time.Duration) {
+func stillDisrupted(evicted map[string]metav1.Time, pods []*corev1.Pod) (disrupted map[string]metav1.Time, requeueAfter time.Duration) {
 	disrupted = map[string]metav1.Time{}
 	for _, pod := range pods {
 		at, ok := evicted[pod.Name]
-		if left := time.Until(at.Add(evictionTimeout)); ok && left > 0 && !deleting(pod) {
-			disrupted[pod.Name], again = at, sooner(again, left)
+		if left := time.Until(at.Add(evictionTimeout)); ok && left > 0 && !isDeleting(pod) {
+			disrupted[pod.Name], requeueAfter = at, shorterDelay(requeueAfter, left)
 		}
 	}
-	return disrupted, again
+	return disrupted, requeueAfter
 }
 
-// healthTargets returns a budget's expectedPods and desiredHealthy. An integer
+// expectedAndDesiredPods returns a budget's expectedPods and desiredHealthy. An integer
 // minAvailable is measured against the Pods that exist, and anything else
 // against the replicas that their controllers want.
-func healthTargets(reader controller.Reader, spec *policyv1.PodDisruptionBudgetSpec, pods []*corev1.Pod) (expected, desired int32, err error) {
+func expectedAndDesiredPods(reader controller.Reader, spec *policyv1.PodDisruptionBudgetSpec, pods []*corev1.Pod) (expected, desired int32, err error) {
 	switch {
 	case spec.MaxUnavailable == nil && spec.MinAvailable == nil:
 		return 0, 0, nil
@@ -93,14 +93,14 @@ func healthTargets(reader controller.Reader, spec *policyv1.PodDisruptionBudgetS
 		expected += scale
 	}
 	if spec.MinAvailable != nil {
-		return expected, scaled(spec.MinAvailable, expected, true), nil
+		return expected, resolveIntOrPercent(spec.MinAvailable, expected, true), nil
 	}
-	return expected, max(expected-scaled(spec.MaxUnavailable, expected, true), 0), nil
+	return expected, max(expected-resolveIntOrPercent(spec.MaxUnavailable, expected, true), 0), nil
 }
 
 // scaleOf finds the workload behind a Pod. A custom resource is taken to keep its scale in spec.replicas.
 func scaleOf(reader controller.Reader, pod *corev1.Pod, ref *metav1.OwnerReference) (workload types.UID, scale int32, ok bool) {
-	switch owner := namedOwner(reader, pod, *ref).(type) {
+	switch owner := getOwnerByName(reader, pod, *ref).(type) {
 	case *appsv1.ReplicaSet:
 		if d, ok := controllerOf[*appsv1.Deployment](reader, owner, deploymentKind); ok {
 			return d.UID, ptr.Deref(d.Spec.Replicas, 1), true

@@ -21,22 +21,23 @@ type (
 const endpointsManagerLabel = "endpoints.kubernetes.io/managed-by"
 
 func endpointsController() controller.Controller {
-	return &syncer{
-		name:  "endpoint-controller",
-		wakes: wakes{serviceKind: wakeServiceOrEndpoints, endpointsKind: wakeServiceIfGone, podKind: selectorsOfPod(serviceKind)},
-		syncs: syncs{serviceKind: overPods(syncEndpoints), endpointsKind: untimed(removeStaleEndpoints)},
+	return &funcController{
+		name:      "endpoint-controller",
+		watches:   watches{serviceKind: enqueueServiceOrEndpoints, endpointsKind: enqueueServiceOfDeletedEndpoints, podKind: enqueueAllOnPodChange(serviceKind)},
+		syncFuncs: syncFuncs{serviceKind: syncWithPodFinder(syncEndpoints), endpointsKind: syncWithoutRequeue(removeStaleEndpoints)},
 	}
 }
 
-func wakeServiceOrEndpoints(reader controller.Reader, event controller.Event) []controller.Key {
+func enqueueServiceOrEndpoints(reader controller.Reader, event controller.Event) []controller.Key {
 	if event.New == nil {
 		return []controller.Key{keyOf(endpointsKind, event.Old.GetNamespace(), event.Old.GetName())}
 	}
-	return itself(reader, event)
+	return enqueueObject(reader, event)
 }
 
-// wakeServiceIfGone wakes a Service whose Endpoints were deleted. Like Kubernetes, it ignores edits to them.
-func wakeServiceIfGone(_ controller.Reader, event controller.Event) []controller.Key {
+// enqueueServiceOfDeletedEndpoints queues a Service whose Endpoints were deleted. Like Kubernetes, it ignores
+// edits to them.
+func enqueueServiceOfDeletedEndpoints(_ controller.Reader, event controller.Event) []controller.Key {
 	if event.New != nil {
 		return nil
 	}
@@ -47,36 +48,36 @@ func removeStaleEndpoints(writer controller.Client, stale *endpoints) error {
 	if writer.Get(serviceKind, stale.Namespace, stale.Name) != nil {
 		return nil
 	}
-	return remove(writer, stale, "its Service is gone")
+	return deleteObject(writer, stale, "its Service is gone")
 }
 
 func syncEndpoints(writer controller.Client, service *corev1.Service, finder *podFinder) (time.Duration, error) {
-	if !selectsPods(service) || closing(writer, service.Namespace) {
+	if !selectsPods(service) || namespaceTerminating(writer, service.Namespace) {
 		return 0, nil
 	}
 	labels := backendLabels(service, map[string]string{endpointsManagerLabel: "endpoint-controller"})
 	subsets := subsetsOf(service, backendsOf(service, finder))
 	reason := "it lists the Pods that Service " + service.Name + " selects"
 	var err error
-	switch stored, ok := find[*endpoints](writer, endpointsKind, service.Namespace, service.Name); {
+	switch stored, ok := getObject[*endpoints](writer, endpointsKind, service.Namespace, service.Name); {
 	case !ok:
 		_, err = writer.Create(&endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name, Labels: labels}, Subsets: subsets}, reason)
-	case !maps.Equal(stored.Labels, labels) || !same(stored.Subsets, subsets):
-		_, err = edit(writer, stored, reason, func(changed *endpoints) { changed.Labels, changed.Subsets = labels, subsets })
+	case !maps.Equal(stored.Labels, labels) || !semanticEqual(stored.Subsets, subsets):
+		_, err = updateObject(writer, stored, reason, func(changed *endpoints) { changed.Labels, changed.Subsets = labels, subsets })
 	}
 	return 0, err
 }
 
 func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset {
 	var subsets []endpointSubset
-	for _, group := range regrouped(service, groups) {
+	for _, group := range groupByPort(service, groups) {
 		subset := endpointSubset{Ports: group.ports}
 		for _, pod := range group.pods {
-			address := endpointAddress{IP: pod.Status.PodIP, Hostname: hostnameIn(service, pod), NodeName: new(pod.Spec.NodeName), TargetRef: podTarget(pod)}
+			address := endpointAddress{IP: pod.Status.PodIP, Hostname: hostnameIn(service, pod), NodeName: new(pod.Spec.NodeName), TargetRef: podTargetRef(pod)}
 			switch {
-			case service.Spec.PublishNotReadyAddresses || podReady(pod) && !deleting(pod):
+			case service.Spec.PublishNotReadyAddresses || podReady(pod) && !isDeleting(pod):
 				subset.Addresses = append(subset.Addresses, address)
-			case !deleting(pod):
+			case !isDeleting(pod):
 				subset.NotReadyAddresses = append(subset.NotReadyAddresses, address)
 			}
 		}
@@ -87,9 +88,9 @@ func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset
 	return subsets
 }
 
-// regrouped groups backends as Endpoints subsets do: each port is listed once with all the Pods
+// groupByPort groups backends as Endpoints subsets do: each port is listed once with all the Pods
 // that serve it, and ports with the same Pods are joined. EndpointSlices group by Pod instead.
-func regrouped(service *corev1.Service, groups []*backendGroup) []*backendGroup {
+func groupByPort(service *corev1.Service, groups []*backendGroup) []*backendGroup {
 	if len(service.Spec.Ports) == 0 {
 		return groups
 	}

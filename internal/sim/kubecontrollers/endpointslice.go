@@ -21,29 +21,29 @@ const (
 )
 
 func endpointSliceController() controller.Controller {
-	wakeService := func(_ controller.Reader, event controller.Event) []controller.Key {
+	enqueueOwnerService := func(_ controller.Reader, event controller.Event) []controller.Key {
 		return controllersOf(event, serviceKind)
 	}
-	return &syncer{
-		name:  "endpointslice-controller",
-		wakes: wakes{serviceKind: itself, endpointSliceKind: wakeService, podKind: selectorsOfPod(serviceKind)},
-		syncs: syncs{serviceKind: overPods(syncSlices)},
+	return &funcController{
+		name:      "endpointslice-controller",
+		watches:   watches{serviceKind: enqueueObject, endpointSliceKind: enqueueOwnerService, podKind: enqueueAllOnPodChange(serviceKind)},
+		syncFuncs: syncFuncs{serviceKind: syncWithPodFinder(syncSlices)},
 	}
 }
 
 func syncSlices(writer controller.Client, service *corev1.Service, finder *podFinder) (time.Duration, error) {
-	if !selectsPods(service) || deleting(service) || closing(writer, service.Namespace) {
+	if !selectsPods(service) || isDeleting(service) || namespaceTerminating(writer, service.Namespace) {
 		return 0, nil
 	}
-	wanted := slicesOf(writer, service, backendsOf(service, finder))
-	return 0, keepSlices(writer, service, sliceManager, wanted, "it lists the Pods that Service "+service.Name+" selects")
+	wanted := desiredSlices(writer, service, backendsOf(service, finder))
+	return 0, reconcileSlices(writer, service, sliceManager, wanted, "it lists the Pods that Service "+service.Name+" selects")
 }
 
-// keepSlices brings an owner's EndpointSlices to the wanted ones. It keeps those that
+// reconcileSlices brings an owner's EndpointSlices to the wanted ones. It keeps those that
 // match, and updates the others before it creates or deletes any.
-func keepSlices(writer controller.Client, owner client.Object, manager string, wanted []*discoveryv1.EndpointSlice, reason string) error {
-	spare := those(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
-		return slice.Labels[discoveryv1.LabelManagedBy] == manager && !deleting(slice)
+func reconcileSlices(writer controller.Client, owner client.Object, manager string, wanted []*discoveryv1.EndpointSlice, reason string) error {
+	spare := filter(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
+		return slice.Labels[discoveryv1.LabelManagedBy] == manager && !isDeleting(slice)
 	})
 	take := func(fits func(*discoveryv1.EndpointSlice) bool) (slice *discoveryv1.EndpointSlice) {
 		if i := slices.IndexFunc(spare, fits); i >= 0 {
@@ -52,16 +52,16 @@ func keepSlices(writer controller.Client, owner client.Object, manager string, w
 		}
 		return slice
 	}
-	missing := those(wanted, func(want *discoveryv1.EndpointSlice) bool {
+	missing := filter(wanted, func(want *discoveryv1.EndpointSlice) bool {
 		return take(func(slice *discoveryv1.EndpointSlice) bool {
-			return maps.Equal(slice.Labels, want.Labels) && same(slice.Ports, want.Ports) && same(slice.Endpoints, want.Endpoints)
+			return maps.Equal(slice.Labels, want.Labels) && semanticEqual(slice.Ports, want.Ports) && semanticEqual(slice.Endpoints, want.Endpoints)
 		}) == nil
 	})
 	var failures []error
 	for _, want := range missing {
 		var err error
 		if stale := take(func(slice *discoveryv1.EndpointSlice) bool { return slice.AddressType == want.AddressType }); stale != nil {
-			_, err = edit(writer, stale, reason, func(slice *discoveryv1.EndpointSlice) {
+			_, err = updateObject(writer, stale, reason, func(slice *discoveryv1.EndpointSlice) {
 				slice.Labels, slice.Ports, slice.Endpoints = want.Labels, want.Ports, want.Endpoints
 			})
 		} else {
@@ -70,7 +70,7 @@ func keepSlices(writer controller.Client, owner client.Object, manager string, w
 		failures = append(failures, err)
 	}
 	for _, slice := range spare {
-		failures = append(failures, remove(writer, slice, trace.KeyOf(owner).String()+" needs fewer slices"))
+		failures = append(failures, deleteObject(writer, slice, trace.KeyOf(owner).String()+" needs fewer slices"))
 	}
 	return errors.Join(failures...)
 }
@@ -83,9 +83,9 @@ func slicePorts(ports []corev1.EndpointPort) []discoveryv1.EndpointPort {
 	return converted
 }
 
-// slicesOf returns the EndpointSlices that a Service should have. There is at least
+// desiredSlices returns the EndpointSlices that a Service should have. There is at least
 // one, so that a Service without Pods can be told from one not yet seen.
-func slicesOf(reader controller.Reader, service *corev1.Service, groups []*backendGroup) []*discoveryv1.EndpointSlice {
+func desiredSlices(reader controller.Reader, service *corev1.Service, groups []*backendGroup) []*discoveryv1.EndpointSlice {
 	var all []*discoveryv1.EndpointSlice
 	for _, group := range groups {
 		for pods := range slices.Chunk(group.pods, endpointsPerSlice) {
@@ -119,11 +119,11 @@ func endpointOf(reader controller.Reader, service *corev1.Service, pod *corev1.P
 	endpoint := discoveryv1.Endpoint{
 		Addresses: []string{pod.Status.PodIP},
 		NodeName:  new(pod.Spec.NodeName),
-		TargetRef: podTarget(pod),
+		TargetRef: podTargetRef(pod),
 		Conditions: discoveryv1.EndpointConditions{
-			Ready:       new(service.Spec.PublishNotReadyAddresses || podReady(pod) && !deleting(pod)),
+			Ready:       new(service.Spec.PublishNotReadyAddresses || podReady(pod) && !isDeleting(pod)),
 			Serving:     new(podReady(pod)),
-			Terminating: new(deleting(pod)),
+			Terminating: new(isDeleting(pod)),
 		},
 	}
 	if hostname := hostnameIn(service, pod); hostname != "" {

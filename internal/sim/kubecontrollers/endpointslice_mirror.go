@@ -19,36 +19,36 @@ const (
 
 // mirroringController copies the Endpoints of a Service with no selector into EndpointSlices.
 func mirroringController() controller.Controller {
-	namesake := func(_ controller.Reader, event controller.Event) []controller.Key {
+	enqueueEndpointsOfService := func(_ controller.Reader, event controller.Event) []controller.Key {
 		return []controller.Key{keyOf(endpointsKind, event.Object().GetNamespace(), event.Object().GetName())}
 	}
-	wakeSource := func(_ controller.Reader, event controller.Event) []controller.Key {
+	enqueueOwnerEndpoints := func(_ controller.Reader, event controller.Event) []controller.Key {
 		return controllersOf(event, endpointsKind)
 	}
-	return &syncer{
-		name:  "endpointslice-mirroring-controller",
-		wakes: wakes{endpointsKind: itself, serviceKind: namesake, endpointSliceKind: wakeSource},
-		syncs: syncs{endpointsKind: untimed(mirrorEndpoints)},
+	return &funcController{
+		name:      "endpointslice-mirroring-controller",
+		watches:   watches{endpointsKind: enqueueObject, serviceKind: enqueueEndpointsOfService, endpointSliceKind: enqueueOwnerEndpoints},
+		syncFuncs: syncFuncs{endpointsKind: syncWithoutRequeue(mirrorEndpoints)},
 	}
 }
 
 func mirrorEndpoints(writer controller.Client, source *endpoints) error {
-	if deleting(source) || closing(writer, source.Namespace) {
+	if isDeleting(source) || namespaceTerminating(writer, source.Namespace) {
 		return nil
 	}
 	var wanted []*discoveryv1.EndpointSlice
-	service, ok := find[*corev1.Service](writer, serviceKind, source.Namespace, source.Name)
+	service, ok := getObject[*corev1.Service](writer, serviceKind, source.Namespace, source.Name)
 	_, isLock := source.Annotations[leaderAnnotation]
 	if ok && len(service.Spec.Selector) == 0 && !isLock && source.Labels[discoveryv1.LabelSkipMirror] != "true" {
 		for _, subset := range source.Subsets {
-			wanted = append(wanted, mirrorsOf(source, subset)...)
+			wanted = append(wanted, mirroredSlices(source, subset)...)
 		}
 	}
-	return keepSlices(writer, source, mirrorManager, wanted, "it mirrors Endpoints "+source.Name)
+	return reconcileSlices(writer, source, mirrorManager, wanted, "it mirrors Endpoints "+source.Name)
 }
 
-// mirrorsOf returns a slice for each family of a subset's addresses.
-func mirrorsOf(source *endpoints, subset endpointSubset) []*discoveryv1.EndpointSlice {
+// mirroredSlices returns an EndpointSlice for each IP family among a subset's addresses.
+func mirroredSlices(source *endpoints, subset endpointSubset) []*discoveryv1.EndpointSlice {
 	byType := map[discoveryv1.AddressType][]discoveryv1.Endpoint{}
 	for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
 		endpoint := discoveryv1.Endpoint{
@@ -64,7 +64,7 @@ func mirrorsOf(source *endpoints, subset endpointSubset) []*discoveryv1.Endpoint
 		}
 		byType[addressType] = append(byType[addressType], endpoint)
 	}
-	labels := with(with(source.Labels, discoveryv1.LabelServiceName, source.Name), discoveryv1.LabelManagedBy, mirrorManager)
+	labels := withEntry(withEntry(source.Labels, discoveryv1.LabelServiceName, source.Name), discoveryv1.LabelManagedBy, mirrorManager)
 	annotations := maps.Clone(source.Annotations)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	delete(annotations, corev1.EndpointsLastChangeTriggerTime)

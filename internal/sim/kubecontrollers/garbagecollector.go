@@ -33,15 +33,15 @@ func (garbageCollector) Wake(reader controller.Reader, event controller.Event) [
 		}
 	}
 	before, after := ownersOf(event.Old), ownersOf(event.New)
-	reowned := !slices.EqualFunc(before, after, sameOwner)
-	if event.New != nil && (reowned && losesOwner(reader, event.New) || awaitsDependents(event.New) || orphansDependents(event.New)) {
+	ownersChanged := !slices.EqualFunc(before, after, sameOwner)
+	if event.New != nil && (ownersChanged && hasGoneOrDeletingOwner(reader, event.New) || awaitsDependents(event.New) || orphansDependents(event.New)) {
 		keys = append(keys, trace.KeyOf(event.New))
 	}
-	if !reowned {
+	if !ownersChanged {
 		return keys
 	}
 	for _, ref := range before {
-		if owner := namedOwner(reader, event.Old, ref); owner != nil && awaitsDependents(owner) && blocks(ref) {
+		if owner := getOwnerByName(reader, event.Old, ref); owner != nil && awaitsDependents(owner) && blocksOwnerDeletion(ref) {
 			keys = append(keys, trace.KeyOf(owner))
 		}
 	}
@@ -56,27 +56,27 @@ func (garbageCollector) Sync(writer controller.Client, key controller.Key) (time
 		return 0, orphanDependents(writer, object)
 	case awaitsDependents(object):
 		return 0, finishForegroundDeletion(writer, object)
-	case deleting(object):
+	case isDeleting(object):
 		return 0, nil
 	default:
-		return 0, collect(writer, object)
+		return 0, collectIfOwnersGone(writer, object)
 	}
 }
 
-// losesOwner reports whether any owner of an object is gone, or is being deleted in the foreground.
-func losesOwner(reader controller.Reader, object client.Object) bool {
+// hasGoneOrDeletingOwner reports whether any owner of an object is gone, or is being deleted in the foreground.
+func hasGoneOrDeletingOwner(reader controller.Reader, object client.Object) bool {
 	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
-		owner := namedOwner(reader, object, ref)
+		owner := getOwnerByName(reader, object, ref)
 		return owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)
 	})
 }
 
 func awaitsDependents(object client.Object) bool {
-	return deleting(object) && hasFinalizer(object, metav1.FinalizerDeleteDependents)
+	return isDeleting(object) && hasFinalizer(object, metav1.FinalizerDeleteDependents)
 }
 
 func orphansDependents(object client.Object) bool {
-	return deleting(object) && hasFinalizer(object, metav1.FinalizerOrphanDependents)
+	return isDeleting(object) && hasFinalizer(object, metav1.FinalizerOrphanDependents)
 }
 
 func ownersOf(object client.Object) []metav1.OwnerReference {
@@ -87,14 +87,16 @@ func ownersOf(object client.Object) []metav1.OwnerReference {
 }
 
 func sameOwner(a, b metav1.OwnerReference) bool {
-	return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && a.APIVersion == b.APIVersion && blocks(a) == blocks(b)
+	return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && a.APIVersion == b.APIVersion && blocksOwnerDeletion(a) == blocksOwnerDeletion(b)
 }
 
-func blocks(ref metav1.OwnerReference) bool { return ptr.Deref(ref.BlockOwnerDeletion, false) }
+func blocksOwnerDeletion(ref metav1.OwnerReference) bool {
+	return ptr.Deref(ref.BlockOwnerDeletion, false)
+}
 
-// namedOwner returns the object with an owner's kind and name, whatever its UID.
+// getOwnerByName returns the object with an owner's kind and name, whatever its UID.
 // An owner is in its dependent's namespace, or in none.
-func namedOwner(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) client.Object {
+func getOwnerByName(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) client.Object {
 	if owner := reader.Get(ownerKind(&ref), dependent.GetNamespace(), ref.Name); owner != nil {
 		return owner
 	}
@@ -112,7 +114,7 @@ func orphanDependents(writer controller.Client, owner client.Object) error {
 }
 
 func finishForegroundDeletion(writer controller.Client, owner client.Object) error {
-	blocksOwner := func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() && blocks(ref) }
+	blocksOwner := func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() && blocksOwnerDeletion(ref) }
 	for _, dependent := range writer.Dependents(owner.GetUID()) {
 		if slices.ContainsFunc(dependent.GetOwnerReferences(), blocksOwner) {
 			return nil
@@ -121,17 +123,17 @@ func finishForegroundDeletion(writer controller.Client, owner client.Object) err
 	return dropFinalizer(writer, owner, metav1.FinalizerDeleteDependents, "no dependent with blockOwnerDeletion is left")
 }
 
-// collect deletes an object whose owners are all gone. If only some are,
+// collectIfOwnersGone deletes an object whose owners are all gone. If only some are,
 // it removes their ownerReferences instead.
-func collect(writer controller.Client, object client.Object) error {
+func collectIfOwnersGone(writer controller.Client, object client.Object) error {
 	var lost []types.UID
 	var causes []string
 	var awaited bool
 	refs := object.GetOwnerReferences()
 	for i, ref := range refs {
 		var cause string
-		switch owner := namedOwner(writer, object, ref); {
-		case (owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)) && !resolvable(writer, object, ref):
+		switch owner := getOwnerByName(writer, object, ref); {
+		case (owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)) && !ownerResolvable(writer, object, ref):
 			return nil
 		case owner == nil && object.GetNamespace() != "":
 			cause = "does not exist in namespace " + object.GetNamespace()
@@ -155,25 +157,25 @@ func collect(writer controller.Client, object client.Object) error {
 	case awaited && len(writer.Dependents(object.GetUID())) > 0:
 		return deleteInForeground(writer, object, reason)
 	default:
-		return removeWith(writer, object, propagation(ownPolicy(object)), reason)
+		return deleteWithOptions(writer, object, propagation(policyFromFinalizers(object)), reason)
 	}
 }
 
-// resolvable is false for an owner that Kubernetes cannot look up, and so never
-// finds absent: one of a kind or version that is not served, or a
-// namespaced owner of a cluster-scoped object.
-func resolvable(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) bool {
+// ownerResolvable reports whether the real garbage collector can look an owner up. If it cannot, it never treats
+// the owner as gone. That is so for a kind or version that is not served, and for a namespaced owner of a
+// cluster-scoped object.
+func ownerResolvable(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) bool {
 	kind := ownerKind(&ref)
 	return slices.ContainsFunc(reader.Kinds(), func(info controller.KindInfo) bool {
 		return info.Kind.GroupKind() == kind && (!info.Namespaced || dependent.GetNamespace() != "") &&
 			(info.Kind.GroupVersion().String() == ref.APIVersion || slices.Contains(info.RemovedVersions, ref.APIVersion) ||
-				servedToo(reader, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)))
+				servedInOtherVersion(reader, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)))
 	})
 }
 
-// servedToo reports whether a kind is served in a version other than its stored one.
-func servedToo(reader controller.Reader, kind schema.GroupVersionKind) bool {
-	for _, crd := range controller.List[*apiextensionsv1.CustomResourceDefinition](reader, definitionKind, "") {
+// servedInOtherVersion reports whether a kind is served in a version other than its stored one.
+func servedInOtherVersion(reader controller.Reader, kind schema.GroupVersionKind) bool {
+	for _, crd := range controller.List[*apiextensionsv1.CustomResourceDefinition](reader, crdKind, "") {
 		if crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
 			return apihelpers.HasServedCRDVersion(crd, kind.Version)
 		}
@@ -186,20 +188,20 @@ func servedToo(reader controller.Reader, kind schema.GroupVersionKind) bool {
 // clears blockOwnerDeletion on the object's own references.
 func deleteInForeground(writer controller.Client, object client.Object, reason string) error {
 	refs := slices.Clone(object.GetOwnerReferences())
-	if slices.ContainsFunc(refs, blocks) && slices.ContainsFunc(writer.Dependents(object.GetUID()), awaitsDependents) {
+	if slices.ContainsFunc(refs, blocksOwnerDeletion) && slices.ContainsFunc(writer.Dependents(object.GetUID()), awaitsDependents) {
 		for i := range refs {
 			refs[i].BlockOwnerDeletion = new(false)
 		}
-		_, err := edit(writer, object, "its ownerReferences may form a cycle", func(object client.Object) { object.SetOwnerReferences(refs) })
+		_, err := updateObject(writer, object, "its ownerReferences may form a cycle", func(object client.Object) { object.SetOwnerReferences(refs) })
 		if err != nil {
 			return err
 		}
 	}
-	return removeWith(writer, object, propagation(metav1.DeletePropagationForeground), reason)
+	return deleteWithOptions(writer, object, propagation(metav1.DeletePropagationForeground), reason)
 }
 
-// ownPolicy is the propagation that an object's finalizers ask for.
-func ownPolicy(object client.Object) metav1.DeletionPropagation {
+// policyFromFinalizers is the propagation that an object's finalizers ask for.
+func policyFromFinalizers(object client.Object) metav1.DeletionPropagation {
 	switch {
 	case hasFinalizer(object, metav1.FinalizerOrphanDependents):
 		return metav1.DeletePropagationOrphan

@@ -21,10 +21,10 @@ func TestEachPropagationPolicyRemovesInItsOwnOrder(t *testing.T) {
 		inCluster(t, func(c *testCluster) {
 			web := c.addDeployment("v1", "")
 			c.settle()
-			c.must(removeWith(c, web, propagation(policy), ""))
+			c.must(deleteWithOptions(c, web, propagation(policy), ""))
 			c.settle()
 			var removed []string
-			for _, w := range those(c.writes, (*trace.Write).Removed) {
+			for _, w := range filter(c.writes, (*trace.Write).Removed) {
 				removed = append(removed, w.Key.Kind.Kind)
 			}
 			expect(c, string(policy), removed, want)
@@ -49,7 +49,7 @@ spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widg
 		}
 		c.settle()
 		expect(c, "with the owner", c.names(configMapKind), []string{rootCAName, "v1", "v2", "v3"})
-		c.must(remove(c, widget, ""))
+		c.must(deleteObject(c, widget, ""))
 		c.settle()
 		expect(c, "without it", c.names(configMapKind), []string{rootCAName, "v3"})
 		expect(c, "the reason", c.writes[len(c.writes)-1].Reason, "ownerReferences[0] names Widget w, which does not exist in namespace default")
@@ -71,8 +71,8 @@ func TestAForegroundDeletionGetsThroughACycle(t *testing.T) {
 	inCluster(t, func(c *testCluster) {
 		a := c.add("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").(*corev1.ConfigMap)
 		b := c.addOwned("b", "v1", a)
-		change(c, a, func(a *corev1.ConfigMap) { a.OwnerReferences = controllerRef(b) })
-		c.must(removeWith(c, a, propagation(metav1.DeletePropagationForeground), ""))
+		mustUpdate(c, a, func(a *corev1.ConfigMap) { a.OwnerReferences = controllerRef(b) })
+		c.must(deleteWithOptions(c, a, propagation(metav1.DeletePropagationForeground), ""))
 		c.settle()
 		expect(c, "ConfigMaps", c.names(configMapKind), []string{rootCAName})
 	})

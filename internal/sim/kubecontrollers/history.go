@@ -18,14 +18,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// history is the ControllerRevisions of a StatefulSet or DaemonSet.
-type history struct {
+// revisionHistory is the ControllerRevisions of a StatefulSet or DaemonSet.
+type revisionHistory struct {
 	writer    controller.Client
 	owner     client.Object
 	hashLabel string
 	revisions []*appsv1.ControllerRevision
-	// collisions is the owner's status.collisionCount, which record may raise.
-	collisions *int32
+	// collisionCount is the owner's status.collisionCount, which ensureRevision may raise.
+	collisionCount *int32
 }
 
 // templatePatch is the data of a revision: a patch that restores its template.
@@ -52,8 +52,8 @@ func decodeTemplate(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpe
 	return &patch.Spec.Template.PodTemplateSpec, nil
 }
 
-// record returns the revision of a template, creating it or making it the latest as needed.
-func (h *history) record(template *corev1.PodTemplateSpec) (*appsv1.ControllerRevision, error) {
+// ensureRevision returns the revision of a template, creating it or making it the latest as needed.
+func (h *revisionHistory) ensureRevision(template *corev1.PodTemplateSpec) (*appsv1.ControllerRevision, error) {
 	data, err := encodeTemplate(template)
 	if err != nil {
 		return nil, err
@@ -65,19 +65,19 @@ func (h *history) record(template *corev1.PodTemplateSpec) (*appsv1.ControllerRe
 	for i, revision := range slices.Backward(h.revisions) {
 		number = max(number, revision.Revision+1)
 		switch {
-		case !holdsTemplate(revision, data):
+		case !revisionHasTemplate(revision, data):
 		case i == len(h.revisions)-1:
 			return revision, nil
 		default:
-			return edit(h.writer, revision, "its template is in use again", func(revision *appsv1.ControllerRevision) { revision.Revision = number })
+			return updateObject(h.writer, revision, "its template is in use again", func(revision *appsv1.ControllerRevision) { revision.Revision = number })
 		}
 	}
-	return h.add(template, data, number)
+	return h.createRevision(template, data, number)
 }
 
-// holdsTemplate reports whether a revision is of this template. It allows for data that
+// revisionHasTemplate reports whether a revision is of this template. It allows for data that
 // was reformatted on its way to the store.
-func holdsTemplate(revision *appsv1.ControllerRevision, data []byte) bool {
+func revisionHasTemplate(revision *appsv1.ControllerRevision, data []byte) bool {
 	if bytes.Equal(revision.Data.Raw, data) {
 		return true
 	}
@@ -89,39 +89,39 @@ func holdsTemplate(revision *appsv1.ControllerRevision, data []byte) bool {
 	return err == nil && bytes.Equal(stored, data)
 }
 
-func (h *history) add(template *corev1.PodTemplateSpec, data []byte, number int64) (*appsv1.ControllerRevision, error) {
+func (h *revisionHistory) createRevision(template *corev1.PodTemplateSpec, data []byte, number int64) (*appsv1.ControllerRevision, error) {
 	for {
-		hash := templateHash(template, h.collisions)
+		hash := templateHash(template, h.collisionCount)
 		revision := &appsv1.ControllerRevision{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace:       h.owner.GetNamespace(),
-				Name:            suffixed(h.owner.GetName(), hash),
-				Labels:          with(template.Labels, h.hashLabel, hash),
+				Name:            nameWithHash(h.owner.GetName(), hash),
+				Labels:          withEntry(template.Labels, h.hashLabel, hash),
 				Annotations:     maps.Clone(h.owner.GetAnnotations()),
 				OwnerReferences: controllerRef(h.owner),
 			},
 			Data:     runtime.RawExtension{Raw: data},
 			Revision: number,
 		}
-		taken, ok := find[*appsv1.ControllerRevision](h.writer, revisionKind, revision.Namespace, revision.Name)
+		taken, ok := getObject[*appsv1.ControllerRevision](h.writer, revisionKind, revision.Namespace, revision.Name)
 		if !ok {
-			return create(h.writer, revision, "no ControllerRevision matches the template")
+			return createObject(h.writer, revision, "no ControllerRevision matches the template")
 		}
-		if holdsTemplate(taken, data) {
+		if revisionHasTemplate(taken, data) {
 			return taken, nil // left by a deleted owner of the same name, and not yet garbage collected
 		}
-		h.collisions = new(ptr.Deref(h.collisions, 0) + 1)
+		h.collisionCount = new(ptr.Deref(h.collisionCount, 0) + 1)
 	}
 }
 
 // trim deletes the oldest revisions beyond the limit, of those not in use.
-func (h *history) trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
-	unused := those(h.revisions, func(revision *appsv1.ControllerRevision) bool { return !inUse(revision) && !deleting(revision) })
+func (h *revisionHistory) trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
+	unused := filter(h.revisions, func(revision *appsv1.ControllerRevision) bool { return !inUse(revision) && !isDeleting(revision) })
 	if limit == nil || *limit < 0 || len(unused) <= int(*limit) {
 		return nil
 	}
 	for _, revision := range unused[:len(unused)-int(*limit)] {
-		if err := remove(h.writer, revision, fmt.Sprintf("revisionHistoryLimit is %d", *limit)); err != nil {
+		if err := deleteObject(h.writer, revision, fmt.Sprintf("revisionHistoryLimit is %d", *limit)); err != nil {
 			return err
 		}
 	}

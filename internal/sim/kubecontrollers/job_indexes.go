@@ -46,13 +46,13 @@ func (j *jobSync) recordIndexes() {
 	}
 }
 
-// misindexed returns the active Pods whose completion index is out of range or already taken.
-func (j *jobSync) misindexed() []*corev1.Pod {
+// podsWithBadIndex returns the active Pods whose completion index is out of range or already taken.
+func (j *jobSync) podsWithBadIndex() []*corev1.Pod {
 	if !j.indexed() {
 		return nil
 	}
 	taken := sets.New[int]()
-	return those(j.active, func(pod *corev1.Pod) bool {
+	return filter(j.active, func(pod *corev1.Pod) bool {
 		index := indexOf(pod)
 		spare := taken.Has(index) || !j.inRange(index)
 		taken.Insert(index)
@@ -61,14 +61,14 @@ func (j *jobSync) misindexed() []*corev1.Pod {
 }
 
 // newIndexedPods returns Pods for the lowest indexes that need one.
-func (j *jobSync) newIndexedPods(most int) []*corev1.Pod {
+func (j *jobSync) newIndexedPods(limit int) []*corev1.Pod {
 	byIndex := map[int][]*corev1.Pod{}
 	for _, pod := range j.pods {
 		byIndex[indexOf(pod)] = append(byIndex[indexOf(pod)], pod)
 	}
 	busy := func(pod *corev1.Pod) bool { return !podFinished(pod) && !j.podFailed(pod) }
 	var pods []*corev1.Pod
-	for index := 0; index < j.completions() && len(pods) < most; index++ {
+	for index := 0; index < j.completions() && len(pods) < limit; index++ {
 		earlier := byIndex[index]
 		if j.completed.Has(index) || j.failed.Has(index) || slices.ContainsFunc(earlier, busy) {
 			continue
@@ -87,7 +87,7 @@ func (j *jobSync) newIndexedPods(most int) []*corev1.Pod {
 
 func (j *jobSync) failuresAmong(pods []*corev1.Pod) int {
 	failures := 0
-	for _, pod := range those(pods, j.podFailed) {
+	for _, pod := range filter(pods, j.podFailed) {
 		n := earlierFailures(pod)
 		if action, _ := j.failureAction(pod); action != batchv1.PodFailurePolicyActionIgnore {
 			n++
@@ -101,7 +101,7 @@ func (j *jobSync) newIndexedPod(index string) *corev1.Pod {
 	const key = batchv1.JobCompletionIndexAnnotation
 	pod, name, suffix := j.newPod(), j.job.Name, "-"+index+"-"
 	pod.GenerateName = name[:min(len(name), maxGenerateName-len(suffix))] + suffix
-	pod.Labels, pod.Annotations = with(pod.Labels, key, index), with(pod.Annotations, key, index)
+	pod.Labels, pod.Annotations = withEntry(pod.Labels, key, index), withEntry(pod.Annotations, key, index)
 	pod.Spec.Hostname = name + "-" + index
 	variable := corev1.EnvVar{Name: indexVariable, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + key + "']"}}}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {

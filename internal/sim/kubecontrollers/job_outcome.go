@@ -10,9 +10,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// target returns the FailureTarget or SuccessCriteriaMet condition, setting it
-// if the Job's fate has just been decided, or nil if that is still open.
-func (j *jobSync) target() *batchv1.JobCondition {
+// outcomeCondition returns the FailureTarget or SuccessCriteriaMet condition, and sets it if the Job has just
+// failed or succeeded. It returns nil while the outcome is undecided.
+func (j *jobSync) outcomeCondition() *batchv1.JobCondition {
 	decided := func() *batchv1.JobCondition {
 		return jobCondition(j.status, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet)
 	}
@@ -29,8 +29,8 @@ func (j *jobSync) target() *batchv1.JobCondition {
 
 func (j *jobSync) whyFailed() (reason, message string) {
 	switch spec := &j.job.Spec; {
-	case j.fatal != "":
-		return batchv1.JobReasonPodFailurePolicy, j.fatal
+	case j.failJobMessage != "":
+		return batchv1.JobReasonPodFailurePolicy, j.failJobMessage
 	case spec.BackoffLimit != nil && j.failures() > *spec.BackoffLimit:
 		return batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit"
 	case j.pastDeadline():
@@ -49,13 +49,13 @@ func (j *jobSync) pastDeadline() bool {
 		return false
 	}
 	left := time.Until(j.status.StartTime.Add(seconds(*deadline)))
-	j.next = sooner(j.next, left)
+	j.requeueAfter = shorterDelay(j.requeueAfter, left)
 	return left <= 0
 }
 
 func (j *jobSync) whySucceeded() (reason, message string) {
 	if policy := j.job.Spec.SuccessPolicy; policy != nil {
-		if i := slices.IndexFunc(policy.Rules, j.meets); i >= 0 {
+		if i := slices.IndexFunc(policy.Rules, j.meetsSuccessRule); i >= 0 {
 			return batchv1.JobReasonSuccessPolicy, fmt.Sprintf("Matched rules at index %d", i)
 		}
 	}
@@ -68,7 +68,7 @@ func (j *jobSync) whySucceeded() (reason, message string) {
 // completions is how many Pods must succeed. With no spec.completions, the first success ends the Job.
 func (j *jobSync) completions() int { return int(ptr.Deref(j.job.Spec.Completions, 1)) }
 
-func (j *jobSync) meets(rule batchv1.SuccessPolicyRule) bool {
+func (j *jobSync) meetsSuccessRule(rule batchv1.SuccessPolicyRule) bool {
 	if rule.SucceededIndexes == nil {
 		return rule.SucceededCount != nil && len(j.completed) >= int(*rule.SucceededCount)
 	}
@@ -76,15 +76,15 @@ func (j *jobSync) meets(rule batchv1.SuccessPolicyRule) bool {
 	return len(named.Intersection(j.completed)) >= int(ptr.Deref(rule.SucceededCount, int32(len(named))))
 }
 
-// noteFailure counts a failed Pod as podFailurePolicy and backoffLimitPerIndex say.
-func (j *jobSync) noteFailure(pod *corev1.Pod) {
+// countFailure counts a failed Pod as podFailurePolicy and backoffLimitPerIndex say.
+func (j *jobSync) countFailure(pod *corev1.Pod) {
 	action, why := j.failureAction(pod)
 	if action == batchv1.PodFailurePolicyActionIgnore {
 		return
 	}
 	j.status.UncountedTerminatedPods.Failed = append(j.status.UncountedTerminatedPods.Failed, pod.UID)
-	if action == batchv1.PodFailurePolicyActionFailJob && j.fatal == "" {
-		j.fatal = why
+	if action == batchv1.PodFailurePolicyActionFailJob && j.failJobMessage == "" {
+		j.failJobMessage = why
 	}
 	if limit := j.job.Spec.BackoffLimitPerIndex; limit != nil && (action == batchv1.PodFailurePolicyActionFailIndex || earlierFailures(pod) >= int(*limit)) {
 		j.failed.Insert(indexOf(pod))
@@ -92,21 +92,21 @@ func (j *jobSync) noteFailure(pod *corev1.Pod) {
 }
 
 func earlierFailures(pod *corev1.Pod) int {
-	return numberIn(pod.Annotations, batchv1.JobIndexFailureCountAnnotation)
+	return intValue(pod.Annotations, batchv1.JobIndexFailureCountAnnotation)
 }
 
-// failureAction applies the first rule of podFailurePolicy that fits.
+// failureAction returns the action of the first podFailurePolicy rule that matches the Pod.
 func (j *jobSync) failureAction(pod *corev1.Pod) (action batchv1.PodFailurePolicyAction, why string) {
 	for i, rule := range ptr.Deref(j.job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {
-		if what := fitsRule(pod, rule); what != "" {
+		if what := matchFailureRule(pod, rule); what != "" {
 			return rule.Action, fmt.Sprintf("%s matching %s rule at index %d", what, rule.Action, i)
 		}
 	}
 	return batchv1.PodFailurePolicyActionCount, ""
 }
 
-// fitsRule describes the Pod's condition or exit code that matches a podFailurePolicy rule, or returns "".
-func fitsRule(pod *corev1.Pod, rule batchv1.PodFailurePolicyRule) string {
+// matchFailureRule describes the Pod's condition or exit code that matches a podFailurePolicy rule, or returns "".
+func matchFailureRule(pod *corev1.Pod, rule batchv1.PodFailurePolicyRule) string {
 	for _, pattern := range rule.OnPodConditions {
 		if condition := podCondition(&pod.Status, pattern.Type); condition != nil && condition.Status == pattern.Status {
 			return fmt.Sprintf("Pod %s/%s has condition %s", pod.Namespace, pod.Name, pattern.Type)

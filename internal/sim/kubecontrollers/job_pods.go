@@ -19,26 +19,26 @@ const (
 // managePods brings the number of active Pods to what the Job needs now.
 func (j *jobSync) managePods() error {
 	if j.suspended() {
-		return j.stop(j.active, "its Job is suspended", true)
+		return j.deletePods(j.active, "its Job is suspended", true)
 	}
-	if err := j.stop(j.misindexed(), "its completion index is out of range or taken", true); err != nil {
+	if err := j.deletePods(j.podsWithBadIndex(), "its completion index is out of range or taken", true); err != nil {
 		return err
 	}
 	wanted := j.wantedActive()
-	reason := fmt.Sprintf("the Job wants %d active and %s", wanted, counted(len(j.active), "Pod"))
+	reason := fmt.Sprintf("the Job wants %d active and %s", wanted, countPhrase(len(j.active), "Pod"))
 	if excess := len(j.active) - wanted; excess > 0 {
 		sortForDeletion(j.active, nil)
-		return j.stop(j.active[:excess], reason, true)
+		return j.deletePods(j.active[:excess], reason, true)
 	}
-	missing := min(wanted-len(j.active), burst)
+	missing := min(wanted-len(j.active), burstReplicas)
 	if j.awaitsTermination() {
 		missing -= int(count(j.pods, terminating))
 	}
-	if missing <= 0 || closing(j.writer, j.job.Namespace) || j.job.Spec.BackoffLimitPerIndex == nil && j.backingOff(j.pods) {
+	if missing <= 0 || namespaceTerminating(j.writer, j.job.Namespace) || j.job.Spec.BackoffLimitPerIndex == nil && j.backingOff(j.pods) {
 		return nil
 	}
 	for _, pod := range j.newPods(missing) {
-		created, err := create(j.writer, pod, reason)
+		created, err := createObject(j.writer, pod, reason)
 		if err != nil {
 			return err
 		}
@@ -58,19 +58,20 @@ func (j *jobSync) wantedActive() int {
 	return parallelism
 }
 
-// stop deletes active Pods. Those that are excused do not count as failures.
-func (j *jobSync) stop(pods []*corev1.Pod, reason string, excused bool) error {
+// deletePods deletes active Pods. With skipCounting, it first removes their tracking finalizers, so that they do
+// not count as failures.
+func (j *jobSync) deletePods(pods []*corev1.Pod, reason string, skipCounting bool) error {
 	for _, pod := range slices.Clone(pods) {
-		if excused {
-			if err := untrack(j.writer, []*corev1.Pod{pod}, reason); err != nil {
+		if skipCounting {
+			if err := removeTrackingFinalizers(j.writer, []*corev1.Pod{pod}, reason); err != nil {
 				return err
 			}
 		}
-		if err := remove(j.writer, pod, reason); err != nil {
+		if err := deleteObject(j.writer, pod, reason); err != nil {
 			return err
 		}
 		j.active = slices.DeleteFunc(j.active, func(p *corev1.Pod) bool { return p == pod })
-		j.stopped++
+		j.deletedPods++
 	}
 	return nil
 }
@@ -79,14 +80,14 @@ func (j *jobSync) stop(pods []*corev1.Pod, reason string, excused bool) error {
 func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 	var lastSuccess, lastFailure time.Time
 	for _, pod := range pods {
-		if pod.Status.Phase == corev1.PodSucceeded && endOf(pod).After(lastSuccess) {
-			lastSuccess = endOf(pod)
+		if pod.Status.Phase == corev1.PodSucceeded && podFinishTime(pod).After(lastSuccess) {
+			lastSuccess = podFinishTime(pod)
 		}
 	}
 	inARow := 0
-	for _, pod := range those(pods, j.podFailed) {
+	for _, pod := range filter(pods, j.podFailed) {
 		// Skip a Pod that was deleted after losing its tracking finalizer, as on suspension: it is not a failure.
-		if end := endOf(pod); end.After(lastSuccess) && (tracked(pod) || !deleting(pod)) {
+		if end := podFinishTime(pod); end.After(lastSuccess) && (hasTrackingFinalizer(pod) || !isDeleting(pod)) {
 			inARow++
 			lastFailure = slices.MaxFunc([]time.Time{lastFailure, end}, time.Time.Compare)
 		}
@@ -95,12 +96,12 @@ func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 		return false
 	}
 	left := time.Until(lastFailure.Add(min(firstRetryDelay<<min(inARow-1, 10), maxRetryDelay)))
-	j.next = sooner(j.next, left)
+	j.requeueAfter = shorterDelay(j.requeueAfter, left)
 	return left > 0
 }
 
-// endOf is when a Pod's last container ended or, failing that, its deletion or creation.
-func endOf(pod *corev1.Pod) time.Time {
+// podFinishTime is when a Pod's last container ended or, failing that, its deletion or creation.
+func podFinishTime(pod *corev1.Pod) time.Time {
 	var ends []time.Time
 	for _, container := range pod.Status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil {
@@ -110,7 +111,7 @@ func endOf(pod *corev1.Pod) time.Time {
 	switch {
 	case len(ends) > 0:
 		return slices.MaxFunc(ends, time.Time.Compare)
-	case deleting(pod):
+	case isDeleting(pod):
 		return pod.DeletionTimestamp.Add(-seconds(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)))
 	}
 	return pod.CreationTimestamp.Time
@@ -118,17 +119,17 @@ func endOf(pod *corev1.Pod) time.Time {
 
 func (j *jobSync) newPod() *corev1.Pod {
 	pod := podFrom(&j.job.Spec.Template, j.job)
-	if !tracked(pod) {
+	if !hasTrackingFinalizer(pod) {
 		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
 	}
 	return pod
 }
 
-func (j *jobSync) newPods(most int) []*corev1.Pod {
+func (j *jobSync) newPods(limit int) []*corev1.Pod {
 	if j.indexed() {
-		return j.newIndexedPods(most)
+		return j.newIndexedPods(limit)
 	}
-	pods := make([]*corev1.Pod, most)
+	pods := make([]*corev1.Pod, limit)
 	for i := range pods {
 		pods[i] = j.newPod()
 	}

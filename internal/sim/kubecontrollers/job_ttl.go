@@ -11,24 +11,24 @@ import (
 )
 
 func ttlController() controller.Controller {
-	return &syncer{
-		name:  "ttl-after-finished-controller",
-		wakes: wakes{jobKind: itselfIf(expires)},
-		syncs: syncs{jobKind: timed(expireJob)},
+	return &funcController{
+		name:      "ttl-after-finished-controller",
+		watches:   watches{jobKind: enqueueObjectIf(needsTTLCleanup)},
+		syncFuncs: syncFuncs{jobKind: syncWithRequeue(expireJob)},
 	}
 }
 
-func expires(job *batchv1.Job) bool {
-	return job.Spec.TTLSecondsAfterFinished != nil && jobEnd(job) != nil && !deleting(job)
+func needsTTLCleanup(job *batchv1.Job) bool {
+	return job.Spec.TTLSecondsAfterFinished != nil && finishedCondition(job) != nil && !isDeleting(job)
 }
 
 func expireJob(writer controller.Client, job *batchv1.Job) (time.Duration, error) {
-	if !expires(job) {
+	if !needsTTLCleanup(job) {
 		return 0, nil
 	}
 	ttl := *job.Spec.TTLSecondsAfterFinished
-	if left := time.Until(jobEnd(job).LastTransitionTime.Add(seconds(ttl))); left > 0 {
+	if left := time.Until(finishedCondition(job).LastTransitionTime.Add(seconds(ttl))); left > 0 {
 		return left, nil
 	}
-	return 0, removeWith(writer, job, propagation(metav1.DeletePropagationForeground), fmt.Sprintf("it has finished and ttlSecondsAfterFinished is %d", ttl))
+	return 0, deleteWithOptions(writer, job, propagation(metav1.DeletePropagationForeground), fmt.Sprintf("it has finished and ttlSecondsAfterFinished is %d", ttl))
 }

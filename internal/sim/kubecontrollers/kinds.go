@@ -37,11 +37,11 @@ var (
 	cronJobKind = schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}
 	jobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
 
-	autoscalerKind     = schema.GroupKind{Group: autoscalingv2.GroupName, Kind: "HorizontalPodAutoscaler"}
-	budgetKind         = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
-	clusterRoleKind    = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
-	definitionKind     = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
-	endpointSliceKind  = schema.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}
-	signingRequestKind = schema.GroupKind{Group: certificatesv1.GroupName, Kind: "CertificateSigningRequest"}
-	storageClassKind   = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
+	autoscalerKind       = schema.GroupKind{Group: autoscalingv2.GroupName, Kind: "HorizontalPodAutoscaler"}
+	disruptionBudgetKind = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
+	clusterRoleKind      = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}
+	crdKind              = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
+	endpointSliceKind    = schema.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}
+	signingRequestKind   = schema.GroupKind{Group: certificatesv1.GroupName, Kind: "CertificateSigningRequest"}
+	storageClassKind     = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
 )

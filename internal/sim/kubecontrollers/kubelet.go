@@ -47,36 +47,36 @@ func Kubelet(script func(*corev1.Pod) PodScript) controller.Controller {
 		}
 		return syncPod(writer, pod, script(pod.DeepCopy()))
 	}
-	return &syncer{
-		name:  "kubelet",
-		wakes: wakes{podKind: itself, nodeKind: wakeForNewNode},
-		syncs: syncs{podKind: timed(sync), nodeKind: untimed(registerNode)},
+	return &funcController{
+		name:      "kubelet",
+		watches:   watches{podKind: enqueueObject, nodeKind: enqueueNewNodeAndPods},
+		syncFuncs: syncFuncs{podKind: syncWithRequeue(sync), nodeKind: syncWithoutRequeue(registerNode)},
 	}
 }
 
-// wakeForNewNode wakes the Node, and the Pods that may have waited for one.
-func wakeForNewNode(reader controller.Reader, event controller.Event) []controller.Key {
+// enqueueNewNodeAndPods queues a new Node, and every Pod, since some may have waited for a Node.
+func enqueueNewNodeAndPods(reader controller.Reader, event controller.Event) []controller.Key {
 	if event.Old != nil {
 		return nil
 	}
-	return append(itself(reader, event), controller.Key{Kind: podKind})
+	return append(enqueueObject(reader, event), controller.Key{Kind: podKind})
 }
 
 func syncPod(writer controller.Client, pod *corev1.Pod, script PodScript) (time.Duration, error) {
 	switch {
-	case deleting(pod):
+	case isDeleting(pod):
 		return stopPod(writer, pod, script)
 	case podFinished(pod):
 		return 0, nil
 	case pod.Spec.NodeName == "":
 		return 0, schedule(writer, pod)
 	}
-	run := newPodRun(writer, pod, script)
-	reason := run.advance()
-	if same(run.status, &pod.Status) {
-		return run.next, nil
+	run := newPodSync(writer, pod, script)
+	reason := run.computeStatus()
+	if semanticEqual(run.status, &pod.Status) {
+		return run.requeueAfter, nil
 	}
-	return run.next, run.save(writer, reason)
+	return run.requeueAfter, run.saveStatus(writer, reason)
 }
 
 // stopPod ends the containers of a Pod that is being deleted, and then confirms the deletion.
@@ -86,57 +86,57 @@ func stopPod(writer controller.Client, pod *corev1.Pod, script PodScript) (time.
 		if left := time.Until(pod.DeletionTimestamp.Add(shutdownTime - grace)); left > 0 && grace > 0 {
 			return left, nil
 		}
-		run := newPodRun(writer, pod, script)
+		run := newPodSync(writer, pod, script)
 		run.terminate()
-		if err := run.save(writer, "stopped"); err != nil {
+		if err := run.saveStatus(writer, "stopped"); err != nil {
 			return 0, err
 		}
 	}
 	if grace == 0 {
 		return 0, nil // only finalizers keep it
 	}
-	return 0, removeWith(writer, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, "its containers have stopped")
+	return 0, deleteWithOptions(writer, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, "its containers have stopped")
 }
 
-// podRun works out a Pod's next status from its last, its script and the clock.
-type podRun struct {
-	cluster controller.Reader
-	pod     *corev1.Pod
-	script  PodScript
-	status  *corev1.PodStatus
+// podSync works out a Pod's next status from its last, its script and the clock.
+type podSync struct {
+	reader controller.Reader
+	pod    *corev1.Pod
+	script PodScript
+	status *corev1.PodStatus
 	// now is the present time minus PodScript.Backdate. Every time in the status is shifted likewise.
 	now time.Time
-	// next is the delay until the Pod must be synced again. Each call of the method
-	// reached shortens it, if that call asks about an earlier moment that is still ahead.
-	next time.Duration
+	// requeueAfter is the delay until the Pod must be synced again. hasElapsed lowers it to the earliest time that
+	// it was asked about and that is still ahead.
+	requeueAfter time.Duration
 }
 
-func newPodRun(cluster controller.Reader, pod *corev1.Pod, script PodScript) *podRun {
+func newPodSync(reader controller.Reader, pod *corev1.Pod, script PodScript) *podSync {
 	script.ReadyAfter = cmp.Or(script.ReadyAfter, startupTime)
 	script.RunFor = cmp.Or(script.RunFor, defaultRunTime)
-	return &podRun{cluster: cluster, pod: pod, script: script, status: pod.Status.DeepCopy(), now: time.Now().Add(-script.Backdate.Truncate(time.Second))}
+	return &podSync{reader: reader, pod: pod, script: script, status: pod.Status.DeepCopy(), now: time.Now().Add(-script.Backdate.Truncate(time.Second))}
 }
 
-func (r *podRun) save(writer controller.Client, reason string) error {
-	return editStatus(writer, r.pod, reason, func(pod *corev1.Pod) { pod.Status = *r.status })
+func (r *podSync) saveStatus(writer controller.Client, reason string) error {
+	return updateStatus(writer, r.pod, reason, func(pod *corev1.Pod) { pod.Status = *r.status })
 }
 
-func (r *podRun) reached(since metav1.Time, delay time.Duration) bool {
+func (r *podSync) hasElapsed(since metav1.Time, delay time.Duration) bool {
 	left := since.Add(delay).Sub(r.now)
-	r.next = sooner(r.next, left)
+	r.requeueAfter = shorterDelay(r.requeueAfter, left)
 	return left <= 0
 }
 
-// advance updates the Pod's status to the present time, and returns the reason for the write.
-func (r *podRun) advance() string {
-	r.accept()
-	if deadline := r.pod.Spec.ActiveDeadlineSeconds; deadline != nil && r.reached(*r.status.StartTime, seconds(*deadline)) {
+// computeStatus updates the Pod's status to the present time, and returns the reason for the write.
+func (r *podSync) computeStatus() string {
+	r.setStartTimeAndHostIP()
+	if deadline := r.pod.Spec.ActiveDeadlineSeconds; deadline != nil && r.hasElapsed(*r.status.StartTime, seconds(*deadline)) {
 		r.exit(exitKilled)
 		r.status.Reason, r.status.Message = "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 		return "activeDeadlineSeconds has passed"
 	}
-	if r.status.Phase != corev1.PodRunning && !r.reached(*r.status.StartTime, r.startup()) {
-		r.awaitContainers()
+	if r.status.Phase != corev1.PodRunning && !r.hasElapsed(*r.status.StartTime, r.startupDelay()) {
+		r.setContainersWaiting()
 		return "Pending"
 	}
 	r.runContainers()
@@ -144,36 +144,36 @@ func (r *podRun) advance() string {
 	switch {
 	case r.crashLoops():
 		return "crashing"
-	case ends && r.reached(*r.status.StartTime, r.startup()+r.script.RunFor):
+	case ends && r.hasElapsed(*r.status.StartTime, r.startupDelay()+r.script.RunFor):
 		if r.script.Fail {
 			r.exit(exitError)
 		} else {
 			r.exit(0)
 		}
 		return string(r.status.Phase)
-	case podConditionHolds(r.status, corev1.PodReady):
+	case podConditionTrue(r.status, corev1.PodReady):
 		return "Ready"
 	}
 	return "Running, not ready"
 }
 
-func (r *podRun) startup() time.Duration { return min(r.script.ReadyAfter, startupTime) }
+func (r *podSync) startupDelay() time.Duration { return min(r.script.ReadyAfter, startupTime) }
 
-// accept records that the Node has taken the Pod on.
-func (r *podRun) accept() {
+// setStartTimeAndHostIP sets the status that a kubelet reports once it has admitted the Pod.
+func (r *podSync) setStartTimeAndHostIP() {
 	r.status.ObservedGeneration = r.pod.Generation
 	if r.status.StartTime == nil {
-		r.status.StartTime = new(stamp(r.now))
+		r.status.StartTime = new(apiTime(r.now))
 	}
 	if r.status.HostIP == "" {
-		r.status.HostIP = hostAddress(r.cluster, r.pod.Spec.NodeName)
+		r.status.HostIP = hostAddress(r.reader, r.pod.Spec.NodeName)
 		r.status.HostIPs = []corev1.HostIP{{IP: r.status.HostIP}}
 	}
 }
 
 // terminate stops a Pod that is still running. With restartPolicy Always its
 // containers exit with 0, and otherwise they are killed.
-func (r *podRun) terminate() {
+func (r *podSync) terminate() {
 	if r.status.Phase == corev1.PodRunning && r.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		r.exit(0)
 	} else {

@@ -17,25 +17,25 @@ const (
 
 // crashLoops reports whether a failing Pod restarts in place, as on a real Node. If it ended
 // instead, its workload would replace it for ever, which would look like a loop.
-func (r *podRun) crashLoops() bool {
+func (r *podSync) crashLoops() bool {
 	owner := metav1.GetControllerOfNoCopy(r.pod)
 	return r.script.Fail && owner != nil &&
 		slices.Contains([]schema.GroupKind{replicaSetKind, replicationControllerKind, statefulSetKind, daemonSetKind}, ownerKind(owner))
 }
 
-// crashing is the status of a container that exits with an error after each start.
-func (r *podRun) crashing(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
+// crashingStatus is the status of a container that exits with an error after each start.
+func (r *podSync) crashingStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	switch last := status.LastTerminationState; {
 	case status.State.Running != nil:
-		if r.reached(status.State.Running.StartedAt, r.script.RunFor) {
-			r.stop(&status, exitError)
+		if r.hasElapsed(status.State.Running.StartedAt, r.script.RunFor) {
+			r.stopContainer(&status, exitError)
 			waiting := &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off restarting failed container " + c.Name}
 			status.LastTerminationState, status.State = status.State, corev1.ContainerState{Waiting: waiting}
 		}
 	case last.Terminated == nil:
-		status = r.launched(c.Name, c.Image, 0)
-	case status.RestartCount < maxRestarts && r.reached(last.Terminated.FinishedAt, firstCrashBackoff<<status.RestartCount):
-		status = r.launched(c.Name, c.Image, status.RestartCount+1)
+		status = r.startedStatus(c.Name, c.Image, 0)
+	case status.RestartCount < maxRestarts && r.hasElapsed(last.Terminated.FinishedAt, firstCrashBackoff<<status.RestartCount):
+		status = r.startedStatus(c.Name, c.Image, status.RestartCount+1)
 		status.LastTerminationState = last
 	}
 	status.Ready = false

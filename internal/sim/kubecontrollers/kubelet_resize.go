@@ -20,31 +20,31 @@ const (
 
 // resize takes a running Pod's new resources through the kubelet's two steps: the
 // Node allocates them if it has room, and a moment later the containers have them.
-func (r *podRun) resize() {
-	if reason, message := r.whyNoRoom(); reason != "" {
-		r.setResizing(corev1.PodResizePending, reason, message)
+func (r *podSync) resize() {
+	if reason, message := r.whyResizePending(); reason != "" {
+		r.setResizeCondition(corev1.PodResizePending, reason, message)
 		if reason == corev1.PodReasonDeferred {
-			r.next = sooner(r.next, resizeRetry)
+			r.requeueAfter = shorterDelay(r.requeueAfter, resizeRetry)
 		}
 		return
 	}
 	r.dropCondition(corev1.PodResizePending)
 	outdated := false
-	r.eachRunning(func(c *corev1.Container, status *corev1.ContainerStatus) {
+	r.forEachRunningContainer(func(c *corev1.Container, status *corev1.ContainerStatus) {
 		status.AllocatedResources = c.Resources.Requests
-		outdated = outdated || !same(status.Resources, appliedResources(c))
+		outdated = outdated || !semanticEqual(status.Resources, appliedResources(c))
 	})
 	if outdated {
-		r.setResizing(corev1.PodResizeInProgress, "", "")
-		if !r.reached(podCondition(r.status, corev1.PodResizeInProgress).LastTransitionTime, resizeTime) {
+		r.setResizeCondition(corev1.PodResizeInProgress, "", "")
+		if !r.hasElapsed(podCondition(r.status, corev1.PodResizeInProgress).LastTransitionTime, resizeTime) {
 			return
 		}
-		r.eachRunning(r.applyResources)
+		r.forEachRunningContainer(r.applyResources)
 	}
 	r.dropCondition(corev1.PodResizeInProgress)
 }
 
-func (r *podRun) eachRunning(visit func(*corev1.Container, *corev1.ContainerStatus)) {
+func (r *podSync) forEachRunningContainer(visit func(*corev1.Container, *corev1.ContainerStatus)) {
 	among := func(containers []corev1.Container, statuses []corev1.ContainerStatus) {
 		for i := range containers {
 			if j := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == containers[i].Name }); j >= 0 && statuses[j].State.Running != nil {
@@ -63,26 +63,26 @@ func appliedResources(c *corev1.Container) *corev1.ResourceRequirements {
 	return &corev1.ResourceRequirements{Requests: c.Resources.Requests, Limits: c.Resources.Limits}
 }
 
-func (r *podRun) applyResources(c *corev1.Container, status *corev1.ContainerStatus) {
+func (r *podSync) applyResources(c *corev1.Container, status *corev1.ContainerStatus) {
 	var had corev1.ResourceRequirements
 	if status.Resources != nil {
 		had = *status.Resources
 	}
 	if slices.ContainsFunc(c.ResizePolicy, func(policy corev1.ContainerResizePolicy) bool {
 		name := policy.ResourceName
-		return policy.RestartPolicy == corev1.RestartContainer && (!same(had.Requests[name], c.Resources.Requests[name]) || !same(had.Limits[name], c.Resources.Limits[name]))
+		return policy.RestartPolicy == corev1.RestartContainer && (!semanticEqual(had.Requests[name], c.Resources.Requests[name]) || !semanticEqual(had.Limits[name], c.Resources.Limits[name]))
 	}) {
-		*status = r.restarted(c, *status)
-		r.next = sooner(r.next, r.script.ReadyAfter)
+		*status = r.restartedStatus(c, *status)
+		r.requeueAfter = shorterDelay(r.requeueAfter, r.script.ReadyAfter)
 	}
 	status.Resources = appliedResources(c)
 }
 
-// whyNoRoom says why the Node cannot fit a resize. It checks only the requests that
+// whyResizePending says why the Node cannot fit a resize. It checks only the requests that
 // grow, since the simulated scheduler may overfill a Node.
-func (r *podRun) whyNoRoom() (reason, message string) {
+func (r *podSync) whyResizePending() (reason, message string) {
 	var grown []corev1.ResourceName
-	r.eachRunning(func(c *corev1.Container, status *corev1.ContainerStatus) {
+	r.forEachRunningContainer(func(c *corev1.Container, status *corev1.ContainerStatus) {
 		for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU} {
 			if amountOf(name, c.Resources.Requests) > amountOf(name, status.AllocatedResources) {
 				grown = append(grown, name)
@@ -90,7 +90,7 @@ func (r *podRun) whyNoRoom() (reason, message string) {
 		}
 	})
 	for _, name := range grown {
-		node, ok := find[*corev1.Node](r.cluster, nodeKind, "", r.pod.Spec.NodeName)
+		node, ok := getObject[*corev1.Node](r.reader, nodeKind, "", r.pod.Spec.NodeName)
 		if !ok || amountOf(name, node.Status.Allocatable) == 0 {
 			continue
 		}
@@ -106,8 +106,8 @@ func (r *podRun) whyNoRoom() (reason, message string) {
 	return reason, message
 }
 
-func (r *podRun) allocatedToOthers(name corev1.ResourceName) (used int64) {
-	for _, other := range controller.List[*corev1.Pod](r.cluster, podKind, "") {
+func (r *podSync) allocatedToOthers(name corev1.ResourceName) (used int64) {
+	for _, other := range controller.List[*corev1.Pod](r.reader, podKind, "") {
 		if other.UID != r.pod.UID && other.Spec.NodeName == r.pod.Spec.NodeName && !podFinished(other) {
 			for _, status := range slices.Concat(other.Status.InitContainerStatuses, other.Status.ContainerStatuses) {
 				if status.State.Terminated == nil {
@@ -128,12 +128,12 @@ func amountOf(name corev1.ResourceName, list corev1.ResourceList) int64 {
 	return amount.Value()
 }
 
-func (r *podRun) setResizing(kind corev1.PodConditionType, reason, message string) {
+func (r *podSync) setResizeCondition(kind corev1.PodConditionType, reason, message string) {
 	setPodCondition(r.status, corev1.PodCondition{
-		Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: stamp(r.now), ObservedGeneration: r.pod.Generation,
+		Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: apiTime(r.now), ObservedGeneration: r.pod.Generation,
 	})
 }
 
-func (r *podRun) dropCondition(kind corev1.PodConditionType) {
+func (r *podSync) dropCondition(kind corev1.PodConditionType) {
 	r.status.Conditions = slices.DeleteFunc(r.status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
 }

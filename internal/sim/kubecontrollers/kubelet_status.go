@@ -14,7 +14,7 @@ const (
 	exitKilled = 143 // 128 + SIGTERM
 )
 
-func (r *podRun) awaitContainers() {
+func (r *podSync) setContainersWaiting() {
 	waiting := func(containers []corev1.Container) []corev1.ContainerStatus {
 		reason := "ContainerCreating"
 		if len(r.pod.Spec.InitContainers) > 0 {
@@ -34,7 +34,7 @@ func (r *podRun) awaitContainers() {
 	r.setConditions()
 }
 
-func (r *podRun) runContainers() {
+func (r *podSync) runContainers() {
 	status, last := r.status, &r.pod.Status
 	status.Phase = corev1.PodRunning
 	if status.PodIP == "" {
@@ -46,22 +46,22 @@ func (r *podRun) runContainers() {
 	}
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for _, c := range r.pod.Spec.InitContainers {
-		run := r.completed
+		run := r.completedStatus
 		if isSidecar(c) {
-			run = r.running
+			run = r.runningStatus
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, run(&c, statusNamed(last.InitContainerStatuses, c.Name)))
 	}
-	run := r.running
+	run := r.runningStatus
 	if r.crashLoops() {
-		run = r.crashing
+		run = r.crashingStatus
 	}
 	for _, c := range r.pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, run(&c, statusNamed(last.ContainerStatuses, c.Name)))
 	}
 	for _, c := range r.pod.Spec.EphemeralContainers {
 		if statusNamed(last.EphemeralContainerStatuses, c.Name).Name == "" {
-			status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, r.launched(c.Name, c.Image, 0))
+			status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, r.startedStatus(c.Name, c.Image, 0))
 		}
 	}
 	sortByName(status.ContainerStatuses)
@@ -85,40 +85,40 @@ func statusNamed(statuses []corev1.ContainerStatus, name string) corev1.Containe
 	return corev1.ContainerStatus{}
 }
 
-// completed is the status of an init container, which runs once.
-func (r *podRun) completed(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
+// completedStatus is the status of an init container, which runs once.
+func (r *podSync) completedStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	if status.State.Terminated == nil {
-		status = r.launched(c.Name, c.Image, 0)
-		r.stop(&status, 0)
+		status = r.startedStatus(c.Name, c.Image, 0)
+		r.stopContainer(&status, 0)
 		status.Ready = true
 	}
 	return status
 }
 
-// running is the status of a container that runs on, and restarts when its image changes.
-func (r *podRun) running(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
+// runningStatus returns the status of a long-running container, which restarts when its image changes.
+func (r *podSync) runningStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	if status.State.Running == nil {
-		status = r.launched(c.Name, c.Image, status.RestartCount)
+		status = r.startedStatus(c.Name, c.Image, status.RestartCount)
 		status.AllocatedResources, status.Resources = c.Resources.Requests, appliedResources(c)
 	} else if image, _ := pulledImage(c.Image); status.Image != image {
-		status = r.restarted(c, status)
+		status = r.restartedStatus(c, status)
 	}
 	since := *r.status.StartTime
 	if status.RestartCount > 0 {
 		since = status.State.Running.StartedAt
 	}
-	status.Ready = !r.script.NeverReady && !r.script.Fail && (status.Ready || r.reached(since, r.script.ReadyAfter))
+	status.Ready = !r.script.NeverReady && !r.script.Fail && (status.Ready || r.hasElapsed(since, r.script.ReadyAfter))
 	return status
 }
 
-func (r *podRun) restarted(c *corev1.Container, former corev1.ContainerStatus) corev1.ContainerStatus {
-	r.stop(&former, 0)
-	status := r.launched(c.Name, c.Image, former.RestartCount+1)
+func (r *podSync) restartedStatus(c *corev1.Container, former corev1.ContainerStatus) corev1.ContainerStatus {
+	r.stopContainer(&former, 0)
+	status := r.startedStatus(c.Name, c.Image, former.RestartCount+1)
 	status.LastTerminationState, status.AllocatedResources, status.Resources = former.State, former.AllocatedResources, former.Resources
 	return status
 }
 
-func (r *podRun) launched(name, image string, restarts int32) corev1.ContainerStatus {
+func (r *podSync) startedStatus(name, image string, restarts int32) corev1.ContainerStatus {
 	image, id := pulledImage(image)
 	return corev1.ContainerStatus{
 		Name:         name,
@@ -127,17 +127,17 @@ func (r *podRun) launched(name, image string, restarts int32) corev1.ContainerSt
 		ContainerID:  fmt.Sprintf("containerd://%x", sha256.Sum256(fmt.Append(nil, r.pod.UID, name, restarts))),
 		RestartCount: restarts,
 		Started:      new(true),
-		State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: stamp(r.now)}},
+		State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: apiTime(r.now)}},
 	}
 }
 
-func (r *podRun) stop(status *corev1.ContainerStatus, code int32) {
+func (r *podSync) stopContainer(status *corev1.ContainerStatus, code int32) {
 	if status.State.Running == nil {
 		return
 	}
 	ended := &corev1.ContainerStateTerminated{
 		ExitCode: code, Reason: "Completed", ContainerID: status.ContainerID,
-		StartedAt: status.State.Running.StartedAt, FinishedAt: stamp(r.now),
+		StartedAt: status.State.Running.StartedAt, FinishedAt: apiTime(r.now),
 	}
 	if code != 0 {
 		ended.Reason = "Error"
@@ -146,17 +146,17 @@ func (r *podRun) stop(status *corev1.ContainerStatus, code int32) {
 }
 
 // exit ends the Pod, with one exit code for all its main containers.
-func (r *podRun) exit(code int32) {
-	r.next = 0
+func (r *podSync) exit(code int32) {
+	r.requeueAfter = 0
 	r.status.Phase = corev1.PodSucceeded
 	if code != 0 {
 		r.status.Phase = corev1.PodFailed
 	}
 	for i := range r.status.InitContainerStatuses {
-		r.stop(&r.status.InitContainerStatuses[i], 0)
+		r.stopContainer(&r.status.InitContainerStatuses[i], 0)
 	}
 	for i := range r.status.ContainerStatuses {
-		r.stop(&r.status.ContainerStatuses[i], code)
+		r.stopContainer(&r.status.ContainerStatuses[i], code)
 	}
 	if r.pod.Spec.NodeName != "" {
 		r.setConditions()
@@ -164,9 +164,9 @@ func (r *podRun) exit(code int32) {
 }
 
 // setConditions derives the conditions from the phase and the containers.
-func (r *podRun) setConditions() {
+func (r *podSync) setConditions() {
 	set := func(kind corev1.PodConditionType, holds bool, reason, message string) {
-		condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: stamp(r.now), ObservedGeneration: r.pod.Generation}
+		condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: apiTime(r.now), ObservedGeneration: r.pod.Generation}
 		if !holds {
 			condition.Status, condition.Reason, condition.Message = corev1.ConditionFalse, reason, message
 		}
@@ -178,14 +178,14 @@ func (r *podRun) setConditions() {
 	reason, message := r.whyContainersUnready()
 	containersReady := reason == ""
 	if containersReady {
-		reason, message = r.whyGated()
+		reason, message = r.whyReadinessGatesUnmet()
 	}
 	set(corev1.PodReady, reason == "", reason, message)
 	set(corev1.ContainersReady, containersReady, reason, message)
 	set(corev1.PodScheduled, true, "", "")
 }
 
-func (r *podRun) whyContainersUnready() (reason, message string) {
+func (r *podSync) whyContainersUnready() (reason, message string) {
 	switch unready := unreadyNames(r.status.ContainerStatuses); {
 	case r.status.Phase == corev1.PodSucceeded:
 		return "PodCompleted", ""
@@ -197,9 +197,9 @@ func (r *podRun) whyContainersUnready() (reason, message string) {
 	return "", ""
 }
 
-func (r *podRun) whyGated() (reason, message string) {
+func (r *podSync) whyReadinessGatesUnmet() (reason, message string) {
 	for _, gate := range r.pod.Spec.ReadinessGates {
-		if !podConditionHolds(r.status, gate.ConditionType) {
+		if !podConditionTrue(r.status, gate.ConditionType) {
 			return "ReadinessGatesNotReady", fmt.Sprintf("the condition of pod readiness gate %q is not True", gate.ConditionType)
 		}
 	}

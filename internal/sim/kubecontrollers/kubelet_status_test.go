@@ -16,14 +16,14 @@ func TestPodStatusIsTheKubelets(t *testing.T) {
 		pod := c.add(`{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {initContainers: [{name: z, image: "a/z:1"}, {name: m, image: "quay.io/m"}],
 containers: [{name: web, image: nginx}, {name: agent, image: "%s"}]}}`, pinned).(*corev1.Pod)
 		c.settle()
-		status := now(c, pod).Status
+		status := getLatest(c, pod).Status
 		var got []string
 		for _, container := range append(status.InitContainerStatuses[:2:2], status.ContainerStatuses...) {
 			got = append(got, container.Name+" "+container.Image)
 		}
 		expect(c, "containers", got, []string{"z docker.io/a/z:1", "m quay.io/m:latest", "agent " + digestOf(pinned), "web docker.io/library/nginx:latest"})
 		expect(c, "imageID", status.ContainerStatuses[0].ImageID, pinned)
-		node, _ := find[*corev1.Node](c, nodeKind, "", now(c, pod).Spec.NodeName)
+		node, _ := getObject[*corev1.Node](c, nodeKind, "", getLatest(c, pod).Spec.NodeName)
 		expect(c, "hostIP", status.HostIP, node.Status.Addresses[0].Address)
 	})
 }
@@ -37,14 +37,14 @@ resources: {requests: {cpu: %s}}, resizePolicy: [{resourceName: cpu, restartPoli
 		pod, neighbour := add("web", "1", "NotRequired"), add("db", "60", "RestartContainer")
 		c.settle()
 		resize := func(pod *corev1.Pod, cpu string) {
-			resized := copyOf(now(c, pod))
+			resized := copyOf(getLatest(c, pod))
 			resized.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse(cpu)
 			_, err := c.UpdateSubresource(resized, "resize", "")
 			c.must(err)
 			c.run(time.Millisecond)
 		}
 		state := func(pod *corev1.Pod) string {
-			status := now(c, pod).Status
+			status := getLatest(c, pod).Status
 			main := status.ContainerStatuses[0]
 			text := fmt.Sprint("allocated ", main.AllocatedResources.Cpu(), ", has ", main.Resources.Requests.Cpu(), ", restarts ", main.RestartCount)
 			for _, condition := range status.Conditions {
@@ -65,6 +65,6 @@ resources: {requests: {cpu: %s}}, resizePolicy: [{resourceName: cpu, restartPoli
 		resize(neighbour, "4")
 		c.settle()
 		expect(c, "with room", []string{state(pod), state(neighbour)}, []string{"allocated 8, has 8, restarts 0", "allocated 4, has 4, restarts 1"})
-		expect(c, "ready again", podReady(now(c, neighbour)), true)
+		expect(c, "ready again", podReady(getLatest(c, neighbour)), true)
 	})
 }

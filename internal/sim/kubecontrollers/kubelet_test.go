@@ -42,7 +42,7 @@ func TestAWorkloadsFailingPodsCrashInPlaceAndGoQuiet(t *testing.T) {
 		inCluster(t, func(c *testCluster) {
 			c.addWorkload(kind, "fail", "", "")
 			c.settle()
-			expect(c, kind+": Pods ever created or removed", len(c.history(podKind)), pods)
+			expect(c, kind+": Pods ever created or removed", len(c.createsAndDeletes(podKind)), pods)
 			status := c.pods()[0].Status.ContainerStatuses[0]
 			expect(c, kind, []any{status.State.Waiting.Reason, status.Ready, status.RestartCount, status.LastTerminationState.Terminated.ExitCode},
 				[]any{"CrashLoopBackOff", false, int32(maxRestarts), int32(exitError)})
@@ -54,11 +54,11 @@ func TestANewImageRestartsItsContainer(t *testing.T) {
 	inCluster(t, func(c *testCluster) {
 		pod := c.addPod("web", "v1", "initContainers: [{name: setup, image: v1}]")
 		c.settle()
-		change(c, pod, func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "v2" })
+		mustUpdate(c, pod, func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "v2" })
 		c.settle()
-		status := now(c, pod).Status
+		status := getLatest(c, pod).Status
 		expect(c, "restarts", []int32{status.InitContainerStatuses[0].RestartCount, status.ContainerStatuses[0].RestartCount}, []int32{0, 1})
-		expect(c, "ready on the new image", status.ContainerStatuses[0].Image == "docker.io/library/v2:latest" && podReady(now(c, pod)), true)
+		expect(c, "ready on the new image", status.ContainerStatuses[0].Image == "docker.io/library/v2:latest" && podReady(getLatest(c, pod)), true)
 	})
 }
 
@@ -100,7 +100,7 @@ func TestEveryAddressIsLoopbackAndItsOwn(t *testing.T) {
 		service := c.add("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}").(*corev1.Service)
 		c.addDeployment("v1", "replicas: 101")
 		c.settle()
-		addresses := sets.New(now(c, service).Status.LoadBalancer.Ingress[0].IP)
+		addresses := sets.New(getLatest(c, service).Status.LoadBalancer.Ingress[0].IP)
 		slices := controlledBy[*discoveryv1.EndpointSlice](c, service)
 		for _, slice := range slices {
 			for _, endpoint := range slice.Endpoints {
@@ -119,14 +119,14 @@ func TestVolumesAreProvisionedExpandedAndReclaimed(t *testing.T) {
 			web := c.addWorkload("StatefulSet", "v1", `persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
 volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`, "").(*appsv1.StatefulSet)
 			c.settle()
-			claim := controller.List[*corev1.PersistentVolumeClaim](c, claimKind, space)[0]
-			change(c, claim, func(claim *corev1.PersistentVolumeClaim) {
+			claim := controller.List[*corev1.PersistentVolumeClaim](c, claimKind, testNamespace)[0]
+			mustUpdate(c, claim, func(claim *corev1.PersistentVolumeClaim) {
 				claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("2Gi")
 			})
 			c.settle()
-			status := now(c, claim).Status
+			status := getLatest(c, claim).Status
 			expect(c, mode, fmt.Sprint(status.Phase, " ", status.Capacity.Storage()), "Bound 2Gi")
-			c.must(remove(c, web, ""))
+			c.must(deleteObject(c, web, ""))
 			c.settle()
 			expect(c, "claims and volumes left", len(c.List(claimKind, ""))+len(c.List(volumeKind, "")), 0)
 		})

@@ -11,33 +11,33 @@ const loadBalancerFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 // loadBalancerController is a cloud's service controller. It gives a finalizer and
 // an address to each LoadBalancer Service that names no class.
 func loadBalancerController() controller.Controller {
-	return &syncer{
-		name:  "load-balancer",
-		wakes: wakes{serviceKind: wakeLoadBalancer},
-		syncs: syncs{serviceKind: untimed(syncLoadBalancer)},
+	return &funcController{
+		name:      "load-balancer",
+		watches:   watches{serviceKind: enqueueIfLoadBalancerChanged},
+		syncFuncs: syncFuncs{serviceKind: syncWithoutRequeue(syncLoadBalancer)},
 	}
 }
 
 func wantsLoadBalancer(service *corev1.Service) bool {
-	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil && !deleting(service)
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil && !isDeleting(service)
 }
 
-// wakeLoadBalancer wakes a Service whose load balancer may need to change. It ignores the loss of the finalizer
-// or the status, as the real controller does. So an operator that drops the finalizer starts no fight.
-func wakeLoadBalancer(reader controller.Reader, event controller.Event) []controller.Key {
+// enqueueIfLoadBalancerChanged queues a Service whose load balancer may need to change. It ignores the loss of the
+// finalizer or the status, as the real controller does. So an operator that drops the finalizer starts no fight.
+func enqueueIfLoadBalancerChanged(reader controller.Reader, event controller.Event) []controller.Key {
 	service, exists := event.New.(*corev1.Service)
 	old, existed := event.Old.(*corev1.Service)
 	switch {
 	case !exists, !wantsLoadBalancer(service) && !hasFinalizer(service, loadBalancerFinalizer):
 		return nil
-	case existed && wantsLoadBalancer(service) && wantsLoadBalancer(old) && same(balancedParts(old), balancedParts(service)):
+	case existed && wantsLoadBalancer(service) && wantsLoadBalancer(old) && semanticEqual(loadBalancerFields(old), loadBalancerFields(service)):
 		return nil
 	}
-	return itself(reader, event)
+	return enqueueObject(reader, event)
 }
 
-// balancedParts returns the fields of a Service that affect its load balancer.
-func balancedParts(service *corev1.Service) *corev1.Service {
+// loadBalancerFields returns the fields of a Service that affect its load balancer.
+func loadBalancerFields(service *corev1.Service) *corev1.Service {
 	spec := &service.Spec
 	parts := &corev1.Service{Spec: corev1.ServiceSpec{
 		Ports: spec.Ports, LoadBalancerSourceRanges: spec.LoadBalancerSourceRanges, LoadBalancerIP: spec.LoadBalancerIP, ExternalIPs: spec.ExternalIPs,
@@ -53,14 +53,14 @@ func syncLoadBalancer(writer controller.Client, service *corev1.Service) (err er
 		return releaseLoadBalancer(writer, service)
 	}
 	if !hasFinalizer(service, loadBalancerFinalizer) {
-		service, err = edit(writer, service, "it has a load balancer to clean up", func(service *corev1.Service) {
+		service, err = updateObject(writer, service, "it has a load balancer to clean up", func(service *corev1.Service) {
 			service.Finalizers = append(service.Finalizers, loadBalancerFinalizer)
 		})
 	}
 	if err != nil || len(service.Status.LoadBalancer.Ingress) > 0 {
 		return err
 	}
-	return editStatus(writer, service, "its load balancer is ready", func(service *corev1.Service) {
+	return updateStatus(writer, service, "its load balancer is ready", func(service *corev1.Service) {
 		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: loopbackAddress(service), IPMode: new(corev1.LoadBalancerIPModeVIP)}}
 	})
 }
@@ -73,9 +73,9 @@ func releaseLoadBalancer(writer controller.Client, service *corev1.Service) erro
 	if err := dropFinalizer(writer, service, loadBalancerFinalizer, reason); err != nil {
 		return err
 	}
-	left, ok := find[*corev1.Service](writer, serviceKind, service.Namespace, service.Name)
+	left, ok := getObject[*corev1.Service](writer, serviceKind, service.Namespace, service.Name)
 	if !ok || left.Spec.LoadBalancerClass != nil || len(left.Status.LoadBalancer.Ingress) == 0 {
 		return nil
 	}
-	return editStatus(writer, left, reason, func(service *corev1.Service) { service.Status.LoadBalancer = corev1.LoadBalancerStatus{} })
+	return updateStatus(writer, left, reason, func(service *corev1.Service) { service.Status.LoadBalancer = corev1.LoadBalancerStatus{} })
 }

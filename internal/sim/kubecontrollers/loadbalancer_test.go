@@ -11,9 +11,9 @@ func TestALoadBalancerHasACleanupFinalizer(t *testing.T) {
 	inCluster(t, func(c *testCluster) {
 		service := c.add("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}").(*corev1.Service)
 		after := func(what string, how func(*corev1.Service), want string) {
-			change(c, service, how)
+			mustUpdate(c, service, how)
 			c.settle()
-			stored := now(c, service)
+			stored := getLatest(c, service)
 			expect(c, what, fmt.Sprint(stored.Finalizers, len(stored.Status.LoadBalancer.Ingress)), want)
 		}
 		const held = "[service.kubernetes.io/load-balancer-cleanup] 1"
@@ -23,7 +23,7 @@ func TestALoadBalancerHasACleanupFinalizer(t *testing.T) {
 		after("another type", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeNodePort }, "[] 0")
 		after("and back", func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeLoadBalancer }, held)
 		after("a second finalizer", func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, "example.com/a") }, "[service.kubernetes.io/load-balancer-cleanup example.com/a] 1")
-		c.must(remove(c, service, ""))
+		c.must(deleteObject(c, service, ""))
 		after("deleted", func(*corev1.Service) {}, "[example.com/a] 0")
 	})
 }

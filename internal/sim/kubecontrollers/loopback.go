@@ -21,9 +21,9 @@ func loopbackAddress(object client.Object) string {
 	return nthLoopback(n)
 }
 
-// hostAddress is the Node's own, or else one that is made up from its name.
+// hostAddress returns a Node's IP address or, if it has none, a loopback address derived from its name.
 func hostAddress(reader controller.Reader, name string) string {
-	if node, ok := find[*corev1.Node](reader, nodeKind, "", name); ok {
+	if node, ok := getObject[*corev1.Node](reader, nodeKind, "", name); ok {
 		for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
 			for _, address := range node.Status.Addresses {
 				if _, err := netip.ParseAddr(address.Address); err == nil && address.Type == kind {

@@ -25,9 +25,9 @@ func (namespaceController) Wake(reader controller.Reader, event controller.Event
 	object := event.Object()
 	name := object.GetNamespace()
 	switch {
-	case kindOf(object) == namespaceKind && deleting(object):
+	case kindOf(object) == namespaceKind && isDeleting(object):
 		name = object.GetName()
-	case event.New != nil || name == "" || !closing(reader, name):
+	case event.New != nil || name == "" || !namespaceTerminating(reader, name):
 		return nil
 	}
 	return []controller.Key{keyOf(namespaceKind, "", name)}
@@ -35,7 +35,7 @@ func (namespaceController) Wake(reader controller.Reader, event controller.Event
 
 func (namespaceController) Sync(writer controller.Client, key controller.Key) (time.Duration, error) {
 	namespace, ok := controller.Get[*corev1.Namespace](writer, key)
-	if !ok || !deleting(namespace) || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
+	if !ok || !isDeleting(namespace) || !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return 0, nil
 	}
 	// Pods are deleted first, so that none outlives its NetworkPolicies.
@@ -44,9 +44,9 @@ func (namespaceController) Sync(writer controller.Client, key controller.Key) (t
 		err = deleteContents(writer, contentsOf(writer, namespace))
 	}
 	remaining := contentsOf(writer, namespace)
-	if conditions := deletionConditions(namespace, remaining, err); !same(conditions, namespace.Status.Conditions) {
+	if conditions := deletionConditions(namespace, remaining, err); !semanticEqual(conditions, namespace.Status.Conditions) {
 		// The watch event of this write triggers the next sync.
-		return 0, errors.Join(err, editStatus(writer, namespace, counted(len(remaining), "object")+" left", func(namespace *corev1.Namespace) {
+		return 0, errors.Join(err, updateStatus(writer, namespace, countPhrase(len(remaining), "object")+" left", func(namespace *corev1.Namespace) {
 			namespace.Status.Conditions = conditions
 		}))
 	}
@@ -72,8 +72,8 @@ func contentsOf(reader controller.Reader, namespace *corev1.Namespace) []client.
 func deleteContents(writer controller.Client, contents []client.Object) error {
 	var failures []error
 	for _, object := range contents {
-		if !deleting(object) {
-			failures = append(failures, removeWith(writer, object, propagation(metav1.DeletePropagationBackground), "its namespace is being deleted"))
+		if !isDeleting(object) {
+			failures = append(failures, deleteWithOptions(writer, object, propagation(metav1.DeletePropagationBackground), "its namespace is being deleted"))
 		}
 	}
 	return errors.Join(failures...)
@@ -91,7 +91,7 @@ func deletionConditions(namespace *corev1.Namespace, remaining []client.Object, 
 	}
 	conditions := slices.Clone(namespace.Status.Conditions)
 	set := func(kind corev1.NamespaceConditionType, status corev1.ConditionStatus, reason, message string) {
-		condition := corev1.NamespaceCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: stampNow()}
+		condition := corev1.NamespaceCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: apiNow()}
 		i := slices.IndexFunc(conditions, func(c corev1.NamespaceCondition) bool { return c.Type == kind })
 		if i < 0 {
 			conditions = append(conditions, condition)
@@ -112,17 +112,17 @@ func deletionConditions(namespace *corev1.Namespace, remaining []client.Object, 
 	if len(resources) == 0 {
 		set(corev1.NamespaceContentRemaining, corev1.ConditionFalse, "ContentRemoved", "All content successfully removed")
 	} else {
-		set(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "SomeResourcesRemain", "Some resources are remaining: "+instances(resources, "has"))
+		set(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "SomeResourcesRemain", "Some resources are remaining: "+formatInstanceCounts(resources, "has"))
 	}
 	if len(finalizers) == 0 {
 		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionFalse, "ContentHasNoFinalizers", "All content-preserving finalizers finished")
 	} else {
-		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: "+instances(finalizers, "in"))
+		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: "+formatInstanceCounts(finalizers, "in"))
 	}
 	return conditions
 }
 
-func instances(counts map[string]int, link string) string {
+func formatInstanceCounts(counts map[string]int, link string) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%s %s %d resource instances", name, link, counts[name]))

@@ -13,21 +13,21 @@ import (
 // nodeLifecycleController lifts the not-ready taint, which admission puts on
 // every new Node, once the Node is ready.
 func nodeLifecycleController() controller.Controller {
-	return &syncer{
+	return &funcController{
 		name: "node-lifecycle-controller",
-		wakes: wakes{nodeKind: func(_ controller.Reader, event controller.Event) []controller.Key {
+		watches: watches{nodeKind: func(_ controller.Reader, event controller.Event) []controller.Key {
 			return []controller.Key{trace.KeyOf(event.Object())}
 		}},
-		syncs: syncs{nodeKind: func(writer controller.Client, key controller.Key) (time.Duration, error) {
+		syncFuncs: syncFuncs{nodeKind: func(writer controller.Client, key controller.Key) (time.Duration, error) {
 			noteEvictions(writer, key.Name)
-			return untimed(untaintReadyNode)(writer, key)
+			return syncWithoutRequeue(untaintReadyNode)(writer, key)
 		}},
 	}
 }
 
 // noteEvictions adds a note if Kubernetes would evict Pods from a Node, which is not simulated.
 func noteEvictions(writer controller.Client, name string) {
-	node, exists := find[*corev1.Node](writer, nodeKind, "", name)
+	node, exists := getObject[*corev1.Node](writer, nodeKind, "", name)
 	if exists && len(node.Spec.Taints) == 0 {
 		return
 	}
@@ -47,7 +47,7 @@ func untaintReadyNode(writer controller.Client, node *corev1.Node) error {
 	if nodeReadiness(node) != corev1.ConditionTrue || !slices.ContainsFunc(node.Spec.Taints, notReady) {
 		return nil
 	}
-	_, err := edit(writer, node, "the Node is ready", func(node *corev1.Node) {
+	_, err := updateObject(writer, node, "the Node is ready", func(node *corev1.Node) {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, notReady)
 	})
 	return err
@@ -59,13 +59,13 @@ func registerNode(writer controller.Client, node *corev1.Node) error {
 	if nodeReadiness(node) != "" {
 		return nil
 	}
-	return editStatus(writer, node, "Ready", func(node *corev1.Node) {
+	return updateStatus(writer, node, "Ready", func(node *corev1.Node) {
 		if len(node.Status.Addresses) == 0 {
 			node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: hostAddress(writer, node.Name)}, {Type: corev1.NodeHostName, Address: node.Name}}
 		}
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
 			Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status",
-			LastHeartbeatTime: stampNow(), LastTransitionTime: stampNow(),
+			LastHeartbeatTime: apiNow(), LastTransitionTime: apiNow(),
 		})
 	})
 }

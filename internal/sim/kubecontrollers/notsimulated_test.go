@@ -11,16 +11,16 @@ func TestWhatIsNotSimulatedIsNoted(t *testing.T) {
 	onNode := func(c *testCluster) *corev1.Node {
 		c.addPod("web", "v1", "nodeName: node-1")
 		c.settle()
-		node, _ := find[*corev1.Node](c, nodeKind, "", "node-1")
+		node, _ := getObject[*corev1.Node](c, nodeKind, "", "node-1")
 		return node
 	}
 	for want, act := range map[string]func(*testCluster){
 		"":                 func(c *testCluster) { c.addDeployment("v1", "") },
 		"no Node suits":    func(c *testCluster) { c.addPod("web", "v1", "nodeSelector: {disk: fast}") },
 		"resource claims":  func(c *testCluster) { c.addPod("web", "v1", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]") },
-		"Node was deleted": func(c *testCluster) { c.must(remove(c, onNode(c), "")) },
+		"Node was deleted": func(c *testCluster) { c.must(deleteObject(c, onNode(c), "")) },
 		"NoExecute": func(c *testCluster) {
-			change(c, onNode(c), func(node *corev1.Node) {
+			mustUpdate(c, onNode(c), func(node *corev1.Node) {
 				node.Spec.Taints = []corev1.Taint{{Key: "a", Effect: corev1.TaintEffectNoExecute}}
 			})
 		},

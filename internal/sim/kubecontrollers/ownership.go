@@ -17,18 +17,18 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// family is the relation between a kind of controller and the children that it
-// selects, adopts and releases.
-type family[Parent, Child client.Object] struct {
-	parent, child schema.GroupKind
-	// selects returns the test that a parent's children must pass.
-	selects func(Parent) func(Child) bool
+// controllerRefManager adopts and releases the children of one kind that the parents of another kind select, like
+// ControllerRefManager in kube-controller-manager.
+type controllerRefManager[Parent, Child client.Object] struct {
+	parentKind, childKind schema.GroupKind
+	// selectorOf returns the predicate that a parent's children must match.
+	selectorOf func(Parent) func(Child) bool
 }
 
-// wake handles a watch event on a child. It queues the child's parents or, if the child is
+// enqueueForChild handles a watch event on a child. It queues the child's parents or, if the child is
 // an orphan, the child itself, so that syncOrphan can look for a parent.
-func (f family[Parent, Child]) wake(_ controller.Reader, event controller.Event) []controller.Key {
-	keys := controllersOf(event, f.parent)
+func (f controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader, event controller.Event) []controller.Key {
+	keys := controllersOf(event, f.parentKind)
 	if event.New == nil || metav1.GetControllerOfNoCopy(event.New) != nil {
 		return keys
 	}
@@ -39,12 +39,12 @@ func (f family[Parent, Child]) wake(_ controller.Reader, event controller.Event)
 }
 
 // syncOrphan gives an orphan to the first parent that selects it.
-func (f family[Parent, Child]) syncOrphan(writer controller.Client, child Child) error {
+func (f controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client, child Child) error {
 	if !adoptable(child) {
 		return nil
 	}
-	for _, parent := range controller.List[Parent](writer, f.parent, child.GetNamespace()) {
-		if !deleting(parent) && f.selects(parent)(child) {
+	for _, parent := range controller.List[Parent](writer, f.parentKind, child.GetNamespace()) {
+		if !isDeleting(parent) && f.selectorOf(parent)(child) {
 			_, err := adopt(writer, parent, child)
 			return client.IgnoreNotFound(err)
 		}
@@ -55,23 +55,23 @@ func (f family[Parent, Child]) syncOrphan(writer controller.Client, child Child)
 // claim returns a parent's children, after releasing those that it no longer
 // selects. Searching for orphans takes a pass over the namespace, so callers
 // ask for it only when the parent's spec is new; syncOrphan does the rest.
-func (f family[Parent, Child]) claim(writer controller.Client, parent Parent, search bool) ([]Child, error) {
-	selected := f.selects(parent)
+func (f controllerRefManager[Parent, Child]) claim(writer controller.Client, parent Parent, search bool) ([]Child, error) {
+	selected := f.selectorOf(parent)
 	var children []Child
 	for _, child := range controlledBy[Child](writer, parent) {
 		if selected(child) {
 			children = append(children, child)
-		} else if !deleting(parent) {
+		} else if !isDeleting(parent) {
 			reason := fmt.Sprintf("%s no longer selects it", trace.KeyOf(parent))
 			if err := dropOwners(writer, child, reason, parent.GetUID()); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if !search || deleting(parent) {
+	if !search || isDeleting(parent) {
 		return children, nil
 	}
-	for _, child := range controller.List[Child](writer, f.child, parent.GetNamespace()) {
+	for _, child := range controller.List[Child](writer, f.childKind, parent.GetNamespace()) {
 		if adoptable(child) && selected(child) {
 			adopted, err := adopt(writer, parent, child)
 			if err != nil {
@@ -84,18 +84,18 @@ func (f family[Parent, Child]) claim(writer controller.Client, parent Parent, se
 }
 
 func adoptable(child client.Object) bool {
-	return metav1.GetControllerOfNoCopy(child) == nil && !deleting(child)
+	return metav1.GetControllerOfNoCopy(child) == nil && !isDeleting(child)
 }
 
 func adopt[Child client.Object](writer controller.Client, parent client.Object, child Child) (Child, error) {
 	reason := fmt.Sprintf("it has no controller and %s selects it", trace.KeyOf(parent))
-	return edit(writer, child, reason, func(child Child) {
+	return updateObject(writer, child, reason, func(child Child) {
 		child.SetOwnerReferences(append(withoutOwners(child, parent.GetUID()), controllerRef(parent)...))
 	})
 }
 
 func dropOwners(writer controller.Client, object client.Object, reason string, owners ...types.UID) error {
-	_, err := edit(writer, object, reason, func(object client.Object) {
+	_, err := updateObject(writer, object, reason, func(object client.Object) {
 		object.SetOwnerReferences(withoutOwners(object, owners...))
 	})
 	return client.IgnoreNotFound(err)
@@ -160,8 +160,8 @@ func controllersOf(event controller.Event, kind schema.GroupKind) []controller.K
 	return keys
 }
 
-// matching turns a selector into a test. A nil or invalid one matches nothing.
-func matching[T client.Object](selector *metav1.LabelSelector) func(T) bool {
+// matchesSelector turns a selector into a predicate. A nil or invalid selector matches nothing.
+func matchesSelector[T client.Object](selector *metav1.LabelSelector) func(T) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return func(object T) bool { return err == nil && parsed.Matches(labels.Set(object.GetLabels())) }
 }

@@ -50,7 +50,7 @@ func podFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func podActive(pod *corev1.Pod) bool { return !podFinished(pod) && !deleting(pod) }
+func podActive(pod *corev1.Pod) bool { return !podFinished(pod) && !isDeleting(pod) }
 
 func podCondition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev1.PodCondition {
 	for i := range status.Conditions {
@@ -61,12 +61,12 @@ func podCondition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev
 	return nil
 }
 
-func podConditionHolds(status *corev1.PodStatus, kind corev1.PodConditionType) bool {
+func podConditionTrue(status *corev1.PodStatus, kind corev1.PodConditionType) bool {
 	condition := podCondition(status, kind)
 	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
-func podReady(pod *corev1.Pod) bool { return podConditionHolds(&pod.Status, corev1.PodReady) }
+func podReady(pod *corev1.Pod) bool { return podConditionTrue(&pod.Status, corev1.PodReady) }
 
 // readySince returns when the Pod became ready, or the zero time if it is not ready.
 func readySince(pod *corev1.Pod) time.Time {
@@ -76,49 +76,50 @@ func readySince(pod *corev1.Pod) time.Time {
 	return podCondition(&pod.Status, corev1.PodReady).LastTransitionTime.Time
 }
 
-// availability applies minReadySeconds, and remembers when the next of the Pods
+// availabilityChecker applies minReadySeconds, and remembers when the next of the Pods
 // that it has seen will become available.
-type availability struct {
+type availabilityChecker struct {
 	minReadySeconds int32
-	next            time.Duration
+	requeueAfter    time.Duration
 }
 
-func (a *availability) of(pod *corev1.Pod) bool {
+func (a *availabilityChecker) isAvailable(pod *corev1.Pod) bool {
 	if !podReady(pod) || a.minReadySeconds == 0 {
 		return podReady(pod)
 	}
 	left := time.Until(readySince(pod).Add(seconds(a.minReadySeconds)))
-	a.next = sooner(a.next, left)
+	a.requeueAfter = shorterDelay(a.requeueAfter, left)
 	return left <= 0
 }
 
-// sortForDeletion orders Pods as a scale-down takes them: unscheduled, pending, unready, low
-// deletion cost, on a crowded Node, recently ready, often restarted, young.
+// sortForDeletion puts first the Pods that a scale-down deletes first. The criteria, in order, are: unscheduled,
+// pending, unready, low deletion cost, on a Node with more Pods, recently ready, often restarted, recently
+// created.
 func sortForDeletion(pods []*corev1.Pod, podsOnNode map[string]int) {
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(
-			cmp.Compare(progressOf(a), progressOf(b)),
+			cmp.Compare(readinessRank(a), readinessRank(b)),
 			cmp.Compare(deletionCost(a), deletionCost(b)),
 			cmp.Compare(podsOnNode[b.Spec.NodeName], podsOnNode[a.Spec.NodeName]),
 			readySince(b).Compare(readySince(a)),
-			cmp.Compare(restarts(b), restarts(a)),
+			cmp.Compare(restartCount(b), restartCount(a)),
 			oldestFirst(b, a),
 		)
 	})
 }
 
-// progressOf counts the steps that a Pod has taken towards being ready.
-func progressOf(pod *corev1.Pod) int {
+// readinessRank counts the steps that a Pod has taken towards being ready.
+func readinessRank(pod *corev1.Pod) int {
 	steps := []bool{pod.Spec.NodeName != "", pod.Status.Phase != corev1.PodPending, pod.Status.Phase == corev1.PodRunning, podReady(pod), false}
 	return slices.Index(steps, false)
 }
 
 func deletionCost(pod *corev1.Pod) int {
-	return numberIn(pod.Annotations, corev1.PodDeletionCost)
+	return intValue(pod.Annotations, corev1.PodDeletionCost)
 }
 
-// numberIn reads a number from labels or annotations. Anything else counts as 0.
-func numberIn(entries map[string]string, key string) int {
+// intValue reads a number from labels or annotations. Anything else counts as 0.
+func intValue(entries map[string]string, key string) int {
 	text, ok := entries[key]
 	if !ok {
 		return 0
@@ -127,7 +128,7 @@ func numberIn(entries map[string]string, key string) int {
 	return n
 }
 
-func restarts(pod *corev1.Pod) int32 {
+func restartCount(pod *corev1.Pod) int32 {
 	var total int32
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		total += container.RestartCount
@@ -135,8 +136,8 @@ func restarts(pod *corev1.Pod) int32 {
 	return total
 }
 
-// those returns the items that pass a test, and leaves the slice alone.
-func those[T any](items []T, test func(T) bool) []T {
+// filter returns the items that match a predicate, in a new slice.
+func filter[T any](items []T, test func(T) bool) []T {
 	var kept []T
 	for _, item := range items {
 		if test(item) {

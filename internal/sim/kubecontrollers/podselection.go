@@ -26,7 +26,7 @@ func (f *podFinder) selectedBy(selector *metav1.LabelSelector) []*corev1.Pod {
 	if selector == nil {
 		return nil
 	}
-	return those(f.candidates(selector.MatchLabels), matching[*corev1.Pod](selector))
+	return filter(f.candidates(selector.MatchLabels), matchesSelector[*corev1.Pod](selector))
 }
 
 func (f *podFinder) candidates(required map[string]string) []*corev1.Pod {
@@ -55,26 +55,26 @@ func (f *podFinder) candidates(required map[string]string) []*corev1.Pod {
 	return fewest
 }
 
-// overPods is like timed, for objects that select Pods without owning them.
-func overPods[T client.Object](sync func(controller.Client, T, *podFinder) (time.Duration, error)) syncFunc {
+// syncWithPodFinder is like syncWithRequeue, for objects that select Pods without owning them.
+func syncWithPodFinder[T client.Object](sync func(controller.Client, T, *podFinder) (time.Duration, error)) syncFunc {
 	return func(writer controller.Client, key controller.Key) (time.Duration, error) {
 		finder := &podFinder{reader: writer, namespace: key.Namespace}
-		return timed(func(writer controller.Client, object T) (time.Duration, error) { return sync(writer, object, finder) })(writer, key)
+		return syncWithRequeue(func(writer controller.Client, object T) (time.Duration, error) { return sync(writer, object, finder) })(writer, key)
 	}
 }
 
-// selectorsOfPod queues every object of a kind in a Pod's namespace for a sync, when
+// enqueueAllOnPodChange queues every object of a kind in a Pod's namespace for a sync, when
 // the Pod changes in a way that matters to Services and PodDisruptionBudgets.
-func selectorsOfPod(kind schema.GroupKind) wakeFunc {
+func enqueueAllOnPodChange(kind schema.GroupKind) mapFunc {
 	return func(_ controller.Reader, event controller.Event) []controller.Key {
-		if pods := versions[*corev1.Pod](event); len(pods) == 2 && serveAlike(pods[0], pods[1]) {
+		if pods := oldAndNew[*corev1.Pod](event); len(pods) == 2 && sameServingState(pods[0], pods[1]) {
 			return nil
 		}
 		return []controller.Key{keyOf(kind, event.Object().GetNamespace(), "")}
 	}
 }
 
-func serveAlike(a, b *corev1.Pod) bool {
+func sameServingState(a, b *corev1.Pod) bool {
 	return a.Status.PodIP == b.Status.PodIP && podReady(a) == podReady(b) && podFinished(a) == podFinished(b) &&
-		deleting(a) == deleting(b) && maps.Equal(a.Labels, b.Labels) && len(a.OwnerReferences) == len(b.OwnerReferences)
+		isDeleting(a) == isDeleting(b) && maps.Equal(a.Labels, b.Labels) && len(a.OwnerReferences) == len(b.OwnerReferences)
 }

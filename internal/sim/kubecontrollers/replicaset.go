@@ -16,19 +16,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// burst is the most Pods that one sync creates or deletes.
-const burst = 500
+// burstReplicas is the most Pods that one sync creates or deletes.
+const burstReplicas = 500
 
-var replicaSetPods = family[*appsv1.ReplicaSet, *corev1.Pod]{
-	parent: replicaSetKind, child: podKind,
-	selects: func(set *appsv1.ReplicaSet) func(*corev1.Pod) bool { return matching[*corev1.Pod](set.Spec.Selector) },
+var replicaSetPods = controllerRefManager[*appsv1.ReplicaSet, *corev1.Pod]{
+	parentKind: replicaSetKind, childKind: podKind,
+	selectorOf: func(set *appsv1.ReplicaSet) func(*corev1.Pod) bool {
+		return matchesSelector[*corev1.Pod](set.Spec.Selector)
+	},
 }
 
 func replicaSetController() controller.Controller {
-	return &syncer{
-		name:  "replicaset-controller",
-		wakes: wakes{replicaSetKind: itself, podKind: replicaSetPods.wake},
-		syncs: syncs{replicaSetKind: timed(syncReplicaSet), podKind: untimed(replicaSetPods.syncOrphan)},
+	return &funcController{
+		name:      "replicaset-controller",
+		watches:   watches{replicaSetKind: enqueueObject, podKind: replicaSetPods.enqueueForChild},
+		syncFuncs: syncFuncs{replicaSetKind: syncWithRequeue(syncReplicaSet), podKind: syncWithoutRequeue(replicaSetPods.syncOrphan)},
 	}
 }
 
@@ -37,59 +39,62 @@ func syncReplicaSet(writer controller.Client, set *appsv1.ReplicaSet) (time.Dura
 	if err != nil {
 		return 0, err
 	}
-	r := replicator{owner: set, template: &set.Spec.Template, replicas: replicasOf(set), minReadySeconds: set.Spec.MinReadySeconds}
-	status, again, err := r.run(writer, those(pods, podActive), set.Status.Conditions)
-	if !same(&status, &set.Status) {
-		err = errors.Join(err, editStatus(writer, set, readiness(status.ReadyReplicas, status.Replicas), func(set *appsv1.ReplicaSet) { set.Status = status }))
+	r := replicaManager{owner: set, template: &set.Spec.Template, replicas: replicasOf(set), minReadySeconds: set.Spec.MinReadySeconds}
+	status, requeueAfter, err := r.manageReplicas(writer, filter(pods, podActive), set.Status.Conditions)
+	if !semanticEqual(&status, &set.Status) {
+		err = errors.Join(err, updateStatus(writer, set, readyPodsMessage(status.ReadyReplicas, status.Replicas), func(set *appsv1.ReplicaSet) { set.Status = status }))
 	}
-	return again, err
+	return requeueAfter, err
 }
 
 func replicasOf(set *appsv1.ReplicaSet) int32 { return ptr.Deref(set.Spec.Replicas, 1) }
 
-func readiness(ready, all int32) string { return fmt.Sprintf("%d of %d Pods are ready", ready, all) }
+func readyPodsMessage(ready, all int32) string {
+	return fmt.Sprintf("%d of %d Pods are ready", ready, all)
+}
 
-// replicator maintains the replicas of a ReplicaSet or a ReplicationController.
-type replicator struct {
+// replicaManager maintains the replicas of a ReplicaSet or a ReplicationController.
+type replicaManager struct {
 	owner           client.Object
 	template        *corev1.PodTemplateSpec
 	replicas        int32
 	minReadySeconds int32
 }
 
-// run creates or deletes Pods to reach the wanted number. It returns the owner's status even when it fails.
-func (r replicator) run(writer controller.Client, active []*corev1.Pod, conditions []appsv1.ReplicaSetCondition) (appsv1.ReplicaSetStatus, time.Duration, error) {
+// manageReplicas creates or deletes Pods to reach the wanted number. It returns the owner's status even when it
+// fails.
+func (r replicaManager) manageReplicas(writer controller.Client, active []*corev1.Pod, conditions []appsv1.ReplicaSetCondition) (appsv1.ReplicaSetStatus, time.Duration, error) {
 	var err error
 	var failure string
-	reason := fmt.Sprintf("replicas is %d and %s active", r.replicas, counted(len(active), "Pod"))
+	reason := fmt.Sprintf("replicas is %d and %s active", r.replicas, countPhrase(len(active), "Pod"))
 	switch excess := len(active) - int(r.replicas); {
-	case deleting(r.owner):
+	case isDeleting(r.owner):
 	case excess < 0:
 		failure = "FailedCreate"
-		active, err = r.grow(writer, active, min(-excess, burst), reason)
+		active, err = r.createPods(writer, active, min(-excess, burstReplicas), reason)
 	case excess > 0:
 		failure = "FailedDelete"
-		active, err = r.shrink(writer, active, min(excess, burst), reason)
+		active, err = r.deletePods(writer, active, min(excess, burstReplicas), reason)
 	}
-	available := availability{minReadySeconds: r.minReadySeconds}
+	available := availabilityChecker{minReadySeconds: r.minReadySeconds}
 	templateLabels := labels.SelectorFromValidatedSet(r.template.Labels)
 	status := appsv1.ReplicaSetStatus{
 		ObservedGeneration:   r.owner.GetGeneration(),
 		Replicas:             int32(len(active)),
 		FullyLabeledReplicas: count(active, func(pod *corev1.Pod) bool { return templateLabels.Matches(labels.Set(pod.Labels)) }),
 		ReadyReplicas:        count(active, podReady),
-		AvailableReplicas:    count(active, available.of),
+		AvailableReplicas:    count(active, available.isAvailable),
 		Conditions:           withReplicaFailure(conditions, failure, err),
 	}
-	return status, available.next, err
+	return status, available.requeueAfter, err
 }
 
-func (r replicator) grow(writer controller.Client, active []*corev1.Pod, by int, reason string) ([]*corev1.Pod, error) {
-	if closing(writer, r.owner.GetNamespace()) {
+func (r replicaManager) createPods(writer controller.Client, active []*corev1.Pod, by int, reason string) ([]*corev1.Pod, error) {
+	if namespaceTerminating(writer, r.owner.GetNamespace()) {
 		return active, nil
 	}
 	for range by {
-		pod, err := create(writer, podFrom(r.template, r.owner), reason)
+		pod, err := createObject(writer, podFrom(r.template, r.owner), reason)
 		if err != nil {
 			return active, err
 		}
@@ -98,12 +103,12 @@ func (r replicator) grow(writer controller.Client, active []*corev1.Pod, by int,
 	return active, nil
 }
 
-func (r replicator) shrink(writer controller.Client, active []*corev1.Pod, by int, reason string) ([]*corev1.Pod, error) {
+func (r replicaManager) deletePods(writer controller.Client, active []*corev1.Pod, by int, reason string) ([]*corev1.Pod, error) {
 	if by < len(active) {
 		sortForDeletion(active, r.podsOnNodes(writer))
 	}
 	for i, pod := range active[:by] {
-		if err := remove(writer, pod, reason); err != nil {
+		if err := deleteObject(writer, pod, reason); err != nil {
 			return active[i:], err
 		}
 	}
@@ -112,7 +117,7 @@ func (r replicator) shrink(writer controller.Client, active []*corev1.Pod, by in
 
 // podsOnNodes counts the active Pods of all the ReplicaSets that share the
 // owner's controller, so that a scale-down evens out the whole Deployment.
-func (r replicator) podsOnNodes(reader controller.Reader) map[string]int {
+func (r replicaManager) podsOnNodes(reader controller.Reader) map[string]int {
 	parent := metav1.GetControllerOfNoCopy(r.owner)
 	if parent == nil {
 		return nil
@@ -122,7 +127,7 @@ func (r replicator) podsOnNodes(reader controller.Reader) map[string]int {
 		if sibling.Status.Replicas == 0 {
 			continue
 		}
-		for _, pod := range those(controlledBy[*corev1.Pod](reader, sibling), podActive) {
+		for _, pod := range filter(controlledBy[*corev1.Pod](reader, sibling), podActive) {
 			counts[pod.Spec.NodeName]++
 		}
 	}
@@ -140,7 +145,7 @@ func withReplicaFailure(conditions []appsv1.ReplicaSetCondition, reason string, 
 	}
 	return append(slices.Clone(conditions), appsv1.ReplicaSetCondition{
 		Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue,
-		LastTransitionTime: stampNow(), Reason: reason, Message: err.Error(),
+		LastTransitionTime: apiNow(), Reason: reason, Message: err.Error(),
 	})
 }
 

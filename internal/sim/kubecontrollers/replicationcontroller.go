@@ -12,23 +12,23 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-var replicatedPods = family[*corev1.ReplicationController, *corev1.Pod]{
-	parent: replicationControllerKind, child: podKind,
-	selects: func(rc *corev1.ReplicationController) func(*corev1.Pod) bool {
-		return matching[*corev1.Pod](&metav1.LabelSelector{MatchLabels: rc.Spec.Selector})
+var replicationControllerPods = controllerRefManager[*corev1.ReplicationController, *corev1.Pod]{
+	parentKind: replicationControllerKind, childKind: podKind,
+	selectorOf: func(rc *corev1.ReplicationController) func(*corev1.Pod) bool {
+		return matchesSelector[*corev1.Pod](&metav1.LabelSelector{MatchLabels: rc.Spec.Selector})
 	},
 }
 
 func replicationController() controller.Controller {
-	return &syncer{
-		name:  "replication-controller",
-		wakes: wakes{replicationControllerKind: itself, podKind: replicatedPods.wake},
-		syncs: syncs{replicationControllerKind: timed(syncReplicationController), podKind: untimed(replicatedPods.syncOrphan)},
+	return &funcController{
+		name:      "replication-controller",
+		watches:   watches{replicationControllerKind: enqueueObject, podKind: replicationControllerPods.enqueueForChild},
+		syncFuncs: syncFuncs{replicationControllerKind: syncWithRequeue(syncReplicationController), podKind: syncWithoutRequeue(replicationControllerPods.syncOrphan)},
 	}
 }
 
 func syncReplicationController(writer controller.Client, rc *corev1.ReplicationController) (time.Duration, error) {
-	pods, err := replicatedPods.claim(writer, rc, rc.Generation != rc.Status.ObservedGeneration)
+	pods, err := replicationControllerPods.claim(writer, rc, rc.Generation != rc.Status.ObservedGeneration)
 	if err != nil || rc.Spec.Template == nil {
 		return 0, err
 	}
@@ -39,12 +39,12 @@ func syncReplicationController(writer controller.Client, rc *corev1.ReplicationC
 			LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
 		})
 	}
-	r := replicator{owner: rc, template: rc.Spec.Template, replicas: ptr.Deref(rc.Spec.Replicas, 1), minReadySeconds: rc.Spec.MinReadySeconds}
-	counts, again, err := r.run(writer, those(pods, podActive), conditions)
-	if status := replicationStatus(counts); !same(&status, &rc.Status) {
-		err = errors.Join(err, editStatus(writer, rc, readiness(status.ReadyReplicas, status.Replicas), func(rc *corev1.ReplicationController) { rc.Status = status }))
+	r := replicaManager{owner: rc, template: rc.Spec.Template, replicas: ptr.Deref(rc.Spec.Replicas, 1), minReadySeconds: rc.Spec.MinReadySeconds}
+	counts, requeueAfter, err := r.manageReplicas(writer, filter(pods, podActive), conditions)
+	if status := replicationStatus(counts); !semanticEqual(&status, &rc.Status) {
+		err = errors.Join(err, updateStatus(writer, rc, readyPodsMessage(status.ReadyReplicas, status.Replicas), func(rc *corev1.ReplicationController) { rc.Status = status }))
 	}
-	return again, err
+	return requeueAfter, err
 }
 
 func replicationStatus(from appsv1.ReplicaSetStatus) corev1.ReplicationControllerStatus {

@@ -8,18 +8,18 @@ import (
 )
 
 func quotaController() controller.Controller {
-	return &syncer{
-		name:      "resourcequota-controller",
-		wakeOther: quotasBeside,
-		syncs:     syncs{quotaKind: untimed(countUsage)},
+	return &funcController{
+		name:            "resourcequota-controller",
+		watchOtherKinds: enqueueNamespaceQuotas,
+		syncFuncs:       syncFuncs{quotaKind: syncWithoutRequeue(countUsage)},
 	}
 }
 
-// quotasBeside queues the ResourceQuotas of an object's namespace for a sync. An event
+// enqueueNamespaceQuotas queues the ResourceQuotas of an object's namespace for a sync. An event
 // on a CRD queues those of every namespace, since they may count its kind.
-func quotasBeside(reader controller.Reader, event controller.Event) []controller.Key {
+func enqueueNamespaceQuotas(reader controller.Reader, event controller.Event) []controller.Key {
 	object := event.Object()
-	if object.GetNamespace() == "" && kindOf(object) != definitionKind || len(reader.List(quotaKind, object.GetNamespace())) == 0 {
+	if object.GetNamespace() == "" && kindOf(object) != crdKind || len(reader.List(quotaKind, object.GetNamespace())) == 0 {
 		return nil
 	}
 	return []controller.Key{keyOf(quotaKind, object.GetNamespace(), "")}
@@ -30,8 +30,8 @@ func countUsage(writer controller.Client, limits *corev1.ResourceQuota) error {
 		writer.NotSimulated("the quota scope " + string(scope) + ", which counts and refuses nothing")
 	}
 	status := corev1.ResourceQuotaStatus{Hard: limits.Spec.Hard, Used: quota.Usage(writer, limits)}
-	if same(status, limits.Status) {
+	if semanticEqual(status, limits.Status) {
 		return nil
 	}
-	return editStatus(writer, limits, "its usage was counted", func(limits *corev1.ResourceQuota) { limits.Status = status })
+	return updateStatus(writer, limits, "its usage was counted", func(limits *corev1.ResourceQuota) { limits.Status = status })
 }

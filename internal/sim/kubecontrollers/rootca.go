@@ -32,15 +32,15 @@ r6K24GLM9AE1WTLznCdICw==
 )
 
 func rootCAPublisher() controller.Controller {
-	return &syncer{
-		name:  "root-ca-publisher",
-		wakes: wakes{namespaceKind: itself, configMapKind: namespaceIfNamed(rootCAName)},
-		syncs: syncs{namespaceKind: untimed(publishRootCA)},
+	return &funcController{
+		name:      "root-ca-publisher",
+		watches:   watches{namespaceKind: enqueueObject, configMapKind: enqueueNamespaceIfNamed(rootCAName)},
+		syncFuncs: syncFuncs{namespaceKind: syncWithoutRequeue(publishRootCA)},
 	}
 }
 
 func publishRootCA(writer controller.Client, namespace *corev1.Namespace) error {
-	if deleting(namespace) {
+	if isDeleting(namespace) {
 		return nil
 	}
 	data := map[string]string{corev1.ServiceAccountRootCAKey: rootCA}
@@ -48,7 +48,7 @@ func publishRootCA(writer controller.Client, namespace *corev1.Namespace) error 
 		bundle.Data = data
 		metav1.SetMetaDataAnnotation(&bundle.ObjectMeta, descriptionAnnotation, rootCADescription)
 	}
-	bundle, ok := find[*corev1.ConfigMap](writer, configMapKind, namespace.Name, rootCAName)
+	bundle, ok := getObject[*corev1.ConfigMap](writer, configMapKind, namespace.Name, rootCAName)
 	if !ok {
 		bundle = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: rootCAName}}
 		fill(bundle)
@@ -58,6 +58,6 @@ func publishRootCA(writer controller.Client, namespace *corev1.Namespace) error 
 	if maps.Equal(bundle.Data, data) && bundle.Annotations[descriptionAnnotation] != "" {
 		return nil
 	}
-	_, err := edit(writer, bundle, "it must hold the cluster's CA bundle, described, and nothing else", fill)
+	_, err := updateObject(writer, bundle, "it must hold the cluster's CA bundle, described, and nothing else", fill)
 	return err
 }

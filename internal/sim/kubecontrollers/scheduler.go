@@ -25,7 +25,7 @@ func schedule(writer controller.Client, pod *corev1.Pod) error {
 	suits := func(node *corev1.Node) bool {
 		return !node.Spec.Unschedulable && selectsNode(pod, node) && tolerates(pod, node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
 	}
-	if suitable := those(nodes, suits); len(suitable) > 0 {
+	if suitable := filter(nodes, suits); len(suitable) > 0 {
 		nodes = suitable
 	} else {
 		writer.NotSimulated("Pods that stay Pending because no Node suits their selector, affinity or tolerations; they ran on any Node")
@@ -40,9 +40,9 @@ func markUnschedulable(writer controller.Client, pod *corev1.Pod) error {
 	if last := podCondition(&pod.Status, corev1.PodScheduled); last != nil && last.Reason == corev1.PodReasonUnschedulable {
 		return nil
 	}
-	return editStatus(writer, pod, "the cluster has no Nodes", func(pod *corev1.Pod) {
+	return updateStatus(writer, pod, "the cluster has no Nodes", func(pod *corev1.Pod) {
 		setPodCondition(&pod.Status, corev1.PodCondition{
-			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: stampNow(),
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: apiNow(),
 			Reason: corev1.PodReasonUnschedulable, Message: "no nodes available to schedule pods",
 		})
 	})
@@ -57,6 +57,6 @@ func selectsNode(pod *corev1.Pod, node *corev1.Node) bool {
 // tolerates reports whether a Pod tolerates all a Node's taints with the given effects.
 func tolerates(pod *corev1.Pod, node *corev1.Node, effects ...corev1.TaintEffect) bool {
 	counts := func(taint *corev1.Taint) bool { return slices.Contains(effects, taint.Effect) }
-	_, repelled := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, counts, false)
-	return !repelled
+	_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, counts, false)
+	return !untolerated
 }

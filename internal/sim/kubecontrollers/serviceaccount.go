@@ -14,15 +14,15 @@ const ServiceAccountController = "serviceaccount-controller"
 const defaultAccount = "default"
 
 func serviceAccountController() controller.Controller {
-	return &syncer{
-		name:  ServiceAccountController,
-		wakes: wakes{namespaceKind: itself, serviceAccountKind: namespaceIfNamed(defaultAccount)},
-		syncs: syncs{namespaceKind: untimed(ensureDefaultAccount)},
+	return &funcController{
+		name:      ServiceAccountController,
+		watches:   watches{namespaceKind: enqueueObject, serviceAccountKind: enqueueNamespaceIfNamed(defaultAccount)},
+		syncFuncs: syncFuncs{namespaceKind: syncWithoutRequeue(ensureDefaultAccount)},
 	}
 }
 
-// namespaceIfNamed queues an object's Namespace for a sync, if the object has the given name.
-func namespaceIfNamed(name string) wakeFunc {
+// enqueueNamespaceIfNamed queues an object's Namespace for a sync, if the object has the given name.
+func enqueueNamespaceIfNamed(name string) mapFunc {
 	return func(_ controller.Reader, event controller.Event) []controller.Key {
 		if event.Object().GetName() != name {
 			return nil
@@ -32,7 +32,7 @@ func namespaceIfNamed(name string) wakeFunc {
 }
 
 func ensureDefaultAccount(writer controller.Client, namespace *corev1.Namespace) error {
-	if deleting(namespace) || writer.Get(serviceAccountKind, namespace.Name, defaultAccount) != nil {
+	if isDeleting(namespace) || writer.Get(serviceAccountKind, namespace.Name, defaultAccount) != nil {
 		return nil
 	}
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: defaultAccount}}

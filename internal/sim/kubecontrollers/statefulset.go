@@ -19,29 +19,29 @@ import (
 const revisionHashLabel = "controller.kubernetes.io/hash"
 
 var (
-	statefulPods = family[*appsv1.StatefulSet, *corev1.Pod]{
-		parent: statefulSetKind, child: podKind,
-		selects: func(set *appsv1.StatefulSet) func(*corev1.Pod) bool {
-			matches := matching[*corev1.Pod](set.Spec.Selector)
+	statefulSetPods = controllerRefManager[*appsv1.StatefulSet, *corev1.Pod]{
+		parentKind: statefulSetKind, childKind: podKind,
+		selectorOf: func(set *appsv1.StatefulSet) func(*corev1.Pod) bool {
+			matches := matchesSelector[*corev1.Pod](set.Spec.Selector)
 			return func(pod *corev1.Pod) bool { return matches(pod) && ordinalOf(set, pod) >= 0 }
 		},
 	}
-	statefulRevisions = family[*appsv1.StatefulSet, *appsv1.ControllerRevision]{
-		parent: statefulSetKind, child: revisionKind,
-		selects: func(set *appsv1.StatefulSet) func(*appsv1.ControllerRevision) bool {
-			return matching[*appsv1.ControllerRevision](set.Spec.Selector)
+	statefulSetRevisions = controllerRefManager[*appsv1.StatefulSet, *appsv1.ControllerRevision]{
+		parentKind: statefulSetKind, childKind: revisionKind,
+		selectorOf: func(set *appsv1.StatefulSet) func(*appsv1.ControllerRevision) bool {
+			return matchesSelector[*appsv1.ControllerRevision](set.Spec.Selector)
 		},
 	}
 )
 
 func statefulSetController() controller.Controller {
-	return &syncer{
-		name:  "statefulset-controller",
-		wakes: wakes{statefulSetKind: itself, podKind: statefulPods.wake, revisionKind: statefulRevisions.wake},
-		syncs: syncs{
-			statefulSetKind: timed(syncStatefulSet),
-			podKind:         untimed(statefulPods.syncOrphan),
-			revisionKind:    untimed(statefulRevisions.syncOrphan),
+	return &funcController{
+		name:    "statefulset-controller",
+		watches: watches{statefulSetKind: enqueueObject, podKind: statefulSetPods.enqueueForChild, revisionKind: statefulSetRevisions.enqueueForChild},
+		syncFuncs: syncFuncs{
+			statefulSetKind: syncWithRequeue(syncStatefulSet),
+			podKind:         syncWithoutRequeue(statefulSetPods.syncOrphan),
+			revisionKind:    syncWithoutRequeue(statefulSetRevisions.syncOrphan),
 		},
 	}
 }
@@ -61,52 +61,52 @@ type statefulSync struct {
 	writer controller.Client
 	set    *appsv1.StatefulSet
 	pods   map[int]*corev1.Pod
-	// The set wants the ordinals from first up to, but without, end.
-	first, end      int
-	current, update *appsv1.ControllerRevision
-	available       availability
+	// The StatefulSet wants the ordinals from startOrdinal up to, but not including, endOrdinal.
+	startOrdinal, endOrdinal        int
+	currentRevision, updateRevision *appsv1.ControllerRevision
+	availability                    availabilityChecker
 }
 
 func syncStatefulSet(writer controller.Client, set *appsv1.StatefulSet) (time.Duration, error) {
-	if deleting(set) || closing(writer, set.Namespace) {
-		return countDown(writer, set)
+	if isDeleting(set) || namespaceTerminating(writer, set.Namespace) {
+		return syncStatusOnly(writer, set)
 	}
-	fresh := set.Generation != set.Status.ObservedGeneration
-	pods, err := statefulPods.claim(writer, set, fresh)
+	specChanged := set.Generation != set.Status.ObservedGeneration
+	pods, err := statefulSetPods.claim(writer, set, specChanged)
 	if err != nil {
 		return 0, err
 	}
-	past := history{writer: writer, owner: set, hashLabel: revisionHashLabel, collisions: new(ptr.Deref(set.Status.CollisionCount, 0))}
-	if past.revisions, err = statefulRevisions.claim(writer, set, fresh); err != nil {
+	history := revisionHistory{writer: writer, owner: set, hashLabel: revisionHashLabel, collisionCount: new(ptr.Deref(set.Status.CollisionCount, 0))}
+	if history.revisions, err = statefulSetRevisions.claim(writer, set, specChanged); err != nil {
 		return 0, err
 	}
 	s := newStatefulSync(writer, set, pods)
-	if s.update, err = past.record(&set.Spec.Template); err != nil {
+	if s.updateRevision, err = history.ensureRevision(&set.Spec.Template); err != nil {
 		return 0, err
 	}
-	s.current = s.update
-	if i := slices.IndexFunc(past.revisions, func(r *appsv1.ControllerRevision) bool { return r.Name == set.Status.CurrentRevision }); i >= 0 {
-		s.current = past.revisions[i]
+	s.currentRevision = s.updateRevision
+	if i := slices.IndexFunc(history.revisions, func(r *appsv1.ControllerRevision) bool { return r.Name == set.Status.CurrentRevision }); i >= 0 {
+		s.currentRevision = history.revisions[i]
 	}
-	err = errors.Join(s.advance(), s.saveStatus(past.collisions), past.trim(set.Spec.RevisionHistoryLimit, s.uses))
-	return s.available.next, err
+	err = errors.Join(s.managePods(), s.saveStatus(history.collisionCount), history.trim(set.Spec.RevisionHistoryLimit, s.usesRevision))
+	return s.availability.requeueAfter, err
 }
 
-// countDown updates the status of a StatefulSet that is being deleted, and changes no Pod.
-func countDown(writer controller.Client, set *appsv1.StatefulSet) (time.Duration, error) {
+// syncStatusOnly updates the status of a StatefulSet that is being deleted, and changes no Pod.
+func syncStatusOnly(writer controller.Client, set *appsv1.StatefulSet) (time.Duration, error) {
 	s := newStatefulSync(writer, set, controlledBy[*corev1.Pod](writer, set))
-	s.current, s.update = new(appsv1.ControllerRevision), new(appsv1.ControllerRevision)
-	s.current.Name, s.update.Name = set.Status.CurrentRevision, set.Status.UpdateRevision
+	s.currentRevision, s.updateRevision = new(appsv1.ControllerRevision), new(appsv1.ControllerRevision)
+	s.currentRevision.Name, s.updateRevision.Name = set.Status.CurrentRevision, set.Status.UpdateRevision
 	err := s.saveStatus(set.Status.CollisionCount)
-	return s.available.next, err
+	return s.availability.requeueAfter, err
 }
 
 func newStatefulSync(writer controller.Client, set *appsv1.StatefulSet, pods []*corev1.Pod) *statefulSync {
-	s := &statefulSync{writer: writer, set: set, pods: map[int]*corev1.Pod{}, available: availability{minReadySeconds: set.Spec.MinReadySeconds}}
+	s := &statefulSync{writer: writer, set: set, pods: map[int]*corev1.Pod{}, availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
 	if set.Spec.Ordinals != nil {
-		s.first = int(set.Spec.Ordinals.Start)
+		s.startOrdinal = int(set.Spec.Ordinals.Start)
 	}
-	s.end = s.first + int(ptr.Deref(set.Spec.Replicas, 1))
+	s.endOrdinal = s.startOrdinal + int(ptr.Deref(set.Spec.Replicas, 1))
 	for _, pod := range pods {
 		s.pods[ordinalOf(set, pod)] = pod
 	}
@@ -118,15 +118,17 @@ func (s *statefulSync) ordered() bool {
 }
 
 func (s *statefulSync) healthy(pod *corev1.Pod) bool {
-	return pod != nil && podActive(pod) && s.available.of(pod)
+	return pod != nil && podActive(pod) && s.availability.isAvailable(pod)
 }
 
-func (s *statefulSync) wants(ordinal int) bool { return s.first <= ordinal && ordinal < s.end }
+func (s *statefulSync) wantsOrdinal(ordinal int) bool {
+	return s.startOrdinal <= ordinal && ordinal < s.endOrdinal
+}
 
-// advance scales up, then down, then updates. An ordered set waits for each Pod in turn.
-func (s *statefulSync) advance() error {
-	for ordinal := s.first; ordinal < s.end; ordinal++ {
-		if err := s.keep(ordinal); err != nil || s.ordered() && !s.healthy(s.pods[ordinal]) {
+// managePods scales up, then down, then updates. An ordered set waits for each Pod in turn.
+func (s *statefulSync) managePods() error {
+	for ordinal := s.startOrdinal; ordinal < s.endOrdinal; ordinal++ {
+		if err := s.ensurePod(ordinal); err != nil || s.ordered() && !s.healthy(s.pods[ordinal]) {
 			return err
 		}
 	}
@@ -136,15 +138,15 @@ func (s *statefulSync) advance() error {
 	return s.replaceOutdated()
 }
 
-// keep ensures that an ordinal has a Pod, with its identity and claims.
-func (s *statefulSync) keep(ordinal int) error {
+// ensurePod ensures that an ordinal has a Pod, with its identity and claims.
+func (s *statefulSync) ensurePod(ordinal int) error {
 	switch pod := s.pods[ordinal]; {
 	case pod == nil:
 		return s.createPod(ordinal)
-	case deleting(pod):
+	case isDeleting(pod):
 		return nil
 	case podFinished(pod):
-		return remove(s.writer, pod, "its phase is "+string(pod.Status.Phase))
+		return deleteObject(s.writer, pod, "its phase is "+string(pod.Status.Phase))
 	default:
 		return errors.Join(s.restoreIdentity(pod, ordinal), s.applyRetention(pod, ordinal))
 	}
@@ -152,7 +154,7 @@ func (s *statefulSync) keep(ordinal int) error {
 
 // removeSurplus deletes the Pods out of range, highest first, and reports whether the set must wait.
 func (s *statefulSync) removeSurplus() (bool, error) {
-	surplus := slices.DeleteFunc(slices.Sorted(maps.Keys(s.pods)), s.wants)
+	surplus := slices.DeleteFunc(slices.Sorted(maps.Keys(s.pods)), s.wantsOrdinal)
 	for _, ordinal := range surplus {
 		if err := s.applyRetention(s.pods[ordinal], ordinal); err != nil {
 			return true, err
@@ -161,8 +163,8 @@ func (s *statefulSync) removeSurplus() (bool, error) {
 	firstUnhealthy := slices.IndexFunc(surplus, func(ordinal int) bool { return !s.healthy(s.pods[ordinal]) })
 	for i, ordinal := range slices.Backward(surplus) {
 		pod := s.pods[ordinal]
-		if !deleting(pod) && (!s.ordered() || s.healthy(pod) || i == firstUnhealthy) {
-			if err := remove(s.writer, pod, fmt.Sprintf("replicas is %d", s.end-s.first)); err != nil {
+		if !isDeleting(pod) && (!s.ordered() || s.healthy(pod) || i == firstUnhealthy) {
+			if err := deleteObject(s.writer, pod, fmt.Sprintf("replicas is %d", s.endOrdinal-s.startOrdinal)); err != nil {
 				return true, err
 			}
 		}
@@ -178,10 +180,10 @@ func (s *statefulSync) replaceOutdated() error {
 	if s.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		return nil
 	}
-	for ordinal := s.end - 1; ordinal >= s.first+s.partition(); ordinal-- {
+	for ordinal := s.endOrdinal - 1; ordinal >= s.startOrdinal+s.partition(); ordinal-- {
 		pod := s.pods[ordinal]
-		if podRevision(pod) != s.update.Name && podActive(pod) {
-			return remove(s.writer, pod, "rolling update to revision "+s.update.Name)
+		if podRevision(pod) != s.updateRevision.Name && podActive(pod) {
+			return deleteObject(s.writer, pod, "rolling update to revision "+s.updateRevision.Name)
 		}
 		if !s.healthy(pod) {
 			break
@@ -203,10 +205,10 @@ func (s *statefulSync) revisionFor(ordinal int) *appsv1.ControllerRevision {
 	if strategy := s.set.Spec.UpdateStrategy; strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate == nil {
 		held = int(s.set.Status.CurrentReplicas)
 	}
-	if ordinal < s.first+held {
-		return s.current
+	if ordinal < s.startOrdinal+held {
+		return s.currentRevision
 	}
-	return s.update
+	return s.updateRevision
 }
 
 func (s *statefulSync) createPod(ordinal int) error {
@@ -218,11 +220,11 @@ func (s *statefulSync) createPod(ordinal int) error {
 	pod := podFrom(template, s.set)
 	pod.Name = fmt.Sprintf("%s-%d", s.set.Name, ordinal)
 	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, s.set.Spec.ServiceName
-	pod.Labels = with(identityLabels(pod, ordinal), appsv1.ControllerRevisionHashLabelKey, revision.Name)
-	if err := s.provideClaims(pod); err != nil {
+	pod.Labels = withEntry(identityLabels(pod, ordinal), appsv1.ControllerRevisionHashLabelKey, revision.Name)
+	if err := s.ensureClaims(pod); err != nil {
 		return err
 	}
-	if pod, err = create(s.writer, pod, fmt.Sprintf("ordinal %d has no Pod", ordinal)); err != nil {
+	if pod, err = createObject(s.writer, pod, fmt.Sprintf("ordinal %d has no Pod", ordinal)); err != nil {
 		return err
 	}
 	s.pods[ordinal] = pod
@@ -230,7 +232,7 @@ func (s *statefulSync) createPod(ordinal int) error {
 }
 
 func identityLabels(pod *corev1.Pod, ordinal int) map[string]string {
-	labels := with(pod.Labels, appsv1.StatefulSetPodNameLabel, pod.Name)
+	labels := withEntry(pod.Labels, appsv1.StatefulSetPodNameLabel, pod.Name)
 	labels[appsv1.PodIndexLabel] = strconv.Itoa(ordinal)
 	return labels
 }
@@ -239,45 +241,45 @@ func (s *statefulSync) restoreIdentity(pod *corev1.Pod, ordinal int) error {
 	if pod.Labels[appsv1.StatefulSetPodNameLabel] == pod.Name {
 		return nil
 	}
-	_, err := edit(s.writer, pod, "it lacks the label "+appsv1.StatefulSetPodNameLabel, func(pod *corev1.Pod) { pod.Labels = identityLabels(pod, ordinal) })
+	_, err := updateObject(s.writer, pod, "it lacks the label "+appsv1.StatefulSetPodNameLabel, func(pod *corev1.Pod) { pod.Labels = identityLabels(pod, ordinal) })
 	return err
 }
 
-func (s *statefulSync) uses(revision *appsv1.ControllerRevision) bool {
+func (s *statefulSync) usesRevision(revision *appsv1.ControllerRevision) bool {
 	for _, pod := range s.pods {
 		if podRevision(pod) == revision.Name {
 			return true
 		}
 	}
-	return revision.Name == s.current.Name || revision.Name == s.update.Name
+	return revision.Name == s.currentRevision.Name || revision.Name == s.updateRevision.Name
 }
 
 func (s *statefulSync) saveStatus(collisions *int32) error {
 	pods := slices.Collect(maps.Values(s.pods))
 	at := func(revision *appsv1.ControllerRevision) int32 {
-		return count(pods, func(pod *corev1.Pod) bool { return !deleting(pod) && podRevision(pod) == revision.Name })
+		return count(pods, func(pod *corev1.Pod) bool { return !isDeleting(pod) && podRevision(pod) == revision.Name })
 	}
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: s.set.Generation,
 		Replicas:           int32(len(pods)),
 		ReadyReplicas:      count(pods, podReady),
-		AvailableReplicas:  count(pods, s.available.of),
-		CurrentRevision:    s.current.Name,
-		CurrentReplicas:    at(s.current),
-		UpdateRevision:     s.update.Name,
-		UpdatedReplicas:    at(s.update),
+		AvailableReplicas:  count(pods, s.availability.isAvailable),
+		CurrentRevision:    s.currentRevision.Name,
+		CurrentReplicas:    at(s.currentRevision),
+		UpdateRevision:     s.updateRevision.Name,
+		UpdatedReplicas:    at(s.updateRevision),
 		CollisionCount:     collisions,
 		Conditions:         s.set.Status.Conditions,
 	}
 	// Under OnDelete, Kubernetes never moves currentRevision on.
-	wanted := int32(s.end - s.first)
+	wanted := int32(s.endOrdinal - s.startOrdinal)
 	if s.set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType &&
 		status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
 		status.CurrentRevision, status.CurrentReplicas = status.UpdateRevision, status.UpdatedReplicas
-		s.current = s.update
+		s.currentRevision = s.updateRevision
 	}
-	if same(&status, &s.set.Status) {
+	if semanticEqual(&status, &s.set.Status) {
 		return nil
 	}
-	return editStatus(s.writer, s.set, readiness(status.ReadyReplicas, status.Replicas), func(set *appsv1.StatefulSet) { set.Status = status })
+	return updateStatus(s.writer, s.set, readyPodsMessage(status.ReadyReplicas, status.Replicas), func(set *appsv1.StatefulSet) { set.Status = status })
 }

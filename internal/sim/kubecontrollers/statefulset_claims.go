@@ -15,11 +15,11 @@ func claimName(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) string {
 	return template.Name + "-" + pod.Name
 }
 
-// provideClaims creates a new Pod's missing claims, and puts them first among its volumes.
-func (s *statefulSync) provideClaims(pod *corev1.Pod) error {
+// ensureClaims creates a new Pod's missing claims, and puts them first among its volumes.
+func (s *statefulSync) ensureClaims(pod *corev1.Pod) error {
 	var volumes []corev1.Volume
 	for _, template := range s.set.Spec.VolumeClaimTemplates {
-		if err := s.provideClaim(&template, pod); err != nil {
+		if err := s.ensureClaim(&template, pod); err != nil {
 			return err
 		}
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(&template, pod)}
@@ -30,10 +30,10 @@ func (s *statefulSync) provideClaims(pod *corev1.Pod) error {
 	return nil
 }
 
-func (s *statefulSync) provideClaim(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) error {
+func (s *statefulSync) ensureClaim(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) error {
 	name := claimName(template, pod)
-	if claim, ok := find[*corev1.PersistentVolumeClaim](s.writer, claimKind, pod.Namespace, name); ok {
-		if deleting(claim) || slices.ContainsFunc(claim.OwnerReferences, refersTo("Pod", pod.Name)) {
+	if claim, ok := getObject[*corev1.PersistentVolumeClaim](s.writer, claimKind, pod.Namespace, name); ok {
+		if isDeleting(claim) || slices.ContainsFunc(claim.OwnerReferences, refersTo("Pod", pod.Name)) {
 			return fmt.Errorf("claim %s is on its way out, and Pod %s must wait for a new one", name, pod.Name)
 		}
 		return nil
@@ -58,7 +58,7 @@ func (s *statefulSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 	}
 	controls := func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }
 	for _, template := range s.set.Spec.VolumeClaimTemplates {
-		claim, ok := find[*corev1.PersistentVolumeClaim](s.writer, claimKind, pod.Namespace, claimName(&template, pod))
+		claim, ok := getObject[*corev1.PersistentVolumeClaim](s.writer, claimKind, pod.Namespace, claimName(&template, pod))
 		if !ok {
 			continue
 		}
@@ -67,10 +67,10 @@ func (s *statefulSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 		if !slices.ContainsFunc(others, controls) {
 			wanted = s.claimOwner(pod, ordinal)
 		}
-		if slices.EqualFunc(those(claim.OwnerReferences, ours), wanted, sameOwner) {
+		if slices.EqualFunc(filter(claim.OwnerReferences, ours), wanted, sameOwner) {
 			continue
 		}
-		_, err := edit(s.writer, claim, "its owner follows persistentVolumeClaimRetentionPolicy", func(claim *corev1.PersistentVolumeClaim) {
+		_, err := updateObject(s.writer, claim, "its owner follows persistentVolumeClaimRetentionPolicy", func(claim *corev1.PersistentVolumeClaim) {
 			claim.OwnerReferences = append(others, wanted...)
 		})
 		if err != nil {
@@ -83,7 +83,7 @@ func (s *statefulSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 func (s *statefulSync) claimOwner(pod *corev1.Pod, ordinal int) []metav1.OwnerReference {
 	switch policy := s.set.Spec.PersistentVolumeClaimRetentionPolicy; {
 	case policy == nil:
-	case policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && !s.wants(ordinal):
+	case policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && !s.wantsOrdinal(ordinal):
 		return controllerRef(pod)
 	case policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType:
 		return controllerRef(s.set)

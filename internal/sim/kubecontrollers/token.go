@@ -14,18 +14,18 @@ import (
 // tokenController fills in Secrets of type service-account-token, and deletes
 // those whose ServiceAccount is missing.
 func tokenController() controller.Controller {
-	return &syncer{
-		name:  "serviceaccount-token-controller",
-		wakes: wakes{secretKind: itselfIf(holdsToken), serviceAccountKind: wakeTokensIfGone},
-		syncs: syncs{secretKind: untimed(syncToken)},
+	return &funcController{
+		name:      "serviceaccount-token-controller",
+		watches:   watches{secretKind: enqueueObjectIf(isTokenSecret), serviceAccountKind: enqueueSecretsOfDeletedAccount},
+		syncFuncs: syncFuncs{secretKind: syncWithoutRequeue(syncToken)},
 	}
 }
 
-func holdsToken(secret *corev1.Secret) bool {
-	return secret.Type == corev1.SecretTypeServiceAccountToken && !deleting(secret)
+func isTokenSecret(secret *corev1.Secret) bool {
+	return secret.Type == corev1.SecretTypeServiceAccountToken && !isDeleting(secret)
 }
 
-func wakeTokensIfGone(_ controller.Reader, event controller.Event) []controller.Key {
+func enqueueSecretsOfDeletedAccount(_ controller.Reader, event controller.Event) []controller.Key {
 	if event.New != nil {
 		return nil
 	}
@@ -33,19 +33,19 @@ func wakeTokensIfGone(_ controller.Reader, event controller.Event) []controller.
 }
 
 func syncToken(writer controller.Client, secret *corev1.Secret) error {
-	if !holdsToken(secret) {
+	if !isTokenSecret(secret) {
 		return nil
 	}
 	name, uid := secret.Annotations[corev1.ServiceAccountNameKey], secret.Annotations[corev1.ServiceAccountUIDKey]
-	account, ok := find[*corev1.ServiceAccount](writer, serviceAccountKind, secret.Namespace, name)
+	account, ok := getObject[*corev1.ServiceAccount](writer, serviceAccountKind, secret.Namespace, name)
 	if !ok || uid != "" && uid != string(account.UID) {
-		return remove(writer, secret, "its ServiceAccount "+name+" does not exist")
+		return deleteObject(writer, secret, "its ServiceAccount "+name+" does not exist")
 	}
 	keys := []string{corev1.ServiceAccountTokenKey, corev1.ServiceAccountNamespaceKey, corev1.ServiceAccountRootCAKey}
 	if !slices.ContainsFunc(keys, func(key string) bool { return len(secret.Data[key]) == 0 }) {
 		return nil
 	}
-	_, err := edit(writer, secret, "it lacks the token of ServiceAccount "+name, func(secret *corev1.Secret) {
+	_, err := updateObject(writer, secret, "it lacks the token of ServiceAccount "+name, func(secret *corev1.Secret) {
 		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, corev1.ServiceAccountUIDKey, string(account.UID))
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}

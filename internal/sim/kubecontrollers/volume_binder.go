@@ -25,26 +25,26 @@ const (
 
 // volumeBinder pairs claims with volumes, and asks for a new volume where none fits.
 func volumeBinder() controller.Controller {
-	return &syncer{
-		name:  "persistentvolume-binder",
-		wakes: wakes{claimKind: wakeClaimAndVolume, volumeKind: wakeVolumeAndClaim, storageClassKind: every(claimKind)},
-		syncs: syncs{claimKind: untimed(syncClaim), volumeKind: untimed(syncVolume)},
+	return &funcController{
+		name:      "persistentvolume-binder",
+		watches:   watches{claimKind: enqueueClaimOrItsVolume, volumeKind: enqueueVolumeAndClaims, storageClassKind: enqueueAll(claimKind)},
+		syncFuncs: syncFuncs{claimKind: syncWithoutRequeue(syncClaim), volumeKind: syncWithoutRequeue(syncVolume)},
 	}
 }
 
-func wakeClaimAndVolume(reader controller.Reader, event controller.Event) []controller.Key {
+func enqueueClaimOrItsVolume(reader controller.Reader, event controller.Event) []controller.Key {
 	if claim, ok := event.Old.(*corev1.PersistentVolumeClaim); ok && event.New == nil {
 		return []controller.Key{keyOf(volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedName(claim)))}
 	}
-	return itself(reader, event)
+	return enqueueObject(reader, event)
 }
 
-func wakeVolumeAndClaim(reader controller.Reader, event controller.Event) []controller.Key {
+func enqueueVolumeAndClaims(reader controller.Reader, event controller.Event) []controller.Key {
 	claims := controller.Key{Kind: claimKind} // no name means every claim, since any may want a free volume
 	if ref := event.Object().(*corev1.PersistentVolume).Spec.ClaimRef; ref != nil {
 		claims = keyOf(claimKind, ref.Namespace, ref.Name)
 	}
-	return append(itself(reader, event), claims)
+	return append(enqueueObject(reader, event), claims)
 }
 
 func provisionedName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
@@ -54,7 +54,7 @@ func classNameOf(claim *corev1.PersistentVolumeClaim) string {
 }
 
 func classOf(reader controller.Reader, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, bool) {
-	return find[*storagev1.StorageClass](reader, storageClassKind, "", classNameOf(claim))
+	return getObject[*storagev1.StorageClass](reader, storageClassKind, "", classNameOf(claim))
 }
 
 // awaitsConsumer reports whether a claim must not be bound until a Pod that uses it has a Node.
@@ -69,7 +69,7 @@ func syncClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) er
 	case volume != nil:
 		return bind(writer, claim, volume)
 	case claim.Status.Phase == corev1.ClaimBound:
-		return editStatus(writer, claim, "its volume is gone", func(claim *corev1.PersistentVolumeClaim) {
+		return updateStatus(writer, claim, "its volume is gone", func(claim *corev1.PersistentVolumeClaim) {
 			claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimLost}
 		})
 	case claim.Spec.VolumeName != "" || awaitsConsumer(writer, claim):
@@ -79,7 +79,7 @@ func syncClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) er
 	if !ok || class.Provisioner == noProvisioner || claim.Annotations[provisionerAnnotation] == class.Provisioner {
 		return nil
 	}
-	_, err := edit(writer, claim, "no volume fits, so "+class.Provisioner+" is to make one", func(claim *corev1.PersistentVolumeClaim) {
+	_, err := updateObject(writer, claim, "no volume fits, so "+class.Provisioner+" is to make one", func(claim *corev1.PersistentVolumeClaim) {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, provisionerAnnotation, class.Provisioner)
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, betaProvisionerAnnotation, class.Provisioner)
 	})
@@ -88,20 +88,20 @@ func syncClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) er
 
 // volumeFor returns the volume that the claim names, one reserved for it, or the smallest that fits.
 func volumeFor(reader controller.Reader, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	named, ok := find[*corev1.PersistentVolume](reader, volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedName(claim)))
-	if ok && (reservedFor(named, claim) || fits(named, claim)) {
+	named, ok := getObject[*corev1.PersistentVolume](reader, volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedName(claim)))
+	if ok && (reservedFor(named, claim) || volumeSatisfiesClaim(named, claim)) {
 		return named
 	}
 	if claim.Spec.VolumeName != "" {
 		return nil
 	}
 	var best *corev1.PersistentVolume
-	selected, waits := matching[*corev1.PersistentVolume](cmp.Or(claim.Spec.Selector, &metav1.LabelSelector{})), awaitsConsumer(reader, claim)
+	selected, waits := matchesSelector[*corev1.PersistentVolume](cmp.Or(claim.Spec.Selector, &metav1.LabelSelector{})), awaitsConsumer(reader, claim)
 	for _, volume := range controller.List[*corev1.PersistentVolume](reader, volumeKind, "") {
 		if reservedFor(volume, claim) {
 			return volume
 		}
-		if !waits && fits(volume, claim) && selected(volume) && (best == nil || volume.Spec.Capacity.Storage().Cmp(*best.Spec.Capacity.Storage()) < 0) {
+		if !waits && volumeSatisfiesClaim(volume, claim) && selected(volume) && (best == nil || volume.Spec.Capacity.Storage().Cmp(*best.Spec.Capacity.Storage()) < 0) {
 			best = volume
 		}
 	}
@@ -113,11 +113,11 @@ func reservedFor(volume *corev1.PersistentVolume, claim *corev1.PersistentVolume
 	return ref != nil && ref.Namespace == claim.Namespace && ref.Name == claim.Name && (ref.UID == "" || ref.UID == claim.UID)
 }
 
-func fits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+func volumeSatisfiesClaim(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
 	lacks := func(mode corev1.PersistentVolumeAccessMode) bool {
 		return !slices.Contains(volume.Spec.AccessModes, mode)
 	}
-	return volume.Spec.ClaimRef == nil && !deleting(volume) &&
+	return volume.Spec.ClaimRef == nil && !isDeleting(volume) &&
 		volume.Spec.StorageClassName == classNameOf(claim) &&
 		ptr.Equal(volume.Spec.VolumeMode, claim.Spec.VolumeMode) &&
 		volume.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) >= 0 &&
@@ -128,7 +128,7 @@ func fits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) 
 func bind(writer controller.Client, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (err error) {
 	reason := "claim " + claim.Name + " is bound to volume " + volume.Name
 	if volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" {
-		volume, err = edit(writer, volume, reason, func(volume *corev1.PersistentVolume) {
+		volume, err = updateObject(writer, volume, reason, func(volume *corev1.PersistentVolume) {
 			if volume.Spec.ClaimRef == nil {
 				metav1.SetMetaDataAnnotation(&volume.ObjectMeta, boundByControllerAnnotation, "yes")
 			}
@@ -136,7 +136,7 @@ func bind(writer controller.Client, claim *corev1.PersistentVolumeClaim, volume 
 		})
 	}
 	if err == nil && (claim.Spec.VolumeName == "" || claim.Annotations[bindCompletedAnnotation] == "") {
-		claim, err = edit(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) {
+		claim, err = updateObject(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) {
 			if claim.Spec.VolumeName == "" {
 				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, boundByControllerAnnotation, "yes")
 			}
@@ -147,7 +147,7 @@ func bind(writer controller.Client, claim *corev1.PersistentVolumeClaim, volume 
 	if err != nil || claim.Status.Phase == corev1.ClaimBound {
 		return err
 	}
-	return editStatus(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) {
+	return updateStatus(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) {
 		claim.Status.Phase, claim.Status.AccessModes, claim.Status.Capacity = corev1.ClaimBound, volume.Spec.AccessModes, volume.Spec.Capacity
 	})
 }
@@ -156,12 +156,12 @@ func syncVolume(writer controller.Client, volume *corev1.PersistentVolume) error
 	phase, reason := corev1.VolumeAvailable, "it has no claim"
 	if ref := volume.Spec.ClaimRef; ref != nil && ref.UID != "" {
 		phase, reason = corev1.VolumeReleased, "claim "+ref.Name+" is gone"
-		if claim, ok := find[*corev1.PersistentVolumeClaim](writer, claimKind, ref.Namespace, ref.Name); ok && claim.UID == ref.UID {
+		if claim, ok := getObject[*corev1.PersistentVolumeClaim](writer, claimKind, ref.Namespace, ref.Name); ok && claim.UID == ref.UID {
 			phase, reason = corev1.VolumeBound, "claim "+ref.Name+" has it"
 		}
 	}
 	if volume.Status.Phase == phase {
 		return nil
 	}
-	return editStatus(writer, volume, reason, func(volume *corev1.PersistentVolume) { volume.Status.Phase = phase })
+	return updateStatus(writer, volume, reason, func(volume *corev1.PersistentVolume) { volume.Status.Phase = phase })
 }

@@ -11,26 +11,26 @@ import (
 
 // ephemeralVolumeController creates the claims that Pods declare inline.
 func ephemeralVolumeController() controller.Controller {
-	declaresClaims := func(pod *corev1.Pod) bool { return slices.ContainsFunc(pod.Spec.Volumes, ephemeral) }
-	wakePod := func(_ controller.Reader, event controller.Event) []controller.Key {
+	declaresClaims := func(pod *corev1.Pod) bool { return slices.ContainsFunc(pod.Spec.Volumes, isEphemeralVolume) }
+	enqueueOwnerPod := func(_ controller.Reader, event controller.Event) []controller.Key {
 		return controllersOf(event, podKind)
 	}
-	return &syncer{
-		name:  "ephemeral-volume-controller",
-		wakes: wakes{podKind: itselfIf(declaresClaims), claimKind: wakePod},
-		syncs: syncs{podKind: untimed(createEphemeralClaims)},
+	return &funcController{
+		name:      "ephemeral-volume-controller",
+		watches:   watches{podKind: enqueueObjectIf(declaresClaims), claimKind: enqueueOwnerPod},
+		syncFuncs: syncFuncs{podKind: syncWithoutRequeue(createEphemeralClaims)},
 	}
 }
 
-func ephemeral(volume corev1.Volume) bool {
+func isEphemeralVolume(volume corev1.Volume) bool {
 	return volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil
 }
 
 func createEphemeralClaims(writer controller.Client, pod *corev1.Pod) error {
-	if deleting(pod) || closing(writer, pod.Namespace) {
+	if isDeleting(pod) || namespaceTerminating(writer, pod.Namespace) {
 		return nil
 	}
-	for _, volume := range those(pod.Spec.Volumes, ephemeral) {
+	for _, volume := range filter(pod.Spec.Volumes, isEphemeralVolume) {
 		name, template := pod.Name+"-"+volume.Name, volume.Ephemeral.VolumeClaimTemplate
 		if writer.Get(claimKind, pod.Namespace, name) != nil {
 			continue

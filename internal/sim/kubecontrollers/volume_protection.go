@@ -11,44 +11,44 @@ import (
 )
 
 const (
-	claimProtection  = "kubernetes.io/pvc-protection"
-	volumeProtection = "kubernetes.io/pv-protection"
+	claimProtectionFinalizer  = "kubernetes.io/pvc-protection"
+	volumeProtectionFinalizer = "kubernetes.io/pv-protection"
 )
 
 func claimProtectionController() controller.Controller {
 	sync := func(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
-		return protect(writer, claim, claimProtection, func() bool { return consumerOf(writer, claim) != nil })
+		return syncProtectionFinalizer(writer, claim, claimProtectionFinalizer, func() bool { return consumerOf(writer, claim) != nil })
 	}
-	return &syncer{
-		name:  "pvc-protection-controller",
-		wakes: wakes{claimKind: itself, podKind: claimsIf(func(event controller.Event) bool { return event.New == nil || deleting(event.New) })},
-		syncs: syncs{claimKind: untimed(sync)},
+	return &funcController{
+		name:      "pvc-protection-controller",
+		watches:   watches{claimKind: enqueueObject, podKind: enqueuePodClaimsIf(func(event controller.Event) bool { return event.New == nil || isDeleting(event.New) })},
+		syncFuncs: syncFuncs{claimKind: syncWithoutRequeue(sync)},
 	}
 }
 
 func volumeProtectionController() controller.Controller {
 	sync := func(writer controller.Client, volume *corev1.PersistentVolume) error {
-		return protect(writer, volume, volumeProtection, func() bool { return volume.Status.Phase == corev1.VolumeBound })
+		return syncProtectionFinalizer(writer, volume, volumeProtectionFinalizer, func() bool { return volume.Status.Phase == corev1.VolumeBound })
 	}
-	return &syncer{name: "pv-protection-controller", wakes: wakes{volumeKind: itself}, syncs: syncs{volumeKind: untimed(sync)}}
+	return &funcController{name: "pv-protection-controller", watches: watches{volumeKind: enqueueObject}, syncFuncs: syncFuncs{volumeKind: syncWithoutRequeue(sync)}}
 }
 
-// protect keeps a finalizer on an object until it is both deleted and out of use.
-func protect(writer controller.Client, object client.Object, finalizer string, inUse func() bool) error {
+// syncProtectionFinalizer keeps a finalizer on an object until it is both deleted and out of use.
+func syncProtectionFinalizer(writer controller.Client, object client.Object, finalizer string, inUse func() bool) error {
 	switch held := hasFinalizer(object, finalizer); {
-	case !deleting(object) && !held:
-		_, err := edit(writer, object, "it lacks the finalizer "+finalizer, func(object client.Object) {
+	case !isDeleting(object) && !held:
+		_, err := updateObject(writer, object, "it lacks the finalizer "+finalizer, func(object client.Object) {
 			object.SetFinalizers(append(object.GetFinalizers(), finalizer))
 		})
 		return err
-	case deleting(object) && held && !inUse():
+	case isDeleting(object) && held && !inUse():
 		return dropFinalizer(writer, object, finalizer, "it is no longer in use")
 	}
 	return nil
 }
 
-// claimsIf queues a Pod's PersistentVolumeClaims for a sync, on the events that pass a test.
-func claimsIf(test func(controller.Event) bool) wakeFunc {
+// enqueuePodClaimsIf queues a Pod's PersistentVolumeClaims for a sync, on the events that pass a test.
+func enqueuePodClaimsIf(test func(controller.Event) bool) mapFunc {
 	return func(_ controller.Reader, event controller.Event) []controller.Key {
 		if !test(event) {
 			return nil

@@ -17,16 +17,16 @@ func volumeProvisioner() controller.Controller {
 		pod, ok := event.New.(*corev1.Pod)
 		return ok && pod.Spec.NodeName != "" && pod.Status.StartTime == nil
 	}
-	return &syncer{
-		name:  "volume-provisioner",
-		wakes: wakes{claimKind: itself, volumeKind: itselfIf(reclaimable), podKind: claimsIf(justScheduled), storageClassKind: every(claimKind)},
-		syncs: syncs{claimKind: untimed(serveClaim), volumeKind: untimed(reclaimVolume)},
+	return &funcController{
+		name:      "volume-provisioner",
+		watches:   watches{claimKind: enqueueObject, volumeKind: enqueueObjectIf(reclaimable), podKind: enqueuePodClaimsIf(justScheduled), storageClassKind: enqueueAll(claimKind)},
+		syncFuncs: syncFuncs{claimKind: syncWithoutRequeue(provisionOrExpand), volumeKind: syncWithoutRequeue(reclaimVolume)},
 	}
 }
 
-func serveClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
+func provisionOrExpand(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
 	switch {
-	case deleting(claim):
+	case isDeleting(claim):
 		return nil
 	case claim.Status.Phase == corev1.ClaimBound:
 		return expandVolume(writer, claim)
@@ -43,7 +43,7 @@ func selectNode(writer controller.Client, claim *corev1.PersistentVolumeClaim) e
 	if pod == nil {
 		return nil
 	}
-	_, err := edit(writer, claim, "Pod "+pod.Name+" is its first consumer", func(claim *corev1.PersistentVolumeClaim) {
+	_, err := updateObject(writer, claim, "Pod "+pod.Name+" is its first consumer", func(claim *corev1.PersistentVolumeClaim) {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, selectedNodeAnnotation, pod.Spec.NodeName)
 	})
 	return err
@@ -75,21 +75,21 @@ func provisionVolume(writer controller.Client, claim *corev1.PersistentVolumeCla
 
 func expandVolume(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
 	size := claim.Spec.Resources.Requests.Storage()
-	volume, ok := find[*corev1.PersistentVolume](writer, volumeKind, "", claim.Spec.VolumeName)
+	volume, ok := getObject[*corev1.PersistentVolume](writer, volumeKind, "", claim.Spec.VolumeName)
 	if !ok || size.Cmp(*claim.Status.Capacity.Storage()) <= 0 {
 		return nil
 	}
 	capacity, reason := corev1.ResourceList{corev1.ResourceStorage: *size}, "claim "+claim.Name+" now requests "+size.String()
 	if size.Cmp(*volume.Spec.Capacity.Storage()) > 0 {
-		if _, err := edit(writer, volume, reason, func(volume *corev1.PersistentVolume) { volume.Spec.Capacity = capacity }); err != nil {
+		if _, err := updateObject(writer, volume, reason, func(volume *corev1.PersistentVolume) { volume.Spec.Capacity = capacity }); err != nil {
 			return err
 		}
 	}
-	return editStatus(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) { claim.Status.Capacity = capacity })
+	return updateStatus(writer, claim, reason, func(claim *corev1.PersistentVolumeClaim) { claim.Status.Capacity = capacity })
 }
 
 func reclaimable(volume *corev1.PersistentVolume) bool {
-	return volume.Status.Phase == corev1.VolumeReleased && !deleting(volume) &&
+	return volume.Status.Phase == corev1.VolumeReleased && !isDeleting(volume) &&
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }
 
@@ -97,5 +97,5 @@ func reclaimVolume(writer controller.Client, volume *corev1.PersistentVolume) er
 	if !reclaimable(volume) {
 		return nil
 	}
-	return remove(writer, volume, "its claim is gone and its reclaim policy is Delete")
+	return deleteObject(writer, volume, "its claim is gone and its reclaim policy is Delete")
 }

@@ -16,11 +16,11 @@ func TestAStatefulSetMovesOnePodAtATime(t *testing.T) {
 		expect(c, "after a minute and a half", c.names(podKind), []string{"web-0", "web-1"})
 		c.settle()
 		c.writes = nil
-		change(c, web, func(set *appsv1.StatefulSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
+		mustUpdate(c, web, func(set *appsv1.StatefulSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
 		c.settle()
-		change(c, web, func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(1)) })
+		mustUpdate(c, web, func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(1)) })
 		c.settle()
-		expect(c, "Pods", c.history(podKind), []string{"-web-2", "+web-2", "-web-1", "+web-1", "-web-0", "+web-0", "-web-2", "-web-1"})
+		expect(c, "Pods", c.createsAndDeletes(podKind), []string{"-web-2", "+web-2", "-web-1", "+web-1", "-web-0", "+web-0", "-web-2", "-web-1"})
 	})
 }
 
@@ -30,13 +30,13 @@ func TestADaemonSetFollowsTheNodesAndUpdatesOneAtATime(t *testing.T) {
 		c.settle()
 		node := c.add("{apiVersion: v1, kind: Node, metadata: {name: added}}").(*corev1.Node)
 		c.settle()
-		fewest := count(c.pods(), serving)
+		fewest := count(c.pods(), isActiveAndReady)
 		expect(c, "ready Pods on four Nodes", fewest, 4)
-		c.afterSync = func() { fewest = min(fewest, count(c.pods(), serving)) }
-		change(c, web, func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
+		c.afterSync = func() { fewest = min(fewest, count(c.pods(), isActiveAndReady)) }
+		mustUpdate(c, web, func(set *appsv1.DaemonSet) { set.Spec.Template.Spec.Containers[0].Image = "v2" })
 		c.settle()
-		expect(c, "the fewest ready, and the updated", []int32{fewest, now(c, web).Status.UpdatedNumberScheduled}, []int32{3, 4})
-		change(c, node, func(node *corev1.Node) {
+		expect(c, "the fewest ready, and the updated", []int32{fewest, getLatest(c, web).Status.UpdatedNumberScheduled}, []int32{3, 4})
+		mustUpdate(c, node, func(node *corev1.Node) {
 			node.Spec.Taints = []corev1.Taint{{Key: "drained", Effect: corev1.TaintEffectNoExecute}}
 		})
 		c.settle()
@@ -57,7 +57,7 @@ func TestAFailingJobBacksOffGivesUpAndExpires(t *testing.T) {
 			}
 		}
 		expect(c, "seconds at which Pods of four seconds start", starts, []time.Duration{0, 14, 38, 82})
-		expect(c, "reason", jobEnd(now(c, job)).Reason, batchv1.JobReasonBackoffLimitExceeded)
+		expect(c, "reason", finishedCondition(getLatest(c, job)).Reason, batchv1.JobReasonBackoffLimitExceeded)
 		c.run(2 * time.Minute)
 		expect(c, "what is left", append(c.names(jobKind), c.names(podKind)...), nil)
 	})
@@ -70,9 +70,9 @@ func TestACronJobKeepsItsPolicyAndABoundedHistory(t *testing.T) {
 			cron := c.add(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: task}, spec: {schedule: "*/10 * * * *", concurrencyPolicy: %s,
 successfulJobsHistoryLimit: 1, jobTemplate: {spec: {`+jobTemplate+"}}}}", policy, "long").(*batchv1.CronJob)
 			c.run(66 * time.Minute)
-			started := count(c.history(jobKind), func(event string) bool { return event[0] == '+' })
-			expect(c, policy, struct{ Started, Active, Kept int }{int(started), len(now(c, cron).Status.Active), len(c.names(jobKind))}, want)
-			change(c, cron, func(cron *batchv1.CronJob) { cron.Spec.Suspend = new(true) })
+			started := count(c.createsAndDeletes(jobKind), func(event string) bool { return event[0] == '+' })
+			expect(c, policy, struct{ Started, Active, Kept int }{int(started), len(getLatest(c, cron).Status.Active), len(c.names(jobKind))}, want)
+			mustUpdate(c, cron, func(cron *batchv1.CronJob) { cron.Spec.Suspend = new(true) })
 		})
 	}
 }

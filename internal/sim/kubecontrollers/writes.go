@@ -14,21 +14,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
+func semanticEqual[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
-func deleting(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
+func isDeleting(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
 
 func copyOf[T client.Object](object T) T { return object.DeepCopyObject().(T) }
 
-// create stores an object and returns it as stored.
-func create[T client.Object](writer controller.Client, object T, reason string) (T, error) {
+// createObject stores an object and returns it as stored.
+func createObject[T client.Object](writer controller.Client, object T, reason string) (T, error) {
 	stored, err := writer.Create(object, reason)
 	typed, _ := stored.(T)
 	return typed, err
 }
 
-// edit updates a copy of the object and returns it as stored.
-func edit[T client.Object](writer controller.Client, object T, reason string, change func(T)) (T, error) {
+// updateObject updates a copy of the object and returns it as stored.
+func updateObject[T client.Object](writer controller.Client, object T, reason string, change func(T)) (T, error) {
 	changed := copyOf(object)
 	change(changed)
 	stored, err := writer.Update(changed, reason)
@@ -38,20 +38,20 @@ func edit[T client.Object](writer controller.Client, object T, reason string, ch
 	return object, err
 }
 
-// editStatus writes the status of a copy of the object.
-func editStatus[T client.Object](writer controller.Client, object T, reason string, change func(T)) error {
+// updateStatus writes the status of a copy of the object.
+func updateStatus[T client.Object](writer controller.Client, object T, reason string, change func(T)) error {
 	changed := copyOf(object)
 	change(changed)
 	_, err := writer.UpdateSubresource(changed, "status", reason)
 	return client.IgnoreNotFound(err)
 }
 
-// remove deletes the object with a UID precondition, so that a replacement of the same name is safe.
-func remove(writer controller.Client, object client.Object, reason string) error {
-	return removeWith(writer, object, metav1.DeleteOptions{}, reason)
+// deleteObject deletes the object with a UID precondition, so that a replacement of the same name is safe.
+func deleteObject(writer controller.Client, object client.Object, reason string) error {
+	return deleteWithOptions(writer, object, metav1.DeleteOptions{}, reason)
 }
 
-func removeWith(writer controller.Client, object client.Object, options metav1.DeleteOptions, reason string) error {
+func deleteWithOptions(writer controller.Client, object client.Object, options metav1.DeleteOptions, reason string) error {
 	options.Preconditions = metav1.NewUIDPreconditions(string(object.GetUID()))
 	return client.IgnoreNotFound(writer.Delete(trace.KeyOf(object), options, reason))
 }
@@ -65,28 +65,28 @@ func hasFinalizer(object client.Object, finalizer string) bool {
 }
 
 func dropFinalizer(writer controller.Client, object client.Object, finalizer, reason string) error {
-	_, err := edit(writer, object, reason, func(object client.Object) {
+	_, err := updateObject(writer, object, reason, func(object client.Object) {
 		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(f string) bool { return f == finalizer }))
 	})
 	return client.IgnoreNotFound(err)
 }
 
-// closing reports whether a namespace is missing or terminating, and so takes no new objects.
-func closing(reader controller.Reader, name string) bool {
-	namespace, ok := find[*corev1.Namespace](reader, namespaceKind, "", name)
-	return !ok || deleting(namespace)
+// namespaceTerminating reports whether a namespace is missing or terminating, and so takes no new objects.
+func namespaceTerminating(reader controller.Reader, name string) bool {
+	namespace, ok := getObject[*corev1.Namespace](reader, namespaceKind, "", name)
+	return !ok || isDeleting(namespace)
 }
 
-// with returns a copy of a label or annotation map with one more entry.
-func with(entries map[string]string, key, value string) map[string]string {
+// withEntry returns a copy of a label or annotation map with one more entry.
+func withEntry(entries map[string]string, key, value string) map[string]string {
 	merged := make(map[string]string, len(entries)+1)
 	maps.Copy(merged, entries)
 	merged[key] = value
 	return merged
 }
 
-// counted formats a count for a write's reason: "1 Pod is", "2 Pods are".
-func counted[N int | int32](n N, noun string) string {
+// countPhrase formats a count for a write's reason: "1 Pod is", "2 Pods are".
+func countPhrase[N int | int32](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun + " is"
 	}

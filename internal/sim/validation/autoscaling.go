@@ -11,11 +11,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkScale(root place, scale *autoscalingv1.Scale) {
+func checkScale(root fieldValidator, scale *autoscalingv1.Scale) {
 	nonNegative(root.child("spec", "replicas"), scale.Spec.Replicas)
 }
 
-func checkAutoscaler(root place, autoscaler *autoscalingv2.HorizontalPodAutoscaler) {
+func checkAutoscaler(root fieldValidator, autoscaler *autoscalingv2.HorizontalPodAutoscaler) {
 	p, spec := root.child("spec"), &autoscaler.Spec
 	if spec.MinReplicas != nil && *spec.MinReplicas < 1 {
 		p.child("minReplicas").invalid(*spec.MinReplicas, "must be greater than or equal to 1")
@@ -24,7 +24,7 @@ func checkAutoscaler(root place, autoscaler *autoscalingv2.HorizontalPodAutoscal
 	if spec.MinReplicas != nil && spec.MaxReplicas < *spec.MinReplicas {
 		p.child("maxReplicas").invalid(spec.MaxReplicas, "must be greater than or equal to `minReplicas`")
 	}
-	checkScaledObject(p.child("scaleTargetRef"), spec.ScaleTargetRef)
+	checkCrossVersionReference(p.child("scaleTargetRef"), spec.ScaleTargetRef)
 	if ref := spec.ScaleTargetRef; strings.Index(ref.APIVersion, "/") <= 0 && ref.Kind != "ReplicationController" {
 		p.child("scaleTargetRef", "apiVersion").invalid(ref.APIVersion, "apiVersion must specify API group")
 	}
@@ -41,22 +41,22 @@ func checkAutoscaler(root place, autoscaler *autoscalingv2.HorizontalPodAutoscal
 	}
 }
 
-func checkAutoscalerStatus(root place, autoscaler, _ *autoscalingv2.HorizontalPodAutoscaler) {
-	checkCounts(root.child("status"), count{"currentReplicas", autoscaler.Status.CurrentReplicas}, count{"desiredReplicas", autoscaler.Status.DesiredReplicas})
+func checkAutoscalerStatus(root fieldValidator, autoscaler, _ *autoscalingv2.HorizontalPodAutoscaler) {
+	checkCounts(root.child("status"), statusCount{"currentReplicas", autoscaler.Status.CurrentReplicas}, statusCount{"desiredReplicas", autoscaler.Status.DesiredReplicas})
 }
 
-func checkScaledObject(p place, ref autoscalingv2.CrossVersionObjectReference) {
-	p.child("kind").mandatory(ref.Kind, content.IsPathSegmentName)
-	p.child("name").mandatory(ref.Name, content.IsPathSegmentName)
-	p.child("apiVersion").matches(ref.APIVersion, groupVersion)
+func checkCrossVersionReference(p fieldValidator, ref autoscalingv2.CrossVersionObjectReference) {
+	p.child("kind").requiredFormat(ref.Kind, content.IsPathSegmentName)
+	p.child("name").requiredFormat(ref.Name, content.IsPathSegmentName)
+	p.child("apiVersion").checkFormat(ref.APIVersion, groupVersion)
 }
 
-func checkMetric(p place, metric *autoscalingv2.MetricSpec) {
+func checkMetric(p fieldValidator, metric *autoscalingv2.MetricSpec) {
 	if metric.Type == "" {
 		p.child("type").required("must specify a metric source type")
 	}
 	oneOf(p.child("type"), metric.Type, "ContainerResource", "External", "Object", "Pods", "Resource")
-	sources := []member{
+	sources := []optionalField{
 		{"object", metric.Object != nil}, {"external", metric.External != nil}, {"pods", metric.Pods != nil},
 		{"resource", metric.Resource != nil}, {"containerResource", metric.ContainerResource != nil},
 	}
@@ -72,12 +72,12 @@ func checkMetric(p place, metric *autoscalingv2.MetricSpec) {
 		}
 	}
 	if several := countSet(metric.Object != nil, metric.External != nil, metric.Pods != nil, metric.Resource != nil, metric.ContainerResource != nil) > 1; several {
-		p.forbidAll("must populate the given metric source only",
-			slices.DeleteFunc(sources, func(source member) bool { return strings.EqualFold(source.name, string(metric.Type)) })...)
+		p.forbidIfSet("must populate the given metric source only",
+			slices.DeleteFunc(sources, func(source optionalField) bool { return strings.EqualFold(source.name, string(metric.Type)) })...)
 	}
 	switch at := p.child(chosen); chosen {
 	case "object":
-		checkScaledObject(at.child("describedObject"), metric.Object.DescribedObject)
+		checkCrossVersionReference(at.child("describedObject"), metric.Object.DescribedObject)
 		checkNamedMetric(at, metric.Object.Metric, metric.Object.Target)
 	case "external":
 		checkNamedMetric(at, metric.External.Metric, metric.External.Target)
@@ -92,21 +92,21 @@ func checkMetric(p place, metric *autoscalingv2.MetricSpec) {
 	case "resource":
 		checkResourceMetric(at, string(metric.Resource.Name), metric.Resource.Target)
 	case "containerResource":
-		at.child("name").optional(string(metric.ContainerResource.Name), containerResourceName)
-		at.child("container").mandatory(metric.ContainerResource.Container, dnsLabel)
+		at.child("name").optionalFormat(string(metric.ContainerResource.Name), containerResourceName)
+		at.child("container").requiredFormat(metric.ContainerResource.Container, dnsLabel)
 		checkResourceMetric(at, string(metric.ContainerResource.Name), metric.ContainerResource.Target)
 	}
 }
 
-func checkNamedMetric(p place, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) {
-	p.child("metric", "name").mandatory(metric.Name, content.IsPathSegmentName)
+func checkNamedMetric(p fieldValidator, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) {
+	p.child("metric", "name").requiredFormat(metric.Name, content.IsPathSegmentName)
 	checkMetricTarget(p.child("target"), target)
 	if target.Value == nil && target.AverageValue == nil {
 		p.child("target", "averageValue").required("must set either a target value or averageValue")
 	}
 }
 
-func checkResourceMetric(p place, name string, target autoscalingv2.MetricTarget) {
+func checkResourceMetric(p fieldValidator, name string, target autoscalingv2.MetricTarget) {
 	if name == "" {
 		p.child("name").required("must specify a resource name")
 	}
@@ -119,7 +119,7 @@ func checkResourceMetric(p place, name string, target autoscalingv2.MetricTarget
 	}
 }
 
-func checkMetricTarget(p place, target autoscalingv2.MetricTarget) {
+func checkMetricTarget(p fieldValidator, target autoscalingv2.MetricTarget) {
 	if target.Type == "" {
 		p.child("type").required("must specify a metric target type")
 	}
@@ -136,7 +136,7 @@ func checkMetricTarget(p place, target autoscalingv2.MetricTarget) {
 	nilOrPositive(p.child("averageUtilization"), target.AverageUtilization)
 }
 
-func checkScalingRules(p place, rules *autoscalingv2.HPAScalingRules) {
+func checkScalingRules(p fieldValidator, rules *autoscalingv2.HPAScalingRules) {
 	if rules == nil {
 		return
 	}

@@ -18,7 +18,7 @@ var keyUsages = []certificatesv1.KeyUsage{
 	"key encipherment", "microsoft sgc", "netscape sgc", "ocsp signing", "s/mime", "server auth", "signing", "timestamping",
 }
 
-func checkSigningRequest(root place, request *certificatesv1.CertificateSigningRequest) {
+func checkSigningRequest(root fieldValidator, request *certificatesv1.CertificateSigningRequest) {
 	p, spec := root.child("spec"), &request.Spec
 	if err := parseSigningRequest(spec.Request); err != nil {
 		p.child("request").invalid(spec.Request, err.Error())
@@ -26,10 +26,10 @@ func checkSigningRequest(root place, request *certificatesv1.CertificateSigningR
 	if len(spec.Usages) == 0 {
 		p.child("usages").required("")
 	}
-	var usages seen[certificatesv1.KeyUsage]
+	var usages seenValues[certificatesv1.KeyUsage]
 	for i, usage := range spec.Usages {
 		oneOf(p.child("usages").index(i), usage, keyUsages...)
-		usages.once(p.child("usages").index(i), usage)
+		usages.checkUnique(p.child("usages").index(i), usage)
 	}
 	p.child("signerName").signerName(spec.SignerName)
 	if spec.SignerName == "kubernetes.io/legacy-unknown" {
@@ -52,8 +52,8 @@ func parseSigningRequest(text []byte) error {
 	return request.CheckSignature()
 }
 
-func (p place) signerName(name string) {
-	if !p.present(name) {
+func (p fieldValidator) signerName(name string) {
+	if !p.requireValue(name) {
 		return
 	}
 	domain, path, _ := strings.Cut(name, "/")
@@ -61,20 +61,20 @@ func (p place) signerName(name string) {
 		p.invalid(name, "must be a fully qualified domain and path of the form 'example.com/signer-name'")
 		return
 	}
-	p.noLongerThan(domain, 253)
-	p.noLongerThan(name, 571)
+	p.maxLength(domain, 253)
+	p.maxLength(name, 571)
 	if !strings.Contains(domain, ".") {
 		p.invalid(domain, "should be a domain with at least two segments separated by dots")
 	}
 	for label := range strings.SplitSeq(domain, ".") {
-		p.matches(label, dnsLabel)
+		p.checkFormat(label, dnsLabel)
 	}
 	for label := range strings.SplitSeq(path, ".") {
-		p.matches(label, dnsSubdomain)
+		p.checkFormat(label, dnsSubdomain)
 	}
 }
 
-func checkSigningStatus(root place, request, old *certificatesv1.CertificateSigningRequest) {
+func checkSigningStatus(root fieldValidator, request, old *certificatesv1.CertificateSigningRequest) {
 	checkSigningConditions(root, request, old)
 	for _, decision := range []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied} {
 		if countConditions(request, decision) > countConditions(old, decision) {
@@ -111,7 +111,7 @@ func parseCertificates(text []byte) error {
 
 // checkSigningConditions validates a CertificateSigningRequest's conditions. A write to
 // the approval subresource gets no other check.
-func checkSigningConditions(root place, request, old *certificatesv1.CertificateSigningRequest) {
+func checkSigningConditions(root fieldValidator, request, old *certificatesv1.CertificateSigningRequest) {
 	p := root.child("status", "conditions")
 	outcomes := []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed}
 	for _, outcome := range outcomes {
@@ -119,11 +119,11 @@ func checkSigningConditions(root place, request, old *certificatesv1.Certificate
 			p.forbidden(fmt.Sprintf("updates may not remove a condition of type %q", outcome))
 		}
 	}
-	var types seen[certificatesv1.RequestConditionType]
+	var types seenValues[certificatesv1.RequestConditionType]
 	for i, condition := range request.Status.Conditions {
 		at := p.index(i)
-		at.child("type").present(string(condition.Type))
-		types.once(at.child("type"), condition.Type)
+		at.child("type").requireValue(string(condition.Type))
+		types.checkUnique(at.child("type"), condition.Type)
 		if slices.Contains(outcomes, condition.Type) {
 			requiredOneOf(at.child("status"), condition.Status, "True")
 		} else {

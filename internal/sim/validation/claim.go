@@ -9,21 +9,21 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkClaim(root place, claim *corev1.PersistentVolumeClaim) {
+func checkClaim(root fieldValidator, claim *corev1.PersistentVolumeClaim) {
 	checkClaimSpec(root.child("spec"), &claim.Spec)
 }
 
-func checkClaimSpec(p place, spec *corev1.PersistentVolumeClaimSpec) {
+func checkClaimSpec(p fieldValidator, spec *corev1.PersistentVolumeClaimSpec) {
 	checkAccessModes(p.child("accessModes"), spec.AccessModes)
-	p.child("selector").selector(spec.Selector)
+	p.child("selector").labelSelector(spec.Selector)
 	at := p.child("resources").key(string(corev1.ResourceStorage))
 	if size, ok := spec.Resources.Requests[corev1.ResourceStorage]; !ok {
 		at.required("")
 	} else if size.Sign() <= 0 {
 		at.invalid(size.String(), "must be greater than zero")
 	}
-	p.child("storageClassName").optional(ptr.Deref(spec.StorageClassName, ""), dnsSubdomain)
-	p.child("volumeAttributesClassName").optional(ptr.Deref(spec.VolumeAttributesClassName, ""), dnsSubdomain)
+	p.child("storageClassName").optionalFormat(ptr.Deref(spec.StorageClassName, ""), dnsSubdomain)
+	p.child("volumeAttributesClassName").optionalFormat(ptr.Deref(spec.VolumeAttributesClassName, ""), dnsSubdomain)
 	p.child("volumeMode").volumeMode(spec.VolumeMode)
 	if source := spec.DataSource; source != nil {
 		checkDataSource(p.child("dataSource"), source.APIGroup, source.Kind, source.Name)
@@ -31,7 +31,7 @@ func checkClaimSpec(p place, spec *corev1.PersistentVolumeClaimSpec) {
 	if source := spec.DataSourceRef; source != nil {
 		checkDataSource(p.child("dataSourceRef"), source.APIGroup, source.Kind, source.Name)
 		namespace := ptr.Deref(source.Namespace, "")
-		p.child("dataSourceRef", "namespace").optional(namespace, dnsLabel)
+		p.child("dataSourceRef", "namespace").optionalFormat(namespace, dnsLabel)
 		if namespace != "" && spec.DataSource != nil {
 			p.invalid(field.OmitValueType{}, "may not be specified when dataSourceRef.namespace is specified")
 		} else if local := spec.DataSource; local != nil && (!ptr.Equal(local.APIGroup, source.APIGroup) || local.Kind != source.Kind || local.Name != source.Name) {
@@ -40,11 +40,11 @@ func checkClaimSpec(p place, spec *corev1.PersistentVolumeClaimSpec) {
 	}
 }
 
-func (p place) volumeMode(mode *corev1.PersistentVolumeMode) {
+func (p fieldValidator) volumeMode(mode *corev1.PersistentVolumeMode) {
 	nilOrOneOf(p, mode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
 }
 
-func checkAccessModes(p place, modes []corev1.PersistentVolumeAccessMode) {
+func checkAccessModes(p fieldValidator, modes []corev1.PersistentVolumeAccessMode) {
 	if len(modes) == 0 {
 		p.required("at least 1 access mode is required")
 	}
@@ -58,16 +58,16 @@ func checkAccessModes(p place, modes []corev1.PersistentVolumeAccessMode) {
 	}
 }
 
-func checkDataSource(p place, group *string, kind, name string) {
-	p.child("name").present(name)
-	p.child("kind").present(kind)
-	p.child("apiGroup").optional(ptr.Deref(group, ""), dnsSubdomain)
+func checkDataSource(p fieldValidator, group *string, kind, name string) {
+	p.child("name").requireValue(name)
+	p.child("kind").requireValue(kind)
+	p.child("apiGroup").optionalFormat(ptr.Deref(group, ""), dnsSubdomain)
 	if ptr.Deref(group, "") == "" && kind != "PersistentVolumeClaim" {
 		p.invalid(kind, "must be 'PersistentVolumeClaim' when referencing the default apiGroup")
 	}
 }
 
-func checkClaimUpdate(root place, claim, old *corev1.PersistentVolumeClaim) {
+func checkClaimUpdate(root fieldValidator, claim, old *corev1.PersistentVolumeClaim) {
 	p := root.child("spec")
 	if allowed := claimSpecAfterAllowedChanges(old, claim); differs(&claim.Spec, allowed) {
 		p.forbidden("spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n" +
@@ -109,7 +109,7 @@ func claimSpecAfterAllowedChanges(old, wanted *corev1.PersistentVolumeClaim) *co
 	return spec
 }
 
-func checkClaimStatus(root place, claim, _ *corev1.PersistentVolumeClaim) {
+func checkClaimStatus(root fieldValidator, claim, _ *corev1.PersistentVolumeClaim) {
 	for _, name := range sortedKeys(claim.Status.Capacity) {
 		root.child("status", "capacity").key(string(name)).quantity(name, claim.Status.Capacity[name])
 	}
@@ -128,10 +128,10 @@ func checkClaimStatus(root place, claim, _ *corev1.PersistentVolumeClaim) {
 }
 
 // claimResourceName accepts "storage", and third-party resource names.
-func (p place) claimResourceName(name corev1.ResourceName) bool {
-	earlier := len(*p.faults)
-	if p.matches(string(name), qualifiedName); len(*p.faults) == earlier && !isExtended(name) {
+func (p fieldValidator) claimResourceName(name corev1.ResourceName) bool {
+	earlier := len(*p.errs)
+	if p.checkFormat(string(name), qualifiedName); len(*p.errs) == earlier && !isExtendedResource(name) {
 		oneOf(p, name, corev1.ResourceStorage)
 	}
-	return len(*p.faults) == earlier
+	return len(*p.errs) == earlier
 }

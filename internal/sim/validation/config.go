@@ -9,19 +9,19 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-const frozen = "field is immutable when `immutable` is set"
+const immutableMessage = "field is immutable when `immutable` is set"
 
 // checkData validates the keys of a ConfigMap's or Secret's data, and returns the total size of the values.
-func checkData[V string | []byte](p place, data map[string]V) int {
+func checkData[V string | []byte](p fieldValidator, data map[string]V) int {
 	size := 0
 	for _, key := range sortedKeys(data) {
-		p.key(key).matches(key, dataKey)
+		p.key(key).checkFormat(key, dataKey)
 		size += len(data[key])
 	}
 	return size
 }
 
-func checkConfigMap(root place, configMap *corev1.ConfigMap) {
+func checkConfigMap(root fieldValidator, configMap *corev1.ConfigMap) {
 	size := checkData(root.child("data"), configMap.Data) + checkData(root.child("binaryData"), configMap.BinaryData)
 	if size > corev1.MaxSecretSize {
 		root.child("").tooLong(corev1.MaxSecretSize)
@@ -34,27 +34,27 @@ func checkConfigMap(root place, configMap *corev1.ConfigMap) {
 }
 
 // checkStaysImmutable forbids unsetting "immutable", and reports whether the stored object is immutable.
-func checkStaysImmutable(root place, immutable, old *bool) bool {
+func checkStaysImmutable(root fieldValidator, immutable, old *bool) bool {
 	was := ptr.Deref(old, false)
 	if was && !ptr.Deref(immutable, false) {
-		root.child("immutable").forbidden(frozen)
+		root.child("immutable").forbidden(immutableMessage)
 	}
 	return was
 }
 
-func checkConfigMapUpdate(root place, configMap, old *corev1.ConfigMap) {
+func checkConfigMapUpdate(root fieldValidator, configMap, old *corev1.ConfigMap) {
 	if !checkStaysImmutable(root, configMap.Immutable, old.Immutable) {
 		return
 	}
 	if !maps.Equal(configMap.Data, old.Data) {
-		root.child("data").forbidden(frozen)
+		root.child("data").forbidden(immutableMessage)
 	}
 	if !maps.EqualFunc(configMap.BinaryData, old.BinaryData, bytes.Equal) {
-		root.child("binaryData").forbidden(frozen)
+		root.child("binaryData").forbidden(immutableMessage)
 	}
 }
 
-func checkSecret(root place, secret *corev1.Secret) {
+func checkSecret(root fieldValidator, secret *corev1.Secret) {
 	p := root.child("data")
 	if checkData(p, secret.Data) > corev1.MaxSecretSize {
 		p.tooLong(corev1.MaxSecretSize)
@@ -62,7 +62,7 @@ func checkSecret(root place, secret *corev1.Secret) {
 	has := func(key string) bool { _, ok := secret.Data[key]; return ok }
 	switch secret.Type {
 	case corev1.SecretTypeServiceAccountToken:
-		root.child("metadata", "annotations").key(corev1.ServiceAccountNameKey).present(secret.Annotations[corev1.ServiceAccountNameKey])
+		root.child("metadata", "annotations").key(corev1.ServiceAccountNameKey).requireValue(secret.Annotations[corev1.ServiceAccountNameKey])
 	case corev1.SecretTypeDockercfg:
 		checkJSONKey(p, secret.Data, corev1.DockerConfigKey)
 	case corev1.SecretTypeDockerConfigJson:
@@ -73,7 +73,7 @@ func checkSecret(root place, secret *corev1.Secret) {
 			p.key(corev1.BasicAuthPasswordKey).required("")
 		}
 	case corev1.SecretTypeSSHAuth:
-		p.key(corev1.SSHAuthPrivateKey).present(string(secret.Data[corev1.SSHAuthPrivateKey]))
+		p.key(corev1.SSHAuthPrivateKey).requireValue(string(secret.Data[corev1.SSHAuthPrivateKey]))
 	case corev1.SecretTypeTLS:
 		for _, key := range []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
 			if !has(key) {
@@ -83,7 +83,7 @@ func checkSecret(root place, secret *corev1.Secret) {
 	}
 }
 
-func checkJSONKey(p place, data map[string][]byte, key string) {
+func checkJSONKey(p fieldValidator, data map[string][]byte, key string) {
 	value, ok := data[key]
 	if !ok {
 		p.key(key).required("")
@@ -92,9 +92,9 @@ func checkJSONKey(p place, data map[string][]byte, key string) {
 	}
 }
 
-func checkSecretUpdate(root place, secret, old *corev1.Secret) {
+func checkSecretUpdate(root fieldValidator, secret, old *corev1.Secret) {
 	root.child("type").immutable(secret.Type, old.Type)
 	if checkStaysImmutable(root, secret.Immutable, old.Immutable) && !maps.EqualFunc(secret.Data, old.Data, bytes.Equal) {
-		root.child("data").forbidden(frozen)
+		root.child("data").forbidden(immutableMessage)
 	}
 }

@@ -12,18 +12,18 @@ import (
 
 // checkContainers validates the init, ordinary and ephemeral containers,
 // whose names must be unique among all three.
-func checkContainers(p place, spec *corev1.PodSpec) {
-	var names seen[string]
-	check := func(at place, container *corev1.Container) {
+func checkContainers(p fieldValidator, spec *corev1.PodSpec) {
+	var names seenValues[string]
+	check := func(at fieldValidator, container *corev1.Container) {
 		checkContainer(at, container, spec)
-		if names.again(container.Name) {
+		if names.seenBefore(container.Name) {
 			at.child("name").duplicate(container.Name)
 		}
 	}
 	if len(spec.Containers) == 0 {
 		p.child("containers").required("")
 	}
-	var hostPorts seen[string]
+	var hostPorts seenValues[string]
 	for i := range spec.Containers {
 		at, container := p.child("containers").index(i), &spec.Containers[i]
 		check(at, container)
@@ -35,7 +35,7 @@ func checkContainers(p place, spec *corev1.PodSpec) {
 		at, container := p.child("initContainers").index(i), &spec.InitContainers[i]
 		check(at, container)
 		checkInitContainer(at, container, spec)
-		checkHostPorts(at.child("ports"), container.Ports, false, new(seen[string]))
+		checkHostPorts(at.child("ports"), container.Ports, false, new(seenValues[string]))
 	}
 	for i := range spec.EphemeralContainers {
 		container := corev1.Container(spec.EphemeralContainers[i].EphemeralContainerCommon)
@@ -49,40 +49,40 @@ func hasContainer(spec *corev1.PodSpec, name string) bool {
 	return slices.ContainsFunc(spec.Containers, isNamed) || slices.ContainsFunc(spec.InitContainers, isNamed)
 }
 
-func checkEphemeralContainer(p place, container *corev1.EphemeralContainer, pod *corev1.PodSpec) {
+func checkEphemeralContainer(p fieldValidator, container *corev1.EphemeralContainer, pod *corev1.PodSpec) {
 	if target := container.TargetContainerName; target != "" && !hasContainer(pod, target) {
 		p.child("targetContainerName").notFound(target)
 	}
-	p.forbidAll("cannot be set for an Ephemeral Container",
-		member{"ports", len(container.Ports) > 0}, member{"resources", container.Resources.Size() > 0},
-		member{"resizePolicy", len(container.ResizePolicy) > 0}, member{"lifecycle", container.Lifecycle != nil},
-		member{"livenessProbe", container.LivenessProbe != nil}, member{"readinessProbe", container.ReadinessProbe != nil},
-		member{"startupProbe", container.StartupProbe != nil})
+	p.forbidIfSet("cannot be set for an Ephemeral Container",
+		optionalField{"ports", len(container.Ports) > 0}, optionalField{"resources", container.Resources.Size() > 0},
+		optionalField{"resizePolicy", len(container.ResizePolicy) > 0}, optionalField{"lifecycle", container.Lifecycle != nil},
+		optionalField{"livenessProbe", container.LivenessProbe != nil}, optionalField{"readinessProbe", container.ReadinessProbe != nil},
+		optionalField{"startupProbe", container.StartupProbe != nil})
 	if container.Image != strings.TrimSpace(container.Image) {
 		p.child("image").invalid(container.Image, "must not have leading or trailing whitespace")
 	}
 	for i, mount := range container.VolumeMounts {
-		p.child("volumeMounts").index(i).forbidAll("cannot be set for an Ephemeral Container",
-			member{"subPath", mount.SubPath != ""}, member{"subPathExpr", mount.SubPathExpr != ""})
+		p.child("volumeMounts").index(i).forbidIfSet("cannot be set for an Ephemeral Container",
+			optionalField{"subPath", mount.SubPath != ""}, optionalField{"subPathExpr", mount.SubPathExpr != ""})
 	}
 }
 
-func checkInitContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
+func checkInitContainer(p fieldValidator, container *corev1.Container, pod *corev1.PodSpec) {
 	if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
 		checkProbesAndHooks(p, container, pod)
 		return
 	}
-	p.forbidAll("may not be set for init containers without restartPolicy=Always",
-		member{"lifecycle", container.Lifecycle != nil},
-		member{"livenessProbe", container.LivenessProbe != nil},
-		member{"readinessProbe", container.ReadinessProbe != nil},
-		member{"startupProbe", container.StartupProbe != nil},
+	p.forbidIfSet("may not be set for init containers without restartPolicy=Always",
+		optionalField{"lifecycle", container.Lifecycle != nil},
+		optionalField{"livenessProbe", container.LivenessProbe != nil},
+		optionalField{"readinessProbe", container.ReadinessProbe != nil},
+		optionalField{"startupProbe", container.StartupProbe != nil},
 	)
 }
 
-func checkContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
-	p.child("name").mandatory(container.Name, dnsLabel)
-	p.child("image").present(container.Image)
+func checkContainer(p fieldValidator, container *corev1.Container, pod *corev1.PodSpec) {
+	p.child("name").requiredFormat(container.Name, dnsLabel)
+	p.child("image").requireValue(container.Image)
 	requiredOneOf(p.child("terminationMessagePolicy"), container.TerminationMessagePolicy,
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	checkPorts(p.child("ports"), container.Ports)
@@ -98,18 +98,18 @@ func checkContainer(p place, container *corev1.Container, pod *corev1.PodSpec) {
 	}
 }
 
-func (p place) protocol(protocol corev1.Protocol) {
+func (p fieldValidator) protocol(protocol corev1.Protocol) {
 	requiredOneOf(p, protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
 }
 
-func checkPorts(p place, ports []corev1.ContainerPort) {
-	var names seen[string]
+func checkPorts(p fieldValidator, ports []corev1.ContainerPort) {
+	var names seenValues[string]
 	for i, port := range ports {
 		at := p.index(i)
 		if port.Name != "" {
 			if details := validation.IsValidPortName(port.Name); len(details) > 0 {
-				at.child("name").complaints(port.Name, details)
-			} else if names.again(port.Name) {
+				at.child("name").invalidForEach(port.Name, details)
+			} else if names.seenBefore(port.Name) {
 				at.child("name").duplicate(port.Name)
 			}
 		}
@@ -125,13 +125,13 @@ func checkPorts(p place, ports []corev1.ContainerPort) {
 	}
 }
 
-func checkHostPorts(p place, ports []corev1.ContainerPort, hostNetwork bool, taken *seen[string]) {
+func checkHostPorts(p fieldValidator, ports []corev1.ContainerPort, hostNetwork bool, taken *seenValues[string]) {
 	for i, port := range ports {
 		if port.HostPort == 0 {
 			continue
 		}
 		at := p.index(i).child("hostPort")
-		if address := fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort); taken.again(address) {
+		if address := fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort); taken.seenBefore(address) {
 			at.duplicate(address)
 		}
 		if hostNetwork && port.HostPort != port.ContainerPort {
@@ -140,10 +140,10 @@ func checkHostPorts(p place, ports []corev1.ContainerPort, hostNetwork bool, tak
 	}
 }
 
-func checkResizePolicy(p place, policies []corev1.ContainerResizePolicy, restart corev1.RestartPolicy) {
-	var resources seen[corev1.ResourceName]
+func checkResizePolicy(p fieldValidator, policies []corev1.ContainerResizePolicy, restart corev1.RestartPolicy) {
+	var resources seenValues[corev1.ResourceName]
 	for i, policy := range policies {
-		if resources.again(policy.ResourceName) {
+		if resources.seenBefore(policy.ResourceName) {
 			p.index(i).duplicate(policy.ResourceName)
 		}
 		requiredOneOf(p, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
@@ -161,16 +161,16 @@ func findVolume(volumes []corev1.Volume, name string) *corev1.Volume {
 	return nil
 }
 
-func checkMounts(p place, container *corev1.Container, volumes []corev1.Volume) {
-	var paths seen[string]
+func checkMounts(p fieldValidator, container *corev1.Container, volumes []corev1.Volume) {
+	var paths seenValues[string]
 	for i := range container.VolumeMounts {
 		at, mount := p.index(i), &container.VolumeMounts[i]
-		at.child("name").present(mount.Name)
+		at.child("name").requireValue(mount.Name)
 		if findVolume(volumes, mount.Name) == nil {
 			at.child("name").notFound(mount.Name)
 		}
-		at.child("mountPath").present(mount.MountPath)
-		if paths.again(mount.MountPath) {
+		at.child("mountPath").requireValue(mount.MountPath)
+		if paths.seenBefore(mount.MountPath) {
 			at.child("mountPath").invalid(mount.MountPath, "must be unique")
 		}
 		for _, device := range container.VolumeDevices {
@@ -185,13 +185,13 @@ func checkMounts(p place, container *corev1.Container, volumes []corev1.Volume) 
 			at.child("subPathExpr").invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
 		// The server leaves the mount's index out of the remaining paths.
-		p.child("subPath").optional(mount.SubPath, relativePath)
-		p.child("subPathExpr").optional(mount.SubPathExpr, relativePath)
+		p.child("subPath").optionalFormat(mount.SubPath, relativePath)
+		p.child("subPathExpr").optionalFormat(mount.SubPathExpr, relativePath)
 		checkMountModes(p, mount, container.SecurityContext)
 	}
 }
 
-func checkMountModes(p place, mount *corev1.VolumeMount, security *corev1.SecurityContext) {
+func checkMountModes(p fieldValidator, mount *corev1.VolumeMount, security *corev1.SecurityContext) {
 	nilOrOneOf(p.child("mountPropagation"), mount.MountPropagation,
 		corev1.MountPropagationBidirectional, corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
 	privileged := security != nil && ptr.Deref(security.Privileged, false)
@@ -212,21 +212,21 @@ func checkMountModes(p place, mount *corev1.VolumeMount, security *corev1.Securi
 	}
 }
 
-func checkDevices(p place, container *corev1.Container, volumes []corev1.Volume) {
-	var names, paths seen[string]
+func checkDevices(p fieldValidator, container *corev1.Container, volumes []corev1.Volume) {
+	var names, paths seenValues[string]
 	for i, device := range container.VolumeDevices {
 		at := p.index(i)
-		at.child("name").present(device.Name)
+		at.child("name").requireValue(device.Name)
 		if volume := findVolume(volumes, device.Name); volume == nil {
 			at.child("name").notFound(device.Name)
 		} else if volume.PersistentVolumeClaim == nil && volume.Ephemeral == nil {
 			at.child("name").invalid(device.Name, "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode")
 		}
-		at.child("devicePath").mandatory(device.DevicePath, noBacksteps)
-		if names.again(device.Name) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == device.Name }) {
+		at.child("devicePath").requiredFormat(device.DevicePath, noBacksteps)
+		if names.seenBefore(device.Name) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == device.Name }) {
 			at.child("name").invalid(device.Name, "must be unique among volumeDevices and volumeMounts")
 		}
-		if paths.again(device.DevicePath) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == device.DevicePath }) {
+		if paths.seenBefore(device.DevicePath) || slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == device.DevicePath }) {
 			at.child("devicePath").invalid(device.DevicePath, "must be unique among volumeDevices and volumeMounts")
 		}
 	}

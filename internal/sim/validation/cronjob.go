@@ -9,12 +9,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkCronJob(root place, job *batchv1.CronJob) {
+func checkCronJob(root fieldValidator, job *batchv1.CronJob) {
 	p, spec := root.child("spec"), &job.Spec
-	p.child("schedule").mandatory(spec.Schedule, cronSchedule)
+	p.child("schedule").requiredFormat(spec.Schedule, cronSchedule)
 	nilOrNonNegative(p.child("startingDeadlineSeconds"), spec.StartingDeadlineSeconds)
 	if spec.TimeZone != nil {
-		p.child("timeZone").matches(*spec.TimeZone, timeZone)
+		p.child("timeZone").checkFormat(*spec.TimeZone, timeZone)
 	}
 	requiredOneOf(p.child("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
 	nilOrNonNegative(p.child("successfulJobsHistoryLimit"), spec.SuccessfulJobsHistoryLimit)
@@ -32,7 +32,7 @@ func checkCronJob(root place, job *batchv1.CronJob) {
 
 // checkCronJobName limits a CronJob's name to 52 characters, which leaves room for the
 // suffix of its Jobs' names.
-func checkCronJobName(root place, job *batchv1.CronJob) {
+func checkCronJobName(root fieldValidator, job *batchv1.CronJob) {
 	if len(job.Name) > 52 {
 		root.child("metadata", "name").invalid(job.Name, "must be no more than 52 characters")
 	}

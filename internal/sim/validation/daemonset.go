@@ -5,17 +5,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func checkDaemonSet(root place, set *appsv1.DaemonSet) {
+func checkDaemonSet(root fieldValidator, set *appsv1.DaemonSet) {
 	p, spec := root.child("spec"), &set.Spec
 	// Unlike the other workloads, a DaemonSet gets no extra error for a selector that is missing or malformed.
 	if _, err := metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
-		p.child("selector").selector(spec.Selector)
+		p.child("selector").labelSelector(spec.Selector)
 	} else if spec.Selector == nil {
-		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatch)
+		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatchMessage)
 	} else {
 		checkSelector(p, "daemonset", spec.Selector, &spec.Template)
 	}
-	checkLastingTemplate(p.child("template"), "DaemonSet", &spec.Template)
+	checkLongRunningTemplate(p.child("template"), "DaemonSet", &spec.Template)
 	nonNegative(p.child("minReadySeconds"), spec.MinReadySeconds)
 	nilOrNonNegative(p.child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	strategy := spec.UpdateStrategy
@@ -25,8 +25,8 @@ func checkDaemonSet(root place, set *appsv1.DaemonSet) {
 	}
 }
 
-func checkDaemonSetRollout(p place, rolling *appsv1.RollingUpdateDaemonSet) {
-	unavailable, surge := p.child("maxUnavailable").share(rolling.MaxUnavailable), p.child("maxSurge").share(rolling.MaxSurge)
+func checkDaemonSetRollout(p fieldValidator, rolling *appsv1.RollingUpdateDaemonSet) {
+	unavailable, surge := p.child("maxUnavailable").intOrPercentUpTo100(rolling.MaxUnavailable), p.child("maxSurge").intOrPercentUpTo100(rolling.MaxSurge)
 	switch countSet(unavailable != 0, surge != 0) {
 	case 0:
 		p.child("maxUnavailable").required("cannot be 0 when maxSurge is 0")
@@ -35,16 +35,16 @@ func checkDaemonSetRollout(p place, rolling *appsv1.RollingUpdateDaemonSet) {
 	}
 }
 
-func checkDaemonSetUpdate(root place, set, old *appsv1.DaemonSet) {
+func checkDaemonSetUpdate(root fieldValidator, set, old *appsv1.DaemonSet) {
 	root.child("spec", "selector").immutable(set.Spec.Selector, old.Spec.Selector)
 }
 
-func checkDaemonSetStatus(root place, set, old *appsv1.DaemonSet) {
+func checkDaemonSetStatus(root fieldValidator, set, old *appsv1.DaemonSet) {
 	p, status := root.child("status"), &set.Status
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
-	checkCounts(p, count{"currentNumberScheduled", status.CurrentNumberScheduled}, count{"numberMisscheduled", status.NumberMisscheduled},
-		count{"desiredNumberScheduled", status.DesiredNumberScheduled}, count{"numberReady", status.NumberReady},
-		count{"updatedNumberScheduled", status.UpdatedNumberScheduled}, count{"numberAvailable", status.NumberAvailable},
-		count{"numberUnavailable", status.NumberUnavailable})
+	checkCounts(p, statusCount{"currentNumberScheduled", status.CurrentNumberScheduled}, statusCount{"numberMisscheduled", status.NumberMisscheduled},
+		statusCount{"desiredNumberScheduled", status.DesiredNumberScheduled}, statusCount{"numberReady", status.NumberReady},
+		statusCount{"updatedNumberScheduled", status.UpdatedNumberScheduled}, statusCount{"numberAvailable", status.NumberAvailable},
+		statusCount{"numberUnavailable", status.NumberUnavailable})
 	checkCollisionCount(p, status.CollisionCount, old.Status.CollisionCount)
 }

@@ -6,11 +6,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-func checkDeployment(root place, deployment *appsv1.Deployment) {
+func checkDeployment(root fieldValidator, deployment *appsv1.Deployment) {
 	p, spec := root.child("spec"), &deployment.Spec
 	nilOrNonNegative(p.child("replicas"), spec.Replicas)
 	if checkSelector(p, "deployment", spec.Selector, &spec.Template) {
-		checkLastingTemplate(p.child("template"), "ReplicaSet", &spec.Template)
+		checkLongRunningTemplate(p.child("template"), "ReplicaSet", &spec.Template)
 	}
 	checkDeploymentStrategy(p.child("strategy"), spec.Strategy)
 	nonNegative(p.child("minReadySeconds"), spec.MinReadySeconds)
@@ -21,7 +21,7 @@ func checkDeployment(root place, deployment *appsv1.Deployment) {
 	}
 }
 
-func checkDeploymentStrategy(p place, strategy appsv1.DeploymentStrategy) {
+func checkDeploymentStrategy(p fieldValidator, strategy appsv1.DeploymentStrategy) {
 	at, rolling := p.child("rollingUpdate"), strategy.RollingUpdate
 	oneOf(p, strategy.Type, appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType)
 	switch {
@@ -29,45 +29,45 @@ func checkDeploymentStrategy(p place, strategy appsv1.DeploymentStrategy) {
 	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		at.forbidden("may not be specified when strategy `type` is 'Recreate'")
 	case strategy.Type == appsv1.RollingUpdateDeploymentStrategyType:
-		unavailable, surge := at.child("maxUnavailable").share(rolling.MaxUnavailable), at.child("maxSurge").amount(rolling.MaxSurge)
+		unavailable, surge := at.child("maxUnavailable").intOrPercentUpTo100(rolling.MaxUnavailable), at.child("maxSurge").intOrPercent(rolling.MaxSurge)
 		if unavailable == 0 && surge == 0 {
 			at.child("maxUnavailable").invalid(rolling.MaxUnavailable, "may not be 0 when `maxSurge` is 0")
 		}
 	}
 }
 
-func checkDeploymentUpdate(root place, deployment, old *appsv1.Deployment) {
+func checkDeploymentUpdate(root fieldValidator, deployment, old *appsv1.Deployment) {
 	root.child("spec", "selector").immutable(deployment.Spec.Selector, old.Spec.Selector)
 }
 
-func checkDeploymentStatus(root place, deployment, old *appsv1.Deployment) {
+func checkDeploymentStatus(root fieldValidator, deployment, old *appsv1.Deployment) {
 	p, status := root.child("status"), &deployment.Status
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
 	nonNegative(p.child("unavailableReplicas"), status.UnavailableReplicas)
-	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, count{"updatedReplicas", status.UpdatedReplicas})
+	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, statusCount{"updatedReplicas", status.UpdatedReplicas})
 	checkCollisionCount(p, status.CollisionCount, old.Status.CollisionCount)
 }
 
-func checkReplicaSet(root place, set *appsv1.ReplicaSet) {
+func checkReplicaSet(root fieldValidator, set *appsv1.ReplicaSet) {
 	p, spec := root.child("spec"), &set.Spec
 	nilOrNonNegative(p.child("replicas"), spec.Replicas)
 	nonNegative(p.child("minReadySeconds"), spec.MinReadySeconds)
 	if checkSelector(p, "deployment", spec.Selector, &spec.Template) {
-		checkLastingTemplate(p.child("template"), "ReplicaSet", &spec.Template)
+		checkLongRunningTemplate(p.child("template"), "ReplicaSet", &spec.Template)
 	}
 }
 
-func checkReplicaSetUpdate(root place, set, old *appsv1.ReplicaSet) {
+func checkReplicaSetUpdate(root fieldValidator, set, old *appsv1.ReplicaSet) {
 	root.child("spec", "selector").immutable(set.Spec.Selector, old.Spec.Selector)
 }
 
-func checkReplicaSetStatus(root place, set, _ *appsv1.ReplicaSet) {
+func checkReplicaSetStatus(root fieldValidator, set, _ *appsv1.ReplicaSet) {
 	p, status := root.child("status"), &set.Status
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
-	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, count{"fullyLabeledReplicas", status.FullyLabeledReplicas})
+	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, statusCount{"fullyLabeledReplicas", status.FullyLabeledReplicas})
 }
 
-func checkReplicationController(root place, controller *corev1.ReplicationController) {
+func checkReplicationController(root fieldValidator, controller *corev1.ReplicationController) {
 	p, spec := root.child("spec"), &controller.Spec
 	nilOrNonNegative(p.child("replicas"), spec.Replicas)
 	nonNegative(p.child("minReadySeconds"), spec.MinReadySeconds)
@@ -79,13 +79,13 @@ func checkReplicationController(root place, controller *corev1.ReplicationContro
 		return
 	}
 	if !labels.SelectorFromValidatedSet(spec.Selector).Matches(labels.Set(spec.Template.Labels)) {
-		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatch)
+		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatchMessage)
 	}
-	checkLastingTemplate(p.child("template"), "ReplicationController", spec.Template)
+	checkLongRunningTemplate(p.child("template"), "ReplicationController", spec.Template)
 }
 
-func checkReplicationControllerStatus(root place, controller, _ *corev1.ReplicationController) {
+func checkReplicationControllerStatus(root fieldValidator, controller, _ *corev1.ReplicationController) {
 	p, status := root.child("status"), &controller.Status
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
-	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, count{"fullyLabeledReplicas", status.FullyLabeledReplicas})
+	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas, statusCount{"fullyLabeledReplicas", status.FullyLabeledReplicas})
 }

@@ -14,40 +14,40 @@ import (
 // deviceListLimit is the most items in nearly every list of a claim or a class.
 const deviceListLimit = 32
 
-func checkDeviceClass(root place, class *resourcev1.DeviceClass) {
+func checkDeviceClass(root fieldValidator, class *resourcev1.DeviceClass) {
 	p := root.child("spec")
 	checkDeviceSelectors(p.child("selectors"), class.Spec.Selectors)
-	p.child("config").atMost(len(class.Spec.Config), deviceListLimit)
+	p.child("config").maxItems(len(class.Spec.Config), deviceListLimit)
 	for i, config := range class.Spec.Config {
 		checkDeviceConfiguration(p.child("config").index(i), config.DeviceConfiguration)
 	}
 }
 
-func checkResourceClaim(root place, claim *resourcev1.ResourceClaim) {
+func checkResourceClaim(root fieldValidator, claim *resourcev1.ResourceClaim) {
 	checkDeviceClaim(root.child("spec", "devices"), &claim.Spec.Devices)
 }
 
-func checkResourceClaimTemplate(root place, template *resourcev1.ResourceClaimTemplate) {
+func checkResourceClaimTemplate(root fieldValidator, template *resourcev1.ResourceClaimTemplate) {
 	checkTemplateMetadata(root.child("spec", "metadata"), &template.Spec.ObjectMeta)
 	checkDeviceClaim(root.child("spec", "spec", "devices"), &template.Spec.Spec.Devices)
 }
 
-func checkResourceClaimUpdate(root place, claim, old *resourcev1.ResourceClaim) {
+func checkResourceClaimUpdate(root fieldValidator, claim, old *resourcev1.ResourceClaim) {
 	root.child("spec").immutable(&claim.Spec, &old.Spec)
 }
 
-func checkResourceClaimTemplateUpdate(root place, template, old *resourcev1.ResourceClaimTemplate) {
+func checkResourceClaimTemplateUpdate(root fieldValidator, template, old *resourcev1.ResourceClaimTemplate) {
 	root.child("spec").immutable(&template.Spec, &old.Spec)
 }
 
-func checkDeviceClaim(p place, claim *resourcev1.DeviceClaim) {
-	p.child("requests").atMost(len(claim.Requests), deviceListLimit)
-	var names seen[string]
+func checkDeviceClaim(p fieldValidator, claim *resourcev1.DeviceClaim) {
+	p.child("requests").maxItems(len(claim.Requests), deviceListLimit)
+	var names seenValues[string]
 	for i := range claim.Requests {
 		checkDeviceRequest(p.child("requests").index(i), &claim.Requests[i])
-		names.once(p.child("requests").index(i).child("name"), claim.Requests[i].Name)
+		names.checkUnique(p.child("requests").index(i).child("name"), claim.Requests[i].Name)
 	}
-	p.child("constraints").atMost(len(claim.Constraints), deviceListLimit)
+	p.child("constraints").maxItems(len(claim.Constraints), deviceListLimit)
 	for i, constraint := range claim.Constraints {
 		at := p.child("constraints").index(i)
 		checkRequestNames(at.child("requests"), constraint.Requests, claim)
@@ -60,15 +60,15 @@ func checkDeviceClaim(p place, claim *resourcev1.DeviceClaim) {
 			at.child("matchAttribute").required("")
 		}
 	}
-	p.child("config").atMost(len(claim.Config), deviceListLimit)
+	p.child("config").maxItems(len(claim.Config), deviceListLimit)
 	for i, config := range claim.Config {
 		checkRequestNames(p.child("config").index(i).child("requests"), config.Requests, claim)
 		checkDeviceConfiguration(p.child("config").index(i), config.DeviceConfiguration)
 	}
 }
 
-func checkDeviceRequest(p place, request *resourcev1.DeviceRequest) {
-	p.child("name").matches(request.Name, dnsLabel)
+func checkDeviceRequest(p fieldValidator, request *resourcev1.DeviceRequest) {
+	p.child("name").checkFormat(request.Name, dnsLabel)
 	const choice = "exactly one of `exactly` or `firstAvailable` is required"
 	switch countSet(request.Exactly != nil, len(request.FirstAvailable) > 0) {
 	case 0:
@@ -77,23 +77,23 @@ func checkDeviceRequest(p place, request *resourcev1.DeviceRequest) {
 		p.invalid(nil, choice+", but multiple fields are set")
 	}
 	if request.Exactly != nil {
-		checkWantedDevices(p.child("exactly"), request.Exactly)
+		checkExactDeviceRequest(p.child("exactly"), request.Exactly)
 	}
-	p.child("firstAvailable").atMost(len(request.FirstAvailable), 8)
-	var names seen[string]
+	p.child("firstAvailable").maxItems(len(request.FirstAvailable), 8)
+	var names seenValues[string]
 	for i, option := range request.FirstAvailable {
 		at := p.child("firstAvailable").index(i)
-		at.child("name").matches(option.Name, dnsLabel)
-		names.once(at.child("name"), option.Name)
-		checkWantedDevices(at, &resourcev1.ExactDeviceRequest{
+		at.child("name").checkFormat(option.Name, dnsLabel)
+		names.checkUnique(at.child("name"), option.Name)
+		checkExactDeviceRequest(at, &resourcev1.ExactDeviceRequest{
 			DeviceClassName: option.DeviceClassName, Selectors: option.Selectors,
 			AllocationMode: option.AllocationMode, Count: option.Count, Tolerations: option.Tolerations,
 		})
 	}
 }
 
-func checkWantedDevices(p place, wanted *resourcev1.ExactDeviceRequest) {
-	p.child("deviceClassName").mandatory(wanted.DeviceClassName, dnsSubdomain)
+func checkExactDeviceRequest(p fieldValidator, wanted *resourcev1.ExactDeviceRequest) {
+	p.child("deviceClassName").requiredFormat(wanted.DeviceClassName, dnsSubdomain)
 	checkDeviceSelectors(p.child("selectors"), wanted.Selectors)
 	oneOf(p.child("allocationMode"), wanted.AllocationMode, resourcev1.DeviceAllocationModeAll, resourcev1.DeviceAllocationModeExactCount)
 	if wanted.AllocationMode == resourcev1.DeviceAllocationModeExactCount {
@@ -103,10 +103,10 @@ func checkWantedDevices(p place, wanted *resourcev1.ExactDeviceRequest) {
 	}
 	for i, toleration := range wanted.Tolerations {
 		at := p.child("tolerations").index(i)
-		at.child("key").optional(toleration.Key, qualifiedName)
+		at.child("key").optionalFormat(toleration.Key, qualifiedName)
 		requiredOneOf(at.child("operator"), toleration.Operator, resourcev1.DeviceTolerationOpEqual, resourcev1.DeviceTolerationOpExists)
 		if toleration.Operator == resourcev1.DeviceTolerationOpEqual {
-			at.child("value").matches(toleration.Value, content.IsLabelValue)
+			at.child("value").checkFormat(toleration.Value, content.IsLabelValue)
 		} else if toleration.Operator == resourcev1.DeviceTolerationOpExists && toleration.Value != "" {
 			at.child("value").invalid(toleration.Value, "must be empty for operator `Exists`")
 		}
@@ -116,15 +116,15 @@ func checkWantedDevices(p place, wanted *resourcev1.ExactDeviceRequest) {
 	}
 }
 
-func checkDeviceSelectors(p place, selectors []resourcev1.DeviceSelector) {
-	p.atMost(len(selectors), deviceListLimit)
+func checkDeviceSelectors(p fieldValidator, selectors []resourcev1.DeviceSelector) {
+	p.maxItems(len(selectors), deviceListLimit)
 	for i, selector := range selectors {
 		if selector.CEL == nil {
 			p.index(i).child("cel").required("")
 			continue
 		}
 		at, expression := p.index(i).child("cel", "expression"), selector.CEL.Expression
-		if !at.noLongerThan(expression, resourcev1.CELSelectorExpressionMaxLength) {
+		if !at.maxLength(expression, resourcev1.CELSelectorExpressionMaxLength) {
 			continue
 		}
 		if err := compileSelector(expression); err != nil {
@@ -133,17 +133,17 @@ func checkDeviceSelectors(p place, selectors []resourcev1.DeviceSelector) {
 	}
 }
 
-func checkRequestNames(p place, names []string, claim *resourcev1.DeviceClaim) {
-	p.atMost(len(names), deviceListLimit)
-	var listed seen[string]
+func checkRequestNames(p fieldValidator, names []string, claim *resourcev1.DeviceClaim) {
+	p.maxItems(len(names), deviceListLimit)
+	var listed seenValues[string]
 	for i, name := range names {
 		p.index(i).requestName(name, claim)
-		listed.once(p.index(i), name)
+		listed.checkUnique(p.index(i), name)
 	}
 }
 
 // requestName checks that a name, "request" or "request/subrequest", refers to a request of the claim.
-func (p place) requestName(name string, claim *resourcev1.DeviceClaim) {
+func (p fieldValidator) requestName(name string, claim *resourcev1.DeviceClaim) {
 	main, sub, hasSub := strings.Cut(name, "/")
 	isOption := func(option resourcev1.DeviceSubRequest) bool { return option.Name == sub }
 	isRequest := func(request resourcev1.DeviceRequest) bool {
@@ -154,7 +154,7 @@ func (p place) requestName(name string, claim *resourcev1.DeviceClaim) {
 	}
 }
 
-func checkDeviceConfiguration(p place, config resourcev1.DeviceConfiguration) {
+func checkDeviceConfiguration(p fieldValidator, config resourcev1.DeviceConfiguration) {
 	if config.Opaque == nil {
 		p.child("opaque").required("")
 		return
@@ -164,20 +164,20 @@ func checkDeviceConfiguration(p place, config resourcev1.DeviceConfiguration) {
 }
 
 // driverData validates a JSON object that only a device driver reads.
-func (p place) driverData(data runtime.RawExtension) {
+func (p fieldValidator) driverData(data runtime.RawExtension) {
 	text := string(bytes.TrimSpace(data.Raw))
 	if text == "null" {
 		text = ""
 	}
-	if p.present(text) && p.noLongerThan(text, resourcev1.OpaqueParametersMaxLength) && text[0] != '{' {
+	if p.requireValue(text) && p.maxLength(text, resourcev1.OpaqueParametersMaxLength) && text[0] != '{' {
 		p.invalid("<value omitted>", "parameters must be a valid JSON object")
 	}
 }
 
-func (p place) fullAttributeName(name string) {
+func (p fieldValidator) fullAttributeName(name string) {
 	if name != "" && !strings.Contains(name, "/") {
 		p.invalid(name, "must include a domain")
-		p.noLongerThan(name, resourcev1.DeviceMaxIDLength)
+		p.maxLength(name, resourcev1.DeviceMaxIDLength)
 		return
 	}
 	p.attributeName(name)
@@ -185,17 +185,17 @@ func (p place) fullAttributeName(name string) {
 
 // attributeName validates an identifier with an optional domain. Like the server, it does
 // not check a name with two slashes.
-func (p place) attributeName(name string) {
-	if !p.present(name) || strings.Count(name, "/") > 1 {
+func (p fieldValidator) attributeName(name string) {
+	if !p.requireValue(name) || strings.Count(name, "/") > 1 {
 		return
 	}
 	if domain, identifier, qualified := strings.Cut(name, "/"); qualified {
-		if name = identifier; p.present(domain) {
+		if name = identifier; p.requireValue(domain) {
 			p.driverName(domain)
 		}
 	}
-	if p.present(name) {
-		p.noLongerThan(name, resourcev1.DeviceMaxIDLength)
+	if p.requireValue(name) {
+		p.maxLength(name, resourcev1.DeviceMaxIDLength)
 		for _, detail := range content.IsCIdentifier(name) {
 			p.add(field.TypeInvalid(p.path, name, detail))
 		}

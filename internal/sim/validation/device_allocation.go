@@ -16,23 +16,23 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-func checkResourceSlice(root place, slice *resourcev1.ResourceSlice) {
+func checkResourceSlice(root fieldValidator, slice *resourcev1.ResourceSlice) {
 	p, spec := root.child("spec"), &slice.Spec
 	p.child("driver").driverName(spec.Driver)
 	p.child("pool", "name").poolName(spec.Pool.Name)
 	nilOrPositive(p.child("pool", "resourceSliceCount"), &spec.Pool.ResourceSliceCount)
 	nonNegative(p.child("pool", "generation"), spec.Pool.Generation)
 	checkSliceNodes(p, spec)
-	p.child("devices").atMost(len(spec.Devices), 128)
-	var names seen[string]
+	p.child("devices").maxItems(len(spec.Devices), 128)
+	var names seenValues[string]
 	for i := range spec.Devices {
 		checkDevice(p.child("devices").index(i), &spec.Devices[i])
-		names.once(p.child("devices").index(i).child("name"), spec.Devices[i].Name)
+		names.checkUnique(p.child("devices").index(i).child("name"), spec.Devices[i].Name)
 	}
 }
 
-func checkSliceNodes(p place, spec *resourcev1.ResourceSliceSpec) {
-	p.child("nodeName").nilOr(spec.NodeName, dnsSubdomain)
+func checkSliceNodes(p fieldValidator, spec *resourcev1.ResourceSliceSpec) {
+	p.child("nodeName").nilOrFormat(spec.NodeName, dnsSubdomain)
 	if selector := spec.NodeSelector; selector != nil {
 		checkNodeSelector(p.child("nodeSelector"), selector)
 		if len(selector.NodeSelectorTerms) != 1 {
@@ -51,8 +51,8 @@ func checkSliceNodes(p place, spec *resourcev1.ResourceSliceSpec) {
 	}
 }
 
-func checkDevice(p place, device *resourcev1.Device) {
-	p.child("name").matches(device.Name, dnsLabel)
+func checkDevice(p fieldValidator, device *resourcev1.Device) {
+	p.child("name").checkFormat(device.Name, dnsLabel)
 	if total := len(device.Attributes) + len(device.Capacity); total > deviceListLimit {
 		p.invalid(total, "the total number of attributes and capacities must not exceed 32")
 	}
@@ -69,11 +69,11 @@ func checkDevice(p place, device *resourcev1.Device) {
 			at.invalid(value, "exactly one value must be specified")
 		}
 		if value.StringValue != nil {
-			at.child("string").noLongerThan(*value.StringValue, resourcev1.DeviceAttributeMaxValueLength)
+			at.child("string").maxLength(*value.StringValue, resourcev1.DeviceAttributeMaxValueLength)
 		}
 		if value.VersionValue != nil {
-			at.child("version").noLongerThan(*value.VersionValue, resourcev1.DeviceAttributeMaxValueLength)
-			at.child("version").matches(*value.VersionValue, semanticVersion)
+			at.child("version").maxLength(*value.VersionValue, resourcev1.DeviceAttributeMaxValueLength)
+			at.child("version").checkFormat(*value.VersionValue, semanticVersion)
 		}
 	}
 }
@@ -86,16 +86,16 @@ func semanticVersion(text string) []string {
 	return nil
 }
 
-func (p place) poolName(name string) {
-	if p.present(name) {
-		p.noLongerThan(name, resourcev1.PoolNameMaxLength)
+func (p fieldValidator) poolName(name string) {
+	if p.requireValue(name) {
+		p.maxLength(name, resourcev1.PoolNameMaxLength)
 		for part := range strings.SplitSeq(name, "/") {
-			p.matches(part, dnsSubdomain)
+			p.checkFormat(part, dnsSubdomain)
 		}
 	}
 }
 
-func checkResourceSliceUpdate(root place, slice, old *resourcev1.ResourceSlice) {
+func checkResourceSliceUpdate(root fieldValidator, slice, old *resourcev1.ResourceSlice) {
 	p := root.child("spec")
 	p.child("pool", "name").immutable(slice.Spec.Pool.Name, old.Spec.Pool.Name)
 	p.child("driver").immutable(slice.Spec.Driver, old.Spec.Driver)
@@ -105,13 +105,13 @@ func checkResourceSliceUpdate(root place, slice, old *resourcev1.ResourceSlice) 
 // deviceID names a device within the cluster.
 type deviceID struct{ Driver, Pool, Device string }
 
-func (p place) deviceID(id deviceID) {
+func (p fieldValidator) deviceID(id deviceID) {
 	p.child("driver").driverName(id.Driver)
 	p.child("pool").poolName(id.Pool)
-	p.child("device").matches(id.Device, dnsLabel)
+	p.child("device").checkFormat(id.Device, dnsLabel)
 }
 
-func checkResourceClaimStatus(root place, claim, old *resourcev1.ResourceClaim) {
+func checkResourceClaimStatus(root fieldValidator, claim, old *resourcev1.ResourceClaim) {
 	p, status := root.child("status"), &claim.Status
 	checkReservations(p.child("reservedFor"), claim, old)
 	var allocated []deviceID
@@ -125,27 +125,27 @@ func checkResourceClaimStatus(root place, claim, old *resourcev1.ResourceClaim) 
 			p.child("allocation").immutable(allocation, old.Status.Allocation)
 		}
 	}
-	var reported seen[deviceID]
+	var reported seenValues[deviceID]
 	for i := range status.Devices {
 		at, device := p.child("devices").index(i), &status.Devices[i]
 		id := deviceID{device.Driver, device.Pool, device.Device}
 		at.deviceID(id)
-		reported.once(at.child("deviceID"), id)
+		reported.checkUnique(at.child("deviceID"), id)
 		if !slices.Contains(allocated, id) {
 			at.invalid(id, "must be an allocated device in the claim")
 		}
-		checkDeviceReport(at, device)
+		checkAllocatedDeviceStatus(at, device)
 	}
 }
 
-func checkReservations(p place, claim, old *resourcev1.ResourceClaim) {
-	p.atMost(len(claim.Status.ReservedFor), resourcev1.ResourceClaimReservedForMaxSize)
-	var users seen[types.UID]
+func checkReservations(p fieldValidator, claim, old *resourcev1.ResourceClaim) {
+	p.maxItems(len(claim.Status.ReservedFor), resourcev1.ResourceClaimReservedForMaxSize)
+	var users seenValues[types.UID]
 	for i, user := range claim.Status.ReservedFor {
-		p.index(i).child("resource").present(user.Resource)
-		p.index(i).child("name").present(user.Name)
-		p.index(i).child("uid").present(string(user.UID))
-		users.once(p.index(i).child("uid"), user.UID)
+		p.index(i).child("resource").requireValue(user.Resource)
+		p.index(i).child("name").requireValue(user.Name)
+		p.index(i).child("uid").requireValue(string(user.UID))
+		users.checkUnique(p.index(i).child("uid"), user.UID)
 		if claim.Status.Allocation == nil {
 			p.forbidden("may not be specified when `allocated` is not set")
 		} else if claim.DeletionTimestamp != nil && !slices.Contains(old.Status.ReservedFor, user) {
@@ -154,17 +154,17 @@ func checkReservations(p place, claim, old *resourcev1.ResourceClaim) {
 	}
 }
 
-func checkAllocation(p place, allocation *resourcev1.AllocationResult, claim *resourcev1.DeviceClaim) {
+func checkAllocation(p fieldValidator, allocation *resourcev1.AllocationResult, claim *resourcev1.DeviceClaim) {
 	if allocation.NodeSelector != nil {
 		checkNodeSelector(p.child("nodeSelector"), allocation.NodeSelector)
 	}
 	results, configs := p.child("devices", "results"), p.child("devices", "config")
-	results.atMost(len(allocation.Devices.Results), deviceListLimit)
+	results.maxItems(len(allocation.Devices.Results), deviceListLimit)
 	for i, result := range allocation.Devices.Results {
 		results.index(i).child("request").requestName(result.Request, claim)
 		results.index(i).deviceID(deviceID{result.Driver, result.Pool, result.Device})
 	}
-	configs.atMost(len(allocation.Devices.Config), 2*deviceListLimit)
+	configs.maxItems(len(allocation.Devices.Config), 2*deviceListLimit)
 	for i, config := range allocation.Devices.Config {
 		requiredOneOf(configs.index(i).child("source"), config.Source, resourcev1.AllocationConfigSourceClaim, resourcev1.AllocationConfigSourceClass)
 		checkRequestNames(configs.index(i).child("requests"), config.Requests, claim)
@@ -172,8 +172,8 @@ func checkAllocation(p place, allocation *resourcev1.AllocationResult, claim *re
 	}
 }
 
-func checkDeviceReport(p place, device *resourcev1.AllocatedDeviceStatus) {
-	p.child("conditions").atMost(len(device.Conditions), resourcev1.AllocatedDeviceStatusMaxConditions)
+func checkAllocatedDeviceStatus(p fieldValidator, device *resourcev1.AllocatedDeviceStatus) {
+	p.child("conditions").maxItems(len(device.Conditions), resourcev1.AllocatedDeviceStatusMaxConditions)
 	p.child("conditions").conditions(device.Conditions)
 	if device.Data != nil && len(device.Data.Raw) > 0 {
 		p.child("data").driverData(*device.Data)
@@ -183,14 +183,14 @@ func checkDeviceReport(p place, device *resourcev1.AllocatedDeviceStatus) {
 		return
 	}
 	p = p.child("networkData")
-	p.child("interfaceName").noLongerThan(network.InterfaceName, resourcev1.NetworkDeviceDataInterfaceNameMaxLength)
-	p.child("hardwareAddress").noLongerThan(network.HardwareAddress, resourcev1.NetworkDeviceDataHardwareAddressMaxLength)
-	p.child("ips").atMost(len(network.IPs), resourcev1.NetworkDeviceDataMaxIPs)
-	var addresses seen[string]
+	p.child("interfaceName").maxLength(network.InterfaceName, resourcev1.NetworkDeviceDataInterfaceNameMaxLength)
+	p.child("hardwareAddress").maxLength(network.HardwareAddress, resourcev1.NetworkDeviceDataHardwareAddressMaxLength)
+	p.child("ips").maxItems(len(network.IPs), resourcev1.NetworkDeviceDataMaxIPs)
+	var addresses seenValues[string]
 	for i, address := range network.IPs {
 		at := p.child("ips").index(i)
 		at.add(validation.IsValidInterfaceAddress(at.path, address)...)
-		addresses.once(at, address)
+		addresses.checkUnique(at, address)
 	}
 }
 
@@ -198,8 +198,8 @@ func checkDeviceReport(p place, device *resourcev1.AllocatedDeviceStatus) {
 // administrative access to devices in a namespace whose labels do not allow it.
 func AdminAccess(object, old client.Object, reader controller.Reader) field.ErrorList {
 	var faults field.ErrorList
-	root := place{faults: &faults}
-	refuse := func(p place, asked *bool) {
+	root := fieldValidator{errs: &faults}
+	refuse := func(p fieldValidator, asked *bool) {
 		if !ptr.Deref(asked, false) || len(faults) > 0 {
 			return
 		}

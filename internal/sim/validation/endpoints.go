@@ -12,7 +12,7 @@ import (
 )
 
 // routableIP refuses the addresses that mean something else on each node.
-func (p place) routableIP(address string) {
+func (p fieldValidator) routableIP(address string) {
 	if !p.ip(address) {
 		return
 	}
@@ -30,24 +30,24 @@ func (p place) routableIP(address string) {
 
 // podIP is like routableIP, but allows the loopback addresses that simulated Pods have. It
 // still refuses 127.0.0.1, which no simulated Pod has.
-func (p place) podIP(address string) {
+func (p fieldValidator) podIP(address string) {
 	if !strings.HasPrefix(address, "127.") || address == "127.0.0.1" || !isIP(address) {
 		p.routableIP(address)
 	}
 }
 
 //nolint:staticcheck // Endpoints are deprecated, but still served
-func checkEndpoints(root place, endpoints *corev1.Endpoints) {
+func checkEndpoints(root fieldValidator, endpoints *corev1.Endpoints) {
 	for i, subset := range endpoints.Subsets {
 		p := root.child("subsets").index(i)
 		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
 			p.required("must specify `addresses` or `notReadyAddresses`")
 		}
-		addresses := func(list place, addresses []corev1.EndpointAddress) {
+		addresses := func(list fieldValidator, addresses []corev1.EndpointAddress) {
 			for j, address := range addresses {
 				list.index(j).child("ip").podIP(address.IP)
-				list.index(j).child("hostname").optional(address.Hostname, dnsLabel)
-				list.index(j).child("nodeName").nilOr(address.NodeName, dnsSubdomain)
+				list.index(j).child("hostname").optionalFormat(address.Hostname, dnsLabel)
+				list.index(j).child("nodeName").nilOrFormat(address.NodeName, dnsSubdomain)
 			}
 		}
 		addresses(p.child("addresses"), subset.Addresses)
@@ -62,18 +62,18 @@ func checkEndpoints(root place, endpoints *corev1.Endpoints) {
 	}
 }
 
-func checkEndpointSlice(root place, slice *discoveryv1.EndpointSlice) {
+func checkEndpointSlice(root fieldValidator, slice *discoveryv1.EndpointSlice) {
 	requiredOneOf(root.child("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
-	if root.child("endpoints").atMost(len(slice.Endpoints), 1000) {
+	if root.child("endpoints").maxItems(len(slice.Endpoints), 1000) {
 		for i := range slice.Endpoints {
 			checkEndpoint(root.child("endpoints").index(i), &slice.Endpoints[i], slice.AddressType)
 		}
 	}
-	var names seen[string]
+	var names seenValues[string]
 	for i, port := range slice.Ports {
 		at, name := root.child("ports").index(i), ptr.Deref(port.Name, "")
-		at.child("name").optional(name, dnsLabel)
-		if names.again(name) {
+		at.child("name").optionalFormat(name, dnsLabel)
+		if names.seenBefore(name) {
 			at.child("name").duplicate(name)
 		}
 		nilOrOneOf(at.child("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
@@ -81,11 +81,11 @@ func checkEndpointSlice(root place, slice *discoveryv1.EndpointSlice) {
 	}
 }
 
-func checkEndpoint(p place, endpoint *discoveryv1.Endpoint, addressType discoveryv1.AddressType) {
+func checkEndpoint(p fieldValidator, endpoint *discoveryv1.Endpoint, addressType discoveryv1.AddressType) {
 	if len(endpoint.Addresses) == 0 {
 		p.child("addresses").required("must contain at least 1 address")
 	}
-	p.child("addresses").atMost(len(endpoint.Addresses), 100)
+	p.child("addresses").maxItems(len(endpoint.Addresses), 100)
 	for i, address := range endpoint.Addresses {
 		switch at := p.child("addresses").index(i); addressType {
 		case discoveryv1.AddressTypeFQDN:
@@ -97,28 +97,28 @@ func checkEndpoint(p place, endpoint *discoveryv1.Endpoint, addressType discover
 			}
 		}
 	}
-	p.child("nodeName").nilOr(endpoint.NodeName, dnsSubdomain)
-	p.child("hostname").nilOr(endpoint.Hostname, dnsLabel)
+	p.child("nodeName").nilOrFormat(endpoint.NodeName, dnsSubdomain)
+	p.child("hostname").nilOrFormat(endpoint.Hostname, dnsLabel)
 	if endpoint.Hints != nil {
 		checkHints(p.child("hints"), endpoint.Hints)
 	}
 }
 
-func checkHints(p place, hints *discoveryv1.EndpointHints) {
-	if !p.child("forZones").atMost(len(hints.ForZones), 8) || !p.child("forNodes").atMost(len(hints.ForNodes), 8) {
+func checkHints(p fieldValidator, hints *discoveryv1.EndpointHints) {
+	if !p.child("forZones").maxItems(len(hints.ForZones), 8) || !p.child("forNodes").maxItems(len(hints.ForNodes), 8) {
 		return
 	}
-	var zones, nodes seen[string]
+	var zones, nodes seenValues[string]
 	for i, zone := range hints.ForZones {
-		p.child("forZones").index(i).child("name").matches(zone.Name, content.IsLabelValue)
-		zones.once(p.child("forZones").index(i).child("name"), zone.Name)
+		p.child("forZones").index(i).child("name").checkFormat(zone.Name, content.IsLabelValue)
+		zones.checkUnique(p.child("forZones").index(i).child("name"), zone.Name)
 	}
 	for i, node := range hints.ForNodes {
-		p.child("forNodes").index(i).child("name").matches(node.Name, dnsSubdomain)
-		nodes.once(p.child("forNodes").index(i).child("name"), node.Name)
+		p.child("forNodes").index(i).child("name").checkFormat(node.Name, dnsSubdomain)
+		nodes.checkUnique(p.child("forNodes").index(i).child("name"), node.Name)
 	}
 }
 
-func checkEndpointSliceUpdate(root place, slice, old *discoveryv1.EndpointSlice) {
+func checkEndpointSliceUpdate(root fieldValidator, slice, old *discoveryv1.EndpointSlice) {
 	root.child("addressType").immutable(slice.AddressType, old.AddressType)
 }

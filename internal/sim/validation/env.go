@@ -15,21 +15,21 @@ var (
 		"metadata.name", "metadata.namespace", "metadata.uid", "spec.nodeName", "spec.serviceAccountName",
 		"status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs",
 	}
-	fileFields      = []string{"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"}
-	unofferedFields = []string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}
+	fileFields        = []string{"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"}
+	unsupportedFields = []string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}
 )
 
-func checkEnv(p place, variables []corev1.EnvVar) {
+func checkEnv(p fieldValidator, variables []corev1.EnvVar) {
 	for i, variable := range variables {
 		at := p.index(i)
-		at.child("name").mandatory(variable.Name, validation.IsRelaxedEnvVarName)
+		at.child("name").requiredFormat(variable.Name, validation.IsRelaxedEnvVarName)
 		if variable.ValueFrom != nil {
 			checkEnvSource(at.child("valueFrom"), variable.ValueFrom, variable.Value)
 		}
 	}
 }
 
-func checkEnvSource(p place, source *corev1.EnvVarSource, value string) {
+func checkEnvSource(p fieldValidator, source *corev1.EnvVarSource, value string) {
 	if source.FieldRef != nil {
 		checkFieldRef(p.child("fieldRef"), source.FieldRef, envFields)
 	}
@@ -54,14 +54,14 @@ func checkEnvSource(p place, source *corev1.EnvVarSource, value string) {
 	}
 }
 
-func checkKeyRef(p place, name, key string) {
-	p.child("name").matches(name, dnsSubdomain)
-	p.child("key").mandatory(key, dataKey)
+func checkKeyRef(p fieldValidator, name, key string) {
+	p.child("name").checkFormat(name, dnsSubdomain)
+	p.child("key").requiredFormat(key, dataKey)
 }
 
-func checkFieldRef(p place, ref *corev1.ObjectFieldSelector, offered []string) {
+func checkFieldRef(p fieldValidator, ref *corev1.ObjectFieldSelector, offered []string) {
 	at := p.child("fieldPath")
-	if !p.child("apiVersion").present(ref.APIVersion) || !at.present(ref.FieldPath) {
+	if !p.child("apiVersion").requireValue(ref.APIVersion) || !at.requireValue(ref.FieldPath) {
 		return
 	}
 	base, subscript, keyed := strings.Cut(ref.FieldPath, "['")
@@ -70,20 +70,20 @@ func checkFieldRef(p place, ref *corev1.ObjectFieldSelector, offered []string) {
 	case ref.APIVersion != "v1":
 		at.invalid(ref.FieldPath, "error converting fieldPath: unsupported pod version: "+ref.APIVersion)
 	case keyed && closed && base == "metadata.labels":
-		p.matches(key, qualifiedName)
+		p.checkFormat(key, qualifiedName)
 	case keyed && closed && base == "metadata.annotations":
-		p.matches(strings.ToLower(key), qualifiedName)
+		p.checkFormat(strings.ToLower(key), qualifiedName)
 	case ref.FieldPath == "spec.host": // the old name of spec.nodeName
 		oneOf(at, "spec.nodeName", offered...)
-	case slices.Contains(envFields, ref.FieldPath), slices.Contains(fileFields, ref.FieldPath), slices.Contains(unofferedFields, ref.FieldPath):
+	case slices.Contains(envFields, ref.FieldPath), slices.Contains(fileFields, ref.FieldPath), slices.Contains(unsupportedFields, ref.FieldPath):
 		oneOf(at, ref.FieldPath, offered...)
 	default:
 		at.invalid(ref.FieldPath, "error converting fieldPath: field label not supported: "+ref.FieldPath)
 	}
 }
 
-func checkResourceFieldRef(p place, ref *corev1.ResourceFieldSelector) {
-	if !p.child("resource").present(ref.Resource) {
+func checkResourceFieldRef(p fieldValidator, ref *corev1.ResourceFieldSelector) {
+	if !p.child("resource").requireValue(ref.Resource) {
 		return
 	}
 	if !strings.HasPrefix(ref.Resource, "limits.hugepages-") && !strings.HasPrefix(ref.Resource, "requests.hugepages-") {
@@ -101,7 +101,7 @@ func checkResourceFieldRef(p place, ref *corev1.ResourceFieldSelector) {
 	}
 }
 
-func checkDivisor(p place, ref *corev1.ResourceFieldSelector, resource string, allowed ...string) {
+func checkDivisor(p fieldValidator, ref *corev1.ResourceFieldSelector, resource string, allowed ...string) {
 	divisor := ref.Divisor // String caches its result, so work on a copy
 	if !slices.Contains(allowed, divisor.String()) {
 		p.child("divisor").invalid(ref.Resource,
@@ -109,17 +109,17 @@ func checkDivisor(p place, ref *corev1.ResourceFieldSelector, resource string, a
 	}
 }
 
-func checkEnvFrom(p place, sources []corev1.EnvFromSource) {
+func checkEnvFrom(p fieldValidator, sources []corev1.EnvFromSource) {
 	// The server lets these names end in a dash.
 	name := func(value string) []string { return apivalidation.NameIsDNSSubdomain(value, true) }
 	for i, source := range sources {
 		at := p.index(i)
-		at.child("prefix").optional(source.Prefix, validation.IsRelaxedEnvVarName)
+		at.child("prefix").optionalFormat(source.Prefix, validation.IsRelaxedEnvVarName)
 		if source.ConfigMapRef != nil {
-			at.child("configMapRef", "name").mandatory(source.ConfigMapRef.Name, name)
+			at.child("configMapRef", "name").requiredFormat(source.ConfigMapRef.Name, name)
 		}
 		if source.SecretRef != nil {
-			at.child("secretRef", "name").mandatory(source.SecretRef.Name, name)
+			at.child("secretRef", "name").requiredFormat(source.SecretRef.Name, name)
 		}
 		switch countSet(source.ConfigMapRef != nil, source.SecretRef != nil) {
 		case 0:

@@ -8,7 +8,7 @@ import (
 )
 
 // checkEvent validates an Event by the rules of the core group, which are looser than those of events.k8s.io.
-func checkEvent(root place, event *corev1.Event) {
+func checkEvent(root fieldValidator, event *corev1.Event) {
 	subject := event.InvolvedObject.Namespace
 	if event.EventTime.IsZero() {
 		if subject != event.Namespace && (subject != "" || event.Namespace != metav1.NamespaceDefault) {
@@ -19,11 +19,11 @@ func checkEvent(root place, event *corev1.Event) {
 	if subject == "" && event.Namespace != metav1.NamespaceDefault && event.Namespace != metav1.NamespaceSystem {
 		root.child("involvedObject", "namespace").invalid(subject, "does not match event.namespace")
 	}
-	root.child("reportingComponent").present(event.ReportingController)
-	root.child("reportingComponent").matches(event.ReportingController, qualifiedName)
-	root.child("reportingInstance").present(event.ReportingInstance)
-	root.child("action").present(event.Action)
-	root.child("reason").present(event.Reason)
+	root.child("reportingComponent").requireValue(event.ReportingController)
+	root.child("reportingComponent").checkFormat(event.ReportingController, qualifiedName)
+	root.child("reportingInstance").requireValue(event.ReportingInstance)
+	root.child("action").requireValue(event.Action)
+	root.child("reason").requireValue(event.Reason)
 	short := func(name, text string, limit int) {
 		if len(text) > limit {
 			root.child(name).invalid("", fmt.Sprintf("can have at most %d characters", limit))

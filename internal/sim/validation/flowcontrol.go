@@ -9,7 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/util/shufflesharding"
 )
 
-func checkFlowSchema(root place, flow *flowcontrolv1.FlowSchema) {
+func checkFlowSchema(root fieldValidator, flow *flowcontrolv1.FlowSchema) {
 	p, spec := root.child("spec"), &flow.Spec
 	between(p.child("matchingPrecedence"), spec.MatchingPrecedence, 1, flowcontrolv1.FlowSchemaMaxMatchingPrecedence)
 	if spec.MatchingPrecedence == 1 && flow.Name != flowcontrolv1.FlowSchemaNameExempt {
@@ -18,10 +18,10 @@ func checkFlowSchema(root place, flow *flowcontrolv1.FlowSchema) {
 	if method := spec.DistinguisherMethod; method != nil {
 		oneOf(p.child("distinguisherMethod", "type"), method.Type, "ByNamespace", "ByUser")
 	}
-	p.child("priorityLevelConfiguration", "name").mandatory(spec.PriorityLevelConfiguration.Name, dnsSubdomain)
+	p.child("priorityLevelConfiguration", "name").requiredFormat(spec.PriorityLevelConfiguration.Name, dnsSubdomain)
 	for i, rule := range spec.Rules {
 		at := p.child("rules").index(i)
-		at.child("subjects").nonEmpty(len(rule.Subjects))
+		at.child("subjects").requireItems(len(rule.Subjects))
 		for j, subject := range rule.Subjects {
 			checkFlowSubject(at.child("subjects").index(j), subject)
 		}
@@ -37,9 +37,9 @@ func checkFlowSchema(root place, flow *flowcontrolv1.FlowSchema) {
 	}
 }
 
-func checkFlowSubject(p place, subject flowcontrolv1.Subject) {
+func checkFlowSubject(p fieldValidator, subject flowcontrolv1.Subject) {
 	oneOf(p.child("kind"), subject.Kind, "Group", "ServiceAccount", "User")
-	members := []member{{"serviceAccount", subject.ServiceAccount != nil}, {"user", subject.User != nil}, {"group", subject.Group != nil}}
+	members := []optionalField{{"serviceAccount", subject.ServiceAccount != nil}, {"user", subject.User != nil}, {"group", subject.Group != nil}}
 	if !slices.Contains([]flowcontrolv1.SubjectKind{"Group", "ServiceAccount", "User"}, subject.Kind) {
 		return
 	}
@@ -51,19 +51,19 @@ func checkFlowSubject(p place, subject flowcontrolv1.Subject) {
 		case !m.set:
 			at.required(m.name + " is required when subject kind is " + string(subject.Kind))
 		case m.name == "user":
-			at.child("name").present(subject.User.Name)
+			at.child("name").requireValue(subject.User.Name)
 		case m.name == "group":
-			at.child("name").present(subject.Group.Name)
+			at.child("name").requireValue(subject.Group.Name)
 		default:
-			at.child("namespace").mandatory(subject.ServiceAccount.Namespace, dnsLabel)
+			at.child("namespace").requiredFormat(subject.ServiceAccount.Namespace, dnsLabel)
 			if name := subject.ServiceAccount.Name; name != flowcontrolv1.NameAll {
-				at.child("name").mandatory(name, dnsSubdomain)
+				at.child("name").requiredFormat(name, dnsSubdomain)
 			}
 		}
 	}
 }
 
-func checkFlowVerbs(p place, verbs []string) {
+func checkFlowVerbs(p fieldValidator, verbs []string) {
 	known := []string{"create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch"}
 	checkWildcardList(p, verbs, "verbs")
 	if !slices.Contains(verbs, "*") {
@@ -73,7 +73,7 @@ func checkFlowVerbs(p place, verbs []string) {
 	}
 }
 
-func checkFlowResources(p place, rule *flowcontrolv1.ResourcePolicyRule) {
+func checkFlowResources(p fieldValidator, rule *flowcontrolv1.ResourcePolicyRule) {
 	checkFlowVerbs(p.child("verbs"), rule.Verbs)
 	checkWildcardList(p.child("apiGroups"), rule.APIGroups, "api groups")
 	checkWildcardList(p.child("resources"), rule.Resources, "resources")
@@ -82,12 +82,12 @@ func checkFlowResources(p place, rule *flowcontrolv1.ResourcePolicyRule) {
 	}
 	if !slices.Contains(rule.Namespaces, "*") {
 		for i, namespace := range rule.Namespaces {
-			p.child("namespaces").index(i).matches(namespace, dnsLabel)
+			p.child("namespaces").index(i).checkFormat(namespace, dnsLabel)
 		}
 	}
 }
 
-func checkFlowURLs(p place, rule flowcontrolv1.NonResourcePolicyRule) {
+func checkFlowURLs(p fieldValidator, rule flowcontrolv1.NonResourcePolicyRule) {
 	checkFlowVerbs(p.child("verbs"), rule.Verbs)
 	checkWildcardList(p.child("nonResourceURLs"), rule.NonResourceURLs, "non-resource URLs")
 	if slices.Contains(rule.NonResourceURLs, "*") {
@@ -100,7 +100,7 @@ func checkFlowURLs(p place, rule flowcontrolv1.NonResourcePolicyRule) {
 	}
 }
 
-func checkPriorityLevel(root place, level *flowcontrolv1.PriorityLevelConfiguration) {
+func checkPriorityLevel(root fieldValidator, level *flowcontrolv1.PriorityLevelConfiguration) {
 	p, spec := root.child("spec"), &level.Spec
 	oneOf(p.child("type"), spec.Type, flowcontrolv1.PriorityLevelEnablementExempt, flowcontrolv1.PriorityLevelEnablementLimited)
 	if (level.Name == flowcontrolv1.PriorityLevelConfigurationNameExempt) != (spec.Type == flowcontrolv1.PriorityLevelEnablementExempt) {
@@ -108,12 +108,12 @@ func checkPriorityLevel(root place, level *flowcontrolv1.PriorityLevelConfigurat
 	}
 	switch spec.Type {
 	case flowcontrolv1.PriorityLevelEnablementExempt:
-		p.forbidAll("must be nil if the type is not Limited", member{"limited", spec.Limited != nil})
+		p.forbidIfSet("must be nil if the type is not Limited", optionalField{"limited", spec.Limited != nil})
 		if spec.Exempt != nil {
 			checkShares(p.child("exempt"), spec.Exempt.NominalConcurrencyShares, spec.Exempt.LendablePercent)
 		}
 	case flowcontrolv1.PriorityLevelEnablementLimited:
-		p.forbidAll("must be nil if the type is Limited", member{"exempt", spec.Exempt != nil})
+		p.forbidIfSet("must be nil if the type is Limited", optionalField{"exempt", spec.Exempt != nil})
 		if spec.Limited == nil {
 			p.child("limited").required("must not be empty when type is Limited")
 			return
@@ -124,14 +124,14 @@ func checkPriorityLevel(root place, level *flowcontrolv1.PriorityLevelConfigurat
 	}
 }
 
-func checkShares(p place, shares, lendable *int32) {
+func checkShares(p fieldValidator, shares, lendable *int32) {
 	nilOrNonNegative(p.child("nominalConcurrencyShares"), shares)
 	if lendable != nil {
 		between(p.child("lendablePercent"), *lendable, 0, 100)
 	}
 }
 
-func checkLimitResponse(p place, response flowcontrolv1.LimitResponse) {
+func checkLimitResponse(p fieldValidator, response flowcontrolv1.LimitResponse) {
 	oneOf(p.child("type"), response.Type, flowcontrolv1.LimitResponseTypeQueue, flowcontrolv1.LimitResponseTypeReject)
 	switch at, queuing := p.child("queuing"), response.Queuing; {
 	case response.Type == flowcontrolv1.LimitResponseTypeReject && queuing != nil:
@@ -149,22 +149,22 @@ func checkLimitResponse(p place, response flowcontrolv1.LimitResponse) {
 	}
 }
 
-func checkFlowSchemaStatus(root place, flow, _ *flowcontrolv1.FlowSchema) {
-	var types seen[string]
+func checkFlowSchemaStatus(root fieldValidator, flow, _ *flowcontrolv1.FlowSchema) {
+	var types seenValues[string]
 	for i, condition := range flow.Status.Conditions {
 		checkFlowCondition(root, i, string(condition.Type), &types)
 	}
 }
 
-func checkPriorityLevelStatus(root place, level, _ *flowcontrolv1.PriorityLevelConfiguration) {
-	var types seen[string]
+func checkPriorityLevelStatus(root fieldValidator, level, _ *flowcontrolv1.PriorityLevelConfiguration) {
+	var types seenValues[string]
 	for i, condition := range level.Status.Conditions {
 		checkFlowCondition(root, i, string(condition.Type), &types)
 	}
 }
 
-func checkFlowCondition(root place, i int, conditionType string, earlier *seen[string]) {
+func checkFlowCondition(root fieldValidator, i int, conditionType string, earlier *seenValues[string]) {
 	p := root.child("status", "conditions").index(i).child("type")
-	p.present(conditionType)
-	earlier.once(p, conditionType)
+	p.requireValue(conditionType)
+	earlier.checkUnique(p, conditionType)
 }

@@ -49,30 +49,30 @@ func projectedPath(value string) []string {
 func isIP(value string) bool { return netutils.ParseIPSloppy(value) != nil }
 
 // ip validates an IP address. Like cidr, it allows leading zeros, as the server does in its older fields.
-func (p place) ip(value string) bool {
+func (p fieldValidator) ip(value string) bool {
 	faults := validation.IsValidIPForLegacyField(p.path, value, false, nil)
 	p.add(faults...)
 	return len(faults) == 0
 }
 
-func (p place) cidr(value string) bool {
+func (p fieldValidator) cidr(value string) bool {
 	faults := validation.IsValidCIDRForLegacyField(p.path, value, false, nil)
 	p.add(faults...)
 	return len(faults) == 0
 }
 
-func (p place) portNumber(port int32) { between(p, port, 1, 65535) }
+func (p fieldValidator) portNumber(port int32) { between(p, port, 1, 65535) }
 
-func (p place) portNumberOrName(port intstr.IntOrString) {
+func (p fieldValidator) portNumberOrName(port intstr.IntOrString) {
 	if port.Type == intstr.Int {
 		p.portNumber(port.IntVal)
 	} else {
-		p.matches(port.StrVal, validation.IsValidPortName)
+		p.checkFormat(port.StrVal, validation.IsValidPortName)
 	}
 }
 
-// amount validates a count or a percentage, and returns its number.
-func (p place) amount(value *intstr.IntOrString) int {
+// intOrPercent validates a count or a percentage, and returns its number.
+func (p fieldValidator) intOrPercent(value *intstr.IntOrString) int {
 	switch {
 	case value == nil:
 		return 0
@@ -80,14 +80,14 @@ func (p place) amount(value *intstr.IntOrString) int {
 		nonNegative(p, value.IntVal)
 		return int(value.IntVal)
 	}
-	p.complaints(value, validation.IsValidPercent(value.StrVal))
+	p.invalidForEach(value, validation.IsValidPercent(value.StrVal))
 	figure, _ := strconv.Atoi(strings.TrimSuffix(value.StrVal, "%")) // 0 if malformed, as on the server
 	return figure
 }
 
-// share is like amount, but rejects more than 100%.
-func (p place) share(value *intstr.IntOrString) int {
-	figure := p.amount(value)
+// intOrPercentUpTo100 is like amount, but rejects more than 100%.
+func (p fieldValidator) intOrPercentUpTo100(value *intstr.IntOrString) int {
+	figure := p.intOrPercent(value)
 	if figure > 100 && strings.HasSuffix(value.StrVal, "%") {
 		p.invalid(value, "must not be greater than 100%")
 	}
@@ -107,8 +107,8 @@ func groupVersion(value string) []string {
 	return nil
 }
 
-// onePerFamily allows at most one IPv4 and one IPv6 entry in a list of addresses or CIDRs.
-func (p place) onePerFamily(values []string) {
+// onePerIPFamily allows at most one IPv4 and one IPv6 entry in a list of addresses or CIDRs.
+func (p fieldValidator) onePerIPFamily(values []string) {
 	isIPv6 := func(value string) bool { return strings.Contains(value, ":") }
 	if len(values) > 2 || len(values) == 2 && isIPv6(values[0]) == isIPv6(values[1]) {
 		p.invalid(values, "may specify no more than one IP for each IP family")

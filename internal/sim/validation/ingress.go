@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkIngress(root place, ingress *networkingv1.Ingress) {
+func checkIngress(root fieldValidator, ingress *networkingv1.Ingress) {
 	p, spec := root.child("spec"), &ingress.Spec
 	if spec.DefaultBackend != nil {
 		checkBackend(p.child("defaultBackend"), spec.DefaultBackend)
@@ -18,8 +18,8 @@ func checkIngress(root place, ingress *networkingv1.Ingress) {
 	}
 	for i, rule := range spec.Rules {
 		at := p.child("rules").index(i)
-		at.child("host").optional(rule.Host, notAnIP)
-		at.child("host").optional(rule.Host, ingressHost)
+		at.child("host").optionalFormat(rule.Host, notAnIP)
+		at.child("host").optionalFormat(rule.Host, ingressHost)
 		if rule.HTTP != nil {
 			checkIngressPaths(at.child("http", "paths"), rule.HTTP.Paths)
 		}
@@ -27,12 +27,12 @@ func checkIngress(root place, ingress *networkingv1.Ingress) {
 	for i, tls := range spec.TLS {
 		at := p.child("tls").index(i)
 		for j, host := range tls.Hosts {
-			at.child("hosts").index(j).matches(host, ingressHost)
+			at.child("hosts").index(j).checkFormat(host, ingressHost)
 		}
-		at.child("secretName").optional(tls.SecretName, dnsSubdomain)
+		at.child("secretName").optionalFormat(tls.SecretName, dnsSubdomain)
 	}
 	if spec.IngressClassName != nil {
-		p.child("ingressClassName").matches(*spec.IngressClassName, dnsSubdomain)
+		p.child("ingressClassName").checkFormat(*spec.IngressClassName, dnsSubdomain)
 	}
 }
 
@@ -43,7 +43,7 @@ func ingressHost(host string) []string {
 	return dnsSubdomain(host)
 }
 
-func checkIngressPaths(p place, paths []networkingv1.HTTPIngressPath) {
+func checkIngressPaths(p fieldValidator, paths []networkingv1.HTTPIngressPath) {
 	if len(paths) == 0 {
 		p.required("")
 	}
@@ -56,10 +56,10 @@ func checkIngressPaths(p place, paths []networkingv1.HTTPIngressPath) {
 		oneOf(at.child("pathType"), *path.PathType, networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix)
 		switch *path.PathType {
 		case networkingv1.PathTypeExact, networkingv1.PathTypePrefix:
-			at.child("path").matches(path.Path, absolutePath)
-			at.child("path").matches(path.Path, cleanURLPath)
+			at.child("path").checkFormat(path.Path, absolutePath)
+			at.child("path").checkFormat(path.Path, cleanURLPath)
 		case networkingv1.PathTypeImplementationSpecific:
-			at.child("path").optional(path.Path, absolutePath)
+			at.child("path").optionalFormat(path.Path, absolutePath)
 		}
 		checkBackend(at.child("backend"), &path.Backend)
 	}
@@ -87,7 +87,7 @@ func cleanURLPath(path string) []string {
 	return details
 }
 
-func checkBackend(p place, backend *networkingv1.IngressBackend) {
+func checkBackend(p fieldValidator, backend *networkingv1.IngressBackend) {
 	switch service, resource := backend.Service, backend.Resource; {
 	case service != nil && resource != nil:
 		p.invalid("", "cannot set both resource and service backends")
@@ -100,13 +100,13 @@ func checkBackend(p place, backend *networkingv1.IngressBackend) {
 	}
 }
 
-func checkServiceBackend(p place, service *networkingv1.IngressServiceBackend) {
-	p.child("service", "name").mandatory(service.Name, validation.IsDNS1035Label)
+func checkServiceBackend(p fieldValidator, service *networkingv1.IngressServiceBackend) {
+	p.child("service", "name").requiredFormat(service.Name, validation.IsDNS1035Label)
 	switch port := service.Port; {
 	case port.Name != "" && port.Number != 0:
 		p.invalid("", "cannot set both port name & port number")
 	case port.Name != "":
-		p.child("service", "port", "name").matches(port.Name, validation.IsValidPortName)
+		p.child("service", "port", "name").checkFormat(port.Name, validation.IsValidPortName)
 	case port.Number != 0:
 		p.child("service", "port", "number").portNumber(port.Number)
 	default:
@@ -114,30 +114,30 @@ func checkServiceBackend(p place, service *networkingv1.IngressServiceBackend) {
 	}
 }
 
-func checkTypedReference(p place, group *string, kind, name string) {
+func checkTypedReference(p fieldValidator, group *string, kind, name string) {
 	if group != nil {
-		p.child("apiGroup").matches(*group, dnsSubdomain)
+		p.child("apiGroup").checkFormat(*group, dnsSubdomain)
 	}
-	p.child("kind").mandatory(kind, content.IsPathSegmentName)
-	p.child("name").mandatory(name, content.IsPathSegmentName)
+	p.child("kind").requiredFormat(kind, content.IsPathSegmentName)
+	p.child("name").requiredFormat(name, content.IsPathSegmentName)
 }
 
-func checkIngressClassAnnotation(root place, ingress *networkingv1.Ingress) {
+func checkIngressClassAnnotation(root fieldValidator, ingress *networkingv1.Ingress) {
 	const annotation = "kubernetes.io/ingress.class"
 	if class, ok := ingress.Annotations[annotation]; ok && ingress.Spec.IngressClassName != nil && class != *ingress.Spec.IngressClassName {
 		root.child("annotations", annotation).invalid(class, "must match `ingressClassName` when both are specified")
 	}
 }
 
-func checkIngressStatus(root place, ingress, _ *networkingv1.Ingress) {
+func checkIngressStatus(root fieldValidator, ingress, _ *networkingv1.Ingress) {
 	for i, address := range ingress.Status.LoadBalancer.Ingress {
-		checkBalancerAddress(root.child("status", "loadBalancer", "ingress").index(i), address.IP, address.Hostname)
+		checkLoadBalancerAddress(root.child("status", "loadBalancer", "ingress").index(i), address.IP, address.Hostname)
 	}
 }
 
-func checkIngressClass(root place, class *networkingv1.IngressClass) {
+func checkIngressClass(root fieldValidator, class *networkingv1.IngressClass) {
 	p := root.child("spec")
-	p.child("controller").noLongerThan(class.Spec.Controller, 250)
+	p.child("controller").maxLength(class.Spec.Controller, 250)
 	p.add(validation.IsDomainPrefixedPath(p.path.Child("controller"), class.Spec.Controller)...)
 	if parameters := class.Spec.Parameters; parameters != nil {
 		checkTypedReference(p.child("parameters"), parameters.APIGroup, parameters.Kind, parameters.Name)
@@ -148,11 +148,11 @@ func checkIngressClass(root place, class *networkingv1.IngressClass) {
 		case scope == "Namespace" && parameters.Namespace == nil:
 			at.required("`parameters.scope` is set to 'Namespace'")
 		case scope == "Namespace":
-			at.matches(*parameters.Namespace, dnsLabel)
+			at.checkFormat(*parameters.Namespace, dnsLabel)
 		}
 	}
 }
 
-func checkIngressClassUpdate(root place, class, old *networkingv1.IngressClass) {
+func checkIngressClassUpdate(root fieldValidator, class, old *networkingv1.IngressClass) {
 	root.child("spec", "controller").immutable(class.Spec.Controller, old.Spec.Controller)
 }

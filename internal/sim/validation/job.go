@@ -16,7 +16,7 @@ func isIndexed(spec *batchv1.JobSpec) bool {
 	return ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion
 }
 
-func checkJob(root place, job *batchv1.Job) {
+func checkJob(root fieldValidator, job *batchv1.Job) {
 	p, spec := root.child("spec"), &job.Spec
 	checkJobSpec(p, spec)
 	checkGeneratedSelector(root, job)
@@ -28,14 +28,14 @@ func checkJob(root place, job *batchv1.Job) {
 	if spec.Selector == nil {
 		p.child("selector").required("")
 	}
-	p.child("selector").selector(spec.Selector)
+	p.child("selector").labelSelector(spec.Selector)
 	if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil && !selector.Matches(labels.Set(spec.Template.Labels)) {
-		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatch)
+		p.child("template", "metadata", "labels").invalid(spec.Template.Labels, selectorMismatchMessage)
 	}
 }
 
 // checkJobSpec validates the spec of a Job, or of a CronJob's jobTemplate.
-func checkJobSpec(p place, spec *batchv1.JobSpec) {
+func checkJobSpec(p fieldValidator, spec *batchv1.JobSpec) {
 	nilOrNonNegative(p.child("parallelism"), spec.Parallelism)
 	nilOrNonNegative(p.child("completions"), spec.Completions)
 	nilOrNonNegative(p.child("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds)
@@ -43,7 +43,7 @@ func checkJobSpec(p place, spec *batchv1.JobSpec) {
 	nilOrNonNegative(p.child("ttlSecondsAfterFinished"), spec.TTLSecondsAfterFinished)
 	checkJobIndexing(p, spec)
 	if spec.ManagedBy != nil {
-		p.child("managedBy").noLongerThan(*spec.ManagedBy, 63)
+		p.child("managedBy").maxLength(*spec.ManagedBy, 63)
 		p.add(validation.IsDomainPrefixedPath(p.path.Child("managedBy"), *spec.ManagedBy)...)
 	}
 	if spec.PodFailurePolicy == nil {
@@ -63,7 +63,7 @@ func checkJobSpec(p place, spec *batchv1.JobSpec) {
 	}
 }
 
-func checkJobIndexing(p place, spec *batchv1.JobSpec) {
+func checkJobIndexing(p fieldValidator, spec *batchv1.JobSpec) {
 	nilOrOneOf(p.child("completionMode"), spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
 	nilOrNonNegative(p.child("backoffLimitPerIndex"), spec.BackoffLimitPerIndex)
 	nilOrNonNegative(p.child("maxFailedIndexes"), spec.MaxFailedIndexes)
@@ -98,7 +98,7 @@ func checkJobIndexing(p place, spec *batchv1.JobSpec) {
 		}
 		return
 	}
-	for _, m := range []member{
+	for _, m := range []optionalField{
 		{"backoffLimitPerIndex", spec.BackoffLimitPerIndex != nil},
 		{"maxFailedIndexes", spec.MaxFailedIndexes != nil},
 		{"successPolicy", spec.SuccessPolicy != nil},
@@ -110,7 +110,7 @@ func checkJobIndexing(p place, spec *batchv1.JobSpec) {
 }
 
 // checkGeneratedSelector refuses a selector or labels that were copied from another Job.
-func checkGeneratedSelector(root place, job *batchv1.Job) {
+func checkGeneratedSelector(root fieldValidator, job *batchv1.Job) {
 	if ptr.Deref(job.Spec.ManualSelector, false) || job.Spec.Selector == nil {
 		return
 	}
@@ -130,7 +130,7 @@ func checkGeneratedSelector(root place, job *batchv1.Job) {
 	}
 }
 
-func checkJobUpdate(root place, job, old *batchv1.Job) {
+func checkJobUpdate(root fieldValidator, job, old *batchv1.Job) {
 	p, now, before := root.child("spec"), &job.Spec, &old.Spec
 	if !isIndexed(now) {
 		p.child("completions").immutable(now.Completions, before.Completions)

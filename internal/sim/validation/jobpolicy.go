@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-func checkFailureRules(p place, spec *batchv1.JobSpec) {
-	p.atMost(len(spec.PodFailurePolicy.Rules), 20)
+func checkFailureRules(p fieldValidator, spec *batchv1.JobSpec) {
+	p.maxItems(len(spec.PodFailurePolicy.Rules), 20)
 	for i, rule := range spec.PodFailurePolicy.Rules {
 		at := p.index(i)
-		at.child("onPodConditions").atMost(len(rule.OnPodConditions), 20)
+		at.child("onPodConditions").maxItems(len(rule.OnPodConditions), 20)
 		requiredOneOf(at.child("action"), rule.Action, batchv1.PodFailurePolicyActionCount,
 			batchv1.PodFailurePolicyActionFailIndex, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
 		if rule.Action == batchv1.PodFailurePolicyActionFailIndex && spec.BackoffLimitPerIndex == nil {
@@ -26,7 +26,7 @@ func checkFailureRules(p place, spec *batchv1.JobSpec) {
 		}
 		for j, pattern := range rule.OnPodConditions {
 			condition := at.child("onPodConditions").index(j)
-			condition.child("type").matches(string(pattern.Type), qualifiedName)
+			condition.child("type").checkFormat(string(pattern.Type), qualifiedName)
 			oneOf(condition.child("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 		}
 		if countSet(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) != 1 {
@@ -35,7 +35,7 @@ func checkFailureRules(p place, spec *batchv1.JobSpec) {
 	}
 }
 
-func checkExitCodes(p place, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, pod *corev1.PodSpec) {
+func checkExitCodes(p fieldValidator, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, pod *corev1.PodSpec) {
 	requiredOneOf(p.child("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
 	if name := codes.ContainerName; name != nil && !hasContainer(pod, *name) {
 		p.child("containerName").invalid(*name, "must be one of the container or initContainer names in the pod template")
@@ -43,21 +43,21 @@ func checkExitCodes(p place, codes *batchv1.PodFailurePolicyOnExitCodesRequireme
 	if len(codes.Values) == 0 || !slices.IsSorted(codes.Values) {
 		p.child("values").invalid(codes.Values, "must be ordered, and hold at least one value")
 	}
-	p.child("values").atMost(len(codes.Values), 255)
-	var listed seen[int32]
+	p.child("values").maxItems(len(codes.Values), 255)
+	var listed seenValues[int32]
 	for i, code := range codes.Values {
 		if code == 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn {
 			p.child("values").index(i).invalid(code, "must not be 0 for the In operator")
 		}
-		listed.once(p.child("values").index(i), code)
+		listed.checkUnique(p.child("values").index(i), code)
 	}
 }
 
-func checkSuccessRules(p place, rules []batchv1.SuccessPolicyRule, completions int32) {
+func checkSuccessRules(p fieldValidator, rules []batchv1.SuccessPolicyRule, completions int32) {
 	if len(rules) == 0 {
 		p.required("at least one rules must be specified when the successPolicy is specified")
 	}
-	p.atMost(len(rules), 20)
+	p.maxItems(len(rules), 20)
 	for i, rule := range rules {
 		at := p.index(i)
 		if rule.SucceededCount == nil && rule.SucceededIndexes == nil {
@@ -90,7 +90,7 @@ func (list intervals) overlaps(other intervals) bool {
 }
 
 // indexes checks and reads a list such as "1,3-5".
-func (p place) indexes(list string, completions int32) intervals {
+func (p fieldValidator) indexes(list string, completions int32) intervals {
 	runs, ok := parseIndexes(list, completions)
 	if !ok {
 		p.invalid(list, fmt.Sprintf("must be increasing indexes below %d", completions))

@@ -11,13 +11,13 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func jobIs(job *batchv1.Job, kind batchv1.JobConditionType) bool {
+func jobConditionTrue(job *batchv1.Job, kind batchv1.JobConditionType) bool {
 	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
 }
 
-func checkJobStatus(root place, job, old *batchv1.Job) {
+func checkJobStatus(root fieldValidator, job, old *batchv1.Job) {
 	p, status := root.child("status"), &job.Status
-	checkCounts(p, count{"active", status.Active}, count{"succeeded", status.Succeeded}, count{"failed", status.Failed})
+	checkCounts(p, statusCount{"active", status.Active}, statusCount{"succeeded", status.Succeeded}, statusCount{"failed", status.Failed})
 	nilOrNonNegative(p.child("ready"), status.Ready)
 	nilOrNonNegative(p.child("terminating"), status.Terminating)
 	if status.Ready != nil && *status.Ready > status.Active {
@@ -32,13 +32,13 @@ func checkJobStatus(root place, job, old *batchv1.Job) {
 	checkFailedIndexes(p.child("failedIndexes"), job, old)
 	checkUncounted(p.child("uncountedTerminatedPods"), job)
 	checkJobOutcome(p, job)
-	if jobIs(job, batchv1.JobComplete) || jobIs(job, batchv1.JobFailed) {
+	if jobConditionTrue(job, batchv1.JobComplete) || jobConditionTrue(job, batchv1.JobFailed) {
 		checkFinishedJob(p, job)
 	}
 	checkJobProgress(p, job, old)
 }
 
-func checkFailedIndexes(p place, job, old *batchv1.Job) {
+func checkFailedIndexes(p fieldValidator, job, old *batchv1.Job) {
 	indexes, completions := job.Status.FailedIndexes, ptr.Deref(job.Spec.Completions, 0)
 	if indexes == nil || ptr.Equal(indexes, old.Status.FailedIndexes) && job.Status.CompletedIndexes == old.Status.CompletedIndexes {
 		return
@@ -50,41 +50,41 @@ func checkFailedIndexes(p place, job, old *batchv1.Job) {
 	}
 }
 
-func checkUncounted(p place, job *batchv1.Job) {
+func checkUncounted(p fieldValidator, job *batchv1.Job) {
 	pods := job.Status.UncountedTerminatedPods
 	if pods == nil {
 		return
 	}
-	var listed seen[types.UID]
+	var listed seenValues[types.UID]
 	check := func(name string, uids []types.UID) {
 		for i, uid := range uids {
 			if uid == "" {
 				p.child(name).index(i).invalid(uid, "must not be empty")
 			} else {
-				listed.once(p.child(name).index(i), uid)
+				listed.checkUnique(p.child(name).index(i), uid)
 			}
 		}
 	}
 	check("succeeded", pods.Succeeded)
 	check("failed", pods.Failed)
-	if len(pods.Succeeded)+len(pods.Failed) > 0 && (jobIs(job, batchv1.JobComplete) || jobIs(job, batchv1.JobFailed)) {
+	if len(pods.Succeeded)+len(pods.Failed) > 0 && (jobConditionTrue(job, batchv1.JobComplete) || jobConditionTrue(job, batchv1.JobFailed)) {
 		p.invalid(pods, "must be empty for finished job")
 	}
 }
 
-func checkJobOutcome(p place, job *batchv1.Job) {
+func checkJobOutcome(p fieldValidator, job *batchv1.Job) {
 	refuse := func(detail string) { p.child("conditions").invalid(field.OmitValueType{}, detail) }
-	complete, failing := jobIs(job, batchv1.JobComplete), jobIs(job, batchv1.JobFailureTarget)
-	if complete && !jobIs(job, batchv1.JobSuccessCriteriaMet) {
+	complete, failing := jobConditionTrue(job, batchv1.JobComplete), jobConditionTrue(job, batchv1.JobFailureTarget)
+	if complete && !jobConditionTrue(job, batchv1.JobSuccessCriteriaMet) {
 		refuse("cannot set Complete=True condition without the SuccessCriteriaMet=true condition")
 	}
-	if jobIs(job, batchv1.JobFailed) && !failing {
+	if jobConditionTrue(job, batchv1.JobFailed) && !failing {
 		refuse("cannot set Failed=True condition without the FailureTarget=true condition")
 	}
 	if complete && failing {
 		refuse("cannot set Complete=True and FailureTarget=true conditions")
 	}
-	if jobIs(job, batchv1.JobSuccessCriteriaMet) && (failing || jobIs(job, batchv1.JobFailed)) {
+	if jobConditionTrue(job, batchv1.JobSuccessCriteriaMet) && (failing || jobConditionTrue(job, batchv1.JobFailed)) {
 		refuse("cannot set SuccessCriteriaMet=True and Failed=True or FailureTarget=True conditions")
 	}
 	switch end := job.Status.CompletionTime; {
@@ -97,7 +97,7 @@ func checkJobOutcome(p place, job *batchv1.Job) {
 	}
 }
 
-func checkFinishedJob(p place, job *batchv1.Job) {
+func checkFinishedJob(p fieldValidator, job *batchv1.Job) {
 	status := &job.Status
 	if status.Active > 0 {
 		p.child("active").invalid(status.Active, "active>0 is invalid for finished job")
@@ -112,10 +112,10 @@ func checkFinishedJob(p place, job *batchv1.Job) {
 }
 
 // checkJobProgress rejects a status update that undoes a Job's progress.
-func checkJobProgress(p place, job, old *batchv1.Job) {
+func checkJobProgress(p fieldValidator, job, old *batchv1.Job) {
 	now, before := &job.Status, &old.Status
 	for _, kind := range []batchv1.JobConditionType{batchv1.JobFailed, batchv1.JobComplete, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet} {
-		if jobIs(old, kind) && !jobIs(job, kind) {
+		if jobConditionTrue(old, kind) && !jobConditionTrue(job, kind) {
 			p.child("conditions").invalid(field.OmitValueType{}, fmt.Sprintf("cannot disable the terminal %s=True condition", kind))
 		}
 	}
@@ -129,7 +129,7 @@ func checkJobProgress(p place, job, old *batchv1.Job) {
 	if before.CompletionTime != nil && now.CompletionTime != nil {
 		p.child("completionTime").immutable(now.CompletionTime, before.CompletionTime)
 	}
-	resumed := jobIs(old, batchv1.JobSuspended) && !jobIs(job, batchv1.JobSuspended)
+	resumed := jobConditionTrue(old, batchv1.JobSuspended) && !jobConditionTrue(job, batchv1.JobSuspended)
 	if before.StartTime != nil && !before.StartTime.Equal(now.StartTime) && !ptr.Deref(job.Spec.Suspend, false) && !resumed {
 		p.child("startTime").required("startTime cannot be removed for unsuspended job")
 	}

@@ -20,7 +20,7 @@ func nameIsPathSegment(name string, prefix bool) []string {
 	return content.IsPathSegmentName(name)
 }
 
-func checkNewMetadata(p place, object metav1.Object, name apivalidation.ValidateNameFunc) {
+func checkNewMetadata(p fieldValidator, object metav1.Object, name apivalidation.ValidateNameFunc) {
 	if name == nil {
 		name = apivalidation.NameIsDNSSubdomain
 	}
@@ -29,14 +29,14 @@ func checkNewMetadata(p place, object metav1.Object, name apivalidation.Validate
 	p.add(apivalidation.ValidateObjectMetaAccessor(object, namespaced, name, p.path)...)
 }
 
-func checkChangedMetadata(p place, object, old metav1.Object) {
+func checkChangedMetadata(p fieldValidator, object, old metav1.Object) {
 	p.add(apivalidation.ValidateObjectMetaAccessorUpdate(object, old, p.path)...)
 	p.add(apivalidation.ValidateFinalizers(object.GetFinalizers(), p.path.Child("finalizers"))...)
 }
 
-func checkFinalizerDomains(p place, finalizers []string) {
+func checkFinalizerDomains(p fieldValidator, finalizers []string) {
 	for i, finalizer := range finalizers {
-		p.index(i).matches(finalizer, finalizerDomain)
+		p.index(i).checkFormat(finalizer, finalizerDomain)
 	}
 }
 
@@ -52,32 +52,32 @@ func finalizerDomain(finalizer string) []string {
 }
 
 // checkTemplateMetadata validates the metadata of a claim template, which may set only labels and annotations.
-func checkTemplateMetadata(p place, m *metav1.ObjectMeta) {
+func checkTemplateMetadata(p fieldValidator, m *metav1.ObjectMeta) {
 	p.child("labels").labels(m.Labels)
 	p.child("annotations").annotations(m.Annotations)
-	p.forbidAll("cannot be set", member{"name", m.Name != ""}, member{"generateName", m.GenerateName != ""},
-		member{"namespace", m.Namespace != ""}, member{"selfLink", m.SelfLink != ""}, member{"uID", m.UID != ""}, //nolint:staticcheck // still checked
-		member{"resourceVersion", m.ResourceVersion != ""}, member{"generation", m.Generation != 0},
-		member{"creationTimestamp", !m.CreationTimestamp.IsZero()}, member{"deletionTimestamp", m.DeletionTimestamp != nil},
-		member{"deletionGracePeriodSeconds", m.DeletionGracePeriodSeconds != nil}, member{"ownerReferences", len(m.OwnerReferences) > 0},
-		member{"finalizers", len(m.Finalizers) > 0}, member{"managedFields", len(m.ManagedFields) > 0})
+	p.forbidIfSet("cannot be set", optionalField{"name", m.Name != ""}, optionalField{"generateName", m.GenerateName != ""},
+		optionalField{"namespace", m.Namespace != ""}, optionalField{"selfLink", m.SelfLink != ""}, optionalField{"uID", m.UID != ""}, //nolint:staticcheck // still checked
+		optionalField{"resourceVersion", m.ResourceVersion != ""}, optionalField{"generation", m.Generation != 0},
+		optionalField{"creationTimestamp", !m.CreationTimestamp.IsZero()}, optionalField{"deletionTimestamp", m.DeletionTimestamp != nil},
+		optionalField{"deletionGracePeriodSeconds", m.DeletionGracePeriodSeconds != nil}, optionalField{"ownerReferences", len(m.OwnerReferences) > 0},
+		optionalField{"finalizers", len(m.Finalizers) > 0}, optionalField{"managedFields", len(m.ManagedFields) > 0})
 }
 
-func (p place) labels(labels map[string]string) {
+func (p fieldValidator) labels(labels map[string]string) {
 	p.add(metavalidation.ValidateLabels(labels, p.path)...)
 }
 
-func (p place) annotations(annotations map[string]string) {
+func (p fieldValidator) annotations(annotations map[string]string) {
 	p.add(apivalidation.ValidateAnnotations(annotations, p.path)...)
 }
 
-func (p place) selector(selector *metav1.LabelSelector) {
+func (p fieldValidator) labelSelector(selector *metav1.LabelSelector) {
 	p.add(metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, p.path)...)
 }
 
 // conditions validates metav1.Conditions. It rewrites three errors that the
 // imported library reports differently from Kubernetes 1.34.
-func (p place) conditions(conditions []metav1.Condition) {
+func (p fieldValidator) conditions(conditions []metav1.Condition) {
 	for _, fault := range metavalidation.ValidateConditions(conditions, p.path) {
 		switch required := fault.Type == field.ErrorTypeRequired; {
 		case fault.Type == field.ErrorTypeDuplicate:

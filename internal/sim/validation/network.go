@@ -11,9 +11,9 @@ import (
 	netutils "k8s.io/utils/net"
 )
 
-func checkNetworkPolicy(root place, policy *networkingv1.NetworkPolicy) {
+func checkNetworkPolicy(root fieldValidator, policy *networkingv1.NetworkPolicy) {
 	p, spec := root.child("spec"), &policy.Spec
-	p.child("podSelector").selector(&spec.PodSelector)
+	p.child("podSelector").labelSelector(&spec.PodSelector)
 	for i, rule := range spec.Ingress {
 		checkPolicyPorts(p.child("ingress").index(i).child("ports"), rule.Ports)
 		checkPeers(p.child("ingress").index(i).child("from"), rule.From)
@@ -31,7 +31,7 @@ func checkNetworkPolicy(root place, policy *networkingv1.NetworkPolicy) {
 	}
 }
 
-func checkPolicyPorts(p place, ports []networkingv1.NetworkPolicyPort) {
+func checkPolicyPorts(p fieldValidator, ports []networkingv1.NetworkPolicyPort) {
 	for i, port := range ports {
 		at := p.index(i)
 		nilOrOneOf(at.child("protocol"), port.Protocol, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)
@@ -52,11 +52,11 @@ func checkPolicyPorts(p place, ports []networkingv1.NetworkPolicyPort) {
 	}
 }
 
-func checkPeers(p place, peers []networkingv1.NetworkPolicyPeer) {
+func checkPeers(p fieldValidator, peers []networkingv1.NetworkPolicyPeer) {
 	for i, peer := range peers {
 		at := p.index(i)
-		at.child("podSelector").selector(peer.PodSelector)
-		at.child("namespaceSelector").selector(peer.NamespaceSelector)
+		at.child("podSelector").labelSelector(peer.PodSelector)
+		at.child("namespaceSelector").labelSelector(peer.NamespaceSelector)
 		selects := peer.PodSelector != nil || peer.NamespaceSelector != nil
 		if peer.IPBlock == nil {
 			if !selects {
@@ -71,8 +71,8 @@ func checkPeers(p place, peers []networkingv1.NetworkPolicyPeer) {
 	}
 }
 
-func checkIPBlock(p place, block *networkingv1.IPBlock) {
-	if !p.child("cidr").present(block.CIDR) || !p.child("cidr").cidr(block.CIDR) {
+func checkIPBlock(p fieldValidator, block *networkingv1.IPBlock) {
+	if !p.child("cidr").requireValue(block.CIDR) || !p.child("cidr").cidr(block.CIDR) {
 		return
 	}
 	_, whole, _ := netutils.ParseCIDRSloppy(block.CIDR)
@@ -96,19 +96,19 @@ func nameIsIP(name string, _ bool) []string {
 	return nil
 }
 
-func checkIPAddress(root place, address *networkingv1.IPAddress) {
+func checkIPAddress(root fieldValidator, address *networkingv1.IPAddress) {
 	p, parent := root.child("spec", "parentRef"), address.Spec.ParentRef
 	if parent == nil {
 		p.required("")
 		return
 	}
-	p.child("group").optional(parent.Group, dnsSubdomain)
-	p.child("resource").mandatory(parent.Resource, content.IsPathSegmentName)
-	p.child("name").mandatory(parent.Name, content.IsPathSegmentName)
-	p.child("namespace").optional(parent.Namespace, content.IsPathSegmentName)
+	p.child("group").optionalFormat(parent.Group, dnsSubdomain)
+	p.child("resource").requiredFormat(parent.Resource, content.IsPathSegmentName)
+	p.child("name").requiredFormat(parent.Name, content.IsPathSegmentName)
+	p.child("namespace").optionalFormat(parent.Namespace, content.IsPathSegmentName)
 }
 
-func checkServiceCIDR(root place, cidr *networkingv1.ServiceCIDR) {
+func checkServiceCIDR(root fieldValidator, cidr *networkingv1.ServiceCIDR) {
 	p := root.child("spec", "cidrs")
 	if len(cidr.Spec.CIDRs) == 0 {
 		p.required("at least one CIDR required")
@@ -116,15 +116,15 @@ func checkServiceCIDR(root place, cidr *networkingv1.ServiceCIDR) {
 	for i, block := range cidr.Spec.CIDRs {
 		p.add(validation.IsValidCIDR(p.path.Index(i), block)...)
 	}
-	p.onePerFamily(cidr.Spec.CIDRs)
+	p.onePerIPFamily(cidr.Spec.CIDRs)
 }
 
-func checkIPAddressUpdate(root place, address, old *networkingv1.IPAddress) {
+func checkIPAddressUpdate(root fieldValidator, address, old *networkingv1.IPAddress) {
 	root.child("spec", "parentRef").immutable(address.Spec.ParentRef, old.Spec.ParentRef)
 }
 
 // checkServiceCIDRUpdate refuses every change to spec.cidrs except adding a range of the second IP family.
-func checkServiceCIDRUpdate(root place, cidr, old *networkingv1.ServiceCIDR) {
+func checkServiceCIDRUpdate(root fieldValidator, cidr, old *networkingv1.ServiceCIDR) {
 	p := root.child("spec", "cidrs")
 	if len(cidr.Spec.CIDRs) > len(old.Spec.CIDRs) {
 		checkServiceCIDR(root, cidr)

@@ -7,24 +7,24 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
-func checkNode(root place, node *corev1.Node) {
-	var taints seen[corev1.Taint]
+func checkNode(root fieldValidator, node *corev1.Node) {
+	var taints seenValues[corev1.Taint]
 	for i, taint := range node.Spec.Taints {
 		p := root.child("metadata", "taints").index(i) // wrong, but what kube-apiserver reports
-		p.child("key").matches(taint.Key, qualifiedName)
-		p.child("value").matches(taint.Value, content.IsLabelValue)
+		p.child("key").checkFormat(taint.Key, qualifiedName)
+		p.child("value").checkFormat(taint.Value, content.IsLabelValue)
 		p.child("effect").taintEffect(taint.Effect)
-		if taints.again(corev1.Taint{Key: taint.Key, Effect: taint.Effect}) {
+		if taints.seenBefore(corev1.Taint{Key: taint.Key, Effect: taint.Effect}) {
 			p.duplicate(taint)
 		}
 	}
 	for i, cidr := range node.Spec.PodCIDRs {
 		root.child("spec", "podCIDRs").index(i).cidr(cidr)
 	}
-	root.child("spec", "podCIDRs").onePerFamily(node.Spec.PodCIDRs)
+	root.child("spec", "podCIDRs").onePerIPFamily(node.Spec.PodCIDRs)
 }
 
-func checkNodeUpdate(root place, node, old *corev1.Node) {
+func checkNodeUpdate(root fieldValidator, node, old *corev1.Node) {
 	if len(old.Spec.PodCIDRs) > 0 && !slices.Equal(node.Spec.PodCIDRs, old.Spec.PodCIDRs) {
 		root.child("spec", "podCIDRs").forbidden(`node updates may not change podCIDR except from "" to valid`)
 	}
@@ -36,7 +36,7 @@ func checkNodeUpdate(root place, node, old *corev1.Node) {
 	}
 }
 
-func checkNodeStatus(root place, node, _ *corev1.Node) {
+func checkNodeStatus(root fieldValidator, node, _ *corev1.Node) {
 	p := root.child("status")
 	for _, name := range sortedKeys(node.Status.Capacity) {
 		p.child("capacity", string(name)).quantity(name, node.Status.Capacity[name])
@@ -44,8 +44,8 @@ func checkNodeStatus(root place, node, _ *corev1.Node) {
 	for _, name := range sortedKeys(node.Status.Allocatable) {
 		p.child("allocatable", string(name)).quantity(name, node.Status.Allocatable[name])
 	}
-	var addresses seen[corev1.NodeAddress]
+	var addresses seenValues[corev1.NodeAddress]
 	for i, address := range node.Status.Addresses {
-		addresses.once(p.child("addresses").index(i), address)
+		addresses.checkUnique(p.child("addresses").index(i), address)
 	}
 }

@@ -9,24 +9,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-func checkPod(root place, pod *corev1.Pod) {
+func checkPod(root fieldValidator, pod *corev1.Pod) {
 	spec := root.child("spec")
 	checkPodAnnotations(root.child("metadata", "annotations"), pod.Annotations, &pod.Spec)
 	checkPodSpec(spec, &pod.Spec)
 	checkEphemeralClaimNames(spec.child("volumes"), pod)
 	// An image with leading or trailing spaces is allowed in a template, but not in a Pod.
-	checkImagePadding(spec.child("containers"), pod.Spec.Containers)
-	checkImagePadding(spec.child("initContainers"), pod.Spec.InitContainers)
+	checkImageWhitespace(spec.child("containers"), pod.Spec.Containers)
+	checkImageWhitespace(spec.child("initContainers"), pod.Spec.InitContainers)
 }
 
 // checkEphemeralClaimNames validates the names, POD-VOLUME, of the claims that ephemeral
 // volumes will get. No other volume may refer to one.
-func checkEphemeralClaimNames(p place, pod *corev1.Pod) {
+func checkEphemeralClaimNames(p fieldValidator, pod *corev1.Pod) {
 	var generated []string
 	for i, volume := range pod.Spec.Volumes {
 		if volume.Ephemeral != nil && volume.Name != "" && pod.Name != "" {
 			generated = append(generated, pod.Name+"-"+volume.Name)
-			p.index(i).child("name").complaints(volume.Name, dnsSubdomain(pod.Name+"-"+volume.Name))
+			p.index(i).child("name").invalidForEach(volume.Name, dnsSubdomain(pod.Name+"-"+volume.Name))
 		}
 	}
 	for i, volume := range pod.Spec.Volumes {
@@ -36,7 +36,7 @@ func checkEphemeralClaimNames(p place, pod *corev1.Pod) {
 	}
 }
 
-func checkImagePadding(p place, containers []corev1.Container) {
+func checkImageWhitespace(p fieldValidator, containers []corev1.Container) {
 	for i := range containers {
 		if image := containers[i].Image; image != strings.TrimSpace(image) {
 			p.index(i).child("image").invalid(image, "must not have leading or trailing whitespace")
@@ -44,7 +44,7 @@ func checkImagePadding(p place, containers []corev1.Container) {
 	}
 }
 
-func checkNewPod(root place, pod *corev1.Pod) {
+func checkNewPod(root fieldValidator, pod *corev1.Pod) {
 	checkProfilesMatchAnnotations(root.child("spec"), pod.Annotations, &pod.Spec)
 	if len(pod.Spec.EphemeralContainers) > 0 {
 		root.child("spec", "ephemeralContainers").forbidden("cannot be set on create")
@@ -54,12 +54,12 @@ func checkNewPod(root place, pod *corev1.Pod) {
 	}
 }
 
-func checkPodTemplate(root place, template *corev1.PodTemplate) {
+func checkPodTemplate(root fieldValidator, template *corev1.PodTemplate) {
 	checkTemplate(root.child("template"), &template.Template)
 }
 
 // checkTemplate validates a Pod template. It leaves "metadata" out of the errors' paths, as the server does.
-func checkTemplate(p place, template *corev1.PodTemplateSpec) {
+func checkTemplate(p fieldValidator, template *corev1.PodTemplateSpec) {
 	p.child("labels").labels(template.Labels)
 	p.child("annotations").annotations(template.Annotations)
 	checkPodAnnotations(p.child("annotations"), template.Annotations, &template.Spec)
@@ -70,7 +70,7 @@ func checkTemplate(p place, template *corev1.PodTemplateSpec) {
 	}
 }
 
-func checkPodSpec(p place, spec *corev1.PodSpec) {
+func checkPodSpec(p fieldValidator, spec *corev1.PodSpec) {
 	// An invalid volume counts as missing when the mounts are checked.
 	mountable := *spec
 	mountable.Volumes = checkVolumes(p.child("volumes"), spec.Volumes)
@@ -82,28 +82,28 @@ func checkPodSpec(p place, spec *corev1.PodSpec) {
 	checkPodSecurity(p, spec)
 	checkScheduling(p, spec)
 	checkPodNetwork(p, spec)
-	p.child("serviceAccountName").optional(spec.ServiceAccountName, dnsSubdomain)
+	p.child("serviceAccountName").optionalFormat(spec.ServiceAccountName, dnsSubdomain)
 	if spec.RuntimeClassName != nil {
-		p.child("runtimeClassName").matches(*spec.RuntimeClassName, dnsSubdomain)
+		p.child("runtimeClassName").checkFormat(*spec.RuntimeClassName, dnsSubdomain)
 	}
 	if spec.ActiveDeadlineSeconds != nil {
 		between(p.child("activeDeadlineSeconds"), *spec.ActiveDeadlineSeconds, 1, math.MaxInt32)
 	}
 	for i, gate := range spec.ReadinessGates {
-		p.child("readinessGates").index(i).child("conditionType").matches(string(gate.ConditionType), qualifiedName)
+		p.child("readinessGates").index(i).child("conditionType").checkFormat(string(gate.ConditionType), qualifiedName)
 	}
 	checkPodOS(p, spec)
 }
 
-func checkPodClaims(p place, claims []corev1.PodResourceClaim) {
-	var names seen[string]
+func checkPodClaims(p fieldValidator, claims []corev1.PodResourceClaim) {
+	var names seenValues[string]
 	for i, claim := range claims {
 		at := p.index(i)
-		if at.child("name").mandatory(claim.Name, dnsLabel); claim.Name != "" && names.again(claim.Name) {
+		if at.child("name").requiredFormat(claim.Name, dnsLabel); claim.Name != "" && names.seenBefore(claim.Name) {
 			at.child("name").duplicate(claim.Name)
 		}
-		at.child("resourceClaimName").nilOr(claim.ResourceClaimName, dnsSubdomain)
-		at.child("resourceClaimTemplateName").nilOr(claim.ResourceClaimTemplateName, dnsSubdomain)
+		at.child("resourceClaimName").nilOrFormat(claim.ResourceClaimName, dnsSubdomain)
+		at.child("resourceClaimTemplateName").nilOrFormat(claim.ResourceClaimTemplateName, dnsSubdomain)
 		switch countSet(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) {
 		case 0:
 			at.invalid(claim, "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
@@ -113,7 +113,7 @@ func checkPodClaims(p place, claims []corev1.PodResourceClaim) {
 	}
 }
 
-func checkPodNetwork(p place, spec *corev1.PodSpec) {
+func checkPodNetwork(p fieldValidator, spec *corev1.PodSpec) {
 	requiredOneOf(p.child("dnsPolicy"), spec.DNSPolicy,
 		corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
 	switch {
@@ -126,18 +126,18 @@ func checkPodNetwork(p place, spec *corev1.PodSpec) {
 	if spec.DNSConfig != nil {
 		checkDNSConfig(p.child("dnsConfig"), spec.DNSConfig)
 	}
-	p.child("hostname").optional(spec.Hostname, dnsLabel)
-	p.child("subdomain").optional(spec.Subdomain, dnsLabel)
+	p.child("hostname").optionalFormat(spec.Hostname, dnsLabel)
+	p.child("subdomain").optionalFormat(spec.Subdomain, dnsLabel)
 	for i, alias := range spec.HostAliases {
 		at := p.child("hostAliases").index(i)
 		at.child("ip").ip(alias.IP)
 		for j, hostname := range alias.Hostnames {
-			at.child("hostnames").index(j).matches(hostname, dnsSubdomain)
+			at.child("hostnames").index(j).checkFormat(hostname, dnsSubdomain)
 		}
 	}
 }
 
-func checkDNSConfig(p place, config *corev1.PodDNSConfig) {
+func checkDNSConfig(p fieldValidator, config *corev1.PodDNSConfig) {
 	if len(config.Nameservers) > 3 {
 		p.child("nameservers").invalid(config.Nameservers, "must not have more than 3 nameservers")
 	}
@@ -152,7 +152,7 @@ func checkDNSConfig(p place, config *corev1.PodDNSConfig) {
 	}
 	for i, search := range config.Searches {
 		if search != "." {
-			p.child("searches").index(i).matches(strings.TrimSuffix(search, "."), validation.IsDNS1123SubdomainWithUnderscore)
+			p.child("searches").index(i).checkFormat(strings.TrimSuffix(search, "."), validation.IsDNS1123SubdomainWithUnderscore)
 		}
 	}
 	for i, option := range config.Options {

@@ -12,7 +12,7 @@ import (
 
 const appArmorPrefix = corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix
 
-func checkPodAnnotations(p place, annotations map[string]string, spec *corev1.PodSpec) {
+func checkPodAnnotations(p fieldValidator, annotations map[string]string, spec *corev1.PodSpec) {
 	for _, key := range sortedKeys(annotations) {
 		value := annotations[key]
 		container, appArmor := strings.CutPrefix(key, appArmorPrefix)
@@ -25,7 +25,7 @@ func checkPodAnnotations(p place, annotations map[string]string, spec *corev1.Po
 			if !isProfileName(value) && value != corev1.DeprecatedSeccompProfileDockerDefault {
 				p.child(key).invalid(value, "must be a valid seccomp profile")
 			} else if file, local := strings.CutPrefix(value, "localhost/"); local {
-				p.child(key).matches(file, relativePath)
+				p.child(key).checkFormat(file, relativePath)
 			}
 		case appArmor:
 			isNamed := func(c corev1.EphemeralContainer) bool { return c.Name == container }
@@ -41,11 +41,11 @@ func checkPodAnnotations(p place, annotations map[string]string, spec *corev1.Po
 
 // checkProfilesMatchAnnotations refuses a seccomp or AppArmor profile that differs from the one that
 // the older annotation asks for.
-func checkProfilesMatchAnnotations(p place, annotations map[string]string, spec *corev1.PodSpec) {
+func checkProfilesMatchAnnotations(p fieldValidator, annotations map[string]string, spec *corev1.PodSpec) {
 	if len(annotations) == 0 {
 		return
 	}
-	seccomp := func(at place, key string, profile *corev1.SeccompProfile) {
+	seccomp := func(at fieldValidator, key string, profile *corev1.SeccompProfile) {
 		if name, ok := annotations[key]; ok && profile != nil {
 			if name == corev1.DeprecatedSeccompProfileDockerDefault {
 				name = corev1.SeccompProfileRuntimeDefault
@@ -55,7 +55,7 @@ func checkProfilesMatchAnnotations(p place, annotations map[string]string, spec 
 	}
 	ofPod := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
 	seccomp(p, corev1.SeccompPodAnnotationKey, ofPod.SeccompProfile)
-	eachContainer(p, spec, func(at place, container *corev1.Container) {
+	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
 		seccomp(at, corev1.SeccompContainerAnnotationKeyPrefix+container.Name, own.SeccompProfile)
 		name, ok := annotations[appArmorPrefix+container.Name]
@@ -65,7 +65,7 @@ func checkProfilesMatchAnnotations(p place, annotations map[string]string, spec 
 	})
 }
 
-func checkSameProfile(p place, annotation, profileType string, localhostProfile *string) {
+func checkSameProfile(p fieldValidator, annotation, profileType string, localhostProfile *string) {
 	const detail = "the annotation and the field must match"
 	local, isLocal := strings.CutPrefix(annotation, "localhost/")
 	switch {
@@ -81,8 +81,8 @@ func isProfileName(name string) bool {
 	return name == "runtime/default" || name == "unconfined" || strings.HasPrefix(name, "localhost/")
 }
 
-// checkFixedAnnotations forbids changes to the annotations that the kubelet reads only once.
-func checkFixedAnnotations(p place, annotations, old map[string]string) {
+// checkImmutableAnnotations forbids changes to the annotations that the kubelet reads only once.
+func checkImmutableAnnotations(p fieldValidator, annotations, old map[string]string) {
 	check := func(key, action string) {
 		if strings.HasPrefix(key, appArmorPrefix) {
 			p.key(key).forbidden("may not " + action + " AppArmor annotations")

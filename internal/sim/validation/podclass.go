@@ -8,7 +8,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 )
 
-func checkPriorityClass(root place, class *schedulingv1.PriorityClass) {
+func checkPriorityClass(root fieldValidator, class *schedulingv1.PriorityClass) {
 	switch {
 	case class.Name == "system-node-critical", class.Name == "system-cluster-critical":
 	case strings.HasPrefix(class.Name, "system-"):
@@ -20,15 +20,15 @@ func checkPriorityClass(root place, class *schedulingv1.PriorityClass) {
 	root.child("preemptionPolicy").preemptionPolicy(class.PreemptionPolicy)
 }
 
-func checkPriorityClassUpdate(root place, class, old *schedulingv1.PriorityClass) {
+func checkPriorityClassUpdate(root fieldValidator, class, old *schedulingv1.PriorityClass) {
 	if class.Value != old.Value {
 		root.child("value").forbidden("may not be changed in an update.")
 	}
 	root.child("preemptionPolicy").immutable(class.PreemptionPolicy, old.PreemptionPolicy)
 }
 
-func checkRuntimeClass(root place, class *nodev1.RuntimeClass) {
-	root.child("handler").matches(class.Handler, dnsLabel)
+func checkRuntimeClass(root fieldValidator, class *nodev1.RuntimeClass) {
+	root.child("handler").checkFormat(class.Handler, dnsLabel)
 	if class.Overhead != nil {
 		root.child("overhead", "limits").resourceList(class.Overhead.PodFixed, containerResourceName)
 	}
@@ -38,13 +38,13 @@ func checkRuntimeClass(root place, class *nodev1.RuntimeClass) {
 	p := root.child("scheduling", "tolerations")
 	root.child("scheduling", "nodeSelector").labels(class.Scheduling.NodeSelector)
 	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations) // wrong, but what kube-apiserver reports
-	var tolerations seen[corev1.Toleration]
+	var tolerations seenValues[corev1.Toleration]
 	for i, toleration := range class.Scheduling.Tolerations {
 		toleration.TolerationSeconds = nil
-		tolerations.once(p.index(i), toleration)
+		tolerations.checkUnique(p.index(i), toleration)
 	}
 }
 
-func checkRuntimeClassUpdate(root place, class, old *nodev1.RuntimeClass) {
+func checkRuntimeClassUpdate(root fieldValidator, class, old *nodev1.RuntimeClass) {
 	root.child("handler").immutable(class.Handler, old.Handler)
 }

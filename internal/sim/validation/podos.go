@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkPodOS(p place, spec *corev1.PodSpec) {
+func checkPodOS(p fieldValidator, spec *corev1.PodSpec) {
 	checkHostProcess(p, spec)
 	switch {
 	case spec.OS == nil:
@@ -18,9 +18,9 @@ func checkPodOS(p place, spec *corev1.PodSpec) {
 		p.child("os", "name").required("")
 	case spec.OS.Name == corev1.Linux:
 		const detail = "windows options cannot be set for a linux pod"
-		p.child("securityContext").forbidAll(detail, member{"windowsOptions", spec.SecurityContext != nil && spec.SecurityContext.WindowsOptions != nil})
-		eachSecurityContext(p, spec, func(at place, context *corev1.SecurityContext) {
-			at.forbidAll(detail, member{"windowsOptions", context.WindowsOptions != nil})
+		p.child("securityContext").forbidIfSet(detail, optionalField{"windowsOptions", spec.SecurityContext != nil && spec.SecurityContext.WindowsOptions != nil})
+		eachSecurityContext(p, spec, func(at fieldValidator, context *corev1.SecurityContext) {
+			at.forbidIfSet(detail, optionalField{"windowsOptions", context.WindowsOptions != nil})
 		})
 	case spec.OS.Name == corev1.Windows:
 		checkWindowsPod(p, spec)
@@ -29,37 +29,37 @@ func checkPodOS(p place, spec *corev1.PodSpec) {
 	}
 }
 
-func checkWindowsPod(p place, spec *corev1.PodSpec) {
+func checkWindowsPod(p fieldValidator, spec *corev1.PodSpec) {
 	const detail = "cannot be set for a windows pod"
-	p.forbidAll(detail, member{"hostUsers", spec.HostUsers != nil}, member{"hostPID", spec.HostPID}, member{"hostIPC", spec.HostIPC},
-		member{"shareProcessNamespace", spec.ShareProcessNamespace != nil}, member{"resources", spec.Resources != nil})
+	p.forbidIfSet(detail, optionalField{"hostUsers", spec.HostUsers != nil}, optionalField{"hostPID", spec.HostPID}, optionalField{"hostIPC", spec.HostIPC},
+		optionalField{"shareProcessNamespace", spec.ShareProcessNamespace != nil}, optionalField{"resources", spec.Resources != nil})
 	if c := spec.SecurityContext; c != nil {
-		p.child("securityContext").forbidAll(detail,
-			member{"appArmorProfile", c.AppArmorProfile != nil}, member{"seLinuxOptions", c.SELinuxOptions != nil},
-			member{"seccompProfile", c.SeccompProfile != nil}, member{"fsGroup", c.FSGroup != nil},
-			member{"fsGroupChangePolicy", c.FSGroupChangePolicy != nil}, member{"sysctls", len(c.Sysctls) > 0},
-			member{"runAsUser", c.RunAsUser != nil}, member{"runAsGroup", c.RunAsGroup != nil},
-			member{"supplementalGroups", len(c.SupplementalGroups) > 0}, member{"supplementalGroupsPolicy", c.SupplementalGroupsPolicy != nil},
-			member{"seLinuxChangePolicy", c.SELinuxChangePolicy != nil})
+		p.child("securityContext").forbidIfSet(detail,
+			optionalField{"appArmorProfile", c.AppArmorProfile != nil}, optionalField{"seLinuxOptions", c.SELinuxOptions != nil},
+			optionalField{"seccompProfile", c.SeccompProfile != nil}, optionalField{"fsGroup", c.FSGroup != nil},
+			optionalField{"fsGroupChangePolicy", c.FSGroupChangePolicy != nil}, optionalField{"sysctls", len(c.Sysctls) > 0},
+			optionalField{"runAsUser", c.RunAsUser != nil}, optionalField{"runAsGroup", c.RunAsGroup != nil},
+			optionalField{"supplementalGroups", len(c.SupplementalGroups) > 0}, optionalField{"supplementalGroupsPolicy", c.SupplementalGroupsPolicy != nil},
+			optionalField{"seLinuxChangePolicy", c.SELinuxChangePolicy != nil})
 	}
-	eachSecurityContext(p, spec, func(at place, c *corev1.SecurityContext) {
-		at.forbidAll(detail,
-			member{"appArmorProfile", c.AppArmorProfile != nil}, member{"seLinuxOptions", c.SELinuxOptions != nil},
-			member{"seccompProfile", c.SeccompProfile != nil}, member{"capabilities", c.Capabilities != nil},
-			member{"readOnlyRootFilesystem", c.ReadOnlyRootFilesystem != nil}, member{"privileged", c.Privileged != nil},
-			member{"allowPrivilegeEscalation", c.AllowPrivilegeEscalation != nil}, member{"procMount", c.ProcMount != nil},
-			member{"runAsUser", c.RunAsUser != nil}, member{"runAsGroup", c.RunAsGroup != nil})
+	eachSecurityContext(p, spec, func(at fieldValidator, c *corev1.SecurityContext) {
+		at.forbidIfSet(detail,
+			optionalField{"appArmorProfile", c.AppArmorProfile != nil}, optionalField{"seLinuxOptions", c.SELinuxOptions != nil},
+			optionalField{"seccompProfile", c.SeccompProfile != nil}, optionalField{"capabilities", c.Capabilities != nil},
+			optionalField{"readOnlyRootFilesystem", c.ReadOnlyRootFilesystem != nil}, optionalField{"privileged", c.Privileged != nil},
+			optionalField{"allowPrivilegeEscalation", c.AllowPrivilegeEscalation != nil}, optionalField{"procMount", c.ProcMount != nil},
+			optionalField{"runAsUser", c.RunAsUser != nil}, optionalField{"runAsGroup", c.RunAsGroup != nil})
 	})
 }
 
 // checkHostProcess wants every container to be a host process, or none.
-func checkHostProcess(p place, spec *corev1.PodSpec) {
+func checkHostProcess(p fieldValidator, spec *corev1.PodSpec) {
 	var ofPod *bool
 	if spec.SecurityContext != nil && spec.SecurityContext.WindowsOptions != nil {
 		ofPod = spec.SecurityContext.WindowsOptions.HostProcess
 	}
 	var some, others bool
-	eachContainer(p, spec, func(at place, container *corev1.Container) {
+	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		var own *bool
 		if container.SecurityContext != nil && container.SecurityContext.WindowsOptions != nil {
 			own = container.SecurityContext.WindowsOptions.HostProcess
@@ -78,15 +78,15 @@ func checkHostProcess(p place, spec *corev1.PodSpec) {
 	}
 }
 
-func checkWindowsOptions(p place, options *corev1.WindowsSecurityContextOptions) {
+func checkWindowsOptions(p fieldValidator, options *corev1.WindowsSecurityContextOptions) {
 	if options == nil {
 		return
 	}
-	p.child("gmsaCredentialSpecName").nilOr(options.GMSACredentialSpecName, dnsSubdomain)
+	p.child("gmsaCredentialSpecName").nilOrFormat(options.GMSACredentialSpecName, dnsSubdomain)
 	if spec := options.GMSACredentialSpec; spec != nil && (*spec == "" || len(*spec) > 64<<10) {
 		p.child("gmsaCredentialSpec").invalid(*spec, "gmsaCredentialSpec cannot be an empty string, or larger than 64 KiB")
 	}
-	p.child("runAsUserName").nilOr(options.RunAsUserName, windowsUserName)
+	p.child("runAsUserName").nilOrFormat(options.RunAsUserName, windowsUserName)
 }
 
 var (
@@ -111,7 +111,7 @@ func windowsUserName(name string) []string {
 	return nil
 }
 
-func eachContainer(p place, spec *corev1.PodSpec, visit func(place, *corev1.Container)) {
+func eachContainer(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.Container)) {
 	for i := range spec.InitContainers {
 		visit(p.child("initContainers").index(i), &spec.InitContainers[i])
 	}
@@ -123,8 +123,8 @@ func eachContainer(p place, spec *corev1.PodSpec, visit func(place, *corev1.Cont
 	}
 }
 
-func eachSecurityContext(p place, spec *corev1.PodSpec, visit func(place, *corev1.SecurityContext)) {
-	eachContainer(p, spec, func(at place, container *corev1.Container) {
+func eachSecurityContext(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.SecurityContext)) {
+	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		if container.SecurityContext != nil {
 			visit(at.child("securityContext"), container.SecurityContext)
 		}

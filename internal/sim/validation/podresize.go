@@ -11,7 +11,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 )
 
-func checkPodResize(root place, pod, old *corev1.Pod) {
+func checkPodResize(root fieldValidator, pod, old *corev1.Pod) {
 	p := root.child("spec")
 	if old.Spec.Resources != nil {
 		root.child("").forbidden("pods with pod-level resources cannot be resized")
@@ -25,7 +25,7 @@ func checkPodResize(root place, pod, old *corev1.Pod) {
 	checkResized(p, "initContainers", pod.Spec.InitContainers, old.Spec.InitContainers)
 }
 
-func checkResized(p place, list string, containers, old []corev1.Container) {
+func checkResized(p fieldValidator, list string, containers, old []corev1.Container) {
 	const onlyCompute = "only cpu and memory resources are mutable"
 	if !slices.EqualFunc(containers, old, func(a, b corev1.Container) bool { return a.Name == b.Name }) {
 		p.forbidden(onlyCompute)
@@ -43,7 +43,7 @@ func checkResized(p place, list string, containers, old []corev1.Container) {
 			if !sets.KeySet(now).IsSuperset(sets.KeySet(before)) {
 				p.child(list).index(i).child("resources", name).forbidden("resource " + name + " cannot be removed")
 			}
-			if differs(withoutCompute(now), withoutCompute(before)) {
+			if differs(withoutCPUAndMemory(now), withoutCPUAndMemory(before)) {
 				p.forbidden(onlyCompute)
 			}
 		}
@@ -56,7 +56,7 @@ func checkResized(p place, list string, containers, old []corev1.Container) {
 	}
 }
 
-func withoutCompute(list corev1.ResourceList) corev1.ResourceList {
+func withoutCPUAndMemory(list corev1.ResourceList) corev1.ResourceList {
 	rest := maps.Clone(list)
 	maps.DeleteFunc(rest, func(name corev1.ResourceName, _ resource.Quantity) bool { return isCPUOrMemory(name) })
 	return rest

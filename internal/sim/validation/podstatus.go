@@ -6,15 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func checkPodStatus(root place, pod, old *corev1.Pod) {
+func checkPodStatus(root fieldValidator, pod, old *corev1.Pod) {
 	p, status := root.child("status"), &pod.Status
-	checkFixedAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
+	checkImmutableAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
 	checkPodAnnotations(root.child("metadata", "annotations"), pod.Annotations, &pod.Spec)
 	for i, condition := range status.Conditions {
-		p.child("conditions").index(i).child("Type").matches(string(condition.Type), qualifiedName)
+		p.child("conditions").index(i).child("Type").checkFormat(string(condition.Type), qualifiedName)
 		nonNegative(p.child("conditions").index(i).child("observedGeneration"), condition.ObservedGeneration)
 	}
-	p.child("nominatedNodeName").optional(status.NominatedNodeName, dnsSubdomain)
+	p.child("nominatedNodeName").optionalFormat(status.NominatedNodeName, dnsSubdomain)
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
 	if old.Status.QOSClass != "" && status.QOSClass != "" {
 		p.child("qosClass").immutable(status.QOSClass, old.Status.QOSClass)
@@ -37,7 +37,7 @@ func checkPodStatus(root place, pod, old *corev1.Pod) {
 		func(string, *corev1.ContainerStateTerminated) bool { return false })
 }
 
-func checkPodAddresses(p place, status *corev1.PodStatus) {
+func checkPodAddresses(p fieldValidator, status *corev1.PodStatus) {
 	var own, hosts []string
 	for i, address := range status.PodIPs {
 		p.child("podIPs").index(i).ip(address.IP)
@@ -47,25 +47,25 @@ func checkPodAddresses(p place, status *corev1.PodStatus) {
 		p.child("hostIPs").index(i).ip(address.IP)
 		hosts = append(hosts, address.IP)
 	}
-	p.child("podIPs").onePerFamily(own)
-	p.child("hostIPs").onePerFamily(hosts)
+	p.child("podIPs").onePerIPFamily(own)
+	p.child("hostIPs").onePerIPFamily(hosts)
 	if len(hosts) > 0 && hosts[0] != status.HostIP {
 		p.child("hostIPs").index(0).child("ip").invalid(hosts[0], "must be equal to `hostIP`")
 	}
 }
 
-func checkPodClaimStatuses(p place, pod *corev1.Pod) {
-	var names seen[string]
+func checkPodClaimStatuses(p fieldValidator, pod *corev1.Pod) {
+	var names seenValues[string]
 	for i, claim := range pod.Status.ResourceClaimStatuses {
 		if !slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }) {
 			p.index(i).child("name").invalid(claim.Name, "must match the name of an entry in `spec.resourceClaims`")
 		}
-		names.once(p.index(i).child("name"), claim.Name)
-		p.index(i).child("name").nilOr(claim.ResourceClaimName, dnsSubdomain) // wrong, but what kube-apiserver reports
+		names.checkUnique(p.index(i).child("name"), claim.Name)
+		p.index(i).child("name").nilOrFormat(claim.ResourceClaimName, dnsSubdomain) // wrong, but what kube-apiserver reports
 	}
 }
 
-func checkContainerStatuses(p place, statuses, old []corev1.ContainerStatus, restarts func(name string, state *corev1.ContainerStateTerminated) bool) {
+func checkContainerStatuses(p fieldValidator, statuses, old []corev1.ContainerStatus, restarts func(name string, state *corev1.ContainerStateTerminated) bool) {
 	for i := range statuses {
 		status := &statuses[i]
 		for _, before := range old {

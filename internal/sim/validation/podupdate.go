@@ -9,16 +9,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-const podUpdateRefusal = "pod updates may not change fields other than `spec.containers[*].image`," +
+const podUpdateForbiddenMessage = "pod updates may not change fields other than `spec.containers[*].image`," +
 	"`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations)," +
 	"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)\n"
 
-func checkPodUpdate(root place, pod, old *corev1.Pod) {
+func checkPodUpdate(root fieldValidator, pod, old *corev1.Pod) {
 	checkTokensHaveAccount(root.child("spec", "volumes"), &pod.Spec)
-	checkFixedAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
+	checkImmutableAnnotations(root.child("metadata", "annotations"), pod.Annotations, old.Annotations)
 	p := root.child("spec")
-	if !sameCount(p.child("containers"), pod.Spec.Containers, old.Spec.Containers) ||
-		!sameCount(p.child("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers) {
+	if !checkSameContainerCount(p.child("containers"), pod.Spec.Containers, old.Spec.Containers) ||
+		!checkSameContainerCount(p.child("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers) {
 		return
 	}
 	checkDeadlineOnlyShrinks(p.child("activeDeadlineSeconds"), pod.Spec.ActiveDeadlineSeconds, old.Spec.ActiveDeadlineSeconds)
@@ -34,32 +34,32 @@ func checkPodUpdate(root place, pod, old *corev1.Pod) {
 		checkNodeTermsOnlyNarrow(p.child("affinity", "nodeAffinity", requiredTerms, "nodeSelectorTerms"), nodeTerms(&pod.Spec), nodeTerms(&old.Spec))
 	}
 	if rest := withMutableFieldsOf(&old.Spec, &pod.Spec); differs(rest, &old.Spec) {
-		p.forbidden(podUpdateRefusal + diff.Diff(&old.Spec, rest))
+		p.forbidden(podUpdateForbiddenMessage + diff.Diff(&old.Spec, rest))
 	}
 }
 
 // checkTokensHaveAccount requires a ServiceAccount for a projected token. Only an
 // update can fail it, since admission gives a new Pod an account.
-func checkTokensHaveAccount(p place, spec *corev1.PodSpec) {
+func checkTokensHaveAccount(p fieldValidator, spec *corev1.PodSpec) {
 	for i, volume := range spec.Volumes {
 		if volume.Projected == nil || spec.ServiceAccountName != "" {
 			continue
 		}
 		for j, source := range volume.Projected.Sources {
 			p.index(i).child("projected", "sources").index(j).
-				forbidAll("must not be specified when serviceAccountName is not set", member{"serviceAccountToken", source.ServiceAccountToken != nil})
+				forbidIfSet("must not be specified when serviceAccountName is not set", optionalField{"serviceAccountToken", source.ServiceAccountToken != nil})
 		}
 	}
 }
 
-func sameCount(p place, containers, old []corev1.Container) bool {
+func checkSameContainerCount(p fieldValidator, containers, old []corev1.Container) bool {
 	if len(containers) != len(old) {
 		p.forbidden("pod updates may not add or remove containers")
 	}
 	return len(containers) == len(old)
 }
 
-func checkDeadlineOnlyShrinks(p place, deadline, old *int64) {
+func checkDeadlineOnlyShrinks(p fieldValidator, deadline, old *int64) {
 	switch {
 	case old == nil:
 	case deadline == nil:
@@ -69,7 +69,7 @@ func checkDeadlineOnlyShrinks(p place, deadline, old *int64) {
 	}
 }
 
-func checkTolerationsOnlyGrow(p place, tolerations, old []corev1.Toleration) {
+func checkTolerationsOnlyGrow(p fieldValidator, tolerations, old []corev1.Toleration) {
 	for _, before := range old {
 		if !slices.ContainsFunc(tolerations, func(now corev1.Toleration) bool { return now.MatchToleration(&before) }) {
 			p.forbidden("existing toleration can not be modified except its tolerationSeconds")
@@ -78,7 +78,7 @@ func checkTolerationsOnlyGrow(p place, tolerations, old []corev1.Toleration) {
 	}
 }
 
-func checkNodeSelectorOnlyGrows(p place, selector, old map[string]string) {
+func checkNodeSelectorOnlyGrows(p fieldValidator, selector, old map[string]string) {
 	for key, before := range old {
 		if now, ok := selector[key]; !ok || now != before {
 			p.invalid(selector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
@@ -94,7 +94,7 @@ func nodeTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 	return ptr.Deref(spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
 }
 
-func checkNodeTermsOnlyNarrow(p place, terms, old []corev1.NodeSelectorTerm) {
+func checkNodeTermsOnlyNarrow(p fieldValidator, terms, old []corev1.NodeSelectorTerm) {
 	if len(old) > 0 && len(terms) != len(old) {
 		p.invalid(terms, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
 		return
@@ -141,7 +141,7 @@ func withNodeAffinityOf(old, affinity *corev1.Affinity) *corev1.Affinity {
 	return &result
 }
 
-func checkEphemeralUpdate(root place, pod, old *corev1.Pod) {
+func checkEphemeralUpdate(root fieldValidator, pod, old *corev1.Pod) {
 	checkPod(root, pod)
 	p := root.child("spec", "ephemeralContainers")
 	for _, before := range old.Spec.EphemeralContainers {

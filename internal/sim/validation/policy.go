@@ -15,12 +15,12 @@ import (
 
 // This file does not compile a policy's expressions: dynamicadmission.CheckExpressions does.
 
-func checkPolicy(root place, policy *registrationv1.ValidatingAdmissionPolicy) {
+func checkPolicy(root fieldValidator, policy *registrationv1.ValidatingAdmissionPolicy) {
 	p, spec := root.child("spec"), &policy.Spec
 	nilOrOneOf(p.child("failurePolicy"), spec.FailurePolicy, registrationv1.Fail, registrationv1.Ignore)
 	if kind := spec.ParamKind; kind != nil {
-		p.child("paramKind", "apiVersion").mandatory(kind.APIVersion, paramVersion)
-		p.child("paramKind", "kind").mandatory(strings.ToLower(kind.Kind), validation.IsDNS1035Label)
+		p.child("paramKind", "apiVersion").requiredFormat(kind.APIVersion, paramVersion)
+		p.child("paramKind", "kind").requiredFormat(strings.ToLower(kind.Kind), validation.IsDNS1035Label)
 	}
 	if spec.MatchConstraints == nil {
 		p.child("matchConstraints").required("")
@@ -30,8 +30,8 @@ func checkPolicy(root place, policy *registrationv1.ValidatingAdmissionPolicy) {
 	checkMatchResources(p.child("matchConstraints"), spec.MatchConstraints)
 	checkMatchConditions(p.child("matchConditions"), spec.MatchConditions)
 	for i, variable := range spec.Variables {
-		p.child("variables").index(i).child("name").mandatory(variable.Name, content.IsCIdentifier)
-		p.child("variables").index(i).child("expression").expression(variable.Expression)
+		p.child("variables").index(i).child("name").requiredFormat(variable.Name, content.IsCIdentifier)
+		p.child("variables").index(i).child("expression").requireExpression(variable.Expression)
 	}
 	if len(spec.Validations)+len(spec.AuditAnnotations) == 0 {
 		p.child("validations").required("validations or auditAnnotations must contain at least one item")
@@ -39,7 +39,7 @@ func checkPolicy(root place, policy *registrationv1.ValidatingAdmissionPolicy) {
 	}
 	for i, rule := range spec.Validations {
 		at := p.child("validations").index(i)
-		at.child("expression").expression(rule.Expression)
+		at.child("expression").requireExpression(rule.Expression)
 		if message := strings.TrimSpace(rule.Message); rule.Message != "" && (message == "" || strings.ContainsAny(message, "\n\r")) {
 			at.child("message").invalid(rule.Message, "message must be one line that is not blank")
 		}
@@ -51,12 +51,12 @@ func checkPolicy(root place, policy *registrationv1.ValidatingAdmissionPolicy) {
 	if len(spec.AuditAnnotations) > 20 {
 		p.child("auditAnnotations").invalid(spec.AuditAnnotations, "must not have more than 20 auditAnnotations")
 	}
-	var keys seen[string]
+	var keys seenValues[string]
 	for i, annotation := range spec.AuditAnnotations {
 		at := p.child("auditAnnotations").index(i)
-		at.child("key").matches(policy.Name+"/"+annotation.Key, qualifiedName)
-		keys.once(at.child("key"), annotation.Key)
-		at.child("valueExpression").expression(annotation.ValueExpression)
+		at.child("key").checkFormat(policy.Name+"/"+annotation.Key, qualifiedName)
+		keys.checkUnique(at.child("key"), annotation.Key)
+		at.child("valueExpression").requireExpression(annotation.ValueExpression)
 		if len(strings.TrimSpace(annotation.ValueExpression)) > 5<<10 {
 			at.child("valueExpression").required("must not exceed 5120 bytes in length")
 		}
@@ -74,15 +74,15 @@ func paramVersion(apiVersion string) []string {
 	return append(dnsSubdomain(parsed.Group), validation.IsDNS1035Label(parsed.Version)...)
 }
 
-func checkPolicyStatus(root place, policy, _ *registrationv1.ValidatingAdmissionPolicy) {
+func checkPolicyStatus(root fieldValidator, policy, _ *registrationv1.ValidatingAdmissionPolicy) {
 	root.child("status", "conditions").conditions(policy.Status.Conditions)
 	if policy.Status.TypeChecking == nil {
 		return
 	}
 	for i, warning := range policy.Status.TypeChecking.ExpressionWarnings {
 		p := root.child("status", "typeChecking", "expressionWarnings").index(i)
-		p.child("warning").present(warning.Warning)
-		p.child("fieldRef").mandatory(strings.TrimSpace(warning.FieldRef), func(path string) []string {
+		p.child("warning").requireValue(warning.Warning)
+		p.child("fieldRef").requiredFormat(strings.TrimSpace(warning.FieldRef), func(path string) []string {
 			if err := jsonpath.New("spec").Parse("{" + path + "}"); err != nil {
 				return []string{"invalid JSONPath: " + err.Error()}
 			}
@@ -91,44 +91,44 @@ func checkPolicyStatus(root place, policy, _ *registrationv1.ValidatingAdmission
 	}
 }
 
-func (p place) expression(text string) { p.present(strings.TrimSpace(text)) }
+func (p fieldValidator) requireExpression(text string) { p.requireValue(strings.TrimSpace(text)) }
 
-func checkMatchConditions(p place, conditions []registrationv1.MatchCondition) {
-	p.atMost(len(conditions), 64)
-	var names seen[string]
+func checkMatchConditions(p fieldValidator, conditions []registrationv1.MatchCondition) {
+	p.maxItems(len(conditions), 64)
+	var names seenValues[string]
 	for i, condition := range conditions {
-		p.index(i).child("expression").expression(condition.Expression)
-		p.index(i).child("name").mandatory(condition.Name, qualifiedName)
-		names.once(p.index(i).child("name"), condition.Name)
+		p.index(i).child("expression").requireExpression(condition.Expression)
+		p.index(i).child("name").requiredFormat(condition.Name, qualifiedName)
+		names.checkUnique(p.index(i).child("name"), condition.Name)
 	}
 }
 
-func checkMatchResources(p place, match *registrationv1.MatchResources) {
+func checkMatchResources(p fieldValidator, match *registrationv1.MatchResources) {
 	if match == nil {
 		return
 	}
 	nilOrOneOf(p.child("matchPolicy"), match.MatchPolicy, registrationv1.Equivalent, registrationv1.Exact)
-	p.child("namespaceSelector").selector(match.NamespaceSelector)
-	p.child("objectSelector").selector(match.ObjectSelector)
+	p.child("namespaceSelector").labelSelector(match.NamespaceSelector)
+	p.child("objectSelector").labelSelector(match.ObjectSelector)
 	checkNamedRules(p.child("resourceRules"), match.ResourceRules)
 	checkNamedRules(p.child("excludeResourceRules"), match.ExcludeResourceRules)
 }
 
-func checkNamedRules(p place, rules []registrationv1.NamedRuleWithOperations) {
+func checkNamedRules(p fieldValidator, rules []registrationv1.NamedRuleWithOperations) {
 	for i, rule := range rules {
-		var names seen[string]
+		var names seenValues[string]
 		for j, name := range rule.ResourceNames {
 			at := p.index(i).child("resourceNames").index(j)
-			at.matches(name, content.IsPathSegmentName)
-			names.once(at, name)
+			at.checkFormat(name, content.IsPathSegmentName)
+			names.checkUnique(at, name)
 		}
 		checkWebhookRule(p.index(i), rule.RuleWithOperations)
 	}
 }
 
-func checkPolicyBinding(root place, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
+func checkPolicyBinding(root fieldValidator, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
 	p, spec := root.child("spec"), &binding.Spec
-	p.child("policyName").mandatory(spec.PolicyName, dnsSubdomain)
+	p.child("policyName").requiredFormat(spec.PolicyName, dnsSubdomain)
 	if spec.ParamRef != nil {
 		checkParamRef(p.child("paramRef"), spec.ParamRef)
 	}
@@ -137,23 +137,23 @@ func checkPolicyBinding(root place, binding *registrationv1.ValidatingAdmissionP
 	if len(spec.ValidationActions) == 0 {
 		at.required("at least one validation action is required")
 	}
-	var actions seen[registrationv1.ValidationAction]
+	var actions seenValues[registrationv1.ValidationAction]
 	for i, action := range spec.ValidationActions {
 		oneOf(at.index(i), action, registrationv1.Audit, registrationv1.Deny, registrationv1.Warn)
-		actions.once(at.index(i), action)
+		actions.checkUnique(at.index(i), action)
 	}
 	if slices.Contains(actions, registrationv1.Deny) && slices.Contains(actions, registrationv1.Warn) {
 		at.invalid(spec.ValidationActions, "must not contain both Deny and Warn")
 	}
 }
 
-func checkParamRef(p place, ref *registrationv1.ParamRef) {
-	p.child("name").optional(ref.Name, content.IsPathSegmentName)
-	p.child("selector").selector(ref.Selector)
+func checkParamRef(p fieldValidator, ref *registrationv1.ParamRef) {
+	p.child("name").optionalFormat(ref.Name, content.IsPathSegmentName)
+	p.child("selector").labelSelector(ref.Selector)
 	if ref.Name == "" && ref.Selector == nil {
 		p.required("one of name or selector must be specified")
 	} else if ref.Name != "" && ref.Selector != nil {
-		p.forbidAll("name and selector are mutually exclusive", member{"name", true}, member{"selector", true})
+		p.forbidIfSet("name and selector are mutually exclusive", optionalField{"name", true}, optionalField{"selector", true})
 	}
 	requiredOneOf(p.child("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), registrationv1.DenyAction, registrationv1.AllowAction)
 }

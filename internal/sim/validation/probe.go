@@ -8,14 +8,14 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func checkProbesAndHooks(p place, container *corev1.Container, pod *corev1.PodSpec) {
+func checkProbesAndHooks(p fieldValidator, container *corev1.Container, pod *corev1.PodSpec) {
 	if hooks := container.Lifecycle; hooks != nil {
 		grace := ptr.Deref(pod.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 		checkHook(p.child("lifecycle", "postStart"), hooks.PostStart, grace)
 		checkHook(p.child("lifecycle", "preStop"), hooks.PreStop, grace)
 	}
 	if probe := container.LivenessProbe; probe != nil {
-		checkRestartingProbe(p.child("livenessProbe"), probe)
+		checkLivenessOrStartupProbe(p.child("livenessProbe"), probe)
 	}
 	if probe := container.ReadinessProbe; probe != nil {
 		checkProbe(p.child("readinessProbe"), probe)
@@ -25,19 +25,19 @@ func checkProbesAndHooks(p place, container *corev1.Container, pod *corev1.PodSp
 		}
 	}
 	if probe := container.StartupProbe; probe != nil {
-		checkRestartingProbe(p.child("startupProbe"), probe)
+		checkLivenessOrStartupProbe(p.child("startupProbe"), probe)
 	}
 }
 
-// checkRestartingProbe validates a liveness or startup probe, whose successThreshold must be 1.
-func checkRestartingProbe(p place, probe *corev1.Probe) {
+// checkLivenessOrStartupProbe validates a liveness or startup probe, whose successThreshold must be 1.
+func checkLivenessOrStartupProbe(p fieldValidator, probe *corev1.Probe) {
 	checkProbe(p, probe)
 	if probe.SuccessThreshold != 1 {
 		p.child("successThreshold").invalid(probe.SuccessThreshold, "must be 1")
 	}
 }
 
-func checkProbe(p place, probe *corev1.Probe) {
+func checkProbe(p fieldValidator, probe *corev1.Probe) {
 	checkHandler(p, probe.ProbeHandler, nil)
 	nonNegative(p.child("initialDelaySeconds"), probe.InitialDelaySeconds)
 	nonNegative(p.child("timeoutSeconds"), probe.TimeoutSeconds)
@@ -47,7 +47,7 @@ func checkProbe(p place, probe *corev1.Probe) {
 	nilOrPositive(p.child("terminationGracePeriodSeconds"), probe.TerminationGracePeriodSeconds)
 }
 
-func checkHook(p place, hook *corev1.LifecycleHandler, grace int64) {
+func checkHook(p fieldValidator, hook *corev1.LifecycleHandler, grace int64) {
 	if hook == nil {
 		return
 	}
@@ -57,10 +57,10 @@ func checkHook(p place, hook *corev1.LifecycleHandler, grace int64) {
 	}
 }
 
-func checkHandler(p place, handler corev1.ProbeHandler, sleep *corev1.SleepAction) {
-	switch p.firstSet("may not specify more than 1 handler type",
-		member{"exec", handler.Exec != nil}, member{"httpGet", handler.HTTPGet != nil},
-		member{"tcpSocket", handler.TCPSocket != nil}, member{"grpc", handler.GRPC != nil}, member{"sleep", sleep != nil}) {
+func checkHandler(p fieldValidator, handler corev1.ProbeHandler, sleep *corev1.SleepAction) {
+	switch p.firstSetField("may not specify more than 1 handler type",
+		optionalField{"exec", handler.Exec != nil}, optionalField{"httpGet", handler.HTTPGet != nil},
+		optionalField{"tcpSocket", handler.TCPSocket != nil}, optionalField{"grpc", handler.GRPC != nil}, optionalField{"sleep", sleep != nil}) {
 	case "":
 		p.required("must specify a handler type")
 	case "exec":
@@ -77,11 +77,11 @@ func checkHandler(p place, handler corev1.ProbeHandler, sleep *corev1.SleepActio
 	}
 }
 
-func checkHTTPGet(p place, get *corev1.HTTPGetAction) {
-	p.child("path").present(get.Path)
+func checkHTTPGet(p fieldValidator, get *corev1.HTTPGetAction) {
+	p.child("path").requireValue(get.Path)
 	p.child("port").portNumberOrName(get.Port)
 	oneOf(p.child("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
 	for _, header := range get.HTTPHeaders {
-		p.child("httpHeaders").matches(header.Name, validation.IsHTTPHeaderName)
+		p.child("httpHeaders").checkFormat(header.Name, validation.IsHTTPHeaderName)
 	}
 }

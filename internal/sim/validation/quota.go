@@ -39,7 +39,7 @@ func quotaResourceName(name string) []string {
 	return details
 }
 
-func checkQuota(root place, quota *corev1.ResourceQuota) {
+func checkQuota(root fieldValidator, quota *corev1.ResourceQuota) {
 	root.child("spec", "hard").resourceList(quota.Spec.Hard, quotaResourceName)
 	checkScopes(root.child("spec", "scopes"), quota.Spec.Scopes, quota.Spec.Hard)
 	if quota.Spec.ScopeSelector == nil {
@@ -72,7 +72,7 @@ func checkQuota(root place, quota *corev1.ResourceQuota) {
 	}
 }
 
-func checkScopes(p place, scopes []corev1.ResourceQuotaScope, hard corev1.ResourceList) {
+func checkScopes(p fieldValidator, scopes []corev1.ResourceQuotaScope, hard corev1.ResourceList) {
 	for _, scope := range scopes {
 		limitable, known := scopedResources[scope]
 		outOfScope := func(name corev1.ResourceName) bool {
@@ -89,44 +89,44 @@ func checkScopes(p place, scopes []corev1.ResourceQuotaScope, hard corev1.Resour
 	}
 }
 
-func checkQuotaUpdate(root place, quota, old *corev1.ResourceQuota) {
+func checkQuotaUpdate(root fieldValidator, quota, old *corev1.ResourceQuota) {
 	if !sets.New(quota.Spec.Scopes...).Equal(sets.New(old.Spec.Scopes...)) {
 		root.child("spec", "scopes").invalid(quota.Spec.Scopes, "field is immutable")
 	}
 }
 
-func checkQuotaStatus(root place, quota, _ *corev1.ResourceQuota) {
+func checkQuotaStatus(root fieldValidator, quota, _ *corev1.ResourceQuota) {
 	root.child("status", "hard").resourceList(quota.Status.Hard, quotaResourceName)
 	root.child("status", "used").resourceList(quota.Status.Used, quotaResourceName)
 }
 
-func checkLimitRange(root place, limits *corev1.LimitRange) {
-	var types seen[corev1.LimitType]
+func checkLimitRange(root fieldValidator, limits *corev1.LimitRange) {
+	var types seenValues[corev1.LimitType]
 	for i, item := range limits.Spec.Limits {
 		p := root.child("spec", "limits").index(i)
 		if t := item.Type; t != corev1.LimitTypePod && t != corev1.LimitTypeContainer && t != corev1.LimitTypePersistentVolumeClaim &&
 			!strings.Contains(string(t), "/") {
 			p.child("type").invalid(t, "must be a standard limit type or fully qualified")
 		}
-		p.child("type").matches(string(item.Type), qualifiedName)
-		types.once(p.child("type"), item.Type)
+		p.child("type").checkFormat(string(item.Type), qualifiedName)
+		types.checkUnique(p.child("type"), item.Type)
 		checkLimitType(p, item)
 		checkLimitRatios(p, item)
-		least, most := bound{"min", item.Min}, bound{"max", item.Max}
-		request, limit := bound{"defaultRequest", item.DefaultRequest}, bound{"default", item.Default}
-		checkOrdered(p.child("min"), least, most)
-		checkOrdered(p.child("defaultRequest"), least, request)
-		checkOrdered(p.child("defaultRequest"), request, most)
-		checkOrdered(p.child("defaultRequest"), request, limit)
-		checkOrdered(p.child("default"), least, limit)
-		checkOrdered(p.child("default"), limit, most)
+		least, most := namedResourceList{"min", item.Min}, namedResourceList{"max", item.Max}
+		request, limit := namedResourceList{"defaultRequest", item.DefaultRequest}, namedResourceList{"default", item.Default}
+		checkNotGreater(p.child("min"), least, most)
+		checkNotGreater(p.child("defaultRequest"), least, request)
+		checkNotGreater(p.child("defaultRequest"), request, most)
+		checkNotGreater(p.child("defaultRequest"), request, limit)
+		checkNotGreater(p.child("default"), least, limit)
+		checkNotGreater(p.child("default"), limit, most)
 	}
 }
 
-func checkLimitType(p place, item corev1.LimitRangeItem) {
+func checkLimitType(p fieldValidator, item corev1.LimitRangeItem) {
 	switch item.Type {
 	case corev1.LimitTypePod:
-		p.forbidAll("may not be specified when `type` is 'Pod'", member{"default", len(item.Default) > 0}, member{"defaultRequest", len(item.DefaultRequest) > 0})
+		p.forbidIfSet("may not be specified when `type` is 'Pod'", optionalField{"default", len(item.Default) > 0}, optionalField{"defaultRequest", len(item.DefaultRequest) > 0})
 	case corev1.LimitTypePersistentVolumeClaim:
 		_, hasMin := item.Min[corev1.ResourceStorage]
 		if _, hasMax := item.Max[corev1.ResourceStorage]; !hasMin && !hasMax {
@@ -137,16 +137,16 @@ func checkLimitType(p place, item corev1.LimitRangeItem) {
 	if item.Type == corev1.LimitTypePod || item.Type == corev1.LimitTypeContainer {
 		name = containerResourceName
 	}
-	for _, list := range []bound{{"max", item.Max}, {"min", item.Min}, {"default", item.Default}, {"defaultRequest", item.DefaultRequest}, {"maxLimitRequestRatio", item.MaxLimitRequestRatio}} {
+	for _, list := range []namedResourceList{{"max", item.Max}, {"min", item.Min}, {"default", item.Default}, {"defaultRequest", item.DefaultRequest}, {"maxLimitRequestRatio", item.MaxLimitRequestRatio}} {
 		for _, key := range sortedKeys(list.amounts) {
 			if item.Type != corev1.LimitTypePod || !strings.HasPrefix(list.name, "default") {
-				p.child(list.name).key(string(key)).matches(string(key), name)
+				p.child(list.name).key(string(key)).checkFormat(string(key), name)
 			}
 		}
 	}
 }
 
-func checkLimitRatios(p place, item corev1.LimitRangeItem) {
+func checkLimitRatios(p fieldValidator, item corev1.LimitRangeItem) {
 	for _, name := range sortedKeys(item.MaxLimitRequestRatio) {
 		at, ratio := p.child("maxLimitRequestRatio").key(string(name)), item.MaxLimitRequestRatio[name]
 		if ratio.CmpInt64(1) < 0 {
@@ -161,19 +161,19 @@ func checkLimitRatios(p place, item corev1.LimitRangeItem) {
 	}
 	for _, name := range sortedKeys(item.DefaultRequest) {
 		request := item.DefaultRequest[name]
-		if limit, ok := item.Default[name]; ok && (isExtended(name) || isHugePages(name)) && request.Cmp(limit) != 0 {
+		if limit, ok := item.Default[name]; ok && (isExtendedResource(name) || isHugePages(name)) && request.Cmp(limit) != 0 {
 			p.child("defaultRequest").key(string(name)).invalid(request, fmt.Sprintf("default value %s must equal to defaultRequest value %s in %s", &limit, &request, name))
 		}
 	}
 }
 
-// bound is one of a LimitRange's resource lists, such as min or max, with its name.
-type bound struct {
+// namedResourceList is one of a LimitRange's resource lists, such as min or max, with its name.
+type namedResourceList struct {
 	name    string
 	amounts corev1.ResourceList
 }
 
-func checkOrdered(p place, low, high bound) {
+func checkNotGreater(p fieldValidator, low, high namedResourceList) {
 	for _, name := range sortedKeys(low.amounts) {
 		amount := low.amounts[name]
 		if limit, ok := high.amounts[name]; ok && amount.Cmp(limit) > 0 {

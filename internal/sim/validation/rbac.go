@@ -6,11 +6,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func checkRole(root place, role *rbacv1.Role) {
+func checkRole(root fieldValidator, role *rbacv1.Role) {
 	checkPolicyRules(root.child("rules"), role.Rules, true)
 }
 
-func checkClusterRole(root place, role *rbacv1.ClusterRole) {
+func checkClusterRole(root fieldValidator, role *rbacv1.ClusterRole) {
 	checkPolicyRules(root.child("rules"), role.Rules, false)
 	if role.AggregationRule == nil {
 		return
@@ -20,14 +20,14 @@ func checkClusterRole(root place, role *rbacv1.ClusterRole) {
 		p.required("at least one clusterRoleSelector required if aggregationRule is non-nil")
 	}
 	for i := range selectors {
-		p.index(i).selector(&selectors[i])
+		p.index(i).labelSelector(&selectors[i])
 		if _, err := metav1.LabelSelectorAsSelector(&selectors[i]); err != nil {
 			p.index(i).invalid(selectors[i], "invalid label selector.")
 		}
 	}
 }
 
-func checkPolicyRules(p place, rules []rbacv1.PolicyRule, namespaced bool) {
+func checkPolicyRules(p fieldValidator, rules []rbacv1.PolicyRule, namespaced bool) {
 	for i, rule := range rules {
 		at := p.index(i)
 		if len(rule.Verbs) == 0 {
@@ -51,33 +51,33 @@ func checkPolicyRules(p place, rules []rbacv1.PolicyRule, namespaced bool) {
 	}
 }
 
-func checkRoleBinding(root place, binding *rbacv1.RoleBinding) {
+func checkRoleBinding(root fieldValidator, binding *rbacv1.RoleBinding) {
 	checkRoleRef(root.child("roleRef"), binding.RoleRef, "Role", "ClusterRole")
 	checkSubjects(root.child("subjects"), binding.Subjects, true)
 }
 
-func checkClusterRoleBinding(root place, binding *rbacv1.ClusterRoleBinding) {
+func checkClusterRoleBinding(root fieldValidator, binding *rbacv1.ClusterRoleBinding) {
 	checkRoleRef(root.child("roleRef"), binding.RoleRef, "ClusterRole")
 	checkSubjects(root.child("subjects"), binding.Subjects, false)
 }
 
-func checkRoleRef(p place, ref rbacv1.RoleRef, kinds ...string) {
+func checkRoleRef(p fieldValidator, ref rbacv1.RoleRef, kinds ...string) {
 	oneOf(p.child("apiGroup"), ref.APIGroup, rbacv1.GroupName)
 	oneOf(p.child("kind"), ref.Kind, kinds...)
-	p.child("name").mandatory(ref.Name, content.IsPathSegmentName)
+	p.child("name").requiredFormat(ref.Name, content.IsPathSegmentName)
 }
 
-func checkSubjects(p place, subjects []rbacv1.Subject, namespaced bool) {
+func checkSubjects(p fieldValidator, subjects []rbacv1.Subject, namespaced bool) {
 	for i, subject := range subjects {
 		at := p.index(i)
-		at.child("name").present(subject.Name)
+		at.child("name").requireValue(subject.Name)
 		oneOf(at.child("kind"), subject.Kind, rbacv1.ServiceAccountKind, rbacv1.UserKind, rbacv1.GroupKind)
 		switch subject.Kind {
 		case rbacv1.ServiceAccountKind:
-			at.child("name").optional(subject.Name, dnsSubdomain)
+			at.child("name").optionalFormat(subject.Name, dnsSubdomain)
 			oneOf(at.child("apiGroup"), subject.APIGroup, "")
 			if !namespaced {
-				at.child("namespace").present(subject.Namespace)
+				at.child("namespace").requireValue(subject.Namespace)
 			}
 		case rbacv1.UserKind, rbacv1.GroupKind:
 			oneOf(at.child("apiGroup"), subject.APIGroup, rbacv1.GroupName)
@@ -85,15 +85,15 @@ func checkSubjects(p place, subjects []rbacv1.Subject, namespaced bool) {
 	}
 }
 
-func checkRoleBindingUpdate(root place, binding, old *rbacv1.RoleBinding) {
+func checkRoleBindingUpdate(root fieldValidator, binding, old *rbacv1.RoleBinding) {
 	checkSameRole(root, binding.RoleRef, old.RoleRef)
 }
 
-func checkClusterRoleBindingUpdate(root place, binding, old *rbacv1.ClusterRoleBinding) {
+func checkClusterRoleBindingUpdate(root fieldValidator, binding, old *rbacv1.ClusterRoleBinding) {
 	checkSameRole(root, binding.RoleRef, old.RoleRef)
 }
 
-func checkSameRole(root place, ref, old rbacv1.RoleRef) {
+func checkSameRole(root fieldValidator, ref, old rbacv1.RoleRef) {
 	if ref != old {
 		root.child("roleRef").invalid(ref, "cannot change roleRef")
 	}

@@ -24,8 +24,8 @@ func isHugePages(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
-// isExtended says whether a resource is a third party's, such as a GPU.
-func isExtended(name corev1.ResourceName) bool {
+// isExtendedResource says whether a resource is a third party's, such as a GPU.
+func isExtendedResource(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
@@ -46,17 +46,17 @@ func containerResourceName(name string) []string {
 	if !strings.Contains(name, "/") && !isHugePages(corev1.ResourceName(name)) {
 		details = append(details, "must be a standard resource for containers")
 	}
-	if isExtended(corev1.ResourceName(name)) && strings.HasPrefix(name, corev1.DefaultResourceRequestsPrefix) {
+	if isExtendedResource(corev1.ResourceName(name)) && strings.HasPrefix(name, corev1.DefaultResourceRequestsPrefix) {
 		details = append(details, "doesn't follow extended resource name standard")
 	}
 	return details
 }
 
-func (p place) quantity(name corev1.ResourceName, amount resource.Quantity) {
+func (p fieldValidator) quantity(name corev1.ResourceName, amount resource.Quantity) {
 	if amount.Sign() < 0 {
 		p.invalid(amount.String(), mustNotBeNegative)
 	}
-	if (isExtended(name) || slices.Contains(countedResources, string(name))) && amount.MilliValue()%1000 != 0 {
+	if (isExtendedResource(name) || slices.Contains(countedResources, string(name))) && amount.MilliValue()%1000 != 0 {
 		p.invalid(amount, "must be an integer")
 	}
 	if !isHugePages(name) {
@@ -67,21 +67,21 @@ func (p place) quantity(name corev1.ResourceName, amount resource.Quantity) {
 	}
 }
 
-func (p place) resourceList(list corev1.ResourceList, name format) {
+func (p fieldValidator) resourceList(list corev1.ResourceList, name formatRule) {
 	for _, key := range sortedKeys(list) {
 		at := p.key(string(key))
-		at.matches(string(key), name)
+		at.checkFormat(string(key), name)
 		at.quantity(key, list[key])
 	}
 }
 
-func checkRequirements(p place, requirements *corev1.ResourceRequirements, podClaims []corev1.PodResourceClaim) {
+func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequirements, podClaims []corev1.PodResourceClaim) {
 	p.child("limits").resourceList(requirements.Limits, containerResourceName)
 	p.child("requests").resourceList(requirements.Requests, containerResourceName)
 	for _, name := range sortedKeys(requirements.Requests) {
 		checkRequestAgainstLimit(p, name, requirements)
 	}
-	if mentions(requirements, isHugePages) && !mentions(requirements, isCPUOrMemory) {
+	if hasResource(requirements, isHugePages) && !hasResource(requirements, isCPUOrMemory) {
 		p.forbidden("HugePages require cpu or memory")
 	}
 	for i, claim := range requirements.Claims {
@@ -94,20 +94,20 @@ func checkRequirements(p place, requirements *corev1.ResourceRequirements, podCl
 			at.duplicate(claim.Name)
 		}
 		declared := slices.ContainsFunc(podClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name })
-		if !at.present(claim.Name) {
+		if !at.requireValue(claim.Name) {
 			continue
 		}
-		at.child("request").optional(claim.Request, dnsLabel)
+		at.child("request").optionalFormat(claim.Request, dnsLabel)
 		if !declared {
 			at.notFound(claim.Name)
 		}
 	}
 }
 
-func checkRequestAgainstLimit(p place, name corev1.ResourceName, requirements *corev1.ResourceRequirements) {
+func checkRequestAgainstLimit(p fieldValidator, name corev1.ResourceName, requirements *corev1.ResourceRequirements) {
 	request := requirements.Requests[name]
 	limit, limited := requirements.Limits[name]
-	exact := isExtended(name) || isHugePages(name) // these cannot be overcommitted
+	exact := isExtendedResource(name) || isHugePages(name) // these cannot be overcommitted
 	switch {
 	case exact && !limited:
 		p.child("limits").required("Limit must be set for non overcommitable resources")
@@ -122,7 +122,7 @@ func isCPUOrMemory(name corev1.ResourceName) bool {
 	return name == corev1.ResourceCPU || name == corev1.ResourceMemory
 }
 
-func mentions(requirements *corev1.ResourceRequirements, match func(corev1.ResourceName) bool) bool {
+func hasResource(requirements *corev1.ResourceRequirements, match func(corev1.ResourceName) bool) bool {
 	for _, list := range [...]corev1.ResourceList{requirements.Limits, requirements.Requests} {
 		for name := range list {
 			if match(name) {
@@ -133,7 +133,7 @@ func mentions(requirements *corev1.ResourceRequirements, match func(corev1.Resou
 	return false
 }
 
-func checkPodResources(p place, spec *corev1.PodSpec) {
+func checkPodResources(p fieldValidator, spec *corev1.PodSpec) {
 	if spec.Resources != nil {
 		checkRequirements(p.child("resources"), spec.Resources, spec.ResourceClaims)
 		checkPodLevelResources(p.child("resources"), spec)
@@ -144,15 +144,15 @@ func checkPodResources(p place, spec *corev1.PodSpec) {
 }
 
 // checkPodLevelResources requires the containers' resources to fit within the Pod's own.
-func checkPodLevelResources(p place, spec *corev1.PodSpec) {
-	supported := func(at place, list corev1.ResourceList) {
+func checkPodLevelResources(p fieldValidator, spec *corev1.PodSpec) {
+	supported := func(at fieldValidator, list corev1.ResourceList) {
 		for _, name := range sortedKeys(list) {
 			if !isHugePages(name) && len(resourceName(string(name))) == 0 {
 				oneOf(at.key(string(name)), name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
 			}
 		}
 	}
-	p.forbidAll("claims may not be set for Resources at pod-level", member{"claims", len(spec.Resources.Claims) > 0})
+	p.forbidIfSet("claims may not be set for Resources at pod-level", optionalField{"claims", len(spec.Resources.Claims) > 0})
 	supported(p.child("limits"), spec.Resources.Limits)
 	supported(p.child("requests"), spec.Resources.Requests)
 	needed := podtotal.ContainerRequests(spec)

@@ -11,7 +11,7 @@ import (
 // Review validates an access review or a TokenRequest, which are never stored.
 func Review(object client.Object) field.ErrorList {
 	var faults field.ErrorList
-	root := place{faults: &faults}
+	root := fieldValidator{errs: &faults}
 	switch review := object.(type) {
 	case *authenticationv1.TokenRequest:
 		root.child("spec", "expirationSeconds").tokenLifetime(review.Spec.ExpirationSeconds)
@@ -28,14 +28,14 @@ func Review(object client.Object) field.ErrorList {
 	return faults
 }
 
-func checkSubjectReview(root place, review metav1.Object, spec *authorizationv1.SubjectAccessReviewSpec) {
+func checkSubjectReview(root fieldValidator, review metav1.Object, spec *authorizationv1.SubjectAccessReviewSpec) {
 	checkAccessReview(root, review, spec.ResourceAttributes, spec.NonResourceAttributes)
 	if spec.User == "" && len(spec.Groups) == 0 {
 		root.child("spec", "user").invalid("", "at least one of user or group must be specified")
 	}
 }
 
-func checkAccessReview(root place, review metav1.Object, onResource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) {
+func checkAccessReview(root fieldValidator, review metav1.Object, onResource *authorizationv1.ResourceAttributes, other *authorizationv1.NonResourceAttributes) {
 	if onResource != nil && other != nil {
 		root.child("spec", "nonResourceAttributes").invalid(other, "cannot be specified in combination with resourceAttributes")
 	} else if onResource == nil && other == nil {
@@ -46,7 +46,7 @@ func checkAccessReview(root place, review metav1.Object, onResource *authorizati
 	}
 }
 
-func (p place) tokenLifetime(seconds *int64) {
+func (p fieldValidator) tokenLifetime(seconds *int64) {
 	switch {
 	case seconds == nil:
 	case *seconds < 600:

@@ -9,41 +9,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func checkScheduling(p place, spec *corev1.PodSpec) {
+func checkScheduling(p fieldValidator, spec *corev1.PodSpec) {
 	p.child("nodeSelector").labels(spec.NodeSelector)
-	p.child("nodeName").optional(spec.NodeName, dnsSubdomain)
-	p.child("priorityClassName").optional(spec.PriorityClassName, dnsSubdomain)
+	p.child("nodeName").optionalFormat(spec.NodeName, dnsSubdomain)
+	p.child("priorityClassName").optionalFormat(spec.PriorityClassName, dnsSubdomain)
 	p.child("preemptionPolicy").preemptionPolicy(spec.PreemptionPolicy)
 	checkTolerations(p.child("tolerations"), spec.Tolerations)
-	checkSpread(p.child("topologySpreadConstraints"), spec.TopologySpreadConstraints)
+	checkTopologySpread(p.child("topologySpreadConstraints"), spec.TopologySpreadConstraints)
 	if spec.Affinity != nil {
 		checkAffinity(p.child("affinity"), spec.Affinity)
 	}
-	var gates seen[string]
+	var gates seenValues[string]
 	for i, gate := range spec.SchedulingGates {
 		at := p.child("schedulingGates").index(i)
-		at.matches(gate.Name, qualifiedName)
-		if gates.again(gate.Name) {
+		at.checkFormat(gate.Name, qualifiedName)
+		if gates.seenBefore(gate.Name) {
 			at.duplicate(gate.Name)
 		}
 	}
 }
 
-func (p place) preemptionPolicy(policy *corev1.PreemptionPolicy) {
+func (p fieldValidator) preemptionPolicy(policy *corev1.PreemptionPolicy) {
 	if policy != nil {
 		requiredOneOf(p, *policy, corev1.PreemptLowerPriority, corev1.PreemptNever)
 	}
 }
 
-func (p place) taintEffect(effect corev1.TaintEffect) {
+func (p fieldValidator) taintEffect(effect corev1.TaintEffect) {
 	requiredOneOf(p, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }
 
-func checkTolerations(p place, tolerations []corev1.Toleration) {
+func checkTolerations(p fieldValidator, tolerations []corev1.Toleration) {
 	for i, toleration := range tolerations {
 		at := p.index(i)
 		operator := at.child("operator")
-		at.child("key").optional(toleration.Key, qualifiedName)
+		at.child("key").optionalFormat(toleration.Key, qualifiedName)
 		if toleration.Key == "" && toleration.Operator != corev1.TolerationOpExists {
 			operator.invalid(toleration.Operator, "operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
 		}
@@ -52,7 +52,7 @@ func checkTolerations(p place, tolerations []corev1.Toleration) {
 		}
 		switch toleration.Operator {
 		case corev1.TolerationOpEqual, "":
-			operator.optional(toleration.Value, content.IsLabelValue)
+			operator.optionalFormat(toleration.Value, content.IsLabelValue)
 		case corev1.TolerationOpExists:
 			if toleration.Value != "" {
 				operator.invalid(toleration.Value, "value must be empty when `operator` is 'Exists'")
@@ -66,7 +66,7 @@ func checkTolerations(p place, tolerations []corev1.Toleration) {
 	}
 }
 
-func checkSpread(p place, constraints []corev1.TopologySpreadConstraint) {
+func checkTopologySpread(p fieldValidator, constraints []corev1.TopologySpreadConstraint) {
 	for i, constraint := range constraints {
 		at := p.index(i)
 		if constraint.MaxSkew <= 0 {
@@ -88,25 +88,25 @@ func checkSpread(p place, constraints []corev1.TopologySpreadConstraint) {
 		}
 		nilOrOneOf(at.child("nodeAffinityPolicy"), constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		nilOrOneOf(at.child("nodeTaintsPolicy"), constraint.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
-		at.child("labelSelector").selector(constraint.LabelSelector)
+		at.child("labelSelector").labelSelector(constraint.LabelSelector)
 		checkLabelKeys(at.child("matchLabelKeys"), constraint.MatchLabelKeys, constraint.LabelSelector)
-		checkKeysSelectOnce(at, constraint.MatchLabelKeys, constraint.LabelSelector)
+		checkKeysNotRepeatedInSelector(at, constraint.MatchLabelKeys, constraint.LabelSelector)
 	}
 }
 
-func checkLabelKeys(p place, keys []string, selector *metav1.LabelSelector) {
+func checkLabelKeys(p fieldValidator, keys []string, selector *metav1.LabelSelector) {
 	if len(keys) > 0 && selector == nil {
 		p.forbidden("must not be specified when labelSelector is not set")
 		return
 	}
 	for i, key := range keys {
-		p.index(i).matches(key, qualifiedName)
+		p.index(i).checkFormat(key, qualifiedName)
 	}
 }
 
-// checkKeysSelectOnce allows each matchLabelKeys key at most once in the
+// checkKeysNotRepeatedInSelector allows each matchLabelKeys key at most once in the
 // selector, since the server itself adds it there.
-func checkKeysSelectOnce(p place, keys []string, selector *metav1.LabelSelector) {
+func checkKeysNotRepeatedInSelector(p fieldValidator, keys []string, selector *metav1.LabelSelector) {
 	if selector == nil {
 		return
 	}
@@ -127,7 +127,7 @@ const (
 	preferredTerms = "preferredDuringSchedulingIgnoredDuringExecution"
 )
 
-func checkAffinity(p place, affinity *corev1.Affinity) {
+func checkAffinity(p fieldValidator, affinity *corev1.Affinity) {
 	if node := affinity.NodeAffinity; node != nil {
 		if node.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 			checkNodeSelector(p.child("nodeAffinity", requiredTerms), node.RequiredDuringSchedulingIgnoredDuringExecution)
@@ -146,13 +146,13 @@ func checkAffinity(p place, affinity *corev1.Affinity) {
 	}
 }
 
-func (p place) weight(weight int32) {
+func (p fieldValidator) weight(weight int32) {
 	if weight < 1 || weight > 100 {
 		p.invalid(weight, "must be in the range 1-100")
 	}
 }
 
-func checkNodeSelector(p place, selector *corev1.NodeSelector) {
+func checkNodeSelector(p fieldValidator, selector *corev1.NodeSelector) {
 	if len(selector.NodeSelectorTerms) == 0 {
 		p.child("nodeSelectorTerms").required("must have at least one node selector term")
 	}
@@ -162,13 +162,13 @@ func checkNodeSelector(p place, selector *corev1.NodeSelector) {
 		// Preferred terms may hold values that no label could have.
 		for j, expression := range term.MatchExpressions {
 			for k, value := range expression.Values {
-				at.child("matchExpressions").index(j).child("values").index(k).matches(value, content.IsLabelValue)
+				at.child("matchExpressions").index(j).child("values").index(k).checkFormat(value, content.IsLabelValue)
 			}
 		}
 	}
 }
 
-func checkNodeTerm(p place, term corev1.NodeSelectorTerm) {
+func checkNodeTerm(p fieldValidator, term corev1.NodeSelectorTerm) {
 	for i, expression := range term.MatchExpressions {
 		checkNodeExpression(p.child("matchExpressions").index(i), expression)
 	}
@@ -184,13 +184,13 @@ func checkNodeTerm(p place, term corev1.NodeSelectorTerm) {
 		}
 		for j, value := range expression.Values {
 			if expression.Key == metav1.ObjectNameField {
-				at.child("values").index(j).matches(value, dnsSubdomain)
+				at.child("values").index(j).checkFormat(value, dnsSubdomain)
 			}
 		}
 	}
 }
 
-func checkNodeExpression(p place, expression corev1.NodeSelectorRequirement) {
+func checkNodeExpression(p fieldValidator, expression corev1.NodeSelectorRequirement) {
 	switch values := len(expression.Values); expression.Operator {
 	case corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn:
 		if values == 0 {
@@ -207,10 +207,10 @@ func checkNodeExpression(p place, expression corev1.NodeSelectorRequirement) {
 	default:
 		p.child("operator").invalid(expression.Operator, "not a valid selector operator")
 	}
-	p.child("key").matches(expression.Key, qualifiedName)
+	p.child("key").checkFormat(expression.Key, qualifiedName)
 }
 
-func checkPodAffinity(p place, affinity *corev1.PodAffinity) {
+func checkPodAffinity(p fieldValidator, affinity *corev1.PodAffinity) {
 	for i, term := range affinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		checkPodTerm(p.child(requiredTerms).index(i), term)
 	}
@@ -221,15 +221,15 @@ func checkPodAffinity(p place, affinity *corev1.PodAffinity) {
 	}
 }
 
-func checkPodTerm(p place, term corev1.PodAffinityTerm) {
-	p.child("labelSelector").selector(term.LabelSelector)
-	p.child("namespaceSelector").selector(term.NamespaceSelector)
+func checkPodTerm(p fieldValidator, term corev1.PodAffinityTerm) {
+	p.child("labelSelector").labelSelector(term.LabelSelector)
+	p.child("namespaceSelector").labelSelector(term.NamespaceSelector)
 	for _, namespace := range term.Namespaces {
-		p.child("namespace").matches(namespace, dnsLabel)
+		p.child("namespace").checkFormat(namespace, dnsLabel)
 	}
 	checkLabelKeys(p.child("matchLabelKeys"), term.MatchLabelKeys, term.LabelSelector)
 	checkLabelKeys(p.child("mismatchLabelKeys"), term.MismatchLabelKeys, term.LabelSelector)
-	checkKeysSelectOnce(p, term.MatchLabelKeys, term.LabelSelector)
+	checkKeysNotRepeatedInSelector(p, term.MatchLabelKeys, term.LabelSelector)
 	for i, key := range term.MatchLabelKeys {
 		if slices.Contains(term.MismatchLabelKeys, key) {
 			p.child("matchLabelKeys").index(i).invalid(key, "exists in both matchLabelKeys and mismatchLabelKeys")
@@ -238,5 +238,5 @@ func checkPodTerm(p place, term corev1.PodAffinityTerm) {
 	if term.TopologyKey == "" {
 		p.child("topologyKey").required("can not be empty")
 	}
-	p.child("topologyKey").matches(term.TopologyKey, qualifiedName)
+	p.child("topologyKey").checkFormat(term.TopologyKey, qualifiedName)
 }

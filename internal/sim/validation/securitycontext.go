@@ -12,20 +12,20 @@ import (
 )
 
 // userID validates a user or group ID.
-func (p place) userID(id *int64) {
+func (p fieldValidator) userID(id *int64) {
 	if id != nil {
 		between(p, *id, 0, math.MaxInt32)
 	}
 }
 
-func checkPodSecurity(p place, spec *corev1.PodSpec) {
+func checkPodSecurity(p fieldValidator, spec *corev1.PodSpec) {
 	if spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false) {
 		p.child("securityContext", "shareProcessNamespace").invalid(true, "ShareProcessNamespace and HostPID cannot both be enabled")
 	}
 	if !ptr.Deref(spec.HostUsers, true) {
-		p.forbidAll("when `hostUsers` is false", member{"hostNetwork", spec.HostNetwork}, member{"HostPID", spec.HostPID}, member{"HostIPC", spec.HostIPC})
-		eachContainer(p, spec, func(at place, container *corev1.Container) {
-			at.forbidAll("when `hostUsers` is false", member{"volumeDevices", len(container.VolumeDevices) > 0})
+		p.forbidIfSet("when `hostUsers` is false", optionalField{"hostNetwork", spec.HostNetwork}, optionalField{"HostPID", spec.HostPID}, optionalField{"HostIPC", spec.HostIPC})
+		eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
+			at.forbidIfSet("when `hostUsers` is false", optionalField{"volumeDevices", len(container.VolumeDevices) > 0})
 		})
 	}
 	if spec.SecurityContext != nil {
@@ -34,7 +34,7 @@ func checkPodSecurity(p place, spec *corev1.PodSpec) {
 	}
 }
 
-func checkPodSecurityContext(p place, context *corev1.PodSecurityContext) {
+func checkPodSecurityContext(p fieldValidator, context *corev1.PodSecurityContext) {
 	p.child("fsGroup").userID(context.FSGroup)
 	p.child("runAsUser").userID(context.RunAsUser)
 	p.child("runAsGroup").userID(context.RunAsGroup)
@@ -52,14 +52,14 @@ func checkPodSecurityContext(p place, context *corev1.PodSecurityContext) {
 
 var sysctlName = regexp.MustCompile(`^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$`)
 
-func checkSysctls(p place, spec *corev1.PodSpec) {
-	var names seen[string]
+func checkSysctls(p fieldValidator, spec *corev1.PodSpec) {
+	var names seenValues[string]
 	for i, sysctl := range spec.SecurityContext.Sysctls {
 		switch at := p.index(i).child("name"); {
-		case !at.present(sysctl.Name):
+		case !at.requireValue(sysctl.Name):
 		case len(sysctl.Name) > 253 || !sysctlName.MatchString(sysctl.Name):
 			at.invalid(sysctl.Name, "must have at most 253 characters and match regex "+sysctlName.String())
-		case names.again(sysctl.Name):
+		case names.seenBefore(sysctl.Name):
 			at.duplicate(sysctl.Name)
 		}
 		switch namespace, _, _ := nodesysctl.GetNamespace(sysctl.Name); {
@@ -71,7 +71,7 @@ func checkSysctls(p place, spec *corev1.PodSpec) {
 	}
 }
 
-func checkContainerSecurity(p place, context *corev1.SecurityContext, pod *corev1.PodSpec) {
+func checkContainerSecurity(p fieldValidator, context *corev1.SecurityContext, pod *corev1.PodSpec) {
 	p.child("runAsUser").userID(context.RunAsUser)
 	p.child("runAsGroup").userID(context.RunAsGroup)
 	nilOrOneOf(p.child("procMount"), context.ProcMount, corev1.DefaultProcMount, corev1.UnmaskedProcMount)
@@ -92,32 +92,32 @@ func checkContainerSecurity(p place, context *corev1.SecurityContext, pod *corev
 	}
 }
 
-func checkSeccomp(context place, profile *corev1.SeccompProfile) {
+func checkSeccomp(context fieldValidator, profile *corev1.SeccompProfile) {
 	if profile == nil {
 		return
 	}
 	p := context.child("seccompProfile")
 	checkProfile(p, "seccomp", string(profile.Type), profile.LocalhostProfile)
 	if profile.Type == corev1.SeccompProfileTypeLocalhost && profile.LocalhostProfile != nil {
-		p.child("localhostProfile").matches(*profile.LocalhostProfile, relativePath)
+		p.child("localhostProfile").checkFormat(*profile.LocalhostProfile, relativePath)
 	}
 }
 
-func checkAppArmor(context place, profile *corev1.AppArmorProfile) {
+func checkAppArmor(context fieldValidator, profile *corev1.AppArmorProfile) {
 	if profile == nil {
 		return
 	}
 	p := context.child("appArmorProfile")
 	checkProfile(p, "AppArmor", string(profile.Type), profile.LocalhostProfile)
 	if name := profile.LocalhostProfile; name != nil && profile.Type == corev1.AppArmorProfileTypeLocalhost {
-		p.child("localhostProfile").noLongerThan(*name, 4095)
+		p.child("localhostProfile").maxLength(*name, 4095)
 		if *name != strings.TrimSpace(*name) {
 			p.child("localhostProfile").invalid(*name, "must not be padded with whitespace")
 		}
 	}
 }
 
-func checkProfile(p place, mechanism, profileType string, localhostProfile *string) {
+func checkProfile(p fieldValidator, mechanism, profileType string, localhostProfile *string) {
 	requiredOneOf(p.child("type"), profileType, "Localhost", "RuntimeDefault", "Unconfined")
 	switch local := profileType == "Localhost"; {
 	case local && (localhostProfile == nil || *localhostProfile == "" && mechanism == "AppArmor"):

@@ -15,7 +15,7 @@ func hasNodePorts(spec *corev1.ServiceSpec) bool {
 	return spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer
 }
 
-func checkService(root place, service *corev1.Service) {
+func checkService(root fieldValidator, service *corev1.Service) {
 	p, spec := root.child("spec"), &service.Spec
 	requiredOneOf(p.child("type"), spec.Type,
 		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
@@ -35,7 +35,7 @@ func checkService(root place, service *corev1.Service) {
 	checkServiceAnnotations(root.child("metadata", "annotations"), service)
 }
 
-func checkServiceAnnotations(p place, service *corev1.Service) {
+func checkServiceAnnotations(p fieldValidator, service *corev1.Service) {
 	if _, ok := service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]; ok && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		p.key(corev1.AnnotationLoadBalancerSourceRangesKey).forbidden("may only be used when `type` is 'LoadBalancer'")
 	}
@@ -50,14 +50,14 @@ func checkServiceAnnotations(p place, service *corev1.Service) {
 	}
 }
 
-func checkExternalName(p place, spec *corev1.ServiceSpec) {
-	p.forbidAll("may not be set for ExternalName services",
-		member{"clusterIPs", len(spec.ClusterIPs) > 0}, member{"ipFamilies", len(spec.IPFamilies) > 0}, member{"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
+func checkExternalName(p fieldValidator, spec *corev1.ServiceSpec) {
+	p.forbidIfSet("may not be set for ExternalName services",
+		optionalField{"clusterIPs", len(spec.ClusterIPs) > 0}, optionalField{"ipFamilies", len(spec.IPFamilies) > 0}, optionalField{"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
 	)
-	p.child("externalName").mandatory(strings.TrimSuffix(spec.ExternalName, "."), dnsSubdomain)
+	p.child("externalName").requiredFormat(strings.TrimSuffix(spec.ExternalName, "."), dnsSubdomain)
 }
 
-func checkServiceAddresses(p place, spec *corev1.ServiceSpec) {
+func checkServiceAddresses(p fieldValidator, spec *corev1.ServiceSpec) {
 	if isHeadless(spec) && hasNodePorts(spec) {
 		p.child("clusterIPs").index(0).invalid(spec.ClusterIP, fmt.Sprintf("may not be set to 'None' for %s services", spec.Type))
 	}
@@ -69,10 +69,10 @@ func checkServiceAddresses(p place, spec *corev1.ServiceSpec) {
 			p.child("clusterIPs").index(i).ip(address)
 		}
 	}
-	var families seen[corev1.IPFamily]
+	var families seenValues[corev1.IPFamily]
 	for i, family := range spec.IPFamilies {
 		oneOf(p.child("ipFamilies").index(i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
-		if families.again(family) {
+		if families.seenBefore(family) {
 			p.child("ipFamilies").index(i).duplicate(family)
 		}
 	}
@@ -80,23 +80,23 @@ func checkServiceAddresses(p place, spec *corev1.ServiceSpec) {
 		corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
 }
 
-func checkServicePorts(p place, spec *corev1.ServiceSpec) {
+func checkServicePorts(p fieldValidator, spec *corev1.ServiceSpec) {
 	if len(spec.Ports) == 0 && !isHeadless(spec) && spec.Type != corev1.ServiceTypeExternalName {
 		p.required("")
 	}
-	var names seen[string]
-	var ports, nodePorts seen[corev1.ServicePort]
+	var names seenValues[string]
+	var ports, nodePorts seenValues[corev1.ServicePort]
 	for i, port := range spec.Ports {
 		at := p.index(i)
 		checkPortName(at.child("name"), port.Name, len(spec.Ports))
-		if port.Name != "" && names.again(port.Name) {
+		if port.Name != "" && names.seenBefore(port.Name) {
 			at.child("name").duplicate(port.Name)
 		}
 		at.child("port").portNumber(port.Port)
 		at.child("protocol").protocol(port.Protocol)
 		at.child("targetPort").portNumberOrName(port.TargetPort)
 		at.child("appProtocol").appProtocol(port.AppProtocol)
-		if key := (corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}); ports.again(key) {
+		if key := (corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}); ports.seenBefore(key) {
 			at.duplicate(key)
 		}
 		if port.NodePort == 0 {
@@ -105,26 +105,26 @@ func checkServicePorts(p place, spec *corev1.ServiceSpec) {
 		if spec.Type == corev1.ServiceTypeClusterIP {
 			at.child("nodePort").forbidden("may not be used when `type` is 'ClusterIP'")
 		}
-		if nodePorts.again(corev1.ServicePort{Protocol: port.Protocol, NodePort: port.NodePort}) {
+		if nodePorts.seenBefore(corev1.ServicePort{Protocol: port.Protocol, NodePort: port.NodePort}) {
 			at.child("nodePort").duplicate(port.NodePort)
 		}
 	}
 }
 
 // checkPortName requires a port name, unless there is only one port.
-func checkPortName(p place, name string, ports int) {
+func checkPortName(p fieldValidator, name string, ports int) {
 	if ports > 1 || name != "" {
-		p.mandatory(name, dnsLabel)
+		p.requiredFormat(name, dnsLabel)
 	}
 }
 
-func (p place) appProtocol(protocol *string) {
+func (p fieldValidator) appProtocol(protocol *string) {
 	if protocol != nil {
-		p.matches(*protocol, qualifiedName)
+		p.checkFormat(*protocol, qualifiedName)
 	}
 }
 
-func checkSessionAffinity(p place, spec *corev1.ServiceSpec) {
+func checkSessionAffinity(p fieldValidator, spec *corev1.ServiceSpec) {
 	requiredOneOf(p.child("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
 	config := spec.SessionAffinityConfig
 	if spec.SessionAffinity != corev1.ServiceAffinityClientIP || config == nil || config.ClientIP == nil {
@@ -135,20 +135,20 @@ func checkSessionAffinity(p place, spec *corev1.ServiceSpec) {
 	}
 }
 
-func checkLoadBalancerFields(p place, spec *corev1.ServiceSpec) {
+func checkLoadBalancerFields(p fieldValidator, spec *corev1.ServiceSpec) {
 	for i, cidr := range spec.LoadBalancerSourceRanges {
 		p.child("LoadBalancerSourceRanges").index(i).cidr(strings.TrimSpace(cidr))
 	}
 	if spec.Type == corev1.ServiceTypeLoadBalancer {
 		if spec.LoadBalancerClass != nil {
-			p.child("loadBalancerClass").matches(*spec.LoadBalancerClass, qualifiedName)
+			p.child("loadBalancerClass").checkFormat(*spec.LoadBalancerClass, qualifiedName)
 		}
 		return
 	}
-	p.forbidAll("may only be used when `type` is 'LoadBalancer'",
-		member{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
-		member{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil},
-		member{"loadBalancerClass", spec.LoadBalancerClass != nil},
+	p.forbidIfSet("may only be used when `type` is 'LoadBalancer'",
+		optionalField{"LoadBalancerSourceRanges", len(spec.LoadBalancerSourceRanges) > 0},
+		optionalField{"allocateLoadBalancerNodePorts", spec.AllocateLoadBalancerNodePorts != nil},
+		optionalField{"loadBalancerClass", spec.LoadBalancerClass != nil},
 	)
 }
 
@@ -156,7 +156,7 @@ func needsHealthCheck(spec *corev1.ServiceSpec) bool {
 	return spec.Type == corev1.ServiceTypeLoadBalancer && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
-func checkTrafficPolicies(p place, spec *corev1.ServiceSpec) {
+func checkTrafficPolicies(p fieldValidator, spec *corev1.ServiceSpec) {
 	if hasNodePorts(spec) || (spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0) {
 		requiredOneOf(p.child("externalTrafficPolicy"), spec.ExternalTrafficPolicy,
 			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
@@ -172,7 +172,7 @@ func checkTrafficPolicies(p place, spec *corev1.ServiceSpec) {
 	nilOrOneOf(p.child("trafficDistribution"), spec.TrafficDistribution, "PreferClose", "PreferSameZone", "PreferSameNode")
 }
 
-func checkServiceUpdate(root place, service, old *corev1.Service) {
+func checkServiceUpdate(root fieldValidator, service, old *corev1.Service) {
 	p, now, before := root.child("spec"), &service.Spec, &old.Spec
 	if now.Type == corev1.ServiceTypeExternalName || before.Type == corev1.ServiceTypeExternalName {
 		return
@@ -199,28 +199,28 @@ func samePrimary[T comparable](now, before []T) bool {
 	return slices.Equal(now[:shared], before[:shared])
 }
 
-func checkServiceStatus(root place, service, _ *corev1.Service) {
+func checkServiceStatus(root fieldValidator, service, _ *corev1.Service) {
 	p, ingresses := root.child("status", "loadBalancer", "ingress"), service.Status.LoadBalancer.Ingress
 	if len(ingresses) > 0 && service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		p.forbidden("may only be used when `spec.type` is 'LoadBalancer'")
 		return
 	}
 	for i, ingress := range ingresses {
-		checkBalancerAddress(p.index(i), ingress.IP, ingress.Hostname)
+		checkLoadBalancerAddress(p.index(i), ingress.IP, ingress.Hostname)
 		if ingress.IP == "" {
-			p.index(i).forbidAll("may not be specified when `ip` is not set", member{"ipMode", ingress.IPMode != nil})
+			p.index(i).forbidIfSet("may not be specified when `ip` is not set", optionalField{"ipMode", ingress.IPMode != nil})
 		} else {
 			nilOrOneOf(p.index(i).child("ipMode"), ingress.IPMode, corev1.LoadBalancerIPModeProxy, corev1.LoadBalancerIPModeVIP)
 		}
 	}
 }
 
-func checkBalancerAddress(p place, ip, hostname string) {
+func checkLoadBalancerAddress(p fieldValidator, ip, hostname string) {
 	if ip != "" {
 		p.child("ip").ip(ip)
 	}
-	p.child("hostname").optional(hostname, dnsSubdomain)
-	p.child("hostname").optional(hostname, notAnIP)
+	p.child("hostname").optionalFormat(hostname, dnsSubdomain)
+	p.child("hostname").optionalFormat(hostname, notAnIP)
 }
 
 func notAnIP(host string) []string {

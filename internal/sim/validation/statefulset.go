@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func checkStatefulSet(root place, set *appsv1.StatefulSet) {
+func checkStatefulSet(root fieldValidator, set *appsv1.StatefulSet) {
 	p, spec := root.child("spec"), &set.Spec
 	if policy := spec.PodManagementPolicy; policy != appsv1.OrderedReadyPodManagement && policy != appsv1.ParallelPodManagement {
 		p.child("podManagementPolicy").invalid(policy, "must be 'OrderedReady' or 'Parallel'")
@@ -24,7 +24,7 @@ func checkStatefulSet(root place, set *appsv1.StatefulSet) {
 		nonNegative(p.child("ordinals", "start"), spec.Ordinals.Start)
 	}
 	if checkSelector(p, "statefulset", spec.Selector, &spec.Template) {
-		checkLastingTemplate(p.child("template"), "StatefulSet", templateWithClaims(spec))
+		checkLongRunningTemplate(p.child("template"), "StatefulSet", templateWithClaims(spec))
 	}
 }
 
@@ -48,7 +48,7 @@ func templateWithClaims(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
 	return &template
 }
 
-func checkStatefulSetStrategy(p place, strategy appsv1.StatefulSetUpdateStrategy) {
+func checkStatefulSetStrategy(p fieldValidator, strategy appsv1.StatefulSetUpdateStrategy) {
 	switch rolling := strategy.RollingUpdate; strategy.Type {
 	case appsv1.OnDeleteStatefulSetStrategyType:
 		if rolling != nil {
@@ -63,14 +63,14 @@ func checkStatefulSetStrategy(p place, strategy appsv1.StatefulSetUpdateStrategy
 	}
 }
 
-func checkNewStatefulSet(root place, set *appsv1.StatefulSet) {
-	root.child("spec", "serviceName").optional(set.Spec.ServiceName, dnsLabel)
+func checkNewStatefulSet(root fieldValidator, set *appsv1.StatefulSet) {
+	root.child("spec", "serviceName").optionalFormat(set.Spec.ServiceName, dnsLabel)
 	for i := range set.Spec.VolumeClaimTemplates {
 		checkClaimSpec(root.child("spec", "volumeClaimTemplates").index(i).child("spec"), &set.Spec.VolumeClaimTemplates[i].Spec)
 	}
 }
 
-func checkStatefulSetUpdate(root place, set, old *appsv1.StatefulSet) {
+func checkStatefulSetUpdate(root fieldValidator, set, old *appsv1.StatefulSet) {
 	now, before := &set.Spec, &old.Spec
 	if now.ServiceName != before.ServiceName || now.PodManagementPolicy != before.PodManagementPolicy ||
 		differs(now.Selector, before.Selector) || !slices.EqualFunc(now.VolumeClaimTemplates, before.VolumeClaimTemplates, sameClaimTemplate) {
@@ -85,22 +85,22 @@ func sameClaimTemplate(a, b corev1.PersistentVolumeClaim) bool {
 	return !differs(&a, &b)
 }
 
-func checkStatefulSetStatus(root place, set, old *appsv1.StatefulSet) {
+func checkStatefulSetStatus(root fieldValidator, set, old *appsv1.StatefulSet) {
 	p, status := root.child("status"), &set.Status
 	nonNegative(p.child("observedGeneration"), status.ObservedGeneration)
 	checkReplicaCounts(p, status.Replicas, status.ReadyReplicas, status.AvailableReplicas,
-		count{"currentReplicas", status.CurrentReplicas}, count{"updatedReplicas", status.UpdatedReplicas})
+		statusCount{"currentReplicas", status.CurrentReplicas}, statusCount{"updatedReplicas", status.UpdatedReplicas})
 	checkCollisionCount(p, status.CollisionCount, old.Status.CollisionCount)
 }
 
-func checkControllerRevision(root place, revision *appsv1.ControllerRevision) {
+func checkControllerRevision(root fieldValidator, revision *appsv1.ControllerRevision) {
 	if len(revision.Data.Raw) == 0 && revision.Data.Object == nil {
 		root.child("data").required("data is mandatory")
 	}
 	nonNegative(root.child("revision"), revision.Revision)
 }
 
-func checkControllerRevisionUpdate(root place, revision, old *appsv1.ControllerRevision) {
+func checkControllerRevisionUpdate(root fieldValidator, revision, old *appsv1.ControllerRevision) {
 	nonNegative(root.child("revision"), revision.Revision)
 	root.child("data").immutable(revision.Data, old.Data)
 }

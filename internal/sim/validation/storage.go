@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/diff"
 )
 
-func checkPersistentVolume(root place, volume *corev1.PersistentVolume) {
+func checkPersistentVolume(root fieldValidator, volume *corev1.PersistentVolume) {
 	p, spec := root.child("spec"), &volume.Spec
 	checkAccessModes(p.child("accessModes"), spec.AccessModes)
 	checkCapacity(p.child("capacity"), spec.Capacity)
 	oneOf(p.child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy, "Delete", "Recycle", "Retain")
-	p.child("storageClassName").optional(spec.StorageClassName, dnsSubdomain)
+	p.child("storageClassName").optionalFormat(spec.StorageClassName, dnsSubdomain)
 	p.child("volumeMode").volumeMode(spec.VolumeMode)
 	switch affinity := spec.NodeAffinity; {
 	case affinity == nil:
@@ -29,15 +29,15 @@ func checkPersistentVolume(root place, volume *corev1.PersistentVolume) {
 		p.child("persistentVolumeReclaimPolicy").forbidden("may not be 'recycle' for a hostPath mount of '/'")
 	}
 	if class := spec.VolumeAttributesClassName; class != nil {
-		p.child("volumeAttributesClassName").mandatory(*class, dnsSubdomain)
+		p.child("volumeAttributesClassName").requiredFormat(*class, dnsSubdomain)
 		if spec.CSI == nil {
 			p.child("csi").required("has to be specified when using volumeAttributesClassName")
 		}
 	}
 }
 
-func checkCapacity(p place, capacity corev1.ResourceList) {
-	p.nonEmpty(len(capacity))
+func checkCapacity(p fieldValidator, capacity corev1.ResourceList) {
+	p.requireItems(len(capacity))
 	if _, ok := capacity[corev1.ResourceStorage]; !ok || len(capacity) > 1 {
 		oneOf(p, "", corev1.ResourceStorage)
 	}
@@ -48,7 +48,7 @@ func checkCapacity(p place, capacity corev1.ResourceList) {
 	}
 }
 
-func checkPersistentVolumeUpdate(root place, volume, old *corev1.PersistentVolume) {
+func checkPersistentVolumeUpdate(root fieldValidator, volume, old *corev1.PersistentVolume) {
 	source, before := volume.Spec.PersistentVolumeSource.DeepCopy(), &old.Spec.PersistentVolumeSource
 	if source.CSI != nil && before.CSI != nil && before.CSI.ControllerExpandSecretRef == nil {
 		source.CSI.ControllerExpandSecretRef = nil // it may be set once
@@ -65,8 +65,8 @@ func checkPersistentVolumeUpdate(root place, volume, old *corev1.PersistentVolum
 	}
 }
 
-func checkStorageClass(root place, class *storagev1.StorageClass) {
-	root.child("provisioner").mandatory(strings.ToLower(class.Provisioner), qualifiedName)
+func checkStorageClass(root fieldValidator, class *storagev1.StorageClass) {
+	root.child("provisioner").requiredFormat(strings.ToLower(class.Provisioner), qualifiedName)
 	if class.ReclaimPolicy != nil && *class.ReclaimPolicy != "" {
 		oneOf(root.child("reclaimPolicy"), *class.ReclaimPolicy, "Delete", "Retain")
 	}
@@ -81,7 +81,7 @@ func checkStorageClass(root place, class *storagev1.StorageClass) {
 	}
 }
 
-func checkParameters(p place, parameters map[string]string) {
+func checkParameters(p fieldValidator, parameters map[string]string) {
 	if _, ok := parameters[""]; ok {
 		p.invalid("", "field can not be empty.")
 	}
@@ -94,50 +94,50 @@ func checkParameters(p place, parameters map[string]string) {
 	}
 }
 
-func checkTopologyTerm(p place, term corev1.TopologySelectorTerm) {
+func checkTopologyTerm(p fieldValidator, term corev1.TopologySelectorTerm) {
 	if len(term.MatchLabelExpressions) == 0 {
 		p.duplicate("") // wrong, but what kube-apiserver reports
 	}
-	var keys seen[string]
+	var keys seenValues[string]
 	for i, expression := range term.MatchLabelExpressions {
 		at := p.index(i)
-		at.child("key").matches(expression.Key, qualifiedName)
-		keys.once(at.child("key"), expression.Key)
+		at.child("key").checkFormat(expression.Key, qualifiedName)
+		keys.checkUnique(at.child("key"), expression.Key)
 		if len(expression.Values) == 0 {
 			at.child("values").required("")
 		}
-		var values seen[string]
+		var values seenValues[string]
 		for j, value := range expression.Values {
-			values.once(at.child("values").index(j), value)
+			values.checkUnique(at.child("values").index(j), value)
 		}
 	}
 }
 
-// fixed rejects a change with Forbidden, for the kinds that do not report it as Invalid.
-func (p place) fixed(value, old any) {
+// forbidUpdate rejects a change with Forbidden, for the kinds that do not report it as Invalid.
+func (p fieldValidator) forbidUpdate(value, old any) {
 	if differs(value, old) {
 		p.forbidden("updates to " + p.path.String() + " are forbidden.")
 	}
 }
 
-func checkStorageClassUpdate(root place, class, old *storagev1.StorageClass) {
-	root.child("parameters").fixed(class.Parameters, old.Parameters)
-	root.child("provisioner").fixed(class.Provisioner, old.Provisioner)
-	root.child("reclaimPolicy").fixed(class.ReclaimPolicy, old.ReclaimPolicy)
+func checkStorageClassUpdate(root fieldValidator, class, old *storagev1.StorageClass) {
+	root.child("parameters").forbidUpdate(class.Parameters, old.Parameters)
+	root.child("provisioner").forbidUpdate(class.Provisioner, old.Provisioner)
+	root.child("reclaimPolicy").forbidUpdate(class.ReclaimPolicy, old.ReclaimPolicy)
 	root.child("volumeBindingMode").immutable(class.VolumeBindingMode, old.VolumeBindingMode)
 }
 
-func checkVolumeAttributesClassUpdate(root place, class, old *storagev1.VolumeAttributesClass) {
-	root.child("driverName").fixed(class.DriverName, old.DriverName)
-	root.child("parameters").fixed(class.Parameters, old.Parameters)
+func checkVolumeAttributesClassUpdate(root fieldValidator, class, old *storagev1.VolumeAttributesClass) {
+	root.child("driverName").forbidUpdate(class.DriverName, old.DriverName)
+	root.child("parameters").forbidUpdate(class.Parameters, old.Parameters)
 }
 
-func checkCSIDriverUpdate(root place, driver, old *storagev1.CSIDriver) {
+func checkCSIDriverUpdate(root fieldValidator, driver, old *storagev1.CSIDriver) {
 	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired) // wrong, but what kube-apiserver reports
 	root.child("spec", "volumeLifecycleModes").immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
 }
 
-func checkCSINodeUpdate(root place, node, old *storagev1.CSINode) {
+func checkCSINodeUpdate(root fieldValidator, node, old *storagev1.CSINode) {
 	for _, before := range old.Spec.Drivers {
 		for _, now := range node.Spec.Drivers {
 			if now.Name == before.Name && differs(now, before) {
@@ -147,11 +147,11 @@ func checkCSINodeUpdate(root place, node, old *storagev1.CSINode) {
 	}
 }
 
-func checkStorageCapacityUpdate(root place, capacity, old *storagev1.CSIStorageCapacity) {
+func checkStorageCapacityUpdate(root fieldValidator, capacity, old *storagev1.CSIStorageCapacity) {
 	root.child("nodeTopology").immutable(capacity.NodeTopology, old.NodeTopology)
 	root.child("storageClassName").immutable(capacity.StorageClassName, old.StorageClassName)
 }
 
-func checkVolumeAttachmentUpdate(root place, attachment, old *storagev1.VolumeAttachment) {
+func checkVolumeAttachmentUpdate(root fieldValidator, attachment, old *storagev1.VolumeAttachment) {
 	root.child("spec").immutable(&attachment.Spec, &old.Spec)
 }

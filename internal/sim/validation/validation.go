@@ -16,80 +16,80 @@ import (
 // Create validates a new object, metadata and the kind's name rule included.
 func Create(object client.Object) field.ErrorList {
 	var faults field.ErrorList
-	rulesOf(object).checkCreate(place{faults: &faults}, object)
+	rulesOf(object).checkCreate(fieldValidator{errs: &faults}, object)
 	return faults
 }
 
 // Update validates a change through a subresource, or "" for none.
 func Update(object, old client.Object, subresource string) field.ErrorList {
 	var faults field.ErrorList
-	rulesOf(object).checkUpdate(place{faults: &faults}, object, old, subresource)
+	rulesOf(object).checkUpdate(fieldValidator{errs: &faults}, object, old, subresource)
 	return faults
 }
 
 // Metadata validates a new object's name and finalizers by the rules that most kinds have.
 func Metadata(object client.Object) field.ErrorList {
 	var faults field.ErrorList
-	kind[client.Object]{}.checkCreate(place{faults: &faults}, object)
+	kindRules[client.Object]{}.checkCreate(fieldValidator{errs: &faults}, object)
 	return faults
 }
 
-// kind is the rules of one Go type. Any of the functions may be nil.
-type kind[T client.Object] struct {
+// kindRules is the rules of one Go type. Any of the functions may be nil.
+type kindRules[T client.Object] struct {
 	// name validates the object's name. The default requires a DNS subdomain.
 	name apivalidation.ValidateNameFunc
-	// bareFinalizers allows finalizers that have no domain.
-	bareFinalizers bool
-	// always applies to a create and to an update of the main resource.
-	always func(root place, object T)
-	create func(root place, object T)
-	update func(root place, object, old T)
+	// allowUnqualifiedFinalizers allows finalizers that have no domain.
+	allowUnqualifiedFinalizers bool
+	// createOrUpdate applies to a create and to an update of the main resource.
+	createOrUpdate func(root fieldValidator, object T)
+	create         func(root fieldValidator, object T)
+	update         func(root fieldValidator, object, old T)
 	// subresources holds a check for each subresource, which runs in place of always and update.
 	subresources subresources[T]
 }
 
-type subresources[T client.Object] map[string]func(root place, object, old T)
+type subresources[T client.Object] map[string]func(root fieldValidator, object, old T)
 
-// rules is a kind with its type parameter erased.
-type rules interface {
+// untypedRules is a kind with its type parameter erased.
+type untypedRules interface {
 	goType() reflect.Type
-	checkCreate(root place, object client.Object)
-	checkUpdate(root place, object, old client.Object, subresource string)
+	checkCreate(root fieldValidator, object client.Object)
+	checkUpdate(root fieldValidator, object, old client.Object, subresource string)
 }
 
-func rulesOf(object client.Object) rules {
-	if found, ok := kinds[reflect.TypeOf(object)]; ok {
+func rulesOf(object client.Object) untypedRules {
+	if found, ok := rulesByType[reflect.TypeOf(object)]; ok {
 		return found
 	}
-	return kind[client.Object]{name: nameIsPathSegment, bareFinalizers: true}
+	return kindRules[client.Object]{name: nameIsPathSegment, allowUnqualifiedFinalizers: true}
 }
 
-func byGoType(all ...rules) map[reflect.Type]rules {
-	table := make(map[reflect.Type]rules, len(all))
+func byGoType(all ...untypedRules) map[reflect.Type]untypedRules {
+	table := make(map[reflect.Type]untypedRules, len(all))
 	for _, one := range all {
 		table[one.goType()] = one
 	}
 	return table
 }
 
-func (kind[T]) goType() reflect.Type { return reflect.TypeFor[T]() }
+func (kindRules[T]) goType() reflect.Type { return reflect.TypeFor[T]() }
 
-func (k kind[T]) checkCreate(root place, object client.Object) {
+func (k kindRules[T]) checkCreate(root fieldValidator, object client.Object) {
 	checkNewMetadata(root.child("metadata"), object, k.name)
-	if !k.bareFinalizers {
+	if !k.allowUnqualifiedFinalizers {
 		checkFinalizerDomains(root.child("metadata", "finalizers"), object.GetFinalizers())
 	}
-	if k.always != nil {
-		k.always(root, object.(T))
+	if k.createOrUpdate != nil {
+		k.createOrUpdate(root, object.(T))
 	}
 	if k.create != nil {
 		k.create(root, object.(T))
 	}
 }
 
-func (k kind[T]) checkUpdate(root place, object, old client.Object, subresource string) {
+func (k kindRules[T]) checkUpdate(root fieldValidator, object, old client.Object, subresource string) {
 	checkChangedMetadata(root.child("metadata"), object, old)
-	if !k.bareFinalizers {
+	if !k.allowUnqualifiedFinalizers {
 		checkFinalizerDomains(root.child("metadata", "finalizers"), object.GetFinalizers())
 	}
 	// A scale is stored as an update of its parent.
@@ -99,8 +99,8 @@ func (k kind[T]) checkUpdate(root place, object, old client.Object, subresource 
 		}
 		return
 	}
-	if k.always != nil {
-		k.always(root, object.(T))
+	if k.createOrUpdate != nil {
+		k.createOrUpdate(root, object.(T))
 	}
 	if k.update != nil {
 		k.update(root, object.(T), old.(T))

@@ -11,7 +11,7 @@ import (
 // The tests in conformance/ compare the rules themselves with a real kube-apiserver's answers.
 
 func TestEveryKindRefusesAnEmptyObject(t *testing.T) {
-	for goType := range kinds {
+	for goType := range rulesByType {
 		empty := reflect.New(goType.Elem()).Interface().(client.Object)
 		if len(Create(empty)) == 0 {
 			t.Errorf("an empty %s can be created", goType)
@@ -27,7 +27,7 @@ func TestEveryKindRefusesAnEmptyObject(t *testing.T) {
 func TestIndexes(t *testing.T) {
 	for list, valid := range map[string]bool{"": true, "0": true, "0,2-4": true, "5": false, "2,1": false, "1-1": false, "a": false} {
 		var faults field.ErrorList
-		place{field.NewPath("indexes"), &faults}.indexes(list, 5)
+		fieldValidator{field.NewPath("indexes"), &faults}.indexes(list, 5)
 		if (len(faults) == 0) != valid {
 			t.Errorf("%q of 5 completions: faults are %v", list, faults)
 		}

@@ -7,42 +7,42 @@ import (
 )
 
 // checkVolumes validates a Pod's volumes, and returns those that are valid.
-func checkVolumes(p place, volumes []corev1.Volume) (valid []corev1.Volume) {
+func checkVolumes(p fieldValidator, volumes []corev1.Volume) (valid []corev1.Volume) {
 	for i := range volumes {
-		at, volume, earlier := p.index(i), &volumes[i], len(*p.faults)
+		at, volume, earlier := p.index(i), &volumes[i], len(*p.errs)
 		checkVolumeSource(at, &volume.VolumeSource, volume.Name)
-		at.child("name").mandatory(volume.Name, dnsLabel)
+		at.child("name").requiredFormat(volume.Name, dnsLabel)
 		if findVolume(valid, volume.Name) != nil {
 			at.child("name").duplicate(volume.Name)
 		}
-		if len(*p.faults) == earlier {
+		if len(*p.errs) == earlier {
 			valid = append(valid, *volume)
 		}
 	}
 	return valid
 }
 
-const oneVolumeType = "may not specify more than 1 volume type"
+const oneVolumeTypeMessage = "may not specify more than 1 volume type"
 
 // chooseSource returns the name of a volume's source. If several are set, the
 // first in this order counts and the others are forbidden.
-func chooseSource(p place, s *corev1.VolumeSource) string {
-	return p.firstSet(oneVolumeType,
-		member{"emptyDir", s.EmptyDir != nil}, member{"hostPath", s.HostPath != nil}, member{"gitRepo", s.GitRepo != nil},
-		member{"gcePersistentDisk", s.GCEPersistentDisk != nil}, member{"awsElasticBlockStore", s.AWSElasticBlockStore != nil},
-		member{"secret", s.Secret != nil}, member{"nfs", s.NFS != nil}, member{"iscsi", s.ISCSI != nil},
-		member{"glusterfs", s.Glusterfs != nil}, member{"flocker", s.Flocker != nil},
-		member{"persistentVolumeClaim", s.PersistentVolumeClaim != nil}, member{"rbd", s.RBD != nil}, member{"cinder", s.Cinder != nil},
-		member{"cephFS", s.CephFS != nil}, member{"quobyte", s.Quobyte != nil}, member{"downwarAPI", s.DownwardAPI != nil}, // wrong, but what kube-apiserver reports
-		member{"fc", s.FC != nil}, member{"flexVolume", s.FlexVolume != nil}, member{"configMap", s.ConfigMap != nil},
-		member{"azureFile", s.AzureFile != nil}, member{"vsphereVolume", s.VsphereVolume != nil},
-		member{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, member{"portworxVolume", s.PortworxVolume != nil},
-		member{"azureDisk", s.AzureDisk != nil}, member{"storageos", s.StorageOS != nil}, member{"projected", s.Projected != nil},
-		member{"scaleIO", s.ScaleIO != nil}, member{"csi", s.CSI != nil}, member{"ephemeral", s.Ephemeral != nil})
+func chooseSource(p fieldValidator, s *corev1.VolumeSource) string {
+	return p.firstSetField(oneVolumeTypeMessage,
+		optionalField{"emptyDir", s.EmptyDir != nil}, optionalField{"hostPath", s.HostPath != nil}, optionalField{"gitRepo", s.GitRepo != nil},
+		optionalField{"gcePersistentDisk", s.GCEPersistentDisk != nil}, optionalField{"awsElasticBlockStore", s.AWSElasticBlockStore != nil},
+		optionalField{"secret", s.Secret != nil}, optionalField{"nfs", s.NFS != nil}, optionalField{"iscsi", s.ISCSI != nil},
+		optionalField{"glusterfs", s.Glusterfs != nil}, optionalField{"flocker", s.Flocker != nil},
+		optionalField{"persistentVolumeClaim", s.PersistentVolumeClaim != nil}, optionalField{"rbd", s.RBD != nil}, optionalField{"cinder", s.Cinder != nil},
+		optionalField{"cephFS", s.CephFS != nil}, optionalField{"quobyte", s.Quobyte != nil}, optionalField{"downwarAPI", s.DownwardAPI != nil}, // wrong, but what kube-apiserver reports
+		optionalField{"fc", s.FC != nil}, optionalField{"flexVolume", s.FlexVolume != nil}, optionalField{"configMap", s.ConfigMap != nil},
+		optionalField{"azureFile", s.AzureFile != nil}, optionalField{"vsphereVolume", s.VsphereVolume != nil},
+		optionalField{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, optionalField{"portworxVolume", s.PortworxVolume != nil},
+		optionalField{"azureDisk", s.AzureDisk != nil}, optionalField{"storageos", s.StorageOS != nil}, optionalField{"projected", s.Projected != nil},
+		optionalField{"scaleIO", s.ScaleIO != nil}, optionalField{"csi", s.CSI != nil}, optionalField{"ephemeral", s.Ephemeral != nil})
 }
 
 // checkVolumeSource validates a volume's source. It is never empty, since defaulting makes that an emptyDir.
-func checkVolumeSource(p place, source *corev1.VolumeSource, name string) {
+func checkVolumeSource(p fieldValidator, source *corev1.VolumeSource, name string) {
 	chosen := chooseSource(p, source)
 	at := p.child(chosen)
 	switch chosen {
@@ -51,25 +51,25 @@ func checkVolumeSource(p place, source *corev1.VolumeSource, name string) {
 			at.child("sizeLimit").forbidden("SizeLimit field must be a valid resource quantity")
 		}
 	case "secret":
-		at.child("secretName").present(source.Secret.SecretName)
+		at.child("secretName").requireValue(source.Secret.SecretName)
 		at.child("defaultMode").fileMode(source.Secret.DefaultMode)
-		checkKeyFiles(at.child("items"), source.Secret.Items)
+		checkKeyToPaths(at.child("items"), source.Secret.Items)
 	case "persistentVolumeClaim":
-		at.child("claimName").present(source.PersistentVolumeClaim.ClaimName)
+		at.child("claimName").requireValue(source.PersistentVolumeClaim.ClaimName)
 	case "downwarAPI":
 		p.child("downwardAPI", "defaultMode").fileMode(source.DownwardAPI.DefaultMode)
 		checkDownwardFiles(p.child("downwardAPI"), source.DownwardAPI.Items)
 	case "configMap":
-		at.child("name").present(source.ConfigMap.Name)
+		at.child("name").requireValue(source.ConfigMap.Name)
 		at.child("defaultMode").fileMode(source.ConfigMap.DefaultMode)
-		checkKeyFiles(at.child("items"), source.ConfigMap.Items)
+		checkKeyToPaths(at.child("items"), source.ConfigMap.Items)
 	case "projected":
 		checkProjected(at, source.Projected)
 	case "csi":
 		at.child("driver").driverName(source.CSI.Driver)
 		if secret := source.CSI.NodePublishSecretRef; secret != nil {
-			at.child("nodePublishSecretRef", "name").present(secret.Name)
-			at.child("name").optional(secret.Name, dnsSubdomain) // wrong, but what kube-apiserver reports
+			at.child("nodePublishSecretRef", "name").requireValue(secret.Name)
+			at.child("name").optionalFormat(secret.Name, dnsSubdomain) // wrong, but what kube-apiserver reports
 		}
 	case "ephemeral":
 		checkEphemeralVolume(at.child("volumeClaimTemplate"), source.Ephemeral.VolumeClaimTemplate)
@@ -81,43 +81,43 @@ func checkVolumeSource(p place, source *corev1.VolumeSource, name string) {
 	}
 }
 
-func (p place) fileMode(mode *int32) {
+func (p fieldValidator) fileMode(mode *int32) {
 	if mode != nil && (*mode < 0 || *mode > 0o777) {
 		p.invalid(*mode, "must be a number between 0 and 0777 (octal), both inclusive")
 	}
 }
 
-func checkHostPath(p place, source *corev1.HostPathVolumeSource) {
-	if !p.child("path").present(source.Path) {
+func checkHostPath(p fieldValidator, source *corev1.HostPathVolumeSource) {
+	if !p.child("path").requireValue(source.Path) {
 		return
 	}
-	p.child("path").matches(source.Path, noBacksteps)
+	p.child("path").checkFormat(source.Path, noBacksteps)
 	nilOrOneOf(p.child("type"), source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev, corev1.HostPathCharDev,
 		corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate, corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
 }
 
-func checkNFS(p place, source *corev1.NFSVolumeSource) {
-	p.child("server").present(source.Server)
-	p.child("path").present(source.Path)
+func checkNFS(p fieldValidator, source *corev1.NFSVolumeSource) {
+	p.child("server").requireValue(source.Server)
+	p.child("path").requireValue(source.Path)
 	if !path.IsAbs(source.Path) {
 		p.child("path").invalid(source.Path, "must be an absolute path")
 	}
 }
 
-func checkKeyFiles(p place, items []corev1.KeyToPath) {
+func checkKeyToPaths(p fieldValidator, items []corev1.KeyToPath) {
 	for i, item := range items {
 		at := p.index(i)
-		at.child("key").present(item.Key)
-		at.child("path").mandatory(item.Path, projectedPath)
+		at.child("key").requireValue(item.Key)
+		at.child("path").requiredFormat(item.Path, projectedPath)
 		at.child("mode").fileMode(item.Mode)
 	}
 }
 
 // checkDownwardFiles validates the items of a downward API volume. It leaves the item's
 // index out of its paths, as the server does.
-func checkDownwardFiles(p place, items []corev1.DownwardAPIVolumeFile) {
+func checkDownwardFiles(p fieldValidator, items []corev1.DownwardAPIVolumeFile) {
 	for _, item := range items {
-		p.child("path").mandatory(item.Path, projectedPath)
+		p.child("path").requiredFormat(item.Path, projectedPath)
 		p.child("mode").fileMode(item.Mode)
 		switch {
 		case item.FieldRef != nil:
@@ -127,23 +127,23 @@ func checkDownwardFiles(p place, items []corev1.DownwardAPIVolumeFile) {
 			}
 		case item.ResourceFieldRef == nil:
 			p.required("one of fieldRef and resourceFieldRef is required")
-		case p.child("resourceFieldRef", "containerName").present(item.ResourceFieldRef.ContainerName):
+		case p.child("resourceFieldRef", "containerName").requireValue(item.ResourceFieldRef.ContainerName):
 			checkResourceFieldRef(p.child("resourceFieldRef"), item.ResourceFieldRef)
 		}
 	}
 }
 
-func checkProjected(p place, volume *corev1.ProjectedVolumeSource) {
+func checkProjected(p fieldValidator, volume *corev1.ProjectedVolumeSource) {
 	p.child("defaultMode").fileMode(volume.DefaultMode)
-	var paths seen[string]
+	var paths seenValues[string]
 	claim := func(path string) {
-		if path != "" && paths.again(path) {
+		if path != "" && paths.seenBefore(path) {
 			p.invalid(path, "conflicting duplicate paths")
 		}
 	}
-	keys := func(at place, name string, items []corev1.KeyToPath) {
-		at.child("name").present(name)
-		checkKeyFiles(at.child("items"), items)
+	keys := func(at fieldValidator, name string, items []corev1.KeyToPath) {
+		at.child("name").requireValue(name)
+		checkKeyToPaths(at.child("items"), items)
 		for _, item := range items {
 			claim(item.Path)
 		}
@@ -163,7 +163,7 @@ func checkProjected(p place, volume *corev1.ProjectedVolumeSource) {
 			}
 		}
 		if token := source.ServiceAccountToken; token != nil {
-			p.child("path").mandatory(token.Path, projectedPath)
+			p.child("path").requiredFormat(token.Path, projectedPath)
 			at.child("serviceAccountToken", "expirationSeconds").tokenLifetime(token.ExpirationSeconds)
 		}
 		if countSet(source.Secret != nil, source.ConfigMap != nil, source.DownwardAPI != nil, source.ServiceAccountToken != nil) > 1 {
@@ -172,7 +172,7 @@ func checkProjected(p place, volume *corev1.ProjectedVolumeSource) {
 	}
 }
 
-func checkEphemeralVolume(p place, template *corev1.PersistentVolumeClaimTemplate) {
+func checkEphemeralVolume(p fieldValidator, template *corev1.PersistentVolumeClaimTemplate) {
 	if template == nil {
 		p.required("")
 		return

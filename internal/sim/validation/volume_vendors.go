@@ -13,36 +13,36 @@ import (
 
 // checkStorageSource validates the chosen source of a volume, for the types that name
 // storage outside the Pod, such as nfs.
-func checkStorageSource(p place, chosen string, s *corev1.VolumeSource) {
+func checkStorageSource(p fieldValidator, chosen string, s *corev1.VolumeSource) {
 	switch at := p.child(chosen); chosen {
 	case "hostPath":
 		checkHostPath(at, s.HostPath)
 	case "nfs":
 		checkNFS(at, s.NFS)
 	case "gitRepo":
-		at.child("repository").present(s.GitRepo.Repository)
-		at.child("directory").matches(s.GitRepo.Directory, relativePath)
+		at.child("repository").requireValue(s.GitRepo.Repository)
+		at.child("directory").checkFormat(s.GitRepo.Directory, relativePath)
 	case "gcePersistentDisk":
-		p.child("persistentDisk", "pdName").present(s.GCEPersistentDisk.PDName)
+		p.child("persistentDisk", "pdName").requireValue(s.GCEPersistentDisk.PDName)
 		between(p.child("persistentDisk", "partition"), s.GCEPersistentDisk.Partition, 0, 255)
 	case "awsElasticBlockStore":
-		at.child("volumeID").present(s.AWSElasticBlockStore.VolumeID)
+		at.child("volumeID").requireValue(s.AWSElasticBlockStore.VolumeID)
 		between(at.child("partition"), s.AWSElasticBlockStore.Partition, 0, 255)
 	case "iscsi":
 		checkISCSI(at, s.ISCSI)
 	case "glusterfs":
-		at.child("endpoints").present(s.Glusterfs.EndpointsName)
-		at.child("path").present(s.Glusterfs.Path)
+		at.child("endpoints").requireValue(s.Glusterfs.EndpointsName)
+		at.child("path").requireValue(s.Glusterfs.Path)
 	case "flocker":
 		checkFlocker(at, s.Flocker)
 	case "rbd":
-		at.child("monitors").nonEmpty(len(s.RBD.CephMonitors))
-		at.child("image").present(s.RBD.RBDImage)
+		at.child("monitors").requireItems(len(s.RBD.CephMonitors))
+		at.child("image").requireValue(s.RBD.RBDImage)
 	case "cinder":
-		at.child("volumeID").present(s.Cinder.VolumeID)
+		at.child("volumeID").requireValue(s.Cinder.VolumeID)
 		checkSecretName(at, s.Cinder.SecretRef)
 	case "cephFS":
-		p.child("cephfs", "monitors").nonEmpty(len(s.CephFS.Monitors))
+		p.child("cephfs", "monitors").requireItems(len(s.CephFS.Monitors))
 	case "quobyte":
 		checkQuobyte(at, s.Quobyte)
 	case "fc":
@@ -50,43 +50,43 @@ func checkStorageSource(p place, chosen string, s *corev1.VolumeSource) {
 	case "flexVolume":
 		checkFlexVolume(at, s.FlexVolume)
 	case "azureFile":
-		at.child("secretName").present(s.AzureFile.SecretName)
-		at.child("shareName").present(s.AzureFile.ShareName)
+		at.child("secretName").requireValue(s.AzureFile.SecretName)
+		at.child("shareName").requireValue(s.AzureFile.ShareName)
 	case "azureDisk":
 		checkAzureDisk(at, s.AzureDisk)
 	case "vsphereVolume":
-		at.child("volumePath").present(s.VsphereVolume.VolumePath)
+		at.child("volumePath").requireValue(s.VsphereVolume.VolumePath)
 	case "photonPersistentDisk":
-		at.child("pdID").present(s.PhotonPersistentDisk.PdID)
+		at.child("pdID").requireValue(s.PhotonPersistentDisk.PdID)
 	case "portworxVolume":
-		at.child("volumeID").present(s.PortworxVolume.VolumeID)
+		at.child("volumeID").requireValue(s.PortworxVolume.VolumeID)
 	case "storageos":
-		at.child("volumeName").mandatory(s.StorageOS.VolumeName, dnsLabel)
-		at.child("volumeNamespace").optional(s.StorageOS.VolumeNamespace, dnsLabel)
+		at.child("volumeName").requiredFormat(s.StorageOS.VolumeName, dnsLabel)
+		at.child("volumeNamespace").optionalFormat(s.StorageOS.VolumeNamespace, dnsLabel)
 		checkSecretName(at, s.StorageOS.SecretRef)
 	case "scaleIO":
-		at.child("gateway").present(s.ScaleIO.Gateway)
-		at.child("system").present(s.ScaleIO.System)
-		at.child("volumeName").present(s.ScaleIO.VolumeName)
+		at.child("gateway").requireValue(s.ScaleIO.Gateway)
+		at.child("system").requireValue(s.ScaleIO.System)
+		at.child("volumeName").requireValue(s.ScaleIO.VolumeName)
 	}
 }
 
 // checkPersistentSource validates a PersistentVolume's source by the rules for the
 // same source in a Pod, and by its own rules about namespaces.
-func checkPersistentSource(p place, spec *corev1.PersistentVolumeSpec, name string) {
+func checkPersistentSource(p fieldValidator, spec *corev1.PersistentVolumeSpec, name string) {
 	s := &spec.PersistentVolumeSource
-	chosen := p.firstSet(oneVolumeType,
-		member{"hostPath", s.HostPath != nil}, member{"gcePersistentDisk", s.GCEPersistentDisk != nil},
-		member{"awsElasticBlockStore", s.AWSElasticBlockStore != nil}, member{"glusterfs", s.Glusterfs != nil},
-		member{"flocker", s.Flocker != nil}, member{"nfs", s.NFS != nil}, member{"rbd", s.RBD != nil}, member{"quobyte", s.Quobyte != nil},
-		member{"cephFS", s.CephFS != nil}, member{"iscsi", s.ISCSI != nil}, member{"cinder", s.Cinder != nil}, member{"fc", s.FC != nil},
-		member{"flexVolume", s.FlexVolume != nil}, member{"azureFile", s.AzureFile != nil}, member{"vsphereVolume", s.VsphereVolume != nil},
-		member{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, member{"portworxVolume", s.PortworxVolume != nil},
-		member{"azureDisk", s.AzureDisk != nil}, member{"scaleIO", s.ScaleIO != nil}, member{"local", s.Local != nil},
-		member{"storageos", s.StorageOS != nil}, member{"csi", s.CSI != nil})
+	chosen := p.firstSetField(oneVolumeTypeMessage,
+		optionalField{"hostPath", s.HostPath != nil}, optionalField{"gcePersistentDisk", s.GCEPersistentDisk != nil},
+		optionalField{"awsElasticBlockStore", s.AWSElasticBlockStore != nil}, optionalField{"glusterfs", s.Glusterfs != nil},
+		optionalField{"flocker", s.Flocker != nil}, optionalField{"nfs", s.NFS != nil}, optionalField{"rbd", s.RBD != nil}, optionalField{"quobyte", s.Quobyte != nil},
+		optionalField{"cephFS", s.CephFS != nil}, optionalField{"iscsi", s.ISCSI != nil}, optionalField{"cinder", s.Cinder != nil}, optionalField{"fc", s.FC != nil},
+		optionalField{"flexVolume", s.FlexVolume != nil}, optionalField{"azureFile", s.AzureFile != nil}, optionalField{"vsphereVolume", s.VsphereVolume != nil},
+		optionalField{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, optionalField{"portworxVolume", s.PortworxVolume != nil},
+		optionalField{"azureDisk", s.AzureDisk != nil}, optionalField{"scaleIO", s.ScaleIO != nil}, optionalField{"local", s.Local != nil},
+		optionalField{"storageos", s.StorageOS != nil}, optionalField{"csi", s.CSI != nil})
 	if s.FlexVolume != nil { // the server accepts a flexVolume beside another source
 		at := p.child("flexVolume")
-		*p.faults = slices.DeleteFunc(*p.faults, func(fault *field.Error) bool { return fault.Field == at.path.String() })
+		*p.errs = slices.DeleteFunc(*p.errs, func(fault *field.Error) bool { return fault.Field == at.path.String() })
 		checkFlexVolume(at, &corev1.FlexVolumeSource{Driver: s.FlexVolume.Driver, Options: s.FlexVolume.Options})
 	}
 	inPod := corev1.VolumeSource{
@@ -98,7 +98,7 @@ func checkPersistentSource(p place, spec *corev1.PersistentVolumeSpec, name stri
 	case "":
 		p.required("must specify a volume type")
 	case "local":
-		at.child("path").mandatory(s.Local.Path, noBacksteps)
+		at.child("path").requiredFormat(s.Local.Path, noBacksteps)
 		if spec.NodeAffinity == nil {
 			p.child("nodeAffinity").required("Local volume requires node affinity")
 		}
@@ -106,7 +106,7 @@ func checkPersistentSource(p place, spec *corev1.PersistentVolumeSpec, name stri
 		checkCSISource(at, s.CSI)
 	case "glusterfs":
 		inPod.Glusterfs = &corev1.GlusterfsVolumeSource{EndpointsName: s.Glusterfs.EndpointsName, Path: s.Glusterfs.Path}
-		at.child("endpointsNamespace").nilOr(s.Glusterfs.EndpointsNamespace, dnsLabel)
+		at.child("endpointsNamespace").nilOrFormat(s.Glusterfs.EndpointsNamespace, dnsLabel)
 	case "rbd":
 		inPod.RBD = &corev1.RBDVolumeSource{CephMonitors: s.RBD.CephMonitors, RBDImage: s.RBD.RBDImage}
 	case "cephFS":
@@ -119,20 +119,20 @@ func checkPersistentSource(p place, spec *corev1.PersistentVolumeSpec, name stri
 		checkInitiatorLength(at.child("targetportal"), name, s.ISCSI.InitiatorName, s.ISCSI.TargetPortal)
 		if secret := s.ISCSI.SecretRef; secret != nil {
 			inPod.ISCSI.SecretRef = &corev1.LocalObjectReference{}
-			at.child("secretRef", "name").present(secret.Name)
+			at.child("secretRef", "name").requireValue(secret.Name)
 		}
 	case "cinder":
 		inPod.Cinder = &corev1.CinderVolumeSource{VolumeID: s.Cinder.VolumeID}
 		if secret := s.Cinder.SecretRef; secret != nil {
 			inPod.Cinder.SecretRef = &corev1.LocalObjectReference{Name: secret.Name}
-			at.child("secretRef", "namespace").present(secret.Namespace)
+			at.child("secretRef", "namespace").requireValue(secret.Namespace)
 		}
 	case "flexVolume":
 		return
 	case "azureFile":
 		inPod.AzureFile = &corev1.AzureFileVolumeSource{SecretName: s.AzureFile.SecretName, ShareName: s.AzureFile.ShareName}
 		if namespace := s.AzureFile.SecretNamespace; namespace != nil {
-			at.child("secretNamespace").present(*namespace)
+			at.child("secretNamespace").requireValue(*namespace)
 		}
 	case "scaleIO":
 		inPod.ScaleIO = &corev1.ScaleIOVolumeSource{Gateway: s.ScaleIO.Gateway, System: s.ScaleIO.System, VolumeName: s.ScaleIO.VolumeName}
@@ -140,15 +140,15 @@ func checkPersistentSource(p place, spec *corev1.PersistentVolumeSpec, name stri
 		inPod.StorageOS = &corev1.StorageOSVolumeSource{VolumeName: s.StorageOS.VolumeName, VolumeNamespace: s.StorageOS.VolumeNamespace}
 		if secret := s.StorageOS.SecretRef; secret != nil {
 			inPod.StorageOS.SecretRef = &corev1.LocalObjectReference{Name: secret.Name}
-			at.child("secretRef", "namespace").present(secret.Namespace)
+			at.child("secretRef", "namespace").requireValue(secret.Namespace)
 		}
 	}
 	checkStorageSource(p, chosen, &inPod)
 }
 
-func checkSecretName(source place, ref *corev1.LocalObjectReference) {
+func checkSecretName(source fieldValidator, ref *corev1.LocalObjectReference) {
 	if ref != nil {
-		source.child("secretRef", "name").present(ref.Name)
+		source.child("secretRef", "name").requireValue(ref.Name)
 	}
 }
 
@@ -166,10 +166,10 @@ func iscsiQualifiedName(name string) []string {
 	return nil
 }
 
-func checkISCSI(p place, source *corev1.ISCSIVolumeSource) {
-	p.child("targetPortal").present(source.TargetPortal)
-	p.child("iqn").mandatory(source.IQN, iscsiQualifiedName)
-	p.child("initiatorname").nilOr(source.InitiatorName, iscsiQualifiedName)
+func checkISCSI(p fieldValidator, source *corev1.ISCSIVolumeSource) {
+	p.child("targetPortal").requireValue(source.TargetPortal)
+	p.child("iqn").requiredFormat(source.IQN, iscsiQualifiedName)
+	p.child("initiatorname").nilOrFormat(source.InitiatorName, iscsiQualifiedName)
 	between(p.child("lun"), source.Lun, 0, 255)
 	if (source.DiscoveryCHAPAuth || source.SessionCHAPAuth) && source.SecretRef == nil {
 		p.child("secretRef").required("")
@@ -177,13 +177,13 @@ func checkISCSI(p place, source *corev1.ISCSIVolumeSource) {
 }
 
 // checkInitiatorLength limits the name of the interface that the kubelet makes for an initiator.
-func checkInitiatorLength(p place, volume string, initiator *string, portal string) {
+func checkInitiatorLength(p fieldValidator, volume string, initiator *string, portal string) {
 	if initiator != nil && len(volume)+len(":")+len(portal) > 64 {
 		p.invalid(volume, "Total length of <volume name>:<iscsi.targetPortal> must be under 64 characters if iscsi.initiatorName is specified.")
 	}
 }
 
-func checkFlocker(p place, source *corev1.FlockerVolumeSource) {
+func checkFlocker(p fieldValidator, source *corev1.FlockerVolumeSource) {
 	switch countSet(source.DatasetName != "", source.DatasetUUID != "") {
 	case 0:
 		p.required("one of datasetName and datasetUUID is required")
@@ -195,9 +195,9 @@ func checkFlocker(p place, source *corev1.FlockerVolumeSource) {
 	}
 }
 
-func checkQuobyte(p place, source *corev1.QuobyteVolumeSource) {
+func checkQuobyte(p fieldValidator, source *corev1.QuobyteVolumeSource) {
 	const form = "must be a host:port pair or multiple pairs separated by commas"
-	p.child("volume").present(source.Volume)
+	p.child("volume").requireValue(source.Volume)
 	switch {
 	case source.Registry == "":
 		p.child("registry").required(form)
@@ -212,7 +212,7 @@ func checkQuobyte(p place, source *corev1.QuobyteVolumeSource) {
 	}
 }
 
-func checkFibreChannel(p place, source *corev1.FCVolumeSource) {
+func checkFibreChannel(p fieldValidator, source *corev1.FCVolumeSource) {
 	switch countSet(len(source.TargetWWNs) > 0, len(source.WWIDs) > 0) {
 	case 0:
 		p.child("targetWWNs").required("must specify either targetWWNs or wwids, but not both")
@@ -228,8 +228,8 @@ func checkFibreChannel(p place, source *corev1.FCVolumeSource) {
 	}
 }
 
-func checkFlexVolume(p place, source *corev1.FlexVolumeSource) {
-	p.child("driver").present(source.Driver)
+func checkFlexVolume(p fieldValidator, source *corev1.FlexVolumeSource) {
+	p.child("driver").requireValue(source.Driver)
 	for _, key := range sortedKeys(source.Options) {
 		domain, _, _ := strings.Cut(strings.ToLower(key), "/")
 		if domain = "." + domain; strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io") {
@@ -238,9 +238,9 @@ func checkFlexVolume(p place, source *corev1.FlexVolumeSource) {
 	}
 }
 
-func checkAzureDisk(p place, source *corev1.AzureDiskVolumeSource) {
-	p.child("diskName").present(source.DiskName)
-	p.child("diskURI").present(source.DataDiskURI)
+func checkAzureDisk(p fieldValidator, source *corev1.AzureDiskVolumeSource) {
+	p.child("diskName").requireValue(source.DiskName)
+	p.child("diskURI").requireValue(source.DataDiskURI)
 	nilOrOneOf(p.child("cachingMode"), source.CachingMode, "None", "ReadOnly", "ReadWrite")
 	nilOrOneOf(p.child("kind"), source.Kind, "Dedicated", "Managed", "Shared")
 	start, form := "https://", "https://{account-name}.blob.core.windows.net/{container-name}/{disk-name}.vhd"

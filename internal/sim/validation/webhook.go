@@ -9,15 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-func checkValidatingWebhooks(root place, configuration *registrationv1.ValidatingWebhookConfiguration) {
-	var names seen[string]
+func checkValidatingWebhooks(root fieldValidator, configuration *registrationv1.ValidatingWebhookConfiguration) {
+	var names seenValues[string]
 	for i := range configuration.Webhooks {
 		checkWebhook(root.child("webhooks").index(i), &configuration.Webhooks[i], &names)
 	}
 }
 
-func checkMutatingWebhooks(root place, configuration *registrationv1.MutatingWebhookConfiguration) {
-	var names seen[string]
+func checkMutatingWebhooks(root fieldValidator, configuration *registrationv1.MutatingWebhookConfiguration) {
+	var names seenValues[string]
 	for i, hook := range configuration.Webhooks {
 		p := root.child("webhooks").index(i)
 		checkWebhook(p, &registrationv1.ValidatingWebhook{
@@ -30,9 +30,9 @@ func checkMutatingWebhooks(root place, configuration *registrationv1.MutatingWeb
 	}
 }
 
-func checkWebhook(p place, hook *registrationv1.ValidatingWebhook, names *seen[string]) {
+func checkWebhook(p fieldValidator, hook *registrationv1.ValidatingWebhook, names *seenValues[string]) {
 	p.add(validation.IsFullyQualifiedName(p.path.Child("name"), hook.Name)...)
-	if hook.Name != "" && names.again(hook.Name) {
+	if hook.Name != "" && names.seenBefore(hook.Name) {
 		p.child("name").duplicate(hook.Name)
 	}
 	for i, rule := range hook.Rules {
@@ -47,22 +47,22 @@ func checkWebhook(p place, hook *registrationv1.ValidatingWebhook, names *seen[s
 	if seconds := hook.TimeoutSeconds; seconds != nil && (*seconds < 1 || *seconds > 30) {
 		p.child("timeoutSeconds").invalid(*seconds, "the timeout value must be between 1 and 30 seconds")
 	}
-	p.child("namespaceSelector").selector(hook.NamespaceSelector)
-	p.child("objectSelector").selector(hook.ObjectSelector)
+	p.child("namespaceSelector").labelSelector(hook.NamespaceSelector)
+	p.child("objectSelector").labelSelector(hook.ObjectSelector)
 	checkWebhookClient(p.child("clientConfig"), hook.ClientConfig)
 	checkReviewVersions(p.child("admissionReviewVersions"), hook.AdmissionReviewVersions)
 	checkMatchConditions(p.child("matchConditions"), hook.MatchConditions)
 }
 
-func checkReviewVersions(p place, versions []string) {
+func checkReviewVersions(p fieldValidator, versions []string) {
 	if len(versions) == 0 {
 		p.required("must specify one of v1, v1beta1")
 		return
 	}
-	var listed seen[string]
+	var listed seenValues[string]
 	for i, version := range versions {
-		p.index(i).matches(version, validation.IsDNS1035Label)
-		if listed.again(version) {
+		p.index(i).checkFormat(version, validation.IsDNS1035Label)
+		if listed.seenBefore(version) {
 			p.index(i).invalid(version, "duplicate version")
 		}
 	}
@@ -71,7 +71,7 @@ func checkReviewVersions(p place, versions []string) {
 	}
 }
 
-func checkWebhookRule(p place, rule registrationv1.RuleWithOperations) {
+func checkWebhookRule(p fieldValidator, rule registrationv1.RuleWithOperations) {
 	checkWildcardList(p.child("operations"), rule.Operations, "operations")
 	for i, operation := range rule.Operations {
 		oneOf(p.child("operations").index(i), operation, "*", "CONNECT", "CREATE", "DELETE", "UPDATE")
@@ -79,13 +79,13 @@ func checkWebhookRule(p place, rule registrationv1.RuleWithOperations) {
 	checkWildcardList(p.child("apiGroups"), rule.APIGroups, "API groups")
 	checkWildcardList(p.child("apiVersions"), rule.APIVersions, "API versions")
 	for i, version := range rule.APIVersions {
-		p.child("apiVersions").index(i).present(version)
+		p.child("apiVersions").index(i).requireValue(version)
 	}
 	if len(rule.Resources) == 0 {
 		p.child("resources").required("")
 	}
 	for i, resource := range rule.Resources {
-		p.child("resources").index(i).present(resource)
+		p.child("resources").index(i).requireValue(resource)
 		// A subresource is rejected if an earlier wildcard already covers it.
 		if main, sub, ok := strings.Cut(resource, "/"); ok {
 			for _, wildcard := range []string{main + "/*", "*/" + sub} {
@@ -105,7 +105,7 @@ func checkWebhookRule(p place, rule registrationv1.RuleWithOperations) {
 	nilOrOneOf(p.child("scope"), rule.Scope, registrationv1.AllScopes, registrationv1.ClusterScope, registrationv1.NamespacedScope)
 }
 
-func checkWildcardList[T ~string](p place, list []T, what string) {
+func checkWildcardList[T ~string](p fieldValidator, list []T, what string) {
 	if len(list) == 0 {
 		p.required("")
 	}
@@ -114,22 +114,22 @@ func checkWildcardList[T ~string](p place, list []T, what string) {
 	}
 }
 
-func checkWebhookClient(p place, config registrationv1.WebhookClientConfig) {
+func checkWebhookClient(p fieldValidator, config registrationv1.WebhookClientConfig) {
 	switch service := config.Service; {
 	case (config.URL == nil) == (service == nil):
 		p.required("exactly one of url or service is required")
 	case service == nil:
-		p.child("url").matches(*config.URL, webhookURL)
+		p.child("url").checkFormat(*config.URL, webhookURL)
 	default:
 		at := p.child("service")
 		// kube-apiserver reports these two under each other's path.
-		at.child("namespace").present(service.Name)
-		at.child("name").present(service.Namespace)
+		at.child("namespace").requireValue(service.Name)
+		at.child("name").requireValue(service.Namespace)
 		if service.Port != nil {
 			at.child("port").portNumber(*service.Port)
 		}
 		if service.Path != nil {
-			at.child("path").optional(*service.Path, servicePath)
+			at.child("path").optionalFormat(*service.Path, servicePath)
 		}
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-const selectorMismatch = "`selector` does not match template `labels`"
+const selectorMismatchMessage = "`selector` does not match template `labels`"
 
 // checkSelector checks a workload's selector, alone and against its template.
 // It returns false if the selector cannot be parsed.
-func checkSelector(spec place, kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) bool {
+func checkSelector(spec fieldValidator, kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) bool {
 	p := spec.child("selector")
 	if selector == nil {
 		p.required("")
-	} else if p.selector(selector); len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+	} else if p.labelSelector(selector); len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		p.invalid(selector, "empty selector is invalid for "+kind)
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
@@ -24,13 +24,13 @@ func checkSelector(spec place, kind string, selector *metav1.LabelSelector, temp
 		return false
 	}
 	if !parsed.Matches(labels.Set(template.Labels)) {
-		spec.child("template", "metadata", "labels").invalid(template.Labels, selectorMismatch)
+		spec.child("template", "metadata", "labels").invalid(template.Labels, selectorMismatchMessage)
 	}
 	return true
 }
 
-// checkLastingTemplate validates the template of a workload whose Pods must have restartPolicy Always.
-func checkLastingTemplate(p place, kind string, template *corev1.PodTemplateSpec) {
+// checkLongRunningTemplate validates the template of a workload whose Pods must have restartPolicy Always.
+func checkLongRunningTemplate(p fieldValidator, kind string, template *corev1.PodTemplateSpec) {
 	checkTemplate(p, template)
 	oneOf(p.child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	if template.Spec.ActiveDeadlineSeconds != nil {
@@ -38,20 +38,20 @@ func checkLastingTemplate(p place, kind string, template *corev1.PodTemplateSpec
 	}
 }
 
-// count is a number of Pods in a status.
-type count struct {
+// statusCount is a number of Pods in a status.
+type statusCount struct {
 	name  string
 	value int32
 }
 
-func checkCounts(status place, counts ...count) {
+func checkCounts(status fieldValidator, counts ...statusCount) {
 	for _, c := range counts {
 		nonNegative(status.child(c.name), c.value)
 	}
 }
 
 // checkCountsWithin checks counts of Pods that are a subset of the total.
-func checkCountsWithin(status place, total count, parts ...count) {
+func checkCountsWithin(status fieldValidator, total statusCount, parts ...statusCount) {
 	checkCounts(status, total)
 	checkCounts(status, parts...)
 	for _, part := range parts {
@@ -61,14 +61,14 @@ func checkCountsWithin(status place, total count, parts ...count) {
 	}
 }
 
-func checkReplicaCounts(status place, replicas, ready, available int32, others ...count) {
-	checkCountsWithin(status, count{"replicas", replicas}, append(others, count{"readyReplicas", ready}, count{"availableReplicas", available})...)
+func checkReplicaCounts(status fieldValidator, replicas, ready, available int32, others ...statusCount) {
+	checkCountsWithin(status, statusCount{"replicas", replicas}, append(others, statusCount{"readyReplicas", ready}, statusCount{"availableReplicas", available})...)
 	if available > ready {
 		status.child("availableReplicas").invalid(available, "cannot be greater than readyReplicas")
 	}
 }
 
-func checkCollisionCount(status place, collisions, old *int32) {
+func checkCollisionCount(status fieldValidator, collisions, old *int32) {
 	p := status.child("collisionCount")
 	nilOrNonNegative(p, collisions)
 	if now := ptr.Deref(collisions, 0); old != nil && (collisions == nil || now < *old) {

@@ -6,24 +6,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// dropGatedInPodSpec drops the fields of these feature gates, which are off by default:
+// dropDisabledInPodSpec drops the fields of these feature gates, which are off by default:
 // HostnameOverride, ImageVolume, ClusterTrustBundleProjection, PodCertificateRequest,
 // EnvFiles, ContainerStopSignals and ContainerRestartRules.
-func dropGatedInPodSpec(spec *corev1.PodSpec) {
+func dropDisabledInPodSpec(spec *corev1.PodSpec) {
 	spec.HostnameOverride = nil
 	dropImageVolumes(spec)
-	each(spec.Volumes, func(volume *corev1.Volume) {
+	forEach(spec.Volumes, func(volume *corev1.Volume) {
 		if volume.Projected != nil {
-			each(volume.Projected.Sources, func(source *corev1.VolumeProjection) {
+			forEach(volume.Projected.Sources, func(source *corev1.VolumeProjection) {
 				source.ClusterTrustBundle, source.PodCertificate = nil, nil
 			})
 		}
 	})
-	eachContainer(spec, dropGatedInContainer)
+	eachContainer(spec, dropDisabledInContainer)
 	// With the ContainerRestartRules gate off, only a sidecar keeps its own restartPolicy.
-	each(spec.Containers, func(container *corev1.Container) { container.RestartPolicy = nil })
-	each(spec.EphemeralContainers, func(container *corev1.EphemeralContainer) { container.RestartPolicy = nil })
-	each(spec.InitContainers, func(container *corev1.Container) {
+	forEach(spec.Containers, func(container *corev1.Container) { container.RestartPolicy = nil })
+	forEach(spec.EphemeralContainers, func(container *corev1.EphemeralContainer) { container.RestartPolicy = nil })
+	forEach(spec.InitContainers, func(container *corev1.Container) {
 		if !isSidecar(container) {
 			container.RestartPolicy = nil
 		}
@@ -43,9 +43,9 @@ func dropImageVolumes(spec *corev1.PodSpec) {
 	}
 }
 
-func dropGatedInContainer(container *corev1.Container) {
+func dropDisabledInContainer(container *corev1.Container) {
 	container.RestartPolicyRules = nil
-	each(container.Env, func(variable *corev1.EnvVar) {
+	forEach(container.Env, func(variable *corev1.EnvVar) {
 		if variable.ValueFrom != nil {
 			variable.ValueFrom.FileKeyRef = nil
 		}
@@ -58,11 +58,11 @@ func dropGatedInContainer(container *corev1.Container) {
 	}
 }
 
-// dropGatedInPodStatus drops the fields of the feature gates DRAExtendedResource and
+// dropDisabledInPodStatus drops the fields of the feature gates DRAExtendedResource and
 // ResourceHealthStatus, which are off by default.
-func dropGatedInPodStatus(status *corev1.PodStatus) {
+func dropDisabledInPodStatus(status *corev1.PodStatus) {
 	status.ExtendedResourceClaimStatus = nil
 	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
-		each(statuses, func(container *corev1.ContainerStatus) { container.AllocatedResourcesStatus = nil })
+		forEach(statuses, func(container *corev1.ContainerStatus) { container.AllocatedResourcesStatus = nil })
 	}
 }
