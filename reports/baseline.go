@@ -34,13 +34,13 @@ func (k KnownFinding) covers(f KnownFinding) bool {
 		(len(k.Fields) == 0 || !slices.ContainsFunc(f.Fields, unknown))
 }
 
-func (f *Finding) known(scenario string) KnownFinding {
+func (f *Finding) baselineEntry(scenario string) KnownFinding {
 	return KnownFinding{f.Fingerprint, scenario, f.title(), f.Fields, f.Error}
 }
 
 // String describes the entry on one line.
 func (k KnownFinding) String() string {
-	return printable(join(" ", join(": ", k.Scenario, k.Summary), bracket(k.Fingerprint)))
+	return printable(joinNonEmpty(" ", joinNonEmpty(": ", k.Scenario, k.Summary), parenthesize(k.Fingerprint)))
 }
 
 // Baseline lists each of the suite's findings once, in an order that keeps diffs small.
@@ -55,7 +55,7 @@ func (s *Suite) Baseline() *Baseline {
 	})
 	baseline := &Baseline{Findings: []KnownFinding{}}
 	for _, r := range runs {
-		baseline.Findings = append(baseline.Findings, entriesFor(r.Name, baseline.unknown(r.Findings))...)
+		baseline.Findings = append(baseline.Findings, entriesFor(r.Name, baseline.newFindings(r.Findings))...)
 	}
 	slices.SortFunc(baseline.Findings, inOrder)
 	return baseline
@@ -64,20 +64,20 @@ func (s *Suite) Baseline() *Baseline {
 func entriesFor(scenario string, findings []Finding) (entries []KnownFinding) {
 	for _, f := range findings {
 		if f.Fingerprint != "" {
-			entries = append(entries, f.known(scenario))
+			entries = append(entries, f.baselineEntry(scenario))
 		}
 	}
 	return entries
 }
 
-// unknown returns the findings of one run that no entry covers. Each entry covers only one
+// newFindings returns the findings of one run that no entry covers. Each entry covers only one
 // finding, since two callers of one helper function have the same fingerprint. An entry is
 // matched first to a finding on the object that it was recorded for.
-func (b *Baseline) unknown(findings []Finding) []Finding {
+func (b *Baseline) newFindings(findings []Finding) []Finding {
 	unused, findings := slices.Clone(b.Findings), slices.Clone(findings)
 	for _, anyObject := range []bool{false, true} {
 		findings = slices.DeleteFunc(findings, func(f Finding) bool {
-			found := f.known("")
+			found := f.baselineEntry("")
 			i := slices.IndexFunc(unused, func(k KnownFinding) bool { return k.covers(found) && (anyObject || k.Summary == found.Summary) })
 			if i >= 0 {
 				unused = slices.Delete(unused, i, i+1)
@@ -93,7 +93,7 @@ func (b *Baseline) unknown(findings []Finding) []Finding {
 func (b *Baseline) Filter(s *Suite) *Suite {
 	filtered := &Suite{}
 	for _, r := range s.runs() {
-		fresh := b.unknown(r.Findings)
+		fresh := b.newFindings(r.Findings)
 		switch known := len(r.Findings) - len(fresh); {
 		case known == 0:
 			filtered.Results = append(filtered.Results, r.Result)
@@ -104,7 +104,7 @@ func (b *Baseline) Filter(s *Suite) *Suite {
 			if rest.Findings = fresh; len(fresh) == 0 {
 				rest.Verdict = Inconclusive
 			}
-			rest.Notes = append(slices.Clone(r.Notes), count(known, "more finding is", "more findings are")+" in the baseline")
+			rest.Notes = append(slices.Clone(r.Notes), pluralize(known, "more finding is", "more findings are")+" in the baseline")
 			filtered.Results = append(filtered.Results, &rest)
 		}
 	}
@@ -116,7 +116,7 @@ func (b *Baseline) Filter(s *Suite) *Suite {
 func (b *Baseline) Stale(s *Suite) []KnownFinding {
 	return slices.DeleteFunc(slices.Clone(b.Findings), func(k KnownFinding) bool {
 		return slices.ContainsFunc(s.runs(), func(r run) bool {
-			return slices.ContainsFunc(r.Findings, func(f Finding) bool { return k.covers(f.known("")) })
+			return slices.ContainsFunc(r.Findings, func(f Finding) bool { return k.covers(f.baselineEntry("")) })
 		})
 	})
 }

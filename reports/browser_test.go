@@ -30,7 +30,7 @@ func findChromium(t *testing.T) string {
 // clicks through these pages and writes down what it sees.
 func TestLivePageInABrowser(t *testing.T) {
 	chromium, dir := findChromium(t), t.TempDir()
-	for name, page := range map[string]report{"long": recreateResult(3334), "suite": exampleSuite(), "hostile": filledSuite(hostile)} {
+	for name, page := range map[string]report{"long": recreateResult(3334), "suite": exampleSuite(), "hostile": filledSuite(hostileText)} {
 		must(t, writeFile(page, filepath.Join(dir, name+".html"), HTML))
 	}
 	driver, err := os.ReadFile("testdata/browser.html")

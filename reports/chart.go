@@ -74,7 +74,7 @@ func chartOf(r *Result) chart {
 	if len(r.Findings) == 0 && len(r.Warnings) > 0 {
 		c.Loops = []*chartLoop{nil}
 	}
-	for _, f := range r.everyFinding() {
+	for _, f := range r.findingsAndWarnings() {
 		c.Loops = append(c.Loops, new(c.loop(&f, writes)))
 	}
 	c.Seconds, c.Span, c.Omitted = span.Seconds(), r.clockTime(span), r.Omitted
@@ -84,7 +84,7 @@ func chartOf(r *Result) chart {
 // allWrites is the timeline, with any writes of the findings that it leaves out.
 func (r *Result) allWrites() []Write {
 	writes := slices.Clone(r.Timeline)
-	for _, f := range r.everyFinding() {
+	for _, f := range r.findingsAndWarnings() {
 		writes = append(writes, f.writes()...)
 	}
 	// Of two copies of a write, keep the one that has the server's changes, or else the timeline's.
@@ -105,9 +105,9 @@ func (c *chart) lane(writer Writer) int {
 
 func (c *chart) write(w *Write) chartWrite {
 	out := chartWrite{
-		ID: w.ID, Seconds: w.At.Seconds(), At: duration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, Idle: !w.Stored,
+		ID: w.ID, Seconds: w.At.Seconds(), At: formatDuration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, Idle: !w.Stored,
 		Action: printable(w.action()), Caption: printable(w.caption()), Object: printable(w.Object.String()),
-		Account: printable(join(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
+		Account: printable(joinNonEmpty(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
 	}
 	for _, change := range w.allChanges() {
 		out.Changes = append(out.Changes, [4]string{printable(change.By), printable(change.Path), printable(change.Old), printable(change.New)})
@@ -128,38 +128,38 @@ func (c *chart) loop(f *Finding, writes []Write) chartLoop {
 	for _, w := range f.Cycle {
 		loop.Turn = append(loop.Turn, w.ID)
 	}
-	members := f.members(writes)
+	members := f.loopWrites(writes)
 	loop.Starts = f.turnStarts(members)
 	for _, w := range members {
 		loop.Members = append(loop.Members, w.ID)
-		if i := slices.IndexFunc(w.Server, func(s ServerChange) bool { return f.concerns(s.Path) }); i >= 0 {
+		if i := slices.IndexFunc(w.Server, func(s ServerChange) bool { return f.overlapsFields(s.Path) }); i >= 0 {
 			stage := w.Server[i]
 			sign, field := stage.Change.String()[:2], stage.Path[strings.LastIndex(stage.Path, ".")+1:]
 			loop.Stages[w.ID] = chartStage{c.lane(Writer{Role: Admission, Name: stage.By}), printable(sign + field)}
 		}
 	}
 	for _, path := range f.Fields[:min(len(f.Fields), maxChartFields)] {
-		if values := f.values(path, members); len(values) > 0 {
+		if values := f.fieldValues(path, members); len(values) > 0 {
 			loop.Fields = append(loop.Fields, chartField{printable(path), values})
 		}
 	}
 	return loop
 }
 
-// values returns a field's value after each stored write, including any change that the server made to it.
-func (f *Finding) values(path string, writes []Write) map[int]string {
+// fieldValues returns a field's value after each stored write, including any change that the server made to it.
+func (f *Finding) fieldValues(path string, writes []Write) map[int]string {
 	values := map[int]string{}
 	for _, w := range writes {
 		if !w.Stored {
 			continue
 		}
 		for _, change := range w.allChanges() {
-			if within(change.Path, path) || within(path, change.Path) {
+			if isWithinPath(change.Path, path) || isWithinPath(path, change.Path) {
 				below := strings.TrimPrefix(change.Path[min(len(path), len(change.Path)):], ".")
-				values[w.ID] = printable(join(": ", below, cmp.Or(change.New, "(absent)")))
+				values[w.ID] = printable(joinNonEmpty(": ", below, cmp.Or(change.New, "(absent)")))
 			}
 		}
-		if w.Verb == "delete" && f.Object.covers(w.Object) && len(values) > 0 {
+		if w.Verb == "delete" && f.Object.matches(w.Object) && len(values) > 0 {
 			values[w.ID] = "(deleted)"
 		}
 	}

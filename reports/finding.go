@@ -90,7 +90,7 @@ const (
 	Scenario  Role = "scenario"  // the starting objects and the steps
 )
 
-// Writer is someone who changes objects.
+// Writer is a controller, admission plugin or scenario that changes objects.
 type Writer struct {
 	Role       Role   `json:"role"`
 	Name       string `json:"name"`

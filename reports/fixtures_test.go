@@ -144,8 +144,8 @@ func stalledResult() *Result {
 		Reason: "the run stalled\nblocked in dial.go:12", Rerun: "go test -run TestReady"}
 }
 
-// sprawlingResult has more of everything than a screen holds.
-func sprawlingResult() *Result {
+// oversizedResult has more of everything than a screen holds.
+func oversizedResult() *Result {
 	r := recreateResult(1)
 	f := &r.Findings[0]
 	var noise []Change

@@ -55,14 +55,14 @@ func Load(paths ...string) (*Suite, error) {
 		}
 		merged.add(suite)
 	}
-	return &Suite{Results: distinct(merged.Results), Known: distinct(merged.Known)}, nil
+	return &Suite{Results: dedupeAndSort(merged.Results), Known: dedupeAndSort(merged.Known)}, nil
 }
 
 func (s *Suite) add(other *Suite) {
 	s.Results, s.Known = append(s.Results, other.Results...), append(s.Known, other.Known...)
 }
 
-func distinct(results []*Result) []*Result {
+func dedupeAndSort(results []*Result) []*Result {
 	seen := map[[sha256.Size]byte]bool{}
 	results = slices.DeleteFunc(results, func(r *Result) bool {
 		data, err := r.MarshalJSON()

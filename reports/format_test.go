@@ -44,14 +44,14 @@ func TestFormatsArePinned(t *testing.T) {
 	}
 	// The module in parsers/ reads these too.
 	for format, extension := range map[Format]string{JSON: "json", JUnit: "xml", SARIF: "sarif", Markdown: "md"} {
-		golden(t, "hostile."+extension, render(t, filledSuite(hostile), format))
+		golden(t, "hostile."+extension, render(t, filledSuite(hostileText), format))
 	}
 	golden(t, "result.json", render(t, growthResult(), JSON))
 	golden(t, "result.md", render(t, growthResult(), Markdown))
 	golden(t, "platforms.txt", render(t, &Suite{Results: []*Result{convergedResult(), refusedResult()}}, Text))
 }
 
-const hostile = "</script><img src=x>]]>&amp;\x1b[2J\u009b\u202e\x00\uffff\r ``` | [a](b) {0} @team\n```\n# heading"
+const hostileText = "</script><img src=x>]]>&amp;\x1b[2J\u009b\u202e\x00\uffff\r ``` | [a](b) {0} @team\n```\n# heading"
 
 // fill sets every field that value has, so that a new field is covered at once.
 func fill(value reflect.Value, text string) {
@@ -93,18 +93,18 @@ func filledSuite(text string) *Suite {
 func TestNoFormatLetsAnInvisibleCharacterThrough(t *testing.T) {
 	colors := regexp.MustCompile("\x1b\\[[0-9;]+m")
 	for format := range renderers {
-		text := render(t, filledSuite(hostile+"\xff"), format)
+		text := render(t, filledSuite(hostileText+"\xff"), format)
 		if format == ColorText {
 			text = colors.ReplaceAllString(text, "")
 		}
-		if at := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && invisible(r) }); at >= 0 || !utf8.ValidString(text) {
+		if at := strings.IndexFunc(text, func(r rune) bool { return r != '\n' && isInvisible(r) }); at >= 0 || !utf8.ValidString(text) {
 			t.Errorf("%s lets through %.20q", format, text[max(at, 0):])
 		}
 	}
 }
 
 func TestJSONLosesNothing(t *testing.T) {
-	for _, want := range []*Suite{filledSuite(hostile + "\U000e0041"), exampleSuite()} {
+	for _, want := range []*Suite{filledSuite(hostileText + "\U000e0041"), exampleSuite()} {
 		var got *Suite
 		must(t, json.Unmarshal([]byte(render(t, want, JSON)), &got))
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -114,7 +114,7 @@ func TestJSONLosesNothing(t *testing.T) {
 }
 
 func TestJUnitCarriesTheTextReport(t *testing.T) {
-	suite := filledSuite(hostile)
+	suite := filledSuite(hostileText)
 	var got struct {
 		Failures []string `xml:"testsuite>testcase>failure"`
 		Errors   []string `xml:"testsuite>testcase>error"`
@@ -163,7 +163,7 @@ func TestObjectTextAddsNothingToThePage(t *testing.T) {
 		}
 		return tags
 	}
-	if diff := cmp.Diff(outline("harmless"), outline(`" onclick="x`+hostile)); diff != "" {
+	if diff := cmp.Diff(outline("harmless"), outline(`" onclick="x`+hostileText)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -244,7 +244,7 @@ func TestChartMarksEveryTurnAndOnlyItsWrites(t *testing.T) {
 func TestChartPutsARepeatThatTheTimelineLacksLast(t *testing.T) {
 	result := recreateResult(1)
 	result.Findings[0].Cycle = []Write{{Verb: "patch"}, {Verb: "update"}}
-	if got := chartOf(result.numbered()).Loops[0].Turn; !cmp.Equal(got, []int{4, 5}) || result.Findings[0].Cycle[0].ID != 0 {
+	if got := chartOf(result.withWriteIDs()).Loops[0].Turn; !cmp.Equal(got, []int{4, 5}) || result.Findings[0].Cycle[0].ID != 0 {
 		t.Errorf("the turn is %v, and the result has %+v", got, result.Findings[0].Cycle)
 	}
 }

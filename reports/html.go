@@ -56,12 +56,12 @@ func renderHTML(r report) ([]byte, error) {
 	runs := r.runs()
 	hash := sha256.Sum256([]byte(pageScript))
 	page := htmlPage{
-		Banner: banner(runs), Tally: tally(runs), Verdict: verdictOf(runs),
+		Banner: banner(runs), Tally: statusCounts(runs), Verdict: verdictOf(runs),
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	page.Matrix = matrix(runs)
 	page.Compact = page.Matrix != nil && !page.Matrix.fitsPage()
-	slices.SortStableFunc(runs, func(a, b run) int { return byStanding(b, a) })
+	slices.SortStableFunc(runs, func(a, b run) int { return byStatus(b, a) })
 	for _, run := range runs {
 		page.Runs = append(page.Runs, htmlRunOf(run))
 	}
@@ -72,12 +72,12 @@ func renderHTML(r report) ([]byte, error) {
 		"text":  printable,
 		"lines": func(text string) string { return strings.Join(printableLines(text), "\n") },
 		"standing": func(r *run) string {
-			if r.tone() == warning {
+			if r.displayVerdict() == warning {
 				return string(warning)
 			}
-			return r.standing().String()
+			return r.status().String()
 		},
-		"effect": func(c ServerChange) string { return effects[c.Change.String()[0]] },
+		"effect": func(c ServerChange) string { return changeClasses[c.Change.String()[0]] },
 	}).Parse(pageTemplate)
 	if err != nil {
 		return nil, err
@@ -87,13 +87,13 @@ func renderHTML(r report) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-var effects = map[byte]string{'+': "added", '-': "removed", '~': "changed"}
+var changeClasses = map[byte]string{'+': "added", '-': "removed", '~': "changed"}
 
 func htmlRunOf(r run) htmlRun {
-	r.Result = r.numbered()
+	r.Result = r.withWriteIDs()
 	out := htmlRun{
-		Number: r.Number, Title: r.Title, Standing: r.standing().String(), Summary: r.summary(), Chart: chartOf(r.Result),
-		Setup: join(" · ", r.Title, r.Backend, fmt.Sprintf("seed %d", r.Seed), r.began()),
+		Number: r.Number, Title: r.Title, Standing: r.status().String(), Summary: r.summary(), Chart: chartOf(r.Result),
+		Setup: joinNonEmpty(" · ", r.Title, r.Backend, fmt.Sprintf("seed %d", r.Seed), r.startTimeText()),
 	}
 	for _, f := range r.Findings {
 		out.Panels = append(out.Panels, r.panel(out.Standing, &f))
@@ -102,7 +102,7 @@ func htmlRunOf(r run) htmlRun {
 		out.Panels = []htmlPanel{{Badge: out.Standing, Headline: r.summary()}}
 	}
 	last := &out.Panels[len(out.Panels)-1]
-	last.Advice = append(last.Advice, r.closing()...)
+	last.Advice = append(last.Advice, r.closingFacts()...)
 	if r.unfinished() && len(r.Findings) > 0 {
 		out.Panels[0].Headline += "; the run did not finish"
 	}
@@ -114,10 +114,10 @@ func htmlRunOf(r run) htmlRun {
 
 func (r run) panel(badge string, f *Finding) htmlPanel {
 	// Move the consequences ("Also") to the end, since the cause and the fix matter more.
-	advice := f.advice()
-	slices.SortStableFunc(advice, func(a, b fact) int { return score(a.Label == "Also") - score(b.Label == "Also") })
+	advice := f.factsAfterCycle()
+	slices.SortStableFunc(advice, func(a, b fact) int { return boolToInt(a.Label == "Also") - boolToInt(b.Label == "Also") })
 	return htmlPanel{
-		Badge: badge, Headline: f.title(), Extent: r.extent(f), Meaning: f.Type.wording().meaning,
-		Subject: f.subject(), Steps: f.steps(), Ending: f.ending(), Advice: advice,
+		Badge: badge, Headline: f.title(), Extent: r.repetitionText(f), Meaning: f.Type.wording().meaning,
+		Subject: f.factsBeforeCycle(), Steps: f.steps(), Ending: f.cycleFooter(), Advice: advice,
 	}
 }

@@ -108,7 +108,7 @@ func encodeJSON(value any) ([]byte, error) {
 	var out bytes.Buffer
 	out.Grow(len(data))
 	for _, r := range string(data) {
-		if r <= '~' || !invisible(r) {
+		if r <= '~' || !isInvisible(r) {
 			out.WriteRune(r)
 			continue
 		}

@@ -45,7 +45,7 @@ type junitMessage struct {
 func renderJUnit(r report) ([]byte, error) {
 	runs := r.runs()
 	if len(runs) == 0 {
-		runs = (&Result{Verdict: Inconclusive, Reason: tally(nil)}).runs() // CI would take a file with no test cases for a success
+		runs = (&Result{Verdict: Inconclusive, Reason: statusCounts(nil)}).runs() // CI would take a file with no test cases for a success
 	}
 	suite := junitSuite{junitCounts: junitCounts{Name: toolName, Tests: len(runs)}}
 	for _, run := range runs {
@@ -62,19 +62,19 @@ func (s *junitSuite) add(r run) {
 		test.Time = fmt.Sprintf("%.3f", r.Elapsed.Seconds())
 	}
 	message := &junitMessage{Message: printable(r.summary()), Type: printable(r.outcome()), Text: r.String()}
-	switch r.standing() {
-	case standsConverged:
+	switch r.status() {
+	case statusConverged:
 		test.Output = &junitMessage{Text: message.Text}
-	case standsExcused:
+	case statusRefusedOptional:
 		test.Skipped = message
 		s.Skipped++
-	case standsKnown:
+	case statusKnown:
 		test.Skipped = &junitMessage{Message: "in the baseline: " + message.Message}
 		s.Skipped++
 		if len(r.Warnings) > 0 {
 			test.Output = &junitMessage{Text: section{run: r}.String()}
 		}
-	case standsDiverged:
+	case statusDiverged:
 		test.Failure = message
 		s.Failures++
 	default:

@@ -13,8 +13,8 @@ const (
 	maxMarkdownTableBytes = maxMarkdownBytes / 2
 )
 
-var markdownIcons = map[standing]string{
-	standsConverged: "✅", standsExcused: "🚫", standsKnown: "☑️", standsRefused: "🚫", standsInconclusive: "⚠️", standsDiverged: "❌",
+var markdownIcons = map[runStatus]string{
+	statusConverged: "✅", statusRefusedOptional: "🚫", statusKnown: "☑️", statusRefused: "🚫", statusInconclusive: "⚠️", statusDiverged: "❌",
 }
 
 // renderMarkdown puts all of the cluster's text in code spans and blocks, the
@@ -24,18 +24,18 @@ func renderMarkdown(r report) ([]byte, error) {
 	runs := r.runs()
 	fmt.Fprintf(&out, "## %s: %s\n\n", toolName, strings.ToLower(banner(runs)))
 	if _, single := r.(*Result); single && len(runs) == 1 {
-		fmt.Fprintf(&out, "%s %s\n\n%s", markdownIcons[runs[0].standing()], codeSpan(runs[0].Title), codeBlock(runs[0].String()))
+		fmt.Fprintf(&out, "%s %s\n\n%s", markdownIcons[runs[0].status()], codeSpan(runs[0].Title), codeBlock(runs[0].String()))
 		return out.Bytes(), nil
 	}
-	fmt.Fprintf(&out, "%s.\n", tally(runs))
+	fmt.Fprintf(&out, "%s.\n", statusCounts(runs))
 	if len(runs) > 0 {
-		markdownTable(&out, overview(runs, table.fitsPage))
+		markdownTable(&out, overviewTable(runs, table.fitsPage))
 	}
 	all := sections(runs)
 	for i, section := range all {
-		text := fmt.Sprintf("\n### %s %s\n\n%s", markdownIcons[section.standing()], codeSpan(section.heading()), codeBlock(section.String()))
+		text := fmt.Sprintf("\n### %s %s\n\n%s", markdownIcons[section.status()], codeSpan(section.heading()), codeBlock(section.String()))
 		if out.Len()+len(text) > maxMarkdownBytes {
-			markdownOmission(&out, count(len(all)-i, "more report", "more reports"))
+			markdownOmission(&out, pluralize(len(all)-i, "more report", "more reports"))
 			break
 		}
 		out.WriteString(text)
@@ -47,14 +47,14 @@ func markdownTable(out *bytes.Buffer, t table) {
 	out.WriteByte('\n')
 	for i, row := range t {
 		if out.Len() > maxMarkdownTableBytes {
-			markdownOmission(out, count(len(t)-i, "more row", "more rows"))
+			markdownOmission(out, pluralize(len(t)-i, "more row", "more rows"))
 			return
 		}
 		var cells []string
 		for _, cell := range row {
 			text := strings.ReplaceAll(codeSpan(cell.Text), "|", `\|`)
 			if cell.Run != nil {
-				text = markdownIcons[cell.Run.standing()] + " " + text
+				text = markdownIcons[cell.Run.status()] + " " + text
 			}
 			cells = append(cells, text)
 		}

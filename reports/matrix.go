@@ -16,9 +16,9 @@ type tableCell struct {
 	Run  *run
 }
 
-// overview returns the scenario-by-platform matrix, transposed if only that fits. If
+// overviewTable returns the scenario-by-platform matrix, transposed if only that fits. If
 // neither fits, or the matrix has fewer than two rows, it returns a list of the runs.
-func overview(runs []run, fits func(table) bool) table {
+func overviewTable(runs []run, fits func(table) bool) table {
 	if grid := matrix(runs); len(grid) > 2 {
 		for _, t := range []table{grid, grid.transposed()} {
 			if fits(t) {
@@ -46,40 +46,40 @@ func matrix(runs []run) table {
 	cells := map[[2]string][]run{}
 	for _, r := range runs {
 		scenario, platform := r.scenario(), r.platform()
-		scenarios, platforms = appendNew(scenarios, scenario), appendNew(platforms, platform)
+		scenarios, platforms = appendUnique(scenarios, scenario), appendUnique(platforms, platform)
 		key := [2]string{scenario, platform}
 		cells[key] = append(cells[key], r)
 	}
 	if len(platforms) < 2 || 3*len(cells) < len(scenarios)*len(platforms) {
 		return nil
 	}
-	grid := table{labels(append([]string{"Scenario"}, platforms...)...)}
+	grid := table{labelCells(append([]string{"Scenario"}, platforms...)...)}
 	for _, scenario := range scenarios {
-		row := labels(scenario)
+		row := labelCells(scenario)
 		for _, platform := range platforms {
-			row = append(row, worstOf(cells[[2]string{scenario, platform}]))
+			row = append(row, worstRunCell(cells[[2]string{scenario, platform}]))
 		}
 		grid = append(grid, row)
 	}
 	return grid
 }
 
-// worstOf returns the cell for the runs of one scenario on one platform, such as several seeds. It shows the worst.
-func worstOf(runs []run) tableCell {
+// worstRunCell returns the cell for the runs of one scenario on one platform, such as several seeds. It shows the worst.
+func worstRunCell(runs []run) tableCell {
 	if len(runs) == 0 {
 		return tableCell{Text: "-"}
 	}
-	worst := slices.MaxFunc(runs, func(a, b run) int { return cmp.Or(byStanding(a, b), len(a.Warnings)-len(b.Warnings)) })
+	worst := slices.MaxFunc(runs, func(a, b run) int { return cmp.Or(byStatus(a, b), len(a.Warnings)-len(b.Warnings)) })
 	text := worst.outcome()
 	if worst.unfinished() {
 		text += ", unfinished"
 	}
 	if len(runs) > 1 {
-		alike := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.standing() != worst.standing() })
+		alike := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.status() != worst.status() })
 		text += fmt.Sprintf(" (%d of %d)", len(alike), len(runs))
 	}
 	if !worst.fails() {
-		text = join(", ", text, worst.warningCount())
+		text = joinNonEmpty(", ", text, worst.warningCount())
 	}
 	return tableCell{Text: text, Run: &worst}
 }
@@ -88,34 +88,34 @@ func worstOf(runs []run) tableCell {
 func (r run) outcome() string {
 	var types []string
 	for _, f := range r.Findings {
-		types = appendNew(types, string(f.Type))
+		types = appendUnique(types, string(f.Type))
 	}
-	switch standing := r.standing(); {
-	case standing == standsRefused || standing == standsExcused:
+	switch status := r.status(); {
+	case status == statusRefused || status == statusRefusedOptional:
 		return "refuses the workload"
-	case standing == standsDiverged && len(types) > 0:
+	case status == statusDiverged && len(types) > 0:
 		return strings.Join(types, ", ")
 	default:
-		return join(" ", standing.String(), strings.Join(types, ", "))
+		return joinNonEmpty(" ", status.String(), strings.Join(types, ", "))
 	}
 }
 
 func runList(runs []run) table {
-	list := table{labels("Scenario", "Platform", "Verdict", "Summary")}
+	list := table{labelCells("Scenario", "Platform", "Verdict", "Summary")}
 	for _, r := range runs {
 		summary := r.summary()
-		if r.standing() == standsConverged {
-			summary = join("; ", r.watched(), r.warningCount())
+		if r.status() == statusConverged {
+			summary = joinNonEmpty("; ", r.coverageText(), r.warningCount())
 			if r.Unseen {
-				summary = join("; ", "the candidates see nothing of it, so it was only settled", r.warningCount())
+				summary = joinNonEmpty("; ", "the candidates see nothing of it, so it was only settled", r.warningCount())
 			}
 		}
-		list = append(list, []tableCell{{Text: r.scenario()}, {Text: r.platform()}, {Text: r.standing().String(), Run: &r}, {Text: summary}})
+		list = append(list, []tableCell{{Text: r.scenario()}, {Text: r.platform()}, {Text: r.status().String(), Run: &r}, {Text: summary}})
 	}
 	return list
 }
 
-func labels(texts ...string) []tableCell {
+func labelCells(texts ...string) []tableCell {
 	cells := make([]tableCell, len(texts))
 	for i, text := range texts {
 		cells[i].Text = text
@@ -123,7 +123,7 @@ func labels(texts ...string) []tableCell {
 	return cells
 }
 
-func appendNew(list []string, item string) []string {
+func appendUnique(list []string, item string) []string {
 	if slices.Contains(list, item) {
 		return list
 	}

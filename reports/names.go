@@ -13,11 +13,11 @@ func (o Object) String() string {
 	if o.Namespace != "" {
 		name = o.Namespace + "/" + cmp.Or(name, "*")
 	}
-	return join(" ", o.Kind, name)
+	return joinNonEmpty(" ", o.Kind, name)
 }
 
-// covers reports whether other is o, or one of the generated names that o stands for.
-func (o Object) covers(other Object) bool {
+// matches reports whether other is o, or one of the generated names that o stands for.
+func (o Object) matches(other Object) bool {
 	if prefix, generated := strings.CutSuffix(o.Name, "*"); generated && strings.HasPrefix(other.Name, prefix) {
 		other.Name = o.Name
 	}
@@ -29,7 +29,7 @@ func (w Writer) String() string {
 	if w.Name == "" || w.Controller == w.Name {
 		return w.Controller
 	}
-	return join(" ", w.Name, bracket(w.Controller))
+	return joinNonEmpty(" ", w.Name, parenthesize(w.Controller))
 }
 
 // String gives "file:line", or nothing for an unknown site.
@@ -65,10 +65,10 @@ func (c Change) String() string {
 }
 
 // String gives the stage's name and then its change.
-func (c ServerChange) String() string { return join(" ", c.By, c.Change.String()) }
+func (c ServerChange) String() string { return joinNonEmpty(" ", c.By, c.Change.String()) }
 
-// join is strings.Join of the parts that are not empty.
-func join(separator string, parts ...string) string {
+// joinNonEmpty is strings.Join of the parts that are not empty.
+func joinNonEmpty(separator string, parts ...string) string {
 	var out string
 	for _, part := range parts {
 		if out != "" && part != "" {

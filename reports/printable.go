@@ -12,7 +12,7 @@ import (
 // hide text, or break XML: controls, newlines, bidi marks and invalid UTF-8.
 // Every format for people passes the cluster's text through it.
 func printable(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, invisible) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isInvisible) {
 		return text
 	}
 	var out strings.Builder
@@ -21,7 +21,7 @@ func printable(text string) string {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, text[0])
-		case invisible(r):
+		case isInvisible(r):
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			out.WriteRune(r)
@@ -31,7 +31,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-func invisible(r rune) bool { return !unicode.IsGraphic(r) }
+func isInvisible(r rune) bool { return !unicode.IsGraphic(r) }
 
 // printableLines is printable for text that may span lines, such as a stack.
 func printableLines(text string) []string {

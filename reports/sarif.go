@@ -126,20 +126,20 @@ func sarifInvocationOf(runs []run) (invocation sarifInvocation) {
 		switch {
 		case r.unfinished():
 			problem = " did not finish: "
-		case r.standing().verdict() == Inconclusive:
+		case r.status().verdict() == Inconclusive:
 			problem = " is inconclusive: "
 		}
 		if problem != "" {
 			invocation.Notifications = append(invocation.Notifications, sarifNotification{"warning", sarifText(r.Title + problem + r.Reason)})
 		}
-		invocation.Successful = invocation.Successful || r.Verdict != Inconclusive || len(r.everyFinding()) > 0
+		invocation.Successful = invocation.Successful || r.Verdict != Inconclusive || len(r.findingsAndWarnings()) > 0
 	}
 	return invocation
 }
 
 func sarifResultOf(r run, f *Finding, level string) sarifResult {
 	lines := []string{r.headline(f) + " in " + r.Title + "."}
-	for _, fact := range slices.Concat(f.subject(), f.advice(), code("Rerun", r.Rerun)) {
+	for _, fact := range slices.Concat(f.factsBeforeCycle(), f.factsAfterCycle(), codeFacts("Rerun", r.Rerun)) {
 		lines = append(lines, fact.Label+": "+strings.Join(fact.Values, "; "))
 	}
 	result := sarifResult{Rule: printable(string(f.Type)), Level: level, Message: sarifText(strings.Join(lines, "\n"))}
@@ -153,7 +153,7 @@ func sarifResultOf(r run, f *Finding, level string) sarifResult {
 		if w.Site.File != "" {
 			site = cmp.Or(site, w.Site)
 			related := sarifLocationOf(r.Root, w.Site)
-			related.ID, related.Message = len(result.Related)+1, sarifText(join(" ", w.Writer.String()+":", w.action(), w.Object.String()))
+			related.ID, related.Message = len(result.Related)+1, sarifText(joinNonEmpty(" ", w.Writer.String()+":", w.action(), w.Object.String()))
 			result.Related = append(result.Related, related)
 		}
 	}

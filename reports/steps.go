@@ -48,11 +48,11 @@ func (f *Finding) stepsWithin(limit int) []step {
 	next := 0
 	skipTo := func(i int) {
 		if i > next {
-			steps = append(steps, step{Account: "... " + count(i-next, "more write", "more writes")})
+			steps = append(steps, step{Account: "... " + pluralize(i-next, "more write", "more writes")})
 		}
 		next = i + 1
 	}
-	for _, i := range best(f.Cycle, maxCycleWrites, f.weight) {
+	for _, i := range topIndexes(f.Cycle, maxCycleWrites, f.writeImportance) {
 		skipTo(i)
 		steps = append(steps, f.step(strconv.Itoa(i+1), &f.Cycle[i], limit))
 	}
@@ -61,20 +61,20 @@ func (f *Finding) stepsWithin(limit int) []step {
 }
 
 func (f *Finding) step(label string, w *Write, limit int) step {
-	s := step{ID: w.ID, Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.account(w)}
+	s := step{ID: w.ID, Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.describeWrite(w)}
 	changes := w.allChanges()
 	shown := limit
-	if limit == 0 && f.touches(w) {
+	if limit == 0 && f.isFieldChangedBy(w) {
 		shown = 1
 	}
 	if limit > 0 && len(changes) == limit+1 {
 		shown++ // showing one more change takes no more room than saying that it is left out
 	}
-	for _, i := range best(changes, shown, func(c ServerChange) int { return score(f.concerns(c.Path)) }) {
+	for _, i := range topIndexes(changes, shown, func(c ServerChange) int { return boolToInt(f.overlapsFields(c.Path)) }) {
 		s.Changes = append(s.Changes, changes[i])
 	}
 	if limit > 0 && len(changes) > shown {
-		s.More = "and " + count(len(changes)-shown, "more change", "more changes")
+		s.More = "and " + pluralize(len(changes)-shown, "more change", "more changes")
 	}
 	return s
 }
@@ -87,14 +87,14 @@ func (f *Finding) writes() []Write {
 	return append([]Write{*f.Start}, f.Cycle...)
 }
 
-func (f *Finding) ending() string {
+func (f *Finding) cycleFooter() string {
 	if len(f.Cycle) == 0 {
 		return ""
 	}
 	if f.Type == Futile && f.Cycle[0].Stored {
-		return againEnding + " in each reconcile; only the server's own metadata changes, but that fires an event, so it can spin"
+		return repeatFooter + " in each reconcile; only the server's own metadata changes, but that fires an event, so it can spin"
 	}
-	return f.Type.wording().ending
+	return f.Type.wording().footer
 }
 
 func (w *Write) allChanges() []ServerChange {
@@ -105,24 +105,24 @@ func (w *Write) allChanges() []ServerChange {
 	return append(changes, w.Server...)
 }
 
-func (f *Finding) touches(w *Write) bool {
-	return slices.ContainsFunc(w.allChanges(), func(c ServerChange) bool { return f.concerns(c.Path) })
+func (f *Finding) isFieldChangedBy(w *Write) bool {
+	return slices.ContainsFunc(w.allChanges(), func(c ServerChange) bool { return f.overlapsFields(c.Path) })
 }
 
-// weight ranks a write by how much it explains.
-func (f *Finding) weight(w Write) int {
-	return 2*score(w.Writer.Role == Candidate) + 2*score(f.touches(&w)) + score(w.Subresource != "status")
+// writeImportance ranks a write by how much it explains.
+func (f *Finding) writeImportance(w Write) int {
+	return 2*boolToInt(w.Writer.Role == Candidate) + 2*boolToInt(f.isFieldChangedBy(&w)) + boolToInt(w.Subresource != "status")
 }
 
-func score(condition bool) int {
+func boolToInt(condition bool) int {
 	if condition {
 		return 1
 	}
 	return 0
 }
 
-// best returns the indexes of the n heaviest items, in their original order.
-func best[T any](items []T, n int, weight func(T) int) []int {
+// topIndexes returns the indexes of the n heaviest items, in their original order.
+func topIndexes[T any](items []T, n int, weight func(T) int) []int {
 	indexes, weights := make([]int, len(items)), make([]int, len(items))
 	for i, item := range items {
 		indexes[i], weights[i] = i, weight(item)

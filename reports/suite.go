@@ -42,7 +42,7 @@ func (s *Suite) runs() []run {
 		if result == nil {
 			continue
 		}
-		title := join(" on ", result.scenario(), strings.Join(result.Platform, " + "))
+		title := joinNonEmpty(" on ", result.scenario(), strings.Join(result.Platform, " + "))
 		if taken[title]++; taken[title] > 1 {
 			title = fmt.Sprintf("%s #%d", title, taken[title])
 		}
@@ -55,59 +55,59 @@ func (r *Result) scenario() string { return cmp.Or(r.Name, "scenario") }
 
 func (r *Result) platform() string { return cmp.Or(strings.Join(r.Platform, " + "), "stock") }
 
-// standing ranks a run's outcome within a suite, from best to worst. It is finer than a verdict.
-type standing int
+// runStatus ranks a run's outcome within a suite, from best to worst. It is finer than a verdict.
+type runStatus int
 
 const (
-	standsConverged standing = iota
-	standsExcused            // refused by a platform that the user did not ask for
-	standsKnown
-	standsRefused
-	standsInconclusive
-	standsDiverged
+	statusConverged       runStatus = iota
+	statusRefusedOptional           // refused by a platform that the user did not ask for
+	statusKnown
+	statusRefused
+	statusInconclusive
+	statusDiverged
 )
 
-func (s standing) String() string {
+func (s runStatus) String() string {
 	return [...]string{"converged", "refused", "known", "refused", "inconclusive", "diverged"}[s]
 }
 
-func (s standing) verdict() Verdict {
+func (s runStatus) verdict() Verdict {
 	return [...]Verdict{Converged, Converged, Converged, Inconclusive, Inconclusive, Diverged}[s]
 }
 
-func (r run) standing() standing {
+func (r run) status() runStatus {
 	switch {
 	case r.Known:
-		return standsKnown
+		return statusKnown
 	case r.Verdict == Converged:
-		return standsConverged
+		return statusConverged
 	case r.Verdict == Diverged:
-		return standsDiverged
+		return statusDiverged
 	case r.Refused && r.Optional:
-		return standsExcused
+		return statusRefusedOptional
 	case r.Refused:
-		return standsRefused
+		return statusRefused
 	}
-	return standsInconclusive
+	return statusInconclusive
 }
 
-func (r run) fails() bool { return r.standing().verdict() != Converged }
+func (r run) fails() bool { return r.status().verdict() != Converged }
 
-// tone is the verdict to colour a run by.
-func (r run) tone() Verdict {
+// displayVerdict is the verdict to colour a run by.
+func (r run) displayVerdict() Verdict {
 	if !r.fails() && len(r.Warnings) > 0 {
 		return warning
 	}
-	return r.standing().verdict()
+	return r.status().verdict()
 }
 
-func byStanding(a, b run) int { return cmp.Compare(a.standing(), b.standing()) }
+func byStatus(a, b run) int { return cmp.Compare(a.status(), b.status()) }
 
 func verdictOf(runs []run) Verdict {
 	if len(runs) == 0 {
 		return Inconclusive
 	}
-	return slices.MaxFunc(runs, byStanding).standing().verdict()
+	return slices.MaxFunc(runs, byStatus).status().verdict()
 }
 
 // banner returns the verdict in capitals, or "NO NEW FINDINGS" if the runs pass only because of a baseline.
@@ -119,25 +119,25 @@ func banner(runs []run) string {
 	return strings.ToUpper(string(verdict))
 }
 
-// tally counts the runs by standing, worst first.
-func tally(runs []run) string {
+// statusCounts counts the runs by status, worst first.
+func statusCounts(runs []run) string {
 	if len(runs) == 0 {
 		return "no results"
 	}
-	counts := map[standing]int{}
+	counts := map[runStatus]int{}
 	var unfinished, warned int
 	for _, r := range runs {
-		counts[r.standing()]++
-		unfinished, warned = unfinished+score(r.unfinished()), warned+score(len(r.Warnings) > 0)
+		counts[r.status()]++
+		unfinished, warned = unfinished+boolToInt(r.unfinished()), warned+boolToInt(len(r.Warnings) > 0)
 	}
-	counts[standsRefused], counts[standsExcused] = counts[standsRefused]+counts[standsExcused], 0
+	counts[statusRefused], counts[statusRefusedOptional] = counts[statusRefused]+counts[statusRefusedOptional], 0
 	var parts []string
-	for s := standsDiverged; s >= standsConverged; s-- {
+	for s := statusDiverged; s >= statusConverged; s-- {
 		if counts[s] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[s], s))
 		}
 	}
-	text := count(len(runs), "run", "runs") + ": " + strings.Join(parts, ", ")
+	text := pluralize(len(runs), "run", "runs") + ": " + strings.Join(parts, ", ")
 	if unfinished > 0 {
 		text += fmt.Sprintf("; %d did not finish", unfinished)
 	}
@@ -150,7 +150,7 @@ func tally(runs []run) string {
 // section is a run that fails or has warnings, with the titles of the other runs that have the same findings.
 type section struct {
 	run
-	alike []string
+	otherTitles []string
 }
 
 // sections groups the runs that have the same findings, so that a loop on a
@@ -159,26 +159,26 @@ func sections(runs []run) []section {
 	var found []section
 	first := map[string]int{}
 	for _, r := range runs {
-		if r.tone() == Converged {
+		if r.displayVerdict() == Converged {
 			continue
 		}
-		key := r.identity()
+		key := r.groupKey()
 		if i, ok := first[key]; ok && key != "" {
-			found[i].alike = append(found[i].alike, r.Title)
+			found[i].otherTitles = append(found[i].otherTitles, r.Title)
 			continue
 		}
 		first[key] = len(found)
 		found = append(found, section{run: r})
 	}
-	slices.SortStableFunc(found, func(a, b section) int { return score(b.fails()) - score(a.fails()) })
+	slices.SortStableFunc(found, func(a, b section) int { return boolToInt(b.fails()) - boolToInt(a.fails()) })
 	return found
 }
 
-// identity returns a key that is equal for two runs of a scenario that have the same findings, and the same
+// groupKey returns a key that is equal for two runs of a scenario that have the same findings, and the same
 // reason if they did not finish. It is empty if the run cannot be compared, as when a finding has no fingerprint.
-func (r run) identity() string {
+func (r run) groupKey() string {
 	var fingerprints []string
-	for _, f := range r.everyFinding() {
+	for _, f := range r.findingsAndWarnings() {
 		if f.Fingerprint == "" {
 			return ""
 		}
@@ -188,17 +188,17 @@ func (r run) identity() string {
 		return ""
 	}
 	slices.Sort(fingerprints)
-	return strings.Join(append(fingerprints, r.Name, numbered.ReplaceAllString(r.Reason, "*"), r.standing().String()), "\n")
+	return strings.Join(append(fingerprints, r.Name, wordWithDigit.ReplaceAllString(r.Reason, "*"), r.status().String()), "\n")
 }
 
-// numbered matches the counts, times and hashes that make one reason read differently on each platform.
-var numbered = regexp.MustCompile(`\w*\d[\w.]*`)
+// wordWithDigit matches the counts, times and hashes that make one reason read differently on each platform.
+var wordWithDigit = regexp.MustCompile(`\w*\d[\w.]*`)
 
 func (s section) heading() string {
-	if len(s.alike) == 0 {
+	if len(s.otherTitles) == 0 {
 		return s.Title
 	}
-	return s.Title + ", and likewise " + strings.Join(abridge(s.alike, 3), ", ")
+	return s.Title + ", and likewise " + strings.Join(truncateList(s.otherTitles, 3), ", ")
 }
 
 func (s section) writeText(p *textPage) {

@@ -74,9 +74,9 @@ func bannerStyle(verdict Verdict) style { return bold + ";" + cmp.Or(verdictStyl
 func (r *Result) writeText(p *textPage) {
 	if len(r.Findings) == 0 {
 		p.heading(r.Verdict, r.summary())
-		p.facts(r.closing())
+		p.facts(r.closingFacts())
 	}
-	p.findings(r, r.Verdict, r.Findings, r.closing())
+	p.findings(r, r.Verdict, r.Findings, r.closingFacts())
 	if len(r.Warnings) > 0 {
 		p.line()
 		p.warnings(r)
@@ -91,7 +91,7 @@ func (p *textPage) warnings(r *Result) { p.findings(r, warning, r.Warnings, nil)
 func (p *textPage) findings(r *Result, verdict Verdict, findings []Finding, closing facts) {
 	for i := range findings {
 		f := &findings[i]
-		headline, advice := r.headline(f), f.advice()
+		headline, advice := r.headline(f), f.factsAfterCycle()
 		if len(findings) > 1 {
 			headline = fmt.Sprintf("%d of %d: %s", i+1, len(findings), headline)
 		}
@@ -105,7 +105,7 @@ func (p *textPage) findings(r *Result, verdict Verdict, findings []Finding, clos
 			headline += "; the run did not finish"
 		}
 		p.heading(verdict, headline)
-		p.facts(f.subject())
+		p.facts(f.factsBeforeCycle())
 		p.cycle(f)
 		p.facts(advice)
 	}
@@ -149,7 +149,7 @@ func (p *textPage) cycle(f *Finding) {
 		p.line("", p.cell(bold, s.Label, labels), p.cell(cyan, s.Writer, writers), p.cell(bold, s.Action, actions), printable(s.Account))
 		p.changes(s, labels)
 	}
-	if ending := f.ending(); ending != "" {
+	if ending := f.cycleFooter(); ending != "" {
 		p.line("", p.cell(faint, ending, 0))
 	}
 }

@@ -7,12 +7,12 @@ const maxTextWidth = 140
 
 func (s *Suite) writeText(p *textPage) {
 	runs := s.runs()
-	p.line(p.cell(bannerStyle(s.Verdict()), banner(runs), 0), p.cell(bold, tally(runs), 0))
+	p.line(p.cell(bannerStyle(s.Verdict()), banner(runs), 0), p.cell(bold, statusCounts(runs), 0))
 	if len(runs) == 0 {
 		return
 	}
 	p.line()
-	p.table(overview(runs, table.fitsTerminal))
+	p.table(overviewTable(runs, table.fitsTerminal))
 	for _, section := range sections(runs) {
 		p.line()
 		p.line(p.cell(bold, "--- "+section.heading(), 0))
@@ -29,7 +29,7 @@ func (p *textPage) table(t table) {
 			if i == 0 {
 				paint = bold
 			} else if cell.Run != nil {
-				paint = cmp.Or(verdictStyles[cell.Run.tone()], yellow)
+				paint = cmp.Or(verdictStyles[cell.Run.displayVerdict()], yellow)
 			}
 			cells = append(cells, p.cell(paint, cell.Text, widths[j]))
 		}

@@ -9,7 +9,7 @@ import (
 func TestTextReport(t *testing.T) {
 	for name, result := range map[string]*Result{
 		"recreate": recreateResult(25), "fight": fightResult(), "growth": growthResult(), "unmet": unmetResult(),
-		"converged": convergedResult(), "refused": refusedResult(), "stalled": stalledResult(), "sprawling": sprawlingResult(),
+		"converged": convergedResult(), "refused": refusedResult(), "stalled": stalledResult(), "sprawling": oversizedResult(),
 	} {
 		text := result.String()
 		golden(t, name+".txt", text+"\n")
@@ -24,7 +24,7 @@ func TestDuration(t *testing.T) {
 		0: "0s", 30: "30ns", 1234567: "1ms", 1260 * time.Millisecond: "1.3s", 10 * time.Minute: "10m",
 		750 * time.Second: "12m30s", 3 * time.Hour: "3h", 70 * time.Minute: "1h10m", time.Hour + 5*time.Second: "1h5s",
 	} {
-		if got := duration(d); got != want {
+		if got := formatDuration(d); got != want {
 			t.Errorf("duration(%v) = %q, want %q", d, got, want)
 		}
 	}

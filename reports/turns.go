@@ -4,14 +4,14 @@ import "slices"
 
 // A finding holds one repetition, or turn, of its loop. This file finds the others in the timeline.
 
-// numbered returns a copy of the result in which every write has an ID. A
+// withWriteIDs returns a copy of the result in which every write has an ID. A
 // finding's write lacks one if the timeline omits it as a repeat.
-func (r *Result) numbered() *Result {
+func (r *Result) withWriteIDs() *Result {
 	numbered, last := *r, 0
 	for _, w := range r.allWrites() {
 		last = max(last, w.ID)
 	}
-	all := r.everyFinding()
+	all := r.findingsAndWarnings()
 	numbered.Findings, numbered.Warnings = all[:len(r.Findings)], all[len(r.Findings):]
 	for i := range all {
 		f := &all[i]
@@ -26,12 +26,12 @@ func (r *Result) numbered() *Result {
 	return &numbered
 }
 
-// members returns the writes that belong to the loop: the one that started it, and every
+// loopWrites returns the writes that belong to the loop: the one that started it, and every
 // repeat of a write in its cycle.
-func (f *Finding) members(writes []Write) []Write {
+func (f *Finding) loopWrites(writes []Write) []Write {
 	creations := map[Object]int{}
 	for _, w := range writes {
-		creations[w.Object] += score(w.Verb == "create" && w.Stored)
+		creations[w.Object] += boolToInt(w.Verb == "create" && w.Stored)
 	}
 	// If the cycle creates an object whose name is created only once, then each repetition uses a
 	// new name, so writes to that kind match whatever their name.
@@ -41,15 +41,15 @@ func (f *Finding) members(writes []Write) []Write {
 	}
 	return slices.DeleteFunc(slices.Clone(writes), func(w Write) bool {
 		repeats := func(c Write) bool {
-			return c.ID == w.ID || w.resembles(&c) && (renamed[c.Object.Kind] || c.Object.covers(w.Object))
+			return c.ID == w.ID || w.sameCycleStep(&c) && (renamed[c.Object.Kind] || c.Object.matches(w.Object))
 		}
 		return !slices.ContainsFunc(f.Cycle, repeats) && (f.Start == nil || f.Start.ID != w.ID)
 	})
 }
 
-// resembles reports whether two writes play the same part in a cycle. The caption
+// sameCycleStep reports whether two writes play the same part in a cycle. The caption
 // counts, so the kubelet's "Ready" differs from its "Pending".
-func (w *Write) resembles(other *Write) bool {
+func (w *Write) sameCycleStep(other *Write) bool {
 	return w.Writer == other.Writer && w.Verb == other.Verb && w.Subresource == other.Subresource &&
 		w.Object.Kind == other.Object.Kind && w.caption() == other.caption()
 }
@@ -61,7 +61,7 @@ func (f *Finding) turnStarts(members []Write) []int {
 	}
 	like := func(writes []Write) (ids []int) {
 		for _, w := range writes {
-			if w.resembles(&f.Cycle[0]) {
+			if w.sameCycleStep(&f.Cycle[0]) {
 				ids = append(ids, w.ID)
 			}
 		}

@@ -13,7 +13,7 @@ func warnedResult() *Result {
 	return r
 }
 
-func says(t *testing.T, r report, format Format, texts ...string) {
+func assertContains(t *testing.T, r report, format Format, texts ...string) {
 	t.Helper()
 	got := render(t, r, format)
 	for _, text := range texts {
@@ -31,13 +31,13 @@ func TestAWarningIsAFullFindingThatFailsNothing(t *testing.T) {
 	suite := &Suite{Results: []*Result{warnedResult(), other, calm}}
 	for _, r := range []report{warnedResult(), suite, &Suite{Known: []*Result{known}}} {
 		for format := range renderers {
-			says(t, r, format, other.Warnings[0].Remedy, other.Warnings[0].Fields[0])
+			assertContains(t, r, format, other.Warnings[0].Remedy, other.Warnings[0].Fields[0])
 		}
-		says(t, r, JUnit, `failures="0" errors="0"`)
-		says(t, r, SARIF, `"level": "warning"`, `"executionSuccessful": true`)
-		says(t, r, HTML, `class="badge warning"`)
+		assertContains(t, r, JUnit, `failures="0" errors="0"`)
+		assertContains(t, r, SARIF, `"level": "warning"`, `"executionSuccessful": true`)
+		assertContains(t, r, HTML, `class="badge warning"`)
 	}
-	says(t, suite, Text, "CONVERGED  3 runs: 3 converged; 2 with warnings", "converged, 1 warning", "and likewise")
+	assertContains(t, suite, Text, "CONVERGED  3 runs: 3 converged; 2 with warnings", "converged, 1 warning", "and likewise")
 }
 
 func TestEveryFormatSaysThatARunDidNotFinish(t *testing.T) {
@@ -45,16 +45,16 @@ func TestEveryFormatSaysThatARunDidNotFinish(t *testing.T) {
 	r.Reason, r.Start = "x509: certificate has expired", time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	for _, report := range []report{r, &Suite{Results: []*Result{whole, r}}} {
 		for _, format := range []Format{Text, JUnit, SARIF, Markdown, HTML} {
-			says(t, report, format, "did not finish", r.Reason)
+			assertContains(t, report, format, "did not finish", r.Reason)
 		}
 	}
-	says(t, r, Text, "began at 2026-01-02T03:04:05Z")
+	assertContains(t, r, Text, "began at 2026-01-02T03:04:05Z")
 }
 
 func TestARefusalInAnOptionalCellFailsNothing(t *testing.T) {
 	optional := refusedResult()
 	optional.Optional = true
 	suite := &Suite{Results: []*Result{convergedResult(), optional}}
-	says(t, suite, Text, "CONVERGED  2 runs: 1 refused, 1 converged", "refuses the workload")
-	says(t, suite, JUnit, `failures="0" errors="0" skipped="1"`)
+	assertContains(t, suite, Text, "CONVERGED  2 runs: 1 refused, 1 converged", "refuses the workload")
+	assertContains(t, suite, JUnit, `failures="0" errors="0" skipped="1"`)
 }

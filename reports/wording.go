@@ -15,19 +15,19 @@ import (
 type findingWording struct {
 	headline string // comes before the object
 	meaning  string
-	ending   string // follows the cycle
+	footer   string // follows the cycle
 }
 
-const againEnding = "then 1 again"
+const repeatFooter = "then 1 again"
 
 var findingWordings = map[FindingType]findingWording{
-	Recreate: {"recreate loop on", "An object is deleted and created again and again.", againEnding},
-	Fight:    {"fight over", "Two writers keep undoing each other on a field.", againEnding},
-	Growth:   {"growth of", "A list, or a number of similar objects, grows without end.", againEnding},
-	Churn:    {"churn on", "One writer keeps changing a field that nobody else writes.", againEnding},
+	Recreate: {"recreate loop on", "An object is deleted and created again and again.", repeatFooter},
+	Fight:    {"fight over", "Two writers keep undoing each other on a field.", repeatFooter},
+	Growth:   {"growth of", "A list, or a number of similar objects, grows without end.", repeatFooter},
+	Churn:    {"churn on", "One writer keeps changing a field that nobody else writes.", repeatFooter},
 	Futile: {"futile writes to", "In every reconcile, a write asks for a change and stores nothing.",
-		againEnding + " in each reconcile; no event fires, so it wastes calls and does not spin"},
-	Stuck: {"stuck on", "A write is still refused, or Reconcile still fails.", againEnding},
+		repeatFooter + " in each reconcile; no event fires, so it wastes calls and does not spin"},
+	Stuck: {"stuck on", "A write is still refused, or Reconcile still fails.", repeatFooter},
 	Unmet: {"unmet assertion on", "Writes stopped, but an assertion on the settled state fails.", ""},
 }
 
@@ -35,7 +35,7 @@ func (t FindingType) wording() findingWording {
 	if wording, ok := findingWordings[t]; ok {
 		return wording
 	}
-	return findingWording{string(t) + " on", "Writes do not converge.", againEnding}
+	return findingWording{string(t) + " on", "Writes do not converge.", repeatFooter}
 }
 
 // title says what happened to which object.
@@ -44,23 +44,23 @@ func (f *Finding) title() string {
 	if f.Object == (Object{}) {
 		title = title[:strings.LastIndex(title, " ")]
 	}
-	title = join(" ", title, f.Object.String())
+	title = joinNonEmpty(" ", title, f.Object.String())
 	if f.Others > 0 {
-		title += " and " + count(f.Others, "other", "others")
+		title += " and " + pluralize(f.Others, "other", "others")
 	}
 	return title
 }
 
-// extent says how long a finding went on.
-func (r *Result) extent(f *Finding) string {
+// repetitionText says how long a finding went on.
+func (r *Result) repetitionText(f *Finding) string {
 	if f.Turns == 0 {
 		return ""
 	}
-	return join(" in ", count(f.Turns, "time", "times"), r.clockTime(f.Duration))
+	return joinNonEmpty(" in ", pluralize(f.Turns, "time", "times"), r.clockTime(f.Duration))
 }
 
 func (r *Result) headline(f *Finding) string {
-	return join(" ", f.title(), bracket(r.extent(f)))
+	return joinNonEmpty(" ", f.title(), parenthesize(r.repetitionText(f)))
 }
 
 // summary is the result in one sentence.
@@ -69,7 +69,7 @@ func (r *Result) summary() string {
 	if r.unfinished() {
 		unfinished = "the run did not finish"
 	}
-	return join("; ", r.gist(), unfinished, r.warningCount())
+	return joinNonEmpty("; ", r.shortSummary(), unfinished, r.warningCount())
 }
 
 // unfinished reports whether the run ended early, so that its findings may not be all.
@@ -79,35 +79,35 @@ func (r *Result) warningCount() string {
 	if len(r.Warnings) == 0 {
 		return ""
 	}
-	return count(len(r.Warnings), "warning", "warnings")
+	return pluralize(len(r.Warnings), "warning", "warnings")
 }
 
-// everyFinding is the findings, and then the warnings.
-func (r *Result) everyFinding() []Finding { return slices.Concat(r.Findings, r.Warnings) }
+// findingsAndWarnings is the findings, and then the warnings.
+func (r *Result) findingsAndWarnings() []Finding { return slices.Concat(r.Findings, r.Warnings) }
 
-func (r *Result) gist() string {
+func (r *Result) shortSummary() string {
 	switch {
 	case len(r.Findings) > 1:
-		return r.Findings[0].title() + ", and " + count(len(r.Findings)-1, "more finding", "more findings")
+		return r.Findings[0].title() + ", and " + pluralize(len(r.Findings)-1, "more finding", "more findings")
 	case len(r.Findings) == 1:
 		return r.headline(&r.Findings[0])
 	case r.Refused:
 		return "the platform refuses the workload"
 	case r.Verdict == Converged && r.Window:
-		return "no loop in this window of " + duration(r.Elapsed)
+		return "no loop in this window of " + formatDuration(r.Elapsed)
 	case r.Verdict == Converged:
-		return join(" ", "writes stopped and stayed stopped", bracket(r.watched()))
+		return joinNonEmpty(" ", "writes stopped and stayed stopped", parenthesize(r.coverageText()))
 	}
 	first, _, _ := strings.Cut(r.Reason, "\n")
 	return cmp.Or(first, "no reason was recorded")
 }
 
-// watched says how many reconciles and how much time the run covered.
-func (r *Result) watched() string {
+// coverageText says how many reconciles and how much time the run covered.
+func (r *Result) coverageText() string {
 	if r.Progress.Passes == 0 {
 		return r.clockTime(r.Elapsed)
 	}
-	return join(" in ", count(r.Progress.Passes, "reconcile", "reconciles"), r.clockTime(r.Elapsed))
+	return joinNonEmpty(" in ", pluralize(r.Progress.Passes, "reconcile", "reconciles"), r.clockTime(r.Elapsed))
 }
 
 func (r *Result) clockTime(d time.Duration) string {
@@ -115,9 +115,9 @@ func (r *Result) clockTime(d time.Duration) string {
 	case d <= 0:
 		return ""
 	case r.RealClock:
-		return duration(d) + " of real time"
+		return formatDuration(d) + " of real time"
 	}
-	return duration(d) + " of cluster time"
+	return formatDuration(d) + " of cluster time"
 }
 
 // action is the verb, or "status" for any write to that subresource.
@@ -125,20 +125,20 @@ func (w *Write) action() string {
 	if w.Subresource == "status" {
 		return w.Subresource
 	}
-	return join(" ", w.Verb, w.Subresource)
+	return joinNonEmpty(" ", w.Verb, w.Subresource)
 }
 
-// account says where a write came from and what became of it.
-func (f *Finding) account(w *Write) string {
+// describeWrite says where a write came from and what became of it.
+func (f *Finding) describeWrite(w *Write) string {
 	var object string
-	if !f.Object.covers(w.Object) {
+	if !f.Object.matches(w.Object) {
 		object = w.Object.String()
 	}
-	return join(", ", object, w.Site.short(), f.wake(w), w.Reason, w.outcome())
+	return joinNonEmpty(", ", object, w.Site.short(), f.describeTrigger(w), w.Reason, w.outcome())
 }
 
-// wake says what led to a write, numbering the writes of the cycle from 1.
-func (f *Finding) wake(w *Write) string {
+// describeTrigger says what led to a write, numbering the writes of the cycle from 1.
+func (f *Finding) describeTrigger(w *Write) string {
 	if w.WokenBy != 0 {
 		if i := slices.IndexFunc(f.Cycle, func(c Write) bool { return c.ID == w.WokenBy }); i >= 0 {
 			return fmt.Sprintf("woken by %d", i+1)
@@ -159,32 +159,32 @@ func (w *Write) outcome() string {
 	return ""
 }
 
-// concerns reports whether path is, holds or lies within one of the finding's fields.
-func (f *Finding) concerns(path string) bool {
-	return slices.ContainsFunc(f.Fields, func(field string) bool { return within(path, field) || within(field, path) })
+// overlapsFields reports whether path is, holds or lies within one of the finding's fields.
+func (f *Finding) overlapsFields(path string) bool {
+	return slices.ContainsFunc(f.Fields, func(field string) bool { return isWithinPath(path, field) || isWithinPath(field, path) })
 }
 
-func within(path, parent string) bool {
+func isWithinPath(path, parent string) bool {
 	rest, ok := strings.CutPrefix(path, parent)
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-func count(n int, one, many string) string {
+func pluralize(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
 	}
 	return fmt.Sprintf("%d %s", n, many)
 }
 
-func bracket(text string) string {
+func parenthesize(text string) string {
 	if text == "" {
 		return ""
 	}
 	return "(" + text + ")"
 }
 
-// duration formats a duration to about three digits, and shortens "3h0m0s" to "3h".
-func duration(d time.Duration) string {
+// formatDuration formats a duration to about three digits, and shortens "3h0m0s" to "3h".
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= time.Minute:
 		d = d.Round(time.Second)

@@ -22,8 +22,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// beyondStock returns the plugins of a chain that kube-apiserver does not run itself.
-func beyondStock(chain []admission.Plugin) []admission.Plugin {
+// nonStockPlugins returns the plugins of a chain that kube-apiserver does not run itself.
+func nonStockPlugins(chain []admission.Plugin) []admission.Plugin {
 	builtIn := append(admission.Stock(), policies.New())
 	return slices.DeleteFunc(slices.Clone(chain), func(plugin admission.Plugin) bool {
 		return slices.ContainsFunc(builtIn, func(own admission.Plugin) bool { return own.Name() == plugin.Name() })
@@ -35,8 +35,8 @@ type admissionLog struct {
 	sender apiserver.Sender
 
 	mu sync.Mutex
-	// seen is the object as the first plugin received it.
-	seen      client.Object
+	// original is the object as the first plugin received it.
+	original  client.Object
 	stages    []trace.Stage
 	refusal   *metav1.Status
 	refusedBy string
@@ -45,17 +45,17 @@ type admissionLog struct {
 func (h *admissionLog) changes() (client.Object, []trace.Stage) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.seen, h.stages
+	return h.original, h.stages
 }
 
-func (h *admissionLog) verdict() (*metav1.Status, string) {
+func (h *admissionLog) lastRefusal() (*metav1.Status, string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.refusal, h.refusedBy
 }
 
-// call runs one plugin. If that fails or panics, it records the error as the write's refusal and returns it.
-func (h *admissionLog) call(plugin admission.Plugin, request *admission.Request, run func() error) *metav1.Status {
+// runPlugin runs one plugin. If that fails or panics, it records the error as the write's refusal and returns it.
+func (h *admissionLog) runPlugin(plugin admission.Plugin, request *admission.Request, run func() error) *metav1.Status {
 	err := func() (err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -83,8 +83,8 @@ func (h *admissionLog) call(plugin admission.Plugin, request *admission.Request,
 	return h.refusal
 }
 
-// complete fills in the fields of a request that plugins expect during a run.
-func (p *ControlPlane) complete(request *admission.Request, sender apiserver.Sender) *admission.Request {
+// completeRequest fills in the fields of a request that plugins expect during a run.
+func (p *ControlPlane) completeRequest(request *admission.Request, sender apiserver.Sender) *admission.Request {
 	request.User, request.Authorizer = sender.User, sender
 	request.Cluster, request.RandomSuffix = p.Reader(), func() string { return rand.String(5) }
 	request.Convert = func(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
@@ -95,29 +95,29 @@ func (p *ControlPlane) complete(request *admission.Request, sender apiserver.Sen
 	return request
 }
 
-// mutate runs the mutating plugins. It replaces the changes that h already holds, since the
+// mutate runs the mutating plugins. It replaces the changes that the admissionLog already holds, since the
 // server runs admission again when it retries a write.
 func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, h *admissionLog) *metav1.Status {
 	changes := changeLog{request: request}
-	changes.credit("")
+	changes.recordStage("")
 	seen := changes.last
-	request.Credit = changes.credit
+	request.Credit = changes.recordStage
 	defer func() {
 		request.Credit = nil
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.seen, h.stages = seen, changes.stages
+		h.original, h.stages = seen, changes.stages
 	}()
-	for _, plugin := range p.hooks.plugins {
+	for _, plugin := range p.webhookServer.plugins {
 		mutator, ok := plugin.(admission.Mutator)
 		if !ok {
 			continue
 		}
-		refusal := h.call(plugin, request, func() error {
+		refusal := h.runPlugin(plugin, request, func() error {
 			if err := mutator.Mutate(ctx, request); err != nil {
 				return err
 			}
-			changes.credit(plugin.Name())
+			changes.recordStage(plugin.Name())
 			return changes.err
 		})
 		if refusal != nil {
@@ -128,9 +128,9 @@ func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, h
 }
 
 func (p *ControlPlane) validate(ctx context.Context, request *admission.Request, h *admissionLog) *metav1.Status {
-	for _, plugin := range p.hooks.plugins {
+	for _, plugin := range p.webhookServer.plugins {
 		if validator, ok := plugin.(admission.Validator); ok {
-			if refusal := h.call(plugin, request, func() error { return validator.Validate(ctx, request) }); refusal != nil {
+			if refusal := h.runPlugin(plugin, request, func() error { return validator.Validate(ctx, request) }); refusal != nil {
 				return refusal
 			}
 		}
@@ -140,21 +140,21 @@ func (p *ControlPlane) validate(ctx context.Context, request *admission.Request,
 
 // changeLog records how each admission plugin changes a request's object.
 type changeLog struct {
-	request *admission.Request
-	last    client.Object
-	text    []byte // last, as JSON
-	stages  []trace.Stage
-	err     error
+	request  *admission.Request
+	last     client.Object
+	lastJSON []byte // last, as JSON
+	stages   []trace.Stage
+	err      error
 }
 
-// credit records the change since the last call as made by name. It copies through JSON,
+// recordStage records the change since the last call as made by name. It copies through JSON,
 // since a plugin may have put in Go values that DeepCopy cannot handle.
-func (c *changeLog) credit(name string) {
+func (c *changeLog) recordStage(name string) {
 	if c.request.Object == nil {
 		return
 	}
 	text, err := json.Marshal(c.request.Object)
-	if err == nil && bytes.Equal(text, c.text) {
+	if err == nil && bytes.Equal(text, c.lastJSON) {
 		return
 	}
 	var now client.Object
@@ -171,5 +171,5 @@ func (c *changeLog) credit(name string) {
 	if custom, ok := c.request.Object.(*unstructured.Unstructured); ok {
 		custom.Object = now.(*unstructured.Unstructured).DeepCopy().Object
 	}
-	c.last, c.text = now, text
+	c.last, c.lastJSON = now, text
 }

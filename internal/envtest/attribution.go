@@ -21,8 +21,8 @@ const (
 	// The garbage collector gets the client rate limit that it has on a real cluster. That limit decides
 	// whether a foreground deletion can finish while an operator recreates children.
 	collectorQPS, collectorBurst = 40, 30
-	// ownerPatience bounds the wait for a write to an owner, since two objects may own each other.
-	ownerPatience = 5 * time.Second
+	// ownerWriteTimeout bounds the wait for a write to an owner, since two objects may own each other.
+	ownerWriteTimeout = 5 * time.Second
 )
 
 // serveController proxies a request of kube-controller-manager. The controller
@@ -31,24 +31,24 @@ func (p *ControlPlane) serveController(w http.ResponseWriter, request *http.Requ
 	actor := trace.Actor{Role: trace.Stock, Name: rbac.ControllerOf(path.Base(request.UserAgent()))}
 	switch call, _ := p.shadow.Locate(request); {
 	case call.Verb == "watch":
-		p.controllers.watched.Store(call.Key.Kind, true)
+		p.controllerManager.watchedKinds.Store(call.Key.Kind, true)
 	case actor.Name == garbageCollector && call.Key.Name != "":
-		if p.controllers.collectorLimit.Wait(request.Context()) != nil {
+		if p.controllerManager.collectorLimit.Wait(request.Context()) != nil {
 			return
 		}
 	}
 	p.ServeHTTP(w, request.WithContext(trace.WithOrigin(request.Context(), trace.Origin{Actor: actor})))
 }
 
-// explainStock infers what a real controller does not report: which object it was syncing, what
+// inferStockOrigin infers what a real controller does not report: which object it was syncing, what
 // woke it, and why it deletes an object. The simulated controllers report that themselves.
-func (p *ControlPlane) explainStock(w *trace.Write) {
+func (p *ControlPlane) inferStockOrigin(w *trace.Write) {
 	object := w.Object()
 	if w.Actor.Role != trace.Stock || !p.Runs(w.Actor.Name) || object == nil {
 		return
 	}
 	if w.Actor.Name == garbageCollector {
-		w.Reason = p.lostOwners(object.GetOwnerReferences())
+		w.Reason = p.describeDeletedOwners(object.GetOwnerReferences())
 	}
 	w.Subject = w.Key.Path()
 	related := []types.UID{object.GetUID()}
@@ -63,13 +63,13 @@ func (p *ControlPlane) explainStock(w *trace.Write) {
 	}
 }
 
-func (p *ControlPlane) lostOwners(references []metav1.OwnerReference) string {
-	ctx, cancel := context.WithTimeout(context.Background(), ownerPatience)
+func (p *ControlPlane) describeDeletedOwners(references []metav1.OwnerReference) string {
+	ctx, cancel := context.WithTimeout(context.Background(), ownerWriteTimeout)
 	defer cancel()
 	var causes []string
 	for i, reference := range references {
 		// The garbage collector may learn of an owner's deletion before that write is in the trace.
-		_ = p.recorder.awaitWrites(ctx, reference.UID) // after a timeout, what is recorded so far has to do
+		_ = p.recorder.awaitWrites(ctx, reference.UID) // after a timeout, use what is recorded so far
 		cause := "does not exist"
 		if owner := p.recorder.byUID(reference.UID); owner != nil {
 			if owner.GetDeletionTimestamp() == nil {

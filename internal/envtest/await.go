@@ -16,22 +16,22 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// policyRefresh is how often kube-apiserver compiles the admission policies that have changed.
-const policyRefresh = time.Second
+// policyRefreshPeriod is how often kube-apiserver compiles the admission policies that have changed.
+const policyRefreshPeriod = time.Second
 
-var definitionKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
+var crdKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 
 // awaitEffect delays a write's response until the server acts on what it stored, such as a new CRD
 // or policy. The simulator does so at once, and the verdict must not depend on that race.
 func (p *ControlPlane) awaitEffect(w *trace.Write) error {
 	switch kind := w.Key.Kind; {
 	case !w.Stored() || w.Actor == touchActor:
-	case kind == definitionKind:
+	case kind == crdKind:
 		return p.awaitServed(w.Key)
 	case w.Actor.Role != trace.Scenario:
 	case kind.Group == mutatingKind.Group && strings.Contains(kind.Kind, "AdmissionPolicy"):
 		select {
-		case <-time.After(2*policyRefresh + p.latency.reaction(time.Now())):
+		case <-time.After(2*policyRefreshPeriod + p.latency.reactionTime(time.Now())):
 		case <-p.ctx.Done():
 		}
 	case kind == schema.GroupKind{Kind: "ResourceQuota"}:
@@ -46,14 +46,14 @@ func (p *ControlPlane) awaitEffect(w *trace.Write) error {
 func (p *ControlPlane) awaitServed(key trace.Key) error {
 	return p.poll("kube-apiserver to serve "+key.Name, func() (bool, error) {
 		definition, exists := controller.Get[*apiextensionsv1.CustomResourceDefinition](p.Reader(), key)
-		if !exists || definition.DeletionTimestamp != nil || slices.ContainsFunc(definition.Status.Conditions, refusesNames) {
+		if !exists || definition.DeletionTimestamp != nil || slices.ContainsFunc(definition.Status.Conditions, isNamesNotAccepted) {
 			return true, nil
 		}
 		return crd.IsEstablished(definition) && p.isDiscovered(definition), nil
 	})
 }
 
-func refusesNames(condition apiextensionsv1.CustomResourceDefinitionCondition) bool {
+func isNamesNotAccepted(condition apiextensionsv1.CustomResourceDefinitionCondition) bool {
 	return condition.Type == apiextensionsv1.NamesAccepted && condition.Status == apiextensionsv1.ConditionFalse
 }
 

@@ -26,7 +26,7 @@ var touchActor = trace.Actor{Role: trace.Scenario, Name: "kubesettle-touch"}
 // Client returns a client for the simulated controllers, Kubernetes' and a platform's.
 // Its field manager is the actor's name.
 func (p *ControlPlane) Client(origin trace.Origin) controller.Client {
-	p.recorder.open.Store(true)
+	p.recorder.recording.Store(true)
 	return &controllerClient{p.Reader(), p, origin}
 }
 
@@ -77,7 +77,7 @@ func (c *controllerClient) SetScale(key controller.Key, replicas int32, reason s
 }
 
 func (c *controllerClient) NotSimulated(what string) {
-	c.plane.unsupported(c.origin, false, "%s", what)
+	c.plane.reportUnsupported(c.origin, false, "%s", what)
 }
 
 func (c *controllerClient) sendObject(method string, object client.Object, subresource, reason string) (client.Object, error) {
@@ -121,7 +121,7 @@ func (c *controllerClient) send(method string, key trace.Key, version, subresour
 	if err != nil {
 		return nil, err
 	}
-	answer, err := takeBody(response)
+	answer, err := bufferBody(response)
 	if refusal := refusalOf(response, answer); refusal != nil {
 		return nil, &apierrors.StatusError{ErrStatus: *refusal}
 	}

@@ -24,9 +24,9 @@ var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "AP
 
 // admittedByProxy reports whether the proxy runs the admission plugins for a group's writes, in place
 // of kubesettle's webhook. kube-apiserver calls no webhook for admissionregistration objects, and
-// would pass it a CRD only after the conversion webhook's address was replaced (see marker).
+// would pass it a CRD only after the conversion webhook's address was replaced (see redirectMarker).
 func admittedByProxy(group string) bool {
-	return group == registrationv1.GroupName || group == definitionKind.Group
+	return group == registrationv1.GroupName || group == crdKind.Group
 }
 
 // prepareConfiguration handles a write to an object that names an address for the server to call: a
@@ -37,7 +37,7 @@ func (f *pendingWrite) prepareConfiguration() *metav1.Status {
 	case w == nil || w.Actor == touchActor || w.Subresource != "":
 		return nil
 	case kind == apiServiceKind && fieldpath.Get(fieldpath.Fields(w.Asked), fieldpath.Path{{Field: "spec"}, {Field: "service"}}) != nil:
-		f.plane.unsupported(w.Origin, true, "APIService %s, whose Service the real kube-apiserver would dial", w.Key.Name)
+		f.plane.reportUnsupported(w.Origin, true, "APIService %s, whose Service the real kube-apiserver would dial", w.Key.Name)
 		return statusOf(apierrors.NewForbidden(f.call.Resource.GroupResource(), w.Key.Name, errors.New("the envtest backend does not run aggregated API servers")))
 	case !admittedByProxy(kind.Group):
 		return nil
@@ -60,7 +60,7 @@ func (f *pendingWrite) prepareConfiguration() *metav1.Status {
 // admitInProxy runs the admission plugins on the defaulted object, and returns their changes or their refusal.
 func (f *pendingWrite) admitInProxy() ([]fieldpath.Change, *metav1.Status) {
 	p, w, ctx := f.plane, f.record, f.request.Context()
-	request := p.complete(&admission.Request{
+	request := p.completeRequest(&admission.Request{
 		Operation: admission.Update, Kind: f.call.Resource.GroupVersion().WithKind(w.Key.Kind.Kind), Resource: f.call.Resource,
 		Name: w.Key.Name, DryRun: f.request.URL.Query().Has("dryRun"), Old: w.Before,
 	}, f.admissionLog.sender)
@@ -88,7 +88,7 @@ func (f *pendingWrite) admitInProxy() ([]fieldpath.Change, *metav1.Status) {
 	return fieldpath.Diff(fieldpath.Fields(defaulted), fieldpath.Fields(request.Object)), refusal
 }
 
-// rewrite puts the plugins' changes and the redirection of webhooks (see marker) into the request.
+// rewrite puts the plugins' changes and the redirection of webhooks (see redirectMarker) into the request.
 // A patch cannot carry them, so it becomes an update with the same effect.
 func (f *pendingWrite) rewrite(changes []fieldpath.Change) error {
 	w := f.record
@@ -103,8 +103,8 @@ func (f *pendingWrite) rewrite(changes []fieldpath.Change) error {
 		content = withChanges(sent, changes)
 	}
 	content = runtime.DeepCopyJSON(content)
-	wasRedirected := f.plane.hooks.redirect(w.Key.Kind, runtime.DeepCopyJSON(fieldpath.Fields(w.Before)), nil)
-	if redirected := f.plane.hooks.redirect(w.Key.Kind, content, whole); !redirected && !wasRedirected && len(changes) == 0 {
+	wasRedirected := f.plane.webhookServer.redirect(w.Key.Kind, runtime.DeepCopyJSON(fieldpath.Fields(w.Before)), nil)
+	if redirected := f.plane.webhookServer.redirect(w.Key.Kind, content, whole); !redirected && !wasRedirected && len(changes) == 0 {
 		return nil
 	}
 	body, err := json.Marshal(content)

@@ -45,34 +45,34 @@ var realControllers = map[string]string{
 	"ttl-after-finished-controller":      "ttl-after-finished-controller",
 }
 
-// controllers runs kube-controller-manager behind a proxy, which tells its controllers apart.
-type controllers struct {
+// controllerManager runs kube-controller-manager behind a proxy, which tells its controllers apart.
+type controllerManager struct {
 	// proxy is nil if the program is not installed.
 	proxy      *serve.Server
 	kubeconfig string
 	process    atomic.Pointer[binaries.ControllerManager]
-	// watched holds the kinds that the running process has opened a watch on.
-	watched        sync.Map
+	// watchedKinds holds the kinds that the running process has opened a watch on.
+	watchedKinds   sync.Map
 	collectorLimit flowcontrol.RateLimiter
 
 	// mu is held while the process starts.
 	mu sync.Mutex
-	// custom are the kinds with CRDs that the process was started with.
-	custom []schema.GroupKind
+	// customKinds are the kinds with CRDs that the process was started with.
+	customKinds []schema.GroupKind
 }
 
 // Runs reports whether a real controller does the work of the named simulated one.
 func (p *ControlPlane) Runs(name string) bool {
-	return p.controllers.proxy != nil && realControllers[name] != ""
+	return p.controllerManager.proxy != nil && realControllers[name] != ""
 }
 
-// findControllers gets ready to run kube-controller-manager, if it is installed.
-func (p *ControlPlane) findControllers() error {
+// prepareControllerManager gets ready to run kube-controller-manager, if it is installed.
+func (p *ControlPlane) prepareControllerManager() error {
 	if _, err := binaries.Find(binaries.ControllerManagerProgram); err != nil {
-		p.unsupported(trace.Origin{}, false, "kube-controller-manager is not installed, so stand-ins did its work")
+		p.reportUnsupported(trace.Origin{}, false, "kube-controller-manager is not installed, so stand-ins did its work")
 		return nil //nolint:nilerr // It is optional.
 	}
-	c := &p.controllers
+	c := &p.controllerManager
 	c.collectorLimit = flowcontrol.NewTokenBucketRateLimiter(collectorQPS, collectorBurst)
 	var err error
 	if c.proxy, err = serve.Listen(http.HandlerFunc(p.serveController)); err != nil {
@@ -82,30 +82,30 @@ func (p *ControlPlane) findControllers() error {
 	return c.proxy.WriteKubeconfig(c.kubeconfig, "")
 }
 
-// ensureControllers starts kube-controller-manager when it is first needed. It restarts it
+// ensureControllerManager starts kube-controller-manager when it is first needed. It restarts it
 // at the first write to a custom resource whose CRD is newer than the process, because the
 // garbage collector looks for new kinds only every 30 seconds.
-func (p *ControlPlane) ensureControllers(origin trace.Origin, call apiserver.Call) error {
-	c, role := &p.controllers, origin.Actor.Role
-	writes := call.Stores && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) && call.Key.Kind != definitionKind
+func (p *ControlPlane) ensureControllerManager(origin trace.Origin, call apiserver.Call) error {
+	c, role := &p.controllerManager, origin.Actor.Role
+	writes := call.Stores && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) && call.Key.Kind != crdKind
 	if c.proxy == nil || role == trace.Stock || !writes && (role != trace.Candidate || c.process.Load() != nil) {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if kind, _ := p.shadow.Stored(call.Key.Kind); c.process.Load() != nil && (!kind.Custom || slices.Contains(c.custom, call.Key.Kind)) {
+	if kind, _ := p.shadow.Stored(call.Key.Kind); c.process.Load() != nil && (!kind.Custom || slices.Contains(c.customKinds, call.Key.Kind)) {
 		return nil
 	}
-	defer p.latency.warm()()
-	if err := p.restartControllers(); err != nil {
-		p.end(err)
+	defer p.latency.beginWarmUp()()
+	if err := p.restartControllerManager(); err != nil {
+		p.cancel(err)
 		return err
 	}
 	return nil
 }
 
-func (p *ControlPlane) restartControllers() error {
-	c := &p.controllers
+func (p *ControlPlane) restartControllerManager() error {
+	c := &p.controllerManager
 	if old := c.process.Swap(nil); old != nil {
 		if err := old.Stop(); err != nil {
 			return err
@@ -114,14 +114,14 @@ func (p *ControlPlane) restartControllers() error {
 	if err := p.ctx.Err(); err != nil {
 		return err
 	}
-	c.watched.Clear()
-	c.custom = nil
+	c.watchedKinds.Clear()
+	c.customKinds = nil
 	var awaited []schema.GroupKind
 	for _, info := range p.Reader().Kinds() {
 		name := info.Kind.GroupKind()
 		kind, served := p.shadow.Stored(name)
 		if kind.Custom {
-			c.custom = append(c.custom, name)
+			c.customKinds = append(c.customKinds, name)
 		}
 		// Wait until the garbage collector watches each kind. Leave out Events, which it ignores, and
 		// kinds with a conversion webhook, which cannot be listed until the operator under test runs.
@@ -139,10 +139,10 @@ func (p *ControlPlane) restartControllers() error {
 	c.process.Store(process)
 	err = p.poll("kube-controller-manager to start", func() (bool, error) {
 		awaited = slices.DeleteFunc(awaited, func(kind schema.GroupKind) bool {
-			_, watched := c.watched.Load(kind)
+			_, watched := c.watchedKinds.Load(kind)
 			return watched
 		})
-		return len(awaited) == 0 && p.recorder.stored(systemAccount) != nil, process.Err()
+		return len(awaited) == 0 && p.recorder.stored(kubeSystemServiceAccount) != nil, process.Err()
 	})
 	if err != nil && process.Err() == nil {
 		return fmt.Errorf("%w; it has yet to watch %v. Its last output:\n%s", err, awaited, process.Output())
@@ -150,10 +150,10 @@ func (p *ControlPlane) restartControllers() error {
 	return err
 }
 
-// systemAccount is among the first objects that kube-controller-manager creates, so it shows that it has started.
-var systemAccount = trace.Key{Kind: schema.GroupKind{Kind: "ServiceAccount"}, Namespace: "kube-system", Name: "default"}
+// kubeSystemServiceAccount is among the first objects that kube-controller-manager creates, so it shows that it has started.
+var kubeSystemServiceAccount = trace.Key{Kind: schema.GroupKind{Kind: "ServiceAccount"}, Namespace: "kube-system", Name: "default"}
 
-func (c *controllers) err() error {
+func (c *controllerManager) err() error {
 	if process := c.process.Load(); process != nil {
 		return process.Err()
 	}
@@ -161,7 +161,7 @@ func (c *controllers) err() error {
 }
 
 // close stops the process. The ControlPlane's context has ended by then, so nothing restarts it.
-func (c *controllers) close() {
+func (c *controllerManager) close() {
 	c.mu.Lock()
 	process := c.process.Swap(nil)
 	c.mu.Unlock()

@@ -40,7 +40,7 @@ type ControlPlane struct {
 	options apiserver.Options
 	// ctx ends with the ControlPlane. Its cause is errClosed, or else what broke.
 	ctx        context.Context
-	end        context.CancelCauseFunc
+	cancel     context.CancelCauseFunc
 	background sync.WaitGroup
 
 	server    *binaries.ControlPlane
@@ -48,12 +48,12 @@ type ControlPlane struct {
 	transport *http.Transport
 	discovery *discovery.DiscoveryClient
 
-	shadow      *apiserver.Shadow
-	recorder    *recorder
-	mirror      mirror
-	hooks       hooks
-	controllers controllers
-	latency     latencyMeter
+	shadow            *apiserver.Shadow
+	recorder          *recorder
+	mirror            mirror
+	webhookServer     webhookServer
+	controllerManager controllerManager
+	latency           latencyMeter
 }
 
 var errClosed = errors.New("the control plane has been stopped")
@@ -74,7 +74,7 @@ func Start(options apiserver.Options) (*ControlPlane, error) {
 		return nil, err
 	}
 	p := &ControlPlane{options: options, server: server, shadow: shadow}
-	p.ctx, p.end = context.WithCancelCause(context.Background())
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.recorder = newRecorder(shadow, p.record)
 	if err := p.prepare(fresh); err != nil {
 		p.Close()
@@ -95,7 +95,7 @@ func (p *ControlPlane) prepare(fresh controller.Reader) error {
 	}
 	for _, kind := range seededKinds {
 		for _, object := range fresh.List(kind, "") {
-			if err := p.install(object); err != nil {
+			if err := p.createUnrecorded(object); err != nil {
 				return err
 			}
 		}
@@ -103,10 +103,10 @@ func (p *ControlPlane) prepare(fresh controller.Reader) error {
 	if err := p.startMirror(); err != nil {
 		return err
 	}
-	if err := p.startHooks(); err != nil {
+	if err := p.startWebhookServer(); err != nil {
 		return err
 	}
-	return p.findControllers()
+	return p.prepareControllerManager()
 }
 
 func (p *ControlPlane) connect() error {
@@ -135,11 +135,11 @@ func (p *ControlPlane) checkRelease() error {
 
 // Close ends every process and removes every file.
 func (p *ControlPlane) Close() {
-	p.end(errClosed)
-	p.controllers.close()
+	p.cancel(errClosed)
+	p.controllerManager.close()
 	// The error is ignored: the run has its verdict by now, and Err has reported any process that ended early.
 	_ = p.server.Stop()
-	p.hooks.close()
+	p.webhookServer.close()
 	p.background.Wait()
 	if p.transport != nil {
 		p.transport.CloseIdleConnections()
@@ -147,7 +147,7 @@ func (p *ControlPlane) Close() {
 }
 
 // Err says why the control plane can no longer be trusted, if it cannot.
-func (p *ControlPlane) Err() error { return cmp.Or(context.Cause(p.ctx), p.controllers.err()) }
+func (p *ControlPlane) Err() error { return cmp.Or(context.Cause(p.ctx), p.controllerManager.err()) }
 
 // Reader reads the stored objects. A write shows there before its client gets the response.
 func (p *ControlPlane) Reader() controller.Reader { return p.shadow.Reader() }
@@ -155,22 +155,22 @@ func (p *ControlPlane) Reader() controller.Reader { return p.shadow.Reader() }
 // record passes a write on to the trace. If a CRD has changed, it signals that the set of watched
 // kinds needs updating. The caller holds the recorder's lock.
 func (p *ControlPlane) record(w *trace.Write) {
-	if w.Stored() && w.Key.Kind == definitionKind {
+	if w.Stored() && w.Key.Kind == crdKind {
 		p.mirror.kindsChanged()
 	}
-	if p.options.Record != nil && p.recorder.open.Load() && !isBookkeeping(w) {
+	if p.options.Record != nil && p.recorder.recording.Load() && !isInternalWrite(w) {
 		p.options.Record(w)
 	}
 }
 
-// bookkeepingKinds are those that kube-apiserver writes for its own use.
-var bookkeepingKinds = []string{"APIService", "IPAddress", "ServiceCIDR", "FlowSchema", "PriorityLevelConfiguration", "Lease"}
+// serverInternalKinds are those that kube-apiserver writes for its own use.
+var serverInternalKinds = []string{"APIService", "IPAddress", "ServiceCIDR", "FlowSchema", "PriorityLevelConfiguration", "Lease"}
 
-func isBookkeeping(w *trace.Write) bool {
-	return w.Actor == touchActor || w.Actor == serverItself && slices.Contains(bookkeepingKinds, w.Key.Kind.Kind)
+func isInternalWrite(w *trace.Write) bool {
+	return w.Actor == touchActor || w.Actor == apiServerActor && slices.Contains(serverInternalKinds, w.Key.Kind.Kind)
 }
 
-func (p *ControlPlane) unsupported(origin trace.Origin, refused bool, format string, args ...any) {
+func (p *ControlPlane) reportUnsupported(origin trace.Origin, refused bool, format string, args ...any) {
 	if p.options.Unsupported != nil {
 		p.options.Unsupported(origin, fmt.Sprintf(format, args...), refused)
 	}

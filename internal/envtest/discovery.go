@@ -7,9 +7,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// discover forwards discovery and /version to the real server. If Options.Version is set, /version
+// forwardDiscovery forwards discovery and /version to the real server. If Options.Version is set, /version
 // reports that release instead, except to Kubernetes' own controllers.
-func (p *ControlPlane) discover(request *http.Request) (*http.Response, error) {
+func (p *ControlPlane) forwardDiscovery(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	setRequestBody(request, nil)
 	parts := strings.Split(strings.Trim(request.URL.Path, "/"), "/")

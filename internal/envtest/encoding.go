@@ -93,8 +93,8 @@ type frame struct {
 	bytes []byte
 }
 
-// framesOf splits a watch's body. It returns nil for an encoding that it does not know.
-func framesOf(response *http.Response) func() (frame, error) {
+// newFrameReader splits a watch's body. It returns nil for an encoding that it does not know.
+func newFrameReader(response *http.Response) func() (frame, error) {
 	body := response.Body
 	switch media := response.Header.Get("Content-Type"); {
 	case strings.HasPrefix(media, runtime.ContentTypeProtobuf):

@@ -11,28 +11,28 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// unrestricted is the group of the callers that have no roles to enforce.
+// unrestrictedGroup is the group of the callers that have no roles to enforce.
 // system:masters would work too, but admission policies often exempt it.
-const unrestricted = "kubesettle:unrestricted"
+const unrestrictedGroup = "kubesettle:unrestricted"
 
 func (p *ControlPlane) bindUnrestricted() error {
 	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: unrestricted},
+		ObjectMeta: metav1.ObjectMeta{Name: unrestrictedGroup},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
-		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: unrestricted}},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: unrestrictedGroup}},
 	}
 	binding.SetGroupVersionKind(rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"))
-	return p.install(binding)
+	return p.createUnrecorded(binding)
 }
 
-// forwardAsSender sends a request that has been authorized, in its sender's name.
+// forwardAsSender sends a request that has been authorized, impersonating its sender.
 func (p *ControlPlane) forwardAsSender(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	sender := p.shadow.SenderOf(request)
 	groups := sender.User.Groups
 	// Bypass RBAC for these groups too: the proxy may have turned an authorized patch into an
 	// update, which the sender's role may not allow.
 	if !sender.Enforced || admittedByProxy(call.Key.Kind.Group) {
-		groups = append(slices.Clip(groups), unrestricted)
+		groups = append(slices.Clip(groups), unrestrictedGroup)
 	}
 	named := request.Clone(request.Context())
 	named.Header.Set(authenticationv1.ImpersonateUserHeader, sender.User.Username)

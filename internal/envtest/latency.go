@@ -12,8 +12,8 @@ import (
 const (
 	// To react, a controller gets a watch event, syncs and makes a few API calls. Ten round trips cover that.
 	tripsPerReaction = 10
-	// latencyMemory is how long a slow write goes on raising the estimate of the reaction time.
-	latencyMemory = 10 * time.Second
+	// latencyWindow is how long a slow write goes on raising the estimate of the reaction time.
+	latencyWindow = 10 * time.Second
 	maxReaction   = 30 * time.Second
 	// namespaceReaction covers the five seconds that the namespace controller waits, and its retry.
 	namespaceReaction = 12 * time.Second
@@ -24,7 +24,7 @@ var namespaceKind = schema.GroupKind{Kind: "Namespace"}
 // Reaction is how long the control plane may now take to react to a change. A shorter
 // time without writes does not show that the cluster has settled.
 func (p *ControlPlane) Reaction() time.Duration {
-	reaction := p.latency.reaction(time.Now())
+	reaction := p.latency.reactionTime(time.Now())
 	terminating := func(namespace client.Object) bool { return namespace.GetDeletionTimestamp() != nil }
 	if p.Runs("namespace-controller") && slices.ContainsFunc(p.Reader().List(namespaceKind, ""), terminating) {
 		reaction += namespaceReaction
@@ -41,61 +41,61 @@ func (p *ControlPlane) Warming() time.Time {
 	if s.warming > 0 {
 		return time.Now()
 	}
-	return s.warmed
+	return s.lastWarmUpEnd
 }
 
 // latencyMeter tracks how long writes to the real server have been taking.
 type latencyMeter struct {
 	mu sync.Mutex
-	// warming counts the controllers and caches that are starting now, and warmed is when the last one finished.
-	warming int
-	warmed  time.Time
-	running []*time.Time
+	// warming counts the controllers and caches that are starting now, and lastWarmUpEnd is when the last one finished.
+	warming       int
+	lastWarmUpEnd time.Time
+	inFlight      []*time.Time
 	// slowest holds recent writes, each slower than all that came after it.
-	slowest []trip
+	slowest []timedWrite
 }
 
-type trip struct {
+type timedWrite struct {
 	end  time.Time
 	took time.Duration
 }
 
-// time measures one write, until the returned function is called.
-func (s *latencyMeter) time() (done func()) {
+// timeWrite measures one write, until the returned function is called.
+func (s *latencyMeter) timeWrite() (done func()) {
 	start := new(time.Now())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running = append(s.running, start)
+	s.inFlight = append(s.inFlight, start)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		last := trip{time.Now(), time.Since(*start)}
-		s.running = slices.DeleteFunc(s.running, func(other *time.Time) bool { return other == start })
-		s.slowest = append(slices.DeleteFunc(s.slowest, func(t trip) bool { return t.took <= last.took }), last)
+		last := timedWrite{time.Now(), time.Since(*start)}
+		s.inFlight = slices.DeleteFunc(s.inFlight, func(other *time.Time) bool { return other == start })
+		s.slowest = append(slices.DeleteFunc(s.slowest, func(t timedWrite) bool { return t.took <= last.took }), last)
 	}
 }
 
-// warm records that a controller or cache is starting, until the returned function is called.
-func (s *latencyMeter) warm() (done func()) {
+// beginWarmUp records that a controller or cache is starting, until the returned function is called.
+func (s *latencyMeter) beginWarmUp() (done func()) {
 	add := func(n int) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.warming, s.warmed = s.warming+n, time.Now()
+		s.warming, s.lastWarmUpEnd = s.warming+n, time.Now()
 	}
 	add(1)
 	return sync.OnceFunc(func() { add(-1) })
 }
 
-func (s *latencyMeter) reaction(now time.Time) time.Duration {
+func (s *latencyMeter) reactionTime(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.slowest = slices.DeleteFunc(s.slowest, func(t trip) bool { return now.Sub(t.end) > max(latencyMemory, tripsPerReaction*t.took) })
+	s.slowest = slices.DeleteFunc(s.slowest, func(t timedWrite) bool { return now.Sub(t.end) > max(latencyWindow, tripsPerReaction*t.took) })
 	var slowest time.Duration
 	if len(s.slowest) > 0 {
 		slowest = s.slowest[0].took
 	}
-	if len(s.running) > 0 {
-		slowest = max(slowest, now.Sub(*s.running[0]))
+	if len(s.inFlight) > 0 {
+		slowest = max(slowest, now.Sub(*s.inFlight[0]))
 	}
 	return min(tripsPerReaction*slowest, maxReaction)
 }

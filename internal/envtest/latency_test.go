@@ -11,20 +11,20 @@ func TestReactionFollowsTheSlowestRecentWrite(t *testing.T) {
 		var s latencyMeter
 		expect := func(when string, want time.Duration) {
 			t.Helper()
-			if got := s.reaction(time.Now()); got != want {
+			if got := s.reactionTime(time.Now()); got != want {
 				t.Errorf("%s, the reaction is %s, want %s", when, got, want)
 			}
 		}
-		done := s.time()
+		done := s.timeWrite()
 		time.Sleep(400 * time.Millisecond)
 		expect("during a slow write", 4*time.Second)
 		done()
-		time.Sleep(latencyMemory / 2)
-		done = s.time()
+		time.Sleep(latencyWindow / 2)
+		done = s.timeWrite()
 		time.Sleep(10 * time.Millisecond)
 		done()
 		expect("after a quick one", 4*time.Second)
-		time.Sleep(latencyMemory / 2)
+		time.Sleep(latencyWindow / 2)
 		expect("once the slow one is forgotten", 100*time.Millisecond)
 	})
 }

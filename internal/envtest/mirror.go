@@ -25,13 +25,13 @@ const relistPause = 50 * time.Millisecond
 // mirror keeps the simulated copy of the cluster up to date, with one watch on the real server for each kind.
 type mirror struct {
 	changed chan struct{}
-	// followed holds each kind's watch. Only the caller of followKinds uses it.
-	followed map[schema.GroupKind]*follower
+	// watchers holds each kind's watch. Only the caller of syncKindWatchers uses it.
+	watchers map[schema.GroupKind]*kindWatcher
 	// unserved holds the built-in kinds that the server's release lacks.
 	unserved sync.Map
 }
 
-type follower struct {
+type kindWatcher struct {
 	kind apiserver.Stored
 	stop context.CancelFunc
 	// listed is closed after the first list.
@@ -47,23 +47,23 @@ func (m *mirror) kindsChanged() {
 
 // startMirror returns once the simulated copy of the cluster holds every object that the real server has.
 func (p *ControlPlane) startMirror() error {
-	p.mirror.changed, p.mirror.followed = make(chan struct{}, 1), map[schema.GroupKind]*follower{}
-	p.followKinds()
-	deadline := time.After(serverDeadline)
-	for kind, f := range p.mirror.followed {
+	p.mirror.changed, p.mirror.watchers = make(chan struct{}, 1), map[schema.GroupKind]*kindWatcher{}
+	p.syncKindWatchers()
+	deadline := time.After(serverTimeout)
+	for kind, f := range p.mirror.watchers {
 		select {
 		case <-f.listed:
 		case <-p.ctx.Done():
 			return context.Cause(p.ctx)
 		case <-deadline:
-			return fmt.Errorf("kube-apiserver has not listed the kind %s after %s", kind, serverDeadline)
+			return fmt.Errorf("kube-apiserver has not listed the kind %s after %s", kind, serverTimeout)
 		}
 	}
 	p.background.Go(func() {
 		for {
 			select {
 			case <-p.mirror.changed:
-				p.followKinds()
+				p.syncKindWatchers()
 			case <-p.ctx.Done():
 				return
 			}
@@ -72,13 +72,13 @@ func (p *ControlPlane) startMirror() error {
 	return nil
 }
 
-// followKinds brings the watches in line with the kinds that are defined now.
-func (p *ControlPlane) followKinds() {
-	for name, f := range p.mirror.followed {
+// syncKindWatchers brings the watches in line with the kinds that are defined now.
+func (p *ControlPlane) syncKindWatchers() {
+	for name, f := range p.mirror.watchers {
 		kind, defined := p.shadow.Stored(name)
 		if kind != f.kind {
 			f.stop()
-			delete(p.mirror.followed, name)
+			delete(p.mirror.watchers, name)
 		}
 		if !defined {
 			p.recorder.replace(name, nil, 0)
@@ -86,16 +86,16 @@ func (p *ControlPlane) followKinds() {
 	}
 	for _, info := range p.shadow.Reader().Kinds() {
 		name := info.Kind.GroupKind()
-		if kind, served := p.shadow.Stored(name); served && p.mirror.followed[name] == nil {
+		if kind, served := p.shadow.Stored(name); served && p.mirror.watchers[name] == nil {
 			ctx, stop := context.WithCancel(p.ctx)
-			f := &follower{kind, stop, make(chan struct{})}
-			p.mirror.followed[name] = f
-			p.background.Go(func() { p.follow(ctx, f) })
+			f := &kindWatcher{kind, stop, make(chan struct{})}
+			p.mirror.watchers[name] = f
+			p.background.Go(func() { p.listAndWatch(ctx, f) })
 		}
 	}
 }
 
-func (p *ControlPlane) follow(ctx context.Context, f *follower) {
+func (p *ControlPlane) listAndWatch(ctx context.Context, f *kindWatcher) {
 	listed := sync.OnceFunc(func() { close(f.listed) })
 	for ctx.Err() == nil {
 		revision, err := p.list(ctx, f.kind)
@@ -109,7 +109,7 @@ func (p *ControlPlane) follow(ctx context.Context, f *follower) {
 			err = p.watch(ctx, f.kind, revision)
 		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
-			p.end(fmt.Errorf("kube-apiserver has ended: %w", err))
+			p.cancel(fmt.Errorf("kube-apiserver has ended: %w", err))
 		}
 		select {
 		case <-ctx.Done():
@@ -121,12 +121,12 @@ func (p *ControlPlane) follow(ctx context.Context, f *follower) {
 func collectionRequest(ctx context.Context, kind apiserver.Stored, namespace string, query url.Values) *http.Request {
 	target := urlOf(kind.Served, trace.Key{Namespace: namespace}, "")
 	target.RawQuery = query.Encode()
-	hideOwnHooks(kind.Storage.GroupKind(), target)
+	hideOwnWebhooks(kind.Storage.GroupKind(), target)
 	return newRequest(ctx, http.MethodGet, target, nil)
 }
 
 func (p *ControlPlane) list(ctx context.Context, kind apiserver.Stored) (resourceVersion string, err error) {
-	body, err := p.ask(collectionRequest(ctx, kind, "", nil))
+	body, err := p.sendUnrecorded(collectionRequest(ctx, kind, "", nil))
 	if err != nil {
 		return "", err
 	}
@@ -163,13 +163,13 @@ func (p *ControlPlane) watch(ctx context.Context, kind apiserver.Stored, resourc
 		if event.Type == string(watch.Deleted) {
 			c.object = nil
 		}
-		p.recorder.arrive(c)
+		p.recorder.observe(c)
 	}
 	return nil
 }
 
 func (p *ControlPlane) changeOf(ctx context.Context, kind apiserver.Stored, data []byte) (change, error) {
-	object, err := decodeObject(kind.Served.GroupVersion().WithKind(kind.Storage.Kind), restore(kind.Storage.GroupKind(), data))
+	object, err := decodeObject(kind.Served.GroupVersion().WithKind(kind.Storage.Kind), removeRedirect(kind.Storage.GroupKind(), data))
 	if err == nil {
 		object, err = p.shadow.InVersion(ctx, object, kind.Storage.GroupVersion())
 	}

@@ -16,17 +16,17 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	if request.Body != nil {
 		defer request.Body.Close()
 	}
-	p.recorder.open.Store(true)
+	p.recorder.recording.Store(true)
 	if err := context.Cause(p.ctx); err != nil {
 		return nil, err
 	}
 	origin := trace.OriginFrom(request.Context())
 	call, known := p.shadow.Locate(request)
-	if err := p.ensureControllers(origin, call); err != nil {
+	if err := p.ensureControllerManager(origin, call); err != nil {
 		return nil, err
 	}
 	if err := p.shadow.Authorize(request); err != nil {
-		return refuse(request, statusOf(err)), nil
+		return errorResponse(request, statusOf(err)), nil
 	}
 	reads := request.Method == http.MethodGet || request.Method == http.MethodHead || request.Method == ""
 	switch {
@@ -36,7 +36,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	case reads && known:
 		return p.read(request, call)
 	case reads:
-		return p.discover(request)
+		return p.forwardDiscovery(request)
 	}
 	body, err := readBody(request)
 	if err != nil {
@@ -51,7 +51,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	response, err := p.forwardAsSender(request, call)
 	if err == nil && !known && response.StatusCode < http.StatusMultipleChoices {
 		parts := strings.Split(request.URL.Path, "/")
-		p.unsupported(origin, false, "writes under %s, which are made but not judged", strings.Join(parts[:min(len(parts), 4)], "/"))
+		p.reportUnsupported(origin, false, "writes under %s, which are made but not judged", strings.Join(parts[:min(len(parts), 4)], "/"))
 	}
 	return response, err
 }
@@ -82,10 +82,10 @@ func (p *ControlPlane) read(request *http.Request, call apiserver.Call) (*http.R
 		query.Set("resourceVersion", "0")
 		request.URL.RawQuery = query.Encode()
 	}
-	if trace.OriginFrom(ctx).Actor.Role == trace.Candidate && fillsCache(request, call) {
-		defer p.latency.warm()()
+	if trace.OriginFrom(ctx).Actor.Role == trace.Candidate && isInformerRequest(request, call) {
+		defer p.latency.beginWarmUp()()
 	}
-	response, err := p.forwardRestoring(request, call)
+	response, err := p.forwardHidingRedirects(request, call)
 	if err != nil {
 		return nil, err
 	}
@@ -93,12 +93,12 @@ func (p *ControlPlane) read(request *http.Request, call apiserver.Call) (*http.R
 	case call.Verb == "get" && response.StatusCode == http.StatusNotFound && p.options.Missed != nil:
 		p.options.Missed(trace.OriginFrom(ctx), call.Key)
 	case call.Verb == "watch" && response.StatusCode == http.StatusOK && holder != nil:
-		p.hold(response, call, holder)
+		p.holdWatch(response, call, holder)
 	}
 	return response, nil
 }
 
-// fillsCache recognises an informer's requests: watches, and lists with resourceVersion=0.
-func fillsCache(request *http.Request, call apiserver.Call) bool {
+// isInformerRequest recognises an informer's requests: watches, and lists with resourceVersion=0.
+func isInformerRequest(request *http.Request, call apiserver.Call) bool {
 	return call.Verb == "watch" || call.Verb == "list" && request.URL.Query().Get("resourceVersion") == "0"
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// serverItself is the writer that the trace names for a change which no client asked for.
-var serverItself = trace.Actor{Role: trace.Stock, Name: "kube-apiserver"}
+// apiServerActor is the writer that the trace names for a change which no client asked for.
+var apiServerActor = trace.Actor{Role: trace.Stock, Name: "kube-apiserver"}
 
 // change is one revision of an object, as seen in a watch. A removal has no object.
 type change struct {
@@ -26,9 +26,9 @@ type change struct {
 	revision uint64
 }
 
-// claim reserves an object for a write that is in flight. Writes to one object are serialised,
+// writeLock reserves an object for a write that is in flight. Writes to one object are serialised,
 // so any change to the object in the meantime was made by that write.
-type claim struct {
+type writeLock struct {
 	// key has no name for a create that generates one, and for a deletecollection.
 	key trace.Key
 	// collection marks a deletecollection.
@@ -39,13 +39,13 @@ type claim struct {
 type recorder struct {
 	shadow *apiserver.Shadow
 	record func(*trace.Write)
-	// open is set when the first client appears. Earlier changes are the cluster's initial state.
-	open atomic.Bool
+	// recording is set when the first client appears. Earlier changes are the cluster's initial state.
+	recording atomic.Bool
 
-	mu      sync.Mutex
-	moved   chan struct{} // closed, and replaced, whenever the other fields change
-	claims  []*claim
-	pending []change
+	mu         sync.Mutex
+	updated    chan struct{} // closed, and replaced, whenever the other fields change
+	writeLocks []*writeLock
+	pending    []change
 	// revisions holds the last recorded resourceVersion of each object, deleted ones included.
 	revisions map[trace.Key]uint64
 	keys      map[types.UID]trace.Key
@@ -55,7 +55,7 @@ type recorder struct {
 
 func newRecorder(shadow *apiserver.Shadow, record func(*trace.Write)) *recorder {
 	return &recorder{
-		shadow: shadow, record: record, moved: make(chan struct{}),
+		shadow: shadow, record: record, updated: make(chan struct{}),
 		revisions: map[trace.Key]uint64{}, keys: map[types.UID]trace.Key{}, lastChanges: map[types.UID]uint64{},
 	}
 }
@@ -64,7 +64,7 @@ func newRecorder(shadow *apiserver.Shadow, record func(*trace.Write)) *recorder 
 func (l *recorder) await(ctx context.Context, done func() bool) error {
 	for {
 		l.mu.Lock()
-		finished, moved := done(), l.moved
+		finished, moved := done(), l.updated
 		l.mu.Unlock()
 		if finished {
 			return nil
@@ -84,14 +84,14 @@ func (l *recorder) update(f func()) {
 	defer l.mu.Unlock()
 	f()
 	l.pending = slices.DeleteFunc(l.pending, func(c change) bool {
-		if l.claimed(c.key) {
+		if l.isLocked(c.key) {
 			return false
 		}
-		l.enter(l.unexplained(c), c)
+		l.commit(l.apiServerWrite(c), c)
 		return true
 	})
-	close(l.moved)
-	l.moved = make(chan struct{})
+	close(l.updated)
+	l.updated = make(chan struct{})
 }
 
 func (l *recorder) stored(key trace.Key) client.Object {
@@ -100,23 +100,25 @@ func (l *recorder) stored(key trace.Key) client.Object {
 
 func sameCollection(a, b trace.Key) bool { return a.Kind == b.Kind && a.Namespace == b.Namespace }
 
-func (l *recorder) claimed(key trace.Key) bool {
-	return slices.ContainsFunc(l.claims, func(c *claim) bool {
+func (l *recorder) isLocked(key trace.Key) bool {
+	return slices.ContainsFunc(l.writeLocks, func(c *writeLock) bool {
 		return sameCollection(c.key, key) && (c.collection || key.Name != "" && (c.key.Name == key.Name || c.key.Name == "" && l.stored(key) == nil))
 	})
 }
 
-// claim waits until no other write to the object is in flight, and then reserves it.
-func (l *recorder) claim(ctx context.Context, c claim) (release func(), err error) {
+// lockForWrite waits until no other write to the object is in flight, and then locks it.
+func (l *recorder) lockForWrite(ctx context.Context, c writeLock) (release func(), err error) {
 	err = l.await(ctx, func() bool {
-		if l.claimed(c.key) || c.collection && slices.ContainsFunc(l.claims, func(other *claim) bool { return sameCollection(other.key, c.key) }) {
+		if l.isLocked(c.key) || c.collection && slices.ContainsFunc(l.writeLocks, func(other *writeLock) bool { return sameCollection(other.key, c.key) }) {
 			return false
 		}
-		l.claims = append(l.claims, &c)
+		l.writeLocks = append(l.writeLocks, &c)
 		return true
 	})
 	return func() {
-		l.update(func() { l.claims = slices.DeleteFunc(l.claims, func(other *claim) bool { return other == &c }) })
+		l.update(func() {
+			l.writeLocks = slices.DeleteFunc(l.writeLocks, func(other *writeLock) bool { return other == &c })
+		})
 	}, err
 }
 
@@ -130,12 +132,12 @@ func (l *recorder) latest(key trace.Key) change {
 	return change{key, l.stored(key), l.revisions[key]}
 }
 
-// arrive queues the change from a watch event, unless it is already known.
-func (l *recorder) arrive(c change) {
-	l.update(func() { l.offer(c) })
+// observe queues the change from a watch event, unless it is already known.
+func (l *recorder) observe(c change) {
+	l.update(func() { l.queueIfNew(c) })
 }
 
-func (l *recorder) offer(c change) {
+func (l *recorder) queueIfNew(c change) {
 	if last := l.latest(c.key); c.object != nil && c.revision > last.revision || c.object == nil && last.object != nil && c.revision >= last.revision {
 		l.pending = append(l.pending, c)
 	}
@@ -149,7 +151,7 @@ func (l *recorder) replace(kind schema.GroupKind, present []change, revision uin
 	l.update(func() {
 		for _, c := range present {
 			listed[c.key] = true
-			l.offer(c)
+			l.queueIfNew(c)
 		}
 		known := slices.Clone(l.pending)
 		for _, object := range l.shadow.Reader().List(kind, "") {
@@ -157,15 +159,15 @@ func (l *recorder) replace(kind schema.GroupKind, present []change, revision uin
 		}
 		for _, c := range known {
 			if c.key.Kind == kind && !listed[c.key] {
-				l.offer(change{key: c.key, revision: max(revision, l.latest(c.key).revision)})
+				l.queueIfNew(change{key: c.key, revision: max(revision, l.latest(c.key).revision)})
 			}
 		}
 	})
 }
 
-// reach waits until a watch has delivered the object at the given revision, or its deletion if revision is 0.
-// The caller has claimed the object. reach returns the change, and whether that has yet to be recorded.
-func (l *recorder) reach(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
+// awaitRevision waits until a watch has delivered the object at the given revision, or its deletion if revision is 0.
+// The caller holds the object's write lock. It returns the change, and whether that has yet to be recorded.
+func (l *recorder) awaitRevision(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
 	err = l.await(ctx, func() bool {
 		for _, c := range l.pending {
 			if c.key == key && (revision == 0 && c.object == nil || revision != 0 && c.revision >= revision) {
@@ -178,24 +180,24 @@ func (l *recorder) reach(ctx context.Context, key trace.Key, revision uint64) (r
 	return reached, isNew, err
 }
 
-// credit records in the trace that a write made a change. Earlier pending changes to the object count as
+// recordWrite records in the trace that a write made a change. Earlier pending changes to the object count as
 // that write's too: deleting a Pod, for example, first sets its deletionTimestamp and then removes it.
-func (l *recorder) credit(w *trace.Write, made change) {
+func (l *recorder) recordWrite(w *trace.Write, made change) {
 	l.update(func() {
 		l.pending = slices.DeleteFunc(l.pending, func(c change) bool { return c.key == made.key && c.revision <= made.revision })
-		l.enter(w, made)
+		l.commit(w, made)
 	})
 }
 
-// note records a write that stored nothing.
-func (l *recorder) note(w *trace.Write) {
+// recordNoOp records a write that stored nothing.
+func (l *recorder) recordNoOp(w *trace.Write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w.Time = time.Now()
 	l.record(w)
 }
 
-func (l *recorder) enter(w *trace.Write, c change) {
+func (l *recorder) commit(w *trace.Write, c change) {
 	// The error is ignored: if the CRD cannot be compiled, the proxy reports that for each of its objects.
 	_ = l.shadow.Set(c.key, c.object, c.revision)
 	l.revisions[c.key] = c.revision
@@ -209,10 +211,10 @@ func (l *recorder) enter(w *trace.Write, c change) {
 	l.record(w)
 }
 
-func (l *recorder) unexplained(c change) *trace.Write {
+func (l *recorder) apiServerWrite(c change) *trace.Write {
 	kind, _ := l.shadow.Stored(c.key.Kind)
 	w := &trace.Write{
-		Origin: trace.Origin{Actor: serverItself}, Verb: trace.Update, Key: c.key, Resource: kind.Served, HasStatus: kind.HasStatus,
+		Origin: trace.Origin{Actor: apiServerActor}, Verb: trace.Update, Key: c.key, Resource: kind.Served, HasStatus: kind.HasStatus,
 		Before: l.stored(c.key), Asked: c.object, After: c.object,
 	}
 	if w.Before == nil {
@@ -223,9 +225,9 @@ func (l *recorder) unexplained(c change) *trace.Write {
 	return w
 }
 
-// recorded waits until every write that may have produced the given revision is in the trace.
-func (l *recorder) recorded(ctx context.Context, key trace.Key, revision uint64) error {
-	return l.await(ctx, func() bool { return l.revisions[key] >= revision || !l.claimed(key) })
+// awaitRecorded waits until every write that may have produced the given revision is in the trace.
+func (l *recorder) awaitRecorded(ctx context.Context, key trace.Key, revision uint64) error {
+	return l.await(ctx, func() bool { return l.revisions[key] >= revision || !l.isLocked(key) })
 }
 
 // lastChangeOf returns the latest change to any of the objects, or to what they own.
@@ -242,7 +244,7 @@ func (l *recorder) lastChangeOf(uids ...types.UID) (revision uint64) {
 func (l *recorder) awaitWrites(ctx context.Context, uid types.UID) error {
 	return l.await(ctx, func() bool {
 		key, known := l.keys[uid]
-		return !known || !l.claimed(key)
+		return !known || !l.isLocked(key)
 	})
 }
 

@@ -20,11 +20,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// marker tags a redirected webhook. A scenario's webhooks name Services that do not exist, and
+// redirectMarker tags a redirected webhook. A scenario's webhooks name Services that do not exist, and
 // hosts that must not be dialled, so each is stored with a redirection that clients never see. An
 // admission webhook gets a match condition that is never true, and kubesettle's own webhook calls
 // it instead. A conversion webhook gets kubesettle's address, with the original in the path.
-const marker = "kubesettle.io/in-process"
+const redirectMarker = "kubesettle.io/in-process"
 
 // defaultServicePort is the server's default, which it cannot apply to a redirected webhook.
 const defaultServicePort = 443
@@ -33,7 +33,7 @@ var (
 	mutatingKind   = schema.GroupKind{Group: registrationv1.GroupName, Kind: "MutatingWebhookConfiguration"}
 	validatingKind = schema.GroupKind{Group: registrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"}
 
-	conversionConfig = []string{"spec", "conversion", "webhook", "clientConfig"}
+	conversionConfigPath = []string{"spec", "conversion", "webhook", "clientConfig"}
 )
 
 func hasWebhooks(kind schema.GroupKind) bool { return kind == mutatingKind || kind == validatingKind }
@@ -48,83 +48,83 @@ func webhooksOf(content map[string]any) (webhooks []map[string]any) {
 	return webhooks
 }
 
-// redirect adds the redirection (see marker) to a webhook configuration or a CRD, in place, and reports
+// redirect adds the redirection (see redirectMarker) to a webhook configuration or a CRD, in place, and reports
 // whether it did. For a server-side apply, content is what was sent and whole is the resulting object.
-func (h *hooks) redirect(kind schema.GroupKind, content, whole map[string]any) (changed bool) {
+func (h *webhookServer) redirect(kind schema.GroupKind, content, whole map[string]any) (changed bool) {
 	if hasWebhooks(kind) {
 		for _, webhook := range webhooksOf(content) {
 			conditions, _ := webhook["matchConditions"].([]any)
-			webhook["matchConditions"] = append(conditions, map[string]any{"name": marker, "expression": "false"})
+			webhook["matchConditions"] = append(conditions, map[string]any{"name": redirectMarker, "expression": "false"})
 			changed = true
 		}
 		return changed
 	}
-	if _, sent, _ := unstructured.NestedMap(content, conversionConfig...); !sent || kind != definitionKind {
+	if _, sent, _ := unstructured.NestedMap(content, conversionConfigPath...); !sent || kind != crdKind {
 		return false
 	}
-	config, _, _ := unstructured.NestedMap(whole, conversionConfig...)
+	config, _, _ := unstructured.NestedMap(whole, conversionConfigPath...)
 	if service, ok := config["service"].(map[string]any); ok && service["port"] == nil {
 		service["port"] = defaultServicePort
 	}
 	name, _, _ := unstructured.NestedString(whole, "metadata", "name")
 	original, _ := json.Marshal(config) // It was decoded from JSON, so it encodes.
 	return unstructured.SetNestedField(content, map[string]any{
-		"url":      h.base + "/" + path.Join(marker, name, base64.RawURLEncoding.EncodeToString(original)),
-		"caBundle": base64.StdEncoding.EncodeToString(h.authority),
-	}, conversionConfig...) == nil
+		"url":      h.baseURL + "/" + path.Join(redirectMarker, name, base64.RawURLEncoding.EncodeToString(original)),
+		"caBundle": base64.StdEncoding.EncodeToString(h.caBundle),
+	}, conversionConfigPath...) == nil
 }
 
-// restore removes the redirection from the JSON of an object, a list or a watch event.
-func restore(kind schema.GroupKind, data []byte) []byte {
+// removeRedirect removes the redirection from the JSON of an object, a list or a watch event.
+func removeRedirect(kind schema.GroupKind, data []byte) []byte {
 	var content map[string]any
-	if !hasWebhooks(kind) && kind != definitionKind || !bytes.Contains(data, []byte(marker)) || utiljson.Unmarshal(data, &content) != nil {
+	if !hasWebhooks(kind) && kind != crdKind || !bytes.Contains(data, []byte(redirectMarker)) || utiljson.Unmarshal(data, &content) != nil {
 		return data
 	}
 	items, _ := content["items"].([]any)
 	for _, item := range append(items, content, content["object"]) {
 		if object, ok := item.(map[string]any); ok {
-			restoreObject(object)
+			removeObjectRedirect(object)
 		}
 	}
 	plain, _ := json.Marshal(content) // It was decoded from JSON, so it encodes.
 	return append(plain, '\n')
 }
 
-func restoreObject(content map[string]any) {
+func removeObjectRedirect(content map[string]any) {
 	for _, webhook := range webhooksOf(content) {
 		conditions, _ := webhook["matchConditions"].([]any)
 		conditions = slices.DeleteFunc(conditions, func(condition any) bool {
 			fields, _ := condition.(map[string]any)
-			return fields["name"] == marker
+			return fields["name"] == redirectMarker
 		})
 		if webhook["matchConditions"] = conditions; len(conditions) == 0 {
 			delete(webhook, "matchConditions")
 		}
 	}
-	address, _, _ := unstructured.NestedString(content, slices.Concat(conversionConfig, []string{"url"})...)
+	address, _, _ := unstructured.NestedString(content, slices.Concat(conversionConfigPath, []string{"url"})...)
 	var config map[string]any
-	if original, err := base64.RawURLEncoding.DecodeString(path.Base(address)); err == nil && strings.Contains(address, marker) && utiljson.Unmarshal(original, &config) == nil {
-		_ = unstructured.SetNestedField(content, config, conversionConfig...) // The url was just read from there.
+	if original, err := base64.RawURLEncoding.DecodeString(path.Base(address)); err == nil && strings.Contains(address, redirectMarker) && utiljson.Unmarshal(original, &config) == nil {
+		_ = unstructured.SetNestedField(content, config, conversionConfigPath...) // The url was just read from there.
 	}
 }
 
-// hideOwnHooks keeps kubesettle's two webhook configurations out of a list or a watch.
-func hideOwnHooks(kind schema.GroupKind, target *url.URL) {
+// hideOwnWebhooks keeps kubesettle's two webhook configurations out of a list or a watch.
+func hideOwnWebhooks(kind schema.GroupKind, target *url.URL) {
 	if hasWebhooks(kind) {
 		query := target.Query()
-		query.Set("fieldSelector", strings.TrimPrefix(query.Get("fieldSelector")+",metadata.name!="+ownHooks, ","))
+		query.Set("fieldSelector", strings.TrimPrefix(query.Get("fieldSelector")+",metadata.name!="+ownWebhookName, ","))
 		target.RawQuery = query.Encode()
 	}
 }
 
-// forwardRestoring is forward with the redirection taken out of the answer. It may change the request.
-func (p *ControlPlane) forwardRestoring(request *http.Request, call apiserver.Call) (*http.Response, error) {
+// forwardHidingRedirects forwards a request, and removes the webhook redirection from the response. It may change the request.
+func (p *ControlPlane) forwardHidingRedirects(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	kind := call.Key.Kind
 	if call.Key.Name == "" && call.Verb != "create" {
-		hideOwnHooks(kind, request.URL)
+		hideOwnWebhooks(kind, request.URL)
 	}
 	// Tables and bare metadata show nothing of a webhook.
-	if !hasWebhooks(kind) && kind != definitionKind || strings.Contains(request.Header.Get("Accept"), "as=") {
+	if !hasWebhooks(kind) && kind != crdKind || strings.Contains(request.Header.Get("Accept"), "as=") {
 		return p.forwardAsSender(request, call)
 	}
 	request.Header.Set("Accept", runtime.ContentTypeJSON)
@@ -133,31 +133,31 @@ func (p *ControlPlane) forwardRestoring(request *http.Request, call apiserver.Ca
 		return nil, err
 	}
 	if call.Verb == "watch" && response.StatusCode == http.StatusOK {
-		response.Body = &restoredStream{Closer: response.Body, kind: kind, decoder: json.NewDecoder(response.Body)}
+		response.Body = &unredirectedStream{Closer: response.Body, kind: kind, decoder: json.NewDecoder(response.Body)}
 		return response, nil
 	}
-	body, err := takeBody(response)
+	body, err := bufferBody(response)
 	if err != nil {
 		return nil, err
 	}
-	setResponseBody(response, restore(kind, body))
+	setResponseBody(response, removeRedirect(kind, body))
 	return response, nil
 }
 
-type restoredStream struct {
+type unredirectedStream struct {
 	io.Closer
 	kind    schema.GroupKind
 	decoder *json.Decoder
 	unread  []byte
 }
 
-func (s *restoredStream) Read(p []byte) (int, error) {
+func (s *unredirectedStream) Read(p []byte) (int, error) {
 	if len(s.unread) == 0 {
 		event, err := readJSONFrame(s.decoder)
 		if err != nil {
 			return 0, err
 		}
-		s.unread = restore(s.kind, event.bytes)
+		s.unread = removeRedirect(s.kind, event.bytes)
 	}
 	n := copy(p, s.unread)
 	s.unread = s.unread[n:]

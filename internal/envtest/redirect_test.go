@@ -11,11 +11,11 @@ import (
 )
 
 func TestARedirectionComesOffWhole(t *testing.T) {
-	h := &hooks{base: "https://127.0.0.1:1/secret", authority: []byte("authority")}
+	h := &webhookServer{baseURL: "https://127.0.0.1:1/secret", caBundle: []byte("authority")}
 	for kind, test := range map[schema.GroupKind]struct{ text, redirected string }{
 		mutatingKind:   {`webhooks: [{name: a}]`, `"expression":"false"`},
 		validatingKind: {`webhooks: [{name: a, matchConditions: [{name: own, expression: "true"}]}]`, `"expression":"false"`},
-		definitionKind: {`{metadata: {name: a}, spec: {conversion: {webhook: {clientConfig: {service: {name: hooks, port: 443}}}}}}`, `"url":"` + h.base},
+		crdKind:        {`{metadata: {name: a}, spec: {conversion: {webhook: {clientConfig: {service: {name: hooks, port: 443}}}}}}`, `"url":"` + h.baseURL},
 	} {
 		original, content := parse(t, test.text), parse(t, test.text).Object
 		h.redirect(kind, content, content)
@@ -25,7 +25,7 @@ func TestARedirectionComesOffWhole(t *testing.T) {
 			t.Errorf("the server would call the webhook of %s", redirected)
 		}
 		for _, form := range []string{`%s`, `{"items":[%s]}`, `{"object":%s}`} {
-			if difference := cmp.Diff(fmt.Sprintf(form+"\n", plain), string(restore(kind, fmt.Appendf(nil, form, redirected)))); difference != "" {
+			if difference := cmp.Diff(fmt.Sprintf(form+"\n", plain), string(removeRedirect(kind, fmt.Appendf(nil, form, redirected)))); difference != "" {
 				t.Errorf("a %s reads back differently (-want +got):\n%s", kind.Kind, difference)
 			}
 		}

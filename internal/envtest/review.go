@@ -39,8 +39,8 @@ func reviewHandler[Review any](answer func(*http.Request, *Review) error) http.H
 }
 
 func (p *ControlPlane) reviewMutation(call *http.Request, review *admissionv1.AdmissionReview) error {
-	p.hooks.mutated.Store(true)
-	question := review.Request
+	p.webhookServer.mutated.Store(true)
+	received := review.Request
 	h, err := p.review(call.Context(), review, p.mutate)
 	if h == nil || !review.Response.Allowed {
 		return err
@@ -55,7 +55,7 @@ func (p *ControlPlane) reviewMutation(call *http.Request, review *admissionv1.Ad
 	after, errAfter := json.Marshal(stages[len(stages)-1].After)
 	patch, errPatch := jsonpatch.CreatePatch(before, after)
 	if err := errors.Join(errBefore, errAfter, errPatch); err != nil {
-		return fmt.Errorf("patching %s: %w", question.Kind.Kind, err)
+		return fmt.Errorf("patching %s: %w", received.Kind.Kind, err)
 	}
 	review.Response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 	review.Response.Patch, err = json.Marshal(patch)
@@ -63,7 +63,7 @@ func (p *ControlPlane) reviewMutation(call *http.Request, review *admissionv1.Ad
 }
 
 func (p *ControlPlane) reviewValidation(call *http.Request, review *admissionv1.AdmissionReview) error {
-	p.hooks.validated.Store(true)
+	p.webhookServer.validated.Store(true)
 	_, err := p.review(call.Context(), review, p.validate)
 	return err
 }
@@ -71,40 +71,40 @@ func (p *ControlPlane) reviewValidation(call *http.Request, review *admissionv1.
 // review answers an AdmissionReview by running the plugins. It returns no log if they did not run:
 // for the server's own writes, and for those that the proxy has already admitted.
 func (p *ControlPlane) review(ctx context.Context, review *admissionv1.AdmissionReview, run func(context.Context, *admission.Request, *admissionLog) *metav1.Status) (*admissionLog, error) {
-	question := review.Request
-	if question == nil {
+	received := review.Request
+	if received == nil {
 		return nil, errors.New("the review has no request")
 	}
-	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: question.UID, Allowed: true}
-	found, _ := p.hooks.admissionLogs.Load(strings.Join(question.UserInfo.Extra[writeKey], ""))
+	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: received.UID, Allowed: true}
+	found, _ := p.webhookServer.admissionLogs.Load(strings.Join(received.UserInfo.Extra[writeIDKey], ""))
 	h, ok := found.(*admissionLog)
-	if !ok || admittedByProxy(question.Resource.Group) {
+	if !ok || admittedByProxy(received.Resource.Group) {
 		return nil, nil
 	}
-	request, err := requestOf(question)
+	request, err := requestOf(received)
 	if err != nil {
 		return nil, err
 	}
-	refusal := run(ctx, p.complete(request, h.sender), h)
+	refusal := run(ctx, p.completeRequest(request, h.sender), h)
 	review.Response.Allowed, review.Response.Result, review.Response.Warnings = refusal == nil, refusal, request.Warnings
 	return h, nil
 }
 
-func requestOf(question *admissionv1.AdmissionRequest) (request *admission.Request, err error) {
+func requestOf(received *admissionv1.AdmissionRequest) (request *admission.Request, err error) {
 	request = &admission.Request{
-		Operation: admission.Operation(question.Operation), Kind: schema.GroupVersionKind(question.Kind),
-		Resource: schema.GroupVersionResource(question.Resource), Subresource: question.SubResource,
-		Namespace: question.Namespace, Name: question.Name, DryRun: question.DryRun != nil && *question.DryRun,
+		Operation: admission.Operation(received.Operation), Kind: schema.GroupVersionKind(received.Kind),
+		Resource: schema.GroupVersionResource(received.Resource), Subresource: received.SubResource,
+		Namespace: received.Namespace, Name: received.Name, DryRun: received.DryRun != nil && *received.DryRun,
 	}
 	if request.Kind.GroupKind() == namespaceKind {
 		request.Namespace = ""
 	}
-	if data := question.Object.Raw; len(data) > 0 {
+	if data := received.Object.Raw; len(data) > 0 {
 		if request.Object, err = decodeObject(request.Kind, data); err != nil {
 			return nil, err
 		}
 	}
-	if data := question.OldObject.Raw; len(data) > 0 {
+	if data := received.OldObject.Raw; len(data) > 0 {
 		if request.Old, err = decodeObject(request.Kind, data); err != nil {
 			return nil, err
 		}
@@ -114,18 +114,18 @@ func requestOf(question *admissionv1.AdmissionRequest) (request *admission.Reque
 }
 
 func (p *ControlPlane) reviewConversion(call *http.Request, review *apiextensionsv1.ConversionReview) error {
-	question := review.Request
-	definition, ok := controller.Get[*apiextensionsv1.CustomResourceDefinition](p.Reader(), trace.Key{Kind: definitionKind, Name: call.PathValue("crd")})
-	if question == nil || !ok || p.options.Convert == nil {
+	received := review.Request
+	definition, ok := controller.Get[*apiextensionsv1.CustomResourceDefinition](p.Reader(), trace.Key{Kind: crdKind, Name: call.PathValue("crd")})
+	if received == nil || !ok || p.options.Convert == nil {
 		return errors.New("no conversion webhook is registered")
 	}
-	version, err := schema.ParseGroupVersion(question.DesiredAPIVersion)
+	version, err := schema.ParseGroupVersion(received.DesiredAPIVersion)
 	if err != nil {
 		return err
 	}
-	answer := &apiextensionsv1.ConversionResponse{UID: question.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	answer := &apiextensionsv1.ConversionResponse{UID: received.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
 	review.Request, review.Response = nil, answer
-	for _, item := range question.Objects {
+	for _, item := range received.Objects {
 		object := new(unstructured.Unstructured)
 		if err := object.UnmarshalJSON(item.Raw); err != nil {
 			return err

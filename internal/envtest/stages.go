@@ -52,12 +52,12 @@ func predictions(stages []trace.Stage) []prediction {
 	return predicted
 }
 
-// authorOf returns the index of the first stage that changed the path, or len(predicted) if none did.
+// stageIndexFor returns the index of the first stage that changed the path, or len(predicted) if none did.
 // If no stage changed that very list item, one that changed the same field of another item counts.
-func authorOf(path string, predicted []prediction) int {
+func stageIndexFor(path string, predicted []prediction) int {
 	for _, form := range []func(string) string{func(path string) string { return path }, fieldpath.WithoutItems} {
 		for i, stage := range predicted {
-			if slices.ContainsFunc(stage.paths, func(theirs string) bool { return fieldpath.Overlap(form(theirs), form(path)) }) {
+			if slices.ContainsFunc(stage.paths, func(changedPath string) bool { return fieldpath.Overlap(form(changedPath), form(path)) }) {
 				return i
 			}
 		}
@@ -69,18 +69,18 @@ func authorOf(path string, predicted []prediction) int {
 // simulator, or else to a stage with the name given in otherwise.
 func splitByStage(from, to client.Object, predicted []prediction, otherwise string) []trace.Stage {
 	content := fieldpath.Fields(from)
-	shares := make([][]fieldpath.Change, len(predicted)+1)
+	changesByStage := make([][]fieldpath.Change, len(predicted)+1)
 	for _, c := range fieldpath.Diff(content, fieldpath.Fields(to)) {
-		author := authorOf(c.Path.Stable(), predicted)
-		shares[author] = append(shares[author], c)
+		stageIndex := stageIndexFor(c.Path.Stable(), predicted)
+		changesByStage[stageIndex] = append(changesByStage[stageIndex], c)
 	}
 	names := append(slices.Clip(predicted), prediction{name: otherwise})
 	var stages []trace.Stage
-	for i, share := range shares {
-		if len(share) == 0 {
+	for i, changes := range changesByStage {
+		if len(changes) == 0 {
 			continue
 		}
-		content = withChanges(content, share)
+		content = withChanges(content, changes)
 		next := &unstructured.Unstructured{Object: content}
 		stages, from = append(stages, trace.Stage{Name: names[i].name, Before: from, After: next}), next
 	}

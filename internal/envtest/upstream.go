@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// serverDeadline bounds a wait for something that takes milliseconds on an idle machine.
-	serverDeadline = 3 * time.Minute
-	pollInterval   = 25 * time.Millisecond
+	// serverTimeout bounds a wait for something that takes milliseconds on an idle machine.
+	serverTimeout = 3 * time.Minute
+	pollInterval  = 25 * time.Millisecond
 )
 
 // forward sends a request to the real server, as its administrator.
@@ -72,13 +72,13 @@ func urlOf(resource schema.GroupVersionResource, key trace.Key, subresource stri
 	return &url.URL{Path: path.Join(root, resource.Version, scope, resource.Resource, key.Name, subresource)}
 }
 
-// ask sends the real server a request that is not recorded in the trace. A refusal comes back as an API status error.
-func (p *ControlPlane) ask(request *http.Request) ([]byte, error) {
+// sendUnrecorded sends the real server a request that is not recorded in the trace. A refusal comes back as an API status error.
+func (p *ControlPlane) sendUnrecorded(request *http.Request) ([]byte, error) {
 	response, err := p.forward(request)
 	if err != nil {
 		return nil, err
 	}
-	body, err := takeBody(response)
+	body, err := bufferBody(response)
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +88,15 @@ func (p *ControlPlane) ask(request *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-// install creates an object without recording the write in the trace.
-func (p *ControlPlane) install(object client.Object) error {
+// createUnrecorded creates an object without recording the write in the trace.
+func (p *ControlPlane) createUnrecorded(object client.Object) error {
 	key := trace.KeyOf(object)
 	stored, _ := p.shadow.Stored(key.Kind)
 	fresh := object.DeepCopyObject().(client.Object)
 	fresh.SetResourceVersion("")
 	body, err := json.Marshal(fresh)
 	if err == nil {
-		_, err = p.ask(newRequest(p.ctx, http.MethodPost, urlOf(stored.Served, trace.Key{Namespace: key.Namespace}, ""), body))
+		_, err = p.sendUnrecorded(newRequest(p.ctx, http.MethodPost, urlOf(stored.Served, trace.Key{Namespace: key.Namespace}, ""), body))
 	}
 	if err != nil {
 		return fmt.Errorf("creating %s: %w", key, err)
@@ -104,17 +104,17 @@ func (p *ControlPlane) install(object client.Object) error {
 	return nil
 }
 
-// poll waits for the real control plane to catch up with something.
+// poll calls done until it reports true. what names the wait in the error.
 func (p *ControlPlane) poll(what string, done func() (bool, error)) error {
-	err := wait.PollUntilContextTimeout(p.ctx, pollInterval, serverDeadline, true, func(context.Context) (bool, error) { return done() })
+	err := wait.PollUntilContextTimeout(p.ctx, pollInterval, serverTimeout, true, func(context.Context) (bool, error) { return done() })
 	if err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return nil
 }
 
-// takeBody reads a response's body, and leaves it there to be read again.
-func takeBody(response *http.Response) ([]byte, error) {
+// bufferBody reads a response's body, and leaves it there to be read again.
+func bufferBody(response *http.Response) ([]byte, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil {
@@ -141,8 +141,8 @@ func statusOf(err error) *metav1.Status {
 	return &status
 }
 
-// refuse builds the error response for a request that kubesettle refuses in place of the real server.
-func refuse(request *http.Request, refusal *metav1.Status) *http.Response {
+// errorResponse builds the error response for a request that kubesettle refuses in place of the real server.
+func errorResponse(request *http.Request, refusal *metav1.Status) *http.Response {
 	code := int(refusal.Code)
 	response := &http.Response{
 		StatusCode: code, Status: strconv.Itoa(code) + " " + http.StatusText(code), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,

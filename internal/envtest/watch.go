@@ -39,9 +39,9 @@ type delivery struct {
 	since    time.Time
 }
 
-// hold puts a heldWatch in the place of a response's body.
-func (p *ControlPlane) hold(response *http.Response, call apiserver.Call, holder apiserver.Holder) {
-	next := framesOf(response)
+// holdWatch puts a heldWatch in the place of a response's body.
+func (p *ControlPlane) holdWatch(response *http.Response, call apiserver.Call, holder apiserver.Holder) {
+	next := newFrameReader(response)
 	if next == nil {
 		return
 	}
@@ -50,7 +50,7 @@ func (p *ControlPlane) hold(response *http.Response, call apiserver.Call, holder
 	h.ctx, h.cancel = context.WithCancel(request.Context())
 	response.Body = h
 	arrived := holder(h)
-	warmed := p.latency.warm()
+	warmed := p.latency.beginWarmUp()
 	go func() {
 		defer warmed()
 		defer h.update(func() { h.ended = true })
@@ -88,7 +88,7 @@ func (p *ControlPlane) nextDelivery(ctx context.Context, call apiserver.Call, ne
 			// Wait until the write is in the trace, which must list it before any write that this event triggers.
 			object := metadataOf(event.Object.Raw)
 			d.revision = revisionOf(object.ResourceVersion)
-			return d, p.recorder.recorded(ctx, trace.Key{Kind: call.Key.Kind, Namespace: object.Namespace, Name: object.Name}, d.revision)
+			return d, p.recorder.awaitRecorded(ctx, trace.Key{Kind: call.Key.Kind, Namespace: object.Namespace, Name: object.Name}, d.revision)
 		}
 	}
 }
@@ -114,9 +114,9 @@ func (h *heldWatch) Next() (since time.Time, ok bool) {
 	return h.queue[h.released].since, true
 }
 
-// Peek always reports false for comesOrGoes. The scheduler uses that only to release events together
+// Peek always reports false for createsOrDeletes. The scheduler uses that only to release events together
 // for a separate process that runs on virtual time, and this backend runs on real time.
-func (h *heldWatch) Peek() (revision uint64, comesOrGoes bool) {
+func (h *heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.released == len(h.queue) {

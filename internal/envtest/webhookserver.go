@@ -25,23 +25,23 @@ import (
 )
 
 const (
-	// ownHooks names the two webhook configurations through which
+	// ownWebhookName names the two webhook configurations through which
 	// kube-apiserver calls kubesettle. Clients never see them.
-	ownHooks = "platform.kubesettle.io"
-	// writeKey is the key in userInfo.extra that tells kubesettle's webhook which write an AdmissionReview is for.
-	writeKey = "kubesettle-write"
-	// maxHookSeconds is the longest timeout that a webhook may have.
-	maxHookSeconds = 30
+	ownWebhookName = "platform.kubesettle.io"
+	// writeIDKey is the key in userInfo.extra that tells kubesettle's webhook which write an AdmissionReview is for.
+	writeIDKey = "kubesettle-write"
+	// maxWebhookTimeoutSeconds is the longest timeout that a webhook may have.
+	maxWebhookTimeoutSeconds = 30
 )
 
-// hooks is kubesettle's webhook server, on loopback. It runs the platform's admission plugins, and
+// webhookServer is kubesettle's webhook server, on loopback. It runs the platform's admission plugins, and
 // calls the admission and conversion webhooks of the operators under test.
-type hooks struct {
+type webhookServer struct {
 	plugins []admission.Plugin
 	server  *httptest.Server
-	// base ends in a random path, so that no other user of the machine can call it.
-	base      string
-	authority []byte
+	// baseURL ends in a random path, so that no other user of the machine can call it.
+	baseURL  string
+	caBundle []byte
 
 	// register creates kubesettle's webhook configurations. It is called only once
 	// they are needed, since they add two calls to every write.
@@ -54,9 +54,9 @@ type hooks struct {
 	admissionLogs sync.Map // of *admissionLog, by the number of the write
 }
 
-func (p *ControlPlane) startHooks() error {
-	h := &p.hooks
-	h.plugins, h.register = beyondStock(p.options.Admission), sync.OnceValue(p.registerHooks)
+func (p *ControlPlane) startWebhookServer() error {
+	h := &p.webhookServer
+	h.plugins, h.register = nonStockPlugins(p.options.Admission), sync.OnceValue(p.registerWebhooks)
 	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	if err != nil {
 		return err
@@ -68,12 +68,12 @@ func (p *ControlPlane) startHooks() error {
 	secret, mux := "/"+rand.Text(), http.NewServeMux()
 	mux.Handle("POST "+secret+"/mutate", reviewHandler(p.reviewMutation))
 	mux.Handle("POST "+secret+"/validate", reviewHandler(p.reviewValidation))
-	mux.Handle("POST "+secret+"/"+marker+"/{crd}/{original}", reviewHandler(p.reviewConversion))
+	mux.Handle("POST "+secret+"/"+redirectMarker+"/{crd}/{original}", reviewHandler(p.reviewConversion))
 	h.server = httptest.NewUnstartedServer(mux)
 	h.server.TLS, h.server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{identity}}, log.New(io.Discard, "", 0)
 	h.server.EnableHTTP2 = true
 	h.server.StartTLS()
-	h.base, h.authority = h.server.URL+secret, chain
+	h.baseURL, h.caBundle = h.server.URL+secret, chain
 	// Register the webhook configurations now if there are platform plugins to run. The plugin
 	// that calls the cluster's own webhooks is always present, and does not need them yet.
 	if len(h.plugins) > 1 || len(h.plugins) == 1 && h.plugins[0].Name() != webhooks.New(nil, nil).Name() {
@@ -82,39 +82,39 @@ func (p *ControlPlane) startHooks() error {
 	return nil
 }
 
-func (h *hooks) close() {
+func (h *webhookServer) close() {
 	if h.server != nil {
 		h.server.CloseClientConnections()
 		h.server.Close()
 	}
 }
 
-func (p *ControlPlane) registerHooks() error {
-	h := &p.hooks
+func (p *ControlPlane) registerWebhooks() error {
+	h := &p.webhookServer
 	rules := []registrationv1.RuleWithOperations{{
 		Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update, registrationv1.Delete},
 		Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}},
 	}}
 	at := func(path string) registrationv1.WebhookClientConfig {
-		return registrationv1.WebhookClientConfig{URL: new(h.base + path), CABundle: h.authority}
+		return registrationv1.WebhookClientConfig{URL: new(h.baseURL + path), CABundle: h.caBundle}
 	}
-	named, none, timeout, versions := metav1.ObjectMeta{Name: ownHooks}, new(registrationv1.SideEffectClassNone), new(int32(maxHookSeconds)), []string{"v1"}
+	named, none, timeout, versions := metav1.ObjectMeta{Name: ownWebhookName}, new(registrationv1.SideEffectClassNone), new(int32(maxWebhookTimeoutSeconds)), []string{"v1"}
 	mutating := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: named, Webhooks: []registrationv1.MutatingWebhook{
-		{Name: ownHooks, ClientConfig: at("/mutate"), Rules: rules, SideEffects: none, TimeoutSeconds: timeout, AdmissionReviewVersions: versions},
+		{Name: ownWebhookName, ClientConfig: at("/mutate"), Rules: rules, SideEffects: none, TimeoutSeconds: timeout, AdmissionReviewVersions: versions},
 	}}
 	validating := &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named, Webhooks: []registrationv1.ValidatingWebhook{
-		{Name: ownHooks, ClientConfig: at("/validate"), Rules: rules, SideEffects: none, TimeoutSeconds: timeout, AdmissionReviewVersions: versions},
+		{Name: ownWebhookName, ClientConfig: at("/validate"), Rules: rules, SideEffects: none, TimeoutSeconds: timeout, AdmissionReviewVersions: versions},
 	}}
 	mutating.SetGroupVersionKind(mutatingKind.WithVersion("v1"))
 	validating.SetGroupVersionKind(validatingKind.WithVersion("v1"))
-	if err := errors.Join(p.install(mutating), p.install(validating)); err != nil {
+	if err := errors.Join(p.createUnrecorded(mutating), p.createUnrecorded(validating)); err != nil {
 		return err
 	}
 	// kube-apiserver sees new webhook configurations only after a delay, so send dry runs until it calls both.
 	probe := urlOf(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, trace.Key{Namespace: metav1.NamespaceSystem}, "")
 	probe.RawQuery = "dryRun=All"
 	err := p.poll("kube-apiserver to call the platform's webhook", func() (bool, error) {
-		_, err := p.ask(newRequest(p.ctx, http.MethodPost, probe, []byte(`{"metadata": {"name": "`+ownHooks+`"}}`)))
+		_, err := p.sendUnrecorded(newRequest(p.ctx, http.MethodPost, probe, []byte(`{"metadata": {"name": "`+ownWebhookName+`"}}`)))
 		return h.mutated.Load() && h.validated.Load(), client.IgnoreNotFound(err)
 	})
 	h.registered.Store(err == nil)
@@ -122,12 +122,12 @@ func (p *ControlPlane) registerHooks() error {
 }
 
 // track tags a request so that the webhook calls for it can find its admissionLog, until leave is called.
-func (h *hooks) track(request *http.Request, admissionLog *admissionLog) (leave func()) {
+func (h *webhookServer) track(request *http.Request, admissionLog *admissionLog) (leave func()) {
 	if !h.registered.Load() || trace.OriginFrom(request.Context()).Actor == touchActor {
 		return func() {}
 	}
 	number := strconv.FormatUint(h.writes.Add(1), 10)
-	request.Header.Set(authenticationv1.ImpersonateUserExtraHeaderPrefix+writeKey, number)
+	request.Header.Set(authenticationv1.ImpersonateUserExtraHeaderPrefix+writeIDKey, number)
 	h.admissionLogs.Store(number, admissionLog)
 	return func() { h.admissionLogs.Delete(number) }
 }

@@ -33,12 +33,12 @@ func (p *ControlPlane) write(request *http.Request, call apiserver.Call, body []
 		call.Key.Name = metadataOf(body).Name
 	}
 	collection := call.Verb == "deletecollection"
-	release, err := p.recorder.claim(request.Context(), claim{call.Key, collection})
+	release, err := p.recorder.lockForWrite(request.Context(), writeLock{call.Key, collection})
 	if err != nil {
 		return nil, nil, err
 	}
 	// Detach from the request's context: the write must be recorded even if its client gives up or is killed.
-	ctx, cancel := context.WithTimeout(trace.WithOrigin(p.ctx, trace.OriginFrom(request.Context())), serverDeadline)
+	ctx, cancel := context.WithTimeout(trace.WithOrigin(p.ctx, trace.OriginFrom(request.Context())), serverTimeout)
 	defer cancel()
 	f := &pendingWrite{plane: p, call: call, request: request.WithContext(ctx), body: body}
 	f.admissionLog.sender = p.shadow.SenderOf(request)
@@ -54,7 +54,7 @@ func (p *ControlPlane) write(request *http.Request, call apiserver.Call, body []
 	}
 	if err != nil {
 		// End the run: with a write missing from the trace, the verdict could be wrong.
-		p.end(fmt.Errorf("recording a %s of %s: %w", call.Verb, call.Key, err))
+		p.cancel(fmt.Errorf("recording a %s of %s: %w", call.Verb, call.Key, err))
 		return nil, nil, err
 	}
 	response.Request = request
@@ -65,27 +65,27 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 	p, origin := f.plane, trace.OriginFrom(f.request.Context())
 	if f.record = p.shadow.Rehearse(f.request, f.body); f.record != nil {
 		f.record.Origin, f.record.Key = origin, f.call.Key
-		p.explainStock(f.record)
+		p.inferStockOrigin(f.record)
 	}
 	response, err := f.send()
 	if err != nil {
 		return nil, err
 	}
-	answer, err := takeBody(response)
+	answer, err := bufferBody(response)
 	if err != nil {
 		return nil, err
 	}
 	refusal, refusedBy := refusalOf(response, answer), ""
 	if refusal != nil {
-		if own, plugin := f.admissionLog.verdict(); own != nil {
+		if own, plugin := f.admissionLog.lastRefusal(); own != nil {
 			// Return the plugin's own error, without the text that kube-apiserver wraps it in.
-			response, refusal, refusedBy = refuse(f.request, own), own, plugin
+			response, refusal, refusedBy = errorResponse(f.request, own), own, plugin
 		}
 	}
 	// A write has no record if the simulator did not understand it, so tell the user that the verdict
 	// leaves it out. A dry-run delete has no record either, and needs no such note.
 	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
-		p.unsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
+		p.reportUnsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
 	}
 	if f.record == nil || f.request.URL.Query().Has("dryRun") {
 		f.record = nil
@@ -101,19 +101,19 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 func (f *pendingWrite) send() (*http.Response, error) {
 	p := f.plane
 	if refusal := f.prepareConfiguration(); refusal != nil {
-		return refuse(f.request, refusal), nil
+		return errorResponse(f.request, refusal), nil
 	}
 	if hasWebhooks(f.call.Key.Kind) {
-		if err := p.hooks.register(); err != nil {
+		if err := p.webhookServer.register(); err != nil {
 			return nil, err
 		}
 	}
-	defer p.hooks.track(f.request, &f.admissionLog)()
+	defer p.webhookServer.track(f.request, &f.admissionLog)()
 	// Do not time the creates of custom resources: kube-apiserver deliberately delays them after a new CRD.
 	if kind, _ := p.shadow.Stored(f.call.Key.Kind); !kind.Custom || f.record != nil && f.record.Before != nil {
-		defer p.latency.time()()
+		defer p.latency.timeWrite()()
 	}
-	return p.forwardRestoring(f.request, f.call)
+	return p.forwardHidingRedirects(f.request, f.call)
 }
 
 func (f *pendingWrite) recordRefusal(refusal *metav1.Status, by string) {
@@ -127,7 +127,7 @@ func (f *pendingWrite) recordRefusal(refusal *metav1.Status, by string) {
 		_ = f.admissionLog.sender.CheckEscalation(w.Verb, w.Asked, w.Before) // If a missing RBAC rule was the reason, this records it.
 	}
 	w.Refusal, w.RefusedBy, w.Stages = refusal, by, f.stages(nil)
-	f.plane.recorder.note(w)
+	f.plane.recorder.recordNoOp(w)
 }
 
 func (f *pendingWrite) recordSuccess(answer []byte) error {
@@ -146,13 +146,13 @@ func (f *pendingWrite) recordSuccess(answer []byte) error {
 			return err
 		}
 	}
-	made, isNew, err := p.recorder.reach(ctx, w.Key, revision)
+	made, isNew, err := p.recorder.awaitRevision(ctx, w.Key, revision)
 	if err != nil {
 		return fmt.Errorf("waiting for its watch event: %w", err)
 	}
 	if !isNew || w.Verb == trace.Update && w.Asked != nil && revision != 0 && revisionOf(w.Asked.GetResourceVersion()) == revision {
 		w.Stages = f.stages(w.Before)
-		p.recorder.note(w)
+		p.recorder.recordNoOp(w)
 		return nil
 	}
 	w.After = f.inRequestVersion(made.object)
@@ -163,14 +163,14 @@ func (f *pendingWrite) recordSuccess(answer []byte) error {
 		w.Asked = w.After
 	}
 	w.Stages = f.stages(w.After)
-	p.recorder.credit(w, made)
+	p.recorder.recordWrite(w, made)
 	return nil
 }
 
 // storedRevision returns the object's resourceVersion, or 0 if there is no such object.
 func (f *pendingWrite) storedRevision() (uint64, error) {
 	kind, _ := f.plane.shadow.Stored(f.record.Key.Kind)
-	body, err := f.plane.ask(newRequest(f.request.Context(), http.MethodGet, urlOf(cmp.Or(kind.Served, f.call.Resource), f.record.Key, ""), nil))
+	body, err := f.plane.sendUnrecorded(newRequest(f.request.Context(), http.MethodGet, urlOf(cmp.Or(kind.Served, f.call.Resource), f.record.Key, ""), nil))
 	if apierrors.IsNotFound(err) {
 		return 0, nil
 	}
@@ -193,11 +193,11 @@ func (f *pendingWrite) inRequestVersion(object client.Object) client.Object {
 func (f *pendingWrite) deleteCollection() (*http.Response, error) {
 	p, ctx, scope := f.plane, f.request.Context(), f.call.Key
 	before := p.Reader().List(scope.Kind, scope.Namespace)
-	response, err := p.forwardRestoring(f.request, f.call)
+	response, err := p.forwardHidingRedirects(f.request, f.call)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := takeBody(response); err != nil || len(before) == 0 {
+	if _, err := bufferBody(response); err != nil || len(before) == 0 {
 		return response, err
 	}
 	kind, _ := p.shadow.Stored(scope.Kind)
@@ -206,7 +206,7 @@ func (f *pendingWrite) deleteCollection() (*http.Response, error) {
 		return nil, err
 	}
 	for _, object := range before {
-		made, isNew, err := p.recorder.reach(ctx, trace.KeyOf(object), left[object.GetName()])
+		made, isNew, err := p.recorder.awaitRevision(ctx, trace.KeyOf(object), left[object.GetName()])
 		if err != nil {
 			return nil, err
 		}
@@ -215,15 +215,15 @@ func (f *pendingWrite) deleteCollection() (*http.Response, error) {
 				Origin: trace.OriginFrom(ctx), Verb: trace.Delete, Key: made.key, Resource: kind.Served, HasStatus: kind.HasStatus,
 				Before: object, After: made.object,
 			}
-			p.explainStock(w)
-			p.recorder.credit(w, made)
+			p.inferStockOrigin(w)
+			p.recorder.recordWrite(w, made)
 		}
 	}
 	return response, nil
 }
 
 func (f *pendingWrite) storedRevisions(kind apiserver.Stored) (map[string]uint64, error) {
-	body, err := f.plane.ask(collectionRequest(f.request.Context(), kind, f.call.Key.Namespace, nil))
+	body, err := f.plane.sendUnrecorded(collectionRequest(f.request.Context(), kind, f.call.Key.Namespace, nil))
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

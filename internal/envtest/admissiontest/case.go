@@ -68,8 +68,8 @@ func load(t *testing.T, file string) suite {
 	return s.suite
 }
 
-// in returns a copy of the case with "$NS" replaced by the namespace.
-func (c testCase) in(t *testing.T, namespace string) (placed testCase) {
+// inNamespace returns a copy of the case with "$NS" replaced by the namespace.
+func (c testCase) inNamespace(t *testing.T, namespace string) (placed testCase) {
 	content, err := yaml.Marshal(c)
 	if err == nil {
 		err = yaml.Unmarshal([]byte(strings.ReplaceAll(string(content), "$NS", namespace)), &placed)

@@ -26,48 +26,48 @@ type Real struct {
 func (r Real) Run(t *testing.T, file string) {
 	plane := binaries.StartForTest(t, binaries.Options{Flags: r.Flags})
 	cases := load(t, file)
-	r.give(connect(t, plane.Config, ""), cases.Shared)
+	r.applyGiven(connect(t, plane.Config, ""), cases.Shared)
 	for i, c := range cases.Cases {
 		t.Run(c.Name, func(t *testing.T) {
 			s := connect(t, plane.Config, fmt.Sprintf("case-%d", i))
-			c := c.in(t, s.namespace)
+			c := c.inNamespace(t, s.namespace)
 			given := slices.Concat(c.Given, c.Static)
 			t.Cleanup(func() { r.removeClusterWide(s, given) })
 			s.createNamespace()
-			r.give(s, given)
-			r.rehearse(s, c)
+			r.applyGiven(s, given)
+			r.awaitExpectedDryRun(s, c)
 			s.check(c)
 		})
 	}
 }
 
-func (r Real) give(s *session, objects []*unstructured.Unstructured) {
+func (r Real) applyGiven(s *caseClient, objects []*unstructured.Unstructured) {
 	for _, object := range objects {
 		if r.Adapt != nil {
 			r.Adapt(object)
 		}
-		if s.apply(s.t.Context(), s.place(object)) != nil {
+		if s.apply(s.t.Context(), s.withNamespace(object)) != nil {
 			// Wait, since the server's caches may still hold the previous case's rules.
 			time.Sleep(r.Lag)
-			s.give(object)
+			s.applyGiven(object)
 		}
 	}
 	time.Sleep(r.Lag)
 }
 
-// rehearse waits for the server's caches on a busy machine, by sending dry
+// awaitExpectedDryRun waits for the server's caches on a busy machine, by sending dry
 // runs until one has the expected outcome.
-func (r Real) rehearse(s *session, c testCase) {
+func (r Real) awaitExpectedDryRun(s *caseClient, c testCase) {
 	c.DryRun = true
-	for tries := 0; tries < 8 && len(s.faults(c)) > 0; tries++ {
+	for tries := 0; tries < 8 && len(s.sendAndCompare(c)) > 0; tries++ {
 		time.Sleep(r.Lag)
 	}
 }
 
 // removeClusterWide deletes a case's cluster-scoped objects, which would otherwise affect the next case.
-func (r Real) removeClusterWide(s *session, objects []*unstructured.Unstructured) {
+func (r Real) removeClusterWide(s *caseClient, objects []*unstructured.Unstructured) {
 	for _, object := range slices.Backward(objects) {
-		if s.place(object).GetNamespace() != "" || object.GetKind() == "Namespace" {
+		if s.withNamespace(object).GetNamespace() != "" || object.GetKind() == "Namespace" {
 			continue
 		}
 		if err := s.Delete(context.Background(), object); client.IgnoreNotFound(err) != nil {

@@ -14,16 +14,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// session is a client of one server, real or simulated.
-type session struct {
+// caseClient is a client of one server, real or simulated.
+type caseClient struct {
 	client.Client
 	t         *testing.T
 	namespace string
 	warnings  []string
 }
 
-func connect(t *testing.T, config *rest.Config, namespace string) *session {
-	s := &session{t: t, namespace: namespace}
+func connect(t *testing.T, config *rest.Config, namespace string) *caseClient {
+	s := &caseClient{t: t, namespace: namespace}
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandlerWithContext = -1, s
 	var err error
@@ -33,12 +33,12 @@ func connect(t *testing.T, config *rest.Config, namespace string) *session {
 	return s
 }
 
-func (s *session) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+func (s *caseClient) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
 	s.warnings = append(s.warnings, text)
 }
 
-// place returns a copy of an object, in the case's namespace if it needs one.
-func (s *session) place(object *unstructured.Unstructured) *unstructured.Unstructured {
+// withNamespace returns a copy of an object, in the case's namespace if it needs one.
+func (s *caseClient) withNamespace(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	if namespaced, _ := s.IsObjectNamespaced(object); namespaced {
 		object.SetNamespace(cmp.Or(object.GetNamespace(), s.namespace))
@@ -46,22 +46,22 @@ func (s *session) place(object *unstructured.Unstructured) *unstructured.Unstruc
 	return object
 }
 
-func (s *session) createNamespace() {
+func (s *caseClient) createNamespace() {
 	for _, identity := range [][2]string{{"Namespace", s.namespace}, {"ServiceAccount", "default"}} {
-		s.give(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": identity[0], "metadata": map[string]any{"name": identity[1]}}})
+		s.applyGiven(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": identity[0], "metadata": map[string]any{"name": identity[1]}}})
 	}
 }
 
-func (s *session) give(objects ...*unstructured.Unstructured) {
+func (s *caseClient) applyGiven(objects ...*unstructured.Unstructured) {
 	s.t.Helper()
 	for _, object := range objects {
-		if err := s.apply(s.t.Context(), s.place(object)); err != nil {
+		if err := s.apply(s.t.Context(), s.withNamespace(object)); err != nil {
 			s.t.Fatalf("given %s %s: %v", object.GetKind(), object.GetName(), err)
 		}
 	}
 }
 
-func (s *session) apply(ctx context.Context, object *unstructured.Unstructured) error {
+func (s *caseClient) apply(ctx context.Context, object *unstructured.Unstructured) error {
 	deleted := object.GetDeletionTimestamp() != nil
 	object.SetDeletionTimestamp(nil)
 	err := s.Create(ctx, object.DeepCopy())
@@ -77,8 +77,8 @@ func (s *session) apply(ctx context.Context, object *unstructured.Unstructured) 
 	return err
 }
 
-func (s *session) send(ctx context.Context, c testCase) (*unstructured.Unstructured, error) {
-	object, writer := s.place(cmp.Or(c.Create, c.Patch, c.Delete)), s.Client
+func (s *caseClient) send(ctx context.Context, c testCase) (*unstructured.Unstructured, error) {
+	object, writer := s.withNamespace(cmp.Or(c.Create, c.Patch, c.Delete)), s.Client
 	if c.DryRun {
 		writer = client.NewDryRunClient(writer)
 	}
@@ -93,17 +93,17 @@ func (s *session) send(ctx context.Context, c testCase) (*unstructured.Unstructu
 	return object, writer.Patch(ctx, object, client.Merge)
 }
 
-func (s *session) check(c testCase) {
-	for _, fault := range s.faults(c) {
+func (s *caseClient) check(c testCase) {
+	for _, fault := range s.sendAndCompare(c) {
 		s.t.Error(fault)
 	}
 }
 
-// faults sends the case's write, and lists how the outcome departs from the case.
-func (s *session) faults(c testCase) []string {
+// sendAndCompare sends the case's write, and lists how the outcome departs from the case.
+func (s *caseClient) sendAndCompare(c testCase) []string {
 	s.warnings = nil
 	result, err := s.send(s.t.Context(), c)
-	if got := describe(err); got != c.Error {
+	if got := describeError(err); got != c.Error {
 		return []string{fmt.Sprintf("error:\n got %s\nwant %s", got, c.Error)}
 	}
 	faults := mismatches("", c.Want, result.Object)
@@ -113,7 +113,7 @@ func (s *session) faults(c testCase) []string {
 	return faults
 }
 
-func describe(err error) string {
+func describeError(err error) string {
 	var refusal *apierrors.StatusError
 	switch {
 	case err == nil:

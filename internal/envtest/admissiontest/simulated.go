@@ -17,7 +17,7 @@ func Simulate(t *testing.T, file string, configure func(t *testing.T, static []c
 	for i, c := range cases.Cases {
 		t.Run(c.Name, func(t *testing.T) {
 			namespace := fmt.Sprintf("case-%d", i)
-			c := c.in(t, namespace)
+			c := c.inNamespace(t, namespace)
 			var static []client.Object
 			for _, policy := range c.Static {
 				static = append(static, policy)
@@ -28,9 +28,9 @@ func Simulate(t *testing.T, file string, configure func(t *testing.T, static []c
 			}
 			defer server.Close()
 			s := connect(t, &rest.Config{Host: "http://simulator.invalid", Transport: server}, namespace)
-			s.give(cases.Shared...)
+			s.applyGiven(cases.Shared...)
 			s.createNamespace()
-			s.give(c.Given...)
+			s.applyGiven(c.Given...)
 			s.check(c)
 		})
 	}

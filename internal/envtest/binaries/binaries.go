@@ -58,7 +58,7 @@ func searchFolders() []string {
 		}
 		return []string{folder}
 	}
-	return append([]string{filepath.Join(cachePrefix(), "bin")}, storeFolders()...)
+	return append([]string{filepath.Join(cachePrefix(), "bin")}, setupEnvtestFolders()...)
 }
 
 // cachePrefix is the conda prefix that installAdvice suggests.
@@ -70,8 +70,8 @@ func cachePrefix() string {
 	return filepath.Join(cache, "kubesettle", "kubernetes-"+Version)
 }
 
-// storeFolder is where setup-envtest keeps its downloads.
-func storeFolder() string {
+// setupEnvtestStore is where setup-envtest keeps its downloads.
+func setupEnvtestStore() string {
 	home, _ := os.UserHomeDir() // without one, nothing is found
 	switch runtime.GOOS {
 	case "darwin":
@@ -82,10 +82,10 @@ func storeFolder() string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "kubebuilder-envtest", "k8s")
 }
 
-// storeFolders lists setup-envtest's downloads for this OS and architecture. Those with the same
+// setupEnvtestFolders lists setup-envtest's downloads for this OS and architecture. Those with the same
 // minor release as Version come first, and otherwise the newest come first.
-func storeFolders() []string {
-	store := storeFolder()
+func setupEnvtestFolders() []string {
+	store := setupEnvtestStore()
 	entries, _ := os.ReadDir(store) // a missing store holds nothing
 	platform := "-" + runtime.GOOS + "-" + runtime.GOARCH
 	var releases []*version.Version

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func startStandIn(t *testing.T, script string, options ControllerManagerOptions) *ControllerManager {
+func startFakeManager(t *testing.T, script string, options ControllerManagerOptions) *ControllerManager {
 	t.Helper()
 	emptyHome(t)
 	install(t, filepath.Join(cachePrefix(), "bin"), ControllerManagerProgram, script)
@@ -18,7 +18,7 @@ func startStandIn(t *testing.T, script string, options ControllerManagerOptions)
 }
 
 func TestControllerManagerThatEndsEarlyShowsItsOutput(t *testing.T) {
-	manager := startStandIn(t, `echo "$@"; exit 3`, ControllerManagerOptions{
+	manager := startFakeManager(t, `echo "$@"; exit 3`, ControllerManagerOptions{
 		Controllers: []string{"job", "ttl"},
 		Flags:       map[string]string{"secure-port": "10257"},
 	})
@@ -35,7 +35,7 @@ func TestControllerManagerThatEndsEarlyShowsItsOutput(t *testing.T) {
 }
 
 func TestStoppingTheControllerManagerIsNoFailure(t *testing.T) {
-	manager := startStandIn(t, "exec sleep 600", ControllerManagerOptions{})
+	manager := startFakeManager(t, "exec sleep 600", ControllerManagerOptions{})
 	for range 2 {
 		if err := manager.Stop(); err != nil {
 			t.Error(err)

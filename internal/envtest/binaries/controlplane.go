@@ -83,7 +83,7 @@ func (c *ControlPlane) start(options Options) error {
 	}
 	// Set this as a variable and not as a flag, so that an etcd too old to know it ignores it.
 	const noSync = "ETCD_UNSAFE_NO_FSYNC=true"
-	if err := c.keep(startProcess(EtcdProgram, asArguments(map[string]string{
+	if err := c.addProcess(startProcess(EtcdProgram, asArguments(map[string]string{
 		"data-dir": filepath.Join(c.folder, "etcd"), "listen-peer-urls": peers, "listen-client-urls": etcd, "advertise-client-urls": etcd,
 	}), noSync)); err != nil {
 		return err
@@ -108,7 +108,7 @@ func (c *ControlPlane) start(options Options) error {
 		"authorization-mode": "RBAC", "allow-privileged": "true", "service-cluster-ip-range": "10.0.0.0/24",
 	}
 	maps.Copy(flags, options.Flags)
-	if err := c.keep(startProcess(APIServerProgram, asArguments(flags))); err != nil {
+	if err := c.addProcess(startProcess(APIServerProgram, asArguments(flags))); err != nil {
 		return err
 	}
 	return c.awaitAPIServer()
@@ -142,11 +142,11 @@ func freePorts(count int) (ports []string, err error) {
 	return ports, nil
 }
 
-// keep adds a process that has started to those that Stop ends. It returns err unchanged.
-func (c *ControlPlane) keep(started *process, err error) error {
+// addProcess adds a process that has started to those that Stop ends. It returns err unchanged.
+func (c *ControlPlane) addProcess(started *process, err error) error {
 	if err == nil {
 		c.processes = append(c.processes, started)
-		c.reaper.watch(c.Processes()...)
+		c.reaper.setPIDs(c.Processes()...)
 	}
 	return err
 }
@@ -197,7 +197,7 @@ func (c *ControlPlane) StartControllerManagerAt(kubeconfig string, options Contr
 	if err != nil {
 		return nil, err
 	}
-	return manager, c.keep(manager.process, nil)
+	return manager, c.addProcess(manager.process, nil)
 }
 
 // Processes returns the ids of the programs that are running.
@@ -212,7 +212,7 @@ func (c *ControlPlane) Processes() (pids []int) {
 
 // Stop ends every process and removes every file.
 func (c *ControlPlane) Stop() error {
-	defer c.reaper.dismiss()
+	defer c.reaper.stop()
 	var errs []error
 	for _, p := range slices.Backward(c.processes) {
 		errs = append(errs, p.stop())

@@ -29,8 +29,8 @@ func startReaper(folder string) *reaper {
 	return &reaper{command, input}
 }
 
-// watch replaces the list of processes that the reaper will kill.
-func (r *reaper) watch(pids ...int) {
+// setPIDs replaces the list of processes that the reaper will kill.
+func (r *reaper) setPIDs(pids ...int) {
 	if r == nil {
 		return
 	}
@@ -43,9 +43,9 @@ func (r *reaper) watch(pids ...int) {
 	_, _ = r.input.Write(append(line, '\n')) // Stop does not rely on the reaper.
 }
 
-func (r *reaper) dismiss() {
+func (r *reaper) stop() {
 	if r != nil {
-		r.watch()
+		r.setPIDs()
 		r.input.Close()
 		_ = r.command.Wait()
 	}

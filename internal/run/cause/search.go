@@ -27,18 +27,18 @@ const (
 // Search returns what experiments prove about each finding.
 func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []judge.Cause {
 	causes := make([]judge.Cause, len(outcome.Findings))
-	s := &search{ctx: ctx, plan: *plan, known: outcome.Findings, doubt: outcome.Doubt, done: map[string]*experiment{}}
+	s := &search{ctx: ctx, plan: *plan, originalFindings: outcome.Findings, originalDoubt: outcome.Doubt, experiments: map[string]*experiment{}}
 	s.plan.StopAt = func(f *judge.Finding) bool { return s.target.Same(f) || !s.isKnown(f) }
 	s.plan.Log, s.plan.KeepWrites = nil, false
-	if tell := plan.Progress; tell != nil {
-		s.plan.Progress = func(doing string) { tell(fmt.Sprintf("finding the cause, experiment %d: %s", s.runs, doing)) }
+	if report := plan.Progress; report != nil {
+		s.plan.Progress = func(doing string) { report(fmt.Sprintf("finding the cause, experiment %d: %s", s.runs, doing)) }
 	}
 	s.plan.Limits.ChangesPerObject = min(outcome.Limits.ChangesPerObject, experimentChanges)
 	// Undoing one of the API server's changes can start a different loop, so limit how long a rerun may go on.
 	s.plan.Limits.Iterations = min(outcome.Limits.Iterations, max(experimentChanges, 2*len(outcome.Log)))
 	for i, f := range outcome.Findings {
-		s.target, s.partial, s.unfinished = f, false, ""
-		s.plan.Sought = func(found *judge.Finding) bool { return slices.ContainsFunc(s.known, found.Same) }
+		s.target, s.partial, s.unfinishedReason = f, false, ""
+		s.plan.Sought = func(found *judge.Finding) bool { return slices.ContainsFunc(s.originalFindings, found.Same) }
 		s.plan.Limits.ForcedPasses = outcome.Limits.ForcedPasses
 		if f.Type == reports.Futile && f.Turns >= outcome.Limits.ForcedPasses {
 			// If the write stored nothing in every reconcile, a few forced reconciles are enough to see it again.
@@ -46,31 +46,31 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 		}
 		c := &causes[i]
 		c.Suspects = judge.Suspects(f)
-		for _, parts := range s.behaviours() {
+		for _, parts := range s.neededBehaviors() {
 			c.Platform = append(c.Platform, plan.Platform[parts].Name)
 		}
 		if f.Type != reports.Stuck {
-			c.Fields, c.Cleared = s.fields(c.Suspects)
+			c.Fields, c.Cleared = s.neededFields(c.Suspects)
 		}
-		c.Partial, c.Unfinished = s.partial, s.unfinished
+		c.Partial, c.Unfinished = s.partial, s.unfinishedReason
 	}
 	return causes
 }
 
 type search struct {
-	ctx          context.Context
-	plan         engine.Plan
-	known        []*judge.Finding
-	target       *judge.Finding
-	runs, writes int
-	partial      bool
-	// done holds the reruns so far, keyed by the platform behaviours or API server changes that they left out.
-	done map[string]*experiment
-	// persisted is whether the last experiment ran, and showed the same loop.
-	persisted bool
-	doubt     *trace.Doubt
-	// unfinished says why an experiment could not run, or was inconclusive.
-	unfinished string
+	ctx              context.Context
+	plan             engine.Plan
+	originalFindings []*judge.Finding
+	target           *judge.Finding
+	runs, writes     int
+	partial          bool
+	// experiments holds the reruns so far, keyed by the platform behaviours or API server changes that they left out.
+	experiments map[string]*experiment
+	// loopRemained is whether the last experiment ran, and showed the same loop.
+	loopRemained  bool
+	originalDoubt *trace.Doubt
+	// unfinishedReason says why an experiment could not run, or was inconclusive.
+	unfinishedReason string
 }
 
 // experiment is what one run showed.
@@ -84,47 +84,47 @@ type experiment struct {
 // earlier finding left out the same, and went far enough to tell about this finding too, it is reused. run returns
 // nil if the rerun cannot be made.
 func (s *search) run(plan engine.Plan, withheld string) *experiment {
-	if e := s.done[withheld]; e != nil {
-		whole := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
-		if whole || slices.ContainsFunc(e.findings, s.target.Same) {
+	if e := s.experiments[withheld]; e != nil {
+		complete := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
+		if complete || slices.ContainsFunc(e.findings, s.target.Same) {
 			return e
 		}
 	}
 	if s.runs >= maxRuns || s.writes >= maxWrites {
-		s.unfinished = fmt.Sprintf("the search stopped at its limit of %d runs or %d writes", maxRuns, maxWrites)
+		s.unfinishedReason = fmt.Sprintf("the search stopped at its limit of %d runs or %d writes", maxRuns, maxWrites)
 		return nil
 	}
 	s.runs++
 	outcome, err := engine.Run(s.ctx, &plan)
 	if err != nil {
-		s.unfinished = "an experiment could not run: " + err.Error()
+		s.unfinishedReason = "an experiment could not run: " + err.Error()
 		return nil
 	}
 	s.writes += len(outcome.Log) + outcome.Omitted
-	s.done[withheld] = &experiment{outcome.Findings, outcome.Doubt, plan.Limits.ForcedPasses}
-	return s.done[withheld]
+	s.experiments[withheld] = &experiment{outcome.Findings, outcome.Doubt, plan.Limits.ForcedPasses}
+	return s.experiments[withheld]
 }
 
-// cures reports whether the loop under study is gone with this plan, and nothing new has gone wrong.
-func (s *search) cures(plan engine.Plan, withheld string) bool {
-	s.persisted = false
+// endsLoop reports whether the loop under study is gone with this plan, and nothing new has gone wrong.
+func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
+	s.loopRemained = false
 	outcome := s.run(plan, withheld)
 	if outcome == nil {
 		return false
 	}
-	if s.persisted = slices.ContainsFunc(outcome.findings, s.target.Same); s.persisted {
+	if s.loopRemained = slices.ContainsFunc(outcome.findings, s.target.Same); s.loopRemained {
 		return false
 	}
 	if d := outcome.doubt; d != nil && d.Grounds == trace.Stopped {
 		return false // another loop has taken its place
 	} else if d != nil && !d.Grounds.IsGap() {
-		s.unfinished = "an experiment was inconclusive"
+		s.unfinishedReason = "an experiment was inconclusive"
 		return false
 	}
 	// The loop counts as gone even if the candidate now gets as far as an outside call that fails,
 	// such as to a database with no stub. It does not if the run is inconclusive for any other new
 	// reason, such as a rejected workload.
-	if d := outcome.doubt; d != nil && d.Grounds != trace.OutsideCall && (s.doubt == nil || d.Grounds != s.doubt.Grounds) {
+	if d := outcome.doubt; d != nil && d.Grounds != trace.OutsideCall && (s.originalDoubt == nil || d.Grounds != s.originalDoubt.Grounds) {
 		return false
 	}
 	s.partial = s.partial || len(outcome.findings) > 0 || outcome.doubt != nil
@@ -133,92 +133,90 @@ func (s *search) cures(plan engine.Plan, withheld string) bool {
 
 // isKnown reports whether the original run had this finding, even if only as a consequence of another.
 func (s *search) isKnown(f *judge.Finding) bool {
-	return slices.ContainsFunc(s.known, func(known *judge.Finding) bool {
+	return slices.ContainsFunc(s.originalFindings, func(known *judge.Finding) bool {
 		return f.Same(known) || len(f.Paths) > 0 && slices.ContainsFunc(known.Also, func(c judge.Consequence) bool {
 			return c.Key.Kind == f.Key.Kind && slices.Contains(c.Paths, f.Paths[0])
 		})
 	})
 }
 
-// behaviours returns the indexes of the platform behaviours without which the loop ends.
-func (s *search) behaviours() []int {
-	var places []int
-	for place, parts := range s.plan.Platform {
+// neededBehaviors returns the indexes of the platform behaviours without which the loop ends.
+func (s *search) neededBehaviors() []int {
+	var indexes []int
+	for index, parts := range s.plan.Platform {
 		// Skip a behaviour that only installs CRDs or answers calls, since it changes no object.
 		if parts.Acts() {
-			places = append(places, place)
+			indexes = append(indexes, index)
 		}
 	}
 	without := func(withheld []int) bool {
 		plan := s.plan
 		plan.Platform = slices.Clone(plan.Platform)
-		for _, place := range withheld {
-			plan.Platform[place] = behavior.Parts{}
+		for _, index := range withheld {
+			plan.Platform[index] = behavior.Parts{}
 		}
-		return s.cures(plan, fmt.Sprint("behaviors ", withheld))
+		return s.endsLoop(plan, fmt.Sprint("behaviors ", withheld))
 	}
-	return smallest(places, func(place int) int { return place }, without)
+	return minimalSubset(indexes, func(index int) int { return index }, without)
 }
 
-// fields returns the API server's changes that the loop needs: without them it ends. cleared is true if the loop goes
+// neededFields returns the API server's changes that the loop needs: without them it ends. ruledOut is true if the loop goes
 // on even with all the suspected changes undone.
-func (s *search) fields(suspects []judge.Field) (needed []judge.Field, cleared bool) {
+func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, ruledOut bool) {
 	without := func(withheld []judge.Field) bool {
 		plan := s.plan
-		plan.Withhold = withhold(withheld)
-		return s.cures(plan, fmt.Sprintf("fields %#v", withheld))
+		plan.Withhold = undoChanges(withheld)
+		return s.endsLoop(plan, fmt.Sprintf("fields %#v", withheld))
 	}
 	if len(suspects) == 0 {
 		return nil, false
 	}
-	cured := without(suspects)
+	loopEnded := without(suspects)
 	switch {
-	case s.persisted:
+	case s.loopRemained:
 		// Undoing all changes at once may break a plugin that relies on
 		// another's, so also try one plugin at a time.
 		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.Field) bool { return !f.ByPlugin() || f.IsRoutine() })
 		if slices.ContainsFunc(plugins, func(f judge.Field) bool { return f.Stage != plugins[0].Stage }) {
-			needed = smallest(plugins, func(f judge.Field) string { return f.Stage }, without)
+			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, without)
 		}
 		return needed, needed == nil
 	// The finding is a write that stores nothing. Each of the suspected changes would cause that alone, so
 	// there is nothing to narrow down.
-	case cured && s.target.Type == reports.Futile:
+	case loopEnded && s.target.Type == reports.Futile:
 		return suspects, false
 	}
-	return smallest(suspects, func(f judge.Field) string { return f.Stage }, func(withheld []judge.Field) bool {
+	return minimalSubset(suspects, func(f judge.Field) string { return f.Stage }, func(withheld []judge.Field) bool {
 		if len(withheld) == len(suspects) {
-			return cured
+			return loopEnded
 		}
 		return without(withheld)
 	}), false
 }
 
-// smallest returns a minimal subset of the items for which cures is true, or
-// nil. It tries each family of items alone, then all together, and then bisects.
-func smallest[T any, F comparable](items []T, family func(T) F, cures func([]T) bool) []T {
+// minimalSubset returns a minimal subset of the items for which endsLoop is true, or nil. It tries each group of items alone, then all together, and then bisects.
+func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop func([]T) bool) []T {
 	var tried []F
 	for _, item := range items {
-		if f := family(item); !slices.Contains(tried, f) {
+		if f := groupOf(item); !slices.Contains(tried, f) {
 			tried = append(tried, f)
-			members := slices.DeleteFunc(slices.Clone(items), func(other T) bool { return family(other) != f })
-			if cures(members) {
-				return narrow(members, cures)
+			members := slices.DeleteFunc(slices.Clone(items), func(other T) bool { return groupOf(other) != f })
+			if endsLoop(members) {
+				return shrinkSubset(members, endsLoop)
 			}
 		}
 	}
-	if len(tried) > 1 && cures(items) {
-		return narrow(items, cures)
+	if len(tried) > 1 && endsLoop(items) {
+		return shrinkSubset(items, endsLoop)
 	}
 	return nil
 }
 
-// narrow removes ever smaller slices of the items for as long as cures is true of the rest. cures has always been true
-// of what it returns, even if the search reaches its limit of runs.
-func narrow[T any](items []T, cures func([]T) bool) []T {
+// shrinkSubset removes ever smaller slices of the items for as long as endsLoop is true of the rest. It returns only a subset for which endsLoop was true, even if the search reaches its limit of runs.
+func shrinkSubset[T any](items []T, endsLoop func([]T) bool) []T {
 	for size := (len(items) + 1) / 2; len(items) > 1; size = (size + 1) / 2 {
 		for start := 0; start < len(items) && len(items) > size; {
-			if rest := slices.Concat(items[:start], items[min(start+size, len(items)):]); cures(rest) {
+			if rest := slices.Concat(items[:start], items[min(start+size, len(items)):]); endsLoop(rest) {
 				items = rest
 			} else {
 				start += size

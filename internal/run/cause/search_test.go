@@ -11,14 +11,14 @@ func TestSmallestFindsExactlyTheGuiltyItems(t *testing.T) {
 		items[i] = i
 	}
 	tens := func(item int) int { return item / 10 }
-	for _, guilty := range [][]int{{0}, {17}, {39}, {12, 13, 18}, {3, 35}, nil} {
+	for _, needed := range [][]int{{0}, {17}, {39}, {12, 13, 18}, {3, 35}, nil} {
 		runs := 0
-		got := smallest(items, tens, func(withheld []int) bool {
+		got := minimalSubset(items, tens, func(withheld []int) bool {
 			runs++
-			return guilty != nil && !slices.ContainsFunc(guilty, func(item int) bool { return !slices.Contains(withheld, item) })
+			return needed != nil && !slices.ContainsFunc(needed, func(item int) bool { return !slices.Contains(withheld, item) })
 		})
-		if !slices.Equal(got, guilty) || runs > maxRuns {
-			t.Errorf("found %v in %d runs, want %v", got, runs, guilty)
+		if !slices.Equal(got, needed) || runs > maxRuns {
+			t.Errorf("found %v in %d runs, want %v", got, runs, needed)
 		}
 	}
 }

@@ -29,11 +29,11 @@ const (
 type Process struct {
 	table  *Table
 	memory io.ReaderAt
-	// text is where its code begins, and goroutines where the runtime lists them.
-	text, goroutines uint64
-	// elsewhere holds the stack pointer of each goroutine that was last seen waiting for
+	// textStart is where its code begins, and allgsAddress is where the runtime lists its goroutines.
+	textStart, allgsAddress uint64
+	// nonSenders holds the stack pointer of each goroutine that was last seen waiting for
 	// something other than an HTTP response.
-	elsewhere map[uint64]uint64
+	nonSenders map[uint64]uint64
 	// senders are the goroutines that have sent a request. A controller's few workers send nearly all.
 	senders []uint64
 }
@@ -47,39 +47,39 @@ func (t *Table) Attach(pid int, memory io.ReaderAt) (*Process, error) {
 	}
 	defer file.Close()
 	var shift uint64
-	for pair := range slices.Chunk(words(file, 0, 128), 2) {
+	for pair := range slices.Chunk(readWords(file, 0, 128), 2) {
 		if len(pair) == 2 && pair[0] == atEntry {
 			shift = pair[1] - t.entry
 		}
 	}
-	p := &Process{table: t, memory: memory, elsewhere: map[uint64]uint64{}}
-	for _, section := range t.data {
-		data := words(memory, section.start+shift, int(section.size/wordSize))
+	p := &Process{table: t, memory: memory, nonSenders: map[uint64]uint64{}}
+	for _, section := range t.dataSections {
+		data := readWords(memory, section.start+shift, int(section.size/wordSize))
 		for i := 0; i+2 < len(data); i++ {
-			if p.text == 0 && data[i] == t.at+shift && i+moduleText < len(data) {
-				p.text = data[i+moduleText]
+			if p.textStart == 0 && data[i] == t.pclntabAddress+shift && i+moduleText < len(data) {
+				p.textStart = data[i+moduleText]
 			}
-			if p.goroutines == 0 && p.listsGoroutines(data[i], data[i+1], data[i+2]) {
-				p.goroutines = section.start + shift + uint64(i*wordSize)
+			if p.allgsAddress == 0 && p.isAllgsHeader(data[i], data[i+1], data[i+2]) {
+				p.allgsAddress = section.start + shift + uint64(i*wordSize)
 			}
 		}
 	}
-	if p.text == 0 || p.goroutines == 0 {
+	if p.textStart == 0 || p.allgsAddress == 0 {
 		return nil, errors.New("its runtime has an unknown layout")
 	}
 	return p, nil
 }
 
-// listsGoroutines reports whether three words are the slice header of runtime.allgs, the list of all goroutines. It
+// isAllgsHeader reports whether three words are the slice header of runtime.allgs, the list of all goroutines. It
 // can tell because each runtime.g holds a pointer to itself.
-func (p *Process) listsGoroutines(address, length, capacity uint64) bool {
+func (p *Process) isAllgsHeader(address, length, capacity uint64) bool {
 	const checked = 3 // every Go program has more goroutines than this
 	if address < 1<<16 || length < checked || length > capacity || capacity > 1<<24 {
 		return false
 	}
-	first := words(p.memory, address, checked)
+	first := readWords(p.memory, address, checked)
 	return len(first) == checked && !slices.ContainsFunc(first, func(address uint64) bool {
-		g := words(p.memory, address, gWords)
+		g := readWords(p.memory, address, gWords)
 		return len(g) < gWords || g[gSelf] != address
 	})
 }
@@ -91,43 +91,43 @@ type stack struct {
 }
 
 // Sender returns the stack of the goroutine that waits for the answer to an HTTP/1
-// request, innermost frame first, or nil if it cannot be told.
+// request, innermost frame first, or nil if there is no such goroutine to be found.
 func (p *Process) Sender(method, path string) []runtime.Frame {
-	if frames := p.senderAmong(p.senders, false, method, path); frames != nil {
+	if frames := p.findSender(p.senders, false, method, path); frames != nil {
 		return frames
 	}
-	list := words(p.memory, p.goroutines, 2)
+	list := readWords(p.memory, p.allgsAddress, 2)
 	if len(list) < 2 {
 		return nil
 	}
-	all := words(p.memory, list[0], int(min(list[1], 1<<20)))
-	if frames := p.senderAmong(all, true, method, path); frames != nil {
+	all := readWords(p.memory, list[0], int(min(list[1], 1<<20)))
+	if frames := p.findSender(all, true, method, path); frames != nil {
 		return frames
 	}
-	return p.senderAmong(all, false, method, path)
+	return p.findSender(all, false, method, path)
 }
 
-// senderAmong looks for a request's sender among the given goroutines. With quick,
+// findSender looks for a request's sender among the given goroutines. With quick,
 // it skips those whose stack pointer has not moved since they were ruled out.
-func (p *Process) senderAmong(goroutines []uint64, quick bool, method, path string) []runtime.Frame {
+func (p *Process) findSender(goroutines []uint64, quick bool, method, path string) []runtime.Frame {
 	for _, address := range goroutines {
-		g := words(p.memory, address, gWords)
-		if len(g) < gWords || g[gSP] == 0 || g[gSP] >= g[gStackEnd] || quick && p.elsewhere[address] == g[gSP] {
+		g := readWords(p.memory, address, gWords)
+		if len(g) < gWords || g[gSP] == 0 || g[gSP] >= g[gStackEnd] || quick && p.nonSenders[address] == g[gSP] {
 			continue
 		}
-		s := stack{sp: g[gSP], bp: g[gBP], words: words(p.memory, g[gSP], int(min((g[gStackEnd]-g[gSP])/wordSize, transportWords)))}
+		s := stack{sp: g[gSP], bp: g[gBP], words: readWords(p.memory, g[gSP], int(min((g[gStackEnd]-g[gSP])/wordSize, transportWords)))}
 		if s.bp < s.sp || s.bp >= g[gStackEnd] {
 			s.bp = g[gOldBP]
 		}
 		if !slices.ContainsFunc(p.unwind(s, transportFrames), func(f runtime.Frame) bool { return strings.HasSuffix(f.Function, "(*persistConn).roundTrip") }) {
-			p.elsewhere[address] = s.sp
+			p.nonSenders[address] = s.sp
 			continue
 		}
-		delete(p.elsewhere, address)
+		delete(p.nonSenders, address)
 		if p.holdsRequest(s, method, path) {
 			others := slices.DeleteFunc(p.senders, func(other uint64) bool { return other == address })
 			p.senders = append([]uint64{address}, others[:min(len(others), maxSenders)]...)
-			s.words = words(p.memory, s.sp, int(min((g[gStackEnd]-s.sp)/wordSize, maxStackWords)))
+			s.words = readWords(p.memory, s.sp, int(min((g[gStackEnd]-s.sp)/wordSize, maxStackWords)))
 			return p.unwind(s, maxStackWords)
 		}
 	}
@@ -138,7 +138,7 @@ func (p *Process) senderAmong(goroutines []uint64, quick bool, method, path stri
 func (p *Process) unwind(s stack, limit int) (frames []runtime.Frame) {
 	for bp := s.bp; len(frames) < limit && bp >= s.sp && (bp-s.sp)/wordSize+1 < uint64(len(s.words)); {
 		at := (bp - s.sp) / wordSize
-		if frame := p.table.frame(s.words[at+1] - p.text); frame.Function != "" {
+		if frame := p.table.frame(s.words[at+1] - p.textStart); frame.Function != "" {
 			frames = append(frames, frame)
 		}
 		if s.words[at] <= bp {
@@ -155,11 +155,11 @@ func (p *Process) holdsRequest(s stack, method, path string) bool {
 		if word < 1<<16 || word%wordSize != 0 || word-s.sp < transportWords*wordSize || slices.Contains(s.words[:i], word) {
 			continue
 		}
-		request := words(p.memory, word, requestURL+1)
+		request := readWords(p.memory, word, requestURL+1)
 		if len(request) <= requestURL || !p.isString(request[requestMethod:], method) {
 			continue
 		}
-		for url := words(p.memory, request[requestURL], urlWords); len(url) >= 2; url = url[1:] {
+		for url := readWords(p.memory, request[requestURL], urlWords); len(url) >= 2; url = url[1:] {
 			if p.isString(url, path) {
 				return true
 			}

@@ -16,16 +16,16 @@ import (
 // Table maps one executable's addresses to its source. It is safe for concurrent use.
 type Table struct {
 	// These addresses are as the executable file gives them. The loader may shift them all by one offset.
-	entry, at uint64
-	data      []span
-	bytes     []byte
+	entry, pclntabAddress uint64
+	dataSections          []addressRange
+	pclntab               []byte
 
 	mu     sync.Mutex
 	lines  *gosym.Table
 	frames map[uint64]runtime.Frame
 }
 
-type span struct{ start, size uint64 }
+type addressRange struct{ start, size uint64 }
 
 // Load reads the table of an amd64 executable.
 func Load(path string) (*Table, error) {
@@ -38,17 +38,17 @@ func Load(path string) (*Table, error) {
 	for _, section := range file.Sections {
 		switch section.Name {
 		case ".noptrdata", ".go.module", ".bss":
-			t.data = append(t.data, span{section.Addr, section.Size})
+			t.dataSections = append(t.dataSections, addressRange{section.Addr, section.Size})
 		case ".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro": // an external linker merges the table into .data.rel.ro
 			content, _ := section.Data() // a section that cannot be read is treated as empty
 			for _, version := range []byte{0xf1, 0xf0} {
-				if at := bytes.Index(content, []byte{version, 0xff, 0xff, 0xff, 0, 0, 1, wordSize}); at >= 0 && (t.bytes == nil || section.Name != ".data.rel.ro") {
-					t.at, t.bytes = section.Addr+uint64(at), content[at:]
+				if at := bytes.Index(content, []byte{version, 0xff, 0xff, 0xff, 0, 0, 1, wordSize}); at >= 0 && (t.pclntab == nil || section.Name != ".data.rel.ro") {
+					t.pclntabAddress, t.pclntab = section.Addr+uint64(at), content[at:]
 				}
 			}
 		}
 	}
-	if t.bytes == nil {
+	if t.pclntab == nil {
 		return nil, errors.New("it has no line table of Go 1.18 or later")
 	}
 	return t, nil
@@ -63,7 +63,7 @@ func (t *Table) frame(offset uint64) runtime.Frame {
 		return frame
 	}
 	if t.lines == nil {
-		t.lines, _ = gosym.NewTable(nil, gosym.NewLineTable(t.bytes, 0)) // fails only for a bad symbol table, and none is given
+		t.lines, _ = gosym.NewTable(nil, gosym.NewLineTable(t.pclntab, 0)) // fails only for a bad symbol table, and none is given
 	}
 	if file, line, function := t.lines.PCToLine(offset - 1); function != nil {
 		frame = runtime.Frame{File: file, Line: line, Function: function.Name}
@@ -74,8 +74,8 @@ func (t *Table) frame(offset uint64) runtime.Frame {
 
 const wordSize = 8
 
-// words reads as many words as it can, up to count.
-func words(memory io.ReaderAt, address uint64, count int) []uint64 {
+// readWords reads as many words as it can, up to count.
+func readWords(memory io.ReaderAt, address uint64, count int) []uint64 {
 	buffer := make([]byte, count*wordSize)
 	size, _ := memory.ReadAt(buffer, int64(address)) // callers try addresses that may be invalid, and then get no words
 	read := make([]uint64, size/wordSize)

@@ -6,7 +6,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-var baseline = setting("baseline", "pass checks whose findings are all in this file, written by kubesettle report")
+var baseline = flagOrEnv("baseline", "pass checks whose findings are all in this file, written by kubesettle report")
 
 // Baseline returns the baseline that was asked for, or nil.
 func Baseline() (*reports.Baseline, error) {

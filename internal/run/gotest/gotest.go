@@ -22,12 +22,12 @@ import (
 // Each flag has an environment variable too, since `go test ./...` would
 // pass a flag to packages that do not know it.
 var (
-	seed    = setting("seed", "run every scenario with this seed")
-	backend = setting("backend", "run every scenario on this control plane: sim or envtest")
-	folder  = setting("reports", "save the result of each check in this folder")
+	seed          = flagOrEnv("seed", "run every scenario with this seed")
+	backend       = flagOrEnv("backend", "run every scenario on this control plane: sim or envtest")
+	reportsFolder = flagOrEnv("reports", "save the result of each check in this folder")
 )
 
-func setting(name, usage string) func() string {
+func flagOrEnv(name, usage string) func() string {
 	variable, value := "KUBESETTLE_"+strings.ToUpper(name), new(string)
 	if testing.Testing() {
 		flag.StringVar(value, "kubesettle."+name, "", usage+" (or set "+variable+")")
@@ -64,11 +64,11 @@ const HelperVariable = "KUBESETTLE_FUZZ_HELPER"
 
 // Save stores results, if a folder was asked for.
 func Save(results ...*reports.Result) (unsaved error) {
-	if folder() == "" || os.Getenv(HelperVariable) != "" {
+	if reportsFolder() == "" || os.Getenv(HelperVariable) != "" {
 		return nil
 	}
 	for _, result := range results {
-		if err := result.Save(fromModuleRoot(folder())); err != nil {
+		if err := result.Save(fromModuleRoot(reportsFolder())); err != nil {
 			unsaved = fmt.Errorf("the result could not be saved: %w", err)
 		}
 	}
@@ -98,7 +98,7 @@ func Caller() string {
 			name = match[1]
 		}
 	}
-	return cmp.Or(specOf(stack), name)
+	return cmp.Or(specNameOf(stack), name)
 }
 
 // Label names a result after its test, unless it has a name, and says how to rerun it.
@@ -108,7 +108,7 @@ func Label(result *reports.Result, test string) {
 	}
 	result.Name = cmp.Or(result.Name, test)
 	Locate(result, testLines)
-	result.Rerun = fmt.Sprintf("go test %s %s -kubesettle.seed=%d", packageFolder(), selector(test), result.Seed)
+	result.Rerun = fmt.Sprintf("go test %s %s -kubesettle.seed=%d", packageFolder(), selectorFlag(test), result.Seed)
 	if result.Backend == "envtest" {
 		result.Rerun += " -kubesettle.backend=envtest"
 	}
@@ -123,8 +123,8 @@ func packageFolder() string {
 	return "./" + filepath.ToSlash(relative)
 }
 
-// selector returns the go test flag that selects a Go test, or a Ginkgo spec, whose name is free text.
-func selector(test string) string {
+// selectorFlag returns the go test flag that selects a Go test, or a Ginkgo spec, whose name is free text.
+func selectorFlag(test string) string {
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	if top, _, _ := strings.Cut(test, "/"); strings.Contains(test, " ") || !testFunction.MatchString("."+top) {
 		return "-ginkgo.focus " + quote(regexp.QuoteMeta(test))

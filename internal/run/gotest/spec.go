@@ -15,9 +15,9 @@ import (
 
 const ginkgoPackage = "github.com/onsi/ginkgo/"
 
-// specOf names the Ginkgo spec whose goroutine has this stack, innermost frame
+// specNameOf names the Ginkgo spec whose goroutine has this stack, innermost frame
 // first. The name is the spec's full text, or else a part of it, or "".
-func specOf(stack []runtime.Frame) string {
+func specNameOf(stack []runtime.Frame) string {
 	var body runtime.Frame
 	var inSpec bool
 	for _, frame := range stack {
@@ -36,12 +36,12 @@ func specOf(stack []runtime.Frame) string {
 	if err != nil {
 		return ""
 	}
-	return specAt(files, file, body.Line)
+	return specNameAt(files, file, body.Line)
 }
 
-// specAt joins the texts of the Describe, Context and It calls around a line. If a text is not a literal, or a
+// specNameAt joins the texts of the Describe, Context and It calls around a line. If a text is not a literal, or a
 // helper function lies between two calls, it returns only the innermost texts that are certain to be adjacent.
-func specAt(files *token.FileSet, file *ast.File, line int) string {
+func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 	var texts []string
 	var gap bool
 	bodies := map[ast.Expr]bool{}

@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// specs is a Ginkgo test file. Each "want" comment gives the spec name that specAt must find for that line.
-const specs = `package p
+// ginkgoSource is a Ginkgo test file. Each "want" comment gives the spec name that specNameAt must find for that line.
+const ginkgoSource = `package p
 
 var _ = Describe("App", Ordered, func() {
 	BeforeEach(func() {
@@ -52,13 +52,13 @@ func body() {
 
 func TestASpecsNameIsPartOfItsFullText(t *testing.T) {
 	files := token.NewFileSet()
-	file, err := parser.ParseFile(files, "", specs, 0)
+	file, err := parser.ParseFile(files, "", ginkgoSource, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, line := range strings.Split(specs, "\n") {
+	for i, line := range strings.Split(ginkgoSource, "\n") {
 		if _, want, ok := strings.Cut(line, "// want"); ok {
-			if got := specAt(files, file, i+1); got != strings.TrimSpace(want) {
+			if got := specNameAt(files, file, i+1); got != strings.TrimSpace(want) {
 				t.Errorf("line %d: got %q, want %q", i+1, got, want)
 			}
 		}

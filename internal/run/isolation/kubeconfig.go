@@ -19,13 +19,13 @@ const Refusal = "kubesettle: the candidate loaded the ambient kubeconfig, which 
 // inertKubeconfig replaces the developer's kubeconfig. It loads, so that GetConfigOrDie does
 // not end the process, but its auth provider refuses every request before anything is dialled.
 const (
-	provider        = "kubesettle-blocks-the-ambient-kubeconfig"
-	inertKubeconfig = `apiVersion: v1
+	authProviderName = "kubesettle-blocks-the-ambient-kubeconfig"
+	inertKubeconfig  = `apiVersion: v1
 kind: Config
 current-context: inert
 contexts: [{name: inert, context: {cluster: inert, user: inert}}]
 clusters: [{name: inert, cluster: {server: "https://127.0.0.1:1"}}]
-users: [{name: inert, user: {auth-provider: {name: ` + provider + `}}}]
+users: [{name: inert, user: {auth-provider: {name: ` + authProviderName + `}}}]
 `
 )
 
@@ -53,18 +53,18 @@ func Guard() (release func(), err error) {
 		}
 		guard.saved = map[string]string{}
 	}
-	hide() // on every call, since a test may have set the variables again
+	hideVariables() // on every call, since a test may have set the variables again
 	guard.runs++
 	return sync.OnceFunc(func() {
 		guard.Lock()
 		defer guard.Unlock()
 		if guard.runs--; guard.runs == 0 {
-			restore()
+			restoreVariables()
 		}
 	}), nil
 }
 
-func hide() {
+func hideVariables() {
 	for _, name := range []string{"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"} {
 		if value, set := os.LookupEnv(name); set && value != guard.inert.path {
 			guard.saved[name] = value
@@ -76,7 +76,7 @@ func hide() {
 	os.Setenv("KUBECONFIG", guard.inert.path)
 }
 
-func restore() {
+func restoreVariables() {
 	os.Unsetenv("KUBECONFIG")
 	for name, value := range guard.saved {
 		os.Setenv(name, value)
@@ -126,7 +126,7 @@ func (refusingProvider) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 func registerProvider() error {
-	return rest.RegisterAuthProviderPlugin(provider, func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
+	return rest.RegisterAuthProviderPlugin(authProviderName, func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
 		return refusingProvider{}, nil
 	})
 }

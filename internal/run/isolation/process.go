@@ -16,14 +16,14 @@ import (
 
 var prepareProcess = sync.OnceValue(func() error {
 	dropErrorBackoff()
-	warmResolver()
-	settleRootLogger()
+	initResolver()
+	silenceRootLogger()
 	return registerProvider()
 })
 
-// settleRootLogger discards what goes to controller-runtime's root logger, unless the user has set one.
+// silenceRootLogger discards what goes to controller-runtime's root logger, unless the user has set one.
 // controller-runtime does the same after 30 seconds, which pass at once in virtual time, but prints a stack dump.
-func settleRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }
+func silenceRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }
 
 // dropErrorBackoff removes the handler that rate-limits apimachinery's HandleError. It compares with a
 // timestamp from the real clock, and virtual time starts in the year 2000, so it would sleep for decades.
@@ -34,9 +34,9 @@ func dropErrorBackoff() {
 	})
 }
 
-// warmResolver makes package net create its process-wide channels now. If they were created inside one
+// initResolver makes package net create its process-wide channels now. If they were created inside one
 // synctest bubble, using them in another would be fatal. Local files answer these lookups, so nothing is sent.
-func warmResolver() {
+func initResolver() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	resolver := net.Resolver{Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}

@@ -25,8 +25,8 @@ type Answer struct {
 	handler    http.Handler
 }
 
-// answers is global, because the default transport and resolver that consult it are global too.
-var answers struct {
+// registry is global, because the default transport and resolver that consult it are global too.
+var registry struct {
 	sync.Mutex
 	active []*Answer
 	// listening holds the real address that serves each port.
@@ -44,28 +44,28 @@ func NewAnswer(address string, handler http.Handler) (*Answer, error) {
 	if handler == nil {
 		return nil, fmt.Errorf("the handler for %s is nil", address)
 	}
-	redirect()
+	redirectDefaults()
 	return &Answer{strings.ToLower(host), port, handler}, listen(port)
 }
 
 // Serve answers until ctx ends.
 func (a *Answer) Serve(ctx context.Context) {
-	answers.Lock()
-	defer answers.Unlock()
-	answers.active = append(answers.active, a)
+	registry.Lock()
+	defer registry.Unlock()
+	registry.active = append(registry.active, a)
 	context.AfterFunc(ctx, func() {
-		answers.Lock()
-		defer answers.Unlock()
-		i := slices.Index(answers.active, a)
-		answers.active = slices.Delete(answers.active, i, i+1)
+		registry.Lock()
+		defer registry.Unlock()
+		i := slices.Index(registry.active, a)
+		registry.active = slices.Delete(registry.active, i, i+1)
 	})
 }
 
-// find returns the first answer for a host at a port, or at any if port is "".
-func find(host, port string) *Answer {
-	answers.Lock()
-	defer answers.Unlock()
-	for _, a := range answers.active {
+// findAnswer returns the first answer for a host at a port, or at any if port is "".
+func findAnswer(host, port string) *Answer {
+	registry.Lock()
+	defer registry.Unlock()
+	for _, a := range registry.active {
 		if matches, _ := path.Match(a.host, strings.ToLower(strings.TrimSuffix(host, "."))); matches && (port == "" || port == a.port) {
 			return a
 		}
@@ -73,9 +73,9 @@ func find(host, port string) *Answer {
 	return nil
 }
 
-// ownIP is a random loopback address for this process, so that parallel test binaries
+// processLoopbackIP is a random loopback address for this process, so that parallel test binaries
 // can use the same port. Only Linux has more than one such address.
-var ownIP = sync.OnceValue(func() net.IP {
+var processLoopbackIP = sync.OnceValue(func() net.IP {
 	ip := net.IPv4(127, byte(128+rand.N(127)), byte(rand.N(256)), byte(1+rand.N(254)))
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip})
 	if err != nil {
@@ -96,22 +96,22 @@ func idleTimeout() time.Duration {
 }
 
 func listen(port string) error {
-	answers.Lock()
-	defer answers.Unlock()
-	if answers.listening[port] != "" {
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.listening[port] != "" {
 		return nil
 	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(ownIP().String(), port))
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(processLoopbackIP().String(), port))
 	if err != nil {
-		// The port is privileged or taken. Listen on any free one, to which redirect sends http.DefaultTransport.
-		if listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: ownIP()}); err != nil {
+		// The port is privileged or taken. Listen on any free one, to which redirectDefaults sends http.DefaultTransport.
+		if listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: processLoopbackIP()}); err != nil {
 			return fmt.Errorf("listening on loopback: %w", err)
 		}
 	}
-	if answers.listening == nil {
-		answers.listening = map[string]string{}
+	if registry.listening == nil {
+		registry.listening = map[string]string{}
 	}
-	answers.listening[port] = listener.Addr().String()
+	registry.listening[port] = listener.Addr().String()
 	server := &http.Server{Protocols: new(http.Protocols), IdleTimeout: idleTimeout(), ReadHeaderTimeout: time.Minute}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
@@ -119,7 +119,7 @@ func listen(port string) error {
 		if r.ProtoMajor == 1 {
 			w.Header().Set("Connection", "close")
 		}
-		if a := find((&url.URL{Host: r.Host}).Hostname(), port); a != nil {
+		if a := findAnswer((&url.URL{Host: r.Host}).Hostname(), port); a != nil {
 			a.handler.ServeHTTP(w, r)
 			return
 		}
@@ -129,8 +129,8 @@ func listen(port string) error {
 	return nil
 }
 
-// redirect makes http.DefaultTransport and the default resolver lead to the active answers.
-var redirect = sync.OnceFunc(func() {
+// redirectDefaults makes http.DefaultTransport and the default resolver lead to the active answers.
+var redirectDefaults = sync.OnceFunc(func() {
 	net.DefaultResolver.PreferGo, net.DefaultResolver.Dial = true, dialNameServer
 	transport, ok := http.DefaultTransport.(*http.Transport)
 	if !ok {
@@ -141,15 +141,15 @@ var redirect = sync.OnceFunc(func() {
 		dial = new(net.Dialer).DialContext
 	}
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if host, port, _ := net.SplitHostPort(address); find(host, port) != nil {
-			answers.Lock()
-			address = answers.listening[port]
-			answers.Unlock()
+		if host, port, _ := net.SplitHostPort(address); findAnswer(host, port) != nil {
+			registry.Lock()
+			address = registry.listening[port]
+			registry.Unlock()
 		}
 		return dial(ctx, network, address)
 	}
 	transport.Proxy = func(r *http.Request) (*url.URL, error) {
-		if proxy == nil || find(r.URL.Hostname(), "") != nil {
+		if proxy == nil || findAnswer(r.URL.Hostname(), "") != nil {
 			return nil, nil
 		}
 		return proxy(r)

@@ -21,7 +21,7 @@ func dialNameServer(ctx context.Context, _, server string) (net.Conn, error) {
 		}
 		reply := answerQuestion(question)
 		if reply == nil {
-			reply = forward(ctx, server, question)
+			reply = forwardQuery(ctx, server, question)
 		}
 		_ = writeMessage(own, reply) // The resolver reports a missing reply.
 	}()
@@ -30,21 +30,21 @@ func dialNameServer(ctx context.Context, _, server string) (net.Conn, error) {
 
 func answerQuestion(question []byte) []byte {
 	var message dnsmessage.Message
-	if message.Unpack(question) != nil || len(message.Questions) != 1 || find(message.Questions[0].Name.String(), "") == nil {
+	if message.Unpack(question) != nil || len(message.Questions) != 1 || findAnswer(message.Questions[0].Name.String(), "") == nil {
 		return nil
 	}
 	message.Response, message.Authoritative, message.Additionals = true, true, nil
 	if asked := message.Questions[0]; asked.Type == dnsmessage.TypeA {
 		message.Answers = []dnsmessage.Resource{{
 			Header: dnsmessage.ResourceHeader{Name: asked.Name, Class: asked.Class},
-			Body:   &dnsmessage.AResource{A: [4]byte(ownIP().To4())},
+			Body:   &dnsmessage.AResource{A: [4]byte(processLoopbackIP().To4())},
 		}}
 	}
 	reply, _ := message.Pack() // Packing cannot fail, since the message was just unpacked.
 	return reply
 }
 
-func forward(ctx context.Context, server string, question []byte) []byte {
+func forwardQuery(ctx context.Context, server string, question []byte) []byte {
 	connection, err := new(net.Dialer).DialContext(ctx, "tcp", server)
 	if err != nil {
 		return nil

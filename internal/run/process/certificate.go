@@ -17,7 +17,7 @@ import (
 func certificateFor(reader controller.Reader, host, serverName string) (*tls.Certificate, error) {
 	names := []string{serverName}
 	if serverName == "" {
-		names = append(servicesOf(reader, host), host)
+		names = append(serviceDNSNames(reader, host), host)
 	}
 	for _, secret := range controller.List[*corev1.Secret](reader, secretKind, "") {
 		pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
@@ -25,7 +25,7 @@ func certificateFor(reader controller.Reader, host, serverName string) (*tls.Cer
 			return &pair, nil
 		}
 	}
-	serving, err := servingFiles(cmp.Or(serverName, host))
+	serving, err := servingCertFiles(cmp.Or(serverName, host))
 	if err != nil {
 		return nil, err
 	}
@@ -33,8 +33,8 @@ func certificateFor(reader controller.Reader, host, serverName string) (*tls.Cer
 	return &pair, err
 }
 
-// servicesOf returns the DNS names of the Services that select a Pod, given as NAME.NAMESPACE.pod.
-func servicesOf(reader controller.Reader, host string) (names []string) {
+// serviceDNSNames returns the DNS names of the Services that select a Pod, given as NAME.NAMESPACE.pod.
+func serviceDNSNames(reader controller.Reader, host string) (names []string) {
 	path, isPod := strings.CutSuffix(host, ".pod")
 	dot := strings.LastIndexByte(path, '.')
 	if !isPod || dot < 0 {

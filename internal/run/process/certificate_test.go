@@ -12,17 +12,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/pki"
 )
 
-// cluster holds at most one object of each kind, all in one namespace.
-type cluster struct {
+// fakeReader holds at most one object of each kind, all in one namespace.
+type fakeReader struct {
 	controller.Reader
 	objects map[schema.GroupKind]client.Object
 }
 
-func (c cluster) List(kind schema.GroupKind, _ string) []client.Object {
+func (c fakeReader) List(kind schema.GroupKind, _ string) []client.Object {
 	return []client.Object{c.objects[kind]}
 }
 
-func (c cluster) Get(kind schema.GroupKind, _, name string) client.Object {
+func (c fakeReader) Get(kind schema.GroupKind, _, name string) client.Object {
 	if c.objects[kind].GetName() != name {
 		return nil
 	}
@@ -35,7 +35,7 @@ func TestAStubPresentsTheCertificateThatTheClusterHasForItsHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	labels := map[string]string{"app": "db"}
-	reader := cluster{objects: map[schema.GroupKind]client.Object{
+	reader := fakeReader{objects: map[schema.GroupKind]client.Object{
 		secretKind:  &corev1.Secret{Data: files{"tls.crt": certificate, "tls.key": key}},
 		serviceKind: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: corev1.ServiceSpec{Selector: labels}},
 		podKind:     &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db-0", Labels: labels}},

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// madeUp is the first address of 198.18.0.0/15, which is reserved for benchmarks and is not routed.
-const madeUp, maxNames = 198<<24 | 18<<16 | 1, 1<<17 - 2
+// firstFakeIP is the first address of 198.18.0.0/15, which is reserved for benchmarks and is not routed.
+const firstFakeIP, maxNames = 198<<24 | 18<<16 | 1, 1<<17 - 2
 
 // nameServer resolves every name to an address of its own, so that a
 // connection's address shows which name was dialled.
@@ -62,26 +62,26 @@ func (s *nameServer) addressOf(name string) (address [4]byte) {
 			s.names = append(s.names, name)
 		}
 	}
-	binary.BigEndian.PutUint32(address[:], uint32(madeUp+at))
+	binary.BigEndian.PutUint32(address[:], uint32(firstFakeIP+at))
 	return address
 }
 
-var madeUpAddress = regexp.MustCompile(`\b198\.1[89]\.\d+\.\d+\b`)
+var fakeIPPattern = regexp.MustCompile(`\b198\.1[89]\.\d+\.\d+\b`)
 
-// restore replaces each made-up address in a text with the host name that it was given for.
-func (s *nameServer) restore(text string) string {
-	return madeUpAddress.ReplaceAllStringFunc(text, func(match string) string {
+// restoreHostNames replaces each fake IP address in a text with the host name that it was given for.
+func (s *nameServer) restoreHostNames(text string) string {
+	return fakeIPPattern.ReplaceAllStringFunc(text, func(match string) string {
 		address, _ := netip.ParseAddr(match) // on failure the address is zero and has no name, so the text stays
 		return cmp.Or(s.nameOf(address), match)
 	})
 }
 
-// nameOf returns the name to which this server gave an address, or "".
+// nameOf returns the host name that this server resolved to the address, or "".
 func (s *nameServer) nameOf(address netip.Addr) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if address.Is4() {
-		if at := binary.BigEndian.Uint32(address.AsSlice()) - madeUp; at < uint32(len(s.names)) {
+		if at := binary.BigEndian.Uint32(address.AsSlice()) - firstFakeIP; at < uint32(len(s.names)) {
 			return s.names[at]
 		}
 	}

@@ -26,8 +26,8 @@ import (
 
 // These mark a leader election lock as free, both for clients that check its holder and for those that check its age.
 const (
-	freeLease  = `{"spec":{"holderIdentity":"","leaseDurationSeconds":1,"renewTime":"2000-01-01T00:00:00.000000Z"}}`
-	freeRecord = `{"holderIdentity":"","leaseDurationSeconds":1,"acquireTime":"2000-01-01T00:00:00Z","renewTime":"2000-01-01T00:00:00Z"}`
+	releasedLeasePatch   = `{"spec":{"holderIdentity":"","leaseDurationSeconds":1,"renewTime":"2000-01-01T00:00:00.000000Z"}}`
+	releasedLeaderRecord = `{"holderIdentity":"","leaseDurationSeconds":1,"acquireTime":"2000-01-01T00:00:00Z","renewTime":"2000-01-01T00:00:00Z"}`
 )
 
 // lockKinds are the kinds that can hold a leader election: Lease, and the older ones, which use an annotation.
@@ -44,17 +44,17 @@ type lockKey struct {
 
 // lock is what an object says of its holder. The zero value is no lock, or a free one.
 type lock struct {
-	holder  string
-	renewed time.Time
+	holder    string
+	renewTime time.Time
 }
 
 // electionHistory is what is known of a binary's leader election, across its restarts.
 type electionHistory struct {
 	mu sync.Mutex
-	// renewed holds the locks that the binary has renewed, which shows that they are for its leader election.
-	renewed map[lockKey]bool
-	// worked is whether the binary has written anything other than a lock.
-	worked bool
+	// renewedLocks holds the locks that the binary has renewed, which shows that they are for its leader election.
+	renewedLocks map[lockKey]bool
+	// wroteOtherObjects is whether the binary has written anything other than a lock.
+	wroteOtherObjects bool
 }
 
 // election follows the leader election of a binary, from one start to its exit. Applications
@@ -62,22 +62,22 @@ type electionHistory struct {
 type election struct {
 	*electionHistory
 	reader controller.Reader
-	// held are the locks that this process has acquired. polls counts its reads of locks that others hold.
-	held  map[lockKey]bool
-	polls map[lockKey]int
+	// heldLocks are the locks that this process has acquired. polls counts its reads of locks that others hold.
+	heldLocks map[lockKey]bool
+	polls     map[lockKey]int
 }
 
 func newElection(reader controller.Reader, history *electionHistory) *election {
-	return &election{electionHistory: history, reader: reader, held: map[lockKey]bool{}, polls: map[lockKey]int{}}
+	return &election{electionHistory: history, reader: reader, heldLocks: map[lockKey]bool{}, polls: map[lockKey]int{}}
 }
 
-func keyOf(info *request.RequestInfo) lockKey {
+func lockKeyOf(info *request.RequestInfo) lockKey {
 	return lockKey{schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, info.Namespace, info.Name}
 }
 
-func (e *election) lockAt(info *request.RequestInfo) lock { return e.stored(keyOf(info)) }
+func (e *election) lockFor(info *request.RequestInfo) lock { return e.storedLock(lockKeyOf(info)) }
 
-func (e *election) stored(key lockKey) lock {
+func (e *election) storedLock(key lockKey) lock {
 	kind, mayLock := lockKinds[key.resource]
 	if !mayLock || key.name == "" {
 		return lock{}
@@ -87,7 +87,7 @@ func (e *election) stored(key lockKey) lock {
 		if spec := object.Spec; spec.HolderIdentity != nil && *spec.HolderIdentity != "" {
 			held := lock{holder: *spec.HolderIdentity}
 			if spec.RenewTime != nil {
-				held.renewed = spec.RenewTime.Time
+				held.renewTime = spec.RenewTime.Time
 			}
 			return held
 		}
@@ -100,49 +100,49 @@ func (e *election) stored(key lockKey) lock {
 	return lock{}
 }
 
-// concerns reports whether a request is about a leader election lock that this process
+// isOwnLockRequest reports whether a request is about a leader election lock that this process
 // holds, and that the binary renews.
-func (e *election) concerns(info *request.RequestInfo) bool {
+func (e *election) isOwnLockRequest(info *request.RequestInfo) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	key := keyOf(info)
-	return e.held[key] && e.renewed[key] && info.Verb != "watch" && info.Verb != "list"
+	key := lockKeyOf(info)
+	return e.heldLocks[key] && e.renewedLocks[key] && info.Verb != "watch" && info.Verb != "list"
 }
 
 // observe follows a request that has succeeded, and reports whether the binary has just become a leader.
 func (e *election) observe(info *request.RequestInfo, before lock, response *http.Response) (won bool) {
-	key := keyOf(info)
+	key := lockKeyOf(info)
 	if _, mayLock := lockKinds[key.resource]; mayLock && info.Verb == "create" {
-		key.name = nameIn(response)
+		key.name = objectNameIn(response)
 	}
-	after := e.stored(key)
+	after := e.storedLock(key)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	switch {
-	case info.Verb == "get" && after.holder != "" && !e.held[key]:
+	case info.Verb == "get" && after.holder != "" && !e.heldLocks[key]:
 		e.polls[key]++
 	case info.Verb == "get" || info.Verb == "list" || info.Verb == "watch":
-	case after.holder == "" || after.holder == before.holder && after.renewed.Equal(before.renewed):
-		e.worked = e.worked || before.holder == "" && info.Resource != "events" && !strings.HasSuffix(info.Resource, "reviews")
-	case e.held[key] && after.holder == before.holder:
-		if e.renewed == nil {
-			e.renewed = map[lockKey]bool{}
+	case after.holder == "" || after.holder == before.holder && after.renewTime.Equal(before.renewTime):
+		e.wroteOtherObjects = e.wroteOtherObjects || before.holder == "" && info.Resource != "events" && !strings.HasSuffix(info.Resource, "reviews")
+	case e.heldLocks[key] && after.holder == before.holder:
+		if e.renewedLocks == nil {
+			e.renewedLocks = map[lockKey]bool{}
 		}
-		e.renewed[key] = true
+		e.renewedLocks[key] = true
 	default:
-		won = len(e.held) == 0
-		e.held[key] = true
+		won = len(e.heldLocks) == 0
+		e.heldLocks[key] = true
 	}
 	return won
 }
 
-// awaited names the lock that the binary is waiting to acquire, if any. One read of the lock is enough if the
+// awaitedLock names the lock that the binary is waiting to acquire, if any. One read of the lock is enough if the
 // binary watches nothing yet, since a short run on the real clock may be over before it tries again.
-func (e *election) awaited(watching bool) string {
+func (e *election) awaitedLock(watching bool) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for key, polls := range e.polls {
-		if len(e.held) == 0 && (e.renewed[key] || !e.worked && (polls > 1 || !watching)) {
+		if len(e.heldLocks) == 0 && (e.renewedLocks[key] || !e.wroteOtherObjects && (polls > 1 || !watching)) {
 			return fmt.Sprintf("%s %s/%s", key.resource.Resource, key.namespace, key.name)
 		}
 	}
@@ -153,16 +153,16 @@ func (e *election) awaited(watching bool) string {
 func (e *election) release(server http.RoundTripper) {
 	var keys []lockKey
 	e.mu.Lock()
-	for key := range e.held {
-		if e.renewed[key] {
+	for key := range e.heldLocks {
+		if e.renewedLocks[key] {
 			keys = append(keys, key)
 		}
 	}
 	e.mu.Unlock()
 	for _, key := range keys {
-		prefix, patch := "/apis/coordination.k8s.io/v1", freeLease
+		prefix, patch := "/apis/coordination.k8s.io/v1", releasedLeasePatch
 		if key.resource.Group == "" {
-			prefix, patch = "/api/v1", `{"metadata":{"annotations":{"`+resourcelock.LeaderElectionRecordAnnotationKey+`":`+strconv.Quote(freeRecord)+`}}}`
+			prefix, patch = "/api/v1", `{"metadata":{"annotations":{"`+resourcelock.LeaderElectionRecordAnnotationKey+`":`+strconv.Quote(releasedLeaderRecord)+`}}}`
 		}
 		address := fmt.Sprintf("https://127.0.0.1:1%s/namespaces/%s/%s/%s", prefix, key.namespace, key.resource.Resource, key.name)
 		origin := trace.Origin{Actor: trace.Actor{Role: trace.Scenario, Name: "scenario"}}
@@ -177,8 +177,8 @@ func (e *election) release(server http.RoundTripper) {
 	}
 }
 
-// nameIn returns the name of the object in a response, and leaves the body readable.
-func nameIn(response *http.Response) string {
+// objectNameIn returns the name of the object in a response, and leaves the body readable.
+func objectNameIn(response *http.Response) string {
 	body, _ := io.ReadAll(response.Body) // after an error the binary gets the truncated body, and fails on that
 	response.Body.Close()
 	response.Body = io.NopCloser(bytes.NewReader(body))

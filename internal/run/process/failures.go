@@ -18,8 +18,8 @@ const PortInUse = "address already in use"
 
 // startFailure pairs a known start-up error, in lower case, with advice.
 type startFailure struct {
-	signs  []string
-	remedy string
+	substrings []string
+	remedy     string
 }
 
 var startFailures = []startFailure{
@@ -44,11 +44,11 @@ var startFailures = []startFailure{
 		"set that variable for the binary, which gets none of yours, or load the Deployment that sets it"},
 }
 
-// failureIn returns the index of the first of the startFailures that the line shows, or -1.
-func failureIn(line string) int {
+// startFailureIn returns the index of the first of the startFailures that the line shows, or -1.
+func startFailureIn(line string) int {
 	line = strings.ToLower(line)
 	return slices.IndexFunc(startFailures, func(f startFailure) bool {
-		return slices.ContainsFunc(f.signs, func(sign string) bool { return strings.Contains(line, sign) })
+		return slices.ContainsFunc(f.substrings, func(sign string) bool { return strings.Contains(line, sign) })
 	})
 }
 

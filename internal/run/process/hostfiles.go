@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/sandbox"
 )
 
-// installed are the entries next to a PATH folder that interpreters and version managers need.
-var installed = []string{"lib", "lib64", "libexec", "pyvenv.cfg", "versions", "version", "pyenv.d", "conf", "installs"}
+// installationEntries are the entries next to a PATH folder that interpreters and version managers need.
+var installationEntries = []string{"lib", "lib64", "libexec", "pyvenv.cfg", "versions", "version", "pyenv.d", "conf", "installs"}
 
 // hiddenFolders returns the folders that a binary must not see, since they hold credentials, sockets such as
 // ssh-agent's, and other runs' files.
@@ -29,13 +29,13 @@ func hiddenFolders() []string {
 // software that the inherited variables point to.
 func visibleFiles(hidden []string, dir string, named, variables []string) (mounts []sandbox.Mount) {
 	for _, folder := range hidden {
-		hidden = append(hidden, resolved(folder))
+		hidden = append(hidden, resolveSymlinks(folder))
 	}
 	show := func(path string, writable bool) {
 		if _, err := os.Stat(path); err != nil {
 			return
 		}
-		for _, path := range []string{filepath.Clean(path), resolved(path)} {
+		for _, path := range []string{filepath.Clean(path), resolveSymlinks(path)} {
 			holdsHidden := slices.ContainsFunc(hidden, func(folder string) bool { return sandbox.Within(folder, path) })
 			isHidden := slices.ContainsFunc(hidden, func(folder string) bool { return sandbox.Within(path, folder) })
 			isShown := slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return sandbox.Within(path, m.Target) })
@@ -59,7 +59,7 @@ func visibleFiles(hidden []string, dir string, named, variables []string) (mount
 		name, value, _ := strings.Cut(variable, "=")
 		for _, path := range slices.DeleteFunc(filepath.SplitList(value), func(path string) bool { return !filepath.IsAbs(path) }) {
 			show(path, false)
-			for _, sibling := range installed {
+			for _, sibling := range installationEntries {
 				if name == "PATH" && !slices.Contains(hidden, filepath.Dir(path)) {
 					show(filepath.Join(filepath.Dir(path), sibling), false)
 				}
@@ -69,7 +69,7 @@ func visibleFiles(hidden []string, dir string, named, variables []string) (mount
 	return mounts
 }
 
-func resolved(path string) string {
+func resolveSymlinks(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
 	}

@@ -16,14 +16,14 @@ var (
 	// klogHeader is as in "E0102 15:04:05.000000 1 main.go:12] ".
 	klogHeader = regexp.MustCompile(`^([IWEF])\d{4} [\d:.]+ +\d+ [^ \]]+\] `)
 	// levelWord finds a line's level among its first words, after a time and a logger's name at most.
-	levelWord = regexp.MustCompile(`(?:^|[\s\[|])(TRACE|DEBUG|DEBU|DBG|INFO|INF|NOTICE|WARNING|WARN|WRN|ERROR|ERRO|ERR|SEVERE|CRITICAL|FATAL|FATA|DPANIC|PANIC)(?:[\s\]|:]+|\[|$)|\t(debug|info|warn|error|dpanic)\t`)
-	pairs     = regexp.MustCompile(`([\w.]+)=("(?:[^"\\]|\\.)*"|\S*)`)
+	levelWord    = regexp.MustCompile(`(?:^|[\s\[|])(TRACE|DEBUG|DEBU|DBG|INFO|INF|NOTICE|WARNING|WARN|WRN|ERROR|ERRO|ERR|SEVERE|CRITICAL|FATAL|FATA|DPANIC|PANIC)(?:[\s\]|:]+|\[|$)|\t(debug|info|warn|error|dpanic)\t`)
+	keyValuePair = regexp.MustCompile(`([\w.]+)=("(?:[^"\\]|\\.)*"|\S*)`)
 
 	errorLevels = []string{"e", "f", "error", "erro", "err", "severe", "critical", "fatal", "fata", "dpanic", "panic"}
 )
 
-// maxHeader is how far into a line its level may stand.
-const maxHeader = 90
+// maxLevelOffset is how far into a line its level may stand.
+const maxLevelOffset = 90
 
 // reconcilerError is controller-runtime's message for an error that Reconcile returned.
 const reconcilerError = "Reconciler error"
@@ -34,10 +34,10 @@ type logRecord struct {
 	fields         map[string]string
 }
 
-// errorIn reads a line of zap, klog, slog, logrus, zerolog, or Python's or Java's
+// parseLoggedError reads a line of zap, klog, slog, logrus, zerolog, or Python's or Java's
 // logging. It goes by the line's level, and never by the words of its message.
-func errorIn(line string) (trace.LoggedError, bool) {
-	record := parseRecord(colours.ReplaceAllString(line, ""))
+func parseLoggedError(line string) (trace.LoggedError, bool) {
+	record := parseRecord(ansiColor.ReplaceAllString(line, ""))
 	if !slices.Contains(errorLevels, strings.ToLower(record.level)) {
 		return trace.LoggedError{}, false
 	}
@@ -54,7 +54,7 @@ func errorIn(line string) (trace.LoggedError, bool) {
 	logged.Failure.Terminal = strings.HasPrefix(logged.Failure.Message, "terminal error: ")
 	logged.Failure.Outside = strings.Contains(logged.Failure.Message, "dial tcp")
 	logged.Failure.File = missingFileIn(logged.Failure.Message)
-	logged.Failure.Handled = fields["reconcileID"] != "" && !isReturned(line, logged.Failure)
+	logged.Failure.Handled = fields["reconcileID"] != "" && !isReconcilerError(line, logged.Failure)
 	logged.Failure.Advisory = logged.Failure.Handled && cause == ""
 	logged.Actor.Controller = fields["controller"]
 	if logged.Subject = fields["request"]; fields["name"] != "" && fields["controller"] != "" {
@@ -63,24 +63,24 @@ func errorIn(line string) (trace.LoggedError, bool) {
 	return logged, true
 }
 
-// isReturned reports whether an error's line is controller-runtime's own report of a failed reconcile.
-func isReturned(line string, failure trace.Failure) bool {
+// isReconcilerError reports whether an error's line is controller-runtime's own report of a failed reconcile.
+func isReconcilerError(line string, failure trace.Failure) bool {
 	return failure.Panicked || strings.Contains(line, reconcilerError)
 }
 
-// startsWorkers recognises the line with which controller-runtime starts a controller.
-func startsWorkers(line string) bool {
+// isStartingWorkersLine recognises the line with which controller-runtime starts a controller.
+func isStartingWorkersLine(line string) bool {
 	return strings.Contains(line, "Starting workers") && strings.Contains(line, "worker count")
 }
 
-// wholeEntry joins a line to those after it, if it begins one of zap's entries whose message has several lines.
-func wholeEntry(line string, following []byte) string {
-	if strings.Contains(line, "\t{") || !strings.Contains(line, "\t") || !slices.Contains(errorLevels, strings.ToLower(parseRecord(colours.ReplaceAllString(line, "")).level)) {
+// joinMultilineEntry joins a line to those after it, if it begins one of zap's entries whose message has several lines.
+func joinMultilineEntry(line string, following []byte) string {
+	if strings.Contains(line, "\t{") || !strings.Contains(line, "\t") || !slices.Contains(errorLevels, strings.ToLower(parseRecord(ansiColor.ReplaceAllString(line, "")).level)) {
 		return line
 	}
 	entry := line
 	for next := range bytes.Lines(following) {
-		if parseRecord(colours.ReplaceAllString(string(next), "")).level != "" {
+		if parseRecord(ansiColor.ReplaceAllString(string(next), "")).level != "" {
 			break
 		}
 		if entry += " " + string(bytes.TrimSpace(next)); bytes.Contains(next, []byte("\t{")) {
@@ -97,10 +97,10 @@ func parseRecord(line string) logRecord {
 	if header := klogHeader.FindStringSubmatch(line); header != nil {
 		return textRecord(header[1], line[len(header[0]):])
 	}
-	if first := pairs.FindStringIndex(line); first != nil && first[0] == 0 {
-		return recordOf(pairsIn(line))
+	if first := keyValuePair.FindStringIndex(line); first != nil && first[0] == 0 {
+		return recordOf(keyValuePairsIn(line))
 	}
-	if found := levelWord.FindStringSubmatch(line[:min(len(line), maxHeader)]); found != nil {
+	if found := levelWord.FindStringSubmatch(line[:min(len(line), maxLevelOffset)]); found != nil {
 		_, text, _ := strings.Cut(line, found[0])
 		return textRecord(found[1]+found[2], text)
 	}
@@ -124,7 +124,7 @@ func textRecord(level, text string) logRecord {
 	}
 	if quoted, err := strconv.QuotedPrefix(text); err == nil {
 		message, _ := strconv.Unquote(quoted)
-		return logRecord{level, message, pairsIn(text[len(quoted):])}
+		return logRecord{level, message, keyValuePairsIn(text[len(quoted):])}
 	}
 	return logRecord{level: level, message: strings.TrimSpace(text)}
 }
@@ -145,9 +145,9 @@ func jsonFields(text string) map[string]string {
 	return fields
 }
 
-func pairsIn(text string) map[string]string {
+func keyValuePairsIn(text string) map[string]string {
 	fields := map[string]string{}
-	for _, pair := range pairs.FindAllStringSubmatch(text, -1) {
+	for _, pair := range keyValuePair.FindAllStringSubmatch(text, -1) {
 		if fields[pair[1]] = pair[2]; strings.HasPrefix(pair[2], `"`) {
 			fields[pair[1]], _ = strconv.Unquote(pair[2])
 		}

@@ -29,7 +29,7 @@ func TestAnErrorIsKnownByItsLevel(t *testing.T) {
 		`sigs.k8s.io/controller-runtime/pkg/internal/controller.(*Controller).reconcileHandler github.com/go-logr/zapr.(*zapLogger).Error(0xc000, 0x1)`: "",
 	} {
 		got := ""
-		if logged, ok := errorIn(line); ok {
+		if logged, ok := parseLoggedError(line); ok {
 			got = logged.Actor.Controller + "|" + logged.Subject + "|" + logged.Failure.Message
 		}
 		if got != want {
@@ -50,7 +50,7 @@ func TestAMissingFileIsNamed(t *testing.T) {
 		"open /app/pod.yaml: too many open files":                                  "",
 		`Secret "file" not found`:                                                  "",
 	} {
-		if logged, _ := errorIn("ERROR " + message); logged.Failure.File != want {
+		if logged, _ := parseLoggedError("ERROR " + message); logged.Failure.File != want {
 			t.Errorf("%s\ngives %q, want %q", message, logged.Failure.File, want)
 		}
 	}
@@ -67,7 +67,7 @@ func FuzzErrorIn(f *testing.F) {
 	f.Add("x\tERROR\ty\t{\"error\": 1}")
 	f.Add(`level=error msg="`)
 	f.Fuzz(func(t *testing.T, line string) {
-		if logged, ok := errorIn(line); ok == (logged.Failure == trace.Failure{}) {
+		if logged, ok := parseLoggedError(line); ok == (logged.Failure == trace.Failure{}) {
 			t.Errorf("got %v with %+v", ok, logged)
 		}
 	})

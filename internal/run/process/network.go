@@ -22,24 +22,24 @@ const dnsPort = 53
 // network decides where each of a binary's connections leads: to the API server,
 // to itself, to a stub, to an address that the user has allowed, or nowhere.
 type network struct {
-	child   *child
-	apiPort uint16
-	names   *nameServer
+	process    *binaryProcess
+	apiPort    uint16
+	nameServer *nameServer
 
 	mu sync.Mutex
-	// standIns holds the port that answers for each address, as HOST:PORT.
-	standIns map[string]uint16
-	closers  []func() error
+	// portsByAddress holds the port that answers for each address, as HOST:PORT.
+	portsByAddress map[string]uint16
+	closers        []func() error
 }
 
-func newNetwork(c *child, apiPort uint16) (*network, error) {
-	socket, err := c.box.ListenPacket()
+func newNetwork(c *binaryProcess, apiPort uint16) (*network, error) {
+	socket, err := c.sandbox.ListenPacket()
 	if err != nil {
 		return nil, fmt.Errorf("listening on loopback: %w", err)
 	}
-	n := &network{child: c, apiPort: apiPort, names: c.names, standIns: map[string]uint16{}, closers: []func() error{socket.Close}}
-	c.names.socket = socket
-	go n.names.serve()
+	n := &network{process: c, apiPort: apiPort, nameServer: c.nameServer, portsByAddress: map[string]uint16{}, closers: []func() error{socket.Close}}
+	c.nameServer.socket = socket
+	go n.nameServer.serve()
 	return n, nil
 }
 
@@ -61,24 +61,24 @@ func portIn(address string) uint16 {
 // route returns the sandbox's port that a connection is sent to, or 0 to
 // refuse it. It implements sandbox.Spec.Route.
 func (n *network) route(protocol string, to netip.AddrPort) uint16 {
-	c := n.child
+	c := n.process
 	if protocol == "udp" {
-		if to.Port() == dnsPort || to.Port() == portOf(n.names.socket.LocalAddr()) {
-			return portOf(n.names.socket.LocalAddr())
+		if to.Port() == dnsPort || to.Port() == portOf(n.nameServer.socket.LocalAddr()) {
+			return portOf(n.nameServer.socket.LocalAddr())
 		}
 		return to.Port() // the packet goes to the sandbox's loopback and is lost, as UDP metrics often are
 	}
-	host, ownPort := n.identify(to)
+	host, ownPort := n.hostNameOf(to)
 	address := net.JoinHostPort(host, strconv.Itoa(int(to.Port())))
 	if host == "localhost" && to.Port() == n.apiPort || slices.Contains([]string{"kubernetes:443", "kubernetes.default:443", "kubernetes.default.svc:443"}, address) {
 		return n.apiPort
 	}
 	c.node.noteWork()
-	port, err := n.standIn(address, host == "localhost", to)
+	port, err := n.loopbackPortFor(address, host == "localhost", to)
 	switch {
 	case err == nil:
 		return port
-	case ownPort != 0 && c.box.Listens(ownPort):
+	case ownPort != 0 && c.sandbox.Listens(ownPort):
 		return ownPort
 	case errors.Is(err, errNoStub):
 		c.node.noteUnanswered(c.name, stubAdvice(c.name, address))
@@ -86,7 +86,7 @@ func (n *network) route(protocol string, to netip.AddrPort) uint16 {
 	// Libraries look for a tracing or metrics agent on localhost and carry on without one,
 	// so that is no failure. If it matters, the binary logs an error.
 	if host != "localhost" {
-		c.logged(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("dial tcp %s: %v", address, err), Outside: true}})
+		c.recordLoggedError(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("dial tcp %s: %v", address, err), Outside: true}})
 	}
 	return 0
 }
@@ -101,20 +101,20 @@ func stubAdvice(binary, address string) string {
 		", or for a protocol other than HTTP, command: [SERVER, ARG...] in place of replies", binary, address)
 }
 
-// identify names an address as a user would. If it leads to the binary's own Pod, it also gives the port there.
-func (n *network) identify(to netip.AddrPort) (host string, ownPort uint16) {
-	c, ip := n.child, to.Addr().String()
+// hostNameOf names an address as a user would. If it leads to the binary's own Pod, it also gives the port there.
+func (n *network) hostNameOf(to netip.AddrPort) (host string, ownPort uint16) {
+	c, ip := n.process, to.Addr().String()
 	if ip == "127.0.0.1" || ip == "::1" || to.Addr().IsUnspecified() {
 		return "localhost", to.Port()
 	}
-	host = strings.TrimSuffix(n.names.nameOf(to.Addr()), ".cluster.local")
+	host = strings.TrimSuffix(n.nameServer.nameOf(to.Addr()), ".cluster.local")
 	for _, service := range controller.List[*corev1.Service](c.host.Reader, serviceKind, "") {
 		full := service.Name + "." + service.Namespace + ".svc"
 		if service.Spec.ClusterIP == ip {
 			host = full
 		}
 		if host == full || host+".svc" == full || host == service.Name && service.Namespace == c.pod.Namespace {
-			return host, c.pod.portBehind(service, int32(to.Port()))
+			return host, c.pod.targetPort(service, int32(to.Port()))
 		}
 	}
 	if host != "" {
@@ -133,11 +133,11 @@ func (n *network) identify(to netip.AddrPort) (host string, ownPort uint16) {
 
 var errNoStub = errors.New("connection refused, since no stub answers this address")
 
-// standIn returns the loopback port that answers for an address, and opens it at the first call.
-func (n *network) standIn(address string, local bool, to netip.AddrPort) (uint16, error) {
+// loopbackPortFor returns the loopback port that answers for an address, and opens it at the first call.
+func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort) (uint16, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for known, port := range n.standIns {
+	for known, port := range n.portsByAddress {
 		// Also accept a port that this function returned earlier. The sandbox rewrites the address of a connect call
 		// in the program's memory, so a C program that reuses that memory dials the loopback port directly.
 		if known == address || local && port == to.Port() {
@@ -147,23 +147,23 @@ func (n *network) standIn(address string, local bool, to netip.AddrPort) (uint16
 	matches := func(pattern string) bool {
 		return stub.MatchesAddress(pattern, address) || stub.MatchesAddress(pattern, to.String())
 	}
-	c := n.child
+	c := n.process
 	at := slices.IndexFunc(c.Stubs, func(s stub.Stub) bool { return s.Address != "" && matches(s.Address) })
 	if at < 0 && !slices.ContainsFunc(c.AllowNetwork, matches) {
 		return 0, errNoStub
 	}
-	listener, err := c.box.Listen()
+	listener, err := c.sandbox.Listen()
 	if err != nil {
 		return 0, err
 	}
-	n.standIns[address], n.closers = portOf(listener.Addr()), append(n.closers, listener.Close)
+	n.portsByAddress[address], n.closers = portOf(listener.Addr()), append(n.closers, listener.Close)
 	switch {
 	case at < 0:
-		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialOutside(address) })
+		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialHostNetwork(address) })
 	case len(c.Stubs[at].Command) > 0:
-		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialHelper(c.spec, c.Stubs[at], to.Port()) })
+		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialStubProcess(c.spec, c.Stubs[at], to.Port()) })
 	default:
 		n.closers = append(n.closers, n.serveReplies(listener, address, c.Stubs[at]))
 	}
-	return n.standIns[address], nil
+	return n.portsByAddress[address], nil
 }

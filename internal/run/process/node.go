@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// volumePeriod is how often volumes are brought up to date in real time.
-	volumePeriod = 200 * time.Millisecond
-	// maxUnanswered bounds the notes about what one binary tried to reach.
-	maxUnanswered = 8
+	// volumeRefreshPeriod is how often volumes are brought up to date in real time.
+	volumeRefreshPeriod = 200 * time.Millisecond
+	// maxUnansweredNotes bounds the notes about what one binary tried to reach.
+	maxUnansweredNotes = 8
 )
 
 // node holds what the binaries of one run share, across their restarts. In virtual
@@ -24,21 +24,21 @@ type node struct {
 	host  *candidate.Host
 	group *sandbox.Group
 
-	mu      sync.Mutex
-	pace    pace
-	volumes map[*volumes]bool
-	helpers map[string]*helper
-	// wokeLate is when a timer last fired more than harmlessLateness after it was due.
-	wokeLate time.Time
-	// missing holds, for each binary, the notes about what it could not reach,
-	// and histories what is known of its leader election.
-	missing   map[string][]string
-	histories map[string]*electionHistory
+	mu            sync.Mutex
+	pacer         timerPacer
+	volumes       map[*volumes]bool
+	stubProcesses map[string]*stubProcess
+	// lastLateTimer is when a timer last fired more than maxSafeLateness after it was due.
+	lastLateTimer time.Time
+	// unansweredNotes holds, for each binary, the notes about what it could not reach,
+	// and electionHistories what is known of its leader election.
+	unansweredNotes   map[string][]string
+	electionHistories map[string]*electionHistory
 }
 
 func nodeOf(host *candidate.Host, features sandbox.Features) (*node, error) {
 	return candidate.Shared(host, func() (_ *node, err error) {
-		n := &node{host: host, volumes: map[*volumes]bool{}, helpers: map[string]*helper{}, missing: map[string][]string{}, histories: map[string]*electionHistory{}}
+		n := &node{host: host, volumes: map[*volumes]bool{}, stubProcesses: map[string]*stubProcess{}, unansweredNotes: map[string][]string{}, electionHistories: map[string]*electionHistory{}}
 		if !host.Scheduler.Virtual() {
 			n.group, err = sandbox.NewGroup(features, nil)
 		} else if n.group, err = sandbox.NewGroup(features, host.Scheduler.Nudge); err == nil {
@@ -56,8 +56,8 @@ func (n *node) Close() { n.group.Close() }
 func (n *node) Exchange() bool {
 	due, _ := n.group.Due()
 	n.mu.Lock()
-	if !due.IsZero() && time.Since(due) > harmlessLateness {
-		n.wokeLate = time.Now()
+	if !due.IsZero() && time.Since(due) > maxSafeLateness {
+		n.lastLateTimer = time.Now()
 	}
 	mounted := slices.Collect(maps.Keys(n.volumes))
 	n.mu.Unlock()
@@ -80,35 +80,35 @@ func (n *node) Due() time.Time {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.pace.firing(due, n.host.Pace.CycleTimerGap(n.pace.worked), n.host.Pace.Punctual.Load())
+	return n.pacer.fireTime(due, n.host.Pace.CycleTimerGap(n.pacer.lastWork), n.host.Pace.Punctual.Load())
 }
 
 // noteFailedExit tells the run if a binary may have failed only because its timers were late.
 func (n *node) noteFailedExit() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if time.Since(n.wokeLate) <= lateAftermath {
+	if time.Since(n.lastLateTimer) <= lateExitWindow {
 		n.host.Pace.DiedLate.Store(true)
 	}
 }
 
-func (n *node) noteWork() { n.note(false) }
+func (n *node) noteWork() { n.noteActivity(false) }
 
-func (n *node) noteChange() { n.note(true) }
+func (n *node) noteChange() { n.noteActivity(true) }
 
-func (n *node) note(changes bool) {
+func (n *node) noteActivity(changes bool) {
 	cause := n.host.Scheduler.Cause(true)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.pace.noteWork(time.Now(), cause, changes)
+	n.pacer.noteWork(time.Now(), cause, changes)
 }
 
-// follow keeps volumes up to date until stop is called.
-func (n *node) follow(v *volumes) (stop func()) {
+// keepRefreshed keeps volumes up to date until stop is called.
+func (n *node) keepRefreshed(v *volumes) (stop func()) {
 	if n.host.Scheduler.Virtual() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.volumes[v], n.pace = true, newPace(time.Now())
+		n.volumes[v], n.pacer = true, newTimerPacer(time.Now())
 		return func() {
 			n.mu.Lock()
 			defer n.mu.Unlock()
@@ -117,7 +117,7 @@ func (n *node) follow(v *volumes) (stop func()) {
 	}
 	stopped := make(chan struct{})
 	go func() {
-		for tick := time.Tick(volumePeriod); ; v.refresh() {
+		for tick := time.Tick(volumeRefreshPeriod); ; v.refresh() {
 			select {
 			case <-stopped:
 				return
@@ -132,24 +132,24 @@ func (n *node) follow(v *volumes) (stop func()) {
 func (n *node) noteUnanswered(binary, note string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if known := n.missing[binary]; len(known) < maxUnanswered && !slices.Contains(known, note) {
-		n.missing[binary] = append(known, note)
+	if known := n.unansweredNotes[binary]; len(known) < maxUnansweredNotes && !slices.Contains(known, note) {
+		n.unansweredNotes[binary] = append(known, note)
 		n.host.Remark(note)
 	}
 }
 
-// unanswered returns the notes about what a binary could not reach, one a line, to append to an error.
-func (n *node) unanswered(binary string) string {
+// formatUnanswered returns the notes about what a binary could not reach, one a line, to append to an error.
+func (n *node) formatUnanswered(binary string) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return strings.Join(append([]string{""}, n.missing[binary]...), "\n")
+	return strings.Join(append([]string{""}, n.unansweredNotes[binary]...), "\n")
 }
 
-func (n *node) historyOf(binary string) *electionHistory {
+func (n *node) electionHistoryOf(binary string) *electionHistory {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.histories[binary] == nil {
-		n.histories[binary] = new(electionHistory)
+	if n.electionHistories[binary] == nil {
+		n.electionHistories[binary] = new(electionHistory)
 	}
-	return n.histories[binary]
+	return n.electionHistories[binary]
 }

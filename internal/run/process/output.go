@@ -24,25 +24,25 @@ const (
 	secretDelay = 2 * time.Second
 )
 
-var colours = regexp.MustCompile(`\x1b\[[\d;]*m`)
+var ansiColor = regexp.MustCompile(`\x1b\[[\d;]*m`)
 
 // output receives what a binary prints, hides the values of Secrets, and keeps the last lines.
 type output struct {
 	log     io.Writer
 	secrets *redact.Secrets
-	// failed is called for each logged error, unless ignoring is above zero.
-	failed   func(trace.LoggedError)
-	ignoring atomic.Int32
+	// onError is called for each logged error, unless ignoreCount is above zero.
+	onError     func(trace.LoggedError)
+	ignoreCount atomic.Int32
 
 	mu    sync.Mutex
 	lines []string
-	// reportsReconciles is whether the binary uses controller-runtime, which logs each error that Reconcile returns.
-	reportsReconciles bool
+	// usesControllerRuntime is whether the binary uses controller-runtime, which logs each error that Reconcile returns.
+	usesControllerRuntime bool
 	// unlogged holds the lines that are waiting for the log.
-	unlogged []printed
+	unlogged []outputLine
 }
 
-type printed struct {
+type outputLine struct {
 	line string
 	time time.Time
 }
@@ -51,7 +51,7 @@ func newOutput(log io.Writer, secrets *redact.Secrets, failed func(trace.LoggedE
 	if log == nil {
 		log = io.Discard
 	}
-	return &output{log: log, secrets: secrets, failed: failed}
+	return &output{log: log, secrets: secrets, onError: failed}
 }
 
 func (o *output) copyFrom(pipe io.Reader) {
@@ -74,13 +74,13 @@ func (o *output) copyFrom(pipe io.Reader) {
 func (o *output) add(line string, following []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.reportsReconciles = o.reportsReconciles || startsWorkers(line)
-	if failure, ok := errorIn(wholeEntry(line, following)); ok && o.ignoring.Load() == 0 {
-		failure.Failure.Handled = failure.Failure.Handled || o.reportsReconciles && !isReturned(line, failure.Failure)
+	o.usesControllerRuntime = o.usesControllerRuntime || isStartingWorkersLine(line)
+	if failure, ok := parseLoggedError(joinMultilineEntry(line, following)); ok && o.ignoreCount.Load() == 0 {
+		failure.Failure.Handled = failure.Failure.Handled || o.usesControllerRuntime && !isReconcilerError(line, failure.Failure)
 		failure.Failure.Message = o.secrets.Scrub(failure.Failure.Message)
-		o.failed(failure)
+		o.onError(failure)
 	}
-	if o.unlogged = append(o.unlogged, printed{line, time.Now()}); len(o.unlogged) == 1 {
+	if o.unlogged = append(o.unlogged, outputLine{line, time.Now()}); len(o.unlogged) == 1 {
 		time.AfterFunc(secretDelay, func() { o.logOlderThan(secretDelay) })
 	}
 	if strings.TrimSpace(line) != "" {
@@ -103,8 +103,8 @@ func (o *output) logOlderThan(age time.Duration) {
 }
 
 func (o *output) ignoreErrors() (resume func()) {
-	o.ignoring.Add(1)
-	return func() { o.ignoring.Add(-1) }
+	o.ignoreCount.Add(1)
+	return func() { o.ignoreCount.Add(-1) }
 }
 
 // lastLines returns the end of the output. If a known start-up failure or the
@@ -114,9 +114,9 @@ func (o *output) lastLines() []string {
 	defer o.mu.Unlock()
 	first := max(len(o.lines)-shownLines, 0)
 	lines := slices.Clone(o.lines[first:])
-	at, _ := o.failure()
+	at, _ := o.findStartFailure()
 	for i := len(o.lines) - 1; i >= 0 && at < 0; i-- {
-		if _, failed := errorIn(o.lines[i]); failed || strings.HasPrefix(o.lines[i], "panic: ") {
+		if _, failed := parseLoggedError(o.lines[i]); failed || strings.HasPrefix(o.lines[i], "panic: ") {
 			at = i
 		}
 	}
@@ -130,7 +130,7 @@ func (o *output) lastLines() []string {
 }
 
 func printable(line string) string {
-	if failure, failed := errorIn(line); failed && len(line) > shownWidth {
+	if failure, failed := parseLoggedError(line); failed && len(line) > shownWidth {
 		line = "error: " + failure.Failure.Message // show the whole message, but not the stack trace and other fields
 	} else if len(line) > shownWidth {
 		line = line[:shownWidth/3] + " ... " + line[len(line)-2*shownWidth/3:]
@@ -140,24 +140,24 @@ func printable(line string) string {
 			return ' '
 		}
 		return r
-	}, colours.ReplaceAllString(line, ""))
+	}, ansiColor.ReplaceAllString(line, ""))
 }
 
 func (o *output) remedy() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if at, failure := o.failure(); at >= 0 {
+	if at, failure := o.findStartFailure(); at >= 0 {
 		return startFailures[failure].remedy
 	}
 	return ""
 }
 
-// failure returns the line that shows a known start-up failure, and that failure's index,
+// findStartFailure returns the line that shows a known start-up failure, and that failure's index,
 // or -1. Earlier entries of startFailures win, and then later lines.
-func (o *output) failure() (line, failure int) {
+func (o *output) findStartFailure() (line, failure int) {
 	line, failure = -1, len(startFailures)
 	for i, text := range o.lines {
-		if found := failureIn(text); found >= 0 && found <= failure {
+		if found := startFailureIn(text); found >= 0 && found <= failure {
 			line, failure = i, found
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// wakes counts how often a binary with one timer is woken in three hours.
-func wakes(period time.Duration, works, changes bool) (count int, longest time.Duration) {
+// countWakes counts how often a binary with one timer is woken in three hours.
+func countWakes(period time.Duration, works, changes bool) (count int, longest time.Duration) {
 	start := time.Now()
-	p := newPace(start)
+	p := newTimerPacer(start)
 	for now := start; now.Sub(start) < 3*time.Hour; count++ {
-		next := p.firing(now.Add(period), 0, false)
+		next := p.fireTime(now.Add(period), 0, false)
 		if longest, now = max(longest, next.Sub(now)), next; works {
 			p.noteWork(now, trace.Wake{Trigger: trace.ByTimer}, changes)
 		}
@@ -22,14 +22,14 @@ func wakes(period time.Duration, works, changes bool) (count int, longest time.D
 
 func TestHoursPassInFewWakes(t *testing.T) {
 	for _, works := range []bool{false, true} {
-		if count, longest := wakes(2*time.Millisecond, works, true); count > 600 || longest > 61*time.Second {
+		if count, longest := countWakes(2*time.Millisecond, works, true); count > 600 || longest > 61*time.Second {
 			t.Errorf("a short timer that works=%v fired %d times, up to %s apart", works, count, longest)
 		}
 	}
-	if _, longest := wakes(10*time.Second, true, true); longest > 12500*time.Millisecond {
+	if _, longest := countWakes(10*time.Second, true, true); longest > 12500*time.Millisecond {
 		t.Errorf("a timer of 10s fired after %s", longest)
 	}
-	if count, longest := wakes(10*time.Second, true, false); count > 100 || longest > maxResyncGap {
+	if count, longest := countWakes(10*time.Second, true, false); count > 100 || longest > maxResyncGap {
 		t.Errorf("a resync that only reads fired %d times, up to %s apart", count, longest)
 	}
 }
@@ -37,9 +37,9 @@ func TestHoursPassInFewWakes(t *testing.T) {
 func TestASpinThatChangesNothingIsSoonSlowedButARateLimitedReconcileIsNot(t *testing.T) {
 	wakesIn := func(span, period time.Duration) (count int) {
 		start := time.Now()
-		p := newPace(start)
+		p := newTimerPacer(start)
 		for now := start; now.Sub(start) < span; count++ {
-			now = p.firing(now.Add(period), 0, false)
+			now = p.fireTime(now.Add(period), 0, false)
 			p.noteWork(now, trace.Wake{Trigger: trace.ByTimer}, false)
 		}
 		return count

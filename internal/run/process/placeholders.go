@@ -16,15 +16,15 @@ const argsPlaceholder = "{{args}}"
 
 var (
 	// Placeholders have doubled braces, so that a shell's ${port} is not taken for one.
-	placeholder      = regexp.MustCompile(`\{\{ ?([A-Za-z_-]+)(?::([\w-]+))? ?\}\}`)
-	placeholderNames = []string{"port", "webhook-port", "cert-dir", "kubeconfig", "namespace", "args"}
+	placeholderPattern = regexp.MustCompile(`\{\{ ?([A-Za-z_-]+)(?::([\w-]+))? ?\}\}`)
+	placeholderNames   = []string{"port", "webhook-port", "cert-dir", "kubeconfig", "namespace", "args"}
 )
 
 // checkPlaceholders rejects a misspelt placeholder. Other words in braces are
 // allowed, since they may belong to a template, such as {{end}}.
 func checkPlaceholders(texts []string) error {
 	for _, text := range texts {
-		for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
+		for _, match := range placeholderPattern.FindAllStringSubmatch(text, -1) {
 			if meant, near := suggest.Closest(match[1], placeholderNames); near && meant != match[1] && match[1] != "name" {
 				return fmt.Errorf("unknown placeholder %s; did you mean {{%s}}?", match[0], meant)
 			}
@@ -35,24 +35,24 @@ func checkPlaceholders(texts []string) error {
 
 // placeholders holds the values of {{port}}, {{kubeconfig}} and the like for one start of a binary.
 type placeholders struct {
-	kubeconfig, certificates string
-	namespace                string
-	webhookPort              int
-	named                    map[string]int
-	taken                    []int
-	err                      error
+	kubeconfig, certDir string
+	namespace           string
+	webhookPort         int
+	namedPorts          map[string]int
+	usedPorts           []int
+	err                 error
 }
 
-func (p *placeholders) fill(texts []string) []string {
+func (p *placeholders) expand(texts []string) []string {
 	filled := make([]string, len(texts))
 	for i, text := range texts {
-		filled[i] = placeholder.ReplaceAllStringFunc(text, p.value)
+		filled[i] = placeholderPattern.ReplaceAllStringFunc(text, p.value)
 	}
 	return filled
 }
 
 func (p *placeholders) value(text string) string {
-	switch match := placeholder.FindStringSubmatch(text); match[1] {
+	switch match := placeholderPattern.FindStringSubmatch(text); match[1] {
 	case "port":
 		return strconv.Itoa(p.port(match[2]))
 	case "webhook-port":
@@ -61,7 +61,7 @@ func (p *placeholders) value(text string) string {
 		}
 		return strconv.Itoa(p.webhookPort)
 	case "cert-dir":
-		return p.certificates
+		return p.certDir
 	case "kubeconfig":
 		return p.kubeconfig
 	case "namespace":
@@ -72,7 +72,7 @@ func (p *placeholders) value(text string) string {
 
 // port returns a free port: a new one each time, unless it has a name.
 func (p *placeholders) port(name string) int {
-	if port, known := p.named[name]; known && name != "" {
+	if port, known := p.namedPorts[name]; known && name != "" {
 		return port
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
@@ -82,12 +82,12 @@ func (p *placeholders) port(name string) int {
 	}
 	defer listener.Close()
 	port := listener.Addr().(*net.TCPAddr).Port
-	if slices.Contains(p.taken, port) {
+	if slices.Contains(p.usedPorts, port) {
 		return p.port(name)
 	}
-	if p.named == nil {
-		p.named = map[string]int{}
+	if p.namedPorts == nil {
+		p.namedPorts = map[string]int{}
 	}
-	p.named[name], p.taken = port, append(p.taken, port)
+	p.namedPorts[name], p.usedPorts = port, append(p.usedPorts, port)
 	return port
 }

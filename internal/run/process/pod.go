@@ -17,8 +17,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// podPatience is how long to wait for one of the Deployment's Pods to be scheduled.
-const podPatience, podPoll = 5 * time.Second, 10 * time.Millisecond
+// podScheduleTimeout is how long to wait for one of the Deployment's Pods to be scheduled.
+const podScheduleTimeout, podPollInterval = 5 * time.Second, 10 * time.Millisecond
 
 var (
 	deploymentKind = schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"}
@@ -54,13 +54,13 @@ func (s *spec) findPod(ctx context.Context, reader controller.Reader) (*pod, err
 }
 
 // awaitPod returns one of the Deployment's stored Pods, since many operators look
-// their own up by name. If none appears, it makes one up.
+// their own up by name. If none appears, it builds one from the template.
 func awaitPod(ctx context.Context, reader controller.Reader, deployment *appsv1.Deployment) *corev1.Pod {
 	template := deployment.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name = deployment.Namespace, deployment.Name+"-0"
 	// After a time-out, use whichever Pod was found, even if it is not running.
-	_ = wait.PollUntilContextTimeout(ctx, podPoll, podPatience, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, podPollInterval, podScheduleTimeout, true, func(context.Context) (bool, error) {
 		for _, replicaSet := range reader.Dependents(deployment.UID) {
 			for _, object := range reader.Dependents(replicaSet.GetUID()) {
 				if found, ok := object.(*corev1.Pod); ok && found.DeletionTimestamp == nil {
@@ -74,8 +74,8 @@ func awaitPod(ctx context.Context, reader controller.Reader, deployment *appsv1.
 	return pod
 }
 
-// portBehind returns the Pod's port to which a Service's port leads, or 0 if it leads elsewhere.
-func (p *pod) portBehind(service *corev1.Service, port int32) uint16 {
+// targetPort returns the Pod's port to which a Service's port leads, or 0 if it leads elsewhere.
+func (p *pod) targetPort(service *corev1.Service, port int32) uint16 {
 	if !selects(service, p.Pod) {
 		return 0
 	}

@@ -19,10 +19,10 @@ import (
 )
 
 var (
-	reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
-	subscript = regexp.MustCompile(`^metadata\.(labels|annotations)\['(.*)'\]$`)
-	// wrappers run the program that follows them.
-	wrappers = []string{"tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner", "entrypoint.sh", "docker-entrypoint.sh"}
+	envVarReference       = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+	labelOrAnnotationPath = regexp.MustCompile(`^metadata\.(labels|annotations)\['(.*)'\]$`)
+	// entrypointWrappers run the program that follows them.
+	entrypointWrappers = []string{"tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner", "entrypoint.sh", "docker-entrypoint.sh"}
 )
 
 // containerEnv works out a container's variables by the kubelet's rules.
@@ -64,15 +64,15 @@ func (e *containerEnv) set(name, value string) {
 func (e *containerEnv) valueOf(variable corev1.EnvVar) (string, bool) {
 	switch from := variable.ValueFrom; {
 	case from == nil:
-		return reference.ReplaceAllStringFunc(variable.Value, e.expand), true
+		return envVarReference.ReplaceAllStringFunc(variable.Value, e.expand), true
 	case from.FieldRef != nil:
-		return e.field(from.FieldRef.FieldPath), true
+		return e.fieldRefValue(from.FieldRef.FieldPath), true
 	case from.ResourceFieldRef != nil:
-		return e.resource(from.ResourceFieldRef)
+		return e.resourceFieldRefValue(from.ResourceFieldRef)
 	case from.ConfigMapKeyRef != nil:
-		return e.key("ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)
+		return e.keyRefValue("ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)
 	case from.SecretKeyRef != nil:
-		return e.key("Secret", from.SecretKeyRef.Name, from.SecretKeyRef.Key, from.SecretKeyRef.Optional)
+		return e.keyRefValue("Secret", from.SecretKeyRef.Name, from.SecretKeyRef.Key, from.SecretKeyRef.Optional)
 	}
 	return "", false
 }
@@ -93,7 +93,7 @@ func (e *containerEnv) arguments(program string) []string {
 	words := slices.Concat(e.pod.container.Command, e.pod.container.Args)
 	if command := e.pod.container.Command; len(command) > 0 {
 		at := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == program })
-		if at == 1 && command[at] == program && !slices.Contains(wrappers, path.Base(command[0])) {
+		if at == 1 && command[at] == program && !slices.Contains(entrypointWrappers, path.Base(command[0])) {
 			at = 0 // it is a subcommand, as in "/operator manager"
 		}
 		if at < 0 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(command[0])) {
@@ -105,12 +105,12 @@ func (e *containerEnv) arguments(program string) []string {
 		words = words[max(at, 0)+1:]
 	}
 	for i, word := range words {
-		words[i] = reference.ReplaceAllStringFunc(word, e.expand)
+		words[i] = envVarReference.ReplaceAllStringFunc(word, e.expand)
 	}
 	return words
 }
 
-func (e *containerEnv) field(path string) string {
+func (e *containerEnv) fieldRefValue(path string) string {
 	if whole, ok := map[string]map[string]string{"metadata.labels": e.pod.Labels, "metadata.annotations": e.pod.Annotations}[path]; ok {
 		var lines []string
 		for _, key := range slices.Sorted(maps.Keys(whole)) {
@@ -118,7 +118,7 @@ func (e *containerEnv) field(path string) string {
 		}
 		return strings.Join(lines, "\n")
 	}
-	if match := subscript.FindStringSubmatch(path); match != nil {
+	if match := labelOrAnnotationPath.FindStringSubmatch(path); match != nil {
 		return map[string]map[string]string{"labels": e.pod.Labels, "annotations": e.pod.Annotations}[match[1]][match[2]]
 	}
 	if strings.HasPrefix(path, "status.") {
@@ -130,9 +130,9 @@ func (e *containerEnv) field(path string) string {
 	}[path]
 }
 
-// resource resolves a resourceFieldRef. It reports false for a limit that is
+// resourceFieldRefValue resolves a resourceFieldRef. It reports false for a limit that is
 // not set, where a kubelet would give the Node's size.
-func (e *containerEnv) resource(ref *corev1.ResourceFieldSelector) (string, bool) {
+func (e *containerEnv) resourceFieldRefValue(ref *corev1.ResourceFieldSelector) (string, bool) {
 	resources := e.pod.container.Resources
 	if at := slices.IndexFunc(e.pod.template.Containers, func(c corev1.Container) bool { return c.Name == ref.ContainerName }); at >= 0 {
 		resources = e.pod.template.Containers[at].Resources
@@ -146,7 +146,7 @@ func (e *containerEnv) resource(ref *corev1.ResourceFieldSelector) (string, bool
 	return strconv.FormatFloat(math.Ceil(float64(quantity.MilliValue())/float64(divisor)), 'f', 0, 64), set || section == "requests"
 }
 
-func (e *containerEnv) key(kind, name, key string, optional *bool) (string, bool) {
+func (e *containerEnv) keyRefValue(kind, name, key string, optional *bool) (string, bool) {
 	data := e.data(kind, name, optional)
 	value, found := data[key]
 	if data != nil && !found && !ptr.Deref(optional, false) {

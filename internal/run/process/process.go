@@ -46,14 +46,14 @@ type spec struct {
 	runtime  sandbox.Runtime
 	// interpreter is the command that runs a script, if that can be put in virtual time.
 	interpreter []string
-	lines       func() (*gostack.Table, error)
+	lineTable   func() (*gostack.Table, error)
 }
 
 // Program checks what can be checked before a run, and returns the candidate.
 func Program(name string, argv []string, options Options) (candidate.Program, error) {
 	options.Env, options.Stubs = slices.Clone(options.Env), slices.Clone(options.Stubs)
 	s := &spec{Options: options, name: name, argv: slices.Clone(argv), features: sandbox.Probe()}
-	s.lines = sync.OnceValues(func() (*gostack.Table, error) { return gostack.Load(s.path) })
+	s.lineTable = sync.OnceValues(func() (*gostack.Table, error) { return gostack.Load(s.path) })
 	err := s.check()
 	return candidate.Program{Name: name, Run: s.run, RealClock: s.whyRealClock() != "", External: true, Deployment: options.Deployment}, err
 }

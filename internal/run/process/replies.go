@@ -16,7 +16,7 @@ import (
 
 // serveReplies answers HTTP on the listener until stop is called.
 func (n *network) serveReplies(listener net.Listener, address string, answers stub.Stub) (stop func() error) {
-	c := n.child
+	c := n.process
 	server := &http.Server{
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -52,24 +52,24 @@ func (l optionalTLS) Accept() (net.Conn, error) {
 type optionalTLSConn struct {
 	net.Conn
 	config *tls.Config
-	// chosen is the plain or the TLS connection. The first Read sets it, and an HTTP server
+	// delegate is the plain or the TLS connection. The first Read sets it, and an HTTP server
 	// always reads before it writes.
-	chosen net.Conn
+	delegate net.Conn
 }
 
 func (c *optionalTLSConn) Read(buffer []byte) (int, error) {
 	const handshakeRecord = 0x16
-	if c.chosen == nil {
+	if c.delegate == nil {
 		peeked := peekedConn{c.Conn, bufio.NewReader(c.Conn)}
-		c.chosen = peeked
+		c.delegate = peeked
 		if first, err := peeked.reader.Peek(1); err == nil && first[0] == handshakeRecord {
-			c.chosen = tls.Server(peeked, c.config)
+			c.delegate = tls.Server(peeked, c.config)
 		}
 	}
-	return c.chosen.Read(buffer)
+	return c.delegate.Read(buffer)
 }
 
-func (c *optionalTLSConn) Write(data []byte) (int, error) { return c.chosen.Write(data) }
+func (c *optionalTLSConn) Write(data []byte) (int, error) { return c.delegate.Write(data) }
 
 type peekedConn struct {
 	net.Conn
@@ -95,9 +95,9 @@ func (u *upgradeRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 func (u *upgradeRecorder) Flush() { _ = http.NewResponseController(u.ResponseWriter).Flush() }
 
-// noteExec tells the user of a command of pods/exec that nothing answered.
-func (c *child) noteExec(r *http.Request, status int) {
-	info, command := infoOf(r), r.URL.Query()["command"]
+// reportUnansweredExec tells the user of a command of pods/exec that nothing answered.
+func (c *binaryProcess) reportUnansweredExec(r *http.Request, status int) {
+	info, command := requestInfoOf(r), r.URL.Query()["command"]
 	if info.Resource != "pods" || info.Subresource != "exec" || status == http.StatusNotFound || status == http.StatusForbidden {
 		return
 	}
@@ -108,5 +108,5 @@ func (c *child) noteExec(r *http.Request, status int) {
 	}
 	line := c.host.Secrets.Scrub(strings.Join(command, " "))
 	c.node.noteUnanswered(c.name, fmt.Sprintf("%s ran a command in a Pod, which nothing answers; to answer it, add to the scenario file: stubs: [{exec: %q, stdout: \"\"}]", c.name, line))
-	c.logged(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("exec in Pod %s/%s: no stub answers %q", info.Namespace, info.Name, line), Outside: true}})
+	c.recordLoggedError(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("exec in Pod %s/%s: no stub answers %q", info.Namespace, info.Name, line), Outside: true}})
 }

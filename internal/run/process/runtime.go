@@ -28,7 +28,7 @@ func runtimeOf(path string) sandbox.Runtime {
 	}
 	if file, err := elf.Open(path); err == nil {
 		defer file.Close()
-		if libraries, _ := file.ImportedLibraries(); slices.Contains(libraries, "libc.so.6") && interpreters.MatchString(filepath.Base(resolved(path))) {
+		if libraries, _ := file.ImportedLibraries(); slices.Contains(libraries, "libc.so.6") && interpreters.MatchString(filepath.Base(resolveSymlinks(path))) {
 			return sandbox.Glibc
 		}
 	}

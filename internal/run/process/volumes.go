@@ -26,10 +26,10 @@ import (
 
 const (
 	serviceAccountPath = "/var/run/secrets/kubernetes.io/serviceaccount"
-	// servingPath is where controller-runtime looks for its certificate, below the temporary folder.
-	servingPath = "k8s-webhook-server/serving-certs"
-	// authority signs the certificates of webhooks and stubs. Binaries trust it.
-	authority = pki.Authority("kubesettle")
+	// servingCertPath is where controller-runtime looks for its certificate, below the temporary folder.
+	servingCertPath = "k8s-webhook-server/serving-certs"
+	// certificateAuthority signs the certificates of webhooks and stubs. Binaries trust it.
+	certificateAuthority = pki.Authority("kubesettle")
 )
 
 // files holds contents by relative path.
@@ -38,7 +38,7 @@ type files map[string][]byte
 // volumes are the volumes that are mounted for one start of a binary. Those of Secrets and ConfigMaps are
 // updated when their objects change.
 type volumes struct {
-	child     *child
+	process   *binaryProcess
 	root      string
 	mounts    []sandbox.Mount
 	projected []*projectedVolume
@@ -54,9 +54,9 @@ type projectedVolume struct {
 	generation int
 }
 
-func newVolumes(c *child, server *rest.Config) (*volumes, error) {
-	v := &volumes{child: c, root: filepath.Join(c.box.Folder(), "volumes"), token: []byte(server.BearerToken)}
-	serving, err := servingFiles("localhost")
+func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
+	v := &volumes{process: c, root: filepath.Join(c.sandbox.Folder(), "volumes"), token: []byte(server.BearerToken)}
+	serving, err := servingCertFiles("localhost")
 	if err != nil {
 		return nil, err
 	}
@@ -80,11 +80,11 @@ func newVolumes(c *child, server *rest.Config) (*volumes, error) {
 			failures = append(failures, os.MkdirAll(source, ownerOnlyFolder))
 		}
 		// As under a kubelet, a subPath mount is never updated.
-		v.mounts = append(v.mounts, sandbox.Mount{Source: resolved(source), Target: path.Join("/", mount.MountPath), Writable: true})
+		v.mounts = append(v.mounts, sandbox.Mount{Source: resolveSymlinks(source), Target: path.Join("/", mount.MountPath), Writable: true})
 	}
 	for _, standard := range []sandbox.Mount{
 		{Source: filepath.Join(v.root, ".account"), Target: serviceAccountPath},
-		{Source: v.servingCertificates(), Target: "/tmp/" + servingPath, Writable: true},
+		{Source: v.servingCertificates(), Target: "/tmp/" + servingCertPath, Writable: true},
 		{Source: filepath.Join(v.root, ".resolv.conf"), Target: "/etc/resolv.conf"},
 		{Source: filepath.Join(v.root, ".hosts"), Target: "/etc/hosts"},
 	} {
@@ -100,15 +100,15 @@ func newVolumes(c *child, server *rest.Config) (*volumes, error) {
 }
 
 func (v *volumes) servingCertificates() string {
-	return filepath.Join(folders(v.child.box.Folder()).temporary(), servingPath)
+	return filepath.Join(sandboxFolders(v.process.sandbox.Folder()).temporary(), servingCertPath)
 }
 
 func (v *volumes) trustedAuthorities() string { return filepath.Join(v.root, ".authorities") }
 
-// locate rewrites the mount paths in a container's arguments or variables to
+// rewriteMountPaths rewrites the mount paths in a container's arguments or variables to
 // host paths, on a system where nothing can be mounted.
-func (v *volumes) locate(words []string) []string {
-	if v.child.features.Namespaces {
+func (v *volumes) rewriteMountPaths(words []string) []string {
+	if v.process.features.Namespaces {
 		return words
 	}
 	words = slices.Clone(words)
@@ -145,14 +145,14 @@ func projectionsOf(volume corev1.Volume) []corev1.VolumeProjection {
 func (v *volumes) refresh() {
 	for _, volume := range v.projected {
 		if err := v.update(volume); err != nil {
-			v.child.host.Remark(fmt.Sprintf("a volume of %s could not be updated: %v", v.child.name, err))
+			v.process.host.Remark(fmt.Sprintf("a volume of %s could not be updated: %v", v.process.name, err))
 		}
 	}
 }
 
 func (v *volumes) objectOf(source corev1.VolumeProjection) client.Object {
 	get := func(kind schema.GroupKind, name string) client.Object {
-		return v.child.host.Reader.Get(kind, v.child.pod.Namespace, name)
+		return v.process.host.Reader.Get(kind, v.process.pod.Namespace, name)
 	}
 	switch {
 	case source.Secret != nil:
@@ -181,8 +181,8 @@ func (v *volumes) update(volume *projectedVolume) error {
 	if volume.written != nil && maps.EqualFunc(content, volume.written, bytes.Equal) {
 		return nil
 	}
-	defer v.child.box.Disturb()
-	v.child.node.noteChange()
+	defer v.process.sandbox.Disturb()
+	v.process.node.noteChange()
 	in := func(name string) string { return filepath.Join(volume.folder, name) }
 	old, current := ".."+strconv.Itoa(volume.generation), ".."+strconv.Itoa(volume.generation+1)
 	err := errors.Join(writeFiles(in(current), content), os.Symlink(current, in("..data_tmp")), os.Rename(in("..data_tmp"), in("..data")))
@@ -201,7 +201,7 @@ func (v *volumes) update(volume *projectedVolume) error {
 }
 
 func (v *volumes) contentOf(source corev1.VolumeProjection, object client.Object) files {
-	c, content := v.child, files{}
+	c, content := v.process, files{}
 	switch {
 	case source.Secret != nil:
 		if secret, ok := object.(*corev1.Secret); ok {
@@ -210,9 +210,9 @@ func (v *volumes) contentOf(source corev1.VolumeProjection, object client.Object
 			// A Secret that the manifests mount but do not define is usually a certificate that
 			// cert-manager or OpenShift would issue.
 			c.host.Remark(fmt.Sprintf("%s mounts Secret %s/%s, which the cluster lacks, so it was given a serving certificate in its place", c.name, c.pod.Namespace, source.Secret.Name))
-			content, _ = servingFiles("localhost") // the same call has succeeded for the webhook's certificate
+			content, _ = servingCertFiles("localhost") // the same call has succeeded for the webhook's certificate
 		}
-		return selected(content, source.Secret.Items)
+		return selectItems(content, source.Secret.Items)
 	case source.ConfigMap != nil:
 		if configMap, ok := object.(*corev1.ConfigMap); ok {
 			maps.Copy(content, configMap.BinaryData)
@@ -222,7 +222,7 @@ func (v *volumes) contentOf(source corev1.VolumeProjection, object client.Object
 		} else if !ptr.Deref(source.ConfigMap.Optional, false) {
 			c.host.Remark(fmt.Sprintf("%s mounts ConfigMap %s/%s, which the cluster lacks", c.name, c.pod.Namespace, source.ConfigMap.Name))
 		}
-		return selected(content, source.ConfigMap.Items)
+		return selectItems(content, source.ConfigMap.Items)
 	case source.DownwardAPI != nil:
 		for _, item := range source.DownwardAPI.Items {
 			value, _ := (&containerEnv{pod: c.pod}).valueOf(corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{FieldRef: item.FieldRef, ResourceFieldRef: item.ResourceFieldRef}})
@@ -234,7 +234,7 @@ func (v *volumes) contentOf(source corev1.VolumeProjection, object client.Object
 	return content
 }
 
-func selected(all files, items []corev1.KeyToPath) files {
+func selectItems(all files, items []corev1.KeyToPath) files {
 	if len(items) == 0 {
 		return all
 	}
@@ -247,9 +247,9 @@ func selected(all files, items []corev1.KeyToPath) files {
 	return some
 }
 
-func servingFiles(host string) (files, error) {
-	bundle, bundleErr := authority.Bundle()
-	certificate, key, err := authority.Issue(host)
+func servingCertFiles(host string) (files, error) {
+	bundle, bundleErr := certificateAuthority.Bundle()
+	certificate, key, err := certificateAuthority.Issue(host)
 	return files{"ca.crt": bundle, "tls.crt": certificate, "tls.key": key}, errors.Join(bundleErr, err)
 }
 

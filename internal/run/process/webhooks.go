@@ -27,48 +27,48 @@ import (
 )
 
 const (
-	// defaultWebhookPort is controller-runtime's.
+	// defaultWebhookPort is controller-runtime's default.
 	defaultWebhookPort = 9443
-	probePatience      = 5 * time.Second
+	probeTimeout       = 5 * time.Second
 	// logDelay is how long after a webhook's answer the binary's log line about it may still arrive.
 	logDelay = 10 * time.Millisecond
 	// These limit the wait for a webhook port that the manifests name and the user did not. It may never open, since
 	// the binary's webhooks may be switched off.
-	virtualPortPatience, realPortPatience = 3 * time.Minute, 15 * time.Second
+	virtualPortTimeout, realPortTimeout = 3 * time.Minute, 15 * time.Second
 )
 
 // webhooks passes admission and conversion calls to a binary's own port. The
 // address in a webhook's configuration is never dialled.
 type webhooks struct {
-	child *child
-	// named is the port that the user gave, or 0.
-	named     uint16
-	started   time.Time
-	transport *http.Transport
-	open      sync.Map // the ports that the binary has been seen to listen on
-	opened    atomic.Bool
-	served    sync.Map // for each URL that was probed, whether the binary serves it
+	process *binaryProcess
+	// configuredPort is the port that the user gave, or 0.
+	configuredPort uint16
+	started        time.Time
+	transport      *http.Transport
+	openPorts      sync.Map // the ports that the binary has been seen to listen on
+	anyPortOpen    atomic.Bool
+	servedURLs     sync.Map // for each URL that was probed, whether the binary serves it
 }
 
-func newWebhooks(c *child, named uint16) *webhooks {
-	return &webhooks{child: c, named: named, started: time.Now(), transport: &http.Transport{
+func newWebhooks(c *binaryProcess, configuredPort uint16) *webhooks {
+	return &webhooks{process: c, configuredPort: configuredPort, started: time.Now(), transport: &http.Transport{
 		// The binary may bring a certificate of its own, made out to its Service.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return c.box.Dial(ctx, portIn(address))
+			return c.sandbox.Dial(ctx, portIn(address))
 		},
 	}}
 }
 
-// declared returns, by path, the binary's ports to which the cluster's webhooks lead.
-func (w *webhooks) declared() map[string]uint16 {
-	reader, ports := w.child.host.Reader, map[string]uint16{}
+// portsByPath returns, by path, the binary's ports to which the cluster's webhooks lead.
+func (w *webhooks) portsByPath() map[string]uint16 {
+	reader, ports := w.process.host.Reader, map[string]uint16{}
 	add := func(to *registrationv1.ServiceReference) {
 		if to == nil {
 			return
 		}
 		if service, ok := reader.Get(serviceKind, to.Namespace, to.Name).(*corev1.Service); ok {
-			if port := w.child.pod.portBehind(service, ptr.Deref(to.Port, 443)); port != 0 {
+			if port := w.process.pod.targetPort(service, ptr.Deref(to.Port, 443)); port != 0 {
 				ports["/"+strings.TrimPrefix(ptr.Deref(to.Path, ""), "/")] = port
 			}
 		}
@@ -95,29 +95,29 @@ func (w *webhooks) declared() map[string]uint16 {
 }
 
 func (w *webhooks) listens(port uint16) bool {
-	if _, known := w.open.Load(port); known {
+	if _, known := w.openPorts.Load(port); known {
 		return true
 	}
-	if !w.child.box.Listens(port) {
+	if !w.process.sandbox.Listens(port) {
 		return false
 	}
-	w.open.Store(port, true)
-	w.opened.Store(true)
+	w.openPorts.Store(port, true)
+	w.anyPortOpen.Store(true)
 	return true
 }
 
-// awaits describes the webhook port that has yet to open, or returns "".
-func (w *webhooks) awaits() string {
-	patience := realPortPatience
-	if w.child.driven() {
-		patience = virtualPortPatience
+// awaitedPort describes the webhook port that has yet to open, or returns "".
+func (w *webhooks) awaitedPort() string {
+	timeout := realPortTimeout
+	if w.process.inVirtualTime() {
+		timeout = virtualPortTimeout
 	}
-	ports := []uint16{w.named}
-	if w.named == 0 {
-		if w.opened.Load() || time.Since(w.started) > patience {
+	ports := []uint16{w.configuredPort}
+	if w.configuredPort == 0 {
+		if w.anyPortOpen.Load() || time.Since(w.started) > timeout {
 			return ""
 		}
-		ports = slices.Compact(slices.Sorted(maps.Values(w.declared())))
+		ports = slices.Compact(slices.Sorted(maps.Values(w.portsByPath())))
 	}
 	if len(ports) > 0 && !slices.ContainsFunc(ports, w.listens) {
 		return fmt.Sprintf("has not opened its webhook port, %d,", ports[0])
@@ -128,13 +128,13 @@ func (w *webhooks) awaits() string {
 // route returns a proxy to the binary's webhook at a path. If no Service leads from the webhook's configuration to the
 // binary's Pod, it first probes the path, since the manifests may also configure other programs' webhooks.
 func (w *webhooks) route(path string) (http.Handler, bool) {
-	declared := w.declared()[path]
-	port := cmp.Or(w.named, declared)
-	if port == 0 && w.child.features.Dials { // without a sandbox, the default port could be any other program's
+	declared := w.portsByPath()[path]
+	port := cmp.Or(w.configuredPort, declared)
+	if port == 0 && w.process.features.Dials { // without a sandbox, the default port could be any other program's
 		port = defaultWebhookPort
 	}
 	address := &url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", port)}
-	if port == 0 || w.child.terminating.Load() || !w.listens(port) || declared == 0 && !w.serves(address.JoinPath(path).String()) {
+	if port == 0 || w.process.terminating.Load() || !w.listens(port) || declared == 0 && !w.serves(address.JoinPath(path).String()) {
 		return nil, false
 	}
 	return &httputil.ReverseProxy{
@@ -148,19 +148,19 @@ func (w *webhooks) route(path string) (http.Handler, bool) {
 }
 
 func (w *webhooks) serves(address string) bool {
-	if served, known := w.served.Load(address); known {
+	if served, known := w.servedURLs.Load(address); known {
 		return served.(bool)
 	}
 	// The binary will log an error, because the probe is not an AdmissionReview. That is not its failure.
-	resume := w.child.output.ignoreErrors()
+	resume := w.process.output.ignoreErrors()
 	defer func() { time.AfterFunc(logDelay, resume) }()
-	client := http.Client{Transport: w.transport, Timeout: probePatience, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Transport: w.transport, Timeout: probeTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Post(address, "text/plain", strings.NewReader("kubesettle asks whether this path is served"))
 	if err != nil {
 		return true // assume that it is served: the real webhook call will then report the error
 	}
 	response.Body.Close()
-	w.served.Store(address, response.StatusCode != http.StatusNotFound)
+	w.servedURLs.Store(address, response.StatusCode != http.StatusNotFound)
 	return response.StatusCode != http.StatusNotFound
 }
 

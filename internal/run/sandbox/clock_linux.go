@@ -7,13 +7,13 @@ import (
 
 // clock is the virtual clock of a program in a sandbox. It moves only when it is set.
 type clock struct {
-	pid    int
-	at     int64
-	timers timers
-	// set is the virtual time that the clock was last set to. unseen is whether the clock has moved since the
+	pid     int
+	address int64
+	timers  timers
+	// lastSet is the virtual time that the clock was last set to. movedSinceFire is whether the clock has moved since the
 	// program's timers were last fired.
-	set    time.Time
-	unseen bool
+	lastSet        time.Time
+	movedSinceFire bool
 	// due is when the program's next timer fires, or zero.
 	due time.Time
 }
@@ -28,7 +28,7 @@ type timers interface {
 }
 
 func newClock(pid int, at int64, now time.Time, kind Runtime) *clock {
-	c := &clock{pid: pid, at: at, set: now, timers: &timedWaits{pid: pid}}
+	c := &clock{pid: pid, address: at, lastSet: now, timers: &timedWaits{pid: pid}}
 	if kind == Go {
 		c.timers = &goTimers{pid: pid}
 	}
@@ -39,21 +39,21 @@ func newClock(pid int, at int64, now time.Time, kind Runtime) *clock {
 // Here and in write, an error means that the program has gone.
 func (c *clock) read() time.Time {
 	var word [8]byte
-	_, _ = Memory(c.pid).ReadAt(word[:], c.at)
+	_, _ = Memory(c.pid).ReadAt(word[:], c.address)
 	return time.Unix(0, int64(binary.LittleEndian.Uint64(word[:])))
 }
 
 func (c *clock) write(now time.Time) {
-	_, _ = Memory(c.pid).WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(now.UnixNano())), c.at)
+	_, _ = Memory(c.pid).WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(now.UnixNano())), c.address)
 }
 
 // advance moves the clock forward to now. It never turns it back.
 func (c *clock) advance(now time.Time) {
-	if now.After(c.set) {
-		c.set = now
+	if now.After(c.lastSet) {
+		c.lastSet = now
 		if now.After(c.read()) {
 			c.write(now)
-			c.unseen = true
+			c.movedSinceFire = true
 		}
 	}
 }
@@ -63,16 +63,16 @@ func (c *clock) isGo() bool {
 	return is
 }
 
-// lost reports whether the program has called exec, which discards its virtual clock.
-func (c *clock) lost() bool { return c.read().Before(c.set) }
+// lostByExec reports whether the program has called exec, which discards its virtual clock.
+func (c *clock) lostByExec() bool { return c.read().Before(c.lastSet) }
 
-func (c *clock) isDue() bool { return c.unseen && !c.due.IsZero() && !c.due.After(c.set) }
+func (c *clock) isDue() bool { return c.movedSinceFire && !c.due.IsZero() && !c.due.After(c.lastSet) }
 
-func (c *clock) alert() {
-	if c.unseen {
+func (c *clock) fireTimers() {
+	if c.movedSinceFire {
 		c.timers.fire(c.read())
 	}
-	c.unseen = false
+	c.movedSinceFire = false
 }
 
 func (c *clock) observe(threads []thread) (idle bool) {

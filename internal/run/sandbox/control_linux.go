@@ -57,46 +57,46 @@ type attachments struct{ fd, pid int }
 // controlSocket is either end of the socket to an init process. It blocks.
 type controlSocket int
 
-func (c controlSocket) send(message any, with attachments) error {
+func (c controlSocket) send(message any, attached attachments) error {
 	data, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
 	var extra []byte
-	if with.fd != 0 {
-		extra = unix.UnixRights(with.fd)
+	if attached.fd != 0 {
+		extra = unix.UnixRights(attached.fd)
 	}
-	if with.pid != 0 {
-		extra = append(extra, unix.UnixCredentials(&unix.Ucred{Pid: int32(with.pid), Uid: uint32(unix.Getuid()), Gid: uint32(unix.Getgid())})...)
+	if attached.pid != 0 {
+		extra = append(extra, unix.UnixCredentials(&unix.Ucred{Pid: int32(attached.pid), Uid: uint32(unix.Getuid()), Gid: uint32(unix.Getgid())})...)
 	}
-	return restarting(func() error { return unix.Sendmsg(int(c), data, extra, nil, unix.MSG_NOSIGNAL) })
+	return ignoringEINTR(func() error { return unix.Sendmsg(int(c), data, extra, nil, unix.MSG_NOSIGNAL) })
 }
 
-func (c controlSocket) receive(message any, buffer []byte) (with attachments, err error) {
+func (c controlSocket) receive(message any, buffer []byte) (attached attachments, err error) {
 	extra := make([]byte, 128)
 	var size, extraSize int
-	err = restarting(func() (err error) {
+	err = ignoringEINTR(func() (err error) {
 		size, extraSize, _, _, err = unix.Recvmsg(int(c), buffer, extra, unix.MSG_CMSG_CLOEXEC)
 		return err
 	})
 	if err != nil {
-		return with, err
+		return attached, err
 	} else if size == 0 {
-		return with, io.ErrUnexpectedEOF
+		return attached, io.ErrUnexpectedEOF
 	}
 	parts, _ := unix.ParseSocketControlMessage(extra[:extraSize])
 	for _, part := range parts {
 		if fds, err := unix.ParseUnixRights(&part); err == nil {
-			with.fd = fds[0]
+			attached.fd = fds[0]
 		} else if sender, err := unix.ParseUnixCredentials(&part); err == nil {
-			with.pid = int(sender.Pid)
+			attached.pid = int(sender.Pid)
 		}
 	}
-	return with, json.Unmarshal(buffer[:size], message)
+	return attached, json.Unmarshal(buffer[:size], message)
 }
 
-// restarting repeats a system call that a signal has interrupted.
-func restarting(call func() error) error {
+// ignoringEINTR repeats a system call that a signal has interrupted.
+func ignoringEINTR(call func() error) error {
 	for {
 		if err := call(); err != unix.EINTR { //nolint:errorlint // system calls return bare numbers
 			return err

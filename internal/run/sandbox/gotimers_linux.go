@@ -16,20 +16,20 @@ type goTimers struct {
 // nanosleep: that is the runtime's sysmon, which takes short sleeps for as long as a goroutine is in a
 // system call, and a little longer.
 func (g *goTimers) observe(now time.Time, threads []thread) (idle bool, due time.Time) {
-	var napping, polling int
+	var inNanosleep, inEpoll int
 	g.pollers = g.pollers[:0]
 	for _, t := range threads {
 		switch t.call {
 		case unix.SYS_NANOSLEEP:
-			napping++
+			inNanosleep++
 		case unix.SYS_EPOLL_PWAIT, sysEpollWait:
-			polling++
+			inEpoll++
 			if milliseconds := int32(t.args[3]); milliseconds > 0 {
 				due, g.pollers = earlier(due, now.Add(time.Duration(milliseconds)*time.Millisecond)), append(g.pollers, t.id)
 			}
 		}
 	}
-	return napping <= min(polling, 1), due
+	return inNanosleep <= min(inEpoll, 1), due
 }
 
 // fire interrupts epoll with SIGURG, so that the runtime checks its timers. Go

@@ -22,14 +22,14 @@ type Group struct {
 	poller   *poller
 	// stop ends the goroutine that polls the sockets and pipes. Only a group on the real clock has one.
 	stop func()
-	// outside returns an empty sandbox that shares the host's network.
-	outside func() (*Sandbox, error)
+	// hostNetworkSandbox returns an empty sandbox that shares the host's network.
+	hostNetworkSandbox func() (*Sandbox, error)
 
 	mu        sync.Mutex
 	sandboxes []*Sandbox
-	// now is the virtual time of the last Exchange. Virtual time keeps to real time until realUntil.
-	now       time.Time
-	realUntil time.Duration
+	// now is the virtual time of the last Exchange. Virtual time keeps to real time until realPaceUntil.
+	now           time.Time
+	realPaceUntil time.Duration
 }
 
 // NewGroup returns a Group that uses the given features. The caller must Close it.
@@ -43,7 +43,7 @@ func NewGroup(features Features, wake func()) (*Group, error) {
 		return nil, err
 	}
 	g := &Group{Beat: func() {}, features: features, poller: p, stop: func() {}, now: time.Now()}
-	g.outside = sync.OnceValues(func() (*Sandbox, error) { return g.create(Features{}) })
+	g.hostNetworkSandbox = sync.OnceValues(func() (*Sandbox, error) { return g.create(Features{}) })
 	if wake == nil {
 		var stopped atomic.Bool
 		var polling sync.WaitGroup
@@ -103,28 +103,28 @@ func (g *Group) Due() (due time.Time, exact bool) {
 func (g *Group) KeepRealPace(d time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.realUntil = realTime() + d
+	g.realPaceUntil = realTime() + d
 }
 
 func (g *Group) keepsRealPace() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := realTime()
-	return now < g.realUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realUntil })
+	return now < g.realPaceUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realPaceUntil })
 }
 
 // DialHost connects to an address on the host's network. Virtual time stands still meanwhile, so a time-out here would
 // never expire. An init process dials instead, since it has the real clock.
 func (g *Group) DialHost(address string) (net.Conn, error) {
-	outside, err := g.outside()
+	outside, err := g.hostNetworkSandbox()
 	if err != nil {
 		return nil, err
 	}
-	_, with, err := outside.ask(request{Dial: address})
+	_, attached, err := outside.sendRequest(request{Dial: address})
 	if err != nil {
 		return nil, err
 	}
-	return g.poller.adoptSocket(with.fd, &outside.used)
+	return g.poller.adoptSocket(attached.fd, &outside.mayBeAwake)
 }
 
 // Close ends the sandboxes that are left.

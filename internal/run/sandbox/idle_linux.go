@@ -9,20 +9,20 @@ import (
 )
 
 const (
-	firstPause, maxPause = 20 * time.Microsecond, 2 * time.Millisecond
+	minIdlePollInterval, maxIdlePollInterval = 20 * time.Microsecond, 2 * time.Millisecond
 	// Go preempts a goroutine once it has run for 10 ms by the program's clock. With that clock stopped, a goroutine
-	// that spins until another has run would spin for ever. So the virtual clock advances by creep for each creepEvery
+	// that spins until another has run would spin for ever. So the virtual clock advances by preemptStep for each cpuPerPreemptStep
 	// of CPU time that the program uses.
-	creepEvery, creep = 200 * time.Millisecond, 11 * time.Millisecond
-	// maxComputing is how much CPU time a program may use while virtual time stands still.
-	maxComputing = time.Minute
+	cpuPerPreemptStep, preemptStep = 200 * time.Millisecond, 11 * time.Millisecond
+	// maxCPUPerInstant is how much CPU time a program may use while virtual time stands still.
+	maxCPUPerInstant = time.Minute
 	// A program's child processes use the real clock. So after each one starts, virtual time runs no faster than
-	// real time for up to childPatience.
-	childPatience = 10 * time.Second
+	// real time for up to childRealPaceLimit.
+	childRealPaceLimit = 10 * time.Second
 )
 
-// idleness is what was seen of a sandbox when it was last idle.
-type idleness struct {
+// idleState is what was seen of a sandbox when it was last idle.
+type idleState struct {
 	cpu time.Duration
 	// instant is the virtual time of the last check, and instantCPU the
 	// program's CPU time when that instant began.
@@ -34,42 +34,42 @@ type idleness struct {
 
 // awaitIdle returns once nothing in the sandbox will act before it is sent something, or a timer fires.
 func (s *Sandbox) awaitIdle() {
-	if s.pid == 0 || s.over.Load() {
+	if s.pid == 0 || s.hasExited.Load() {
 		return
 	}
 	cpu := cpuTime(s.pid)
-	if !s.used.Swap(false) && (s.clock == nil || cpu == s.idle.cpu && len(s.idle.children) == 0 && !s.clock.isDue()) {
+	if !s.mayBeAwake.Swap(false) && (s.clock == nil || cpu == s.idle.cpu && len(s.idle.children) == 0 && !s.clock.isDue()) {
 		return
 	}
 	if now := time.Now(); !now.Equal(s.idle.instant) {
 		s.idle.instant, s.idle.instantCPU = now, cpu
 	}
 	if s.clock != nil {
-		s.clock.alert()
+		s.clock.fireTimers()
 	}
-	crept := cpu
-	for pause := firstPause; ; pause = min(pause+pause/2, maxPause) {
+	cpuAtLastStep := cpu
+	for pause := minIdlePollInterval; ; pause = min(pause+pause/2, maxIdlePollInterval) {
 		if realSleep(pause); s.isIdle() {
 			return
 		}
 		cpu = cpuTime(s.pid)
 		switch {
 		case s.clock == nil:
-			if cpu-crept > creepEvery {
+			if cpu-cpuAtLastStep > cpuPerPreemptStep {
 				return // stop waiting: a stub's program may be busy with work of its own
 			}
-		case cpu-s.idle.instantCPU > maxComputing:
-			s.giveUp("it has computed for a minute without pause")
-		case cpu-crept > creepEvery:
-			crept = cpu
-			s.clock.write(s.clock.read().Add(creep))
+		case cpu-s.idle.instantCPU > maxCPUPerInstant:
+			s.killUndrivable("it has computed for a minute without pause")
+		case cpu-cpuAtLastStep > cpuPerPreemptStep:
+			cpuAtLastStep = cpu
+			s.clock.write(s.clock.read().Add(preemptStep))
 		}
 		s.group.Beat()
 	}
 }
 
-func (s *Sandbox) giveUp(why string) {
-	s.undrivable.CompareAndSwap(nil, new(fmt.Errorf("%w: %s", ErrUndrivable, why)))
+func (s *Sandbox) killUndrivable(why string) {
+	s.undrivableErr.CompareAndSwap(nil, new(fmt.Errorf("%w: %s", ErrUndrivable, why)))
 	_ = unix.Kill(s.pid, unix.SIGKILL) // fails only if the program has just exited
 }
 
@@ -83,15 +83,15 @@ func (s *Sandbox) isIdle() bool {
 		// The program has exited. Count it as idle only once the init process has sent its exit status.
 		return s.status.readable() || isClosed(s.exited)
 	}
-	if s.connects != nil && slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_CONNECT }) && s.connects.readable() {
-		s.used.Store(true) // its connect call is intercepted, so check again once that is answered
+	if s.connectCalls != nil && slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_CONNECT }) && s.connectCalls.readable() {
+		s.mayBeAwake.Store(true) // its connect call is intercepted, so check again once that is answered
 		return true
 	}
-	if s.clock != nil && s.clock.lost() && cpuTime(s.pid) == before {
-		s.giveUp("it has replaced itself with another program")
+	if s.clock != nil && s.clock.lostByExec() && cpuTime(s.pid) == before {
+		s.killUndrivable("it has replaced itself with another program")
 		return false
 	}
-	if s.clock != nil && !s.clock.observe(threads) || !s.childrenSleep(threads) {
+	if s.clock != nil && !s.clock.observe(threads) || !s.childrenAreAsleep(threads) {
 		return false
 	}
 	// The threads were checked one by one. If the CPU time is unchanged, none ran
@@ -100,13 +100,13 @@ func (s *Sandbox) isIdle() bool {
 	if s.clock == nil && s.idle.cpu != before {
 		// A program on the real clock is seldom fully idle. Count it as idle, and
 		// check again before virtual time moves far.
-		s.used.Store(true)
+		s.mayBeAwake.Store(true)
 		return true
 	}
 	return s.idle.cpu == before
 }
 
-func (s *Sandbox) childrenSleep(threads []thread) bool {
+func (s *Sandbox) childrenAreAsleep(threads []thread) bool {
 	// Listing children costs as much as the rest of this check, so do it only if there may be
 	// some: Go waits for a child in waitid, and a shell has one thread.
 	waits := slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_WAITID || t.call == unix.SYS_WAIT4 })
@@ -116,15 +116,15 @@ func (s *Sandbox) childrenSleep(threads []thread) bool {
 			if seen[child] = s.idle.children[child]; seen[child] == 0 {
 				seen[child] = realTime()
 			}
-			if !sleeps(child) {
+			if !isAsleep(child) {
 				return false
 			}
 			if s.clock != nil {
-				realUntil = max(realUntil, seen[child]+childPatience)
+				realUntil = max(realUntil, seen[child]+childRealPaceLimit)
 			}
 		}
 	}
-	s.idle.children, s.realUntil = seen, realUntil
+	s.idle.children, s.realPaceUntil = seen, realUntil
 	return true
 }
 

@@ -16,8 +16,8 @@ import (
 
 // The values of argv[0] that make this executable a sandbox's init process, or a probe.
 const (
-	asInit  = "kubesettle-sandbox-init"
-	asProbe = "kubesettle-sandbox-probe"
+	initArgv0  = "kubesettle-sandbox-init"
+	probeArgv0 = "kubesettle-sandbox-probe"
 )
 
 func init() {
@@ -25,10 +25,10 @@ func init() {
 		return
 	}
 	switch os.Args[0] {
-	case asInit:
+	case initArgv0:
 		new(initProcess).serve()
 		syscall.Exit(0)
-	case asProbe:
+	case probeArgv0:
 		fmt.Print(time.Now().Unix())
 		time.Sleep(time.Hour)
 		syscall.Exit(0)
@@ -41,9 +41,9 @@ type initProcess struct {
 	openRequest
 	// parent is the folder above the sandbox's temporary one. It is kept open, so that the
 	// sandbox can still be removed after the root has changed.
-	parent  *os.Root
-	program int
-	mounts  []Mount
+	parent     *os.Root
+	programPID int
+	mounts     []Mount
 	// reaped is closed when no child process is left. It is nil until the program has started.
 	reaped chan struct{}
 }
@@ -53,38 +53,38 @@ func (p *initProcess) serve() {
 	for _, fd := range []int{controlFD, statusFD, outputFD} {
 		unix.CloseOnExec(fd)
 	}
-	defer p.clearUp()
+	defer p.cleanUp()
 	buffer := make([]byte, maxMessage)
 	for {
-		var asked request
-		if _, err := controlSocket(controlFD).receive(&asked, buffer); err != nil {
+		var req request
+		if _, err := controlSocket(controlFD).receive(&req, buffer); err != nil {
 			return
 		}
 		var answer reply
-		var with attachments
+		var attached attachments
 		var err error
 		switch {
-		case asked.Open != nil:
-			err = p.open(*asked.Open)
-		case asked.Start != nil:
-			answer.ClockAt, with, err = p.start(*asked.Start)
-			answer.PID = p.program
-		case asked.Dial != "":
-			with.fd, err = dial(asked.Dial)
+		case req.Open != nil:
+			err = p.open(*req.Open)
+		case req.Start != nil:
+			answer.ClockAt, attached, err = p.start(*req.Start)
+			answer.PID = p.programPID
+		case req.Dial != "":
+			attached.fd, err = dial(req.Dial)
 		default:
-			with.fd, err = unix.Socket(unix.AF_INET, asked.Socket|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+			attached.fd, err = unix.Socket(unix.AF_INET, req.Socket|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 		}
 		if err != nil {
-			answer.Failure, with = err.Error(), attachments{}
+			answer.Failure, attached = err.Error(), attachments{}
 			answer.Errno, _ = err.(syscall.Errno) //nolint:errorlint // only a failed exec is bare
 		}
-		if controlSocket(controlFD).send(answer, with) != nil {
+		if controlSocket(controlFD).send(answer, attached) != nil {
 			return
 		}
-		if with.fd != 0 {
-			unix.Close(with.fd)
+		if attached.fd != 0 {
+			unix.Close(attached.fd)
 		}
-		if asked.Start != nil && err == nil {
+		if req.Start != nil && err == nil {
 			// Start reaping only now: the program's process ID can be sent only while the process exists.
 			p.reaped = make(chan struct{})
 			go p.reap()
@@ -92,15 +92,15 @@ func (p *initProcess) serve() {
 	}
 }
 
-func (p *initProcess) open(asked openRequest) (err error) {
-	p.openRequest = asked
+func (p *initProcess) open(req openRequest) (err error) {
+	p.openRequest = req
 	if p.parent, err = os.OpenRoot(filepath.Dir(p.Folder)); err != nil {
 		return err
 	}
 	if !p.Features.Namespaces {
 		return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	}
-	if err := raiseLoopback(); err != nil {
+	if err := setLoopbackUp(); err != nil {
 		return fmt.Errorf("setting up its network: %w", err)
 	}
 	// Allow low ports, as container runtimes do. That fails harmlessly where /proc/sys is read-only.
@@ -108,7 +108,7 @@ func (p *initProcess) open(asked openRequest) (err error) {
 	return nil
 }
 
-func raiseLoopback() error {
+func setLoopbackUp() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -133,39 +133,39 @@ func dial(address string) (fd int, err error) {
 	return unix.Dup(int(file.Fd()))
 }
 
-func (p *initProcess) start(asked startRequest) (clockAt int64, with attachments, err error) {
+func (p *initProcess) start(req startRequest) (clockAt int64, attached attachments, err error) {
 	if p.Features.Namespaces {
-		if err := p.confine(asked.Spec); err != nil {
-			return 0, with, fmt.Errorf("setting up its sandbox: %w", err)
+		if err := p.confine(req.Spec); err != nil {
+			return 0, attached, fmt.Errorf("setting up its sandbox: %w", err)
 		}
 	}
-	if asked.Intercept {
-		if with.fd, err = interceptConnects(); err != nil {
-			return 0, with, fmt.Errorf("intercepting its connections: %w", err)
+	if req.Intercept {
+		if attached.fd, err = interceptConnects(); err != nil {
+			return 0, attached, fmt.Errorf("intercepting its connections: %w", err)
 		}
 	}
-	if asked.Driven != RealClock {
+	if req.Driven != RealClock {
 		// Add timer slack. The program's short time-outs would otherwise keep
 		// expiring in real time, and hide that it is idle.
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0)
 	}
-	p.program, err = syscall.ForkExec(asked.Path, asked.Args, &syscall.ProcAttr{
-		Dir: asked.Dir, Env: asked.Env, Files: []uintptr{0, outputFD, outputFD},
-		Sys: &syscall.SysProcAttr{Setpgid: true, Ptrace: asked.Driven != RealClock},
+	p.programPID, err = syscall.ForkExec(req.Path, req.Args, &syscall.ProcAttr{
+		Dir: req.Dir, Env: req.Env, Files: []uintptr{0, outputFD, outputFD},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Ptrace: req.Driven != RealClock},
 	})
 	if err != nil {
-		return 0, with, err
+		return 0, attached, err
 	}
-	if asked.Driven != RealClock {
-		if clockAt, err = installClock(p.program, asked.Now); err != nil {
-			return 0, with, fmt.Errorf("taking over its clock: %w", err)
+	if req.Driven != RealClock {
+		if clockAt, err = installClock(p.programPID, req.Now); err != nil {
+			return 0, attached, fmt.Errorf("taking over its clock: %w", err)
 		}
 	}
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) // back to the default
 	if p.Features.Namespaces {
-		with.pid = p.program
+		attached.pid = p.programPID
 	}
-	return clockAt, with, nil
+	return clockAt, attached, nil
 }
 
 // confine gives the program its root and host name, and keeps this process's capabilities from it.
@@ -191,14 +191,14 @@ func (p *initProcess) reap() {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return
-		case pid == p.program:
+		case pid == p.programPID:
 			_, _ = unix.Write(statusFD, binary.NativeEndian.AppendUint32(nil, uint32(status))) // fails only if kubesettle has gone
 		}
 	}
 }
 
-func (p *initProcess) clearUp() {
-	if p.program != 0 {
+func (p *initProcess) cleanUp() {
+	if p.programPID != 0 {
 		p.killAll()
 	}
 	for _, mount := range p.mounts {
@@ -225,7 +225,7 @@ func (p *initProcess) killAll() {
 		if os.Getpid() == 1 && p.Features.Namespaces {
 			_ = unix.Kill(-1, unix.SIGKILL) // every other process of this namespace
 		} else {
-			_ = unix.Kill(-p.program, unix.SIGKILL)
+			_ = unix.Kill(-p.programPID, unix.SIGKILL)
 			for _, child := range childrenOf(os.Getpid()) {
 				_ = unix.Kill(child, unix.SIGKILL)
 			}

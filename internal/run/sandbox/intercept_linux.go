@@ -13,15 +13,15 @@ import (
 // A seccomp filter stops each connect(2) of the program until route has refused
 // it, or has changed its address. That needs no privileges and no namespaces.
 
-// notification and verdict are the kernel's seccomp_notif and seccomp_notif_resp.
-type notification struct {
+// seccompNotification and seccompResponse are the kernel's seccomp_notif and seccomp_notif_resp.
+type seccompNotification struct {
 	id     uint64
 	thread uint32
 	_      [20]byte // flags, and the call's number, architecture and address
 	args   [6]uint64
 }
 
-type verdict struct {
+type seccompResponse struct {
 	id    uint64
 	_     int64 // the call's result
 	errno int32
@@ -61,7 +61,7 @@ func ioctl[T any](fd int, request uintptr, argument *T) error {
 // serveConnects answers the intercepted connect calls, until the file is closed.
 func (s *Sandbox) serveConnects(calls *file, route func(string, netip.AddrPort) uint16) {
 	for {
-		var call notification
+		var call seccompNotification
 		err := calls.await(func(fd int) error {
 			// Poll first, since the ioctl that receives a call blocks even on a non-blocking descriptor.
 			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
@@ -78,7 +78,7 @@ func (s *Sandbox) serveConnects(calls *file, route func(string, netip.AddrPort) 
 		if err != nil {
 			return
 		}
-		answer := verdict{id: call.id, errno: -int32(unix.ECONNREFUSED)}
+		answer := seccompResponse{id: call.id, errno: -int32(unix.ECONNREFUSED)}
 		if s.redirect(call, route) {
 			answer.errno, answer.flags = 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		}
@@ -88,7 +88,7 @@ func (s *Sandbox) serveConnects(calls *file, route func(string, netip.AddrPort) 
 
 // redirect rewrites a connect call's address to the loopback port that
 // route gives, and reports whether the call may proceed.
-func (s *Sandbox) redirect(call notification, route func(string, netip.AddrPort) uint16) bool {
+func (s *Sandbox) redirect(call seccompNotification, route func(string, netip.AddrPort) uint16) bool {
 	memory := Memory(call.thread)
 	at, raw := int64(call.args[1]), make([]byte, unix.SizeofSockaddrAny)
 	if _, err := memory.ReadAt(raw[:min(uint32(call.args[2]), unix.SizeofSockaddrAny)], at); err != nil {
@@ -118,7 +118,7 @@ func (s *Sandbox) redirect(call notification, route func(string, netip.AddrPort)
 	binary.BigEndian.PutUint16(raw[2:], port)
 	copy(host, standIn)
 	// Check that the call still waits. If a signal has ended it, its memory may be in use for something else.
-	if s.connects.await(func(fd int) error { return ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) }) != nil {
+	if s.connectCalls.await(func(fd int) error { return ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) }) != nil {
 		return false
 	}
 	_, err := memory.WriteAt(raw[:min(uint32(call.args[2]), unix.SizeofSockaddrInet6)], at)

@@ -17,9 +17,8 @@ import (
 // users wait on channels until poll wakes them.
 type poller struct {
 	epoll int
-	// held is nil on the real clock. In virtual time, writes are buffered until flush, and held is
-	// called after each to ask for one.
-	held func()
+	// requestFlush is nil on the real clock. In virtual time, writes are buffered until flush, and each write calls requestFlush.
+	requestFlush func()
 
 	mu     sync.Mutex
 	files  map[int32]*file
@@ -29,27 +28,27 @@ type poller struct {
 // file is a socket or a pipe. Writes are buffered, and never wait.
 type file struct {
 	poller *poller
-	// used is set by whatever may have woken the process at the other end.
-	used  *atomic.Bool
-	ready chan struct{}
+	// mayBeAwake is set by whatever may have woken the process at the other end.
+	mayBeAwake *atomic.Bool
+	ready      chan struct{}
 
-	mu       sync.Mutex
-	fd       int
-	output   []byte
-	closed   bool
-	halfShut bool
-	deadline time.Time
+	mu          sync.Mutex
+	fd          int
+	output      []byte
+	closed      bool
+	writeClosed bool
+	deadline    time.Time
 }
 
-func newPoller(held func()) (*poller, error) {
+func newPoller(requestFlush func()) (*poller, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	return &poller{epoll: epoll, held: held, files: map[int32]*file{}}, err
+	return &poller{epoll: epoll, requestFlush: requestFlush, files: map[int32]*file{}}, err
 }
 
 // adopt takes over a descriptor.
-func (p *poller) adopt(fd int, used *atomic.Bool) (*file, error) {
-	f := &file{poller: p, used: used, fd: fd, ready: make(chan struct{}, 1)}
-	used.Store(true)
+func (p *poller) adopt(fd int, mayBeAwake *atomic.Bool) (*file, error) {
+	f := &file{poller: p, mayBeAwake: mayBeAwake, fd: fd, ready: make(chan struct{}, 1)}
+	mayBeAwake.Store(true)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	event := &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLRDHUP | unix.EPOLLET, Fd: int32(fd)}
@@ -62,11 +61,11 @@ func (p *poller) adopt(fd int, used *atomic.Bool) (*file, error) {
 }
 
 // poll wakes the goroutines that wait on files which are now ready, and reports whether any file was.
-func (p *poller) poll(patience time.Duration) bool {
+func (p *poller) poll(timeout time.Duration) bool {
 	var events [64]unix.EpollEvent
 	var count int
-	_ = restarting(func() (err error) { // only EINTR can happen on an open epoll descriptor
-		count, err = unix.EpollWait(p.epoll, events[:], int(patience.Milliseconds()))
+	_ = ignoringEINTR(func() (err error) { // only EINTR can happen on an open epoll descriptor
+		count, err = unix.EpollWait(p.epoll, events[:], int(timeout.Milliseconds()))
 		return err
 	})
 	for _, event := range events[:max(count, 0)] {
@@ -81,7 +80,7 @@ func (p *poller) poll(patience time.Duration) bool {
 	return count > 0
 }
 
-// flush sends the output that was held.
+// flush sends the buffered output.
 func (p *poller) flush() {
 	p.mu.Lock()
 	unsent := p.unsent
@@ -125,12 +124,12 @@ func (f *file) await(call func(fd int) error) error {
 		case !f.deadline.IsZero() && !time.Now().Before(f.deadline):
 			err = os.ErrDeadlineExceeded
 		default:
-			err = restarting(func() error { return call(f.fd) })
+			err = ignoringEINTR(func() error { return call(f.fd) })
 		}
 		deadline := f.deadline
 		f.mu.Unlock()
 		if !errors.Is(err, unix.EAGAIN) {
-			f.used.Store(true)
+			f.mayBeAwake.Store(true)
 			return err
 		}
 		var expired <-chan time.Time
@@ -156,19 +155,19 @@ func (f *file) Read(buffer []byte) (size int, err error) {
 }
 
 func (f *file) Write(data []byte) (int, error) {
-	return len(data), f.send(func() { f.output = append(f.output, data...) })
+	return len(data), f.queueChange(func() { f.output = append(f.output, data...) })
 }
 
 // CloseWrite tells the other end that no more is coming.
-func (f *file) CloseWrite() error { return f.send(func() { f.halfShut = true }) }
+func (f *file) CloseWrite() error { return f.queueChange(func() { f.writeClosed = true }) }
 
 // Close takes effect once the output has been sent.
 func (f *file) Close() error {
 	defer f.wake()
-	return f.send(func() { f.closed = true })
+	return f.queueChange(func() { f.closed = true })
 }
 
-func (f *file) send(change func()) error {
+func (f *file) queueChange(change func()) error {
 	f.mu.Lock()
 	if f.closed {
 		f.mu.Unlock()
@@ -177,24 +176,24 @@ func (f *file) send(change func()) error {
 	change()
 	f.mu.Unlock()
 	p := f.poller
-	if p.held == nil {
+	if p.requestFlush == nil {
 		f.flush()
 		return nil
 	}
 	p.mu.Lock()
 	p.unsent = append(p.unsent, f)
 	p.mu.Unlock()
-	p.held()
+	p.requestFlush()
 	return nil
 }
 
 func (f *file) flush() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.fd < 0 || len(f.output) == 0 && !f.closed && !f.halfShut {
+	if f.fd < 0 || len(f.output) == 0 && !f.closed && !f.writeClosed {
 		return
 	}
-	f.used.Store(true)
+	f.mayBeAwake.Store(true)
 	for len(f.output) > 0 {
 		switch size, err := unix.SendmsgN(f.fd, f.output, nil, nil, unix.MSG_NOSIGNAL); {
 		case errors.Is(err, unix.EINTR):
@@ -207,8 +206,8 @@ func (f *file) flush() {
 		}
 	}
 	f.output = nil
-	if f.halfShut {
-		_, f.halfShut = unix.Shutdown(f.fd, unix.SHUT_WR), false
+	if f.writeClosed {
+		_, f.writeClosed = unix.Shutdown(f.fd, unix.SHUT_WR), false
 	}
 	if f.closed {
 		f.poller.mu.Lock()

@@ -9,21 +9,21 @@ import (
 )
 
 // Probe finds out which features this system allows, by trying them. It must be called outside any synctest bubble.
-func Probe() Features { return probed() }
+func Probe() Features { return probeOnce() }
 
-var probed = sync.OnceValue(func() (found Features) {
-	if all := (Features{Namespaces: true, Dials: true, Clock: true}); works(all) {
+var probeOnce = sync.OnceValue(func() (found Features) {
+	if all := (Features{Namespaces: true, Dials: true, Clock: true}); canCreateSandbox(all) {
 		return all
 	}
-	found.Namespaces = works(Features{Namespaces: true})
-	found.Dials = works(Features{Namespaces: found.Namespaces, Dials: true})
-	found.Clock = works(Features{Namespaces: found.Namespaces, Clock: true})
+	found.Namespaces = canCreateSandbox(Features{Namespaces: true})
+	found.Dials = canCreateSandbox(Features{Namespaces: found.Namespaces, Dials: true})
+	found.Clock = canCreateSandbox(Features{Namespaces: found.Namespaces, Clock: true})
 	return found
 })
 
-// works reports whether a sandbox with these features can be made. It runs this
+// canCreateSandbox reports whether a sandbox with these features can be made. It runs this
 // executable in one as a probe, which prints the time and waits.
-func works(features Features) bool {
+func canCreateSandbox(features Features) bool {
 	group, err := NewGroup(features, nil)
 	if err != nil {
 		return false
@@ -39,7 +39,7 @@ func works(features Features) bool {
 	}
 	printed := make(chan struct{})
 	err = s.Start(Spec{
-		Path: "/proc/self/exe", Args: []string{asProbe}, Env: []string{"LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")},
+		Path: "/proc/self/exe", Args: []string{probeArgv0}, Env: []string{"LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")},
 		Driven: driven, Route: func(string, netip.AddrPort) uint16 { return 0 },
 	}, func(output io.Reader) {
 		_, _ = output.Read(make([]byte, 1))
@@ -56,7 +56,7 @@ func works(features Features) bool {
 	// Intercepting connections and driving the clock both need permission to inspect the running program.
 	_, err = os.ReadFile(taskFolder(s.pid) + strconv.Itoa(s.pid) + "/syscall")
 	if features.Clock {
-		return err == nil && s.clock.read().After(s.clock.set)
+		return err == nil && s.clock.read().After(s.clock.lastSet)
 	}
 	return err == nil || !features.Dials
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// newRoot builds a sandbox's root file system on a tmpfs, out of bind mounts of the host's files.
-type newRoot struct {
+// rootBuilder builds a sandbox's root file system on a tmpfs, out of bind mounts of the host's files.
+type rootBuilder struct {
 	path string
 	// rebuilt holds the host's folders in which a mount point must be created. A bind mount of such a folder would be
 	// read-only, so a new folder is made and the entries are bind-mounted one by one.
@@ -23,7 +23,7 @@ type newRoot struct {
 
 // changeRoot moves this process into the file system that the spec describes.
 func changeRoot(folder string, spec Spec) error {
-	r := newRoot{path: filepath.Join(folder, "root"), rebuilt: map[string]bool{}}
+	r := rootBuilder{path: filepath.Join(folder, "root"), rebuilt: map[string]bool{}}
 	for _, path := range spec.Hidden {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil && resolved != "/" {
 			r.hidden = append(r.hidden, resolved)
@@ -32,21 +32,21 @@ func changeRoot(folder string, spec Spec) error {
 	slices.Sort(r.hidden)
 	mounts := slices.Clone(spec.Mounts)
 	for i, mount := range mounts {
-		mounts[i].Target = r.prepare(mount.Target)
+		mounts[i].Target = r.prepareTarget(mount.Target)
 	}
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(len(a.Target), len(b.Target)) })
 
-	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), r.empty("/"))
+	err := errors.Join(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), r.mountTmpfs("/"))
 	if err != nil {
 		return err
 	}
 	// The new root is inside the sandbox's folder. Make it unbindable, so that
 	// a bind of that folder does not include it.
-	if err := errors.Join(unix.Mount("", r.path, "", unix.MS_UNBINDABLE, ""), r.mirror("/")); err != nil {
+	if err := errors.Join(unix.Mount("", r.path, "", unix.MS_UNBINDABLE, ""), r.bindEntries("/")); err != nil {
 		return err
 	}
 	for _, path := range r.hidden {
-		if err := r.empty(path); err != nil {
+		if err := r.mountTmpfs(path); err != nil {
 			return fmt.Errorf("hiding %s: %w", path, err)
 		}
 	}
@@ -66,8 +66,8 @@ func changeRoot(folder string, spec Spec) error {
 	return os.MkdirAll(spec.Dir, 0o755)
 }
 
-// prepare resolves the links in a mount's target, and sees to it that the target can be created.
-func (r *newRoot) prepare(target string) string {
+// prepareTarget resolves the links in a mount's target, and sees to it that the target can be created.
+func (r *rootBuilder) prepareTarget(target string) string {
 	existing, missing := "/", strings.Split(strings.Trim(filepath.Clean(target), "/"), "/")
 	for ; len(missing) > 0; missing = missing[1:] {
 		if r.hides(existing) {
@@ -85,19 +85,19 @@ func (r *newRoot) prepare(target string) string {
 	return filepath.Join(existing, filepath.Join(missing...))
 }
 
-func (r *newRoot) hides(path string) bool {
+func (r *rootBuilder) hides(path string) bool {
 	return slices.ContainsFunc(r.hidden, func(folder string) bool { return Within(path, folder) })
 }
 
-func (r *newRoot) empty(path string) error {
+func (r *rootBuilder) mountTmpfs(path string) error {
 	if err := os.MkdirAll(filepath.Join(r.path, path), 0o755); err != nil {
 		return err
 	}
 	return unix.Mount("tmpfs", filepath.Join(r.path, path), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 }
 
-// mirror makes each entry of a host folder visible in the new root.
-func (r *newRoot) mirror(folder string) error {
+// bindEntries makes each entry of a host folder visible in the new root.
+func (r *rootBuilder) bindEntries(folder string) error {
 	entries, _ := os.ReadDir(folder) // what cannot be read stays empty
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
@@ -108,7 +108,7 @@ func (r *newRoot) mirror(folder string) error {
 			}
 		case r.hides(path):
 		case r.rebuilt[path]:
-			if err := errors.Join(os.Mkdir(filepath.Join(r.path, path), 0o755), r.mirror(path)); err != nil {
+			if err := errors.Join(os.Mkdir(filepath.Join(r.path, path), 0o755), r.bindEntries(path)); err != nil {
 				return err
 			}
 		default:
@@ -118,7 +118,7 @@ func (r *newRoot) mirror(folder string) error {
 	return nil
 }
 
-func (r *newRoot) bind(mount Mount) error {
+func (r *rootBuilder) bind(mount Mount) error {
 	source, err := os.Stat(mount.Source)
 	if err != nil {
 		return err

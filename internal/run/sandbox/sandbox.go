@@ -2,7 +2,7 @@
 // processes of its own and, if its runtime allows, on the clock of the caller's
 // synctest bubble. What a system does not allow is left out; see [Probe].
 //
-// On Linux a sandbox is held open by a second copy of the running executable,
+// On Linux a sandbox's namespaces are kept alive by a second copy of the running executable,
 // its init process, which this package's init function takes over.
 package sandbox
 

@@ -23,35 +23,35 @@ type Sandbox struct {
 	folder   string
 	init     *os.Process
 
-	mu      sync.Mutex // allows one request to the init process at a time
-	control controlSocket
-	closing sync.Once
+	mu        sync.Mutex // allows one request to the init process at a time
+	control   controlSocket
+	closeOnce sync.Once
 
-	status, output, connects *file
-	pid                      int
-	exited, drained, read    chan struct{}
-	err                      error
+	status, output, connectCalls *file
+	pid                          int
+	exited, drained, outputRead  chan struct{}
+	err                          error
 
 	// The remaining fields are used only in virtual time.
-	clock      *clock
-	used, over atomic.Bool
-	undrivable atomic.Pointer[error]
-	threads    threadReader
-	idle       idleness
-	realUntil  time.Duration
+	clock                 *clock
+	mayBeAwake, hasExited atomic.Bool
+	undrivableErr         atomic.Pointer[error]
+	threads               threadReader
+	idle                  idleState
+	realPaceUntil         time.Duration
 }
 
 // Create returns an empty sandbox. The caller must Close it.
 func (g *Group) Create() (*Sandbox, error) { return g.create(g.features) }
 
 func (g *Group) create(features Features) (*Sandbox, error) {
-	s := &Sandbox{group: g, features: features, control: -1, exited: make(chan struct{}), drained: make(chan struct{}), read: make(chan struct{})}
+	s := &Sandbox{group: g, features: features, control: -1, exited: make(chan struct{}), drained: make(chan struct{}), outputRead: make(chan struct{})}
 	var err error
 	if s.folder, err = newFolder(); err != nil {
 		return nil, err
 	}
 	if err = s.startInit(); err == nil {
-		_, _, err = s.ask(request{Open: &openRequest{s.folder, features}})
+		_, _, err = s.sendRequest(request{Open: &openRequest{s.folder, features}})
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -97,7 +97,7 @@ func (s *Sandbox) startInit() error {
 		attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 		attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP}
 	}
-	s.init, err = os.StartProcess("/proc/self/exe", []string{asInit}, &os.ProcAttr{
+	s.init, err = os.StartProcess("/proc/self/exe", []string{initArgv0}, &os.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1", "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")},
 		Files: []*os.File{null, output, output, controlFD: control, statusFD: status, outputFD: output},
 		Sys:   attributes,
@@ -110,18 +110,18 @@ func (s *Sandbox) pipe(reader **file) (writer *os.File, err error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, err
 	}
-	if *reader, err = s.group.poller.adopt(ends[0], &s.used); err != nil {
+	if *reader, err = s.group.poller.adopt(ends[0], &s.mayBeAwake); err != nil {
 		unix.Close(ends[1])
 		return nil, err
 	}
 	return os.NewFile(uintptr(ends[1]), "pipe"), nil
 }
 
-func (s *Sandbox) ask(question request) (answer reply, with attachments, err error) {
+func (s *Sandbox) sendRequest(req request) (answer reply, attached attachments, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err = s.control.send(question, attachments{}); err == nil {
-		with, err = s.control.receive(&answer, make([]byte, 4096))
+	if err = s.control.send(req, attachments{}); err == nil {
+		attached, err = s.control.receive(&answer, make([]byte, 4096))
 	}
 	switch {
 	case err != nil:
@@ -131,7 +131,7 @@ func (s *Sandbox) ask(question request) (answer reply, with attachments, err err
 	case answer.Failure != "":
 		err = errors.New(answer.Failure)
 	}
-	return answer, with, err
+	return answer, attached, err
 }
 
 // Folder is removed with the sandbox.
@@ -141,25 +141,25 @@ func (s *Sandbox) Folder() string { return s.folder }
 func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 	now, features := time.Now(), s.features
 	spec.Mounts = append(slices.Clone(spec.Mounts), Mount{Source: s.folder, Target: s.folder, Writable: true})
-	answer, with, err := s.ask(request{Start: &startRequest{spec, spec.Route != nil && features.Dials, now.UnixNano()}})
+	answer, attached, err := s.sendRequest(request{Start: &startRequest{spec, spec.Route != nil && features.Dials, now.UnixNano()}})
 	if err != nil {
 		return err
 	}
 	if s.pid = answer.PID; features.Namespaces {
-		s.pid = with.pid
+		s.pid = attached.pid
 	}
 	s.threads.pid = s.pid
-	s.used.Store(true)
+	s.mayBeAwake.Store(true)
 	go s.awaitExit()
 	go func() {
-		defer close(s.read)
+		defer close(s.outputRead)
 		read(s.output)
 	}()
-	if with.fd != 0 {
-		if s.connects, err = s.group.poller.adopt(with.fd, &s.used); err != nil {
+	if attached.fd != 0 {
+		if s.connectCalls, err = s.group.poller.adopt(attached.fd, &s.mayBeAwake); err != nil {
 			return err
 		}
-		go s.serveConnects(s.connects, spec.Route)
+		go s.serveConnects(s.connectCalls, spec.Route)
 	}
 	if spec.Driven != RealClock {
 		s.clock = newClock(s.pid, answer.ClockAt, now, spec.Driven)
@@ -171,14 +171,14 @@ func (s *Sandbox) awaitExit() {
 	var word [4]byte
 	_, err := io.ReadFull(s.status, word[:])
 	switch status := syscall.WaitStatus(binary.NativeEndian.Uint32(word[:])); {
-	case s.undrivable.Load() != nil:
-		s.err = *s.undrivable.Load()
+	case s.undrivableErr.Load() != nil:
+		s.err = *s.undrivableErr.Load()
 	case err != nil:
 		s.err = errors.New("the end of its sandbox")
 	case status != 0:
 		s.err = &ExitError{status}
 	}
-	s.over.Store(true)
+	s.hasExited.Store(true)
 	close(s.exited)
 	_, _ = io.Copy(io.Discard, s.status)
 	close(s.drained)
@@ -197,19 +197,19 @@ func (s *Sandbox) Drained() <-chan struct{} { return s.drained }
 func (s *Sandbox) Err() error { return s.err }
 
 // Disturb tells the sandbox that the program may have been woken, as by a change to its files.
-func (s *Sandbox) Disturb() { s.used.Store(true) }
+func (s *Sandbox) Disturb() { s.mayBeAwake.Store(true) }
 
 // Terminate asks the program to end.
 func (s *Sandbox) Terminate() {
-	if !s.over.Load() {
+	if !s.hasExited.Load() {
 		_ = unix.Kill(-s.pid, unix.SIGTERM) // fails only if the program has just exited
-		s.used.Store(true)
+		s.mayBeAwake.Store(true)
 	}
 }
 
 // Close kills what is left, waits for the output to be read, and removes the folder.
 func (s *Sandbox) Close() (err error) {
-	s.closing.Do(func() {
+	s.closeOnce.Do(func() {
 		g := s.group
 		g.mu.Lock()
 		g.sandboxes = slices.DeleteFunc(slices.Clone(g.sandboxes), func(other *Sandbox) bool { return other == s })
@@ -225,10 +225,10 @@ func (s *Sandbox) Close() (err error) {
 		if s.pid != 0 {
 			s.output.wake()
 			s.status.wake()
-			<-s.read
+			<-s.outputRead
 			<-s.drained
 		}
-		for _, f := range []*file{s.status, s.output, s.connects} {
+		for _, f := range []*file{s.status, s.output, s.connectCalls} {
 			if f != nil {
 				f.Close()
 			}

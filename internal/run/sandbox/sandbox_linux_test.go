@@ -21,8 +21,8 @@ import (
 	"time"
 )
 
-// roles are the programs that the tests run. Each is this test binary, with the role's name as its first argument.
-var roles = map[string]func(args []string){
+// testPrograms are the programs that the tests run. Each is this test binary, with the program's name as its first argument.
+var testPrograms = map[string]func(args []string){
 	"sleep": func([]string) {
 		for range 3 {
 			time.Sleep(time.Hour)
@@ -44,18 +44,18 @@ var roles = map[string]func(args []string){
 			}
 		}
 	},
-	// This role plays kubesettle itself: it starts a sandbox, and waits for the test to kill it.
+	// This program plays kubesettle itself: it starts a sandbox, and waits for the test to kill it.
 	"host": func(args []string) {
 		group := must(NewGroup(Features{Namespaces: args[0] == "true"}, nil))
 		s := must(group.Create())
-		must(0, s.Start(shell(`setsid sleep "$0" & sleep "$0" & echo "$1"; wait`, args[1], s.Folder()), func(output io.Reader) { _, _ = io.Copy(os.Stdout, output) }))
+		must(0, s.Start(shellSpec(`setsid sleep "$0" & sleep "$0" & echo "$1"; wait`, args[1], s.Folder()), func(output io.Reader) { _, _ = io.Copy(os.Stdout, output) }))
 		select {}
 	},
 }
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
-		roles[os.Args[1]](os.Args[2:])
+	if len(os.Args) > 1 && testPrograms[os.Args[1]] != nil {
+		testPrograms[os.Args[1]](os.Args[2:])
 		return
 	}
 	os.Exit(m.Run())
@@ -68,11 +68,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func self(args ...string) Spec {
+func testBinarySpec(args ...string) Spec {
 	return Spec{Path: must(os.Executable()), Args: append([]string{"self"}, args...)}
 }
 
-func shell(script string, args ...string) Spec {
+func shellSpec(script string, args ...string) Spec {
 	return Spec{Path: "/bin/sh", Args: append([]string{"sh", "-c", script}, args...), Env: []string{"PATH=/usr/bin:/bin"}}
 }
 
@@ -115,11 +115,11 @@ func TestADrivenProgramKeepsToTheBubblesClock(t *testing.T) {
 	withAndWithoutNamespaces(t, func(f Features) bool { return f.Clock }, func(t *testing.T, features Features) {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			got := runInLockStep(features, func(*Sandbox) Spec { return self("sleep") })
+			got := runInLockStep(features, func(*Sandbox) Spec { return testBinarySpec("sleep") })
 			if want := "2000 01h\n2000 02h\n2000 03h\n"; got != want || time.Since(start).Truncate(10*time.Minute) != 3*time.Hour {
 				t.Errorf("after %s it has printed:\n%s", time.Since(start), got)
 			}
-			if got := runInLockStep(features, func(*Sandbox) Spec { return self("spin") }); got != "true\n" {
+			if got := runInLockStep(features, func(*Sandbox) Spec { return testBinarySpec("spin") }); got != "true\n" {
 				t.Errorf("a program that spins on the clock printed %q", got)
 			}
 		})
@@ -184,7 +184,7 @@ func TestAProgramReachesOnlyWhatItIsRoutedTo(t *testing.T) {
 			got := runInLockStep(features, func(s *Sandbox) Spec {
 				standIn := must(s.Listen())
 				go greet(standIn, "stand-in")
-				spec := self("dial", "tcp "+outside.Addr().String(), "unix "+agent.Addr().String(), "tcp 127.9.9.9:5432")
+				spec := testBinarySpec("dial", "tcp "+outside.Addr().String(), "unix "+agent.Addr().String(), "tcp 127.9.9.9:5432")
 				spec.Hidden = []string{filepath.Dir(agent.Addr().String())}
 				spec.Route = func(network string, to netip.AddrPort) uint16 {
 					if asked = append(asked, network+" "+to.String()); to.Port() == 5432 {
@@ -212,7 +212,7 @@ func TestAProgramSeesItsMountsAndChangesNothingElse(t *testing.T) {
 	group := must(NewGroup(Probe(), nil))
 	defer group.Close()
 	s, printed := must(group.Create()), new(bytes.Buffer)
-	spec := shell(`exec 2>&-; cat "$0/file" "$1/file" /etc/kubesettle-test/new/file; echo changed >"$1/file"; uname -n`, hidden, visible)
+	spec := shellSpec(`exec 2>&-; cat "$0/file" "$1/file" /etc/kubesettle-test/new/file; echo changed >"$1/file"; uname -n`, hidden, visible)
 	spec.Hostname, spec.Hidden, spec.Mounts = "manager-0", []string{hidden}, []Mount{{Source: volume, Target: "/etc/kubesettle-test/new"}}
 	must(0, s.Start(spec, func(output io.Reader) { _, _ = io.Copy(printed, output) }))
 	<-s.Drained()

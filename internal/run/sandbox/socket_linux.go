@@ -23,11 +23,11 @@ type socket struct {
 	local, remote netip.AddrPort
 }
 
-func (p *poller) adoptSocket(fd int, used *atomic.Bool) (*socket, error) {
+func (p *poller) adoptSocket(fd int, mayBeAwake *atomic.Bool) (*socket, error) {
 	local, _ := unix.Getsockname(fd)
 	remote, _ := unix.Getpeername(fd)                                 // fails harmlessly unless the socket is connected
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // fails harmlessly on a UDP socket
-	f, err := p.adopt(fd, used)
+	f, err := p.adopt(fd, mayBeAwake)
 	return &socket{f, addressOf(local), addressOf(remote)}, err
 }
 
@@ -51,7 +51,7 @@ func (s *socket) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.poller.adoptSocket(accepted, s.used)
+	return s.poller.adoptSocket(accepted, s.mayBeAwake)
 }
 
 // Read sends its TCP acknowledgement at once. The kernel delays those in real
@@ -82,36 +82,36 @@ func (s *socket) WriteTo(data []byte, receiver net.Addr) (int, error) {
 	})
 }
 
-// open asks the init process for a socket in the sandbox's network, and calls prepare to bind or connect it.
-func (s *Sandbox) open(kind int, prepare func(fd int) error) (*socket, error) {
-	_, with, err := s.ask(request{Socket: kind})
+// openSocket asks the init process for a socket in the sandbox's network, and calls prepare to bind or connect it.
+func (s *Sandbox) openSocket(kind int, prepare func(fd int) error) (*socket, error) {
+	_, attached, err := s.sendRequest(request{Socket: kind})
 	if err != nil {
 		return nil, err
 	}
-	if err := prepare(with.fd); err != nil {
-		unix.Close(with.fd)
+	if err := prepare(attached.fd); err != nil {
+		unix.Close(attached.fd)
 		return nil, err
 	}
-	return s.group.poller.adoptSocket(with.fd, &s.used)
+	return s.group.poller.adoptSocket(attached.fd, &s.mayBeAwake)
 }
 
 // Listen opens a free port on the sandbox's loopback.
 func (s *Sandbox) Listen() (net.Listener, error) {
-	return s.open(unix.SOCK_STREAM, func(fd int) error {
+	return s.openSocket(unix.SOCK_STREAM, func(fd int) error {
 		return errors.Join(unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}), unix.Listen(fd, unix.SOMAXCONN))
 	})
 }
 
 // ListenPacket opens a free UDP port on the sandbox's loopback.
 func (s *Sandbox) ListenPacket() (net.PacketConn, error) {
-	return s.open(unix.SOCK_DGRAM, func(fd int) error { return unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}) })
+	return s.openSocket(unix.SOCK_DGRAM, func(fd int) error { return unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}) })
 }
 
 // Dial connects to a port on the sandbox's loopback, which the kernel answers at once.
 func (s *Sandbox) Dial(_ context.Context, port uint16) (net.Conn, error) {
-	return s.open(unix.SOCK_STREAM, func(fd int) error {
+	return s.openSocket(unix.SOCK_STREAM, func(fd int) error {
 		_ = unix.SetNonblock(fd, false)
-		return restarting(func() error { return unix.Connect(fd, &unix.SockaddrInet4{Addr: loopback, Port: int(port)}) })
+		return ignoringEINTR(func() error { return unix.Connect(fd, &unix.SockaddrInet4{Addr: loopback, Port: int(port)}) })
 	})
 }
 
@@ -123,7 +123,7 @@ func (s *Sandbox) Listens(port uint16) bool {
 		for line := range strings.Lines(string(text)) {
 			row := strings.Fields(line)
 			if len(row) > inodeColumn && row[stateColumn] == listening && strings.HasSuffix(row[localColumn], fmt.Sprintf(":%04X", port)) &&
-				slices.ContainsFunc(descendantsOf(s.init.Pid), func(pid int) bool { return holds(pid, "socket:["+row[inodeColumn]+"]") }) {
+				slices.ContainsFunc(descendantsOf(s.init.Pid), func(pid int) bool { return hasOpenFile(pid, "socket:["+row[inodeColumn]+"]") }) {
 				return true
 			}
 		}
@@ -131,9 +131,9 @@ func (s *Sandbox) Listens(port uint16) bool {
 	return false
 }
 
-func holds(pid int, file string) bool {
+func hasOpenFile(pid int, file string) bool {
 	folder := "/proc/" + strconv.Itoa(pid) + "/fd/"
-	return slices.ContainsFunc(numbersIn(folder), func(fd int) bool {
+	return slices.ContainsFunc(numericEntries(folder), func(fd int) bool {
 		target, _ := os.Readlink(folder + strconv.Itoa(fd))
 		return target == file
 	})

@@ -18,8 +18,8 @@ type thread struct {
 	args [6]uint64
 }
 
-// numbersIn lists the entries of a folder of /proc. A process that has gone has none.
-func numbersIn(folder string) (numbers []int) {
+// numericEntries lists the entries of a folder of /proc. A process that has gone has none.
+func numericEntries(folder string) (numbers []int) {
 	fd, err := unix.Open(folder, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
@@ -30,13 +30,13 @@ func numbersIn(folder string) (numbers []int) {
 	for {
 		size, _ := unix.ReadDirent(fd, buffer[:])
 		if size <= 0 {
-			return numbersAmong(names)
+			return parseNumbers(names)
 		}
 		_, _, names = unix.ParseDirent(buffer[:size], -1, names)
 	}
 }
 
-func numbersAmong(words []string) (numbers []int) {
+func parseNumbers(words []string) (numbers []int) {
 	for _, word := range words {
 		if number, err := strconv.Atoi(word); err == nil {
 			numbers = append(numbers, number)
@@ -47,9 +47,9 @@ func numbersAmong(words []string) (numbers []int) {
 
 func taskFolder(pid int) string { return "/proc/" + strconv.Itoa(pid) + "/task/" }
 
-// readSmall reads a small file of /proc with fewer system calls than os.ReadFile, since
+// readProcFile reads a small file of /proc with fewer system calls than os.ReadFile, since
 // these are read very often.
-func readSmall(path string) string {
+func readProcFile(path string) string {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
@@ -61,9 +61,9 @@ func readSmall(path string) string {
 }
 
 func childrenOf(pid int) (children []int) {
-	for _, id := range numbersIn(taskFolder(pid)) {
-		text := readSmall(taskFolder(pid) + strconv.Itoa(id) + "/children")
-		children = append(children, numbersAmong(strings.Fields(text[:strings.LastIndexByte(text, ' ')+1]))...) // drop a last number that was cut short
+	for _, id := range numericEntries(taskFolder(pid)) {
+		text := readProcFile(taskFolder(pid) + strconv.Itoa(id) + "/children")
+		children = append(children, parseNumbers(strings.Fields(text[:strings.LastIndexByte(text, ' ')+1]))...) // drop a last number that was cut short
 	}
 	return children
 }
@@ -81,8 +81,8 @@ type threadReader struct {
 	pid   int
 	ids   []int
 	files map[int]threadFiles
-	// busy is the thread that was last seen running, and is likely to be still.
-	busy int
+	// lastRunning is the thread that was last seen running, and is likely to be still.
+	lastRunning int
 }
 
 // threadFiles are a thread's open files in /proc.
@@ -90,12 +90,12 @@ type threadFiles struct{ syscall, stat int }
 
 // sleeping returns the process's threads if all of them are asleep, and false if any is running.
 func (r *threadReader) sleeping() (threads []thread, asleep bool) {
-	if r.busy != 0 {
-		if _, running := r.read(r.busy); running {
+	if r.lastRunning != 0 {
+		if _, running := r.read(r.lastRunning); running {
 			return nil, false
 		}
 	}
-	r.busy = 0
+	r.lastRunning = 0
 	// Reuse the last list of threads if their number is unchanged, since listing them costs as
 	// much as reading them all. The task folder's link count is that number plus two.
 	var folder unix.Stat_t
@@ -104,7 +104,7 @@ func (r *threadReader) sleeping() (threads []thread, asleep bool) {
 			return threads, asleep
 		}
 	}
-	if r.ids = numbersIn(taskFolder(r.pid)); len(r.files) > len(r.ids) {
+	if r.ids = numericEntries(taskFolder(r.pid)); len(r.files) > len(r.ids) {
 		r.close() // some threads have ended, so drop the open files
 	}
 	return r.readAll()
@@ -114,7 +114,7 @@ func (r *threadReader) readAll() (threads []thread, asleep bool) {
 	for _, id := range r.ids {
 		t, running := r.read(id)
 		if running {
-			r.busy = id
+			r.lastRunning = id
 			return nil, false
 		}
 		threads = append(threads, t)
@@ -164,7 +164,7 @@ func (r *threadReader) close() {
 	r.files = nil
 }
 
-func sleeps(pid int) bool {
+func isAsleep(pid int) bool {
 	reader := threadReader{pid: pid}
 	defer reader.close()
 	_, asleep := reader.sleeping()

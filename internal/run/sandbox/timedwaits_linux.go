@@ -21,9 +21,9 @@ type timedWaits struct {
 type timedWait struct {
 	call     int
 	deadline time.Time
-	// runs is the thread's schedstat file, which changes whenever the thread has run. It shows whether the thread is
+	// schedstat is the thread's schedstat file, which changes whenever the thread has run. It shows whether the thread is
 	// still in the same system call, or in a new one.
-	runs string
+	schedstat string
 }
 
 func (w *timedWaits) observe(now time.Time, threads []thread) (idle bool, due time.Time) {
@@ -33,7 +33,7 @@ func (w *timedWaits) observe(now time.Time, threads []thread) (idle bool, due ti
 		if t.call == unix.SYS_RESTART_SYSCALL { // a signal interrupted the call, and the kernel is resuming it
 			wait = known
 		} else if !wait.deadline.IsZero() {
-			if wait.runs = readSmall(taskFolder(w.pid) + strconv.Itoa(t.id) + "/schedstat"); wait.runs == known.runs && !known.deadline.IsZero() {
+			if wait.schedstat = readProcFile(taskFolder(w.pid) + strconv.Itoa(t.id) + "/schedstat"); wait.schedstat == known.schedstat && !known.deadline.IsZero() {
 				wait = known
 			}
 		}
@@ -98,7 +98,7 @@ func (w *timedWaits) fire(now time.Time) {
 		case sysSelect, unix.SYS_PSELECT6:
 			result = unix.EINTR // after a return of 0, select's unchanged descriptor sets would say that all are ready
 		}
-		endCall(thread, wait.call, result)
+		endSyscall(thread, wait.call, result)
 		delete(w.waits, thread)
 	}
 }

@@ -18,10 +18,10 @@ import (
 // maps into each process. installClock rewrites the process's private copy, so
 // that the time is whatever one word of its memory says.
 
-// readingCost is how many nanoseconds a virtual clock advances each time the program reads it, so that no two
+// nanosPerClockRead is how many nanoseconds a virtual clock advances each time the program reads it, so that no two
 // timestamps are equal. The monotonic clock is rounded down to steps of 65 µs. Without the rounding, a requeue after
 // 30 ns would be due by the next reading, and the program would never be idle.
-const readingCost = 50
+const nanosPerClockRead = 50
 
 // clockFunctions returns amd64 machine code to replace the vDSO's functions, by name. The code reads the time from the
 // address clockAt. The comment beside each line is its assembly.
@@ -30,7 +30,7 @@ func clockFunctions(clockAt int64) map[string][]byte {
 	split := []byte{0x31, 0xd2, 0xb9, 0x00, 0xca, 0x9a, 0x3b, 0x48, 0xf7, 0xf1} // xor edx, edx; mov ecx, 1e9; div rcx
 	read := slices.Concat(
 		binary.LittleEndian.AppendUint64([]byte{0x48, 0xb9}, uint64(clockAt)), // mov rcx, clockAt
-		[]byte{0xb8, readingCost, 0, 0, 0},                                    // mov eax, readingCost
+		[]byte{0xb8, nanosPerClockRead, 0, 0, 0},                              // mov eax, nanosPerClockRead
 		[]byte{0xf0, 0x48, 0x0f, 0xc1, 0x01},                                  // lock xadd [rcx], rax
 	)
 	return map[string][]byte{
@@ -68,7 +68,7 @@ func installClock(pid int, now int64) (clockAt int64, err error) {
 	if runtime.GOARCH != "amd64" {
 		return 0, errors.ErrUnsupported
 	}
-	if err := restarting(func() error { _, err := unix.Wait4(pid, nil, 0, nil); return err }); err != nil {
+	if err := ignoringEINTR(func() error { _, err := unix.Wait4(pid, nil, 0, nil); return err }); err != nil {
 		return 0, err
 	}
 	maps, err := os.ReadFile(procOfChild(pid) + "/maps")

@@ -27,15 +27,15 @@ func (s *Scheduler) Join(peer Peer) {
 	s.peers = append(slices.Clone(s.peers), peer)
 }
 
-func (s *Scheduler) joined() []Peer {
+func (s *Scheduler) currentPeers() []Peer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.peers
 }
 
-// restWithPeers returns once the run's goroutines and all peers are idle at the same time.
-func (s *Scheduler) restWithPeers() {
-	for synctest.Wait(); slices.ContainsFunc(s.joined(), Peer.Exchange); synctest.Wait() {
+// waitUntilAllIdle returns once the run's goroutines and all peers are idle at the same time.
+func (s *Scheduler) waitUntilAllIdle() {
+	for synctest.Wait(); slices.ContainsFunc(s.currentPeers(), Peer.Exchange); synctest.Wait() {
 		s.Beat()
 	}
 }
@@ -48,23 +48,23 @@ func (s *Scheduler) restWithPeers() {
 // controller from repeating those. One that saw only the first of its five new Pods would create four more, and
 // after the second another three.
 func releaseInOrder(ready []Watch) (revision uint64) {
-	watch := oldest(ready)
+	watch := oldestPending(ready)
 	instant, _ := watch.Next()
 	_, together := watch.Peek()
 	for revision = watch.Release(); together; revision = watch.Release() {
-		if watch = oldest(ready); watch == nil {
+		if watch = oldestPending(ready); watch == nil {
 			break
 		}
 		since, _ := watch.Next()
-		if _, comesOrGoes := watch.Peek(); !comesOrGoes || !since.Equal(instant) {
+		if _, createsOrDeletes := watch.Peek(); !createsOrDeletes || !since.Equal(instant) {
 			break
 		}
 	}
 	return revision
 }
 
-// oldest returns the watch whose waiting event was written first, or nil if none has one.
-func oldest(watches []Watch) (found Watch) {
+// oldestPending returns the watch whose waiting event was written first, or nil if none has one.
+func oldestPending(watches []Watch) (found Watch) {
 	var least uint64
 	for _, watch := range watches {
 		revision, _ := watch.Peek()
@@ -78,15 +78,15 @@ func oldest(watches []Watch) (found Watch) {
 // syncStock runs one sync of a built-in controller. If there are separate processes it uses a new goroutine: the sync
 // may call an admission webhook in one of them, and they run only while this goroutine is in Rest.
 func (s *Scheduler) syncStock() {
-	if len(s.joined()) == 0 {
-		s.stock.Step()
+	if len(s.currentPeers()) == 0 {
+		s.stockControllers.Step()
 		return
 	}
 	s.syncing.Store(true)
 	go func() {
 		defer s.Nudge()
 		defer s.syncing.Store(false)
-		s.stock.Step()
+		s.stockControllers.Step()
 	}()
 	s.Rest()
 }

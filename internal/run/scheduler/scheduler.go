@@ -1,4 +1,4 @@
-// Package scheduler decides who acts next: one watch event, one reconcile or one
+// Package scheduler decides what runs next: one watch event, one reconcile or one
 // sync of a built-in controller at a time, in a fair order that the seed fixes.
 package scheduler
 
@@ -16,24 +16,24 @@ import (
 )
 
 const (
-	// actionCost is the virtual time that each action takes, so that the
-	// clock moves even if the actors never rest.
-	actionCost = time.Millisecond
+	// actionDuration is the virtual time that each action takes, so that the
+	// clock moves even if the actors are never idle.
+	actionDuration = time.Millisecond
 	// realPause stands in for synctest.Wait on the real clock.
 	realPause = 500 * time.Microsecond
 	// The scheduler wakes at least this often, so that its caller can check limits.
-	virtualNap = 5 * time.Minute
-	realNap    = 20 * time.Millisecond
-	// realEcho is how long after a watch event, on the real clock, writes are attributed
+	maxVirtualSleep = 5 * time.Minute
+	maxRealSleep    = 20 * time.Millisecond
+	// realAttributionWindow is how long after a watch event, on the real clock, writes are attributed
 	// to that event. Nothing there shows when a controller has finished handling it.
-	realEcho = 200 * time.Millisecond
+	realAttributionWindow = 200 * time.Millisecond
 )
 
 // Watch is a watch whose events are delivered only when the scheduler releases them.
 type Watch interface {
 	String() string
 	Next() (since time.Time, ok bool)
-	Peek() (revision uint64, comesOrGoes bool)
+	Peek() (revision uint64, createsOrDeletes bool)
 	Release() (revision uint64)
 	Closed() bool
 }
@@ -45,22 +45,22 @@ type Scheduler struct {
 	// progress. Set it before the first Step.
 	Beat func()
 
-	virtual bool
-	random  *rand.Rand
-	stock   *controller.Runner
-	nudges  chan struct{}
-	syncing atomic.Bool
+	virtual          bool
+	random           *rand.Rand
+	stockControllers *controller.Runner
+	wakeups          chan struct{}
+	syncing          atomic.Bool
 
 	mu      sync.Mutex
 	watches []heldWatch
-	tickets []*ticket
+	waiters []*waiter
 	peers   []Peer
 	cause   trace.Wake
 	causeAt time.Time
 	// inDelivery is set from the release of a watch event until every goroutine that it woke is blocked again.
 	inDelivery bool
-	// behind is set while a watch event is being delivered to a [Peer] and further events are still waiting.
-	behind atomic.Bool
+	// peerCacheStale is set while a watch event is being delivered to a [Peer] and further events are still waiting.
+	peerCacheStale atomic.Bool
 }
 
 type heldWatch struct {
@@ -69,7 +69,7 @@ type heldWatch struct {
 	lag  func() time.Duration
 }
 
-type ticket struct {
+type waiter struct {
 	name    string
 	due     func() time.Time
 	granted chan struct{}
@@ -78,11 +78,11 @@ type ticket struct {
 // New returns a Scheduler. If virtual is set, it must be created and used inside a synctest bubble.
 func New(virtual bool, seed uint64, stock *controller.Runner) *Scheduler {
 	return &Scheduler{
-		Beat:    func() {},
-		virtual: virtual,
-		random:  rand.New(rand.NewPCG(seed, 0x5c4ed)),
-		stock:   stock,
-		nudges:  make(chan struct{}, 1),
+		Beat:             func() {},
+		virtual:          virtual,
+		random:           rand.New(rand.NewPCG(seed, 0x5c4ed)),
+		stockControllers: stock,
+		wakeups:          make(chan struct{}, 1),
 	}
 }
 
@@ -99,31 +99,31 @@ func (s *Scheduler) Hold(owner string, watch Watch, lag func() time.Duration) {
 // Await blocks until it is the caller's turn, which is not before due, or until
 // ctx ends. The name orders callers that arrive together.
 func (s *Scheduler) Await(ctx context.Context, name string, due func() time.Time) error {
-	t := &ticket{name, due, make(chan struct{})}
+	w := &waiter{name, due, make(chan struct{})}
 	s.mu.Lock()
-	s.tickets = append(s.tickets, t)
-	slices.SortStableFunc(s.tickets, func(a, b *ticket) int { return cmp.Compare(a.name, b.name) })
+	s.waiters = append(s.waiters, w)
+	slices.SortStableFunc(s.waiters, func(a, b *waiter) int { return cmp.Compare(a.name, b.name) })
 	s.mu.Unlock()
 	s.Nudge()
 	select {
-	case <-t.granted:
+	case <-w.granted:
 		return nil
 	case <-ctx.Done():
-		s.withdraw(t)
+		s.removeWaiter(w)
 		return ctx.Err()
 	}
 }
 
-func (s *Scheduler) withdraw(t *ticket) {
+func (s *Scheduler) removeWaiter(w *waiter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tickets = slices.DeleteFunc(s.tickets, func(other *ticket) bool { return other == t })
+	s.waiters = slices.DeleteFunc(s.waiters, func(other *waiter) bool { return other == w })
 }
 
 // Nudge ends a Step that is waiting for something to do.
 func (s *Scheduler) Nudge() {
 	select {
-	case s.nudges <- struct{}{}:
+	case s.wakeups <- struct{}{}:
 	default:
 	}
 }
@@ -134,7 +134,7 @@ func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch since := time.Since(s.causeAt); {
-	case !s.virtual && since <= realEcho, s.virtual && (s.inDelivery || ofPeer && since <= PeerEcho):
+	case !s.virtual && since <= realAttributionWindow, s.virtual && (s.inDelivery || ofPeer && since <= PeerEcho):
 		return s.cause
 	}
 	return trace.Wake{Trigger: trace.ByTimer}
@@ -146,7 +146,7 @@ func (s *Scheduler) Virtual() bool { return s.virtual }
 // Rest waits until every other goroutine is blocked, and every [Peer], such as an operator's process, is idle.
 func (s *Scheduler) Rest() {
 	if s.virtual {
-		s.restWithPeers()
+		s.waitUntilAllIdle()
 	} else {
 		time.Sleep(realPause)
 	}
@@ -156,14 +156,14 @@ func (s *Scheduler) Rest() {
 func (s *Scheduler) Delivering() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.eventWaits()
+	return s.hasPendingEvent()
 }
 
 // Behind reports whether a separate process is reacting to a watch event while later events have yet to be
 // delivered, so that its cache is stale.
-func (s *Scheduler) Behind() bool { return s.behind.Load() }
+func (s *Scheduler) Behind() bool { return s.peerCacheStale.Load() }
 
-func (s *Scheduler) eventWaits() bool {
+func (s *Scheduler) hasPendingEvent() bool {
 	return slices.ContainsFunc(s.watches, func(w heldWatch) bool {
 		_, pending := w.Next()
 		return pending && !w.Closed()
@@ -174,15 +174,15 @@ func (s *Scheduler) eventWaits() bool {
 // first, so that a reconcile never reads a stale cache unless the scenario asks for lag.
 func (s *Scheduler) Step(deadline time.Time) {
 	select {
-	case <-s.nudges:
+	case <-s.wakeups:
 	default:
 	}
 	s.Rest()
 	now := time.Now()
-	watches, tickets, next := s.ready(now)
-	stockDue, stockWaits := s.stock.Due()
+	watches, waiters, next := s.ready(now)
+	stockDue, stockWaits := s.stockControllers.Due()
 	stockWaits = stockWaits && !s.syncing.Load()
-	choices := len(tickets)
+	choices := len(waiters)
 	if stockWaits && !stockDue.After(now) {
 		choices++
 	} else if stockWaits && stockDue.Before(next) {
@@ -190,36 +190,36 @@ func (s *Scheduler) Step(deadline time.Time) {
 	}
 
 	switch {
-	case stockWaits && s.stock.Urgent():
+	case stockWaits && s.stockControllers.Urgent():
 		s.syncStock()
 	case len(watches) > 0:
 		s.deliver(watches)
 	case choices > 0:
-		if i := s.random.IntN(choices); i < len(tickets) {
-			s.withdraw(tickets[i])
-			close(tickets[i].granted)
+		if i := s.random.IntN(choices); i < len(waiters) {
+			s.removeWaiter(waiters[i])
+			close(waiters[i].granted)
 			s.Rest()
 		} else {
 			s.syncStock()
 		}
 		if s.virtual {
-			time.Sleep(actionCost)
+			time.Sleep(actionDuration)
 		}
 	default:
-		s.nap(min(next.Sub(now), deadline.Sub(now)))
+		s.sleep(min(next.Sub(now), deadline.Sub(now)))
 	}
 }
 
-// ready returns who may act now, and when to look again at the latest.
-func (s *Scheduler) ready(now time.Time) (watches []Watch, tickets []*ticket, next time.Time) {
+// ready returns the watches and waiters that may run now, and the latest time at which to check again.
+func (s *Scheduler) ready(now time.Time) (watches []Watch, waiters []*waiter, next time.Time) {
 	s.mu.Lock()
 	s.watches = slices.DeleteFunc(s.watches, heldWatch.Closed)
-	held, waiting := slices.Clone(s.watches), slices.Clone(s.tickets)
+	held, waiting := slices.Clone(s.watches), slices.Clone(s.waiters)
 	s.mu.Unlock()
 
-	next = now.Add(realNap)
+	next = now.Add(maxRealSleep)
 	if s.virtual {
-		next = now.Add(virtualNap)
+		next = now.Add(maxVirtualSleep)
 	}
 	isDue := func(due time.Time) bool {
 		if due.After(now) && due.Before(next) {
@@ -232,15 +232,15 @@ func (s *Scheduler) ready(now time.Time) (watches []Watch, tickets []*ticket, ne
 			watches = append(watches, w.Watch)
 		}
 	}
-	for _, t := range waiting {
-		if isDue(t.due()) {
-			tickets = append(tickets, t)
+	for _, w := range waiting {
+		if isDue(w.due()) {
+			waiters = append(waiters, w)
 		}
 	}
-	for _, peer := range s.joined() {
+	for _, peer := range s.currentPeers() {
 		isDue(peer.Due())
 	}
-	return watches, tickets, next
+	return watches, waiters, next
 }
 
 func (s *Scheduler) deliver(ready []Watch) {
@@ -259,21 +259,21 @@ func (s *Scheduler) deliver(ready []Watch) {
 	}
 	// Record whether further watch events are waiting. A separate process runs only during the Rest below, so none of
 	// them can come from its reaction to this event.
-	s.behind.Store(len(s.peers) > 0 && s.eventWaits())
+	s.peerCacheStale.Store(len(s.peers) > 0 && s.hasPendingEvent())
 	s.mu.Unlock()
 	s.Rest()
-	s.behind.Store(false)
+	s.peerCacheStale.Store(false)
 	s.mu.Lock()
 	s.inDelivery = false
 	s.mu.Unlock()
 }
 
-func (s *Scheduler) nap(d time.Duration) {
+func (s *Scheduler) sleep(d time.Duration) {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-	case <-s.nudges:
+	case <-s.wakeups:
 	}
 	s.Rest()
 }

@@ -15,20 +15,20 @@ type idlePeer struct{}
 func (idlePeer) Exchange() bool { return false }
 func (idlePeer) Due() time.Time { return time.Time{} }
 
-// oneEvent is a watch whose receiver runs once its event is let through.
-type oneEvent struct {
+// singleEventWatch is a watch whose receiver runs once its event is let through.
+type singleEventWatch struct {
 	receiver func()
-	order    uint64
+	revision uint64
 	creates  bool
 	released bool
 }
 
-func (*oneEvent) String() string            { return "one event" }
-func (w *oneEvent) Next() (time.Time, bool) { return time.Time{}, !w.released }
-func (w *oneEvent) Peek() (uint64, bool)    { return w.order, w.creates }
-func (*oneEvent) Closed() bool              { return false }
+func (*singleEventWatch) String() string            { return "one event" }
+func (w *singleEventWatch) Next() (time.Time, bool) { return time.Time{}, !w.released }
+func (w *singleEventWatch) Peek() (uint64, bool)    { return w.revision, w.creates }
+func (*singleEventWatch) Closed() bool              { return false }
 
-func (w *oneEvent) Release() uint64 {
+func (w *singleEventWatch) Release() uint64 {
 	w.released = true
 	go w.receiver()
 	return 7
@@ -44,7 +44,7 @@ func TestOnlyAPeerMayAnswerAnEventLate(t *testing.T) {
 			}
 		}
 		s.Join(idlePeer{})
-		s.Hold("operator", &oneEvent{receiver: func() { expect("at the event", event, event) }}, func() time.Duration { return 0 })
+		s.Hold("operator", &singleEventWatch{receiver: func() { expect("at the event", event, event) }}, func() time.Duration { return 0 })
 		s.Step(time.Now().Add(time.Second))
 		time.Sleep(PeerEcho / 2)
 		expect("soon after it", timer, event)
@@ -60,7 +60,7 @@ func TestAPeerGetsEventsInTheOrderOfTheirWrites(t *testing.T) {
 		var got []uint64
 		orders := []uint64{5, 2, 8, 1, 7, 3, 6, 4}
 		for _, order := range orders {
-			s.Hold("operator", &oneEvent{order: order, receiver: func() {
+			s.Hold("operator", &singleEventWatch{revision: order, receiver: func() {
 				s.Delivering() // blocks until the scheduler has released the event; a real peer runs no earlier
 				if got = append(got, order); s.Behind() != (order != slices.Max(orders)) {
 					t.Errorf("at event %d, Behind is %t", order, s.Behind())
@@ -80,14 +80,14 @@ func TestAPeerGetsABurstOfCreatesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(true, 0, controller.NewRunner(nil, nil))
 		s.Join(idlePeer{})
-		events := []*oneEvent{{}, {creates: true}, {creates: true}, {creates: true}, {}, {}}
+		events := []*singleEventWatch{{}, {creates: true}, {creates: true}, {creates: true}, {}, {}}
 		for i, event := range events {
-			event.order, event.receiver = uint64(i+1), func() {}
+			event.revision, event.receiver = uint64(i+1), func() {}
 			s.Hold("operator", event, func() time.Duration { return 0 })
 		}
 		for _, want := range []int{1, 4, 5} {
 			s.Step(time.Now().Add(time.Second))
-			if got := slices.IndexFunc(events, func(e *oneEvent) bool { return !e.released }); got != want {
+			if got := slices.IndexFunc(events, func(e *singleEventWatch) bool { return !e.released }); got != want {
 				t.Fatalf("%d events have come, want %d", got, want)
 			}
 		}

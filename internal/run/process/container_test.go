@@ -30,7 +30,7 @@ func TestABinaryGetsItsContainersArguments(t *testing.T) {
 }
 
 func TestOnlyWhatIsNamedShowsOfAHome(t *testing.T) {
-	home := resolved(t.TempDir())
+	home := resolveSymlinks(t.TempDir())
 	for _, folder := range []string{".aws", "project", "named", "bin", "lib", ".tool/bin", ".tool/lib", ".tool/credentials"} {
 		if err := os.MkdirAll(filepath.Join(home, folder), 0o700); err != nil {
 			t.Fatal(err)

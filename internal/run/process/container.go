@@ -19,26 +19,26 @@ const (
 	ownerOnlyFile   = 0o600
 )
 
-// inherited are the user's variables that a program gets: those that
+// inheritedVariables are the user's variables that a program gets: those that
 // locate installed software, and the locale.
-var inherited = []string{
+var inheritedVariables = []string{
 	"PATH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "JAVA_HOME", "DOTNET_ROOT", "PYTHONPATH", "VIRTUAL_ENV", "PYENV_ROOT", "NODE_PATH",
 	"SystemRoot", "ComSpec", "PATHEXT",
 }
 
-// folders is the sandbox's temporary folder, which holds the home and /tmp of one start of a binary.
-type folders string
+// sandboxFolders is the sandbox's temporary folder, which holds the home and /tmp of one start of a binary.
+type sandboxFolders string
 
-func (f folders) home() string       { return filepath.Join(string(f), "home") }
-func (f folders) temporary() string  { return filepath.Join(string(f), "tmp") }
-func (f folders) kubeconfig() string { return filepath.Join(f.home(), ".kube", "config") }
+func (f sandboxFolders) home() string       { return filepath.Join(string(f), "home") }
+func (f sandboxFolders) temporary() string  { return filepath.Join(string(f), "tmp") }
+func (f sandboxFolders) kubeconfig() string { return filepath.Join(f.home(), ".kube", "config") }
 
-// bareSpec describes a sandboxed program that sees none of the user's
+// baseSandboxSpec describes a sandboxed program that sees none of the user's
 // files, except those that its command line names.
-func bareSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir string, args, env []string) (sandbox.Spec, error) {
-	f := folders(box.Folder())
+func baseSandboxSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir string, args, env []string) (sandbox.Spec, error) {
+	f := sandboxFolders(box.Folder())
 	program := sandbox.Spec{Path: path, Args: args, Dir: dir, Hostname: "kubesettle", Hidden: hiddenFolders()}
-	for _, name := range inherited {
+	for _, name := range inheritedVariables {
 		if value, set := os.LookupEnv(name); set {
 			program.Env = append(program.Env, name+"="+value)
 		}
@@ -46,7 +46,7 @@ func bareSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir string,
 	// An interpreter needs the rest of its installation, even if that is not on the PATH.
 	software := slices.Clone(program.Env)
 	for _, executable := range append(interpreterOf(path), path) {
-		for _, folder := range []string{filepath.Dir(executable), filepath.Dir(resolved(executable))} {
+		for _, folder := range []string{filepath.Dir(executable), filepath.Dir(resolveSymlinks(executable))} {
 			if filepath.Base(folder) == "bin" {
 				software = append(software, "PATH="+folder)
 			}
@@ -61,9 +61,9 @@ func bareSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir string,
 	return program, errors.Join(os.MkdirAll(f.home(), ownerOnlyFolder), os.MkdirAll(f.temporary(), ownerOnlyFolder))
 }
 
-// prepare works out all that the kubelet would give the container, and writes its files.
-func (c *child) prepare(server *serve.Server) (program sandbox.Spec, mounted *volumes, err error) {
-	f, config := folders(c.box.Folder()), server.Config()
+// prepareContainer works out the arguments, variables and mounts that the kubelet would give the container, and writes its files.
+func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.Spec, mounted *volumes, err error) {
+	f, config := sandboxFolders(c.sandbox.Folder()), server.Config()
 	env := containerEnv{reader: c.host.Reader, pod: c.pod}
 	env.resolve()
 	for _, missing := range env.missing {
@@ -72,17 +72,17 @@ func (c *child) prepare(server *serve.Server) (program sandbox.Spec, mounted *vo
 	if mounted, err = newVolumes(c, config); err != nil {
 		return program, nil, fmt.Errorf("preparing its volumes: %w", err)
 	}
-	places := &placeholders{kubeconfig: f.kubeconfig(), certificates: mounted.servingCertificates(), namespace: c.namespace(), webhookPort: c.WebhookPort}
-	own, given := places.fill(c.argv[1:]), places.fill(c.Env)
-	c.webhooks = newWebhooks(c, uint16(places.webhookPort))
+	values := &placeholders{kubeconfig: f.kubeconfig(), certDir: mounted.servingCertificates(), namespace: c.namespace(), webhookPort: c.WebhookPort}
+	own, given := values.expand(c.argv[1:]), values.expand(c.Env)
+	c.webhooks = newWebhooks(c, uint16(values.webhookPort))
 
-	program, err = bareSpec(c.box, c.features, c.path, c.Dir, append(c.argv[:1:1], own...), given)
-	if err = errors.Join(err, places.err, server.WriteKubeconfig(f.kubeconfig(), c.namespace())); err != nil {
+	program, err = baseSandboxSpec(c.sandbox, c.features, c.path, c.Dir, append(c.argv[:1:1], own...), given)
+	if err = errors.Join(err, values.err, server.WriteKubeconfig(f.kubeconfig(), c.namespace())); err != nil {
 		return program, nil, err
 	}
 	program.Hostname = c.pod.Name
-	program.Args = append(c.argv[:1:1], withArguments(own, mounted.locate(env.arguments(filepath.Base(c.path))))...)
-	if c.driven() {
+	program.Args = append(c.argv[:1:1], withArguments(own, mounted.rewriteMountPaths(env.arguments(filepath.Base(c.path))))...)
+	if c.inVirtualTime() {
 		program.Driven = c.runtime
 		if c.interpreter != nil {
 			program.Path, program.Args = c.interpreter[0], slices.Concat(c.interpreter, []string{c.path}, program.Args[1:])
@@ -91,7 +91,7 @@ func (c *child) prepare(server *serve.Server) (program sandbox.Spec, mounted *vo
 	program.Mounts = slices.Concat(program.Mounts, mounted.mounts, c.mounts)
 
 	// Drop the container's own PATH and HOME, which refer to an image that is not here.
-	pod := slices.DeleteFunc(mounted.locate(env.variables), func(v string) bool { return leadsToCluster(v) || hasName(program.Env, v) })
+	pod := slices.DeleteFunc(mounted.rewriteMountPaths(env.variables), func(v string) bool { return isClusterAddressVariable(v) || hasVariable(program.Env, v) })
 	fixed := []string{"KUBECONFIG=" + f.kubeconfig()}
 	if address, err := url.Parse(config.Host); err == nil && c.features.Namespaces {
 		host, port, _ := net.SplitHostPort(address.Host)
@@ -119,27 +119,27 @@ func withArguments(own, container []string) []string {
 	return own
 }
 
-func nameOf(variable string) string {
+func variableName(variable string) string {
 	name, _, _ := strings.Cut(variable, "=")
 	return name
 }
 
-func hasName(env []string, variable string) bool {
-	return slices.ContainsFunc(env, func(other string) bool { return nameOf(other) == nameOf(variable) })
+func hasVariable(env []string, variable string) bool {
+	return slices.ContainsFunc(env, func(other string) bool { return variableName(other) == variableName(variable) })
 }
 
 func lastOfEachName(env []string) (kept []string) {
 	for i, variable := range env {
-		if !hasName(env[i+1:], variable) {
+		if !hasVariable(env[i+1:], variable) {
 			kept = append(kept, variable)
 		}
 	}
 	return kept
 }
 
-// leadsToCluster reports whether a client would take a server's address from the variable.
-func leadsToCluster(variable string) bool {
-	name := nameOf(variable)
+// isClusterAddressVariable reports whether a client would take a server's address from the variable.
+func isClusterAddressVariable(variable string) bool {
+	name := variableName(variable)
 	return name == "KUBECONFIG" || name == "KUBERNETES_MASTER" ||
 		slices.ContainsFunc([]string{"KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT", "HELM_KUBE", "KUBE_CONFIG_PATH"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
@@ -150,7 +150,7 @@ func checkEnv(env []string) error {
 		switch name, _, hasValue := strings.Cut(variable, "="); {
 		case name == "" || !hasValue:
 			return fmt.Errorf("the variable %q is not of the form NAME=value", name)
-		case leadsToCluster(variable):
+		case isClusterAddressVariable(variable):
 			return fmt.Errorf("%s cannot be set, since it could lead the binary to a real cluster; it is given a kubeconfig of its own", name)
 		}
 	}

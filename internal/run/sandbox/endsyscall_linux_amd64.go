@@ -6,9 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// endCall uses ptrace to make a thread return from the system call in which it sleeps, with the given result. Errors
+// endSyscall uses ptrace to make a thread return from the system call in which it sleeps, with the given result. Errors
 // are ignored: the thread has then either exited, or still sleeps and is checked again later.
-func endCall(thread, call int, result unix.Errno) {
+func endSyscall(thread, call int, result unix.Errno) {
 	const firstRestart, lastRestart = 512, 516 // the kernel's ERESTART* codes, which mark an interrupted call to be restarted
 	runtime.LockOSThread()                     // all ptrace calls must come from the thread that attached
 	defer runtime.UnlockOSThread()
@@ -17,7 +17,7 @@ func endCall(thread, call int, result unix.Errno) {
 	}
 	var status unix.WaitStatus
 	await := func() {
-		_ = restarting(func() error { _, err := unix.Wait4(thread, &status, unix.WALL, nil); return err })
+		_ = ignoringEINTR(func() error { _, err := unix.Wait4(thread, &status, unix.WALL, nil); return err })
 	}
 	_ = unix.PtraceInterrupt(thread)
 	await()

@@ -13,8 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// withhold returns a server hook that undoes the given changes right after the stage that makes them.
-func withhold(fields []judge.Field) func(trace.Stage) client.Object {
+// undoChanges returns a server hook that undoes the given changes right after the stage that makes them.
+func undoChanges(fields []judge.Field) func(trace.Stage) client.Object {
 	return func(stage trace.Stage) client.Object {
 		if !slices.ContainsFunc(fields, func(f judge.Field) bool { return f.Stage == stage.Name }) {
 			return stage.After
@@ -23,15 +23,15 @@ func withhold(fields []judge.Field) func(trace.Stage) client.Object {
 		var content any = after
 		for _, change := range fieldpath.Diff(before, after) {
 			if slices.Contains(fields, judge.FieldOf(stage.Name, change)) {
-				content = restore(content, before, change.Path)
+				content = restoreField(content, before, change.Path)
 			}
 		}
-		return rebuild(stage.After, content.(map[string]any))
+		return toObjectLike(stage.After, content.(map[string]any))
 	}
 }
 
-// restore resets a field to its earlier value, and removes any maps that were created only to hold it.
-func restore(content any, before map[string]any, path fieldpath.Path) any {
+// restoreField resets a field to its earlier value, and removes any maps that were created only to hold it.
+func restoreField(content any, before map[string]any, path fieldpath.Path) any {
 	content = fieldpath.With(content, path, fieldpath.Get(before, path))
 	for path = path[:len(path)-1]; len(path) > 0 && fieldpath.Get(before, path) == nil; path = path[:len(path)-1] {
 		if parent, ok := fieldpath.Get(content, path).(map[string]any); ok && len(parent) == 0 {
@@ -41,7 +41,7 @@ func restore(content any, before map[string]any, path fieldpath.Path) any {
 	return content
 }
 
-func rebuild(like client.Object, content map[string]any) client.Object {
+func toObjectLike(like client.Object, content map[string]any) client.Object {
 	if _, ok := like.(*unstructured.Unstructured); ok {
 		return &unstructured.Unstructured{Object: runtime.DeepCopyJSON(content)}
 	}
