@@ -27,7 +27,7 @@ var deploymentRules = rules[*appsv1.Deployment]{
 	spec:             accessorFor(func(d *appsv1.Deployment) *appsv1.DeploymentSpec { return &d.Spec }),
 	status:           accessorFor(func(d *appsv1.Deployment) *appsv1.DeploymentStatus { return &d.Status }),
 	tracksGeneration: true,
-	// A change of annotations raises the generation too, because they are copied to the ReplicaSets.
+	// A change to a Deployment's annotations raises its generation too, because they are copied to its ReplicaSets.
 	generationChanged: func(d, old *appsv1.Deployment) bool {
 		return !maps.Equal(d.Annotations, old.Annotations) || !semanticEqual(&d.Spec, &old.Spec)
 	},
@@ -90,7 +90,7 @@ func defaultStatefulSet(set *appsv1.StatefulSet) {
 	setIfNil(&spec.RevisionHistoryLimit, defaultRevisionHistory)
 	setIfZero(&spec.PodManagementPolicy, appsv1.OrderedReadyPodManagement)
 
-	// rollingUpdate is defaulted only if the strategy's type was left out too.
+	// A StatefulSet gets a default rollingUpdate only if updateStrategy.type was left out too.
 	strategy := &spec.UpdateStrategy
 	if strategy.Type == "" {
 		strategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
@@ -110,7 +110,8 @@ func defaultStatefulSet(set *appsv1.StatefulSet) {
 	defaultPodSpec(&spec.Template.Spec)
 }
 
-// kube-apiserver keeps a DaemonSet's template generation in its internal spec, and shows it as an annotation.
+// A DaemonSet counts the changes to its Pod template. kube-apiserver keeps that count in its internal spec, and clients see
+// it as the annotation deprecated.daemonset.template.generation.
 var daemonSetRules = rules[*appsv1.DaemonSet]{
 	defaults: defaultDaemonSet,
 	dropUnknownFields: func(s *appsv1.DaemonSet, in fieldPath) {

@@ -5,16 +5,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-type autoscaler = autoscalingv2.HorizontalPodAutoscaler
+type horizontalPodAutoscaler = autoscalingv2.HorizontalPodAutoscaler
 
-var horizontalPodAutoscalerRules = rules[*autoscaler]{
+var horizontalPodAutoscalerRules = rules[*horizontalPodAutoscaler]{
 	defaults: defaultAutoscaler,
-	dropUnknownFields: func(a *autoscaler, in fieldPath) {
+	dropUnknownFields: func(a *horizontalPodAutoscaler, in fieldPath) {
 		dropInEach(in, "status.conditions", a.Status.Conditions, func(condition *autoscalingv2.HorizontalPodAutoscalerCondition, in fieldPath) {
 			dropField(in, "observedGeneration", condition)
 		})
 	},
-	dropDisabledFields: func(a *autoscaler) {
+	dropDisabledFields: func(a *horizontalPodAutoscaler) {
 		if behavior := a.Spec.Behavior; behavior != nil {
 			for _, scaling := range [...]*autoscalingv2.HPAScalingRules{behavior.ScaleUp, behavior.ScaleDown} {
 				if scaling != nil {
@@ -23,11 +23,11 @@ var horizontalPodAutoscalerRules = rules[*autoscaler]{
 			}
 		}
 	},
-	spec:   accessorFor(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerSpec { return &a.Spec }),
-	status: accessorFor(func(a *autoscaler) *autoscalingv2.HorizontalPodAutoscalerStatus { return &a.Status }),
+	spec:   accessorFor(func(a *horizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscalerSpec { return &a.Spec }),
+	status: accessorFor(func(a *horizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscalerStatus { return &a.Status }),
 }
 
-func defaultAutoscaler(a *autoscaler) {
+func defaultAutoscaler(a *horizontalPodAutoscaler) {
 	setIfNil(&a.Spec.MinReplicas, 1)
 	if len(a.Spec.Metrics) == 0 {
 		a.Spec.Metrics = []autoscalingv2.MetricSpec{{

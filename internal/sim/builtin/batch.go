@@ -62,7 +62,7 @@ func defaultJob(job *batchv1.Job) {
 	defaultJobTemplate(spec)
 }
 
-// defaultJobTemplate sets the few defaults that a CronJob's template gets too.
+// defaultJobTemplate sets the defaults that a Job and a CronJob's jobTemplate share.
 func defaultJobTemplate(spec *batchv1.JobSpec) {
 	if spec.PodFailurePolicy != nil {
 		forEach(spec.PodFailurePolicy.Rules, func(rule *batchv1.PodFailurePolicyRule) {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Default fills in what kube-apiserver does when it decodes an object, the
-// effects of converting to its internal form and back included.
+// Default sets the defaults that kube-apiserver sets when it decodes an object. It also makes the changes that come from
+// converting to the server's internal type and back, such as moving a Secret's stringData into data.
 func Default(object client.Object) {
 	if kind := rulesOf(object); kind != nil {
 		kind.setDefaults(object)
@@ -39,10 +39,10 @@ func PrepareCreate(object client.Object, reader controller.Reader) error {
 	return nil
 }
 
-// PrepareUpdate applies the kind's update rules to an object that already has old's generation and
-// other server-set metadata. It restores what the subresource ("" for none) may not write, keeps
-// allocated values such as cluster IPs, and raises the generation. It does not change old, and
-// leaves object sharing no memory with it.
+// PrepareUpdate applies the kind's update rules. It restores the fields that the subresource ("" for none) may not write,
+// keeps allocated values such as cluster IPs, and raises the generation if the change calls for that. The object must
+// already have old's generation and other server-set metadata. PrepareUpdate does not change old, and leaves object sharing
+// no memory with old.
 func PrepareUpdate(object, old client.Object, subresource string, reader controller.Reader) error {
 	if kind := rulesOf(object); kind != nil {
 		return kind.prepareUpdate(object, old, subresource, reader)
@@ -50,14 +50,14 @@ func PrepareUpdate(object, old client.Object, subresource string, reader control
 	return nil
 }
 
-// DefaultedOnRead reports whether kube-apiserver stores this new object without a default
-// that it then adds on every read. Call it before PrepareCreate.
+// DefaultedOnRead reports whether kube-apiserver would store this new object without one of its defaults, and add that
+// default on every read. A PersistentVolumeClaim's status.phase is an example. Call it before PrepareCreate.
 func DefaultedOnRead(object client.Object) bool {
 	switch object := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		return true // status.phase
+		return true // the default is status.phase
 	case *batchv1.Job:
-		return len(object.Labels) == 0 && !ptr.Deref(object.Spec.ManualSelector, false) // metadata.labels
+		return len(object.Labels) == 0 && !ptr.Deref(object.Spec.ManualSelector, false) // the default is metadata.labels, from the template
 	}
 	return false
 }

@@ -75,7 +75,7 @@ func forGenerated(t *testing.T, check func(t *testing.T, g kubegen.Gen, kind kub
 	}
 }
 
-// The pipeline defaults again after every admission plugin.
+// The API server applies defaults again after every admission plugin, so a second call must change nothing.
 func TestDefaultIsIdempotent(t *testing.T) {
 	forGenerated(t, func(t *testing.T, _ kubegen.Gen, _ kubegen.Kind, object client.Object) {
 		builtin.Default(object)
@@ -85,7 +85,7 @@ func TestDefaultIsIdempotent(t *testing.T) {
 	})
 }
 
-// Otherwise a controller that writes back what it read would be wrongly reported as looping.
+// If an unchanged update altered the object, a controller that writes back what it read would be wrongly reported as looping.
 func TestWritingBackChangesNothing(t *testing.T) {
 	forGenerated(t, func(t *testing.T, g kubegen.Gen, kind kubegen.Kind, object client.Object) {
 		old := create(t, object)
@@ -96,7 +96,7 @@ func TestWritingBackChangesNothing(t *testing.T) {
 	})
 }
 
-// The old object is shared with every reader of the store.
+// PrepareUpdate must not modify the old object, because every reader of the store shares it.
 func TestUpdateLeavesTheOldObjectAlone(t *testing.T) {
 	forGenerated(t, func(t *testing.T, g kubegen.Gen, kind kubegen.Kind, object client.Object) {
 		old := create(t, object)

@@ -28,8 +28,8 @@ var certificateSigningRequestRules = rules[*signingRequest]{
 	},
 }
 
-// keepApprovalCondition undoes an edit of the Approved or Denied condition, which only the approval
-// subresource may write. Validation rejects adding or removing one.
+// keepApprovalCondition undoes an edit of the Approved or Denied condition, which only the approval subresource may write.
+// Adding or removing such a condition is left for validation to reject.
 func keepApprovalCondition(request, old *signingRequest, decision certificatesv1.RequestConditionType) {
 	isDecision := func(condition signingCondition) bool { return condition.Type == decision }
 	sent, before := slices.IndexFunc(request.Status.Conditions, isDecision), slices.IndexFunc(old.Status.Conditions, isDecision)

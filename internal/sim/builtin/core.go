@@ -37,7 +37,7 @@ var namespaceRules = rules[*corev1.Namespace]{
 		if !slices.Contains(n.Spec.Finalizers, corev1.FinalizerKubernetes) {
 			n.Spec.Finalizers = append(n.Spec.Finalizers, corev1.FinalizerKubernetes)
 		}
-		defaultNamespace(n) // again, since a name from generateName is known only now
+		defaultNamespace(n) // sets the name label, since a name from generateName is known only now
 	},
 	update: func(n, old *corev1.Namespace) { n.Spec.Finalizers = slices.Clone(old.Spec.Finalizers) },
 	subresources: map[string]func(n, old *corev1.Namespace){
@@ -66,7 +66,7 @@ var nodeRules = rules[*corev1.Node]{
 }
 
 func defaultNode(node *corev1.Node) {
-	// podCIDR is the first of podCIDRs, and wins if they disagree.
+	// podCIDR must equal podCIDRs[0]. If they disagree, podCIDR wins.
 	switch spec := &node.Spec; {
 	case spec.PodCIDR != "" && (len(spec.PodCIDRs) == 0 || spec.PodCIDRs[0] != spec.PodCIDR):
 		spec.PodCIDRs = []string{spec.PodCIDR}

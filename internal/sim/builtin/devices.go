@@ -7,9 +7,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 )
 
-// These feature gates of dynamic resource allocation are off: device taints,
-// partitionable devices, consumable capacity, binding conditions and extended resources.
-// Even so, a claim keeps its tolerations and distinct attributes.
+// The rules in this file drop the fields of these dynamic resource allocation features, whose gates are off by default:
+// device taints, partitionable devices, consumable capacity, binding conditions and extended resources. Even so, a
+// ResourceClaim keeps its tolerations and distinct attributes.
 
 var deviceClassRules = rules[*resourcev1.DeviceClass]{
 	dropDisabledFields: func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = nil },

@@ -36,7 +36,7 @@ var endpointSliceRules = rules[*discoveryv1.EndpointSlice]{
 	},
 }
 
-// dropTopology clears deprecatedTopology, which only the removed beta version may write.
+// dropTopology clears an EndpointSlice's deprecatedTopology, which only the removed v1beta1 API could write.
 func dropTopology(slice *discoveryv1.EndpointSlice) {
 	forEach(slice.Endpoints, func(endpoint *discoveryv1.Endpoint) { endpoint.DeprecatedTopology = nil })
 }
@@ -77,7 +77,7 @@ func defaultNetworkPolicy(policy *networkingv1.NetworkPolicy) {
 	}
 }
 
-// Any write may set the status of a ServiceCIDR.
+// A ServiceCIDR has no status accessor here, because even a create or an ordinary update may set its status.
 var serviceCIDRRules = rules[*networkingv1.ServiceCIDR]{
 	spec:         accessorFor(func(c *networkingv1.ServiceCIDR) *networkingv1.ServiceCIDRSpec { return &c.Spec }),
 	subresources: map[string]func(c, old *networkingv1.ServiceCIDR){"status": keepMetadata[*networkingv1.ServiceCIDR]},

@@ -19,7 +19,7 @@ var podRules = rules[*corev1.Pod]{
 	spec:             accessorFor(func(pod *corev1.Pod) *corev1.PodSpec { return &pod.Spec }),
 	status:           accessorFor(func(pod *corev1.Pod) *corev1.PodStatus { return &pod.Status }),
 	tracksGeneration: true,
-	create:           createPod,
+	create:           preparePodForCreate,
 	subresources: map[string]func(pod, old *corev1.Pod){
 		"status":              updatePodStatus,
 		"ephemeralcontainers": updateEphemeralContainers,
@@ -37,7 +37,7 @@ var podTemplateRules = rules[*corev1.PodTemplate]{
 	tracksGeneration:   true,
 }
 
-// defaultPod adds the defaults that templates do not get.
+// defaultPod sets a Pod's defaults. Some of them, such as requests copied from limits, are not set in a Pod template.
 func defaultPod(pod *corev1.Pod) {
 	spec := &pod.Spec
 	setIfNil(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
@@ -58,7 +58,7 @@ func defaultPod(pod *corev1.Pod) {
 }
 
 func defaultPodStatus(status *corev1.PodStatus) {
-	// podIP is the first of podIPs, and wins if they disagree.
+	// podIP must equal podIPs[0]. If they disagree, podIP wins.
 	switch {
 	case status.PodIP != "" && (len(status.PodIPs) == 0 || status.PodIPs[0].IP != status.PodIP):
 		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
@@ -75,7 +75,7 @@ func defaultPodStatus(status *corev1.PodStatus) {
 	}
 }
 
-func createPod(pod *corev1.Pod) {
+func preparePodForCreate(pod *corev1.Pod) {
 	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: QOSClass(&pod.Spec)}
 	if len(pod.Spec.SchedulingGates) > 0 {
 		pod.Status.Conditions = []corev1.PodCondition{{
@@ -111,8 +111,8 @@ func updateEphemeralContainers(pod, old *corev1.Pod) {
 	keepMetadata(pod, old)
 }
 
-// resizePod takes only the containers' resources and resize policies from the request. If the list
-// of containers changed, it is kept as sent, so that validation rejects it.
+// resizePod handles the resize subresource, which writes only the containers' resources and resize policies. If the request
+// adds, removes or reorders containers, its list is kept as sent, so that validation rejects the request.
 func resizePod(pod, old *corev1.Pod) {
 	sent := pod.Spec
 	old.Spec.DeepCopyInto(&pod.Spec)
@@ -131,8 +131,8 @@ func resizeContainers(containers, sent []corev1.Container) []corev1.Container {
 	return containers
 }
 
-// mergeLabelKeys adds a requirement to a labelSelector for each of its matchLabelKeys and
-// mismatchLabelKeys, with the value that the Pod's own label has.
+// mergeLabelKeys expands the matchLabelKeys and mismatchLabelKeys of a Pod's affinities and spread constraints. For a Pod
+// labelled app=web, the match key "app" adds "app In (web)" to the labelSelector.
 func mergeLabelKeys(pod *corev1.Pod) {
 	merge := func(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator) {
 		for _, key := range keys {
@@ -162,14 +162,14 @@ func mergeLabelKeys(pod *corev1.Pod) {
 	}
 }
 
-// copyAppArmorAnnotations turns the deprecated annotation into the container's
-// field, unless the container has one or would inherit the same from the Pod.
+// copyAppArmorAnnotations sets each container's appArmorProfile from the deprecated AppArmor annotation. It skips a
+// container that has its own profile, or that would inherit the same profile from the Pod.
 func copyAppArmorAnnotations(pod *corev1.Pod) {
 	if len(pod.Annotations) == 0 || pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows {
 		return
 	}
 	inherited := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}).AppArmorProfile
-	eachContainer(&pod.Spec, func(container *corev1.Container) {
+	forEachContainer(&pod.Spec, func(container *corev1.Container) {
 		profile := appArmorProfile(pod.Annotations[corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix+container.Name])
 		if profile == nil || inherited != nil && semanticEqual(profile, inherited) {
 			return

@@ -19,7 +19,7 @@ func dropDisabledInPodSpec(spec *corev1.PodSpec) {
 			})
 		}
 	})
-	eachContainer(spec, dropDisabledInContainer)
+	forEachContainer(spec, dropDisabledInContainer)
 	// With the ContainerRestartRules gate off, only a sidecar keeps its own restartPolicy.
 	forEach(spec.Containers, func(container *corev1.Container) { container.RestartPolicy = nil })
 	forEach(spec.EphemeralContainers, func(container *corev1.EphemeralContainer) { container.RestartPolicy = nil })
@@ -30,14 +30,14 @@ func dropDisabledInPodSpec(spec *corev1.PodSpec) {
 	})
 }
 
-// dropImageVolumes removes each volume that has an image source, and the mounts of it.
+// dropImageVolumes removes each volume that has an image source, and that volume's mounts.
 func dropImageVolumes(spec *corev1.PodSpec) {
 	for i, volume := range slices.Backward(spec.Volumes) {
 		if volume.Image == nil {
 			continue
 		}
 		spec.Volumes = slices.Delete(spec.Volumes, i, i+1)
-		eachContainer(spec, func(container *corev1.Container) {
+		forEachContainer(spec, func(container *corev1.Container) {
 			container.VolumeMounts = slices.DeleteFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name })
 		})
 	}

@@ -14,19 +14,19 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 	setIfNil(&spec.SecurityContext, corev1.PodSecurityContext{})
 	setIfNil(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 
-	// serviceAccount is an alias, and serviceAccountName wins.
+	// serviceAccount is a deprecated alias of serviceAccountName. If they disagree, serviceAccountName wins.
 	setIfZero(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 
 	forEach(spec.Volumes, defaultVolume)
-	eachContainer(spec, defaultContainer)
+	forEachContainer(spec, defaultContainer)
 	roundUpToMilli(spec.Overhead)
 	if spec.Resources != nil {
 		roundUpToMilli(spec.Resources.Limits, spec.Resources.Requests)
 	}
 }
 
-func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
+func forEachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
 	forEach(spec.InitContainers, visit)
 	forEach(spec.Containers, visit)
 	for i := range spec.EphemeralContainers {
@@ -63,7 +63,8 @@ var latestImage = regexp.MustCompile(`^` +
 	`[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*` + // repository
 	`(:latest(@sha(256:[a-f0-9]{64}|384:[a-f0-9]{96}|512:[a-f0-9]{128}))?)?$`)
 
-// malformedImage matches an image's ID, or a name that is too long. Neither is a reference.
+// malformedImage matches a bare image ID (64 hex digits), or a name that is too long. Neither is a valid image reference, so
+// neither defaults to imagePullPolicy Always.
 var malformedImage = regexp.MustCompile(`^[a-f0-9]{64}$|^[^:@]{256}`)
 
 func pullPolicyFor(image string) corev1.PullPolicy {

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// roundUpToMilli rounds quantities up to whole thousandths.
+// roundUpToMilli rounds quantities up to whole thousandths, as the API server does: a cpu of 0.1005 becomes 101m.
 func roundUpToMilli(lists ...corev1.ResourceList) {
 	for _, list := range lists {
 		for name, quantity := range list {
@@ -20,7 +20,7 @@ func roundUpToMilli(lists ...corev1.ResourceList) {
 	}
 }
 
-// copyMissingResources copies the entries that a list lacks.
+// copyMissingResources copies entries of from into list, without overwriting any that list already has.
 func copyMissingResources(list *corev1.ResourceList, from corev1.ResourceList) {
 	for name, quantity := range from {
 		if _, ok := (*list)[name]; ok {
@@ -69,8 +69,8 @@ func isHugePages(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
-// containerTotal is the most that a Pod's containers need at any one time.
-// Sidecars run beside every container that starts after them.
+// containerTotal returns the most of each resource that a Pod's containers need at any one time. Ordinary init containers
+// run one by one, and a sidecar runs beside every container that starts after it.
 func containerTotal(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.ResourceList) corev1.ResourceList {
 	total, sidecars, startup := corev1.ResourceList{}, corev1.ResourceList{}, corev1.ResourceList{}
 	forEach(spec.Containers, func(container *corev1.Container) { addResources(total, needs(container)) })
@@ -117,7 +117,7 @@ func maxResources(most, other corev1.ResourceList) {
 // and otherwise those of its containers. A zero quantity counts as absent.
 func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	bestEffort, guaranteed := true, true
-	weigh := func(resources *corev1.ResourceRequirements) {
+	include := func(resources *corev1.ResourceRequirements) {
 		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			request, limit := resources.Requests[name], resources.Limits[name]
 			bestEffort = bestEffort && request.Sign() <= 0 && limit.Sign() <= 0
@@ -125,10 +125,10 @@ func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 		}
 	}
 	if spec.Resources != nil {
-		weigh(spec.Resources)
+		include(spec.Resources)
 	} else {
-		forEach(spec.InitContainers, func(container *corev1.Container) { weigh(&container.Resources) })
-		forEach(spec.Containers, func(container *corev1.Container) { weigh(&container.Resources) })
+		forEach(spec.InitContainers, func(container *corev1.Container) { include(&container.Resources) })
+		forEach(spec.Containers, func(container *corev1.Container) { include(&container.Resources) })
 	}
 	switch {
 	case bestEffort:

@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// untypedRules is a rules value with its type parameter hidden.
+// untypedRules is a rules[T] of any T, so that rulesOf can return the rules of any kind.
 type untypedRules interface {
 	setDefaults(object client.Object)
 	dropUnknown(object client.Object) []string
@@ -21,7 +21,7 @@ type untypedRules interface {
 	prepareUpdate(object, old client.Object, subresource string, reader controller.Reader) error
 }
 
-// rules is what the server does to one kind. Every field is optional.
+// rules holds what the API server does to an object of one kind before it validates and stores the object. Every field is optional.
 type rules[T client.Object] struct {
 	defaults func(T)
 	// dropUnknownFields drops the fields that Kubernetes 1.34 does not have, although the Go types do.
@@ -29,22 +29,25 @@ type rules[T client.Object] struct {
 	// dropDisabledFields drops the fields whose feature gate is off by default.
 	dropDisabledFields func(T)
 
-	// The status subresource cannot write spec, and nothing else writes status.
+	// spec and status give access to the object's spec and status. A write to the status subresource keeps the old spec, and
+	// an ordinary update keeps the old status.
 	spec, status *fieldAccessor[T]
-	// allowStatusOnCreate lets a create set the status.
+	// allowStatusOnCreate keeps the status that a create request sends, as for a Node. By default it is cleared.
 	allowStatusOnCreate bool
-	// tracksGeneration makes metadata.generation start at 1. It then rises when changed reports true,
-	// or, if changed is nil, when the spec differs.
-	tracksGeneration  bool
+	// tracksGeneration makes metadata.generation start at 1, and rise whenever the spec changes.
+	tracksGeneration bool
+	// generationChanged, if set, reports whether an update raises the generation. It replaces the comparison of specs.
 	generationChanged func(object, old T) bool
-	// disabledFieldsRaiseGeneration makes a field of a disabled feature gate raise the generation, although the field is dropped.
+	// disabledFieldsRaiseGeneration compares with the old object before any field is dropped. So an update that sets a field
+	// of a disabled feature gate raises the generation, although the field is not stored.
 	disabledFieldsRaiseGeneration bool
 
 	create func(T)
 	update func(object, old T)
-	// subresources holds, by subresource name, a function that runs in place of update.
+	// subresources maps a subresource, such as "status", to the function that runs in place of update for a write to it.
 	subresources map[string]func(object, old T)
-	// allocate runs before create and update; old is nil for a create.
+	// allocate assigns values that must be unique in the cluster, such as a Service's cluster IP. It runs before create and
+	// update. For a create, old is nil.
 	allocate func(object, old T, reader controller.Reader) error
 }
 
@@ -138,7 +141,7 @@ type fieldAccessor[T any] struct {
 	equal   func(a, b T) bool
 }
 
-// protoMessage is a pointer to a generated API struct.
+// protoMessage is a pointer to a struct of k8s.io/api, with its generated deep-copy and protobuf methods.
 type protoMessage[V any] interface {
 	*V
 	DeepCopyInto(*V)
@@ -153,8 +156,8 @@ func accessorFor[T, V any, P protoMessage[V]](field func(T) P) *fieldAccessor[T]
 	}
 }
 
-// semanticEqual reports semantic equality. Equal encodings decide the usual case without reflection.
-// Unequal ones may still differ only in how a quantity is written.
+// semanticEqual is a faster equality.Semantic.DeepEqual. It first compares protobuf encodings, which needs no reflection.
+// Different encodings still need the slow comparison, because 1Gi equals 1073741824.
 func semanticEqual[V any, P protoMessage[V]](a, b P) bool {
 	first, firstErr := a.Marshal()
 	second, secondErr := b.Marshal()
@@ -164,8 +167,8 @@ func semanticEqual[V any, P protoMessage[V]](a, b P) bool {
 	return equality.Semantic.DeepEqual(a, b)
 }
 
-// exactlyEqual compares exactly, so an empty list differs from a nil one. Storage drops empty lists, so for
-// the kinds that compare this way, an update with an empty list raises the generation every time.
+// exactlyEqual treats an empty list as different from a nil list, as kube-apiserver does for a few kinds such as
+// NetworkPolicy. Storage drops empty lists, so every update of such a kind that sends an empty list raises the generation.
 func exactlyEqual[V any](a, b V) bool { return reflect.DeepEqual(a, b) }
 
 func semanticEqualLists[V any, P protoMessage[V]](a, b []V) bool {
@@ -181,7 +184,6 @@ func keepMetadata[T client.Object](object, old T) {
 	object.SetOwnerReferences(slices.Clone(old.GetOwnerReferences()))
 }
 
-// setIfZero sets a field that is at its zero value.
 func setIfZero[V comparable](field *V, value V) {
 	var zero V
 	if *field == zero {
@@ -189,21 +191,20 @@ func setIfZero[V comparable](field *V, value V) {
 	}
 }
 
-// setIfNil sets an optional field that is absent.
 func setIfNil[V any](field **V, value V) {
 	if *field == nil {
 		*field = new(value)
 	}
 }
 
-// forEach visits the items of a list in place.
+// forEach calls visit with a pointer to each item, so that visit can change the item.
 func forEach[V any](list []V, visit func(*V)) {
 	for i := range list {
 		visit(&list[i])
 	}
 }
 
-// withEntry adds an entry to labels or annotations, which may be nil.
+// withEntry sets a key in a map of labels or annotations, and returns the map. It makes a new map if entries is nil.
 func withEntry(entries map[string]string, key, value string) map[string]string {
 	if entries == nil {
 		return map[string]string{key: value}

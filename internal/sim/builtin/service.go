@@ -87,8 +87,8 @@ func usesNodePort(spec *corev1.ServiceSpec, number int32) bool {
 	return slices.ContainsFunc(spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == number })
 }
 
-// dropExternalNameTrafficPolicy clears internalTrafficPolicy on an ExternalName Service, where a real
-// server hides it. An unknown policy is kept, so that validation rejects it.
+// dropExternalNameTrafficPolicy clears internalTrafficPolicy on an ExternalName Service, because kube-apiserver never
+// returns the field for that type. An unknown policy is kept, so that validation rejects it.
 func dropExternalNameTrafficPolicy(service *corev1.Service) {
 	if policy := service.Spec.InternalTrafficPolicy; policy != nil && !hasClusterIP(&service.Spec) && (*policy == "Cluster" || *policy == "Local") {
 		service.Spec.InternalTrafficPolicy = nil
@@ -111,8 +111,8 @@ func keepAllocations(spec, old *corev1.ServiceSpec) {
 	}
 }
 
-// keepNodePorts copies node ports from the old Service to the ports of the same name. A
-// number that the update itself uses elsewhere is not kept.
+// keepNodePorts gives each port that has no nodePort the nodePort of the old Service's port of the same name. It skips a
+// number that the update gives to another port.
 func keepNodePorts(spec, old *corev1.ServiceSpec) {
 	kept := map[string]int32{}
 	for _, port := range old.Ports {
@@ -123,8 +123,8 @@ func keepNodePorts(spec, old *corev1.ServiceSpec) {
 	forEach(spec.Ports, func(port *corev1.ServicePort) { setIfZero(&port.NodePort, kept[port.Name]) })
 }
 
-// dropFieldsOfOldType clears the fields that a Service's new type does not use, unless
-// the update changed them. Validation rejects those that it changed.
+// dropFieldsOfOldType clears the fields that a Service no longer uses after a change of type, such as node ports when it
+// becomes ClusterIP. A field that the same update changed is kept, so that validation rejects it.
 func dropFieldsOfOldType(spec, old *corev1.ServiceSpec) {
 	lost := func(has func(*corev1.ServiceSpec) bool) bool { return has(old) && !has(spec) }
 	if lost(hasClusterIP) {

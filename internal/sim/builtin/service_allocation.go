@@ -20,7 +20,8 @@ import (
 // ServiceCIDR is the range of cluster IPs. The cluster has IPv4 only.
 const ServiceCIDR = "10.96.0.0/12"
 
-// As on a real server, the start of each range is reserved for Services that ask for a particular value.
+// As on a real server, automatic allocation skips the lowest cluster IPs and node ports. They are reserved for Services that
+// ask for a particular value.
 const (
 	firstDynamicAddress = 257
 
@@ -49,11 +50,11 @@ func allocateService(service, old *corev1.Service, reader controller.Reader) err
 		keepAllocations(&service.Spec, a.old)
 	}
 	a.searchStart = crc32.ChecksumIEEE([]byte(string(service.UID) + version))
-	mirrorClusterIP(&service.Spec, a.old)
+	setClusterIPsFromClusterIP(&service.Spec, a.old)
 	if errs := a.chooseIPFamilies(); errs != nil {
 		return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, errs)
 	}
-	for _, step := range [...]func() *field.Error{a.allocateAddress, a.allocateNodePorts, a.allocateHealthCheckPort} {
+	for _, step := range [...]func() *field.Error{a.allocateClusterIP, a.allocateNodePorts, a.allocateHealthCheckPort} {
 		if err := step(); err != nil {
 			return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, field.ErrorList{err})
 		}
@@ -61,13 +62,13 @@ func allocateService(service, old *corev1.Service, reader controller.Reader) err
 	return nil
 }
 
-// mirrorClusterIP sets clusterIPs from clusterIP, for clients that know only the latter.
-func mirrorClusterIP(spec, old *corev1.ServiceSpec) {
-	untouched := len(spec.ClusterIPs) == 0 || slices.Equal(spec.ClusterIPs, old.ClusterIPs)
+// setClusterIPsFromClusterIP sets clusterIPs from clusterIP, for clients that set only clusterIP.
+func setClusterIPsFromClusterIP(spec, old *corev1.ServiceSpec) {
+	clusterIPsUnchanged := len(spec.ClusterIPs) == 0 || slices.Equal(spec.ClusterIPs, old.ClusterIPs)
 	switch {
 	case spec.ClusterIP == old.ClusterIP && len(spec.ClusterIPs) == 0:
 		spec.ClusterIPs = slices.Clone(old.ClusterIPs)
-	case spec.ClusterIP == old.ClusterIP || !untouched:
+	case spec.ClusterIP == old.ClusterIP || !clusterIPsUnchanged:
 	case spec.ClusterIP == "":
 		spec.ClusterIPs = nil
 	default:
@@ -82,9 +83,9 @@ func (a *allocator) otherServices() []*corev1.Service {
 	})
 }
 
-// allocateAddress gives a Service its cluster IP. It leaves malformed,
+// allocateClusterIP gives a Service its cluster IP. It leaves malformed,
 // inconsistent and changed addresses for validation to reject.
-func (a *allocator) allocateAddress() *field.Error {
+func (a *allocator) allocateClusterIP() *field.Error {
 	spec := &a.service.Spec
 	if !hasClusterIP(spec) || a.old.ClusterIP != "" || spec.ClusterIP == corev1.ClusterIPNone {
 		return nil
@@ -94,7 +95,7 @@ func (a *allocator) allocateAddress() *field.Error {
 		used.Insert(other.Spec.ClusterIP)
 	}
 	if len(spec.ClusterIPs) > 0 {
-		return checkAddress(spec.ClusterIPs, used)
+		return checkRequestedClusterIP(spec.ClusterIPs, used)
 	}
 	size := uint32(1) << (32 - serviceRange.Bits())
 	offset, ok := a.findFree(firstDynamicAddress, size-2, func(offset uint32) bool { return used.Has(addressAt(offset)) })
@@ -106,7 +107,7 @@ func (a *allocator) allocateAddress() *field.Error {
 	return nil
 }
 
-func checkAddress(requested []string, used sets.Set[string]) *field.Error {
+func checkRequestedClusterIP(requested []string, used sets.Set[string]) *field.Error {
 	refuse := func(why string) *field.Error {
 		return field.Invalid(field.NewPath("spec", "clusterIPs"), requested, "failed to allocate IP "+requested[0]+": "+why)
 	}
@@ -150,18 +151,19 @@ func (a *allocator) allocateNodePorts() *field.Error {
 			setIfZero(&port.NodePort, sharedNodePort(spec, port.Port))
 		}
 		path := field.NewPath("spec", "ports").Index(i).Child("nodePort")
-		takes := func(other corev1.ServicePort) bool { return other.NodePort == port.NodePort && other.Port != port.Port }
-		if creating && port.NodePort != 0 && slices.ContainsFunc(spec.Ports[:i], takes) {
+		conflicts := func(other corev1.ServicePort) bool { return other.NodePort == port.NodePort && other.Port != port.Port }
+		if creating && port.NodePort != 0 && slices.ContainsFunc(spec.Ports[:i], conflicts) {
 			return field.Invalid(path, port.NodePort, "provided port is already allocated")
 		}
-		if err := a.claimPort(&port.NodePort, path); err != nil {
+		if err := a.allocatePort(&port.NodePort, path); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// sharedNodePort finds the node port of the same port under another protocol.
+// sharedNodePort returns the node port that the Service already has for a port number, or 0. This lets TCP 53 and UDP 53
+// share a node port.
 func sharedNodePort(spec *corev1.ServiceSpec, number int32) int32 {
 	for _, port := range spec.Ports {
 		if port.Port == number && port.NodePort != 0 {
@@ -176,11 +178,11 @@ func (a *allocator) allocateHealthCheckPort() *field.Error {
 	if !hasHealthCheckPort(spec) || hasHealthCheckPort(a.old) {
 		return nil
 	}
-	return a.claimPort(&spec.HealthCheckNodePort, field.NewPath("spec", "healthCheckNodePort"))
+	return a.allocatePort(&spec.HealthCheckNodePort, field.NewPath("spec", "healthCheckNodePort"))
 }
 
-// claimPort checks a node port that was asked for, or finds one in place of 0.
-func (a *allocator) claimPort(number *int32, path *field.Path) *field.Error {
+// allocatePort picks a free node port if *number is 0. Otherwise it checks that the requested port is in range and free.
+func (a *allocator) allocatePort(number *int32, path *field.Path) *field.Error {
 	used := sets.New[int32]()
 	for _, other := range a.otherServices() {
 		addNodePorts(used, &other.Spec)

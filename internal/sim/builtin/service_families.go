@@ -9,17 +9,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// chooseIPFamilies sets ipFamilyPolicy and ipFamilies, and refuses what a cluster
-// without IPv6 cannot give.
+// chooseIPFamilies sets a Service's ipFamilyPolicy and ipFamilies. It refuses a Service that needs IPv6, which the simulated cluster lacks.
 func (a *allocator) chooseIPFamilies() field.ErrorList {
 	spec := &a.service.Spec
 	if !hasClusterIP(spec) {
 		return nil
 	}
 	// A headless Service with no selector may name any IP family.
-	unmanaged := spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
+	anyFamilyAllowed := spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
 	policy := corev1.IPFamilyPolicySingleStack
-	if unmanaged {
+	if anyFamilyAllowed {
 		policy = corev1.IPFamilyPolicyRequireDualStack
 	}
 	setIfNil(&spec.IPFamilyPolicy, ptr.Deref(a.old.IPFamilyPolicy, policy))
@@ -28,19 +27,19 @@ func (a *allocator) chooseIPFamilies() field.ErrorList {
 	if singleStack && len(spec.IPFamilies) > 1 && slices.Equal(spec.IPFamilies, a.old.IPFamilies) {
 		spec.IPFamilies = spec.IPFamilies[:1]
 	}
-	if errs := checkIPFamilies(spec, unmanaged); errs != nil {
+	if errs := checkIPFamilies(spec, anyFamilyAllowed); errs != nil {
 		return errs
 	}
 	if len(spec.IPFamilies) == 0 {
 		spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 	}
-	if unmanaged && !singleStack && len(spec.IPFamilies) == 1 {
+	if anyFamilyAllowed && !singleStack && len(spec.IPFamilies) == 1 {
 		spec.IPFamilies = append(spec.IPFamilies, otherIPFamily(spec.IPFamilies[0]))
 	}
 	return nil
 }
 
-func checkIPFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.ErrorList) {
+func checkIPFamilies(spec *corev1.ServiceSpec, anyFamilyAllowed bool) (errs field.ErrorList) {
 	path, policy := field.NewPath("spec"), *spec.IPFamilyPolicy
 	ipv6Address := slices.IndexFunc(spec.ClusterIPs, netutils.IsIPv6String)
 	refusePolicy := func(detail string) field.ErrorList {
@@ -51,7 +50,7 @@ func checkIPFamilies(spec *corev1.ServiceSpec, unmanaged bool) (errs field.Error
 		return refusePolicy("must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
 	case policy == corev1.IPFamilyPolicySingleStack && len(spec.IPFamilies) == 2:
 		return refusePolicy("must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
-	case unmanaged:
+	case anyFamilyAllowed:
 		return nil
 	case ipv6Address >= len(spec.IPFamilies):
 		return field.ErrorList{field.Invalid(path.Child("clusterIPs").Index(ipv6Address), spec.ClusterIPs, "IPv6 is not configured on this cluster")}

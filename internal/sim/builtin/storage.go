@@ -58,7 +58,7 @@ func dropUnsupportedDataSource(spec *corev1.PersistentVolumeClaimSpec) {
 	}
 }
 
-// mirrorDataSources sets each of dataSource and dataSourceRef from the other.
+// mirrorDataSources fills in whichever of dataSource and dataSourceRef is missing from the other.
 func mirrorDataSources(spec *corev1.PersistentVolumeClaimSpec) {
 	if source := spec.DataSource.DeepCopy(); source != nil {
 		setIfNil(&spec.DataSourceRef, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name})
@@ -83,8 +83,8 @@ var persistentVolumeRules = rules[*corev1.PersistentVolume]{
 	subresources: map[string]func(v, old *corev1.PersistentVolume){"status": setPhaseTransitionTime},
 }
 
-// setPhaseTransitionTime sets lastPhaseTransitionTime to now if the phase changes, and
-// otherwise keeps it. A new time from the client wins.
+// setPhaseTransitionTime sets a PersistentVolume's lastPhaseTransitionTime to now if the phase changes, and otherwise keeps
+// the old time. If the client sends a new time, that time is used.
 func setPhaseTransitionTime(volume, old *corev1.PersistentVolume) {
 	sent, before := volume.Status.LastPhaseTransitionTime, old.Status.LastPhaseTransitionTime
 	switch {

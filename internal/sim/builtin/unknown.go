@@ -8,7 +8,8 @@ import (
 	"sync"
 )
 
-// fieldPath is a position in an object. Its path is formatted only when a field is dropped there.
+// fieldPath is a position in an object, such as spec.volumes[1], and the list that collects the paths of dropped fields. For
+// speed, the path is made into a string only when a field is dropped.
 type fieldPath struct {
 	parent  *fieldPath
 	name    string
@@ -35,8 +36,8 @@ func (p *fieldPath) recordDropped(name string) {
 	*p.dropped = append(*p.dropped, name)
 }
 
-// dropField clears a field, given its path and a pointer to the struct that holds it. It looks the field
-// up by JSON name, since the user's k8s.io/api may be a release that lacks it.
+// dropField clears a field and, if the field was set, records its path. holder points to the struct that has the field. The
+// field is looked up by JSON name, because the user may build with a release of k8s.io/api that lacks it.
 func dropField(in fieldPath, path string, holder any) {
 	value := reflect.ValueOf(holder)
 	for value.Kind() == reflect.Pointer {
@@ -54,7 +55,7 @@ func dropField(in fieldPath, path string, holder any) {
 	in.recordDropped(path)
 }
 
-// jsonNames holds the JSON names of each struct's fields, in order.
+// jsonNames caches, for each struct type, the JSON names of its fields in order.
 var jsonNames sync.Map
 
 func fieldIndex(holder reflect.Type, name string) int {
@@ -69,14 +70,14 @@ func fieldIndex(holder reflect.Type, name string) int {
 	return slices.Index(known.([]string), name)
 }
 
-// dropInEach visits the items of a list.
+// dropInEach calls visit with each item of a list and the item's path, such as volumes[1].
 func dropInEach[V any](in fieldPath, name string, list []V, visit func(*V, fieldPath)) {
 	for i := range list {
 		visit(&list[i], in.item(name, i))
 	}
 }
 
-// dropInOptional visits an optional struct.
+// dropInOptional calls visit with an optional struct and its path, unless the struct is nil.
 func dropInOptional[V any](in fieldPath, name string, value *V, visit func(*V, fieldPath)) {
 	if value != nil {
 		visit(value, in.child(name))
