@@ -109,8 +109,8 @@ func parseCertificates(text []byte) error {
 	return nil
 }
 
-// checkSigningConditions validates a CertificateSigningRequest's conditions. A write to
-// the approval subresource gets no other check.
+// checkSigningConditions validates a CertificateSigningRequest's conditions. Apart from metadata, a write to the approval
+// subresource gets no other check.
 func checkSigningConditions(root fieldValidator, request, old *certificatesv1.CertificateSigningRequest) {
 	p := root.child("status", "conditions")
 	outcomes := []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed}

@@ -73,7 +73,7 @@ func checkClaimUpdate(root fieldValidator, claim, old *corev1.PersistentVolumeCl
 		p.forbidden("spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n" +
 			diff.Diff(allowed, &claim.Spec))
 	}
-	// The size may be lowered after a failed expansion, but must stay above the present capacity.
+	// A claim's requested storage may be lowered after a failed expansion, but must stay above status.capacity.
 	size := claim.Spec.Resources.Requests.Storage()
 	if size.Cmp(*old.Spec.Resources.Requests.Storage()) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
 		p.child("resources", "requests", "storage").forbidden("field can not be less than status.capacity")
@@ -86,9 +86,9 @@ func checkClaimUpdate(root fieldValidator, claim, old *corev1.PersistentVolumeCl
 	// The storage class annotation may be removed only if storageClassName takes the same value.
 	const annotation = corev1.BetaStorageClassAnnotation
 	before, had := old.Annotations[annotation]
-	now, has := claim.Annotations[annotation]
+	updated, has := claim.Annotations[annotation]
 	if moved := had && !has && old.Spec.StorageClassName == nil && ptr.Equal(claim.Spec.StorageClassName, &before); !moved {
-		root.child("metadata", "annotations", annotation).immutable(now, before)
+		root.child("metadata", "annotations", annotation).immutable(updated, before)
 	}
 }
 
@@ -127,11 +127,12 @@ func checkClaimStatus(root fieldValidator, claim, _ *corev1.PersistentVolumeClai
 	}
 }
 
-// claimResourceName accepts "storage", and third-party resource names.
+// claimResourceName validates a resource name in a PersistentVolumeClaim's status, and reports whether it is valid. The name
+// must be "storage" or an extended resource.
 func (p fieldValidator) claimResourceName(name corev1.ResourceName) bool {
-	earlier := len(*p.errs)
-	if p.checkFormat(string(name), qualifiedName); len(*p.errs) == earlier && !isExtendedResource(name) {
+	errsBefore := len(*p.errs)
+	if p.checkFormat(string(name), qualifiedName); len(*p.errs) == errsBefore && !isExtendedResource(name) {
 		oneOf(p, name, corev1.ResourceStorage)
 	}
-	return len(*p.errs) == earlier
+	return len(*p.errs) == errsBefore
 }

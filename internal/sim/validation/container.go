@@ -89,7 +89,7 @@ func checkContainer(p fieldValidator, container *corev1.Container, pod *corev1.P
 	checkEnv(p.child("env"), container.Env)
 	checkEnvFrom(p.child("envFrom"), container.EnvFrom)
 	checkMounts(p.child("volumeMounts"), container, pod.Volumes)
-	checkDevices(p.child("volumeDevices"), container, pod.Volumes)
+	checkVolumeDevices(p.child("volumeDevices"), container, pod.Volumes)
 	requiredOneOf(p.child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 	checkRequirements(p.child("resources"), &container.Resources, pod.ResourceClaims)
 	checkResizePolicy(p.child("resizePolicy"), container.ResizePolicy, pod.RestartPolicy)
@@ -184,7 +184,7 @@ func checkMounts(p fieldValidator, container *corev1.Container, volumes []corev1
 		if mount.SubPath != "" && mount.SubPathExpr != "" {
 			at.child("subPathExpr").invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
-		// The server leaves the mount's index out of the remaining paths.
+		// kube-apiserver reports the errors below without the mount's index, as in volumeMounts.subPath.
 		p.child("subPath").optionalFormat(mount.SubPath, relativePath)
 		p.child("subPathExpr").optionalFormat(mount.SubPathExpr, relativePath)
 		checkMountModes(p, mount, container.SecurityContext)
@@ -212,7 +212,7 @@ func checkMountModes(p fieldValidator, mount *corev1.VolumeMount, security *core
 	}
 }
 
-func checkDevices(p fieldValidator, container *corev1.Container, volumes []corev1.Volume) {
+func checkVolumeDevices(p fieldValidator, container *corev1.Container, volumes []corev1.Volume) {
 	var names, paths seenValues[string]
 	for i, device := range container.VolumeDevices {
 		at := p.index(i)

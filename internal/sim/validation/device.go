@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// deviceListLimit is the most items in nearly every list of a claim or a class.
+// deviceListLimit is the maximum length of nearly every list in a ResourceClaim or a DeviceClass.
 const deviceListLimit = 32
 
 func checkDeviceClass(root fieldValidator, class *resourcev1.DeviceClass) {
@@ -183,8 +183,8 @@ func (p fieldValidator) fullAttributeName(name string) {
 	p.attributeName(name)
 }
 
-// attributeName validates an identifier with an optional domain. Like the server, it does
-// not check a name with two slashes.
+// attributeName validates the name of a device's attribute or capacity, such as "model" or "example.com/model". Like
+// kube-apiserver, it accepts any name with two or more slashes.
 func (p fieldValidator) attributeName(name string) {
 	if !p.requireValue(name) || strings.Count(name, "/") > 1 {
 		return

@@ -79,7 +79,7 @@ func checkDevice(p fieldValidator, device *resourcev1.Device) {
 }
 
 func semanticVersion(text string) []string {
-	// The parser also accepts a leading "v" and spaces, so compare with its canonical form.
+	// ParseSemantic accepts a leading "v" and spaces, which the API server refuses. So also require the canonical form.
 	if parsed, err := version.ParseSemantic(text); err != nil || parsed.String() != text {
 		return []string{"must be a string compatible with semver.org spec 2.0.0"}
 	}
@@ -194,13 +194,13 @@ func checkAllocatedDeviceStatus(p fieldValidator, device *resourcev1.AllocatedDe
 	}
 }
 
-// AdminAccess refuses a claim or its template that newly asks for, or is given,
-// administrative access to devices in a namespace whose labels do not allow it.
+// AdminAccess refuses a ResourceClaim or ResourceClaimTemplate that asks for adminAccess to devices, unless its namespace
+// has the label that allows that. It checks the requests on a create, and a claim's allocation when that changes.
 func AdminAccess(object, old client.Object, reader controller.Reader) field.ErrorList {
-	var faults field.ErrorList
-	root := fieldValidator{errs: &faults}
+	var errs field.ErrorList
+	root := fieldValidator{errs: &errs}
 	refuse := func(p fieldValidator, asked *bool) {
-		if !ptr.Deref(asked, false) || len(faults) > 0 {
+		if !ptr.Deref(asked, false) || len(errs) > 0 {
 			return
 		}
 		namespace := reader.Get(schema.GroupKind{Kind: "Namespace"}, "", object.GetNamespace())
@@ -225,5 +225,5 @@ func AdminAccess(object, old client.Object, reader controller.Reader) field.Erro
 			refuse(root.child("spec", "devices", "requests").index(i), request.Exactly.AdminAccess)
 		}
 	}
-	return faults
+	return errs
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 )
 
-// selectorEnvironment declares what a device selector may use. Upstream's, in
-// k8s.io/dynamic-resource-allocation, panics once a user's module has a newer k8s.io/apiserver.
+// selectorEnvironment is the CEL environment of device selectors. The one in k8s.io/dynamic-resource-allocation is not used,
+// because it panics if the user's module has a newer k8s.io/apiserver.
 var selectorEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	byDomainAndName := func(value *apiservercel.DeclType) *apiservercel.DeclType {
 		byName := apiservercel.NewMapType(apiservercel.StringType, value, deviceListLimit)
@@ -36,7 +36,7 @@ var selectorEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	return set.Env(environment.StoredExpressions)
 })
 
-// compileSelector returns why an expression is no device selector, or nil. It does not estimate its cost.
+// compileSelector returns an error if a CEL expression is not a valid device selector. It does not estimate the expression's cost.
 func compileSelector(expression string) error {
 	env, err := selectorEnvironment()
 	if err != nil {

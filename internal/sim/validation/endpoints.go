@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// routableIP refuses the addresses that mean something else on each node.
+// routableIP validates an IP address that other Nodes must reach, so it refuses unspecified, loopback and link-local addresses.
 func (p fieldValidator) routableIP(address string) {
 	if !p.ip(address) {
 		return

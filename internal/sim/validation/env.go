@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// The Pod fields that the downward API offers to variables and to files.
+// These are the Pod fields that a downward API fieldRef may name: envFields in an environment variable, and fileFields in a
+// volume. The API server recognises unsupportedFields, but allows them in neither.
 var (
 	envFields = []string{
 		"metadata.name", "metadata.namespace", "metadata.uid", "spec.nodeName", "spec.serviceAccountName",
@@ -110,7 +111,7 @@ func checkDivisor(p fieldValidator, ref *corev1.ResourceFieldSelector, resource 
 }
 
 func checkEnvFrom(p fieldValidator, sources []corev1.EnvFromSource) {
-	// The server lets these names end in a dash.
+	// kube-apiserver lets the name of a ConfigMap or Secret in envFrom end in a dash.
 	name := func(value string) []string { return apivalidation.NameIsDNSSubdomain(value, true) }
 	for i, source := range sources {
 		at := p.index(i)

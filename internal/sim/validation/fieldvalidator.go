@@ -24,7 +24,7 @@ func (p fieldValidator) key(key string) fieldValidator {
 	return fieldValidator{p.path.Key(key), p.errs}
 }
 
-func (p fieldValidator) add(faults ...*field.Error) { *p.errs = append(*p.errs, faults...) }
+func (p fieldValidator) add(errs ...*field.Error) { *p.errs = append(*p.errs, errs...) }
 
 func (p fieldValidator) required(detail string) { p.add(field.Required(p.path, detail)) }
 
@@ -40,6 +40,7 @@ func (p fieldValidator) notFound(value any) { p.add(field.NotFound(p.path, value
 
 func (p fieldValidator) tooLong(limit int) { p.add(field.TooLong(p.path, "", limit)) }
 
+// maxLength adds an error if a string is too long, and reports whether the length is within the limit.
 func (p fieldValidator) maxLength(value string, limit int) bool {
 	if len(value) > limit {
 		p.tooLong(limit)
@@ -47,7 +48,7 @@ func (p fieldValidator) maxLength(value string, limit int) bool {
 	return len(value) <= limit
 }
 
-// requireItems requires a list to have an item.
+// requireItems adds an error if a list is empty, and reports whether the list has items.
 func (p fieldValidator) requireItems(length int) bool {
 	if length == 0 {
 		p.required("")
@@ -55,7 +56,7 @@ func (p fieldValidator) requireItems(length int) bool {
 	return length > 0
 }
 
-// maxItems limits the length of a list.
+// maxItems adds an error if a list is too long, and reports whether the length is within the limit.
 func (p fieldValidator) maxItems(length, limit int) bool {
 	if length > limit {
 		p.add(field.TooMany(p.path, length, limit))
@@ -63,7 +64,7 @@ func (p fieldValidator) maxItems(length, limit int) bool {
 	return length <= limit
 }
 
-// invalidForEach adds an Invalid error for each message of one of apimachinery's format checks.
+// invalidForEach adds an Invalid error for each message that a format check, such as IsDNS1123Label, returned.
 func (p fieldValidator) invalidForEach(value any, details []string) {
 	for _, detail := range details {
 		p.invalid(value, detail)
@@ -97,6 +98,7 @@ func (p fieldValidator) requiredFormat(value string, rule formatRule) {
 	}
 }
 
+// requireValue adds an error if a string is empty, and reports whether the string is set.
 func (p fieldValidator) requireValue(value string) bool {
 	if value == "" {
 		p.required("")
@@ -159,10 +161,10 @@ func between[T integer](p fieldValidator, value, low, high T) {
 	}
 }
 
-// seenValues finds repeats in a short list.
+// seenValues holds the values met so far in a short list, to detect duplicates.
 type seenValues[T comparable] []T
 
-// seenBefore records a value, and says whether it was there already.
+// seenBefore records a value, and reports whether it was already recorded.
 func (s *seenValues[T]) seenBefore(value T) bool {
 	if slices.Contains(*s, value) {
 		return true
@@ -171,15 +173,15 @@ func (s *seenValues[T]) seenBefore(value T) bool {
 	return false
 }
 
-// optionalField is one alternative of a union.
+// optionalField is a field's name, and whether the object sets that field.
 type optionalField struct {
 	name string
 	set  bool
 }
 
-func countSet(members ...bool) int {
+func countSet(fields ...bool) int {
 	count := 0
-	for _, set := range members {
+	for _, set := range fields {
 		if set {
 			count++
 		}
@@ -187,34 +189,34 @@ func countSet(members ...bool) int {
 	return count
 }
 
-// firstSetField returns the name of the union's first member that is set, or "", and
-// forbids the later ones.
-func (p fieldValidator) firstSetField(detail string, members ...optionalField) string {
+// firstSetField checks mutually exclusive fields, such as a volume's sources. It returns the name of the first field that is
+// set, or "", and adds a Forbidden error for each later field that is set.
+func (p fieldValidator) firstSetField(detail string, fields ...optionalField) string {
 	first := ""
-	for _, m := range members {
+	for _, f := range fields {
 		switch {
-		case !m.set:
+		case !f.set:
 		case first == "":
-			first = m.name
+			first = f.name
 		default:
-			p.child(m.name).forbidden(detail)
+			p.child(f.name).forbidden(detail)
 		}
 	}
 	return first
 }
 
-// checkUnique refuses a value that was recorded before.
+// checkUnique records a value, and adds a Duplicate error if it was already recorded.
 func (s *seenValues[T]) checkUnique(p fieldValidator, value T) {
 	if s.seenBefore(value) {
 		p.duplicate(value)
 	}
 }
 
-// forbidIfSet forbids each member that is set.
-func (p fieldValidator) forbidIfSet(detail string, members ...optionalField) {
-	for _, m := range members {
-		if m.set {
-			p.child(m.name).forbidden(detail)
+// forbidIfSet adds a Forbidden error for each of the fields that is set.
+func (p fieldValidator) forbidIfSet(detail string, fields ...optionalField) {
+	for _, f := range fields {
+		if f.set {
+			p.child(f.name).forbidden(detail)
 		}
 	}
 }

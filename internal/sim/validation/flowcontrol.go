@@ -110,7 +110,7 @@ func checkPriorityLevel(root fieldValidator, level *flowcontrolv1.PriorityLevelC
 	case flowcontrolv1.PriorityLevelEnablementExempt:
 		p.forbidIfSet("must be nil if the type is not Limited", optionalField{"limited", spec.Limited != nil})
 		if spec.Exempt != nil {
-			checkShares(p.child("exempt"), spec.Exempt.NominalConcurrencyShares, spec.Exempt.LendablePercent)
+			checkConcurrencyShares(p.child("exempt"), spec.Exempt.NominalConcurrencyShares, spec.Exempt.LendablePercent)
 		}
 	case flowcontrolv1.PriorityLevelEnablementLimited:
 		p.forbidIfSet("must be nil if the type is Limited", optionalField{"exempt", spec.Exempt != nil})
@@ -118,13 +118,13 @@ func checkPriorityLevel(root fieldValidator, level *flowcontrolv1.PriorityLevelC
 			p.child("limited").required("must not be empty when type is Limited")
 			return
 		}
-		checkShares(p.child("limited"), spec.Limited.NominalConcurrencyShares, spec.Limited.LendablePercent)
+		checkConcurrencyShares(p.child("limited"), spec.Limited.NominalConcurrencyShares, spec.Limited.LendablePercent)
 		nilOrNonNegative(p.child("limited", "borrowingLimitPercent"), spec.Limited.BorrowingLimitPercent)
 		checkLimitResponse(p.child("limited", "limitResponse"), spec.Limited.LimitResponse)
 	}
 }
 
-func checkShares(p fieldValidator, shares, lendable *int32) {
+func checkConcurrencyShares(p fieldValidator, shares, lendable *int32) {
 	nilOrNonNegative(p.child("nominalConcurrencyShares"), shares)
 	if lendable != nil {
 		between(p.child("lendablePercent"), *lendable, 0, 100)

@@ -36,8 +36,8 @@ func relativePath(value string) []string {
 	return noBacksteps(value)
 }
 
-// projectedPath is relativePath that also rejects a leading "..", which
-// the kubelet reserves for names such as "..data".
+// projectedPath checks a path as relativePath does. It also rejects a leading "..", which the kubelet reserves for names
+// such as "..data".
 func projectedPath(value string) []string {
 	details := relativePath(value)
 	if strings.HasPrefix(value, "..") && !strings.HasPrefix(value, "../") {
@@ -48,17 +48,18 @@ func projectedPath(value string) []string {
 
 func isIP(value string) bool { return netutils.ParseIPSloppy(value) != nil }
 
-// ip validates an IP address. Like cidr, it allows leading zeros, as the server does in its older fields.
+// ip validates an IP address, and reports whether it is valid. It allows leading zeros, as kube-apiserver does in its older fields.
 func (p fieldValidator) ip(value string) bool {
-	faults := validation.IsValidIPForLegacyField(p.path, value, false, nil)
-	p.add(faults...)
-	return len(faults) == 0
+	errs := validation.IsValidIPForLegacyField(p.path, value, false, nil)
+	p.add(errs...)
+	return len(errs) == 0
 }
 
+// cidr validates a CIDR, and reports whether it is valid. Like ip, it allows leading zeros.
 func (p fieldValidator) cidr(value string) bool {
-	faults := validation.IsValidCIDRForLegacyField(p.path, value, false, nil)
-	p.add(faults...)
-	return len(faults) == 0
+	errs := validation.IsValidCIDRForLegacyField(p.path, value, false, nil)
+	p.add(errs...)
+	return len(errs) == 0
 }
 
 func (p fieldValidator) portNumber(port int32) { between(p, port, 1, 65535) }
@@ -71,7 +72,7 @@ func (p fieldValidator) portNumberOrName(port intstr.IntOrString) {
 	}
 }
 
-// intOrPercent validates a count or a percentage, and returns its number.
+// intOrPercent validates a value such as 3 or "25%", and returns the number in it: 3 or 25.
 func (p fieldValidator) intOrPercent(value *intstr.IntOrString) int {
 	switch {
 	case value == nil:
@@ -81,17 +82,17 @@ func (p fieldValidator) intOrPercent(value *intstr.IntOrString) int {
 		return int(value.IntVal)
 	}
 	p.invalidForEach(value, validation.IsValidPercent(value.StrVal))
-	figure, _ := strconv.Atoi(strings.TrimSuffix(value.StrVal, "%")) // 0 if malformed, as on the server
-	return figure
+	number, _ := strconv.Atoi(strings.TrimSuffix(value.StrVal, "%")) // a malformed percentage counts as 0, as in kube-apiserver
+	return number
 }
 
-// intOrPercentUpTo100 is like amount, but rejects more than 100%.
+// intOrPercentUpTo100 is like intOrPercent, but rejects more than 100%.
 func (p fieldValidator) intOrPercentUpTo100(value *intstr.IntOrString) int {
-	figure := p.intOrPercent(value)
-	if figure > 100 && strings.HasSuffix(value.StrVal, "%") {
+	number := p.intOrPercent(value)
+	if number > 100 && strings.HasSuffix(value.StrVal, "%") {
 		p.invalid(value, "must not be greater than 100%")
 	}
-	return figure
+	return number
 }
 
 // isPlainInt32 reports whether a text is an int32 with no plus sign and no leading zeros.

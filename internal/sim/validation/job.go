@@ -54,7 +54,7 @@ func checkJobSpec(p fieldValidator, spec *batchv1.JobSpec) {
 	}
 	checkTemplate(p.child("template"), &spec.Template)
 	switch at, policy := p.child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy; {
-	case policy == corev1.RestartPolicyAlways: // which is the default, so most likely it was left out
+	case policy == corev1.RestartPolicyAlways: // Always is the default, so the user most likely left the field out
 		at.required(`valid values: "OnFailure", "Never"`)
 	case policy == corev1.RestartPolicyOnFailure && spec.PodFailurePolicy != nil:
 		at.invalid(policy, `only "Never" is supported when podFailurePolicy is specified`)
@@ -76,13 +76,13 @@ func checkJobIndexing(p fieldValidator, spec *batchv1.JobSpec) {
 		} else if ptr.Deref(spec.MaxFailedIndexes, *spec.Completions) > *spec.Completions {
 			p.child("maxFailedIndexes").invalid(*spec.MaxFailedIndexes, "must be less than or equal to completions")
 		}
-		const mostIndexes = 100_000
-		if ptr.Deref(spec.Parallelism, 0) > mostIndexes {
+		const maxIndexes = 100_000
+		if ptr.Deref(spec.Parallelism, 0) > maxIndexes {
 			p.child("parallelism").invalid(*spec.Parallelism, "must be less than or equal to 100000 when completion mode is Indexed")
 		}
-		mostFailed := int32(mostIndexes)
-		if ptr.Deref(spec.Completions, 0) > mostIndexes && spec.BackoffLimitPerIndex != nil {
-			mostFailed = 10_000
+		maxFailed := int32(maxIndexes)
+		if ptr.Deref(spec.Completions, 0) > maxIndexes && spec.BackoffLimitPerIndex != nil {
+			maxFailed = 10_000
 			if spec.MaxFailedIndexes == nil {
 				p.child("maxFailedIndexes").required("must be specified when completions is above 100000")
 			}
@@ -90,8 +90,8 @@ func checkJobIndexing(p fieldValidator, spec *batchv1.JobSpec) {
 				p.child("parallelism").invalid(*spec.Parallelism, "must be less than or equal to 10000 when completions are above 100000 and used with backoff limit per index")
 			}
 		}
-		if ptr.Deref(spec.MaxFailedIndexes, 0) > mostFailed {
-			p.child("maxFailedIndexes").invalid(*spec.MaxFailedIndexes, fmt.Sprint("must be less than or equal to ", mostFailed))
+		if ptr.Deref(spec.MaxFailedIndexes, 0) > maxFailed {
+			p.child("maxFailedIndexes").invalid(*spec.MaxFailedIndexes, fmt.Sprint("must be less than or equal to ", maxFailed))
 		}
 		if spec.SuccessPolicy != nil {
 			checkSuccessRules(p.child("successPolicy", "rules"), spec.SuccessPolicy.Rules, ptr.Deref(spec.Completions, 0))
@@ -109,7 +109,8 @@ func checkJobIndexing(p fieldValidator, spec *batchv1.JobSpec) {
 	}
 }
 
-// checkGeneratedSelector refuses a selector or labels that were copied from another Job.
+// checkGeneratedSelector requires a Job's selector and Pod labels to match its own name and UID, unless manualSelector is
+// set. This refuses a manifest that was copied from another Job.
 func checkGeneratedSelector(root fieldValidator, job *batchv1.Job) {
 	if ptr.Deref(job.Spec.ManualSelector, false) || job.Spec.Selector == nil {
 		return
@@ -131,19 +132,19 @@ func checkGeneratedSelector(root fieldValidator, job *batchv1.Job) {
 }
 
 func checkJobUpdate(root fieldValidator, job, old *batchv1.Job) {
-	p, now, before := root.child("spec"), &job.Spec, &old.Spec
-	if !isIndexed(now) {
-		p.child("completions").immutable(now.Completions, before.Completions)
-	} else if now.Completions != nil && !ptr.Equal(now.Completions, before.Completions) && !ptr.Equal(now.Completions, now.Parallelism) {
-		p.child("completions").invalid(*now.Completions, "can only be modified in tandem with spec.parallelism")
+	p, updated, before := root.child("spec"), &job.Spec, &old.Spec
+	if !isIndexed(updated) {
+		p.child("completions").immutable(updated.Completions, before.Completions)
+	} else if updated.Completions != nil && !ptr.Equal(updated.Completions, before.Completions) && !ptr.Equal(updated.Completions, updated.Parallelism) {
+		p.child("completions").invalid(*updated.Completions, "can only be modified in tandem with spec.parallelism")
 	}
-	p.child("selector").immutable(now.Selector, before.Selector)
-	p.child("template").immutable(&now.Template, templateAfterAllowedChanges(old, &now.Template))
-	p.child("completionMode").immutable(now.CompletionMode, before.CompletionMode)
-	p.child("podFailurePolicy").immutable(now.PodFailurePolicy, before.PodFailurePolicy)
-	p.child("backoffLimitPerIndex").immutable(now.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
-	p.child("managedBy").immutable(now.ManagedBy, before.ManagedBy)
-	p.child("successPolicy").immutable(now.SuccessPolicy, before.SuccessPolicy)
+	p.child("selector").immutable(updated.Selector, before.Selector)
+	p.child("template").immutable(&updated.Template, templateAfterAllowedChanges(old, &updated.Template))
+	p.child("completionMode").immutable(updated.CompletionMode, before.CompletionMode)
+	p.child("podFailurePolicy").immutable(updated.PodFailurePolicy, before.PodFailurePolicy)
+	p.child("backoffLimitPerIndex").immutable(updated.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
+	p.child("managedBy").immutable(updated.ManagedBy, before.ManagedBy)
+	p.child("successPolicy").immutable(updated.SuccessPolicy, before.SuccessPolicy)
 }
 
 // templateAfterAllowedChanges returns the old Pod template with the changes that an update may make.

@@ -73,7 +73,7 @@ func checkSuccessRules(p fieldValidator, rules []batchv1.SuccessPolicyRule, comp
 	}
 }
 
-// intervals are the first and last index of each run of indexes.
+// intervals holds a Job's completion indexes as pairs of first and last: "1,3-5" is {{1, 1}, {3, 5}}.
 type intervals [][2]int32
 
 func (list intervals) size() (size int32) {
@@ -89,7 +89,7 @@ func (list intervals) overlaps(other intervals) bool {
 	})
 }
 
-// indexes checks and reads a list such as "1,3-5".
+// indexes validates a list of completion indexes, such as "1,3-5", and returns it parsed.
 func (p fieldValidator) indexes(list string, completions int32) intervals {
 	runs, ok := parseIndexes(list, completions)
 	if !ok {

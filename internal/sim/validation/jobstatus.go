@@ -23,14 +23,14 @@ func checkJobStatus(root fieldValidator, job, old *batchv1.Job) {
 	if status.Ready != nil && *status.Ready > status.Active {
 		p.child("ready").invalid(*status.Ready, "cannot set more ready pods than active")
 	}
-	// After an Indexed Job is scaled down, indexes out of range may stay until the field next changes.
+	// completedIndexes is validated only when it changes, because scaling an Indexed Job down can leave it out of range.
 	if indexes := status.CompletedIndexes; indexes != "" && !isIndexed(&job.Spec) {
 		p.child("completedIndexes").invalid(indexes, "cannot set non-empty completedIndexes when non-indexed completion mode")
 	} else if indexes != old.Status.CompletedIndexes {
 		p.child("completedIndexes").indexes(indexes, ptr.Deref(job.Spec.Completions, 0))
 	}
 	checkFailedIndexes(p.child("failedIndexes"), job, old)
-	checkUncounted(p.child("uncountedTerminatedPods"), job)
+	checkUncountedPods(p.child("uncountedTerminatedPods"), job)
 	checkJobOutcome(p, job)
 	if jobConditionTrue(job, batchv1.JobComplete) || jobConditionTrue(job, batchv1.JobFailed) {
 		checkFinishedJob(p, job)
@@ -50,7 +50,7 @@ func checkFailedIndexes(p fieldValidator, job, old *batchv1.Job) {
 	}
 }
 
-func checkUncounted(p fieldValidator, job *batchv1.Job) {
+func checkUncountedPods(p fieldValidator, job *batchv1.Job) {
 	pods := job.Status.UncountedTerminatedPods
 	if pods == nil {
 		return
@@ -113,24 +113,24 @@ func checkFinishedJob(p fieldValidator, job *batchv1.Job) {
 
 // checkJobProgress rejects a status update that undoes a Job's progress.
 func checkJobProgress(p fieldValidator, job, old *batchv1.Job) {
-	now, before := &job.Status, &old.Status
+	updated, before := &job.Status, &old.Status
 	for _, kind := range []batchv1.JobConditionType{batchv1.JobFailed, batchv1.JobComplete, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet} {
 		if jobConditionTrue(old, kind) && !jobConditionTrue(job, kind) {
 			p.child("conditions").invalid(field.OmitValueType{}, fmt.Sprintf("cannot disable the terminal %s=True condition", kind))
 		}
 	}
-	if now.Failed < before.Failed {
-		p.child("failed").invalid(now.Failed, "cannot decrease the failed counter")
+	if updated.Failed < before.Failed {
+		p.child("failed").invalid(updated.Failed, "cannot decrease the failed counter")
 	}
 	elastic := isIndexed(&job.Spec) && ptr.Equal(job.Spec.Completions, job.Spec.Parallelism)
-	if now.Succeeded < before.Succeeded && !elastic {
-		p.child("succeeded").invalid(now.Succeeded, "cannot decrease the succeeded counter")
+	if updated.Succeeded < before.Succeeded && !elastic {
+		p.child("succeeded").invalid(updated.Succeeded, "cannot decrease the succeeded counter")
 	}
-	if before.CompletionTime != nil && now.CompletionTime != nil {
-		p.child("completionTime").immutable(now.CompletionTime, before.CompletionTime)
+	if before.CompletionTime != nil && updated.CompletionTime != nil {
+		p.child("completionTime").immutable(updated.CompletionTime, before.CompletionTime)
 	}
 	resumed := jobConditionTrue(old, batchv1.JobSuspended) && !jobConditionTrue(job, batchv1.JobSuspended)
-	if before.StartTime != nil && !before.StartTime.Equal(now.StartTime) && !ptr.Deref(job.Spec.Suspend, false) && !resumed {
+	if before.StartTime != nil && !before.StartTime.Equal(updated.StartTime) && !ptr.Deref(job.Spec.Suspend, false) && !resumed {
 		p.child("startTime").required("startTime cannot be removed for unsuspended job")
 	}
 }

@@ -21,8 +21,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 )
 
-// rulesByType holds the rules of each Go type. A type that is absent has only its
-// metadata checked.
+// rulesByType holds the validation rules of each built-in kind, by Go type. A kind that is not listed has only its metadata checked.
 var rulesByType = byGoType(
 	kindRules[*corev1.ConfigMap]{createOrUpdate: checkConfigMap, update: checkConfigMapUpdate},
 	kindRules[*corev1.Endpoints]{createOrUpdate: checkEndpoints}, //nolint:staticcheck // deprecated, but still served
@@ -86,10 +85,10 @@ var rulesByType = byGoType(
 	kindRules[*admissionregistrationv1.MutatingWebhookConfiguration]{allowUnqualifiedFinalizers: true, createOrUpdate: checkMutatingWebhooks},
 	kindRules[*admissionregistrationv1.ValidatingWebhookConfiguration]{allowUnqualifiedFinalizers: true, createOrUpdate: checkValidatingWebhooks},
 	kindRules[*admissionregistrationv1.ValidatingAdmissionPolicy]{
-		allowUnqualifiedFinalizers: true, createOrUpdate: checkPolicy,
-		subresources: subresources[*admissionregistrationv1.ValidatingAdmissionPolicy]{"status": checkPolicyStatus},
+		allowUnqualifiedFinalizers: true, createOrUpdate: checkAdmissionPolicy,
+		subresources: subresources[*admissionregistrationv1.ValidatingAdmissionPolicy]{"status": checkAdmissionPolicyStatus},
 	},
-	kindRules[*admissionregistrationv1.ValidatingAdmissionPolicyBinding]{allowUnqualifiedFinalizers: true, createOrUpdate: checkPolicyBinding},
+	kindRules[*admissionregistrationv1.ValidatingAdmissionPolicyBinding]{allowUnqualifiedFinalizers: true, createOrUpdate: checkAdmissionPolicyBinding},
 	kindRules[*autoscalingv1.Scale]{name: nameIsPathSegment, createOrUpdate: checkScale},
 	kindRules[*autoscalingv2.HorizontalPodAutoscaler]{
 		createOrUpdate: checkAutoscaler,

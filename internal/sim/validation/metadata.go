@@ -24,7 +24,7 @@ func checkNewMetadata(p fieldValidator, object metav1.Object, name apivalidation
 	if name == nil {
 		name = apivalidation.NameIsDNSSubdomain
 	}
-	// The server has already checked, when it routed the request, that the namespace fits the kind's scope.
+	// An object with a namespace is of a namespaced kind: the API server checked that when it routed the request.
 	namespaced := object.GetNamespace() != ""
 	p.add(apivalidation.ValidateObjectMetaAccessor(object, namespaced, name, p.path)...)
 }
@@ -56,7 +56,7 @@ func checkTemplateMetadata(p fieldValidator, m *metav1.ObjectMeta) {
 	p.child("labels").labels(m.Labels)
 	p.child("annotations").annotations(m.Annotations)
 	p.forbidIfSet("cannot be set", optionalField{"name", m.Name != ""}, optionalField{"generateName", m.GenerateName != ""},
-		optionalField{"namespace", m.Namespace != ""}, optionalField{"selfLink", m.SelfLink != ""}, optionalField{"uID", m.UID != ""}, //nolint:staticcheck // still checked
+		optionalField{"namespace", m.Namespace != ""}, optionalField{"selfLink", m.SelfLink != ""}, optionalField{"uID", m.UID != ""}, //nolint:staticcheck // deprecated, but kube-apiserver still validates it
 		optionalField{"resourceVersion", m.ResourceVersion != ""}, optionalField{"generation", m.Generation != 0},
 		optionalField{"creationTimestamp", !m.CreationTimestamp.IsZero()}, optionalField{"deletionTimestamp", m.DeletionTimestamp != nil},
 		optionalField{"deletionGracePeriodSeconds", m.DeletionGracePeriodSeconds != nil}, optionalField{"ownerReferences", len(m.OwnerReferences) > 0},
@@ -75,36 +75,36 @@ func (p fieldValidator) labelSelector(selector *metav1.LabelSelector) {
 	p.add(metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, p.path)...)
 }
 
-// conditions validates metav1.Conditions. It rewrites three errors that the
-// imported library reports differently from Kubernetes 1.34.
+// conditions validates a list of metav1.Condition. It rewrites three errors that the imported apimachinery reports
+// differently from Kubernetes 1.34.
 func (p fieldValidator) conditions(conditions []metav1.Condition) {
-	for _, fault := range metavalidation.ValidateConditions(conditions, p.path) {
-		switch required := fault.Type == field.ErrorTypeRequired; {
-		case fault.Type == field.ErrorTypeDuplicate:
-			fault.Field += ".type"
-		case required && strings.HasSuffix(fault.Field, ".type"):
-			fault.Type, fault.Detail = field.ErrorTypeInvalid, "name part must be non-empty"
-		case required && strings.HasSuffix(fault.Field, ".status"):
-			fault.Type, fault.Detail = field.ErrorTypeNotSupported, `supported values: "False", "True", "Unknown"`
+	for _, err := range metavalidation.ValidateConditions(conditions, p.path) {
+		switch required := err.Type == field.ErrorTypeRequired; {
+		case err.Type == field.ErrorTypeDuplicate:
+			err.Field += ".type"
+		case required && strings.HasSuffix(err.Field, ".type"):
+			err.Type, err.Detail = field.ErrorTypeInvalid, "name part must be non-empty"
+		case required && strings.HasSuffix(err.Field, ".status"):
+			err.Type, err.Detail = field.ErrorTypeNotSupported, `supported values: "False", "True", "Unknown"`
 		}
-		p.add(fault)
+		p.add(err)
 	}
 }
 
-var ownerIndex = regexp.MustCompile(`^metadata\.ownerReferences\[\d+\]`)
+var ownerReferencePath = regexp.MustCompile(`^metadata\.ownerReferences\[\d+\]`)
 
-// AsReleased rewrites the errors that the newer, imported libraries report
-// differently from Kubernetes 1.34. It changes the list in place.
-func AsReleased(faults field.ErrorList) field.ErrorList {
-	// Drop this duplicate: a fraction where an integer belongs also gets an error at its own field.
-	faults = slices.DeleteFunc(faults, func(fault *field.Error) bool { return strings.HasPrefix(fault.Detail, "Checked value must be of type") })
-	for i, fault := range faults {
-		if ownerIndex.MatchString(fault.Field) {
-			faults[i] = &field.Error{
-				Type: field.ErrorTypeInvalid, Field: ownerIndex.ReplaceAllString(fault.Field, "metadata.ownerReferences"),
-				BadValue: fault.BadValue, Detail: fault.Detail,
+// AsReleased rewrites validation errors to match those of Kubernetes 1.34, where the newer k8s.io libraries that this module
+// imports report them differently. It changes the list in place.
+func AsReleased(errs field.ErrorList) field.ErrorList {
+	// A fraction in an integer field gets two errors. Drop the "Checked value" error, since the other names the field.
+	errs = slices.DeleteFunc(errs, func(err *field.Error) bool { return strings.HasPrefix(err.Detail, "Checked value must be of type") })
+	for i, err := range errs {
+		if ownerReferencePath.MatchString(err.Field) {
+			errs[i] = &field.Error{
+				Type: field.ErrorTypeInvalid, Field: ownerReferencePath.ReplaceAllString(err.Field, "metadata.ownerReferences"),
+				BadValue: err.BadValue, Detail: err.Detail,
 			}
 		}
 	}
-	return faults
+	return errs
 }

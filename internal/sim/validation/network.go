@@ -15,11 +15,11 @@ func checkNetworkPolicy(root fieldValidator, policy *networkingv1.NetworkPolicy)
 	p, spec := root.child("spec"), &policy.Spec
 	p.child("podSelector").labelSelector(&spec.PodSelector)
 	for i, rule := range spec.Ingress {
-		checkPolicyPorts(p.child("ingress").index(i).child("ports"), rule.Ports)
+		checkNetworkPolicyPorts(p.child("ingress").index(i).child("ports"), rule.Ports)
 		checkPeers(p.child("ingress").index(i).child("from"), rule.From)
 	}
 	for i, rule := range spec.Egress {
-		checkPolicyPorts(p.child("egress").index(i).child("ports"), rule.Ports)
+		checkNetworkPolicyPorts(p.child("egress").index(i).child("ports"), rule.Ports)
 		checkPeers(p.child("egress").index(i).child("to"), rule.To)
 	}
 	if len(spec.PolicyTypes) > 2 {
@@ -31,7 +31,7 @@ func checkNetworkPolicy(root fieldValidator, policy *networkingv1.NetworkPolicy)
 	}
 }
 
-func checkPolicyPorts(p fieldValidator, ports []networkingv1.NetworkPolicyPort) {
+func checkNetworkPolicyPorts(p fieldValidator, ports []networkingv1.NetworkPolicyPort) {
 	for i, port := range ports {
 		at := p.index(i)
 		nilOrOneOf(at.child("protocol"), port.Protocol, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)

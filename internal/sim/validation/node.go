@@ -10,7 +10,7 @@ import (
 func checkNode(root fieldValidator, node *corev1.Node) {
 	var taints seenValues[corev1.Taint]
 	for i, taint := range node.Spec.Taints {
-		p := root.child("metadata", "taints").index(i) // wrong, but what kube-apiserver reports
+		p := root.child("metadata", "taints").index(i) // taints are in spec, but kube-apiserver reports them under metadata
 		p.child("key").checkFormat(taint.Key, qualifiedName)
 		p.child("value").checkFormat(taint.Value, content.IsLabelValue)
 		p.child("effect").taintEffect(taint.Effect)
@@ -28,7 +28,7 @@ func checkNodeUpdate(root fieldValidator, node, old *corev1.Node) {
 	if len(old.Spec.PodCIDRs) > 0 && !slices.Equal(node.Spec.PodCIDRs, old.Spec.PodCIDRs) {
 		root.child("spec", "podCIDRs").forbidden(`node updates may not change podCIDR except from "" to valid`)
 	}
-	if node.Spec.DoNotUseExternalID != old.Spec.DoNotUseExternalID { //nolint:staticcheck // still checked
+	if node.Spec.DoNotUseExternalID != old.Spec.DoNotUseExternalID { //nolint:staticcheck // deprecated, but kube-apiserver still validates it
 		root.child("spec", "externalID").forbidden("may not be updated")
 	}
 	if old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID {

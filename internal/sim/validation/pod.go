@@ -19,8 +19,8 @@ func checkPod(root fieldValidator, pod *corev1.Pod) {
 	checkImageWhitespace(spec.child("initContainers"), pod.Spec.InitContainers)
 }
 
-// checkEphemeralClaimNames validates the names, POD-VOLUME, of the claims that ephemeral
-// volumes will get. No other volume may refer to one.
+// checkEphemeralClaimNames validates the name, <pod>-<volume>, of the PersistentVolumeClaim that each ephemeral volume will
+// get. No other volume of the Pod may refer to such a claim.
 func checkEphemeralClaimNames(p fieldValidator, pod *corev1.Pod) {
 	var generated []string
 	for i, volume := range pod.Spec.Volumes {

@@ -39,8 +39,8 @@ func checkPodAnnotations(p fieldValidator, annotations map[string]string, spec *
 	}
 }
 
-// checkProfilesMatchAnnotations refuses a seccomp or AppArmor profile that differs from the one that
-// the older annotation asks for.
+// checkProfilesMatchAnnotations refuses a securityContext whose seccomp or AppArmor profile disagrees with the deprecated
+// annotation for that profile.
 func checkProfilesMatchAnnotations(p fieldValidator, annotations map[string]string, spec *corev1.PodSpec) {
 	if len(annotations) == 0 {
 		return
@@ -55,7 +55,7 @@ func checkProfilesMatchAnnotations(p fieldValidator, annotations map[string]stri
 	}
 	ofPod := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
 	seccomp(p, corev1.SeccompPodAnnotationKey, ofPod.SeccompProfile)
-	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
+	forEachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
 		seccomp(at, corev1.SeccompContainerAnnotationKeyPrefix+container.Name, own.SeccompProfile)
 		name, ok := annotations[appArmorPrefix+container.Name]

@@ -37,7 +37,7 @@ func checkRuntimeClass(root fieldValidator, class *nodev1.RuntimeClass) {
 	}
 	p := root.child("scheduling", "tolerations")
 	root.child("scheduling", "nodeSelector").labels(class.Scheduling.NodeSelector)
-	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations) // wrong, but what kube-apiserver reports
+	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations) // kube-apiserver also has "tolerations" twice in this path
 	var tolerations seenValues[corev1.Toleration]
 	for i, toleration := range class.Scheduling.Tolerations {
 		toleration.TolerationSeconds = nil

@@ -19,7 +19,7 @@ func checkPodOS(p fieldValidator, spec *corev1.PodSpec) {
 	case spec.OS.Name == corev1.Linux:
 		const detail = "windows options cannot be set for a linux pod"
 		p.child("securityContext").forbidIfSet(detail, optionalField{"windowsOptions", spec.SecurityContext != nil && spec.SecurityContext.WindowsOptions != nil})
-		eachSecurityContext(p, spec, func(at fieldValidator, context *corev1.SecurityContext) {
+		forEachSecurityContext(p, spec, func(at fieldValidator, context *corev1.SecurityContext) {
 			at.forbidIfSet(detail, optionalField{"windowsOptions", context.WindowsOptions != nil})
 		})
 	case spec.OS.Name == corev1.Windows:
@@ -42,7 +42,7 @@ func checkWindowsPod(p fieldValidator, spec *corev1.PodSpec) {
 			optionalField{"supplementalGroups", len(c.SupplementalGroups) > 0}, optionalField{"supplementalGroupsPolicy", c.SupplementalGroupsPolicy != nil},
 			optionalField{"seLinuxChangePolicy", c.SELinuxChangePolicy != nil})
 	}
-	eachSecurityContext(p, spec, func(at fieldValidator, c *corev1.SecurityContext) {
+	forEachSecurityContext(p, spec, func(at fieldValidator, c *corev1.SecurityContext) {
 		at.forbidIfSet(detail,
 			optionalField{"appArmorProfile", c.AppArmorProfile != nil}, optionalField{"seLinuxOptions", c.SELinuxOptions != nil},
 			optionalField{"seccompProfile", c.SeccompProfile != nil}, optionalField{"capabilities", c.Capabilities != nil},
@@ -52,14 +52,14 @@ func checkWindowsPod(p fieldValidator, spec *corev1.PodSpec) {
 	})
 }
 
-// checkHostProcess wants every container to be a host process, or none.
+// checkHostProcess requires that either all of a Pod's containers are Windows HostProcess containers, or none is.
 func checkHostProcess(p fieldValidator, spec *corev1.PodSpec) {
 	var ofPod *bool
 	if spec.SecurityContext != nil && spec.SecurityContext.WindowsOptions != nil {
 		ofPod = spec.SecurityContext.WindowsOptions.HostProcess
 	}
 	var some, others bool
-	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
+	forEachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		var own *bool
 		if container.SecurityContext != nil && container.SecurityContext.WindowsOptions != nil {
 			own = container.SecurityContext.WindowsOptions.HostProcess
@@ -111,7 +111,7 @@ func windowsUserName(name string) []string {
 	return nil
 }
 
-func eachContainer(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.Container)) {
+func forEachContainer(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.Container)) {
 	for i := range spec.InitContainers {
 		visit(p.child("initContainers").index(i), &spec.InitContainers[i])
 	}
@@ -123,8 +123,8 @@ func eachContainer(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValid
 	}
 }
 
-func eachSecurityContext(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.SecurityContext)) {
-	eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
+func forEachSecurityContext(p fieldValidator, spec *corev1.PodSpec, visit func(fieldValidator, *corev1.SecurityContext)) {
+	forEachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 		if container.SecurityContext != nil {
 			visit(at.child("securityContext"), container.SecurityContext)
 		}

@@ -21,38 +21,39 @@ func checkPodResize(root fieldValidator, pod, old *corev1.Pod) {
 	if builtin.QOSClass(&pod.Spec) != old.Status.QOSClass {
 		p.invalid(old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
 	}
-	checkResized(p, "containers", pod.Spec.Containers, old.Spec.Containers)
-	checkResized(p, "initContainers", pod.Spec.InitContainers, old.Spec.InitContainers)
+	checkResizedContainers(p, "containers", pod.Spec.Containers, old.Spec.Containers)
+	checkResizedContainers(p, "initContainers", pod.Spec.InitContainers, old.Spec.InitContainers)
 }
 
-func checkResized(p fieldValidator, list string, containers, old []corev1.Container) {
-	const onlyCompute = "only cpu and memory resources are mutable"
+func checkResizedContainers(p fieldValidator, list string, containers, old []corev1.Container) {
+	const onlyCPUAndMemory = "only cpu and memory resources are mutable"
 	if !slices.EqualFunc(containers, old, func(a, b corev1.Container) bool { return a.Name == b.Name }) {
-		p.forbidden(onlyCompute)
+		p.forbidden(onlyCPUAndMemory)
 		return
 	}
 	for i := range containers {
-		now, before := containers[i].Resources, old[i].Resources
+		updated, before := containers[i].Resources, old[i].Resources
 		if list == "initContainers" && containers[i].RestartPolicy == nil {
-			if differs(now, before) {
+			if differs(updated, before) {
 				p.forbidden("resources for non-sidecar init containers are immutable")
 			}
 			continue
 		}
-		compare := func(name string, now, before corev1.ResourceList) {
-			if !sets.KeySet(now).IsSuperset(sets.KeySet(before)) {
+		compare := func(name string, updated, before corev1.ResourceList) {
+			if !sets.KeySet(updated).IsSuperset(sets.KeySet(before)) {
 				p.child(list).index(i).child("resources", name).forbidden("resource " + name + " cannot be removed")
 			}
-			if differs(withoutCPUAndMemory(now), withoutCPUAndMemory(before)) {
-				p.forbidden(onlyCompute)
+			if differs(withoutCPUAndMemory(updated), withoutCPUAndMemory(before)) {
+				p.forbidden(onlyCPUAndMemory)
 			}
 		}
-		// kube-apiserver drops the claims from one side of this comparison, so any claim counts as a change.
-		if len(now.Claims)+len(before.Claims) > 0 {
-			p.forbidden(onlyCompute)
+		// kube-apiserver drops resources.claims from one side when it compares the old and new resources. So it refuses to
+		// resize a Pod whose container has any claim.
+		if len(updated.Claims)+len(before.Claims) > 0 {
+			p.forbidden(onlyCPUAndMemory)
 		}
-		compare("requests", now.Requests, before.Requests)
-		compare("limits", now.Limits, before.Limits)
+		compare("requests", updated.Requests, before.Requests)
+		compare("limits", updated.Limits, before.Limits)
 	}
 }
 

@@ -22,7 +22,7 @@ func checkPodStatus(root fieldValidator, pod, old *corev1.Pod) {
 	checkPodAddresses(p, status)
 	checkPodClaimStatuses(p.child("resourceClaimStatuses"), pod)
 
-	// A container that will not be restarted stays terminated.
+	// A status update may move a container out of the terminated state only if its restart policy would restart it.
 	restarts := func(state *corev1.ContainerStateTerminated) bool {
 		policy := pod.Spec.RestartPolicy
 		return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && state.ExitCode != 0
@@ -61,7 +61,7 @@ func checkPodClaimStatuses(p fieldValidator, pod *corev1.Pod) {
 			p.index(i).child("name").invalid(claim.Name, "must match the name of an entry in `spec.resourceClaims`")
 		}
 		names.checkUnique(p.index(i).child("name"), claim.Name)
-		p.index(i).child("name").nilOrFormat(claim.ResourceClaimName, dnsSubdomain) // wrong, but what kube-apiserver reports
+		p.index(i).child("name").nilOrFormat(claim.ResourceClaimName, dnsSubdomain) // kube-apiserver also reports resourceClaimName's errors under "name"
 	}
 }
 

@@ -38,8 +38,8 @@ func checkPodUpdate(root fieldValidator, pod, old *corev1.Pod) {
 	}
 }
 
-// checkTokensHaveAccount requires a ServiceAccount for a projected token. Only an
-// update can fail it, since admission gives a new Pod an account.
+// checkTokensHaveAccount requires serviceAccountName in a Pod that projects a ServiceAccount token. Only updates are
+// checked, because admission gives every new Pod a ServiceAccount.
 func checkTokensHaveAccount(p fieldValidator, spec *corev1.PodSpec) {
 	for i, volume := range spec.Volumes {
 		if volume.Projected == nil || spec.ServiceAccountName != "" {
@@ -71,7 +71,7 @@ func checkDeadlineOnlyShrinks(p fieldValidator, deadline, old *int64) {
 
 func checkTolerationsOnlyGrow(p fieldValidator, tolerations, old []corev1.Toleration) {
 	for _, before := range old {
-		if !slices.ContainsFunc(tolerations, func(now corev1.Toleration) bool { return now.MatchToleration(&before) }) {
+		if !slices.ContainsFunc(tolerations, func(updated corev1.Toleration) bool { return updated.MatchToleration(&before) }) {
 			p.forbidden("existing toleration can not be modified except its tolerationSeconds")
 			return
 		}
@@ -80,7 +80,7 @@ func checkTolerationsOnlyGrow(p fieldValidator, tolerations, old []corev1.Tolera
 
 func checkNodeSelectorOnlyGrows(p fieldValidator, selector, old map[string]string) {
 	for key, before := range old {
-		if now, ok := selector[key]; !ok || now != before {
+		if updated, ok := selector[key]; !ok || updated != before {
 			p.invalid(selector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
 			return
 		}
@@ -99,8 +99,8 @@ func checkNodeTermsOnlyNarrow(p fieldValidator, terms, old []corev1.NodeSelector
 		p.invalid(terms, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
 		return
 	}
-	extends := func(now, before []corev1.NodeSelectorRequirement) bool {
-		return len(now) >= len(before) && !differs(now[:len(before)], before)
+	extends := func(updated, before []corev1.NodeSelectorRequirement) bool {
+		return len(updated) >= len(before) && !differs(updated[:len(before)], before)
 	}
 	for i, before := range old {
 		if !extends(terms[i].MatchExpressions, before.MatchExpressions) || !extends(terms[i].MatchFields, before.MatchFields) {
@@ -109,8 +109,8 @@ func checkNodeTermsOnlyNarrow(p fieldValidator, terms, old []corev1.NodeSelector
 	}
 }
 
-// withMutableFieldsOf returns a copy of spec in which all that an update may
-// change is as in old, so any difference that is left is forbidden.
+// withMutableFieldsOf returns a copy of spec in which the mutable fields, such as images, have their values from old. Any
+// remaining difference from old is then a forbidden change.
 func withMutableFieldsOf(old, spec *corev1.PodSpec) *corev1.PodSpec {
 	rest := spec.DeepCopy()
 	for i := range rest.Containers {
@@ -145,7 +145,7 @@ func checkEphemeralUpdate(root fieldValidator, pod, old *corev1.Pod) {
 	checkPod(root, pod)
 	p := root.child("spec", "ephemeralContainers")
 	for _, before := range old.Spec.EphemeralContainers {
-		i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(now corev1.EphemeralContainer) bool { return now.Name == before.Name })
+		i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(updated corev1.EphemeralContainer) bool { return updated.Name == before.Name })
 		if i < 0 {
 			p.forbidden(fmt.Sprintf("existing ephemeral containers %q may not be removed\n", before.Name))
 		} else if differs(pod.Spec.EphemeralContainers[i], before) {

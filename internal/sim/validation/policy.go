@@ -15,7 +15,7 @@ import (
 
 // This file does not compile a policy's expressions: dynamicadmission.CheckExpressions does.
 
-func checkPolicy(root fieldValidator, policy *registrationv1.ValidatingAdmissionPolicy) {
+func checkAdmissionPolicy(root fieldValidator, policy *registrationv1.ValidatingAdmissionPolicy) {
 	p, spec := root.child("spec"), &policy.Spec
 	nilOrOneOf(p.child("failurePolicy"), spec.FailurePolicy, registrationv1.Fail, registrationv1.Ignore)
 	if kind := spec.ParamKind; kind != nil {
@@ -74,7 +74,7 @@ func paramVersion(apiVersion string) []string {
 	return append(dnsSubdomain(parsed.Group), validation.IsDNS1035Label(parsed.Version)...)
 }
 
-func checkPolicyStatus(root fieldValidator, policy, _ *registrationv1.ValidatingAdmissionPolicy) {
+func checkAdmissionPolicyStatus(root fieldValidator, policy, _ *registrationv1.ValidatingAdmissionPolicy) {
 	root.child("status", "conditions").conditions(policy.Status.Conditions)
 	if policy.Status.TypeChecking == nil {
 		return
@@ -126,7 +126,7 @@ func checkNamedRules(p fieldValidator, rules []registrationv1.NamedRuleWithOpera
 	}
 }
 
-func checkPolicyBinding(root fieldValidator, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
+func checkAdmissionPolicyBinding(root fieldValidator, binding *registrationv1.ValidatingAdmissionPolicyBinding) {
 	p, spec := root.child("spec"), &binding.Spec
 	p.child("policyName").requiredFormat(spec.PolicyName, dnsSubdomain)
 	if spec.ParamRef != nil {

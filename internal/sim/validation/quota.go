@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// These are the names that a quota may use without a domain.
+// These are the resource names that a ResourceQuota may use without a domain prefix.
 var (
 	podResources     = []string{"pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"}
 	countedResources = []string{
@@ -20,7 +20,7 @@ var (
 		[]string{"ephemeral-storage", "requests.storage", "requests.ephemeral-storage", "limits.ephemeral-storage"})
 )
 
-// scopedResources are those that each scope can limit.
+// scopedResources maps each ResourceQuota scope to the resources that a quota with that scope may limit.
 var scopedResources = map[corev1.ResourceQuotaScope][]string{
 	corev1.ResourceQuotaScopeTerminating:               podResources,
 	corev1.ResourceQuotaScopeNotTerminating:            podResources,

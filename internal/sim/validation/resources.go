@@ -24,12 +24,12 @@ func isHugePages(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
-// isExtendedResource says whether a resource is a third party's, such as a GPU.
+// isExtendedResource reports whether a resource name has a domain outside kubernetes.io, such as nvidia.com/gpu.
 func isExtendedResource(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
-// resourceName accepts a resource that Kubernetes knows, or one that has a domain.
+// resourceName accepts a standard resource name, such as cpu, or a name with a domain, such as example.com/gpu.
 func resourceName(name string) []string {
 	if name == string(corev1.ResourceStorage) {
 		return nil
@@ -86,7 +86,7 @@ func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequiremen
 	}
 	for i, claim := range requirements.Claims {
 		at := p.child("claims").index(i)
-		// A reference to a whole claim overlaps a reference to any of its requests.
+		// An entry that names a whole ResourceClaim duplicates an entry that names one of that claim's requests.
 		overlaps := func(c corev1.ResourceClaim) bool {
 			return c.Name == claim.Name && (c.Request == claim.Request || c.Request == "" || claim.Request == "")
 		}
@@ -107,11 +107,11 @@ func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequiremen
 func checkRequestAgainstLimit(p fieldValidator, name corev1.ResourceName, requirements *corev1.ResourceRequirements) {
 	request := requirements.Requests[name]
 	limit, limited := requirements.Limits[name]
-	exact := isExtendedResource(name) || isHugePages(name) // these cannot be overcommitted
+	mustEqualLimit := isExtendedResource(name) || isHugePages(name) // such resources cannot be overcommitted
 	switch {
-	case exact && !limited:
+	case mustEqualLimit && !limited:
 		p.child("limits").required("Limit must be set for non overcommitable resources")
-	case exact && request.Cmp(limit) != 0:
+	case mustEqualLimit && request.Cmp(limit) != 0:
 		p.child("requests").invalid(request.String(), fmt.Sprintf("must be equal to %s limit of %s", name, limit.String()))
 	case limited && request.Cmp(limit) > 0:
 		p.child("requests").invalid(request.String(), fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String()))
@@ -143,7 +143,7 @@ func checkPodResources(p fieldValidator, spec *corev1.PodSpec) {
 	}
 }
 
-// checkPodLevelResources requires the containers' resources to fit within the Pod's own.
+// checkPodLevelResources validates a Pod's spec.resources, and requires its containers' requests and limits to fit within them.
 func checkPodLevelResources(p fieldValidator, spec *corev1.PodSpec) {
 	supported := func(at fieldValidator, list corev1.ResourceList) {
 		for _, name := range sortedKeys(list) {

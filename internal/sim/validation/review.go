@@ -10,8 +10,8 @@ import (
 
 // Review validates an access review or a TokenRequest, which are never stored.
 func Review(object client.Object) field.ErrorList {
-	var faults field.ErrorList
-	root := fieldValidator{errs: &faults}
+	var errs field.ErrorList
+	root := fieldValidator{errs: &errs}
 	switch review := object.(type) {
 	case *authenticationv1.TokenRequest:
 		root.child("spec", "expirationSeconds").tokenLifetime(review.Spec.ExpirationSeconds)
@@ -25,7 +25,7 @@ func Review(object client.Object) field.ErrorList {
 			root.child("spec", "resourceAttributes", "namespace").invalid(asked.Namespace, "must match metadata.namespace")
 		}
 	}
-	return faults
+	return errs
 }
 
 func checkSubjectReview(root fieldValidator, review metav1.Object, spec *authorizationv1.SubjectAccessReviewSpec) {

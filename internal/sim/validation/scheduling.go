@@ -104,8 +104,8 @@ func checkLabelKeys(p fieldValidator, keys []string, selector *metav1.LabelSelec
 	}
 }
 
-// checkKeysNotRepeatedInSelector allows each matchLabelKeys key at most once in the
-// selector, since the server itself adds it there.
+// checkKeysNotRepeatedInSelector refuses a key of matchLabelKeys that the labelSelector uses twice or more. One use is
+// allowed, because the API server adds each such key to a new Pod's selector.
 func checkKeysNotRepeatedInSelector(p fieldValidator, keys []string, selector *metav1.LabelSelector) {
 	if selector == nil {
 		return
@@ -159,7 +159,7 @@ func checkNodeSelector(p fieldValidator, selector *corev1.NodeSelector) {
 	for i, term := range selector.NodeSelectorTerms {
 		at := p.child("nodeSelectorTerms").index(i)
 		checkNodeTerm(at, term)
-		// Preferred terms may hold values that no label could have.
+		// Only required terms must have valid label values. kube-apiserver does not check the values of preferred terms.
 		for j, expression := range term.MatchExpressions {
 			for k, value := range expression.Values {
 				at.child("matchExpressions").index(j).child("values").index(k).checkFormat(value, content.IsLabelValue)

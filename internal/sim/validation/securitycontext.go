@@ -24,7 +24,7 @@ func checkPodSecurity(p fieldValidator, spec *corev1.PodSpec) {
 	}
 	if !ptr.Deref(spec.HostUsers, true) {
 		p.forbidIfSet("when `hostUsers` is false", optionalField{"hostNetwork", spec.HostNetwork}, optionalField{"HostPID", spec.HostPID}, optionalField{"HostIPC", spec.HostIPC})
-		eachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
+		forEachContainer(p, spec, func(at fieldValidator, container *corev1.Container) {
 			at.forbidIfSet("when `hostUsers` is false", optionalField{"volumeDevices", len(container.VolumeDevices) > 0})
 		})
 	}

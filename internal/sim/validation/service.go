@@ -173,30 +173,30 @@ func checkTrafficPolicies(p fieldValidator, spec *corev1.ServiceSpec) {
 }
 
 func checkServiceUpdate(root fieldValidator, service, old *corev1.Service) {
-	p, now, before := root.child("spec"), &service.Spec, &old.Spec
-	if now.Type == corev1.ServiceTypeExternalName || before.Type == corev1.ServiceTypeExternalName {
+	p, updated, before := root.child("spec"), &service.Spec, &old.Spec
+	if updated.Type == corev1.ServiceTypeExternalName || before.Type == corev1.ServiceTypeExternalName {
 		return
 	}
 	const once = "may not change once set"
-	if !samePrimary(now.ClusterIPs, before.ClusterIPs) {
-		p.child("clusterIPs").index(0).invalid(now.ClusterIPs, once)
+	if !samePrimary(updated.ClusterIPs, before.ClusterIPs) {
+		p.child("clusterIPs").index(0).invalid(updated.ClusterIPs, once)
 	}
-	if !isHeadless(now) && !isHeadless(before) && !samePrimary(now.IPFamilies, before.IPFamilies) {
-		p.child("ipFamilies").index(0).invalid(now.IPFamilies, once)
+	if !isHeadless(updated) && !isHeadless(before) && !samePrimary(updated.IPFamilies, before.IPFamilies) {
+		p.child("ipFamilies").index(0).invalid(updated.IPFamilies, once)
 	}
-	if now.Type == corev1.ServiceTypeLoadBalancer && before.Type == now.Type && !ptr.Equal(now.LoadBalancerClass, before.LoadBalancerClass) {
-		p.child("loadBalancerClass").invalid(now.LoadBalancerClass, once)
+	if updated.Type == corev1.ServiceTypeLoadBalancer && before.Type == updated.Type && !ptr.Equal(updated.LoadBalancerClass, before.LoadBalancerClass) {
+		p.child("loadBalancerClass").invalid(updated.LoadBalancerClass, once)
 	}
-	if needsHealthCheck(now) && needsHealthCheck(before) && now.HealthCheckNodePort != before.HealthCheckNodePort {
+	if needsHealthCheck(updated) && needsHealthCheck(before) && updated.HealthCheckNodePort != before.HealthCheckNodePort {
 		p.child("healthCheckNodePort").forbidden("field is immutable")
 	}
 }
 
-// samePrimary reports whether two lists of cluster IPs or IP families start alike. A
-// second family may be added or dropped.
-func samePrimary[T comparable](now, before []T) bool {
-	shared := min(len(now), len(before), 1)
-	return slices.Equal(now[:shared], before[:shared])
+// samePrimary reports whether two lists of cluster IPs or IP families have the same first entry, or either is empty. Only
+// the first entry is immutable: an update may add or drop a second IP family.
+func samePrimary[T comparable](updated, before []T) bool {
+	shared := min(len(updated), len(before), 1)
+	return slices.Equal(updated[:shared], before[:shared])
 }
 
 func checkServiceStatus(root fieldValidator, service, _ *corev1.Service) {

@@ -28,8 +28,7 @@ func checkStatefulSet(root fieldValidator, set *appsv1.StatefulSet) {
 	}
 }
 
-// templateWithClaims returns the Pod template with a volume for each
-// volumeClaimTemplate, so that mounts of those are valid.
+// templateWithClaims returns the Pod template with a volume for each volumeClaimTemplate, so that a container may mount those volumes.
 func templateWithClaims(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
 	template := spec.Template
 	template.Spec.Volumes = nil
@@ -71,9 +70,9 @@ func checkNewStatefulSet(root fieldValidator, set *appsv1.StatefulSet) {
 }
 
 func checkStatefulSetUpdate(root fieldValidator, set, old *appsv1.StatefulSet) {
-	now, before := &set.Spec, &old.Spec
-	if now.ServiceName != before.ServiceName || now.PodManagementPolicy != before.PodManagementPolicy ||
-		differs(now.Selector, before.Selector) || !slices.EqualFunc(now.VolumeClaimTemplates, before.VolumeClaimTemplates, sameClaimTemplate) {
+	updated, before := &set.Spec, &old.Spec
+	if updated.ServiceName != before.ServiceName || updated.PodManagementPolicy != before.PodManagementPolicy ||
+		differs(updated.Selector, before.Selector) || !slices.EqualFunc(updated.VolumeClaimTemplates, before.VolumeClaimTemplates, sameClaimTemplate) {
 		root.child("spec").forbidden("updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', " +
 			"'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
 	}

@@ -51,7 +51,7 @@ func checkCapacity(p fieldValidator, capacity corev1.ResourceList) {
 func checkPersistentVolumeUpdate(root fieldValidator, volume, old *corev1.PersistentVolume) {
 	source, before := volume.Spec.PersistentVolumeSource.DeepCopy(), &old.Spec.PersistentVolumeSource
 	if source.CSI != nil && before.CSI != nil && before.CSI.ControllerExpandSecretRef == nil {
-		source.CSI.ControllerExpandSecretRef = nil // it may be set once
+		source.CSI.ControllerExpandSecretRef = nil // an update may add this reference, but not change it
 	}
 	if differs(source, before) {
 		root.child("spec", "persistentvolumesource").forbidden("spec.persistentvolumesource is immutable after creation\n" + diff.Diff(before, source))
@@ -96,7 +96,7 @@ func checkParameters(p fieldValidator, parameters map[string]string) {
 
 func checkTopologyTerm(p fieldValidator, term corev1.TopologySelectorTerm) {
 	if len(term.MatchLabelExpressions) == 0 {
-		p.duplicate("") // wrong, but what kube-apiserver reports
+		p.duplicate("") // kube-apiserver reports an empty term as a duplicate
 	}
 	var keys seenValues[string]
 	for i, expression := range term.MatchLabelExpressions {
@@ -113,7 +113,8 @@ func checkTopologyTerm(p fieldValidator, term corev1.TopologySelectorTerm) {
 	}
 }
 
-// forbidUpdate rejects a change with Forbidden, for the kinds that do not report it as Invalid.
+// forbidUpdate adds a Forbidden error if a field changed. It is like immutable, which adds an Invalid error, but for the few
+// kinds that kube-apiserver reports this way.
 func (p fieldValidator) forbidUpdate(value, old any) {
 	if differs(value, old) {
 		p.forbidden("updates to " + p.path.String() + " are forbidden.")
@@ -133,15 +134,15 @@ func checkVolumeAttributesClassUpdate(root fieldValidator, class, old *storagev1
 }
 
 func checkCSIDriverUpdate(root fieldValidator, driver, old *storagev1.CSIDriver) {
-	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired) // wrong, but what kube-apiserver reports
+	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired) // kube-apiserver misspells this path too
 	root.child("spec", "volumeLifecycleModes").immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
 }
 
 func checkCSINodeUpdate(root fieldValidator, node, old *storagev1.CSINode) {
 	for _, before := range old.Spec.Drivers {
-		for _, now := range node.Spec.Drivers {
-			if now.Name == before.Name && differs(now, before) {
-				root.child("spec", "drivers").invalid(now, "field is immutable")
+		for _, updated := range node.Spec.Drivers {
+			if updated.Name == before.Name && differs(updated, before) {
+				root.child("spec", "drivers").invalid(updated, "field is immutable")
 			}
 		}
 	}

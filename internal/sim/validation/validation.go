@@ -13,28 +13,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Create validates a new object, metadata and the kind's name rule included.
+// Create validates a new object, including its name and other metadata.
 func Create(object client.Object) field.ErrorList {
-	var faults field.ErrorList
-	rulesOf(object).checkCreate(fieldValidator{errs: &faults}, object)
-	return faults
+	var errs field.ErrorList
+	rulesOf(object).checkCreate(fieldValidator{errs: &errs}, object)
+	return errs
 }
 
-// Update validates a change through a subresource, or "" for none.
+// Update validates a change from old to object. subresource is "" for an update of the main resource.
 func Update(object, old client.Object, subresource string) field.ErrorList {
-	var faults field.ErrorList
-	rulesOf(object).checkUpdate(fieldValidator{errs: &faults}, object, old, subresource)
-	return faults
+	var errs field.ErrorList
+	rulesOf(object).checkUpdate(fieldValidator{errs: &errs}, object, old, subresource)
+	return errs
 }
 
-// Metadata validates a new object's name and finalizers by the rules that most kinds have.
+// Metadata validates only a new object's metadata, with the rules for names and finalizers that most kinds have.
 func Metadata(object client.Object) field.ErrorList {
-	var faults field.ErrorList
-	kindRules[client.Object]{}.checkCreate(fieldValidator{errs: &faults}, object)
-	return faults
+	var errs field.ErrorList
+	kindRules[client.Object]{}.checkCreate(fieldValidator{errs: &errs}, object)
+	return errs
 }
 
-// kindRules is the rules of one Go type. Any of the functions may be nil.
+// kindRules holds the validation functions of one kind. Any of them may be nil.
 type kindRules[T client.Object] struct {
 	// name validates the object's name. The default requires a DNS subdomain.
 	name apivalidation.ValidateNameFunc
@@ -44,13 +44,13 @@ type kindRules[T client.Object] struct {
 	createOrUpdate func(root fieldValidator, object T)
 	create         func(root fieldValidator, object T)
 	update         func(root fieldValidator, object, old T)
-	// subresources holds a check for each subresource, which runs in place of always and update.
+	// subresources holds a check for each subresource, which runs in place of createOrUpdate and update.
 	subresources subresources[T]
 }
 
 type subresources[T client.Object] map[string]func(root fieldValidator, object, old T)
 
-// untypedRules is a kind with its type parameter erased.
+// untypedRules is a kindRules[T] of any T, so that one map can hold the rules of every kind.
 type untypedRules interface {
 	goType() reflect.Type
 	checkCreate(root fieldValidator, object client.Object)
@@ -92,7 +92,7 @@ func (k kindRules[T]) checkUpdate(root fieldValidator, object, old client.Object
 	if !k.allowUnqualifiedFinalizers {
 		checkFinalizerDomains(root.child("metadata", "finalizers"), object.GetFinalizers())
 	}
-	// A scale is stored as an update of its parent.
+	// A write to the scale subresource is validated as an ordinary update of the scaled object.
 	if subresource != "" && subresource != "scale" {
 		if check := k.subresources[subresource]; check != nil {
 			check(root, object.(T), old.(T))

@@ -8,7 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The tests in conformance/ compare the rules themselves with a real kube-apiserver's answers.
+// This test checks only that every kind's rules run. The tests in conformance/ compare their errors with a real
+// kube-apiserver's.
 
 func TestEveryKindRefusesAnEmptyObject(t *testing.T) {
 	for goType := range rulesByType {
@@ -26,10 +27,10 @@ func TestEveryKindRefusesAnEmptyObject(t *testing.T) {
 
 func TestIndexes(t *testing.T) {
 	for list, valid := range map[string]bool{"": true, "0": true, "0,2-4": true, "5": false, "2,1": false, "1-1": false, "a": false} {
-		var faults field.ErrorList
-		fieldValidator{field.NewPath("indexes"), &faults}.indexes(list, 5)
-		if (len(faults) == 0) != valid {
-			t.Errorf("%q of 5 completions: faults are %v", list, faults)
+		var errs field.ErrorList
+		fieldValidator{field.NewPath("indexes"), &errs}.indexes(list, 5)
+		if (len(errs) == 0) != valid {
+			t.Errorf("%q of 5 completions: faults are %v", list, errs)
 		}
 	}
 }

@@ -9,13 +9,13 @@ import (
 // checkVolumes validates a Pod's volumes, and returns those that are valid.
 func checkVolumes(p fieldValidator, volumes []corev1.Volume) (valid []corev1.Volume) {
 	for i := range volumes {
-		at, volume, earlier := p.index(i), &volumes[i], len(*p.errs)
+		at, volume, errsBefore := p.index(i), &volumes[i], len(*p.errs)
 		checkVolumeSource(at, &volume.VolumeSource, volume.Name)
 		at.child("name").requiredFormat(volume.Name, dnsLabel)
 		if findVolume(valid, volume.Name) != nil {
 			at.child("name").duplicate(volume.Name)
 		}
-		if len(*p.errs) == earlier {
+		if len(*p.errs) == errsBefore {
 			valid = append(valid, *volume)
 		}
 	}
@@ -24,8 +24,8 @@ func checkVolumes(p fieldValidator, volumes []corev1.Volume) (valid []corev1.Vol
 
 const oneVolumeTypeMessage = "may not specify more than 1 volume type"
 
-// chooseSource returns the name of a volume's source. If several are set, the
-// first in this order counts and the others are forbidden.
+// chooseSource returns the name of a volume's source, such as "configMap". If several sources are set, it returns the first
+// in the order below, and adds a Forbidden error for each of the others.
 func chooseSource(p fieldValidator, s *corev1.VolumeSource) string {
 	return p.firstSetField(oneVolumeTypeMessage,
 		optionalField{"emptyDir", s.EmptyDir != nil}, optionalField{"hostPath", s.HostPath != nil}, optionalField{"gitRepo", s.GitRepo != nil},
@@ -33,7 +33,7 @@ func chooseSource(p fieldValidator, s *corev1.VolumeSource) string {
 		optionalField{"secret", s.Secret != nil}, optionalField{"nfs", s.NFS != nil}, optionalField{"iscsi", s.ISCSI != nil},
 		optionalField{"glusterfs", s.Glusterfs != nil}, optionalField{"flocker", s.Flocker != nil},
 		optionalField{"persistentVolumeClaim", s.PersistentVolumeClaim != nil}, optionalField{"rbd", s.RBD != nil}, optionalField{"cinder", s.Cinder != nil},
-		optionalField{"cephFS", s.CephFS != nil}, optionalField{"quobyte", s.Quobyte != nil}, optionalField{"downwarAPI", s.DownwardAPI != nil}, // wrong, but what kube-apiserver reports
+		optionalField{"cephFS", s.CephFS != nil}, optionalField{"quobyte", s.Quobyte != nil}, optionalField{"downwarAPI", s.DownwardAPI != nil}, // kube-apiserver misspells downwardAPI here too
 		optionalField{"fc", s.FC != nil}, optionalField{"flexVolume", s.FlexVolume != nil}, optionalField{"configMap", s.ConfigMap != nil},
 		optionalField{"azureFile", s.AzureFile != nil}, optionalField{"vsphereVolume", s.VsphereVolume != nil},
 		optionalField{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, optionalField{"portworxVolume", s.PortworxVolume != nil},
@@ -41,7 +41,7 @@ func chooseSource(p fieldValidator, s *corev1.VolumeSource) string {
 		optionalField{"scaleIO", s.ScaleIO != nil}, optionalField{"csi", s.CSI != nil}, optionalField{"ephemeral", s.Ephemeral != nil})
 }
 
-// checkVolumeSource validates a volume's source. It is never empty, since defaulting makes that an emptyDir.
+// checkVolumeSource validates a volume's source. There always is one, because a volume without a source defaults to emptyDir.
 func checkVolumeSource(p fieldValidator, source *corev1.VolumeSource, name string) {
 	chosen := chooseSource(p, source)
 	at := p.child(chosen)
@@ -69,7 +69,7 @@ func checkVolumeSource(p fieldValidator, source *corev1.VolumeSource, name strin
 		at.child("driver").driverName(source.CSI.Driver)
 		if secret := source.CSI.NodePublishSecretRef; secret != nil {
 			at.child("nodePublishSecretRef", "name").requireValue(secret.Name)
-			at.child("name").optionalFormat(secret.Name, dnsSubdomain) // wrong, but what kube-apiserver reports
+			at.child("name").optionalFormat(secret.Name, dnsSubdomain) // kube-apiserver also leaves nodePublishSecretRef out of this path
 		}
 	case "ephemeral":
 		checkEphemeralVolume(at.child("volumeClaimTemplate"), source.Ephemeral.VolumeClaimTemplate)
@@ -113,8 +113,8 @@ func checkKeyToPaths(p fieldValidator, items []corev1.KeyToPath) {
 	}
 }
 
-// checkDownwardFiles validates the items of a downward API volume. It leaves the item's
-// index out of its paths, as the server does.
+// checkDownwardFiles validates the items of a downward API volume. Like kube-apiserver, it leaves the item's index out of
+// the errors' field paths.
 func checkDownwardFiles(p fieldValidator, items []corev1.DownwardAPIVolumeFile) {
 	for _, item := range items {
 		p.child("path").requiredFormat(item.Path, projectedPath)
@@ -136,30 +136,30 @@ func checkDownwardFiles(p fieldValidator, items []corev1.DownwardAPIVolumeFile) 
 func checkProjected(p fieldValidator, volume *corev1.ProjectedVolumeSource) {
 	p.child("defaultMode").fileMode(volume.DefaultMode)
 	var paths seenValues[string]
-	claim := func(path string) {
+	checkPathUnique := func(path string) {
 		if path != "" && paths.seenBefore(path) {
 			p.invalid(path, "conflicting duplicate paths")
 		}
 	}
-	keys := func(at fieldValidator, name string, items []corev1.KeyToPath) {
+	checkKeys := func(at fieldValidator, name string, items []corev1.KeyToPath) {
 		at.child("name").requireValue(name)
 		checkKeyToPaths(at.child("items"), items)
 		for _, item := range items {
-			claim(item.Path)
+			checkPathUnique(item.Path)
 		}
 	}
 	for i, source := range volume.Sources {
 		at := p.child("sources").index(i)
 		if source.Secret != nil {
-			keys(at.child("secret"), source.Secret.Name, source.Secret.Items)
+			checkKeys(at.child("secret"), source.Secret.Name, source.Secret.Items)
 		}
 		if source.ConfigMap != nil {
-			keys(at.child("configMap"), source.ConfigMap.Name, source.ConfigMap.Items)
+			checkKeys(at.child("configMap"), source.ConfigMap.Name, source.ConfigMap.Items)
 		}
 		if source.DownwardAPI != nil {
 			checkDownwardFiles(at.child("downwardAPI"), source.DownwardAPI.Items)
 			for _, item := range source.DownwardAPI.Items {
-				claim(item.Path)
+				checkPathUnique(item.Path)
 			}
 		}
 		if token := source.ServiceAccountToken; token != nil {

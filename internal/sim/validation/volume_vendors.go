@@ -11,8 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// checkStorageSource validates the chosen source of a volume, for the types that name
-// storage outside the Pod, such as nfs.
+// checkStorageSource validates a volume source that names storage outside the Pod, such as nfs. chosen is the source's field name.
 func checkStorageSource(p fieldValidator, chosen string, s *corev1.VolumeSource) {
 	switch at := p.child(chosen); chosen {
 	case "hostPath":
@@ -71,8 +70,8 @@ func checkStorageSource(p fieldValidator, chosen string, s *corev1.VolumeSource)
 	}
 }
 
-// checkPersistentSource validates a PersistentVolume's source by the rules for the
-// same source in a Pod, and by its own rules about namespaces.
+// checkPersistentSource validates a PersistentVolume's source. It applies the rules for the same source in a Pod, and also
+// checks the fields that only a PersistentVolume has, such as the namespace of a secretRef.
 func checkPersistentSource(p fieldValidator, spec *corev1.PersistentVolumeSpec, name string) {
 	s := &spec.PersistentVolumeSource
 	chosen := p.firstSetField(oneVolumeTypeMessage,
@@ -86,7 +85,7 @@ func checkPersistentSource(p fieldValidator, spec *corev1.PersistentVolumeSpec, 
 		optionalField{"storageos", s.StorageOS != nil}, optionalField{"csi", s.CSI != nil})
 	if s.FlexVolume != nil { // the server accepts a flexVolume beside another source
 		at := p.child("flexVolume")
-		*p.errs = slices.DeleteFunc(*p.errs, func(fault *field.Error) bool { return fault.Field == at.path.String() })
+		*p.errs = slices.DeleteFunc(*p.errs, func(err *field.Error) bool { return err.Field == at.path.String() })
 		checkFlexVolume(at, &corev1.FlexVolumeSource{Driver: s.FlexVolume.Driver, Options: s.FlexVolume.Options})
 	}
 	inPod := corev1.VolumeSource{
@@ -152,7 +151,8 @@ func checkSecretName(source fieldValidator, ref *corev1.LocalObjectReference) {
 	}
 }
 
-// iscsiName has the three forms of RFC 3721 and RFC 3980, as loosely as the server reads them.
+// iscsiName maps the prefix of an iSCSI name to the name's pattern (RFC 3721 and RFC 3980). The patterns are as loose as
+// kube-apiserver's.
 var iscsiName = map[string]*regexp.Regexp{
 	"iqn": regexp.MustCompile(`iqn\.\d{4}-\d{2}\.[[:alnum:].-]+:[^,;*&$|\s]+$`),
 	"eui": regexp.MustCompile(`^eui.[[:alnum:]]{16}$`),
@@ -176,7 +176,8 @@ func checkISCSI(p fieldValidator, source *corev1.ISCSIVolumeSource) {
 	}
 }
 
-// checkInitiatorLength limits the name of the interface that the kubelet makes for an initiator.
+// checkInitiatorLength limits the length of <volume>:<targetPortal> in an iSCSI volume that sets initiatorName. The kubelet
+// uses that string to name an iSCSI interface.
 func checkInitiatorLength(p fieldValidator, volume string, initiator *string, portal string) {
 	if initiator != nil && len(volume)+len(":")+len(portal) > 64 {
 		p.invalid(volume, "Total length of <volume name>:<iscsi.targetPortal> must be under 64 characters if iscsi.initiatorName is specified.")

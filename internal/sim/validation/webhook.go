@@ -98,7 +98,7 @@ func checkWebhookRule(p fieldValidator, rule registrationv1.RuleWithOperations) 
 	if len(rule.Resources) > 1 && slices.Contains(rule.Resources, "*/*") {
 		p.child("resources").invalid(rule.Resources, "if '*/*' is present, must not specify other resources")
 	}
-	// Like the server, compare only the last resource with "*".
+	// "*" may not be listed with a plain resource such as "pods". Like kube-apiserver, check only the last resource for that.
 	if last := len(rule.Resources) - 1; last > 0 && slices.Contains(rule.Resources, "*") && rule.Resources[last] != "*" && !strings.Contains(rule.Resources[last], "/") {
 		p.child("resources").invalid(rule.Resources, "if '*' is present, must not specify other resources without subresources")
 	}
@@ -122,7 +122,7 @@ func checkWebhookClient(p fieldValidator, config registrationv1.WebhookClientCon
 		p.child("url").checkFormat(*config.URL, webhookURL)
 	default:
 		at := p.child("service")
-		// kube-apiserver reports these two under each other's path.
+		// kube-apiserver reports a missing name under "namespace", and a missing namespace under "name".
 		at.child("namespace").requireValue(service.Name)
 		at.child("name").requireValue(service.Namespace)
 		if service.Port != nil {

@@ -9,8 +9,8 @@ import (
 
 const selectorMismatchMessage = "`selector` does not match template `labels`"
 
-// checkSelector checks a workload's selector, alone and against its template.
-// It returns false if the selector cannot be parsed.
+// checkSelector validates a workload's selector, and requires it to match the Pod template's labels. It returns false if the
+// selector cannot be parsed.
 func checkSelector(spec fieldValidator, kind string, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) bool {
 	p := spec.child("selector")
 	if selector == nil {
@@ -38,7 +38,7 @@ func checkLongRunningTemplate(p fieldValidator, kind string, template *corev1.Po
 	}
 }
 
-// statusCount is a number of Pods in a status.
+// statusCount is a status field that counts Pods, such as readyReplicas, with its value.
 type statusCount struct {
 	name  string
 	value int32
@@ -50,7 +50,7 @@ func checkCounts(status fieldValidator, counts ...statusCount) {
 	}
 }
 
-// checkCountsWithin checks counts of Pods that are a subset of the total.
+// checkCountsWithin requires that no count is negative, and that no part, such as readyReplicas, exceeds the total.
 func checkCountsWithin(status fieldValidator, total statusCount, parts ...statusCount) {
 	checkCounts(status, total)
 	checkCounts(status, parts...)
@@ -71,7 +71,7 @@ func checkReplicaCounts(status fieldValidator, replicas, ready, available int32,
 func checkCollisionCount(status fieldValidator, collisions, old *int32) {
 	p := status.child("collisionCount")
 	nilOrNonNegative(p, collisions)
-	if now := ptr.Deref(collisions, 0); old != nil && (collisions == nil || now < *old) {
-		p.invalid(now, "cannot be decremented")
+	if updated := ptr.Deref(collisions, 0); old != nil && (collisions == nil || updated < *old) {
+		p.invalid(updated, "cannot be decremented")
 	}
 }
