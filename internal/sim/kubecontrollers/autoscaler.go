@@ -13,12 +13,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Recommender takes the place of a cluster's metrics: it returns the replicas that they would call for.
+// Recommender stands in for a cluster's metrics. It returns the number of replicas that the autoscaler's target should have.
 type Recommender func(autoscaler *autoscalingv2.HorizontalPodAutoscaler, current int32) int32
 
-// Autoscaler returns the controller of HorizontalPodAutoscalers. With no Recommender it has no
-// metrics, and only brings a target within its bounds. The real one syncs every 15 seconds. This
-// one syncs at each change, so that an idle cluster has no timers.
+// Autoscaler returns the HorizontalPodAutoscaler controller. With a nil Recommender it only keeps each target between
+// minReplicas and maxReplicas. The real controller syncs every 15 seconds. This one syncs only on a change, so that an idle
+// cluster has no timers.
 func Autoscaler(recommend Recommender) controller.Controller {
 	sync := func(writer controller.Client, autoscaler *autoscalingv2.HorizontalPodAutoscaler) error {
 		return autoscale(writer, autoscaler, recommend)
@@ -58,7 +58,7 @@ func autoscale(writer controller.Client, autoscaler *autoscalingv2.HorizontalPod
 	return failure
 }
 
-// autoscalerSync is one sync of an autoscaler.
+// autoscalerSync holds the state of one sync of a HorizontalPodAutoscaler.
 type autoscalerSync struct {
 	writer     controller.Client
 	autoscaler *autoscalingv2.HorizontalPodAutoscaler
@@ -93,16 +93,16 @@ func (s *autoscalerSync) scale(recommend Recommender) error {
 
 func (s *autoscalerSync) desiredReplicas(current int32, selector string, recommend Recommender) (replicas int32, why string) {
 	spec := &s.autoscaler.Spec
-	switch least := ptr.Deref(spec.MinReplicas, 1); {
+	switch minReplicas := ptr.Deref(spec.MinReplicas, 1); {
 	case current == 0:
 		s.status.DesiredReplicas, s.status.CurrentMetrics = 0, nil
 		s.setCondition(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
 	case current > spec.MaxReplicas:
 		return spec.MaxReplicas, fmt.Sprintf("maxReplicas is %d", spec.MaxReplicas)
-	case current < least:
-		return least, fmt.Sprintf("minReplicas is %d", least)
+	case current < minReplicas:
+		return minReplicas, fmt.Sprintf("minReplicas is %d", minReplicas)
 	case recommend != nil:
-		s.status.DesiredReplicas = min(max(recommend(s.autoscaler, current), least), spec.MaxReplicas)
+		s.status.DesiredReplicas = min(max(recommend(s.autoscaler, current), minReplicas), spec.MaxReplicas)
 		s.setCondition(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count")
 		return s.status.DesiredReplicas, fmt.Sprintf("the load needs %d replicas", s.status.DesiredReplicas)
 	case selector == "":
@@ -115,7 +115,7 @@ func (s *autoscalerSync) desiredReplicas(current int32, selector string, recomme
 
 func (s *autoscalerSync) reportNoMetrics() {
 	s.writer.NotSimulated("metrics, so each HorizontalPodAutoscaler only keeps its target within its bounds; the platform autoscaler adds a load")
-	metrics := s.autoscaler.Spec.Metrics // Defaulting leaves at least one.
+	metrics := s.autoscaler.Spec.Metrics // Defaulting adds a CPU metric if there is none.
 	s.status.CurrentMetrics = make([]autoscalingv2.MetricStatus, len(metrics))
 	if len(metrics) > 0 {
 		s.setCondition(autoscalingv2.ScalingActive, false, "FailedGet"+string(metrics[0].Type)+"Metric", "the HPA was unable to compute the replica count: the cluster serves no metrics")

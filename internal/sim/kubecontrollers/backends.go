@@ -11,7 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// backendGroup is the Pods of a Service on which its ports resolve to the same numbers.
+// backendGroup is some of a Service's Pods, and the port numbers that they all serve. A Service has several groups if a
+// named targetPort has different numbers in different Pods.
 type backendGroup struct {
 	ports []corev1.EndpointPort
 	pods  []*corev1.Pod
@@ -21,8 +22,8 @@ func selectsPods(service *corev1.Service) bool {
 	return len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
 }
 
-// backendsOf returns the Pods behind a Service. It includes those that are unready or
-// terminating, but not those without an address.
+// backendsOf returns the Pods that a Service selects, grouped by port numbers. It includes unready and terminating Pods, but
+// not Pods that have finished or have no IP address.
 func backendsOf(service *corev1.Service, finder *podFinder) []*backendGroup {
 	var groups []*backendGroup
 	byPorts := map[string]*backendGroup{}
@@ -66,7 +67,7 @@ func isSidecar(container corev1.Container) bool {
 	return ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
-// hostnameIn is the Pod's name in the Service's DNS domain, if it has one.
+// hostnameIn returns the Pod's hostname if the Pod's subdomain is the Service's name, and otherwise "".
 func hostnameIn(service *corev1.Service, pod *corev1.Pod) string {
 	if pod.Spec.Subdomain == service.Name {
 		return pod.Spec.Hostname
@@ -78,12 +79,13 @@ func podTargetRef(pod *corev1.Pod) *corev1.ObjectReference {
 	return &corev1.ObjectReference{Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 }
 
-// backendLabels are the labels of a Service's Endpoints and EndpointSlices.
-func backendLabels(service *corev1.Service, own map[string]string) map[string]string {
+// backendLabels returns the labels of a Service's Endpoints or EndpointSlices: the Service's labels, the headless label if
+// it applies, and extra.
+func backendLabels(service *corev1.Service, extra map[string]string) map[string]string {
 	labels := withEntry(service.Labels, corev1.IsHeadlessService, "")
 	if service.Spec.ClusterIP != corev1.ClusterIPNone {
 		delete(labels, corev1.IsHeadlessService)
 	}
-	maps.Copy(labels, own)
+	maps.Copy(labels, extra)
 	return labels
 }

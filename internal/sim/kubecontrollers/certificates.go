@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// certificateController signs nothing. For each CertificateSigningRequest that the real one would sign,
-// it notes in the report that signing is not simulated.
+// certificateController does not sign certificates. For a CertificateSigningRequest that Kubernetes would sign, it notes in
+// the report that signing is not simulated.
 func certificateController() controller.Controller {
 	note := func(writer controller.Client, request *certificatesv1.CertificateSigningRequest) error {
 		approves := func(c certificatesv1.CertificateSigningRequestCondition) bool {

@@ -14,11 +14,11 @@ func apiTime(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Se
 func apiNow() metav1.Time { return apiTime(time.Now()) }
 
 func seconds[N int32 | int64](n N) time.Duration {
-	const century = 100 * 365 * 24 * 60 * 60 // far enough off, and cannot overflow
+	const century = 100 * 365 * 24 * 60 * 60 // a cap that no run reaches, so that the Duration cannot overflow
 	return time.Duration(min(int64(n), century)) * time.Second
 }
 
-// shorterDelay returns the shorter of two delays, where one that is not positive means never.
+// shorterDelay returns the shorter of two requeue delays. A delay of zero or less means no requeue, so the other delay wins.
 func shorterDelay(a, b time.Duration) time.Duration {
 	if a > 0 && b > 0 {
 		return min(a, b)

@@ -32,7 +32,7 @@ type testCluster struct {
 	runner *controller.Runner
 	writes []*trace.Write
 	notes  []string
-	// afterSync, if set, checks an invariant.
+	// afterSync, if set, is called after every sync, so that a test can check the states that the cluster passes through.
 	afterSync func()
 }
 
@@ -85,7 +85,7 @@ func (c *testCluster) resyncAll() {
 	c.settle()
 }
 
-// run lets time pass, and reports whether the controllers ran out of work first.
+// run runs the controllers for at most the given virtual time, and reports whether they ran out of work before then.
 func (c *testCluster) run(longest time.Duration) (idle bool) {
 	end := time.Now().Add(longest)
 	for {
@@ -146,7 +146,7 @@ func (c *testCluster) names(kind schema.GroupKind) (names []string) {
 	return names
 }
 
-// createsAndDeletes lists the creations and the removals of a kind since the writes were last cleared.
+// createsAndDeletes lists the objects of a kind that c.writes created, as "+name", or removed, as "-name".
 func (c *testCluster) createsAndDeletes(kind schema.GroupKind) (events []string) {
 	for _, w := range c.writes {
 		switch {

@@ -21,7 +21,8 @@ type (
 	syncFuncs map[schema.GroupKind]syncFunc
 )
 
-// funcController is a controller.Controller that looks up its Wake and Sync functions by kind.
+// funcController is a controller.Controller made from two tables of functions: watches says which objects a watch event
+// queues, and syncFuncs how to sync each kind.
 type funcController struct {
 	name    string
 	watches watches
@@ -54,10 +55,10 @@ func enqueueObject(_ controller.Reader, event controller.Event) []controller.Key
 	return []controller.Key{trace.KeyOf(event.New)}
 }
 
-// enqueueObjectIf queues the object that changed for a sync, if it passes the test.
-func enqueueObjectIf[T client.Object](test func(T) bool) mapFunc {
+// enqueueObjectIf queues the object that changed for a sync, if the predicate is true for it.
+func enqueueObjectIf[T client.Object](predicate func(T) bool) mapFunc {
 	return func(reader controller.Reader, event controller.Event) []controller.Key {
-		if object, ok := event.New.(T); ok && test(object) {
+		if object, ok := event.New.(T); ok && predicate(object) {
 			return enqueueObject(reader, event)
 		}
 		return nil
@@ -110,7 +111,7 @@ func getObject[T client.Object](reader controller.Reader, kind schema.GroupKind,
 	return controller.Get[T](reader, keyOf(kind, namespace, name))
 }
 
-// oldAndNew returns the forms of the object before and after an event.
+// oldAndNew returns the object as it was before and after a watch event. For a create or a delete it returns only one object.
 func oldAndNew[T client.Object](event controller.Event) []T {
 	return controller.Only[T]([]client.Object{event.Old, event.New})
 }

@@ -27,8 +27,8 @@ func cronJobController() controller.Controller {
 	}
 }
 
-// cronSync is one sync of a CronJob.
-type cronSync struct {
+// cronJobSync holds the state of one sync of a CronJob.
+type cronJobSync struct {
 	writer  controller.Client
 	cronJob *batchv1.CronJob
 	status  *batchv1.CronJobStatus
@@ -37,7 +37,7 @@ type cronSync struct {
 }
 
 func syncCronJob(writer controller.Client, cronJob *batchv1.CronJob) (time.Duration, error) {
-	c := &cronSync{writer: writer, cronJob: cronJob, status: cronJob.Status.DeepCopy()}
+	c := &cronJobSync{writer: writer, cronJob: cronJob, status: cronJob.Status.DeepCopy()}
 	jobs := controlledBy[*batchv1.Job](writer, cronJob)
 	slices.SortFunc(jobs, oldestFirst)
 	c.observeJobs(jobs)
@@ -47,7 +47,7 @@ func syncCronJob(writer controller.Client, cronJob *batchv1.CronJob) (time.Durat
 		c.trimHistory(jobs, batchv1.JobFailed, "failedJobsHistoryLimit", cronJob.Spec.FailedJobsHistoryLimit))
 }
 
-func (c *cronSync) observeJobs(jobs []*batchv1.Job) {
+func (c *cronJobSync) observeJobs(jobs []*batchv1.Job) {
 	for _, job := range jobs {
 		listed := slices.ContainsFunc(c.status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID })
 		if listed && finishedCondition(job) == nil {
@@ -60,7 +60,7 @@ func (c *cronSync) observeJobs(jobs []*batchv1.Job) {
 }
 
 // startDueJob starts the Job that is due, if any, and returns the delay until the next scheduled time.
-func (c *cronSync) startDueJob() (time.Duration, error) {
+func (c *cronJobSync) startDueJob() (time.Duration, error) {
 	if isDeleting(c.cronJob) || ptr.Deref(c.cronJob.Spec.Suspend, false) || namespaceTerminating(c.writer, c.cronJob.Namespace) {
 		return 0, nil
 	}
@@ -89,9 +89,9 @@ func (c *cronSync) startDueJob() (time.Duration, error) {
 	return requeueAfter, nil
 }
 
-// scheduleTimes returns the latest scheduled time that may still be run, and the first
-// that lies ahead. Either is zero if there is none.
-func (c *cronSync) scheduleTimes() (due, next time.Time, err error) {
+// scheduleTimes returns the latest scheduled time that has passed without a Job and is within startingDeadlineSeconds, and
+// the first scheduled time in the future. Either is zero if there is none.
+func (c *cronJobSync) scheduleTimes() (due, next time.Time, err error) {
 	spec, now := &c.cronJob.Spec, time.Now()
 	schedule, err := cron.ParseStandard(spec.Schedule)
 	if err != nil {
@@ -111,8 +111,9 @@ func (c *cronSync) scheduleTimes() (due, next time.Time, err error) {
 	return due, next, nil
 }
 
-// jobFor returns the Job for a scheduled time. Its name has that minute in it, so that no time is run twice.
-func (c *cronSync) jobFor(due time.Time) *batchv1.Job {
+// jobFor returns the Job for a scheduled time. The Job's name includes the time, so that a second Job for the same time
+// cannot be created.
+func (c *cronJobSync) jobFor(due time.Time) *batchv1.Job {
 	template := c.cronJob.Spec.JobTemplate.DeepCopy()
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
@@ -126,7 +127,7 @@ func (c *cronSync) jobFor(due time.Time) *batchv1.Job {
 	}
 }
 
-func (c *cronSync) saveStatus() error {
+func (c *cronJobSync) saveStatus() error {
 	listed := c.status.Active
 	c.status.Active = nil
 	for _, job := range c.active {
@@ -142,7 +143,7 @@ func (c *cronSync) saveStatus() error {
 	return updateStatus(c.writer, c.cronJob, countPhrase(len(c.active), "Job")+" active", func(cronJob *batchv1.CronJob) { cronJob.Status = *c.status })
 }
 
-func (c *cronSync) trimHistory(jobs []*batchv1.Job, end batchv1.JobConditionType, field string, limit *int32) error {
+func (c *cronJobSync) trimHistory(jobs []*batchv1.Job, end batchv1.JobConditionType, field string, limit *int32) error {
 	ended := filter(jobs, func(job *batchv1.Job) bool { return jobCondition(&job.Status, end) != nil && !isDeleting(job) })
 	if limit == nil || len(ended) <= int(*limit) {
 		return nil
@@ -155,6 +156,6 @@ func (c *cronSync) trimHistory(jobs []*batchv1.Job, end batchv1.JobConditionType
 	return nil
 }
 
-func (c *cronSync) removeJob(job *batchv1.Job, reason string) error {
+func (c *cronJobSync) removeJob(job *batchv1.Job, reason string) error {
 	return deleteWithOptions(c.writer, job, propagation(metav1.DeletePropagationBackground), reason)
 }

@@ -39,11 +39,11 @@ func daemonSetController() controller.Controller {
 	}
 }
 
-// daemonSync is one sync of a DaemonSet.
-type daemonSync struct {
+// daemonSetSync holds the state of one sync of a DaemonSet.
+type daemonSetSync struct {
 	writer controller.Client
 	set    *appsv1.DaemonSet
-	// templatePod is the Pod of the current template, without the affinity for its Node.
+	// templatePod is the Pod that the DaemonSet's current template describes. createPod copies it, and adds an affinity for one Node.
 	templatePod  *corev1.Pod
 	availability availabilityChecker
 }
@@ -52,7 +52,8 @@ type daemonSync struct {
 type nodePods struct {
 	node string
 	pods []*corev1.Pod
-	// shouldRun is whether a Pod should start on the Node, and shouldContinueRunning whether one may stay.
+	// shouldRun is whether a Pod should start on the Node. shouldContinueRunning is whether an existing Pod may stay there,
+	// as it may after a NoSchedule taint is added.
 	shouldRun, shouldContinueRunning bool
 }
 
@@ -73,7 +74,7 @@ func syncDaemonSet(writer controller.Client, set *appsv1.DaemonSet) (time.Durati
 	if err != nil {
 		return 0, err
 	}
-	d := &daemonSync{writer: writer, set: set, templatePod: daemonPod(set, revision.Labels[history.hashLabel]), availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
+	d := &daemonSetSync{writer: writer, set: set, templatePod: daemonPod(set, revision.Labels[history.hashLabel]), availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
 	inUse := func(r *appsv1.ControllerRevision) bool {
 		return r.Name == revision.Name || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return podRevision(pod) == r.Labels[history.hashLabel] })
 	}
@@ -84,7 +85,7 @@ func syncDaemonSet(writer controller.Client, set *appsv1.DaemonSet) (time.Durati
 
 // podsByNode groups the Pods by Node. It returns an entry for every Node, followed by one for each deleted Node
 // that still has Pods.
-func (d *daemonSync) podsByNode(pods []*corev1.Pod) []*nodePods {
+func (d *daemonSetSync) podsByNode(pods []*corev1.Pod) []*nodePods {
 	slices.SortFunc(pods, oldestFirst)
 	onNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
@@ -104,12 +105,13 @@ func (d *daemonSync) podsByNode(pods []*corev1.Pod) []*nodePods {
 	return entries
 }
 
-func (d *daemonSync) isUpdated(pod *corev1.Pod) bool {
+func (d *daemonSetSync) isUpdated(pod *corev1.Pod) bool {
 	return podRevision(pod) == podRevision(d.templatePod)
 }
 
-// managePods gives each Node its Pod. A rolling update proceeds only in a sync that had nothing else to do.
-func (d *daemonSync) managePods(entries []*nodePods) error {
+// managePods creates and deletes Pods so that each eligible Node has one. It advances a rolling update only if no Node
+// needed such a change.
+func (d *daemonSetSync) managePods(entries []*nodePods) error {
 	wanted := filter(entries, func(entry *nodePods) bool { return entry.shouldRun })
 	surge, unavailable := d.surgeAndUnavailable(int32(len(wanted)))
 	idle := true
@@ -126,10 +128,10 @@ func (d *daemonSync) managePods(entries []*nodePods) error {
 	case surge > 0:
 		return d.updateBySurge(wanted, surge)
 	}
-	return d.updateInPlace(wanted, unavailable)
+	return d.updateByDeletion(wanted, unavailable)
 }
 
-func (d *daemonSync) surgeAndUnavailable(nodes int32) (surge, unavailable int32) {
+func (d *daemonSetSync) surgeAndUnavailable(nodes int32) (surge, unavailable int32) {
 	strategy := d.set.Spec.UpdateStrategy
 	if strategy.Type == appsv1.OnDeleteDaemonSetStrategyType || strategy.RollingUpdate == nil {
 		return 0, 1
@@ -137,8 +139,9 @@ func (d *daemonSync) surgeAndUnavailable(nodes int32) (surge, unavailable int32)
 	return resolveIntOrPercent(strategy.RollingUpdate.MaxSurge, nodes, true), max(resolveIntOrPercent(strategy.RollingUpdate.MaxUnavailable, nodes, true), 1)
 }
 
-// syncNode creates or deletes Pods so that a Node has one or none, or during a surge an old and a new one.
-func (d *daemonSync) syncNode(entry *nodePods, surging bool) (acted bool, err error) {
+// syncNode creates a Node's missing Pod, or deletes the Pods that the Node should not have, and reports whether it did
+// either. With surging, the Node may keep both an old and an updated Pod.
+func (d *daemonSetSync) syncNode(entry *nodePods, surging bool) (acted bool, err error) {
 	if entry.shouldRun && len(entry.pods) == 0 {
 		return true, d.createPod(entry, "Node "+entry.node+" has no Pod of the DaemonSet")
 	}
@@ -166,7 +169,7 @@ func (d *daemonSync) syncNode(entry *nodePods, surging bool) (acted bool, err er
 	return acted, nil
 }
 
-func (d *daemonSync) createPod(entry *nodePods, reason string) error {
+func (d *daemonSetSync) createPod(entry *nodePods, reason string) error {
 	pod, err := createObject(d.writer, withNodeNameAffinity(d.templatePod, entry.node), reason)
 	if err == nil {
 		entry.pods = append(entry.pods, pod)
@@ -174,8 +177,8 @@ func (d *daemonSync) createPod(entry *nodePods, reason string) error {
 	return err
 }
 
-// oldAndUpdatedPods returns a Node's active Pod of an old revision and that of the present one. Either may be nil.
-func (d *daemonSync) oldAndUpdatedPods(entry *nodePods) (old, updated *corev1.Pod) {
+// oldAndUpdatedPods returns a Node's active Pod of an old revision, and its active Pod of the current revision. Either may be nil.
+func (d *daemonSetSync) oldAndUpdatedPods(entry *nodePods) (old, updated *corev1.Pod) {
 	for _, pod := range filter(entry.pods, podActive) {
 		if d.isUpdated(pod) {
 			updated = pod
@@ -186,8 +189,9 @@ func (d *daemonSync) oldAndUpdatedPods(entry *nodePods) (old, updated *corev1.Po
 	return old, updated
 }
 
-// updateInPlace deletes old Pods: all that are unavailable, and as many others as budget (maxUnavailable) allows.
-func (d *daemonSync) updateInPlace(entries []*nodePods, budget int32) error {
+// updateByDeletion takes one step of a rolling update without maxSurge. It deletes every old Pod that is unavailable, and as
+// many available ones as budget (maxUnavailable) allows.
+func (d *daemonSetSync) updateByDeletion(entries []*nodePods, budget int32) error {
 	var broken, serving []*corev1.Pod
 	for _, entry := range entries {
 		switch old, updated := d.oldAndUpdatedPods(entry); {
@@ -208,8 +212,9 @@ func (d *daemonSync) updateInPlace(entries []*nodePods, budget int32) error {
 	return nil
 }
 
-// updateBySurge starts a new Pod beside an old one, which goes when the new one is available.
-func (d *daemonSync) updateBySurge(entries []*nodePods, budget int32) error {
+// updateBySurge takes one step of a rolling update with maxSurge, given as budget. It starts a new Pod beside a Node's old
+// Pod, and deletes the old Pod once the new Pod is available.
+func (d *daemonSetSync) updateBySurge(entries []*nodePods, budget int32) error {
 	reason := "rolling update to revision " + podRevision(d.templatePod)
 	var failures []error
 	var waiting []*nodePods
@@ -232,8 +237,8 @@ func (d *daemonSync) updateBySurge(entries []*nodePods, budget int32) error {
 	return errors.Join(failures...)
 }
 
-// saveStatus writes the DaemonSet's status. Its numbers count Nodes, each judged by its oldest Pod.
-func (d *daemonSync) saveStatus(entries []*nodePods, collisions *int32) error {
+// saveStatus writes the DaemonSet's status. The status counts Nodes, so only the oldest Pod on each Node is considered.
+func (d *daemonSetSync) saveStatus(entries []*nodePods, collisions *int32) error {
 	status := appsv1.DaemonSetStatus{ObservedGeneration: d.set.Generation, CollisionCount: collisions, Conditions: d.set.Status.Conditions}
 	var pods []*corev1.Pod
 	for _, entry := range entries {

@@ -10,7 +10,7 @@ import (
 
 const templateGenerationLabel = "pod-template-generation"
 
-// daemonTolerations let a daemon run on a Node that is unhealthy or unschedulable.
+// daemonTolerations are added to a DaemonSet's Pods, so that they run even on a Node that is unhealthy or unschedulable.
 var daemonTolerations = []corev1.Toleration{
 	{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoExecute},
 	{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute},
@@ -22,7 +22,7 @@ var daemonTolerations = []corev1.Toleration{
 }
 
 func daemonPod(set *appsv1.DaemonSet, hash string) *corev1.Pod {
-	pod := podFrom(&set.Spec.Template, set)
+	pod := podFromTemplate(&set.Spec.Template, set)
 	pod.Labels = withEntry(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, hash)
 	if generation, ok := set.Annotations[appsv1.DeprecatedTemplateGeneration]; ok {
 		pod.Labels[templateGenerationLabel] = generation
@@ -41,7 +41,7 @@ func daemonPod(set *appsv1.DaemonSet, hash string) *corev1.Pod {
 	return pod
 }
 
-// withNodeNameAffinity returns a copy of a Pod whose required affinity is for one Node.
+// withNodeNameAffinity returns a copy of a Pod whose required node affinity matches only the named Node.
 func withNodeNameAffinity(templatePod *corev1.Pod, node string) *corev1.Pod {
 	pod := templatePod.DeepCopy()
 	if pod.Spec.Affinity == nil {

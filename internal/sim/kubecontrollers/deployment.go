@@ -28,8 +28,8 @@ func deploymentController() controller.Controller {
 	}
 }
 
-// enqueueRecreateDeployment queues a Deployment with the Recreate strategy when one of its Pods has stopped,
-// because no ReplicaSet's status shows that.
+// enqueueRecreateDeployment queues a Deployment with the Recreate strategy when one of its Pods has stopped. The Deployment
+// waits for its old Pods to stop, and a ReplicaSet's status does not show when they have.
 func enqueueRecreateDeployment(reader controller.Reader, event controller.Event) []controller.Key {
 	if pod, ok := event.New.(*corev1.Pod); ok && !podFinished(pod) {
 		return nil
@@ -45,17 +45,17 @@ func enqueueRecreateDeployment(reader controller.Reader, event controller.Event)
 	return []controller.Key{keyOf(deploymentKind, d.Namespace, d.Name)}
 }
 
-// deploymentSync is one sync of a Deployment.
+// deploymentSync holds the state of one sync of a Deployment.
 type deploymentSync struct {
 	writer controller.Client
-	// deployment is a copy that gathers the changes to status and revision.
+	// deployment is a copy of the stored Deployment. The sync changes its status and revision annotation, and saveStatus writes them.
 	deployment *appsv1.Deployment
 	replicas   int32
-	// current is the ReplicaSet of the present template, or nil.
+	// current is the ReplicaSet that has the Deployment's Pod template, or nil.
 	current *appsv1.ReplicaSet
 	// old holds the other ReplicaSets, oldest first.
 	old []*appsv1.ReplicaSet
-	// statusReason overrides the usual reason for the status write.
+	// statusReason, if set, is the reason that reports show for the status write. The default reason gives the replica counts.
 	statusReason string
 }
 
@@ -125,7 +125,7 @@ func (r *deploymentSync) rollingUpdate() error {
 	return r.scaleDownOld()
 }
 
-// allowedReplicas is how large the current ReplicaSet may be now.
+// allowedReplicas returns how many replicas the current ReplicaSet may have without exceeding maxSurge, given its present size.
 func (r *deploymentSync) allowedReplicas(size int32) int32 {
 	if size >= r.replicas || r.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return r.replicas
@@ -134,8 +134,7 @@ func (r *deploymentSync) allowedReplicas(size int32) int32 {
 	return min(size+max(room, 0), r.replicas)
 }
 
-// scaleDownOld scales the old ReplicaSets down as far as maxUnavailable allows.
-// Replicas that are unavailable anyway go first.
+// scaleDownOld scales the old ReplicaSets down as far as maxUnavailable allows. It removes unavailable replicas first.
 func (r *deploymentSync) scaleDownOld() error {
 	needed := r.replicas - r.maxUnavailable()
 	starting := replicasOf(r.current) - availableReplicasOf(r.current)

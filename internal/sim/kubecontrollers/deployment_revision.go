@@ -26,7 +26,7 @@ const (
 	maxRevisionHistoryLength = 2000
 )
 
-// uninheritedAnnotations do not pass from a Deployment to its ReplicaSet.
+// uninheritedAnnotations are not copied from a Deployment to its ReplicaSet.
 var uninheritedAnnotations = []string{
 	corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo,
 	revisionAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation,
@@ -34,7 +34,7 @@ var uninheritedAnnotations = []string{
 
 func revisionOf(set *appsv1.ReplicaSet) int { return intValue(set.Annotations, revisionAnnotation) }
 
-// hasTemplate reports whether a ReplicaSet's template is the Deployment's, but for the hash label.
+// hasTemplate reports whether a ReplicaSet has the Deployment's Pod template, ignoring the pod-template-hash label.
 func (r *deploymentSync) hasTemplate(set *appsv1.ReplicaSet) bool {
 	if templatesClearlyDiffer(&set.Spec.Template, &r.deployment.Spec.Template) {
 		return false
@@ -44,8 +44,8 @@ func (r *deploymentSync) hasTemplate(set *appsv1.ReplicaSet) bool {
 	return semanticEqual(&a, &b)
 }
 
-// templatesClearlyDiffer is a cheap test that saves a deep comparison for most old ReplicaSets. It
-// ignores quantities, which can be equal in value and differ in form.
+// templatesClearlyDiffer compares a few cheap fields, which saves a deep comparison for most old ReplicaSets. False does not
+// mean that the templates are equal. It ignores quantities, because 1Gi equals 1024Mi.
 func templatesClearlyDiffer(a, b *corev1.PodTemplateSpec) bool {
 	alike := func(a, b corev1.Container) bool {
 		return a.Image == b.Image && len(a.Env) == len(b.Env) && a.SecurityContext.Size() == b.SecurityContext.Size()
@@ -56,8 +56,8 @@ func templatesClearlyDiffer(a, b *corev1.PodTemplateSpec) bool {
 		!slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, alike)
 }
 
-// annotationsFor returns the annotations that the current ReplicaSet should
-// have: the Deployment's, and a revision above every other.
+// annotationsFor returns the annotations that the current ReplicaSet should have: its existing annotations, the
+// Deployment's, and a revision number above those of the old ReplicaSets.
 func (r *deploymentSync) annotationsFor(existing map[string]string) map[string]string {
 	annotations := map[string]string{}
 	maps.Copy(annotations, existing)
@@ -88,8 +88,8 @@ func extendHistory(history, revision string) string {
 	return history
 }
 
-// updateCurrentAnnotations brings the current ReplicaSet's annotations up to date, which
-// gives it a new revision after a rollback.
+// updateCurrentAnnotations copies the Deployment's annotations and minReadySeconds to the current ReplicaSet. After a
+// rollback, it also gives that ReplicaSet a new revision number.
 func (r *deploymentSync) updateCurrentAnnotations() error {
 	if r.current == nil {
 		return nil
@@ -119,8 +119,8 @@ func (r *deploymentSync) setRevisionAnnotation() {
 	metav1.SetMetaDataAnnotation(&r.deployment.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
 }
 
-// createCurrent creates the ReplicaSet for the Deployment's template. If admission changes its
-// template, the next sync finds no matching ReplicaSet and gets a hash collision, as in Kubernetes.
+// createCurrent creates the ReplicaSet for the Deployment's template. If admission changes the ReplicaSet's template, the
+// next sync finds no matching ReplicaSet and gets a hash collision, as in Kubernetes.
 func (r *deploymentSync) createCurrent() error {
 	set := r.newReplicaSet()
 	created, err := createObject(r.writer, set, "no ReplicaSet matches the template")
@@ -139,7 +139,8 @@ func (r *deploymentSync) createCurrent() error {
 	return nil
 }
 
-// countCollision raises collisionCount, so that the next attempt has another name.
+// countCollision raises status.collisionCount if an unrelated ReplicaSet, or one with another template, has the wanted name.
+// The count is part of the template's hash, so the next sync tries another name.
 func (r *deploymentSync) countCollision(name string) {
 	taken, ok := getObject[*appsv1.ReplicaSet](r.writer, replicaSetKind, r.deployment.Namespace, name)
 	switch {

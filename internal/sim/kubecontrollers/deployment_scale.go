@@ -12,12 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// resolveIntOrPercent resolves a number or percentage. Validation has refused malformed ones.
-func resolveIntOrPercent(value *intstr.IntOrString, of int32, roundUp bool) int32 {
+// resolveIntOrPercent turns a value such as 3 or "25%" into a number of Pods out of total. It ignores errors, because
+// validation has refused malformed values.
+func resolveIntOrPercent(value *intstr.IntOrString, total int32, roundUp bool) int32 {
 	if value == nil {
 		return 0
 	}
-	n, _ := intstr.GetScaledValueFromIntOrPercent(value, int(of), roundUp)
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, int(total), roundUp)
 	return int32(n)
 }
 
@@ -35,7 +36,7 @@ func (r *deploymentSync) maxUnavailable() int32 {
 	}
 	n := resolveIntOrPercent(rolling.MaxUnavailable, r.replicas, false)
 	if n == 0 && r.maxSurge() == 0 {
-		n = 1 // rounding must not leave the rollout unable to move
+		n = 1 // with both limits rounded to 0, the rollout could never replace a Pod
 	}
 	return min(n, r.replicas)
 }
@@ -94,12 +95,13 @@ func (r *deploymentSync) scaleReplicaSets() error {
 	}
 }
 
+// saturated reports whether the current ReplicaSet alone has all of the Deployment's replicas, and they are all available.
 func (r *deploymentSync) saturated() bool {
 	return r.current != nil && !r.desiredReplicasDiffer(r.current) && replicasOf(r.current) == r.replicas && availableReplicasOf(r.current) == r.replicas
 }
 
-// scaleProportionally spreads a change of size over the ReplicaSets of a rollout
-// in flight. The largest takes what rounding leaves over.
+// scaleProportionally handles a change of spec.replicas during a rollout. Each active ReplicaSet is scaled in proportion to
+// its size, and the largest takes the remainder from rounding.
 func (r *deploymentSync) scaleProportionally(active []*appsv1.ReplicaSet, reason string) error {
 	var allowed int32
 	if r.replicas > 0 {
@@ -109,7 +111,7 @@ func (r *deploymentSync) scaleProportionally(active []*appsv1.ReplicaSet, reason
 	slices.SortFunc(active, func(a, b *appsv1.ReplicaSet) int {
 		tie := oldestFirst(a, b)
 		if change > 0 {
-			tie = -tie // the newer grows first, and the older shrinks first
+			tie = -tie // of two equally large ReplicaSets, the newer grows first and the older shrinks first
 		}
 		return cmp.Or(cmp.Compare(replicasOf(b), replicasOf(a)), tie)
 	})

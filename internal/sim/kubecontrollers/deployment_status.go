@@ -13,15 +13,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Reasons of the Progressing condition that later syncs read back.
+// These reasons of a Deployment's Progressing condition tell a later sync what state the rollout is in.
 const (
 	rolloutDone     = "NewReplicaSetAvailable"
 	rolloutPaused   = "DeploymentPaused"
 	rolloutTimedOut = "ProgressDeadlineExceeded"
 )
 
-// saveStatus writes what the sync has gathered. The revision annotation goes
-// with the status, so that it does not raise the Deployment's generation.
+// saveStatus writes the Deployment's status and revision annotation, if either changed. Both go through the status
+// subresource, because an ordinary update of an annotation would raise the Deployment's generation.
 func (r *deploymentSync) saveStatus(stored *appsv1.Deployment) error {
 	d := r.deployment
 	if semanticEqual(&d.Status, &stored.Status) && d.Annotations[revisionAnnotation] == stored.Annotations[revisionAnnotation] {
@@ -65,7 +65,7 @@ func (r *deploymentSync) setProgress() {
 	case !r.hasDeadline():
 		r.dropCondition(appsv1.DeploymentProgressing)
 	case r.progressReason() == rolloutDone && after.Replicas == after.UpdatedReplicas:
-		// Losing or gaining Pods after a finished rollout does not start another.
+		// The rollout has finished. Pods that come or go afterwards do not change the Progressing condition.
 	case r.complete():
 		r.setProgressing(corev1.ConditionTrue, rolloutDone, subject+" has successfully progressed.")
 	case madeProgress(&before, after):
@@ -104,7 +104,8 @@ func (r *deploymentSync) copyReplicaFailure() {
 	r.dropCondition(appsv1.DeploymentReplicaFailure)
 }
 
-// setPausedCondition stops the progress deadline during a pause, and restarts it after.
+// setPausedCondition records a pause or a resume in the Progressing condition. The progress deadline does not run during a
+// pause, and starts again on resume.
 func (r *deploymentSync) setPausedCondition() {
 	switch reason := r.progressReason(); {
 	case reason == rolloutTimedOut:
@@ -123,8 +124,8 @@ func (r *deploymentSync) awaitsProgress() bool {
 	return r.hasDeadline() && !slices.Contains([]string{"", rolloutDone, rolloutPaused, rolloutTimedOut}, r.progressReason())
 }
 
-// untilDeadline returns the time left until progressDeadlineSeconds, or at most 0 if there
-// is no deadline ahead. It allows for the condition's time being stored in whole seconds.
+// untilDeadline returns the time left until progressDeadlineSeconds. The result is 0 or less if the deadline has passed or
+// does not apply. It adds a second, because the condition's time is rounded down to whole seconds.
 func (r *deploymentSync) untilDeadline() time.Duration {
 	if !r.awaitsProgress() {
 		return 0

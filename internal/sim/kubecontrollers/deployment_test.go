@@ -110,8 +110,8 @@ template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: o
 	})
 }
 
-// While admission adds a field that the Deployment's template lacks, no ReplicaSet matches and the controller
-// keeps making more. So one write that drops such a field leaves a real cluster looping on its own.
+// If admission adds a field to ReplicaSets that the Deployment's template lacks, no ReplicaSet matches, and the Deployment
+// controller keeps creating more. So an operator that removes such a field from the template once leaves a real cluster looping.
 func TestAdmissionThatChangesReplicaSetsAloneCollidesUntilTheTemplateHasTheChange(t *testing.T) {
 	harden := func(spec *corev1.PodSpec) { spec.AutomountServiceAccountToken = new(false) }
 	plugin := admission.Mutate("hardening", func(_ *admission.Request, set *appsv1.ReplicaSet) error {

@@ -17,7 +17,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// evictionTimeout is how long a Pod whose eviction was granted counts as disrupted if it is not deleted.
+// evictionTimeout is how long a Pod stays in a PodDisruptionBudget's status.disruptedPods, if its eviction was granted but
+// the Pod is not deleted.
 const evictionTimeout = 2 * time.Minute
 
 func disruptionController() controller.Controller {
@@ -69,9 +70,8 @@ func stillDisrupted(evicted map[string]metav1.Time, pods []*corev1.Pod) (disrupt
 	return disrupted, requeueAfter
 }
 
-// expectedAndDesiredPods returns a budget's expectedPods and desiredHealthy. An integer
-// minAvailable is measured against the Pods that exist, and anything else
-// against the replicas that their controllers want.
+// expectedAndDesiredPods returns a PodDisruptionBudget's expectedPods and desiredHealthy. With an integer minAvailable,
+// expectedPods is the number of selected Pods. With a percentage or maxUnavailable, it is the total replicas of those Pods' workloads.
 func expectedAndDesiredPods(reader controller.Reader, spec *policyv1.PodDisruptionBudgetSpec, pods []*corev1.Pod) (expected, desired int32, err error) {
 	switch {
 	case spec.MaxUnavailable == nil && spec.MinAvailable == nil:
@@ -82,7 +82,7 @@ func expectedAndDesiredPods(reader controller.Reader, spec *policyv1.PodDisrupti
 	scales := map[types.UID]int32{}
 	for _, pod := range pods {
 		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
-			workload, scale, ok := scaleOf(reader, pod, ref)
+			workload, scale, ok := workloadReplicas(reader, pod, ref)
 			if !ok {
 				return 0, 0, fmt.Errorf("found no controllers for pod %q", pod.Name)
 			}
@@ -98,8 +98,9 @@ func expectedAndDesiredPods(reader controller.Reader, spec *policyv1.PodDisrupti
 	return expected, max(expected-resolveIntOrPercent(spec.MaxUnavailable, expected, true), 0), nil
 }
 
-// scaleOf finds the workload behind a Pod. A custom resource is taken to keep its scale in spec.replicas.
-func scaleOf(reader controller.Reader, pod *corev1.Pod, ref *metav1.OwnerReference) (workload types.UID, scale int32, ok bool) {
+// workloadReplicas returns the UID and replicas of the workload that controls a Pod, and whether it found such a workload. It assumes
+// that a custom resource has its replicas in spec.replicas.
+func workloadReplicas(reader controller.Reader, pod *corev1.Pod, ref *metav1.OwnerReference) (workload types.UID, scale int32, ok bool) {
 	switch owner := getOwnerByName(reader, pod, *ref).(type) {
 	case *appsv1.ReplicaSet:
 		if d, ok := controllerOf[*appsv1.Deployment](reader, owner, deploymentKind); ok {

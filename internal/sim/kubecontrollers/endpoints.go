@@ -11,7 +11,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Kubernetes has deprecated Endpoints, and still keeps them for every Service.
+// Endpoints are deprecated, but Kubernetes still maintains them. These aliases keep the linter's deprecation warnings in one place.
 type (
 	endpoints       = corev1.Endpoints       //nolint:staticcheck
 	endpointSubset  = corev1.EndpointSubset  //nolint:staticcheck
@@ -35,8 +35,7 @@ func enqueueServiceOrEndpoints(reader controller.Reader, event controller.Event)
 	return enqueueObject(reader, event)
 }
 
-// enqueueServiceOfDeletedEndpoints queues a Service whose Endpoints were deleted. Like Kubernetes, it ignores
-// edits to them.
+// enqueueServiceOfDeletedEndpoints queues a Service whose Endpoints were deleted. Like Kubernetes, it ignores updates to Endpoints.
 func enqueueServiceOfDeletedEndpoints(_ controller.Reader, event controller.Event) []controller.Key {
 	if event.New != nil {
 		return nil
@@ -88,8 +87,8 @@ func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset
 	return subsets
 }
 
-// groupByPort groups backends as Endpoints subsets do: each port is listed once with all the Pods
-// that serve it, and ports with the same Pods are joined. EndpointSlices group by Pod instead.
+// groupByPort regroups a Service's Pods as the subsets of Endpoints do. Each port appears once, with all the Pods that serve
+// it, and ports with the same Pods share a group. EndpointSlices need no regrouping, because they list each Pod once.
 func groupByPort(service *corev1.Service, groups []*backendGroup) []*backendGroup {
 	if len(service.Spec.Ports) == 0 {
 		return groups

@@ -39,16 +39,16 @@ func syncSlices(writer controller.Client, service *corev1.Service, finder *podFi
 	return 0, reconcileSlices(writer, service, sliceManager, wanted, "it lists the Pods that Service "+service.Name+" selects")
 }
 
-// reconcileSlices brings an owner's EndpointSlices to the wanted ones. It keeps those that
-// match, and updates the others before it creates or deletes any.
+// reconcileSlices makes an owner's EndpointSlices match wanted. It leaves matching slices alone, and updates an outdated
+// slice in preference to creating a new one. It deletes the slices that are left over.
 func reconcileSlices(writer controller.Client, owner client.Object, manager string, wanted []*discoveryv1.EndpointSlice, reason string) error {
-	spare := filter(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
+	unmatched := filter(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
 		return slice.Labels[discoveryv1.LabelManagedBy] == manager && !isDeleting(slice)
 	})
 	take := func(fits func(*discoveryv1.EndpointSlice) bool) (slice *discoveryv1.EndpointSlice) {
-		if i := slices.IndexFunc(spare, fits); i >= 0 {
-			slice = spare[i]
-			spare = slices.Delete(spare, i, i+1)
+		if i := slices.IndexFunc(unmatched, fits); i >= 0 {
+			slice = unmatched[i]
+			unmatched = slices.Delete(unmatched, i, i+1)
 		}
 		return slice
 	}
@@ -69,7 +69,7 @@ func reconcileSlices(writer controller.Client, owner client.Object, manager stri
 		}
 		failures = append(failures, err)
 	}
-	for _, slice := range spare {
+	for _, slice := range unmatched {
 		failures = append(failures, deleteObject(writer, slice, trace.KeyOf(owner).String()+" needs fewer slices"))
 	}
 	return errors.Join(failures...)
@@ -83,8 +83,8 @@ func slicePorts(ports []corev1.EndpointPort) []discoveryv1.EndpointPort {
 	return converted
 }
 
-// desiredSlices returns the EndpointSlices that a Service should have. There is at least
-// one, so that a Service without Pods can be told from one not yet seen.
+// desiredSlices returns the EndpointSlices that a Service should have. A Service without Pods gets one empty slice, so that
+// clients can tell it from a Service that has not been synced yet.
 func desiredSlices(reader controller.Reader, service *corev1.Service, groups []*backendGroup) []*discoveryv1.EndpointSlice {
 	var all []*discoveryv1.EndpointSlice
 	for _, group := range groups {

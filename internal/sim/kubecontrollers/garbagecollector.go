@@ -27,21 +27,21 @@ func (garbageCollector) Name() string { return "garbage-collector" }
 
 func (garbageCollector) Wake(reader controller.Reader, event controller.Event) []controller.Key {
 	var keys []controller.Key
-	if event.New == nil || awaitsDependents(event.New) && (event.Old == nil || !awaitsDependents(event.Old)) {
+	if event.New == nil || isDeletingInForeground(event.New) && (event.Old == nil || !isDeletingInForeground(event.Old)) {
 		for _, dependent := range reader.Dependents(event.Object().GetUID()) {
 			keys = append(keys, trace.KeyOf(dependent))
 		}
 	}
 	before, after := ownersOf(event.Old), ownersOf(event.New)
 	ownersChanged := !slices.EqualFunc(before, after, sameOwner)
-	if event.New != nil && (ownersChanged && hasGoneOrDeletingOwner(reader, event.New) || awaitsDependents(event.New) || orphansDependents(event.New)) {
+	if event.New != nil && (ownersChanged && hasGoneOrDeletingOwner(reader, event.New) || isDeletingInForeground(event.New) || isDeletingWithOrphanPolicy(event.New)) {
 		keys = append(keys, trace.KeyOf(event.New))
 	}
 	if !ownersChanged {
 		return keys
 	}
 	for _, ref := range before {
-		if owner := getOwnerByName(reader, event.Old, ref); owner != nil && awaitsDependents(owner) && blocksOwnerDeletion(ref) {
+		if owner := getOwnerByName(reader, event.Old, ref); owner != nil && isDeletingInForeground(owner) && blocksOwnerDeletion(ref) {
 			keys = append(keys, trace.KeyOf(owner))
 		}
 	}
@@ -52,9 +52,9 @@ func (garbageCollector) Sync(writer controller.Client, key controller.Key) (time
 	switch object := writer.Get(key.Kind, key.Namespace, key.Name); {
 	case object == nil:
 		return 0, nil
-	case orphansDependents(object):
+	case isDeletingWithOrphanPolicy(object):
 		return 0, orphanDependents(writer, object)
-	case awaitsDependents(object):
+	case isDeletingInForeground(object):
 		return 0, finishForegroundDeletion(writer, object)
 	case isDeleting(object):
 		return 0, nil
@@ -67,15 +67,15 @@ func (garbageCollector) Sync(writer controller.Client, key controller.Key) (time
 func hasGoneOrDeletingOwner(reader controller.Reader, object client.Object) bool {
 	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		owner := getOwnerByName(reader, object, ref)
-		return owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)
+		return owner == nil || owner.GetUID() != ref.UID || isDeletingInForeground(owner)
 	})
 }
 
-func awaitsDependents(object client.Object) bool {
+func isDeletingInForeground(object client.Object) bool {
 	return isDeleting(object) && hasFinalizer(object, metav1.FinalizerDeleteDependents)
 }
 
-func orphansDependents(object client.Object) bool {
+func isDeletingWithOrphanPolicy(object client.Object) bool {
 	return isDeleting(object) && hasFinalizer(object, metav1.FinalizerOrphanDependents)
 }
 
@@ -94,8 +94,8 @@ func blocksOwnerDeletion(ref metav1.OwnerReference) bool {
 	return ptr.Deref(ref.BlockOwnerDeletion, false)
 }
 
-// getOwnerByName returns the object with an owner's kind and name, whatever its UID.
-// An owner is in its dependent's namespace, or in none.
+// getOwnerByName returns the object that has an ownerReference's kind and name, or nil. It does not compare UIDs. It looks
+// in the dependent's namespace, and then among cluster-scoped objects.
 func getOwnerByName(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) client.Object {
 	if owner := reader.Get(ownerKind(&ref), dependent.GetNamespace(), ref.Name); owner != nil {
 		return owner
@@ -123,8 +123,8 @@ func finishForegroundDeletion(writer controller.Client, owner client.Object) err
 	return dropFinalizer(writer, owner, metav1.FinalizerDeleteDependents, "no dependent with blockOwnerDeletion is left")
 }
 
-// collectIfOwnersGone deletes an object whose owners are all gone. If only some are,
-// it removes their ownerReferences instead.
+// collectIfOwnersGone deletes an object whose owners are all gone. If some owners remain, it only removes the
+// ownerReferences to those that are gone.
 func collectIfOwnersGone(writer controller.Client, object client.Object) error {
 	var lost []types.UID
 	var causes []string
@@ -133,7 +133,7 @@ func collectIfOwnersGone(writer controller.Client, object client.Object) error {
 	for i, ref := range refs {
 		var cause string
 		switch owner := getOwnerByName(writer, object, ref); {
-		case (owner == nil || owner.GetUID() != ref.UID || awaitsDependents(owner)) && !ownerResolvable(writer, object, ref):
+		case (owner == nil || owner.GetUID() != ref.UID || isDeletingInForeground(owner)) && !ownerResolvable(writer, object, ref):
 			return nil
 		case owner == nil && object.GetNamespace() != "":
 			cause = "does not exist in namespace " + object.GetNamespace()
@@ -141,7 +141,7 @@ func collectIfOwnersGone(writer controller.Client, object client.Object) error {
 			cause = "does not exist"
 		case owner.GetUID() != ref.UID:
 			cause = "exists with another UID"
-		case awaitsDependents(owner):
+		case isDeletingInForeground(owner):
 			cause, awaited = "is being deleted in the foreground", true
 		default:
 			continue
@@ -161,9 +161,8 @@ func collectIfOwnersGone(writer controller.Client, object client.Object) error {
 	}
 }
 
-// ownerResolvable reports whether the real garbage collector can look an owner up. If it cannot, it never treats
-// the owner as gone. That is so for a kind or version that is not served, and for a namespaced owner of a
-// cluster-scoped object.
+// ownerResolvable reports whether the real garbage collector could look an owner up. The lookup fails for a kind or version
+// that is not served, and for a namespaced owner of a cluster-scoped object. Such an owner never counts as gone.
 func ownerResolvable(reader controller.Reader, dependent client.Object, ref metav1.OwnerReference) bool {
 	kind := ownerKind(&ref)
 	return slices.ContainsFunc(reader.Kinds(), func(info controller.KindInfo) bool {
@@ -173,7 +172,8 @@ func ownerResolvable(reader controller.Reader, dependent client.Object, ref meta
 	})
 }
 
-// servedInOtherVersion reports whether a kind is served in a version other than its stored one.
+// servedInOtherVersion reports whether the API server serves this version of a kind that it stores in another version. That
+// holds for a CRD's served versions, and for autoscaling/v1.
 func servedInOtherVersion(reader controller.Reader, kind schema.GroupVersionKind) bool {
 	for _, crd := range controller.List[*apiextensionsv1.CustomResourceDefinition](reader, crdKind, "") {
 		if crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
@@ -183,12 +183,12 @@ func servedInOtherVersion(reader controller.Reader, kind schema.GroupVersionKind
 	return kind.GroupVersion() == autoscalingv1.SchemeGroupVersion
 }
 
-// deleteInForeground deletes an object with foreground propagation. If one of its
-// dependents is also waiting for dependents, they may form a cycle, so it first
-// clears blockOwnerDeletion on the object's own references.
+// deleteInForeground deletes an object with foreground propagation. If one of the object's dependents is already being
+// deleted in the foreground, the two may wait for each other for ever. To prevent that, it first clears blockOwnerDeletion
+// in the object's ownerReferences.
 func deleteInForeground(writer controller.Client, object client.Object, reason string) error {
 	refs := slices.Clone(object.GetOwnerReferences())
-	if slices.ContainsFunc(refs, blocksOwnerDeletion) && slices.ContainsFunc(writer.Dependents(object.GetUID()), awaitsDependents) {
+	if slices.ContainsFunc(refs, blocksOwnerDeletion) && slices.ContainsFunc(writer.Dependents(object.GetUID()), isDeletingInForeground) {
 		for i := range refs {
 			refs[i].BlockOwnerDeletion = new(false)
 		}
@@ -200,7 +200,7 @@ func deleteInForeground(writer controller.Client, object client.Object, reason s
 	return deleteWithOptions(writer, object, propagation(metav1.DeletePropagationForeground), reason)
 }
 
-// policyFromFinalizers is the propagation that an object's finalizers ask for.
+// policyFromFinalizers returns the deletion propagation policy that an object's finalizers ask for. The default is Background.
 func policyFromFinalizers(object client.Object) metav1.DeletionPropagation {
 	switch {
 	case hasFinalizer(object, metav1.FinalizerOrphanDependents):

@@ -18,7 +18,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// revisionHistory is the ControllerRevisions of a StatefulSet or DaemonSet.
+// revisionHistory manages the ControllerRevisions of a StatefulSet or DaemonSet.
 type revisionHistory struct {
 	writer    controller.Client
 	owner     client.Object
@@ -28,7 +28,7 @@ type revisionHistory struct {
 	collisionCount *int32
 }
 
-// templatePatch is the data of a revision: a patch that restores its template.
+// templatePatch is the data of a ControllerRevision: a patch that sets the workload's Pod template to that of the revision.
 type templatePatch struct {
 	Spec struct {
 		Template struct {
@@ -52,7 +52,8 @@ func decodeTemplate(revision *appsv1.ControllerRevision) (*corev1.PodTemplateSpe
 	return &patch.Spec.Template.PodTemplateSpec, nil
 }
 
-// ensureRevision returns the revision of a template, creating it or making it the latest as needed.
+// ensureRevision returns the ControllerRevision for a Pod template, and creates it if there is none. After a rollback, it
+// gives the existing ControllerRevision the highest revision number.
 func (h *revisionHistory) ensureRevision(template *corev1.PodTemplateSpec) (*appsv1.ControllerRevision, error) {
 	data, err := encodeTemplate(template)
 	if err != nil {
@@ -75,8 +76,8 @@ func (h *revisionHistory) ensureRevision(template *corev1.PodTemplateSpec) (*app
 	return h.createRevision(template, data, number)
 }
 
-// revisionHasTemplate reports whether a revision is of this template. It allows for data that
-// was reformatted on its way to the store.
+// revisionHasTemplate reports whether a ControllerRevision holds the Pod template that data encodes. The stored JSON may
+// have been reformatted, so it is encoded again if the bytes differ.
 func revisionHasTemplate(revision *appsv1.ControllerRevision, data []byte) bool {
 	if bytes.Equal(revision.Data.Raw, data) {
 		return true
@@ -108,13 +109,13 @@ func (h *revisionHistory) createRevision(template *corev1.PodTemplateSpec, data 
 			return createObject(h.writer, revision, "no ControllerRevision matches the template")
 		}
 		if revisionHasTemplate(taken, data) {
-			return taken, nil // left by a deleted owner of the same name, and not yet garbage collected
+			return taken, nil // a deleted workload of the same name left this revision, which is not yet garbage collected
 		}
 		h.collisionCount = new(ptr.Deref(h.collisionCount, 0) + 1)
 	}
 }
 
-// trim deletes the oldest revisions beyond the limit, of those not in use.
+// trim deletes the oldest unused ControllerRevisions, until at most limit unused ones are left.
 func (h *revisionHistory) trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
 	unused := filter(h.revisions, func(revision *appsv1.ControllerRevision) bool { return !inUse(revision) && !isDeleting(revision) })
 	if limit == nil || *limit < 0 || len(unused) <= int(*limit) {

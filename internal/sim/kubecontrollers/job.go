@@ -71,20 +71,21 @@ func syncOrphanJobPod(writer controller.Client, pod *corev1.Pod) error {
 	return jobPods.syncOrphan(writer, pod)
 }
 
-func managedElsewhere(job *batchv1.Job) bool {
+func hasExternalController(job *batchv1.Job) bool {
 	return ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName
 }
 
-// jobSync is one sync of a Job.
+// jobSync holds the state of one sync of a Job.
 type jobSync struct {
 	writer controller.Client
 	job    *batchv1.Job
 	status *batchv1.JobStatus
-	// pods is all the Job's Pods, and active those that neither ended nor are being deleted.
+	// pods holds all the Job's Pods. active holds the Pods that have not finished and are not being deleted.
 	pods, active []*corev1.Pod
 	// deletedPods counts the Pods that this sync has deleted.
 	deletedPods int32
-	// completed and failed are the indexes that need no more Pods.
+	// completed and failed hold the completion indexes of an Indexed Job that have succeeded, or failed for good. Neither
+	// gets another Pod.
 	completed, failed sets.Set[int]
 	// failJobMessage describes the Pod failure, if any, for which podFailurePolicy fails the Job.
 	failJobMessage string
@@ -92,7 +93,7 @@ type jobSync struct {
 }
 
 func syncJob(writer controller.Client, job *batchv1.Job) (time.Duration, error) {
-	if managedElsewhere(job) {
+	if hasExternalController(job) {
 		return 0, nil
 	}
 	pods, err := jobPods.claim(writer, job, job.Status.StartTime == nil)
@@ -121,9 +122,9 @@ func removeTrackingFinalizers(writer controller.Client, pods []*corev1.Pod, reas
 	return nil
 }
 
-// countFinishedPods counts each ended Pod exactly once, as Kubernetes does: its UID goes into
-// uncountedTerminatedPods, then it loses its finalizer, and then a counter takes the UID's
-// place. It returns the Pods whose finalizers should now be removed.
+// countFinishedPods counts each finished Pod exactly once, in Kubernetes' three steps. First the Pod's UID goes into
+// status.uncountedTerminatedPods. Then the Pod loses its tracking finalizer. Last, a later sync removes the UID and raises
+// status.succeeded or status.failed. It returns the Pods whose finalizers the caller should now remove.
 func (j *jobSync) countFinishedPods() []*corev1.Pod {
 	stillTracked := sets.New[types.UID]()
 	for _, pod := range filter(j.pods, hasTrackingFinalizer) {
@@ -155,8 +156,7 @@ func (j *jobSync) countFinishedPods() []*corev1.Pod {
 	return ended
 }
 
-// podFailed reports whether a Pod counts as failed. One that is being deleted
-// does, unless the Job waits for such Pods to terminate.
+// podFailed reports whether a Pod counts as failed. A terminating Pod counts too, unless the Job's podReplacementPolicy is Failed.
 func (j *jobSync) podFailed(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || terminating(pod) && !j.awaitsTermination()
 }
@@ -234,7 +234,7 @@ func jobCondition(status *batchv1.JobStatus, kinds ...batchv1.JobConditionType) 
 	return nil
 }
 
-// finishedCondition returns the condition that ended a Job, or nil.
+// finishedCondition returns a Job's Complete or Failed condition, or nil if the Job has not finished.
 func finishedCondition(job *batchv1.Job) *batchv1.JobCondition {
 	return jobCondition(&job.Status, batchv1.JobComplete, batchv1.JobFailed)
 }

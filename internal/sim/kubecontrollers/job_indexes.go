@@ -15,7 +15,7 @@ import (
 
 const (
 	indexVariable = "JOB_COMPLETION_INDEX"
-	// maxGenerateName leaves room for the random suffix in a name of 63 characters.
+	// maxGenerateName is the longest generateName that leaves room for the random suffix in a name of 63 characters.
 	maxGenerateName = 58
 )
 
@@ -46,7 +46,7 @@ func (j *jobSync) recordIndexes() {
 	}
 }
 
-// podsWithBadIndex returns the active Pods whose completion index is out of range or already taken.
+// podsWithBadIndex returns the active Pods whose completion index is out of range, or is also that of an earlier active Pod.
 func (j *jobSync) podsWithBadIndex() []*corev1.Pod {
 	if !j.indexed() {
 		return nil
@@ -60,7 +60,7 @@ func (j *jobSync) podsWithBadIndex() []*corev1.Pod {
 	})
 }
 
-// newIndexedPods returns Pods for the lowest indexes that need one.
+// newIndexedPods returns at most limit Pods to create, for the lowest completion indexes that need a Pod.
 func (j *jobSync) newIndexedPods(limit int) []*corev1.Pod {
 	byIndex := map[int][]*corev1.Pod{}
 	for _, pod := range j.pods {
@@ -114,7 +114,7 @@ func (j *jobSync) newIndexedPod(index string) *corev1.Pod {
 	return pod
 }
 
-// parseIndexes reads the form "1,3-5,7". Validation has refused anything else.
+// parseIndexes parses a list of completion indexes, such as "1,3-5,7". Validation has refused malformed lists.
 func parseIndexes(text string) sets.Set[int] {
 	indexes := sets.New[int]()
 	for interval := range strings.SplitSeq(text, ",") {
@@ -134,7 +134,7 @@ func parseIndexes(text string) sets.Set[int] {
 	return indexes
 }
 
-// formatIndexes writes three or more indexes in a row as a range.
+// formatIndexes formats completion indexes as in "1,2,4-6": three or more in a row become a range.
 func formatIndexes(indexes sets.Set[int]) string {
 	var parts []string
 	for _, first := range sets.List(indexes) {

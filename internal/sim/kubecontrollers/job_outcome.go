@@ -65,7 +65,7 @@ func (j *jobSync) whySucceeded() (reason, message string) {
 	return "", ""
 }
 
-// completions is how many Pods must succeed. With no spec.completions, the first success ends the Job.
+// completions returns how many of the Job's Pods must succeed. With no spec.completions, one success is enough.
 func (j *jobSync) completions() int { return int(ptr.Deref(j.job.Spec.Completions, 1)) }
 
 func (j *jobSync) meetsSuccessRule(rule batchv1.SuccessPolicyRule) bool {
@@ -76,7 +76,8 @@ func (j *jobSync) meetsSuccessRule(rule batchv1.SuccessPolicyRule) bool {
 	return len(named.Intersection(j.completed)) >= int(ptr.Deref(rule.SucceededCount, int32(len(named))))
 }
 
-// countFailure counts a failed Pod as podFailurePolicy and backoffLimitPerIndex say.
+// countFailure records a failed Pod, unless podFailurePolicy ignores the failure. It also notes whether the failure fails
+// the whole Job, or the Pod's completion index.
 func (j *jobSync) countFailure(pod *corev1.Pod) {
 	action, why := j.failureAction(pod)
 	if action == batchv1.PodFailurePolicyActionIgnore {

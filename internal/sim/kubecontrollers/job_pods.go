@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// A failed Pod is replaced after a delay that doubles with each failure in a row.
+// A Job replaces a failed Pod after a delay that doubles with each failure in a row.
 const (
 	firstRetryDelay = 10 * time.Second
 	maxRetryDelay   = 10 * time.Minute
@@ -58,8 +58,8 @@ func (j *jobSync) wantedActive() int {
 	return parallelism
 }
 
-// deletePods deletes active Pods. With skipCounting, it first removes their tracking finalizers, so that they do
-// not count as failures.
+// deletePods deletes some of the Job's active Pods. With skipCounting, it first removes their tracking finalizers, so that
+// they do not count as failures.
 func (j *jobSync) deletePods(pods []*corev1.Pod, reason string, skipCounting bool) error {
 	for _, pod := range slices.Clone(pods) {
 		if skipCounting {
@@ -76,7 +76,8 @@ func (j *jobSync) deletePods(pods []*corev1.Pod, reason string, skipCounting boo
 	return nil
 }
 
-// backingOff reports whether the failures among some Pods are too recent for another try.
+// backingOff reports whether the Job must still wait before it replaces the failed Pods among pods. If so, it requeues the
+// Job for the end of the wait.
 func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 	var lastSuccess, lastFailure time.Time
 	for _, pod := range pods {
@@ -100,7 +101,8 @@ func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 	return left > 0
 }
 
-// podFinishTime is when a Pod's last container ended or, failing that, its deletion or creation.
+// podFinishTime returns when a Pod's last container ended. If no container has ended, it returns when the Pod was deleted
+// or, failing that, created.
 func podFinishTime(pod *corev1.Pod) time.Time {
 	var ends []time.Time
 	for _, container := range pod.Status.ContainerStatuses {
@@ -118,7 +120,7 @@ func podFinishTime(pod *corev1.Pod) time.Time {
 }
 
 func (j *jobSync) newPod() *corev1.Pod {
-	pod := podFrom(&j.job.Spec.Template, j.job)
+	pod := podFromTemplate(&j.job.Spec.Template, j.job)
 	if !hasTrackingFinalizer(pod) {
 		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
 	}

@@ -1,8 +1,8 @@
 // Package kubecontrollers holds Kubernetes' own controllers, as kube-controller-manager
 // 1.34 runs them, and stand-ins for the kubelet and the cloud.
 //
-// Each is a pure function of the stored objects and the clock. None writes when nothing has
-// changed: one that failed to settle would make a correct operator look like a loop.
+// Each controller acts only on the stored objects and the clock, and keeps no state of its own. None may write when nothing
+// has changed, because its endless writes would make a correct operator look like a loop.
 package kubecontrollers
 
 import "github.com/kubesettle/kubesettle/internal/sim/controller"
@@ -39,8 +39,7 @@ func Controllers() []controller.Controller {
 	}
 }
 
-// Infrastructure returns stand-ins for what a cloud runs beside
-// kube-controller-manager.
+// Infrastructure returns stand-ins for a cloud provider's controllers: a load balancer controller and a volume provisioner.
 func Infrastructure() []controller.Controller {
 	return []controller.Controller{
 		loadBalancerController(),

@@ -19,27 +19,24 @@ const (
 	defaultRunTime = 3 * time.Second
 )
 
-// PodScript says how a Pod behaves. At the zero value it is ready after about a
-// second and, unless its restartPolicy is Always, succeeds a few seconds later.
+// PodScript says how a simulated Pod behaves. With the zero value, the Pod is ready after about a second. Unless its
+// restartPolicy is Always, it succeeds a few seconds later.
 type PodScript struct {
 	// ReadyAfter is the time from being scheduled, or restarted, to being ready.
 	ReadyAfter time.Duration
 	// NeverReady leaves the containers running but not ready.
 	NeverReady bool
-	// Fail ends the Pod in phase Failed whatever its restartPolicy, after RunFor
-	// and without its having been ready. One that a stock workload would replace
-	// goes into CrashLoopBackOff instead.
+	// Fail makes the Pod never become ready, and end in phase Failed after RunFor, whatever its restartPolicy. A Pod of a
+	// ReplicaSet, ReplicationController, StatefulSet or DaemonSet goes into CrashLoopBackOff instead.
 	Fail bool
-	// RunFor is how long the containers run, in a Pod that ends.
+	// RunFor is how long the containers run before they exit, in a Pod that fails or runs to completion.
 	RunFor time.Duration
-	// Backdate moves start and condition times into the past, so that a run in
-	// real time need not wait for a Pod to have been ready for long.
+	// Backdate moves the times in the Pod's status into the past. A run in real time then need not wait for delays such as minReadySeconds.
 	Backdate time.Duration
 }
 
-// Kubelet returns a stand-in for the scheduler and every Node's kubelet. It
-// binds Pods, runs them as the script says, and finishes deleting them. The
-// script may be nil; it must give the same answer for the same Pod.
+// Kubelet returns a stand-in for the scheduler and every Node's kubelet. It binds Pods, runs them as script says, and
+// finishes deleting them. script may be nil. It is called at every sync, and must always give the same answer for the same Pod.
 func Kubelet(script func(*corev1.Pod) PodScript) controller.Controller {
 	sync := func(writer controller.Client, pod *corev1.Pod) (time.Duration, error) {
 		if script == nil {
@@ -79,7 +76,7 @@ func syncPod(writer controller.Client, pod *corev1.Pod, script PodScript) (time.
 	return run.requeueAfter, run.saveStatus(writer, reason)
 }
 
-// stopPod ends the containers of a Pod that is being deleted, and then confirms the deletion.
+// stopPod ends the containers of a Pod that is being deleted. Then, like a kubelet, it deletes the Pod again with no grace period.
 func stopPod(writer controller.Client, pod *corev1.Pod, script PodScript) (time.Duration, error) {
 	grace := seconds(ptr.Deref(pod.DeletionGracePeriodSeconds, 0))
 	if !podFinished(pod) {
@@ -93,12 +90,12 @@ func stopPod(writer controller.Client, pod *corev1.Pod, script PodScript) (time.
 		}
 	}
 	if grace == 0 {
-		return 0, nil // only finalizers keep it
+		return 0, nil // the grace period is already 0, so only finalizers keep the Pod
 	}
 	return 0, deleteWithOptions(writer, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, "its containers have stopped")
 }
 
-// podSync works out a Pod's next status from its last, its script and the clock.
+// podSync computes a Pod's next status from its stored status, its PodScript and the clock.
 type podSync struct {
 	reader controller.Reader
 	pod    *corev1.Pod
@@ -106,8 +103,7 @@ type podSync struct {
 	status *corev1.PodStatus
 	// now is the present time minus PodScript.Backdate. Every time in the status is shifted likewise.
 	now time.Time
-	// requeueAfter is the delay until the Pod must be synced again. hasElapsed lowers it to the earliest time that
-	// it was asked about and that is still ahead.
+	// requeueAfter is the delay until the Pod's status next changes, or 0 if no change is due.
 	requeueAfter time.Duration
 }
 
@@ -121,17 +117,18 @@ func (r *podSync) saveStatus(writer controller.Client, reason string) error {
 	return updateStatus(writer, r.pod, reason, func(pod *corev1.Pod) { pod.Status = *r.status })
 }
 
+// hasElapsed reports whether delay has passed since a time. If not, it makes sure that the Pod is synced again by then.
 func (r *podSync) hasElapsed(since metav1.Time, delay time.Duration) bool {
 	left := since.Add(delay).Sub(r.now)
 	r.requeueAfter = shorterDelay(r.requeueAfter, left)
 	return left <= 0
 }
 
-// computeStatus updates the Pod's status to the present time, and returns the reason for the write.
+// computeStatus brings r.status up to the present time. It returns the reason that reports show for the status write, such as "Ready".
 func (r *podSync) computeStatus() string {
 	r.setStartTimeAndHostIP()
 	if deadline := r.pod.Spec.ActiveDeadlineSeconds; deadline != nil && r.hasElapsed(*r.status.StartTime, seconds(*deadline)) {
-		r.exit(exitKilled)
+		r.finishPod(exitKilled)
 		r.status.Reason, r.status.Message = "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 		return "activeDeadlineSeconds has passed"
 	}
@@ -146,9 +143,9 @@ func (r *podSync) computeStatus() string {
 		return "crashing"
 	case ends && r.hasElapsed(*r.status.StartTime, r.startupDelay()+r.script.RunFor):
 		if r.script.Fail {
-			r.exit(exitError)
+			r.finishPod(exitError)
 		} else {
-			r.exit(0)
+			r.finishPod(0)
 		}
 		return string(r.status.Phase)
 	case podConditionTrue(r.status, corev1.PodReady):
@@ -171,12 +168,12 @@ func (r *podSync) setStartTimeAndHostIP() {
 	}
 }
 
-// terminate stops a Pod that is still running. With restartPolicy Always its
-// containers exit with 0, and otherwise they are killed.
+// terminate ends a Pod that is being deleted. The containers of a running Pod with restartPolicy Always exit with 0. Those
+// of any other Pod are killed, so the Pod fails.
 func (r *podSync) terminate() {
 	if r.status.Phase == corev1.PodRunning && r.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
-		r.exit(0)
+		r.finishPod(0)
 	} else {
-		r.exit(exitKilled)
+		r.finishPod(exitKilled)
 	}
 }

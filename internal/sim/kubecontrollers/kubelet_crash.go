@@ -11,19 +11,20 @@ import (
 
 const (
 	firstCrashBackoff = 10 * time.Second
-	// A real kubelet never gives up. This one does, so that the cluster goes quiet.
+	// maxRestarts limits the restarts of a crashing container, so that the cluster's writes stop. A real kubelet has no limit.
 	maxRestarts = 5
 )
 
-// crashLoops reports whether a failing Pod restarts in place, as on a real Node. If it ended
-// instead, its workload would replace it for ever, which would look like a loop.
+// crashLoops reports whether the Pod is scripted to fail and should go into CrashLoopBackOff, as on a real Node. That
+// applies to a Pod of a workload such as a ReplicaSet. If such a Pod ended instead, the workload would replace it for ever,
+// which would look like a loop.
 func (r *podSync) crashLoops() bool {
 	owner := metav1.GetControllerOfNoCopy(r.pod)
 	return r.script.Fail && owner != nil &&
 		slices.Contains([]schema.GroupKind{replicaSetKind, replicationControllerKind, statefulSetKind, daemonSetKind}, ownerKind(owner))
 }
 
-// crashingStatus is the status of a container that exits with an error after each start.
+// crashingStatus returns the next status of a container that exits with an error after each start.
 func (r *podSync) crashingStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	switch last := status.LastTerminationState; {
 	case status.State.Running != nil:

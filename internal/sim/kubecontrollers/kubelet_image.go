@@ -12,8 +12,8 @@ import (
 func pulledImage(image string) (name, id string) {
 	named, err := reference.ParseDockerRef(image)
 	if err != nil {
-		// No runtime could pull an image with this malformed name. The Pod runs all the same,
-		// since a Pod that waits would hide loops.
+		// No container runtime could pull an image with this malformed name. The Pod runs anyway, because a Pod that never
+		// starts could hide a loop.
 		return image, image + "@" + digestOf(image)
 	}
 	if _, pinned := named.(reference.Digested); pinned {

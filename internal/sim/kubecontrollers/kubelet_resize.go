@@ -18,8 +18,8 @@ const (
 	resizeRetry = 30 * time.Second
 )
 
-// resize takes a running Pod's new resources through the kubelet's two steps: the
-// Node allocates them if it has room, and a moment later the containers have them.
+// resize applies a change to a running Pod's resources in the kubelet's two steps. First it sets allocatedResources, if the
+// Node has room. After resizeTime it sets the resources in the containers' statuses.
 func (r *podSync) resize() {
 	if reason, message := r.whyResizePending(); reason != "" {
 		r.setResizeCondition(corev1.PodResizePending, reason, message)
@@ -78,24 +78,24 @@ func (r *podSync) applyResources(c *corev1.Container, status *corev1.ContainerSt
 	status.Resources = appliedResources(c)
 }
 
-// whyResizePending says why the Node cannot fit a resize. It checks only the requests that
-// grow, since the simulated scheduler may overfill a Node.
+// whyResizePending returns the reason and message of the PodResizePending condition, or "" if the resize fits on the Node.
+// It checks only the requests that grow, because the simulated scheduler may have overfilled the Node.
 func (r *podSync) whyResizePending() (reason, message string) {
 	var grown []corev1.ResourceName
 	r.forEachRunningContainer(func(c *corev1.Container, status *corev1.ContainerStatus) {
 		for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU} {
-			if amountOf(name, c.Resources.Requests) > amountOf(name, status.AllocatedResources) {
+			if resourceAmount(name, c.Resources.Requests) > resourceAmount(name, status.AllocatedResources) {
 				grown = append(grown, name)
 			}
 		}
 	})
 	for _, name := range grown {
 		node, ok := getObject[*corev1.Node](r.reader, nodeKind, "", r.pod.Spec.NodeName)
-		if !ok || amountOf(name, node.Status.Allocatable) == 0 {
+		if !ok || resourceAmount(name, node.Status.Allocatable) == 0 {
 			continue
 		}
 		requests, _ := podtotal.WithOverhead(&r.pod.Spec)
-		capacity, requested := amountOf(name, node.Status.Allocatable), amountOf(name, requests)
+		capacity, requested := resourceAmount(name, node.Status.Allocatable), resourceAmount(name, requests)
 		if requested > capacity {
 			return corev1.PodReasonInfeasible, fmt.Sprintf("Node didn't have enough capacity: %s, requested: %d, capacity: %d", name, requested, capacity)
 		}
@@ -111,7 +111,7 @@ func (r *podSync) allocatedToOthers(name corev1.ResourceName) (used int64) {
 		if other.UID != r.pod.UID && other.Spec.NodeName == r.pod.Spec.NodeName && !podFinished(other) {
 			for _, status := range slices.Concat(other.Status.InitContainerStatuses, other.Status.ContainerStatuses) {
 				if status.State.Terminated == nil {
-					used += amountOf(name, status.AllocatedResources)
+					used += resourceAmount(name, status.AllocatedResources)
 				}
 			}
 		}
@@ -119,8 +119,8 @@ func (r *podSync) allocatedToOthers(name corev1.ResourceName) (used int64) {
 	return used
 }
 
-// amountOf gives CPU in thousandths, and memory in bytes.
-func amountOf(name corev1.ResourceName, list corev1.ResourceList) int64 {
+// resourceAmount returns a resource's amount in a list: CPU in millicores, and memory in bytes.
+func resourceAmount(name corev1.ResourceName, list corev1.ResourceList) int64 {
 	amount := list.Name(name, resource.DecimalSI)
 	if name == corev1.ResourceCPU {
 		return amount.MilliValue()

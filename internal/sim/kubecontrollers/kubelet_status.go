@@ -77,7 +77,7 @@ func sortByName(statuses []corev1.ContainerStatus) {
 	slices.SortFunc(statuses, func(a, b corev1.ContainerStatus) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// statusNamed returns a copy of a container's status, or the zero value.
+// statusNamed returns a copy of the named container's status, or the zero value if there is none.
 func statusNamed(statuses []corev1.ContainerStatus, name string) corev1.ContainerStatus {
 	if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
 		return *statuses[i].DeepCopy()
@@ -85,7 +85,7 @@ func statusNamed(statuses []corev1.ContainerStatus, name string) corev1.Containe
 	return corev1.ContainerStatus{}
 }
 
-// completedStatus is the status of an init container, which runs once.
+// completedStatus returns the status of an init container that has run once and succeeded.
 func (r *podSync) completedStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	if status.State.Terminated == nil {
 		status = r.startedStatus(c.Name, c.Image, 0)
@@ -145,8 +145,8 @@ func (r *podSync) stopContainer(status *corev1.ContainerStatus, code int32) {
 	status.State, status.Ready, status.Started = corev1.ContainerState{Terminated: ended}, false, new(false)
 }
 
-// exit ends the Pod, with one exit code for all its main containers.
-func (r *podSync) exit(code int32) {
+// finishPod ends the Pod, with one exit code for all its main containers.
+func (r *podSync) finishPod(code int32) {
 	r.requeueAfter = 0
 	r.status.Phase = corev1.PodSucceeded
 	if code != 0 {
@@ -163,7 +163,7 @@ func (r *podSync) exit(code int32) {
 	}
 }
 
-// setConditions derives the conditions from the phase and the containers.
+// setConditions sets the Pod's conditions, such as Ready, from its phase and its containers' statuses.
 func (r *podSync) setConditions() {
 	set := func(kind corev1.PodConditionType, holds bool, reason, message string) {
 		condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: apiTime(r.now), ObservedGeneration: r.pod.Generation}

@@ -8,8 +8,8 @@ import (
 
 const loadBalancerFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 
-// loadBalancerController is a cloud's service controller. It gives a finalizer and
-// an address to each LoadBalancer Service that names no class.
+// loadBalancerController stands in for a cloud's service controller. It gives a finalizer and an address to each
+// LoadBalancer Service that has no loadBalancerClass.
 func loadBalancerController() controller.Controller {
 	return &funcController{
 		name:      "load-balancer",

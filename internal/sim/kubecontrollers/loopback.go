@@ -10,9 +10,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// loopbackAddress picks an address on loopback for an object, so that calls to it cannot
-// leave the machine. It is derived from the resourceVersion, which no two objects share.
-// 127.0.x.x, where local servers listen, is left out.
+// loopbackAddress picks the IP address of a Pod or load balancer. It is a loopback address, so that an operator's calls to
+// it cannot leave the machine. It is derived from the resourceVersion, which no two objects share. It is never in 127.0.x.x,
+// where local servers listen.
 func loopbackAddress(object client.Object) string {
 	n, err := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 	if err != nil {

@@ -79,7 +79,7 @@ func deleteContents(writer controller.Client, contents []client.Object) error {
 	return errors.Join(failures...)
 }
 
-// deletionConditions say what holds a namespace's deletion up.
+// deletionConditions returns a terminating Namespace's conditions, which name the objects, finalizers and errors that delay its deletion.
 func deletionConditions(namespace *corev1.Namespace, remaining []client.Object, refusal error) []corev1.NamespaceCondition {
 	resources, finalizers := map[string]int{}, map[string]int{}
 	for _, object := range remaining {

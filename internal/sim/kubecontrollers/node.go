@@ -10,8 +10,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// nodeLifecycleController lifts the not-ready taint, which admission puts on
-// every new Node, once the Node is ready.
+// nodeLifecycleController removes the not-ready taint from a Node once the Node is ready. Admission puts that taint on every new Node.
 func nodeLifecycleController() controller.Controller {
 	return &funcController{
 		name: "node-lifecycle-controller",
@@ -25,7 +24,7 @@ func nodeLifecycleController() controller.Controller {
 	}
 }
 
-// noteEvictions adds a note if Kubernetes would evict Pods from a Node, which is not simulated.
+// noteEvictions notes in the report that eviction is not simulated, if Kubernetes would evict Pods from the named Node.
 func noteEvictions(writer controller.Client, name string) {
 	node, exists := getObject[*corev1.Node](writer, nodeKind, "", name)
 	if exists && len(node.Spec.Taints) == 0 {

@@ -17,8 +17,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// controllerRefManager adopts and releases the children of one kind that the parents of another kind select, like
-// ControllerRefManager in kube-controller-manager.
+// controllerRefManager lets parents of one kind, such as ReplicaSets, adopt and release children of another kind, such as
+// Pods. It is modelled on ControllerRefManager in kube-controller-manager.
 type controllerRefManager[Parent, Child client.Object] struct {
 	parentKind, childKind schema.GroupKind
 	// selectorOf returns the predicate that a parent's children must match.
@@ -27,8 +27,8 @@ type controllerRefManager[Parent, Child client.Object] struct {
 
 // enqueueForChild handles a watch event on a child. It queues the child's parents or, if the child is
 // an orphan, the child itself, so that syncOrphan can look for a parent.
-func (f controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader, event controller.Event) []controller.Key {
-	keys := controllersOf(event, f.parentKind)
+func (m controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader, event controller.Event) []controller.Key {
+	keys := controllersOf(event, m.parentKind)
 	if event.New == nil || metav1.GetControllerOfNoCopy(event.New) != nil {
 		return keys
 	}
@@ -38,13 +38,13 @@ func (f controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader
 	return keys
 }
 
-// syncOrphan gives an orphan to the first parent that selects it.
-func (f controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client, child Child) error {
+// syncOrphan lets the first parent that selects a child adopt the child, if the child has no controller.
+func (m controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client, child Child) error {
 	if !adoptable(child) {
 		return nil
 	}
-	for _, parent := range controller.List[Parent](writer, f.parentKind, child.GetNamespace()) {
-		if !isDeleting(parent) && f.selectorOf(parent)(child) {
+	for _, parent := range controller.List[Parent](writer, m.parentKind, child.GetNamespace()) {
+		if !isDeleting(parent) && m.selectorOf(parent)(child) {
 			_, err := adopt(writer, parent, child)
 			return client.IgnoreNotFound(err)
 		}
@@ -52,11 +52,11 @@ func (f controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client
 	return nil
 }
 
-// claim returns a parent's children, after releasing those that it no longer
-// selects. Searching for orphans takes a pass over the namespace, so callers
-// ask for it only when the parent's spec is new; syncOrphan does the rest.
-func (f controllerRefManager[Parent, Child]) claim(writer controller.Client, parent Parent, search bool) ([]Child, error) {
-	selected := f.selectorOf(parent)
+// claim returns a parent's children, after releasing any that the parent no longer selects. With adoptOrphans, it also
+// adopts the orphans that the parent selects. That lists the whole namespace, so callers ask for it only when the parent's
+// spec is new. syncOrphan handles orphans that appear later.
+func (m controllerRefManager[Parent, Child]) claim(writer controller.Client, parent Parent, adoptOrphans bool) ([]Child, error) {
+	selected := m.selectorOf(parent)
 	var children []Child
 	for _, child := range controlledBy[Child](writer, parent) {
 		if selected(child) {
@@ -68,10 +68,10 @@ func (f controllerRefManager[Parent, Child]) claim(writer controller.Client, par
 			}
 		}
 	}
-	if !search || isDeleting(parent) {
+	if !adoptOrphans || isDeleting(parent) {
 		return children, nil
 	}
-	for _, child := range controller.List[Child](writer, f.childKind, parent.GetNamespace()) {
+	for _, child := range controller.List[Child](writer, m.childKind, parent.GetNamespace()) {
 		if adoptable(child) && selected(child) {
 			adopted, err := adopt(writer, parent, child)
 			if err != nil {
@@ -111,7 +111,7 @@ func withoutOwners(object client.Object, owners ...types.UID) []metav1.OwnerRefe
 	return kept
 }
 
-// controllerRef is the ownerReferences of a parent's new child.
+// controllerRef returns the ownerReferences for a new child: a single reference that makes parent the controller.
 func controllerRef(parent client.Object) []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(parent, parent.GetObjectKind().GroupVersionKind())}
 }
@@ -126,7 +126,7 @@ func ownerKind(ref *metav1.OwnerReference) schema.GroupKind {
 	return removed.Current(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)).GroupKind()
 }
 
-// controllerKey names an object's controller, if it has one of the given kind.
+// controllerKey returns the key of an object's controlling owner, and whether the object has such an owner of the given kind.
 func controllerKey(object client.Object, kind schema.GroupKind) (controller.Key, bool) {
 	ref := metav1.GetControllerOfNoCopy(object)
 	if ref == nil || ref.Kind != kind.Kind || ownerKind(ref) != kind {
@@ -135,7 +135,7 @@ func controllerKey(object client.Object, kind schema.GroupKind) (controller.Key,
 	return keyOf(kind, object.GetNamespace(), ref.Name), true
 }
 
-// controllerOf returns an object's controller, if it is of the given kind and exists.
+// controllerOf returns an object's controlling owner, and whether that owner exists and is of the given kind.
 func controllerOf[Parent client.Object](reader controller.Reader, object client.Object, kind schema.GroupKind) (Parent, bool) {
 	key, ok := controllerKey(object, kind)
 	if !ok {
@@ -146,7 +146,7 @@ func controllerOf[Parent client.Object](reader controller.Reader, object client.
 	return parent, ok && metav1.IsControlledBy(object, parent)
 }
 
-// controllersOf names the object's controller of a kind, before and after an event.
+// controllersOf returns the keys of an object's controlling owner before and after a watch event, if that owner is of the given kind.
 func controllersOf(event controller.Event, kind schema.GroupKind) []controller.Key {
 	var keys []controller.Key
 	for _, object := range [...]client.Object{event.Old, event.New} {

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// podFrom returns a new Pod of a parent's template.
-func podFrom(template *corev1.PodTemplateSpec, parent client.Object) *corev1.Pod {
+// podFromTemplate returns a new Pod that is made from a template and controlled by parent.
+func podFromTemplate(template *corev1.PodTemplateSpec, parent client.Object) *corev1.Pod {
 	template = template.DeepCopy()
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -30,8 +30,8 @@ func podFrom(template *corev1.PodTemplateSpec, parent client.Object) *corev1.Pod
 	}
 }
 
-// templateHash names one version of a template. Kubernetes hashes a dump of its
-// own Go types, so its values differ from these, as they do between its releases.
+// templateHash returns the hash that names one version of a Pod template, as in the pod-template-hash label. The values
+// differ from a real cluster's, which hashes a dump of its Go types. Real values also differ between Kubernetes releases.
 func templateHash(template *corev1.PodTemplateSpec, collisions *int32) string {
 	encoded, _ := template.Marshal() // generated code that has no way to fail
 	if collisions != nil && *collisions > 0 {
@@ -76,8 +76,8 @@ func readySince(pod *corev1.Pod) time.Time {
 	return podCondition(&pod.Status, corev1.PodReady).LastTransitionTime.Time
 }
 
-// availabilityChecker applies minReadySeconds, and remembers when the next of the Pods
-// that it has seen will become available.
+// availabilityChecker tells whether Pods have been ready for minReadySeconds. Its requeueAfter is the time until the next of
+// the checked Pods becomes available.
 type availabilityChecker struct {
 	minReadySeconds int32
 	requeueAfter    time.Duration
@@ -92,9 +92,8 @@ func (a *availabilityChecker) isAvailable(pod *corev1.Pod) bool {
 	return left <= 0
 }
 
-// sortForDeletion puts first the Pods that a scale-down deletes first. The criteria, in order, are: unscheduled,
-// pending, unready, low deletion cost, on a Node with more Pods, recently ready, often restarted, recently
-// created.
+// sortForDeletion sorts Pods into the order in which a scale-down deletes them. The criteria, in order, are: unscheduled,
+// pending, unready, low deletion cost, on a Node with more Pods, recently ready, often restarted, recently created.
 func sortForDeletion(pods []*corev1.Pod, podsOnNode map[string]int) {
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(
@@ -108,7 +107,8 @@ func sortForDeletion(pods []*corev1.Pod, podsOnNode map[string]int) {
 	})
 }
 
-// readinessRank counts the steps that a Pod has taken towards being ready.
+// readinessRank ranks a Pod by how close it is to ready: 0 if unscheduled, 1 if Pending, 2 if in another phase than Running,
+// 3 if Running but unready, and 4 if ready.
 func readinessRank(pod *corev1.Pod) int {
 	steps := []bool{pod.Spec.NodeName != "", pod.Status.Phase != corev1.PodPending, pod.Status.Phase == corev1.PodRunning, podReady(pod), false}
 	return slices.Index(steps, false)
@@ -118,7 +118,7 @@ func deletionCost(pod *corev1.Pod) int {
 	return intValue(pod.Annotations, corev1.PodDeletionCost)
 }
 
-// intValue reads a number from labels or annotations. Anything else counts as 0.
+// intValue returns the integer in a label or annotation, or 0 if the value is missing or malformed.
 func intValue(entries map[string]string, key string) int {
 	text, ok := entries[key]
 	if !ok {
@@ -137,20 +137,20 @@ func restartCount(pod *corev1.Pod) int32 {
 }
 
 // filter returns the items that match a predicate, in a new slice.
-func filter[T any](items []T, test func(T) bool) []T {
+func filter[T any](items []T, predicate func(T) bool) []T {
 	var kept []T
 	for _, item := range items {
-		if test(item) {
+		if predicate(item) {
 			kept = append(kept, item)
 		}
 	}
 	return kept
 }
 
-func count[T any](items []T, test func(T) bool) int32 {
+func count[T any](items []T, predicate func(T) bool) int32 {
 	var n int32
 	for _, item := range items {
-		if test(item) {
+		if predicate(item) {
 			n++
 		}
 	}

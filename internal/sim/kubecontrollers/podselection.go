@@ -55,7 +55,8 @@ func (f *podFinder) candidates(required map[string]string) []*corev1.Pod {
 	return fewest
 }
 
-// syncWithPodFinder is like syncWithRequeue, for objects that select Pods without owning them.
+// syncWithPodFinder is like syncWithRequeue, for kinds that select Pods without owning them, such as Service. When one key
+// syncs all the Services of a namespace, they share a podFinder, so that the Pods are indexed only once.
 func syncWithPodFinder[T client.Object](sync func(controller.Client, T, *podFinder) (time.Duration, error)) syncFunc {
 	return func(writer controller.Client, key controller.Key) (time.Duration, error) {
 		finder := &podFinder{reader: writer, namespace: key.Namespace}

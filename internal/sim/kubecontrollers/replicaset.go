@@ -61,8 +61,8 @@ type replicaManager struct {
 	minReadySeconds int32
 }
 
-// manageReplicas creates or deletes Pods to reach the wanted number. It returns the owner's status even when it
-// fails.
+// manageReplicas creates or deletes Pods to reach r.replicas. It returns the owner's new status, even with an error, and the
+// delay until another Pod becomes available.
 func (r replicaManager) manageReplicas(writer controller.Client, active []*corev1.Pod, conditions []appsv1.ReplicaSetCondition) (appsv1.ReplicaSetStatus, time.Duration, error) {
 	var err error
 	var failure string
@@ -94,7 +94,7 @@ func (r replicaManager) createPods(writer controller.Client, active []*corev1.Po
 		return active, nil
 	}
 	for range by {
-		pod, err := createObject(writer, podFrom(r.template, r.owner), reason)
+		pod, err := createObject(writer, podFromTemplate(r.template, r.owner), reason)
 		if err != nil {
 			return active, err
 		}
@@ -115,8 +115,8 @@ func (r replicaManager) deletePods(writer controller.Client, active []*corev1.Po
 	return active[by:], nil
 }
 
-// podsOnNodes counts the active Pods of all the ReplicaSets that share the
-// owner's controller, so that a scale-down evens out the whole Deployment.
+// podsOnNodes counts, by Node, the active Pods of all the ReplicaSets of the owner's Deployment. A scale-down uses the
+// counts to keep the whole Deployment spread evenly.
 func (r replicaManager) podsOnNodes(reader controller.Reader) map[string]int {
 	parent := metav1.GetControllerOfNoCopy(r.owner)
 	if parent == nil {
@@ -134,8 +134,8 @@ func (r replicaManager) podsOnNodes(reader controller.Reader) map[string]int {
 	return counts
 }
 
-// withReplicaFailure sets the ReplicaFailure condition for an error, and removes it for
-// nil. An existing condition keeps its first message.
+// withReplicaFailure returns the conditions with ReplicaFailure added if err is not nil, and removed otherwise. An existing
+// ReplicaFailure condition keeps its message.
 func withReplicaFailure(conditions []appsv1.ReplicaSetCondition, reason string, err error) []appsv1.ReplicaSetCondition {
 	switch {
 	case err == nil:

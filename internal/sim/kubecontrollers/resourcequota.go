@@ -11,12 +11,12 @@ func quotaController() controller.Controller {
 	return &funcController{
 		name:            "resourcequota-controller",
 		watchOtherKinds: enqueueNamespaceQuotas,
-		syncFuncs:       syncFuncs{quotaKind: syncWithoutRequeue(countUsage)},
+		syncFuncs:       syncFuncs{quotaKind: syncWithoutRequeue(syncQuotaUsage)},
 	}
 }
 
-// enqueueNamespaceQuotas queues the ResourceQuotas of an object's namespace for a sync. An event
-// on a CRD queues those of every namespace, since they may count its kind.
+// enqueueNamespaceQuotas queues the ResourceQuotas in the namespace of the object that changed. A change to a CRD queues the
+// quotas of every namespace, because they may count objects of the CRD's kind.
 func enqueueNamespaceQuotas(reader controller.Reader, event controller.Event) []controller.Key {
 	object := event.Object()
 	if object.GetNamespace() == "" && kindOf(object) != crdKind || len(reader.List(quotaKind, object.GetNamespace())) == 0 {
@@ -25,7 +25,7 @@ func enqueueNamespaceQuotas(reader controller.Reader, event controller.Event) []
 	return []controller.Key{keyOf(quotaKind, object.GetNamespace(), "")}
 }
 
-func countUsage(writer controller.Client, limits *corev1.ResourceQuota) error {
+func syncQuotaUsage(writer controller.Client, limits *corev1.ResourceQuota) error {
 	for _, scope := range quota.UnknownScopes(limits) {
 		writer.NotSimulated("the quota scope " + string(scope) + ", which counts and refuses nothing")
 	}

@@ -33,7 +33,7 @@ func schedule(writer controller.Client, pod *corev1.Pod) error {
 	if len(pod.Spec.ResourceClaims) > 0 {
 		writer.NotSimulated("the allocation of resource claims; Pods ran without them")
 	}
-	return writer.Bind(trace.KeyOf(pod), leastCrowded(writer, pod, nodes).Name, "scheduled")
+	return writer.Bind(trace.KeyOf(pod), bestNode(writer, pod, nodes).Name, "scheduled")
 }
 
 func markUnschedulable(writer controller.Client, pod *corev1.Pod) error {
@@ -48,7 +48,7 @@ func markUnschedulable(writer controller.Client, pod *corev1.Pod) error {
 	})
 }
 
-// selectsNode applies nodeSelector and required node affinity.
+// selectsNode reports whether a Node matches a Pod's nodeSelector and required node affinity.
 func selectsNode(pod *corev1.Pod, node *corev1.Node) bool {
 	matches, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
 	return matches && err == nil

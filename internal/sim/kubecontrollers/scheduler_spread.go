@@ -14,8 +14,8 @@ import (
 // weightedPods is a set of Pods that a new Pod should be placed near to, or far from.
 type weightedPods struct {
 	topologyKey string
-	// weight is added to a Node's penalty for each of the Pods in its topology domain. It is negative for
-	// affinity.
+	// weight is added to a Node's penalty once for each of these Pods that runs in the Node's topology domain, such as its
+	// zone. The Node with the lowest penalty is chosen, so an affinity has a negative weight.
 	weight int
 	pods   []*corev1.Pod
 }
@@ -27,20 +27,19 @@ const (
 	requiredWeight  = 1 << 20
 )
 
-// leastCrowded picks the Node that best meets a Pod's affinities, and spreads
-// the Pods of one controller. Spreading matters, because some operators delete
-// Pods until they are on different Nodes.
-func leastCrowded(reader controller.Reader, pod *corev1.Pod, nodes []*corev1.Node) *corev1.Node {
+// bestNode picks the Node that best meets a Pod's affinities and spread constraints. Among equals, it spreads the Pods of
+// one controller over the Nodes. Spreading matters, because some operators delete Pods until they are on different Nodes.
+func bestNode(reader controller.Reader, pod *corev1.Pod, nodes []*corev1.Node) *corev1.Node {
 	penalty := map[*corev1.Node]int{}
-	for _, c := range podsAffectingPlacement(reader, pod) {
+	for _, group := range podsAffectingPlacement(reader, pod) {
 		inDomain := map[string]int{}
-		for _, other := range filter(c.pods, podActive) {
+		for _, other := range filter(group.pods, podActive) {
 			if node, ok := getObject[*corev1.Node](reader, nodeKind, "", other.Spec.NodeName); ok {
-				inDomain[node.Labels[c.topologyKey]]++
+				inDomain[node.Labels[group.topologyKey]]++
 			}
 		}
 		for _, node := range nodes {
-			penalty[node] += c.weight * inDomain[node.Labels[c.topologyKey]]
+			penalty[node] += group.weight * inDomain[node.Labels[group.topologyKey]]
 		}
 	}
 	first := checksum([]byte(pod.Name)) % uint32(len(nodes))

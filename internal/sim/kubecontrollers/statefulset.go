@@ -46,7 +46,7 @@ func statefulSetController() controller.Controller {
 	}
 }
 
-// ordinalOf returns the ordinal in a Pod's name, or -1 if the name does not fit the set.
+// ordinalOf returns the ordinal in a Pod's name, such as 2 for web-2, or -1 if the name is not <StatefulSet>-<number>.
 func ordinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) int {
 	suffix, ok := strings.CutPrefix(pod.Name, set.Name+"-")
 	ordinal, err := strconv.ParseUint(suffix, 10, 31)
@@ -56,8 +56,8 @@ func ordinalOf(set *appsv1.StatefulSet, pod *corev1.Pod) int {
 	return int(ordinal)
 }
 
-// statefulSync is one sync of a StatefulSet.
-type statefulSync struct {
+// statefulSetSync holds the state of one sync of a StatefulSet.
+type statefulSetSync struct {
 	writer controller.Client
 	set    *appsv1.StatefulSet
 	pods   map[int]*corev1.Pod
@@ -80,7 +80,7 @@ func syncStatefulSet(writer controller.Client, set *appsv1.StatefulSet) (time.Du
 	if history.revisions, err = statefulSetRevisions.claim(writer, set, specChanged); err != nil {
 		return 0, err
 	}
-	s := newStatefulSync(writer, set, pods)
+	s := newStatefulSetSync(writer, set, pods)
 	if s.updateRevision, err = history.ensureRevision(&set.Spec.Template); err != nil {
 		return 0, err
 	}
@@ -94,15 +94,15 @@ func syncStatefulSet(writer controller.Client, set *appsv1.StatefulSet) (time.Du
 
 // syncStatusOnly updates the status of a StatefulSet that is being deleted, and changes no Pod.
 func syncStatusOnly(writer controller.Client, set *appsv1.StatefulSet) (time.Duration, error) {
-	s := newStatefulSync(writer, set, controlledBy[*corev1.Pod](writer, set))
+	s := newStatefulSetSync(writer, set, controlledBy[*corev1.Pod](writer, set))
 	s.currentRevision, s.updateRevision = new(appsv1.ControllerRevision), new(appsv1.ControllerRevision)
 	s.currentRevision.Name, s.updateRevision.Name = set.Status.CurrentRevision, set.Status.UpdateRevision
 	err := s.saveStatus(set.Status.CollisionCount)
 	return s.availability.requeueAfter, err
 }
 
-func newStatefulSync(writer controller.Client, set *appsv1.StatefulSet, pods []*corev1.Pod) *statefulSync {
-	s := &statefulSync{writer: writer, set: set, pods: map[int]*corev1.Pod{}, availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
+func newStatefulSetSync(writer controller.Client, set *appsv1.StatefulSet, pods []*corev1.Pod) *statefulSetSync {
+	s := &statefulSetSync{writer: writer, set: set, pods: map[int]*corev1.Pod{}, availability: availabilityChecker{minReadySeconds: set.Spec.MinReadySeconds}}
 	if set.Spec.Ordinals != nil {
 		s.startOrdinal = int(set.Spec.Ordinals.Start)
 	}
@@ -113,20 +113,21 @@ func newStatefulSync(writer controller.Client, set *appsv1.StatefulSet, pods []*
 	return s
 }
 
-func (s *statefulSync) ordered() bool {
+func (s *statefulSetSync) ordered() bool {
 	return s.set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 }
 
-func (s *statefulSync) healthy(pod *corev1.Pod) bool {
+func (s *statefulSetSync) healthy(pod *corev1.Pod) bool {
 	return pod != nil && podActive(pod) && s.availability.isAvailable(pod)
 }
 
-func (s *statefulSync) wantsOrdinal(ordinal int) bool {
+func (s *statefulSetSync) wantsOrdinal(ordinal int) bool {
 	return s.startOrdinal <= ordinal && ordinal < s.endOrdinal
 }
 
-// managePods scales up, then down, then updates. An ordered set waits for each Pod in turn.
-func (s *statefulSync) managePods() error {
+// managePods creates missing Pods, then deletes surplus Pods, then replaces outdated Pods. With podManagementPolicy
+// OrderedReady, it waits for each Pod in turn.
+func (s *statefulSetSync) managePods() error {
 	for ordinal := s.startOrdinal; ordinal < s.endOrdinal; ordinal++ {
 		if err := s.ensurePod(ordinal); err != nil || s.ordered() && !s.healthy(s.pods[ordinal]) {
 			return err
@@ -138,8 +139,9 @@ func (s *statefulSync) managePods() error {
 	return s.replaceOutdated()
 }
 
-// ensurePod ensures that an ordinal has a Pod, with its identity and claims.
-func (s *statefulSync) ensurePod(ordinal int) error {
+// ensurePod creates the Pod of an ordinal if it is missing, and deletes the Pod if it has finished. For any other Pod that
+// is not being deleted, it restores the identity labels and the owners of the Pod's claims.
+func (s *statefulSetSync) ensurePod(ordinal int) error {
 	switch pod := s.pods[ordinal]; {
 	case pod == nil:
 		return s.createPod(ordinal)
@@ -152,8 +154,9 @@ func (s *statefulSync) ensurePod(ordinal int) error {
 	}
 }
 
-// removeSurplus deletes the Pods out of range, highest first, and reports whether the set must wait.
-func (s *statefulSync) removeSurplus() (bool, error) {
+// removeSurplus deletes the Pods whose ordinals the StatefulSet no longer wants, highest first. It reports whether the
+// StatefulSet must wait for a deletion before it updates any Pod.
+func (s *statefulSetSync) removeSurplus() (bool, error) {
 	surplus := slices.DeleteFunc(slices.Sorted(maps.Keys(s.pods)), s.wantsOrdinal)
 	for _, ordinal := range surplus {
 		if err := s.applyRetention(s.pods[ordinal], ordinal); err != nil {
@@ -176,7 +179,7 @@ func (s *statefulSync) removeSurplus() (bool, error) {
 }
 
 // replaceOutdated deletes the outdated Pod with the highest ordinal, once all Pods above it are healthy.
-func (s *statefulSync) replaceOutdated() error {
+func (s *statefulSetSync) replaceOutdated() error {
 	if s.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		return nil
 	}
@@ -192,32 +195,33 @@ func (s *statefulSync) replaceOutdated() error {
 	return nil
 }
 
-func (s *statefulSync) partition() int {
+func (s *statefulSetSync) partition() int {
 	if rolling := s.set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		return int(ptr.Deref(rolling.Partition, 0))
 	}
 	return 0
 }
 
-// revisionFor is the revision for a new Pod: the old one if the rolling update has not yet reached its ordinal.
-func (s *statefulSync) revisionFor(ordinal int) *appsv1.ControllerRevision {
-	held := s.partition()
+// revisionFor returns the revision for a new Pod. That is currentRevision if the rolling update has not reached the ordinal,
+// and otherwise updateRevision.
+func (s *statefulSetSync) revisionFor(ordinal int) *appsv1.ControllerRevision {
+	notUpdated := s.partition()
 	if strategy := s.set.Spec.UpdateStrategy; strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate == nil {
-		held = int(s.set.Status.CurrentReplicas)
+		notUpdated = int(s.set.Status.CurrentReplicas)
 	}
-	if ordinal < s.startOrdinal+held {
+	if ordinal < s.startOrdinal+notUpdated {
 		return s.currentRevision
 	}
 	return s.updateRevision
 }
 
-func (s *statefulSync) createPod(ordinal int) error {
+func (s *statefulSetSync) createPod(ordinal int) error {
 	revision := s.revisionFor(ordinal)
 	template, err := decodeTemplate(revision)
 	if err != nil {
 		return err
 	}
-	pod := podFrom(template, s.set)
+	pod := podFromTemplate(template, s.set)
 	pod.Name = fmt.Sprintf("%s-%d", s.set.Name, ordinal)
 	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, s.set.Spec.ServiceName
 	pod.Labels = withEntry(identityLabels(pod, ordinal), appsv1.ControllerRevisionHashLabelKey, revision.Name)
@@ -237,7 +241,7 @@ func identityLabels(pod *corev1.Pod, ordinal int) map[string]string {
 	return labels
 }
 
-func (s *statefulSync) restoreIdentity(pod *corev1.Pod, ordinal int) error {
+func (s *statefulSetSync) restoreIdentity(pod *corev1.Pod, ordinal int) error {
 	if pod.Labels[appsv1.StatefulSetPodNameLabel] == pod.Name {
 		return nil
 	}
@@ -245,7 +249,7 @@ func (s *statefulSync) restoreIdentity(pod *corev1.Pod, ordinal int) error {
 	return err
 }
 
-func (s *statefulSync) usesRevision(revision *appsv1.ControllerRevision) bool {
+func (s *statefulSetSync) usesRevision(revision *appsv1.ControllerRevision) bool {
 	for _, pod := range s.pods {
 		if podRevision(pod) == revision.Name {
 			return true
@@ -254,7 +258,7 @@ func (s *statefulSync) usesRevision(revision *appsv1.ControllerRevision) bool {
 	return revision.Name == s.currentRevision.Name || revision.Name == s.updateRevision.Name
 }
 
-func (s *statefulSync) saveStatus(collisions *int32) error {
+func (s *statefulSetSync) saveStatus(collisions *int32) error {
 	pods := slices.Collect(maps.Values(s.pods))
 	at := func(revision *appsv1.ControllerRevision) int32 {
 		return count(pods, func(pod *corev1.Pod) bool { return !isDeleting(pod) && podRevision(pod) == revision.Name })
@@ -271,7 +275,7 @@ func (s *statefulSync) saveStatus(collisions *int32) error {
 		CollisionCount:     collisions,
 		Conditions:         s.set.Status.Conditions,
 	}
-	// Under OnDelete, Kubernetes never moves currentRevision on.
+	// Once every Pod is updated and ready, updateRevision becomes currentRevision. With the OnDelete strategy, Kubernetes never does that.
 	wanted := int32(s.endOrdinal - s.startOrdinal)
 	if s.set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType &&
 		status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {

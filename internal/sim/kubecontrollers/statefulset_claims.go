@@ -15,8 +15,9 @@ func claimName(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) string {
 	return template.Name + "-" + pod.Name
 }
 
-// ensureClaims creates a new Pod's missing claims, and puts them first among its volumes.
-func (s *statefulSync) ensureClaims(pod *corev1.Pod) error {
+// ensureClaims creates the PersistentVolumeClaims that a new Pod lacks. It puts a volume for each claim template at the
+// front of the Pod's volumes.
+func (s *statefulSetSync) ensureClaims(pod *corev1.Pod) error {
 	var volumes []corev1.Volume
 	for _, template := range s.set.Spec.VolumeClaimTemplates {
 		if err := s.ensureClaim(&template, pod); err != nil {
@@ -30,7 +31,7 @@ func (s *statefulSync) ensureClaims(pod *corev1.Pod) error {
 	return nil
 }
 
-func (s *statefulSync) ensureClaim(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) error {
+func (s *statefulSetSync) ensureClaim(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) error {
 	name := claimName(template, pod)
 	if claim, ok := getObject[*corev1.PersistentVolumeClaim](s.writer, claimKind, pod.Namespace, name); ok {
 		if isDeleting(claim) || slices.ContainsFunc(claim.OwnerReferences, refersTo("Pod", pod.Name)) {
@@ -49,10 +50,9 @@ func refersTo(kind, name string) func(metav1.OwnerReference) bool {
 	return func(ref metav1.OwnerReference) bool { return ref.Kind == kind && ref.Name == name }
 }
 
-// applyRetention makes the set or the Pod own a Pod's claims, so that they are
-// collected when persistentVolumeClaimRetentionPolicy says. A claim that has
-// another controller is left to it.
-func (s *statefulSync) applyRetention(pod *corev1.Pod, ordinal int) error {
+// applyRetention sets the owner of a Pod's PersistentVolumeClaims to the StatefulSet, the Pod or neither. The garbage
+// collector then deletes them when persistentVolumeClaimRetentionPolicy says. A claim that has another controller gets neither owner.
+func (s *statefulSetSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 	ours := func(ref metav1.OwnerReference) bool {
 		return refersTo("Pod", pod.Name)(ref) || refersTo("StatefulSet", s.set.Name)(ref)
 	}
@@ -80,7 +80,7 @@ func (s *statefulSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 	return nil
 }
 
-func (s *statefulSync) claimOwner(pod *corev1.Pod, ordinal int) []metav1.OwnerReference {
+func (s *statefulSetSync) claimOwner(pod *corev1.Pod, ordinal int) []metav1.OwnerReference {
 	switch policy := s.set.Spec.PersistentVolumeClaimRetentionPolicy; {
 	case policy == nil:
 	case policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && !s.wantsOrdinal(ordinal):

@@ -23,7 +23,8 @@ const (
 	noProvisioner = "kubernetes.io/no-provisioner"
 )
 
-// volumeBinder pairs claims with volumes, and asks for a new volume where none fits.
+// volumeBinder binds PersistentVolumeClaims to PersistentVolumes. If no volume fits a claim, it annotates the claim so that
+// the provisioner creates a volume.
 func volumeBinder() controller.Controller {
 	return &funcController{
 		name:      "persistentvolume-binder",
@@ -34,7 +35,7 @@ func volumeBinder() controller.Controller {
 
 func enqueueClaimOrItsVolume(reader controller.Reader, event controller.Event) []controller.Key {
 	if claim, ok := event.Old.(*corev1.PersistentVolumeClaim); ok && event.New == nil {
-		return []controller.Key{keyOf(volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedName(claim)))}
+		return []controller.Key{keyOf(volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedVolumeName(claim)))}
 	}
 	return enqueueObject(reader, event)
 }
@@ -47,19 +48,21 @@ func enqueueVolumeAndClaims(reader controller.Reader, event controller.Event) []
 	return append(enqueueObject(reader, event), claims)
 }
 
-func provisionedName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
+func provisionedVolumeName(claim *corev1.PersistentVolumeClaim) string {
+	return "pvc-" + string(claim.UID)
+}
 
-func classNameOf(claim *corev1.PersistentVolumeClaim) string {
+func storageClassNameOf(claim *corev1.PersistentVolumeClaim) string {
 	return cmp.Or(claim.Annotations[corev1.BetaStorageClassAnnotation], ptr.Deref(claim.Spec.StorageClassName, ""))
 }
 
-func classOf(reader controller.Reader, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, bool) {
-	return getObject[*storagev1.StorageClass](reader, storageClassKind, "", classNameOf(claim))
+func storageClassOf(reader controller.Reader, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, bool) {
+	return getObject[*storagev1.StorageClass](reader, storageClassKind, "", storageClassNameOf(claim))
 }
 
 // awaitsConsumer reports whether a claim must not be bound until a Pod that uses it has a Node.
 func awaitsConsumer(reader controller.Reader, claim *corev1.PersistentVolumeClaim) bool {
-	class, ok := classOf(reader, claim)
+	class, ok := storageClassOf(reader, claim)
 	return ok && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer &&
 		claim.Spec.VolumeName == "" && claim.Annotations[selectedNodeAnnotation] == ""
 }
@@ -75,7 +78,7 @@ func syncClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) er
 	case claim.Spec.VolumeName != "" || awaitsConsumer(writer, claim):
 		return nil
 	}
-	class, ok := classOf(writer, claim)
+	class, ok := storageClassOf(writer, claim)
 	if !ok || class.Provisioner == noProvisioner || claim.Annotations[provisionerAnnotation] == class.Provisioner {
 		return nil
 	}
@@ -86,9 +89,10 @@ func syncClaim(writer controller.Client, claim *corev1.PersistentVolumeClaim) er
 	return err
 }
 
-// volumeFor returns the volume that the claim names, one reserved for it, or the smallest that fits.
+// volumeFor returns the PersistentVolume to bind a claim to, or nil. It prefers the volume that the claim names, then a
+// volume reserved for the claim, then the smallest volume that fits.
 func volumeFor(reader controller.Reader, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	named, ok := getObject[*corev1.PersistentVolume](reader, volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedName(claim)))
+	named, ok := getObject[*corev1.PersistentVolume](reader, volumeKind, "", cmp.Or(claim.Spec.VolumeName, provisionedVolumeName(claim)))
 	if ok && (reservedFor(named, claim) || volumeSatisfiesClaim(named, claim)) {
 		return named
 	}
@@ -118,13 +122,14 @@ func volumeSatisfiesClaim(volume *corev1.PersistentVolume, claim *corev1.Persist
 		return !slices.Contains(volume.Spec.AccessModes, mode)
 	}
 	return volume.Spec.ClaimRef == nil && !isDeleting(volume) &&
-		volume.Spec.StorageClassName == classNameOf(claim) &&
+		volume.Spec.StorageClassName == storageClassNameOf(claim) &&
 		ptr.Equal(volume.Spec.VolumeMode, claim.Spec.VolumeMode) &&
 		volume.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) >= 0 &&
 		!slices.ContainsFunc(claim.Spec.AccessModes, lacks)
 }
 
-// bind binds a claim to a volume. That takes three writes, and it makes those that are still missing.
+// bind binds a claim to a volume in three writes: the volume's claimRef, the claim's volumeName, and the claim's status. It
+// skips any write that an earlier sync has made.
 func bind(writer controller.Client, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (err error) {
 	reason := "claim " + claim.Name + " is bound to volume " + volume.Name
 	if volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// ephemeralVolumeController creates the claims that Pods declare inline.
+// ephemeralVolumeController creates a PersistentVolumeClaim for each of a Pod's ephemeral volumes.
 func ephemeralVolumeController() controller.Controller {
 	declaresClaims := func(pod *corev1.Pod) bool { return slices.ContainsFunc(pod.Spec.Volumes, isEphemeralVolume) }
 	enqueueOwnerPod := func(_ controller.Reader, event controller.Event) []controller.Key {

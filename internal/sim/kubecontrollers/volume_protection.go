@@ -47,10 +47,10 @@ func syncProtectionFinalizer(writer controller.Client, object client.Object, fin
 	return nil
 }
 
-// enqueuePodClaimsIf queues a Pod's PersistentVolumeClaims for a sync, on the events that pass a test.
-func enqueuePodClaimsIf(test func(controller.Event) bool) mapFunc {
+// enqueuePodClaimsIf queues a Pod's PersistentVolumeClaims for a sync, if the predicate is true for the Pod's watch event.
+func enqueuePodClaimsIf(predicate func(controller.Event) bool) mapFunc {
 	return func(_ controller.Reader, event controller.Event) []controller.Key {
-		if !test(event) {
+		if !predicate(event) {
 			return nil
 		}
 		var keys []controller.Key
@@ -74,7 +74,7 @@ func claimsOf(pod *corev1.Pod) []string {
 	return names
 }
 
-// consumerOf returns a Pod that uses a claim on a Node, or nil.
+// consumerOf returns a Pod that uses the claim, is scheduled and has not shut down, or nil if there is none.
 func consumerOf(reader controller.Reader, claim *corev1.PersistentVolumeClaim) *corev1.Pod {
 	for _, pod := range controller.List[*corev1.Pod](reader, podKind, claim.Namespace) {
 		shutDown := ptr.Deref(pod.DeletionGracePeriodSeconds, 1) == 0

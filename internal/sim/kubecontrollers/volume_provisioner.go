@@ -31,14 +31,14 @@ func provisionOrExpand(writer controller.Client, claim *corev1.PersistentVolumeC
 	case claim.Status.Phase == corev1.ClaimBound:
 		return expandVolume(writer, claim)
 	case awaitsConsumer(writer, claim):
-		return selectNode(writer, claim)
+		return annotateSelectedNode(writer, claim)
 	case claim.Spec.VolumeName == "" && claim.Annotations[provisionerAnnotation] != "":
 		return provisionVolume(writer, claim)
 	}
 	return nil
 }
 
-func selectNode(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
+func annotateSelectedNode(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
 	pod := consumerOf(writer, claim)
 	if pod == nil {
 		return nil
@@ -50,8 +50,8 @@ func selectNode(writer controller.Client, claim *corev1.PersistentVolumeClaim) e
 }
 
 func provisionVolume(writer controller.Client, claim *corev1.PersistentVolumeClaim) error {
-	name := provisionedName(claim)
-	class, ok := classOf(writer, claim)
+	name := provisionedVolumeName(claim)
+	class, ok := storageClassOf(writer, claim)
 	if !ok || writer.Get(volumeKind, "", name) != nil {
 		return nil
 	}

@@ -20,14 +20,16 @@ func isDeleting(object client.Object) bool { return object.GetDeletionTimestamp(
 
 func copyOf[T client.Object](object T) T { return object.DeepCopyObject().(T) }
 
-// createObject stores an object and returns it as stored.
+// createObject creates an object, and returns it as stored. Here and in the other write helpers, reason is the explanation
+// that reports show beside the write.
 func createObject[T client.Object](writer controller.Client, object T, reason string) (T, error) {
 	stored, err := writer.Create(object, reason)
 	typed, _ := stored.(T)
 	return typed, err
 }
 
-// updateObject updates a copy of the object and returns it as stored.
+// updateObject applies change to a copy of the object, writes the copy, and returns it as stored. On an error it returns the
+// original object.
 func updateObject[T client.Object](writer controller.Client, object T, reason string, change func(T)) (T, error) {
 	changed := copyOf(object)
 	change(changed)
@@ -38,7 +40,7 @@ func updateObject[T client.Object](writer controller.Client, object T, reason st
 	return object, err
 }
 
-// updateStatus writes the status of a copy of the object.
+// updateStatus applies change to a copy of the object, and writes the copy's status. It is no error if the object is gone.
 func updateStatus[T client.Object](writer controller.Client, object T, reason string, change func(T)) error {
 	changed := copyOf(object)
 	change(changed)
@@ -46,7 +48,7 @@ func updateStatus[T client.Object](writer controller.Client, object T, reason st
 	return client.IgnoreNotFound(err)
 }
 
-// deleteObject deletes the object with a UID precondition, so that a replacement of the same name is safe.
+// deleteObject deletes the object with a UID precondition, so that it cannot delete a newer object of the same name.
 func deleteObject(writer controller.Client, object client.Object, reason string) error {
 	return deleteWithOptions(writer, object, metav1.DeleteOptions{}, reason)
 }
@@ -85,7 +87,7 @@ func withEntry(entries map[string]string, key, value string) map[string]string {
 	return merged
 }
 
-// countPhrase formats a count for a write's reason: "1 Pod is", "2 Pods are".
+// countPhrase formats a count with its noun and verb: "1 Pod is", "2 Pods are".
 func countPhrase[N int | int32](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun + " is"
