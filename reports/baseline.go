@@ -14,8 +14,8 @@ type Baseline struct {
 	Findings []KnownFinding `json:"findings"`
 }
 
-// KnownFinding is an entry of a Baseline. In each run it covers one finding with the same Fingerprint. If the
-// entry lists Fields, the finding must have no others, and if it has an Error, the finding must have the same.
+// KnownFinding is an entry of a Baseline. In each run it excuses one finding with the same Fingerprint. If the entry lists Fields,
+// the finding may involve no other field. If the entry has an Error, the finding's Error must be the same.
 type KnownFinding struct {
 	Fingerprint string   `json:"fingerprint"`
 	Scenario    string   `json:"scenario,omitempty"`
@@ -70,9 +70,8 @@ func entriesFor(scenario string, findings []Finding) (entries []KnownFinding) {
 	return entries
 }
 
-// newFindings returns the findings of one run that no entry covers. Each entry covers only one
-// finding, since two callers of one helper function have the same fingerprint. An entry is
-// matched first to a finding on the object that it was recorded for.
+// newFindings returns the findings of one run that the baseline does not cover. Each entry covers only one finding, since two
+// loops through one helper function share a fingerprint. An entry goes first to a finding on the object that it was recorded for.
 func (b *Baseline) newFindings(findings []Finding) []Finding {
 	unused, findings := slices.Clone(b.Findings), slices.Clone(findings)
 	for _, anyObject := range []bool{false, true} {
@@ -88,8 +87,8 @@ func (b *Baseline) newFindings(findings []Finding) []Finding {
 	return findings
 }
 
-// Filter returns a suite with only the new findings, and leaves s as it is. A Diverged result with
-// no new finding moves to Known, unless its run did not finish: then it becomes Inconclusive.
+// Filter returns a copy of s without the findings that are in the baseline. A Diverged result with no new finding moves to
+// Suite.Known. If its run did not finish, it becomes Inconclusive instead.
 func (b *Baseline) Filter(s *Suite) *Suite {
 	filtered := &Suite{}
 	for _, r := range s.runs() {
@@ -111,8 +110,8 @@ func (b *Baseline) Filter(s *Suite) *Suite {
 	return filtered
 }
 
-// Stale returns the entries that match no finding of the unfiltered suite. If
-// every scenario ran, they are fixed and can be removed.
+// Stale returns the baseline's entries that match no finding in s, which must not be filtered. If s covers every scenario, those
+// findings have been fixed and the entries can be removed.
 func (b *Baseline) Stale(s *Suite) []KnownFinding {
 	return slices.DeleteFunc(slices.Clone(b.Findings), func(k KnownFinding) bool {
 		return slices.ContainsFunc(s.runs(), func(r run) bool {
@@ -121,7 +120,7 @@ func (b *Baseline) Stale(s *Suite) []KnownFinding {
 	})
 }
 
-// WriteFile replaces the file at path with the baseline as JSON, whole or not at all.
+// WriteFile atomically replaces the file at path with the baseline as JSON.
 func (b *Baseline) WriteFile(path string) error {
 	data, err := encodeJSON(struct {
 		Version  int            `json:"version"`

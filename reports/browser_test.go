@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/html"
 )
 
-// findChromium skips the test if there is none, unless this is a conformance run.
+// findChromium returns the path of Chromium. If none is installed, it skips the test, or fails it in a conformance run.
 func findChromium(t *testing.T) string {
 	for _, name := range []string{"google-chrome", "chromium", "chromium-browser"} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -26,8 +26,8 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
-// TestLivePageInABrowser has headless Chromium run testdata/browser.html, which
-// clicks through these pages and writes down what it sees.
+// TestLivePageInABrowser opens testdata/browser.html in headless Chromium. That page clicks through the HTML reports and prints
+// what it sees, which is compared with a golden file.
 func TestLivePageInABrowser(t *testing.T) {
 	chromium, dir := findChromium(t), t.TempDir()
 	for name, page := range map[string]report{"long": recreateResult(3334), "suite": exampleSuite(), "hostile": filledSuite(hostileText)} {

@@ -6,47 +6,51 @@ import (
 	"strings"
 )
 
-// chart is a run's timeline, laid out and worded here so that the page's script has only to draw it.
+// chart is the data for a run's timeline in the HTML report. All layout and wording is done in Go, so that report.js only has to
+// draw it.
 type chart struct {
 	Lanes  []lane       `json:"lanes"`
 	Writes []chartWrite `json:"writes"`
-	// Loops has an entry for each panel. It is nil for the panel of the whole run.
+	// Loops has an entry for each of the run's htmlPanels. The entry is nil for a panel that shows the whole run and not a
+	// finding.
 	Loops []*chartLoop `json:"loops,omitempty"`
-	// Seconds is the length of the time axis, and Span that in words.
+	// Seconds is the length of the time axis. Span is the same in words, such as "3h of cluster time".
 	Seconds float64 `json:"seconds"`
 	Span    string  `json:"span"`
 	Omitted int     `json:"omitted,omitempty"`
 }
 
+// lane is one writer's row in the timeline chart.
 type lane struct {
 	Name string `json:"name"`
 	Role string `json:"role"`
 }
 
 type chartWrite struct {
-	ID      int     `json:"id"`
-	Seconds float64 `json:"seconds"`
-	At      string  `json:"at"`
-	Lane    int     `json:"lane"`
-	Action  string  `json:"action"`
-	Caption string  `json:"caption"`
-	Object  string  `json:"object"`
-	Account string  `json:"account,omitempty"`
-	WokenBy int     `json:"wokenBy,omitempty"`
-	Idle    bool    `json:"idle,omitempty"`
+	ID            int     `json:"id"`
+	Seconds       float64 `json:"seconds"`
+	At            string  `json:"at"`
+	Lane          int     `json:"lane"`
+	Action        string  `json:"action"`
+	Caption       string  `json:"caption"`
+	Object        string  `json:"object"`
+	Description   string  `json:"account,omitempty"`
+	WokenBy       int     `json:"wokenBy,omitempty"`
+	StoredNothing bool    `json:"idle,omitempty"`
 	// Changes holds four strings for each change: the API server stage that made it ("" for the
 	// writer itself), the path, the old value and the new value.
 	Changes [][4]string `json:"changes,omitempty"`
 }
 
-// chartLoop refers to writes by their IDs.
+// chartLoop says which writes in the timeline belong to one finding's loop. It refers to writes by their IDs.
 type chartLoop struct {
+	// Turn holds the writes of the one repeat that the finding shows.
 	Turn []int `json:"turn"`
 	// Members are the write that started the loop, and the writes of every repeat.
 	Members []int `json:"members"`
-	// Starts are the members with which a repetition of the loop begins.
+	// Starts holds the first write of each repeat of the loop.
 	Starts []int `json:"starts,omitempty"`
-	// Stages holds, by write ID, the server's changes to the finding's fields, and which stage made them.
+	// Stages holds, by write ID, the API server's first change to one of the finding's fields, such as a default that it set.
 	Stages map[int]chartStage `json:"stages,omitempty"`
 	Fields []chartField       `json:"fields,omitempty"`
 }
@@ -81,11 +85,11 @@ func chartOf(r *Result) chart {
 	return c
 }
 
-// allWrites is the timeline, with any writes of the findings that it leaves out.
+// allWrites returns the timeline's writes, and any writes in the findings that the timeline omits, ordered by ID.
 func (r *Result) allWrites() []Write {
 	writes := slices.Clone(r.Timeline)
 	for _, f := range r.findingsAndWarnings() {
-		writes = append(writes, f.writes()...)
+		writes = append(writes, f.startAndCycle()...)
 	}
 	// Of two copies of a write, keep the one that has the server's changes, or else the timeline's.
 	slices.SortStableFunc(writes, func(a, b Write) int {
@@ -105,9 +109,9 @@ func (c *chart) lane(writer Writer) int {
 
 func (c *chart) write(w *Write) chartWrite {
 	out := chartWrite{
-		ID: w.ID, Seconds: w.At.Seconds(), At: formatDuration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, Idle: !w.Stored,
+		ID: w.ID, Seconds: w.At.Seconds(), At: formatDuration(w.At), Lane: c.lane(w.Writer), WokenBy: w.WokenBy, StoredNothing: !w.Stored,
 		Action: printable(w.action()), Caption: printable(w.caption()), Object: printable(w.Object.String()),
-		Account: printable(joinNonEmpty(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
+		Description: printable(joinNonEmpty(", ", w.Site.String(), triggerWordings[w.Trigger], w.Reason, w.outcome())),
 	}
 	for _, change := range w.allChanges() {
 		out.Changes = append(out.Changes, [4]string{printable(change.By), printable(change.Path), printable(change.Old), printable(change.New)})
@@ -115,7 +119,7 @@ func (c *chart) write(w *Write) chartWrite {
 	return out
 }
 
-// caption is what fits under a write's verb: a reason such as "Ready", or else the kind.
+// caption returns the word under a write's verb in the chart: a status write's reason, such as "Ready", or else the object's kind.
 func (w *Write) caption() string {
 	if w.Subresource == "status" && w.Reason != "" && !strings.Contains(w.Reason, " ") {
 		return w.Reason

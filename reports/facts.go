@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// fact is a labelled part of a report, which each format lays out in its own way.
+// fact is one labelled entry of a report, such as "Field  spec.replicas" or "Fix  sort the keys first". Each format lays it out in
+// its own way.
 type fact struct {
 	Label  string
 	Values []string
@@ -19,7 +20,7 @@ type fact struct {
 
 type facts []fact
 
-// maxListed bounds the lists that grow with the cluster. JSON has them whole.
+// maxListed limits the lists in a report that grow with the cluster, such as pending requeues. The JSON format is not limited.
 const maxListed = 6
 
 func textFacts(label string, values ...string) facts {
@@ -45,24 +46,25 @@ func truncateList(values []string, limit int) []string {
 	return append(slices.Clone(values[:limit-1]), fmt.Sprintf("and %d more", len(values)-limit+1))
 }
 
-// factsBeforeCycle returns the facts that come before the cycle: the fields and the step.
+// factsBeforeCycle returns what a report prints above a loop's writes: the fields involved, and the scenario step that came
+// before.
 func (f *Finding) factsBeforeCycle() facts {
 	label := "Field"
 	if len(f.Fields) > 1 {
 		label = "Fields"
 	}
-	subject := slices.Concat(codeFacts(label, truncateList(f.Fields, 4)...), textFacts("After", f.Step))
+	before := slices.Concat(codeFacts(label, truncateList(f.Fields, 4)...), textFacts("After", f.Step))
 	if len(f.Cycle) == 0 {
 		var writers []string
 		for _, writer := range f.Writers {
 			writers = append(writers, writer.String())
 		}
-		subject = append(subject, textFacts("By", joinNonEmpty(", ", joinNonEmpty(", ", writers...), f.Site.short()))...)
+		before = append(before, textFacts("By", joinNonEmpty(", ", joinNonEmpty(", ", writers...), f.Site.short()))...)
 	}
-	return subject
+	return before
 }
 
-// factsAfterCycle returns the facts that come after the cycle, such as its cause and fix.
+// factsAfterCycle returns what a report prints below a loop's writes, such as the cause and the fix.
 func (f *Finding) factsAfterCycle() facts {
 	cause := textFacts("Cause", f.Cause.Proven...)
 	if cause == nil {
@@ -102,7 +104,8 @@ func (r *Result) closingFacts() facts {
 
 var timeErrorPattern = regexp.MustCompile(`x509|expired|\d{4}-\d\d-\d\d`)
 
-// hasTimeError reports whether an error may come from the date on the cluster's clock.
+// hasTimeError reports whether an error mentions a date or a certificate. The report then gives the cluster's start time, which
+// may be the cause.
 func (r *Result) hasTimeError() bool {
 	return timeErrorPattern.MatchString(r.Reason) || slices.ContainsFunc(r.Findings, func(f Finding) bool { return timeErrorPattern.MatchString(f.Detail) })
 }
@@ -147,7 +150,7 @@ func (r Resource) describe() string {
 func (r *Result) searchFacts() facts {
 	s := *r.Search
 	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Trigger != "" }) {
-		s.Trigger, s.Saved = "", "" // each finding has shown its own
+		s.Trigger, s.Saved = "", "" // each finding has already shown its own trigger and file
 	}
 	searched := pluralize(s.Cases, "case", "cases") + " judged"
 	if s.Discarded > 0 {

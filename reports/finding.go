@@ -5,7 +5,7 @@ import "time"
 // FindingType is the way in which writes fail to stop.
 type FindingType string
 
-// The types of finding. Where several fit, the first wins.
+// The types of finding. A finding that fits several types gets the one that is listed first.
 const (
 	Recreate FindingType = "recreate" // an object is deleted and created again and again
 	Fight    FindingType = "fight"    // two writers keep undoing each other
@@ -19,22 +19,21 @@ const (
 // Finding is one loop or failure, reported once for all the objects that it affects.
 type Finding struct {
 	Type FindingType `json:"type"`
-	// Object is the first one affected, and Others counts the rest. It is zero
-	// for an Unmet finding.
+	// Object is the first object that the finding affects, and Others counts the rest. Object is zero for an Unmet finding.
 	Object Object `json:"object"`
 	Others int    `json:"others,omitempty"`
 	// Fields are the paths of the fields that the loop is about, such as "spec.containers[name=app].resources".
 	Fields []string `json:"fields,omitempty"`
-	// Writers are all who take part in the loop, with the controller under test first.
+	// Writers are the controllers and plugins that take part in the loop, with the controller under test first.
 	Writers []Writer `json:"writers,omitempty"`
-	// Site is the line of the candidate's write, where that is known.
+	// Site is the source line at which the controller under test made the write, if that is known.
 	Site Site `json:"site,omitzero"`
 	// Source is the manifest, scenario file or test that leads to the finding.
 	// It is set if Site is not a file of the project.
 	Source Site `json:"source,omitzero"`
-	// Step names the step after which it happened, or is empty for the start.
+	// Step names the scenario's step after which the finding appeared. It is empty if no step had run yet.
 	Step string `json:"step,omitempty"`
-	// Turns is how often it repeated, over Duration.
+	// Turns is how many times the loop repeated, and Duration is how long those repeats took.
 	Turns    int           `json:"turns,omitempty"`
 	Duration time.Duration `json:"durationNanos,omitempty"`
 	// Detail is a sentence on what the trace shows, such as the error or how often the loop repeats.
@@ -44,15 +43,15 @@ type Finding struct {
 	Start *Write `json:"start,omitempty"`
 	// Cycle is one repetition of the loop, with only the changes that matter.
 	Cycle []Write `json:"cycle,omitempty"`
-	// Also lists the consequences, such as leaked objects.
+	// Also lists the loop's consequences, such as leaked objects.
 	Also []string `json:"also,omitempty"`
 
 	Cause  Cause  `json:"cause,omitzero"`
 	Remedy string `json:"remedy,omitempty"`
-	// Allowance is the narrowest harness.Allowance that accepts it, as Go source.
+	// Allowance is Go source for the narrowest harness.Allowance that accepts this finding.
 	Allowance string `json:"allowance,omitempty"`
-	// Trigger and Saved are as in [Search], but for this finding alone. They are set if the
-	// fuzzer found several failing cases, or if this is a warning that it found.
+	// Trigger and Saved describe the fuzzer's case that showed this finding, as in [Search]. They are set if the fuzzer found
+	// several failing cases, or if the finding is a warning.
 	Trigger string `json:"trigger,omitempty"`
 	Saved   string `json:"saved,omitempty"`
 	// Error is the error behind a Stuck or Unmet finding, without the parts that differ between
@@ -62,7 +61,7 @@ type Finding struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
-// Cause is what a loop needs in order to go on.
+// Cause is what a loop depends on, such as a platform's admission plugin or a default that the API server sets.
 type Cause struct {
 	// Proven holds what reruns of the scenario have shown, such as "converges without pull-secrets=regcred".
 	Proven []string `json:"proven,omitempty"`
@@ -78,7 +77,7 @@ type Object struct {
 	Name      string `json:"name,omitempty"`
 }
 
-// Role is the part that a writer plays.
+// Role says what sort of writer made a write, such as the controller under test or one of Kubernetes' own.
 type Role string
 
 // The roles.
@@ -108,8 +107,8 @@ type Site struct {
 
 // Write is one request to change an object.
 type Write struct {
-	// ID numbers the run's writes from 1. A write in a cycle has the same ID in
-	// the timeline, or 0 if it is left out of it.
+	// ID numbers the run's writes from 1. A write in Finding.Cycle has the same ID as in Result.Timeline, or 0 if the timeline
+	// omits it.
 	ID int `json:"id"`
 	// At is the time since the run began.
 	At     time.Duration `json:"atNanos"`
@@ -125,12 +124,12 @@ type Write struct {
 	WokenBy int    `json:"wokenBy,omitempty"`
 	// Reason is why a Kubernetes or platform controller made the write, in its own words.
 	Reason string `json:"reason,omitempty"`
-	// Stored is whether the cluster changed. Error is the server's refusal.
+	// Stored is whether the write changed the stored object. Error is the API server's message if it refused the write.
 	Stored bool   `json:"stored"`
 	Error  string `json:"error,omitempty"`
-	// Changes are what the writer changed, or asked to. A create lists none.
+	// Changes are the fields that the writer changed, or asked to change. A create lists none.
 	Changes []Change `json:"changes,omitempty"`
-	// Server is what the server changed between the object sent and the one stored.
+	// Server lists the API server's own changes, such as defaults: the differences between the object sent and the object stored.
 	Server []ServerChange `json:"server,omitempty"`
 }
 

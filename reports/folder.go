@@ -152,7 +152,7 @@ func decodeReport(data []byte) (*Suite, error) {
 // maxFileBytes bounds a file of results, or a baseline. One result with its longest timeline is far smaller.
 const maxFileBytes = 256 << 20
 
-// readJSON returns a file's values, of which there is at least one.
+// readJSON returns the top-level JSON values in a file. An empty file is an error.
 func readJSON(path string) ([]json.RawMessage, error) {
 	data, err := input.ReadFile(path, maxFileBytes)
 	if err != nil {

@@ -26,7 +26,7 @@ func TestSaveInParallelAndLoad(t *testing.T) {
 		})
 	}
 	savers.Wait()
-	// What a user renders into the same folder must not be counted again, or refused.
+	// Users may write other reports into the same folder. Load must neither fail on them nor count their results twice.
 	must(t, want.WriteFile(filepath.Join(dir, "merged.json"), JSON))
 	must(t, want.WriteFile(filepath.Join(dir, "sarif.json"), SARIF))
 	must(t, want.Baseline().WriteFile(filepath.Join(dir, "baseline.json")))

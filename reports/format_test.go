@@ -42,7 +42,7 @@ func TestFormatsArePinned(t *testing.T) {
 	for format, extension := range map[Format]string{Text: "txt", ColorText: "ansi", JSON: "json", JUnit: "xml", SARIF: "sarif", Markdown: "md", HTML: "html"} {
 		golden(t, "suite."+extension, hash.ReplaceAllString(assets.Replace(render(t, exampleSuite(), format)), "sha256-HASH"))
 	}
-	// The module in parsers/ reads these too.
+	// The tests in parsers/ also read these golden files, with third-party parsers.
 	for format, extension := range map[Format]string{JSON: "json", JUnit: "xml", SARIF: "sarif", Markdown: "md"} {
 		golden(t, "hostile."+extension, render(t, filledSuite(hostileText), format))
 	}
@@ -53,7 +53,7 @@ func TestFormatsArePinned(t *testing.T) {
 
 const hostileText = "</script><img src=x>]]>&amp;\x1b[2J\u009b\u202e\x00\uffff\r ``` | [a](b) {0} @team\n```\n# heading"
 
-// fill sets every field that value has, so that a new field is covered at once.
+// fill sets every field of a value, recursively, with text in each string. The tests then cover a new field without being changed.
 func fill(value reflect.Value, text string) {
 	switch value.Kind() {
 	case reflect.String:

@@ -22,12 +22,13 @@ var (
 
 // htmlPage is all that the template shows. Everything but the charts is readable without JavaScript.
 type htmlPage struct {
-	Banner, Tally string
-	Verdict       Verdict
-	// Matrix may be empty. If Compact is set, it has slanted headings, and ticks in place of words.
+	Banner, StatusCounts string
+	Verdict              Verdict
+	// Matrix is the table of scenarios by platforms, and may be empty. Compact narrows a wide one, with slanted headings and ticks
+	// in place of words.
 	Matrix  table
 	Compact bool
-	// Runs has the worst first.
+	// Runs is sorted with the worst outcome first.
 	Runs []htmlRun
 
 	Style      template.CSS
@@ -36,27 +37,27 @@ type htmlPage struct {
 }
 
 type htmlRun struct {
-	Number                 int
-	Title, Standing, Setup string
-	Summary                string
-	Open                   bool
-	// Panels has a panel for each finding, or one for the whole run if there is no finding, and
-	// then one for each warning.
+	Number               int
+	Title, Status, Setup string
+	Summary              string
+	Open                 bool
+	// Panels has a section of the page for each finding, and then for each warning. A run with no finding starts with a section
+	// about the whole run.
 	Panels []htmlPanel
 	Chart  chart
 }
 
 type htmlPanel struct {
-	Badge, Headline, Extent, Meaning, Ending string
-	Subject, Advice                          facts
-	Steps                                    []step
+	Badge, Headline, Repetition, Meaning, Footer string
+	FactsBefore, FactsAfter                      facts
+	Cycle                                        []cycleEntry
 }
 
 func renderHTML(r report) ([]byte, error) {
 	runs := r.runs()
 	hash := sha256.Sum256([]byte(pageScript))
 	page := htmlPage{
-		Banner: banner(runs), Tally: statusCounts(runs), Verdict: verdictOf(runs),
+		Banner: banner(runs), StatusCounts: statusCounts(runs), Verdict: verdictOf(runs),
 		Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	page.Matrix = matrix(runs)
@@ -92,17 +93,17 @@ var changeClasses = map[byte]string{'+': "added", '-': "removed", '~': "changed"
 func htmlRunOf(r run) htmlRun {
 	r.Result = r.withWriteIDs()
 	out := htmlRun{
-		Number: r.Number, Title: r.Title, Standing: r.status().String(), Summary: r.summary(), Chart: chartOf(r.Result),
+		Number: r.Number, Title: r.Title, Status: r.status().String(), Summary: r.summary(), Chart: chartOf(r.Result),
 		Setup: joinNonEmpty(" · ", r.Title, r.Backend, fmt.Sprintf("seed %d", r.Seed), r.startTimeText()),
 	}
 	for _, f := range r.Findings {
-		out.Panels = append(out.Panels, r.panel(out.Standing, &f))
+		out.Panels = append(out.Panels, r.panel(out.Status, &f))
 	}
 	if len(out.Panels) == 0 {
-		out.Panels = []htmlPanel{{Badge: out.Standing, Headline: r.summary()}}
+		out.Panels = []htmlPanel{{Badge: out.Status, Headline: r.summary()}}
 	}
 	last := &out.Panels[len(out.Panels)-1]
-	last.Advice = append(last.Advice, r.closingFacts()...)
+	last.FactsAfter = append(last.FactsAfter, r.closingFacts()...)
 	if r.unfinished() && len(r.Findings) > 0 {
 		out.Panels[0].Headline += "; the run did not finish"
 	}
@@ -114,10 +115,10 @@ func htmlRunOf(r run) htmlRun {
 
 func (r run) panel(badge string, f *Finding) htmlPanel {
 	// Move the consequences ("Also") to the end, since the cause and the fix matter more.
-	advice := f.factsAfterCycle()
-	slices.SortStableFunc(advice, func(a, b fact) int { return boolToInt(a.Label == "Also") - boolToInt(b.Label == "Also") })
+	after := f.factsAfterCycle()
+	slices.SortStableFunc(after, func(a, b fact) int { return boolToInt(a.Label == "Also") - boolToInt(b.Label == "Also") })
 	return htmlPanel{
-		Badge: badge, Headline: f.title(), Extent: r.repetitionText(f), Meaning: f.Type.wording().meaning,
-		Subject: f.factsBeforeCycle(), Steps: f.steps(), Ending: f.cycleFooter(), Advice: advice,
+		Badge: badge, Headline: f.title(), Repetition: r.repetitionText(f), Meaning: f.Type.wording().meaning,
+		FactsBefore: f.factsBeforeCycle(), Cycle: f.cycleEntries(), Footer: f.cycleFooter(), FactsAfter: after,
 	}
 }

@@ -98,8 +98,8 @@ func marshalIndent(value any, indent string) ([]byte, error) {
 	return data.Bytes(), err
 }
 
-// encodeJSON also escapes the invisible characters that JSON allows bare, so
-// that a file is safe to print.
+// encodeJSON returns indented JSON. It escapes invisible characters, such as bidi marks, even where JSON allows them, so that the
+// file is safe to print.
 func encodeJSON(value any) ([]byte, error) {
 	data, err := marshalIndent(value, "  ")
 	if err != nil {

@@ -17,8 +17,8 @@ var markdownIcons = map[runStatus]string{
 	statusConverged: "✅", statusRefusedOptional: "🚫", statusKnown: "☑️", statusRefused: "🚫", statusInconclusive: "⚠️", statusDiverged: "❌",
 }
 
-// renderMarkdown puts all of the cluster's text in code spans and blocks, the
-// only places where no dialect finds markup, links or mentions.
+// renderMarkdown puts all text that comes from the cluster in code spans and blocks. Only there does no Markdown dialect turn it
+// into markup, links or @mentions.
 func renderMarkdown(r report) ([]byte, error) {
 	var out bytes.Buffer
 	runs := r.runs()
@@ -87,7 +87,7 @@ func codeBlock(text string) string {
 	return ticks + "text\n" + text + "\n" + ticks + "\n"
 }
 
-// fence is a run of backticks longer than any in text.
+// fence returns a run of backticks that is longer than any in text, so that text cannot end its code span or block.
 func fence(text string, atLeast int) string {
 	for _, ticks := range strings.FieldsFunc(text, func(r rune) bool { return r != '`' }) {
 		atLeast = max(atLeast, len(ticks)+1)

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// table lays out a suite for any format. Its first row is the header.
+// table is an overview of a suite's runs, which each format draws in its own way. Its first row is the header.
 type table [][]tableCell
 
-// tableCell is a label or, if Run is set, that run's outcome.
+// tableCell is a cell of a table. Run is set if Text is a run's outcome, and nil if Text is a label.
 type tableCell struct {
 	Text string
 	Run  *run

@@ -40,7 +40,7 @@ func (s Site) String() string {
 	return s.File + ":" + strconv.Itoa(s.Line)
 }
 
-// short is String without the folders.
+// short is like String, but without the folders, and with the caller if there is one: "apply.go:12 from web.go:40".
 func (s Site) short() string {
 	if s.File != "" {
 		s.File = path.Base(s.File)

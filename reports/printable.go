@@ -8,9 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// printable spells out, as Go would, whatever could move a cursor, reorder or
-// hide text, or break XML: controls, newlines, bidi marks and invalid UTF-8.
-// Every format for people passes the cluster's text through it.
+// printable makes text from the cluster safe to show. It escapes, in Go's syntax, whatever could move a cursor, hide or reorder
+// text, or break XML: control characters, newlines, bidi marks and invalid UTF-8. Every format but JSON uses it.
 func printable(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, isInvisible) {
 		return text
@@ -33,7 +32,7 @@ func printable(text string) string {
 
 func isInvisible(r rune) bool { return !unicode.IsGraphic(r) }
 
-// printableLines is printable for text that may span lines, such as a stack.
+// printableLines splits text, such as a stack trace, into lines, and applies printable to each.
 func printableLines(text string) []string {
 	text = strings.NewReplacer("\r\n", "\n", "\t", "    ").Replace(text)
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")

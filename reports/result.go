@@ -26,8 +26,8 @@ type Result struct {
 	// Optional marks a result on a platform that the matrix added by default, and that the user
 	// did not ask for. If that platform refuses the workload, the suite does not fail.
 	Optional bool `json:"optional,omitempty"`
-	// Unseen marks a result on a platform that changes nothing that the controllers under test see. The run was
-	// ended as soon as the cluster settled, and the notes and warnings of the matrix's first result hold for it too.
+	// Unseen marks a result on a platform that changes nothing that the controllers under test see. Such a run ends as soon as the
+	// cluster settles. The notes and warnings of the matrix's first result apply to it too.
 	Unseen   bool      `json:"unseen,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 	// Warnings are findings that do not fail the run: updates that store nothing because the API
@@ -45,16 +45,16 @@ type Result struct {
 	// RealClock is whether Elapsed was real time and not virtual.
 	RealClock bool          `json:"realClock,omitempty"`
 	Elapsed   time.Duration `json:"elapsedNanos"`
-	// Window marks a result from a real cluster's audit log or watch. It covers
-	// Elapsed from Start, and Converged then means only that no loop showed in that time.
+	// Window marks a result from a real cluster's audit log or watch, which covers only the time from Start to Start+Elapsed.
+	// Converged then means only that no loop showed in that time.
 	Window bool `json:"window,omitempty"`
 	// Rerun is the command that repeats the run.
 	Rerun string `json:"rerun,omitempty"`
-	// Root is the folder that a Site's file is relative to, from the repository's root.
+	// Root is the Go module's folder, relative to the repository's root. The files of Sites are relative to it.
 	Root string `json:"root,omitempty"`
 
-	// Timeline holds the run's writes in order. Omitted counts those left out of
-	// it: repeats that stored nothing, Leases, Events, and any past its bound.
+	// Timeline holds the run's writes in order. Omitted counts the writes that it leaves out: repeats that stored nothing, Leases,
+	// Events, and any beyond its size limit.
 	Timeline []Write `json:"timeline,omitempty"`
 	Omitted  int     `json:"omitted,omitempty"`
 
@@ -62,7 +62,7 @@ type Result struct {
 	Search *Search `json:"search,omitempty"`
 }
 
-// Progress shows how far the candidates got.
+// Progress shows how far the controllers under test got, so that a run in which they did nothing is easy to spot.
 type Progress struct {
 	Passes int `json:"passes"`
 	// Wrote counts the candidates' stored writes by kind.

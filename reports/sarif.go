@@ -98,8 +98,8 @@ func renderSARIF(r report) ([]byte, error) {
 	return encodeJSON(sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{out}})
 }
 
-// alertID is a finding's identity as an alert. It includes a stuck finding's error,
-// since different errors share a fingerprint.
+// alertID identifies a finding as a code scanning alert. It includes a Stuck finding's error, since findings with different errors
+// can share a fingerprint.
 func (f *Finding) alertID() string {
 	if f.Error == "" {
 		return f.Fingerprint
@@ -149,7 +149,7 @@ func sarifResultOf(r run, f *Finding, level string) sarifResult {
 		result.Fingerprints = map[string]string{toolName + "/v1": f.Fingerprint, "primaryLocationLineHash": f.alertID() + ":1"}
 	}
 	site := cmp.Or(f.Source, f.Site)
-	for _, w := range f.writes() {
+	for _, w := range f.startAndCycle() {
 		if w.Site.File != "" {
 			site = cmp.Or(site, w.Site)
 			related := sarifLocationOf(r.Root, w.Site)

@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-// These pin what GitHub's code scanning needs. The sources are its "SARIF support
-// for code scanning", and fingerprints.ts and upload-lib.ts of github/codeql-action.
+// These tests check what GitHub's code scanning needs. The sources are its page "SARIF support for code scanning", and
+// fingerprints.ts and upload-lib.ts of github/codeql-action.
 
 func sarifOf(t *testing.T, results ...*Result) sarifRun {
 	t.Helper()

@@ -24,7 +24,7 @@ func (s *Suite) Verdict() Verdict { return verdictOf(s.runs()) }
 // result that fails or has warnings.
 func (s *Suite) String() string { return strings.TrimSuffix(string(renderText(s, false)), "\n") }
 
-// run is one result of a report, with its title and number there.
+// run is one Result within a report, with the title and number under which the report shows it.
 type run struct {
 	*Result
 	// Title is unique in the report, and so is Number.
@@ -93,7 +93,8 @@ func (r run) status() runStatus {
 
 func (r run) fails() bool { return r.status().verdict() != Converged }
 
-// displayVerdict is the verdict to colour a run by.
+// displayVerdict returns the verdict that sets a run's colour. It is the pseudo-verdict warning for a run that passes with
+// warnings.
 func (r run) displayVerdict() Verdict {
 	if !r.fails() && len(r.Warnings) > 0 {
 		return warning
@@ -174,8 +175,8 @@ func sections(runs []run) []section {
 	return found
 }
 
-// groupKey returns a key that is equal for two runs of a scenario that have the same findings, and the same
-// reason if they did not finish. It is empty if the run cannot be compared, as when a finding has no fingerprint.
+// groupKey returns a key by which a report merges the runs of a scenario that have the same findings and the same Reason. It is
+// empty if the run cannot be compared, as when a finding has no fingerprint.
 func (r run) groupKey() string {
 	var fingerprints []string
 	for _, f := range r.findingsAndWarnings() {
@@ -191,7 +192,8 @@ func (r run) groupKey() string {
 	return strings.Join(append(fingerprints, r.Name, wordWithDigit.ReplaceAllString(r.Reason, "*"), r.status().String()), "\n")
 }
 
-// wordWithDigit matches the counts, times and hashes that make one reason read differently on each platform.
+// wordWithDigit matches counts, times and hashes. They are masked when runs are grouped, since they make the same Reason differ
+// between platforms.
 var wordWithDigit = regexp.MustCompile(`\w*\d[\w.]*`)
 
 func (s section) heading() string {

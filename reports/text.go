@@ -47,7 +47,7 @@ type textPage struct {
 	color bool
 }
 
-// cell makes text safe for a terminal, paints it, and pads it to width.
+// cell escapes text for a terminal, colours it, and pads it to width.
 func (p *textPage) cell(s style, text string, width int) string {
 	padding := strings.Repeat(" ", max(0, width-widthOf(text)))
 	if text = printable(text); p.color && s != plain && text != "" {
@@ -132,7 +132,7 @@ func (p *textPage) facts(list facts) {
 }
 
 func (p *textPage) cycle(f *Finding) {
-	steps := f.steps()
+	steps := f.cycleEntries()
 	if len(steps) == 0 {
 		return
 	}
@@ -143,10 +143,10 @@ func (p *textPage) cycle(f *Finding) {
 	p.line()
 	for _, s := range steps {
 		if s.Label == "" {
-			p.line("", p.cell(faint, s.Account, 0))
+			p.line("", p.cell(faint, s.Description, 0))
 			continue
 		}
-		p.line("", p.cell(bold, s.Label, labels), p.cell(cyan, s.Writer, writers), p.cell(bold, s.Action, actions), printable(s.Account))
+		p.line("", p.cell(bold, s.Label, labels), p.cell(cyan, s.Writer, writers), p.cell(bold, s.Action, actions), printable(s.Description))
 		p.changes(s, labels)
 	}
 	if ending := f.cycleFooter(); ending != "" {
@@ -154,7 +154,7 @@ func (p *textPage) cycle(f *Finding) {
 	}
 }
 
-func (p *textPage) changes(s step, labelWidth int) {
+func (p *textPage) changes(s cycleEntry, labelWidth int) {
 	indent := strings.Repeat(" ", labelWidth+4)
 	stages := 0
 	for _, change := range s.Changes {

@@ -2,7 +2,8 @@ package reports
 
 import "slices"
 
-// A finding holds one repetition, or turn, of its loop. This file finds the others in the timeline.
+// A finding holds only one repeat, or turn, of its loop. This file finds the other repeats in the timeline, for the HTML report's
+// chart.
 
 // withWriteIDs returns a copy of the result in which every write has an ID. A
 // finding's write lacks one if the timeline omits it as a repeat.
@@ -33,8 +34,8 @@ func (f *Finding) loopWrites(writes []Write) []Write {
 	for _, w := range writes {
 		creations[w.Object] += boolToInt(w.Verb == "create" && w.Stored)
 	}
-	// If the cycle creates an object whose name is created only once, then each repetition uses a
-	// new name, so writes to that kind match whatever their name.
+	// If the cycle creates an object whose name appears in only one create, each repeat must use a new name, as with generateName.
+	// Writes to that kind then match whatever their name.
 	renamed := map[string]bool{}
 	for _, w := range f.Cycle {
 		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1
@@ -47,8 +48,8 @@ func (f *Finding) loopWrites(writes []Write) []Write {
 	})
 }
 
-// sameCycleStep reports whether two writes play the same part in a cycle. The caption
-// counts, so the kubelet's "Ready" differs from its "Pending".
+// sameCycleStep reports whether two writes are the same step in different repeats of a loop. It compares their captions too, so
+// the kubelet's "Ready" differs from its "Pending".
 func (w *Write) sameCycleStep(other *Write) bool {
 	return w.Writer == other.Writer && w.Verb == other.Verb && w.Subresource == other.Subresource &&
 		w.Object.Kind == other.Object.Kind && w.caption() == other.caption()

@@ -38,7 +38,7 @@ func (t FindingType) wording() findingWording {
 	return findingWording{string(t) + " on", "Writes do not converge.", repeatFooter}
 }
 
-// title says what happened to which object.
+// title names the type of finding and its object, as in "fight over Deployment shop/web".
 func (f *Finding) title() string {
 	title := f.Type.wording().headline
 	if f.Object == (Object{}) {
@@ -51,7 +51,7 @@ func (f *Finding) title() string {
 	return title
 }
 
-// repetitionText says how long a finding went on.
+// repetitionText says how often a loop repeated, as in "25 times in 6m of cluster time".
 func (r *Result) repetitionText(f *Finding) string {
 	if f.Turns == 0 {
 		return ""
@@ -72,7 +72,7 @@ func (r *Result) summary() string {
 	return joinNonEmpty("; ", r.shortSummary(), unfinished, r.warningCount())
 }
 
-// unfinished reports whether the run ended early, so that its findings may not be all.
+// unfinished reports whether a diverged run ended early, so that it may have missed further findings.
 func (r *Result) unfinished() bool { return r.Verdict == Diverged && r.Reason != "" }
 
 func (r *Result) warningCount() string {
@@ -82,7 +82,7 @@ func (r *Result) warningCount() string {
 	return pluralize(len(r.Warnings), "warning", "warnings")
 }
 
-// findingsAndWarnings is the findings, and then the warnings.
+// findingsAndWarnings returns a new slice with the findings, and then the warnings.
 func (r *Result) findingsAndWarnings() []Finding { return slices.Concat(r.Findings, r.Warnings) }
 
 func (r *Result) shortSummary() string {
@@ -120,7 +120,7 @@ func (r *Result) clockTime(d time.Duration) string {
 	return formatDuration(d) + " of cluster time"
 }
 
-// action is the verb, or "status" for any write to that subresource.
+// action names a write in a report: its verb and subresource, as in "update scale", or just "status" for any write to the status.
 func (w *Write) action() string {
 	if w.Subresource == "status" {
 		return w.Subresource
@@ -128,7 +128,7 @@ func (w *Write) action() string {
 	return joinNonEmpty(" ", w.Verb, w.Subresource)
 }
 
-// describeWrite says where a write came from and what became of it.
+// describeWrite gives a write's source line, trigger and outcome, as in "web.go:40, on a timer, stores nothing".
 func (f *Finding) describeWrite(w *Write) string {
 	var object string
 	if !f.Object.matches(w.Object) {
@@ -137,7 +137,7 @@ func (f *Finding) describeWrite(w *Write) string {
 	return joinNonEmpty(", ", object, w.Site.short(), f.describeTrigger(w), w.Reason, w.outcome())
 }
 
-// describeTrigger says what led to a write, numbering the writes of the cycle from 1.
+// describeTrigger says what led to a write, such as "on a timer", or "woken by 2" for the event from the cycle's second write.
 func (f *Finding) describeTrigger(w *Write) string {
 	if w.WokenBy != 0 {
 		if i := slices.IndexFunc(f.Cycle, func(c Write) bool { return c.ID == w.WokenBy }); i >= 0 {

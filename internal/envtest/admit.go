@@ -30,7 +30,7 @@ func nonStockPlugins(chain []admission.Plugin) []admission.Plugin {
 	})
 }
 
-// admissionLog records what kubesettle's own plugins did to one write.
+// admissionLog records how the platform's admission plugins, which run inside kubesettle, changed or refused one write.
 type admissionLog struct {
 	sender apiserver.Sender
 
@@ -42,20 +42,20 @@ type admissionLog struct {
 	refusedBy string
 }
 
-func (h *admissionLog) changes() (client.Object, []trace.Stage) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.original, h.stages
+func (log *admissionLog) changes() (client.Object, []trace.Stage) {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	return log.original, log.stages
 }
 
-func (h *admissionLog) lastRefusal() (*metav1.Status, string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.refusal, h.refusedBy
+func (log *admissionLog) lastRefusal() (*metav1.Status, string) {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	return log.refusal, log.refusedBy
 }
 
 // runPlugin runs one plugin. If that fails or panics, it records the error as the write's refusal and returns it.
-func (h *admissionLog) runPlugin(plugin admission.Plugin, request *admission.Request, run func() error) *metav1.Status {
+func (log *admissionLog) runPlugin(plugin admission.Plugin, request *admission.Request, run func() error) *metav1.Status {
 	err := func() (err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -77,13 +77,14 @@ func (h *admissionLog) runPlugin(plugin admission.Plugin, request *admission.Req
 		}
 		err = apierrors.NewForbidden(request.Resource.GroupResource(), name, err)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.refusal, h.refusedBy = statusOf(err), plugin.Name()
-	return h.refusal
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	log.refusal, log.refusedBy = statusOf(err), plugin.Name()
+	return log.refusal
 }
 
-// completeRequest fills in the fields of a request that plugins expect during a run.
+// completeRequest adds what admission plugins need besides the object: the user, an authorizer, a cluster reader and version
+// conversion.
 func (p *ControlPlane) completeRequest(request *admission.Request, sender apiserver.Sender) *admission.Request {
 	request.User, request.Authorizer = sender.User, sender
 	request.Cluster, request.RandomSuffix = p.Reader(), func() string { return rand.String(5) }
@@ -97,23 +98,23 @@ func (p *ControlPlane) completeRequest(request *admission.Request, sender apiser
 
 // mutate runs the mutating plugins. It replaces the changes that the admissionLog already holds, since the
 // server runs admission again when it retries a write.
-func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, h *admissionLog) *metav1.Status {
+func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, log *admissionLog) *metav1.Status {
 	changes := changeLog{request: request}
 	changes.recordStage("")
 	seen := changes.last
 	request.Credit = changes.recordStage
 	defer func() {
 		request.Credit = nil
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.original, h.stages = seen, changes.stages
+		log.mu.Lock()
+		defer log.mu.Unlock()
+		log.original, log.stages = seen, changes.stages
 	}()
 	for _, plugin := range p.webhookServer.plugins {
 		mutator, ok := plugin.(admission.Mutator)
 		if !ok {
 			continue
 		}
-		refusal := h.runPlugin(plugin, request, func() error {
+		refusal := log.runPlugin(plugin, request, func() error {
 			if err := mutator.Mutate(ctx, request); err != nil {
 				return err
 			}
@@ -127,10 +128,10 @@ func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, h
 	return nil
 }
 
-func (p *ControlPlane) validate(ctx context.Context, request *admission.Request, h *admissionLog) *metav1.Status {
+func (p *ControlPlane) validate(ctx context.Context, request *admission.Request, log *admissionLog) *metav1.Status {
 	for _, plugin := range p.webhookServer.plugins {
 		if validator, ok := plugin.(admission.Validator); ok {
-			if refusal := h.runPlugin(plugin, request, func() error { return validator.Validate(ctx, request) }); refusal != nil {
+			if refusal := log.runPlugin(plugin, request, func() error { return validator.Validate(ctx, request) }); refusal != nil {
 				return refusal
 			}
 		}
@@ -147,7 +148,7 @@ type changeLog struct {
 	err      error
 }
 
-// recordStage records the change since the last call as made by name. It copies through JSON,
+// recordStage records the object's change since the last call as a stage with the given name. It copies the object through JSON,
 // since a plugin may have put in Go values that DeepCopy cannot handle.
 func (c *changeLog) recordStage(name string) {
 	if c.request.Object == nil {

@@ -21,7 +21,8 @@ const (
 	// The garbage collector gets the client rate limit that it has on a real cluster. That limit decides
 	// whether a foreground deletion can finish while an operator recreates children.
 	collectorQPS, collectorBurst = 40, 30
-	// ownerWriteTimeout bounds the wait for a write to an owner, since two objects may own each other.
+	// ownerWriteTimeout limits the wait for an in-flight write to an object's owner. Two objects may own each other, and would
+	// wait for ever.
 	ownerWriteTimeout = 5 * time.Second
 )
 
@@ -40,8 +41,8 @@ func (p *ControlPlane) serveController(w http.ResponseWriter, request *http.Requ
 	p.ServeHTTP(w, request.WithContext(trace.WithOrigin(request.Context(), trace.Origin{Actor: actor})))
 }
 
-// inferStockOrigin infers what a real controller does not report: which object it was syncing, what
-// woke it, and why it deletes an object. The simulated controllers report that themselves.
+// inferStockOrigin fills in the trace for a write by kube-controller-manager: which object the controller was syncing, what woke
+// it, and why it deletes an object. Simulated controllers report all that, but for real ones it must be inferred.
 func (p *ControlPlane) inferStockOrigin(w *trace.Write) {
 	object := w.Object()
 	if w.Actor.Role != trace.Stock || !p.Runs(w.Actor.Name) || object == nil {

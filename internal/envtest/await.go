@@ -21,8 +21,8 @@ const policyRefreshPeriod = time.Second
 
 var crdKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 
-// awaitEffect delays a write's response until the server acts on what it stored, such as a new CRD
-// or policy. The simulator does so at once, and the verdict must not depend on that race.
+// awaitEffect delays the response to a write until the write has taken effect: a CRD is served, or a policy or quota is enforced.
+// In the simulator that is immediate, and the verdict must not depend on the real server's delay.
 func (p *ControlPlane) awaitEffect(w *trace.Write) error {
 	switch kind := w.Key.Kind; {
 	case !w.Stored() || w.Actor == touchActor:

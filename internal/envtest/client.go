@@ -131,8 +131,8 @@ func (c *controllerClient) send(method string, key trace.Key, version, subresour
 	return record.Object(), nil
 }
 
-// Touch makes an object's watchers get an event. A real server sends one only for a change, so Touch makes
-// a harmless change: it edits a managedFields entry of its own, for a field that the object does not have.
+// Touch sends an object's watchers an event, to force a reconcile. A real server sends an event only for a change, so Touch makes
+// a harmless one: it edits a managedFields entry of its own, for a field that the object does not have.
 func (p *ControlPlane) Touch(key trace.Key) {
 	object := p.recorder.stored(key)
 	if object == nil {

@@ -19,9 +19,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// realControllers maps the names of simulated controllers to those of kube-controller-manager that replace
-// them. The endpoint controllers stay simulated, because the server would reject the Pods' loopback
-// addresses. The Node lifecycle controller does too, because the real one would mark the Nodes as not ready.
+// realControllers maps the name of each simulated controller to the kube-controller-manager controller that replaces it. The
+// endpoint controllers stay simulated, because the server would reject the Pods' loopback addresses. So does the Node lifecycle
+// controller, because the real one would mark the Nodes as not ready.
 var realControllers = map[string]string{
 	"clusterrole-aggregation-controller": "clusterrole-aggregation-controller",
 	"cronjob-controller":                 "cronjob-controller",
@@ -47,7 +47,7 @@ var realControllers = map[string]string{
 
 // controllerManager runs kube-controller-manager behind a proxy, which tells its controllers apart.
 type controllerManager struct {
-	// proxy is nil if the program is not installed.
+	// proxy is nil if kube-controller-manager is not installed.
 	proxy      *serve.Server
 	kubeconfig string
 	process    atomic.Pointer[binaries.ControllerManager]
@@ -57,11 +57,11 @@ type controllerManager struct {
 
 	// mu is held while the process starts.
 	mu sync.Mutex
-	// customKinds are the kinds with CRDs that the process was started with.
+	// customKinds are the kinds that had a CRD when the process started.
 	customKinds []schema.GroupKind
 }
 
-// Runs reports whether a real controller does the work of the named simulated one.
+// Runs reports whether kube-controller-manager replaces the named simulated controller.
 func (p *ControlPlane) Runs(name string) bool {
 	return p.controllerManager.proxy != nil && realControllers[name] != ""
 }
@@ -150,7 +150,8 @@ func (p *ControlPlane) restartControllerManager() error {
 	return err
 }
 
-// kubeSystemServiceAccount is among the first objects that kube-controller-manager creates, so it shows that it has started.
+// kubeSystemServiceAccount is among the first objects that kube-controller-manager creates. Once it exists, the controllers have
+// started.
 var kubeSystemServiceAccount = trace.Key{Kind: schema.GroupKind{Kind: "ServiceAccount"}, Namespace: "kube-system", Name: "default"}
 
 func (c *controllerManager) err() error {

@@ -32,13 +32,15 @@ import (
 // to keep the server from calling the addresses in a scenario's webhook configurations.
 const oldestRelease = "1.28"
 
-// seededKinds are the kinds that a simulated cluster starts with and a bare server lacks.
+// seededKinds are the kinds whose objects are copied to the real server at start, since a simulated cluster has them and a bare
+// kube-apiserver does not.
 var seededKinds = []schema.GroupKind{{Kind: "Node"}, {Group: "storage.k8s.io", Kind: "StorageClass"}}
 
 // ControlPlane is a running control plane whose writes are recorded.
 type ControlPlane struct {
 	options apiserver.Options
-	// ctx ends with the ControlPlane. Its cause is errClosed, or else what broke.
+	// ctx is cancelled when the ControlPlane ends. Its cause is errClosed after Close, or else the error that broke the control
+	// plane.
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	background sync.WaitGroup
@@ -146,7 +148,7 @@ func (p *ControlPlane) Close() {
 	}
 }
 
-// Err says why the control plane can no longer be trusted, if it cannot.
+// Err returns nil while the control plane works, and otherwise why it has stopped.
 func (p *ControlPlane) Err() error { return cmp.Or(context.Cause(p.ctx), p.controllerManager.err()) }
 
 // Reader reads the stored objects. A write shows there before its client gets the response.
@@ -163,7 +165,7 @@ func (p *ControlPlane) record(w *trace.Write) {
 	}
 }
 
-// serverInternalKinds are those that kube-apiserver writes for its own use.
+// serverInternalKinds are the kinds that kube-apiserver writes for its own use. The trace omits those writes.
 var serverInternalKinds = []string{"APIService", "IPAddress", "ServiceCIDR", "FlowSchema", "PriorityLevelConfiguration", "Lease"}
 
 func isInternalWrite(w *trace.Write) bool {

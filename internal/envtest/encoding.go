@@ -87,13 +87,14 @@ func decodeObject(kind schema.GroupVersionKind, data []byte) (client.Object, err
 	return object, nil
 }
 
-// frame is one event of a watch, and the bytes that carried it.
+// frame is one watch event, decoded, with its original bytes so that they can be passed on to the client.
 type frame struct {
 	metav1.WatchEvent
 	bytes []byte
 }
 
-// newFrameReader splits a watch's body. It returns nil for an encoding that it does not know.
+// newFrameReader returns a function that reads the next event of a watch response. It returns nil unless the response is JSON or
+// protobuf.
 func newFrameReader(response *http.Response) func() (frame, error) {
 	body := response.Body
 	switch media := response.Header.Get("Content-Type"); {

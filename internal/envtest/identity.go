@@ -11,7 +11,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// unrestrictedGroup is the group of the callers that have no roles to enforce.
+// unrestrictedGroup is bound to cluster-admin, and given to the clients whose RBAC rules the scenario does not enforce.
 // system:masters would work too, but admission policies often exempt it.
 const unrestrictedGroup = "kubesettle:unrestricted"
 
@@ -29,8 +29,8 @@ func (p *ControlPlane) bindUnrestricted() error {
 func (p *ControlPlane) forwardAsSender(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	sender := p.shadow.SenderOf(request)
 	groups := sender.User.Groups
-	// Bypass RBAC for these groups too: the proxy may have turned an authorized patch into an
-	// update, which the sender's role may not allow.
+	// Also bypass RBAC for CRDs and admissionregistration objects. The proxy may have turned an authorized patch into an update,
+	// which the sender's role may not allow.
 	if !sender.Enforced || admittedByProxy(call.Key.Kind.Group) {
 		groups = append(slices.Clip(groups), unrestrictedGroup)
 	}

@@ -10,19 +10,21 @@ import (
 )
 
 const (
-	// To react, a controller gets a watch event, syncs and makes a few API calls. Ten round trips cover that.
+	// tripsPerReaction is a controller's reaction time, in round trips to the API server. Ten cover a watch event, a sync and a
+	// few calls.
 	tripsPerReaction = 10
 	// latencyWindow is how long a slow write goes on raising the estimate of the reaction time.
 	latencyWindow = 10 * time.Second
 	maxReaction   = 30 * time.Second
-	// namespaceReaction covers the five seconds that the namespace controller waits, and its retry.
+	// namespaceReaction is the extra reaction time while a Namespace is terminating. The namespace controller waits five seconds
+	// before it starts, and may retry.
 	namespaceReaction = 12 * time.Second
 )
 
 var namespaceKind = schema.GroupKind{Kind: "Namespace"}
 
-// Reaction is how long the control plane may now take to react to a change. A shorter
-// time without writes does not show that the cluster has settled.
+// Reaction estimates how long the real controllers may now take to react to a change. The cluster counts as settled only after at
+// least this long without writes.
 func (p *ControlPlane) Reaction() time.Duration {
 	reaction := p.latency.reactionTime(time.Now())
 	terminating := func(namespace client.Object) bool { return namespace.GetDeletionTimestamp() != nil }
@@ -32,16 +34,16 @@ func (p *ControlPlane) Reaction() time.Duration {
 	return reaction
 }
 
-// Warming returns the last time at which a controller was starting or
-// filling its cache, and so could not react.
+// Warming returns the last time at which a controller was starting or filling its cache. A lack of writes before that time does
+// not show that the cluster has settled.
 func (p *ControlPlane) Warming() time.Time {
-	s := &p.latency
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.warming > 0 {
+	m := &p.latency
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.warming > 0 {
 		return time.Now()
 	}
-	return s.lastWarmUpEnd
+	return m.lastWarmUpEnd
 }
 
 // latencyMeter tracks how long writes to the real server have been taking.
@@ -51,7 +53,7 @@ type latencyMeter struct {
 	warming       int
 	lastWarmUpEnd time.Time
 	inFlight      []*time.Time
-	// slowest holds recent writes, each slower than all that came after it.
+	// slowest holds each recent write that was slower than all later ones, so its first entry is the slowest of all.
 	slowest []timedWrite
 }
 
@@ -61,41 +63,41 @@ type timedWrite struct {
 }
 
 // timeWrite measures one write, until the returned function is called.
-func (s *latencyMeter) timeWrite() (done func()) {
+func (m *latencyMeter) timeWrite() (done func()) {
 	start := new(time.Now())
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.inFlight = append(s.inFlight, start)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.inFlight = append(m.inFlight, start)
 	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		last := timedWrite{time.Now(), time.Since(*start)}
-		s.inFlight = slices.DeleteFunc(s.inFlight, func(other *time.Time) bool { return other == start })
-		s.slowest = append(slices.DeleteFunc(s.slowest, func(t timedWrite) bool { return t.took <= last.took }), last)
+		m.inFlight = slices.DeleteFunc(m.inFlight, func(other *time.Time) bool { return other == start })
+		m.slowest = append(slices.DeleteFunc(m.slowest, func(t timedWrite) bool { return t.took <= last.took }), last)
 	}
 }
 
 // beginWarmUp records that a controller or cache is starting, until the returned function is called.
-func (s *latencyMeter) beginWarmUp() (done func()) {
+func (m *latencyMeter) beginWarmUp() (done func()) {
 	add := func(n int) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.warming, s.lastWarmUpEnd = s.warming+n, time.Now()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.warming, m.lastWarmUpEnd = m.warming+n, time.Now()
 	}
 	add(1)
 	return sync.OnceFunc(func() { add(-1) })
 }
 
-func (s *latencyMeter) reactionTime(now time.Time) time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.slowest = slices.DeleteFunc(s.slowest, func(t timedWrite) bool { return now.Sub(t.end) > max(latencyWindow, tripsPerReaction*t.took) })
+func (m *latencyMeter) reactionTime(now time.Time) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.slowest = slices.DeleteFunc(m.slowest, func(t timedWrite) bool { return now.Sub(t.end) > max(latencyWindow, tripsPerReaction*t.took) })
 	var slowest time.Duration
-	if len(s.slowest) > 0 {
-		slowest = s.slowest[0].took
+	if len(m.slowest) > 0 {
+		slowest = m.slowest[0].took
 	}
-	if len(s.inFlight) > 0 {
-		slowest = max(slowest, now.Sub(*s.inFlight[0]))
+	if len(m.inFlight) > 0 {
+		slowest = max(slowest, now.Sub(*m.inFlight[0]))
 	}
 	return min(tripsPerReaction*slowest, maxReaction)
 }

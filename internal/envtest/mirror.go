@@ -22,7 +22,8 @@ import (
 
 const relistPause = 50 * time.Millisecond
 
-// mirror keeps the simulated copy of the cluster up to date, with one watch on the real server for each kind.
+// mirror keeps ControlPlane.shadow, the simulated copy of the cluster, up to date. It has one watch on the real server for each
+// kind.
 type mirror struct {
 	changed chan struct{}
 	// watchers holds each kind's watch. Only the caller of syncKindWatchers uses it.
@@ -50,9 +51,9 @@ func (p *ControlPlane) startMirror() error {
 	p.mirror.changed, p.mirror.watchers = make(chan struct{}, 1), map[schema.GroupKind]*kindWatcher{}
 	p.syncKindWatchers()
 	deadline := time.After(serverTimeout)
-	for kind, f := range p.mirror.watchers {
+	for kind, watcher := range p.mirror.watchers {
 		select {
-		case <-f.listed:
+		case <-watcher.listed:
 		case <-p.ctx.Done():
 			return context.Cause(p.ctx)
 		case <-deadline:
@@ -72,12 +73,12 @@ func (p *ControlPlane) startMirror() error {
 	return nil
 }
 
-// syncKindWatchers brings the watches in line with the kinds that are defined now.
+// syncKindWatchers starts a watch for each new kind, and stops the watches of kinds whose CRD has changed or gone.
 func (p *ControlPlane) syncKindWatchers() {
-	for name, f := range p.mirror.watchers {
+	for name, watcher := range p.mirror.watchers {
 		kind, defined := p.shadow.Stored(name)
-		if kind != f.kind {
-			f.stop()
+		if kind != watcher.kind {
+			watcher.stop()
 			delete(p.mirror.watchers, name)
 		}
 		if !defined {
@@ -88,25 +89,25 @@ func (p *ControlPlane) syncKindWatchers() {
 		name := info.Kind.GroupKind()
 		if kind, served := p.shadow.Stored(name); served && p.mirror.watchers[name] == nil {
 			ctx, stop := context.WithCancel(p.ctx)
-			f := &kindWatcher{kind, stop, make(chan struct{})}
-			p.mirror.watchers[name] = f
-			p.background.Go(func() { p.listAndWatch(ctx, f) })
+			watcher := &kindWatcher{kind, stop, make(chan struct{})}
+			p.mirror.watchers[name] = watcher
+			p.background.Go(func() { p.listAndWatch(ctx, watcher) })
 		}
 	}
 }
 
-func (p *ControlPlane) listAndWatch(ctx context.Context, f *kindWatcher) {
-	listed := sync.OnceFunc(func() { close(f.listed) })
+func (p *ControlPlane) listAndWatch(ctx context.Context, watcher *kindWatcher) {
+	listed := sync.OnceFunc(func() { close(watcher.listed) })
 	for ctx.Err() == nil {
-		revision, err := p.list(ctx, f.kind)
-		if apierrors.IsNotFound(err) && !f.kind.Custom {
-			p.mirror.unserved.Store(f.kind.Storage.GroupKind(), true)
+		revision, err := p.list(ctx, watcher.kind)
+		if apierrors.IsNotFound(err) && !watcher.kind.Custom {
+			p.mirror.unserved.Store(watcher.kind.Storage.GroupKind(), true)
 			listed()
 			return
 		}
 		if err == nil {
 			listed()
-			err = p.watch(ctx, f.kind, revision)
+			err = p.watch(ctx, watcher.kind, revision)
 		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			p.cancel(fmt.Errorf("kube-apiserver has ended: %w", err))

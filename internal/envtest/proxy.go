@@ -77,8 +77,8 @@ func (p *ControlPlane) read(request *http.Request, call apiserver.Call) (*http.R
 	request = request.Clone(ctx)
 	setRequestBody(request, nil)
 	if query := request.URL.Query(); call.Verb == "watch" && query.Get("resourceVersion") == "" && !query.Has("sendInitialEvents") {
-		// With an old etcd, the server cannot prove that its watch cache is fresh, and fails a watch that has
-		// no resourceVersion. The cache is fresh, though: the proxy answers no write until its own watch has seen it.
+		// With an old etcd, the server cannot prove that its watch cache is fresh, so it fails a watch that has no
+		// resourceVersion. Asking for version 0 is safe: the proxy answers no write until that write has reached the watch cache.
 		query.Set("resourceVersion", "0")
 		request.URL.RawQuery = query.Encode()
 	}

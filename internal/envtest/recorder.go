@@ -19,7 +19,7 @@ import (
 // apiServerActor is the writer that the trace names for a change which no client asked for.
 var apiServerActor = trace.Actor{Role: trace.Stock, Name: "kube-apiserver"}
 
-// change is one revision of an object, as seen in a watch. A removal has no object.
+// change is one resourceVersion of an object, as seen in a watch. object is nil for a deletion.
 type change struct {
 	key      trace.Key
 	object   client.Object
@@ -29,13 +29,13 @@ type change struct {
 // writeLock reserves an object for a write that is in flight. Writes to one object are serialised,
 // so any change to the object in the meantime was made by that write.
 type writeLock struct {
-	// key has no name for a create that generates one, and for a deletecollection.
+	// key has no name for a create with generateName, and for a deletecollection.
 	key trace.Key
 	// collection marks a deletecollection.
 	collection bool
 }
 
-// recorder matches the changes seen in watches with the writes that made them.
+// recorder builds the trace, by matching each change seen in a watch on the real server with the client's write that made it.
 type recorder struct {
 	shadow *apiserver.Shadow
 	record func(*trace.Write)
@@ -60,17 +60,17 @@ func newRecorder(shadow *apiserver.Shadow, record func(*trace.Write)) *recorder 
 	}
 }
 
-// await blocks until done, which is called under the lock after each change, reports true.
-func (l *recorder) await(ctx context.Context, done func() bool) error {
+// await blocks until done returns true. It calls done under the lock, at once and after each update.
+func (r *recorder) await(ctx context.Context, done func() bool) error {
 	for {
-		l.mu.Lock()
-		finished, moved := done(), l.updated
-		l.mu.Unlock()
+		r.mu.Lock()
+		finished, updated := done(), r.updated
+		r.mu.Unlock()
 		if finished {
 			return nil
 		}
 		select {
-		case <-moved:
+		case <-updated:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -79,143 +79,143 @@ func (l *recorder) await(ctx context.Context, done func() bool) error {
 
 // update runs f under the lock. It then takes the pending changes that no write in flight can
 // have made, and records them as writes by kube-apiserver itself.
-func (l *recorder) update(f func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (r *recorder) update(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	f()
-	l.pending = slices.DeleteFunc(l.pending, func(c change) bool {
-		if l.isLocked(c.key) {
+	r.pending = slices.DeleteFunc(r.pending, func(c change) bool {
+		if r.isLocked(c.key) {
 			return false
 		}
-		l.commit(l.apiServerWrite(c), c)
+		r.commit(r.apiServerWrite(c), c)
 		return true
 	})
-	close(l.updated)
-	l.updated = make(chan struct{})
+	close(r.updated)
+	r.updated = make(chan struct{})
 }
 
-func (l *recorder) stored(key trace.Key) client.Object {
-	return l.shadow.Reader().Get(key.Kind, key.Namespace, key.Name)
+func (r *recorder) stored(key trace.Key) client.Object {
+	return r.shadow.Reader().Get(key.Kind, key.Namespace, key.Name)
 }
 
 func sameCollection(a, b trace.Key) bool { return a.Kind == b.Kind && a.Namespace == b.Namespace }
 
-func (l *recorder) isLocked(key trace.Key) bool {
-	return slices.ContainsFunc(l.writeLocks, func(c *writeLock) bool {
-		return sameCollection(c.key, key) && (c.collection || key.Name != "" && (c.key.Name == key.Name || c.key.Name == "" && l.stored(key) == nil))
+func (r *recorder) isLocked(key trace.Key) bool {
+	return slices.ContainsFunc(r.writeLocks, func(c *writeLock) bool {
+		return sameCollection(c.key, key) && (c.collection || key.Name != "" && (c.key.Name == key.Name || c.key.Name == "" && r.stored(key) == nil))
 	})
 }
 
 // lockForWrite waits until no other write to the object is in flight, and then locks it.
-func (l *recorder) lockForWrite(ctx context.Context, c writeLock) (release func(), err error) {
-	err = l.await(ctx, func() bool {
-		if l.isLocked(c.key) || c.collection && slices.ContainsFunc(l.writeLocks, func(other *writeLock) bool { return sameCollection(other.key, c.key) }) {
+func (r *recorder) lockForWrite(ctx context.Context, c writeLock) (release func(), err error) {
+	err = r.await(ctx, func() bool {
+		if r.isLocked(c.key) || c.collection && slices.ContainsFunc(r.writeLocks, func(other *writeLock) bool { return sameCollection(other.key, c.key) }) {
 			return false
 		}
-		l.writeLocks = append(l.writeLocks, &c)
+		r.writeLocks = append(r.writeLocks, &c)
 		return true
 	})
 	return func() {
-		l.update(func() {
-			l.writeLocks = slices.DeleteFunc(l.writeLocks, func(other *writeLock) bool { return other == &c })
+		r.update(func() {
+			r.writeLocks = slices.DeleteFunc(r.writeLocks, func(other *writeLock) bool { return other == &c })
 		})
 	}, err
 }
 
 // latest returns the newest known change to an object, even if that is not in the trace yet.
-func (l *recorder) latest(key trace.Key) change {
-	for _, c := range slices.Backward(l.pending) {
+func (r *recorder) latest(key trace.Key) change {
+	for _, c := range slices.Backward(r.pending) {
 		if c.key == key {
 			return c
 		}
 	}
-	return change{key, l.stored(key), l.revisions[key]}
+	return change{key, r.stored(key), r.revisions[key]}
 }
 
 // observe queues the change from a watch event, unless it is already known.
-func (l *recorder) observe(c change) {
-	l.update(func() { l.queueIfNew(c) })
+func (r *recorder) observe(c change) {
+	r.update(func() { r.queueIfNew(c) })
 }
 
-func (l *recorder) queueIfNew(c change) {
-	if last := l.latest(c.key); c.object != nil && c.revision > last.revision || c.object == nil && last.object != nil && c.revision >= last.revision {
-		l.pending = append(l.pending, c)
+func (r *recorder) queueIfNew(c change) {
+	if last := r.latest(c.key); c.object != nil && c.revision > last.revision || c.object == nil && last.object != nil && c.revision >= last.revision {
+		r.pending = append(r.pending, c)
 	}
 }
 
-// replace takes the result of a list of one kind at a revision. Objects that are not in
-// the list count as deleted.
-func (l *recorder) replace(kind schema.GroupKind, present []change, revision uint64) {
+// replace updates the recorder from a full list of one kind, taken at the given resourceVersion. Known objects that the list lacks
+// count as deleted.
+func (r *recorder) replace(kind schema.GroupKind, present []change, revision uint64) {
 	slices.SortFunc(present, func(a, b change) int { return cmp.Compare(a.revision, b.revision) })
 	listed := map[trace.Key]bool{}
-	l.update(func() {
+	r.update(func() {
 		for _, c := range present {
 			listed[c.key] = true
-			l.queueIfNew(c)
+			r.queueIfNew(c)
 		}
-		known := slices.Clone(l.pending)
-		for _, object := range l.shadow.Reader().List(kind, "") {
+		known := slices.Clone(r.pending)
+		for _, object := range r.shadow.Reader().List(kind, "") {
 			known = append(known, change{key: trace.KeyOf(object)})
 		}
 		for _, c := range known {
 			if c.key.Kind == kind && !listed[c.key] {
-				l.queueIfNew(change{key: c.key, revision: max(revision, l.latest(c.key).revision)})
+				r.queueIfNew(change{key: c.key, revision: max(revision, r.latest(c.key).revision)})
 			}
 		}
 	})
 }
 
-// awaitRevision waits until a watch has delivered the object at the given revision, or its deletion if revision is 0.
-// The caller holds the object's write lock. It returns the change, and whether that has yet to be recorded.
-func (l *recorder) awaitRevision(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
-	err = l.await(ctx, func() bool {
-		for _, c := range l.pending {
+// awaitRevision waits until a watch has delivered the object at the given revision, or its deletion if revision is 0. It returns
+// that change, and whether the trace still lacks it. The caller must hold the object's write lock.
+func (r *recorder) awaitRevision(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
+	err = r.await(ctx, func() bool {
+		for _, c := range r.pending {
 			if c.key == key && (revision == 0 && c.object == nil || revision != 0 && c.revision >= revision) {
-				reached, isNew = c, l.revisions[key] < revision || revision == 0
+				reached, isNew = c, r.revisions[key] < revision || revision == 0
 				return true
 			}
 		}
-		return revision == 0 && l.latest(key).object == nil || revision != 0 && l.revisions[key] >= revision
+		return revision == 0 && r.latest(key).object == nil || revision != 0 && r.revisions[key] >= revision
 	})
 	return reached, isNew, err
 }
 
 // recordWrite records in the trace that a write made a change. Earlier pending changes to the object count as
 // that write's too: deleting a Pod, for example, first sets its deletionTimestamp and then removes it.
-func (l *recorder) recordWrite(w *trace.Write, made change) {
-	l.update(func() {
-		l.pending = slices.DeleteFunc(l.pending, func(c change) bool { return c.key == made.key && c.revision <= made.revision })
-		l.commit(w, made)
+func (r *recorder) recordWrite(w *trace.Write, made change) {
+	r.update(func() {
+		r.pending = slices.DeleteFunc(r.pending, func(c change) bool { return c.key == made.key && c.revision <= made.revision })
+		r.commit(w, made)
 	})
 }
 
 // recordNoOp records a write that stored nothing.
-func (l *recorder) recordNoOp(w *trace.Write) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (r *recorder) recordNoOp(w *trace.Write) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	w.Time = time.Now()
-	l.record(w)
+	r.record(w)
 }
 
-func (l *recorder) commit(w *trace.Write, c change) {
-	// The error is ignored: if the CRD cannot be compiled, the proxy reports that for each of its objects.
-	_ = l.shadow.Set(c.key, c.object, c.revision)
-	l.revisions[c.key] = c.revision
+func (r *recorder) commit(w *trace.Write, c change) {
+	// Set fails only for a CRD that cannot be compiled. The proxy reports that later, for each of the CRD's objects.
+	_ = r.shadow.Set(c.key, c.object, c.revision)
+	r.revisions[c.key] = c.revision
 	if object := w.Object(); object != nil {
-		l.keys[object.GetUID()], l.lastChanges[object.GetUID()] = c.key, c.revision
+		r.keys[object.GetUID()], r.lastChanges[object.GetUID()] = c.key, c.revision
 		for _, owner := range object.GetOwnerReferences() {
-			l.lastChanges[owner.UID] = c.revision
+			r.lastChanges[owner.UID] = c.revision
 		}
 	}
 	w.Revision, w.Time = c.revision, time.Now()
-	l.record(w)
+	r.record(w)
 }
 
-func (l *recorder) apiServerWrite(c change) *trace.Write {
-	kind, _ := l.shadow.Stored(c.key.Kind)
+func (r *recorder) apiServerWrite(c change) *trace.Write {
+	kind, _ := r.shadow.Stored(c.key.Kind)
 	w := &trace.Write{
 		Origin: trace.Origin{Actor: apiServerActor}, Verb: trace.Update, Key: c.key, Resource: kind.Served, HasStatus: kind.HasStatus,
-		Before: l.stored(c.key), Asked: c.object, After: c.object,
+		Before: r.stored(c.key), Asked: c.object, After: c.object,
 	}
 	if w.Before == nil {
 		w.Verb = trace.Create
@@ -226,33 +226,33 @@ func (l *recorder) apiServerWrite(c change) *trace.Write {
 }
 
 // awaitRecorded waits until every write that may have produced the given revision is in the trace.
-func (l *recorder) awaitRecorded(ctx context.Context, key trace.Key, revision uint64) error {
-	return l.await(ctx, func() bool { return l.revisions[key] >= revision || !l.isLocked(key) })
+func (r *recorder) awaitRecorded(ctx context.Context, key trace.Key, revision uint64) error {
+	return r.await(ctx, func() bool { return r.revisions[key] >= revision || !r.isLocked(key) })
 }
 
-// lastChangeOf returns the latest change to any of the objects, or to what they own.
-func (l *recorder) lastChangeOf(uids ...types.UID) (revision uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// lastChangeOf returns the resourceVersion of the latest change to any of the objects or to their dependents, or 0.
+func (r *recorder) lastChangeOf(uids ...types.UID) (revision uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, uid := range uids {
-		revision = max(revision, l.lastChanges[uid])
+		revision = max(revision, r.lastChanges[uid])
 	}
 	return revision
 }
 
 // awaitWrites waits until no write is in flight to the object that has the UID.
-func (l *recorder) awaitWrites(ctx context.Context, uid types.UID) error {
-	return l.await(ctx, func() bool {
-		key, known := l.keys[uid]
-		return !known || !l.isLocked(key)
+func (r *recorder) awaitWrites(ctx context.Context, uid types.UID) error {
+	return r.await(ctx, func() bool {
+		key, known := r.keys[uid]
+		return !known || !r.isLocked(key)
 	})
 }
 
 // byUID returns the stored object that has the UID, or nil.
-func (l *recorder) byUID(uid types.UID) client.Object {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if object := l.stored(l.keys[uid]); object != nil && object.GetUID() == uid {
+func (r *recorder) byUID(uid types.UID) client.Object {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if object := r.stored(r.keys[uid]); object != nil && object.GetUID() == uid {
 		return object
 	}
 	return nil

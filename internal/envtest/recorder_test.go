@@ -40,11 +40,11 @@ func newRecorderFixture(t *testing.T) *recorderFixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b := &recorderFixture{t: t}
-	b.recorder = newRecorder(shadow, func(w *trace.Write) {
-		b.lines = append(b.lines, fmt.Sprint(w.Actor.Name, " ", w.Verb, " ", w.Key.Name, " ", w.Revision))
+	f := &recorderFixture{t: t}
+	f.recorder = newRecorder(shadow, func(w *trace.Write) {
+		f.lines = append(f.lines, fmt.Sprint(w.Actor.Name, " ", w.Verb, " ", w.Key.Name, " ", w.Revision))
 	})
-	return b
+	return f
 }
 
 // canceledContext returns a cancelled context, so that a call which would block fails instead.
@@ -54,88 +54,88 @@ func canceledContext() context.Context {
 	return ctx
 }
 
-func (b *recorderFixture) mustLock(c writeLock) (release func()) {
-	b.t.Helper()
-	release, err := b.lockForWrite(canceledContext(), c)
+func (f *recorderFixture) mustLock(c writeLock) (release func()) {
+	f.t.Helper()
+	release, err := f.lockForWrite(canceledContext(), c)
 	if err != nil {
-		b.t.Fatalf("the claim %v has to wait", c)
+		f.t.Fatalf("the claim %v has to wait", c)
 	}
 	return release
 }
 
 // recordOperatorWrite records an object's revision as the operator's write, and reports false if it was already recorded.
-func (b *recorderFixture) recordOperatorWrite(verb trace.Verb, name string, revision uint64) bool {
-	b.t.Helper()
-	made, isNew, err := b.awaitRevision(canceledContext(), keyOf(name), revision)
+func (f *recorderFixture) recordOperatorWrite(verb trace.Verb, name string, revision uint64) bool {
+	f.t.Helper()
+	made, isNew, err := f.awaitRevision(canceledContext(), keyOf(name), revision)
 	if err != nil {
-		b.t.Fatalf("revision %d of %s has not been reached", revision, name)
+		f.t.Fatalf("revision %d of %s has not been reached", revision, name)
 	}
 	if isNew {
-		b.recordWrite(&trace.Write{Origin: trace.Origin{Actor: trace.Actor{Name: "operator"}}, Verb: verb, Key: keyOf(name)}, made)
+		f.recordWrite(&trace.Write{Origin: trace.Origin{Actor: trace.Actor{Name: "operator"}}, Verb: verb, Key: keyOf(name)}, made)
 	}
 	return isNew
 }
 
-func (b *recorderFixture) expect(lines ...string) {
-	b.t.Helper()
-	if !slices.Equal(b.lines, lines) {
-		b.t.Errorf("the trace is %q, want %q", b.lines, lines)
+func (f *recorderFixture) expect(lines ...string) {
+	f.t.Helper()
+	if !slices.Equal(f.lines, lines) {
+		f.t.Errorf("the trace is %q, want %q", f.lines, lines)
 	}
 }
 
 func TestAnOwnerIsLookedUpOnlyOnceItsDeletionIsRecorded(t *testing.T) {
-	b, owner := newRecorderFixture(t), stored("owner", 5)
+	f, owner := newRecorderFixture(t), stored("owner", 5)
 	owner.object.SetUID("uid")
-	b.observe(owner)
-	release := b.mustLock(writeLock{key: keyOf("owner")})
-	b.observe(removed("owner", 6))
-	if b.awaitWrites(canceledContext(), "uid") == nil {
+	f.observe(owner)
+	release := f.mustLock(writeLock{key: keyOf("owner")})
+	f.observe(removed("owner", 6))
+	if f.awaitWrites(canceledContext(), "uid") == nil {
 		t.Error("it does not wait for the deletion in flight")
 	}
-	b.recordOperatorWrite(trace.Delete, "owner", 0)
+	f.recordOperatorWrite(trace.Delete, "owner", 0)
 	release()
-	if err := b.awaitWrites(canceledContext(), "uid"); err != nil || b.byUID("uid") != nil {
-		t.Errorf("after the deletion it returns %v, and the owner is %v", err, b.byUID("uid"))
+	if err := f.awaitWrites(canceledContext(), "uid"); err != nil || f.byUID("uid") != nil {
+		t.Errorf("after the deletion it returns %v, and the owner is %v", err, f.byUID("uid"))
 	}
 }
 
 func TestAnEventThatOutrunsItsAnswerIsTheWriters(t *testing.T) {
-	b := newRecorderFixture(t)
-	release := b.mustLock(writeLock{key: keyOf("a")})
-	b.observe(stored("a", 5))
-	b.observe(stored("other", 6))
-	if b.awaitRecorded(canceledContext(), keyOf("a"), 5) == nil {
+	f := newRecorderFixture(t)
+	release := f.mustLock(writeLock{key: keyOf("a")})
+	f.observe(stored("a", 5))
+	f.observe(stored("other", 6))
+	if f.awaitRecorded(canceledContext(), keyOf("a"), 5) == nil {
 		t.Error("a watcher may hear of the write before the judge")
 	}
-	b.recordOperatorWrite(trace.Create, "a", 5)
+	f.recordOperatorWrite(trace.Create, "a", 5)
 	release()
-	b.expect("kube-apiserver create other 6", "operator create a 5")
+	f.expect("kube-apiserver create other 6", "operator create a 5")
 }
 
 func TestAnAnswerWaitsForItsEvent(t *testing.T) {
-	b := newRecorderFixture(t)
-	b.observe(stored("a", 5))
-	defer b.mustLock(writeLock{key: keyOf("a")})()
+	f := newRecorderFixture(t)
+	f.observe(stored("a", 5))
+	defer f.mustLock(writeLock{key: keyOf("a")})()
 	for _, revision := range []uint64{6, 0} {
-		if _, _, err := b.awaitRevision(canceledContext(), keyOf("a"), revision); err == nil {
+		if _, _, err := f.awaitRevision(canceledContext(), keyOf("a"), revision); err == nil {
 			t.Errorf("revision %d was reached with no event", revision)
 		}
 	}
-	if b.recordOperatorWrite(trace.Update, "a", 5) {
+	if f.recordOperatorWrite(trace.Update, "a", 5) {
 		t.Error("an answer with the old revision counts as a change")
 	}
 }
 
 func TestADeleteInTwoRevisionsIsOneWrite(t *testing.T) {
-	b := newRecorderFixture(t)
-	b.observe(stored("a", 5))
-	release := b.mustLock(writeLock{key: keyOf("a")})
-	b.observe(stored("a", 6))
-	b.observe(removed("a", 7))
-	b.recordOperatorWrite(trace.Delete, "a", 0)
+	f := newRecorderFixture(t)
+	f.observe(stored("a", 5))
+	release := f.mustLock(writeLock{key: keyOf("a")})
+	f.observe(stored("a", 6))
+	f.observe(removed("a", 7))
+	f.recordOperatorWrite(trace.Delete, "a", 0)
 	release()
-	b.observe(stored("a", 6))
-	b.expect("kube-apiserver create a 5", "operator delete a 7")
+	f.observe(stored("a", 6))
+	f.expect("kube-apiserver create a 5", "operator delete a 7")
 }
 
 func TestWritesToOneObjectTakeTurns(t *testing.T) {
@@ -152,19 +152,19 @@ func TestWritesToOneObjectTakeTurns(t *testing.T) {
 		{"during a collection", writeLock{keyOf(""), true}, writeLock{key: keyOf("a")}, true},
 		{"a collection", writeLock{key: keyOf("a")}, writeLock{keyOf(""), true}, true},
 	} {
-		b := newRecorderFixture(t)
-		b.observe(stored("a", 5))
-		b.mustLock(test.held)
-		if _, err := b.lockForWrite(canceledContext(), test.asked); (err != nil) != test.waits {
+		f := newRecorderFixture(t)
+		f.observe(stored("a", 5))
+		f.mustLock(test.held)
+		if _, err := f.lockForWrite(canceledContext(), test.asked); (err != nil) != test.waits {
 			t.Errorf("%s: waits is %t, want %t", test.name, err != nil, test.waits)
 		}
 	}
 }
 
 func TestAListMakesUpForMissedEvents(t *testing.T) {
-	b := newRecorderFixture(t)
-	b.replace(configMapKind, []change{stored("gone", 2), stored("same", 1), stored("changed", 3)}, 3)
-	b.lines = nil
-	b.replace(configMapKind, []change{stored("same", 1), stored("changed", 7)}, 9)
-	b.expect("kube-apiserver update changed 7", "kube-apiserver delete gone 9")
+	f := newRecorderFixture(t)
+	f.replace(configMapKind, []change{stored("gone", 2), stored("same", 1), stored("changed", 3)}, 3)
+	f.lines = nil
+	f.replace(configMapKind, []change{stored("same", 1), stored("changed", 7)}, 9)
+	f.expect("kube-apiserver update changed 7", "kube-apiserver delete gone 9")
 }

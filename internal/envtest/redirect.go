@@ -20,13 +20,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// redirectMarker tags a redirected webhook. A scenario's webhooks name Services that do not exist, and
-// hosts that must not be dialled, so each is stored with a redirection that clients never see. An
-// admission webhook gets a match condition that is never true, and kubesettle's own webhook calls
-// it instead. A conversion webhook gets kubesettle's address, with the original in the path.
+// redirectMarker tags a webhook that kubesettle has redirected. The real server must not dial a scenario's webhooks, whose
+// Services do not exist and whose hosts may be real. So an admission webhook is stored with a match condition that is never true,
+// and kubesettle's own webhook calls it instead. A conversion webhook is stored with kubesettle's URL, which encodes the original
+// address. Clients never see either change.
 const redirectMarker = "kubesettle.io/in-process"
 
-// defaultServicePort is the server's default, which it cannot apply to a redirected webhook.
+// defaultServicePort is the API server's default port for a webhook's Service. kubesettle applies it, since the server never sees
+// a redirected webhook's Service.
 const defaultServicePort = 443
 
 var (
@@ -123,7 +124,7 @@ func (p *ControlPlane) forwardHidingRedirects(request *http.Request, call apiser
 	if call.Key.Name == "" && call.Verb != "create" {
 		hideOwnWebhooks(kind, request.URL)
 	}
-	// Tables and bare metadata show nothing of a webhook.
+	// A request with "as=" asks for a Table or for metadata only. Neither shows a webhook, so there is nothing to hide.
 	if !hasWebhooks(kind) && kind != crdKind || strings.Contains(request.Header.Get("Accept"), "as=") {
 		return p.forwardAsSender(request, call)
 	}

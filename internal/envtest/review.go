@@ -21,7 +21,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// reviewHandler serves a function that answers a review in place.
+// reviewHandler returns a webhook handler. It decodes an AdmissionReview or a ConversionReview, lets answer fill in the response,
+// and sends the review back.
 func reviewHandler[Review any](answer func(*http.Request, *Review) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		review := new(Review)
@@ -34,18 +35,18 @@ func reviewHandler[Review any](answer func(*http.Request, *Review) error) http.H
 			return
 		}
 		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
-		_ = json.NewEncoder(w).Encode(review) // A failure means that the server has gone.
+		_ = json.NewEncoder(w).Encode(review) // A failure only means that kube-apiserver has disconnected.
 	})
 }
 
 func (p *ControlPlane) reviewMutation(call *http.Request, review *admissionv1.AdmissionReview) error {
 	p.webhookServer.mutated.Store(true)
 	received := review.Request
-	h, err := p.review(call.Context(), review, p.mutate)
-	if h == nil || !review.Response.Allowed {
+	log, err := p.review(call.Context(), review, p.mutate)
+	if log == nil || !review.Response.Allowed {
 		return err
 	}
-	_, stages := h.changes()
+	_, stages := log.changes()
 	if len(stages) == 0 {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (p *ControlPlane) review(ctx context.Context, review *admissionv1.Admission
 	}
 	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: received.UID, Allowed: true}
 	found, _ := p.webhookServer.admissionLogs.Load(strings.Join(received.UserInfo.Extra[writeIDKey], ""))
-	h, ok := found.(*admissionLog)
+	log, ok := found.(*admissionLog)
 	if !ok || admittedByProxy(received.Resource.Group) {
 		return nil, nil
 	}
@@ -85,9 +86,9 @@ func (p *ControlPlane) review(ctx context.Context, review *admissionv1.Admission
 	if err != nil {
 		return nil, err
 	}
-	refusal := run(ctx, p.completeRequest(request, h.sender), h)
+	refusal := run(ctx, p.completeRequest(request, log.sender), log)
 	review.Response.Allowed, review.Response.Result, review.Response.Warnings = refusal == nil, refusal, request.Warnings
-	return h, nil
+	return log, nil
 }
 
 func requestOf(received *admissionv1.AdmissionRequest) (request *admission.Request, err error) {
@@ -108,7 +109,7 @@ func requestOf(received *admissionv1.AdmissionRequest) (request *admission.Reque
 		if request.Old, err = decodeObject(request.Kind, data); err != nil {
 			return nil, err
 		}
-		request.Name = request.Old.GetName() // a deletecollection has none
+		request.Name = request.Old.GetName() // the review of a deletecollection has no name
 	}
 	return request, nil
 }

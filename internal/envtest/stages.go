@@ -10,9 +10,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// stages splits the difference between the request and its result into the stages of the write pipeline.
-// result is nil if the request was refused. The values all come from the real server, but it does not say
-// which stage set a field. So the stages' names come from running the same request in the simulator.
+// stages works out which step of the API server, such as defaulting or an admission plugin, made each difference between the
+// request and its result. The real server does not say, so the steps' names come from running the same request in the simulator.
+// The values are all the real server's. result is nil if the request was refused.
 func (f *pendingWrite) stages(result client.Object) []trace.Stage {
 	w := f.record
 	// No report needs the stages of a status write by Kubernetes' own controllers.
@@ -28,14 +28,15 @@ func (f *pendingWrite) stages(result client.Object) []trace.Stage {
 	if result == nil {
 		return stages
 	}
-	otherwise := trace.StageRules
+	fallbackName := trace.StageRules
 	if kind, _ := f.plane.shadow.Stored(w.Key.Kind); kind.Storage.GroupVersion() != f.call.Resource.GroupVersion() {
-		otherwise = trace.StageConversion
+		fallbackName = trace.StageConversion
 	}
-	return append(stages, splitByStage(reached, result, predicted, otherwise)...)
+	return append(stages, splitByStage(reached, result, predicted, fallbackName)...)
 }
 
-// prediction is a stage's name, and the paths that it changed when the request was run in the simulator.
+// prediction is the name of an API server stage, such as defaulting, and the field paths that the stage changed when the simulator
+// ran the request.
 type prediction struct {
 	name  string
 	paths []string
@@ -65,16 +66,16 @@ func stageIndexFor(path string, predicted []prediction) int {
 	return len(predicted)
 }
 
-// splitByStage attributes each difference between two objects to the stage that made it in the
-// simulator, or else to a stage with the name given in otherwise.
-func splitByStage(from, to client.Object, predicted []prediction, otherwise string) []trace.Stage {
+// splitByStage attributes each difference between two objects to the stage that made it in the simulator. Differences that the
+// simulator did not make go to a last stage named fallbackName.
+func splitByStage(from, to client.Object, predicted []prediction, fallbackName string) []trace.Stage {
 	content := fieldpath.Fields(from)
 	changesByStage := make([][]fieldpath.Change, len(predicted)+1)
 	for _, c := range fieldpath.Diff(content, fieldpath.Fields(to)) {
 		stageIndex := stageIndexFor(c.Path.Stable(), predicted)
 		changesByStage[stageIndex] = append(changesByStage[stageIndex], c)
 	}
-	names := append(slices.Clip(predicted), prediction{name: otherwise})
+	names := append(slices.Clip(predicted), prediction{name: fallbackName})
 	var stages []trace.Stage
 	for i, changes := range changesByStage {
 		if len(changes) == 0 {
@@ -90,7 +91,7 @@ func splitByStage(from, to client.Object, predicted []prediction, otherwise stri
 	return stages
 }
 
-// withChanges returns a copy of content with the changes applied. It keeps the order of lists.
+// withChanges returns a copy of content with the changes applied. It skips changes that only reorder a list.
 func withChanges(content map[string]any, changes []fieldpath.Change) map[string]any {
 	for _, c := range changes {
 		if !c.Reordered {

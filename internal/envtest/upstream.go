@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// serverTimeout bounds a wait for something that takes milliseconds on an idle machine.
+	// serverTimeout limits each wait for the real server. Most take milliseconds, but a busy machine needs far longer.
 	serverTimeout = 3 * time.Minute
 	pollInterval  = 25 * time.Millisecond
 )
@@ -59,7 +59,7 @@ func setRequestBody(request *http.Request, body []byte) {
 	}
 }
 
-// urlOf locates an object, or a collection if the key has no name.
+// urlOf returns the API path of an object, or of its collection if the key has no name.
 func urlOf(resource schema.GroupVersionResource, key trace.Key, subresource string) *url.URL {
 	root := path.Join("/apis", resource.Group)
 	if resource.Group == "" {
@@ -104,7 +104,7 @@ func (p *ControlPlane) createUnrecorded(object client.Object) error {
 	return nil
 }
 
-// poll calls done until it reports true. what names the wait in the error.
+// poll calls done until it returns true. The parameter what completes the error message "waiting for ...".
 func (p *ControlPlane) poll(what string, done func() (bool, error)) error {
 	err := wait.PollUntilContextTimeout(p.ctx, pollInterval, serverTimeout, true, func(context.Context) (bool, error) { return done() })
 	if err != nil {

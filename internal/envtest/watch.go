@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// heldWatch is the body of a real watch, whose events wait until the scheduler releases
-// them. That simulates cache lag, and shows which event woke a reconcile.
+// heldWatch wraps the response body of a real watch, and holds each event back until the scheduler releases it. That simulates
+// cache lag, and shows which event woke a reconcile.
 type heldWatch struct {
 	name     string
 	ctx      context.Context
@@ -39,7 +39,7 @@ type delivery struct {
 	since    time.Time
 }
 
-// holdWatch puts a heldWatch in the place of a response's body.
+// holdWatch replaces a watch response's body with a heldWatch, so that the scheduler decides when the client gets each event.
 func (p *ControlPlane) holdWatch(response *http.Response, call apiserver.Call, holder apiserver.Holder) {
 	next := newFrameReader(response)
 	if next == nil {

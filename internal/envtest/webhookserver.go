@@ -39,12 +39,12 @@ const (
 type webhookServer struct {
 	plugins []admission.Plugin
 	server  *httptest.Server
-	// baseURL ends in a random path, so that no other user of the machine can call it.
+	// baseURL ends in a random path, so that no other user of the machine can call the webhooks.
 	baseURL  string
 	caBundle []byte
 
-	// register creates kubesettle's webhook configurations. It is called only once
-	// they are needed, since they add two calls to every write.
+	// register creates kubesettle's two webhook configurations. It is not called until they are needed, since they add two webhook
+	// calls to every write.
 	register   func() error
 	registered atomic.Bool
 	// mutated and validated are set once kube-apiserver has called the mutating and the validating webhook.
@@ -74,8 +74,8 @@ func (p *ControlPlane) startWebhookServer() error {
 	h.server.EnableHTTP2 = true
 	h.server.StartTLS()
 	h.baseURL, h.caBundle = h.server.URL+secret, chain
-	// Register the webhook configurations now if there are platform plugins to run. The plugin
-	// that calls the cluster's own webhooks is always present, and does not need them yet.
+	// Register the webhook configurations now if the platform has admission plugins. One plugin is always present, to call the
+	// scenario's own webhooks. It needs no registration until the scenario creates a webhook configuration.
 	if len(h.plugins) > 1 || len(h.plugins) == 1 && h.plugins[0].Name() != webhooks.New(nil, nil).Name() {
 		return h.register()
 	}
@@ -121,7 +121,7 @@ func (p *ControlPlane) registerWebhooks() error {
 	return err
 }
 
-// track tags a request so that the webhook calls for it can find its admissionLog, until leave is called.
+// track gives a request an ID by which kubesettle's webhook finds the request's admissionLog. Call leave when the request is over.
 func (h *webhookServer) track(request *http.Request, admissionLog *admissionLog) (leave func()) {
 	if !h.registered.Load() || trace.OriginFrom(request.Context()).Actor == touchActor {
 		return func() {}

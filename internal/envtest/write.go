@@ -26,8 +26,8 @@ type pendingWrite struct {
 	admissionLog admissionLog
 }
 
-// write sends a write to the real server, and may change the request. The
-// record is nil for a dry run or a deletecollection.
+// write sends a write to the real server, and returns the response and the write's entry in the trace. The entry is nil for a dry
+// run or a deletecollection. write may change the request.
 func (p *ControlPlane) write(request *http.Request, call apiserver.Call, body []byte) (*http.Response, *trace.Write, error) {
 	if call.Verb == "create" && call.Subresource == "" {
 		call.Key.Name = metadataOf(body).Name
@@ -109,7 +109,7 @@ func (f *pendingWrite) send() (*http.Response, error) {
 		}
 	}
 	defer p.webhookServer.track(f.request, &f.admissionLog)()
-	// Do not time the creates of custom resources: kube-apiserver deliberately delays them after a new CRD.
+	// Leave creates of custom resources out of the latency estimate: kube-apiserver deliberately delays them after a new CRD.
 	if kind, _ := p.shadow.Stored(f.call.Key.Kind); !kind.Custom || f.record != nil && f.record.Before != nil {
 		defer p.latency.timeWrite()()
 	}

@@ -21,17 +21,17 @@ type suite struct {
 	Cases  []testCase
 }
 
-// testCase is one write and its outcome. It has a namespace of its own, with a
-// default ServiceAccount, and "$NS" stands for that namespace's name.
+// testCase is one write and its expected outcome. Each case has a namespace of its own, with a default ServiceAccount, and "$NS"
+// stands for that namespace's name.
 type testCase struct {
 	Name string
-	// Given objects are applied in order, status included. One with a
-	// deletionTimestamp is then deleted.
+	// Given objects are created before the write, in order and with their status. An object with a deletionTimestamp is then
+	// deleted.
 	Given []*unstructured.Unstructured
 	// Static policies are given to the simulator as configuration, and created as objects on a real server.
 	Static []*unstructured.Unstructured
 
-	// Exactly one of these is set. Patch is a merge patch.
+	// Create, Patch or Delete is the write under test; exactly one is set. Patch is a merge patch.
 	Create, Patch, Delete *unstructured.Unstructured
 	Subresource           string
 	DryRun                bool
@@ -39,7 +39,7 @@ type testCase struct {
 	// Want holds the fields that the resulting object must have. Null stands for an absent field, a
 	// list must have the same length, and "*" in a string stands for any text but a slash.
 	Want map[string]any
-	// Error is "code reason: message".
+	// Error is the expected refusal, as "code reason: message", or empty if the write must succeed.
 	Error    string
 	Warnings []string
 }
@@ -50,7 +50,7 @@ func load(t *testing.T, file string) suite {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Strict YAML would refuse a key that overrides a merged one.
+	// Convert to JSON first, since strict YAML decoding would refuse a key that overrides one merged in with "<<".
 	if content, err = yaml.YAMLToJSON(content); err != nil {
 		t.Fatalf("%s: %v", file, err)
 	}

@@ -18,7 +18,7 @@ type Real struct {
 	Flags map[string]string
 	// Lag is how long the server's admission caches may take to see a write.
 	Lag time.Duration
-	// Adapt may change each given object before it is created.
+	// Adapt, if set, may change each of a case's Given objects before it is created.
 	Adapt func(*unstructured.Unstructured)
 }
 
@@ -55,8 +55,8 @@ func (r Real) applyGiven(s *caseClient, objects []*unstructured.Unstructured) {
 	time.Sleep(r.Lag)
 }
 
-// awaitExpectedDryRun waits for the server's caches on a busy machine, by sending dry
-// runs until one has the expected outcome.
+// awaitExpectedDryRun repeats the case's write as a dry run until it has the expected outcome. On a busy machine, the server's
+// admission caches may need longer than Lag.
 func (r Real) awaitExpectedDryRun(s *caseClient, c testCase) {
 	c.DryRun = true
 	for tries := 0; tries < 8 && len(s.sendAndCompare(c)) > 0; tries++ {

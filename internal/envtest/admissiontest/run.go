@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// caseClient is a client of one server, real or simulated.
+// caseClient sends a test case's requests to a real or simulated API server, and collects the warnings.
 type caseClient struct {
 	client.Client
 	t         *testing.T

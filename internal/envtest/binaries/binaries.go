@@ -72,7 +72,7 @@ func cachePrefix() string {
 
 // setupEnvtestStore is where setup-envtest keeps its downloads.
 func setupEnvtestStore() string {
-	home, _ := os.UserHomeDir() // without one, nothing is found
+	home, _ := os.UserHomeDir() // without a home folder, no download is found
 	switch runtime.GOOS {
 	case "darwin":
 		return filepath.Join(home, "Library", "Application Support", "io.kubebuilder.envtest", "k8s")

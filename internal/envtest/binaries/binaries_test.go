@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
-// emptyHome hides whatever the developer has installed.
+// emptyHome points the home and cache folders at an empty one, so that Find sees none of the developer's installed programs.
 func emptyHome(t *testing.T) {
 	t.Helper()
 	home := t.TempDir()

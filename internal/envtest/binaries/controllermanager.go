@@ -34,7 +34,7 @@ func StartControllerManager(kubeconfig string, options ControllerManagerOptions)
 
 func startControllerManager(kubeconfig, parent string, options ControllerManagerOptions) (*ControllerManager, error) {
 	if kubeconfig == "" {
-		// Without a kubeconfig the program would use the cluster that it runs in.
+		// Without a kubeconfig, kube-controller-manager would connect to the real cluster that this process may be running in.
 		return nil, errors.New("kube-controller-manager needs the path of a kubeconfig file")
 	}
 	folder, err := os.MkdirTemp(parent, "kubesettle-controller-manager-")
@@ -54,7 +54,7 @@ func (o ControllerManagerOptions) arguments(kubeconfig, folder string) []string 
 		"leader-elect":   "false",
 		"kube-api-qps":   "500",
 		"kube-api-burst": "1000",
-		// By default the program creates this folder under /usr/libexec.
+		// By default kube-controller-manager creates this folder under /usr/libexec, so give it a temporary one.
 		"flex-volume-plugin-dir": folder,
 	}
 	if len(o.Controllers) > 0 {

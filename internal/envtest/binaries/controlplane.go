@@ -22,7 +22,7 @@ import (
 
 const (
 	loopback = "127.0.0.1"
-	// A busy machine needs far longer than an idle one's few seconds.
+	// startTimeout is generous: a start takes a few seconds on an idle machine, and far longer on a busy one.
 	startTimeout = 3 * time.Minute
 	// startAttempts is how often a start is tried, since another program may take a port after it was found free.
 	startAttempts = 3
@@ -81,14 +81,14 @@ func (c *ControlPlane) start(options Options) error {
 	if err := c.writeCredentials(server); err != nil {
 		return fmt.Errorf("write the control plane's credentials: %w", err)
 	}
-	// Set this as a variable and not as a flag, so that an etcd too old to know it ignores it.
+	// Turn off etcd's fsync by a variable and not by a flag, which an older etcd would reject.
 	const noSync = "ETCD_UNSAFE_NO_FSYNC=true"
 	if err := c.addProcess(startProcess(EtcdProgram, asArguments(map[string]string{
 		"data-dir": filepath.Join(c.folder, "etcd"), "listen-peer-urls": peers, "listen-client-urls": etcd, "advertise-client-urls": etcd,
 	}), noSync)); err != nil {
 		return err
 	}
-	// kube-apiserver backs off for seconds from an etcd that does not listen yet.
+	// Wait until etcd listens, or kube-apiserver would back off for seconds before it tries again.
 	if err := c.await(EtcdProgram, func(ctx context.Context) error {
 		connection, err := new(net.Dialer).DialContext(ctx, "tcp", loopback+":"+ports[0])
 		if err != nil {
@@ -136,7 +136,7 @@ func freePorts(count int) (ports []string, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("find a free port on loopback: %w", err)
 		}
-		defer listener.Close() // Keep it open until all ports are chosen, so that they differ.
+		defer listener.Close() // Keep each listener open until all ports are chosen, so that they differ.
 		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	}
 	return ports, nil
@@ -188,7 +188,7 @@ func (c *ControlPlane) StartControllerManager(options ControllerManagerOptions) 
 	return c.StartControllerManagerAt(c.Kubeconfig, options)
 }
 
-// StartControllerManagerAt is StartControllerManager through a proxy that the kubeconfig names.
+// StartControllerManagerAt is like StartControllerManager, but connects with the given kubeconfig, which may name a proxy.
 func (c *ControlPlane) StartControllerManagerAt(kubeconfig string, options ControllerManagerOptions) (*ControllerManager, error) {
 	flags := map[string]string{"root-ca-file": c.certificateFile(), "service-account-private-key-file": c.keyFile()}
 	maps.Copy(flags, options.Flags)

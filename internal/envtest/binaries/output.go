@@ -27,7 +27,7 @@ func (o *outputTail) String() string {
 	return string(o.text)
 }
 
-// lastLine returns the last line, which is where these programs say why they exit.
+// lastLine returns the last line of output, where etcd and Kubernetes' programs say why they exit.
 func (o *outputTail) lastLine() string {
 	text := strings.TrimSpace(o.String())
 	return text[strings.LastIndexByte(text, '\n')+1:]

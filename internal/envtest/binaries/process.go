@@ -39,7 +39,7 @@ func startProcess(program Program, arguments []string, environment ...string) (*
 	p.pid = command.Process.Pid
 	go func() {
 		defer close(p.exited)
-		_ = command.Wait() // ProcessState says the same, also for a clean exit
+		_ = command.Wait() // the exit status is read from ProcessState below
 		if ctx.Err() == nil {
 			p.failure = fmt.Errorf("%s ended early (%s): %s", program, command.ProcessState, p.output.lastLine())
 		}

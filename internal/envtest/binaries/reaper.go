@@ -6,14 +6,14 @@ import (
 	"strconv"
 )
 
-// reaperScript reads lines until its input closes, which happens at the latest
-// when this process dies. Each line replaces the list of processes to end.
+// reaperScript reads lines of process IDs until its input closes, which happens at the latest when kubesettle dies. It then kills
+// the processes on the last line, and removes the folder $0.
 const reaperScript = `trap '' INT HUP TERM
 while read -r line; do pids=$line; done
 [ -z "$pids" ] || { kill -KILL $pids; sleep 1; }
 rm -rf "$0"`
 
-// reaper is a shell process that cleans up after a test binary that is killed, times out or panics.
+// reaper is a shell process that kills the control plane and removes its files if the test binary is killed, times out or panics.
 // It is nil on a system with no shell, and then its methods do nothing.
 type reaper struct {
 	command *exec.Cmd
@@ -40,7 +40,7 @@ func (r *reaper) setPIDs(pids ...int) {
 			line = append(strconv.AppendInt(line, int64(pid), 10), ' ')
 		}
 	}
-	_, _ = r.input.Write(append(line, '\n')) // Stop does not rely on the reaper.
+	_, _ = r.input.Write(append(line, '\n')) // An error is harmless: Stop ends the processes itself.
 }
 
 func (r *reaper) stop() {

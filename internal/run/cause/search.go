@@ -14,17 +14,17 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The search is bounded by counts and not by time, so that it always gives the same answer.
+// The search is limited by its number of reruns and writes, and not by time, so that it always gives the same answer.
 const (
 	maxRuns   = 48
 	maxWrites = 12_000
-	// An experiment, which is one such rerun, only has to show whether the loop is still
-	// there, so its limits are lower.
+	// A rerun only has to show whether the loop is still there, so it has lower limits on changes per object and on forced
+	// reconciles.
 	experimentChanges = 250
 	experimentPasses  = 16
 )
 
-// Search returns what experiments prove about each finding.
+// Search reruns the scenario to find what each finding's loop depends on. It returns one Cause for each finding, in order.
 func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []judge.Cause {
 	causes := make([]judge.Cause, len(outcome.Findings))
 	s := &search{ctx: ctx, plan: *plan, originalFindings: outcome.Findings, originalDoubt: outcome.Doubt, experiments: map[string]*experiment{}}
@@ -73,16 +73,15 @@ type search struct {
 	unfinishedReason string
 }
 
-// experiment is what one run showed.
+// experiment is the outcome of one rerun of the scenario, with a platform behaviour or an API server change left out.
 type experiment struct {
 	findings     []*judge.Finding
 	doubt        *trace.Doubt
 	forcedPasses int
 }
 
-// run reruns the scenario with the given plan. withheld describes what that plan leaves out. If a rerun for an
-// earlier finding left out the same, and went far enough to tell about this finding too, it is reused. run returns
-// nil if the rerun cannot be made.
+// run reruns the scenario with the given plan, or returns nil if it cannot. withheld describes what the plan leaves out. An
+// earlier rerun that left out the same is reused, if it went far enough to decide about the current finding too.
 func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	if e := s.experiments[withheld]; e != nil {
 		complete := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
@@ -116,14 +115,13 @@ func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 		return false
 	}
 	if d := outcome.doubt; d != nil && d.Grounds == trace.Stopped {
-		return false // another loop has taken its place
+		return false // the rerun stopped at a different loop, so this is no fix
 	} else if d != nil && !d.Grounds.IsGap() {
 		s.unfinishedReason = "an experiment was inconclusive"
 		return false
 	}
-	// The loop counts as gone even if the candidate now gets as far as an outside call that fails,
-	// such as to a database with no stub. It does not if the run is inconclusive for any other new
-	// reason, such as a rejected workload.
+	// A rerun that is inconclusive for a new reason, such as a rejected workload, does not show that the loop is gone. The
+	// exception is a failed outside call, such as to a database with no stub: the candidate has only got further than before.
 	if d := outcome.doubt; d != nil && d.Grounds != trace.OutsideCall && (s.originalDoubt == nil || d.Grounds != s.originalDoubt.Grounds) {
 		return false
 	}
@@ -174,8 +172,8 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 	loopEnded := without(suspects)
 	switch {
 	case s.loopRemained:
-		// Undoing all changes at once may break a plugin that relies on
-		// another's, so also try one plugin at a time.
+		// Undoing all changes at once may break an admission plugin that relies on another plugin's change, so also try undoing
+		// one plugin at a time.
 		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.Field) bool { return !f.ByPlugin() || f.IsRoutine() })
 		if slices.ContainsFunc(plugins, func(f judge.Field) bool { return f.Stage != plugins[0].Stage }) {
 			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, without)
@@ -194,7 +192,8 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 	}), false
 }
 
-// minimalSubset returns a minimal subset of the items for which endsLoop is true, or nil. It tries each group of items alone, then all together, and then bisects.
+// minimalSubset returns a minimal subset of the items for which endsLoop is true, or nil. It tries each group of items alone, then
+// all items together, and shrinks the first set that works.
 func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop func([]T) bool) []T {
 	var tried []F
 	for _, item := range items {
@@ -212,7 +211,8 @@ func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop f
 	return nil
 }
 
-// shrinkSubset removes ever smaller slices of the items for as long as endsLoop is true of the rest. It returns only a subset for which endsLoop was true, even if the search reaches its limit of runs.
+// shrinkSubset removes ever smaller slices of the items, for as long as endsLoop stays true of the rest. Its result always ends
+// the loop, but may not be minimal if the search reaches its limit of reruns.
 func shrinkSubset[T any](items []T, endsLoop func([]T) bool) []T {
 	for size := (len(items) + 1) / 2; len(items) > 1; size = (size + 1) / 2 {
 		for start := 0; start < len(items) && len(items) > size; {

@@ -13,7 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// undoChanges returns a server hook that undoes the given changes right after the stage that makes them.
+// undoChanges returns a hook for the simulated API server. The hook reverts each given field right after the stage, such as
+// defaulting, that changed it.
 func undoChanges(fields []judge.Field) func(trace.Stage) client.Object {
 	return func(stage trace.Stage) client.Object {
 		if !slices.ContainsFunc(fields, func(f judge.Field) bool { return f.Stage == stage.Name }) {

@@ -10,35 +10,38 @@ import (
 	"strings"
 )
 
-// Offsets into the Go runtime's own structures, in words. A test checks them against the toolchain.
+// Offsets of fields in the structs of Go's runtime and standard library, in 8-byte words. A test checks them against the
+// toolchain.
 const (
-	// In runtime.moduledata, which begins with the address of the line table.
+	// The offset of text in runtime.moduledata. That struct begins with the address of the line table, by which it is found.
 	moduleText = 22
-	// In runtime.g. The saved frame pointer moved up by one in Go 1.25.
+	// Offsets in runtime.g, a goroutine's descriptor. The saved frame pointer is at gBP from Go 1.25, and at gOldBP before.
 	gStackEnd, gSP, gSelf, gBP, gOldBP, gWords = 1, 7, 9, 12, 13, 14
-	// In http.Request and url.URL.
+	// The offsets of Method and URL in http.Request, and the size of url.URL.
 	requestMethod, requestURL, urlWords = 0, 2, 18
 
 	maxStackWords, maxSenders = 8 << 10, 64
-	// In a goroutine that waits for a response, the transport's frame is
-	// within this many frames and words of the top.
+	// In a goroutine that waits for an HTTP response, net/http's roundTrip is within this many frames and words of the top of the
+	// stack.
 	transportFrames, transportWords = 5, 512
 )
 
-// Process is one running program. Its methods must be called one at a time.
+// Process reads the goroutine stacks of one running Go program. It is not safe for concurrent use.
 type Process struct {
 	table  *Table
 	memory io.ReaderAt
-	// textStart is where its code begins, and allgsAddress is where the runtime lists its goroutines.
+	// textStart is the address of the program's code. allgsAddress is that of runtime.allgs, the list of all goroutines.
 	textStart, allgsAddress uint64
-	// nonSenders holds the stack pointer of each goroutine that was last seen waiting for
-	// something other than an HTTP response.
+	// nonSenders maps each goroutine that was last seen waiting for something other than an HTTP response to its stack pointer
+	// then. While that pointer stays the same, the goroutine need not be examined again.
 	nonSenders map[uint64]uint64
-	// senders are the goroutines that have sent a request. A controller's few workers send nearly all.
+	// senders are the goroutines that have sent a request before. They are searched first, since a controller's few workers send
+	// nearly all requests.
 	senders []uint64
 }
 
-// Attach finds the runtime's structures in a process that runs the table's executable.
+// Attach prepares to read the stacks of a process that runs the table's executable, by finding the Go runtime's data in its
+// memory.
 func (t *Table) Attach(pid int, memory io.ReaderAt) (*Process, error) {
 	const atEntry = 9
 	file, err := os.Open(fmt.Sprintf("/proc/%d/auxv", pid))
@@ -107,12 +110,12 @@ func (p *Process) Sender(method, path string) []runtime.Frame {
 	return p.findSender(all, false, method, path)
 }
 
-// findSender looks for a request's sender among the given goroutines. With quick,
-// it skips those whose stack pointer has not moved since they were ruled out.
-func (p *Process) findSender(goroutines []uint64, quick bool, method, path string) []runtime.Frame {
+// findSender returns the stack of the request's sender if it is among the given goroutines, or nil. With skipRuledOut, it skips
+// goroutines that an earlier search ruled out, unless their stack pointer has moved since.
+func (p *Process) findSender(goroutines []uint64, skipRuledOut bool, method, path string) []runtime.Frame {
 	for _, address := range goroutines {
 		g := readWords(p.memory, address, gWords)
-		if len(g) < gWords || g[gSP] == 0 || g[gSP] >= g[gStackEnd] || quick && p.nonSenders[address] == g[gSP] {
+		if len(g) < gWords || g[gSP] == 0 || g[gSP] >= g[gStackEnd] || skipRuledOut && p.nonSenders[address] == g[gSP] {
 			continue
 		}
 		s := stack{sp: g[gSP], bp: g[gBP], words: readWords(p.memory, g[gSP], int(min((g[gStackEnd]-g[gSP])/wordSize, transportWords)))}
@@ -134,7 +137,8 @@ func (p *Process) findSender(goroutines []uint64, quick bool, method, path strin
 	return nil
 }
 
-// unwind follows the frame pointers. The word after each is the return address.
+// unwind returns up to limit frames of a stack, by following its frame pointers. The word after each frame pointer is a return
+// address.
 func (p *Process) unwind(s stack, limit int) (frames []runtime.Frame) {
 	for bp := s.bp; len(frames) < limit && bp >= s.sp && (bp-s.sp)/wordSize+1 < uint64(len(s.words)); {
 		at := (bp - s.sp) / wordSize
@@ -149,7 +153,8 @@ func (p *Process) unwind(s stack, limit int) (frames []runtime.Frame) {
 	return frames
 }
 
-// holdsRequest reports whether the stack has a pointer to this request, which tells concurrent calls apart.
+// holdsRequest reports whether a stack points to an http.Request with this method and path. That tells apart goroutines whose
+// requests are in flight together.
 func (p *Process) holdsRequest(s stack, method, path string) bool {
 	for i, word := range s.words {
 		if word < 1<<16 || word%wordSize != 0 || word-s.sp < transportWords*wordSize || slices.Contains(s.words[:i], word) {

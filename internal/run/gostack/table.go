@@ -1,5 +1,5 @@
-// Package gostack reads the stacks of a running Go program from its memory. It
-// needs only the table that the runtime itself prints stacks with, which stripping keeps.
+// Package gostack reads the stacks of a running Go program from its memory, to find the source line that sent an API request. It
+// needs only the runtime's own line table (pclntab), which even a stripped binary has.
 package gostack
 
 import (
@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// Table maps one executable's addresses to its source. It is safe for concurrent use.
+// Table maps the code addresses of one executable to source lines. It is safe for concurrent use.
 type Table struct {
 	// These addresses are as the executable file gives them. The loader may shift them all by one offset.
 	entry, pclntabAddress uint64
@@ -54,7 +54,7 @@ func Load(path string) (*Table, error) {
 	return t, nil
 }
 
-// frame describes the call that returns to an offset in the program's code.
+// frame returns the function, file and line of a call, given its return address as an offset into the program's code.
 func (t *Table) frame(offset uint64) runtime.Frame {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -74,7 +74,7 @@ func (t *Table) frame(offset uint64) runtime.Frame {
 
 const wordSize = 8
 
-// readWords reads as many words as it can, up to count.
+// readWords reads up to count 8-byte words from an address. It returns fewer if the memory cannot be read.
 func readWords(memory io.ReaderAt, address uint64, count int) []uint64 {
 	buffer := make([]byte, count*wordSize)
 	size, _ := memory.ReadAt(buffer, int64(address)) // callers try addresses that may be invalid, and then get no words

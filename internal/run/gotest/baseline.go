@@ -8,7 +8,7 @@ import (
 
 var baseline = flagOrEnv("baseline", "pass checks whose findings are all in this file, written by kubesettle report")
 
-// Baseline returns the baseline that was asked for, or nil.
+// Baseline loads the file that -kubesettle.baseline or KUBESETTLE_BASELINE names. It returns nil if neither is set.
 func Baseline() (*reports.Baseline, error) {
 	if baseline() == "" {
 		return nil, nil
@@ -20,8 +20,8 @@ func Baseline() (*reports.Baseline, error) {
 	return known, nil
 }
 
-// Passes reports whether a check passes: it converged, or a baseline was asked
-// for and holds all of its findings.
+// Passes reports whether a test should pass with these results: they converged, or the user's baseline file holds all their
+// findings.
 func Passes(verdict reports.Verdict, results ...*reports.Result) (bool, error) {
 	known, err := Baseline()
 	if known == nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// T is the part of a test that a check reports to.
+// T is the part of testing.T that a check needs to report its result.
 type T interface {
 	Helper()
 	Errorf(format string, args ...any)
@@ -21,8 +21,8 @@ func Name(t T) string {
 	return Caller()
 }
 
-// Conclude saves the results. It fails the test with the report unless the check
-// [Passes], and otherwise logs the report, which shows how far the run got.
+// Conclude ends a check. It saves the results, and fails the test with the report unless [Passes] is true. A test that passes logs
+// the report, which shows how far the run got.
 func Conclude(t T, report fmt.Stringer, verdict reports.Verdict, results ...*reports.Result) {
 	t.Helper()
 	passes, err := Passes(verdict, results...)

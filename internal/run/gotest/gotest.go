@@ -41,7 +41,7 @@ func UnsetOverrides() error {
 	return errors.Join(os.Unsetenv("KUBESETTLE_SEED"), os.Unsetenv("KUBESETTLE_BACKEND"))
 }
 
-// Seed returns the seed that was asked for, or else the given one.
+// Seed returns the seed that -kubesettle.seed or KUBESETTLE_SEED sets, or else the given one.
 func Seed(given uint64) (uint64, error) {
 	if seed() == "" {
 		return given, nil
@@ -53,7 +53,7 @@ func Seed(given uint64) (uint64, error) {
 	return n, nil
 }
 
-// Backend returns the backend that was asked for, or else the given one.
+// Backend returns the backend that -kubesettle.backend or KUBESETTLE_BACKEND sets, or else the given one.
 func Backend(given string) string {
 	return cmp.Or(backend(), given)
 }
@@ -62,7 +62,8 @@ func Backend(given string) string {
 // Its value names the fuzzing search that the copy works for.
 const HelperVariable = "KUBESETTLE_FUZZ_HELPER"
 
-// Save stores results, if a folder was asked for.
+// Save writes results to the folder that -kubesettle.reports or KUBESETTLE_REPORTS names, if any. It does nothing in the fuzzer's
+// worker processes.
 func Save(results ...*reports.Result) (unsaved error) {
 	if reportsFolder() == "" || os.Getenv(HelperVariable) != "" {
 		return nil
@@ -101,7 +102,8 @@ func Caller() string {
 	return cmp.Or(specNameOf(stack), name)
 }
 
-// Label names a result after its test, unless it has a name, and says how to rerun it.
+// Label adds the test's details to a result: its name, if the result has none, the source lines, and the command that reruns the
+// test.
 func Label(result *reports.Result, test string) {
 	if test == "" {
 		return

@@ -13,9 +13,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Locate gives each finding a location in the project's files, which code scanning
-// needs. If the finding's own line is outside the project, it uses the first of sources
-// that is inside. Their paths are absolute, or relative to the working directory.
+// Locate gives each finding a file and line inside the project, which GitHub code scanning needs. If the finding's own line is
+// outside, as in a library, Locate uses the first line from sources that is inside. Paths from sources are absolute, or relative
+// to the working directory.
 func Locate(result *reports.Result, sources func(reports.Object) []reports.Site) {
 	if len(result.Findings)+len(result.Warnings) == 0 {
 		return
@@ -25,7 +25,7 @@ func Locate(result *reports.Result, sources func(reports.Object) []reports.Site)
 	if root, err := filepath.Rel(repository, base); err == nil && root != "." {
 		result.Root = filepath.ToSlash(root)
 	}
-	// inProject returns a file's path from base, or "".
+	// inProject returns a file's path relative to the module's root, or "" if the file is not in the repository.
 	inProject := func(path string) string {
 		path = input.Resolve(path)
 		inside, _ := filepath.Rel(repository, path)

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// Logf writes to the test's log, which shows on failure and with -v, if it has one.
+// Logf writes to the test's log, if t has a Logf method. go test shows that log on failure and with -v.
 func Logf(t T, format string, args ...any) {
 	t.Helper()
 	if logger, ok := t.(interface{ Logf(string, ...any) }); ok {

@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// Asking Ginkgo for the running spec's name would mean importing it, and every
-// user would have to compile it. So the name is read from the spec's source file.
+// ginkgoPackage identifies Ginkgo's frames in a stack. A spec's name is read from its source file, because importing Ginkgo to ask
+// for the name would make every user compile it.
 
 const ginkgoPackage = "github.com/onsi/ginkgo/"
 
@@ -39,8 +39,8 @@ func specNameOf(stack []runtime.Frame) string {
 	return specNameAt(files, file, body.Line)
 }
 
-// specNameAt joins the texts of the Describe, Context and It calls around a line. If a text is not a literal, or a
-// helper function lies between two calls, it returns only the innermost texts that are certain to be adjacent.
+// specNameAt joins the texts of the Describe, Context and It calls around a line. A text may be unknown, because it is not a
+// literal or a helper function lies between two calls. Then the result is only the innermost run of known texts.
 func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 	var texts []string
 	var gap bool
@@ -69,7 +69,7 @@ func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 			if literal && text != "" {
 				texts = append(texts, text)
 			}
-			// In a DescribeTable, an entry's text comes between this text and any further one.
+			// In a DescribeTable, the Entry's text follows the table's text in the spec's name, and is unknown here.
 			gap = !literal || strings.Contains(calleeOf(node), "Table")
 		}
 		return true

@@ -16,8 +16,8 @@ import (
 const Refusal = "kubesettle: the candidate loaded the ambient kubeconfig, which is blocked during a run so that it cannot reach a real cluster; " +
 	"give it mgr.GetConfig() or the *rest.Config that it was started with"
 
-// inertKubeconfig replaces the developer's kubeconfig. It loads, so that GetConfigOrDie does
-// not end the process, but its auth provider refuses every request before anything is dialled.
+// inertKubeconfig replaces the developer's kubeconfig during a run. It is valid, so that GetConfigOrDie does not end the process,
+// but its auth provider refuses every request before anything is dialled.
 const (
 	authProviderName = "kubesettle-blocks-the-ambient-kubeconfig"
 	inertKubeconfig  = `apiVersion: v1
@@ -29,12 +29,12 @@ users: [{name: inert, user: {auth-provider: {name: ` + authProviderName + `}}}]
 `
 )
 
-// guard is process-wide, like the environment variables that it hides.
+// guard is the state of Guard. It is process-wide, like the environment variables that Guard hides.
 var guard struct {
 	sync.Mutex
 	runs  int
 	inert *inertFile
-	// saved holds the variables that are hidden.
+	// saved holds the original values of the hidden environment variables.
 	saved map[string]string
 }
 
@@ -84,14 +84,14 @@ func restoreVariables() {
 	guard.inert.remove()
 }
 
-// inertFile holds inertKubeconfig at a path.
+// inertFile is a temporary file that contains inertKubeconfig.
 type inertFile struct {
 	file *os.File
 	path string
 }
 
-// newInertFile writes the kubeconfig. Where /proc can reach an open file it
-// unlinks the file at once, so that even a killed process leaves nothing behind.
+// newInertFile writes inertKubeconfig to a temporary file. Where the open file can be read through /proc, it is unlinked at once,
+// so that even a killed process leaves nothing behind.
 func newInertFile() (*inertFile, error) {
 	file, err := os.CreateTemp("", "kubesettle-inert-*.kubeconfig")
 	if err != nil {

@@ -21,8 +21,8 @@ var prepareProcess = sync.OnceValue(func() error {
 	return registerProvider()
 })
 
-// silenceRootLogger discards what goes to controller-runtime's root logger, unless the user has set one.
-// controller-runtime does the same after 30 seconds, which pass at once in virtual time, but prints a stack dump.
+// silenceRootLogger makes controller-runtime's root logger discard its output, unless the user has set a logger. Otherwise
+// controller-runtime would print a stack dump about the missing logger after 30 seconds, which pass at once in virtual time.
 func silenceRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }
 
 // dropErrorBackoff removes the handler that rate-limits apimachinery's HandleError. It compares with a

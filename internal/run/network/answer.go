@@ -1,4 +1,5 @@
-// Package network answers what a candidate dials, such as its own application.
+// Package network lets a test's HTTP handlers serve the calls that an in-process candidate makes, such as those to the application
+// that it manages.
 package network
 
 import (
@@ -25,11 +26,12 @@ type Answer struct {
 	handler    http.Handler
 }
 
-// registry is global, because the default transport and resolver that consult it are global too.
+// registry holds the active Answers. It is global, because http.DefaultTransport and net.DefaultResolver, which consult it, are
+// global too.
 var registry struct {
 	sync.Mutex
 	active []*Answer
-	// listening holds the real address that serves each port.
+	// listening maps each port that candidates dial to the loopback address that really serves it.
 	listening map[string]string
 }
 
@@ -48,7 +50,7 @@ func NewAnswer(address string, handler http.Handler) (*Answer, error) {
 	return &Answer{strings.ToLower(host), port, handler}, listen(port)
 }
 
-// Serve answers until ctx ends.
+// Serve makes the handler receive the calls to its address until ctx ends. It does not block.
 func (a *Answer) Serve(ctx context.Context) {
 	registry.Lock()
 	defer registry.Unlock()
@@ -61,7 +63,7 @@ func (a *Answer) Serve(ctx context.Context) {
 	})
 }
 
-// findAnswer returns the first answer for a host at a port, or at any if port is "".
+// findAnswer returns the first active Answer for a host and port, or nil. An empty port matches any.
 func findAnswer(host, port string) *Answer {
 	registry.Lock()
 	defer registry.Unlock()
@@ -85,9 +87,9 @@ var processLoopbackIP = sync.OnceValue(func() net.IP {
 	return ip
 })
 
-// idleTimeout is how long the server keeps an idle HTTP/2 connection, such as gRPC's. A goroutine that reads from one
-// stops virtual time, so the run's watchdog hangs such connections up, but it cannot on Windows. The time-out is a
-// last resort there: on a busy machine it also drops calls that are under way.
+// idleTimeout is how long the server keeps an idle HTTP/2 connection, such as gRPC's; 0 means for ever. A goroutine that reads
+// from such a connection stops virtual time, so the run's watchdog closes it. On Windows the watchdog cannot, and a time-out is
+// the last resort, although on a busy machine it also drops calls that are under way.
 func idleTimeout() time.Duration {
 	if runtime.GOOS == "windows" {
 		return 200 * time.Millisecond
@@ -129,7 +131,8 @@ func listen(port string) error {
 	return nil
 }
 
-// redirectDefaults makes http.DefaultTransport and the default resolver lead to the active answers.
+// redirectDefaults patches http.DefaultTransport and net.DefaultResolver, so that calls to the address of an active Answer reach
+// its handler.
 var redirectDefaults = sync.OnceFunc(func() {
 	net.DefaultResolver.PreferGo, net.DefaultResolver.Dial = true, dialNameServer
 	transport, ok := http.DefaultTransport.(*http.Transport)

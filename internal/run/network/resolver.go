@@ -57,7 +57,7 @@ func forwardQuery(ctx context.Context, server string, question []byte) []byte {
 	return reply
 }
 
-// Over a stream, each DNS message is preceded by its length.
+// readMessage reads one DNS message from a stream, where each is preceded by its length.
 
 func readMessage(r io.Reader) ([]byte, error) {
 	var length uint16

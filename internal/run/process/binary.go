@@ -16,18 +16,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// The time between SIGTERM and SIGKILL: a Pod's default in virtual time, and less on the real clock.
+// The time between SIGTERM and SIGKILL. It is a Pod's default in virtual time, and shorter on the real clock, where the user waits
+// for it.
 const virtualGracePeriod, realGracePeriod = 30 * time.Second, 5 * time.Second
 
 // staleCacheError matches the errors that a controller gets when it acts on a stale cache.
 var staleCacheError = regexp.MustCompile(`" (not found|already exists)`)
 
-// binaryProcess is one process of a binary, from its start to its exit. A restart makes a new one.
+// binaryProcess is one process of the operator's binary, from its start to its exit. A restart makes a new binaryProcess.
 type binaryProcess struct {
-	*spec
+	*binarySpec
 	instance   *candidate.Instance
 	host       *candidate.Host
-	node       *node
+	group      *binaryGroup
 	sandbox    *sandbox.Sandbox
 	pod        *pod
 	transport  *apiTransport
@@ -35,19 +36,19 @@ type binaryProcess struct {
 	webhooks   *webhooks
 	nameServer *nameServer
 
-	finished, terminating atomic.Bool
+	exitedCleanly, terminating atomic.Bool
 }
 
-// run starts the binary, and stops it when ctx ends. It returns earlier only if the binary fails.
-func (s *spec) run(ctx context.Context, instance *candidate.Instance) (err error) {
-	c := &binaryProcess{spec: s, instance: instance, host: instance.Host(), nameServer: new(nameServer)}
-	if c.node, err = nodeOf(c.host, s.features); err != nil {
+// run starts the binary in a sandbox, and stops it when ctx ends. run returns earlier only if the binary fails.
+func (s *binarySpec) run(ctx context.Context, instance *candidate.Instance) (err error) {
+	c := &binaryProcess{binarySpec: s, instance: instance, host: instance.Host(), nameServer: new(nameServer)}
+	if c.group, err = binaryGroupOf(c.host, s.features); err != nil {
 		return err
 	}
 	if c.pod, err = s.findPod(ctx, c.host.Reader); err != nil {
 		return err
 	}
-	if c.sandbox, err = c.node.group.Create(); err != nil {
+	if c.sandbox, err = c.group.sandboxes.Create(); err != nil {
 		return fmt.Errorf("preparing its sandbox: %w", err)
 	}
 	c.transport, c.output = newAPITransport(c), newOutput(s.Log, c.host.Secrets, c.recordLoggedError)
@@ -79,7 +80,7 @@ func (s *spec) run(ctx context.Context, instance *candidate.Instance) (err error
 	if err := c.sandbox.Start(program, c.output.copyFrom); err != nil {
 		return fmt.Errorf("cannot run %s: %s", s.argv[0], whyNotRunnable(s.path, err))
 	}
-	defer c.node.keepRefreshed(volumes)()
+	defer c.group.keepRefreshed(volumes)()
 	for _, note := range []string{s.limitations(), c.clockNote()} {
 		if note != "" {
 			c.host.Remark(note)
@@ -106,19 +107,18 @@ func (c *binaryProcess) supervise(ctx context.Context) error {
 	case <-c.sandbox.Exited():
 	}
 	if failure := c.sandbox.Err(); failure != nil {
-		_ = c.sandbox.Close() // closing waits for the last output; run closes it again, and reports any error
-		if errors.Is(failure, sandbox.ErrUndrivable) {
+		_ = c.sandbox.Close() // waits for the last output; run closes the sandbox again, and reports any error
+		if errors.Is(failure, sandbox.ErrNeedsRealClock) {
 			return fmt.Errorf("%w\nto fix it, set Scenario.RealClock", failure)
 		}
-		c.node.noteFailedExit()
+		c.group.noteFailedExit()
 		return fmt.Errorf("it ended early, with %w%s", failure, c.LastOutput())
 	}
-	// The program exited with status 0. It may be a script that has done its work, or has left it
-	// to a process in the background.
+	// Exit status 0 is no failure. The binary may be a script that has done its work, or has started a process in the background.
 	select {
 	case <-ctx.Done():
-	case <-c.sandbox.Drained():
-		c.finished.Store(true)
+	case <-c.sandbox.AllExited():
+		c.exitedCleanly.Store(true)
 		if !c.Activity().Gone {
 			c.host.Remark(c.name + " exits by itself, with status 0: only what it does at each start was judged")
 		}
@@ -146,9 +146,9 @@ func (c *binaryProcess) terminate() {
 
 // recordLoggedError records an error from the binary's log in the trace, unless the binary is being shut down.
 func (c *binaryProcess) recordLoggedError(failure trace.LoggedError) {
-	// Ignore NotFound and AlreadyExists while watch events are waiting. They are delivered one at a
-	// time, so the cache is stale far more often than in a cluster. A real error will come again.
-	if c.host.Scheduler.Behind() && staleCacheError.MatchString(failure.Failure.Message) {
+	// Ignore NotFound and AlreadyExists errors while watch events are waiting. The scheduler delivers events one at a time, so the
+	// binary's cache is stale far more often than in a real cluster. An error that matters will be logged again.
+	if c.host.Scheduler.PeerCacheStale() && staleCacheError.MatchString(failure.Failure.Message) {
 		return
 	}
 	if !c.terminating.Load() && !c.instance.CutOff() {
@@ -159,8 +159,8 @@ func (c *binaryProcess) recordLoggedError(failure trace.LoggedError) {
 	}
 }
 
-// apiHandler serves the binary's API requests. Upgrades, such as pods/exec, go straight to
-// the server, since the candidate's transport cannot carry them.
+// apiHandler serves the binary's API requests. A request that upgrades its connection, such as pods/exec, goes straight to the API
+// server, since an http.RoundTripper cannot carry it.
 func (c *binaryProcess) apiHandler() http.Handler {
 	plain, direct := serve.Handler(c.transport), serve.Handler(c.host.Server)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -179,7 +179,7 @@ func (c *binaryProcess) apiHandler() http.Handler {
 // Activity implements candidate.Binary.
 func (c *binaryProcess) Activity() candidate.Activity {
 	activity := c.transport.activity()
-	switch finished := c.finished.Load(); {
+	switch finished := c.exitedCleanly.Load(); {
 	case finished && activity.Called.IsZero():
 		activity.Awaits, activity.Gone = "exited with status 0 and never called the API server", true
 	case finished:
@@ -203,5 +203,5 @@ func (c *binaryProcess) LastOutput() string {
 	if remedy := c.output.remedy(); remedy != "" {
 		words += "\nto fix it, " + remedy
 	}
-	return words + c.node.formatUnanswered(c.name)
+	return words + c.group.formatUnanswered(c.name)
 }

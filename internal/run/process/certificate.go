@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// certificateFor returns the certificate that a stub presents for a host. Operators often issue their
-// application's certificate and trust no other, so one that a Secret holds for the host comes first.
+// certificateFor returns the TLS certificate that a stub server presents for a host. It prefers a matching certificate from a
+// Secret, because operators often issue their application's certificate and trust no other.
 func certificateFor(reader controller.Reader, host, serverName string) (*tls.Certificate, error) {
 	names := []string{serverName}
 	if serverName == "" {

@@ -19,8 +19,8 @@ const (
 	ownerOnlyFile   = 0o600
 )
 
-// inheritedVariables are the user's variables that a program gets: those that
-// locate installed software, and the locale.
+// inheritedVariables are the only environment variables that a binary inherits from the user. They locate installed software and
+// set the locale.
 var inheritedVariables = []string{
 	"PATH", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "JAVA_HOME", "DOTNET_ROOT", "PYTHONPATH", "VIRTUAL_ENV", "PYENV_ROOT", "NODE_PATH",
 	"SystemRoot", "ComSpec", "PATHEXT",
@@ -43,7 +43,7 @@ func baseSandboxSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir 
 			program.Env = append(program.Env, name+"="+value)
 		}
 	}
-	// An interpreter needs the rest of its installation, even if that is not on the PATH.
+	// An interpreter such as bin/python needs the rest of its installation, such as lib/, even if its folder is not on the PATH.
 	software := slices.Clone(program.Env)
 	for _, executable := range append(interpreterOf(path), path) {
 		for _, folder := range []string{filepath.Dir(executable), filepath.Dir(resolveSymlinks(executable))} {
@@ -72,18 +72,18 @@ func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.
 	if mounted, err = newVolumes(c, config); err != nil {
 		return program, nil, fmt.Errorf("preparing its volumes: %w", err)
 	}
-	values := &placeholders{kubeconfig: f.kubeconfig(), certDir: mounted.servingCertificates(), namespace: c.namespace(), webhookPort: c.WebhookPort}
-	own, given := values.expand(c.argv[1:]), values.expand(c.Env)
+	values := &placeholders{kubeconfig: f.kubeconfig(), certDir: mounted.servingCertDir(), namespace: c.namespace(), webhookPort: c.WebhookPort}
+	userArgs, userEnv := values.expand(c.argv[1:]), values.expand(c.Env)
 	c.webhooks = newWebhooks(c, uint16(values.webhookPort))
 
-	program, err = baseSandboxSpec(c.sandbox, c.features, c.path, c.Dir, append(c.argv[:1:1], own...), given)
+	program, err = baseSandboxSpec(c.sandbox, c.features, c.path, c.Dir, append(c.argv[:1:1], userArgs...), userEnv)
 	if err = errors.Join(err, values.err, server.WriteKubeconfig(f.kubeconfig(), c.namespace())); err != nil {
 		return program, nil, err
 	}
 	program.Hostname = c.pod.Name
-	program.Args = append(c.argv[:1:1], withArguments(own, mounted.rewriteMountPaths(env.arguments(filepath.Base(c.path))))...)
+	program.Args = append(c.argv[:1:1], withArguments(userArgs, mounted.rewriteMountPaths(env.arguments(filepath.Base(c.path))))...)
 	if c.inVirtualTime() {
-		program.Driven = c.runtime
+		program.Runtime = c.runtime
 		if c.interpreter != nil {
 			program.Path, program.Args = c.interpreter[0], slices.Concat(c.interpreter, []string{c.path}, program.Args[1:])
 		}
@@ -92,31 +92,31 @@ func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.
 
 	// Drop the container's own PATH and HOME, which refer to an image that is not here.
 	pod := slices.DeleteFunc(mounted.rewriteMountPaths(env.variables), func(v string) bool { return isClusterAddressVariable(v) || hasVariable(program.Env, v) })
-	fixed := []string{"KUBECONFIG=" + f.kubeconfig()}
+	clusterEnv := []string{"KUBECONFIG=" + f.kubeconfig()}
 	if address, err := url.Parse(config.Host); err == nil && c.features.Namespaces {
 		host, port, _ := net.SplitHostPort(address.Host)
-		fixed = append(fixed, "KUBERNETES_SERVICE_HOST="+host, "KUBERNETES_SERVICE_PORT="+port, "KUBERNETES_SERVICE_PORT_HTTPS="+port)
+		clusterEnv = append(clusterEnv, "KUBERNETES_SERVICE_HOST="+host, "KUBERNETES_SERVICE_PORT="+port, "KUBERNETES_SERVICE_PORT_HTTPS="+port)
 	}
-	// Unbuffered output makes Python's errors arrive when they happen. With one
-	// thread, Go goes idle sooner and runs are more repeatable.
-	defaults := []string{"PYTHONUNBUFFERED=1", "SSL_CERT_DIR=" + mounted.trustedAuthorities()}
-	if program.Driven == sandbox.Go {
+	// PYTHONUNBUFFERED makes Python log each error when it happens. With GOMAXPROCS=1, a Go binary goes idle sooner and runs are
+	// more repeatable.
+	defaults := []string{"PYTHONUNBUFFERED=1", "SSL_CERT_DIR=" + mounted.trustedCADir()}
+	if program.Runtime == sandbox.Go {
 		defaults = append(defaults, "GOMAXPROCS=1")
 	}
-	program.Env = lastOfEachName(slices.Concat(program.Env, defaults, pod, given, fixed))
+	program.Env = lastOfEachName(slices.Concat(program.Env, defaults, pod, userEnv, clusterEnv))
 	return program, mounted, nil
 }
 
-// withArguments returns a binary's arguments: its container's if it has
-// none, or else its own with {{args}} replaced.
-func withArguments(own, container []string) []string {
-	if len(own) == 0 {
+// withArguments merges the arguments that the user gave with those of the Deployment's container. If the user gave none, the
+// container's are used. Otherwise the container's only replace {{args}}.
+func withArguments(userArgs, container []string) []string {
+	if len(userArgs) == 0 {
 		return container
 	}
-	if at := slices.Index(own, argsPlaceholder); at >= 0 {
-		return slices.Concat(own[:at], container, own[at+1:])
+	if at := slices.Index(userArgs, argsPlaceholder); at >= 0 {
+		return slices.Concat(userArgs[:at], container, userArgs[at+1:])
 	}
-	return own
+	return userArgs
 }
 
 func variableName(variable string) string {
@@ -137,7 +137,7 @@ func lastOfEachName(env []string) (kept []string) {
 	return kept
 }
 
-// isClusterAddressVariable reports whether a client would take a server's address from the variable.
+// isClusterAddressVariable reports whether a variable, such as KUBECONFIG, could point a Kubernetes client at a real cluster.
 func isClusterAddressVariable(variable string) bool {
 	name := variableName(variable)
 	return name == "KUBECONFIG" || name == "KUBERNETES_MASTER" ||

@@ -16,8 +16,8 @@ import (
 // firstFakeIP is the first address of 198.18.0.0/15, which is reserved for benchmarks and is not routed.
 const firstFakeIP, maxNames = 198<<24 | 18<<16 | 1, 1<<17 - 2
 
-// nameServer resolves every name to an address of its own, so that a
-// connection's address shows which name was dialled.
+// nameServer is the binary's DNS server. It gives each host name a fake IP address of its own, so that the address of a connection
+// shows which name the binary dialled.
 type nameServer struct {
 	socket net.PacketConn
 

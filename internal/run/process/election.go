@@ -24,13 +24,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// These mark a leader election lock as free, both for clients that check its holder and for those that check its age.
+// These values mark a leader election lock as free. They clear the holder and also backdate the lock, since clients differ in
+// which they check.
 const (
 	releasedLeasePatch   = `{"spec":{"holderIdentity":"","leaseDurationSeconds":1,"renewTime":"2000-01-01T00:00:00.000000Z"}}`
 	releasedLeaderRecord = `{"holderIdentity":"","leaseDurationSeconds":1,"acquireTime":"2000-01-01T00:00:00Z","renewTime":"2000-01-01T00:00:00Z"}`
 )
 
-// lockKinds are the kinds that can hold a leader election: Lease, and the older ones, which use an annotation.
+// lockKinds are the kinds that can serve as a leader election lock. A ConfigMap or Endpoints keeps the lock in an annotation.
 var lockKinds = map[schema.GroupResource]schema.GroupKind{
 	{Group: coordinationv1.GroupName, Resource: "leases"}: {Group: coordinationv1.GroupName, Kind: "Lease"},
 	{Resource: "configmaps"}:                              {Kind: "ConfigMap"},
@@ -42,8 +43,9 @@ type lockKey struct {
 	namespace, name string
 }
 
-// lock is what an object says of its holder. The zero value is no lock, or a free one.
-type lock struct {
+// lockState is who holds a leader election lock, and when they last renewed it. The zero value means that the object is free, or
+// is no lock.
+type lockState struct {
 	holder    string
 	renewTime time.Time
 }
@@ -57,8 +59,8 @@ type electionHistory struct {
 	wroteOtherObjects bool
 }
 
-// election follows the leader election of a binary, from one start to its exit. Applications
-// use Leases too, so a Lease counts only if the binary renews it, or does nothing but poll it.
+// election tracks the leader election of one process of a binary. Operators use Leases for other things too, so a Lease counts as
+// the election's lock only if the binary renews it, or does nothing but poll it.
 type election struct {
 	*electionHistory
 	reader controller.Reader
@@ -75,17 +77,17 @@ func lockKeyOf(info *request.RequestInfo) lockKey {
 	return lockKey{schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, info.Namespace, info.Name}
 }
 
-func (e *election) lockFor(info *request.RequestInfo) lock { return e.storedLock(lockKeyOf(info)) }
+func (e *election) lockFor(info *request.RequestInfo) lockState { return e.storedLock(lockKeyOf(info)) }
 
-func (e *election) storedLock(key lockKey) lock {
+func (e *election) storedLock(key lockKey) lockState {
 	kind, mayLock := lockKinds[key.resource]
 	if !mayLock || key.name == "" {
-		return lock{}
+		return lockState{}
 	}
 	switch object := e.reader.Get(kind, key.namespace, key.name).(type) {
 	case *coordinationv1.Lease:
 		if spec := object.Spec; spec.HolderIdentity != nil && *spec.HolderIdentity != "" {
-			held := lock{holder: *spec.HolderIdentity}
+			held := lockState{holder: *spec.HolderIdentity}
 			if spec.RenewTime != nil {
 				held.renewTime = spec.RenewTime.Time
 			}
@@ -94,10 +96,10 @@ func (e *election) storedLock(key lockKey) lock {
 	case client.Object:
 		var record resourcelock.LeaderElectionRecord
 		if json.Unmarshal([]byte(object.GetAnnotations()[resourcelock.LeaderElectionRecordAnnotationKey]), &record) == nil && record.HolderIdentity != "" {
-			return lock{record.HolderIdentity, record.RenewTime.Time}
+			return lockState{record.HolderIdentity, record.RenewTime.Time}
 		}
 	}
-	return lock{}
+	return lockState{}
 }
 
 // isOwnLockRequest reports whether a request is about a leader election lock that this process
@@ -109,8 +111,9 @@ func (e *election) isOwnLockRequest(info *request.RequestInfo) bool {
 	return e.heldLocks[key] && e.renewedLocks[key] && info.Verb != "watch" && info.Verb != "list"
 }
 
-// observe follows a request that has succeeded, and reports whether the binary has just become a leader.
-func (e *election) observe(info *request.RequestInfo, before lock, response *http.Response) (won bool) {
+// observe updates the election after a request has succeeded, and reports whether the binary has just become the leader. before is
+// the lock's state before the request.
+func (e *election) observe(info *request.RequestInfo, before lockState, response *http.Response) (won bool) {
 	key := lockKeyOf(info)
 	if _, mayLock := lockKinds[key.resource]; mayLock && info.Verb == "create" {
 		key.name = objectNameIn(response)
@@ -136,8 +139,8 @@ func (e *election) observe(info *request.RequestInfo, before lock, response *htt
 	return won
 }
 
-// awaitedLock names the lock that the binary is waiting to acquire, if any. One read of the lock is enough if the
-// binary watches nothing yet, since a short run on the real clock may be over before it tries again.
+// awaitedLock names the leader election lock that the binary is waiting to acquire, or returns "". If the binary has no watch yet,
+// a single read of a held lock counts as waiting: a short run on the real clock may end before the second read.
 func (e *election) awaitedLock(watching bool) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -13,10 +13,10 @@ import (
 	"syscall"
 )
 
-// PortInUse is what a binary says when another process has its port.
+// PortInUse is the error text that a binary prints when another process already listens on its port.
 const PortInUse = "address already in use"
 
-// startFailure pairs a known start-up error, in lower case, with advice.
+// startFailure is a common reason for a binary to fail at start-up: lower-case substrings of the error, and advice for the user.
 type startFailure struct {
 	substrings []string
 	remedy     string
@@ -48,7 +48,7 @@ var startFailures = []startFailure{
 func startFailureIn(line string) int {
 	line = strings.ToLower(line)
 	return slices.IndexFunc(startFailures, func(f startFailure) bool {
-		return slices.ContainsFunc(f.substrings, func(sign string) bool { return strings.Contains(line, sign) })
+		return slices.ContainsFunc(f.substrings, func(substring string) bool { return strings.Contains(line, substring) })
 	})
 }
 

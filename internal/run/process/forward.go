@@ -19,17 +19,18 @@ import (
 )
 
 const (
-	// A stub's program gets this long to open its port.
+	// A stub can be a server program that the user supplies. These set how long that program has to open its port, and how often
+	// the port is checked.
 	stubPortTimeout, stubPortPollInterval = time.Minute, 20 * time.Millisecond
-	// A server on the real clock needs real time to answer. So after a request to one, virtual time runs no faster
-	// than real time: for up to responseTimeout until it answers, and for realPaceAfterResponse more.
+	// A server on the real clock needs real time to answer, so virtual time is slowed to real time after each request to one. The
+	// slowdown lasts until the response, up to responseTimeout, and then for realPaceAfterResponse more.
 	responseTimeout, realPaceAfterResponse = 5 * time.Second, 100 * time.Millisecond
 	// A stub's program may open its port before it is ready. It counts as ready once it has
 	// answered this many connections.
 	answersUntilReady = 20
 )
 
-// forward joins each connection to one that dial makes, until the listener is closed.
+// forward proxies each connection that the listener accepts to a new connection from dial, until the listener is closed.
 func (n *network) forward(listener net.Listener, address string, dial func() (net.Conn, error)) {
 	for {
 		client, err := listener.Accept()
@@ -40,27 +41,27 @@ func (n *network) forward(listener net.Listener, address string, dial func() (ne
 			defer client.Close()
 			upstream, err := dial()
 			if err != nil {
-				n.process.node.noteUnanswered(n.process.name, fmt.Sprintf("%s could not reach %s: %v", n.process.name, address, err))
+				n.process.group.noteUnanswered(n.process.name, fmt.Sprintf("%s could not reach %s: %v", n.process.name, address, err))
 				n.process.recordLoggedError(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("dial tcp %s: %v", address, err), Outside: true}})
 				return
 			}
 			defer upstream.Close()
 			go func() {
 				defer client.Close()
-				_, _ = io.Copy(client, upstream) // after an error both connections are closed, which tells the two ends
+				_, _ = io.Copy(client, upstream) // an error closes both connections, so both ends notice it
 			}()
 			_, _ = io.Copy(upstream, client)
 		}()
 	}
 }
 
-// pacedConn is a connection to a server on the real clock. While an answer is due, it
-// makes virtual time run at the speed of real time.
+// pacedConn is a connection to a server on the real clock. While a response is awaited, it slows virtual time to real time, so
+// that the binary's request does not time out at once.
 type pacedConn struct {
 	net.Conn
-	node *node
-	// stubProcess is the stub's program, or nil for a server outside the sandbox. Once such a program has answered, virtual
-	// time need not stay slow, since its threads show when it is idle.
+	group *binaryGroup
+	// stubProcess is the server if that is a stub's program, and nil for a server on the host's network. After a stub's program
+	// has answered once on this connection, virtual time need not be slowed: its threads show when it is idle.
 	stubProcess *stubProcess
 	answered    chan struct{}
 }
@@ -75,9 +76,9 @@ func (c pacedConn) hasAnswered() bool {
 }
 
 func (c pacedConn) Write(data []byte) (int, error) {
-	c.node.noteWork()
+	c.group.noteWork()
 	if c.stubProcess == nil || !c.hasAnswered() {
-		c.node.group.KeepRealPace(responseTimeout)
+		c.group.sandboxes.KeepRealPace(responseTimeout)
 	}
 	return c.Conn.Write(data)
 }
@@ -86,9 +87,9 @@ func (c pacedConn) Read(buffer []byte) (int, error) {
 	size, err := c.Conn.Read(buffer)
 	if first := !c.hasAnswered(); first || c.stubProcess == nil {
 		if c.stubProcess != nil && c.stubProcess.answerCount.Add(1) > answersUntilReady {
-			c.node.group.KeepRealPace(0) // no slowing once it is ready, since many operators reconnect for each call
+			c.group.sandboxes.KeepRealPace(0) // stop slowing time once the stub is ready: many operators reconnect for each call
 		} else {
-			c.node.group.KeepRealPace(realPaceAfterResponse)
+			c.group.sandboxes.KeepRealPace(realPaceAfterResponse)
 		}
 		if first {
 			close(c.answered)
@@ -97,39 +98,39 @@ func (c pacedConn) Read(buffer []byte) (int, error) {
 	return size, err
 }
 
-func (n *node) dialHostNetwork(address string) (net.Conn, error) {
-	connection, err := n.group.DialHost(address)
-	return pacedConn{connection, n, nil, make(chan struct{})}, err
+func (g *binaryGroup) dialHostNetwork(address string) (net.Conn, error) {
+	connection, err := g.sandboxes.DialHost(address)
+	return pacedConn{connection, g, nil, make(chan struct{})}, err
 }
 
-// stubProcess is a program that the user gave to answer a stub's address. It runs on the real clock.
+// stubProcess is a server that the user supplied as a stub's command, such as a real database. It runs on the real clock.
 type stubProcess struct {
 	// started is closed once the program has started or failed to, and the fields below are set.
 	started chan struct{}
 	sandbox *sandbox.Sandbox
 	output  *output
-	// port is the one that it was given for {{port}}, or 0.
+	// port is the number that replaced {{port}} in the program's command, or 0.
 	port uint16
 	err  error
-	// answerCount counts the connections on which it has answered.
+	// answerCount counts the connections on which the program has sent a response.
 	answerCount atomic.Int32
 	// openPorts caches the ports that the program has been seen to listen on, since looking
 	// one up in /proc takes over 10 ms.
 	openPorts sync.Map
 }
 
-// dialStubProcess starts the stub's program if this is the run's first call to it.
-func (n *node) dialStubProcess(s *spec, given stub.Stub, dialled uint16) (net.Conn, error) {
+// dialStubProcess connects to the server that a stub's command runs. The first call of a run starts that server.
+func (g *binaryGroup) dialStubProcess(s *binarySpec, given stub.Stub, dialled uint16) (net.Conn, error) {
 	key := strings.Join(given.Command, "\x00")
-	n.mu.Lock()
-	p, running := n.stubProcesses[key]
+	g.mu.Lock()
+	p, running := g.stubProcesses[key]
 	if !running {
 		p = &stubProcess{started: make(chan struct{})}
-		n.stubProcesses[key] = p
+		g.stubProcesses[key] = p
 	}
-	n.mu.Unlock()
+	g.mu.Unlock()
 	if !running {
-		p.err = p.start(n, s, given.Command)
+		p.err = p.start(g, s, given.Command)
 		close(p.started)
 	}
 	if <-p.started; p.err != nil {
@@ -137,9 +138,9 @@ func (n *node) dialStubProcess(s *spec, given stub.Stub, dialled uint16) (net.Co
 	}
 	port := cmp.Or(given.Port, p.port, dialled)
 	for deadline := time.Now().Add(stubPortTimeout); !p.listens(port); {
-		n.group.KeepRealPace(responseTimeout)
+		g.sandboxes.KeepRealPace(responseTimeout)
 		select {
-		case <-p.sandbox.Drained():
+		case <-p.sandbox.AllExited():
 			return nil, fmt.Errorf("the stub's command has ended; its last lines:\n  %s", strings.Join(p.output.lastLines(), "\n  "))
 		case <-time.After(stubPortPollInterval):
 		}
@@ -148,7 +149,7 @@ func (n *node) dialStubProcess(s *spec, given stub.Stub, dialled uint16) (net.Co
 		}
 	}
 	connection, err := p.sandbox.Dial(context.Background(), port)
-	return pacedConn{connection, n, p, make(chan struct{})}, err
+	return pacedConn{connection, g, p, make(chan struct{})}, err
 }
 
 func (p *stubProcess) listens(port uint16) bool {
@@ -162,19 +163,19 @@ func (p *stubProcess) listens(port uint16) bool {
 
 func (p *stubProcess) hasEnded() bool {
 	select {
-	case <-p.sandbox.Drained():
+	case <-p.sandbox.AllExited():
 		return true
 	default:
 		return false
 	}
 }
 
-func (p *stubProcess) start(n *node, s *spec, command []string) error {
+func (p *stubProcess) start(g *binaryGroup, s *binarySpec, command []string) error {
 	path, err := findProgram(command[0])
 	if err != nil {
 		return err
 	}
-	if p.sandbox, err = n.group.Create(); err != nil { // the group closes this sandbox when the run ends
+	if p.sandbox, err = g.sandboxes.Create(); err != nil { // the group closes this sandbox when the run ends
 		return err
 	}
 	values := &placeholders{namespace: s.namespace()}
@@ -194,6 +195,6 @@ func (p *stubProcess) start(n *node, s *spec, command []string) error {
 			return 0
 		}
 	}
-	p.output = newOutput(nil, n.host.Secrets, func(trace.LoggedError) {})
+	p.output = newOutput(nil, g.host.Secrets, func(trace.LoggedError) {})
 	return p.sandbox.Start(program, p.output.copyFrom)
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/sandbox"
 )
 
-// installationEntries are the entries next to a PATH folder that interpreters and version managers need.
+// installationEntries are the files and folders that interpreters and version managers keep beside their bin folder. They stay
+// visible in the sandbox.
 var installationEntries = []string{"lib", "lib64", "libexec", "pyvenv.cfg", "versions", "version", "pyenv.d", "conf", "installs"}
 
 // hiddenFolders returns the folders that a binary must not see, since they hold credentials, sockets such as

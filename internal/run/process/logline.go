@@ -15,27 +15,27 @@ import (
 var (
 	// klogHeader is as in "E0102 15:04:05.000000 1 main.go:12] ".
 	klogHeader = regexp.MustCompile(`^([IWEF])\d{4} [\d:.]+ +\d+ [^ \]]+\] `)
-	// levelWord finds a line's level among its first words, after a time and a logger's name at most.
+	// levelWord matches a log level, such as ERROR, as a word of its own in a plain-text line.
 	levelWord    = regexp.MustCompile(`(?:^|[\s\[|])(TRACE|DEBUG|DEBU|DBG|INFO|INF|NOTICE|WARNING|WARN|WRN|ERROR|ERRO|ERR|SEVERE|CRITICAL|FATAL|FATA|DPANIC|PANIC)(?:[\s\]|:]+|\[|$)|\t(debug|info|warn|error|dpanic)\t`)
 	keyValuePair = regexp.MustCompile(`([\w.]+)=("(?:[^"\\]|\\.)*"|\S*)`)
 
 	errorLevels = []string{"e", "f", "error", "erro", "err", "severe", "critical", "fatal", "fata", "dpanic", "panic"}
 )
 
-// maxLevelOffset is how far into a line its level may stand.
+// maxLevelOffset is how many bytes of a log line are searched for its level. That leaves room for a time and a logger's name.
 const maxLevelOffset = 90
 
 // reconcilerError is controller-runtime's message for an error that Reconcile returned.
 const reconcilerError = "Reconciler error"
 
-// logRecord is a line of a log, in whichever format.
+// logRecord is one parsed line of a binary's log.
 type logRecord struct {
 	level, message string
 	fields         map[string]string
 }
 
-// parseLoggedError reads a line of zap, klog, slog, logrus, zerolog, or Python's or Java's
-// logging. It goes by the line's level, and never by the words of its message.
+// parseLoggedError parses a log line from zap, klog, slog, logrus, zerolog, Python or Java, and reports whether the line is an
+// error. Only the log level decides that, so an INFO line that mentions an error is not one.
 func parseLoggedError(line string) (trace.LoggedError, bool) {
 	record := parseRecord(ansiColor.ReplaceAllString(line, ""))
 	if !slices.Contains(errorLevels, strings.ToLower(record.level)) {
@@ -73,7 +73,8 @@ func isStartingWorkersLine(line string) bool {
 	return strings.Contains(line, "Starting workers") && strings.Contains(line, "worker count")
 }
 
-// joinMultilineEntry joins a line to those after it, if it begins one of zap's entries whose message has several lines.
+// joinMultilineEntry returns the whole of a zap error whose message spans several lines, given its first line and the output after
+// it. Any other line is returned unchanged.
 func joinMultilineEntry(line string, following []byte) string {
 	if strings.Contains(line, "\t{") || !strings.Contains(line, "\t") || !slices.Contains(errorLevels, strings.ToLower(parseRecord(ansiColor.ReplaceAllString(line, "")).level)) {
 		return line
@@ -109,13 +110,13 @@ func parseRecord(line string) logRecord {
 
 func recordOf(fields map[string]string) logRecord {
 	level := cmp.Or(fields["level"], fields["severity"], fields["lvl"], fields["levelname"], fields["log.level"])
-	if _, verbose := fields["v"]; level == "" && !verbose && fields["err"] != "" { // Kubernetes' JSON format
+	if _, verbose := fields["v"]; level == "" && !verbose && fields["err"] != "" { // Kubernetes' JSON log format has no level: an error has "err" and no "v"
 		level = "error"
 	}
 	return logRecord{level, cmp.Or(fields["msg"], fields["message"]), fields}
 }
 
-// textRecord reads what follows the level: a message, and perhaps fields as JSON or as pairs.
+// textRecord parses the text after a log line's level: a message, and perhaps fields as JSON or as key=value pairs.
 func textRecord(level, text string) logRecord {
 	if at := strings.LastIndex(text, "\t{"); at >= 0 {
 		if fields := jsonFields(text[at+1:]); fields != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnErrorIsKnownByItsLevel(t *testing.T) {
-	// Each line maps to "controller|subject|message", or to nothing if it is no error.
+	// Each log line maps to "controller|subject|message", or to "" if the line is not an error.
 	for line, want := range map[string]string{
 		`{"level":"error","msg":"Reconciler error","controller":"site","namespace":"shop","name":"a","error":"no disk","stacktrace":"x"}`:         "site|shop/a|no disk",
 		"2026-01-01T00:00:00Z\tERROR\tReconciler error\t{\"controller\": \"site\", \"namespace\": \"\", \"name\": \"a\", \"error\": \"no disk\"}": "site|a|no disk",
@@ -58,7 +58,7 @@ func TestAMissingFileIsNamed(t *testing.T) {
 
 func TestALongLineKeepsItsErrorWhole(t *testing.T) {
 	cause := strings.Repeat("cannot sync: ", 40) + PortInUse
-	if got := printable(`{"level":"error","msg":"failed","error":"` + cause + `","stacktrace":"` + strings.Repeat("frame ", 200) + `"}`); got != "error: failed: "+cause {
+	if got := shortenLine(`{"level":"error","msg":"failed","error":"` + cause + `","stacktrace":"` + strings.Repeat("frame ", 200) + `"}`); got != "error: failed: "+cause {
 		t.Error(got)
 	}
 }

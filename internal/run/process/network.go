@@ -47,7 +47,7 @@ func (n *network) close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, closer := range n.closers {
-		_ = closer() // the binary at the other end is being stopped too
+		_ = closer() // errors do not matter, since the binary is being stopped too
 	}
 }
 
@@ -73,7 +73,7 @@ func (n *network) route(protocol string, to netip.AddrPort) uint16 {
 	if host == "localhost" && to.Port() == n.apiPort || slices.Contains([]string{"kubernetes:443", "kubernetes.default:443", "kubernetes.default.svc:443"}, address) {
 		return n.apiPort
 	}
-	c.node.noteWork()
+	c.group.noteWork()
 	port, err := n.loopbackPortFor(address, host == "localhost", to)
 	switch {
 	case err == nil:
@@ -81,10 +81,10 @@ func (n *network) route(protocol string, to netip.AddrPort) uint16 {
 	case ownPort != 0 && c.sandbox.Listens(ownPort):
 		return ownPort
 	case errors.Is(err, errNoStub):
-		c.node.noteUnanswered(c.name, stubAdvice(c.name, address))
+		c.group.noteUnanswered(c.name, stubAdvice(c.name, address))
 	}
-	// Libraries look for a tracing or metrics agent on localhost and carry on without one,
-	// so that is no failure. If it matters, the binary logs an error.
+	// A refused connection to localhost is not recorded as an error: libraries often look there for a tracing or metrics agent,
+	// and carry on without one. If the connection matters, the binary logs an error itself.
 	if host != "localhost" {
 		c.recordLoggedError(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("dial tcp %s: %v", address, err), Outside: true}})
 	}
@@ -101,7 +101,8 @@ func stubAdvice(binary, address string) string {
 		", or for a protocol other than HTTP, command: [SERVER, ARG...] in place of replies", binary, address)
 }
 
-// hostNameOf names an address as a user would. If it leads to the binary's own Pod, it also gives the port there.
+// hostNameOf returns the host name that a user would write for an IP address, such as db.shop.svc. If the address leads to the
+// binary's own Pod, ownPort is the port on that Pod, and otherwise 0.
 func (n *network) hostNameOf(to netip.AddrPort) (host string, ownPort uint16) {
 	c, ip := n.process, to.Addr().String()
 	if ip == "127.0.0.1" || ip == "::1" || to.Addr().IsUnspecified() {
@@ -133,7 +134,8 @@ func (n *network) hostNameOf(to netip.AddrPort) (host string, ownPort uint16) {
 
 var errNoStub = errors.New("connection refused, since no stub answers this address")
 
-// loopbackPortFor returns the loopback port that answers for an address, and opens it at the first call.
+// loopbackPortFor returns the loopback port on which a stub, or a proxy to an allowed host, serves an address. The first call for
+// an address opens the port.
 func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort) (uint16, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -159,9 +161,9 @@ func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort)
 	n.portsByAddress[address], n.closers = portOf(listener.Addr()), append(n.closers, listener.Close)
 	switch {
 	case at < 0:
-		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialHostNetwork(address) })
+		go n.forward(listener, address, func() (net.Conn, error) { return c.group.dialHostNetwork(address) })
 	case len(c.Stubs[at].Command) > 0:
-		go n.forward(listener, address, func() (net.Conn, error) { return c.node.dialStubProcess(c.spec, c.Stubs[at], to.Port()) })
+		go n.forward(listener, address, func() (net.Conn, error) { return c.group.dialStubProcess(c.binarySpec, c.Stubs[at], to.Port()) })
 	default:
 		n.closers = append(n.closers, n.serveReplies(listener, address, c.Stubs[at]))
 	}

@@ -15,12 +15,14 @@ import (
 )
 
 const (
-	// A longer line is cut, and not split: half a Secret's value would not be recognised.
+	// maxLine is the longest line of output that is kept. The rest is dropped and not made a new line, since half of a Secret's
+	// value would escape redaction.
 	maxLine = 256 << 10
-	// keptLines is enough to reach back past a stack trace or a usage text to the line with the cause.
+	// keptLines of output are kept, enough to find the error above a stack trace or a usage text. An error message shows the last
+	// shownLines, cut to shownWidth.
 	keptLines, shownLines, shownWidth = 400, 15, 300
-	// A line is written to the log only after this long, since a password is often printed
-	// just before its Secret is created.
+	// secretDelay is how long a line waits before it goes to the user's log. Operators often print a password just before they
+	// create its Secret, and only from then can the password be redacted.
 	secretDelay = 2 * time.Second
 )
 
@@ -38,7 +40,7 @@ type output struct {
 	lines []string
 	// usesControllerRuntime is whether the binary uses controller-runtime, which logs each error that Reconcile returns.
 	usesControllerRuntime bool
-	// unlogged holds the lines that are waiting for the log.
+	// unlogged holds the lines that are waiting out secretDelay before they are written to log.
 	unlogged []outputLine
 }
 
@@ -47,11 +49,11 @@ type outputLine struct {
 	time time.Time
 }
 
-func newOutput(log io.Writer, secrets *redact.Secrets, failed func(trace.LoggedError)) *output {
+func newOutput(log io.Writer, secrets *redact.Secrets, onError func(trace.LoggedError)) *output {
 	if log == nil {
 		log = io.Discard
 	}
-	return &output{log: log, secrets: secrets, onError: failed}
+	return &output{log: log, secrets: secrets, onError: onError}
 }
 
 func (o *output) copyFrom(pipe io.Reader) {
@@ -107,8 +109,8 @@ func (o *output) ignoreErrors() (resume func()) {
 	return func() { o.ignoreCount.Add(-1) }
 }
 
-// lastLines returns the end of the output. If a known start-up failure or the
-// last error came before that, its line is put first.
+// lastLines returns the end of the binary's output, for an error message. If the line that explains the failure is further up,
+// that line is put first.
 func (o *output) lastLines() []string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -124,12 +126,12 @@ func (o *output) lastLines() []string {
 		lines = slices.Concat([]string{o.lines[at], "..."}, lines)
 	}
 	for i, line := range lines {
-		lines[i] = printable(o.secrets.Scrub(line))
+		lines[i] = shortenLine(o.secrets.Scrub(line))
 	}
 	return lines
 }
 
-func printable(line string) string {
+func shortenLine(line string) string {
 	if failure, failed := parseLoggedError(line); failed && len(line) > shownWidth {
 		line = "error: " + failure.Failure.Message // show the whole message, but not the stack trace and other fields
 	} else if len(line) > shownWidth {
@@ -152,8 +154,8 @@ func (o *output) remedy() string {
 	return ""
 }
 
-// findStartFailure returns the line that shows a known start-up failure, and that failure's index,
-// or -1. Earlier entries of startFailures win, and then later lines.
+// findStartFailure searches the output for one of startFailures. It returns the indexes of the line and of the failure; line is -1
+// if there is none. Of several matches it picks the earliest entry of startFailures, on its last line.
 func (o *output) findStartFailure() (line, failure int) {
 	line, failure = -1, len(startFailures)
 	for i, text := range o.lines {

@@ -70,7 +70,7 @@ func (p *placeholders) value(text string) string {
 	return text
 }
 
-// port returns a free port: a new one each time, unless it has a name.
+// port returns a free port for {{port}} or {{port:NAME}}. The same name always gets the same port, and no name gets a new one.
 func (p *placeholders) port(name string) int {
 	if port, known := p.namedPorts[name]; known && name != "" {
 		return port

@@ -31,13 +31,13 @@ var (
 // pod is the Pod that the binary would run in. Without a Deployment, it has only a name and a namespace.
 type pod struct {
 	*corev1.Pod
-	// Variables and volumes come from the Deployment's template and not from the Pod. A platform's admission webhooks
-	// add some to the Pod that only the real platform could provide.
+	// template is the source of the binary's variables and volumes. The Pod is not, because a platform's admission webhooks add
+	// some that only the real platform could provide.
 	template  *corev1.PodSpec
 	container *corev1.Container
 }
 
-func (s *spec) findPod(ctx context.Context, reader controller.Reader) (*pod, error) {
+func (s *binarySpec) findPod(ctx context.Context, reader controller.Reader) (*pod, error) {
 	if s.Deployment.Name == "" {
 		return &pod{&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace(), Name: "kubesettle"}}, new(corev1.PodSpec), new(corev1.Container)}, nil
 	}
@@ -53,8 +53,8 @@ func (s *spec) findPod(ctx context.Context, reader controller.Reader) (*pod, err
 	return &pod{awaitPod(ctx, reader, deployment), template, &template.Containers[at]}, nil
 }
 
-// awaitPod returns one of the Deployment's stored Pods, since many operators look
-// their own up by name. If none appears, it builds one from the template.
+// awaitPod waits for one of the Deployment's Pods and returns it, since many operators look up their own Pod by name. If no Pod
+// appears, it builds one from the template.
 func awaitPod(ctx context.Context, reader controller.Reader, deployment *appsv1.Deployment) *corev1.Pod {
 	template := deployment.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
@@ -74,7 +74,7 @@ func awaitPod(ctx context.Context, reader controller.Reader, deployment *appsv1.
 	return pod
 }
 
-// targetPort returns the Pod's port to which a Service's port leads, or 0 if it leads elsewhere.
+// targetPort returns the Pod's port that a Service's port leads to, or 0 if the Service does not lead to this Pod.
 func (p *pod) targetPort(service *corev1.Service, port int32) uint16 {
 	if !selects(service, p.Pod) {
 		return 0

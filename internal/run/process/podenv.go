@@ -21,7 +21,7 @@ import (
 var (
 	envVarReference       = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 	labelOrAnnotationPath = regexp.MustCompile(`^metadata\.(labels|annotations)\['(.*)'\]$`)
-	// entrypointWrappers run the program that follows them.
+	// entrypointWrappers are programs that only start the next word of a container's command, as in "tini /manager".
 	entrypointWrappers = []string{"tini", "tini-static", "dumb-init", "catatonit", "env", "go-runner", "entrypoint.sh", "docker-entrypoint.sh"}
 )
 
@@ -32,7 +32,7 @@ type containerEnv struct {
 
 	variables []string
 	values    map[string]string
-	// missing describes the required sources that do not exist.
+	// missing describes the ConfigMaps, Secrets and keys that the container requires and the cluster lacks.
 	missing []string
 }
 
@@ -77,7 +77,8 @@ func (e *containerEnv) valueOf(variable corev1.EnvVar) (string, bool) {
 	return "", false
 }
 
-// expand gives $(NAME) the value of an earlier variable, and leaves any other as it is.
+// expand replaces one $(NAME) with the value of that variable, as a kubelet does. An undefined name stays as it is, and $$ becomes
+// $.
 func (e *containerEnv) expand(match string) string {
 	if match == "$$" {
 		return "$"
@@ -94,7 +95,7 @@ func (e *containerEnv) arguments(program string) []string {
 	if command := e.pod.container.Command; len(command) > 0 {
 		at := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == program })
 		if at == 1 && command[at] == program && !slices.Contains(entrypointWrappers, path.Base(command[0])) {
-			at = 0 // it is a subcommand, as in "/operator manager"
+			at = 0 // the word is a subcommand and not the program, as in "/operator manager"
 		}
 		if at < 0 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(command[0])) {
 			return nil // the arguments are a shell script's, and not the program's
@@ -122,7 +123,7 @@ func (e *containerEnv) fieldRefValue(path string) string {
 		return map[string]map[string]string{"labels": e.pod.Labels, "annotations": e.pod.Annotations}[match[1]][match[2]]
 	}
 	if strings.HasPrefix(path, "status.") {
-		return "127.0.0.1" // every status field is an address, and this is where the binary can be reached
+		return "127.0.0.1" // the downward API's status fields are all IP addresses, and the binary is on loopback
 	}
 	return map[string]string{
 		"metadata.name": e.pod.Name, "metadata.namespace": e.pod.Namespace, "metadata.uid": string(e.pod.UID),

@@ -1,5 +1,5 @@
-// Package process runs any binary as a candidate. It gives the binary what its Pod would have and
-// nothing else, watches its requests and its log, and cleans up afterwards.
+// Package process runs an operator's binary, in any language, as a candidate. It gives the binary what its Pod would have and
+// nothing else, records its API requests and logged errors, and cleans up afterwards.
 package process
 
 import (
@@ -34,31 +34,31 @@ type Options struct {
 	Log          io.Writer
 }
 
-// spec describes how to run a binary. It is validated once, and shared between runs.
-type spec struct {
+// binarySpec describes how to run a binary. It is validated once, and shared between runs.
+type binarySpec struct {
 	Options
 	name string
-	// path is absolute, so that Dir does not change what it means.
+	// path is the executable's absolute path, so that it does not depend on Options.Dir.
 	path     string
 	argv     []string
 	mounts   []sandbox.Mount
 	features sandbox.Features
 	runtime  sandbox.Runtime
-	// interpreter is the command that runs a script, if that can be put in virtual time.
+	// interpreter is the command in a script's #! line. It is set only if that interpreter can run in virtual time.
 	interpreter []string
 	lineTable   func() (*gostack.Table, error)
 }
 
-// Program checks what can be checked before a run, and returns the candidate.
+// Program returns the candidate that runs a command. It fails for mistakes that show before a run, such as a missing executable.
 func Program(name string, argv []string, options Options) (candidate.Program, error) {
 	options.Env, options.Stubs = slices.Clone(options.Env), slices.Clone(options.Stubs)
-	s := &spec{Options: options, name: name, argv: slices.Clone(argv), features: sandbox.Probe()}
+	s := &binarySpec{Options: options, name: name, argv: slices.Clone(argv), features: sandbox.Probe()}
 	s.lineTable = sync.OnceValues(func() (*gostack.Table, error) { return gostack.Load(s.path) })
 	err := s.check()
 	return candidate.Program{Name: name, Run: s.run, RealClock: s.whyRealClock() != "", External: true, Deployment: options.Deployment}, err
 }
 
-func (s *spec) check() (err error) {
+func (s *binarySpec) check() (err error) {
 	switch {
 	case len(s.argv) == 0 || s.argv[0] == "":
 		return errors.New("it has no command")
@@ -88,7 +88,7 @@ func (s *spec) check() (err error) {
 	return errors.Join(failures...)
 }
 
-func (s *spec) checkStub(given stub.Stub) error {
+func (s *binarySpec) checkStub(given stub.Stub) error {
 	if err := given.Validate(); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func findProgram(name string) (string, error) {
 }
 
 // whyRealClock says why the binary cannot run in virtual time, and is empty if it can.
-func (s *spec) whyRealClock() string {
+func (s *binarySpec) whyRealClock() string {
 	switch {
 	case !s.features.Clock:
 		return "driving a binary's clock needs Linux on amd64, with ptrace allowed"
@@ -121,8 +121,9 @@ func (s *spec) whyRealClock() string {
 	return ""
 }
 
-// limitations describes what the binary could reach on this system that a Pod could not.
-func (s *spec) limitations() string {
+// limitations returns a note for the report on what this system's sandbox cannot keep from the binary, such as the user's files.
+// It is empty if the sandbox is complete.
+func (s *binarySpec) limitations() string {
 	switch {
 	case s.features.Namespaces:
 		return ""
@@ -132,4 +133,6 @@ func (s *spec) limitations() string {
 	return "this system allows no sandbox, so " + s.name + " could use your network and read your files by their full paths, and had no service-account files; its variables and home were still its own"
 }
 
-func (s *spec) namespace() string { return cmp.Or(s.Namespace, s.Deployment.Namespace, "default") }
+func (s *binarySpec) namespace() string {
+	return cmp.Or(s.Namespace, s.Deployment.Namespace, "default")
+}

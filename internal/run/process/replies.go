@@ -14,15 +14,15 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// serveReplies answers HTTP on the listener until stop is called.
+// serveReplies serves a stub's canned HTTP replies on the listener, until stop is called.
 func (n *network) serveReplies(listener net.Listener, address string, answers stub.Stub) (stop func() error) {
 	c := n.process
 	server := &http.Server{
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			c.node.noteWork()
+			c.group.noteWork()
 			if !answers.Answer(w, r) {
-				c.node.noteUnanswered(c.name, fmt.Sprintf("%s got 404 from %s; to answer it, add to that stub's replies: {method: %s, path: %q, body: {}}", c.name, address, r.Method, r.URL.Path))
+				c.group.noteUnanswered(c.name, fmt.Sprintf("%s got 404 from %s; to answer it, add to that stub's replies: {method: %s, path: %q, body: {}}", c.name, address, r.Method, r.URL.Path))
 				http.NotFound(w, r)
 			}
 		}),
@@ -35,7 +35,7 @@ func (n *network) serveReplies(listener net.Listener, address string, answers st
 	return server.Close
 }
 
-// optionalTLS speaks TLS to the clients that begin with it.
+// optionalTLS is a listener that serves both TLS and plain connections, since a stub does not say which the operator will use.
 type optionalTLS struct {
 	net.Listener
 	config *tls.Config
@@ -78,7 +78,7 @@ type peekedConn struct {
 
 func (c peekedConn) Read(buffer []byte) (int, error) { return c.reader.Read(buffer) }
 
-// upgradeRecorder keeps the status of a request that was not upgraded.
+// upgradeRecorder records the HTTP status with which the API server refuses to upgrade a connection, as for pods/exec.
 type upgradeRecorder struct {
 	http.ResponseWriter
 	status int
@@ -95,18 +95,18 @@ func (u *upgradeRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 func (u *upgradeRecorder) Flush() { _ = http.NewResponseController(u.ResponseWriter).Flush() }
 
-// reportUnansweredExec tells the user of a command of pods/exec that nothing answered.
+// reportUnansweredExec adds a note to the report if the binary ran a command through pods/exec and no stub answered it.
 func (c *binaryProcess) reportUnansweredExec(r *http.Request, status int) {
 	info, command := requestInfoOf(r), r.URL.Query()["command"]
 	if info.Resource != "pods" || info.Subresource != "exec" || status == http.StatusNotFound || status == http.StatusForbidden {
 		return
 	}
-	c.node.noteWork()
+	c.group.noteWork()
 	stubbed := slices.ContainsFunc(c.Stubs, func(s stub.Stub) bool { return s.Exec != "" })
 	if _, answered := stub.ForExec(c.Stubs, info.Name, command); answered || !stubbed && status < http.StatusBadRequest {
 		return
 	}
 	line := c.host.Secrets.Scrub(strings.Join(command, " "))
-	c.node.noteUnanswered(c.name, fmt.Sprintf("%s ran a command in a Pod, which nothing answers; to answer it, add to the scenario file: stubs: [{exec: %q, stdout: \"\"}]", c.name, line))
+	c.group.noteUnanswered(c.name, fmt.Sprintf("%s ran a command in a Pod, which nothing answers; to answer it, add to the scenario file: stubs: [{exec: %q, stdout: \"\"}]", c.name, line))
 	c.recordLoggedError(trace.LoggedError{Failure: trace.Failure{Message: fmt.Sprintf("exec in Pod %s/%s: no stub answers %q", info.Namespace, info.Name, line), Outside: true}})
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/sandbox"
 )
 
-// interpreters are known to time their waits by the monotonic clock. Python has since 3.11.
+// interpreters matches the interpreters that can run in virtual time, because they time their waits by the monotonic clock. Python
+// has done so since 3.11.
 var interpreters = regexp.MustCompile(`^(java|node|python3\.(1[1-9]|[2-9]\d))$`)
 
 // runtimeOf says how a program waits for its timers, which decides whether it can run in virtual time.
 func runtimeOf(path string) sandbox.Runtime {
-	// Since 1.14, Go's timers wait in its network poller, where they can be seen.
+	// Since Go 1.14, the runtime waits for its next timer in epoll, where the sandbox can read the time-out.
 	if build, err := buildinfo.ReadFile(path); err == nil {
 		if release, _, _ := strings.Cut(build.GoVersion, " "); !version.IsValid(release) || version.Compare(release, "go1.14") >= 0 {
 			return sandbox.Go

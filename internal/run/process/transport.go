@@ -28,8 +28,8 @@ func scopeOf(r *http.Request, info *request.RequestInfo) candidate.Scope {
 	return candidate.Scope{Namespace: info.Namespace, Name: info.Name, Labels: query.Get("labelSelector"), Fields: query.Get("fieldSelector")}
 }
 
-// apiTransport forwards a binary's requests to the API server, and learns from
-// them whether it has started and is busy.
+// apiTransport forwards a binary's requests to the API server. From those requests it also infers whether the binary has finished
+// starting, and whether it is busy.
 type apiTransport struct {
 	process  *binaryProcess
 	election *election
@@ -49,7 +49,7 @@ type apiTransport struct {
 
 func newAPITransport(c *binaryProcess) *apiTransport {
 	return &apiTransport{
-		process: c, requestedResources: map[string]bool{}, callSites: map[string]trace.Site{}, election: newElection(c.host.Reader, c.node.electionHistoryOf(c.name)),
+		process: c, requestedResources: map[string]bool{}, callSites: map[string]trace.Site{}, election: newElection(c.host.Reader, c.group.electionHistoryOf(c.name)),
 		stacks: sync.OnceValues(func() (*gostack.Process, error) {
 			table, err := c.lineTable()
 			if err != nil {
@@ -60,90 +60,91 @@ func newAPITransport(c *binaryProcess) *apiTransport {
 	}
 }
 
-func (c *apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	info, instance := requestInfoOf(r), c.process.instance
-	c.beginRequest(info)
+func (t *apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	info, instance := requestInfoOf(r), t.process.instance
+	t.beginRequest(info)
 	if info.Verb != "create" {
-		c.process.host.Asked.Note(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, scopeOf(r, info))
+		t.process.host.Asked.Note(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, scopeOf(r, info))
 	}
-	defer c.finishRequest()
-	next, electing := http.RoundTripper(instance), c.election.isOwnLockRequest(info)
+	defer t.finishRequest()
+	next, isOwnLock := http.RoundTripper(instance), t.election.isOwnLockRequest(info)
 	switch writes := r.Method != http.MethodGet; {
-	case electing && !instance.CutOff():
-		// Lease renewals bypass the throttling of a busy candidate, which would make it lose its lease.
-		next, r = c.process.host.Server, r.WithContext(instance.Attribute(r.Context()))
+	case isOwnLock && !instance.CutOff():
+		// Send Lease renewals straight to the API server. The harness throttles a busy candidate's other requests, and a throttled
+		// renewal could lose the Lease.
+		next, r = t.process.host.Server, r.WithContext(instance.Attribute(r.Context()))
 	case writes && info.Resource != "events":
-		r = r.WithContext(trace.WithOrigin(r.Context(), trace.Origin{Site: c.callSite(r)}))
-		stored := c.process.host.Stored.Load()
+		r = r.WithContext(trace.WithOrigin(r.Context(), trace.Origin{Site: t.callSite(r)}))
+		stored := t.process.host.Stored.Load()
 		defer func() {
-			if info.Resource != "leases" && c.process.host.Stored.Load() != stored {
-				c.process.node.noteChange()
+			if info.Resource != "leases" && t.process.host.Stored.Load() != stored {
+				t.process.group.noteChange()
 			}
 		}()
 		fallthrough
 	default:
-		c.process.node.noteWork()
+		t.process.group.noteWork()
 	}
-	before := c.election.lockFor(info)
+	before := t.election.lockFor(info)
 	response, err := next.RoundTrip(r)
-	if err == nil && response.StatusCode < http.StatusMultipleChoices && c.election.observe(info, before, response) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.state.Starting = time.Now()
+	if err == nil && response.StatusCode < http.StatusMultipleChoices && t.election.observe(info, before, response) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.state.Starting = time.Now()
 	}
 	return response, err
 }
 
-// callSite finds the line of a Go binary that sent the request.
-func (c *apiTransport) callSite(r *http.Request) trace.Site {
-	if c.process.runtime != sandbox.Go || !c.process.features.Clock {
+// callSite returns the source line in a Go binary that sent the request, or the zero Site if that cannot be found.
+func (t *apiTransport) callSite(r *http.Request) trace.Site {
+	if t.process.runtime != sandbox.Go || !t.process.features.Clock {
 		return trace.Site{}
 	}
-	c.stacksMu.Lock()
-	defer c.stacksMu.Unlock()
-	stacks, err := c.stacks()
+	t.stacksMu.Lock()
+	defer t.stacksMu.Unlock()
+	stacks, err := t.stacks()
 	if err != nil {
-		c.process.host.Remark("findings name no line of " + c.process.name + ": " + err.Error())
+		t.process.host.Remark("findings name no line of " + t.process.name + ": " + err.Error())
 		return trace.Site{}
 	}
-	// The sending goroutine is found only once it waits for the response. If it does not yet, use the line of the last
-	// request with this method and path.
+	// The sending goroutine can be found only once it is waiting for the response. If it is not waiting yet, reuse the line of the
+	// last request with the same method and path.
 	key := r.Method + " " + r.URL.Path
 	if frames := stacks.Sender(r.Method, r.URL.Path); frames != nil {
-		c.callSites[key] = candidate.SiteOf(frames)
+		t.callSites[key] = candidate.SiteOf(frames)
 	}
-	return c.callSites[key]
+	return t.callSites[key]
 }
 
-func (c *apiTransport) beginRequest(info *request.RequestInfo) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.inFlight++
-	c.sentResourceRequest = c.sentResourceRequest || info.IsResourceRequest
-	c.state.Watching = c.state.Watching || info.Verb == "watch"
-	if resource := info.APIGroup + "/" + info.Resource; !c.requestedResources[resource] {
-		c.requestedResources[resource], c.state.Starting = true, time.Now()
+func (t *apiTransport) beginRequest(info *request.RequestInfo) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inFlight++
+	t.sentResourceRequest = t.sentResourceRequest || info.IsResourceRequest
+	t.state.Watching = t.state.Watching || info.Verb == "watch"
+	if resource := info.APIGroup + "/" + info.Resource; !t.requestedResources[resource] {
+		t.requestedResources[resource], t.state.Starting = true, time.Now()
 	}
 }
 
-func (c *apiTransport) finishRequest() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.inFlight--
-	c.state.Called = time.Now()
+func (t *apiTransport) finishRequest() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inFlight--
+	t.state.Called = time.Now()
 }
 
-func (c *apiTransport) activity() candidate.Activity {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	state := c.state
-	if c.inFlight > 0 {
+func (t *apiTransport) activity() candidate.Activity {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	state := t.state
+	if t.inFlight > 0 {
 		state.Called = time.Now()
 	}
-	switch lock := c.election.awaitedLock(state.Watching); {
-	case len(c.requestedResources) == 0:
+	switch lock := t.election.awaitedLock(state.Watching); {
+	case len(t.requestedResources) == 0:
 		state.Awaits = "has not called the API server"
-	case !c.sentResourceRequest:
+	case !t.sentResourceRequest:
 		state.Awaits = "has asked the API server for no object"
 	case lock != "":
 		state.Awaits = "has not won its leader election, for " + lock + ","
@@ -153,8 +154,8 @@ func (c *apiTransport) activity() candidate.Activity {
 
 // releaseLocks frees the binary's leader lease on the real clock, so that
 // the next start need not wait for it to expire.
-func (c *apiTransport) releaseLocks() {
-	if !c.process.inVirtualTime() {
-		c.election.release(c.process.host.Server)
+func (t *apiTransport) releaseLocks() {
+	if !t.process.inVirtualTime() {
+		t.election.release(t.process.host.Server)
 	}
 }

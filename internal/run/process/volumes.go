@@ -32,7 +32,7 @@ const (
 	certificateAuthority = pki.Authority("kubesettle")
 )
 
-// files holds contents by relative path.
+// files maps the relative paths of a volume's files to their contents.
 type files map[string][]byte
 
 // volumes are the volumes that are mounted for one start of a binary. Those of Secrets and ConfigMaps are
@@ -48,7 +48,7 @@ type volumes struct {
 type projectedVolume struct {
 	folder  string
 	sources []corev1.VolumeProjection
-	// objects are the sources from which the files were last written, and generation counts those writes.
+	// objects are the Secrets and ConfigMaps from which the files were last written. generation counts those writes.
 	objects    []client.Object
 	written    files
 	generation int
@@ -62,7 +62,7 @@ func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
 	}
 	account := files{"token": v.token, "ca.crt": server.CAData, "namespace": []byte(cmp.Or(c.Deployment.Namespace, c.namespace()))}
 	failures := []error{
-		writeFiles(v.servingCertificates(), serving), writeFiles(v.trustedAuthorities(), files{"kubesettle.crt": serving["ca.crt"]}),
+		writeFiles(v.servingCertDir(), serving), writeFiles(v.trustedCADir(), files{"kubesettle.crt": serving["ca.crt"]}),
 		writeFiles(filepath.Join(v.root, ".account"), account),
 		writeFiles(v.root, files{".resolv.conf": []byte("nameserver 127.0.0.1\n"), ".hosts": []byte("127.0.0.1 localhost " + c.pod.Name + "\n")}),
 	}
@@ -79,12 +79,12 @@ func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
 		if _, err := os.Stat(source); err != nil {
 			failures = append(failures, os.MkdirAll(source, ownerOnlyFolder))
 		}
-		// As under a kubelet, a subPath mount is never updated.
+		// Resolve the symlinks now, so that a subPath mount is never updated, as under a kubelet.
 		v.mounts = append(v.mounts, sandbox.Mount{Source: resolveSymlinks(source), Target: path.Join("/", mount.MountPath), Writable: true})
 	}
 	for _, standard := range []sandbox.Mount{
 		{Source: filepath.Join(v.root, ".account"), Target: serviceAccountPath},
-		{Source: v.servingCertificates(), Target: "/tmp/" + servingCertPath, Writable: true},
+		{Source: v.servingCertDir(), Target: "/tmp/" + servingCertPath, Writable: true},
 		{Source: filepath.Join(v.root, ".resolv.conf"), Target: "/etc/resolv.conf"},
 		{Source: filepath.Join(v.root, ".hosts"), Target: "/etc/hosts"},
 	} {
@@ -92,18 +92,18 @@ func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
 			v.mounts = append(v.mounts, standard)
 		} else if standard.Target == serviceAccountPath {
 			v.mounts[at] = standard // replace the mounted ca.crt, which did not sign this server's certificate
-		} else if standard.Source == v.servingCertificates() && !c.features.Namespaces {
+		} else if standard.Source == v.servingCertDir() && !c.features.Namespaces {
 			failures = append(failures, os.RemoveAll(standard.Source), os.Symlink(v.mounts[at].Source, standard.Source))
 		}
 	}
 	return v, errors.Join(failures...)
 }
 
-func (v *volumes) servingCertificates() string {
+func (v *volumes) servingCertDir() string {
 	return filepath.Join(sandboxFolders(v.process.sandbox.Folder()).temporary(), servingCertPath)
 }
 
-func (v *volumes) trustedAuthorities() string { return filepath.Join(v.root, ".authorities") }
+func (v *volumes) trustedCADir() string { return filepath.Join(v.root, ".authorities") }
 
 // rewriteMountPaths rewrites the mount paths in a container's arguments or variables to
 // host paths, on a system where nothing can be mounted.
@@ -163,8 +163,8 @@ func (v *volumes) objectOf(source corev1.VolumeProjection) client.Object {
 	return nil
 }
 
-// update rewrites a volume as a kubelet does, which is what file watchers expect: each file is
-// a link through "..data", which is switched to a new folder atomically.
+// update rewrites a volume's files if its Secrets or ConfigMaps have changed. It does so as a kubelet does, which file watchers
+// expect: each file is a link through "..data", and that link is switched atomically to a new folder.
 func (v *volumes) update(volume *projectedVolume) error {
 	objects := make([]client.Object, len(volume.sources))
 	for i, source := range volume.sources {
@@ -181,8 +181,8 @@ func (v *volumes) update(volume *projectedVolume) error {
 	if volume.written != nil && maps.EqualFunc(content, volume.written, bytes.Equal) {
 		return nil
 	}
-	defer v.process.sandbox.Disturb()
-	v.process.node.noteChange()
+	defer v.process.sandbox.MarkMaybeAwake()
+	v.process.group.noteChange()
 	in := func(name string) string { return filepath.Join(volume.folder, name) }
 	old, current := ".."+strconv.Itoa(volume.generation), ".."+strconv.Itoa(volume.generation+1)
 	err := errors.Join(writeFiles(in(current), content), os.Symlink(current, in("..data_tmp")), os.Rename(in("..data_tmp"), in("..data")))
@@ -210,7 +210,7 @@ func (v *volumes) contentOf(source corev1.VolumeProjection, object client.Object
 			// A Secret that the manifests mount but do not define is usually a certificate that
 			// cert-manager or OpenShift would issue.
 			c.host.Remark(fmt.Sprintf("%s mounts Secret %s/%s, which the cluster lacks, so it was given a serving certificate in its place", c.name, c.pod.Namespace, source.Secret.Name))
-			content, _ = servingCertFiles("localhost") // the same call has succeeded for the webhook's certificate
+			content, _ = servingCertFiles("localhost") // cannot fail: newVolumes has already made the same call
 		}
 		return selectItems(content, source.Secret.Items)
 	case source.ConfigMap != nil:
@@ -253,7 +253,7 @@ func servingCertFiles(host string) (files, error) {
 	return files{"ca.crt": bundle, "tls.crt": certificate, "tls.key": key}, errors.Join(bundleErr, err)
 }
 
-// writeFiles writes files into a folder. No name can escape it.
+// writeFiles writes files into a folder. It refuses a name, such as ../x, that leads outside the folder.
 func writeFiles(folder string, content files) error {
 	if err := os.MkdirAll(folder, ownerOnlyFolder); err != nil {
 		return err

@@ -32,8 +32,8 @@ const (
 	probeTimeout       = 5 * time.Second
 	// logDelay is how long after a webhook's answer the binary's log line about it may still arrive.
 	logDelay = 10 * time.Millisecond
-	// These limit the wait for a webhook port that the manifests name and the user did not. It may never open, since
-	// the binary's webhooks may be switched off.
+	// These limit the wait for the binary to open a webhook port that only the manifests name. The port may never open, since the
+	// binary's webhooks may be switched off.
 	virtualPortTimeout, realPortTimeout = 3 * time.Minute, 15 * time.Second
 )
 
@@ -52,7 +52,7 @@ type webhooks struct {
 
 func newWebhooks(c *binaryProcess, configuredPort uint16) *webhooks {
 	return &webhooks{process: c, configuredPort: configuredPort, started: time.Now(), transport: &http.Transport{
-		// The binary may bring a certificate of its own, made out to its Service.
+		// Skip verification: the binary may serve a certificate of its own, issued for its Service's name and not for loopback.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			return c.sandbox.Dial(ctx, portIn(address))
@@ -60,7 +60,8 @@ func newWebhooks(c *binaryProcess, configuredPort uint16) *webhooks {
 	}}
 }
 
-// portsByPath returns, by path, the binary's ports to which the cluster's webhooks lead.
+// portsByPath maps each webhook path that the cluster configures, such as /mutate-v1-pod, to the binary's port that its Service
+// leads to.
 func (w *webhooks) portsByPath() map[string]uint16 {
 	reader, ports := w.process.host.Reader, map[string]uint16{}
 	add := func(to *registrationv1.ServiceReference) {
@@ -125,8 +126,8 @@ func (w *webhooks) awaitedPort() string {
 	return ""
 }
 
-// route returns a proxy to the binary's webhook at a path. If no Service leads from the webhook's configuration to the
-// binary's Pod, it first probes the path, since the manifests may also configure other programs' webhooks.
+// route returns a proxy to the binary's webhook at a path, or false if the binary does not serve the path. The manifests may also
+// configure other programs' webhooks, so unless a Service leads to the binary's Pod, route first probes the path.
 func (w *webhooks) route(path string) (http.Handler, bool) {
 	declared := w.portsByPath()[path]
 	port := cmp.Or(w.configuredPort, declared)
@@ -151,13 +152,13 @@ func (w *webhooks) serves(address string) bool {
 	if served, known := w.servedURLs.Load(address); known {
 		return served.(bool)
 	}
-	// The binary will log an error, because the probe is not an AdmissionReview. That is not its failure.
+	// The probe is not an AdmissionReview, so the binary will log an error. Keep that error out of the trace.
 	resume := w.process.output.ignoreErrors()
 	defer func() { time.AfterFunc(logDelay, resume) }()
 	client := http.Client{Transport: w.transport, Timeout: probeTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Post(address, "text/plain", strings.NewReader("kubesettle asks whether this path is served"))
 	if err != nil {
-		return true // assume that it is served: the real webhook call will then report the error
+		return true // assume that the path is served: the real webhook call will then report the error
 	}
 	response.Body.Close()
 	w.servedURLs.Store(address, response.StatusCode != http.StatusNotFound)

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// clock is the virtual clock of a program in a sandbox. It moves only when it is set.
+// clock is the virtual clock of a sandboxed program: one word in the program's memory, which its patched vDSO returns as the time.
 type clock struct {
 	pid     int
 	address int64
@@ -18,10 +18,11 @@ type clock struct {
 	due time.Time
 }
 
-// timers observes and fires a runtime's timers. That is needed because the
-// kernel times their waits by the real clock.
+// timers finds and fires the timers of one language runtime. The kernel would time them by the real clock, so they must be fired
+// from outside.
 type timers interface {
-	// observe reports whether a program whose threads all sleep has nothing left to run, and until when.
+	// observe is called when all of a program's threads are asleep. It reports whether the program has nothing left to run, and
+	// when its next timer is due.
 	observe(now time.Time, threads []thread) (idle bool, due time.Time)
 	// fire wakes the threads whose wait ends at or before now.
 	fire(now time.Time)
@@ -35,8 +36,8 @@ func newClock(pid int, at int64, now time.Time, kind Runtime) *clock {
 	return c
 }
 
-// read returns the program's time, which runs a little ahead of what was set.
-// Here and in write, an error means that the program has gone.
+// read returns the program's time. That is a little ahead of lastSet, since each reading by the program advances it. read and
+// write ignore errors, which only mean that the program has exited.
 func (c *clock) read() time.Time {
 	var word [8]byte
 	_, _ = Memory(c.pid).ReadAt(word[:], c.address)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The files that an init process is started with.
+// The file descriptors that a sandbox's init process inherits.
 const (
 	controlFD = 3 + iota // a socket for requests; when it closes, the sandbox ends
 	statusFD             // a pipe for the program's wait status; it closes when no process is left
@@ -17,7 +17,7 @@ const (
 
 const maxMessage = 1 << 20
 
-// request is a message to an init process. One of its fields is set.
+// request is a message from kubesettle to a sandbox's init process. Exactly one of its fields is set.
 type request struct {
 	// Open sets the sandbox up, and must be the first request.
 	Open *openRequest
@@ -40,13 +40,13 @@ type startRequest struct {
 	Now int64
 }
 
-// reply answers a request. It may come with a file, and with a process ID.
+// reply is the init process's answer to a request. A file descriptor and a process ID may be attached to it.
 type reply struct {
 	Failure string
 	Errno   syscall.Errno
 	// ClockAt is the address of the virtual clock in the program's memory.
 	ClockAt int64
-	// PID is the program's, as the init process sees it.
+	// PID is the program's process ID in the init process's PID namespace.
 	PID int
 }
 
@@ -54,7 +54,7 @@ type reply struct {
 // kernel translates both for the receiver. Zero means none.
 type attachments struct{ fd, pid int }
 
-// controlSocket is either end of the socket to an init process. It blocks.
+// controlSocket is either end of the Unix socket between kubesettle and a sandbox's init process. Its calls block.
 type controlSocket int
 
 func (c controlSocket) send(message any, attached attachments) error {

@@ -24,10 +24,10 @@ func endSyscall(thread, call int, result unix.Errno) {
 	var signal unix.Signal
 	var registers unix.PtraceRegs
 	if status>>16 != unix.PTRACE_EVENT_STOP {
-		signal = status.StopSignal() // it stopped for a signal, which it must still get
+		signal = status.StopSignal() // the thread stopped for a signal, which must still be delivered
 	} else if unix.PtraceGetRegs(thread, &registers) == nil && (registers.Orig_rax == uint64(call) || registers.Orig_rax == unix.SYS_RESTART_SYSCALL) {
-		// Another thread may have woken this one meanwhile. If it now waits with no time-out,
-		// returning ETIMEDOUT would abort the program.
+		// The thread may have been woken meanwhile, and be in a new futex wait with no time-out. Returning ETIMEDOUT from such a
+		// wait would abort the program.
 		untimed := call == unix.SYS_FUTEX && registers.R10 == 0
 		if errno := -registers.Rax; !untimed && (errno == uint64(unix.EINTR) || errno >= firstRestart && errno <= lastRestart) {
 			registers.Rax = -uint64(result)
@@ -35,6 +35,6 @@ func endSyscall(thread, call int, result unix.Errno) {
 		}
 	}
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(thread), 0, uintptr(signal), 0, 0); errno != 0 {
-		await() // its process is exiting, and cannot finish until the tracer has collected the thread
+		await() // the thread's process is exiting, and cannot finish until its tracer has waited for the thread
 	}
 }

@@ -15,8 +15,8 @@ const (
 
 // Group is the sandboxes of one run.
 type Group struct {
-	// Beat is called while Exchange waits for a busy program, so that the run is not taken to be stalled.
-	Beat func()
+	// OnProgress is called while Exchange waits for a busy program, so that the watchdog does not take the run for stalled.
+	OnProgress func()
 
 	features Features
 	poller   *poller
@@ -27,7 +27,7 @@ type Group struct {
 
 	mu        sync.Mutex
 	sandboxes []*Sandbox
-	// now is the virtual time of the last Exchange. Virtual time keeps to real time until realPaceUntil.
+	// now is the virtual time of the last Exchange. Until the real time realPaceUntil, virtual time runs no faster than real time.
 	now           time.Time
 	realPaceUntil time.Duration
 }
@@ -42,7 +42,7 @@ func NewGroup(features Features, wake func()) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{Beat: func() {}, features: features, poller: p, stop: func() {}, now: time.Now()}
+	g := &Group{OnProgress: func() {}, features: features, poller: p, stop: func() {}, now: time.Now()}
 	g.hostNetworkSandbox = sync.OnceValues(func() (*Sandbox, error) { return g.create(Features{}) })
 	if wake == nil {
 		var stopped atomic.Bool
@@ -60,17 +60,16 @@ func NewGroup(features Features, wake func()) (*Group, error) {
 	return g, nil
 }
 
-func (g *Group) running() []*Sandbox {
+func (g *Group) currentSandboxes() []*Sandbox {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.sandboxes
 }
 
-// Exchange moves the programs to the bubble's time, sends them what is waiting,
-// and waits until they are idle. It reports whether they sent anything back.
-// Every other goroutine of the bubble must be blocked.
+// Exchange sets the programs' clocks to the current virtual time, sends them the buffered data, and waits until they are idle. It
+// reports whether they sent anything back. Every other goroutine of the synctest bubble must be blocked.
 func (g *Group) Exchange() bool {
-	now, sandboxes := time.Now(), g.running()
+	now, sandboxes := time.Now(), g.currentSandboxes()
 	moved := g.keepsRealPace() && g.poller.poll(min(now.Sub(g.now), realStep))
 	g.now = now
 	for _, s := range sandboxes {
@@ -85,12 +84,13 @@ func (g *Group) Exchange() bool {
 	return g.poller.poll(0) || moved
 }
 
-// Due returns when a program's next timer fires, or zero. If exact is set, it must not be delayed.
+// Due returns when the next timer of any program fires, or zero. If exact is true, the caller must not delay the next Exchange
+// beyond that time.
 func (g *Group) Due() (due time.Time, exact bool) {
 	if g.keepsRealPace() {
 		return time.Now().Add(realStep), true
 	}
-	for _, s := range g.running() {
+	for _, s := range g.currentSandboxes() {
 		if s.clock != nil && !s.clock.due.IsZero() && (due.IsZero() || s.clock.due.Before(due)) {
 			due = s.clock.due
 		}
@@ -113,24 +113,24 @@ func (g *Group) keepsRealPace() bool {
 	return now < g.realPaceUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realPaceUntil })
 }
 
-// DialHost connects to an address on the host's network. Virtual time stands still meanwhile, so a time-out here would
-// never expire. An init process dials instead, since it has the real clock.
+// DialHost connects to an address on the host's network. An init process does the dialling, because it has the real clock. Here
+// virtual time stands still during a dial, so a time-out would never expire.
 func (g *Group) DialHost(address string) (net.Conn, error) {
-	outside, err := g.hostNetworkSandbox()
+	dialer, err := g.hostNetworkSandbox()
 	if err != nil {
 		return nil, err
 	}
-	_, attached, err := outside.sendRequest(request{Dial: address})
+	_, attached, err := dialer.sendRequest(request{Dial: address})
 	if err != nil {
 		return nil, err
 	}
-	return g.poller.adoptSocket(attached.fd, &outside.mayBeAwake)
+	return g.poller.adoptSocket(attached.fd, &dialer.mayBeAwake)
 }
 
 // Close ends the sandboxes that are left.
 func (g *Group) Close() {
-	for _, s := range g.running() {
-		_ = s.Close() // nobody is left to report the error to
+	for _, s := range g.currentSandboxes() {
+		_ = s.Close() // the run is over, so an error cannot be reported
 	}
 	g.stop()
 	g.poller.close()

@@ -21,7 +21,7 @@ const (
 	childRealPaceLimit = 10 * time.Second
 )
 
-// idleState is what was seen of a sandbox when it was last idle.
+// idleState is what awaitIdle remembers about a sandboxed program between calls, such as its CPU time when it was last idle.
 type idleState struct {
 	cpu time.Duration
 	// instant is the virtual time of the last check, and instantCPU the
@@ -32,7 +32,7 @@ type idleState struct {
 	children map[int]time.Duration
 }
 
-// awaitIdle returns once nothing in the sandbox will act before it is sent something, or a timer fires.
+// awaitIdle waits until the sandbox's processes are idle: they will do nothing more until they get data or a timer fires.
 func (s *Sandbox) awaitIdle() {
 	if s.pid == 0 || s.hasExited.Load() {
 		return
@@ -59,23 +59,23 @@ func (s *Sandbox) awaitIdle() {
 				return // stop waiting: a stub's program may be busy with work of its own
 			}
 		case cpu-s.idle.instantCPU > maxCPUPerInstant:
-			s.killUndrivable("it has computed for a minute without pause")
+			s.killAsNeedingRealClock("it has computed for a minute without pause")
 		case cpu-cpuAtLastStep > cpuPerPreemptStep:
 			cpuAtLastStep = cpu
 			s.clock.write(s.clock.read().Add(preemptStep))
 		}
-		s.group.Beat()
+		s.group.OnProgress()
 	}
 }
 
-func (s *Sandbox) killUndrivable(why string) {
-	s.undrivableErr.CompareAndSwap(nil, new(fmt.Errorf("%w: %s", ErrUndrivable, why)))
+func (s *Sandbox) killAsNeedingRealClock(why string) {
+	s.needsRealClockErr.CompareAndSwap(nil, new(fmt.Errorf("%w: %s", ErrNeedsRealClock, why)))
 	_ = unix.Kill(s.pid, unix.SIGKILL) // fails only if the program has just exited
 }
 
 func (s *Sandbox) isIdle() bool {
 	before := cpuTime(s.pid)
-	threads, asleep := s.threads.sleeping()
+	threads, asleep := s.threads.sleepingThreads()
 	if !asleep {
 		return false
 	}
@@ -84,18 +84,18 @@ func (s *Sandbox) isIdle() bool {
 		return s.status.readable() || isClosed(s.exited)
 	}
 	if s.connectCalls != nil && slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_CONNECT }) && s.connectCalls.readable() {
-		s.mayBeAwake.Store(true) // its connect call is intercepted, so check again once that is answered
+		s.mayBeAwake.Store(true) // the program waits for kubesettle to answer its connect call, so check again after that
 		return true
 	}
 	if s.clock != nil && s.clock.lostByExec() && cpuTime(s.pid) == before {
-		s.killUndrivable("it has replaced itself with another program")
+		s.killAsNeedingRealClock("it has replaced itself with another program")
 		return false
 	}
 	if s.clock != nil && !s.clock.observe(threads) || !s.childrenAreAsleep(threads) {
 		return false
 	}
-	// The threads were checked one by one. If the CPU time is unchanged, none ran
-	// meanwhile, so none has woken another.
+	// The threads were checked one by one, so one could have woken another that was already checked. If the process's CPU time is
+	// unchanged, that has not happened.
 	s.idle.cpu = cpuTime(s.pid)
 	if s.clock == nil && s.idle.cpu != before {
 		// A program on the real clock is seldom fully idle. Count it as idle, and
@@ -107,8 +107,8 @@ func (s *Sandbox) isIdle() bool {
 }
 
 func (s *Sandbox) childrenAreAsleep(threads []thread) bool {
-	// Listing children costs as much as the rest of this check, so do it only if there may be
-	// some: Go waits for a child in waitid, and a shell has one thread.
+	// Listing child processes is slow, so skip it for a program that cannot be waiting for one. A Go program waits for a child in
+	// waitid, and a shell has only one thread.
 	waits := slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_WAITID || t.call == unix.SYS_WAIT4 })
 	seen, realUntil := map[int]time.Duration{}, time.Duration(0)
 	if waits || len(threads) == 1 || s.clock != nil && !s.clock.isGo() {

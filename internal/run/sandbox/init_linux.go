@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The values of argv[0] that make this executable a sandbox's init process, or a probe.
+// kubesettle starts copies of its own executable with these values of argv[0]. They make the copy act as a sandbox's init process,
+// or as the test program of Probe.
 const (
 	initArgv0  = "kubesettle-sandbox-init"
 	probeArgv0 = "kubesettle-sandbox-probe"
@@ -35,12 +36,12 @@ func init() {
 	}
 }
 
-// initProcess sets a sandbox up from inside, reaps its processes, and clears up
-// when the control socket closes, as it does even if kubesettle is killed.
+// initProcess is the first process in a sandbox. It sets the sandbox up, starts the program and reaps processes. It cleans up when
+// the control socket closes, which happens even if kubesettle is killed.
 type initProcess struct {
 	openRequest
-	// parent is the folder above the sandbox's temporary one. It is kept open, so that the
-	// sandbox can still be removed after the root has changed.
+	// parent is the folder that contains the sandbox's temporary folder. It is kept open, so that the temporary folder can still
+	// be removed after pivot_root.
 	parent     *os.Root
 	programPID int
 	mounts     []Mount
@@ -76,7 +77,7 @@ func (p *initProcess) serve() {
 		}
 		if err != nil {
 			answer.Failure, attached = err.Error(), attachments{}
-			answer.Errno, _ = err.(syscall.Errno) //nolint:errorlint // only a failed exec is bare
+			answer.Errno, _ = err.(syscall.Errno) //nolint:errorlint // only a failed exec returns an unwrapped Errno
 		}
 		if controlSocket(controlFD).send(answer, attached) != nil {
 			return
@@ -103,7 +104,8 @@ func (p *initProcess) open(req openRequest) (err error) {
 	if err := setLoopbackUp(); err != nil {
 		return fmt.Errorf("setting up its network: %w", err)
 	}
-	// Allow low ports, as container runtimes do. That fails harmlessly where /proc/sys is read-only.
+	// Let the program listen on ports below 1024, as container runtimes do. The write fails harmlessly where /proc/sys is
+	// read-only.
 	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
 	return nil
 }
@@ -144,19 +146,19 @@ func (p *initProcess) start(req startRequest) (clockAt int64, attached attachmen
 			return 0, attached, fmt.Errorf("intercepting its connections: %w", err)
 		}
 	}
-	if req.Driven != RealClock {
-		// Add timer slack. The program's short time-outs would otherwise keep
-		// expiring in real time, and hide that it is idle.
+	if req.Runtime != RealClock {
+		// Let the kernel expire the program's time-outs up to 10 ms late. Very short ones would otherwise keep expiring in real
+		// time, and the program would never look idle.
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0)
 	}
 	p.programPID, err = syscall.ForkExec(req.Path, req.Args, &syscall.ProcAttr{
 		Dir: req.Dir, Env: req.Env, Files: []uintptr{0, outputFD, outputFD},
-		Sys: &syscall.SysProcAttr{Setpgid: true, Ptrace: req.Driven != RealClock},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Ptrace: req.Runtime != RealClock},
 	})
 	if err != nil {
 		return 0, attached, err
 	}
-	if req.Driven != RealClock {
+	if req.Runtime != RealClock {
 		if clockAt, err = installClock(p.programPID, req.Now); err != nil {
 			return 0, attached, fmt.Errorf("taking over its clock: %w", err)
 		}
@@ -168,7 +170,8 @@ func (p *initProcess) start(req startRequest) (clockAt int64, attached attachmen
 	return clockAt, attached, nil
 }
 
-// confine gives the program its root and host name, and keeps this process's capabilities from it.
+// confine sets up the program's root file system and host name, and ensures that the program inherits none of the init process's
+// capabilities.
 func (p *initProcess) confine(spec Spec) error {
 	const noRootCapabilities = 0b11 // SECBIT_NOROOT, locked
 	if err := changeRoot(p.Folder, spec); err != nil {

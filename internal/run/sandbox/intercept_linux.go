@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A seccomp filter stops each connect(2) of the program until route has refused
-// it, or has changed its address. That needs no privileges and no namespaces.
+// A seccomp filter pauses each connect(2) call of the program, so that kubesettle can refuse the call or change its address, as
+// Spec.Route says. That needs no privileges and no namespaces.
 
 // seccompNotification and seccompResponse are the kernel's seccomp_notif and seccomp_notif_resp.
 type seccompNotification struct {
@@ -28,8 +28,8 @@ type seccompResponse struct {
 	flags uint32
 }
 
-// interceptConnects installs the filter for this thread's later children,
-// and returns the descriptor that reports their calls.
+// interceptConnects installs a seccomp filter that pauses the connect calls of every process that this thread starts from now on.
+// It returns the descriptor from which the paused calls are read.
 func interceptConnects() (int, error) {
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}, // the call's number
@@ -41,8 +41,8 @@ func interceptConnects() (int, error) {
 		return 0, err
 	}
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	// The flag TSYNC_ESRCH is here as a version check. Kernels that accept it, from 5.7, can
-	// also let a stopped call continue.
+	// The flag TSYNC_ESRCH serves only as a version check: kernels that accept it (5.7 and later) can also let a paused call
+	// continue.
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program)))
 	if errno != 0 {
@@ -79,28 +79,28 @@ func (s *Sandbox) serveConnects(calls *file, route func(string, netip.AddrPort) 
 			return
 		}
 		answer := seccompResponse{id: call.id, errno: -int32(unix.ECONNREFUSED)}
-		if s.redirect(call, route) {
+		if s.redirectConnect(call, route) {
 			answer.errno, answer.flags = 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		}
 		_ = calls.await(func(fd int) error { return ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_SEND, &answer) }) // fails only if a signal has ended the call
 	}
 }
 
-// redirect rewrites a connect call's address to the loopback port that
+// redirectConnect rewrites a connect call's address to the loopback port that
 // route gives, and reports whether the call may proceed.
-func (s *Sandbox) redirect(call seccompNotification, route func(string, netip.AddrPort) uint16) bool {
+func (s *Sandbox) redirectConnect(call seccompNotification, route func(string, netip.AddrPort) uint16) bool {
 	memory := Memory(call.thread)
 	at, raw := int64(call.args[1]), make([]byte, unix.SizeofSockaddrAny)
 	if _, err := memory.ReadAt(raw[:min(uint32(call.args[2]), unix.SizeofSockaddrAny)], at); err != nil {
 		return false
 	}
-	var host, standIn []byte
+	var host, loopbackHost []byte
 	switch binary.NativeEndian.Uint16(raw) {
 	case unix.AF_INET:
-		host, standIn = raw[4:8], loopback[:]
+		host, loopbackHost = raw[4:8], loopback[:]
 	case unix.AF_INET6:
-		host, standIn = raw[8:24], netip.AddrFrom16(netip.AddrFrom4(loopback).As16()).AsSlice()
-	case unix.AF_UNIX: // without namespaces, keep it from the user's sockets, such as an SSH agent's or Docker's
+		host, loopbackHost = raw[8:24], netip.AddrFrom16(netip.AddrFrom4(loopback).As16()).AsSlice()
+	case unix.AF_UNIX: // without namespaces, refuse the user's sockets, such as an SSH agent's or Docker's
 		return s.features.Namespaces || bytes.HasPrefix(raw[2:], []byte(s.folder+"/"))
 	default:
 		return true
@@ -116,8 +116,9 @@ func (s *Sandbox) redirect(call seccompNotification, route func(string, netip.Ad
 		return port != 0
 	}
 	binary.BigEndian.PutUint16(raw[2:], port)
-	copy(host, standIn)
-	// Check that the call still waits. If a signal has ended it, its memory may be in use for something else.
+	copy(host, loopbackHost)
+	// Check that the connect call is still paused. If a signal has ended it, the program may have reused the memory that held the
+	// address.
 	if s.connectCalls.await(func(fd int) error { return ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) }) != nil {
 		return false
 	}

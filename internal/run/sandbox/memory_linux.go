@@ -6,15 +6,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Memory is the memory of the process with this ID, which must be in a sandbox.
+// Memory is the ID of a sandboxed process. Its methods read and write that process's memory.
 type Memory int
 
-// ReadAt reads from an address.
+// ReadAt fills the buffer from an address in the process's memory.
 func (m Memory) ReadAt(buffer []byte, address int64) (int, error) {
 	return m.transfer(unix.ProcessVMReadv, buffer, address)
 }
 
-// WriteAt writes to an address.
+// WriteAt copies data to an address in the process's memory.
 func (m Memory) WriteAt(data []byte, address int64) (int, error) {
 	return m.transfer(unix.ProcessVMWritev, data, address)
 }

@@ -12,9 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// poller is a network poller for goroutines in a synctest bubble. A goroutine that
-// waits on a real socket would stop virtual time, so these files never block: their
-// users wait on channels until poll wakes them.
+// poller is a network poller for goroutines in a synctest bubble, where blocking on a real socket would stop virtual time. Its
+// files are non-blocking, and a goroutine that needs one waits on a channel until poll wakes it.
 type poller struct {
 	epoll int
 	// requestFlush is nil on the real clock. In virtual time, writes are buffered until flush, and each write calls requestFlush.
@@ -25,10 +24,11 @@ type poller struct {
 	unsent []*file
 }
 
-// file is a socket or a pipe. Writes are buffered, and never wait.
+// file is a socket or a pipe to a sandboxed process. Writes to it are buffered, and never block.
 type file struct {
 	poller *poller
-	// mayBeAwake is set by whatever may have woken the process at the other end.
+	// mayBeAwake is set after any I/O that may have woken the process at the other end, so that the sandbox checks again whether
+	// it is idle.
 	mayBeAwake *atomic.Bool
 	ready      chan struct{}
 
@@ -45,7 +45,7 @@ func newPoller(requestFlush func()) (*poller, error) {
 	return &poller{epoll: epoll, requestFlush: requestFlush, files: map[int32]*file{}}, err
 }
 
-// adopt takes over a descriptor.
+// adopt makes a descriptor non-blocking, and adds it to the poller. The returned file owns the descriptor.
 func (p *poller) adopt(fd int, mayBeAwake *atomic.Bool) (*file, error) {
 	f := &file{poller: p, mayBeAwake: mayBeAwake, fd: fd, ready: make(chan struct{}, 1)}
 	mayBeAwake.Store(true)
@@ -161,7 +161,7 @@ func (f *file) Write(data []byte) (int, error) {
 // CloseWrite tells the other end that no more is coming.
 func (f *file) CloseWrite() error { return f.queueChange(func() { f.writeClosed = true }) }
 
-// Close takes effect once the output has been sent.
+// Close closes the descriptor once its buffered output has been sent.
 func (f *file) Close() error {
 	defer f.wake()
 	return f.queueChange(func() { f.closed = true })

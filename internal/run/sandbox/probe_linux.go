@@ -33,14 +33,14 @@ func canCreateSandbox(features Features) bool {
 	if err != nil {
 		return false
 	}
-	driven := RealClock
+	runtime := RealClock
 	if features.Clock {
-		driven = Go
+		runtime = Go
 	}
 	printed := make(chan struct{})
 	err = s.Start(Spec{
 		Path: "/proc/self/exe", Args: []string{probeArgv0}, Env: []string{"LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")},
-		Driven: driven, Route: func(string, netip.AddrPort) uint16 { return 0 },
+		Runtime: runtime, Route: func(string, netip.AddrPort) uint16 { return 0 },
 	}, func(output io.Reader) {
 		_, _ = output.Read(make([]byte, 1))
 		close(printed)

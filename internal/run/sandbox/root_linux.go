@@ -40,8 +40,8 @@ func changeRoot(folder string, spec Spec) error {
 	if err != nil {
 		return err
 	}
-	// The new root is inside the sandbox's folder. Make it unbindable, so that
-	// a bind of that folder does not include it.
+	// The new root is inside the sandbox's folder, which is itself bind-mounted into the root. Make the root unbindable, so that
+	// it does not appear inside itself.
 	if err := errors.Join(unix.Mount("", r.path, "", unix.MS_UNBINDABLE, ""), r.bindEntries("/")); err != nil {
 		return err
 	}
@@ -66,7 +66,8 @@ func changeRoot(folder string, spec Spec) error {
 	return os.MkdirAll(spec.Dir, 0o755)
 }
 
-// prepareTarget resolves the links in a mount's target, and sees to it that the target can be created.
+// prepareTarget resolves the symlinks in a mount's target. If the target does not exist, it adds the folders above it to
+// r.rebuilt, so that the mount point can be created.
 func (r *rootBuilder) prepareTarget(target string) string {
 	existing, missing := "/", strings.Split(strings.Trim(filepath.Clean(target), "/"), "/")
 	for ; len(missing) > 0; missing = missing[1:] {
@@ -98,7 +99,7 @@ func (r *rootBuilder) mountTmpfs(path string) error {
 
 // bindEntries makes each entry of a host folder visible in the new root.
 func (r *rootBuilder) bindEntries(folder string) error {
-	entries, _ := os.ReadDir(folder) // what cannot be read stays empty
+	entries, _ := os.ReadDir(folder) // an unreadable folder appears empty in the sandbox
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
 		switch link, err := os.Readlink(path); {
@@ -112,7 +113,7 @@ func (r *rootBuilder) bindEntries(folder string) error {
 				return err
 			}
 		default:
-			_ = r.bind(Mount{Source: path, Target: path, Writable: path == "/proc"}) // what cannot be bound is left out
+			_ = r.bind(Mount{Source: path, Target: path, Writable: path == "/proc"}) // an entry that cannot be mounted is left out
 		}
 	}
 	return nil
@@ -133,7 +134,7 @@ func (r *rootBuilder) bind(mount Mount) error {
 		return err
 	}
 	err = unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
-	if errors.Is(err, unix.ENOSYS) { // before Linux 5.12
+	if errors.Is(err, unix.ENOSYS) { // kernels before 5.12 lack mount_setattr, so the mount stays writable
 		return nil
 	}
 	return err

@@ -21,7 +21,7 @@ import (
 type Features struct {
 	// Namespaces is whether Linux namespaces can give the program mounts, a network and process IDs of its own.
 	Namespaces bool
-	// Dials is whether the program's connections can be intercepted, and sent where Spec.Route says.
+	// Dials is whether the program's connect calls can be intercepted, and redirected as Spec.Route says.
 	Dials bool
 	// Clock is whether a program can be put in virtual time.
 	Clock bool
@@ -37,22 +37,22 @@ type Spec struct {
 	Hostname string
 	Hidden   []string
 	Mounts   []Mount
-	// Driven, unless it is RealClock, puts the program in virtual time and says which runtime it uses. That is called
-	// driving its clock. It needs a Group that was made with a wake function: see [NewGroup].
-	Driven Runtime
-	// Route gives the port on the sandbox's loopback that stands in for an address,
-	// or 0 to refuse the connection. Without it, nothing is intercepted.
+	// Runtime is the program's language runtime. Any value but RealClock puts the program in virtual time, which needs a Group
+	// that was made with a wake function: see [NewGroup].
+	Runtime Runtime
+	// Route is called for each connection that the program makes. It returns the port on the sandbox's loopback to connect to
+	// instead, or 0 to refuse the connection. If Route is nil, nothing is intercepted.
 	Route func(network string, address netip.AddrPort) (port uint16) `json:"-"`
 }
 
 // Runtime is a program's language runtime, which decides how it waits for its timers.
 type Runtime int
 
-// The runtimes whose clocks can be driven, and RealClock for any other.
+// The runtimes that can run in virtual time, and RealClock for any other.
 const (
 	RealClock Runtime = iota
 	Go
-	Glibc // each thread waits with a time-out on the monotonic clock
+	Glibc // Java, Node.js or Python: each thread waits with a time-out on the monotonic clock
 )
 
 // Mount shows a file or folder of the host at another path.
@@ -71,8 +71,9 @@ func (e *ExitError) Error() string {
 	return fmt.Sprintf("exit status %d", e.Status.ExitStatus())
 }
 
-// ErrUndrivable ends a program that cannot run in virtual time, because it never pauses or has called exec.
-var ErrUndrivable = errors.New("its clock cannot be driven")
+// ErrNeedsRealClock is the error of a program that was killed because it cannot run in virtual time: it never pauses, or has
+// called exec.
+var ErrNeedsRealClock = errors.New("its clock cannot be driven")
 
 // Within reports whether a path is the folder or lies below it.
 func Within(path, folder string) bool {

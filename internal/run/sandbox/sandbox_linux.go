@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Sandbox is a temporary folder, a network, and at most one program with all that it starts.
+// Sandbox is a temporary folder, a network, and at most one program with the processes that it starts.
 type Sandbox struct {
 	group    *Group
 	features Features
@@ -27,15 +27,15 @@ type Sandbox struct {
 	control   controlSocket
 	closeOnce sync.Once
 
-	status, output, connectCalls *file
-	pid                          int
-	exited, drained, outputRead  chan struct{}
-	err                          error
+	status, output, connectCalls  *file
+	pid                           int
+	exited, allExited, outputRead chan struct{}
+	err                           error
 
 	// The remaining fields are used only in virtual time.
 	clock                 *clock
 	mayBeAwake, hasExited atomic.Bool
-	undrivableErr         atomic.Pointer[error]
+	needsRealClockErr     atomic.Pointer[error]
 	threads               threadReader
 	idle                  idleState
 	realPaceUntil         time.Duration
@@ -45,7 +45,7 @@ type Sandbox struct {
 func (g *Group) Create() (*Sandbox, error) { return g.create(g.features) }
 
 func (g *Group) create(features Features) (*Sandbox, error) {
-	s := &Sandbox{group: g, features: features, control: -1, exited: make(chan struct{}), drained: make(chan struct{}), outputRead: make(chan struct{})}
+	s := &Sandbox{group: g, features: features, control: -1, exited: make(chan struct{}), allExited: make(chan struct{}), outputRead: make(chan struct{})}
 	var err error
 	if s.folder, err = newFolder(); err != nil {
 		return nil, err
@@ -88,8 +88,7 @@ func (s *Sandbox) startInit() error {
 	if err := unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
 		return err
 	}
-	// A session of its own keeps the terminal's Ctrl-C from reaching the
-	// program, whose exit would look like a failure.
+	// Start a new session, so that the terminal's Ctrl-C does not reach the program. Its exit would look like a failure.
 	attributes := &syscall.SysProcAttr{Setsid: true}
 	if s.features.Namespaces {
 		attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC
@@ -134,10 +133,10 @@ func (s *Sandbox) sendRequest(req request) (answer reply, attached attachments, 
 	return answer, attached, err
 }
 
-// Folder is removed with the sandbox.
+// Folder returns the sandbox's temporary folder, which Close removes.
 func (s *Sandbox) Folder() string { return s.folder }
 
-// Start runs the program, and hands all that it prints to read.
+// Start starts the program. It calls read, in a new goroutine, with the program's standard output and error.
 func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 	now, features := time.Now(), s.features
 	spec.Mounts = append(slices.Clone(spec.Mounts), Mount{Source: s.folder, Target: s.folder, Writable: true})
@@ -161,8 +160,8 @@ func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 		}
 		go s.serveConnects(s.connectCalls, spec.Route)
 	}
-	if spec.Driven != RealClock {
-		s.clock = newClock(s.pid, answer.ClockAt, now, spec.Driven)
+	if spec.Runtime != RealClock {
+		s.clock = newClock(s.pid, answer.ClockAt, now, spec.Runtime)
 	}
 	return nil
 }
@@ -171,8 +170,8 @@ func (s *Sandbox) awaitExit() {
 	var word [4]byte
 	_, err := io.ReadFull(s.status, word[:])
 	switch status := syscall.WaitStatus(binary.NativeEndian.Uint32(word[:])); {
-	case s.undrivableErr.Load() != nil:
-		s.err = *s.undrivableErr.Load()
+	case s.needsRealClockErr.Load() != nil:
+		s.err = *s.needsRealClockErr.Load()
 	case err != nil:
 		s.err = errors.New("the end of its sandbox")
 	case status != 0:
@@ -181,23 +180,24 @@ func (s *Sandbox) awaitExit() {
 	s.hasExited.Store(true)
 	close(s.exited)
 	_, _ = io.Copy(io.Discard, s.status)
-	close(s.drained)
+	close(s.allExited)
 }
 
-// PID is that of the program, as this process sees it.
+// PID returns the program's process ID in kubesettle's PID namespace.
 func (s *Sandbox) PID() int { return s.pid }
 
-// Exited is closed when the program has ended.
+// Exited returns a channel that is closed when the program has ended.
 func (s *Sandbox) Exited() <-chan struct{} { return s.exited }
 
-// Drained is closed when the program and all the processes that it started have ended.
-func (s *Sandbox) Drained() <-chan struct{} { return s.drained }
+// AllExited returns a channel that is closed when the program and all the processes that it started have ended.
+func (s *Sandbox) AllExited() <-chan struct{} { return s.allExited }
 
 // Err says how the program failed, once it has exited.
 func (s *Sandbox) Err() error { return s.err }
 
-// Disturb tells the sandbox that the program may have been woken, as by a change to its files.
-func (s *Sandbox) Disturb() { s.mayBeAwake.Store(true) }
+// MarkMaybeAwake makes the next Exchange wait until the program is idle again. Call it after anything that may wake the program
+// unnoticed, such as a change to a file that it watches.
+func (s *Sandbox) MarkMaybeAwake() { s.mayBeAwake.Store(true) }
 
 // Terminate asks the program to end.
 func (s *Sandbox) Terminate() {
@@ -207,7 +207,7 @@ func (s *Sandbox) Terminate() {
 	}
 }
 
-// Close kills what is left, waits for the output to be read, and removes the folder.
+// Close kills the sandbox's remaining processes, waits for their output to be read, and removes the folder.
 func (s *Sandbox) Close() (err error) {
 	s.closeOnce.Do(func() {
 		g := s.group
@@ -226,7 +226,7 @@ func (s *Sandbox) Close() (err error) {
 			s.output.wake()
 			s.status.wake()
 			<-s.outputRead
-			<-s.drained
+			<-s.allExited
 		}
 		for _, f := range []*file{s.status, s.output, s.connectCalls} {
 			if f != nil {

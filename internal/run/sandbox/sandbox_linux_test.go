@@ -76,7 +76,7 @@ func shellSpec(script string, args ...string) Spec {
 	return Spec{Path: "/bin/sh", Args: append([]string{"sh", "-c", script}, args...), Env: []string{"PATH=/usr/bin:/bin"}}
 }
 
-// withAndWithoutNamespaces skips what this system does not allow.
+// withAndWithoutNamespaces runs a test twice, with and without Linux namespaces. It skips a variant that this system cannot run.
 func withAndWithoutNamespaces(t *testing.T, needs func(Features) bool, test func(*testing.T, Features)) {
 	for _, namespaces := range []bool{true, false} {
 		t.Run(fmt.Sprint("namespaces=", namespaces), func(t *testing.T) {
@@ -97,7 +97,7 @@ func runInLockStep(features Features, prepare func(*Sandbox) Spec) string {
 	defer group.Close()
 	s, printed := must(group.Create()), new(bytes.Buffer)
 	spec := prepare(s)
-	spec.Driven = cmp.Or(spec.Driven, Go)
+	spec.Runtime = cmp.Or(spec.Runtime, Go)
 	must(0, s.Start(spec, func(output io.Reader) { _, _ = io.Copy(printed, output) }))
 	for start := time.Now(); ; {
 		for synctest.Wait(); group.Exchange(); synctest.Wait() {
@@ -145,7 +145,7 @@ for wait in time.sleep, threading.Event().wait, lambda s: asyncio.run(asyncio.sl
 			must(0, os.WriteFile(source, []byte(c.source), 0o600))
 			features := Probe()
 			synctest.Test(t, func(t *testing.T) {
-				if got := runInLockStep(features, func(*Sandbox) Spec { return Spec{Path: path, Args: []string{path, source}, Driven: Glibc} }); got != "1\n2\n3\n4\n" {
+				if got := runInLockStep(features, func(*Sandbox) Spec { return Spec{Path: path, Args: []string{path, source}, Runtime: Glibc} }); got != "1\n2\n3\n4\n" {
 					t.Errorf("it printed:\n%s", got)
 				}
 			})
@@ -215,7 +215,7 @@ func TestAProgramSeesItsMountsAndChangesNothingElse(t *testing.T) {
 	spec := shellSpec(`exec 2>&-; cat "$0/file" "$1/file" /etc/kubesettle-test/new/file; echo changed >"$1/file"; uname -n`, hidden, visible)
 	spec.Hostname, spec.Hidden, spec.Mounts = "manager-0", []string{hidden}, []Mount{{Source: volume, Target: "/etc/kubesettle-test/new"}}
 	must(0, s.Start(spec, func(output io.Reader) { _, _ = io.Copy(printed, output) }))
-	<-s.Drained()
+	<-s.AllExited()
 	must(0, s.Close())
 	if kept := string(must(os.ReadFile(filepath.Join(visible, "file")))); printed.String() != "002\n003\nmanager-0\n" || kept != "002\n" {
 		t.Errorf("the host's file holds %q, and it printed:\n%s", kept, printed)

@@ -19,8 +19,8 @@ func Probe() Features { return Features{} }
 
 // Group makes sandboxes.
 type Group struct {
-	// Beat is never called on this system, which has no virtual time.
-	Beat func()
+	// OnProgress is never called on this system, which has no virtual time.
+	OnProgress func()
 }
 
 // NewGroup returns a Group, which on this system always runs in real time.
@@ -43,21 +43,21 @@ func (*Group) Close() {}
 
 // Sandbox is a temporary folder and a process group.
 type Sandbox struct {
-	folder          string
-	output          *os.File
-	leader          *os.Process
-	exited, drained chan struct{}
-	err             error
-	dismissGuard    func()
+	folder            string
+	output            *os.File
+	leader            *os.Process
+	exited, allExited chan struct{}
+	err               error
+	stopCleanupShell  func()
 }
 
 // Create returns an empty sandbox. The caller must Close it.
 func (*Group) Create() (*Sandbox, error) {
 	folder, err := newFolder()
-	return &Sandbox{folder: folder, exited: make(chan struct{}), drained: make(chan struct{})}, err
+	return &Sandbox{folder: folder, exited: make(chan struct{}), allExited: make(chan struct{})}, err
 }
 
-// Folder is removed with the sandbox.
+// Folder returns the sandbox's temporary folder, which Close removes.
 func (s *Sandbox) Folder() string { return s.folder }
 
 // Listen opens a free port on loopback.
@@ -80,20 +80,20 @@ func (s *Sandbox) Listens(port uint16) bool {
 	return err == nil
 }
 
-// Start runs the program, and hands all that it prints to read.
+// Start starts the program. It calls read, in a new goroutine, with the program's standard output and error.
 func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer writer.Close()
-	command := &exec.Cmd{Path: spec.Path, Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Stdout: writer, Stderr: writer, SysProcAttr: ownGroup()}
+	command := &exec.Cmd{Path: spec.Path, Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Stdout: writer, Stderr: writer, SysProcAttr: newProcessGroup()}
 	if err := command.Start(); err != nil {
 		reader.Close()
 		return err
 	}
 	s.output, s.leader = reader, command.Process
-	s.dismissGuard = s.postGuard()
+	s.stopCleanupShell = s.startCleanupShell()
 	go func() {
 		s.err = command.Wait()
 		if failure, ok := errors.AsType[*exec.ExitError](s.err); ok {
@@ -103,43 +103,43 @@ func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 	}()
 	go func() {
 		read(reader)
-		close(s.drained)
+		close(s.allExited)
 	}()
 	return nil
 }
 
-// Disturb does nothing. It is needed only in virtual time, which this system lacks.
-func (*Sandbox) Disturb() {}
+// MarkMaybeAwake does nothing. It is needed only in virtual time, which this system lacks.
+func (*Sandbox) MarkMaybeAwake() {}
 
-// PID is that of the program.
+// PID returns the program's process ID.
 func (s *Sandbox) PID() int { return s.leader.Pid }
 
-// Exited is closed when the program has ended.
+// Exited returns a channel that is closed when the program has ended.
 func (s *Sandbox) Exited() <-chan struct{} { return s.exited }
 
-// Drained is closed when the program and all the processes that it started have ended.
-func (s *Sandbox) Drained() <-chan struct{} { return s.drained }
+// AllExited returns a channel that is closed when the program and all the processes that it started have ended.
+func (s *Sandbox) AllExited() <-chan struct{} { return s.allExited }
 
 // Err says how the program failed, once it has exited.
 func (s *Sandbox) Err() error { return s.err }
 
-// Close kills what is left, waits for the output to be read, and removes the folder.
+// Close kills the sandbox's remaining processes, waits for their output to be read, and removes the folder.
 func (s *Sandbox) Close() error {
 	if s.leader != nil {
 		s.kill()
 		<-s.exited
 		// A process that has left the group may hold the pipe open.
 		force := time.AfterFunc(500*time.Millisecond, func() { s.output.Close() })
-		<-s.drained
+		<-s.allExited
 		force.Stop()
 		s.output.Close()
-		s.dismissGuard()
+		s.stopCleanupShell()
 		s.leader = nil
 	}
 	return removeFolder(s.folder)
 }
 
-// Memory is the memory of the process with this ID.
+// Memory is the ID of a process whose memory is to be read.
 type Memory int
 
 // ReadAt always fails, since another process's memory is read only on Linux.

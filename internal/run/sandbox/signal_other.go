@@ -4,13 +4,14 @@ package sandbox
 
 import "syscall"
 
-// Without process groups, only the program itself is ended.
+// newProcessGroup returns nil, since this system has no process groups. So only the program itself is killed, and not its
+// children.
 
-func ownGroup() *syscall.SysProcAttr { return nil }
+func newProcessGroup() *syscall.SysProcAttr { return nil }
 
 // Terminate ends the program.
 func (s *Sandbox) Terminate() { s.kill() }
 
 func (s *Sandbox) kill() { _ = s.leader.Kill() }
 
-func (s *Sandbox) postGuard() (dismiss func()) { return func() {} }
+func (s *Sandbox) startCleanupShell() (stop func()) { return func() {} }

@@ -54,8 +54,8 @@ func (s *socket) Accept() (net.Conn, error) {
 	return s.poller.adoptSocket(accepted, s.mayBeAwake)
 }
 
-// Read sends its TCP acknowledgement at once. The kernel delays those in real
-// time, and a sender that waits for one would look idle.
+// Read also makes the kernel acknowledge the data at once. By default it delays a TCP ACK in real time, and a program that waits
+// for the ACK would look idle.
 func (s *socket) Read(buffer []byte) (int, error) {
 	size, err := s.file.Read(buffer)
 	if size > 0 {
@@ -107,7 +107,7 @@ func (s *Sandbox) ListenPacket() (net.PacketConn, error) {
 	return s.openSocket(unix.SOCK_DGRAM, func(fd int) error { return unix.Bind(fd, &unix.SockaddrInet4{Addr: loopback}) })
 }
 
-// Dial connects to a port on the sandbox's loopback, which the kernel answers at once.
+// Dial connects to a port on the sandbox's loopback. It needs no time-out, since the kernel accepts or refuses at once.
 func (s *Sandbox) Dial(_ context.Context, port uint16) (net.Conn, error) {
 	return s.openSocket(unix.SOCK_STREAM, func(fd int) error {
 		_ = unix.SetNonblock(fd, false)

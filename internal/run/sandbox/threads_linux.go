@@ -13,12 +13,13 @@ import (
 // thread is what /proc says that one thread is doing.
 type thread struct {
 	id int
-	// call is the system call that it waits in.
+	// call is the number of the system call in which the thread sleeps, or -1.
 	call int
 	args [6]uint64
 }
 
-// numericEntries lists the entries of a folder of /proc. A process that has gone has none.
+// numericEntries lists the numbered entries of a folder in /proc, such as a process's threads. It returns none if the process has
+// exited.
 func numericEntries(folder string) (numbers []int) {
 	fd, err := unix.Open(folder, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -81,23 +82,23 @@ type threadReader struct {
 	pid   int
 	ids   []int
 	files map[int]threadFiles
-	// lastRunning is the thread that was last seen running, and is likely to be still.
+	// lastRunning is the thread that was last seen running. It is checked first, since it probably still is.
 	lastRunning int
 }
 
 // threadFiles are a thread's open files in /proc.
 type threadFiles struct{ syscall, stat int }
 
-// sleeping returns the process's threads if all of them are asleep, and false if any is running.
-func (r *threadReader) sleeping() (threads []thread, asleep bool) {
+// sleepingThreads returns the process's threads if all of them are asleep, and false if any is running.
+func (r *threadReader) sleepingThreads() (threads []thread, asleep bool) {
 	if r.lastRunning != 0 {
 		if _, running := r.read(r.lastRunning); running {
 			return nil, false
 		}
 	}
 	r.lastRunning = 0
-	// Reuse the last list of threads if their number is unchanged, since listing them costs as
-	// much as reading them all. The task folder's link count is that number plus two.
+	// Reuse the last list of threads if their number is unchanged, since listing them costs as much as reading them all. The link
+	// count of /proc/PID/task is the number of threads plus two.
 	var folder unix.Stat_t
 	if unix.Stat(taskFolder(r.pid), &folder) == nil && int(folder.Nlink) == len(r.ids)+2 {
 		if threads, asleep = r.readAll(); !slices.ContainsFunc(threads, func(t thread) bool { return t.call < 0 }) {
@@ -122,7 +123,7 @@ func (r *threadReader) readAll() (threads []thread, asleep bool) {
 	return threads, true
 }
 
-// read returns a thread's state. One that waits for a processor, or for the disk, counts as running.
+// read returns a thread's state. A thread that waits for a CPU, or for the disk, counts as running.
 func (r *threadReader) read(id int) (t thread, running bool) {
 	files, isOpen := r.files[id]
 	if !isOpen {
@@ -167,7 +168,7 @@ func (r *threadReader) close() {
 func isAsleep(pid int) bool {
 	reader := threadReader{pid: pid}
 	defer reader.close()
-	_, asleep := reader.sleeping()
+	_, asleep := reader.sleepingThreads()
 	return asleep
 }
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The system calls of amd64 that newer architectures lack.
+// The amd64 numbers of poll, select and epoll_wait. Package unix does not define them for architectures such as arm64.
 const sysPoll, sysSelect, sysEpollWait = 7, 23, 232
 
 // timedWaits implements timers for runtimes such as Java's and Python's, whose threads each wait in a system call with

@@ -18,15 +18,16 @@ import (
 // maps into each process. installClock rewrites the process's private copy, so
 // that the time is whatever one word of its memory says.
 
-// nanosPerClockRead is how many nanoseconds a virtual clock advances each time the program reads it, so that no two
-// timestamps are equal. The monotonic clock is rounded down to steps of 65 µs. Without the rounding, a requeue after
-// 30 ns would be due by the next reading, and the program would never be idle.
+// nanosPerClockRead is how far a virtual clock advances each time the program reads it, so that no two timestamps are equal. The
+// monotonic clock is then rounded down to steps of 65 µs. Without the rounding, a requeue after 30 ns would be due by the next
+// reading, and the program would never be idle.
 const nanosPerClockRead = 50
 
 // clockFunctions returns amd64 machine code to replace the vDSO's functions, by name. The code reads the time from the
 // address clockAt. The comment beside each line is its assembly.
 func clockFunctions(clockAt int64) map[string][]byte {
-	// read leaves the time in rax. split then leaves the seconds in rax and the nanoseconds in rdx.
+	// The code in read loads the virtual time into rax. The code in split then divides it into seconds (rax) and nanoseconds
+	// (rdx).
 	split := []byte{0x31, 0xd2, 0xb9, 0x00, 0xca, 0x9a, 0x3b, 0x48, 0xf7, 0xf1} // xor edx, edx; mov ecx, 1e9; div rcx
 	read := slices.Concat(
 		binary.LittleEndian.AppendUint64([]byte{0x48, 0xb9}, uint64(clockAt)), // mov rcx, clockAt

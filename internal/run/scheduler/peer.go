@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// PeerEcho is how long after a watch event a separate process's writes are attributed
-// to that event. Its reconciles cannot be seen, and a rate limiter may delay them.
-const PeerEcho = 300 * time.Millisecond
+// PeerAttributionWindow is how long after a watch event the writes of an operator's separate process count as caused by that
+// event. The process's reconciles cannot be seen, and a rate limiter may delay them.
+const PeerAttributionWindow = 300 * time.Millisecond
 
-// Peer is something outside the synctest bubble that follows virtual time, such as a separate
-// process. Its methods are called only while every goroutine in the bubble is blocked.
+// Peer is something outside the synctest bubble that follows virtual time, such as an operator's binary. Its methods are called
+// only while every goroutine in the bubble is blocked.
 type Peer interface {
 	// Exchange advances the peer's clock to now, and waits in real time until the
 	// peer is idle. It reports whether that woke any goroutine in the bubble.
@@ -20,8 +20,9 @@ type Peer interface {
 	Due() time.Time
 }
 
-// Join adds a peer that every later Rest waits for. It requires virtual time.
-func (s *Scheduler) Join(peer Peer) {
+// AddPeer makes the scheduler keep a peer's clock in step with virtual time, and wait for the peer to be idle. It requires virtual
+// time.
+func (s *Scheduler) AddPeer(peer Peer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.peers = append(slices.Clone(s.peers), peer)
@@ -40,9 +41,9 @@ func (s *Scheduler) waitUntilAllIdle() {
 	}
 }
 
-// releaseInOrder delivers the oldest waiting watch event. A separate process reconciles after each event, without
-// waiting for the rest. In any other order it could see the status that a reconcile wrote, but not the objects that
-// the same reconcile had created before.
+// releaseInOrder delivers the oldest waiting watch event, and returns the last resourceVersion delivered. Order matters to an
+// operator in a separate process, which reconciles after each event without waiting for the rest. Out of order, it could see the
+// status that a reconcile wrote, but not the objects that the same reconcile had created before.
 //
 // Creates and deletes from the same instant are delivered together, because no resourceVersion conflict stops a
 // controller from repeating those. One that saw only the first of its five new Pods would create four more, and
@@ -75,8 +76,8 @@ func oldestPending(watches []Watch) (found Watch) {
 	return found
 }
 
-// syncStock runs one sync of a built-in controller. If there are separate processes it uses a new goroutine: the sync
-// may call an admission webhook in one of them, and they run only while this goroutine is in Rest.
+// syncStock runs one sync of a built-in controller. If an operator runs as a separate process, the sync gets its own goroutine. It
+// may call that operator's webhook, which can answer only while the scheduler's goroutine waits for the process to be idle.
 func (s *Scheduler) syncStock() {
 	if len(s.currentPeers()) == 0 {
 		s.stockControllers.Step()

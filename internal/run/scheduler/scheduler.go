@@ -16,33 +16,36 @@ import (
 )
 
 const (
-	// actionDuration is the virtual time that each action takes, so that the
-	// clock moves even if the actors are never idle.
+	// actionDuration is the virtual time that each reconcile or sync takes, so that the clock moves even if the controllers are
+	// never idle.
 	actionDuration = time.Millisecond
-	// realPause stands in for synctest.Wait on the real clock.
+	// realPause is how long the scheduler lets other goroutines run on the real clock, where it cannot call synctest.Wait.
 	realPause = 500 * time.Microsecond
 	// The scheduler wakes at least this often, so that its caller can check limits.
 	maxVirtualSleep = 5 * time.Minute
 	maxRealSleep    = 20 * time.Millisecond
-	// realAttributionWindow is how long after a watch event, on the real clock, writes are attributed
-	// to that event. Nothing there shows when a controller has finished handling it.
+	// realAttributionWindow is how long after a watch event writes count as caused by that event, in a run on the real clock.
+	// There the scheduler cannot see when a controller has finished handling an event.
 	realAttributionWindow = 200 * time.Millisecond
 )
 
 // Watch is a watch whose events are delivered only when the scheduler releases them.
 type Watch interface {
 	String() string
+	// Next reports whether an event is waiting, and since when.
 	Next() (since time.Time, ok bool)
+	// Peek returns the waiting event's resourceVersion, and whether the event creates or deletes an object.
 	Peek() (revision uint64, createsOrDeletes bool)
+	// Release delivers the waiting event, and returns its resourceVersion.
 	Release() (revision uint64)
 	Closed() bool
 }
 
-// Scheduler is driven by one goroutine, which calls Step. Its other methods
-// may be called from any.
+// Scheduler lets one watch event, reconcile or built-in controller run at a time. Only one goroutine may call Step; any may call
+// the other methods.
 type Scheduler struct {
-	// Beat tells the watchdog that detects stalled runs that a long call of Rest is still making
-	// progress. Set it before the first Step.
+	// Beat is called during a long wait for busy peers, so that the watchdog does not take the run for stalled. Set it before the
+	// first Step.
 	Beat func()
 
 	virtual          bool
@@ -96,8 +99,8 @@ func (s *Scheduler) Hold(owner string, watch Watch, lag func() time.Duration) {
 	slices.SortStableFunc(s.watches, func(a, b heldWatch) int { return cmp.Compare(a.name, b.name) })
 }
 
-// Await blocks until it is the caller's turn, which is not before due, or until
-// ctx ends. The name orders callers that arrive together.
+// Await blocks until the scheduler lets the caller run, or until ctx ends. The caller never runs before the time that due returns.
+// Waiting callers are sorted by name, so that their order of arrival does not affect the schedule.
 func (s *Scheduler) Await(ctx context.Context, name string, due func() time.Time) error {
 	w := &waiter{name, due, make(chan struct{})}
 	s.mu.Lock()
@@ -120,7 +123,7 @@ func (s *Scheduler) removeWaiter(w *waiter) {
 	s.waiters = slices.DeleteFunc(s.waiters, func(other *waiter) bool { return other == w })
 }
 
-// Nudge ends a Step that is waiting for something to do.
+// Nudge wakes a Step that is sleeping for lack of work. Call it when there may be new work.
 func (s *Scheduler) Nudge() {
 	select {
 	case s.wakeups <- struct{}{}:
@@ -128,13 +131,13 @@ func (s *Scheduler) Nudge() {
 	}
 }
 
-// Cause returns what woke any work that starts now: the watch event being delivered, or else a timer. ofPeer is for
-// work in a separate process, which is attributed to an event for up to PeerEcho after its delivery.
+// Cause returns what triggered any work that starts now: the watch event being delivered, or else a timer. Set ofPeer for work in
+// a separate process, which counts as caused by an event for PeerAttributionWindow after its delivery.
 func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch since := time.Since(s.causeAt); {
-	case !s.virtual && since <= realAttributionWindow, s.virtual && (s.inDelivery || ofPeer && since <= PeerEcho):
+	case !s.virtual && since <= realAttributionWindow, s.virtual && (s.inDelivery || ofPeer && since <= PeerAttributionWindow):
 		return s.cause
 	}
 	return trace.Wake{Trigger: trace.ByTimer}
@@ -152,16 +155,16 @@ func (s *Scheduler) Rest() {
 	}
 }
 
-// Delivering reports whether an event is still on its way to a candidate.
+// Delivering reports whether any watch event has yet to be delivered to a candidate.
 func (s *Scheduler) Delivering() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.hasPendingEvent()
 }
 
-// Behind reports whether a separate process is reacting to a watch event while later events have yet to be
-// delivered, so that its cache is stale.
-func (s *Scheduler) Behind() bool { return s.peerCacheStale.Load() }
+// PeerCacheStale reports whether an operator in a separate process is handling a watch event while later events have yet to be
+// delivered. Its cache is then stale.
+func (s *Scheduler) PeerCacheStale() bool { return s.peerCacheStale.Load() }
 
 func (s *Scheduler) hasPendingEvent() bool {
 	return slices.ContainsFunc(s.watches, func(w heldWatch) bool {
@@ -170,8 +173,8 @@ func (s *Scheduler) hasPendingEvent() bool {
 	})
 }
 
-// Step lets one actor run, or else waits for one until the deadline. Watch events go
-// first, so that a reconcile never reads a stale cache unless the scenario asks for lag.
+// Step delivers one watch event, or runs one reconcile or one sync of a built-in controller. If nothing is ready, it waits, at
+// most until the deadline. Watch events go first, so that a reconcile never reads a stale cache unless the scenario asks for lag.
 func (s *Scheduler) Step(deadline time.Time) {
 	select {
 	case <-s.wakeups:
@@ -257,8 +260,8 @@ func (s *Scheduler) deliver(ready []Watch) {
 	if revision != 0 {
 		s.cause = trace.Wake{Trigger: trace.ByEvent, Revision: revision}
 	}
-	// Record whether further watch events are waiting. A separate process runs only during the Rest below, so none of
-	// them can come from its reaction to this event.
+	// Record whether more watch events are waiting. A separate process runs only during the wait below, so its reaction to this
+	// event cannot have caused any of them.
 	s.peerCacheStale.Store(len(s.peers) > 0 && s.hasPendingEvent())
 	s.mu.Unlock()
 	s.Rest()

@@ -15,7 +15,7 @@ type idlePeer struct{}
 func (idlePeer) Exchange() bool { return false }
 func (idlePeer) Due() time.Time { return time.Time{} }
 
-// singleEventWatch is a watch whose receiver runs once its event is let through.
+// singleEventWatch is a fake watch with one event. It calls receiver when the scheduler releases that event.
 type singleEventWatch struct {
 	receiver func()
 	revision uint64
@@ -43,12 +43,12 @@ func TestOnlyAPeerMayAnswerAnEventLate(t *testing.T) {
 				t.Errorf("%s, the causes are %v and %v, want %v and %v", when, got, gotOfPeer, inProcess, ofPeer)
 			}
 		}
-		s.Join(idlePeer{})
+		s.AddPeer(idlePeer{})
 		s.Hold("operator", &singleEventWatch{receiver: func() { expect("at the event", event, event) }}, func() time.Duration { return 0 })
 		s.Step(time.Now().Add(time.Second))
-		time.Sleep(PeerEcho / 2)
+		time.Sleep(PeerAttributionWindow / 2)
 		expect("soon after it", timer, event)
-		time.Sleep(PeerEcho)
+		time.Sleep(PeerAttributionWindow)
 		expect("long after it", timer, timer)
 	})
 }
@@ -56,14 +56,14 @@ func TestOnlyAPeerMayAnswerAnEventLate(t *testing.T) {
 func TestAPeerGetsEventsInTheOrderOfTheirWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(true, 0, controller.NewRunner(nil, nil))
-		s.Join(idlePeer{})
+		s.AddPeer(idlePeer{})
 		var got []uint64
 		orders := []uint64{5, 2, 8, 1, 7, 3, 6, 4}
 		for _, order := range orders {
 			s.Hold("operator", &singleEventWatch{revision: order, receiver: func() {
 				s.Delivering() // blocks until the scheduler has released the event; a real peer runs no earlier
-				if got = append(got, order); s.Behind() != (order != slices.Max(orders)) {
-					t.Errorf("at event %d, Behind is %t", order, s.Behind())
+				if got = append(got, order); s.PeerCacheStale() != (order != slices.Max(orders)) {
+					t.Errorf("at event %d, PeerCacheStale is %t", order, s.PeerCacheStale())
 				}
 			}}, func() time.Duration { return 0 })
 		}
@@ -79,7 +79,7 @@ func TestAPeerGetsEventsInTheOrderOfTheirWrites(t *testing.T) {
 func TestAPeerGetsABurstOfCreatesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(true, 0, controller.NewRunner(nil, nil))
-		s.Join(idlePeer{})
+		s.AddPeer(idlePeer{})
 		events := []*singleEventWatch{{}, {creates: true}, {creates: true}, {creates: true}, {}, {}}
 		for i, event := range events {
 			event.revision, event.receiver = uint64(i+1), func() {}

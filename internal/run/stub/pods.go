@@ -40,8 +40,8 @@ func Exec(stubs []Stub, pod *corev1.Pod, command []string) (stdout string, err e
 	return s.Stdout, err
 }
 
-// Label gives a running Pod the stubs' labels. It never changes a label that the Pod
-// already has, so that a stub does not fight the operator. Of two stubs, the first wins.
+// Label adds the labels of the matching stubs to a running Pod. It never changes a label that the Pod already has, so that a stub
+// does not fight the operator. If two stubs set one label, the first wins.
 func Label(stubs []Stub, pod *corev1.Pod) {
 	if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
 		return

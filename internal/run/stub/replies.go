@@ -26,7 +26,7 @@ func (reply Reply) matches(r *http.Request) bool {
 	return (reply.Method == "" || strings.EqualFold(reply.Method, r.Method)) && (reply.Path == "" || Matches(reply.Path, target))
 }
 
-// send ignores a failed write, which means that the client has gone.
+// send writes the reply. It ignores a failed write, which only means that the client has disconnected.
 func (reply Reply) send(w http.ResponseWriter) {
 	text, isText := reply.Body.(string)
 	if !isText && reply.Body != nil {

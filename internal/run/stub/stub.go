@@ -1,5 +1,5 @@
-// Package stub describes stubs for what an operator calls other than the
-// API server, and serves their canned replies.
+// Package stub describes fakes for what an operator calls besides the API server, such as a database or a command in a Pod, and
+// serves their canned replies.
 package stub
 
 import (
@@ -15,13 +15,12 @@ import (
 // Stub does one of three things: it answers connections to an Address, answers a command of pods/exec, or labels Pods.
 // In each pattern, * stands for any text.
 type Stub struct {
-	// Address is a pattern for HOST:PORT. A Service's IP goes by NAME.NAMESPACE.svc,
-	// and a Pod's by NAME.NAMESPACE.pod.
+	// Address is a pattern for HOST:PORT. A Service's IP address matches as NAME.NAMESPACE.svc, and a Pod's as NAME.NAMESPACE.pod.
 	Address string `json:"address"`
 	// Replies answer HTTP, with or without TLS. The first that matches is sent.
 	Replies []Reply `json:"replies"`
-	// Command is a helper program that answers instead. It lasts for the whole run, in a
-	// sandbox of its own, and listens on Port, or else on the port that was dialled.
+	// Command runs a server that answers in place of Replies. The server lasts for the whole run, in a sandbox of its own. It
+	// listens on Port, or else on the port that the operator dialled.
 	Command []string `json:"command"`
 	Port    uint16   `json:"port"`
 
@@ -30,8 +29,8 @@ type Stub struct {
 	Stdout   string `json:"stdout"`
 	ExitCode uint8  `json:"exitCode"`
 
-	// Pod is a pattern for a Pod's name. It limits Exec to those Pods, or says which
-	// Pods get the Labels once they run.
+	// Pod is a pattern for a Pod's name. With Exec, it limits the stub to those Pods. With Labels, it picks the Pods to label once
+	// they run.
 	Pod    string            `json:"pod"`
 	Labels map[string]string `json:"labels"`
 }
@@ -39,7 +38,7 @@ type Stub struct {
 // Reply is an answer to the HTTP requests that match its Method and Path, where those are set.
 type Reply struct {
 	Method string `json:"method"`
-	// Path is a pattern. If it has a "?", it covers the query too.
+	// Path is a pattern for the URL's path. If it has a "?", it must match the query too.
 	Path string `json:"path"`
 	// Status is 200 by default.
 	Status  int               `json:"status"`
@@ -96,7 +95,7 @@ func Matches(pattern, text string) bool {
 	return err == nil && expression.MatchString(text)
 }
 
-// MatchesAddress is Matches for a HOST:PORT, where case and the cluster's domain make no difference.
+// MatchesAddress is like Matches, for a HOST:PORT. It ignores case, and treats .svc.cluster.local as .svc.
 func MatchesAddress(pattern, address string) bool {
 	plain := func(text string) string {
 		return strings.Replace(strings.ToLower(text), ".svc.cluster.local:", ".svc:", 1)

@@ -22,15 +22,15 @@ import (
 
 var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 
-// admittedByProxy reports whether the proxy runs the admission plugins for a group's writes, in place
-// of kubesettle's webhook. kube-apiserver calls no webhook for admissionregistration objects, and
-// would pass it a CRD only after the conversion webhook's address was replaced (see redirectMarker).
+// admittedByProxy reports whether an API group's writes go through the admission plugins in the proxy, and not in kubesettle's
+// webhook. kube-apiserver calls no webhook for admissionregistration objects. For a CRD, the webhook would see the replaced
+// conversion address (see redirectMarker).
 func admittedByProxy(group string) bool {
 	return group == registrationv1.GroupName || group == crdKind.Group
 }
 
-// prepareConfiguration handles a write to an object that names an address for the server to call: a
-// webhook configuration, a CRD or an APIService. It rewrites the request, or returns a refusal.
+// prepareConfiguration keeps the real server from dialling an address that a scenario's object names. It rewrites a write to a
+// webhook configuration or a CRD, and refuses an APIService that names a Service. It returns the refusal, or nil.
 func (f *pendingWrite) prepareConfiguration() *metav1.Status {
 	w, kind := f.record, f.call.Key.Kind
 	switch {

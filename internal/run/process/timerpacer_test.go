@@ -7,7 +7,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// countWakes counts how often a binary with one timer is woken in three hours.
+// countWakes simulates a binary with one periodic timer for three hours. It returns how often the timer fired, and the longest
+// gap.
 func countWakes(period time.Duration, works, changes bool) (count int, longest time.Duration) {
 	start := time.Now()
 	p := newTimerPacer(start)

@@ -6,62 +6,63 @@ import (
 	"strconv"
 )
 
-// A long cycle is cut to about this many lines, so that a finding fits a screen.
+// These limit how much of a loop's cycle a report shows, so that a finding fits on a screen.
 const (
-	maxCycleLines  = 18
-	maxCycleWrites = 8
-	maxStepChanges = 6
+	maxCycleLines      = 18
+	maxCycleWrites     = 8
+	maxChangesPerWrite = 6
 )
 
-// step is a write of a cycle, worded for display. One with no label stands for
-// writes that were left out.
-type step struct {
-	ID                             int
-	Label, Writer, Action, Account string
+// cycleEntry is one numbered write of a loop's cycle, worded for display. An entry with no Label stands for writes that were left
+// out.
+type cycleEntry struct {
+	ID                                 int
+	Label, Writer, Action, Description string
 	// Changes lists the writer's own changes first, with By empty, and then the server's.
 	Changes []ServerChange
-	// More counts, in words, the changes that were left out.
+	// More is a text such as "and 3 more changes", if some were left out.
 	More string
 }
 
-// steps formats the start write and the cycle. If they are too long, it keeps the changes that matter most.
-func (f *Finding) steps() []step {
-	for limit := maxStepChanges; ; limit-- {
-		steps := f.stepsWithin(limit)
-		lines := len(steps)
-		for _, s := range steps {
+// cycleEntries words the write that started the loop, and the writes of its cycle. If they need too many lines, it keeps the
+// changes that matter most.
+func (f *Finding) cycleEntries() []cycleEntry {
+	for limit := maxChangesPerWrite; ; limit-- {
+		entries := f.cycleEntriesWithin(limit)
+		lines := len(entries)
+		for _, s := range entries {
 			lines += len(s.Changes) + min(len(s.More), 1)
 		}
 		if lines <= maxCycleLines || limit == 0 {
-			return steps
+			return entries
 		}
 	}
 }
 
-// stepsWithin shows at most limit changes for each write. With a limit of zero, it still shows
-// one change for each write that changes one of the finding's fields.
-func (f *Finding) stepsWithin(limit int) []step {
-	var steps []step
+// cycleEntriesWithin shows at most limit changes for each write. With a limit of zero, it still shows one change for each write
+// that changes one of the finding's fields.
+func (f *Finding) cycleEntriesWithin(limit int) []cycleEntry {
+	var entries []cycleEntry
 	if f.Start != nil {
-		steps = append(steps, f.step("Start", f.Start, max(limit, 2)))
+		entries = append(entries, f.cycleEntryFor("Start", f.Start, max(limit, 2)))
 	}
 	next := 0
 	skipTo := func(i int) {
 		if i > next {
-			steps = append(steps, step{Account: "... " + pluralize(i-next, "more write", "more writes")})
+			entries = append(entries, cycleEntry{Description: "... " + pluralize(i-next, "more write", "more writes")})
 		}
 		next = i + 1
 	}
 	for _, i := range topIndexes(f.Cycle, maxCycleWrites, f.writeImportance) {
 		skipTo(i)
-		steps = append(steps, f.step(strconv.Itoa(i+1), &f.Cycle[i], limit))
+		entries = append(entries, f.cycleEntryFor(strconv.Itoa(i+1), &f.Cycle[i], limit))
 	}
 	skipTo(len(f.Cycle))
-	return steps
+	return entries
 }
 
-func (f *Finding) step(label string, w *Write, limit int) step {
-	s := step{ID: w.ID, Label: label, Writer: w.Writer.String(), Action: w.action(), Account: f.describeWrite(w)}
+func (f *Finding) cycleEntryFor(label string, w *Write, limit int) cycleEntry {
+	s := cycleEntry{ID: w.ID, Label: label, Writer: w.Writer.String(), Action: w.action(), Description: f.describeWrite(w)}
 	changes := w.allChanges()
 	shown := limit
 	if limit == 0 && f.isFieldChangedBy(w) {
@@ -79,8 +80,8 @@ func (f *Finding) step(label string, w *Write, limit int) step {
 	return s
 }
 
-// writes is the start write, if there is one, and then the cycle.
-func (f *Finding) writes() []Write {
+// startAndCycle returns the write that started the loop, if there is one, and then the writes of the cycle.
+func (f *Finding) startAndCycle() []Write {
 	if f.Start == nil {
 		return f.Cycle
 	}
@@ -109,7 +110,8 @@ func (f *Finding) isFieldChangedBy(w *Write) bool {
 	return slices.ContainsFunc(w.allChanges(), func(c ServerChange) bool { return f.overlapsFields(c.Path) })
 }
 
-// writeImportance ranks a write by how much it explains.
+// writeImportance decides which writes of a long cycle are shown. The candidate's writes, and writes that change the finding's
+// fields, rank highest.
 func (f *Finding) writeImportance(w Write) int {
 	return 2*boolToInt(w.Writer.Role == Candidate) + 2*boolToInt(f.isFieldChangedBy(&w)) + boolToInt(w.Subresource != "status")
 }
@@ -121,7 +123,7 @@ func boolToInt(condition bool) int {
 	return 0
 }
 
-// topIndexes returns the indexes of the n heaviest items, in their original order.
+// topIndexes returns the indexes of the n items with the highest weight, in their original order.
 func topIndexes[T any](items []T, n int, weight func(T) int) []int {
 	indexes, weights := make([]int, len(items)), make([]int, len(items))
 	for i, item := range items {

@@ -8,9 +8,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// In virtual time a binary's timers may fire late, as on a busy machine, so that hours
-// pass quickly. It cannot lose its lease by that: the clock never moves while a request
-// is in flight, and nobody else takes an expired lease.
+// In virtual time a binary's timers may fire late, as on a busy machine, so that hours pass quickly. That cannot cost the binary
+// its leader Lease: the clock never moves while a request is in flight, and nobody else takes an expired Lease.
 const (
 	// Libraries tick several times a second, and firing every tick would be slow. So a timer is late by
 	// 1/latenessDivisor of the time that the binary has been idle, up to maxLateness.
@@ -25,11 +24,11 @@ const (
 	undelayedPolls                 = 16
 	minPollBackoff, maxPollBackoff = 10 * time.Millisecond, 30 * time.Second
 	pollBackoffFactor              = 1.07
-	// A binary that wakes itself within minPollBackoff and changes nothing is spinning. After
-	// undelayedSpins wakes, each is delayed by 1/spinDivisor of the time that it has spun. A rate
-	// limiter's waits are longer, so are not taken for spinning.
+	// A binary is spinning if its timers wake it less than minPollBackoff apart and it changes nothing. After undelayedSpins such
+	// wakes, each is delayed by 1/spinDivisor of the time spent spinning. A client's rate limiter waits longer than
+	// minPollBackoff, so it is not mistaken for spinning.
 	undelayedSpins, spinDivisor = 4, 2
-	// Resyncs that change nothing, or that repeat a known loop, are slowed until they are this far apart.
+	// maxResyncGap limits how far apart periodic resyncs are spaced when they change nothing, or only repeat a known loop.
 	maxResyncGap = 5 * time.Minute
 	// A timer that fires more than maxSafeLateness late may crash a binary, since all its time-outs then expire at
 	// once. If the binary exits within lateExitWindow of such a timer, the harness's delay may be to blame.
@@ -38,14 +37,15 @@ const (
 
 // timerPacer decides how late a binary's timers fire in virtual time.
 type timerPacer struct {
-	// lastWork is when a binary last did more than renew a lease. polls counts
-	// how often in a row a timer started that work.
+	// lastWork is when a binary last did anything other than renew a Lease. polls counts how many times in a row a short timer,
+	// and not a watch event, started the work.
 	lastWork time.Time
 	polls    int
 	// noOpPolls counts the polls since noOpSince, none of which has changed anything.
 	noOpPolls int
 	noOpSince time.Time
-	// lastChange is when a binary last stored a change or reacted to a watch event, and lastWake is that event.
+	// lastChange is when a binary last stored a change or reacted to a watch event. lastWake is the event or timer behind its
+	// latest work.
 	lastChange time.Time
 	lastWake   trace.Wake
 }
@@ -79,14 +79,15 @@ func (p *timerPacer) pollBackoff() time.Duration {
 	return time.Duration(min(float64(minPollBackoff)*math.Pow(pollBackoffFactor, float64(p.polls-undelayedPolls)), float64(maxPollBackoff)))
 }
 
-// fireTime returns when a timer that is due at the given time should fire. It does not read the clock, so repeated calls
-// agree. cycleGap is the delay that the run wants between the repetitions of a loop that it is slowing down.
+// fireTime returns when a timer that is due at the given time should fire. It does not read the clock, so repeated calls agree.
+// cycleGap is the delay that the run wants between the repeats of a loop that it is slowing down. punctual asks for timers to be
+// nearly on time.
 func (p *timerPacer) fireTime(due time.Time, cycleGap time.Duration, punctual bool) time.Time {
 	idle, gap, divisor := max(due.Sub(p.lastWork), 0), p.pollBackoff(), time.Duration(latenessDivisor)
 	switch {
 	case punctual:
 		gap, divisor = min(gap, time.Second), punctualDivisor
-	case idle > scheduler.PeerEcho: // a shorter wait is part of the same piece of work
+	case idle > scheduler.PeerAttributionWindow: // after a shorter wait, the binary is still handling the same event
 		gap = max(gap, min(max(p.lastWork.Sub(p.lastChange)/latenessDivisor, cycleGap/latenessDivisor), maxResyncGap))
 	case idle < minPollBackoff && p.noOpPolls > undelayedSpins:
 		gap = max(gap, p.spinBackoff(), min(cycleGap/latenessDivisor, maxPollBackoff))
