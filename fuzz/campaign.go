@@ -18,79 +18,79 @@ import (
 
 const (
 	defaultCases = 1500
-	// slowCases is the default number of cases when each takes seconds: with an operator
+	// defaultSlowCases is the default number of cases when each takes seconds: with an operator
 	// binary, or on the real clock.
-	slowCases = 40
-	// Cases that delete in the foreground, or copy an object to another namespace under the same name, start after
-	// this many cases, or half-way through the search.
-	harshAfter = 300
-	// As a spot check, one case in auditEvery is run again for longer, even if its short run showed nothing new.
-	auditEvery = 25
-	// Cases are generated in batches of this size, however many cores run them, so that one seed gives one search.
+	defaultSlowCases = 40
+	// "Late cases" delete in the foreground, or copy an object to another namespace under the same name. They start after
+	// lateCasesAfter cases, or half-way through the search. See caseSource.allowLateCases for why.
+	lateCasesAfter = 300
+	// As a spot check, one case in spotCheckEvery is run again for longer, even if its short run showed nothing new.
+	spotCheckEvery = 25
+	// Cases are generated in batches of up to this size, however many cores run them, so that one seed gives one search.
 	maxBatch = 32
 )
 
-// campaign is one search. One goroutine drives it. It first runs each case as a probe, a
-// short run with low limits, and gives a full run only to those that look suspicious.
+// campaign is the state of one search, driven by one goroutine. To save time, each case first gets a short run with low limits.
+// Only the cases that then look suspicious get a full run.
 type campaign struct {
 	*settings
-	*world
-	// test is the running test's name. name tells this search from others in the same test.
+	*loadedScenario
+	// test is the running test's name. name distinguishes this search from others in the same test.
 	test, name string
 	seed       uint64
-	short      bool
+	testShort  bool
 	// searchBy, shrinkBy and confirmBy are when searching, shrinking and the last reruns must end, to meet the test's deadline.
 	searchBy, shrinkBy, confirmBy time.Time
 
-	start   time.Time
-	summary *reports.Result // of the scenario itself
-	ownLog  []string
-	source  *source
-	// level sets how high the limits of the short runs are: see depth.probe.
-	level int
-	// reach is the cheapest type of run that shows all that the scenario creates.
-	reach reach
-	seen  map[feature]bool
-	// created identifies each different create request that the operator has made, in the
-	// scenario or in a converged case.
-	created []string
-	// given are the findings of the unchanged scenario, which the search ignores.
-	given []*judge.Finding
-	// explained are the findings that belong to a failure which has been recorded already.
-	explained []*judge.Finding
-	failures  []*failure
-	outOfTime bool
-	// handed counts the slow cases that a go test -fuzz worker has left for the coordinator to judge.
-	handed int
-	// spareCores is how many helper processes to start. endings holds one finished trial for each answer.Signature,
-	// so that a case for which a helper reports that signature need not be run again.
-	spareCores int
-	helpers    *helpers
-	endings    map[string]*trial
-	tally
+	start          time.Time
+	scenarioResult *reports.Result // from running the unchanged scenario
+	scenarioLog    []string
+	source         *caseSource
+	// shortRunLevel sets how high the limits of the short runs are. It rises when they prove too low for the operator.
+	shortRunLevel int
+	// firstRunLength is the shortest run in which the operator creates all of the scenario's objects.
+	firstRunLength runLength
+	seenFeatures   map[feature]bool
+	// seenCreates holds the feature.Write of each create request that the operator has made, in the scenario or
+	// in a converged case.
+	seenCreates []string
+	// scenarioFindings are the findings of the unchanged scenario. The search ignores them when a case shows them again.
+	scenarioFindings []*judge.Finding
+	// accountedFor are the findings that belong to a failure already recorded, so that no root cause is shrunk twice.
+	accountedFor []*judge.Finding
+	failures     []*failure
+	outOfTime    bool
+	// slowCasesHandedOver counts the slow cases that a go test -fuzz worker has left for the coordinator to judge.
+	slowCasesHandedOver int
+	// helperCount is how many helper processes to start. trialsBySignature holds one finished run for each
+	// helperResponse.Signature, so that a case for which a helper reports that signature need not be run again.
+	helperCount       int
+	helpers           *helpers
+	trialsBySignature map[string]*trial
+	caseCounts
 	warnings
 }
 
 func newCampaign(base harness.Scenario, s *settings, test string) (c *campaign, err error) {
-	c = &campaign{settings: s, test: test, seed: base.Seed, start: time.Now(), level: 1, seen: map[feature]bool{}, endings: map[string]*trial{}}
-	c.tried, c.warned = map[string]bool{}, map[string]bool{}
+	c = &campaign{settings: s, test: test, seed: base.Seed, start: time.Now(), shortRunLevel: 1, seenFeatures: map[feature]bool{}, trialsBySignature: map[string]*trial{}}
+	c.tried, c.warnedLocations = map[string]bool{}, map[string]bool{}
 	if s.seed != nil {
 		c.seed = *s.seed
 	}
 	if c.seed, err = gotest.Seed(c.seed); err != nil {
 		return nil, err
 	}
-	if c.world, err = loadWorld(base, s); err == nil && !c.plan.Virtual() {
-		c.reach = whole // on the real clock, every case gets a full run
+	if c.loadedScenario, err = loadScenario(base, s); err == nil && !c.plan.Virtual() {
+		c.firstRunLength = fullRun // on the real clock, every case gets a full run
 	}
 	return c, err
 }
 
 func (c *campaign) run(ctx context.Context) (*reports.Result, error) {
-	if result, err := c.begin(ctx); result != nil || err != nil {
+	if result, err := c.runScenarioAndSavedCases(ctx); result != nil || err != nil {
 		return result, err
 	}
-	if c.goesOn() {
+	if c.shouldContinue() {
 		c.search(ctx)
 	}
 	result := c.report()
@@ -103,44 +103,46 @@ func (c *campaign) run(ctx context.Context) (*reports.Result, error) {
 	return result, nil
 }
 
-// failed reports whether there is a failure that the baseline lacks.
+// failed reports whether the search has found a failure that is not in the baseline.
 func (c *campaign) failed() bool {
-	return slices.ContainsFunc(c.failures, func(f *failure) bool { return !f.known })
+	return slices.ContainsFunc(c.failures, func(f *failure) bool { return !f.inBaseline })
 }
 
-// replays reports whether the search failed, and all its failures would show again without a search.
-func (c *campaign) replays() bool {
-	return c.failed() && !slices.ContainsFunc(c.failures, func(f *failure) bool { return f.saved == "" && !f.IsZero() })
+// failsWithoutSearch reports whether the search failed, and every failure is a saved case or the unchanged scenario. The rerun
+// command can then skip the search.
+func (c *campaign) failsWithoutSearch() bool {
+	return c.failed() && !slices.ContainsFunc(c.failures, func(f *failure) bool { return f.savedPath == "" && !f.IsZero() })
 }
 
-func (c *campaign) goesOn() bool { return c.keepGoing || !c.failed() }
+func (c *campaign) shouldContinue() bool { return c.keepGoing || !c.failed() }
 
 // runScenario runs the unchanged scenario, and records its findings, its writes and the objects that it creates.
 func (c *campaign) runScenario(ctx context.Context) (*trial, error) {
-	own := c.try(ctx, casefile.Case{}, depth{})
+	own := c.runCase(ctx, casefile.Case{}, runOptions{})
 	if own.err != nil {
 		return nil, own.err
 	}
-	c.given, c.ownLog = own.failures, own.log
+	c.scenarioFindings, c.scenarioLog = own.failures, own.log
 	for _, f := range own.warnings {
-		c.warned[lineOf(f)] = true
+		c.warnedLocations[codeLocationOf(f)] = true
 	}
-	c.learn(own)
-	c.created = creates(own)
-	c.meetChildren(own.outcome.Outcome)
+	c.recordFeatures(own)
+	c.seenCreates = createsOf(own)
+	c.recordChildren(own.outcome.Outcome)
 	return own, nil
 }
 
-// begin runs the unchanged scenario and the saved cases. It returns a result if there is no point in searching.
-func (c *campaign) begin(ctx context.Context) (*reports.Result, error) {
+// runScenarioAndSavedCases returns a result only if there is no point in searching: the unchanged scenario is
+// inconclusive, or it fails under FailFast.
+func (c *campaign) runScenarioAndSavedCases(ctx context.Context) (*reports.Result, error) {
 	own, err := c.runScenario(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c.summary = c.explain(ctx, own, nil, true)
-	if c.addEach(own, c.summary, own.failures, ""); own.doubt != nil || !c.goesOn() {
+	c.scenarioResult = c.resultOf(ctx, own, nil, true)
+	if c.addFailures(own, c.scenarioResult, own.failures, ""); own.doubt != nil || !c.shouldContinue() {
 		c.notes = append(c.notes, "this is the scenario as it is, so nothing was searched")
-		return c.labelled(c.summary, ""), nil
+		return c.withSearchDetails(c.scenarioResult, ""), nil
 	}
 	saved, err := c.savedCases()
 	for _, s := range saved {
@@ -149,7 +151,7 @@ func (c *campaign) begin(ctx context.Context) (*reports.Result, error) {
 	return nil, err
 }
 
-func (c *campaign) budget() int {
+func (c *campaign) caseBudget() int {
 	cases := defaultCases
 	switch {
 	case c.cases != nil:
@@ -157,63 +159,63 @@ func (c *campaign) budget() int {
 	case c.time > 0:
 		cases = math.MaxInt
 	case !c.plan.Virtual() || c.hasBinary():
-		cases = slowCases
+		cases = defaultSlowCases
 	}
-	if c.short {
-		return min(cases, shortCases)
+	if c.testShort {
+		return min(cases, maxCasesUnderShort)
 	}
 	return cases
 }
 
 func (c *campaign) search(ctx context.Context) {
-	if c.budget() > 0 {
-		c.measureReach(ctx)
+	if c.caseBudget() > 0 {
+		c.chooseFirstRunLength(ctx)
 	}
-	c.source = newSource(newMover(c.world, c.varied), c.settings, c.seed)
+	c.source = newCaseSource(newMutator(c.loadedScenario, c.varied), c.settings, c.seed)
 	defer c.source.close()
 	defer func() { c.helpers.close() }()
-	budget, began, end := c.budget(), time.Now(), c.searchBy
+	budget, began, end := c.caseBudget(), time.Now(), c.searchBy
 	if own := began.Add(c.time); c.time > 0 && (end.IsZero() || own.Before(end)) {
 		end = own
 	}
-	running, stopRunning := until(ctx, end)
+	running, stopRunning := withOptionalDeadline(ctx, end)
 	defer stopRunning()
-	confirming, stopConfirming := until(ctx, c.confirmBy)
+	confirming, stopConfirming := withOptionalDeadline(ctx, c.confirmBy)
 	defer stopConfirming()
-	for dealt := 0; dealt < budget && c.goesOn() && running.Err() == nil; {
-		if dealt >= min(harshAfter, budget/2) || !end.IsZero() && time.Since(began) > time.Until(end) {
-			c.source.turnHarsh()
+	for generated := 0; generated < budget && c.shouldContinue() && running.Err() == nil; {
+		if generated >= min(lateCasesAfter, budget/2) || !end.IsZero() && time.Since(began) > time.Until(end) {
+			c.source.allowLateCases()
 		}
-		if dealt >= helpAfter && budget >= helpFrom && c.helpers == nil && c.spareCores > 0 {
-			c.helpers = c.startHelpers(c.spareCores)
+		if generated >= startHelpersAfter && budget >= minCasesForHelpers && c.helpers == nil && c.helperCount > 0 {
+			c.helpers = c.startHelpers(c.helperCount)
 		}
 		size := c.workers
 		if c.plan.Virtual() {
-			size = max(size, min(dealt/4, maxBatch))
+			size = max(size, min(generated/4, maxBatch))
 		}
 		var cases []casefile.Case
-		for len(cases) < min(size, budget-dealt) {
+		for len(cases) < min(size, budget-generated) {
 			k, ok := c.source.next()
 			if !ok {
 				break
 			}
 			cases = append(cases, k)
 		}
-		if len(cases) == 0 && c.source.harsh {
+		if len(cases) == 0 && c.source.lateCasesAllowed {
 			c.notes = append(c.notes, "the search ran out of new cases")
 			break
 		} else if len(cases) == 0 {
-			c.source.turnHarsh()
+			c.source.allowLateCases()
 		}
-		dealt += len(cases)
-		b := c.offer(cases)
-		for first := 0; first < len(cases) && c.goesOn() && running.Err() == nil; first += c.workers {
-			probes := each(min(c.workers, len(cases)-first), func(i int) *trial { return c.probe(running, b, first+i) })
-			for _, suspect := range c.examine(running, probes) {
-				c.pursue(confirming, suspect)
+		generated += len(cases)
+		b := c.offerToHelpers(cases)
+		for first := 0; first < len(cases) && c.shouldContinue() && running.Err() == nil; first += c.workers {
+			firstRuns := runConcurrently(min(c.workers, len(cases)-first), func(i int) *trial { return c.firstRunOf(running, b, first+i) })
+			for _, failing := range c.rerunUndecided(running, firstRuns) {
+				c.confirmFailures(confirming, failing)
 			}
-			for _, probe := range probes {
-				c.pursueWarnings(confirming, probe)
+			for _, firstRun := range firstRuns {
+				c.confirmWarnings(confirming, firstRun)
 			}
 		}
 	}
@@ -222,60 +224,60 @@ func (c *campaign) search(ctx context.Context) {
 	}
 }
 
-// suspect is a case whose full run has a failure.
-type suspect struct {
+// failingCase is a case whose full run has a failure, which has yet to be confirmed and shrunk.
+type failingCase struct {
 	*trial
-	// probe is the case's first, short run.
-	probe *trial
+	// firstRun is the case's first run, which is usually a short one.
+	firstRun *trial
 }
 
-// examine counts the cases that have had their first run, and runs again, for longer, those that it left undecided.
-// It returns the cases that have a new failure.
-func (c *campaign) examine(ctx context.Context, probes []*trial) (suspects []suspect) {
-	next, novel := map[*trial]*depth{}, map[*trial]bool{}
-	for i, probe := range probes {
-		if c.reach != whole {
-			next[probe] = c.followUp(probe, (c.judged+i+1)%auditEvery == 0)
+// rerunUndecided takes the first runs of some cases, and reruns for longer each case that its first run left undecided. It counts
+// all the cases, and returns those that have a new failure.
+func (c *campaign) rerunUndecided(ctx context.Context, firstRuns []*trial) (failingCases []failingCase) {
+	next, hasNewFeature := map[*trial]*runOptions{}, map[*trial]bool{}
+	for i, firstRun := range firstRuns {
+		if c.firstRunLength != fullRun {
+			next[firstRun] = c.rerunOptions(firstRun, (c.judged+i+1)%spotCheckEvery == 0)
 		}
-		if c.source != nil && probe.converged() && !containsAll(c.created, creates(probe)) {
-			c.created = append(c.created, creates(probe)...)
-			c.source.tryOnPlatforms(probe.Case)
+		if c.source != nil && firstRun.converged() && !containsAll(c.seenCreates, createsOf(firstRun)) {
+			c.seenCreates = append(c.seenCreates, createsOf(firstRun)...)
+			c.source.tryOnPlatforms(firstRun.Case)
 		}
-		novel[probe] = c.learn(probe)
+		hasNewFeature[firstRun] = c.recordFeatures(firstRun)
 	}
-	trials := each(len(probes), func(i int) *trial {
-		probe, d := probes[i], next[probes[i]]
+	trials := runConcurrently(len(firstRuns), func(i int) *trial {
+		firstRun, d := firstRuns[i], next[firstRuns[i]]
 		if d == nil {
-			return probe
+			return firstRun
 		}
-		t := c.try(ctx, probe.Case, *d)
-		if d.probe > 0 && c.inDoubt(t) {
-			return c.try(ctx, probe.Case, depth{sought: c.unexplained(t)})
+		t := c.runCase(ctx, firstRun.Case, *d)
+		if d.shortLevel > 0 && c.needsFullRun(t) {
+			return c.runCase(ctx, firstRun.Case, runOptions{stopAt: c.firstNewFailure(t)})
 		}
 		return t
 	})
 	for i, t := range trials {
-		probe := probes[i]
+		firstRun := firstRuns[i]
 		if t.err != nil && ctx.Err() != nil {
 			continue
 		}
-		if c.count(ctx, t); c.unexplained(t) != nil {
-			suspects = append(suspects, suspect{t, probe})
+		if c.count(ctx, t); c.firstNewFailure(t) != nil {
+			failingCases = append(failingCases, failingCase{t, firstRun})
 		} else if len(t.failures) > 0 {
-			c.explained = append(c.explained, slices.DeleteFunc(slices.Clone(probe.failures), c.isExplained)...)
+			c.accountedFor = append(c.accountedFor, slices.DeleteFunc(slices.Clone(firstRun.failures), c.isAccountedFor)...)
 		}
-		if t.converged() && (len(probe.failures) > 0 || probe.doubt != nil && probe.doubt.Grounds == trace.LimitReached) {
-			c.level = min(c.level+1, maxProbeLevel) // the short run's limits were too low for this operator
+		if t.converged() && (len(firstRun.failures) > 0 || firstRun.doubt != nil && firstRun.doubt.Grounds == trace.LimitReached) {
+			c.shortRunLevel = min(c.shortRunLevel+1, maxShortRunLevel) // the short run's limits were too low for this operator
 		}
-		if (c.learn(t) || novel[probe]) && t.converged() && c.source != nil {
+		if (c.recordFeatures(t) || hasNewFeature[firstRun]) && t.converged() && c.source != nil {
 			c.source.corpus = append(c.source.corpus, t.Case)
 		}
 		c.showProgress(false)
 	}
-	return suspects
+	return failingCases
 }
 
-func each(count int, run func(int) *trial) []*trial {
+func runConcurrently(count int, run func(int) *trial) []*trial {
 	trials := make([]*trial, count)
 	var group sync.WaitGroup
 	for i := range trials {
@@ -285,52 +287,55 @@ func each(count int, run func(int) *trial) []*trial {
 	return trials
 }
 
-// followUp returns how thoroughly to rerun a case after its first short run, or nil if there is no need.
-func (c *campaign) followUp(probe *trial, audit bool) *depth {
+// rerunOptions returns how thoroughly to rerun a case after its first run, or nil if no rerun is needed.
+func (c *campaign) rerunOptions(firstRun *trial, spotCheck bool) *runOptions {
 	switch {
-	case c.inDoubt(probe):
-		return &depth{sought: c.unexplained(probe)}
-	case probe.err != nil || len(probe.failures) > 0 || c.reach == long:
+	case c.needsFullRun(firstRun):
+		return &runOptions{stopAt: c.firstNewFailure(firstRun)}
+	case firstRun.err != nil || len(firstRun.failures) > 0 || c.firstRunLength == wholeHorizon:
 		return nil
-	case slices.ContainsFunc(probe.asides(), func(a *aside) bool { return c.groupOf(a) == nil }),
-		probe.converged() && (audit || slices.ContainsFunc(probe.features, func(b feature) bool { return !c.seen[b] })):
-		// If the operator creates objects on a schedule, use all forced reconciles, to tell those writes from a loop.
-		return &depth{probe: c.level, long: true, forced: probe.busy}
+	case slices.ContainsFunc(firstRun.setAsideReasons(), func(a *setAsideGroup) bool { return c.groupOf(a) == nil }),
+		firstRun.converged() && (spotCheck || slices.ContainsFunc(firstRun.features, func(b feature) bool { return !c.seenFeatures[b] })):
+		// If the operator creates objects on a schedule, force the full number of reconciles, to tell those writes from a loop.
+		return &runOptions{shortLevel: c.shortRunLevel, wholeHorizon: true, allForcedReconciles: firstRun.hasSchedule}
 	}
 	return nil
 }
 
-// inDoubt reports whether a short run (a probe) looks suspicious enough for its case to need a full run.
-func (c *campaign) inDoubt(probe *trial) bool {
+// needsFullRun reports whether a short run is suspicious: it has a new failure, reached a limit, or made a new
+// type of write after the cluster had settled.
+func (c *campaign) needsFullRun(firstRun *trial) bool {
 	switch {
-	case probe.err != nil:
+	case firstRun.err != nil:
 		return false
-	case len(probe.failures) > 0:
-		return c.unexplained(probe) != nil
-	case probe.doubt != nil && probe.doubt.Grounds == trace.LimitReached:
+	case len(firstRun.failures) > 0:
+		return c.firstNewFailure(firstRun) != nil
+	case firstRun.doubt != nil && firstRun.doubt.Grounds == trace.LimitReached:
 		return true
-	case !probe.converged():
+	case !firstRun.converged():
 		return false
-	case probe.busy:
-		return false // scheduled work writes after the cluster has settled, so try a long probe first
+	case firstRun.hasSchedule:
+		return false // scheduled work writes after the cluster has settled, so first try a longer run with low limits
 	}
-	return slices.ContainsFunc(probe.features, func(b feature) bool { return b.Late && !c.seen[b] })
+	return slices.ContainsFunc(firstRun.features, func(b feature) bool { return b.Late && !c.seenFeatures[b] })
 }
 
-// learn records the types of write and requeue that a trial showed, and reports whether any was new.
-func (c *campaign) learn(t *trial) bool {
-	known := len(c.seen)
+// recordFeatures records the types of write and requeue that a run showed, and reports whether any was new to the search.
+func (c *campaign) recordFeatures(t *trial) bool {
+	known := len(c.seenFeatures)
 	for _, b := range t.features {
-		c.seen[b] = true
+		c.seenFeatures[b] = true
 	}
-	return len(c.seen) > known
+	return len(c.seenFeatures) > known
 }
 
-func (c *campaign) isExplained(f *judge.Finding) bool { return sameAmong(c.explained, f) != nil }
+func (c *campaign) isAccountedFor(f *judge.Finding) bool {
+	return findSameCause(c.accountedFor, f) != nil
+}
 
-// unexplained returns the trial's first failure with a new root cause, or nil.
-func (c *campaign) unexplained(t *trial) *judge.Finding {
-	if i := slices.IndexFunc(t.failures, func(f *judge.Finding) bool { return !c.isExplained(f) }); i >= 0 {
+// firstNewFailure returns the run's first failure whose root cause has not been recorded yet, or nil.
+func (c *campaign) firstNewFailure(t *trial) *judge.Finding {
+	if i := slices.IndexFunc(t.failures, func(f *judge.Finding) bool { return !c.isAccountedFor(f) }); i >= 0 {
 		return t.failures[i]
 	}
 	return nil
@@ -340,7 +345,7 @@ func (c *campaign) showProgress(shrinking bool) {
 	if c.progress != nil {
 		c.progress(Progress{
 			Cases: c.judged, Discarded: c.discarded, SetAside: c.setAside, Failures: len(c.failures),
-			Behaviors: len(c.seen), Elapsed: time.Since(c.start), Shrinking: shrinking,
+			Behaviors: len(c.seenFeatures), Elapsed: time.Since(c.start), Shrinking: shrinking,
 		})
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// inEmptyFolder moves the test to where it may write testdata.
+// inEmptyFolder changes to a temporary folder that has a copy of testdata, so that saved cases are not written to the repository.
 func inEmptyFolder(t *testing.T) {
 	folder := t.TempDir()
 	if err := os.CopyFS(filepath.Join(folder, "testdata"), os.DirFS("testdata")); err != nil {
@@ -26,27 +26,27 @@ func inEmptyFolder(t *testing.T) {
 }
 
 func check(s harness.Scenario, options ...fuzz.Option) (*reports.Result, string) {
-	t := &recorder{name: "TestSites/a case"}
+	t := &fakeTest{name: "TestSites/a case"}
 	result := fuzz.Check(t, s, append([]fuzz.Option{fuzz.FailFast()}, options...)...)
 	return result, t.failure
 }
 
 func TestFromFailureToRegression(t *testing.T) {
 	inEmptyFolder(t)
-	found, failure := check(sites(loopsWithTLS), specsOnly)
+	found, failure := check(siteScenario(loopsWithTLS), specsOnly)
 	mustSay(t, failure, "churn on ConfigMap shop/docs", "tls: true", "testdata/kubesettle/TestSites/a_case/churn-configmap-", "go test", "-kubesettle.fuzz.cases=0")
 
-	replayed, failure := check(sites(loopsWithTLS), fuzz.Seed(9))
+	replayed, failure := check(siteScenario(loopsWithTLS), fuzz.Seed(9))
 	if mustSay(t, failure, "tls: true", found.Search.Saved); replayed.Search.Cases > 0 {
 		t.Errorf("the saved case should fail before any search:\n%s", replayed)
 	}
 
-	fixed, failure := check(sites(correct), fuzz.Cases(0))
+	fixed, failure := check(siteScenario(correct), fuzz.Cases(0))
 	if mustSay(t, fixed.String(), "1 saved case replayed"); failure != "" {
 		t.Error(failure)
 	}
 
-	renamed := sites(correct)
+	renamed := siteScenario(correct)
 	renamed.Objects[0].SetName("blog")
 	_, failure = check(renamed)
 	mustSay(t, failure, found.Search.Saved, "the scenario has no Site shop/docs")
@@ -57,17 +57,17 @@ func TestFromFailureToRegression(t *testing.T) {
 		}
 	}
 	rewrite("version: 1\ncase: {objects: [{object: Site shop/docs, patch: {spec: {workers: 99}}}]}")
-	fixed, _ = check(sites(correct), fuzz.Cases(0))
+	fixed, _ = check(siteScenario(correct), fuzz.Cases(0))
 	mustSay(t, fixed.String(), "CONVERGED", "now refuses", found.Search.Saved)
 
 	rewrite("version: 1\ncase: {objcts: []}")
-	_, failure = check(sites(correct))
+	_, failure = check(siteScenario(correct))
 	mustSay(t, failure, found.Search.Saved+":2", `"objects"`)
 }
 
 func TestTheFailingCasesLogIsShown(t *testing.T) {
-	test := &recorder{name: "TestSites"}
-	fuzz.Check(test, sites(func(p *pass) error {
+	test := &fakeTest{name: "TestSites"}
+	fuzz.Check(test, siteScenario(func(p *siteReconcile) error {
 		log.FromContext(p.ctx).Info("reconciling", "tls", p.Spec.TLS)
 		return loopsWithTLS(p)
 	}), specsOnly, onlyTLS, fuzz.Cases(4), fuzz.SaveIn(""))
@@ -78,7 +78,7 @@ func TestTheFailingCasesLogIsShown(t *testing.T) {
 
 func TestAFailureThatCannotBeSavedIsStillReported(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "cases")
-	result := search(t, sites(loopsWithTLS), reports.Diverged, specsOnly, fuzz.SaveIn(folder), fuzz.OnProgress(func(fuzz.Progress) {
+	result := search(t, siteScenario(loopsWithTLS), reports.Diverged, specsOnly, fuzz.SaveIn(folder), fuzz.OnProgress(func(fuzz.Progress) {
 		_ = os.WriteFile(folder, nil, 0o666) // put a file where the folder should be, so that saving fails
 	}))
 	mustSay(t, result.String(), "tls: true", "could not be saved")
@@ -87,11 +87,11 @@ func TestAFailureThatCannotBeSavedIsStillReported(t *testing.T) {
 func TestSettingsOfGoTest(t *testing.T) {
 	t.Setenv("KUBESETTLE_FUZZ_CASES", "3")
 	t.Setenv("KUBESETTLE_FUZZ_SHARD", "2/4")
-	if result, _ := check(sites(correct), fuzz.Cases(50)); result.Search.Cases != 3 {
+	if result, _ := check(siteScenario(correct), fuzz.Cases(50)); result.Search.Cases != 3 {
 		t.Errorf("the variable should win:\n%s", result)
 	}
 	t.Setenv("KUBESETTLE_FUZZ_SHARD", "half")
-	_, failure := check(sites(correct))
+	_, failure := check(siteScenario(correct))
 	mustSay(t, failure, "KUBESETTLE_FUZZ_SHARD", "such as 2/4")
 }
 
@@ -99,14 +99,14 @@ func TestShort(t *testing.T) {
 	short := flag.Lookup("test.short").Value
 	defer func(old string) { _ = short.Set(old) }(short.String())
 	_ = short.Set("true")
-	if result, _ := check(sites(correct), specsOnly); result.Search.Cases != 100 {
+	if result, _ := check(siteScenario(correct), specsOnly); result.Search.Cases != 100 {
 		t.Errorf("want 100 cases:\n%s", result)
 	}
 }
 
 func TestTheDeadlineEndsTheSearch(t *testing.T) {
-	late := &recorder{name: "TestLate", deadline: time.Now()}
-	result := fuzz.Check(late, sites(correct))
+	late := &fakeTest{name: "TestLate", deadline: time.Now()}
+	result := fuzz.Check(late, siteScenario(correct))
 	mustSay(t, result.String(), "the test's deadline")
 	if result.Verdict != reports.Inconclusive {
 		t.Errorf("a search that tried nothing is no pass:\n%s", result)
@@ -115,14 +115,15 @@ func TestTheDeadlineEndsTheSearch(t *testing.T) {
 
 // FuzzSites fuzzes a correct operator, unless TestTarget sets SITES_LOOP to get one that loops.
 func FuzzSites(f *testing.F) {
-	s := sites(correct)
+	s := siteScenario(correct)
 	if os.Getenv("SITES_LOOP") != "" {
-		s = sites(loopsWithTLS)
+		s = siteScenario(loopsWithTLS)
 	}
 	fuzz.Target(f, s, specsOnly, fuzz.Pin("metadata", "spec.aliases", "spec.secretName"))
 }
 
-// The test reruns its own binary with -test.fuzz. That works without coverage instrumentation too, only unguided.
+// The test reruns its own binary with -test.fuzz. The binary has no coverage instrumentation, so Go tries inputs
+// at random, which is enough here.
 func TestTarget(t *testing.T) {
 	self, err := os.Executable()
 	if err != nil {

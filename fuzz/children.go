@@ -26,50 +26,53 @@ import (
 // children describes the objects that the operator created in the unchanged scenario. In a real cluster other people
 // and tools change such objects, so the search does too.
 type children struct {
-	// meddling holds one step for each outside change to try on a child, those likeliest to find a loop first.
-	meddling []casefile.Step
-	// applied holds, by kind, the field managers that the operator uses for server-side apply.
-	applied map[schema.GroupVersionKind][]string
+	// childChanges holds one step for each outside change to try, such as deleting a child or removing its labels. The steps
+	// likeliest to find a loop come first.
+	childChanges []casefile.Step
+	// applyManagers holds, by kind, the field managers that the operator uses for server-side apply.
+	applyManagers map[schema.GroupVersionKind][]string
 }
 
 const (
 	childrenPerKind = 2
-	everyName       = "*"
+	// everyName, as the name in a delete step, deletes all objects of the kind in the namespace.
+	everyName = "*"
 )
 
-// timed matches a name with a date or a timestamp in it, which would differ in a later run.
-var timed = regexp.MustCompile(`\d{8}`)
+// timestampedName matches an object name that holds a date or a timestamp. A step cannot refer to such a name,
+// since it would differ in a later run.
+var timestampedName = regexp.MustCompile(`\d{8}`)
 
-// meetChildren records the objects that the unchanged scenario creates, so that cases can change or delete them.
-func (w *world) meetChildren(outcome *judge.Outcome) {
-	w.applied = map[schema.GroupVersionKind][]string{}
+// recordChildren records the objects that the unchanged scenario creates, so that cases can change or delete them.
+func (sc *loadedScenario) recordChildren(outcome *judge.Outcome) {
+	sc.applyManagers = map[schema.GroupVersionKind][]string{}
 	var lists [][]casefile.Step
-	met := map[schema.GroupKind]int{}
+	countByKind := map[schema.GroupKind]int{}
 	for _, e := range outcome.Log {
 		object := e.Latest()
 		if !e.Stored() || object == nil || e.Key.Kind.Kind == "Event" || e.Key.Kind.Kind == "Lease" {
 			continue
 		}
 		kind := object.GetObjectKind().GroupVersionKind()
-		if kind.Kind == "Pod" && w.addChild(kind, e.Key.Namespace, everyName) {
+		if kind.Kind == "Pod" && sc.addChild(kind, e.Key.Namespace, everyName) {
 			lists = append(lists, []casefile.Step{{Do: casefile.Delete, Object: casefile.NewRef(kind.Kind, e.Key.Namespace, everyName)}})
 		}
 		if e.Actor.Role != trace.Candidate {
 			continue
 		}
 		for _, entry := range object.GetManagedFields() {
-			if e.Verb == trace.Apply && entry.Operation == metav1.ManagedFieldsOperationApply && !slices.Contains(w.applied[kind], entry.Manager) {
-				w.applied[kind] = append(w.applied[kind], entry.Manager)
+			if e.Verb == trace.Apply && entry.Operation == metav1.ManagedFieldsOperationApply && !slices.Contains(sc.applyManagers[kind], entry.Manager) {
+				sc.applyManagers[kind] = append(sc.applyManagers[kind], entry.Manager)
 			}
 		}
-		lasting := object.GetGenerateName() == "" && !timed.MatchString(e.Key.Name)
-		if !e.Created() || !lasting || met[e.Key.Kind] == childrenPerKind || !w.addChild(kind, e.Key.Namespace, e.Key.Name) {
+		hasFixedName := object.GetGenerateName() == "" && !timestampedName.MatchString(e.Key.Name)
+		if !e.Created() || !hasFixedName || countByKind[e.Key.Kind] == childrenPerKind || !sc.addChild(kind, e.Key.Namespace, e.Key.Name) {
 			continue
 		}
-		met[e.Key.Kind]++
-		lists = append(lists, meddlingWith(casefile.NewRef(kind.Kind, e.Key.Namespace, e.Key.Name), object))
-		if core := (schema.GroupVersion{Version: "v1"}); e.Key.Namespace != "" && w.addChild(core.WithKind("ServiceAccount"), e.Key.Namespace, "default") {
-			w.addChild(core.WithKind("Namespace"), "", e.Key.Namespace)
+		countByKind[e.Key.Kind]++
+		lists = append(lists, outsideChangesTo(casefile.NewRef(kind.Kind, e.Key.Namespace, e.Key.Name), object))
+		if core := (schema.GroupVersion{Version: "v1"}); e.Key.Namespace != "" && sc.addChild(core.WithKind("ServiceAccount"), e.Key.Namespace, "default") {
+			sc.addChild(core.WithKind("Namespace"), "", e.Key.Namespace)
 			lists = append(lists, []casefile.Step{
 				patchStep(casefile.NewRef("Namespace", "", e.Key.Namespace), foreignMetadata(), "metadata"),
 				{Do: casefile.Delete, Object: casefile.NewRef("ServiceAccount", e.Key.Namespace, "default")},
@@ -79,26 +82,27 @@ func (w *world) meetChildren(outcome *judge.Outcome) {
 	for round := 0; len(lists) > 0; round++ {
 		lists = slices.DeleteFunc(lists, func(steps []casefile.Step) bool { return len(steps) == round })
 		for _, steps := range lists {
-			w.meddling = append(w.meddling, steps[round])
+			sc.childChanges = append(sc.childChanges, steps[round])
 		}
 	}
 }
 
 // addChild records a child object, and reports whether it was new.
-func (w *world) addChild(kind schema.GroupVersionKind, namespace, name string) bool {
+func (sc *loadedScenario) addChild(kind schema.GroupVersionKind, namespace, name string) bool {
 	ref := casefile.NewRef(kind.Kind, namespace, name)
-	if w.subjectOf(casefile.Case{}, ref) != nil {
+	if sc.findEditable(casefile.Case{}, ref) != nil {
 		return false
 	}
-	s := &subject{ref: ref, child: true}
+	s := &editableObject{ref: ref, child: true}
 	s.Unstructured = new(unstructured.Unstructured)
 	s.SetGroupVersionKind(kind)
-	w.subjects = append(w.subjects, s)
+	sc.editable = append(sc.editable, s)
 	return true
 }
 
-// meddlingWith lists what kubectl and other tools commonly do to an object.
-func meddlingWith(ref casefile.Ref, object client.Object) (steps []casefile.Step) {
+// outsideChangesTo returns a step for each change that kubectl and other tools commonly make to an object, such
+// as scaling it or removing its labels.
+func outsideChangesTo(ref casefile.Ref, object client.Object) (steps []casefile.Step) {
 	if len(object.GetLabels()) > 0 {
 		steps = append(steps, patchStep(ref, nil, "metadata", "labels"))
 	}
@@ -131,8 +135,8 @@ func patchStep(ref casefile.Ref, value any, path ...string) casefile.Step {
 	return casefile.Step{Do: casefile.Patch, Object: ref, Patch: value.(map[string]any)}
 }
 
-// childStep returns a step that patches or deletes a child. It ignores
-// NotFound, as the case's spec may omit the child.
+// childStep returns a step that patches or deletes an object that the operator created. The step ignores NotFound, since with this
+// case's spec the operator may not create the object.
 func childStep(child *unstructured.Unstructured, step casefile.Step) harness.Step {
 	return harness.Do(fmt.Sprint(step.Do, " ", step.Object), func(ctx context.Context, c client.Client) error {
 		target := child.DeepCopy()
@@ -147,11 +151,11 @@ func childStep(child *unstructured.Unstructured, step casefile.Step) harness.Ste
 	})
 }
 
-// renameManagers renames the field managers on the objects, as if an
-// earlier release had applied them under other names.
-func (w *world) renameManagers(ctx context.Context, c client.Client) error {
+// renameManagers renames the operator's server-side apply field managers in every object's managedFields, as if an earlier release
+// of the operator had used other names.
+func (sc *loadedScenario) renameManagers(ctx context.Context, c client.Client) error {
 	byName := func(a, b schema.GroupVersionKind) int { return strings.Compare(a.String(), b.String()) }
-	for _, kind := range slices.SortedFunc(maps.Keys(w.applied), byName) {
+	for _, kind := range slices.SortedFunc(maps.Keys(sc.applyManagers), byName) {
 		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			var list unstructured.UnstructuredList
 			list.SetGroupVersionKind(kind)
@@ -161,7 +165,7 @@ func (w *world) renameManagers(ctx context.Context, c client.Client) error {
 			for _, object := range list.Items {
 				entries, renamed := object.GetManagedFields(), false
 				for i, entry := range entries {
-					if entry.Operation == metav1.ManagedFieldsOperationApply && slices.Contains(w.applied[kind], entry.Manager) {
+					if entry.Operation == metav1.ManagedFieldsOperationApply && slices.Contains(sc.applyManagers[kind], entry.Manager) {
 						entries[i].Manager, renamed = entry.Manager+"-previous", true
 					}
 				}

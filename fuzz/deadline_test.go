@@ -31,7 +31,7 @@ func TestRerunsEndBeforeTheTestsDeadline(t *testing.T) {
 			return reconcile.Result{}, c.Update(ctx, &config)
 		})
 	}
-	s, _ := gather([]Option{Only(Specs), Cases(20), Values("metadata.labels", map[string]string{"stamp": "yes"}), OnProgress(func(p Progress) {
+	s, _ := newSettings([]Option{Only(Specs), Cases(20), Values("metadata.labels", map[string]string{"stamp": "yes"}), OnProgress(func(p Progress) {
 		late = late || p.Shrinking
 	})})
 	c, err := newCampaign(harness.Scenario{

@@ -9,7 +9,7 @@ import (
 )
 
 func ExampleRun() {
-	scenario := sites(loopsWithTLS) // a harness.Scenario that converges as it is
+	scenario := siteScenario(loopsWithTLS) // a harness.Scenario that converges as it is
 	result, err := fuzz.Run(context.Background(), scenario, fuzz.FailFast(), fuzz.Pin("spec.secretName"), fuzz.Values("spec.workers", 1, 2))
 	if err != nil {
 		log.Fatal(err)

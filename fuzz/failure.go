@@ -12,95 +12,95 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// failure is a confirmed case, with the report of its root cause.
+// failure is a case whose finding has been confirmed, with the report of that finding.
 type failure struct {
 	casefile.Case
-	result *reports.Result
-	saved  string
-	log    []string
-	// known marks a failure that is in the baseline, and so does not end the search.
-	known bool
+	result    *reports.Result
+	savedPath string
+	log       []string
+	// inBaseline marks a failure that the user's baseline lists, and that therefore does not fail the search.
+	inBaseline bool
 }
 
-// reruns is how many attempts a failure gets to repeat, since one that
-// depends on map order may not show each time.
-const reruns = 3
+// maxReruns is how many runs a failure gets to show again. A failure that depends on Go's map order may not show each time.
+const maxReruns = 3
 
-// pursue confirms, shrinks and saves each new failure of a case that failed its full run.
-func (c *campaign) pursue(ctx context.Context, s suspect) {
+// confirmFailures reruns, shrinks and saves each new failure of a case. A failure that does not show again is set aside.
+func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	for _, f := range s.failures {
-		if c.isExplained(f) || !c.goesOn() {
+		if c.isAccountedFor(f) || !c.shouldContinue() {
 			continue
 		}
 		var final *trial
-		if hint := s.hint(f); hint != nil {
-			final = c.shrunk(ctx, s.trial, f, hint)
-		} else if again := c.repeat(ctx, s.Case, f); again != nil {
-			final = c.shrunk(ctx, again, f, nil)
+		if shortRunFinding := s.findingInFirstRun(f); shortRunFinding != nil {
+			final = c.shrinkAndConfirm(ctx, s.trial, f, shortRunFinding)
+		} else if again := c.reproduce(ctx, s.Case, f); again != nil {
+			final = c.shrinkAndConfirm(ctx, again, f, nil)
 		}
 		if final == nil {
 			if ctx.Err() == nil {
 				c.setAside++
-				c.putAside(&aside{finding: f, unrepeated: true}, s.Case, func() string { return fmt.Sprintf("%s on %s, which did not repeat", f.Type, f.Key) })
+				c.addToSetAside(&setAsideGroup{finding: f, notReproduced: true}, s.Case, func() string { return fmt.Sprintf("%s on %s, which did not repeat", f.Type, f.Key) })
 			} else {
-				c.unproven = append(c.unproven, fmt.Sprintf("time ran out before %s on %s could be confirmed\nthe case was %s", f.Type, f.Key, c.inputs.Refer(s.Case).Line()))
+				c.inconclusive = append(c.inconclusive, fmt.Sprintf("time ran out before %s on %s could be confirmed\nthe case was %s", f.Type, f.Key, c.inputs.Refer(s.Case).Line()))
 			}
 			continue
 		}
-		c.explained = append(c.explained, f, final.shows(f))
+		c.accountedFor = append(c.accountedFor, f, final.findingLike(f))
 		inTime := c.shrinkBy.IsZero() || time.Now().Before(c.shrinkBy)
-		if found := c.add(final, c.explain(ctx, final, final.shows(f), inTime)); found != nil && !found.known {
+		if found := c.addFailure(final, c.resultOf(ctx, final, final.findingLike(f), inTime)); found != nil && !found.inBaseline {
 			c.save(found)
 		}
 		if c.source != nil {
-			c.source.avoid(final.Case)
+			c.source.dropFailingPlatform(final.Case)
 		}
 	}
 }
 
-// hint returns the finding as the case's first, short run saw it, or nil. A short run slows timers down, so it may
-// report one of the loop's consequences in place of the loop.
-func (s suspect) hint(f *judge.Finding) *judge.Finding {
+// findingInFirstRun returns the short first run's counterpart of f, a finding of the full run, or nil. The two may differ: a short
+// run delays timers, so it may report a consequence of the loop instead of the loop.
+func (s failingCase) findingInFirstRun(f *judge.Finding) *judge.Finding {
 	switch {
-	case s.probe == s.trial:
+	case s.firstRun == s.trial:
 		return nil
-	case len(s.failures) == 1 && len(s.probe.failures) == 1:
-		return s.probe.failures[0]
+	case len(s.failures) == 1 && len(s.firstRun.failures) == 1:
+		return s.firstRun.failures[0]
 	}
-	return s.probe.shows(f)
+	return s.firstRun.findingLike(f)
 }
 
-// repeat reruns a case with the full limits until it shows the finding, and returns nil if it never does.
-func (c *campaign) repeat(ctx context.Context, k casefile.Case, f *judge.Finding) *trial {
-	for range reruns {
-		if t := c.try(ctx, k, depth{}); t.shows(f) != nil {
+// reproduce reruns a case with the full limits, and returns the first run that shows the finding. It returns nil
+// if none of maxReruns runs does.
+func (c *campaign) reproduce(ctx context.Context, k casefile.Case, f *judge.Finding) *trial {
+	for range maxReruns {
+		if t := c.runCase(ctx, k, runOptions{}); t.findingLike(f) != nil {
 			return t
 		}
 	}
 	return nil
 }
 
-// shrunk returns a full run of the smallest case that still has the finding, or nil. Given hint, the finding
-// as a short run reports it, it shrinks with short runs, which are faster. A case that has failed twice is
-// returned even if ctx ends.
-func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f, hint *judge.Finding) *trial {
+// shrinkAndConfirm returns a full run of the smallest case that still has the finding f, or nil if f does not show again. If
+// shortRunFinding (f as a short run reports it) is given, shrinking uses short runs, which are faster. If ctx ends, the smallest
+// case known to fail is returned.
+func (c *campaign) shrinkAndConfirm(ctx context.Context, confirmed *trial, f, shortRunFinding *judge.Finding) *trial {
 	c.showProgress(true)
-	shrinking, cancel := until(ctx, c.shrinkBy)
+	shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)
 	defer cancel()
-	depths := []depth{{sought: f}}
-	if hint != nil {
-		depths = []depth{c.firstRun().seeking(hint), {sought: f}}
+	attempts := []runOptions{{stopAt: f}}
+	if shortRunFinding != nil {
+		attempts = []runOptions{c.firstRunOptions().stoppingAt(shortRunFinding), {stopAt: f}}
 	}
-	for _, d := range depths {
-		s := newShrinker(shrinking, c, confirmed.Case, f, d)
-		if s.shrink(); s.cut {
+	for _, opts := range attempts {
+		s := newShrinker(shrinking, c, confirmed.Case, f, opts)
+		if s.shrink(); s.cutShort {
 			c.notes = append(c.notes, "shrinking was cut short, so a smaller case may exist")
 		}
-		if final := c.repeat(ctx, s.smallest, f); final != nil {
+		if final := c.reproduce(ctx, s.smallest, f); final != nil {
 			return final
 		}
-		if s.proof != nil && d.probe == 0 && s.proof.shows(f) != nil {
-			confirmed = s.proof
+		if s.smallestRun != nil && opts.shortLevel == 0 && s.smallestRun.findingLike(f) != nil {
+			confirmed = s.smallestRun
 		}
 		if ctx.Err() != nil {
 			return confirmed
@@ -112,21 +112,22 @@ func (c *campaign) shrunk(ctx context.Context, confirmed *trial, f, hint *judge.
 	return nil
 }
 
-// until returns a context that ends at the deadline, unless that is zero.
-func until(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+// withOptionalDeadline is context.WithDeadline, except that a zero time means no deadline.
+func withOptionalDeadline(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
 	if deadline.IsZero() {
 		return context.WithCancel(ctx)
 	}
 	return context.WithDeadline(ctx, deadline)
 }
 
-// add records a result with one finding as a failure, unless a failure with that root cause exists.
-func (c *campaign) add(t *trial, result *reports.Result) *failure {
+// addFailure records a result that has one finding, and returns the new failure. It returns nil if a failure
+// with that root cause is already recorded.
+func (c *campaign) addFailure(t *trial, result *reports.Result) *failure {
 	fingerprint := result.Findings[0].Fingerprint
 	if slices.ContainsFunc(c.failures, func(other *failure) bool { return other.result.Findings[0].Fingerprint == fingerprint }) {
 		return nil
 	}
-	found := &failure{Case: t.Case, result: result, log: t.log, known: c.inBaseline(result.Findings[0])}
+	found := &failure{Case: t.Case, result: result, log: t.log, inBaseline: c.inBaseline(result.Findings[0])}
 	c.failures = append(c.failures, found)
 	c.showProgress(false)
 	return found
@@ -137,18 +138,18 @@ func (c *campaign) inBaseline(f reports.Finding) bool {
 	return c.baseline != nil && len(c.baseline.Filter(&reports.Suite{Results: []*reports.Result{alone}}).Known) > 0
 }
 
-// addEach records one failure for each of the chosen findings of a trial.
-func (c *campaign) addEach(t *trial, result *reports.Result, chosen []*judge.Finding, saved string) {
+// addFailures records one failure for each of the chosen findings of a run. saved is the case's file, or "".
+func (c *campaign) addFailures(t *trial, result *reports.Result, chosen []*judge.Finding, saved string) {
 	for _, f := range chosen {
 		one, i := *result, slices.Index(t.outcome.Findings, f)
 		one.Findings = result.Findings[i : i+1]
-		if found := c.add(t, &one); found != nil {
-			found.saved = saved
+		if found := c.addFailure(t, &one); found != nil {
+			found.savedPath = saved
 		}
 	}
 }
 
-// save writes a failing case to a file. An error is only noted, since the report shows the case too.
+// save writes a failing case to a file. An error only adds a note to the report, since the report shows the case too.
 func (c *campaign) save(f *failure) {
 	if c.folder == nil || *c.folder == "" {
 		return
@@ -159,7 +160,7 @@ func (c *campaign) save(f *failure) {
 		c.notes = append(c.notes, "the case could not be saved: "+err.Error())
 		return
 	}
-	f.saved = path
+	f.savedPath = path
 }
 
 func (c *campaign) savedCases() ([]casefile.Saved, error) {
@@ -172,27 +173,27 @@ func (c *campaign) savedCases() ([]casefile.Saved, error) {
 	}
 	for i, saved := range cases {
 		cases[i].Case, err = c.inputs.Resolve(saved.Case)
-		if err := cmp.Or(err, c.resolves(saved.Case)); err != nil {
+		if err := cmp.Or(err, c.checkReferences(saved.Case)); err != nil {
 			return nil, fmt.Errorf("%s: %w\nto fix it, edit or delete the file; two searches in one test each need a Scenario.Name", saved.Path, err)
 		}
 	}
 	return cases, nil
 }
 
-// replay runs a saved case, which must converge. A fix that leaves it
-// stuck, or unable to run, has not shown that the loop is gone.
+// replay runs a saved case, which must converge. If the case is now stuck or cannot run, nothing shows that its loop is gone, so
+// the search does not pass.
 func (c *campaign) replay(ctx context.Context, saved casefile.Saved) {
-	t := c.try(ctx, saved.Case, depth{})
-	switch findings := slices.Concat(t.failures, t.others); {
+	t := c.runCase(ctx, saved.Case, runOptions{})
+	switch findings := slices.Concat(t.failures, t.otherFindings); {
 	case t.err != nil && ctx.Err() != nil:
 	case t.refused():
-		c.notes = append(c.notes, fmt.Sprintf("the server now refuses the case in %s, which can be deleted: %s", saved.Path, brief(t.err.Error())))
+		c.notes = append(c.notes, fmt.Sprintf("the server now refuses the case in %s, which can be deleted: %s", saved.Path, shortLine(t.err.Error())))
 	case t.converged():
 		c.replayed++
 	case len(findings) > 0:
-		c.explained = append(c.explained, findings...)
-		c.addEach(t, c.explain(ctx, t, nil, true), findings, saved.Path)
+		c.accountedFor = append(c.accountedFor, findings...)
+		c.addFailures(t, c.resultOf(ctx, t, nil, true), findings, saved.Path)
 	default:
-		c.unproven = append(c.unproven, fmt.Sprintf("the saved case %s no longer shows whether its loop is gone: %s", saved.Path, c.account(ctx, t, nil)))
+		c.inconclusive = append(c.inconclusive, fmt.Sprintf("the saved case %s no longer shows whether its loop is gone: %s", saved.Path, c.describeTrial(ctx, t, nil)))
 	}
 }

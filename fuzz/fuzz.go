@@ -28,7 +28,7 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 	switch served := os.Getenv(gotest.HelperVariable); {
 	case err != nil:
 	case served != "" && served == c.name:
-		err = c.serve(context.Background()) // As a helper process, run cases for the main one. The test then ends as usual.
+		err = c.serveAsHelper(context.Background()) // As a helper process, run cases for the main one. The test then ends as usual.
 	case served != "":
 		c.cases = new(0) // This process is a helper for another search of the test, so skip this one.
 		fallthrough
@@ -39,7 +39,7 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 		t.Fatalf("kubesettle: the search could not run: %v", err)
 		return nil
 	}
-	if c.replays() && c.rerun == nil && result.Rerun != "" {
+	if c.failsWithoutSearch() && c.rerun == nil && result.Rerun != "" {
 		result.Rerun += " -kubesettle.fuzz.cases=0"
 	}
 	gotest.ShowLog(t, c.log())
@@ -55,7 +55,7 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 // been confirmed is returned as far as it is shrunk. Without one, an
 // Inconclusive summary may come with the error.
 func Run(ctx context.Context, base harness.Scenario, options ...Option) (*reports.Result, error) {
-	s, err := gather(options)
+	s, err := newSettings(options)
 	if err != nil {
 		return nil, err
 	}

@@ -19,48 +19,48 @@ import (
 )
 
 const (
-	shortCases = 100
-	logEvery   = 10 * time.Second
+	maxCasesUnderShort = 100
+	logEvery           = 10 * time.Second
 )
 
-// override is a go test flag that takes precedence over the options. Each has an environment
-// variable too, since `go test ./...` would pass a flag to packages that do not know it.
-type override struct {
+// flagOverride is a go test flag that takes precedence over the options in the code. Each flag has an environment variable too,
+// since `go test ./...` would pass the flag to packages that do not know it.
+type flagOverride struct {
 	name, usage string
 	parse       func(string) (Option, error)
 }
 
 // The time flag removes the limit on cases, so it must be applied before the cases flag.
-var overrides = []override{
-	{"time", "search for this long, such as 10m", parsed(time.ParseDuration, func(d time.Duration) Option {
+var flagOverrides = []flagOverride{
+	{"time", "search for this long, such as 10m", optionParser(time.ParseDuration, func(d time.Duration) Option {
 		return func(s *settings) { s.cases = nil; Time(d)(s) }
 	})},
-	{"cases", "generate this many cases; 0 only replays the saved ones", parsed(strconv.Atoi, Cases)},
-	{"workers", "judge this many cases at once", parsed(strconv.Atoi, Workers)},
+	{"cases", "generate this many cases; 0 only replays the saved ones", optionParser(strconv.Atoi, Cases)},
+	{"workers", "judge this many cases at once", optionParser(strconv.Atoi, Workers)},
 	{"shard", "search one shard, such as 2/4", parseShard},
-	{"keep-going", "search on past a failure; false stops at the first", parsed(strconv.ParseBool, func(on bool) Option { return func(s *settings) { s.keepGoing = on } })},
+	{"keep-going", "search on past a failure; false stops at the first", optionParser(strconv.ParseBool, func(on bool) Option { return func(s *settings) { s.keepGoing = on } })},
 }
 
-func (o override) flag() string { return "kubesettle.fuzz." + o.name }
+func (o flagOverride) flag() string { return "kubesettle.fuzz." + o.name }
 
-func (o override) variable() string {
+func (o flagOverride) variable() string {
 	return "KUBESETTLE_FUZZ_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 }
 
-// flagValue is a flag that is empty unless it was given. With alone set it needs no value, like a boolean flag.
+// flagValue is a flag.Value that stays empty unless the flag was given. With isBool set, the flag needs no value.
 type flagValue struct {
-	text  string
-	alone bool
+	text   string
+	isBool bool
 }
 
 func (v *flagValue) String() string        { return v.text }
 func (v *flagValue) Set(text string) error { v.text = text; return nil }
-func (v *flagValue) IsBoolFlag() bool      { return v.alone }
+func (v *flagValue) IsBoolFlag() bool      { return v.isBool }
 
 func init() {
 	if testing.Testing() {
-		for _, o := range overrides {
-			flag.Var(&flagValue{alone: o.name == "keep-going"}, o.flag(), o.usage+" (or set "+o.variable()+")")
+		for _, o := range flagOverrides {
+			flag.Var(&flagValue{isBool: o.name == "keep-going"}, o.flag(), o.usage+" (or set "+o.variable()+")")
 		}
 	}
 }
@@ -72,7 +72,7 @@ func flagText(name string) string {
 	return ""
 }
 
-func parsed[T any](parse func(string) (T, error), option func(T) Option) func(string) (Option, error) {
+func optionParser[T any](parse func(string) (T, error), option func(T) Option) func(string) (Option, error) {
 	return func(text string) (Option, error) {
 		value, err := parse(text)
 		return option(value), err
@@ -86,9 +86,9 @@ func parseShard(text string) (Option, error) {
 	return Shard(number, count), cmp.Or(err, countErr)
 }
 
-// overridden applies the flags and variables.
-func (s *settings) overridden() error {
-	for _, o := range overrides {
+// applyFlagOverrides applies the -kubesettle.fuzz.* flags and their environment variables on top of the options.
+func (s *settings) applyFlagOverrides() error {
+	for _, o := range flagOverrides {
 		text := cmp.Or(flagText(o.flag()), os.Getenv(o.variable()))
 		if text == "" {
 			continue
@@ -116,13 +116,14 @@ func folderOf(test, scenario string) string {
 	return folder
 }
 
-// searches counts the searches that each running test has started.
+// searches counts the searches that each running test has started, so that nameSearch can number them.
 var searches = struct {
 	sync.Mutex
 	ofTest map[*testing.T]int
 }{ofTest: map[*testing.T]int{}}
 
-// nameSearch names a test's next search. The name is the same in every process that runs the test.
+// nameSearch returns the test's name and the number of its next search, such as "TestSites 2". A helper process
+// finds its search by this name.
 func nameSearch(t *testing.T) string {
 	searches.Lock()
 	defer searches.Unlock()
@@ -135,10 +136,11 @@ func nameSearch(t *testing.T) string {
 	return fmt.Sprint(t.Name(), " ", searches.ofTest[t])
 }
 
-// campaignFor sets a search up for a test: its flags, its folder, its deadline and its log.
+// campaignFor prepares a search that runs in a Go test. It applies the test's flags and deadline, and sets the
+// default folder and progress log.
 func campaignFor(t harness.TB, base harness.Scenario, options []Option) (*campaign, error) {
-	s, err := gather(options)
-	if err = cmp.Or(err, s.overridden()); err != nil {
+	s, err := newSettings(options)
+	if err = cmp.Or(err, s.applyFlagOverrides()); err != nil {
 		return nil, err
 	}
 	if s.baseline == nil {
@@ -165,9 +167,9 @@ func campaignFor(t harness.TB, base harness.Scenario, options []Option) (*campai
 	}
 	// Helper processes rerun the test by its name, which does not work for a Ginkgo spec.
 	if plain, ok := t.(*testing.T); ok && !s.workersGiven && c.plan.Virtual() {
-		c.name, c.spareCores = nameSearch(plain), runtime.GOMAXPROCS(0)-1
+		c.name, c.helperCount = nameSearch(plain), runtime.GOMAXPROCS(0)-1
 	}
-	c.short = flagText("test.short") == "true"
+	c.testShort = flagText("test.short") == "true"
 	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
 		if deadline, ok := timed.Deadline(); ok {
 			// Leave half of the remaining time for later tests, unless a long search was asked for.

@@ -20,48 +20,48 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
 )
 
-// An operator may keep state in package variables, so a search uses more cores through helper processes: copies of
-// the test binary that run the same test up to the same search. Helpers only make each case's first, short run (its
-// probe). The search reruns any case that shows something new, so its result does not depend on them.
+// An operator may keep state in package variables, so a search uses more cores through helper processes. A helper is a copy of the
+// test binary that runs the same test up to the same search, and then makes the first, short runs of cases. The main process
+// reruns any case that shows something new, so the result does not depend on the helpers.
 
 const (
-	// Helpers start after helpAfter cases, and only in a search of at least
-	// helpFrom. A shorter one would gain nothing.
-	helpAfter, helpFrom = 40, 200
-	// helperPatience is how long a helper gets to run its test's clean-up.
-	helperPatience = time.Minute
+	// Helper processes start after startHelpersAfter cases, and only in a search of at least minCasesForHelpers.
+	// A shorter search would gain nothing.
+	startHelpersAfter, minCasesForHelpers = 40, 200
+	// helperExitTimeout is how long a helper process gets to run its test's clean-up before it is killed.
+	helperExitTimeout = time.Minute
 )
 
-// startFolder is the working directory at start, since a test may change it.
+// startFolder is the working directory at process start. Helper processes start there, since the test may have changed directory.
 var startFolder, _ = os.Getwd()
 
-// question asks a helper process to make a case's first, short run.
-type question struct {
-	Case  []byte
-	Level int
-	Reach reach
-	Start time.Time
+// helperRequest asks a helper process to make a case's first, short run.
+type helperRequest struct {
+	Case           []byte
+	ShortRunLevel  int
+	FirstRunLength runLength
+	Start          time.Time
 }
 
-// answer is a helper process's result for one run. Two runs with the same Signature ended in the same way.
-type answer struct {
+// helperResponse is a helper process's result for one run. Two runs with the same Signature ended in the same way.
+type helperResponse struct {
 	Signature, Refusal string
 	Features           []feature
 }
 
-func answerOf(t *trial) *answer {
+func helperResponseOf(t *trial) *helperResponse {
 	if t.refused() {
-		return &answer{Refusal: t.err.Error()}
+		return &helperResponse{Refusal: t.err.Error()}
 	}
-	signature := fmt.Sprint(len(t.failures), t.err, t.busy)
+	signature := fmt.Sprint(len(t.failures), t.err, t.hasSchedule)
 	if d := t.doubt; d != nil {
-		signature += fmt.Sprint(d.Limit, causeOf(t))
+		signature += fmt.Sprint(d.Limit, inconclusiveCause(t))
 	}
 	for _, f := range t.warnings {
-		signature += lineOf(f)
+		signature += codeLocationOf(f)
 	}
-	for _, f := range t.others {
-		signature += fmt.Sprint(f.Type, f.Key.Kind, f.Origin.Actor, lines(f.Origin.Site), f.Paths)
+	for _, f := range t.otherFindings {
+		signature += fmt.Sprint(f.Type, f.Key.Kind, f.Origin.Actor, callStackKey(f.Origin.Site), f.Paths)
 		if f.Failure != nil {
 			signature += f.Failure.Message
 		}
@@ -71,42 +71,42 @@ func answerOf(t *trial) *answer {
 			}
 		}
 	}
-	return &answer{Signature: signature, Features: t.features}
+	return &helperResponse{Signature: signature, Features: t.features}
 }
 
-// identity is a hash of the scenario, with which a helper proves that it has loaded the same one.
-func (c *campaign) identity() string {
+// scenarioHash identifies the scenario, so that the main process can check that a helper process has loaded the same one.
+func (c *campaign) scenarioHash() string {
 	sum := sha256.New()
 	for _, o := range c.plan.Objects {
 		_ = json.NewEncoder(sum).Encode(o.Object) // cannot fail, as the object was decoded from JSON
 	}
-	return fmt.Sprintf("%x %d %v %d", sum.Sum(nil), c.base.Seed, c.ownPlatform(), len(c.plan.Steps))
+	return fmt.Sprintf("%x %d %v %d", sum.Sum(nil), c.base.Seed, c.scenarioPlatforms(), len(c.plan.Steps))
 }
 
-// serve is a helper's main loop. It answers questions until the search closes the pipe.
-func (c *campaign) serve(ctx context.Context) error {
+// serveAsHelper is a helper process's main loop. It runs each case that the main process sends, until the pipe closes.
+func (c *campaign) serveAsHelper(ctx context.Context) error {
 	if _, err := c.runScenario(ctx); err != nil {
 		return err
 	}
-	questions, answers := json.NewDecoder(os.NewFile(3, "questions")), json.NewEncoder(os.NewFile(4, "answers"))
-	for err := answers.Encode(c.identity()); err == nil; {
-		var q question
-		if err := questions.Decode(&q); err != nil {
+	requests, responses := json.NewDecoder(os.NewFile(3, "questions")), json.NewEncoder(os.NewFile(4, "answers"))
+	for err := responses.Encode(c.scenarioHash()); err == nil; {
+		var request helperRequest
+		if err := requests.Decode(&request); err != nil {
 			return err
 		}
-		k, decodeErr := casefile.Decode("the case", q.Case)
+		k, decodeErr := casefile.Decode("the case", request.Case)
 		if decodeErr != nil {
 			return decodeErr
 		}
-		c.base.Start, c.level, c.reach = q.Start, q.Level, q.Reach
-		err = answers.Encode(answerOf(c.try(ctx, k, c.firstRun())))
+		c.base.Start, c.shortRunLevel, c.firstRunLength = request.Start, request.ShortRunLevel, request.FirstRunLength
+		err = responses.Encode(helperResponseOf(c.runCase(ctx, k, c.firstRunOptions())))
 	}
 	return errors.New("the search has ended")
 }
 
-// helpers are a search's running copies of the test binary.
+// helpers are a search's helper processes: copies of the test binary that run cases on other cores.
 type helpers struct {
-	// batches holds one channel for each helper.
+	// batches holds one channel for each helper process, on which it is offered cases to run.
 	batches []chan *batch
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -115,12 +115,12 @@ type helpers struct {
 func (c *campaign) startHelpers(count int) *helpers {
 	ctx, stop := context.WithCancel(context.Background())
 	h := &helpers{stop: stop}
-	identity := c.identity()
+	scenarioHash := c.scenarioHash()
 	for range count {
 		batches := make(chan *batch, 1)
 		h.batches = append(h.batches, batches)
-		// If a helper fails, the search runs its cases itself.
-		h.running.Go(func() { _ = runHelper(ctx, c.test, c.name, identity, batches) })
+		// The error is ignored: if a helper process fails, the main process runs the cases itself.
+		h.running.Go(func() { _ = runHelper(ctx, c.test, c.name, scenarioHash, batches) })
 	}
 	return h
 }
@@ -132,40 +132,40 @@ func (h *helpers) close() {
 	}
 }
 
-func runHelper(ctx context.Context, test, search, identity string, batches <-chan *batch) error {
+func runHelper(ctx context.Context, test, search, scenarioHash string, batches <-chan *batch) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	theirQuestions, questions, err := os.Pipe()
+	helperRequests, requests, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer questions.Close()
-	answers, theirAnswers, err := os.Pipe()
+	defer requests.Close()
+	responses, helperResponses, err := os.Pipe()
 	if err != nil {
-		return errors.Join(err, theirQuestions.Close())
+		return errors.Join(err, helperRequests.Close())
 	}
-	defer answers.Close()
+	defer responses.Close()
 	// Pass on the user's flags, but no -test flags that would make the helper write a profile or a result.
 	arguments := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(argument string) bool {
 		return strings.HasPrefix(argument, "-test.") && !strings.HasPrefix(argument, "-test.short")
 	})
 	command := exec.CommandContext(ctx, self, append([]string{"-test.run=" + gotest.Pattern(test, "^")}, arguments...)...)
 	command.Dir, command.Env = startFolder, append(os.Environ(), gotest.HelperVariable+"="+search)
-	command.ExtraFiles, command.WaitDelay = []*os.File{theirQuestions, theirAnswers}, helperPatience
-	command.Cancel = func() error { return errors.Join(questions.Close(), answers.Close()) }
-	if err := errors.Join(command.Start(), theirQuestions.Close(), theirAnswers.Close()); err != nil {
+	command.ExtraFiles, command.WaitDelay = []*os.File{helperRequests, helperResponses}, helperExitTimeout
+	command.Cancel = func() error { return errors.Join(requests.Close(), responses.Close()) }
+	if err := errors.Join(command.Start(), helperRequests.Close(), helperResponses.Close()); err != nil {
 		return err
 	}
-	err = converse(ctx, json.NewEncoder(questions), json.NewDecoder(answers), identity, batches)
-	questions.Close()
+	err = sendCasesToHelper(ctx, json.NewEncoder(requests), json.NewDecoder(responses), scenarioHash, batches)
+	requests.Close()
 	return errors.Join(err, command.Wait())
 }
 
-func converse(ctx context.Context, questions *json.Encoder, answers *json.Decoder, identity string, batches <-chan *batch) error {
+func sendCasesToHelper(ctx context.Context, requests *json.Encoder, responses *json.Decoder, scenarioHash string, batches <-chan *batch) error {
 	var theirs string
-	if err := answers.Decode(&theirs); err != nil || theirs != identity {
+	if err := responses.Decode(&theirs); err != nil || theirs != scenarioHash {
 		return errors.Join(err, errors.New("the helper has no such scenario"))
 	}
 	for {
@@ -178,12 +178,12 @@ func converse(ctx context.Context, questions *json.Encoder, answers *json.Decode
 				if b.claimed[i].Swap(true) {
 					continue
 				}
-				var a *answer
-				err := questions.Encode(question{casefile.Encode("", b.cases[i]), b.level, b.reach, b.start})
+				var response *helperResponse
+				err := requests.Encode(helperRequest{casefile.Encode("", b.cases[i]), b.shortRunLevel, b.firstRunLength, b.start})
 				if err == nil {
-					err = answers.Decode(&a)
+					err = responses.Decode(&response)
 				}
-				if b.answers[i] <- a; err != nil {
+				if b.responses[i] <- response; err != nil {
 					return err
 				}
 			}
@@ -191,20 +191,20 @@ func converse(ctx context.Context, questions *json.Encoder, answers *json.Decode
 	}
 }
 
-// batch holds cases that were generated together. Each is run by the first process to claim it.
+// batch holds cases that were generated together. Each case is run by whichever process, main or helper, claims it first.
 type batch struct {
-	cases   []casefile.Case
-	level   int
-	reach   reach
-	start   time.Time
-	claimed []atomic.Bool
-	answers []chan *answer
+	cases          []casefile.Case
+	shortRunLevel  int
+	firstRunLength runLength
+	start          time.Time
+	claimed        []atomic.Bool
+	responses      []chan *helperResponse
 }
 
-func (c *campaign) offer(cases []casefile.Case) *batch {
-	b := &batch{cases: cases, level: c.level, reach: c.reach, start: c.base.Start, claimed: make([]atomic.Bool, len(cases))}
+func (c *campaign) offerToHelpers(cases []casefile.Case) *batch {
+	b := &batch{cases: cases, shortRunLevel: c.shortRunLevel, firstRunLength: c.firstRunLength, start: c.base.Start, claimed: make([]atomic.Bool, len(cases))}
 	for range cases {
-		b.answers = append(b.answers, make(chan *answer, 1))
+		b.responses = append(b.responses, make(chan *helperResponse, 1))
 	}
 	if c.helpers == nil {
 		return b
@@ -219,27 +219,27 @@ func (c *campaign) offer(cases []casefile.Case) *batch {
 	return b
 }
 
-// probe returns a case's first run. If a helper process has run the case, and it ended as an earlier run in this
-// process did, that result is reused.
-func (c *campaign) probe(ctx context.Context, b *batch, i int) *trial {
-	var a *answer
+// firstRunOf returns the first run of the batch's case i. It avoids running the case here if a helper process has run it, and that
+// run was refused or ended like an earlier run in this process.
+func (c *campaign) firstRunOf(ctx context.Context, b *batch, i int) *trial {
+	var response *helperResponse
 	if b.claimed[i].Swap(true) {
 		select {
-		case a = <-b.answers[i]:
+		case response = <-b.responses[i]:
 		case <-ctx.Done():
 		}
 	}
-	if a != nil && a.Refusal != "" {
-		return &trial{Case: b.cases[i], err: apierrors.NewBadRequest(a.Refusal)}
+	if response != nil && response.Refusal != "" {
+		return &trial{Case: b.cases[i], err: apierrors.NewBadRequest(response.Refusal)}
 	}
-	if a != nil && b.level == c.level && c.endings[a.Signature] != nil {
-		t := *c.endings[a.Signature]
-		t.Case, t.features = b.cases[i], a.Features
+	if response != nil && b.shortRunLevel == c.shortRunLevel && c.trialsBySignature[response.Signature] != nil {
+		t := *c.trialsBySignature[response.Signature]
+		t.Case, t.features = b.cases[i], response.Features
 		return &t
 	}
-	t := c.try(ctx, b.cases[i], c.firstRun())
+	t := c.runCase(ctx, b.cases[i], c.firstRunOptions())
 	if c.helpers != nil && t.err == nil && len(t.failures) == 0 {
-		c.endings[answerOf(t).Signature] = &trial{others: t.others, doubt: t.doubt, busy: t.busy}
+		c.trialsBySignature[helperResponseOf(t).Signature] = &trial{otherFindings: t.otherFindings, doubt: t.doubt, hasSchedule: t.hasSchedule}
 	}
 	return t
 }

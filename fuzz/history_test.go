@@ -27,18 +27,18 @@ var historiesOnly = fuzz.Only(fuzz.Histories)
 
 func TestSomeoneEditsAChild(t *testing.T) {
 	// The operator writes its key only once, and loops if the key later goes missing.
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if p.data["made"] == "" {
 			p.data["made"], p.data["key"] = "yes", "secret"
 		}
-		return p.stampIf(p.data["key"] == "", "missedAt")
+		return p.writeTimeIf(p.data["key"] == "", "missedAt")
 	})
 	mustSay(t, search(t, s, reports.Diverged, historiesOnly).Search.Trigger, "do: patch", "ConfigMap shop/docs", "key: null")
 }
 
 func TestASecondReplica(t *testing.T) {
 	own := map[client.Client]string{}
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if own[p.Client] == "" {
 			own[p.Client] = rand.Text()
 		}
@@ -59,7 +59,7 @@ func TestASecondReplica(t *testing.T) {
 }
 
 func TestAnUpgradeChangesTheFieldManager(t *testing.T) {
-	s := sites(correct)
+	s := siteScenario(correct)
 	s.Candidates = []harness.Candidate{harness.Reconciler("sites", func(c client.Client) reconcile.Reconciler {
 		return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			owner := site()
@@ -75,9 +75,9 @@ func TestAnUpgradeChangesTheFieldManager(t *testing.T) {
 }
 
 func TestNoCaseIsSpentOnADefaultSpeltOut(t *testing.T) {
-	// There are three modes, and the scenario has the default.
+	// The CRD's spec.mode defaults to Plain, so setting it to Plain must not count as a new case.
 	onlyMode := fuzz.Pin("metadata", "spec.tls", "spec.workers", "spec.secretName", "spec.aliases")
-	result := search(t, sites(correct), reports.Converged, specsOnly, onlyMode, fuzz.Values("spec.mode", "Plain"), fuzz.Cases(50))
+	result := search(t, siteScenario(correct), reports.Converged, specsOnly, onlyMode, fuzz.Values("spec.mode", "Plain"), fuzz.Cases(50))
 	if mustSay(t, result.String(), "ran out of new cases", "the search tried"); result.Search.Cases > 16 {
 		t.Errorf("want only copies, of which there are 16 sets:\n%s", result)
 	}
@@ -92,7 +92,7 @@ func TestHelpersChangeNoResult(t *testing.T) {
 		mark = filepath.Join(t.TempDir(), "probed")
 		t.Setenv("HELPER_MARK", mark)
 	}
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if helping && p.Spec.Workers > 0 {
 			_ = os.WriteFile(mark, nil, 0o666)
 		}

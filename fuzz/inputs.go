@@ -9,15 +9,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// inputsOf returns the scenario's objects, which a saved case refers to so that it need not copy a credential.
-func inputsOf(plan *engine.Plan, subjects []*subject) casefile.Inputs {
+// inputsOf collects the scenario's objects. A saved case refers to a credential in these objects instead of
+// copying it into the file.
+func inputsOf(plan *engine.Plan, editable []*editableObject) casefile.Inputs {
 	inputs := casefile.Inputs{Objects: map[casefile.Ref]*unstructured.Unstructured{}, Secrets: new(redact.Secrets)}
 	var objects []client.Object
 	for _, o := range plan.Objects {
 		objects = append(objects, o.Unstructured)
 	}
 	inputs.Secrets.Learn(objects...)
-	for _, s := range subjects {
+	for _, s := range editable {
 		inputs.Objects[s.ref] = s.Unstructured
 	}
 	return inputs

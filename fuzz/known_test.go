@@ -17,20 +17,20 @@ import (
 
 func TestTheSearchGoesOnPastTheBaseline(t *testing.T) {
 	inEmptyFolder(t)
-	always := func(p *pass) error { return p.stampIf(true, "at") }
-	own, _ := check(sites(always))
+	always := func(p *siteReconcile) error { return p.writeTimeIf(true, "at") }
+	own, _ := check(siteScenario(always))
 	if err := (&reports.Suite{Results: []*reports.Result{own}}).Baseline().WriteFile("known.json"); err != nil {
 		t.Fatal(err)
 	}
 	path, _ := filepath.Abs("known.json")
 	t.Setenv("KUBESETTLE_BASELINE", path)
 
-	if result, failure := check(sites(always), specsOnly, fuzz.Cases(6)); failure != "" || result.Search.Cases != 6 {
+	if result, failure := check(siteScenario(always), specsOnly, fuzz.Cases(6)); failure != "" || result.Search.Cases != 6 {
 		t.Errorf("want a pass after six cases:\n%s\n%s", result, failure)
 	}
-	_, failure := check(sites(always), specsOnly, fuzz.Pin("Site:"))
+	_, failure := check(siteScenario(always), specsOnly, fuzz.Pin("Site:"))
 	mustSay(t, failure, "no case was judged")
-	_, failure = check(sites(func(p *pass) error {
+	_, failure = check(siteScenario(func(p *siteReconcile) error {
 		if p.Spec.TLS {
 			panic("no certificate")
 		}
@@ -40,7 +40,7 @@ func TestTheSearchGoesOnPastTheBaseline(t *testing.T) {
 }
 
 func TestAPanicOutsideReconcileIsAFailure(t *testing.T) {
-	s := sites(correct, builder.WithPredicates(predicate.NewPredicateFuncs(func(object client.Object) bool {
+	s := siteScenario(correct, builder.WithPredicates(predicate.NewPredicateFuncs(func(object client.Object) bool {
 		if len(object.GetName()) > 60 {
 			panic("too long")
 		}
@@ -59,7 +59,7 @@ func TestASavedCaseMustConverge(t *testing.T) {
 		"is not supported": func() error { return errors.New("TLS is not supported") },
 		"no longer shows":  func() error { return errors.New("dial tcp: connection refused") },
 	} {
-		_, failure := check(sites(func(p *pass) error {
+		_, failure := check(siteScenario(func(p *siteReconcile) error {
 			if p.Spec.TLS {
 				return fix()
 			}
@@ -70,7 +70,7 @@ func TestASavedCaseMustConverge(t *testing.T) {
 }
 
 func TestAnAllowanceHoldsForCopies(t *testing.T) {
-	s := sites(func(p *pass) error { return p.stampIf(true, "at") })
+	s := siteScenario(func(p *siteReconcile) error { return p.writeTimeIf(true, "at") })
 	s.Allow = []harness.Allowance{{Finding: reports.Churn, Kind: "ConfigMap", Namespace: "shop", Name: "docs", Field: "data.at", Reason: "it is known"}}
 	s.Limits.Horizon /= 4
 	search(t, s, reports.Converged, specsOnly, fuzz.Pin("metadata", "spec.mode", "spec.workers", "spec.secretName", "spec.aliases"), fuzz.Cases(12))

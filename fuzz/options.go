@@ -11,22 +11,22 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Option adjusts a search. One that was made from bad arguments fails the search that uses it.
+// Option adjusts a search. An Option made from bad arguments fails the search that uses it.
 type Option func(*settings)
 
 // Dimension is one of the things that a search varies.
 type Dimension string
 
-// The dimensions.
+// The dimensions that a search can vary. [Only] chooses among them.
 const (
-	// Specs are the scenario's objects, and second copies of its custom resources.
+	// Specs varies the fields of the scenario's objects, and adds copies of its custom resources.
 	Specs Dimension = "specs"
-	// Clusters are platforms, added to the scenario's own.
+	// Clusters adds platforms, such as Istio, to the scenario's own.
 	Clusters Dimension = "clusters"
-	// Histories are what happens after the cluster has settled: edits, deletions, restarts, upgrades, and outside
-	// changes to the operator's child objects. They also include running a second replica of the operator.
+	// Histories adds events after the cluster has settled: edits, deletions, restarts, upgrades, and outside changes to the
+	// operator's child objects. It also runs a second replica of the operator.
 	Histories Dimension = "histories"
-	// Schedules are the seed, cache lag, conflicts, server errors and crashes.
+	// Schedules varies the seed, and injects cache lag, conflicts, server errors and crashes.
 	Schedules Dimension = "schedules"
 )
 
@@ -55,8 +55,8 @@ func (p Progress) String() string {
 	return line
 }
 
-// Cases bounds the number of generated cases. The default is 1,500, or 100 under
-// -short, or 40 with a binary or on the real clock. With zero, only saved cases are replayed.
+// Cases limits the number of generated cases. The default is 1,500, or 40 with a binary or on the real clock. Under -short the
+// limit is at most 100. With zero, only saved cases are replayed.
 func Cases(n int) Option {
 	return func(s *settings) {
 		s.require(n >= 0, "the number of cases is %d, and cannot be negative", n)
@@ -64,8 +64,7 @@ func Cases(n int) Option {
 	}
 }
 
-// Time bounds the search in real time, and lifts the default bound on cases.
-// Shrinking a failure comes on top.
+// Time limits how long the search runs, in real time, and lifts the default limit on cases. Shrinking a failure takes extra time.
 func Time(d time.Duration) Option {
 	return func(s *settings) {
 		s.require(d >= time.Millisecond, "the time to search for is %s; give a positive one with a unit, such as 30s", d)
@@ -73,11 +72,11 @@ func Time(d time.Duration) Option {
 	}
 }
 
-// Seed fixes the cases that are generated. The default is the scenario's Seed.
+// Seed sets the random seed, so that the same cases are generated each time. The default is the scenario's Seed.
 func Seed(seed uint64) Option { return func(s *settings) { s.seed = &seed } }
 
-// Workers judges that many cases at once in this process, so the code under test must keep no package-level state.
-// Without it, [Check] uses the other cores through copies of the test binary, which Workers(1) turns off.
+// Workers runs n cases at once in this process, so the code under test must keep no package-level state. Without this option,
+// [Check] uses the other cores by starting copies of the test binary. Workers(1) turns that off.
 func Workers(n int) Option {
 	return func(s *settings) {
 		s.require(n >= 1, "the number of workers is %d, and must be at least 1", n)
@@ -85,8 +84,8 @@ func Workers(n int) Option {
 	}
 }
 
-// Shard makes this search one of count, numbered from 1, that try different
-// cases from the same seed. The bounds apply to each shard.
+// Shard splits a search into count parts, as for parallel CI jobs, and runs the part with the given number, from 1. The parts try
+// different cases from the same seed. [Cases] and [Time] apply to each part.
 func Shard(number, count int) Option {
 	return func(s *settings) {
 		s.require(1 <= number && number <= count, "there is no shard %d of %d; shards are numbered from 1", number, count)
@@ -94,16 +93,16 @@ func Shard(number, count int) Option {
 	}
 }
 
-// KeepGoing searches on past a failure. The result has one finding for each
-// root cause. It is the default, except for [Target].
+// KeepGoing continues the search after a failure, and reports one finding for each root cause. This is the
+// default, except for [Target].
 func KeepGoing() Option { return func(s *settings) { s.keepGoing = true } }
 
-// FailFast ends the search at the first failure that the baseline lacks, which
-// may be a saved case's or the unchanged scenario's.
+// FailFast ends the search at the first failure that is not in the baseline. A failure of a saved case or of the
+// unchanged scenario counts too.
 func FailFast() Option { return func(s *settings) { s.keepGoing = false } }
 
-// Baseline keeps the search going past the known findings that it lists. They still appear in the result. [Check] and
-// [Target] read the baseline from -kubesettle.baseline by default.
+// Baseline lists known findings, which appear in the result but do not stop the search. By default, [Check] and [Target] read the
+// baseline from -kubesettle.baseline.
 func Baseline(known *reports.Baseline) Option { return func(s *settings) { s.baseline = known } }
 
 // OnProgress calls report after every case, from one goroutine.
@@ -118,7 +117,7 @@ func SaveIn(folder string) Option { return func(s *settings) { s.folder = &folde
 // failing case, or "". The default reruns the Go test.
 func Rerun(command func(saved string) string) Option { return func(s *settings) { s.rerun = command } }
 
-// Only varies these dimensions, and leaves the others as the scenario has them.
+// Only varies just the given dimensions, and leaves the others as the scenario has them.
 func Only(varied ...Dimension) Option {
 	return func(s *settings) {
 		s.require(len(varied) > 0, "Only needs at least one of %v", dimensions)
@@ -129,8 +128,8 @@ func Only(varied ...Dimension) Option {
 	}
 }
 
-// Platforms replaces the behaviours that the search mixes into the cluster. They
-// may be your own. With none, the cluster stays as the scenario has it.
+// Platforms sets the platform behaviours that cases may add to the cluster, in place of the built-in list. They may be your own.
+// With no arguments, the cluster stays as the scenario has it.
 func Platforms(behaviors ...platform.Behavior) Option {
 	return func(s *settings) { s.platforms = append([]platform.Behavior{}, behaviors...) }
 }
@@ -139,15 +138,15 @@ func Platforms(behaviors ...platform.Behavior) Option {
 func FailOn(types ...reports.FindingType) Option {
 	return func(s *settings) {
 		for _, t := range types {
-			s.require(t == reports.Stuck || t == reports.Unmet || slices.Contains(endless, t), "%q is not a type of finding", t)
+			s.require(t == reports.Stuck || t == reports.Unmet || slices.Contains(endlessWriteFindings, t), "%q is not a type of finding", t)
 		}
 		s.failOn = append(s.failOn, types...)
 	}
 }
 
-// Pin keeps fields, and all within them, as the scenario has them. A path is written as in reports, without list
-// items: "spec.sidecars.image". It applies to every kind that has the field, unless it starts with a kind:
-// "App:spec.image". "App:" pins every field of that kind.
+// Pin stops the search from changing the given fields, or anything within them. A path is written as in reports, without list
+// items: "spec.sidecars.image". A path applies to every kind that has the field, unless it starts with a kind: "App:spec.image".
+// "App:" pins every field of that kind.
 func Pin(paths ...string) Option {
 	return func(s *settings) {
 		for _, path := range paths {
@@ -156,8 +155,8 @@ func Pin(paths ...string) Option {
 	}
 }
 
-// Values lists what a field may be besides what the scenario has, the simplest
-// first. A value is anything that marshals to the field's JSON. See [Pin] for the path.
+// Values lists the only values to try for a field, besides the scenario's own. Put the simplest first. A value is anything that
+// marshals to the field's JSON. See [Pin] for the path.
 func Values[T any](path string, values ...T) Option {
 	return func(s *settings) {
 		s.require(len(values) > 0, "Values(%q) lists none; to keep the field as it is, use Pin", path)
@@ -178,16 +177,17 @@ func Generate[T any](path string, generate func(random *rand.Rand) T) Option {
 	}
 }
 
+// fieldOption is one use of Pin, Values or Generate. With neither values nor generate, the field is pinned.
 type fieldOption struct {
 	path     string
 	values   []any
 	generate func(*rand.Rand) any
 }
 
-// endless lists the types of finding that always fail a search.
-var endless = []reports.FindingType{reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile}
+// endlessWriteFindings lists the types of finding that always fail a search.
+var endlessWriteFindings = []reports.FindingType{reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile}
 
-// settings holds the options. A pointer is nil for one that was not given.
+// settings holds a search's options. A pointer field is nil if its option was not given.
 type settings struct {
 	cases         *int
 	time          time.Duration
@@ -207,8 +207,8 @@ type settings struct {
 	err           error
 }
 
-func gather(options []Option) (*settings, error) {
-	s := &settings{workers: 1, shards: 1, keepGoing: true, varied: dimensions, failOn: slices.Clone(endless)}
+func newSettings(options []Option) (*settings, error) {
+	s := &settings{workers: 1, shards: 1, keepGoing: true, varied: dimensions, failOn: slices.Clone(endlessWriteFindings)}
 	for _, option := range options {
 		if option != nil {
 			option(s)

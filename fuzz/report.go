@@ -11,40 +11,42 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// report returns the failures, or else the scenario's own result with the search's figures.
+// report returns the search's result: its failures or, if there are none, the unchanged scenario's result with
+// the counts of cases.
 func (c *campaign) report() *reports.Result {
 	if c.replayed > 0 && !c.failed() {
-		c.notes = append(c.notes, counted(c.replayed, "saved case")+" replayed without a failure")
+		c.notes = append(c.notes, pluralize(c.replayed, "saved case")+" replayed without a failure")
 	}
 	if c.judged > 0 {
-		c.notes = append(c.notes, c.coverage())
+		c.notes = append(c.notes, c.describeCoverage())
 	}
 	if slices.ContainsFunc(c.failures, func(f *failure) bool { return f.SecondReplica }) {
 		c.notes = append(c.notes, "a second replica ran beside the first; if yours elect a leader, turn that on with harness.WithManagerOptions")
 	}
-	result := c.labelled(c.summary, "")
+	result := c.withSearchDetails(c.scenarioResult, "")
 	if len(c.failures) > 0 {
 		result = c.reportFailures()
 	}
 	c.addWarnings(result)
-	// Set the reason even if there are failures, so that a baseline cannot pass an unfinished search.
-	if result.Reason = cmp.Or(c.scrub(c.unfinished()), result.Reason); result.Reason != "" && len(c.failures) == 0 {
+	// Set the reason even if there are failures. Otherwise an unfinished search would pass once a baseline had
+	// filtered the failures out.
+	if result.Reason = cmp.Or(c.scrub(c.inconclusiveReason()), result.Reason); result.Reason != "" && len(c.failures) == 0 {
 		result.Verdict = reports.Inconclusive
 	}
 	return result
 }
 
-// unfinished returns why the search is inconclusive even without a new failure, or "" if it is not.
-func (c *campaign) unfinished() string {
+// inconclusiveReason returns why the search cannot count as a pass, such as too few valid cases, or "" if there is no such reason.
+func (c *campaign) inconclusiveReason() string {
 	switch {
-	case len(c.unproven) > 0:
-		return strings.Join(c.unproven, "\n")
-	case c.failed(), c.source == nil, c.budget() == 0:
+	case len(c.inconclusive) > 0:
+		return strings.Join(c.inconclusive, "\n")
+	case c.failed(), c.source == nil, c.caseBudget() == 0:
 		return ""
 	case c.outOfTime && c.judged == 0:
 		return "time ran out before a case was judged"
 	}
-	reason := c.shortfall(c.source.unmade)
+	reason := c.tooFewCasesReason(c.source.fieldsWithoutValue)
 	if reason == "" && c.judged == 0 {
 		return "no case was judged; leave the search something to vary"
 	}
@@ -52,20 +54,20 @@ func (c *campaign) unfinished() string {
 }
 
 func (c *campaign) reportFailures() *reports.Result {
-	// The report shows the first failure's timeline, so put one first that is not in the baseline.
-	if i := slices.IndexFunc(c.failures, func(f *failure) bool { return !f.known }); i > 0 {
+	// The report shows only the first failure's timeline, so start with a failure that is not in the baseline.
+	if i := slices.IndexFunc(c.failures, func(f *failure) bool { return !f.inBaseline }); i > 0 {
 		c.failures = slices.Concat(c.failures[i:], c.failures[:i])
 	}
 	first := c.failures[0]
-	result := c.labelled(first.result, first.saved)
-	if result.Search.Trigger, result.Search.Saved = c.trigger(first.Case), first.saved; len(c.failures) == 1 {
+	result := c.withSearchDetails(first.result, first.savedPath)
+	if result.Search.Trigger, result.Search.Saved = c.trigger(first.Case), first.savedPath; len(c.failures) == 1 {
 		return result
 	}
 	result.Findings = nil
 	for i, f := range c.failures {
 		finding := f.result.Findings[0]
-		if finding.Trigger, finding.Saved = c.trigger(f.Case), f.saved; i > 0 {
-			renumber(&finding, len(result.Timeline)+result.Omitted)
+		if finding.Trigger, finding.Saved = c.trigger(f.Case), f.savedPath; i > 0 {
+			offsetWriteIDs(&finding, len(result.Timeline)+result.Omitted)
 		}
 		result.Findings = append(result.Findings, finding)
 	}
@@ -77,11 +79,12 @@ func (c *campaign) log() []string {
 	if len(c.failures) > 0 {
 		return c.failures[0].log
 	}
-	return c.ownLog
+	return c.scenarioLog
 }
 
-// renumber raises the IDs of a finding's writes, so that they do not collide with those of another run's timeline.
-func renumber(f *reports.Finding, by int) {
+// offsetWriteIDs raises the IDs of a finding's writes. A report may hold findings from several runs, and their IDs must not
+// collide with those in its timeline.
+func offsetWriteIDs(f *reports.Finding, by int) {
 	move := func(w *reports.Write) {
 		if w.ID += by; w.WokenBy > 0 {
 			w.WokenBy += by
@@ -97,8 +100,8 @@ func renumber(f *reports.Finding, by int) {
 	}
 }
 
-// labelled returns a copy of one run's result, with the search's name, seed, figures and rerun command.
-func (c *campaign) labelled(run *reports.Result, saved string) *reports.Result {
+// withSearchDetails returns a copy of one run's result, with the search's name, seed, counts and rerun command.
+func (c *campaign) withSearchDetails(run *reports.Result, saved string) *reports.Result {
 	result := *run
 	result.Name, result.Seed, result.Rerun = c.base.Name, c.seed, ""
 	result.Notes = slices.Concat(result.Notes, slices.Compact(c.notes))
@@ -122,5 +125,6 @@ func (c *campaign) labelled(run *reports.Result, saved string) *reports.Result {
 // trigger returns a case as the YAML that a report shows, with its credentials hidden.
 func (c *campaign) trigger(k casefile.Case) string { return c.scrub(c.inputs.Refer(k).String()) }
 
-// scrub hides the values of the scenario's Secrets, which a patched list may repeat.
+// scrub hides the values of the scenario's Secrets in text. A case's patch may repeat one, since a merge patch
+// holds a changed list whole.
 func (c *campaign) scrub(text string) string { return c.inputs.Secrets.Scrub(text) }

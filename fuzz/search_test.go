@@ -34,60 +34,60 @@ func TestTriggersAreFoundAndShrunk(t *testing.T) {
 		}
 	})
 	for name, c := range map[string]struct {
-		act     func(*pass) error
+		act     func(*siteReconcile) error
 		options []fuzz.Option
 		want    string
 	}{
 		"two fields together": {
-			func(p *pass) error { return p.stampIf(p.Spec.Mode == "Mirrored" && p.Spec.TLS, "at") },
-			[]fuzz.Option{specsOnly}, withSpec("mode: Mirrored", "tls: true"),
+			func(p *siteReconcile) error { return p.writeTimeIf(p.Spec.Mode == "Mirrored" && p.Spec.TLS, "at") },
+			[]fuzz.Option{specsOnly}, specTrigger("mode: Mirrored", "tls: true"),
 		},
 		"a threshold": {
-			func(p *pass) error { return p.stampIf(p.Spec.Workers > 6, "at") }, []fuzz.Option{specsOnly}, withSpec("workers: 7"),
+			func(p *siteReconcile) error { return p.writeTimeIf(p.Spec.Workers > 6, "at") }, []fuzz.Option{specsOnly}, specTrigger("workers: 7"),
 		},
 		"a duplicate": {
-			func(p *pass) error {
-				return p.stampIf(len(slices.Compact(slices.Sorted(slices.Values(p.Spec.Aliases)))) < len(p.Spec.Aliases), "at")
+			func(p *siteReconcile) error {
+				return p.writeTimeIf(len(slices.Compact(slices.Sorted(slices.Values(p.Spec.Aliases)))) < len(p.Spec.Aliases), "at")
 			},
-			[]fuzz.Option{specsOnly}, withSpec("aliases:", "- alpha", "- alpha"),
+			[]fuzz.Option{specsOnly}, specTrigger("aliases:", "- alpha", "- alpha"),
 		},
 		"a second resource with a long name": {
-			func(p *pass) error { return p.stampIf(len(p.name) > 60, "at") }, []fuzz.Option{specsOnly},
+			func(p *siteReconcile) error { return p.writeTimeIf(len(p.name) > 60, "at") }, []fuzz.Option{specsOnly},
 			"objects:\n- object: Site shop/docs-" + strings.Repeat("x", 58) + "\n  copyOf: Site shop/docs",
 		},
 		"a field that is removed after settling": {
-			func(p *pass) error {
+			func(p *siteReconcile) error {
 				if p.Spec.TLS {
 					p.data["certificate"] = "issued"
 				}
-				return p.stampIf(!p.Spec.TLS && p.data["certificate"] != "", "revoked")
+				return p.writeTimeIf(!p.Spec.TLS && p.data["certificate"] != "", "revoked")
 			},
 			[]fuzz.Option{fuzz.Only(fuzz.Specs, fuzz.Histories)},
-			withSpec("tls: true") + "\nsteps:\n- do: patch\n  object: Site shop/docs\n  patch:\n    spec:\n      tls: null",
+			specTrigger("tls: true") + "\nsteps:\n- do: patch\n  object: Site shop/docs\n  patch:\n    spec:\n      tls: null",
 		},
 		"a field on a platform of the user's own": {
-			func(p *pass) error { return p.stampIf(p.Spec.TLS && p.data["labelled"] != "", "at") },
+			func(p *siteReconcile) error { return p.writeTimeIf(p.Spec.TLS && p.data["labelled"] != "", "at") },
 			[]fuzz.Option{fuzz.Only(fuzz.Specs, fuzz.Clusters), fuzz.Platforms(platform.Istio(), labelling)},
-			"platform:\n- " + labelling.String() + "\n" + withSpec("tls: true"),
+			"platform:\n- " + labelling.String() + "\n" + specTrigger("tls: true"),
 		},
 		"a timer that is longer than a probe": {
-			func(p *pass) error {
+			func(p *siteReconcile) error {
 				if p.Spec.TLS {
 					p.requeue = 5 * time.Minute
 				}
 				issued, _ := time.Parse(time.RFC3339, p.data["issued"])
-				return p.stampIf(issued.IsZero() || p.Spec.TLS && time.Since(issued) >= p.requeue, "issued")
+				return p.writeTimeIf(issued.IsZero() || p.Spec.TLS && time.Since(issued) >= p.requeue, "issued")
 			},
-			[]fuzz.Option{specsOnly, fuzz.Cases(20)}, withSpec("tls: true"),
+			[]fuzz.Option{specsOnly, fuzz.Cases(20)}, specTrigger("tls: true"),
 		},
 		"a value that only the user knows": {
-			func(p *pass) error { return p.stampIf(p.Spec.SecretName == "legacy", "at") },
-			[]fuzz.Option{specsOnly, fuzz.Values("Site:spec.secretName", "current", "legacy")}, withSpec("secretName: legacy"),
+			func(p *siteReconcile) error { return p.writeTimeIf(p.Spec.SecretName == "legacy", "at") },
+			[]fuzz.Option{specsOnly, fuzz.Values("Site:spec.secretName", "current", "legacy")}, specTrigger("secretName: legacy"),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			result := search(t, sites(c.act), reports.Diverged, c.options...)
+			result := search(t, siteScenario(c.act), reports.Diverged, c.options...)
 			if diff := cmp.Diff(c.want, result.Search.Trigger); diff != "" {
 				t.Errorf("%s\n%s", diff, result)
 			}
@@ -95,37 +95,37 @@ func TestTriggersAreFoundAndShrunk(t *testing.T) {
 	}
 }
 
-// If its create fails, as when the response is lost, the operator sets a flag that it never clears.
+// The operator has a bug that needs a fault: if its create fails, as when the response is lost, it sets a flag that makes it loop.
 func TestFaultsAreFound(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		marker := &corev1.Secret{}
 		marker.Namespace, marker.Name = "shop", "marker"
 		if p.data["started"] == "" && p.Create(p.ctx, marker) != nil {
 			p.data["retried"] = "yes"
 		}
 		p.data["started"] = "yes"
-		return p.stampIf(p.data["retried"] != "", "at")
+		return p.writeTimeIf(p.data["retried"] != "", "at")
 	})
 	mustSay(t, search(t, s, reports.Diverged, fuzz.Only(fuzz.Schedules)).Search.Trigger, "faults:")
 }
 
 func TestObjectsFromManifestsAreVaried(t *testing.T) {
-	s := sites(loopsWithTLS)
+	s := siteScenario(loopsWithTLS)
 	s.Objects, s.Manifests = nil, []string{filepath.Join(t.TempDir(), "site.yaml")}
 	if err := os.WriteFile(s.Manifests[0], []byte("{apiVersion: example.com/v1, kind: Site, metadata: {name: docs, namespace: shop}, spec: {}}"), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	mustSay(t, search(t, s, reports.Diverged, specsOnly).Search.Trigger, withSpec("tls: true"))
+	mustSay(t, search(t, s, reports.Diverged, specsOnly).Search.Trigger, specTrigger("tls: true"))
 }
 
-// Every case also runs the scenario's own steps. Their assertions must not fail a case, and their deletion of an
-// object must not keep the case's steps from running.
+// Every case also runs the scenario's own steps. An assertion among those steps must not fail a case, and a harness.Delete must
+// not keep the case's steps from running.
 func TestTheScenariosOwnSteps(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if p.data["first"] == "" {
 			p.data["first"] = p.Spec.Mode
 		}
-		return p.stampIf(p.data["first"] == "Plain" && p.Spec.Mode == "Mirrored", "at")
+		return p.writeTimeIf(p.data["first"] == "Plain" && p.Spec.Mode == "Mirrored", "at")
 	})
 	s.Steps = []harness.Step{harness.Assert("it is plain", func(ctx context.Context, c client.Client) error {
 		var config corev1.ConfigMap
@@ -143,7 +143,7 @@ func TestTheScenariosOwnSteps(t *testing.T) {
 }
 
 func TestStuckAndInconclusiveCasesAreSetAside(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if p.Spec.SecretName != "" {
 			return p.Get(p.ctx, client.ObjectKey{Namespace: "shop", Name: "credentials"}, new(corev1.Secret))
 		}
@@ -161,7 +161,7 @@ func TestStuckAndInconclusiveCasesAreSetAside(t *testing.T) {
 }
 
 func TestTooFewValidInputsFail(t *testing.T) {
-	s := sites(correct)
+	s := siteScenario(correct)
 	s.Platform = []platform.Behavior{platform.Admission(admission.Validate("frozen", func(_ *admission.Request, object *unstructured.Unstructured) error {
 		if spec, _ := object.Object["spec"].(map[string]any); object.GetKind() == "Site" && (len(spec) > 1 || spec["mode"] != "Plain") {
 			return errors.New("Sites are frozen")
@@ -172,7 +172,7 @@ func TestTooFewValidInputsFail(t *testing.T) {
 	mustSay(t, result.String(), "too few inputs were valid", "Sites are frozen", "fuzz.Pin")
 
 	// A search also fails if all of its cases are set aside.
-	s = sites(func(p *pass) error {
+	s = siteScenario(func(p *siteReconcile) error {
 		if p.Spec.SecretName != "" {
 			return errors.New("no such Secret")
 		}
@@ -184,22 +184,22 @@ func TestTooFewValidInputsFail(t *testing.T) {
 }
 
 func TestFailFastStopsAtTheScenariosOwnLoop(t *testing.T) {
-	result := search(t, sites(func(p *pass) error { return p.stampIf(true, "at") }), reports.Diverged)
+	result := search(t, siteScenario(func(p *siteReconcile) error { return p.writeTimeIf(true, "at") }), reports.Diverged)
 	if mustSay(t, result.String(), "nothing was searched"); result.Search.Cases > 0 || result.Search.Trigger != "" {
 		t.Error(result)
 	}
 }
 
 func TestByDefaultTheSearchGoesPastEveryFailure(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if p.Spec.TLS {
 			panic("no certificate")
 		}
-		return p.stampIf(true, "at")
+		return p.writeTimeIf(true, "at")
 	})
 	folder := t.TempDir()
 	for _, run := range []string{"first", "second, which replays the saved case"} {
-		test := &recorder{name: "TestSites"}
+		test := &fakeTest{name: "TestSites"}
 		result := fuzz.Check(test, s, specsOnly, onlyTLS, fuzz.Cases(4), fuzz.SaveIn(folder))
 		mustSay(t, test.failure, "1 of 2: churn", "2 of 2: stuck", "no certificate")
 		if result.Search.Cases != 4 || strings.Count(test.failure, "tls: true") != 1 {
@@ -209,7 +209,7 @@ func TestByDefaultTheSearchGoesPastEveryFailure(t *testing.T) {
 }
 
 func TestErrorsThatQuoteAValueAreSetAsideTogether(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if p.Spec.SecretName != "" {
 			return fmt.Errorf("cannot parse %q", p.Spec.SecretName)
 		}
@@ -222,7 +222,7 @@ func TestErrorsThatQuoteAValueAreSetAsideTogether(t *testing.T) {
 }
 
 func TestRefusalsOfDifferentFieldsAreSetAsideApart(t *testing.T) {
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		secret := &corev1.Secret{}
 		secret.Namespace, secret.Name = "shop", "tls"
 		switch p.Spec.Mode {
@@ -240,7 +240,9 @@ func TestRefusalsOfDifferentFieldsAreSetAsideApart(t *testing.T) {
 }
 
 func TestKeepGoingGroupsByRootCause(t *testing.T) {
-	s := sites(func(p *pass) error { return errors.Join(loopsWithTLS(p), p.stampIf(p.Spec.Mode == "Cached", "purged")) })
+	s := siteScenario(func(p *siteReconcile) error {
+		return errors.Join(loopsWithTLS(p), p.writeTimeIf(p.Spec.Mode == "Cached", "purged"))
+	})
 	var last fuzz.Progress
 	folder := t.TempDir()
 	result := search(t, s, reports.Diverged, specsOnly, fuzz.KeepGoing(), fuzz.Cases(40), fuzz.Workers(2), fuzz.SaveIn(folder),
@@ -250,7 +252,7 @@ func TestKeepGoingGroupsByRootCause(t *testing.T) {
 		triggers = append(triggers, f.Trigger)
 		mustSay(t, result.String(), f.Saved)
 	}
-	if diff := cmp.Diff([]string{withSpec("mode: Cached"), withSpec("tls: true")}, slices.Sorted(slices.Values(triggers))); diff != "" {
+	if diff := cmp.Diff([]string{specTrigger("mode: Cached"), specTrigger("tls: true")}, slices.Sorted(slices.Values(triggers))); diff != "" {
 		t.Errorf("%s\n%s", diff, result)
 	}
 	if result.Search.Trigger != triggers[0] || strings.Count(result.String(), "Trigger") != 2 {
@@ -261,10 +263,10 @@ func TestKeepGoingGroupsByRootCause(t *testing.T) {
 	}
 }
 
-// seen returns the specs that a search shows the operator.
-func seen(t *testing.T, options ...fuzz.Option) (specs []string) {
+// specsSeenByOperator runs a small search, and returns each different Site name and spec that the operator reconciled.
+func specsSeenByOperator(t *testing.T, options ...fuzz.Option) (specs []string) {
 	var mu sync.Mutex
-	search(t, sites(func(p *pass) error {
+	search(t, siteScenario(func(p *siteReconcile) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if spec := fmt.Sprint(p.name, p.Spec); !slices.Contains(specs, spec) {
@@ -276,28 +278,28 @@ func seen(t *testing.T, options ...fuzz.Option) (specs []string) {
 }
 
 func TestSeedsAndShards(t *testing.T) {
-	first := seen(t, fuzz.Seed(1))
-	if diff := cmp.Diff(first, seen(t, fuzz.Seed(1))); diff != "" {
+	first := specsSeenByOperator(t, fuzz.Seed(1))
+	if diff := cmp.Diff(first, specsSeenByOperator(t, fuzz.Seed(1))); diff != "" {
 		t.Errorf("one seed gave two searches: %s", diff)
 	}
-	if slices.Equal(first, seen(t, fuzz.Seed(2))) {
+	if slices.Equal(first, specsSeenByOperator(t, fuzz.Seed(2))) {
 		t.Error("two seeds gave one search")
 	}
-	one, two := seen(t, fuzz.Shard(1, 2)), seen(t, fuzz.Shard(2, 2))
+	one, two := specsSeenByOperator(t, fuzz.Shard(1, 2)), specsSeenByOperator(t, fuzz.Shard(2, 2))
 	if shared := slices.DeleteFunc(slices.Clone(one), func(spec string) bool { return !slices.Contains(two, spec) }); 3*len(shared) > len(one) {
 		t.Errorf("the shards share %d of %d specs: %q", len(shared), len(one), shared)
 	}
 }
 
 func TestPinnedFieldsStay(t *testing.T) {
-	search(t, sites(loopsWithTLS), reports.Converged, fuzz.Only(fuzz.Specs, fuzz.Histories), fuzz.Pin("spec.tls"), fuzz.Cases(25))
-	mustSay(t, search(t, sites(loopsWithTLS), reports.Inconclusive, specsOnly, fuzz.Pin("Site:")).String(), "ran out of new cases", "no case was judged")
+	search(t, siteScenario(loopsWithTLS), reports.Converged, fuzz.Only(fuzz.Specs, fuzz.Histories), fuzz.Pin("spec.tls"), fuzz.Cases(25))
+	mustSay(t, search(t, siteScenario(loopsWithTLS), reports.Inconclusive, specsOnly, fuzz.Pin("Site:")).String(), "ran out of new cases", "no case was judged")
 }
 
 func TestACancelledSearchIsNoPass(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	result, err := fuzz.Run(ctx, sites(correct), fuzz.OnProgress(func(fuzz.Progress) { cancel() }))
+	result, err := fuzz.Run(ctx, siteScenario(correct), fuzz.OnProgress(func(fuzz.Progress) { cancel() }))
 	if !errors.Is(err, context.Canceled) || result.Verdict != reports.Inconclusive || result.Search.Cases != 1 {
 		t.Errorf("got %v:\n%s", err, result)
 	}
@@ -305,7 +307,7 @@ func TestACancelledSearchIsNoPass(t *testing.T) {
 	// A failure that was confirmed before the context ended is still reported.
 	ctx, cancel = context.WithCancel(t.Context())
 	defer cancel()
-	result, err = fuzz.Run(ctx, sites(loopsWithTLS), specsOnly, fuzz.SaveIn(t.TempDir()), fuzz.OnProgress(func(p fuzz.Progress) {
+	result, err = fuzz.Run(ctx, siteScenario(loopsWithTLS), specsOnly, fuzz.SaveIn(t.TempDir()), fuzz.OnProgress(func(p fuzz.Progress) {
 		if p.Shrinking {
 			cancel()
 		}
@@ -332,7 +334,7 @@ func TestBadOptions(t *testing.T) {
 		"not a type of finding":       fuzz.FailOn("loop"),
 		"name at least one Secret":    fuzz.Platforms(platform.PullSecrets()),
 	} {
-		if _, err := fuzz.Run(t.Context(), sites(correct), option); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := fuzz.Run(t.Context(), siteScenario(correct), option); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

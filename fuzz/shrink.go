@@ -20,92 +20,93 @@ type shrinker struct {
 	*campaign
 	ctx      context.Context
 	finding  *judge.Finding
-	depth    depth
+	options  runOptions
 	smallest casefile.Case
-	// proof is the run in which smallest failed. It is nil until a smaller case has been found.
-	proof *trial
-	tried map[string]bool
-	left  int
-	cut   bool
+	// smallestRun is the run in which smallest showed the finding. It is nil until shrinking has found a smaller case.
+	smallestRun *trial
+	tried       map[string]bool
+	runsLeft    int
+	cutShort    bool
 }
 
-func newShrinker(ctx context.Context, c *campaign, k casefile.Case, f *judge.Finding, d depth) *shrinker {
-	s := &shrinker{campaign: c, ctx: ctx, finding: f, depth: d, smallest: k, left: maxShrinkRuns, tried: map[string]bool{"": true, k.String(): true}}
+func newShrinker(ctx context.Context, c *campaign, k casefile.Case, f *judge.Finding, opts runOptions) *shrinker {
+	s := &shrinker{campaign: c, ctx: ctx, finding: f, options: opts, smallest: k, runsLeft: maxShrinkRuns, tried: map[string]bool{"": true, k.String(): true}}
 	if !c.plan.Virtual() {
-		s.left = realClockShrinkRuns
+		s.runsLeft = realClockShrinkRuns
 	}
 	return s
 }
 
 func (s *shrinker) shrink() {
-	for before := s.proof; ; before = s.proof {
+	for before := s.smallestRun; ; before = s.smallestRun {
 		s.dropParts()
 		s.dropPlatforms()
 		s.shrinkSteps()
 		s.shrinkObjects()
 		s.shrinkFaults()
 		s.narrowPlatforms()
-		if s.proof == before {
+		if s.smallestRun == before {
 			return
 		}
 	}
 }
 
-// keeps runs an edited copy of the smallest case, and keeps the edit if the finding is still there.
-func (s *shrinker) keeps(edit func(*casefile.Case)) bool {
+// tryEdit runs an edited copy of the smallest case. If the finding is still there, the copy becomes the smallest
+// case and tryEdit returns true.
+func (s *shrinker) tryEdit(edit func(*casefile.Case)) bool {
 	k := s.smallest.Clone()
 	edit(&k)
 	k.Steps = slices.DeleteFunc(k.Steps, func(step casefile.Step) bool { return step.Do == casefile.Patch && len(step.Patch) == 0 })
 	text := k.String()
-	if s.tried[text] || !s.coherent(k) {
+	if s.tried[text] || !s.isValid(k) {
 		return false
 	}
-	if s.cut = s.left == 0 || s.ctx.Err() != nil; s.cut {
+	if s.cutShort = s.runsLeft == 0 || s.ctx.Err() != nil; s.cutShort {
 		return false
 	}
 	s.tried[text] = true
-	s.left--
-	t := s.try(s.ctx, k, s.depth)
-	shown := t.shows(s.depth.sought) != nil || t.shows(s.finding) != nil
-	if !shown && s.depth.probe > 0 && s.finding.Type == reports.Churn {
+	s.runsLeft--
+	t := s.runCase(s.ctx, k, s.options)
+	shown := t.findingLike(s.options.stopAt) != nil || t.findingLike(s.finding) != nil
+	if !shown && s.options.shortLevel > 0 && s.finding.Type == reports.Churn {
 		// A loop that depends on Go's map order needs more reconciles to show than a short run forces.
-		again := s.depth
-		again.forced = true
-		t = s.try(s.ctx, k, again)
-		shown = t.shows(s.depth.sought) != nil || t.shows(s.finding) != nil
+		again := s.options
+		again.allForcedReconciles = true
+		t = s.runCase(s.ctx, k, again)
+		shown = t.findingLike(s.options.stopAt) != nil || t.findingLike(s.finding) != nil
 	}
 	if t.err != nil || !shown {
 		return false
 	}
-	s.smallest, s.proof = k, t
+	s.smallest, s.smallestRun = k, t
 	return true
 }
 
 func (s *shrinker) dropParts() {
-	s.keeps(func(k *casefile.Case) { k.Faults, k.Seed = casefile.Faults{}, nil })
-	s.keeps(func(k *casefile.Case) { k.SecondReplica = false })
-	s.keeps(func(k *casefile.Case) { k.Steps = nil })
-	s.keeps(func(k *casefile.Case) { k.Objects = nil })
-	s.keeps(func(k *casefile.Case) { k.Platform = nil })
+	s.tryEdit(func(k *casefile.Case) { k.Faults, k.Seed = casefile.Faults{}, nil })
+	s.tryEdit(func(k *casefile.Case) { k.SecondReplica = false })
+	s.tryEdit(func(k *casefile.Case) { k.Steps = nil })
+	s.tryEdit(func(k *casefile.Case) { k.Objects = nil })
+	s.tryEdit(func(k *casefile.Case) { k.Platform = nil })
 }
 
 func (s *shrinker) dropPlatforms() {
 	for i := len(s.smallest.Platform) - 1; i >= 0; i-- {
-		s.keeps(func(k *casefile.Case) { k.Platform = slices.Delete(k.Platform, i, i+1) })
+		s.tryEdit(func(k *casefile.Case) { k.Platform = slices.Delete(k.Platform, i, i+1) })
 	}
 }
 
-// narrowPlatforms tries each platform with its default settings, and replaces a distribution by
-// the single behaviour that causes the loop. Different seeds then shrink to the same platform.
+// narrowPlatforms simplifies the case's platforms, so that different seeds shrink to the same one. It tries each with its default
+// settings, and tries single behaviours in place of a distribution such as GKE.
 func (s *shrinker) narrowPlatforms() {
 	for i, name := range s.smallest.Platform {
-		others := slices.Concat(s.ownPlatform(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
-		for j, behavior := range s.world.platforms {
+		others := slices.Concat(s.scenarioPlatforms(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
+		for j, behavior := range s.loadedScenario.platforms {
 			simpler := behavior.String()
-			usual := j == 0 || family(simpler) != family(s.world.platforms[j-1].String())
-			broad := isDistribution(name) && s.plan.Virtual()
-			if simpler == name || usual && (broad || family(simpler) == family(name)) && fits(simpler, others) &&
-				s.keeps(func(k *casefile.Case) { k.Platform[i] = simpler }) {
+			hasDefaultSettings := j == 0 || platformBaseName(simpler) != platformBaseName(s.loadedScenario.platforms[j-1].String())
+			mayReplaceDistribution := isDistribution(name) && s.plan.Virtual()
+			if simpler == name || hasDefaultSettings && (mayReplaceDistribution || platformBaseName(simpler) == platformBaseName(name)) && canCombine(simpler, others) &&
+				s.tryEdit(func(k *casefile.Case) { k.Platform[i] = simpler }) {
 				break
 			}
 		}
@@ -113,38 +114,38 @@ func (s *shrinker) narrowPlatforms() {
 }
 
 func (s *shrinker) editsSpec(step casefile.Step) bool {
-	return step.Do == casefile.Patch && s.subjectOf(s.smallest, step.Object).space != nil
+	return step.Do == casefile.Patch && s.findEditable(s.smallest, step.Object).space != nil
 }
 
 func (s *shrinker) shrinkSteps() {
 	for i := len(s.smallest.Steps) - 1; i >= 0; i-- {
-		if !s.keeps(func(k *casefile.Case) { k.Steps = slices.Delete(k.Steps, i, i+1) }) && i+1 < len(s.smallest.Steps) {
-			s.keeps(func(k *casefile.Case) { k.Steps = slices.Delete(k.Steps, i, i+2) })
+		if !s.tryEdit(func(k *casefile.Case) { k.Steps = slices.Delete(k.Steps, i, i+1) }) && i+1 < len(s.smallest.Steps) {
+			s.tryEdit(func(k *casefile.Case) { k.Steps = slices.Delete(k.Steps, i, i+2) })
 		}
 	}
 	// Try to drop the first edit by starting the object with the edited content.
-	for len(s.smallest.Steps) > 0 && s.editsSpec(s.smallest.Steps[0]) && s.keeps(func(k *casefile.Case) {
+	for len(s.smallest.Steps) > 0 && s.editsSpec(s.smallest.Steps[0]) && s.tryEdit(func(k *casefile.Case) {
 		ref := k.Steps[0].Object
-		*k = s.withContent(*k, ref, s.content(*k, ref, 1))
+		*k = s.withContent(*k, ref, s.contentAfter(*k, ref, 1))
 		k.Steps = k.Steps[1:]
 	}) {
 	}
 	for i := len(s.smallest.Steps) - 1; i >= 0; i-- {
 		step, count := s.smallest.Steps[i], len(s.smallest.Steps)
 		if !s.editsSpec(step) {
-			s.keeps(func(k *casefile.Case) { k.Steps[i].Propagation = "" })
+			s.tryEdit(func(k *casefile.Case) { k.Steps[i].Propagation = "" })
 			continue
 		}
-		before := s.content(s.smallest, step.Object, i)
-		s.subjectOf(s.smallest, step.Object).space.Shrink(s.content(s.smallest, step.Object, i+1), before, func(content map[string]any) bool {
-			return len(s.smallest.Steps) == count && s.keeps(func(k *casefile.Case) { k.Steps[i].Patch = casefile.Diff(before, content) })
+		before := s.contentAfter(s.smallest, step.Object, i)
+		s.findEditable(s.smallest, step.Object).space.Shrink(s.contentAfter(s.smallest, step.Object, i+1), before, func(content map[string]any) bool {
+			return len(s.smallest.Steps) == count && s.tryEdit(func(k *casefile.Case) { k.Steps[i].Patch = casefile.Diff(before, content) })
 		})
 	}
 }
 
 func (s *shrinker) shrinkObjects() {
 	for _, o := range slices.Backward(slices.Clone(s.smallest.Objects)) {
-		ref, subject := o.Object, s.subjectOf(s.smallest, o.Object)
+		ref, object := o.Object, s.findEditable(s.smallest, o.Object)
 		drop := func(k *casefile.Case) {
 			k.Objects = slices.DeleteFunc(k.Objects, func(other casefile.Object) bool { return other.Object == ref })
 		}
@@ -155,18 +156,18 @@ func (s *shrinker) shrinkObjects() {
 				}
 			}
 		}
-		if s.keeps(drop) || o.CopyOf != "" && s.keeps(func(k *casefile.Case) { // try the original in place of its copy
-			*k = s.withContent(*k, subject.ref, s.content(*k, ref, 0))
+		if s.tryEdit(drop) || o.CopyOf != "" && s.tryEdit(func(k *casefile.Case) { // try the original in place of its copy
+			*k = s.withContent(*k, object.ref, s.contentAfter(*k, ref, 0))
 			drop(k)
-			rename(k, subject.ref)
+			rename(k, object.ref)
 		}) {
 			continue
 		}
-		subject.space.Shrink(s.content(s.smallest, ref, 0), subject.Object.Object, func(content map[string]any) bool {
-			return s.keeps(func(k *casefile.Case) { *k = s.withContent(*k, ref, content) })
+		object.space.Shrink(s.contentAfter(s.smallest, ref, 0), object.Object.Object, func(content map[string]any) bool {
+			return s.tryEdit(func(k *casefile.Case) { *k = s.withContent(*k, ref, content) })
 		})
-		for _, plainer := range copyRefs(subject, true) {
-			if o.CopyOf == "" || plainer == ref || s.subjectOf(s.smallest, plainer) == nil && s.keeps(func(k *casefile.Case) {
+		for _, plainer := range copyRefs(object, true) {
+			if o.CopyOf == "" || plainer == ref || s.findEditable(s.smallest, plainer) == nil && s.tryEdit(func(k *casefile.Case) {
 				k.Objects[objectIndex(*k, ref)].Object = plainer
 				rename(k, plainer)
 			}) {
@@ -177,13 +178,13 @@ func (s *shrinker) shrinkObjects() {
 }
 
 func (s *shrinker) shrinkFaults() {
-	s.keeps(func(k *casefile.Case) { k.Seed = nil })
-	for _, lag := range append([]casefile.Duration{0}, lags...) {
-		s.keeps(func(k *casefile.Case) { k.Faults.CacheLag = min(k.Faults.CacheLag, lag) })
+	s.tryEdit(func(k *casefile.Case) { k.Seed = nil })
+	for _, lag := range append([]casefile.Duration{0}, cacheLags...) {
+		s.tryEdit(func(k *casefile.Case) { k.Faults.CacheLag = min(k.Faults.CacheLag, lag) })
 	}
 	for most := range 3 {
-		s.keeps(func(k *casefile.Case) { k.Faults.Conflicts = min(k.Faults.Conflicts, most) })
-		s.keeps(func(k *casefile.Case) { k.Faults.ServerErrors = min(k.Faults.ServerErrors, most) })
-		s.keeps(func(k *casefile.Case) { k.Faults.Restarts = min(k.Faults.Restarts, most) })
+		s.tryEdit(func(k *casefile.Case) { k.Faults.Conflicts = min(k.Faults.Conflicts, most) })
+		s.tryEdit(func(k *casefile.Case) { k.Faults.ServerErrors = min(k.Faults.ServerErrors, most) })
+		s.tryEdit(func(k *casefile.Case) { k.Faults.Restarts = min(k.Faults.Restarts, most) })
 	}
 }

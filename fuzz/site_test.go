@@ -28,8 +28,9 @@ func site() *unstructured.Unstructured {
 	}}
 }
 
-// pass is one reconcile of a Site, which may change the data of its ConfigMap.
-type pass struct {
+// siteReconcile is one reconcile of a Site, the tests' custom resource. A test plants a bug by changing data,
+// the data of the Site's ConfigMap.
+type siteReconcile struct {
 	client.Client
 	ctx  context.Context
 	name string
@@ -44,15 +45,18 @@ type pass struct {
 	requeue time.Duration
 }
 
-// stampIf plants the bug: if mistaken is set, it writes the current time to the key on every reconcile.
-func (p *pass) stampIf(mistaken bool, key string) error {
-	if mistaken {
+// writeTimeIf writes the current time to a key of the ConfigMap if hasBug is set. Doing so in every reconcile
+// makes the operator loop.
+func (p *siteReconcile) writeTimeIf(hasBug bool, key string) error {
+	if hasBug {
 		p.data[key] = time.Now().Format(time.RFC3339)
 	}
 	return nil
 }
 
-func sites(act func(*pass) error, watching ...builder.ForOption) harness.Scenario {
+// siteScenario returns a scenario with one Site, and an operator that keeps a ConfigMap for each Site. The
+// operator calls act in every reconcile.
+func siteScenario(act func(*siteReconcile) error, watching ...builder.ForOption) harness.Scenario {
 	build := func(c client.Client) reconcile.Reconciler {
 		return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			owner := site()
@@ -60,11 +64,11 @@ func sites(act func(*pass) error, watching ...builder.ForOption) harness.Scenari
 				return reconcile.Result{}, client.IgnoreNotFound(err)
 			}
 			config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: request.Namespace, Name: request.Name}, Data: map[string]string{}}
-			var fields pass
+			var fields siteReconcile
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(owner.Object["spec"].(map[string]any), &fields.Spec); err != nil {
 				return reconcile.Result{}, err
 			}
-			p := &pass{Client: c, ctx: ctx, name: request.Name, Spec: fields.Spec}
+			p := &siteReconcile{Client: c, ctx: ctx, name: request.Name, Spec: fields.Spec}
 			_, err := controllerutil.CreateOrUpdate(ctx, c, config, func() error {
 				if config.Data == nil {
 					config.Data = map[string]string{}
@@ -84,15 +88,15 @@ func sites(act func(*pass) error, watching ...builder.ForOption) harness.Scenari
 	}
 }
 
-func correct(*pass) error { return nil }
+func correct(*siteReconcile) error { return nil }
 
-func loopsWithTLS(p *pass) error { return p.stampIf(p.Spec.TLS, "issued") }
+func loopsWithTLS(p *siteReconcile) error { return p.writeTimeIf(p.Spec.TLS, "issued") }
 
-func withSpec(lines ...string) string {
+func specTrigger(lines ...string) string {
 	return "objects:\n- object: Site shop/docs\n  patch:\n    spec:\n      " + strings.Join(lines, "\n      ")
 }
 
-// search stops at the first failure, unless an option says otherwise.
+// search runs fuzz.Run, and fails the test on any verdict but the given one. It uses FailFast unless an option overrides that.
 func search(t *testing.T, s harness.Scenario, verdict reports.Verdict, options ...fuzz.Option) *reports.Result {
 	t.Helper()
 	result, err := fuzz.Run(t.Context(), s, append([]fuzz.Option{fuzz.FailFast()}, options...)...)
@@ -111,17 +115,17 @@ func mustSay(t *testing.T, text string, phrases ...string) {
 	}
 }
 
-// recorder stands in for a test.
-type recorder struct {
+// fakeTest is a harness.TB that records failures and logs, so that a test can inspect them.
+type fakeTest struct {
 	name     string
 	deadline time.Time
 	failure  string
 	log      string
 }
 
-func (*recorder) Helper()                             {}
-func (r *recorder) Name() string                      { return r.name }
-func (r *recorder) Deadline() (time.Time, bool)       { return r.deadline, !r.deadline.IsZero() }
-func (r *recorder) Logf(format string, args ...any)   { r.log += fmt.Sprintf(format, args...) }
-func (r *recorder) Errorf(format string, args ...any) { r.failure += fmt.Sprintf(format, args...) }
-func (r *recorder) Fatalf(format string, args ...any) { r.Errorf(format, args...) }
+func (*fakeTest) Helper()                             {}
+func (r *fakeTest) Name() string                      { return r.name }
+func (r *fakeTest) Deadline() (time.Time, bool)       { return r.deadline, !r.deadline.IsZero() }
+func (r *fakeTest) Logf(format string, args ...any)   { r.log += fmt.Sprintf(format, args...) }
+func (r *fakeTest) Errorf(format string, args ...any) { r.failure += fmt.Sprintf(format, args...) }
+func (r *fakeTest) Fatalf(format string, args ...any) { r.Errorf(format, args...) }

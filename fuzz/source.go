@@ -10,49 +10,50 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/specgen"
 )
 
-// source generates a search's cases. It alternates between sweeps, which try each single
-// change once, random mixes, and mutations of the cases that showed something new.
-type source struct {
-	*mover
+// caseSource generates a search's cases. It alternates between trying each single change once (see sweep), many random changes at
+// once, and mutations of the cases that showed a new type of write.
+type caseSource struct {
+	*mutator
 	settings *settings
 	random   *rand.Rand
-	// turns is the order in which the sweeps supply cases. In the turn of a nil or finished sweep, a
-	// random case is generated.
-	turns []*sweep
-	turn  int
-	// leads are the cases that tryOnPlatforms has queued. Until they are used up, every other case is one of them.
-	leads    []casefile.Case
-	tookLead bool
-	// corpus holds the cases that showed a new behaviour.
-	corpus []casefile.Case
-	dealt  map[[sha256.Size]byte]bool
-	// unmade counts the fields for which no valid value could be generated.
-	unmade int
+	// rotation is the order in which the sweeps supply cases, and position counts the cases taken from it. A nil
+	// or finished sweep supplies a random case.
+	rotation []*sweep
+	position int
+	// platformQueue holds the cases that tryOnPlatforms has queued. Until it is empty, every second case comes from this queue.
+	platformQueue []casefile.Case
+	tookFromQueue bool
+	// corpus holds the converged cases that showed a new type of write or requeue. Random cases often start from one of them.
+	corpus    []casefile.Case
+	generated map[[sha256.Size]byte]bool
+	// fieldsWithoutValue counts the fields for which no valid value could be generated.
+	fieldsWithoutValue int
 }
 
+// sweep iterates over all the cases of one sort, such as one case for each platform.
 type sweep struct {
 	next func() (casefile.Case, bool)
 	stop func()
 }
 
-// maxRepeats is how many duplicates in a row mean that there are no new cases left.
-const maxRepeats = 300
+// After maxDuplicatesInARow cases that were all generated before, the search takes it that no new case is left.
+const maxDuplicatesInARow = 300
 
-func newSource(m *mover, s *settings, seed uint64) *source {
-	src := &source{mover: m, settings: s, random: rand.New(rand.NewPCG(seed, uint64(s.shard))), dealt: map[[sha256.Size]byte]bool{}}
+func newCaseSource(m *mutator, s *settings, seed uint64) *caseSource {
+	src := &caseSource{mutator: m, settings: s, random: rand.New(rand.NewPCG(seed, uint64(s.shard))), generated: map[[sha256.Size]byte]bool{}}
 	src.isNew(casefile.Case{})
-	// Every shard generates the same sweeps, and runs only its own share of them.
+	// Every shard generates the same lists of cases, from the same seed, and runs only its own share of each list.
 	streams := uint64(0)
 	start := func(cases func(*rand.Rand) iter.Seq[casefile.Case]) *sweep {
 		streams++
-		return src.share(cases(rand.New(rand.NewPCG(seed, 1<<32+streams))))
+		return src.shardOf(cases(rand.New(rand.NewPCG(seed, 1<<32+streams))))
 	}
-	clusters, singles, events := start(src.clusters), start(src.singles), start(src.events)
-	src.turns = []*sweep{clusters, singles, clusters, nil, singles, events, clusters, start(src.packs), nil, singles, start(src.edits), start(src.meddled), nil}
+	platforms, singleFields, copiesAndFaults := start(src.platformCases), start(src.singleFieldCases), start(src.copyDeletionAndFaultCases)
+	src.rotation = []*sweep{platforms, singleFields, platforms, nil, singleFields, copiesAndFaults, platforms, start(src.embeddedFieldCases), nil, singleFields, start(src.editAndRevertCases), start(src.childChangeCases), nil}
 	return src
 }
 
-func (s *source) share(cases iter.Seq[casefile.Case]) *sweep {
+func (s *caseSource) shardOf(cases iter.Seq[casefile.Case]) *sweep {
 	next, stop := iter.Pull(func(yield func(casefile.Case) bool) {
 		i := 0
 		for c := range cases {
@@ -64,31 +65,31 @@ func (s *source) share(cases iter.Seq[casefile.Case]) *sweep {
 	return &sweep{next, stop}
 }
 
-func (s *source) close() {
-	for _, turn := range s.turns {
+func (s *caseSource) close() {
+	for _, turn := range s.rotation {
 		if turn != nil {
 			turn.stop()
 		}
 	}
 }
 
-// next returns a case that has not been tried yet, if it can find one.
-func (s *source) next() (casefile.Case, bool) {
-	for s.tookLead = !s.tookLead; s.tookLead && len(s.leads) > 0; {
-		c := s.leads[0]
-		if s.leads = s.leads[1:]; s.isNew(c) {
+// next returns a case that has not been tried yet, or false if it cannot find one.
+func (s *caseSource) next() (casefile.Case, bool) {
+	for s.tookFromQueue = !s.tookFromQueue; s.tookFromQueue && len(s.platformQueue) > 0; {
+		c := s.platformQueue[0]
+		if s.platformQueue = s.platformQueue[1:]; s.isNew(c) {
 			return c, true
 		}
 	}
-	for range maxRepeats {
-		turn := s.turns[s.turn%len(s.turns)]
-		s.turn++
+	for range maxDuplicatesInARow {
+		turn := s.rotation[s.position%len(s.rotation)]
+		s.position++
 		c, ok := casefile.Case{}, false
 		if turn != nil {
 			c, ok = turn.next()
 		}
 		if !ok {
-			c = s.mix()
+			c = s.randomCase()
 		}
 		if s.isNew(c) {
 			return c, true
@@ -97,20 +98,20 @@ func (s *source) next() (casefile.Case, bool) {
 	return casefile.Case{}, false
 }
 
-func (s *source) isNew(c casefile.Case) bool {
-	key := s.key(c)
-	known := s.dealt[key]
-	s.dealt[key] = true
+func (s *caseSource) isNew(c casefile.Case) bool {
+	key := s.caseHash(c)
+	known := s.generated[key]
+	s.generated[key] = true
 	return !known
 }
 
-func (s *source) varies(d Dimension) bool { return slices.Contains(s.settings.varied, d) }
+func (s *caseSource) varies(d Dimension) bool { return slices.Contains(s.settings.varied, d) }
 
-// mix makes a few random changes to the scenario or to a case in the corpus. One time in
-// three it first sets many fields and platforms, to find the loops that need several at once.
-func (s *source) mix() (c casefile.Case) {
+// randomCase makes a few random changes to the scenario or to a case in the corpus. One time in three it first sets many fields
+// and platforms, to find the loops that need several at once.
+func (s *caseSource) randomCase() (c casefile.Case) {
 	random := s.random
-	moves := 1 + random.IntN(3)
+	mutations := 1 + random.IntN(3)
 	switch choice := random.IntN(6); {
 	case choice < 2:
 		if s.varies(Specs) && len(s.varied) > 0 {
@@ -121,17 +122,17 @@ func (s *source) mix() (c casefile.Case) {
 		for range random.IntN(5) {
 			c = s.addPlatform(random, c)
 		}
-		moves--
+		mutations--
 	case choice < 5 && len(s.corpus) > 0:
-		// Taking the larger of two random indexes favours recent cases. Pick two cases that way and keep the cheaper,
-		// or cases would only ever grow.
+		// Taking the larger of two random indexes favours recent cases. Pick two cases that way and keep the one that is quicker
+		// to run, or mutated cases would only ever grow.
 		recent := func() casefile.Case { return s.corpus[max(random.IntN(len(s.corpus)), random.IntN(len(s.corpus)))] }
 		c = slices.MinFunc([]casefile.Case{recent(), recent()}, func(a, b casefile.Case) int { return cost(a) - cost(b) })
 	default:
-		moves++
+		mutations++
 	}
-	for range moves {
-		c = pick(random, s.moves...)(random, c)
+	for range mutations {
+		c = pick(random, s.mutations...)(random, c)
 	}
 	return c
 }
@@ -145,11 +146,11 @@ func cost(c casefile.Case) int {
 	return actors * (1 + len(c.Steps))
 }
 
-// clusters yields one case for each platform with its default settings, and then one for each of the other settings.
-func (s *source) clusters(random *rand.Rand) iter.Seq[casefile.Case] {
+// platformCases yields one case for each platform with its default settings, and then one for each of the other settings.
+func (s *caseSource) platformCases(random *rand.Rand) iter.Seq[casefile.Case] {
 	var usual, others []casefile.Case
-	for i, name := range s.addable {
-		if c := (casefile.Case{Platform: []string{name}}); i == 0 || family(name) != family(s.addable[i-1]) {
+	for i, name := range s.addablePlatforms {
+		if c := (casefile.Case{Platform: []string{name}}); i == 0 || platformBaseName(name) != platformBaseName(s.addablePlatforms[i-1]) {
 			usual = append(usual, c)
 		} else {
 			others = append(others, c)
@@ -159,14 +160,14 @@ func (s *source) clusters(random *rand.Rand) iter.Seq[casefile.Case] {
 	return slices.Values(append(usual, others...))
 }
 
-// tryOnPlatforms queues a case to be run on every platform, because the operator creates an object in it
-// that no earlier case led to. Add-ons that do not conflict share a run. A distribution gets its own,
-// since it may reject the workload.
-func (s *source) tryOnPlatforms(c casefile.Case) {
+// tryOnPlatforms queues a case to be run on every platform. It is for a case in which the operator creates a new sort of object,
+// which a platform may mutate. Add-ons that do not conflict share a run. A distribution, such as GKE, gets a run of its own, since
+// it may reject the workload.
+func (s *caseSource) tryOnPlatforms(c casefile.Case) {
 	var addOns, distributions [][]string
-	for i, name := range s.addable {
-		switch fitting := slices.IndexFunc(addOns, func(group []string) bool { return len(group) < maxAddOns && fits(name, group) }); {
-		case i > 0 && family(name) == family(s.addable[i-1]):
+	for i, name := range s.addablePlatforms {
+		switch fitting := slices.IndexFunc(addOns, func(group []string) bool { return len(group) < maxAddOnsPerCase && canCombine(name, group) }); {
+		case i > 0 && platformBaseName(name) == platformBaseName(s.addablePlatforms[i-1]):
 		case isDistribution(name):
 			distributions = append(distributions, []string{name})
 		case fitting < 0:
@@ -176,68 +177,69 @@ func (s *source) tryOnPlatforms(c casefile.Case) {
 		}
 	}
 	for _, group := range slices.Concat(addOns, distributions) {
-		lead := c
-		lead.Platform = slices.Concat(group, slices.DeleteFunc(slices.Clone(c.Platform), func(own string) bool { return !fits(own, group) }))
-		slices.Sort(lead.Platform)
-		s.leads = append(s.leads, lead)
+		queued := c
+		queued.Platform = slices.Concat(group, slices.DeleteFunc(slices.Clone(c.Platform), func(own string) bool { return !canCombine(own, group) }))
+		slices.Sort(queued.Platform)
+		s.platformQueue = append(s.platformQueue, queued)
 	}
 }
 
-const maxAddOns = 6
+const maxAddOnsPerCase = 6
 
-// contents yields variations of each object in turn, more often for those with more weight.
-func (s *source) contents(d Dimension, of func(*specgen.Space) iter.Seq[map[string]any], build func(*subject, map[string]any) casefile.Case) iter.Seq[casefile.Case] {
+// objectCases yields a case for each variation that the function of generates. The varied objects take turns, and custom resources
+// get more turns than built-in kinds.
+func (s *caseSource) objectCases(d Dimension, of func(*specgen.Space) iter.Seq[map[string]any], build func(*editableObject, map[string]any) casefile.Case) iter.Seq[casefile.Case] {
 	return func(yield func(casefile.Case) bool) {
 		if !s.varies(d) {
 			return
 		}
-		pulls := map[*subject]func() (map[string]any, bool){}
-		for _, subject := range s.varied {
-			if pulls[subject] == nil {
-				next, stop := iter.Pull(of(subject.space))
+		pulls := map[*editableObject]func() (map[string]any, bool){}
+		for _, object := range s.varied {
+			if pulls[object] == nil {
+				next, stop := iter.Pull(of(object.space))
 				defer stop()
-				pulls[subject] = next
+				pulls[object] = next
 			}
 		}
 		for more := true; more; {
 			more = false
-			for _, subject := range s.varied {
-				content, ok := pulls[subject]()
-				if more = more || ok; content != nil && !yield(build(subject, content)) {
+			for _, object := range s.varied {
+				content, ok := pulls[object]()
+				if more = more || ok; content != nil && !yield(build(object, content)) {
 					return
 				}
-				if ok && content == nil && d == Specs && subject.custom {
-					s.unmade++
+				if ok && content == nil && d == Specs && object.custom {
+					s.fieldsWithoutValue++
 				}
 			}
 		}
 	}
 }
 
-func (s *source) startingAs(subject *subject, content map[string]any) casefile.Case {
-	return s.withContent(casefile.Case{}, subject.ref, content)
+func (s *caseSource) startingAs(object *editableObject, content map[string]any) casefile.Case {
+	return s.withContent(casefile.Case{}, object.ref, content)
 }
 
-func (s *source) singles(random *rand.Rand) iter.Seq[casefile.Case] {
-	return s.contents(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Singles(random) }, s.startingAs)
+func (s *caseSource) singleFieldCases(random *rand.Rand) iter.Seq[casefile.Case] {
+	return s.objectCases(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.SingleFieldChanges(random) }, s.startingAs)
 }
 
-func (s *source) packs(random *rand.Rand) iter.Seq[casefile.Case] {
-	return s.contents(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Packs(random) }, s.startingAs)
+func (s *caseSource) embeddedFieldCases(random *rand.Rand) iter.Seq[casefile.Case] {
+	return s.objectCases(Specs, func(space *specgen.Space) iter.Seq[map[string]any] { return space.EmbeddedFieldChanges(random) }, s.startingAs)
 }
 
-// edits yields cases that change one field after the cluster has settled, and then change it back.
-func (s *source) edits(random *rand.Rand) iter.Seq[casefile.Case] {
-	return s.contents(Histories, func(space *specgen.Space) iter.Seq[map[string]any] { return space.Singles(random) },
-		func(subject *subject, content map[string]any) casefile.Case {
-			return s.withEdit(s.withEdit(casefile.Case{}, subject.ref, content), subject.ref, subject.Object.Object)
+// editAndRevertCases yields cases that change one field after the cluster has settled, and then change it back.
+func (s *caseSource) editAndRevertCases(random *rand.Rand) iter.Seq[casefile.Case] {
+	return s.objectCases(Histories, func(space *specgen.Space) iter.Seq[map[string]any] { return space.SingleFieldChanges(random) },
+		func(object *editableObject, content map[string]any) casefile.Case {
+			return s.withEdit(s.withEdit(casefile.Case{}, object.ref, content), object.ref, object.Object.Object)
 		})
 }
 
-// meddled yields one case for each outside change to a child object.
-func (s *source) meddled(*rand.Rand) iter.Seq[casefile.Case] {
+// childChangeCases yields one case for each outside change to a child object.
+func (s *caseSource) childChangeCases(*rand.Rand) iter.Seq[casefile.Case] {
 	return func(yield func(casefile.Case) bool) {
-		for _, step := range s.meddling {
+		for _, step := range s.childChanges {
 			if !s.varies(Histories) || !yield(casefile.Case{Steps: []casefile.Step{step}}) {
 				return
 			}
@@ -245,65 +247,66 @@ func (s *source) meddled(*rand.Rand) iter.Seq[casefile.Case] {
 	}
 }
 
-// events yields one case for each type of copy, deletion and fault, and one with a second replica of the operator.
-func (s *source) events(*rand.Rand) iter.Seq[casefile.Case] {
+// copyDeletionAndFaultCases yields one case for each type of copy, deletion and fault, and one with a second replica of the operator.
+func (s *caseSource) copyDeletionAndFaultCases(*rand.Rand) iter.Seq[casefile.Case] {
 	var none casefile.Case
 	var cases []casefile.Case
-	for _, subject := range s.deletable {
-		if s.copies(subject) {
-			for _, ref := range copyRefs(subject, false) {
-				cases = append(cases, s.withCopy(none, subject, ref))
+	for _, object := range s.deletable {
+		if s.canCopy(object) {
+			for _, ref := range copyRefs(object, false) {
+				cases = append(cases, s.withCopy(none, object, ref))
 			}
 		}
 		if s.varies(Histories) {
-			cases = append(cases, withDeletion(none, subject.ref, "", true), withDeletion(none, subject.ref, orphan, true))
+			cases = append(cases, withDeletion(none, object.ref, "", true), withDeletion(none, object.ref, orphan, true))
 		}
 	}
 	if s.varies(Schedules) {
-		lag := lags[0]
+		lag := cacheLags[0]
 		if s.plan.Virtual() {
-			lag = lags[1]
+			lag = cacheLags[1]
 		}
 		for _, faults := range []casefile.Faults{{CacheLag: lag}, {Conflicts: 2}, {Restarts: 2}, {ServerErrors: 2}} {
 			cases = append(cases, casefile.Case{Faults: faults})
 		}
 	}
-	// Two copies of a binary would need ports and a Deployment of their own.
+	// A binary gets no second replica, which would need ports and a Deployment of its own.
 	if s.varies(Histories) && !s.hasBinary() {
 		cases = append(cases, casefile.Case{SecondReplica: true})
 	}
 	return slices.Values(cases)
 }
 
-// turnHarsh adds foreground deletions, and copies with the same name in another namespace. They
-// come late, because many operators loop on them whatever the spec, which would hide rarer loops.
-func (s *source) turnHarsh() {
-	if s.harsh {
+// allowLateCases starts generating foreground deletions, and copies with the same name in another namespace. Many operators loop
+// on these whatever the spec, so trying them early would hide rarer loops.
+func (s *caseSource) allowLateCases() {
+	if s.lateCasesAllowed {
 		return
 	}
 	var none casefile.Case
 	var cases []casefile.Case
-	for _, subject := range s.deletable {
+	for _, object := range s.deletable {
 		if s.varies(Histories) {
-			cases = append(cases, withDeletion(none, subject.ref, foreground, false))
+			cases = append(cases, withDeletion(none, object.ref, foreground, false))
 		}
-		if refs := copyRefs(subject, true); s.copies(subject) {
-			cases = append(cases, s.withCopy(none, subject, refs[len(refs)-1]))
+		if refs := copyRefs(object, true); s.canCopy(object) {
+			cases = append(cases, s.withCopy(none, object, refs[len(refs)-1]))
 		}
 	}
-	s.harsh, s.turns, s.turn = true, slices.Insert(s.turns, 0, s.share(slices.Values(cases))), 0
+	s.lateCasesAllowed, s.rotation, s.position = true, slices.Insert(s.rotation, 0, s.shardOf(slices.Values(cases))), 0
 }
 
-func (s *source) copies(subject *subject) bool {
-	return s.varies(Specs) && subject.custom && subject.space.Size() > 0
+func (s *caseSource) canCopy(object *editableObject) bool {
+	return s.varies(Specs) && object.custom && object.space.Size() > 0
 }
 
-// avoid stops adding a platform that makes the scenario fail all by itself.
-func (s *source) avoid(minimal casefile.Case) {
+// dropFailingPlatform stops using a platform in later cases, if the shrunk failing case is just that platform. Every case with the
+// platform would show the same failure.
+func (s *caseSource) dropFailingPlatform(minimal casefile.Case) {
 	rest := minimal
 	if rest.Platform = nil; len(minimal.Platform) == 1 && rest.IsZero() {
-		failing := func(name string) bool { return family(name) == family(minimal.Platform[0]) }
-		s.addable = slices.DeleteFunc(slices.Clone(s.addable), failing)
+		failing := func(name string) bool { return platformBaseName(name) == platformBaseName(minimal.Platform[0]) }
+		s.addablePlatforms = slices.DeleteFunc(slices.Clone(s.addablePlatforms), failing)
 		s.corpus = slices.DeleteFunc(s.corpus, func(c casefile.Case) bool { return slices.ContainsFunc(c.Platform, failing) })
 	}
 }

@@ -24,22 +24,21 @@ const (
 	inputTime = 7 * time.Second
 )
 
-// Target makes f a target for go test -fuzz, which then guides the search by
-// coverage, and decides its length and its parallelism. A failure is shrunk and
-// saved once fuzzing has stopped. A plain go test replays the saved cases.
+// Target makes f a target for go test -fuzz. Go then guides the search by code coverage, and decides its length and parallelism. A
+// failure is shrunk and saved once fuzzing has stopped. A plain go test replays the saved cases.
 func Target(f *testing.F, base harness.Scenario, options ...Option) {
 	f.Helper()
-	// go test -fuzz has no end by default, so it would never report a failure that it went past.
+	// Default to FailFast: go test -fuzz has no end by default, so a search that kept going would never report its failures.
 	c, err := campaignFor(f, base, append([]Option{FailFast()}, options...))
 	if err != nil {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
 	ctx := context.Background()
 	c.progress = nil
-	// Build the mover on first use: it needs the children, which are known only once the scenario has run.
-	mover := sync.OnceValue(func() *mover {
-		m := newMover(c.world, c.varied)
-		m.harsh = true
+	// Build the mutator on first use: it needs the operator's child objects, which are known only once the scenario has run.
+	lazyMutator := sync.OnceValue(func() *mutator {
+		m := newMutator(c.loadedScenario, c.varied)
+		m.lateCasesAllowed = true
 		return m
 	})
 	f.Add([]byte{})
@@ -47,18 +46,20 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		if _, err := c.runScenario(ctx); err != nil {
 			f.Fatalf("kubesettle: the search could not run: %v", err)
 		}
-		c.measureReach(ctx)
-		f.Fuzz(func(t *testing.T, input []byte) { c.work(t, mover().decode(input), os.Getenv(handoverVariable)) })
+		c.chooseFirstRunLength(ctx)
+		f.Fuzz(func(t *testing.T, input []byte) {
+			c.judgeInWorker(t, lazyMutator().decode(input), os.Getenv(handoverVariable))
+		})
 		return
 	}
 
-	result, err := c.begin(ctx)
+	result, err := c.runScenarioAndSavedCases(ctx)
 	if err != nil {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
-	if result != nil || !c.goesOn() {
-		// go test rejects a fuzz target that neither fuzzes nor fails, as
-		// happens when the baseline has the finding.
+	if result != nil || !c.shouldContinue() {
+		// go test rejects a fuzz target that neither calls f.Fuzz nor fails. That would happen here if the failure is in the
+		// baseline, so skip the target.
 		defer func() {
 			if !f.Failed() {
 				f.Skip("kubesettle: there is nothing to search until that is fixed")
@@ -66,15 +67,16 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		}()
 	} else {
 		handover := prepareFuzzing(f)
-		c.measureReach(ctx)
-		// In this process Go calls the function only for the corpus in testdata. Workers do the fuzzing.
-		f.Fuzz(func(_ *testing.T, input []byte) { c.judge(ctx, mover().decode(input)) })
-		suspects, err := casefile.Load(handover)
+		c.chooseFirstRunLength(ctx)
+		// This is the coordinator process, in which Go calls the function only for the inputs in testdata.
+		// Worker processes do the fuzzing.
+		f.Fuzz(func(_ *testing.T, input []byte) { c.judgeCase(ctx, lazyMutator().decode(input)) })
+		handedOver, err := casefile.Load(handover)
 		if err != nil {
 			f.Fatalf("kubesettle: reading what the workers found: %v", err)
 		}
-		for _, s := range suspects {
-			c.judge(ctx, s.Case)
+		for _, s := range handedOver {
+			c.judgeCase(ctx, s.Case)
 		}
 		if f.Failed() && !c.failed() {
 			f.Log("kubesettle: the failure did not repeat outside the worker")
@@ -107,19 +109,20 @@ func prepareFuzzing(f *testing.F) string {
 	return folder
 }
 
-// judge runs one case with the full limits, and confirms, shrinks and saves its failures.
-func (c *campaign) judge(ctx context.Context, k casefile.Case) {
-	if k.IsZero() || !c.goesOn() {
+// judgeCase runs one case with the full limits, and confirms, shrinks and saves its failures.
+func (c *campaign) judgeCase(ctx context.Context, k casefile.Case) {
+	if k.IsZero() || !c.shouldContinue() {
 		return
 	}
-	t := c.try(ctx, k, depth{})
-	if c.count(ctx, t); t.err == nil && c.unexplained(t) != nil {
-		c.pursue(ctx, suspect{t, c.try(ctx, k, c.firstRun())})
+	t := c.runCase(ctx, k, runOptions{})
+	if c.count(ctx, t); t.err == nil && c.firstNewFailure(t) != nil {
+		c.confirmFailures(ctx, failingCase{t, c.runCase(ctx, k, c.firstRunOptions())})
 	}
 }
 
-// work judges one input in a worker, and fails t if a rerun confirms a failure.
-func (c *campaign) work(t *testing.T, k casefile.Case, handover string) {
+// judgeInWorker runs one case in a worker process of go test -fuzz, and fails t if a rerun confirms a failure. It saves failing
+// and slow cases in the handover folder, for the coordinator process to judge.
+func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string) {
 	if k.IsZero() {
 		return
 	}
@@ -130,45 +133,45 @@ func (c *campaign) work(t *testing.T, k casefile.Case, handover string) {
 			t.Errorf("kubesettle: handing a case over: %v\n%s", err, k)
 		}
 	}
-	for _, s := range c.examine(ctx, []*trial{c.probe(ctx, c.offer([]casefile.Case{k}), 0)}) {
-		f := c.unexplained(s.trial)
-		if s.hint(f) == nil && c.repeat(ctx, k, f) == nil {
+	for _, s := range c.rerunUndecided(ctx, []*trial{c.firstRunOf(ctx, c.offerToHelpers([]casefile.Case{k}), 0)}) {
+		f := c.firstNewFailure(s.trial)
+		if s.findingInFirstRun(f) == nil && c.reproduce(ctx, k, f) == nil {
 			continue
 		}
-		if leave(); !c.keepGoing && !c.inBaseline(c.explain(ctx, s.trial, f, false).Findings[0]) {
+		if leave(); !c.keepGoing && !c.inBaseline(c.resultOf(ctx, s.trial, f, false).Findings[0]) {
 			t.Fatalf("%s on %s; the report follows once the case has been shrunk", f.Type, f.Key)
 		}
-		c.explained = append(c.explained, f)
+		c.accountedFor = append(c.accountedFor, f)
 	}
 	// A case that is too slow to judge here is judged once fuzzing stops.
-	if ctx.Err() != nil && c.handed < maxHanded {
-		c.handed++
+	if ctx.Err() != nil && c.slowCasesHandedOver < maxSlowCasesHandedOver {
+		c.slowCasesHandedOver++
 		leave()
 	}
-	if reason := c.shortfall(0); reason != "" && c.judged+c.discarded >= shortCases {
+	if reason := c.tooFewCasesReason(0); reason != "" && c.judged+c.discarded >= maxCasesUnderShort {
 		t.Fatalf("kubesettle: %s", reason)
 	}
 }
 
-// maxHanded limits how many slow cases one worker leaves for the coordinator.
-const maxHanded = 8
+// maxSlowCasesHandedOver limits how many slow cases one go test -fuzz worker leaves for the coordinator process to judge.
+const maxSlowCasesHandedOver = 8
 
 const (
-	// In a fuzz input, a byte of moveMark or more starts a new move (one change to the case), so that inserting or
-	// removing bytes does not change the later moves.
-	moveMark = 0xc0
-	maxMoves = 16
+	// In a fuzz input, a byte of mutationStartByte or more starts a new mutation of the case. So inserting or removing bytes does
+	// not change the later mutations.
+	mutationStartByte = 0xc0
+	maxMutations      = 16
 )
 
-// decode turns a fuzz input into a case, with one move for each run of bytes. The
-// first byte of a run chooses the move, and the whole run seeds its random choices.
-func (m *mover) decode(input []byte) (c casefile.Case) {
-	for moves := 0; len(input) > 0 && moves < maxMoves; moves++ {
-		length := 1 + slices.IndexFunc(input[1:], func(b byte) bool { return b >= moveMark })
+// decode turns the bytes from go test -fuzz into a case. It splits them into chunks (see mutationStartByte), and applies one
+// mutation for each. A chunk's first byte chooses the mutation, and the whole chunk seeds its random choices.
+func (m *mutator) decode(input []byte) (c casefile.Case) {
+	for mutations := 0; len(input) > 0 && mutations < maxMutations; mutations++ {
+		length := 1 + slices.IndexFunc(input[1:], func(b byte) bool { return b >= mutationStartByte })
 		if length == 0 {
 			length = len(input)
 		}
-		c = m.moves[int(input[0])%len(m.moves)](rand.New(rand.NewChaCha8(sha256.Sum256(input[:length]))), c)
+		c = m.mutations[int(input[0])%len(m.mutations)](rand.New(rand.NewChaCha8(sha256.Sum256(input[:length]))), c)
 		input = input[length:]
 	}
 	return c

@@ -16,8 +16,8 @@ import (
 
 // Go's fuzzer mutates the bytes, so coverage can guide it only if similar bytes decode to similar cases.
 func TestASmallChangeToTheBytesIsASmallChangeToTheCase(t *testing.T) {
-	s, _ := gather(nil)
-	w, err := loadWorld(harness.Scenario{
+	s, _ := newSettings(nil)
+	w, err := loadScenario(harness.Scenario{
 		CRDs: []string{"testdata/sites.yaml"},
 		Objects: []client.Object{&unstructured.Unstructured{Object: map[string]any{
 			"apiVersion": "example.com/v1", "kind": "Site", "metadata": map[string]any{"name": "docs"}, "spec": map[string]any{},
@@ -27,7 +27,7 @@ func TestASmallChangeToTheBytesIsASmallChangeToTheCase(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, random := newMover(w, dimensions), rand.New(rand.NewPCG(1, 1))
+	m, random := newMutator(w, dimensions), rand.New(rand.NewPCG(1, 1))
 	var lines, lost int
 	for range 100 {
 		input := make([]byte, 40)
@@ -37,7 +37,7 @@ func TestASmallChangeToTheBytesIsASmallChangeToTheCase(t *testing.T) {
 		i, b := random.IntN(len(input)), []byte{byte(random.Uint32())}
 		changed := slices.Concat(input[:i], b[:random.IntN(2)], input[i+random.IntN(2):])
 		before, after := m.decode(input), m.decode(changed)
-		if !m.coherent(before) || before.String() != m.decode(input).String() {
+		if !m.isValid(before) || before.String() != m.decode(input).String() {
 			t.Fatalf("%x gives an invalid case, or two:\n%s", input, before)
 		}
 		kept := strings.Split(after.String(), "\n")

@@ -19,10 +19,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/stages"
 )
 
-// planOf returns the plan of the scenario as a case varies it.
-func (w *world) planOf(c casefile.Case) (plan *engine.Plan, err error) {
-	s := w.base
-	if s.Platform, err = w.behaviors(c); err != nil {
+// planOf applies a case to the scenario, and returns the engine's plan for running the result.
+func (sc *loadedScenario) planOf(c casefile.Case) (plan *engine.Plan, err error) {
+	s := sc.base
+	if s.Platform, err = sc.behaviors(c); err != nil {
 		return nil, err
 	}
 	if c.Seed != nil {
@@ -32,42 +32,42 @@ func (w *world) planOf(c casefile.Case) (plan *engine.Plan, err error) {
 	s.Faults.Conflicts += c.Faults.Conflicts
 	s.Faults.ServerErrors += c.Faults.ServerErrors
 	s.Faults.Restarts += c.Faults.Restarts
-	s.Steps = w.stepsOf(c)
+	s.Steps = sc.stepsOf(c)
 	if plan, err = stages.Plan(s); err != nil {
 		return nil, err
 	}
-	w.editObjects(c, plan)
+	sc.editObjects(c, plan)
 	if c.SecondReplica {
 		addReplicas(plan)
 	}
 	return plan, nil
 }
 
-func (w *world) stepsOf(c casefile.Case) []harness.Step {
-	// Insert the case's steps before the scenario's first Delete, since they need the objects.
-	split := slices.IndexFunc(w.plan.Steps, func(step engine.Step) bool { return step.Subject != nil })
+func (sc *loadedScenario) stepsOf(c casefile.Case) []harness.Step {
+	// Insert the case's steps before the scenario's first harness.Delete, while the objects that they change still exist.
+	split := slices.IndexFunc(sc.plan.Steps, func(step engine.Step) bool { return step.Subject != nil })
 	if split < 0 {
-		split = len(w.base.Steps)
+		split = len(sc.base.Steps)
 	}
-	steps, rest := slices.Clone(w.base.Steps[:split]), w.base.Steps[split:]
+	steps, rest := slices.Clone(sc.base.Steps[:split]), sc.base.Steps[split:]
 	for _, step := range c.Steps {
 		if step.Do == casefile.Upgrade {
-			steps = append(steps, harness.Do("rename the field managers", w.renameManagers))
+			steps = append(steps, harness.Do("rename the field managers", sc.renameManagers))
 		}
-		if steps = append(steps, w.step(c, step)); step.Do == casefile.Delete && !w.subjectOf(c, step.Object).child {
+		if steps = append(steps, sc.step(c, step)); step.Do == casefile.Delete && !sc.findEditable(c, step.Object).child {
 			rest = nil
 		}
 	}
 	return append(steps, rest...)
 }
 
-func (w *world) step(c casefile.Case, step casefile.Step) harness.Step {
+func (sc *loadedScenario) step(c casefile.Case, step casefile.Step) harness.Step {
 	if !step.Do.HasObject() {
 		return harness.Restart()
 	}
-	object := w.object(c, step.Object)
+	object := sc.object(c, step.Object)
 	switch {
-	case w.subjectOf(c, step.Object).child:
+	case sc.findEditable(c, step.Object).child:
 		return childStep(object, step)
 	case step.Do == casefile.Patch:
 		patch, _ := json.Marshal(step.Patch) // cannot fail, as the patch was decoded from JSON
@@ -79,15 +79,15 @@ func (w *world) step(c casefile.Case, step casefile.Step) harness.Step {
 }
 
 // editObjects applies the case's changes to the plan's objects, which include those loaded from manifests.
-func (w *world) editObjects(c casefile.Case, plan *engine.Plan) {
+func (sc *loadedScenario) editObjects(c casefile.Case, plan *engine.Plan) {
 	plan.Objects = slices.Clone(plan.Objects)
 	for _, changed := range c.Objects {
-		original := w.subjectOf(c, changed.Object).Object
+		original := sc.findEditable(c, changed.Object).Object
 		object := original
-		if object.Unstructured = w.object(c, changed.Object); changed.CopyOf != "" {
+		if object.Unstructured = sc.object(c, changed.Object); changed.CopyOf != "" {
 			plan.Objects = append(plan.Objects, object)
 			for _, allowance := range plan.Allow {
-				plan.Allow = append(plan.Allow, forCopy(allowance, original, object))
+				plan.Allow = append(plan.Allow, allowanceForCopy(allowance, original, object))
 			}
 			continue
 		}
@@ -99,9 +99,9 @@ func (w *world) editObjects(c casefile.Case, plan *engine.Plan) {
 	}
 }
 
-// forCopy adapts an allowance (a loop that the user accepts) on a resource's children to the children of its copy. It
-// matches names by a pattern, since operators truncate and hash long names.
-func forCopy(a judge.Allowance, original, second engine.Object) judge.Allowance {
+// allowanceForCopy adapts an allowance for a custom resource's children to the children of a copy of that resource. It matches
+// names by a pattern, since operators truncate and hash long names.
+func allowanceForCopy(a judge.Allowance, original, second engine.Object) judge.Allowance {
 	if a.Namespace == cmp.Or(original.GetNamespace(), metav1.NamespaceDefault) {
 		a.Namespace = cmp.Or(second.GetNamespace(), a.Namespace)
 	}
@@ -109,23 +109,23 @@ func forCopy(a judge.Allowance, original, second engine.Object) judge.Allowance 
 		return a
 	}
 	if before, _, named := strings.Cut(a.Name, original.GetName()); named {
-		a.Name = before + second.GetName()[:min(len(second.GetName()), len(copyStem(original.GetName()))+2)] + "*"
+		a.Name = before + second.GetName()[:min(len(second.GetName()), len(copyNamePrefix(original.GetName()))+2)] + "*"
 	} else if a.Kind != "" {
 		a.Name = ""
 	}
 	return a
 }
 
-// replicaSuffix names the second replica. The server cuts a user agent at the slash to
-// name the field manager, so both replicas are the same manager, as in a real cluster.
+// replicaSuffix is added to a candidate's name for its second replica. The API server cuts a user agent at the slash to name the
+// field manager, so both replicas are the same manager, as in a real cluster.
 const replicaSuffix = "/2"
 
 func firstReplica(name string) string { return strings.TrimSuffix(name, replicaSuffix) }
 
-// deploysReplicas reports whether the scenario has a Deployment with several replicas. Without that sign, a loop
-// between two replicas proves little: most operators turn leader election on in main, which no scenario calls.
-func (w *world) deploysReplicas() bool {
-	return slices.ContainsFunc(w.plan.Objects, func(o engine.Object) bool {
+// deploysReplicas reports whether the scenario has a Deployment with several replicas, which may be the operator's own. Only then
+// does a loop between two replicas fail the search: most operators turn leader election on in main, which no scenario calls.
+func (sc *loadedScenario) deploysReplicas() bool {
+	return slices.ContainsFunc(sc.plan.Objects, func(o engine.Object) bool {
 		replicas, _, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
 		return o.GetKind() == "Deployment" && replicas > 1
 	})

@@ -12,50 +12,52 @@ import (
 // warnings are the findings that a search reports without failing, such as an update that omits defaulted fields.
 // Each line of code is reported once, since the omitted fields differ in nearly every case.
 type warnings struct {
-	// warned holds the lines of code that already have a warning, including those from the unchanged scenario.
-	warned map[string]bool
+	// warnedLocations holds the lines of code that already have a warning, including those from the unchanged scenario.
+	warnedLocations map[string]bool
 	// caseWarnings are the warnings that the unchanged scenario does not show, each with the case that triggers it.
 	caseWarnings []reports.Finding
 }
 
-// lineOf identifies the code behind a finding, whichever replica ran it.
-func lineOf(f *judge.Finding) string {
-	return fmt.Sprint(firstReplica(f.Origin.Actor.Name), f.Origin.Actor.Controller, f.Key.Kind, lines(f.Origin.Site))
+// codeLocationOf returns a key for the controller, the kind and the line of code behind a finding. It is the
+// same for both replicas.
+func codeLocationOf(f *judge.Finding) string {
+	return fmt.Sprint(firstReplica(f.Origin.Actor.Name), f.Origin.Actor.Controller, f.Key.Kind, callStackKey(f.Origin.Site))
 }
 
-// pursueWarnings shrinks and confirms each new warning of a case's first run.
-func (c *campaign) pursueWarnings(ctx context.Context, first *trial) {
+// confirmWarnings records each new warning of a case's first run, with the smallest case that still triggers it.
+func (c *campaign) confirmWarnings(ctx context.Context, first *trial) {
 	for _, f := range first.warnings {
-		if c.warned[lineOf(f)] {
+		if c.warnedLocations[codeLocationOf(f)] {
 			continue
 		}
-		c.warned[lineOf(f)] = true
+		c.warnedLocations[codeLocationOf(f)] = true
 		final := first // On the real clock the first run was a full one, and reruns would take minutes.
 		if c.plan.Virtual() {
-			shrinking, cancel := until(ctx, c.shrinkBy)
-			s := newShrinker(shrinking, c, first.Case, f, c.firstRun().seeking(f))
+			shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)
+			s := newShrinker(shrinking, c, first.Case, f, c.firstRunOptions().stoppingAt(f))
 			s.shrink()
 			cancel()
-			final = c.repeat(ctx, s.smallest, f)
+			final = c.reproduce(ctx, s.smallest, f)
 		}
 		if final == nil {
 			continue
 		}
-		if i := slices.Index(final.outcome.Warnings, final.shows(f)); i >= 0 {
-			warning := c.explain(ctx, final, nil, false).Warnings[i]
+		if i := slices.Index(final.outcome.Warnings, final.findingLike(f)); i >= 0 {
+			warning := c.resultOf(ctx, final, nil, false).Warnings[i]
 			warning.Trigger = c.trigger(final.Case)
 			c.caseWarnings = append(c.caseWarnings, warning)
 		}
 	}
 }
 
-// addWarnings gives a result the warnings of the whole search.
+// addWarnings sets a result's warnings to those of the unchanged scenario and of all the cases.
 func (c *campaign) addWarnings(result *reports.Result) {
-	result.Warnings = slices.Concat(c.summary.Warnings, c.caseWarnings)
+	result.Warnings = slices.Concat(c.scenarioResult.Warnings, c.caseWarnings)
 	for i := range result.Warnings {
-		// Renumber the writes of a warning that comes from another run than the result's timeline does.
-		if i >= len(c.summary.Warnings) || len(c.failures) > 0 {
-			renumber(&result.Warnings[i], len(result.Timeline)+result.Omitted)
+		// The result's timeline is that of one run. Give new write IDs to a warning from any other run, so that
+		// they do not collide.
+		if i >= len(c.scenarioResult.Warnings) || len(c.failures) > 0 {
+			offsetWriteIDs(&result.Warnings[i], len(result.Timeline)+result.Omitted)
 		}
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// resendSecret updates a Secret without its default type on every pass, if the Site has TLS.
-func resendSecret(p *pass) error {
+// resendSecret updates a Secret without its default type in every reconcile, if the Site has TLS. That earns a
+// warning, but is no failure.
+func resendSecret(p *siteReconcile) error {
 	if !p.Spec.TLS {
 		return nil
 	}
@@ -22,15 +23,15 @@ func resendSecret(p *pass) error {
 }
 
 func TestACasesWarningIsReportedOnce(t *testing.T) {
-	result := search(t, sites(resendSecret), reports.Converged, specsOnly, fuzz.Cases(30))
-	if len(result.Warnings) != 1 || result.Warnings[0].Trigger != withSpec("tls: true") || result.Search.Cases != 30 {
+	result := search(t, siteScenario(resendSecret), reports.Converged, specsOnly, fuzz.Cases(30))
+	if len(result.Warnings) != 1 || result.Warnings[0].Trigger != specTrigger("tls: true") || result.Search.Cases != 30 {
 		t.Fatalf("want one warning with its trigger, and all 30 cases:\n%s", result)
 	}
 	mustSay(t, result.String(), "WARNING", "warnings_test.go:", "tls: true")
 
 	// The warning is still reported if the search goes on to find a failure.
-	result = search(t, sites(func(p *pass) error {
-		return errors.Join(resendSecret(p), p.stampIf(len(p.name) > 70, "at"))
+	result = search(t, siteScenario(func(p *siteReconcile) error {
+		return errors.Join(resendSecret(p), p.writeTimeIf(len(p.name) > 70, "at"))
 	}), reports.Diverged, specsOnly, fuzz.KeepGoing(), fuzz.Cases(45))
 	if len(result.Warnings) != 1 {
 		t.Errorf("want the warning beside the failure:\n%s", result)

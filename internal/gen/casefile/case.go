@@ -1,5 +1,5 @@
-// Package casefile says how a fuzzer's case differs from the user's scenario,
-// in terms that do not depend on how it was generated, and stores it.
+// Package casefile describes a fuzz case as a difference from the user's scenario, and saves it as YAML. The format does not
+// depend on how a case was generated, so saved cases keep their meaning when the fuzzer changes.
 package casefile
 
 import (
@@ -11,36 +11,36 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Case is a difference from a scenario. The zero value is the scenario itself.
+// Case is one input of the fuzzer, given as a difference from the scenario. The zero value is the unchanged scenario.
 type Case struct {
-	// Platform names behaviours that are added to the scenario's.
+	// Platform names the platform behaviours to add to the scenario's, such as "pull-secrets=regcred".
 	Platform []string `json:"platform" yaml:"platform,omitempty"`
 	Objects  []Object `json:"objects" yaml:"objects,omitempty"`
 	Steps    []Step   `json:"steps" yaml:"steps,omitempty"`
 	// SecondReplica runs two replicas of the operator, side by side.
 	SecondReplica bool `json:"secondReplica" yaml:"secondReplica,omitempty"`
-	// Faults are added to the scenario's, and Seed replaces its seed.
+	// Faults are added to the scenario's faults. Seed, if set, replaces the scenario's seed.
 	Faults Faults  `json:"faults" yaml:"faults,omitempty"`
 	Seed   *uint64 `json:"seed" yaml:"seed,omitempty"`
 }
 
-// Object changes a starting object, or adds a changed copy of one.
+// Object patches one of the scenario's starting objects. With CopyOf set, it adds a patched copy of that object instead.
 type Object struct {
 	Object Ref        `json:"object" yaml:"object"`
 	CopyOf Ref        `json:"copyOf" yaml:"copyOf,omitempty"`
 	Patch  MergePatch `json:"patch" yaml:"patch,omitempty"`
 }
 
-// Ref names an object as "Kind namespace/name" or "Kind name". The kind is
-// "Kind.group" where the scenario has two of that name.
+// Ref names an object as "Kind namespace/name" or "Kind name". The kind is written "Kind.group" if two API groups in the scenario
+// have a kind of that name.
 type Ref string
 
-// NewRef is the inverse of Parts.
+// NewRef returns the Ref of an object. The namespace may be "".
 func NewRef(kind, namespace, name string) Ref {
 	return Ref(kind + " " + strings.TrimPrefix(namespace+"/"+name, "/"))
 }
 
-// Parts takes a Ref apart.
+// Parts splits a Ref into its kind, namespace and name.
 func (r Ref) Parts() (kind, namespace, name string) {
 	kind, name, _ = strings.Cut(string(r), " ")
 	if before, after, found := strings.Cut(name, "/"); found {
@@ -52,8 +52,8 @@ func (r Ref) Parts() (kind, namespace, name string) {
 // Action is what a Step does.
 type Action string
 
-// The actions. Create brings a deleted object back as it was at the start. Upgrade restarts the operator and renames
-// the field manager of what it has applied, as if an earlier release had used another name.
+// The actions of a Step. Create brings a deleted object back as it was at the start. Upgrade restarts the operator and renames its
+// server-side apply field managers, as if an earlier release had used other names.
 const (
 	Patch   Action = "patch"
 	Delete  Action = "delete"
@@ -62,19 +62,19 @@ const (
 	Upgrade Action = "upgrade"
 )
 
-// HasObject reports whether the action is done to one object.
+// HasObject reports whether a step with this action names an object. Restart and Upgrade do not.
 func (a Action) HasObject() bool { return a != Restart && a != Upgrade }
 
-// Step happens once the cluster has settled.
+// Step is something that a case does once the cluster has settled, such as patching an object or restarting the operator.
 type Step struct {
 	Do     Action     `json:"do" yaml:"do"`
 	Object Ref        `json:"object" yaml:"object,omitempty"`
 	Patch  MergePatch `json:"patch" yaml:"patch,omitempty"`
-	// Propagation is Foreground or Orphan, for a deletion that is not in the background.
+	// Propagation is the propagation policy of a Delete, such as Foreground or Orphan. "" means Background.
 	Propagation string `json:"propagation" yaml:"propagation,omitempty"`
 }
 
-// Faults mirrors harness.Faults.
+// Faults is harness.Faults in the form that a case's file holds.
 type Faults struct {
 	CacheLag     Duration `json:"cacheLag" yaml:"cacheLag,omitempty"`
 	Conflicts    int      `json:"conflicts" yaml:"conflicts,omitempty"`
@@ -82,7 +82,7 @@ type Faults struct {
 	Restarts     int      `json:"restarts" yaml:"restarts,omitempty"`
 }
 
-// Duration is written as "1.5s".
+// Duration is a time.Duration that is saved as text, such as "1.5s".
 type Duration time.Duration
 
 // MarshalText implements encoding.TextMarshaler.
@@ -95,18 +95,18 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// Clone returns a copy whose lists may be changed. Patches are shared.
+// Clone returns a copy whose lists may be changed. The patches are still shared with the original.
 func (c Case) Clone() Case {
 	c.Platform, c.Objects, c.Steps = slices.Clone(c.Platform), slices.Clone(c.Objects), slices.Clone(c.Steps)
 	return c
 }
 
-// IsZero reports whether the case is the scenario itself.
+// IsZero reports whether the case changes nothing in the scenario.
 func (c Case) IsZero() bool {
 	return len(c.Platform)+len(c.Objects)+len(c.Steps) == 0 && !c.SecondReplica && c.Faults == Faults{} && c.Seed == nil
 }
 
-// String gives the case as YAML, or "" for the zero one. Equal cases give equal text.
+// String returns the case as YAML, or "" if it changes nothing. Equal cases give equal text.
 func (c Case) String() string {
 	if c.IsZero() {
 		return ""

@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	// version is that of the file format. Version 2 adds references to the inputs,
-	// upgrades and second replicas. Version 1 is the same without them.
+	// version is the file format's version. Version 2 added $input references, upgrade steps and second replicas to version 1.
 	version = 2
 	header  = "# A case that kubesettle's fuzzer found. It holds what differs from the scenario,\n" +
 		"# and is replayed before every search. Commit it to keep it as a regression test.\n"
@@ -28,7 +27,7 @@ const (
 
 type file struct {
 	Version int `json:"version" yaml:"version"`
-	// Found says what the case showed. It is for readers only.
+	// Found names the finding, such as "fight on Deployment shop/web". It is a note for people, and is never interpreted.
 	Found string `json:"found" yaml:"found,omitempty"`
 	Case  Case   `json:"case" yaml:"case"`
 }
@@ -41,8 +40,8 @@ type Saved struct {
 
 var unsafeInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// Save writes the case to the folder, whole or not at all. The file is named
-// after the topic and the content, so that shards agree and nothing is overwritten.
+// Save writes the case to the folder atomically. The file's name is the topic and a hash of the case, so shards that find the same
+// case write the same file, and different cases never overwrite each other.
 func Save(folder, topic, found string, c Case) (path string, err error) {
 	topic = strings.Trim(unsafeInName.ReplaceAllString(strings.ToLower(topic), "-"), "-")
 	sum := sha256.Sum256([]byte(c.String()))
@@ -76,7 +75,7 @@ func Load(folder string) ([]Saved, error) {
 	return cases, err
 }
 
-// Decode reads the content of a case's file. The name is for errors.
+// Decode parses the content of a case's file. The name appears in error messages.
 func Decode(name string, data []byte) (Case, error) {
 	documents, err := manifest.Decode(name, bytes.NewReader(data))
 	if err != nil {
@@ -115,7 +114,7 @@ func (c Case) validate() error {
 	if f := c.Faults; min(f.Conflicts, f.ServerErrors, f.Restarts) < 0 || f.CacheLag < 0 {
 		return errors.New("a number in faults is negative")
 	}
-	if i := slices.IndexFunc(c.Platform, func(name string) bool { return !isLine(name) }); i >= 0 {
+	if i := slices.IndexFunc(c.Platform, func(name string) bool { return !isPrintableLine(name) }); i >= 0 {
 		return fmt.Errorf("platform[%d]: %q is not the name of a platform", i, c.Platform[i])
 	}
 	for i, object := range c.Objects {
@@ -138,7 +137,7 @@ func (c Case) validate() error {
 	return nil
 }
 
-func isLine(text string) bool {
+func isPrintableLine(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
@@ -159,7 +158,7 @@ func (s Step) validate() error {
 }
 
 func (r Ref) validate() error {
-	if kind, _, name := r.Parts(); kind == "" || name == "" || strings.ContainsAny(name, " /") || !isLine(string(r)) {
+	if kind, _, name := r.Parts(); kind == "" || name == "" || strings.ContainsAny(name, " /") || !isPrintableLine(string(r)) {
 		return fmt.Errorf(`%q does not name an object; write "Kind namespace/name"`, r)
 	}
 	return nil

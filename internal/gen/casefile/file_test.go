@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// Users commit saved cases, so this file must always be readable, and be written back the same but for its version.
+// Users commit saved cases, so this version 1 file must stay readable. Written back, it must differ only in its version.
 const versionOne = header + `version: 1
 found: fight on Deployment shop/web
 case:
@@ -48,7 +48,7 @@ case:
   seed: 7
 `
 
-var everything = Case{
+var versionOneCase = Case{
 	Platform: []string{"pull-secrets=regcred"},
 	Objects: []Object{{Object: "App shop/web-2", CopyOf: "App shop/web", Patch: map[string]any{"spec": map[string]any{
 		"args": []any{"on", "010", ""}, "cpu": "1e3", "image": nil, "labels": map[string]any{}, "ratio": 0.5, "replicas": int64(2),
@@ -63,7 +63,7 @@ var everything = Case{
 
 func TestVersionOneStillOpens(t *testing.T) {
 	c, err := Decode("f.yaml", []byte(versionOne))
-	if diff := cmp.Diff(everything, c); diff != "" || err != nil {
+	if diff := cmp.Diff(versionOneCase, c); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
 }
@@ -76,7 +76,7 @@ func TestSaveAndLoad(t *testing.T) {
 	var path string
 	for range 2 { // save the same case twice, as two shards of a search might
 		var err error
-		if path, err = Save(folder, "fight-Deployment", "fight on Deployment shop/web", everything); err != nil {
+		if path, err = Save(folder, "fight-Deployment", "fight on Deployment shop/web", versionOneCase); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -88,28 +88,28 @@ func TestSaveAndLoad(t *testing.T) {
 		t.Fatal(err)
 	}
 	cases, err := Load(folder)
-	if diff := cmp.Diff([]Saved{{everything, path}}, cases); diff != "" || err != nil {
+	if diff := cmp.Diff([]Saved{{versionOneCase, path}}, cases); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
 }
 
-const start = "version: 1\ncase:\n  "
+const fileStart = "version: 1\ncase:\n  "
 
 var badFiles = map[string]string{
-	"":                                 "one YAML document",
-	"kind: Pod":                        "not a saved case",
-	"version: 1":                       "not a saved case",
-	"version: '2'":                     "f.yaml:1: version must be a whole number",
-	"version: 3\nother: 1":             "upgrade kubesettle",
-	start + "plattfurm: [eks]":         `f.yaml:3`,
-	start + "faults: {cacheLag: soon}": "soon",
-	start + "faults: {conflicts: -1}":  "negative",
-	start + "objects: [{object: web}]": "Kind namespace/name",
-	start + "objects: [{object: A b}, {object: A b}]":               "listed twice",
-	start + "steps: [{do: explode}]":                                "not something to do",
-	start + "steps: [{do: patch, object: A b}]":                     "neither without",
-	start + "steps: [{do: restart, object: A b}]":                   "has no object",
-	start + "steps: [{do: delete, object: A b, propagation: Fast}]": "Foreground",
+	"":                                     "one YAML document",
+	"kind: Pod":                            "not a saved case",
+	"version: 1":                           "not a saved case",
+	"version: '2'":                         "f.yaml:1: version must be a whole number",
+	"version: 3\nother: 1":                 "upgrade kubesettle",
+	fileStart + "plattfurm: [eks]":         `f.yaml:3`,
+	fileStart + "faults: {cacheLag: soon}": "soon",
+	fileStart + "faults: {conflicts: -1}":  "negative",
+	fileStart + "objects: [{object: web}]": "Kind namespace/name",
+	fileStart + "objects: [{object: A b}, {object: A b}]":               "listed twice",
+	fileStart + "steps: [{do: explode}]":                                "not something to do",
+	fileStart + "steps: [{do: patch, object: A b}]":                     "neither without",
+	fileStart + "steps: [{do: restart, object: A b}]":                   "has no object",
+	fileStart + "steps: [{do: delete, object: A b, propagation: Fast}]": "Foreground",
 }
 
 func TestBadFiles(t *testing.T) {
@@ -133,10 +133,10 @@ func TestDiffIsTheInverseOfMerge(t *testing.T) {
 	}
 }
 
-// What is read must be written so that it reads the same again.
+// Any file that decodes must encode to a file that decodes to the same case.
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(versionOne))
-	f.Add([]byte(start + `objects: [{object: A b, patch: {"<<": " a\nb\n", "y": "\n", 1: ~, "=": ["1_0", "0o7", "2001-01-01", "\t\n"]}}]`))
+	f.Add([]byte(fileStart + `objects: [{object: A b, patch: {"<<": " a\nb\n", "y": "\n", 1: ~, "=": ["1_0", "0o7", "2001-01-01", "\t\n"]}}]`))
 	for content := range badFiles {
 		f.Add([]byte(content))
 	}

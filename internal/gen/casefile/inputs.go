@@ -12,11 +12,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// inputKey marks a reference in a patch: {$input: "App shop/web spec.env[name=TOKEN].value"}.
+// inputKey marks a patch value that refers to a field of a starting object: {$input: "App shop/web spec.env[name=TOKEN].value"}.
 const inputKey = "$input"
 
-// Inputs are a scenario's starting objects. A patch repeats parts of them, as
-// when it changes one item of a list, and a saved case must not repeat credentials.
+// Inputs are a scenario's starting objects. A merge patch that changes one item of a list repeats the whole list, credentials
+// included. Inputs replaces those credentials by references, so that they stay out of saved files.
 type Inputs struct {
 	Objects map[Ref]*unstructured.Unstructured
 	// Secrets knows the values of the scenario's Secrets.
@@ -25,7 +25,7 @@ type Inputs struct {
 
 // Refer returns the case with a reference in place of each credential that it copies from the inputs.
 func (in Inputs) Refer(c Case) Case {
-	referred, _ := c.rewrite(func(object Ref, value any) (any, error) {
+	referred, _ := c.mapPatchValues(func(object Ref, value any) (any, error) {
 		text, isText := value.(string)
 		if !isText || text == "" {
 			return nil, nil
@@ -46,25 +46,25 @@ func (in Inputs) credentialIn(ref Ref, text string) (found fieldpath.Path) {
 	if object == nil {
 		return nil
 	}
-	placed := redact.Field(object.GroupVersionKind().GroupKind(), nil, object.Object)
-	eachText(object.Object, nil, func(path fieldpath.Path, value string) {
-		if found == nil && value == text && (fieldpath.Get(placed, path) != value || in.Secrets.Scrub(value) != value) {
+	redacted := redact.Field(object.GroupVersionKind().GroupKind(), nil, object.Object)
+	eachString(object.Object, nil, func(path fieldpath.Path, value string) {
+		if found == nil && value == text && (fieldpath.Get(redacted, path) != value || in.Secrets.Scrub(value) != value) {
 			found = path
 		}
 	})
 	return found
 }
 
-// Resolve is the inverse of Refer.
+// Resolve returns the case with each $input reference replaced by the value that it refers to. It undoes Refer.
 func (in Inputs) Resolve(c Case) (Case, error) {
-	return c.rewrite(func(_ Ref, value any) (found any, _ error) {
+	return c.mapPatchValues(func(_ Ref, value any) (found any, _ error) {
 		fields, _ := value.(map[string]any)
 		reference, isReference := fields[inputKey].(string)
 		if !isReference || len(fields) > 1 {
 			return nil, nil
 		}
 		for ref, object := range in.Objects {
-			eachText(object.Object, nil, func(path fieldpath.Path, text string) {
+			eachString(object.Object, nil, func(path fieldpath.Path, text string) {
 				if fmt.Sprint(ref, " ", path) == reference {
 					found = text
 				}
@@ -77,16 +77,16 @@ func (in Inputs) Resolve(c Case) (Case, error) {
 	})
 }
 
-// eachText visits every string in a value, with its path. The path gives list items by
+// eachString visits every string in a value, with its path. The path gives list items by
 // name where it can, so that a reference survives edits to the list.
-func eachText(value any, path fieldpath.Path, visit func(fieldpath.Path, string)) {
+func eachString(value any, path fieldpath.Path, visit func(fieldpath.Path, string)) {
 	path = slices.Clip(path)
 	switch v := value.(type) {
 	case string:
 		visit(path, v)
 	case map[string]any:
 		for _, field := range slices.Sorted(maps.Keys(v)) {
-			eachText(v[field], append(path, fieldpath.Step{Field: field}), visit)
+			eachString(v[field], append(path, fieldpath.Step{Field: field}), visit)
 		}
 	case []any:
 		named := map[string]bool{"": true}
@@ -96,14 +96,14 @@ func eachText(value any, path fieldpath.Path, visit func(fieldpath.Path, string)
 			if name, _ := fields["name"].(string); !named[name] {
 				named[name], step = true, fieldpath.Step{Key: "name", Value: name, InList: true}
 			}
-			eachText(item, append(path, step), visit)
+			eachString(item, append(path, step), visit)
 		}
 	}
 }
 
-// rewrite returns a copy of the case. Each value in its patches is replaced
-// by what replace returns for it, unless that is nil.
-func (c Case) rewrite(replace func(object Ref, value any) (any, error)) (_ Case, failure error) {
+// mapPatchValues returns a copy of the case in which each value in the patches has been passed through replace. If replace returns
+// nil, the value is kept, and the values nested in it are visited.
+func (c Case) mapPatchValues(replace func(object Ref, value any) (any, error)) (_ Case, failure error) {
 	var walk func(Ref, any) any
 	walk = func(object Ref, value any) any {
 		other, err := replace(object, value)

@@ -13,7 +13,7 @@ import (
 // MergePatch is a JSON merge patch, decoded.
 type MergePatch map[string]any
 
-// Merge returns the content with a JSON merge patch applied. It changes neither.
+// Merge returns the content with a JSON merge patch applied. It changes neither argument.
 func Merge(content, patch map[string]any) map[string]any {
 	merged := make(map[string]any, len(content))
 	maps.Copy(merged, content)
@@ -52,20 +52,20 @@ func Diff(from, to map[string]any) map[string]any {
 	return patch
 }
 
-// MarshalYAML implements yaml.Marshaler. The library's own quoting does not always read back
-// for strings with the odd spaces and line breaks that the fuzzer makes.
+// MarshalYAML implements yaml.Marshaler, with its own rule for quoting strings. The YAML library's quoting does not always
+// round-trip the odd spaces and line breaks that the fuzzer generates.
 func (p MergePatch) MarshalYAML() (any, error) { return yamlNode(map[string]any(p)) }
 
 var (
-	plainText = regexp.MustCompile(`^([A-Za-z/][A-Za-z0-9/_.-]*|[0-9][0-9.]*([smh]|[KMGT]i?))$`)
-	keyword   = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
+	safeUnquoted = regexp.MustCompile(`^([A-Za-z/][A-Za-z0-9/_.-]*|[0-9][0-9.]*([smh]|[KMGT]i?))$`)
+	yamlKeyword  = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
 )
 
 func yamlNode(value any) (*yaml.Node, error) {
 	node, children := new(yaml.Node), []any(nil)
 	switch v := value.(type) {
 	case string:
-		if node.SetString(v); !plainText.MatchString(v) || keyword.MatchString(v) {
+		if node.SetString(v); !safeUnquoted.MatchString(v) || yamlKeyword.MatchString(v) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	case []any:

@@ -5,26 +5,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// admissionRule matches only a group that no cluster serves, so that a
-// generated webhook is never called and a generated policy refuses nothing.
+// admissionRule returns a rule that matches only an API group that no cluster serves. So a generated webhook is never called, and
+// a generated policy refuses nothing.
 func (g Gen) admissionRule() admissionregistrationv1.RuleWithOperations {
 	return admissionregistrationv1.RuleWithOperations{
-		Operations: several(g, admissionregistrationv1.Create, admissionregistrationv1.Update),
+		Operations: firstAndSubset(g, admissionregistrationv1.Create, admissionregistrationv1.Update),
 		Rule: admissionregistrationv1.Rule{
 			APIGroups:   []string{"unserved.example.com"},
-			APIVersions: []string{one(g, "v1", "*")},
-			Resources:   several(g, "widgets", "widgets/status"),
-			Scope:       orNil(g, admissionregistrationv1.NamespacedScope, admissionregistrationv1.ClusterScope),
+			APIVersions: []string{oneOf(g, "v1", "*")},
+			Resources:   firstAndSubset(g, "widgets", "widgets/status"),
+			Scope:       oneOfOrNil(g, admissionregistrationv1.NamespacedScope, admissionregistrationv1.ClusterScope),
 		},
 	}
 }
 
 func (g Gen) failurePolicy() *admissionregistrationv1.FailurePolicyType {
-	return orNil(g, admissionregistrationv1.Fail, admissionregistrationv1.Ignore)
+	return oneOfOrNil(g, admissionregistrationv1.Fail, admissionregistrationv1.Ignore)
 }
 
 func (g Gen) matchPolicy() *admissionregistrationv1.MatchPolicyType {
-	return orNil(g, admissionregistrationv1.Equivalent, admissionregistrationv1.Exact)
+	return oneOfOrNil(g, admissionregistrationv1.Equivalent, admissionregistrationv1.Exact)
 }
 
 func (g Gen) matchConditions() []admissionregistrationv1.MatchCondition {
@@ -32,10 +32,10 @@ func (g Gen) matchConditions() []admissionregistrationv1.MatchCondition {
 }
 
 func (g Gen) validatingWebhook(index int) admissionregistrationv1.ValidatingWebhook {
-	service := &admissionregistrationv1.ServiceReference{Namespace: "alpha", Name: g.word(), Path: orNil(g, "/admit"), Port: optional(g, g.portNumber)}
+	service := &admissionregistrationv1.ServiceReference{Namespace: "alpha", Name: g.word(), Path: oneOfOrNil(g, "/admit"), Port: optional(g, g.portNumber)}
 	return admissionregistrationv1.ValidatingWebhook{
 		Name: numbered("hook", index) + ".example.com",
-		ClientConfig: one(g,
+		ClientConfig: oneOf(g,
 			admissionregistrationv1.WebhookClientConfig{Service: service},
 			admissionregistrationv1.WebhookClientConfig{URL: new("https://hook.invalid/admit")}),
 		Rules:                   upTo(g, 2, g.admissionRule),
@@ -43,9 +43,9 @@ func (g Gen) validatingWebhook(index int) admissionregistrationv1.ValidatingWebh
 		MatchPolicy:             g.matchPolicy(),
 		NamespaceSelector:       optional(g, g.LabelSelector),
 		ObjectSelector:          optional(g, g.LabelSelector),
-		SideEffects:             new(one(g, admissionregistrationv1.SideEffectClassNone, admissionregistrationv1.SideEffectClassNoneOnDryRun)),
-		TimeoutSeconds:          orNil[int32](g, 5),
-		AdmissionReviewVersions: several(g, "v1", "v1beta1"),
+		SideEffects:             new(oneOf(g, admissionregistrationv1.SideEffectClassNone, admissionregistrationv1.SideEffectClassNoneOnDryRun)),
+		TimeoutSeconds:          oneOfOrNil[int32](g, 5),
+		AdmissionReviewVersions: firstAndSubset(g, "v1", "v1beta1"),
 		MatchConditions:         g.matchConditions(),
 	}
 }
@@ -62,7 +62,7 @@ func (g Gen) mutatingWebhooks(configuration *admissionregistrationv1.MutatingWeb
 			FailurePolicy: hook.FailurePolicy, MatchPolicy: hook.MatchPolicy, MatchConditions: hook.MatchConditions,
 			NamespaceSelector: hook.NamespaceSelector, ObjectSelector: hook.ObjectSelector,
 			SideEffects: hook.SideEffects, TimeoutSeconds: hook.TimeoutSeconds, AdmissionReviewVersions: hook.AdmissionReviewVersions,
-			ReinvocationPolicy: orNil(g, admissionregistrationv1.IfNeededReinvocationPolicy),
+			ReinvocationPolicy: oneOfOrNil(g, admissionregistrationv1.IfNeededReinvocationPolicy),
 		}
 	})
 }
@@ -84,13 +84,13 @@ func (g Gen) admissionPolicy(policy *admissionregistrationv1.ValidatingAdmission
 	policy.Spec = admissionregistrationv1.ValidatingAdmissionPolicySpec{
 		MatchConstraints: new(g.matchResources()),
 		Validations: []admissionregistrationv1.Validation{
-			{Expression: "object.metadata.name != 'root'", Message: perhaps(g, g.word), Reason: orNil(g, metav1.StatusReasonForbidden)},
+			{Expression: "object.metadata.name != 'root'", Message: zeroOr(g, g.word), Reason: oneOfOrNil(g, metav1.StatusReasonForbidden)},
 		},
 		FailurePolicy:    g.failurePolicy(),
 		MatchConditions:  g.matchConditions(),
 		Variables:        subset(g, admissionregistrationv1.Variable{Name: "subject", Expression: "request.name"}),
 		AuditAnnotations: subset(g, admissionregistrationv1.AuditAnnotation{Key: "seen", ValueExpression: "'yes'"}),
-		ParamKind:        orNil(g, admissionregistrationv1.ParamKind{APIVersion: "v1", Kind: "ConfigMap"}),
+		ParamKind:        oneOfOrNil(g, admissionregistrationv1.ParamKind{APIVersion: "v1", Kind: "ConfigMap"}),
 	}
 }
 
@@ -101,8 +101,8 @@ func (g Gen) admissionPolicyStatus(policy *admissionregistrationv1.ValidatingAdm
 func (g Gen) policyBinding(binding *admissionregistrationv1.ValidatingAdmissionPolicyBinding) {
 	binding.Spec = admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec{
 		PolicyName:        g.word(),
-		ValidationActions: several(g, admissionregistrationv1.Deny, admissionregistrationv1.Audit),
+		ValidationActions: firstAndSubset(g, admissionregistrationv1.Deny, admissionregistrationv1.Audit),
 		MatchResources:    optional(g, g.matchResources),
-		ParamRef:          orNil(g, admissionregistrationv1.ParamRef{Name: "settings", ParameterNotFoundAction: new(admissionregistrationv1.AllowAction)}),
+		ParamRef:          oneOfOrNil(g, admissionregistrationv1.ParamRef{Name: "settings", ParameterNotFoundAction: new(admissionregistrationv1.AllowAction)}),
 	}
 }

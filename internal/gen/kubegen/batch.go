@@ -12,47 +12,47 @@ func (g Gen) jobSpec() batchv1.JobSpec {
 		Parallelism:             optional(g, g.count),
 		Completions:             optional(g, g.count),
 		BackoffLimit:            optional(g, g.count),
-		ActiveDeadlineSeconds:   orNil[int64](g, 600),
+		ActiveDeadlineSeconds:   oneOfOrNil[int64](g, 600),
 		TTLSecondsAfterFinished: optional(g, g.count),
-		Suspend:                 g.flag(),
-		CompletionMode:          orNil(g, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion),
-		PodReplacementPolicy:    orNil(g, batchv1.Failed),
-		ManagedBy:               rare(g, func() string { return "example.com/queue" }),
+		Suspend:                 g.optionalBool(),
+		CompletionMode:          oneOfOrNil(g, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion),
+		PodReplacementPolicy:    oneOfOrNil(g, batchv1.Failed),
+		ManagedBy:               rarelySet(g, func() string { return "example.com/queue" }),
 	}
-	spec.Template.Spec.RestartPolicy = one(g, corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure)
+	spec.Template.Spec.RestartPolicy = oneOf(g, corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure)
 	neverRestarts := spec.Template.Spec.RestartPolicy == corev1.RestartPolicyNever
-	if neverRestarts && g.half() {
+	if neverRestarts && g.oneInTwo() {
 		spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: oneOrTwo(g, g.failureRule)}
 	}
 	if ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion {
 		spec.Completions = new(2 + g.count())
-		spec.SuccessPolicy = orNil(g, batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{{SucceededIndexes: new("0-1")}}})
-		if neverRestarts && g.half() {
-			spec.BackoffLimitPerIndex, spec.MaxFailedIndexes = new(g.count()), orNil[int32](g, 1)
+		spec.SuccessPolicy = oneOfOrNil(g, batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{{SucceededIndexes: new("0-1")}}})
+		if neverRestarts && g.oneInTwo() {
+			spec.BackoffLimitPerIndex, spec.MaxFailedIndexes = new(g.count()), oneOfOrNil[int32](g, 1)
 		}
 	}
 	return spec
 }
 
 func (g Gen) failureRule() batchv1.PodFailurePolicyRule {
-	rule := batchv1.PodFailurePolicyRule{Action: one(g, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)}
-	if g.half() {
-		rule.OnPodConditions = []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: orZero(g, corev1.ConditionFalse)}}
+	rule := batchv1.PodFailurePolicyRule{Action: oneOf(g, batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)}
+	if g.oneInTwo() {
+		rule.OnPodConditions = []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: oneOfOrZero(g, corev1.ConditionFalse)}}
 	} else {
-		rule.OnExitCodes = &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: several[int32](g, 1, 42)}
+		rule.OnExitCodes = &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpIn, Values: firstAndSubset[int32](g, 1, 42)}
 	}
 	return rule
 }
 
 func (g Gen) job(job *batchv1.Job) {
 	job.Spec = g.jobSpec()
-	if g.sometimes() {
-		job.Spec.ManualSelector, job.Spec.Selector, job.Spec.Template.Labels = new(true), selector(), selection()
+	if g.oneInFour() {
+		job.Spec.ManualSelector, job.Spec.Selector, job.Spec.Template.Labels = new(true), selector(), selectorLabels()
 	}
 }
 
 func (g Gen) updateJob(job *batchv1.Job) {
-	job.Spec.Parallelism, job.Spec.Suspend = new(g.count()), g.flag()
+	job.Spec.Parallelism, job.Spec.Suspend = new(g.count()), g.optionalBool()
 	job.Spec.TTLSecondsAfterFinished = optional(g, g.count)
 }
 
@@ -62,12 +62,12 @@ func (g Gen) jobStatus(job *batchv1.Job) {
 
 func (g Gen) cronJob(cronJob *batchv1.CronJob) {
 	cronJob.Spec = batchv1.CronJobSpec{
-		Schedule:                   one(g, "0 * * * *", "*/5 * * * *", "@daily"),
+		Schedule:                   oneOf(g, "0 * * * *", "*/5 * * * *", "@daily"),
 		JobTemplate:                batchv1.JobTemplateSpec{ObjectMeta: g.templateMeta(), Spec: g.jobSpec()},
-		TimeZone:                   orNil(g, "Etc/UTC"),
-		StartingDeadlineSeconds:    orNil[int64](g, 60),
-		ConcurrencyPolicy:          orZero(g, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent),
-		Suspend:                    g.flag(),
+		TimeZone:                   oneOfOrNil(g, "Etc/UTC"),
+		StartingDeadlineSeconds:    oneOfOrNil[int64](g, 60),
+		ConcurrencyPolicy:          oneOfOrZero(g, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent),
+		Suspend:                    g.optionalBool(),
 		SuccessfulJobsHistoryLimit: optional(g, g.count),
 		FailedJobsHistoryLimit:     optional(g, g.count),
 	}

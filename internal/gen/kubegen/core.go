@@ -17,12 +17,12 @@ func (g Gen) bytesByKey(keys ...string) map[string][]byte {
 
 func (g Gen) configMap(config *corev1.ConfigMap) {
 	if !ptr.Deref(config.Immutable, false) {
-		config.Data, config.BinaryData, config.Immutable = g.entries("app.conf", "LEVEL"), g.bytesByKey("blob"), g.flag()
+		config.Data, config.BinaryData, config.Immutable = g.stringMap("app.conf", "LEVEL"), g.bytesByKey("blob"), g.optionalBool()
 	}
 }
 
 func (g Gen) secret(secret *corev1.Secret) {
-	secret.Type = orZero(g, corev1.SecretTypeOpaque, corev1.SecretTypeBasicAuth, "example.com/custom")
+	secret.Type = oneOfOrZero(g, corev1.SecretTypeOpaque, corev1.SecretTypeBasicAuth, "example.com/custom")
 	g.updateSecret(secret)
 }
 
@@ -30,7 +30,7 @@ func (g Gen) updateSecret(secret *corev1.Secret) {
 	if ptr.Deref(secret.Immutable, false) {
 		return
 	}
-	secret.Data, secret.StringData, secret.Immutable = g.bytesByKey("token", "password"), g.entries("password", "extra"), g.flag()
+	secret.Data, secret.StringData, secret.Immutable = g.bytesByKey("token", "password"), g.stringMap("password", "extra"), g.optionalBool()
 	if secret.Type == corev1.SecretTypeBasicAuth {
 		secret.Data[corev1.BasicAuthUsernameKey] = []byte(g.word())
 	}
@@ -38,8 +38,8 @@ func (g Gen) updateSecret(secret *corev1.Secret) {
 
 func (g Gen) serviceAccount(account *corev1.ServiceAccount) {
 	account.Secrets = upTo(g, 1, g.objectReference)
-	account.ImagePullSecrets = upTo(g, 2, g.reference)
-	account.AutomountServiceAccountToken = g.flag()
+	account.ImagePullSecrets = upTo(g, 2, g.localReference)
+	account.AutomountServiceAccountToken = g.optionalBool()
 }
 
 func (g Gen) namespace(namespace *corev1.Namespace) {
@@ -53,32 +53,32 @@ func (g Gen) namespaceStatus(namespace *corev1.Namespace) {
 }
 
 func (g Gen) node(node *corev1.Node) {
-	node.Spec.PodCIDR, node.Spec.PodCIDRs = orZero(g, "10.244.1.0/24"), subset(g, one(g, "10.244.1.0/24", "10.244.2.0/24"))
-	node.Spec.ProviderID = orZero(g, "example://machine")
+	node.Spec.PodCIDR, node.Spec.PodCIDRs = oneOfOrZero(g, "10.244.1.0/24"), subset(g, oneOf(g, "10.244.1.0/24", "10.244.2.0/24"))
+	node.Spec.ProviderID = oneOfOrZero(g, "example://machine")
 	g.updateNode(node)
 }
 
 func (g Gen) updateNode(node *corev1.Node) {
-	node.Spec.Unschedulable = g.half()
+	node.Spec.Unschedulable = g.oneInTwo()
 	node.Spec.Taints = list(g, 0, 2, func(i int) corev1.Taint {
-		return corev1.Taint{Key: numbered("dedicated", i), Value: perhaps(g, g.word), Effect: g.taintEffect()}
+		return corev1.Taint{Key: numbered("dedicated", i), Value: zeroOr(g, g.word), Effect: g.taintEffect()}
 	})
 }
 
 func (g Gen) nodeStatus(node *corev1.Node) {
 	node.Status = corev1.NodeStatus{
 		Capacity:    g.ResourceList(),
-		Allocatable: perhaps(g, g.ResourceList),
+		Allocatable: zeroOr(g, g.ResourceList),
 		Addresses:   subset(g, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address(0)}),
 		Conditions:  subset(g, corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: g.time()}),
-		NodeInfo:    corev1.NodeSystemInfo{Architecture: orZero(g, "arm64")},
+		NodeInfo:    corev1.NodeSystemInfo{Architecture: oneOfOrZero(g, "arm64")},
 	}
 }
 
 func (g Gen) limitRange(limits *corev1.LimitRange) {
 	cpu := func(amount string) (amounts corev1.ResourceList) {
-		if g.half() {
-			put(&amounts, corev1.ResourceCPU, amount)
+		if g.oneInTwo() {
+			setQuantity(&amounts, corev1.ResourceCPU, amount)
 		}
 		return amounts
 	}
@@ -91,7 +91,7 @@ func (g Gen) limitRange(limits *corev1.LimitRange) {
 
 func (g Gen) resourceQuota(quota *corev1.ResourceQuota) {
 	quota.Spec.Scopes = subset(g, corev1.ResourceQuotaScopeNotTerminating, corev1.ResourceQuotaScopeNotBestEffort)
-	quota.Spec.ScopeSelector = orNil(g, corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
+	quota.Spec.ScopeSelector = oneOfOrNil(g, corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
 		{ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: g.words()},
 	}})
 	g.updateResourceQuota(quota)
@@ -103,36 +103,36 @@ func (g Gen) resourceQuotaStatus(quota *corev1.ResourceQuota) {
 	quota.Status = corev1.ResourceQuotaStatus{Hard: g.ResourceList(), Used: g.ResourceList()}
 }
 
-func (g Gen) event(event *corev1.Event) {
+func (g Gen) coreEvent(event *corev1.Event) {
 	event.InvolvedObject = g.objectReference()
 	event.InvolvedObject.Namespace = event.Namespace
-	event.Type, event.Reason, event.Message = orZero(g, corev1.EventTypeNormal), orZero(g, "Synced"), perhaps(g, g.word)
-	event.Source.Component, event.Count = perhaps(g, g.word), g.count()
-	event.FirstTimestamp, event.LastTimestamp = perhaps(g, g.time), perhaps(g, g.time)
+	event.Type, event.Reason, event.Message = oneOfOrZero(g, corev1.EventTypeNormal), oneOfOrZero(g, "Synced"), zeroOr(g, g.word)
+	event.Source.Component, event.Count = zeroOr(g, g.word), g.count()
+	event.FirstTimestamp, event.LastTimestamp = zeroOr(g, g.time), zeroOr(g, g.time)
 }
 
-func (g Gen) newEvent(event *eventsv1.Event) {
+func (g Gen) eventsV1Event(event *eventsv1.Event) {
 	event.Regarding, event.Related = g.objectReference(), optional(g, g.objectReference)
 	event.Regarding.Namespace = event.Namespace
-	event.EventTime, event.Note = g.microTime(), perhaps(g, g.word)
-	event.Type, event.Reason, event.Action = one(g, corev1.EventTypeNormal, corev1.EventTypeWarning), "Synced", "Sync"
+	event.EventTime, event.Note = g.microTime(), zeroOr(g, g.word)
+	event.Type, event.Reason, event.Action = oneOf(g, corev1.EventTypeNormal, corev1.EventTypeWarning), "Synced", "Sync"
 	event.ReportingController, event.ReportingInstance = "example.com/controller", g.word()
-	g.updateNewEvent(event)
+	g.updateEventsV1Event(event)
 }
 
-func (g Gen) updateNewEvent(event *eventsv1.Event) {
-	event.Series = orNil(g, eventsv1.EventSeries{Count: 2 + g.count(), LastObservedTime: g.microTime()})
+func (g Gen) updateEventsV1Event(event *eventsv1.Event) {
+	event.Series = oneOfOrNil(g, eventsv1.EventSeries{Count: 2 + g.count(), LastObservedTime: g.microTime()})
 }
 
 func (g Gen) lease(lease *coordinationv1.Lease) {
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:       optional(g, g.word),
-		LeaseDurationSeconds: orNil[int32](g, 15),
+		LeaseDurationSeconds: oneOfOrNil[int32](g, 15),
 		AcquireTime:          optional(g, g.microTime),
 		RenewTime:            optional(g, g.microTime),
 		LeaseTransitions:     optional(g, g.count),
 	}
-	if g.gated() {
+	if g.setsGatedField() {
 		lease.Spec.Strategy, lease.Spec.PreferredHolder = new(coordinationv1.OldestEmulationVersion), new(g.word())
 	}
 }

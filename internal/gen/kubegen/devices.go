@@ -21,7 +21,7 @@ func (g Gen) deviceClass(class *resourcev1.DeviceClass) {
 		Selectors: g.deviceSelectors(),
 		Config:    subset(g, resourcev1.DeviceClassConfiguration{DeviceConfiguration: g.deviceConfiguration()}),
 	}
-	if g.gated() {
+	if g.setsGatedField() {
 		class.Spec.ExtendedResourceName = new("example.com/widget")
 	}
 }
@@ -38,17 +38,17 @@ func (g Gen) deviceRequest(index int) resourcev1.DeviceRequest {
 	exact := resourcev1.ExactDeviceRequest{
 		DeviceClassName: g.word(),
 		Selectors:       g.deviceSelectors(),
-		AllocationMode:  orZero(g, resourcev1.DeviceAllocationModeExactCount, resourcev1.DeviceAllocationModeAll),
+		AllocationMode:  oneOfOrZero(g, resourcev1.DeviceAllocationModeExactCount, resourcev1.DeviceAllocationModeAll),
 	}
 	if exact.AllocationMode != resourcev1.DeviceAllocationModeAll {
 		exact.Count = int64(g.count())
 	}
-	if g.gated() {
+	if g.setsGatedField() {
 		exact.Tolerations = []resourcev1.DeviceToleration{{Key: "hot", Value: g.word()}}
 		exact.Capacity = &resourcev1.CapacityRequirements{Requests: map[resourcev1.QualifiedName]resource.Quantity{"memory": g.Quantity()}}
 	}
 	request := resourcev1.DeviceRequest{Name: numbered("request", index)}
-	if g.sometimes() {
+	if g.oneInFour() {
 		request.FirstAvailable = []resourcev1.DeviceSubRequest{{
 			Name: "first", DeviceClassName: exact.DeviceClassName, Selectors: exact.Selectors,
 			AllocationMode: exact.AllocationMode, Count: exact.Count, Tolerations: exact.Tolerations, Capacity: exact.Capacity,
@@ -64,7 +64,7 @@ func (g Gen) resourceClaim(claim *resourcev1.ResourceClaim) { claim.Spec = g.dev
 func (g Gen) resourceClaimStatus(claim *resourcev1.ResourceClaim) {
 	result := resourcev1.DeviceRequestAllocationResult{Request: numbered("request", 0), Driver: driver, Pool: "pool", Device: g.word()}
 	allocation := &resourcev1.AllocationResult{NodeSelector: optional(g, g.nodeSelector)}
-	if g.gated() {
+	if g.setsGatedField() {
 		result.BindingConditions, result.BindingFailureConditions = []string{"Attached"}, []string{"Failed"}
 		result.ConsumedCapacity = map[resourcev1.QualifiedName]resource.Quantity{"memory": g.Quantity()}
 		allocation.AllocationTimestamp = new(g.time())
@@ -79,7 +79,7 @@ func (g Gen) resourceClaimTemplate(template *resourcev1.ResourceClaimTemplate) {
 
 func (g Gen) resourceSlice(slice *resourcev1.ResourceSlice) {
 	slice.Spec = resourcev1.ResourceSliceSpec{Driver: driver, Pool: resourcev1.ResourcePool{Name: g.word(), ResourceSliceCount: 1}}
-	g.either(
+	g.runOneOf(
 		func() { slice.Spec.AllNodes = new(true) },
 		func() { slice.Spec.NodeName = new(g.word()) },
 		func() {
@@ -91,23 +91,23 @@ func (g Gen) resourceSlice(slice *resourcev1.ResourceSlice) {
 
 func (g Gen) updateResourceSlice(slice *resourcev1.ResourceSlice) {
 	slice.Spec.Pool.Generation = int64(g.count())
-	// At least one device: the real server shows an empty list as null, which these Go types cannot.
+	// Always have a device: the real API server returns an empty list as null, which these Go types cannot represent.
 	slice.Spec.Devices = list(g, 1, 2, g.device)
 }
 
 func (g Gen) device(index int) resourcev1.Device {
 	device := resourcev1.Device{Name: numbered("device", index)}
-	if g.half() {
-		device.Attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"model": one(g,
+	if g.oneInTwo() {
+		device.Attributes = map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"model": oneOf(g,
 			resourcev1.DeviceAttribute{StringValue: new("alpha")},
 			resourcev1.DeviceAttribute{IntValue: new(int64(2))},
 			resourcev1.DeviceAttribute{BoolValue: new(true)},
 			resourcev1.DeviceAttribute{VersionValue: new("1.2.3")})}
 		device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{"memory": {Value: g.Quantity()}}
 	}
-	if g.gated() {
+	if g.setsGatedField() {
 		device.Taints = []resourcev1.DeviceTaint{{Key: "hot", Effect: resourcev1.DeviceTaintEffectNoSchedule, TimeAdded: new(g.time())}}
-		device.NodeName, device.AllowMultipleAllocations, device.BindsToNode = optional(g, g.word), g.flag(), g.flag()
+		device.NodeName, device.AllowMultipleAllocations, device.BindsToNode = optional(g, g.word), g.optionalBool(), g.optionalBool()
 	}
 	return device
 }

@@ -1,7 +1,6 @@
-// Package kubegen generates valid objects of the stable built-in kinds, valid
-// updates of them, and the types that custom resources embed. Every decision
-// comes from a Source, and choice 0 is always the simplest, so whoever shrinks
-// the choices shrinks the value.
+// Package kubegen generates valid objects of the stable built-in kinds, valid updates of them, and the Kubernetes types that
+// custom resources embed. Every random choice comes from a Source. Choice 0 is always the simplest, so a Source that returns only
+// zeros gives the simplest value.
 package kubegen
 
 import (
@@ -9,16 +8,16 @@ import (
 	"strconv"
 )
 
-// Source makes the choices.
+// Source supplies the random numbers from which a Gen makes its choices.
 type Source interface {
 	// Intn returns a number from 0 to n-1.
 	Intn(n int) int
 }
 
-// Gen generates values. Equal choices give equal values, which share no memory.
+// Gen generates Kubernetes values. The same numbers from the Source give equal values, which share no memory.
 type Gen struct {
 	Source Source
-	// Gated makes it also set fields whose feature gate is off, which the API server drops.
+	// Gated makes the generator also set fields whose feature gate is off, which the API server drops.
 	Gated bool
 }
 
@@ -31,33 +30,32 @@ func (s seeded) Intn(n int) int { return s.random.IntN(n) }
 
 func (g Gen) intn(n int) int { return g.Source.Intn(n) }
 
-func (g Gen) half() bool { return g.intn(2) == 1 }
+func (g Gen) oneInTwo() bool { return g.intn(2) == 1 }
 
-func (g Gen) sometimes() bool { return g.intn(4) == 3 }
+func (g Gen) oneInFour() bool { return g.intn(4) == 3 }
 
-func (g Gen) gated() bool { return g.Gated && g.sometimes() }
+func (g Gen) setsGatedField() bool { return g.Gated && g.oneInFour() }
 
-// either runs one of the alternatives.
-func (g Gen) either(alternatives ...func()) { one(g, alternatives...)() }
+func (g Gen) runOneOf(alternatives ...func()) { oneOf(g, alternatives...)() }
 
 func nothing() {}
 
-func one[V any](g Gen, values ...V) V { return values[g.intn(len(values))] }
+func oneOf[V any](g Gen, values ...V) V { return values[g.intn(len(values))] }
 
-// orZero is the zero value half of the time, and else one of the values.
-func orZero[V any](g Gen, values ...V) V {
-	return perhaps(g, func() V { return one(g, values...) })
+// oneOfOrZero returns the zero value half of the time, and otherwise one of the values.
+func oneOfOrZero[V any](g Gen, values ...V) V {
+	return zeroOr(g, func() V { return oneOf(g, values...) })
 }
 
-// orNil is nil half of the time, and else points to one of the values.
-func orNil[V any](g Gen, values ...V) *V {
-	return optional(g, func() V { return one(g, values...) })
+// oneOfOrNil returns nil half of the time, and otherwise a pointer to one of the values.
+func oneOfOrNil[V any](g Gen, values ...V) *V {
+	return optional(g, func() V { return oneOf(g, values...) })
 }
 
-func (g Gen) flag() *bool { return orNil(g, false, true) }
+func (g Gen) optionalBool() *bool { return oneOfOrNil(g, false, true) }
 
-func perhaps[V any](g Gen, generate func() V) V {
-	if g.half() {
+func zeroOr[V any](g Gen, generate func() V) V {
+	if g.oneInTwo() {
 		return generate()
 	}
 	var zero V
@@ -65,21 +63,21 @@ func perhaps[V any](g Gen, generate func() V) V {
 }
 
 func optional[V any](g Gen, generate func() V) *V {
-	if g.half() {
+	if g.oneInTwo() {
 		return new(generate())
 	}
 	return nil
 }
 
-// rare is like optional, but returns nil more often. It is for large values.
-func rare[V any](g Gen, generate func() V) *V {
-	if g.sometimes() {
+// rarelySet returns nil three times in four, and otherwise a pointer to a generated value. It is for large values.
+func rarelySet[V any](g Gen, generate func() V) *V {
+	if g.oneInFour() {
 		return new(generate())
 	}
 	return nil
 }
 
-// list has from least to most items, each made from its index.
+// list returns between least and most items, each generated from its index.
 func list[V any](g Gen, least, most int, generate func(i int) V) []V {
 	var items []V
 	for i := range least + g.intn(most-least+1) {
@@ -88,7 +86,7 @@ func list[V any](g Gen, least, most int, generate func(i int) V) []V {
 	return items
 }
 
-// upTo is like list, for items that need no index.
+// upTo returns between zero and most generated items.
 func upTo[V any](g Gen, most int, generate func() V) []V {
 	return list(g, 0, most, func(int) V { return generate() })
 }
@@ -97,19 +95,19 @@ func oneOrTwo[V any](g Gen, generate func() V) []V {
 	return list(g, 1, 2, func(int) V { return generate() })
 }
 
-// subset keeps each of the values half of the time.
+// subset returns a random subset of the values, in order. Each is kept half of the time.
 func subset[V any](g Gen, values ...V) []V {
 	var kept []V
 	for _, value := range values {
-		if g.half() {
+		if g.oneInTwo() {
 			kept = append(kept, value)
 		}
 	}
 	return kept
 }
 
-// several is a subset that always has the first value.
-func several[V any](g Gen, first V, others ...V) []V {
+// firstAndSubset returns first and a random subset of the others, so the list is never empty.
+func firstAndSubset[V any](g Gen, first V, others ...V) []V {
 	return append([]V{first}, subset(g, others...)...)
 }
 

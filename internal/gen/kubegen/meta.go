@@ -9,16 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// word is valid as any kind of name, and as a label value.
-func (g Gen) word() string { return one(g, "alpha", "beta", "gamma", "delta-2") }
+// word returns a string that is valid as any kind of name, and as a label value.
+func (g Gen) word() string { return oneOf(g, "alpha", "beta", "gamma", "delta-2") }
 
-func (g Gen) words() []string { return several(g, "alpha", "beta", "gamma") }
+func (g Gen) words() []string { return firstAndSubset(g, "alpha", "beta", "gamma") }
 
 func (g Gen) labelKey() string {
-	return one(g, "tier", "example.com/team", "app.kubernetes.io/part-of")
+	return oneOf(g, "tier", "example.com/team", "app.kubernetes.io/part-of")
 }
 
-func (g Gen) entries(keys ...string) map[string]string {
+func (g Gen) stringMap(keys ...string) map[string]string {
 	var entries map[string]string
 	for _, key := range subset(g, keys...) {
 		if entries == nil {
@@ -30,10 +30,10 @@ func (g Gen) entries(keys ...string) map[string]string {
 }
 
 // Labels generates labels, which also serve as a node selector.
-func (g Gen) Labels() map[string]string { return g.entries("tier", "example.com/team", "track") }
+func (g Gen) Labels() map[string]string { return g.stringMap("tier", "example.com/team", "track") }
 
 // Annotations generates annotations.
-func (g Gen) Annotations() map[string]string { return g.entries("note", "example.com/checksum") }
+func (g Gen) Annotations() map[string]string { return g.stringMap("note", "example.com/checksum") }
 
 func (g Gen) templateMeta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Labels: g.Labels(), Annotations: g.Annotations()}
@@ -41,20 +41,20 @@ func (g Gen) templateMeta() metav1.ObjectMeta {
 
 // LabelSelector generates a selector, which may be empty.
 func (g Gen) LabelSelector() metav1.LabelSelector {
-	return metav1.LabelSelector{MatchLabels: g.entries("tier", "zone"), MatchExpressions: upTo(g, 2, g.labelRequirement)}
+	return metav1.LabelSelector{MatchLabels: g.stringMap("tier", "zone"), MatchExpressions: upTo(g, 2, g.labelRequirement)}
 }
 
 func (g Gen) labelRequirement() metav1.LabelSelectorRequirement {
 	requirement := metav1.LabelSelectorRequirement{Key: g.labelKey()}
-	if g.half() {
-		requirement.Operator, requirement.Values = one(g, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn), g.words()
+	if g.oneInTwo() {
+		requirement.Operator, requirement.Values = oneOf(g, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn), g.words()
 	} else {
-		requirement.Operator = one(g, metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist)
+		requirement.Operator = oneOf(g, metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist)
 	}
 	return requirement
 }
 
-// time is long past, so that it is never taken for a time that a server set.
+// time returns a time in 1999, so that the conformance tests never take it for a time that a server set.
 func (g Gen) time() metav1.Time {
 	return metav1.Date(1999, time.March, 1+g.intn(3), 12, 0, 0, 0, time.UTC)
 }
@@ -67,38 +67,38 @@ func (g Gen) conditions() []metav1.Condition {
 	return list(g, 0, 2, func(i int) metav1.Condition {
 		return metav1.Condition{
 			Type:               numbered("Ready", i),
-			Status:             one(g, metav1.ConditionTrue, metav1.ConditionFalse),
+			Status:             oneOf(g, metav1.ConditionTrue, metav1.ConditionFalse),
 			Reason:             "Checked",
-			Message:            orZero(g, "all is well"),
+			Message:            oneOfOrZero(g, "all is well"),
 			LastTransitionTime: g.time(),
 		}
 	})
 }
 
-func (g Gen) reference() corev1.LocalObjectReference {
+func (g Gen) localReference() corev1.LocalObjectReference {
 	return corev1.LocalObjectReference{Name: g.word()}
 }
 
 func (g Gen) objectReference() corev1.ObjectReference {
-	return corev1.ObjectReference{Kind: orZero(g, "Pod"), Name: g.word(), APIVersion: orZero(g, "v1")}
+	return corev1.ObjectReference{Kind: oneOfOrZero(g, "Pod"), Name: g.word(), APIVersion: oneOfOrZero(g, "v1")}
 }
 
 func (g Gen) count() int32 { return int32(g.intn(4)) }
 
-func (g Gen) portNumber() int32 { return one[int32](g, 80, 443, 8080, 9090) }
+func (g Gen) portNumber() int32 { return oneOf[int32](g, 80, 443, 8080, 9090) }
 
 func (g Gen) port() intstr.IntOrString {
-	return one(g, intstr.FromInt32(80), intstr.FromInt32(8080), intstr.FromString("http"))
+	return oneOf(g, intstr.FromInt32(80), intstr.FromInt32(8080), intstr.FromString("http"))
 }
 
-// share is a positive number or percentage.
-func (g Gen) share() intstr.IntOrString {
-	return one(g, intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("50%"))
+// intOrPercent returns a positive number or percentage, as for maxSurge.
+func (g Gen) intOrPercent() intstr.IntOrString {
+	return oneOf(g, intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("50%"))
 }
 
 func (g Gen) protocol() corev1.Protocol {
-	return one(g, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)
+	return oneOf(g, corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP)
 }
 
-// address is in a range that is reserved for documentation.
+// address returns the i'th IP address of a range that is reserved for documentation.
 func address(i int) string { return "192.0.2." + strconv.Itoa(i+1) }

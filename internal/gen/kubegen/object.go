@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Kind is a kind, in one version, whose objects can be generated.
+// Kind is a built-in Kubernetes kind, in one API version, whose objects can be generated.
 type Kind struct {
 	schema.GroupVersionKind
-	// Resource is the plural in its URL.
+	// Resource is the kind's plural name in URLs, such as "deployments".
 	Resource   string
 	Namespaced bool
 
@@ -22,17 +22,17 @@ type Kind struct {
 	subresources   map[string]edit
 }
 
-// edit changes an object in place.
+// edit makes random changes to an object, in place.
 type edit func(Gen, client.Object)
 
 // Empty returns an object of the kind with no field set.
 func (k Kind) Empty() client.Object { return k.empty() }
 
-// Subresources lists, sorted, those for which Update makes a change.
+// Subresources returns the sorted names of the kind's subresources, such as "status", for which Gen.Update can generate a change.
 func (k Kind) Subresources() []string { return slices.Sorted(maps.Keys(k.subresources)) }
 
-// Object generates an object to create. It may carry a status, which a server
-// mostly ignores. An IPAddress gets an address derived from the name.
+// Object generates an object to create. The object may have a status, which the API server ignores for most kinds. An IPAddress is
+// named after an address derived from name.
 func (g Gen) Object(kind Kind, namespace, name string) client.Object {
 	object := kind.Empty()
 	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
@@ -42,49 +42,49 @@ func (g Gen) Object(kind Kind, namespace, name string) client.Object {
 	}
 	object.SetLabels(g.Labels())
 	object.SetAnnotations(g.Annotations())
-	if g.sometimes() {
+	if g.oneInFour() {
 		object.SetFinalizers(subset(g, "example.com/cleanup"))
 		object.SetOwnerReferences(subset(g, metav1.OwnerReference{
-			APIVersion: "example.com/v1", Kind: "Owner", Name: g.word(), UID: "owner", Controller: g.flag(), BlockOwnerDeletion: g.flag(),
+			APIVersion: "example.com/v1", Kind: "Owner", Name: g.word(), UID: "owner", Controller: g.optionalBool(), BlockOwnerDeletion: g.optionalBool(),
 		}))
 	}
 	kind.create(g, object)
-	g.strayStatus(kind, object)
+	g.maybeSetStatus(kind, object)
 	return object
 }
 
-// Update returns a changed copy of a stored object, valid for a subresource or
-// for the object itself if that is "". It may also change parts that the
-// endpoint ignores. A Pod with pod-level resources has no valid resize.
+// Update returns a changed copy of a stored object, valid as an update of the subresource, or of the object itself if subresource
+// is "". It may also change parts that the API server ignores in that request, such as the spec in a status update. For a Pod with
+// pod-level resources, no resize is valid.
 func (g Gen) Update(kind Kind, stored client.Object, subresource string) client.Object {
 	object := stored.DeepCopyObject().(client.Object)
-	if g.sometimes() {
-		object.SetLabels(with(object.GetLabels(), "revised", g.word()))
+	if g.oneInFour() {
+		object.SetLabels(withEntry(object.GetLabels(), "revised", g.word()))
 	}
-	if g.sometimes() {
-		object.SetAnnotations(with(object.GetAnnotations(), "revised", g.word()))
+	if g.oneInFour() {
+		object.SetAnnotations(withEntry(object.GetAnnotations(), "revised", g.word()))
 	}
 	if subresource != "" {
 		kind.subresources[subresource](g, object)
-		if subresource == "status" && g.sometimes() {
+		if subresource == "status" && g.oneInFour() {
 			kind.update(g, object)
 		}
 		return object
 	}
-	if !g.sometimes() {
+	if !g.oneInFour() {
 		kind.update(g, object)
 	}
-	g.strayStatus(kind, object)
+	g.maybeSetStatus(kind, object)
 	return object
 }
 
-func (g Gen) strayStatus(kind Kind, object client.Object) {
-	if status := kind.subresources["status"]; status != nil && g.sometimes() {
+func (g Gen) maybeSetStatus(kind Kind, object client.Object) {
+	if status := kind.subresources["status"]; status != nil && g.oneInFour() {
 		status(g, object)
 	}
 }
 
-func with(entries map[string]string, key, value string) map[string]string {
+func withEntry(entries map[string]string, key, value string) map[string]string {
 	if entries == nil {
 		entries = map[string]string{}
 	}
@@ -92,8 +92,8 @@ func with(entries map[string]string, key, value string) map[string]string {
 	return entries
 }
 
-// pointer is a pointer to an API object.
-type pointer[V any] interface {
+// objectPointer constrains a type parameter to *V, where *V is an API object such as *corev1.Pod.
+type objectPointer[V any] interface {
 	*V
 	client.Object
 }
@@ -102,9 +102,10 @@ func typed[T client.Object](change func(Gen, T)) edit {
 	return func(g Gen, object client.Object) { change(g, object.(T)) }
 }
 
-// namespaced returns the entry in Kinds for a namespaced kind. By default, an update runs create again on the object.
-func namespaced[V any, T pointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) entry[T] {
-	return entry[T]{Kind{
+// namespaced starts the entry in Kinds for a namespaced kind. Unless withUpdate is called, an update runs create
+// again on the stored object.
+func namespaced[V any, T objectPointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) kindBuilder[T] {
+	return kindBuilder[T]{Kind{
 		GroupVersionKind: version.WithKind(reflect.TypeFor[V]().Name()),
 		Resource:         resource,
 		Namespaced:       true,
@@ -115,25 +116,27 @@ func namespaced[V any, T pointer[V]](version schema.GroupVersion, resource strin
 	}}
 }
 
-func clusterWide[V any, T pointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) entry[T] {
+func clusterWide[V any, T objectPointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) kindBuilder[T] {
 	e := namespaced(version, resource, create)
 	e.Namespaced = false
 	return e
 }
 
-type entry[T client.Object] struct{ Kind }
+type kindBuilder[T client.Object] struct{ Kind }
 
-func (e entry[T]) updated(update func(Gen, T)) entry[T] {
+func (e kindBuilder[T]) withUpdate(update func(Gen, T)) kindBuilder[T] {
 	e.update = typed(update)
 	return e
 }
 
 // immutable marks a kind whose updates change only its metadata.
-func (e entry[T]) immutable() entry[T] { return e.updated(func(Gen, T) {}) }
+func (e kindBuilder[T]) immutable() kindBuilder[T] { return e.withUpdate(func(Gen, T) {}) }
 
-func (e entry[T]) subresource(name string, update func(Gen, T)) entry[T] {
+func (e kindBuilder[T]) subresource(name string, update func(Gen, T)) kindBuilder[T] {
 	e.subresources[name] = typed(update)
 	return e
 }
 
-func (e entry[T]) status(update func(Gen, T)) entry[T] { return e.subresource("status", update) }
+func (e kindBuilder[T]) status(update func(Gen, T)) kindBuilder[T] {
+	return e.subresource("status", update)
+}

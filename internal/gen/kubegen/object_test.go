@@ -63,7 +63,7 @@ func TestUpdateChangesACopy(t *testing.T) {
 	}
 }
 
-// Shrinking lowers the choices towards zero, so zeros must give the simplest value.
+// specgen shrinks towards the sample that is generated from zeros, so zeros must give the simplest value.
 func TestZeroChoicesGiveTheSimplestValue(t *testing.T) {
 	g := kubegen.Gen{Source: zeros{}, Gated: true}
 	for _, c := range []struct{ got, want any }{

@@ -4,21 +4,21 @@ import corev1 "k8s.io/api/core/v1"
 
 // Toleration generates a toleration.
 func (g Gen) Toleration() corev1.Toleration {
-	toleration := corev1.Toleration{Key: one(g, "dedicated", "example.com/spot", corev1.TaintNodeNotReady)}
-	g.either(
+	toleration := corev1.Toleration{Key: oneOf(g, "dedicated", "example.com/spot", corev1.TaintNodeNotReady)}
+	g.runOneOf(
 		func() { toleration.Operator = corev1.TolerationOpExists },
-		func() { toleration.Operator, toleration.Value = orZero(g, corev1.TolerationOpEqual), g.word() },
+		func() { toleration.Operator, toleration.Value = oneOfOrZero(g, corev1.TolerationOpEqual), g.word() },
 		func() { toleration.Operator, toleration.Key = corev1.TolerationOpExists, "" },
 	)
-	toleration.Effect = perhaps(g, g.taintEffect)
+	toleration.Effect = zeroOr(g, g.taintEffect)
 	if toleration.Effect == corev1.TaintEffectNoExecute {
-		toleration.TolerationSeconds = orNil[int64](g, 60, 0)
+		toleration.TolerationSeconds = oneOfOrNil[int64](g, 60, 0)
 	}
 	return toleration
 }
 
 func (g Gen) taintEffect() corev1.TaintEffect {
-	return one(g, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+	return oneOf(g, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }
 
 // Affinity generates node affinity, Pod affinity and anti-affinity.
@@ -34,7 +34,7 @@ func (g Gen) nodeAffinity() corev1.NodeAffinity {
 	return corev1.NodeAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: optional(g, g.nodeSelector),
 		PreferredDuringSchedulingIgnoredDuringExecution: upTo(g, 2, func() corev1.PreferredSchedulingTerm {
-			return corev1.PreferredSchedulingTerm{Weight: one[int32](g, 1, 100), Preference: g.nodeSelectorTerm()}
+			return corev1.PreferredSchedulingTerm{Weight: oneOf[int32](g, 1, 100), Preference: g.nodeSelectorTerm()}
 		}),
 	}
 }
@@ -48,7 +48,7 @@ func (g Gen) nodeSelectorTerm() corev1.NodeSelectorTerm {
 		label := g.labelRequirement()
 		return corev1.NodeSelectorRequirement{Key: label.Key, Operator: corev1.NodeSelectorOperator(label.Operator), Values: label.Values}
 	})}
-	if g.sometimes() {
+	if g.oneInFour() {
 		term.MatchFields = []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpNotIn, Values: []string{g.word()}}}
 	}
 	return term
@@ -58,28 +58,28 @@ func (g Gen) podAffinity() corev1.PodAffinity {
 	return corev1.PodAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: upTo(g, 1, g.podAffinityTerm),
 		PreferredDuringSchedulingIgnoredDuringExecution: upTo(g, 1, func() corev1.WeightedPodAffinityTerm {
-			return corev1.WeightedPodAffinityTerm{Weight: one[int32](g, 1, 100), PodAffinityTerm: g.podAffinityTerm()}
+			return corev1.WeightedPodAffinityTerm{Weight: oneOf[int32](g, 1, 100), PodAffinityTerm: g.podAffinityTerm()}
 		}),
 	}
 }
 
 func (g Gen) podAffinityTerm() corev1.PodAffinityTerm {
 	term := corev1.PodAffinityTerm{
-		TopologyKey:       one(g, corev1.LabelHostname, corev1.LabelTopologyZone),
+		TopologyKey:       oneOf(g, corev1.LabelHostname, corev1.LabelTopologyZone),
 		LabelSelector:     optional(g, g.LabelSelector),
 		Namespaces:        subset(g, "alpha"),
-		NamespaceSelector: rare(g, g.LabelSelector),
+		NamespaceSelector: rarelySet(g, g.LabelSelector),
 	}
 	if term.LabelSelector != nil {
-		*one(g, &term.MatchLabelKeys, &term.MismatchLabelKeys) = g.unselectedKeys()
+		*oneOf(g, &term.MatchLabelKeys, &term.MismatchLabelKeys) = g.matchLabelKeys()
 	}
 	return term
 }
 
-// unselectedKeys are label keys that no generated selector uses.
-func (g Gen) unselectedKeys() []string { return subset(g, "track", "pod-template-hash") }
+// matchLabelKeys returns label keys that no generated selector uses, since the API server rejects a key that is in both places.
+func (g Gen) matchLabelKeys() []string { return subset(g, "track", "pod-template-hash") }
 
-// TopologySpreadConstraint generates a constraint whose key follows from the index.
+// TopologySpreadConstraint generates a constraint. The index chooses its topologyKey, so that a list has no duplicates.
 func (g Gen) TopologySpreadConstraint(index int) corev1.TopologySpreadConstraint {
 	key := numbered("example.com/rack", index)
 	if known := []string{corev1.LabelTopologyZone, corev1.LabelHostname}; index < len(known) {
@@ -87,17 +87,17 @@ func (g Gen) TopologySpreadConstraint(index int) corev1.TopologySpreadConstraint
 	}
 	constraint := corev1.TopologySpreadConstraint{
 		TopologyKey:        key,
-		MaxSkew:            one[int32](g, 1, 2),
-		WhenUnsatisfiable:  one(g, corev1.ScheduleAnyway, corev1.DoNotSchedule),
+		MaxSkew:            oneOf[int32](g, 1, 2),
+		WhenUnsatisfiable:  oneOf(g, corev1.ScheduleAnyway, corev1.DoNotSchedule),
 		LabelSelector:      optional(g, g.LabelSelector),
-		NodeAffinityPolicy: orNil(g, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore),
-		NodeTaintsPolicy:   orNil(g, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore),
+		NodeAffinityPolicy: oneOfOrNil(g, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore),
+		NodeTaintsPolicy:   oneOfOrNil(g, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore),
 	}
 	if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
-		constraint.MinDomains = orNil[int32](g, 2)
+		constraint.MinDomains = oneOfOrNil[int32](g, 2)
 	}
 	if constraint.LabelSelector != nil {
-		constraint.MatchLabelKeys = g.unselectedKeys()
+		constraint.MatchLabelKeys = g.matchLabelKeys()
 	}
 	return constraint
 }

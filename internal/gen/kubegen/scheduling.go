@@ -8,27 +8,27 @@ import (
 )
 
 func (g Gen) priorityClass(class *schedulingv1.PriorityClass) {
-	class.Value = one[int32](g, 0, 1000, -5)
-	class.PreemptionPolicy = orNil(g, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	class.Value = oneOf[int32](g, 0, 1000, -5)
+	class.PreemptionPolicy = oneOfOrNil(g, corev1.PreemptLowerPriority, corev1.PreemptNever)
 	g.updatePriorityClass(class)
 }
 
 func (g Gen) updatePriorityClass(class *schedulingv1.PriorityClass) {
-	class.Description = perhaps(g, g.word)
+	class.Description = zeroOr(g, g.word)
 }
 
 func (g Gen) runtimeClass(class *nodev1.RuntimeClass) {
 	class.Handler = "sandbox"
-	class.Overhead = orNil(g, nodev1.Overhead{PodFixed: g.ResourceList()})
-	class.Scheduling = orNil(g, nodev1.Scheduling{NodeSelector: g.Labels(), Tolerations: upTo(g, 1, g.Toleration)})
+	class.Overhead = oneOfOrNil(g, nodev1.Overhead{PodFixed: g.ResourceList()})
+	class.Scheduling = oneOfOrNil(g, nodev1.Scheduling{NodeSelector: g.Labels(), Tolerations: upTo(g, 1, g.Toleration)})
 }
 
 func (g Gen) disruptionBudget(budget *policyv1.PodDisruptionBudget) {
 	budget.Spec = policyv1.PodDisruptionBudgetSpec{
 		Selector:                   optional(g, g.LabelSelector),
-		UnhealthyPodEvictionPolicy: orNil(g, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
+		UnhealthyPodEvictionPolicy: oneOfOrNil(g, policyv1.IfHealthyBudget, policyv1.AlwaysAllow),
 	}
-	*one(g, &budget.Spec.MinAvailable, &budget.Spec.MaxUnavailable) = optional(g, g.share)
+	*oneOf(g, &budget.Spec.MinAvailable, &budget.Spec.MaxUnavailable) = optional(g, g.intOrPercent)
 }
 
 func (g Gen) disruptionBudgetStatus(budget *policyv1.PodDisruptionBudget) {

@@ -5,20 +5,20 @@ import corev1 "k8s.io/api/core/v1"
 // SecurityContext generates a container's security context.
 func (g Gen) SecurityContext() corev1.SecurityContext {
 	security := corev1.SecurityContext{
-		RunAsUser:              orNil[int64](g, 1000, 0),
-		RunAsGroup:             orNil[int64](g, 1000, 0),
-		RunAsNonRoot:           g.flag(),
-		ReadOnlyRootFilesystem: g.flag(),
+		RunAsUser:              oneOfOrNil[int64](g, 1000, 0),
+		RunAsGroup:             oneOfOrNil[int64](g, 1000, 0),
+		RunAsNonRoot:           g.optionalBool(),
+		ReadOnlyRootFilesystem: g.optionalBool(),
 		Capabilities:           optional(g, g.capabilities),
-		SeccompProfile:         rare(g, g.seccompProfile),
-		AppArmorProfile:        rare(g, g.appArmorProfile),
-		SELinuxOptions:         rare(g, g.seLinuxOptions),
-		ProcMount:              rare(g, func() corev1.ProcMountType { return corev1.DefaultProcMount }),
+		SeccompProfile:         rarelySet(g, g.seccompProfile),
+		AppArmorProfile:        rarelySet(g, g.appArmorProfile),
+		SELinuxOptions:         rarelySet(g, g.seLinuxOptions),
+		ProcMount:              rarelySet(g, func() corev1.ProcMountType { return corev1.DefaultProcMount }),
 	}
-	if g.sometimes() {
-		security.Privileged = new(g.half())
+	if g.oneInFour() {
+		security.Privileged = new(g.oneInTwo())
 	} else {
-		security.AllowPrivilegeEscalation = g.flag()
+		security.AllowPrivilegeEscalation = g.optionalBool()
 	}
 	return security
 }
@@ -26,20 +26,20 @@ func (g Gen) SecurityContext() corev1.SecurityContext {
 // PodSecurityContext generates a Pod's security context.
 func (g Gen) PodSecurityContext() corev1.PodSecurityContext {
 	security := corev1.PodSecurityContext{
-		RunAsUser:      orNil[int64](g, 1000, 0),
-		RunAsGroup:     orNil[int64](g, 1000, 0),
-		RunAsNonRoot:   g.flag(),
-		FSGroup:        orNil[int64](g, 2000),
-		SeccompProfile: rare(g, g.seccompProfile),
+		RunAsUser:      oneOfOrNil[int64](g, 1000, 0),
+		RunAsGroup:     oneOfOrNil[int64](g, 1000, 0),
+		RunAsNonRoot:   g.optionalBool(),
+		FSGroup:        oneOfOrNil[int64](g, 2000),
+		SeccompProfile: rarelySet(g, g.seccompProfile),
 	}
-	if g.sometimes() {
-		security.FSGroupChangePolicy = orNil(g, corev1.FSGroupChangeOnRootMismatch, corev1.FSGroupChangeAlways)
+	if g.oneInFour() {
+		security.FSGroupChangePolicy = oneOfOrNil(g, corev1.FSGroupChangeOnRootMismatch, corev1.FSGroupChangeAlways)
 		security.SupplementalGroups = subset[int64](g, 3000, 4000)
-		security.SupplementalGroupsPolicy = orNil(g, corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
+		security.SupplementalGroupsPolicy = oneOfOrNil(g, corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
 		security.Sysctls = subset(g, corev1.Sysctl{Name: "kernel.panic", Value: "0"})
 		security.AppArmorProfile = optional(g, g.appArmorProfile)
 		security.SELinuxOptions = optional(g, g.seLinuxOptions)
-		security.SELinuxChangePolicy = orNil(g, corev1.SELinuxChangePolicyRecursive)
+		security.SELinuxChangePolicy = oneOfOrNil(g, corev1.SELinuxChangePolicyRecursive)
 	}
 	return security
 }
@@ -52,19 +52,19 @@ func (g Gen) capabilities() corev1.Capabilities {
 }
 
 func (g Gen) seccompProfile() corev1.SeccompProfile {
-	return one(g,
+	return oneOf(g,
 		corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		corev1.SeccompProfile{Type: corev1.SeccompProfileTypeUnconfined},
 		corev1.SeccompProfile{Type: corev1.SeccompProfileTypeLocalhost, LocalhostProfile: new("app.json")})
 }
 
 func (g Gen) appArmorProfile() corev1.AppArmorProfile {
-	return one(g,
+	return oneOf(g,
 		corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault},
 		corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined},
 		corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeLocalhost, LocalhostProfile: new("app")})
 }
 
 func (g Gen) seLinuxOptions() corev1.SELinuxOptions {
-	return corev1.SELinuxOptions{Level: orZero(g, "s0:c1,c2"), Type: orZero(g, "container_t")}
+	return corev1.SELinuxOptions{Level: oneOfOrZero(g, "s0:c1,c2"), Type: oneOfOrZero(g, "container_t")}
 }

@@ -6,13 +6,13 @@ import (
 )
 
 func (g Gen) accessModes() []corev1.PersistentVolumeAccessMode {
-	if g.sometimes() {
+	if g.oneInFour() {
 		return []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}
 	}
-	return several(g, corev1.ReadWriteOnce, corev1.ReadOnlyMany)
+	return firstAndSubset(g, corev1.ReadWriteOnce, corev1.ReadOnlyMany)
 }
 
-// PersistentVolumeClaim generates a claim template whose name follows from the index.
+// PersistentVolumeClaim generates a claim template. Templates with different indexes have different names.
 func (g Gen) PersistentVolumeClaim(index int) corev1.PersistentVolumeClaim {
 	claim := corev1.PersistentVolumeClaim{ObjectMeta: g.templateMeta(), Spec: g.PersistentVolumeClaimSpec()}
 	claim.Name = numbered("data", index)
@@ -24,25 +24,25 @@ func (g Gen) PersistentVolumeClaimSpec() corev1.PersistentVolumeClaimSpec {
 	spec := corev1.PersistentVolumeClaimSpec{
 		AccessModes:      g.accessModes(),
 		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: g.Quantity()}},
-		StorageClassName: orNil(g, "standard", ""),
-		VolumeMode:       orNil(g, corev1.PersistentVolumeFilesystem),
+		StorageClassName: oneOfOrNil(g, "standard", ""),
+		VolumeMode:       oneOfOrNil(g, corev1.PersistentVolumeFilesystem),
 	}
-	if g.sometimes() {
+	if g.oneInFour() {
 		spec.Selector, spec.VolumeAttributesClassName = optional(g, g.LabelSelector), optional(g, g.word)
-		source := one(g,
+		source := oneOf(g,
 			corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "origin"},
 			corev1.TypedLocalObjectReference{APIGroup: new("snapshot.storage.k8s.io"), Kind: "VolumeSnapshot", Name: "origin"},
 			corev1.TypedLocalObjectReference{APIGroup: new("example.com"), Kind: "Backup", Name: "origin"})
-		spec.DataSourceRef = orNil(g, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name})
-		spec.DataSource = orNil(g, source).DeepCopy()
+		spec.DataSourceRef = oneOfOrNil(g, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name})
+		spec.DataSource = oneOfOrNil(g, source).DeepCopy()
 	}
 	return spec
 }
 
 func (g Gen) claim(claim *corev1.PersistentVolumeClaim) {
 	claim.Spec = g.PersistentVolumeClaimSpec()
-	claim.Spec.VolumeMode = orNil(g, corev1.PersistentVolumeFilesystem, corev1.PersistentVolumeBlock)
-	if claim.Spec.DataSourceRef == nil && g.gated() {
+	claim.Spec.VolumeMode = oneOfOrNil(g, corev1.PersistentVolumeFilesystem, corev1.PersistentVolumeBlock)
+	if claim.Spec.DataSourceRef == nil && g.setsGatedField() {
 		claim.Spec.DataSourceRef = &corev1.TypedObjectReference{Kind: "PersistentVolumeClaim", Name: "origin", Namespace: new("alpha")}
 	}
 }
@@ -50,14 +50,14 @@ func (g Gen) claim(claim *corev1.PersistentVolumeClaim) {
 func (g Gen) updateClaim(claim *corev1.PersistentVolumeClaim) {
 
 	if claim.Spec.VolumeName == "" {
-		claim.Spec.VolumeName = perhaps(g, g.word)
+		claim.Spec.VolumeName = zeroOr(g, g.word)
 	}
 
 }
 
 func (g Gen) claimStatus(claim *corev1.PersistentVolumeClaim) {
-	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: orZero(g, corev1.ClaimBound), AccessModes: perhaps(g, g.accessModes)}
-	if g.half() {
+	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: oneOfOrZero(g, corev1.ClaimBound), AccessModes: zeroOr(g, g.accessModes)}
+	if g.oneInTwo() {
 		claim.Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: g.Quantity()}
 	}
 }
@@ -65,9 +65,9 @@ func (g Gen) claimStatus(claim *corev1.PersistentVolumeClaim) {
 func (g Gen) persistentVolume(volume *corev1.PersistentVolume) {
 	volume.Spec = corev1.PersistentVolumeSpec{
 		PersistentVolumeSource: g.persistentSource(),
-		VolumeMode:             orNil(g, corev1.PersistentVolumeFilesystem, corev1.PersistentVolumeBlock),
+		VolumeMode:             oneOfOrNil(g, corev1.PersistentVolumeFilesystem, corev1.PersistentVolumeBlock),
 	}
-	if volume.Spec.Local != nil || g.sometimes() {
+	if volume.Spec.Local != nil || g.oneInFour() {
 		volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: new(g.nodeSelector())}
 	}
 	g.updatePersistentVolume(volume)
@@ -76,44 +76,44 @@ func (g Gen) persistentVolume(volume *corev1.PersistentVolume) {
 func (g Gen) updatePersistentVolume(volume *corev1.PersistentVolume) {
 	spec := &volume.Spec
 	spec.Capacity, spec.AccessModes = corev1.ResourceList{corev1.ResourceStorage: g.Quantity()}, g.accessModes()
-	spec.PersistentVolumeReclaimPolicy = orZero(g, corev1.PersistentVolumeReclaimRetain, corev1.PersistentVolumeReclaimDelete)
-	spec.StorageClassName, spec.MountOptions = perhaps(g, g.word), subset(g, "noatime")
-	spec.ClaimRef = rare(g, g.objectReference)
+	spec.PersistentVolumeReclaimPolicy = oneOfOrZero(g, corev1.PersistentVolumeReclaimRetain, corev1.PersistentVolumeReclaimDelete)
+	spec.StorageClassName, spec.MountOptions = zeroOr(g, g.word), subset(g, "noatime")
+	spec.ClaimRef = rarelySet(g, g.objectReference)
 }
 
 func (g Gen) persistentVolumeStatus(volume *corev1.PersistentVolume) {
 	volume.Status = corev1.PersistentVolumeStatus{
-		Phase:                   orZero(g, corev1.VolumeAvailable, corev1.VolumeBound),
+		Phase:                   oneOfOrZero(g, corev1.VolumeAvailable, corev1.VolumeBound),
 		LastPhaseTransitionTime: optional(g, g.time),
 	}
 }
 
 func (g Gen) storageClass(class *storagev1.StorageClass) {
 	class.Provisioner, class.Parameters = driver, g.Labels()
-	class.ReclaimPolicy = orNil(g, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
-	class.VolumeBindingMode = orNil(g, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+	class.ReclaimPolicy = oneOfOrNil(g, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+	class.VolumeBindingMode = oneOfOrNil(g, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
 	g.updateStorageClass(class)
 }
 
 func (g Gen) updateStorageClass(class *storagev1.StorageClass) {
-	class.AllowVolumeExpansion, class.MountOptions = g.flag(), subset(g, "noatime")
+	class.AllowVolumeExpansion, class.MountOptions = g.optionalBool(), subset(g, "noatime")
 	class.AllowedTopologies = subset(g, corev1.TopologySelectorTerm{
 		MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: g.words()}},
 	})
 }
 
 func (g Gen) csiDriver(csi *storagev1.CSIDriver) {
-	csi.Spec.AttachRequired = g.flag()
+	csi.Spec.AttachRequired = g.optionalBool()
 	csi.Spec.VolumeLifecycleModes = subset(g, storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral)
 	g.updateCSIDriver(csi)
 }
 
 func (g Gen) updateCSIDriver(csi *storagev1.CSIDriver) {
 	spec := &csi.Spec
-	spec.PodInfoOnMount, spec.StorageCapacity, spec.RequiresRepublish, spec.SELinuxMount = g.flag(), g.flag(), g.flag(), g.flag()
-	spec.FSGroupPolicy = orNil(g, storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy)
-	spec.TokenRequests = subset(g, storagev1.TokenRequest{Audience: "vault", ExpirationSeconds: orNil[int64](g, 3600)})
-	if g.gated() {
+	spec.PodInfoOnMount, spec.StorageCapacity, spec.RequiresRepublish, spec.SELinuxMount = g.optionalBool(), g.optionalBool(), g.optionalBool(), g.optionalBool()
+	spec.FSGroupPolicy = oneOfOrNil(g, storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy)
+	spec.TokenRequests = subset(g, storagev1.TokenRequest{Audience: "vault", ExpirationSeconds: oneOfOrNil[int64](g, 3600)})
+	if g.setsGatedField() {
 		spec.NodeAllocatableUpdatePeriodSeconds = new(int64(60))
 	}
 }
@@ -125,7 +125,7 @@ func (g Gen) csiNode(node *storagev1.CSINode) {
 			Name:         numbered("driver", len(node.Spec.Drivers)) + ".example.com",
 			NodeID:       g.word(),
 			TopologyKeys: subset(g, corev1.LabelTopologyZone),
-			Allocatable:  orNil(g, storagev1.VolumeNodeResources{Count: optional(g, g.count)}),
+			Allocatable:  oneOfOrNil(g, storagev1.VolumeNodeResources{Count: optional(g, g.count)}),
 		})
 	}
 }
@@ -141,7 +141,7 @@ func (g Gen) updateStorageCapacity(capacity *storagev1.CSIStorageCapacity) {
 
 func (g Gen) volumeAttachment(attachment *storagev1.VolumeAttachment) {
 	attachment.Spec = storagev1.VolumeAttachmentSpec{Attacher: driver, NodeName: g.word()}
-	if g.half() {
+	if g.oneInTwo() {
 		source := corev1.PersistentVolumeSource{CSI: g.csiSource()}
 		attachment.Spec.Source.InlineVolumeSpec = &corev1.PersistentVolumeSpec{PersistentVolumeSource: source, AccessModes: g.accessModes()}
 	} else {
@@ -150,10 +150,10 @@ func (g Gen) volumeAttachment(attachment *storagev1.VolumeAttachment) {
 }
 
 func (g Gen) volumeAttachmentStatus(attachment *storagev1.VolumeAttachment) {
-	attachment.Status = storagev1.VolumeAttachmentStatus{Attached: g.half(), AttachmentMetadata: g.Annotations()}
-	if g.half() {
+	attachment.Status = storagev1.VolumeAttachmentStatus{Attached: g.oneInTwo(), AttachmentMetadata: g.Annotations()}
+	if g.oneInTwo() {
 		attachment.Status.AttachError = &storagev1.VolumeError{Time: g.time(), Message: "busy"}
-		if g.gated() {
+		if g.setsGatedField() {
 			attachment.Status.AttachError.ErrorCode = new(int32(8))
 		}
 	}

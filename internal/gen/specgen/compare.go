@@ -6,10 +6,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// Stored returns the content as the server would store it, as JSON. Contents that differ only in
-// spelling out a default give the same text, since no operator can tell them apart.
-func (s *Space) Stored(content map[string]any) string {
-	object := s.stored(content)
+// StoredJSON returns the content as JSON, with the defaults that the API server would add. So two contents that differ only in
+// spelling out a default give the same text: no operator can tell them apart.
+func (s *Space) StoredJSON(content map[string]any) string {
+	object := s.defaulted(content)
 	var stored any = object.Object
 	if s.schema == nil {
 		stored, _ = s.typed(object) // ignore the error, since the server would reject such an object anyway
@@ -18,20 +18,20 @@ func (s *Space) Stored(content map[string]any) string {
 	return string(text)
 }
 
-// Cover notes the fields in which the content differs from the scenario's object.
-func (s *Space) Cover(content map[string]any) {
+// RecordCoverage records the fields in which the content differs from the scenario's object.
+func (s *Space) RecordCoverage(content map[string]any) {
 	if s.covered == nil {
-		s.covered = map[*shape]bool{}
+		s.covered = map[*schemaNode]bool{}
 	}
 	for _, field := range s.fields {
-		if !s.covered[field] && !crd.Equal(field.in(content), field.in(s.base)) {
+		if !s.covered[field] && !crd.Equal(field.valuesIn(content), field.valuesIn(s.base)) {
 			s.covered[field] = true
 		}
 	}
 }
 
-// Covered returns how many fields Cover has seen changed, and how many can be changed in all.
-func (s *Space) Covered() (changed, all int) {
+// Coverage returns how many fields RecordCoverage has seen changed, and how many can be changed in all.
+func (s *Space) Coverage() (changed, all int) {
 	for _, field := range s.fields {
 		if !field.isEntry() {
 			if all++; s.covered[field] {

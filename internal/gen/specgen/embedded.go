@@ -19,49 +19,50 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/validation"
 )
 
-// embeddedType is a Kubernetes type that custom resources embed, such as a
-// toleration. A CRD validates little of it, so values are checked by the rules
-// of the built-in object that it will be copied to.
+// embeddedType is a Kubernetes type that custom resources embed, such as a toleration. A CRD validates little of such a type. So a
+// value is validated inside a built-in object, such as a Deployment, to which an operator would copy it.
 type embeddedType struct {
 	goType reflect.Type
 	fields map[string]goField
-	// distinctive are the fields that a schema must have to be taken for this type, and not for one of the user's own.
+	// distinctive are the field paths that a CRD's schema must have to be recognised as this type, and not as
+	// one of the user's own.
 	distinctive []string
 	samples     func() []any
-	faults      func(value any) field.ErrorList
-	// repeats is whether a list of this type may hold the same value twice.
-	repeats bool
+	validate    func(value any) field.ErrorList
+	// allowsDuplicates is whether a list of this type may hold the same value twice.
+	allowsDuplicates bool
 }
 
-// sampleCount is how many sample values kubegen makes of each
-// type. It is enough for each field to be set in one of them.
+// sampleCount is how many sample values kubegen generates for each type. That is enough for every field to be
+// set in at least one sample.
 const sampleCount = 160
 
-func embed[T any](distinctive string, generate func(kubegen.Gen, int) T, host func(T) client.Object) *embeddedType {
+// newEmbeddedType describes the Kubernetes type T. wrap puts a value into a built-in object, so that it can be validated.
+func newEmbeddedType[T any](distinctive string, generate func(kubegen.Gen, int) T, wrap func(T) client.Object) *embeddedType {
 	t := reflect.TypeFor[T]()
 	return &embeddedType{
 		goType: t, fields: jsonFields(t), distinctive: strings.Fields(distinctive),
 		samples: sync.OnceValue(func() []any { return generateSamples(func(g kubegen.Gen, i int) any { return generate(g, i) }) }),
-		faults: func(value any) field.ErrorList {
+		validate: func(value any) field.ErrorList {
 			var typed T
 			fields, _ := value.(map[string]any)
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &typed); err != nil {
 				return field.ErrorList{field.Invalid(field.NewPath("json"), nil, err.Error())}
 			}
-			object := host(typed)
+			object := wrap(typed)
 			builtin.DropUnknown(object)
 			builtin.Default(object)
 			if d, ok := object.(*appsv1.Deployment); ok {
 				_ = builtin.PrepareCreate(d, nil) // drops feature-gated fields, and needs no cluster here
-				return append(validation.Create(d), mixedVolumes(d.Spec.Template.Spec.Volumes)...)
+				return append(validation.Create(d), validateVolumeSources(d.Spec.Template.Spec.Volumes)...)
 			}
 			return validation.Create(object)
 		},
 	}
 }
 
-// mixedVolumes rejects a volume with two sources. The simulator's validation misses that for the rarer sources.
-func mixedVolumes(volumes []corev1.Volume) (errs field.ErrorList) {
+// validateVolumeSources rejects a volume with two sources. The simulator's validation misses that for the rarer sources.
+func validateVolumeSources(volumes []corev1.Volume) (errs field.ErrorList) {
 	for _, volume := range volumes {
 		sources := 0
 		for _, source := range reflect.ValueOf(volume.VolumeSource).Fields() {
@@ -79,33 +80,33 @@ func mixedVolumes(volumes []corev1.Volume) (errs field.ErrorList) {
 // generateSamples generates a type's samples, the simplest first. They are the same in every process.
 func generateSamples(generate func(g kubegen.Gen, index int) any) []any {
 	samples := make([]any, sampleCount)
-	g := kubegen.Gen{Source: simplest{}}
+	g := kubegen.Gen{Source: simplestChoices{}}
 	random := kubegen.Seeded(1)
 	for i := range samples {
-		samples[i], _ = JSON(generate(g, i%4)) // API types always encode
+		samples[i], _ = ToJSONValue(generate(g, i%4)) // API types always encode
 		g = kubegen.Gen{Source: random, Gated: i%4 == 3}
 	}
 	return samples
 }
 
-type simplest struct{}
+type simplestChoices struct{}
 
-func (simplest) Intn(int) int { return 0 }
+func (simplestChoices) Intn(int) int { return 0 }
 
-func (e *embeddedType) repeatable() *embeddedType {
-	e.repeats = true
+func (e *embeddedType) withDuplicates() *embeddedType {
+	e.allowsDuplicates = true
 	return e
 }
 
-func unindexed[T any](generate func(kubegen.Gen) T) func(kubegen.Gen, int) T {
+func ignoringIndex[T any](generate func(kubegen.Gen) T) func(kubegen.Gen, int) T {
 	return func(g kubegen.Gen, _ int) T { return generate(g) }
 }
 
-var hostMeta = metav1.ObjectMeta{Namespace: "default", Name: "host"}
+var wrapperMeta = metav1.ObjectMeta{Namespace: "default", Name: "host"}
 
 func inDeployment[T any](place func(*appsv1.DeploymentSpec, T)) func(T) client.Object {
 	return func(value T) client.Object {
-		d := &appsv1.Deployment{ObjectMeta: hostMeta}
+		d := &appsv1.Deployment{ObjectMeta: wrapperMeta}
 		d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "host", Image: "host"}}
 		place(&d.Spec, value)
 		metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, "host", "host")
@@ -127,15 +128,15 @@ func inContainer[T any](place func(*corev1.Container, T)) func(T) client.Object 
 	})
 }
 
-func claimHost(spec corev1.PersistentVolumeClaimSpec) client.Object {
-	return &corev1.PersistentVolumeClaim{ObjectMeta: hostMeta, Spec: spec}
+func inClaim(spec corev1.PersistentVolumeClaimSpec) client.Object {
+	return &corev1.PersistentVolumeClaim{ObjectMeta: wrapperMeta, Spec: spec}
 }
 
-func serviceHost(spec corev1.ServiceSpec) client.Object {
-	return &corev1.Service{ObjectMeta: hostMeta, Spec: spec}
+func inService(spec corev1.ServiceSpec) client.Object {
+	return &corev1.Service{ObjectMeta: wrapperMeta, Spec: spec}
 }
 
-// affinityPart generates one of the parts of an affinity.
+// affinityPart returns a generator for one field of corev1.Affinity, such as NodeAffinity.
 func affinityPart[T any](part func(corev1.Affinity) *T) func(kubegen.Gen, int) T {
 	return func(g kubegen.Gen, _ int) (value T) {
 		if made := part(g.Affinity()); made != nil {
@@ -146,70 +147,70 @@ func affinityPart[T any](part func(corev1.Affinity) *T) func(kubegen.Gen, int) T
 }
 
 var embeddedTypes = []*embeddedType{
-	embed("spec.containers.image", unindexed(kubegen.Gen.PodTemplateSpec),
+	newEmbeddedType("spec.containers.image", ignoringIndex(kubegen.Gen.PodTemplateSpec),
 		inDeployment(func(d *appsv1.DeploymentSpec, v corev1.PodTemplateSpec) { d.Template = v })),
-	embed("containers.image", unindexed(kubegen.Gen.PodSpec), inPod(func(p *corev1.PodSpec, v corev1.PodSpec) { *p = v })),
-	embed("name image imagePullPolicy env ports", kubegen.Gen.Container, inContainer(func(c *corev1.Container, v corev1.Container) { *c = v })),
-	embed("limits requests", unindexed(kubegen.Gen.ResourceRequirements),
+	newEmbeddedType("containers.image", ignoringIndex(kubegen.Gen.PodSpec), inPod(func(p *corev1.PodSpec, v corev1.PodSpec) { *p = v })),
+	newEmbeddedType("name image imagePullPolicy env ports", kubegen.Gen.Container, inContainer(func(c *corev1.Container, v corev1.Container) { *c = v })),
+	newEmbeddedType("limits requests", ignoringIndex(kubegen.Gen.ResourceRequirements),
 		inContainer(func(c *corev1.Container, v corev1.ResourceRequirements) { c.Resources = v })),
-	embed("name value valueFrom.secretKeyRef", kubegen.Gen.EnvVar,
-		inContainer(func(c *corev1.Container, v corev1.EnvVar) { c.Env = []corev1.EnvVar{v} })).repeatable(),
-	embed("configMapRef secretRef prefix", unindexed(kubegen.Gen.EnvFromSource),
-		inContainer(func(c *corev1.Container, v corev1.EnvFromSource) { c.EnvFrom = []corev1.EnvFromSource{v} })).repeatable(),
-	embed("containerPort hostPort", kubegen.Gen.ContainerPort,
+	newEmbeddedType("name value valueFrom.secretKeyRef", kubegen.Gen.EnvVar,
+		inContainer(func(c *corev1.Container, v corev1.EnvVar) { c.Env = []corev1.EnvVar{v} })).withDuplicates(),
+	newEmbeddedType("configMapRef secretRef prefix", ignoringIndex(kubegen.Gen.EnvFromSource),
+		inContainer(func(c *corev1.Container, v corev1.EnvFromSource) { c.EnvFrom = []corev1.EnvFromSource{v} })).withDuplicates(),
+	newEmbeddedType("containerPort hostPort", kubegen.Gen.ContainerPort,
 		inContainer(func(c *corev1.Container, v corev1.ContainerPort) { c.Ports = []corev1.ContainerPort{v} })),
-	embed("httpGet periodSeconds", unindexed(kubegen.Gen.Probe), inContainer(func(c *corev1.Container, v corev1.Probe) { c.LivenessProbe = &v })),
-	embed("postStart.exec preStop.exec", unindexed(kubegen.Gen.Lifecycle), inContainer(func(c *corev1.Container, v corev1.Lifecycle) { c.Lifecycle = &v })),
-	embed("capabilities runAsUser", unindexed(kubegen.Gen.SecurityContext),
+	newEmbeddedType("httpGet periodSeconds", ignoringIndex(kubegen.Gen.Probe), inContainer(func(c *corev1.Container, v corev1.Probe) { c.LivenessProbe = &v })),
+	newEmbeddedType("postStart.exec preStop.exec", ignoringIndex(kubegen.Gen.Lifecycle), inContainer(func(c *corev1.Container, v corev1.Lifecycle) { c.Lifecycle = &v })),
+	newEmbeddedType("capabilities runAsUser", ignoringIndex(kubegen.Gen.SecurityContext),
 		inContainer(func(c *corev1.Container, v corev1.SecurityContext) { c.SecurityContext = &v })),
-	embed("name mountPath subPath", func(g kubegen.Gen, i int) corev1.VolumeMount { return g.VolumeMount(g.Volume(i).Name) },
+	newEmbeddedType("name mountPath subPath", func(g kubegen.Gen, i int) corev1.VolumeMount { return g.VolumeMount(g.Volume(i).Name) },
 		inContainer(func(c *corev1.Container, v corev1.VolumeMount) { c.VolumeMounts = []corev1.VolumeMount{v} })),
-	embed("fsGroup runAsUser", unindexed(kubegen.Gen.PodSecurityContext),
+	newEmbeddedType("fsGroup runAsUser", ignoringIndex(kubegen.Gen.PodSecurityContext),
 		inPod(func(p *corev1.PodSpec, v corev1.PodSecurityContext) { p.SecurityContext = &v })),
-	embed("name emptyDir configMap", kubegen.Gen.Volume, inPod(func(p *corev1.PodSpec, v corev1.Volume) { p.Volumes = []corev1.Volume{v} })),
-	embed("emptyDir configMap", func(g kubegen.Gen, i int) corev1.VolumeSource { return g.Volume(i).VolumeSource },
+	newEmbeddedType("name emptyDir configMap", kubegen.Gen.Volume, inPod(func(p *corev1.PodSpec, v corev1.Volume) { p.Volumes = []corev1.Volume{v} })),
+	newEmbeddedType("emptyDir configMap", func(g kubegen.Gen, i int) corev1.VolumeSource { return g.Volume(i).VolumeSource },
 		inPod(func(p *corev1.PodSpec, v corev1.VolumeSource) {
 			p.Volumes = []corev1.Volume{{Name: "host", VolumeSource: v}}
 		})),
-	embed("key operator effect", unindexed(kubegen.Gen.Toleration),
-		inPod(func(p *corev1.PodSpec, v corev1.Toleration) { p.Tolerations = []corev1.Toleration{v} })).repeatable(),
-	embed("nodeAffinity podAntiAffinity", unindexed(kubegen.Gen.Affinity), inPod(func(p *corev1.PodSpec, v corev1.Affinity) { p.Affinity = &v })),
-	embed("requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", affinityPart(func(a corev1.Affinity) *corev1.NodeAffinity { return a.NodeAffinity }),
+	newEmbeddedType("key operator effect", ignoringIndex(kubegen.Gen.Toleration),
+		inPod(func(p *corev1.PodSpec, v corev1.Toleration) { p.Tolerations = []corev1.Toleration{v} })).withDuplicates(),
+	newEmbeddedType("nodeAffinity podAntiAffinity", ignoringIndex(kubegen.Gen.Affinity), inPod(func(p *corev1.PodSpec, v corev1.Affinity) { p.Affinity = &v })),
+	newEmbeddedType("requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms", affinityPart(func(a corev1.Affinity) *corev1.NodeAffinity { return a.NodeAffinity }),
 		inPod(func(p *corev1.PodSpec, v corev1.NodeAffinity) { p.Affinity = &corev1.Affinity{NodeAffinity: &v} })),
-	embed("requiredDuringSchedulingIgnoredDuringExecution.topologyKey", affinityPart(func(a corev1.Affinity) *corev1.PodAffinity { return a.PodAffinity }),
+	newEmbeddedType("requiredDuringSchedulingIgnoredDuringExecution.topologyKey", affinityPart(func(a corev1.Affinity) *corev1.PodAffinity { return a.PodAffinity }),
 		inPod(func(p *corev1.PodSpec, v corev1.PodAffinity) { p.Affinity = &corev1.Affinity{PodAffinity: &v} })),
-	embed("maxSkew topologyKey", kubegen.Gen.TopologySpreadConstraint, inPod(func(p *corev1.PodSpec, v corev1.TopologySpreadConstraint) {
+	newEmbeddedType("maxSkew topologyKey", kubegen.Gen.TopologySpreadConstraint, inPod(func(p *corev1.PodSpec, v corev1.TopologySpreadConstraint) {
 		p.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{v}
 	})),
-	embed("matchLabels matchExpressions", unindexed(kubegen.Gen.LabelSelector), func(v metav1.LabelSelector) client.Object {
+	newEmbeddedType("matchLabels matchExpressions", ignoringIndex(kubegen.Gen.LabelSelector), func(v metav1.LabelSelector) client.Object {
 		return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "host"}, AggregationRule: &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{v}}}
 	}),
-	embed("type rollingUpdate.maxSurge", unindexed(kubegen.Gen.DeploymentStrategy),
+	newEmbeddedType("type rollingUpdate.maxSurge", ignoringIndex(kubegen.Gen.DeploymentStrategy),
 		inDeployment(func(d *appsv1.DeploymentSpec, v appsv1.DeploymentStrategy) { d.Strategy = v })),
-	embed("type rollingUpdate.partition", unindexed(kubegen.Gen.StatefulSetUpdateStrategy), func(v appsv1.StatefulSetUpdateStrategy) client.Object {
+	newEmbeddedType("type rollingUpdate.partition", ignoringIndex(kubegen.Gen.StatefulSetUpdateStrategy), func(v appsv1.StatefulSetUpdateStrategy) client.Object {
 		d := inDeployment(func(*appsv1.DeploymentSpec, bool) {})(false).(*appsv1.Deployment)
-		return &appsv1.StatefulSet{ObjectMeta: hostMeta, Spec: appsv1.StatefulSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template, UpdateStrategy: v}}
+		return &appsv1.StatefulSet{ObjectMeta: wrapperMeta, Spec: appsv1.StatefulSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template, UpdateStrategy: v}}
 	}),
-	embed("accessModes resources.requests", unindexed(kubegen.Gen.PersistentVolumeClaimSpec), claimHost),
-	embed("spec.accessModes spec.resources.requests", kubegen.Gen.PersistentVolumeClaim, func(v corev1.PersistentVolumeClaim) client.Object { return claimHost(v.Spec) }),
-	embed("ports.targetPort clusterIP type", unindexed(kubegen.Gen.ServiceSpec), serviceHost),
-	embed("port targetPort protocol", kubegen.Gen.ServicePort, func(v corev1.ServicePort) client.Object {
-		return serviceHost(corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{v}})
+	newEmbeddedType("accessModes resources.requests", ignoringIndex(kubegen.Gen.PersistentVolumeClaimSpec), inClaim),
+	newEmbeddedType("spec.accessModes spec.resources.requests", kubegen.Gen.PersistentVolumeClaim, func(v corev1.PersistentVolumeClaim) client.Object { return inClaim(v.Spec) }),
+	newEmbeddedType("ports.targetPort clusterIP type", ignoringIndex(kubegen.Gen.ServiceSpec), inService),
+	newEmbeddedType("port targetPort protocol", kubegen.Gen.ServicePort, func(v corev1.ServicePort) client.Object {
+		return inService(corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{v}})
 	}),
-	embed("apiGroups resources verbs", unindexed(kubegen.Gen.PolicyRule), func(v rbacv1.PolicyRule) client.Object {
+	newEmbeddedType("apiGroups resources verbs", ignoringIndex(kubegen.Gen.PolicyRule), func(v rbacv1.PolicyRule) client.Object {
 		return &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "host"}, Rules: []rbacv1.PolicyRule{v}}
-	}).repeatable(),
+	}).withDuplicates(),
 }
 
-// recognise returns the Kubernetes type that a field holds, or nil. It goes by the Go type, or else
-// by the schema, which may come from an older release or have only some of the type's fields.
-func recognise(s *shape) *embeddedType {
-	if s.form != objectForm || s.parent == nil {
+// findEmbeddedType returns the Kubernetes type that a field holds, or nil. It matches the field's Go type, or else its schema. The
+// schema may come from an older Kubernetes release, or have only some of the type's fields.
+func findEmbeddedType(s *schemaNode) *embeddedType {
+	if s.jsonType != objectType || s.parent == nil {
 		return nil
 	}
 	i := slices.IndexFunc(embeddedTypes, func(e *embeddedType) bool { return e.goType == s.goType })
-	if i < 0 && !s.inner {
-		i = slices.IndexFunc(embeddedTypes, func(e *embeddedType) bool { return e.describes(s) })
+	if i < 0 && !s.inEmbedded {
+		i = slices.IndexFunc(embeddedTypes, func(e *embeddedType) bool { return e.matchesSchema(s) })
 	}
 	if i < 0 {
 		return nil
@@ -217,17 +218,17 @@ func recognise(s *shape) *embeddedType {
 	return embeddedTypes[i]
 }
 
-func (e *embeddedType) describes(s *shape) bool {
+func (e *embeddedType) matchesSchema(s *schemaNode) bool {
 	// Allow one schema field in ten to be unknown to the Go type, since the CRD may come from a newer release.
-	foreign := 0
+	unknownFields := 0
 	for name := range s.schema.Properties {
 		if _, ok := e.fields[name]; !ok {
-			foreign++
+			unknownFields++
 		}
 	}
-	lacks := func(mark string) bool {
+	lacks := func(fieldPath string) bool {
 		schema := *s.schema
-		for name := range strings.SplitSeq(mark, ".") {
+		for name := range strings.SplitSeq(fieldPath, ".") {
 			if schema.Items != nil {
 				schema = *schema.Items
 			}
@@ -237,17 +238,17 @@ func (e *embeddedType) describes(s *shape) bool {
 			}
 		}
 		// In Kubernetes, resource limits are a map. If "limits" is a struct here, the type is the user's own.
-		return mark == "limits" && schema.AdditionalProperties == nil
+		return fieldPath == "limits" && schema.AdditionalProperties == nil
 	}
-	return 10*foreign <= len(s.schema.Properties) && !slices.ContainsFunc(e.distinctive, lacks)
+	return 10*unknownFields <= len(s.schema.Properties) && !slices.ContainsFunc(e.distinctive, lacks)
 }
 
-// gatherSamples returns the sample values for a field: its values in the
-// samples of the enclosing types, and its own type's samples.
-func (s *shape) gatherSamples() []any {
+// gatherSamples returns valid values for a field that is, or is within, a Kubernetes type. They are the samples of the field's own
+// type, and the field's values in the samples of the enclosing types.
+func (s *schemaNode) gatherSamples() []any {
 	var samples []any
 	if s.parent != nil {
-		samples = descend(s.parent.samples(), s.key())
+		samples = descend(s.parent.samples(), s.descendKey())
 	}
 	if s.embedded != nil {
 		own := slices.Clone(s.embedded.samples())

@@ -10,28 +10,28 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// generator makes values that are likely to be valid. Space validates them.
+// generator makes random values that are likely to be valid. Space validates them afterwards.
 type generator struct{ random *rand.Rand }
 
 func (g *generator) oneIn(n int) bool { return g.random.IntN(n) == 0 }
 
 func pick[T any](random *rand.Rand, values []T) T { return values[random.IntN(len(values))] }
 
-// value makes a new value. Its optional fields are set to the given depth.
-func (g *generator) value(s *shape, depth int) any {
+// value generates a value for a field. Optional fields within the value are set only down to the given depth.
+func (g *generator) value(s *schemaNode, depth int) any {
 	switch samples := s.samples(); {
 	case s.rule != nil && !s.rule.pins():
 		return s.rule.value(g.random)
 	case s.scalar():
 		return s.valueSet().pick(g.random)
-	case len(samples) > 0 && (!s.fromGo || s.inner || s.embedded != nil || !g.oneIn(4)):
+	case len(samples) > 0 && (!s.fromGoType || s.inEmbedded || s.embedded != nil || !g.oneIn(4)):
 		return pick(g.random, samples)
-	case s.form == listForm || s.form == mapForm:
+	case s.jsonType == listType || s.jsonType == mapType:
 		return g.collection(s, 1+g.random.IntN(3), depth)
-	case s.form == freeForm:
-		return pick(g.random, freeValues)
-	case s.fromGo && !s.inner && depth > 0:
-		if value := g.fuzzed(s); value != nil {
+	case s.jsonType == anyType:
+		return pick(g.random, schemalessValues)
+	case s.fromGoType && !s.inEmbedded && depth > 0:
+		if value := g.fillWithGofuzz(s); value != nil {
 			return value
 		}
 	}
@@ -45,36 +45,37 @@ func (g *generator) value(s *shape, depth int) any {
 	return fields
 }
 
-var freeValues = []any{
+var schemalessValues = []any{
 	map[string]any{}, map[string]any{"alpha": "alpha"},
 	map[string]any{"beta": int64(1), "alpha": []any{"beta", "alpha"}, "gamma": map[string]any{"delta": true}},
 }
 
-// size clamps a number of entries to the schema's minimum and maximum for the list or map.
-func (s *shape) size(n int) int {
-	if most := cmp.Or(s.limits.MaxItems, s.limits.MaxProperties); most != nil {
+// clampSize clamps a number of entries to the schema's minimum and maximum for the list or map.
+func (s *schemaNode) clampSize(n int) int {
+	if most := cmp.Or(s.constraints.MaxItems, s.constraints.MaxProperties); most != nil {
 		n = min(n, int(*most))
 	}
-	if least := cmp.Or(s.limits.MinItems, s.limits.MinProperties); least != nil {
+	if least := cmp.Or(s.constraints.MinItems, s.constraints.MinProperties); least != nil {
 		n = max(n, int(*least))
 	}
 	return n
 }
 
-// collection makes a list or a map of about n different entries.
-func (g *generator) collection(s *shape, n, depth int) any {
+// collection generates a list or a map of about n different entries.
+func (g *generator) collection(s *schemaNode, n, depth int) any {
 	var value any = map[string]any{}
-	if s.form == listForm {
+	if s.jsonType == listType {
 		value = []any{}
 	}
-	for range s.size(n) {
-		value = g.extended(s, value, func() any { return g.value(s.entry, depth) })
+	for range s.clampSize(n) {
+		value = g.withNewEntry(s, value, func() any { return g.value(s.entry, depth) })
 	}
 	return value
 }
 
-// extended returns the list or map with one more entry that differs from the others, if it can generate one.
-func (g *generator) extended(s *shape, value any, entry func() any) any {
+// withNewEntry returns the list or map with one more entry, which it tries to make different from the others. A list is left as it
+// is rather than given a duplicate, unless it is below its minimum length.
+func (g *generator) withNewEntry(s *schemaNode, value any, entry func() any) any {
 	others, fresh := descend([]any{value}, ""), entry()
 	clashes := func(other any) bool { return s.sameEntry(other, fresh) }
 	for range 12 {
@@ -83,18 +84,19 @@ func (g *generator) extended(s *shape, value any, entry func() any) any {
 		}
 		fresh = entry()
 	}
-	if s.form == mapForm {
+	if s.jsonType == mapType {
 		entries, _ := value.(map[string]any)
-		return with(entries, g.key(s, entries), fresh)
+		return withField(entries, g.newMapKey(s, entries), fresh)
 	}
-	if slices.ContainsFunc(others, clashes) && len(others) >= s.size(0) {
+	if slices.ContainsFunc(others, clashes) && len(others) >= s.clampSize(0) {
 		return value
 	}
 	return slices.Insert(others, g.random.IntN(len(others)+1), fresh)
 }
 
-// sameEntry compares entries by their keys, or else by name, or else whole.
-func (s *shape) sameEntry(a, b any) bool {
+// sameEntry reports whether two entries are the same item. It compares their x-kubernetes-list-map-keys, or else
+// their names, or else the whole values.
+func (s *schemaNode) sameEntry(a, b any) bool {
 	first, _ := a.(map[string]any)
 	second, _ := b.(map[string]any)
 	keys := s.schema.XListMapKeys
@@ -110,20 +112,20 @@ func (s *shape) sameEntry(a, b any) bool {
 	})
 }
 
-// keys lists a map's likely keys, the simplest first.
-func (s *shape) keys() []string {
-	if s.entry.form == intOrTextForm && s.entry.topic(nil) == amounts {
+// likelyMapKeys lists a map's likely keys, the simplest first.
+func (s *schemaNode) likelyMapKeys() []string {
+	if s.entry.jsonType == intOrStringType && s.entry.guessCategory(nil) == quantities {
 		return []string{"cpu", "memory", "ephemeral-storage"}
 	}
 	return plainWords
 }
 
-func (g *generator) key(s *shape, taken map[string]any) string {
-	keys := s.keys()
+func (g *generator) newMapKey(s *schemaNode, taken map[string]any) string {
+	keys := s.likelyMapKeys()
 	if len(keys) == len(plainWords) && g.oneIn(8) {
 		keys = oddKeys
 	}
-	for _, word := range s.mentioned() {
+	for _, word := range s.quotedWords() {
 		if g.oneIn(4) {
 			keys = append([]string{word.(string)}, keys...)
 		}
@@ -134,8 +136,8 @@ func (g *generator) key(s *shape, taken map[string]any) string {
 	return fmt.Sprintf("key-%d", len(taken))
 }
 
-// changed returns another value for a field, or nil to remove it.
-func (g *generator) changed(s *shape, old any) any {
+// changedValue returns another value for a field, or nil to remove it.
+func (g *generator) changedValue(s *schemaNode, old any) any {
 	switch {
 	case s.rule != nil:
 		return g.value(s, 0)
@@ -145,35 +147,35 @@ func (g *generator) changed(s *shape, old any) any {
 		return g.value(s, 0)
 	case g.oneIn(8):
 		return s.empty()
-	case s.form == listForm || s.form == mapForm:
+	case s.jsonType == listType || s.jsonType == mapType:
 		return g.changedCollection(s, old)
 	}
 	return g.value(s, 1+g.random.IntN(2))
 }
 
-func (s *shape) empty() any {
-	if s.form == listForm {
+func (s *schemaNode) empty() any {
+	if s.jsonType == listType {
 		return []any{}
 	}
 	return map[string]any{}
 }
 
-func (g *generator) changedCollection(s *shape, old any) any {
+func (g *generator) changedCollection(s *schemaNode, old any) any {
 	items, _ := old.([]any)
 	entries, _ := old.(map[string]any)
 	switch choice := g.random.IntN(8); {
 	case choice == 0 && s.mayRepeat():
-		return g.repeated(s, items)
+		return g.withDuplicateItem(s, items)
 	case choice == 1 && len(items) > 1:
 		return slices.Concat(items[1:], items[:1])
 	case choice == 2 && len(items) > 1:
 		i := g.random.IntN(len(items))
 		return slices.Concat(items[:i], items[i+1:])
 	case choice == 2 && len(entries) > 0:
-		return with(entries, pick(g.random, slices.Sorted(maps.Keys(entries))), nil)
+		return withField(entries, pick(g.random, slices.Sorted(maps.Keys(entries))), nil)
 	case choice < 6 && len(items)+len(entries) > 0:
 		for range 1 + g.random.IntN(2) {
-			old = g.extended(s, old, func() any { return g.value(s.entry, 1) })
+			old = g.withNewEntry(s, old, func() any { return g.value(s.entry, 1) })
 		}
 		return old
 	case choice == 7:
@@ -182,47 +184,47 @@ func (g *generator) changedCollection(s *shape, old any) any {
 	return g.value(s, 1)
 }
 
-func (s *shape) mayRepeat() bool {
-	return s.form == listForm && (s.schema.XListType == nil || *s.schema.XListType == "atomic") &&
-		(s.entry.embedded == nil || s.entry.embedded.repeats)
+func (s *schemaNode) mayRepeat() bool {
+	return s.jsonType == listType && (s.schema.XListType == nil || *s.schema.XListType == "atomic") &&
+		(s.entry.embedded == nil || s.entry.embedded.allowsDuplicates)
 }
 
-func (g *generator) repeated(s *shape, items []any) []any {
+func (g *generator) withDuplicateItem(s *schemaNode, items []any) []any {
 	if len(items) == 0 {
 		items = []any{g.value(s.entry, 1)}
 	}
 	return append(slices.Clone(items), pick(g.random, items))
 }
 
-// placement is a change to one field.
-type placement struct {
+// fieldEdit changes one nested field of an object, and creates any enclosing objects, lists and maps that are missing.
+type fieldEdit struct {
 	*generator
-	change func(s *shape, old any) any
-	// renew is an enclosing field that is generated afresh, for when the change conflicts with
-	// its present value. If it is a list's entry, a new one is added.
-	renew *shape
+	change func(s *schemaNode, old any) any
+	// regenerate, if set, is an enclosing field to generate afresh, because its present value may conflict with the change. If it
+	// is the entry of a list or map, a new entry is added instead.
+	regenerate *schemaNode
 }
 
-func (p placement) apply(s *shape, value any, route []*shape) any {
-	if len(route) == 0 {
+func (p fieldEdit) apply(s *schemaNode, value any, nodes []*schemaNode) any {
+	if len(nodes) == 0 {
 		return p.change(s, value)
 	}
-	if value == nil || s == p.renew {
-		value = p.holder(s, route)
+	if value == nil || s == p.regenerate {
+		value = p.enclosingValue(s, nodes)
 	}
-	next, rest := route[0], route[1:]
+	next, rest := nodes[0], nodes[1:]
 	items, _ := value.([]any)
 	fields, _ := value.(map[string]any)
 	switch {
-	case s.form == objectForm:
-		return with(fields, next.name, p.apply(next, fields[next.name], rest))
-	case len(items)+len(fields) == 0 || next == p.renew:
-		return p.extended(s, value, func() any { return p.apply(next, nil, rest) })
-	case s.form == mapForm:
+	case s.jsonType == objectType:
+		return withField(fields, next.name, p.apply(next, fields[next.name], rest))
+	case len(items)+len(fields) == 0 || next == p.regenerate:
+		return p.withNewEntry(s, value, func() any { return p.apply(next, nil, rest) })
+	case s.jsonType == mapType:
 		key := pick(p.random, slices.Sorted(maps.Keys(fields)))
-		return with(fields, key, p.apply(next, fields[key], rest))
+		return withField(fields, key, p.apply(next, fields[key], rest))
 	}
-	i := p.furthest(items, rest)
+	i := p.deepestMatch(items, rest)
 	items = slices.Clone(items)
 	if items[i] = p.apply(next, items[i], rest); items[i] == nil {
 		return slices.Delete(items, i, i+1)
@@ -230,19 +232,19 @@ func (p placement) apply(s *shape, value any, route []*shape) any {
 	return items
 }
 
-// holder makes an enclosing value for the field: the sample that comes closest to
-// having the field, or else a value with only its required fields.
-func (p placement) holder(s *shape, route []*shape) any {
+// enclosingValue generates a value for s, which encloses the field being edited. It uses the sample that comes closest to having
+// that field. Without samples, the value has only its required fields.
+func (p fieldEdit) enclosingValue(s *schemaNode, nodes []*schemaNode) any {
 	samples := s.samples()
 	if len(samples) == 0 {
-		if s.form == objectForm {
+		if s.jsonType == objectType {
 			return p.value(s, 0)
 		}
 		return s.empty()
 	}
-	sample := samples[p.furthest(samples, route)]
+	sample := samples[p.deepestMatch(samples, nodes)]
 	fields, ok := sample.(map[string]any)
-	if !ok || s.form != objectForm || p.oneIn(2) {
+	if !ok || s.jsonType != objectType || p.oneIn(2) {
 		return sample
 	}
 	simplest, _ := samples[0].(map[string]any)
@@ -250,20 +252,19 @@ func (p placement) holder(s *shape, route []*shape) any {
 	fields = maps.Clone(fields)
 	maps.DeleteFunc(fields, func(name string, _ any) bool {
 		field := s.field(name)
-		return field != route[0] && (field == nil || !field.required) && (!keepSimplest || simplest[name] == nil)
+		return field != nodes[0] && (field == nil || !field.required) && (!keepSimplest || simplest[name] == nil)
 	})
 	return fields
 }
 
-// furthest returns the index of the value that has the longest prefix of the route, a path of nested fields.
-// It breaks ties at random.
-func (g *generator) furthest(values []any, route []*shape) int {
+// deepestMatch returns the index of the value in which a path of nested fields can be followed furthest. It breaks ties at random.
+func (g *generator) deepestMatch(values []any, nodes []*schemaNode) int {
 	best, reached := 0, -1
-	for i, start := 0, g.random.IntN(len(values)); i < len(values) && reached < len(route); i++ {
+	for i, start := 0, g.random.IntN(len(values)); i < len(values) && reached < len(nodes); i++ {
 		at := (start + i) % len(values)
 		steps := 0
-		for found := values[at : at+1]; steps < len(route); steps++ {
-			if found = descend(found, route[steps].key()); len(found) == 0 {
+		for found := values[at : at+1]; steps < len(nodes); steps++ {
+			if found = descend(found, nodes[steps].descendKey()); len(found) == 0 {
 				break
 			}
 		}
@@ -274,8 +275,8 @@ func (g *generator) furthest(values []any, route []*shape) int {
 	return best
 }
 
-// with returns a copy of the map with a field set, or removed if value is nil.
-func with(fields map[string]any, name string, value any) map[string]any {
+// withField returns a copy of the map with a field set, or removed if value is nil.
+func withField(fields map[string]any, name string, value any) map[string]any {
 	copied := make(map[string]any, len(fields)+1)
 	maps.Copy(copied, fields)
 	if copied[name] = value; value == nil {

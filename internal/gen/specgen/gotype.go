@@ -16,35 +16,35 @@ import (
 )
 
 var (
-	quantityType  = reflect.TypeFor[resource.Quantity]()
-	intOrTextType = reflect.TypeFor[intstr.IntOrString]()
-	durationType  = reflect.TypeFor[metav1.Duration]()
-	timeType      = reflect.TypeFor[metav1.Time]()
-	bytesType     = reflect.TypeFor[[]byte]()
-	metaType      = reflect.TypeFor[metav1.ObjectMeta]()
+	quantityType      = reflect.TypeFor[resource.Quantity]()
+	intOrStringGoType = reflect.TypeFor[intstr.IntOrString]()
+	durationType      = reflect.TypeFor[metav1.Duration]()
+	timeType          = reflect.TypeFor[metav1.Time]()
+	bytesType         = reflect.TypeFor[[]byte]()
+	metaType          = reflect.TypeFor[metav1.ObjectMeta]()
 )
 
-func elementOf(t reflect.Type) reflect.Type {
+func derefType(t reflect.Type) reflect.Type {
 	for t != nil && t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	return t
 }
 
-// opaque reports whether a type's JSON cannot be told from its fields.
-func opaque(t reflect.Type) bool { return saysNothing(schemaOfType(t)) }
+// hasOpaqueJSON reports whether a Go type's JSON form cannot be derived from the type, as when it has its own UnmarshalJSON.
+func hasOpaqueJSON(t reflect.Type) bool { return isSchemaless(schemaOfType(t)) }
 
-// schemaOfType returns the schema of a Go type, one level deep. Its fields and items get
-// theirs from their own types.
+// schemaOfType returns the schema of a Go type, one level deep. Fields and items are left schemaless, and later
+// get their schemas from their own Go types.
 func schemaOfType(t reflect.Type) *structural.Structural {
 	schema := &structural.Structural{ValueValidation: new(structural.ValueValidation)}
 	switch kind := t.Kind(); {
-	case t == quantityType || t == intOrTextType:
+	case t == quantityType || t == intOrStringGoType:
 		schema.XIntOrString = true
 	case t == durationType || t == timeType || t == bytesType:
 		schema.Type = "string"
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()):
-		return new(unknown())
+		return new(schemaless())
 	case kind == reflect.String:
 		schema.Type = "string"
 	case kind == reflect.Bool:
@@ -54,21 +54,21 @@ func schemaOfType(t reflect.Type) *structural.Structural {
 	case kind == reflect.Float32 || kind == reflect.Float64:
 		schema.Type = "number"
 	case kind == reflect.Slice:
-		schema.Type, schema.Items = "array", new(unknown())
+		schema.Type, schema.Items = "array", new(schemaless())
 	case kind == reflect.Map:
-		schema.Type, schema.AdditionalProperties = "object", &structural.StructuralOrBool{Structural: new(unknown())}
+		schema.Type, schema.AdditionalProperties = "object", &structural.StructuralOrBool{Structural: new(schemaless())}
 	case kind == reflect.Struct:
 		schema.Type, schema.Properties = "object", map[string]structural.Structural{}
 		for name, field := range jsonFields(t) {
 			if name == "status" || t == metaType && name != "name" && name != "labels" && name != "annotations" {
 				continue // users do not write these fields
 			}
-			if schema.Properties[name] = unknown(); field.required {
+			if schema.Properties[name] = schemaless(); field.required {
 				schema.ValueValidation.Required = append(schema.ValueValidation.Required, name)
 			}
 		}
 	default:
-		return new(unknown())
+		return new(schemaless())
 	}
 	return schema
 }
@@ -79,7 +79,7 @@ type goField struct {
 }
 
 func jsonFields(t reflect.Type) map[string]goField {
-	if t = elementOf(t); t == nil || t.Kind() != reflect.Struct {
+	if t = derefType(t); t == nil || t.Kind() != reflect.Struct {
 		return nil
 	}
 	fields := map[string]goField{}
@@ -95,16 +95,15 @@ func jsonFields(t reflect.Type) map[string]goField {
 	return fields
 }
 
-// fuzzed fills the shape's Go type with gofuzz, and returns nil if that cannot
-// be done. Scalars and Kubernetes types come from the generator, since a server
-// refuses nearly all random ones.
-func (g *generator) fuzzed(s *shape) (value any) {
+// fillWithGofuzz generates a value of the field's Go type with gofuzz, or returns nil if it cannot. Scalars and Kubernetes types
+// within the value come from the generator, since the API server refuses nearly all random ones.
+func (g *generator) fillWithGofuzz(s *schemaNode) (value any) {
 	// gofuzz panics on a channel or a function, even in a field that JSON leaves out.
 	defer func() { _ = recover() }()
 	fuzzer := gofuzz.New().RandSource(rand.NewSource(g.random.Int64())).NilChance(0.5).NumElements(0, 3).MaxDepth(6)
 	filled := map[reflect.Type]bool{}
-	s.walk(func(leaf *shape) bool {
-		whole := leaf.scalar() || leaf.form == freeForm || leaf.embedded != nil
+	s.walk(func(leaf *schemaNode) bool {
+		whole := leaf.scalar() || leaf.jsonType == anyType || leaf.embedded != nil
 		if whole && leaf.goType != nil && !filled[leaf.goType] {
 			filled[leaf.goType] = true
 			signature := reflect.FuncOf([]reflect.Type{reflect.PointerTo(leaf.goType), reflect.TypeFor[gofuzz.Continue]()}, nil, false)
@@ -117,12 +116,12 @@ func (g *generator) fuzzed(s *shape) (value any) {
 	})
 	target := reflect.New(s.goType).Interface()
 	fuzzer.Fuzz(target)
-	value, _ = JSON(target)
+	value, _ = ToJSONValue(target)
 	return s.pruned(value)
 }
 
-// JSON returns a value as decoded JSON.
-func JSON(value any) (any, error) {
+// ToJSONValue converts a Go value to decoded JSON: maps, slices and scalars.
+func ToJSONValue(value any) (any, error) {
 	var decoded any
 	err := decodeInto(value, &decoded)
 	return decoded, err
@@ -136,11 +135,11 @@ func decodeInto(value, target any) error {
 	return kjson.Unmarshal(data, target)
 }
 
-// pruned drops nulls and the fields that the shape does not have.
-func (s *shape) pruned(value any) any {
+// pruned returns the value without nulls, and without the fields that the schema does not have.
+func (s *schemaNode) pruned(value any) any {
 	switch v := value.(type) {
 	case []any:
-		if s.form == listForm {
+		if s.jsonType == listType {
 			items := make([]any, len(v))
 			for i, item := range v {
 				items[i] = s.entry.pruned(item)
@@ -148,7 +147,7 @@ func (s *shape) pruned(value any) any {
 			return items
 		}
 	case map[string]any:
-		if s.form == objectForm || s.form == mapForm {
+		if s.jsonType == objectType || s.jsonType == mapType {
 			fields := map[string]any{}
 			for name, field := range v {
 				if child := s.child(name); child != nil && field != nil {
@@ -161,9 +160,9 @@ func (s *shape) pruned(value any) any {
 	return value
 }
 
-// child returns the shape of an object's field or a map's entry, or nil.
-func (s *shape) child(name string) *shape {
-	if s.form == mapForm {
+// child returns the node of an object's field or of a map's entries, or nil.
+func (s *schemaNode) child(name string) *schemaNode {
+	if s.jsonType == mapType {
 		return s.entry
 	}
 	return s.field(name)

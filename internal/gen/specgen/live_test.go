@@ -17,7 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/envtest/binaries"
 )
 
-// A real server judges each object, and each Pod template again as part of a Deployment.
+// A real API server validates each generated object. Each Pod template is validated again inside a Deployment.
 func TestLiveObjectsAreValid(t *testing.T) {
 	log.SetLogger(logr.Discard())
 	config := rest.CopyConfig(binaries.StartForTest(t, binaries.Options{}).Config)
@@ -33,11 +33,11 @@ func TestLiveObjectsAreValid(t *testing.T) {
 			if err == nil && path == workloadCRD {
 				err = c.Create(t.Context(), inDeployment(func(d *appsv1.DeploymentSpec, template any) {
 					must(0, decodeInto(template, &d.Template))
-				})(s.byPath["spec.template"].in(content)[0]))
+				})(s.byPath["spec.template"].valuesIn(content)[0]))
 			}
 			if err == nil {
 				valid++
-			} else if s.usable(content) {
+			} else if s.embeddedTypesValid(content) {
 				t.Logf("refused against expectation: %v", err)
 			}
 		}

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// matchingPattern returns strings that follow the field's pattern, from short to long.
-func (s *shape) matchingPattern() (texts []any) {
-	pattern := s.limits.Pattern
-	for _, branch := range s.limits.AllOf {
+// matchingPattern returns strings that match the regular expression in the field's schema, from short to long.
+func (s *schemaNode) matchingPattern() (texts []any) {
+	pattern := s.constraints.Pattern
+	for _, branch := range s.constraints.AllOf {
 		if pattern == "" {
 			pattern = branch.Pattern
 		}
@@ -20,9 +20,9 @@ func (s *shape) matchingPattern() (texts []any) {
 		return nil
 	}
 	w := patternWriter{random: rand.New(rand.NewPCG(1, 1))}
-	for _, w.reach = range []int{0, 1, 1, 2, 3, 5} {
-		if least := s.limits.MinLength; least != nil && *least > 1 {
-			w.reach += int(min(*least, 256))
+	for _, w.extraRepeats = range []int{0, 1, 1, 2, 3, 5} {
+		if least := s.constraints.MinLength; least != nil && *least > 1 {
+			w.extraRepeats += int(min(*least, 256))
 		}
 		w.text.Reset()
 		w.write(parsed)
@@ -31,15 +31,16 @@ func (s *shape) matchingPattern() (texts []any) {
 	return texts
 }
 
+// patternWriter writes a random string that matches a regular expression.
 type patternWriter struct {
 	random *rand.Rand
-	// reach is how often an open-ended part is repeated, at most.
-	reach int
-	text  strings.Builder
+	// extraRepeats is the most times that a repetition, such as x* or x+, is written beyond its minimum.
+	extraRepeats int
+	text         strings.Builder
 }
 
-// preferred are the characters that are taken from a class that has any of them.
-const preferred = "abcxyz0125ABC"
+// preferredChars are picked from a character class whenever it has any of them, to keep generated strings readable.
+const preferredChars = "abcxyz0125ABC"
 
 func (w *patternWriter) write(re *syntax.Regexp) {
 	switch re.Op {
@@ -67,7 +68,7 @@ func (w *patternWriter) write(re *syntax.Regexp) {
 }
 
 func (w *patternWriter) repeat(re *syntax.Regexp, least, most int) {
-	n := least + w.reach - w.random.IntN(min(w.reach, 2)+1)
+	n := least + w.extraRepeats - w.random.IntN(min(w.extraRepeats, 2)+1)
 	if most >= 0 {
 		n = min(n, most)
 	}
@@ -76,10 +77,10 @@ func (w *patternWriter) repeat(re *syntax.Regexp, least, most int) {
 	}
 }
 
-// writeOneOf takes a character from the ranges, which come as pairs of bounds.
+// writeOneOf writes one character of a character class. ranges holds the first and last character of each range in the class.
 func (w *patternWriter) writeOneOf(ranges []rune) {
 	var choices []rune
-	for _, r := range preferred {
+	for _, r := range preferredChars {
 		for i := 0; i < len(ranges); i += 2 {
 			if ranges[i] <= r && r <= ranges[i+1] {
 				choices = append(choices, r)

@@ -8,9 +8,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// Rule is the user's instruction for one field. With neither Values nor Generate, the field is pinned.
+// Rule is the user's instruction for one field, from fuzz.Pin, fuzz.Values or fuzz.Generate. With neither Values nor Generate, the
+// field is pinned: it keeps the scenario's value.
 type Rule struct {
-	// Path leaves out list items. "" is the whole object.
+	// Path is the field's path without list items, such as "spec.sidecars.image". "" is the whole object.
 	Path string
 	// Values are the values to try, as decoded JSON. Generate returns one such value on each call.
 	Values   []any
@@ -26,9 +27,9 @@ func (r *Rule) value(random *rand.Rand) any {
 	return pick(random, r.Values)
 }
 
-// Paths lists what a Rule may name.
+// Paths lists the field paths that a Rule may name.
 func (s *Space) Paths() (paths []string) {
-	s.root.walk(func(field *shape) bool {
+	s.root.walk(func(field *schemaNode) bool {
 		if !field.isEntry() {
 			paths = append(paths, field.path)
 		}
@@ -37,23 +38,23 @@ func (s *Space) Paths() (paths []string) {
 	return paths
 }
 
-// Obey applies a rule, and reports whether the object has its field.
-func (s *Space) Obey(rule Rule) (bool, error) {
+// AddRule applies a rule to all later variations, and reports whether the object has the rule's field.
+func (s *Space) AddRule(rule Rule) (bool, error) {
 	field := s.byPath[rule.Path]
 	if field == nil {
 		return false, nil
 	}
 	for _, value := range rule.Values {
-		if field.form == listForm && !isA[[]any](value) && field.entry.fits(value) {
+		if field.jsonType == listType && !isA[[]any](value) && field.entry.hasTypeOf(value) {
 			field = field.entry // the values are for the list's items, not for the whole list
 		}
-		if !field.fits(value) {
+		if !field.hasTypeOf(value) {
 			return true, fmt.Errorf("%v is not of the field's type, which is %s", value, field.schema.Type)
 		}
 	}
 	field.rule = &rule
-	s.ruled = append(s.ruled, field)
-	s.index()
+	s.fieldsWithRules = append(s.fieldsWithRules, field)
+	s.indexFields()
 	return true, nil
 }
 
@@ -62,21 +63,21 @@ func isA[T any](value any) bool {
 	return ok
 }
 
-func (s *shape) fits(value any) bool {
-	switch s.form {
-	case objectForm, mapForm:
+func (s *schemaNode) hasTypeOf(value any) bool {
+	switch s.jsonType {
+	case objectType, mapType:
 		return isA[map[string]any](value)
-	case listForm:
+	case listType:
 		return isA[[]any](value)
-	case textForm:
+	case stringType:
 		return isA[string](value)
-	case integerForm:
+	case integerType:
 		return isA[int64](value)
-	case numberForm:
+	case numberType:
 		return isA[int64](value) || isA[float64](value)
-	case booleanForm:
+	case booleanType:
 		return isA[bool](value)
-	case intOrTextForm:
+	case intOrStringType:
 		return isA[int64](value) || isA[string](value)
 	}
 	return true
@@ -85,23 +86,23 @@ func (s *shape) fits(value any) bool {
 // keepsPins reports whether the pinned fields are as in the scenario, and
 // the other fields with a Rule are still present.
 func (s *Space) keepsPins(content map[string]any) bool {
-	return !slices.ContainsFunc(s.ruled, func(field *shape) bool {
-		values := field.in(content)
+	return !slices.ContainsFunc(s.fieldsWithRules, func(field *schemaNode) bool {
+		values := field.valuesIn(content)
 		if field.rule.pins() {
-			return !crd.Equal(values, field.in(s.base))
+			return !crd.Equal(values, field.valuesIn(s.base))
 		}
-		return len(values) == 0 && len(field.seen) > 0
+		return len(values) == 0 && len(field.scenarioValues) > 0
 	})
 }
 
-// conformed re-applies the Rules to fields that a change to an enclosing field has overwritten.
-func (s *Space) conformed(g *generator, content, old map[string]any, target *shape) map[string]any {
-	for _, field := range s.ruled {
+// reapplyRules makes the fields that have a Rule obey it again. Regenerating an enclosing field may have given them other values.
+func (s *Space) reapplyRules(g *generator, content, old map[string]any, target *schemaNode) map[string]any {
+	for _, field := range s.fieldsWithRules {
 		if field.rule.pins() || field == target {
 			continue
 		}
-		allowed := slices.Concat(field.seen, field.rule.Values, field.in(old))
-		content = rewrite(content, field.route(), func(value any) any {
+		allowed := slices.Concat(field.scenarioValues, field.rule.Values, field.valuesIn(old))
+		content = rewrite(content, field.nodesFromRoot(), func(value any) any {
 			if slices.ContainsFunc(allowed, func(other any) bool { return crd.Equal(other, value) }) {
 				return value
 			}
@@ -111,22 +112,22 @@ func (s *Space) conformed(g *generator, content, old map[string]any, target *sha
 	return content
 }
 
-// rewrite replaces every value that the route leads to.
-func rewrite(value any, route []*shape, replace func(any) any) any {
-	if len(route) == 0 {
+// rewrite returns a copy of value in which replace has been applied to every value at the end of a path of nested fields.
+func rewrite(value any, nodes []*schemaNode, replace func(any) any) any {
+	if len(nodes) == 0 {
 		return replace(value)
 	}
 	switch v := value.(type) {
 	case []any:
 		items := slices.Clone(v)
 		for i, item := range items {
-			items[i] = rewrite(item, route[1:], replace)
+			items[i] = rewrite(item, nodes[1:], replace)
 		}
 		return items
 	case map[string]any:
 		for _, name := range sortedKeys(v) {
-			if route[0].isEntry() || name == route[0].name {
-				v = with(v, name, rewrite(v[name], route[1:], replace))
+			if nodes[0].isEntry() || name == nodes[0].name {
+				v = withField(v, name, rewrite(v[name], nodes[1:], replace))
 			}
 		}
 		return v

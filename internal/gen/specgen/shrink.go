@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	// maxSimpler bounds the values that are tried in place of one scalar.
-	maxSimpler = 8
-	// maxTied bounds how many fields that share a validation rule are reverted in every combination.
-	maxTied = 6
+	// maxSimplerValues limits how many simpler values are tried in place of one scalar.
+	maxSimplerValues = 8
+	// maxLinkedFields limits how many fields that share a validation rule are reverted in every combination.
+	maxLinkedFields = 6
 )
 
-// Shrink makes one pass over the content. It calls keep with each valid variation that is nearer to origin, or else
-// simpler, and goes on from a variation if keep returns true.
+// Shrink makes one pass over the content's fields, and calls keep with each valid variation that is simpler or nearer to origin.
+// If keep returns true, shrinking continues from that variation.
 func (s *Space) Shrink(content, origin map[string]any, keep func(map[string]any) bool) {
-	usable := s.usable(content)
+	usable := s.embeddedTypesValid(content)
 	shrinkFields(s.root, content, origin, func(smaller any) bool {
 		content := smaller.(map[string]any)
-		return s.Accepts(content, nil) && (!usable || s.usable(content)) && keep(content)
+		return s.Accepts(content, nil) && (!usable || s.embeddedTypesValid(content)) && keep(content)
 	})
 }
 
 // shrink simplifies one field's value, and returns the last value that keep accepted. Nil stands for an absent field.
-func shrink(s *shape, value, origin any, keep func(any) bool) any {
+func shrink(s *schemaNode, value, origin any, keep func(any) bool) any {
 	if crd.Equal(value, origin) || (origin != nil || !s.isEntry()) && keep(origin) {
 		return origin
 	}
@@ -40,16 +40,16 @@ func shrink(s *shape, value, origin any, keep func(any) bool) any {
 	switch v := value.(type) {
 	case map[string]any:
 		before, _ := origin.(map[string]any)
-		if s.form == objectForm || s.form == mapForm {
+		if s.jsonType == objectType || s.jsonType == mapType {
 			return shrinkFields(s, v, before, keep)
 		}
-		return firstKept(freeValues, value, keep)
+		return firstKept(schemalessValues, value, keep)
 	case []any:
-		if before, _ := origin.([]any); s.form == listForm {
+		if before, _ := origin.([]any); s.jsonType == listType {
 			return shrinkItems(s, v, before, keep)
 		}
 	case int64:
-		if s.form == integerForm && len(s.enum()) == 0 && !s.inner {
+		if s.jsonType == integerType && len(s.enum()) == 0 && !s.inEmbedded {
 			return shrinkInteger(v, origin, keep)
 		}
 	}
@@ -57,7 +57,7 @@ func shrink(s *shape, value, origin any, keep func(any) bool) any {
 		return value
 	}
 	values := s.valueSet().values
-	return firstKept(values[:min(len(values), maxSimpler)], value, keep)
+	return firstKept(values[:min(len(values), maxSimplerValues)], value, keep)
 }
 
 // firstKept returns the first of the simpler values that keep accepts. It stops when it
@@ -71,34 +71,34 @@ func firstKept(simpler []any, value any, keep func(any) bool) any {
 	return value
 }
 
-// shrinkToPlain tries lists or maps of the entry's simplest few values, so
-// that different seeds shrink to the same result.
-func shrinkToPlain(s *shape, value any, keep func(any) bool) any {
-	if !s.entry.scalar() || s.entry.rule != nil || s.inner {
+// shrinkToPlain tries to replace a list or map by one of up to three of the simplest entries, such as ["alpha", "beta"]. Different
+// seeds then shrink to the same result.
+func shrinkToPlain(s *schemaNode, value any, keep func(any) bool) any {
+	if !s.entry.scalar() || s.entry.rule != nil || s.inEmbedded {
 		return value
 	}
-	values, keys := s.entry.valueSet().values, s.keys()
+	values, keys := s.entry.valueSet().values, s.likelyMapKeys()
 	var plain []any
 	for n := range min(len(descend([]any{value}, "")), len(values), len(keys), 3) {
 		entries := map[string]any{}
 		for i := range n + 1 {
 			entries[keys[i]] = values[i]
 		}
-		if s.form == mapForm {
+		if s.jsonType == mapType {
 			plain = append(plain, entries)
 		} else if list := slices.Clone(values[:n+1]); n < len(value.([]any))-1 || compareTexts(list, value) < 0 {
 			plain = append(plain, list)
 		}
 	}
 	if entries, ok := value.(map[string]any); ok && len(plain) == len(entries) && len(plain) > 0 && compareTexts(plain[len(plain)-1], value) > 0 {
-		plain = plain[:len(plain)-1] // the last is no simpler than the present value, so skip it
+		plain = plain[:len(plain)-1] // the largest replacement is no simpler than the present value
 	}
 	return firstKept(plain, value, keep)
 }
 
 func compareTexts(a, b any) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }
 
-func shrinkFields(s *shape, fields, origin map[string]any, keep func(any) bool) map[string]any {
+func shrinkFields(s *schemaNode, fields, origin map[string]any, keep func(any) bool) map[string]any {
 	names := slices.Compact(slices.Sorted(slices.Values(append(sortedKeys(fields), sortedKeys(origin)...))))
 	try := func(other map[string]any) bool {
 		kept := keep(other)
@@ -110,17 +110,17 @@ func shrinkFields(s *shape, fields, origin map[string]any, keep func(any) bool) 
 	// Revert whole fields first, so that no time is spent shrinking within those that do not matter.
 	for _, name := range names {
 		if !crd.Equal(fields[name], origin[name]) {
-			try(with(fields, name, origin[name]))
+			try(withField(fields, name, origin[name]))
 		}
 	}
-	// Fields that a validation rule ties together may only be removable together.
-	tied := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return crd.Equal(fields[name], origin[name]) || !s.ties(name) })
-	tied = tied[:min(len(tied), maxTied)]
-	for subset := 1<<len(tied) - 1; subset > 0; subset-- {
+	// A validation rule may require two fields together, so that neither can be reverted alone. Try them in combinations.
+	linked := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return crd.Equal(fields[name], origin[name]) || !s.inValidationRule(name) })
+	linked = linked[:min(len(linked), maxLinkedFields)]
+	for subset := 1<<len(linked) - 1; subset > 0; subset-- {
 		other := fields
-		for i, name := range tied {
+		for i, name := range linked {
 			if subset>>i&1 == 1 {
-				other = with(other, name, origin[name])
+				other = withField(other, name, origin[name])
 			}
 		}
 		if !crd.Equal(other, fields) {
@@ -129,28 +129,27 @@ func shrinkFields(s *shape, fields, origin map[string]any, keep func(any) bool) 
 	}
 	for _, name := range names {
 		if child := s.child(name); child != nil && fields[name] != nil {
-			shrink(child, fields[name], origin[name], func(smaller any) bool { return try(with(fields, name, smaller)) })
+			shrink(child, fields[name], origin[name], func(smaller any) bool { return try(withField(fields, name, smaller)) })
 		}
 	}
-	if s.form == mapForm {
+	if s.jsonType == mapType {
 		for _, name := range sortedKeys(fields) {
-			free := slices.IndexFunc(s.keys(), func(key string) bool { return key == name || fields[key] == nil && origin[key] == nil })
-			if origin[name] == nil && free >= 0 && s.keys()[free] != name {
-				try(with(with(fields, name, nil), s.keys()[free], fields[name]))
+			free := slices.IndexFunc(s.likelyMapKeys(), func(key string) bool { return key == name || fields[key] == nil && origin[key] == nil })
+			if origin[name] == nil && free >= 0 && s.likelyMapKeys()[free] != name {
+				try(withField(withField(fields, name, nil), s.likelyMapKeys()[free], fields[name]))
 			}
 		}
 	}
 	return fields
 }
 
-// ties reports whether a validation rule (CEL, oneOf or anyOf) of the object, or of one around
-// it, may involve the field.
-func (s *shape) ties(name string) bool {
+// inValidationRule reports whether a validation rule (CEL, oneOf or anyOf) may involve the object's field of that name.
+func (s *schemaNode) inValidationRule(name string) bool {
 	field := s.field(name)
-	return field != nil && (len(s.limits.OneOf)+len(s.limits.AnyOf) > 0 || strings.Contains(field.rulesAbout(), "."+name))
+	return field != nil && (len(s.constraints.OneOf)+len(s.constraints.AnyOf) > 0 || strings.Contains(field.celRules(), "."+name))
 }
 
-func shrinkItems(s *shape, items, origin []any, keep func(any) bool) []any {
+func shrinkItems(s *schemaNode, items, origin []any, keep func(any) bool) []any {
 	try := func(other []any) bool {
 		kept := keep(other)
 		if kept {
@@ -185,7 +184,7 @@ func shrinkItems(s *shape, items, origin []any, keep func(any) bool) []any {
 	return items
 }
 
-// shrinkInteger bisects towards the origin, or else towards zero.
+// shrinkInteger returns the integer nearest to origin that keep accepts, found by bisection. Without an origin, it aims at zero.
 func shrinkInteger(value int64, origin any, keep func(any) bool) int64 {
 	good, _ := origin.(int64)
 	if origin == nil && (value == 0 || keep(good)) {

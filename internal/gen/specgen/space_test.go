@@ -37,7 +37,7 @@ func must[T any](value T, err error) T {
 }
 
 func parse(text string) map[string]any {
-	return must(JSON(json.RawMessage(must(yaml.YAMLToJSON([]byte(text)))))).(map[string]any)
+	return must(ToJSONValue(json.RawMessage(must(yaml.YAMLToJSON([]byte(text)))))).(map[string]any)
 }
 
 func text(value any) string { return string(must(json.Marshal(value))) }
@@ -63,7 +63,7 @@ func spaceOf(path, spec string) *Space {
 	return New(base, schema, nil, nil)
 }
 
-// generated returns the distinct objects of the sweeps, and of that many random walks.
+// generated returns the distinct objects from SingleFieldChanges, EmbeddedFieldChanges and the given number of random walks.
 func generated(s *Space, walks int) (contents []map[string]any) {
 	random, known := seeded(2), map[string]bool{}
 	add := func(content map[string]any) {
@@ -71,10 +71,10 @@ func generated(s *Space, walks int) (contents []map[string]any) {
 			known[key], contents = true, append(contents, content)
 		}
 	}
-	for content := range s.Singles(random) {
+	for content := range s.SingleFieldChanges(random) {
 		add(content)
 	}
-	for content := range s.Packs(random) {
+	for content := range s.EmbeddedFieldChanges(random) {
 		add(content)
 	}
 	for range walks {
@@ -97,7 +97,7 @@ func measuredSpaces() map[string]*Space {
 	return spaces
 }
 
-// The fields are listed from the CRD itself, so one that the generator overlooks still counts.
+// schemaPaths lists the fields from the CRD itself, so that a field which the generator overlooks still counts as unset.
 func schemaPaths(prefix string, schema *apiextensionsv1.JSONSchemaProps) (paths []string) {
 	for name, field := range schema.Properties {
 		paths = append(append(paths, prefix+"."+name), schemaPaths(prefix+"."+name, &field)...)
@@ -122,14 +122,14 @@ func TestObjectsAreValidAndSetEveryField(t *testing.T) {
 				s.schema.Default(object)
 				if errs := s.schema.Validate(t.Context(), object, nil); err != nil || len(errs)+len(unknown) > 0 {
 					t.Errorf("%s: %v %v %v", text(content), err, errs, unknown)
-				} else if s.usable(content) {
+				} else if s.embeddedTypesValid(content) {
 					valid++
 				}
 			}
 			fields := schemaPaths("spec", new(definition(path).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]))
 			unset := slices.DeleteFunc(slices.Clone(fields), func(path string) bool {
 				field := s.byPath[path]
-				return field != nil && slices.ContainsFunc(contents, func(content map[string]any) bool { return len(field.in(content)) > 0 })
+				return field != nil && slices.ContainsFunc(contents, func(content map[string]any) bool { return len(field.valuesIn(content)) > 0 })
 			})
 			t.Logf("%d of %d distinct objects are valid, embedded types included, and they set %d of %d fields", valid, len(contents), len(fields)-len(unset), len(fields))
 			if valid*10 < len(contents)*9 || len(unset) > 0 {
@@ -139,7 +139,7 @@ func TestObjectsAreValidAndSetEveryField(t *testing.T) {
 	}
 }
 
-func TestLeanings(t *testing.T) {
+func TestValuesThatCauseLoopsAreGenerated(t *testing.T) {
 	var all strings.Builder
 	for _, content := range generated(spaceOf(backupCRD, backupSpec), 0) {
 		all.WriteString(text(content["spec"]) + "\n")
@@ -168,7 +168,7 @@ func TestUpdatesKeepTransitionRules(t *testing.T) {
 	changes := map[bool]int{}
 	for i := range 200 {
 		update := i%2 == 0
-		if content := s.Change(random, s.base, update); content != nil && s.byPath["spec.cluster"].in(content)[0] != "main" {
+		if content := s.Change(random, s.base, update); content != nil && s.byPath["spec.cluster"].valuesIn(content)[0] != "main" {
 			changes[update]++
 		}
 	}
@@ -185,18 +185,18 @@ func TestRules(t *testing.T) {
 		{Path: "spec.template.spec.containers.image", Values: []any{"one", "two"}},
 		{Path: "spec.template.spec.containers.args", Values: []any{"--item"}},
 	} {
-		if has, err := s.Obey(rule); !has || err != nil {
+		if has, err := s.AddRule(rule); !has || err != nil {
 			t.Fatal(rule.Path, has, err)
 		}
 	}
 	got, random := map[string][]string{}, seeded(4)
-	contents := slices.Collect(s.Singles(random))
+	contents := slices.Collect(s.SingleFieldChanges(random))
 	for range 300 {
 		contents = append(contents, s.Change(random, s.base, false))
 	}
 	for _, content := range contents {
-		for _, field := range s.ruled {
-			for _, value := range field.in(content) {
+		for _, field := range s.fieldsWithRules {
+			for _, value := range field.valuesIn(content) {
 				got[field.name] = slices.Compact(slices.Sorted(slices.Values(append(got[field.name], text(value)))))
 			}
 		}
@@ -205,12 +205,12 @@ func TestRules(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if _, err := s.Obey(Rule{Path: "spec.replicas", Values: []any{"3"}}); err == nil {
+	if _, err := s.AddRule(Rule{Path: "spec.replicas", Values: []any{"3"}}); err == nil {
 		t.Error("a string was accepted for an integer")
 	}
 }
 
-// gadget has a schemaless CRD, so its Go type is all that there is to go by.
+// gadget is a custom resource whose CRD has no schema, so its fields are known only from this Go type.
 type gadget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -260,7 +260,7 @@ func TestGoTypes(t *testing.T) {
 					must(0, decodeInto(content, reflect.New(s.goType).Interface()))
 				}
 				for _, path := range c.want {
-					if value := text(s.byPath[path].in(content)); !slices.Contains(values[path], value) {
+					if value := text(s.byPath[path].valuesIn(content)); !slices.Contains(values[path], value) {
 						values[path] = append(values[path], value)
 					}
 				}
@@ -273,22 +273,24 @@ func TestGoTypes(t *testing.T) {
 		})
 	}
 	s := New(object(start), must(crd.Compile(schemaless, "v1")), reflect.TypeFor[gadget](), nil)
-	if filled, _ := (&generator{seeded(1)}).fuzzed(s.byPath["spec.nested"]).(map[string]any); filled["every"] == nil {
+	if filled, _ := (&generator{seeded(1)}).fillWithGofuzz(s.byPath["spec.nested"]).(map[string]any); filled["every"] == nil {
 		t.Errorf("gofuzz made %v", filled)
 	}
 }
 
-// Wherever it starts, shrinking must end at the same content.
+// Whichever random changes made the content fail, shrinking must end at the same smallest content.
 func TestShrink(t *testing.T) {
 	s := spaceOf(backupCRD, backupSpec)
-	count := func(path string, content map[string]any) int { return len(descend(s.byPath[path].in(content), "")) }
+	count := func(path string, content map[string]any) int {
+		return len(descend(s.byPath[path].valuesIn(content), ""))
+	}
 	for want, fails := range map[string]func(map[string]any) bool{
 		`{"cluster":"main","disk":{},"store":"Disk","tables":["alpha","beta"]}`: func(c map[string]any) bool { return count("spec.tables", c) > 1 },
 		`{"cluster":"main","disk":{},"store":"Disk","windows":{"alpha":{"end":7,"start":0}}}`: func(c map[string]any) bool {
-			return slices.ContainsFunc(s.byPath["spec.windows.end"].in(c), func(end any) bool { return end.(int64) >= 7 })
+			return slices.ContainsFunc(s.byPath["spec.windows.end"].valuesIn(c), func(end any) bool { return end.(int64) >= 7 })
 		},
 		// The unrelated changes must be reverted in pairs, or the CRD's validation rules reject the object.
-		`{"cluster":"main","codec":"zstd","disk":{},"store":"Disk"}`: func(c map[string]any) bool { return len(s.byPath["spec.codec"].in(c)) > 0 },
+		`{"cluster":"main","codec":"zstd","disk":{},"store":"Disk"}`: func(c map[string]any) bool { return len(s.byPath["spec.codec"].valuesIn(c)) > 0 },
 	} {
 		for seed := range uint64(3) {
 			content, random := s.base, seeded(seed)

@@ -15,43 +15,46 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/validation"
 )
 
-// fault is a reason to refuse an object.
-type fault struct {
-	// path leaves out list items and map keys.
+// validationError is a field.Error without its value and message, so that the errors of two objects can be compared.
+type validationError struct {
+	// path is the path of the invalid field, without list items and map keys.
 	path string
 	kind field.ErrorType
 }
 
-var selectors = regexp.MustCompile(`\[[^\]]*\]`)
+var subscripts = regexp.MustCompile(`\[[^\]]*\]`)
 
-// newFaults converts validation errors. It drops those that the scenario's own object has too,
-// since a webhook, the server or the operator must be filling those fields in.
-func (s *Space) newFaults(prefix string, errs field.ErrorList) (faults []fault) {
+// newErrors converts validation errors, and drops those that the scenario's own object has too. A webhook, the API server or the
+// operator must be filling those fields in.
+func (s *Space) newErrors(prefix string, errs field.ErrorList) (found []validationError) {
 	for _, err := range errs {
-		if f := (fault{prefix + selectors.ReplaceAllString(err.Field, ""), err.Type}); !slices.Contains(s.tolerated, f) {
-			faults = append(faults, f)
+		if f := (validationError{prefix + subscripts.ReplaceAllString(err.Field, ""), err.Type}); !slices.Contains(s.baseErrors, f) {
+			found = append(found, f)
 		}
 	}
-	return faults
+	return found
 }
 
-// Accepts reports whether a server would store the content, in place of old if that is not nil.
+// Accepts reports whether the content keeps the pinned fields, and the API server would accept it. If old is not nil, the content
+// is validated as an update of old.
 func (s *Space) Accepts(content, old map[string]any) bool {
-	return s.keepsPins(content) && len(s.serverFaults(content, old)) == 0
+	return s.keepsPins(content) && len(s.serverErrors(content, old)) == 0
 }
 
-// usable reports whether a server would also accept the Kubernetes types that
-// the content embeds, once an operator has copied them to where they belong.
-func (s *Space) usable(content map[string]any) bool { return len(s.embeddedFaults(content)) == 0 }
+// embeddedTypesValid reports whether the Kubernetes types in the content would still be accepted once an operator has copied them
+// into a built-in object, such as a Deployment.
+func (s *Space) embeddedTypesValid(content map[string]any) bool {
+	return len(s.embeddedErrors(content)) == 0
+}
 
-func (s *Space) serverFaults(content, old map[string]any) []fault {
-	object := s.stored(content)
+func (s *Space) serverErrors(content, old map[string]any) []validationError {
+	object := s.defaulted(content)
 	var typed client.Object
 	if s.goType != nil {
 		// Reject what the Go type cannot decode: one such object would stop the operator's whole cache.
 		var err error
 		if typed, err = s.typed(object); err != nil {
-			return s.newFaults("", field.ErrorList{field.TypeInvalid(field.NewPath("json"), nil, err.Error())})
+			return s.newErrors("", field.ErrorList{field.TypeInvalid(field.NewPath("json"), nil, err.Error())})
 		}
 	}
 	if s.schema != nil {
@@ -59,20 +62,20 @@ func (s *Space) serverFaults(content, old map[string]any) []fault {
 		// errors in unchanged fields.
 		errs := s.schema.Validate(context.Background(), object, nil)
 		if old != nil && len(errs) == 0 {
-			errs = s.schema.Validate(context.Background(), versioned(object), versioned(s.stored(old)))
+			errs = s.schema.Validate(context.Background(), withResourceVersion(object), withResourceVersion(s.defaulted(old)))
 		}
-		return s.newFaults("", errs)
+		return s.newErrors("", errs)
 	}
 	errs := validation.Create(typed)
 	if old != nil {
-		before, _ := s.typed(versioned(s.stored(old))) // cannot fail, as the old content has already been accepted
+		before, _ := s.typed(withResourceVersion(s.defaulted(old))) // cannot fail, as the old content has already been accepted
 		typed.SetResourceVersion(before.GetResourceVersion())
 		errs = append(errs, validation.Update(typed, before, "")...)
 	}
-	return s.newFaults("", errs)
+	return s.newErrors("", errs)
 }
 
-func (s *Space) stored(content map[string]any) *unstructured.Unstructured {
+func (s *Space) defaulted(content map[string]any) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(content)}
 	if s.schema != nil {
 		delete(object.Object, "status")
@@ -86,7 +89,7 @@ func (s *Space) stored(content map[string]any) *unstructured.Unstructured {
 	return object
 }
 
-func versioned(object *unstructured.Unstructured) *unstructured.Unstructured {
+func withResourceVersion(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object.SetResourceVersion("1")
 	return object
 }
@@ -98,11 +101,11 @@ func (s *Space) typed(object *unstructured.Unstructured) (client.Object, error) 
 	return typed, err
 }
 
-func (s *Space) embeddedFaults(content map[string]any) (faults []fault) {
+func (s *Space) embeddedErrors(content map[string]any) (found []validationError) {
 	for _, outer := range s.embedded {
-		for _, value := range outer.in(content) {
-			faults = append(faults, s.newFaults(outer.path+" as ", outer.embedded.faults(value))...)
+		for _, value := range outer.valuesIn(content) {
+			found = append(found, s.newErrors(outer.path+" as ", outer.embedded.validate(value))...)
 		}
 	}
-	return faults
+	return found
 }

@@ -19,7 +19,7 @@ import (
 // valueSet holds a scalar's valid values, the simplest first.
 type valueSet struct {
 	values []any
-	// usual is how many of the first ones an operator is likely to accept.
+	// usual is how many of the values, from the start, an operator is likely to accept. The rest are edge cases.
 	usual int
 }
 
@@ -30,8 +30,8 @@ func (p valueSet) pick(random *rand.Rand) any {
 	return p.values[random.IntN(len(p.values))]
 }
 
-func (s *shape) gatherValues() valueSet {
-	usual, odd := s.candidates()
+func (s *schemaNode) gatherValues() valueSet {
+	usual, odd := s.candidateValues()
 	validator := validate.NewSchemaValidator(s.schema.ToKubeOpenAPI(), nil, "", strfmt.Default)
 	var p valueSet
 	add := func(values []any) {
@@ -43,10 +43,10 @@ func (s *shape) gatherValues() valueSet {
 		}
 	}
 	add(usual)
-	if len(p.values) < 3 && s.form == textForm && len(s.enum()) == 0 && (s.limits.Pattern != "" || s.limits.Format != "") {
-		// Few values fit the pattern or format, so the field's name may have misled the guess. Add a
-		// few values of every sort.
-		for _, t := range topics {
+	if len(p.values) < 3 && s.jsonType == stringType && len(s.enum()) == 0 && (s.constraints.Pattern != "" || s.constraints.Format != "") {
+		// Few values fit the pattern or format, so the guess from the field's name may be wrong. Add a few
+		// values of every category.
+		for _, t := range stringCategories {
 			add(anys(t.values[:min(3, len(t.values))]))
 		}
 		add(anys(formats))
@@ -60,52 +60,52 @@ func (s *shape) gatherValues() valueSet {
 	return p
 }
 
-func (s *shape) decodes(value any) bool {
+func (s *schemaNode) decodes(value any) bool {
 	return s.goType == nil || decodeInto(value, reflect.New(s.goType).Interface()) == nil
 }
 
-func (s *shape) candidates() (usual, odd []any) {
-	given := slices.Clone(s.seen)
+func (s *schemaNode) candidateValues() (usual, odd []any) {
+	given := slices.Clone(s.scenarioValues)
 	if s.schema.Default.Object != nil {
 		given = append(given, s.schema.Default.Object)
 	}
 	switch enum, samples := s.enum(), s.samples(); {
 	case len(enum) > 0:
 		return enum, nil
-	case s.form == booleanForm:
+	case s.jsonType == booleanType:
 		return []any{true, false}, nil
 	case len(samples) > 0:
 		return slices.Concat(samples[:min(len(samples), 2*sampleCount)], given), nil
-	case s.form == integerForm || s.form == numberForm:
+	case s.jsonType == integerType || s.jsonType == numberType:
 		return s.numbers(given)
 	}
-	t := s.topic(given)
+	t := s.guessCategory(given)
 	switch {
-	case s.form == intOrTextForm && (t == nil || t == shares):
+	case s.jsonType == intOrStringType && (t == nil || t == percentages):
 		usual, odd = s.numbers(nil)
 		if strings.HasSuffix(strings.ToLower(s.name), "port") {
 			return append(usual, "http"), odd
 		}
-		return slices.Concat(usual, given, anys(shares.values)), odd
+		return slices.Concat(usual, given, anys(percentages.values)), odd
 	case t != nil:
 		usual, odd = anys(t.values), []any{""}
-		if s.form == intOrTextForm {
+		if s.jsonType == intOrStringType {
 			odd = []any{int64(1), int64(0)}
 		}
 	default:
 		usual, odd = anys(plainWords[:3]), anys(slices.Concat(oddWords, plainWords[3:]))
 	}
-	for _, length := range []*int64{s.limits.MinLength, s.limits.MaxLength} {
+	for _, length := range []*int64{s.constraints.MinLength, s.constraints.MaxLength} {
 		if length != nil && *length <= 1024 {
 			odd = append(odd, strings.Repeat("a", int(*length)), strings.Repeat("b", int(*length)))
 		}
 	}
-	return slices.Concat(usual, given, respellings(given), s.mentioned()), odd
+	return slices.Concat(usual, given, respellings(given), s.quotedWords()), odd
 }
 
-func (s *shape) enum() []any {
-	listed := slices.Clone(s.limits.Enum)
-	for _, branch := range slices.Concat(s.limits.AllOf, s.limits.AnyOf, s.limits.OneOf) {
+func (s *schemaNode) enum() []any {
+	listed := slices.Clone(s.constraints.Enum)
+	for _, branch := range slices.Concat(s.constraints.AllOf, s.constraints.AnyOf, s.constraints.OneOf) {
 		listed = append(listed, branch.Enum...)
 	}
 	var values []any
@@ -117,24 +117,25 @@ func (s *shape) enum() []any {
 	return values
 }
 
-// topic guesses what a field holds: from its type, then from its values in the scenario, then from its name.
-func (s *shape) topic(given []any) *topic {
-	named := topicOf(s.name)
-	if s.isEntry() && s.parent.form == mapForm && named != amounts && s.goType != quantityType && s.form == textForm {
+// guessCategory guesses what sort of string a field holds, such as a duration: from its type, then from its values in the
+// scenario, then from its name. It returns nil if it cannot tell.
+func (s *schemaNode) guessCategory(given []any) *stringCategory {
+	named := categoryOf(s.name)
+	if s.isEntry() && s.parent.jsonType == mapType && named != quantities && s.goType != quantityType && s.jsonType == stringType {
 		named = nil // a map's name says nothing about its values
 	}
-	quantity := s.goType == quantityType || s.form == intOrTextForm && strings.Contains(s.limits.Pattern, "KMGTPE")
+	quantity := s.goType == quantityType || s.jsonType == intOrStringType && strings.Contains(s.constraints.Pattern, "KMGTPE")
 	switch {
 	case quantity && (named == cpus || named == sizes):
 		return named
 	case quantity:
-		return amounts
-	case s.goType == durationType || s.limits.Format == "duration":
+		return quantities
+	case s.goType == durationType || s.constraints.Format == "duration":
 		return durations
-	case s.goType == timeType || s.limits.Format == "date-time":
+	case s.goType == timeType || s.constraints.Format == "date-time":
 		return times
-	case s.goType == bytesType || s.limits.Format == "byte":
-		return encoded
+	case s.goType == bytesType || s.constraints.Format == "byte":
+		return base64Values
 	}
 	for _, value := range given {
 		text, _ := value.(string)
@@ -165,12 +166,12 @@ func respellings(given []any) (others []any) {
 }
 
 var (
-	quotedWord = regexp.MustCompile("[\"'`]([A-Za-z0-9/][^\\s\"'`]{0,39})[\"'`]")
-	wholeWord  = regexp.MustCompile(`\b\d{1,9}\b`)
+	quotedWord     = regexp.MustCompile("[\"'`]([A-Za-z0-9/][^\\s\"'`]{0,39})[\"'`]")
+	integerLiteral = regexp.MustCompile(`\b\d{1,9}\b`)
 )
 
-// rulesAbout returns the CEL rules that may constrain the field.
-func (s *shape) rulesAbout() string {
+// celRules returns the CEL rules that may constrain the field.
+func (s *schemaNode) celRules() string {
 	var text strings.Builder
 	for around := s; around != nil; around = around.parent {
 		for _, rule := range around.schema.XValidations {
@@ -182,10 +183,10 @@ func (s *shape) rulesAbout() string {
 	return text.String()
 }
 
-// mentioned returns the words that the field's CEL rules and description quote.
-// They are often the only record of which values it accepts.
-func (s *shape) mentioned() (words []any) {
-	rules := s.rulesAbout()
+// quotedWords returns the words in quotes in the field's CEL rules and description. They are often the only
+// record of which values the field accepts.
+func (s *schemaNode) quotedWords() (words []any) {
+	rules := s.celRules()
 	for _, match := range quotedWord.FindAllStringSubmatch(rules+s.schema.Description, 8) {
 		// Skip what looks like a host or URL in a description. It may be a real one, which the
 		// operator would then call.
@@ -202,18 +203,18 @@ func (s *shape) mentioned() (words []any) {
 	return words
 }
 
-// counted matches the fields whose value is likely to be a number of objects.
-var counted = regexp.MustCompile(`(?i)(replicas?|count|size|shards|instances|nodes|members|workers|partitions|servers|parallelism|completions)$`)
+// objectCountName matches the names of fields whose value is likely to be a number of objects, such as replicas.
+var objectCountName = regexp.MustCompile(`(?i)(replicas?|count|size|shards|instances|nodes|members|workers|partitions|servers|parallelism|completions)$`)
 
-// maxCounted keeps a case from making hundreds of Pods.
-const maxCounted = 12
+// maxObjectCount limits the values tried for a field such as replicas, so that a case does not create hundreds of Pods.
+const maxObjectCount = 12
 
-func (s *shape) numbers(given []any) (usual, odd []any) {
+func (s *schemaNode) numbers(given []any) (usual, odd []any) {
 	near, far := []float64{1, 2, 3, 0}, []float64{5, 10, 60, 100, 1000}
 	if strings.HasSuffix(strings.ToLower(s.name), "port") || strings.HasSuffix(s.name, "ports") {
 		near, far = []float64{8080, 80, 443, 30080}, []float64{0, 65535}
 	}
-	if s.form == numberForm {
+	if s.jsonType == numberType {
 		near = append(near, 0.5, 0.1)
 	}
 	for _, value := range given {
@@ -224,30 +225,30 @@ func (s *shape) numbers(given []any) (usual, odd []any) {
 		}
 	}
 	least := 0.0
-	if low := s.limits.Minimum; low != nil {
+	if low := s.constraints.Minimum; low != nil {
 		least, near = *low, append(near, *low, *low+1, *low+2)
 	}
-	if high := s.limits.Maximum; high != nil {
+	if high := s.constraints.Maximum; high != nil {
 		far = append(far, *high, *high-1, (least+*high)/2)
 	}
-	for _, digits := range wholeWord.FindAllString(s.rulesAbout(), 6) {
+	for _, digits := range integerLiteral.FindAllString(s.celRules(), 6) {
 		n, _ := strconv.ParseFloat(digits, 64) // cannot fail, as the match has nine digits at most
 		near = append(near, n, n+1)
 	}
-	if counted.MatchString(s.name) {
-		far = slices.DeleteFunc(far, func(n float64) bool { return n > max(maxCounted, least) })
+	if objectCountName.MatchString(s.name) {
+		far = slices.DeleteFunc(far, func(n float64) bool { return n > max(maxObjectCount, least) })
 	}
 	return s.asNumbers(near), s.asNumbers(far)
 }
 
-func (s *shape) asNumbers(numbers []float64) (values []any) {
+func (s *schemaNode) asNumbers(numbers []float64) (values []any) {
 	for _, n := range numbers {
-		if step := s.limits.MultipleOf; step != nil && *step > 0 {
+		if step := s.constraints.MultipleOf; step != nil && *step > 0 {
 			n = math.Ceil(n / *step) * *step
 		}
 		if n == math.Trunc(n) && math.Abs(n) < 1<<53 {
 			values = append(values, int64(n))
-		} else if s.form == numberForm {
+		} else if s.jsonType == numberType {
 			values = append(values, n)
 		}
 	}

@@ -22,20 +22,20 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/removed"
 )
 
-// subject is an object that cases may change: one of the scenario's starting objects, or one that the run creates.
-type subject struct {
+// editableObject is an object that cases may change: one of the scenario's starting objects, or one that the run creates.
+type editableObject struct {
 	engine.Object
 	ref casefile.Ref
 	// custom is set for a custom resource.
 	custom, namespaced bool
-	// child is set for an object that the run makes, of which only the kind is kept.
+	// child is set for an object that is created during the run. Only its kind is stored in Object.
 	child bool
 	// space generates the object's variations. It is nil if the object is not varied.
 	space *specgen.Space
 }
 
-// builtInSections are the built-in kinds that operators take as input, and what
-// is varied in them besides labels and annotations.
+// builtInSections lists the built-in kinds that operators take as input. For each kind, it gives the top-level fields to vary
+// besides labels and annotations.
 var builtInSections = map[string][]string{
 	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "Job": {"spec"}, "CronJob": {"spec"},
 	"Pod": {"spec"}, "Service": {"spec"}, "Ingress": {"spec"}, "PersistentVolumeClaim": {"spec"},
@@ -46,27 +46,27 @@ var builtInSections = map[string][]string{
 // maxPerKind limits how many objects of one kind are varied, since more would find nothing new.
 const maxPerKind = 3
 
-func findSubjects(plan *engine.Plan) ([]*subject, error) {
+func findEditableObjects(plan *engine.Plan) ([]*editableObject, error) {
 	schemas, err := compileSchemas(plan.Objects)
 	if err != nil {
 		return nil, err
 	}
 	objects := slices.DeleteFunc(slices.Clone(plan.Objects), func(o engine.Object) bool {
-		brought := func(parts behavior.Parts) bool { return strings.HasPrefix(o.Source, parts.Name+"[") }
-		return o.IsCRD() || o.Optional || plan.StandsInFor(o) || o.GetName() == "" || slices.ContainsFunc(plan.Platform, brought)
+		fromPlatform := func(parts behavior.Parts) bool { return strings.HasPrefix(o.Source, parts.Name+"[") }
+		return o.IsCRD() || o.Optional || plan.StandsInFor(o) || o.GetName() == "" || slices.ContainsFunc(plan.Platform, fromPlatform)
 	})
 	groups := map[string]string{}
 	for _, o := range slices.Backward(objects) {
 		groups[o.GetKind()] = o.GroupVersionKind().Group
 	}
 	scheme, varied := plan.NewScheme(), map[schema.GroupVersionKind]int{}
-	var subjects []*subject
+	var editable []*editableObject
 	for _, o := range objects {
 		kind, label := o.GroupVersionKind(), o.GetKind()
 		if groups[label] != kind.Group {
 			label += "." + kind.Group
 		}
-		s := &subject{Object: o, ref: casefile.NewRef(label, o.GetNamespace(), o.GetName()), custom: schemas[kind] != nil}
+		s := &editableObject{Object: o, ref: casefile.NewRef(label, o.GetNamespace(), o.GetName()), custom: schemas[kind] != nil}
 		sections, input := builtInSections[kind.Kind]
 		if s.custom && varied[kind] < maxPerKind {
 			s.space, s.namespaced = specgen.New(o.Unstructured, schemas[kind], goType(scheme, kind), nil), schemas[kind].Namespaced
@@ -75,9 +75,9 @@ func findSubjects(plan *engine.Plan) ([]*subject, error) {
 		}
 		varied[kind]++
 		// If two objects have the same name, the later one replaces the earlier.
-		subjects = append(slices.DeleteFunc(subjects, func(other *subject) bool { return other.ref == s.ref }), s)
+		editable = append(slices.DeleteFunc(editable, func(other *editableObject) bool { return other.ref == s.ref }), s)
 	}
-	return subjects, nil
+	return editable, nil
 }
 
 func compileSchemas(objects []engine.Object) (map[schema.GroupVersionKind]*crd.Schema, error) {
@@ -118,9 +118,9 @@ func goType(scheme *runtime.Scheme, kind schema.GroupVersionKind) reflect.Type {
 	return reflect.TypeOf(object)
 }
 
-// apply gives the option to every subject that has its field. A mistyped path is
-// an error, since the user would otherwise believe the field to be pinned.
-func (o fieldOption) apply(subjects []*subject) error {
+// apply passes a Pin, Values or Generate option to every object that has the field. A path that no object has is an error, since
+// after a typo the user would wrongly believe the field to be pinned.
+func (o fieldOption) apply(editable []*editableObject) error {
 	kind, path, ofKind := strings.Cut(o.path, ":")
 	if !ofKind {
 		kind, path = "", o.path
@@ -131,11 +131,11 @@ func (o fieldOption) apply(subjects []*subject) error {
 	}
 	var known []string
 	applied := false
-	for _, s := range subjects {
+	for _, s := range editable {
 		if s.space == nil || ofKind && s.GetKind() != kind {
 			continue
 		}
-		has, err := s.space.Obey(rule)
+		has, err := s.space.AddRule(rule)
 		if err != nil {
 			return fmt.Errorf("%q in %s: %w", o.path, s.ref, err)
 		}
@@ -158,18 +158,18 @@ func (o fieldOption) rule(path string) (specgen.Rule, error) {
 		return rule, errors.New("the path names no field")
 	}
 	for _, value := range o.values {
-		decoded, err := specgen.JSON(value)
+		decoded, err := specgen.ToJSONValue(value)
 		if err != nil {
 			return rule, err
 		}
 		rule.Values = append(rule.Values, decoded)
 	}
 	if o.generate != nil {
-		if _, err := specgen.JSON(o.generate(rand.New(rand.NewPCG(0, 0)))); err != nil {
+		if _, err := specgen.ToJSONValue(o.generate(rand.New(rand.NewPCG(0, 0)))); err != nil {
 			return rule, err
 		}
 		rule.Generate = func(random *rand.Rand) any {
-			decoded, _ := specgen.JSON(o.generate(random)) // without a value, the field is left out
+			decoded, _ := specgen.ToJSONValue(o.generate(random)) // on an error the value is nil, which leaves the field out
 			return decoded
 		}
 	}

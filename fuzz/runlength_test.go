@@ -15,8 +15,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// backUp creates one Job in every period except the first, and reports whether the first period is over.
-func (p *pass) backUp(period time.Duration) (bool, error) {
+// backUp creates one Job in every period except the first, as a backup schedule would. It reports whether the
+// first period is over.
+func (p *siteReconcile) backUp(period time.Duration) (bool, error) {
 	turn := time.Now().Truncate(period)
 	p.requeue = time.Until(turn.Add(period))
 	name := fmt.Sprint("backup-", turn.Unix())
@@ -37,14 +38,14 @@ func (p *pass) backUp(period time.Duration) (bool, error) {
 
 var onlyTLS = fuzz.Pin("metadata", "spec.mode", "spec.workers", "spec.secretName", "spec.aliases")
 
-// Nothing in the first minutes of this case is new, so only a longer run finds its loop.
-func TestAProbeLastsUntilTheScenarioHasMadeEverything(t *testing.T) {
-	s := sites(func(p *pass) error {
+// With TLS on, the operator starts to loop only after its first backup. A first run that ended sooner would see nothing new.
+func TestTheFirstRunLastsUntilTheScenarioHasCreatedEverything(t *testing.T) {
+	s := siteScenario(func(p *siteReconcile) error {
 		begun, err := p.backUp(10 * time.Minute)
 		if err != nil {
 			return err
 		}
-		return p.stampIf(begun && p.Spec.TLS, "at")
+		return p.writeTimeIf(begun && p.Spec.TLS, "at")
 	})
 	s.Limits.Horizon, s.Limits.ForcedPasses = time.Hour, 0
 	mustSay(t, search(t, s, reports.Diverged, specsOnly, onlyTLS, fuzz.Cases(4)).Search.Trigger, "tls: true")
@@ -52,7 +53,7 @@ func TestAProbeLastsUntilTheScenarioHasMadeEverything(t *testing.T) {
 
 func TestALateLoopIsFoundBesideAFrequentSchedule(t *testing.T) {
 	start := time.Now().Truncate(time.Hour).Add(time.Hour)
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		if _, err := p.backUp(time.Minute); err != nil || !p.Spec.TLS {
 			return err
 		}
@@ -67,12 +68,12 @@ func TestALateLoopIsFoundBesideAFrequentSchedule(t *testing.T) {
 
 func TestANewObjectIsTriedOnEachPlatform(t *testing.T) {
 	labelling := platform.Mutator("labeller", func(s *corev1.Secret) { s.Labels = map[string]string{"seen": "yes"} })
-	s := sites(func(p *pass) error {
+	s := siteScenario(func(p *siteReconcile) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "tls"}}
 		if p.Spec.TLS && p.Get(p.ctx, client.ObjectKeyFromObject(secret), secret) != nil {
 			return client.IgnoreAlreadyExists(p.Create(p.ctx, secret))
 		}
-		return p.stampIf(secret.Labels != nil, "at")
+		return p.writeTimeIf(secret.Labels != nil, "at")
 	})
 	platforms := fuzz.Platforms(platform.Istio(), platform.Vault(), platform.Calico(), platform.VPA(), platform.MetalLB(), labelling)
 	result := search(t, s, reports.Diverged, fuzz.Only(fuzz.Specs, fuzz.Clusters), onlyTLS, platforms, fuzz.Cases(4))
