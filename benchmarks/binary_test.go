@@ -17,7 +17,7 @@ func BenchmarkBinaryVerdict(b *testing.B) {
 		}
 	}
 	run("go", "build", "-o", folder, "../cmd/kubesettle", "../scenarios/cmd/operator")
-	envtest := envtestStart(b)
+	envtest := envtestStartTime(b)
 	var verdict time.Duration
 	for b.Loop() {
 		verdict = medianOf(3, func() {

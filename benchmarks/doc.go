@@ -1,3 +1,3 @@
-// Package benchmarks holds the benchmarks of `make bench`. Each measures both sides
-// of a comparison in one run, and reports their ratio.
+// Package benchmarks holds the benchmarks of `make bench`. Most measure kubesettle and a point of comparison, such as envtest's
+// start, in one run, and report the ratio.
 package benchmarks

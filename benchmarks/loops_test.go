@@ -12,7 +12,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/catalogue"
 )
 
-func judge(b *testing.B, s harness.Scenario) *reports.Result {
+func runScenario(b *testing.B, s harness.Scenario) *reports.Result {
 	result, err := harness.Run(b.Context(), s)
 	if err != nil {
 		b.Fatal(err)
@@ -20,12 +20,12 @@ func judge(b *testing.B, s harness.Scenario) *reports.Result {
 	return result
 }
 
-// cost is the mean CPU time of three runs of the scenario.
-func cost(b *testing.B, s harness.Scenario) time.Duration {
+// meanCPUTime is the mean CPU time of three runs of the scenario.
+func meanCPUTime(b *testing.B, s harness.Scenario) time.Duration {
 	const runs = 3
 	return cpuTimed(func() {
 		for range runs {
-			judge(b, s)
+			runScenario(b, s)
 		}
 	}) / runs
 }
@@ -38,38 +38,38 @@ func BenchmarkMatrix(b *testing.B) {
 			s := loop.Fixed()
 			s.Platform, s.SkipCause = nil, true
 			for b.Loop() {
-				run := func() { _, err := harness.Matrix(b.Context(), s); check(b, err) }
+				run := func() { _, err := harness.Matrix(b.Context(), s); mustSucceed(b, err) }
 				run()
-				report(b, "x-verdict", float64(cpuTimed(run))/float64(cost(b, s)))
+				report(b, "x-verdict", float64(cpuTimed(run))/float64(meanCPUTime(b, s)))
 			}
 		})
 	}
 }
 
-// BenchmarkVerdict reports the median CPU time to a verdict, over the catalogue's broken and fixed operators.
-// That leaves out the reruns that find a loop's cause. A separate figure includes them.
+// BenchmarkVerdict reports the median CPU time to a verdict, over the catalogue's broken and fixed operators. Only
+// ms/verdict-with-cause includes the reruns that find a loop's cause.
 func BenchmarkVerdict(b *testing.B) {
-	envtest := envtestStart(b)
-	var loops, twins, searched []time.Duration
+	envtest := envtestStartTime(b)
+	var brokenTimes, fixedTimes, withCauseTimes []time.Duration
 	for b.Loop() {
-		loops, twins, searched = nil, nil, nil
+		brokenTimes, fixedTimes, withCauseTimes = nil, nil, nil
 		for _, loop := range catalogue.Loops() {
 			broken, fixed := loop.Broken(), loop.Fixed()
-			searched = append(searched, cost(b, broken))
+			withCauseTimes = append(withCauseTimes, meanCPUTime(b, broken))
 			broken.SkipCause = true
-			loops = append(loops, cost(b, broken))
-			twins = append(twins, cost(b, fixed))
+			brokenTimes = append(brokenTimes, meanCPUTime(b, broken))
+			fixedTimes = append(fixedTimes, meanCPUTime(b, fixed))
 		}
 	}
-	verdict := median(slices.Concat(loops, twins))
+	verdict := median(slices.Concat(brokenTimes, fixedTimes))
 	report(b, "ms/verdict", milliseconds(verdict))
-	report(b, "ms/loop", milliseconds(median(loops)))
-	report(b, "ms/twin", milliseconds(median(twins)))
-	report(b, "ms/verdict-with-cause", milliseconds(median(slices.Concat(searched, twins))))
+	report(b, "ms/loop", milliseconds(median(brokenTimes)))
+	report(b, "ms/twin", milliseconds(median(fixedTimes)))
+	report(b, "ms/verdict-with-cause", milliseconds(median(slices.Concat(withCauseTimes, fixedTimes))))
 	report(b, "x-envtest", float64(envtest)/float64(verdict))
 }
 
-// BenchmarkFuzz is run with -cpu=1, to give the rate of one core.
+// BenchmarkFuzz reports the fuzzer's cases per second. Run it with -cpu=1, to get the rate of one core.
 func BenchmarkFuzz(b *testing.B) {
 	base := scenarios.PullSecrets().Base(true)
 	var cases int
@@ -89,10 +89,10 @@ func BenchmarkEachLoop(b *testing.B) {
 		for i, s := range []harness.Scenario{loop.Broken(), loop.Fixed()} {
 			s.SkipCause = true
 			b.Run(loop.Name+[]string{"/broken", "/fixed"}[i], func(b *testing.B) {
-				judge(b, s)
+				runScenario(b, s)
 				b.ReportAllocs()
 				for b.Loop() {
-					judge(b, s)
+					runScenario(b, s)
 				}
 			})
 		}

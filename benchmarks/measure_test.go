@@ -19,8 +19,8 @@ const appCRD = "../scenarios/catalogue/config/crd/bases/catalogue.example.com_ap
 
 var envtestStarts []time.Duration
 
-// envtestStart is the median of three starts of a plain envtest with one CRD.
-func envtestStart(b *testing.B) time.Duration {
+// envtestStartTime returns the median time of three starts of a plain envtest with one CRD.
+func envtestStartTime(b *testing.B) time.Duration {
 	server, err := binaries.Find(binaries.APIServerProgram)
 	if err != nil {
 		b.Fatal(err)
@@ -30,13 +30,13 @@ func envtestStart(b *testing.B) time.Duration {
 			BinaryAssetsDirectory: filepath.Dir(server), CRDDirectoryPaths: []string{appCRD}, UseExistingCluster: new(false),
 		}
 		envtestStarts = append(envtestStarts, timed(func() { _, err = environment.Start() }))
-		check(b, err)
-		check(b, environment.Stop())
+		mustSucceed(b, err)
+		mustSucceed(b, environment.Stop())
 	}
 	return median(envtestStarts)
 }
 
-func check(b *testing.B, err error) {
+func mustSucceed(b *testing.B, err error) {
 	if err != nil {
 		b.Helper()
 		b.Fatal(err)
@@ -49,11 +49,12 @@ func timed(f func()) time.Duration {
 	return time.Since(start)
 }
 
-// cpuTimed counts the CPU time of the whole process, which other work on the machine affects far less than it does the clock.
+// cpuTimed returns the CPU time that the process uses while f runs. Other work on the machine affects CPU time
+// far less than elapsed time.
 func cpuTimed(f func()) time.Duration {
 	used := func() time.Duration {
 		var usage syscall.Rusage
-		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
+		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // Getrusage fails only for bad arguments
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	start := used()
@@ -82,7 +83,7 @@ func report(b *testing.B, unit string, value float64) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// peakMiB is the most memory that the process held from the system while f ran.
+// peakMiB returns the most memory that the process held from the operating system while f ran.
 func peakMiB(f func()) float64 {
 	debug.FreeOSMemory()
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}

@@ -21,7 +21,7 @@ import (
 // BenchmarkStart starts the server, lets Kubernetes' own controllers create
 // the default objects, and installs a CRD from its file.
 func BenchmarkStart(b *testing.B) {
-	envtest := envtestStart(b)
+	envtest := envtestStartTime(b)
 	start := func() {
 		var runner *controller.Runner
 		options := engine.ServerOptions(nil, nil, nil)
@@ -29,11 +29,11 @@ func BenchmarkStart(b *testing.B) {
 			runner.Observe(controller.Event{Old: w.Before, New: w.After, Revision: w.Revision})
 		}
 		server, err := apiserver.New(options)
-		check(b, err)
+		mustSucceed(b, err)
 		for runner = engine.NewRunner(server, nil, 0); runner.Step(); {
 		}
 		documents, err := manifest.Load(appCRD)
-		check(b, err)
+		mustSucceed(b, err)
 		if !server.Preinstall(trace.Origin{}, documents[0].Object) {
 			b.Fatal("the CRD was not installed")
 		}
@@ -66,31 +66,31 @@ func BenchmarkGetUpdate(b *testing.B) {
 			options := engine.ServerOptions(nil, nil, nil)
 			options.Record = func(*trace.Write) {}
 			server, err := apiserver.New(options)
-			check(b, err)
+			mustSucceed(b, err)
 			simulated, err := engine.NewClient(server, apiserver.Scheme(), func(note string) { b.Error(note) })
-			check(b, err)
+			mustSucceed(b, err)
 
 			clients := []client.Client{simulated, fake.NewClientBuilder().Build()}
 			var spent [2]time.Duration
 			for _, c := range clients {
-				check(b, c.Create(b.Context(), deployment()))
+				mustSucceed(b, c.Create(b.Context(), deployment()))
 			}
-			// Alternate in long batches, so that each side pays for collecting its own garbage.
-			const turn = 200
-			for round := 0; b.Loop(); round += turn {
+			// Alternate between the two clients in long batches, so that each pays for collecting its own garbage.
+			const batchSize = 200
+			for round := 0; b.Loop(); round += batchSize {
 				for side, c := range clients {
 					spent[side] += cpuTimed(func() {
-						for i := range turn {
+						for i := range batchSize {
 							d := new(appsv1.Deployment)
-							check(b, c.Get(b.Context(), client.ObjectKey{Namespace: "default", Name: "web"}, d))
+							mustSucceed(b, c.Get(b.Context(), client.ObjectKey{Namespace: "default", Name: "web"}, d))
 							edit.change(d, round+i)
-							check(b, c.Update(b.Context(), d))
+							mustSucceed(b, c.Update(b.Context(), d))
 						}
 					})
 				}
 			}
-			report(b, "ms/simulator", milliseconds(spent[0])/float64(b.N*turn))
-			report(b, "ms/fake", milliseconds(spent[1])/float64(b.N*turn))
+			report(b, "ms/simulator", milliseconds(spent[0])/float64(b.N*batchSize))
+			report(b, "ms/fake", milliseconds(spent[1])/float64(b.N*batchSize))
 			report(b, "x-fake", float64(spent[1])/float64(spent[0]))
 		})
 	}

@@ -24,22 +24,23 @@ import (
 	v1 "github.com/kubesettle/kubesettle/scenarios/catalogue/api/v1"
 )
 
-// apps is a scenario of that many objects: half are Apps, and half the ConfigMaps made for them.
-func apps(b *testing.B, objects int) harness.Scenario {
+// appScenario returns a scenario that ends with the given number of objects: half are Apps, and half the ConfigMaps that the
+// operator creates for them.
+func appScenario(b *testing.B, objects int) harness.Scenario {
 	s := harness.Scenario{Scheme: runtime.NewScheme(), CRDs: []string{appCRD}}
-	check(b, v1.AddToScheme(s.Scheme))
+	mustSucceed(b, v1.AddToScheme(s.Scheme))
 	for i := range objects / 2 {
 		s.Objects = append(s.Objects, &v1.App{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("app-", i)}, Spec: v1.AppSpec{Image: "app:1"}})
 	}
 	s.Candidates = []harness.Candidate{harness.Reconciler("apps", func(c client.Client) reconcile.Reconciler {
-		return reconcile.AsReconciler(c, configurer{c})
+		return reconcile.AsReconciler(c, appReconciler{c})
 	}, harness.For(&v1.App{}), harness.Owns(&corev1.ConfigMap{}))}
 	return s
 }
 
-type configurer struct{ client.Client }
+type appReconciler struct{ client.Client }
 
-func (r configurer) Reconcile(ctx context.Context, app *v1.App) (reconcile.Result, error) {
+func (r appReconciler) Reconcile(ctx context.Context, app *v1.App) (reconcile.Result, error) {
 	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, r, config, func() error {
 		config.Data = map[string]string{"image": app.Spec.Image}
@@ -52,21 +53,21 @@ func (r configurer) Reconcile(ctx context.Context, app *v1.App) (reconcile.Resul
 	return reconcile.Result{}, r.Status().Update(ctx, app)
 }
 
-func converge(b *testing.B, s harness.Scenario) {
-	if result := judge(b, s); result.Verdict != reports.Converged {
+func mustConverge(b *testing.B, s harness.Scenario) {
+	if result := runScenario(b, s); result.Verdict != reports.Converged {
 		b.Fatal(result)
 	}
 }
 
 func BenchmarkScale(b *testing.B) {
-	converge(b, apps(b, 2))
+	mustConverge(b, appScenario(b, 2))
 	var took [2]time.Duration
 	var peak [2]float64
 	for b.Loop() {
 		for i, objects := range []int{10_000, 100_000} {
-			s := apps(b, objects)
+			s := appScenario(b, objects)
 			s.Limits.Iterations = 3 * objects
-			peak[i] = peakMiB(func() { took[i] = cpuTimed(func() { converge(b, s) }) })
+			peak[i] = peakMiB(func() { took[i] = cpuTimed(func() { mustConverge(b, s) }) })
 		}
 	}
 	report(b, "s/10000", took[0].Seconds())
@@ -77,14 +78,14 @@ func BenchmarkScale(b *testing.B) {
 	report(b, "x-memory", peak[1]/peak[0])
 }
 
-// BenchmarkFirstRun compares a process's first run with its second, on a large CRD. So it needs a process
-// of its own, and -benchtime=1x.
+// BenchmarkFirstRun compares a process's first run with its second, on a large CRD. Run it in a process of its own, with
+// -benchtime=1x, or no run is the first.
 func BenchmarkFirstRun(b *testing.B) {
-	s := apps(b, 2)
+	s := appScenario(b, 2)
 	s.CRDs = []string{largeCRD(b)}
 	var first, second time.Duration
 	for b.Loop() {
-		first, second = timed(func() { converge(b, s) }), timed(func() { converge(b, s) })
+		first, second = timed(func() { mustConverge(b, s) }), timed(func() { mustConverge(b, s) })
 	}
 	report(b, "ms/first", milliseconds(first))
 	report(b, "ms/second", milliseconds(second))
@@ -93,12 +94,12 @@ func BenchmarkFirstRun(b *testing.B) {
 // largeCRD pads the App's schema to 1 MB with described fields, in nested objects and lists.
 func largeCRD(b *testing.B) string {
 	documents, err := manifest.Load(appCRD)
-	check(b, err)
+	mustSucceed(b, err)
 	crd := documents[0].Object.Object
 	versions, _, err := unstructured.NestedFieldNoCopy(crd, "spec", "versions")
-	check(b, err)
+	mustSucceed(b, err)
 	properties, _, err := unstructured.NestedFieldNoCopy(versions.([]any)[0].(map[string]any), "schema", "openAPIV3Schema", "properties", "spec", "properties")
-	check(b, err)
+	mustSucceed(b, err)
 	var data []byte
 	for section := 0; len(data) < 1<<20; section++ {
 		fields := map[string]any{}
@@ -109,9 +110,9 @@ func largeCRD(b *testing.B) string {
 			"type": "array", "items": map[string]any{"type": "object", "properties": fields},
 		}
 		data, err = json.Marshal(crd)
-		check(b, err)
+		mustSucceed(b, err)
 	}
 	path := filepath.Join(b.TempDir(), "large.yaml")
-	check(b, os.WriteFile(path, append([]byte("# a comment makes it YAML\n"), data...), 0o600))
+	mustSucceed(b, os.WriteFile(path, append([]byte("# a comment makes it YAML\n"), data...), 0o600))
 	return path
 }

@@ -36,17 +36,17 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios"
 )
 
-// The subtests share one control plane, and each builds on those before it.
+// The subtests share one real control plane, and each uses objects that the earlier ones created.
 func TestLiveBackend(t *testing.T) {
 	binaries.SkipUnlessLive(t, binaries.APIServerProgram, binaries.EtcdProgram, binaries.ControllerManagerProgram)
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	t.Cleanup(func() { checkBackendFolderEmpty(t, temporary) })
-	p := startBackendProbe(t, func(options apiserver.Options) (engine.ControlPlane, error) { return envtest.Start(options) })
+	p := startTestBackend(t, func(options apiserver.Options) (engine.ControlPlane, error) { return envtest.Start(options) })
 
 	t.Run("its trace is the simulator's", p.checkSameTrace)
 	t.Run("changes after a webhook are attributed", p.checkSidecarStages)
-	t.Run("webhooks read back as they were written", p.checkVeil)
+	t.Run("webhooks read back as they were written", p.checkWebhooksReadBack)
 	t.Run("the platform answers for itself", p.checkPlatform)
 	t.Run("a touch is an event and no change", p.checkTouch)
 	t.Run("real controllers are attributed", p.checkRealControllers)
@@ -60,7 +60,7 @@ func checkBackendFolderEmpty(t *testing.T, folder string) {
 	}
 }
 
-func (p *backendProbe) checkVeil(t *testing.T) {
+func (p *testBackend) checkWebhooksReadBack(t *testing.T) {
 	ctx, hooks := t.Context(), p.typed.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	list, err := hooks.List(ctx, metav1.ListOptions{})
 	if err != nil || len(list.Items) != 1 || len(list.Items[0].Webhooks[0].MatchConditions) > 0 {
@@ -88,24 +88,24 @@ func (p *backendProbe) checkVeil(t *testing.T) {
 	}
 }
 
-func (p *backendProbe) checkPlatform(t *testing.T) {
+func (p *testBackend) checkPlatform(t *testing.T) {
 	if version, err := p.typed.Discovery().ServerVersion(); err != nil || version.GitVersion != "v1.33.1-platform" {
 		t.Errorf("the version is %v (%v), want the platform's", version, err)
 	}
 	if log, err := p.typed.CoreV1().Pods("shop").GetLogs("meshed", &corev1.PodLogOptions{Container: "app"}).DoRaw(t.Context()); string(log) != "a line" {
 		t.Errorf("the log is %q (%v), want the scripted one", log, err)
 	}
-	err := p.Create(t.Context(), backendObject(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.extra.example.com},
+	err := p.Create(t.Context(), objectFromYAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.extra.example.com},
 		spec: {group: extra.example.com, version: v1, service: {namespace: shop, name: extra}, groupPriorityMinimum: 1, versionPriority: 1}}`))
 	if _, notes := p.recorded(); !apierrors.IsForbidden(err) || !strings.Contains(strings.Join(notes, "\n"), "APIService v1.extra.example.com") {
 		t.Errorf("want an aggregated API to be refused with a note; got %v and %q", err, notes)
 	}
 }
 
-func (p *backendProbe) checkTouch(t *testing.T) {
+func (p *testBackend) checkTouch(t *testing.T) {
 	for _, object := range []client.Object{
-		backendObject(`{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: a}}`),
-		backendObject(`{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: labelled}}`),
+		objectFromYAML(`{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: a}}`),
+		objectFromYAML(`{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: labelled}}`),
 	} {
 		for range 2 {
 			before := object.DeepCopyObject().(client.Object)
@@ -125,12 +125,12 @@ func (p *backendProbe) checkTouch(t *testing.T) {
 	}
 }
 
-func (p *backendProbe) checkNamespaceDeletion(t *testing.T) {
+func (p *testBackend) checkNamespaceDeletion(t *testing.T) {
 	if err := p.Delete(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}); err != nil {
 		t.Fatal(err)
 	}
 	for _, kind := range []string{"Secret", "Widget", "Namespace"} {
-		if w := p.await(t, "the removal of a "+kind, func(w *trace.Write) bool { return w.Removed() && w.Key.Kind.Kind == kind }); w.Actor.Name != "namespace-controller" {
+		if w := p.waitForWrite(t, "the removal of a "+kind, func(w *trace.Write) bool { return w.Removed() && w.Key.Kind.Kind == kind }); w.Actor.Name != "namespace-controller" {
 			t.Errorf("%s was removed by %q, want the namespace-controller", w.Key, w.Actor.Name)
 		}
 	}
@@ -141,7 +141,7 @@ func TestLiveBackendWithStandIns(t *testing.T) {
 	binaries.SkipUnlessLive(t, binaries.APIServerProgram, binaries.EtcdProgram)
 	assets := t.TempDir()
 	for _, program := range []binaries.Program{binaries.APIServerProgram, binaries.EtcdProgram} {
-		path, _ := binaries.Find(program) // It was found above.
+		path, _ := binaries.Find(program) // SkipUnlessLive has already found the program.
 		if err := os.Symlink(path, filepath.Join(assets, string(program))); err != nil {
 			t.Fatal(err)
 		}
@@ -159,11 +159,11 @@ func TestLiveBackendWithStandIns(t *testing.T) {
 	}
 }
 
-const backendVictim = "KUBESETTLE_TEST_VICTIM"
+const killedProcessVariable = "KUBESETTLE_TEST_VICTIM"
 
 func TestLiveBackendDiesWithAKilledTest(t *testing.T) {
 	binaries.SkipUnlessLive(t, binaries.APIServerProgram, binaries.EtcdProgram, binaries.ControllerManagerProgram)
-	if os.Getenv(backendVictim) != "" {
+	if os.Getenv(killedProcessVariable) != "" {
 		plane := binaries.StartForTest(t, binaries.Options{})
 		if _, err := plane.StartControllerManager(binaries.ControllerManagerOptions{}); err != nil {
 			t.Fatal(err)
@@ -173,22 +173,22 @@ func TestLiveBackendDiesWithAKilledTest(t *testing.T) {
 		return
 	}
 	temporary := t.TempDir()
-	victim := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	victim.Env = append(os.Environ(), backendVictim+"=1", "TMPDIR="+temporary)
-	_, errInput := victim.StdinPipe()
-	output, errOutput := victim.StdoutPipe()
-	if err := errors.Join(errInput, errOutput, victim.Start()); err != nil {
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), killedProcessVariable+"=1", "TMPDIR="+temporary)
+	_, errInput := child.StdinPipe()
+	output, errOutput := child.StdoutPipe()
+	if err := errors.Join(errInput, errOutput, child.Start()); err != nil {
 		t.Fatal(err)
 	}
 	var pids [3]int
 	_, err := fmt.Fscanln(bufio.NewReader(output), &pids[0], &pids[1], &pids[2])
-	if err = errors.Join(err, victim.Process.Kill()); err != nil || slices.Contains(pids[:], 0) {
+	if err = errors.Join(err, child.Process.Kill()); err != nil || slices.Contains(pids[:], 0) {
 		t.Fatalf("the processes are %v: %v", pids, err)
 	}
-	_ = victim.Wait() // It was killed.
+	_ = child.Wait() // The error only says that the process was killed.
 	err = wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		left, err := os.ReadDir(temporary)
-		return len(left) == 0 && !slices.ContainsFunc(pids[:], backendProcessRuns), err
+		return len(left) == 0 && !slices.ContainsFunc(pids[:], processIsAlive), err
 	})
 	if err != nil {
 		t.Errorf("one of the processes %v, or a file, outlived the test: %v", pids, err)
@@ -196,9 +196,9 @@ func TestLiveBackendDiesWithAKilledTest(t *testing.T) {
 	}
 }
 
-// backendProcessRuns reports whether a process is alive. A zombie counts as dead, since a
+// processIsAlive reports whether a process is alive. A zombie counts as dead, since a
 // container may have no init process to reap it.
-func backendProcessRuns(pid int) bool {
+func processIsAlive(pid int) bool {
 	process, err := os.FindProcess(pid)
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err == nil && process.Signal(syscall.Signal(0)) == nil && !strings.Contains(string(status), ") Z ")

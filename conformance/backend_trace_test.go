@@ -36,10 +36,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-var backendOperator = trace.Actor{Role: trace.Candidate, Name: "operator"}
+var operatorActor = trace.Actor{Role: trace.Candidate, Name: "operator"}
 
-// backendProbe holds a control plane, the clients that the operator under test would get, and the recorded writes.
-type backendProbe struct {
+// testBackend holds a control plane, real or simulated, with the clients that an operator would get and the
+// writes recorded so far.
+type testBackend struct {
 	plane engine.ControlPlane
 	client.Client
 	typed *kubernetes.Clientset
@@ -49,13 +50,13 @@ type backendProbe struct {
 	notes  []string
 }
 
-// backendWarden is an admission plugin such as a platform adds. Depending on an object's
-// labels, it injects a sidecar into a Pod or refuses the write.
-type backendWarden struct{}
+// platformPlugin is an admission plugin like those that platforms add. Depending on an object's labels, it injects a sidecar into
+// a Pod or refuses the write.
+type platformPlugin struct{}
 
-func (backendWarden) Name() string { return "warden" }
+func (platformPlugin) Name() string { return "warden" }
 
-func (w backendWarden) Mutate(ctx context.Context, request *admission.Request) error {
+func (w platformPlugin) Mutate(ctx context.Context, request *admission.Request) error {
 	switch object := request.Object.(type) {
 	case *corev1.Pod:
 		if request.Operation == admission.Create && object.Labels["sidecar"] != "" {
@@ -69,35 +70,35 @@ func (w backendWarden) Mutate(ctx context.Context, request *admission.Request) e
 	return nil
 }
 
-func (backendWarden) Validate(_ context.Context, request *admission.Request) error {
+func (platformPlugin) Validate(_ context.Context, request *admission.Request) error {
 	if request.Object != nil && request.Object.GetLabels()["refuse"] != "" {
 		return errors.New("it asks to be refused")
 	}
 	return nil
 }
 
-// backendRoute serves the operator's own webhook, which labels what it sees.
-func backendRoute(_ registrationv1.WebhookClientConfig, path string) (http.Handler, bool) {
+// operatorWebhook returns the handler of the operator's own mutating webhook, which adds a label to every object.
+func operatorWebhook(_ registrationv1.WebhookClientConfig, path string) (http.Handler, bool) {
 	label := func(context.Context, ctrladmission.Request) ctrladmission.Response {
 		return ctrladmission.Patched("", jsonpatch.NewOperation("add", "/metadata/labels", map[string]string{"seen": "yes"}))
 	}
 	return &ctrladmission.Webhook{Handler: ctrladmission.HandlerFunc(label)}, path == "/label"
 }
 
-func startBackendProbe(t *testing.T, start func(apiserver.Options) (engine.ControlPlane, error)) *backendProbe {
+func startTestBackend(t *testing.T, start func(apiserver.Options) (engine.ControlPlane, error)) *testBackend {
 	t.Helper()
-	p := new(backendProbe)
+	p := new(testBackend)
 	note := func(text string) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.notes = append(p.notes, text)
 	}
 	options := engine.ServerOptions([]behavior.Parts{{
-		Plugins: []admission.Plugin{backendWarden{}},
+		Plugins: []admission.Plugin{platformPlugin{}},
 		Version: "v1.33.1-platform", Log: func(*corev1.Pod, string) string { return "a line" },
-	}}, backendRoute, func(webhook, _ string) { note("skipped " + webhook) })
+	}}, operatorWebhook, func(webhook, _ string) { note("skipped " + webhook) })
 	options.Missed = func(origin trace.Origin, key trace.Key) {
-		if origin.Actor == backendOperator {
+		if origin.Actor == operatorActor {
 			note("missed " + key.String())
 		}
 	}
@@ -120,18 +121,18 @@ func startBackendProbe(t *testing.T, start func(apiserver.Options) (engine.Contr
 	return p
 }
 
-func (p *backendProbe) RoundTrip(request *http.Request) (*http.Response, error) {
-	return p.plane.RoundTrip(request.WithContext(trace.WithOrigin(request.Context(), trace.Origin{Actor: backendOperator})))
+func (p *testBackend) RoundTrip(request *http.Request) (*http.Response, error) {
+	return p.plane.RoundTrip(request.WithContext(trace.WithOrigin(request.Context(), trace.Origin{Actor: operatorActor})))
 }
 
-func (p *backendProbe) recorded() ([]*trace.Write, []string) {
+func (p *testBackend) recorded() ([]*trace.Write, []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.writes), slices.Clone(p.notes)
 }
 
-// await returns the first write that passes the test.
-func (p *backendProbe) await(t *testing.T, what string, test func(*trace.Write) bool) (found *trace.Write) {
+// waitForWrite waits for a recorded write for which test returns true, and returns the first.
+func (p *testBackend) waitForWrite(t *testing.T, what string, test func(*trace.Write) bool) (found *trace.Write) {
 	t.Helper()
 	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
 		writes, _ := p.recorded()
@@ -146,8 +147,9 @@ func (p *backendProbe) await(t *testing.T, what string, test func(*trace.Write) 
 	return found
 }
 
-// account describes the operator's writes, without what differs from run to run.
-func (p *backendProbe) account() []string {
+// describeWrites describes the operator's writes as lines of text that can be compared between backends. It
+// leaves out values that differ from run to run.
+func (p *testBackend) describeWrites() []string {
 	paths := func(before, after client.Object) (list []string) {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(before), fieldpath.Fields(after)) {
 			// Skip what differs between the backends: the status of built-in kinds, which real controllers
@@ -160,7 +162,7 @@ func (p *backendProbe) account() []string {
 	}
 	writes, lines := p.recorded()
 	for _, w := range writes {
-		if w.Actor != backendOperator {
+		if w.Actor != operatorActor {
 			continue
 		}
 		name := w.Key.String()
@@ -188,7 +190,7 @@ func (p *backendProbe) account() []string {
 	return lines
 }
 
-func backendObject(text string) *unstructured.Unstructured {
+func objectFromYAML(text string) *unstructured.Unstructured {
 	object := new(unstructured.Unstructured)
 	if err := yaml.Unmarshal([]byte(text), object); err != nil {
 		panic(err)
@@ -196,8 +198,8 @@ func backendObject(text string) *unstructured.Unstructured {
 	return object
 }
 
-func backendDefinition(kind string) *unstructured.Unstructured {
-	return backendObject(fmt.Sprintf(`
+func crdFor(kind string) *unstructured.Unstructured {
+	return objectFromYAML(fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: %[1]ss.example.com}
@@ -229,7 +231,7 @@ webhooks:
   clientConfig: {service: {namespace: system, name: webhooks, path: /label}}
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]`
 
-func backendNamed(name string) metav1.ObjectMeta {
+func inShopNamespace(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: "shop", Name: name}
 }
 
@@ -237,23 +239,23 @@ func backendPodSpec() corev1.PodSpec {
 	return corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "example.com/app:1"}}}
 }
 
-// writeEveryWay makes each sort of write. It ignores errors, since the trace records them.
-// None of Kubernetes' own controllers touches the objects that it writes.
-func (p *backendProbe) writeEveryWay(t *testing.T) {
+// writeEveryWay makes each sort of write, from creates to evictions. It ignores errors, since the trace records them. It writes
+// only objects that Kubernetes' own controllers leave alone.
+func (p *testBackend) writeEveryWay(t *testing.T) {
 	ctx := t.Context()
 	merge := func(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
 	apply := func(text string) {
-		_ = p.Apply(ctx, client.ApplyConfigurationFromUnstructured(backendObject(text)), client.FieldOwner("operator"), client.ForceOwnership)
+		_ = p.Apply(ctx, client.ApplyConfigurationFromUnstructured(objectFromYAML(text)), client.FieldOwner("operator"), client.ForceOwnership)
 	}
-	_ = p.Create(ctx, backendDefinition("Widget"))
+	_ = p.Create(ctx, crdFor("Widget"))
 	_ = p.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
-	_ = p.Create(ctx, &corev1.ServiceAccount{ObjectMeta: backendNamed("app"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "regcred"}}})
+	_ = p.Create(ctx, &corev1.ServiceAccount{ObjectMeta: inShopNamespace("app"), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "regcred"}}})
 
-	settings := &corev1.ConfigMap{ObjectMeta: backendNamed("settings"), Data: map[string]string{"a": "1"}}
+	settings := &corev1.ConfigMap{ObjectMeta: inShopNamespace("settings"), Data: map[string]string{"a": "1"}}
 	_ = p.Get(ctx, client.ObjectKeyFromObject(settings), new(corev1.ConfigMap))
 	_ = p.Create(ctx, settings.DeepCopy(), client.DryRunAll)
 	_ = p.Create(ctx, settings)
-	_ = p.Create(ctx, &corev1.ConfigMap{ObjectMeta: backendNamed("settings")})
+	_ = p.Create(ctx, &corev1.ConfigMap{ObjectMeta: inShopNamespace("settings")})
 	stale := settings.DeepCopy()
 	_ = p.Update(ctx, settings)
 	settings.Data["a"], settings.Finalizers = "2", []string{"example.com/hold"}
@@ -275,44 +277,44 @@ func (p *backendProbe) writeEveryWay(t *testing.T) {
 	_ = p.DeleteAllOf(ctx, new(corev1.ConfigMap), client.InNamespace("shop"), client.HasLabels{"batch"})
 	_ = p.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "nowhere", Name: "lost"}})
 
-	widget := backendObject(`{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: a}, spec: {unknown: 1}}`)
+	widget := objectFromYAML(`{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: a}, spec: {unknown: 1}}`)
 	_ = p.Create(ctx, widget)
 	_ = p.Patch(ctx, widget, merge(`{"spec": {"size": null}}`))
 	_ = p.Status().Patch(ctx, widget, merge(`{"status": {"phase": "Ready", "unknown": 1}}`))
 	_ = p.Patch(ctx, widget, merge(`{"spec": {"size": "large"}}`))
 
-	pod := &corev1.Pod{ObjectMeta: backendNamed("app"), Spec: backendPodSpec()}
+	pod := &corev1.Pod{ObjectMeta: inShopNamespace("app"), Spec: backendPodSpec()}
 	pod.Spec.ServiceAccountName = "app"
 	_ = p.Create(ctx, pod)
-	_ = p.SubResource("binding").Create(ctx, pod, &corev1.Binding{ObjectMeta: backendNamed("app"), Target: corev1.ObjectReference{Name: "node-1"}})
-	_ = p.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{ObjectMeta: backendNamed("app")})
+	_ = p.SubResource("binding").Create(ctx, pod, &corev1.Binding{ObjectMeta: inShopNamespace("app"), Target: corev1.ObjectReference{Name: "node-1"}})
+	_ = p.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{ObjectMeta: inShopNamespace("app")})
 	_ = p.Delete(ctx, pod, client.GracePeriodSeconds(0))
 
-	_ = p.Create(ctx, backendObject(backendWebhooks))
+	_ = p.Create(ctx, objectFromYAML(backendWebhooks))
 	hooks := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "operator"}}
 	_ = p.Patch(ctx, hooks, client.RawPatch(types.JSONPatchType, []byte(`[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "YQ=="}]`)))
 	_ = p.Update(ctx, hooks)
 	apply(backendWebhooks + "\n  failurePolicy: Ignore")
-	_ = p.Create(ctx, &corev1.Secret{ObjectMeta: backendNamed("labelled")})
+	_ = p.Create(ctx, &corev1.Secret{ObjectMeta: inShopNamespace("labelled")})
 }
 
-func (p *backendProbe) checkSameTrace(t *testing.T) {
-	simulated := startBackendProbe(t, engine.Simulator().Start)
+func (p *testBackend) checkSameTrace(t *testing.T) {
+	simulated := startTestBackend(t, engine.Simulator().Start)
 	simulated.writeEveryWay(t)
 	p.writeEveryWay(t)
-	want := simulated.account()
+	want := simulated.describeWrites()
 	if !slices.Contains(want, "  webhook label.example.com metadata.labels.seen") {
 		t.Fatalf("the script did not get to its end:\n%s", strings.Join(want, "\n"))
 	}
-	if difference := cmp.Diff(want, p.account()); difference != "" {
+	if difference := cmp.Diff(want, p.describeWrites()); difference != "" {
 		t.Errorf("the traces differ (-simulator +real):\n%s", difference)
 	}
 }
 
-// checkSidecarStages checks that the trace attributes the defaults and the token mount of an injected
-// sidecar. The real server adds them after the webhook has answered, where kubesettle cannot observe it.
-func (p *backendProbe) checkSidecarStages(t *testing.T) {
-	pod := &corev1.Pod{ObjectMeta: backendNamed("meshed"), Spec: backendPodSpec()}
+// checkSidecarStages checks that the trace says who added an injected sidecar's defaults and token mount. The real API server adds
+// them after the webhook has answered, where kubesettle cannot observe it.
+func (p *testBackend) checkSidecarStages(t *testing.T) {
+	pod := &corev1.Pod{ObjectMeta: inShopNamespace("meshed"), Spec: backendPodSpec()}
 	pod.Labels, pod.Spec.ServiceAccountName = map[string]string{"sidecar": "yes"}, "app"
 	if err := p.Create(t.Context(), pod); err != nil {
 		t.Fatal(err)
@@ -322,44 +324,44 @@ func (p *backendProbe) checkSidecarStages(t *testing.T) {
 		"  API defaulting spec.containers[name=sidecar].imagePullPolicy",
 		"  ServiceAccount admission spec.containers[name=sidecar].volumeMounts",
 	} {
-		if account := p.account(); !slices.Contains(account, want) {
-			t.Errorf("the trace lacks %q; it ends with\n%s", want, strings.Join(account[max(len(account)-30, 0):], "\n"))
+		if described := p.describeWrites(); !slices.Contains(described, want) {
+			t.Errorf("the trace lacks %q; it ends with\n%s", want, strings.Join(described[max(len(described)-30, 0):], "\n"))
 		}
 	}
 }
 
-// checkRealControllers scales a Deployment that is owned by a custom resource, whose CRD is
-// created after kube-controller-manager has started.
-func (p *backendProbe) checkRealControllers(t *testing.T) {
+// checkRealControllers checks that the trace names the kube-controller-manager controller behind each write. It scales a
+// Deployment and then deletes its owner, whose CRD is created after kube-controller-manager has started.
+func (p *testBackend) checkRealControllers(t *testing.T) {
 	ctx, labels := t.Context(), map[string]string{"app": "web"}
-	owner := backendObject(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: shop, name: owner}}`)
-	if err := errors.Join(p.Create(ctx, backendDefinition("Gadget")), p.Create(ctx, owner)); err != nil {
+	owner := objectFromYAML(`{apiVersion: example.com/v1, kind: Gadget, metadata: {namespace: shop, name: owner}}`)
+	if err := errors.Join(p.Create(ctx, crdFor("Gadget")), p.Create(ctx, owner)); err != nil {
 		t.Fatal(err)
 	}
-	deployment := &appsv1.Deployment{ObjectMeta: backendNamed("web"), Spec: appsv1.DeploymentSpec{
+	deployment := &appsv1.Deployment{ObjectMeta: inShopNamespace("web"), Spec: appsv1.DeploymentSpec{
 		Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: backendPodSpec()},
 	}}
 	deployment.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GroupVersionKind())}
-	scale := client.WithSubResourceBody(&autoscalingv1.Scale{ObjectMeta: backendNamed("web"), Spec: autoscalingv1.ScaleSpec{Replicas: 1}})
+	scale := client.WithSubResourceBody(&autoscalingv1.Scale{ObjectMeta: inShopNamespace("web"), Spec: autoscalingv1.ScaleSpec{Replicas: 1}})
 	if err := errors.Join(p.Create(ctx, deployment), p.SubResource("scale").Update(ctx, deployment, scale)); err != nil {
 		t.Fatal(err)
 	}
-	scaled := p.await(t, "the scaling", func(w *trace.Write) bool { return w.Subresource == "scale" })
+	scaled := p.waitForWrite(t, "the scaling", func(w *trace.Write) bool { return w.Subresource == "scale" })
 	if after, ok := scaled.After.(*appsv1.Deployment); !ok || !scaled.Stored() || *after.Spec.Replicas != 1 {
 		t.Errorf("the scaling is recorded as %+v", scaled)
 	}
-	made := p.await(t, "a Pod from the replicaset-controller", func(w *trace.Write) bool {
+	made := p.waitForWrite(t, "a Pod from the replicaset-controller", func(w *trace.Write) bool {
 		return w.Created() && w.Key.Kind.Kind == "Pod" && w.Actor == trace.Actor{Role: trace.Stock, Name: "replicaset-controller"}
 	})
-	p.await(t, "the change to a ReplicaSet that woke it", func(w *trace.Write) bool {
+	p.waitForWrite(t, "the change to a ReplicaSet that woke it", func(w *trace.Write) bool {
 		return w.Revision == made.Wake.Revision && w.Key.Kind.Kind == "ReplicaSet"
 	})
 
 	if err := p.Delete(ctx, owner); err != nil {
 		t.Fatal(err)
 	}
-	collected := p.await(t, "the Deployment's removal", func(w *trace.Write) bool { return w.Removed() && w.Key.Kind.Kind == "Deployment" })
+	collected := p.waitForWrite(t, "the Deployment's removal", func(w *trace.Write) bool { return w.Removed() && w.Key.Kind.Kind == "Deployment" })
 	if want := "ownerReferences[0] names Gadget owner, which does not exist"; collected.Actor.Name != "garbage-collector" || collected.Reason != want {
 		t.Errorf("it was removed by %q because %q, want the garbage-collector because %q", collected.Actor.Name, collected.Reason, want)
 	}

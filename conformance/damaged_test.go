@@ -33,25 +33,24 @@ var (
 // damagedObjects is how many objects of each kind are generated, to find fields to damage.
 const damagedObjects = 100
 
-// undamaged matches the metadata fields that are never damaged here. All kinds validate them
-// alike, and the scripts in testdata cover them.
-var undamaged = regexp.MustCompile(`^/(kind|apiVersion|metadata)$|^/metadata/(?:[^nf]|namespace)`)
+// skippedFields matches the type and metadata fields that are never damaged here. All kinds validate them alike,
+// and the scripts in testdata cover them.
+var skippedFields = regexp.MustCompile(`^/(kind|apiVersion|metadata)$|^/metadata/(?:[^nf]|namespace)`)
 
-// damageTrial sends both servers the same objects, each with one field damaged, as dry runs.
-type damageTrial struct {
+// damageComparison sends the real API server and the simulator the same objects as dry runs, each with one field damaged.
+type damageComparison struct {
 	t               *testing.T
 	real, simulated endpoint
-	// wanted reports whether to try the fault with this name.
-	wanted func(name string) bool
-	donors donors
-	tried  map[string]int
+	// wanted reports whether to try the damage with this name, so that a run can try only a sample.
+	wanted      func(name string) bool
+	validValues validValues
+	tried       map[string]int
 
 	sent, refused, sameCauses, accepted int
 }
 
-// compareDamaged spoils, removes and adds each field of each kind, in a create,
-// in an update and in a write of the status. The servers must agree on whether
-// the result is valid, and on what they would store.
+// compareDamaged damages each field of each kind, by removing it or setting another value, in a create, an update and a status
+// update. The real API server and the simulator must agree on whether the result is valid, and on what they would store.
 func compareDamaged(t *testing.T, real endpoint) {
 	sample := uint32(*damagedSample)
 	if testing.Short() {
@@ -61,36 +60,36 @@ func compareDamaged(t *testing.T, real endpoint) {
 }
 
 func tryDamaged(t *testing.T, real endpoint, wanted func(name string) bool) {
-	real.transport = survivingPanics{real.transport}
-	trial := damageTrial{t: t, real: real, simulated: endpointFor(t, servers.Simulator(t)), wanted: wanted, donors: donors{}, tried: map[string]int{}}
+	real.transport = panicAs500{real.transport}
+	comparison := damageComparison{t: t, real: real, simulated: endpointFor(t, servers.Simulator(t)), wanted: wanted, validValues: validValues{}, tried: map[string]int{}}
 	kinds := kubegen.Kinds()
 	// A field that several kinds share, such as a Pod template, is damaged only in the
 	// first kind that has it. Shuffle the kinds, so that the seed decides which that is.
 	rand.New(rand.NewPCG(*damagedSeed, 0)).Shuffle(len(kinds), reflect.Swapper(kinds))
 	for _, kind := range kinds {
-		trial.damageKind(kind)
+		comparison.damageKind(kind)
 	}
 	t.Logf("%d damaged objects, %d of them invalid; the simulator accepts %d of those, and refuses %d for the same causes",
-		trial.sent, trial.refused, trial.accepted, trial.sameCauses)
+		comparison.sent, comparison.refused, comparison.accepted, comparison.sameCauses)
 }
 
-func (d *damageTrial) damageKind(kind kubegen.Kind) {
+func (d *damageComparison) damageKind(kind kubegen.Kind) {
 	namespace := "d-" + namespaceFor(kind)
 	d.real.addNamespace(d.t, namespace)
 	d.simulated.addNamespace(d.t, namespace)
 	collection := collectionRoot(kind.GroupVersion(), kind.Namespaced, namespace) + kind.Resource
 
-	objects, slots := make([]client.Object, damagedObjects), make([][]slot, damagedObjects)
+	objects, fields := make([]client.Object, damagedObjects), make([][]objectField, damagedObjects)
 	for i := range objects {
 		g := kubegen.Gen{Source: kubegen.Seeded(*damagedSeed<<32 + uint64(i))}
 		objects[i] = g.Object(kind, namespace, fmt.Sprint("damaged-", kind.Version, "-", i))
 		objects[i].SetFinalizers(nil)
-		slots[i] = d.survey(objects[i], false)
+		fields[i] = d.listFields(objects[i], false)
 	}
 	for i, object := range objects {
 		manifest := d.marshal(object)
-		for _, f := range d.untried("create", slots[i], false) {
-			patch, err := jsonpatch.DecodePatch(f.patch())
+		for _, change := range d.untried("create", fields[i], false) {
+			patch, err := jsonpatch.DecodePatch(change.patch())
 			if err != nil {
 				d.t.Fatal(err)
 			}
@@ -98,77 +97,77 @@ func (d *damageTrial) damageKind(kind kubegen.Kind) {
 			if err != nil {
 				d.t.Fatal(err)
 			}
-			d.offer(f, http.MethodPost, collection, runtime.ContentTypeJSON, body)
+			d.compareDryRun(change, http.MethodPost, collection, runtime.ContentTypeJSON, body)
 		}
-		d.damageStored(kind, collection, object, uint64(i), d.untried("update", slots[i], true))
+		d.damageStored(kind, collection, object, uint64(i), d.untried("update", fields[i], true))
 	}
 }
 
 // damageStored creates an object on both servers, tries the damaging patches on it, and deletes it.
-func (d *damageTrial) damageStored(kind kubegen.Kind, collection string, object client.Object, index uint64, updates []fault) {
+func (d *damageComparison) damageStored(kind kubegen.Kind, collection string, object client.Object, index uint64, updates []damage) {
 	const statusObjects = 8
 	withStatus := index < statusObjects && slices.Contains(kind.Subresources(), "status")
 	if len(updates) == 0 && !withStatus {
 		return
 	}
 	path := collection + "/" + object.GetName()
-	stored := d.onBoth(kind, http.MethodPost, collection, runtime.ContentTypeJSON, d.marshal(object))
-	for _, f := range updates {
-		d.offer(f, http.MethodPatch, path, string(types.JSONPatchType), f.patch())
+	stored := d.writeToBoth(kind, http.MethodPost, collection, runtime.ContentTypeJSON, d.marshal(object))
+	for _, change := range updates {
+		d.compareDryRun(change, http.MethodPatch, path, string(types.JSONPatchType), change.patch())
 	}
 	if withStatus {
 		observed := kubegen.Gen{Source: kubegen.Seeded(*damagedSeed<<32 + index)}.Update(kind, stored, "status")
-		status := fault{Op: "add", Path: "/status", Value: asUnstructured(d.t, observed)["status"]}
-		stored = d.onBoth(kind, http.MethodPatch, path+"/status", string(types.JSONPatchType), status.patch())
-		for _, f := range d.untried("status", d.survey(stored, true), false) {
-			d.offer(f, http.MethodPatch, path+"/status", string(types.JSONPatchType), f.patch())
+		status := damage{Op: "add", Path: "/status", Value: asUnstructured(d.t, observed)["status"]}
+		stored = d.writeToBoth(kind, http.MethodPatch, path+"/status", string(types.JSONPatchType), status.patch())
+		for _, change := range d.untried("status", d.listFields(stored, true), false) {
+			d.compareDryRun(change, http.MethodPatch, path+"/status", string(types.JSONPatchType), change.patch())
 		}
 	}
 	d.real.send(d.t, http.MethodDelete, path, runtime.ContentTypeJSON, nil)
 	d.simulated.send(d.t, http.MethodDelete, path, runtime.ContentTypeJSON, nil)
 }
 
-// survey lists the fields within an object's status if status is set, and otherwise those outside it.
-func (d *damageTrial) survey(object client.Object, status bool) []slot {
+// listFields lists the fields within an object's status if status is set, and otherwise those outside it.
+func (d *damageComparison) listFields(object client.Object, status bool) []objectField {
 	goType := reflect.TypeOf(object).Elem()
-	slots := slotsOf(asUnstructured(d.t, object), goType, goType.String(), "")
-	slots = slices.DeleteFunc(slots, func(at slot) bool {
-		return undamaged.MatchString(at.pointer) || strings.HasPrefix(at.pointer, "/status") != status
+	fields := fieldsOf(asUnstructured(d.t, object), goType, goType.String(), "")
+	fields = slices.DeleteFunc(fields, func(field objectField) bool {
+		return skippedFields.MatchString(field.jsonPointer) || strings.HasPrefix(field.jsonPointer, "/status") != status
 	})
-	for _, at := range slots {
-		d.donors.learn(at)
+	for _, field := range fields {
+		d.validValues.record(field)
 	}
-	return slots
+	return fields
 }
 
-// untried returns the faults of these fields that have yet to be tried in this
-// sort of write: "create", "update" or "status".
-func (d *damageTrial) untried(write string, slots []slot, onlyMild bool) (chosen []fault) {
-	for _, at := range slots {
-		// If a fault would change nothing in this object, try it on a later one, a few times at most.
-		met := fmt.Sprint(write, at.place, at.value == nil)
-		if d.tried[met]++; d.tried[met] > 4 {
+// untried returns the damages to these fields that have yet to be tried in this sort of write: "create", "update" or "status".
+func (d *damageComparison) untried(write string, fields []objectField, onlyWellFormed bool) (chosen []damage) {
+	for _, field := range fields {
+		// A damage that would change nothing in this object is left for a later object. Look at each field in at
+		// most four objects.
+		visitKey := fmt.Sprint(write, field.typePath, field.value == nil)
+		if d.tried[visitKey]++; d.tried[visitKey] > 4 {
 			continue
 		}
-		faults, mild := d.donors.faults(at)
-		if onlyMild {
-			faults = faults[:mild]
-		} else if within := write + " within " + at.place; d.tried[within] == 0 {
+		damages, wellFormed := d.validValues.damagesFor(field)
+		if onlyWellFormed {
+			damages = damages[:wellFormed]
+		} else if within := write + " within " + field.typePath; d.tried[within] == 0 {
 			d.tried[within]++
-			faults = append(faults, d.donors.faultsWithin(at)...)
+			damages = append(damages, d.validValues.nestedDamagesFor(field)...)
 		}
-		for _, f := range faults {
-			if f.name = write + " " + f.name; d.tried[f.name] < f.limit && (!onlyMild || !strings.HasPrefix(f.Path, "/metadata")) {
-				d.tried[f.name]++
-				chosen = append(chosen, f)
+		for _, change := range damages {
+			if change.name = write + " " + change.name; d.tried[change.name] < change.maxObjects && (!onlyWellFormed || !strings.HasPrefix(change.Path, "/metadata")) {
+				d.tried[change.name]++
+				chosen = append(chosen, change)
 			}
 		}
 	}
 	return chosen
 }
 
-// onBoth makes a valid write, and returns what the simulator stored.
-func (d *damageTrial) onBoth(kind kubegen.Kind, method, path, contentType string, body []byte) client.Object {
+// writeToBoth sends a valid write to both servers, and returns what the simulator stored.
+func (d *damageComparison) writeToBoth(kind kubegen.Kind, method, path, contentType string, body []byte) client.Object {
 	stored := kind.Empty()
 	for _, server := range []endpoint{d.real, d.simulated} {
 		code, answer := server.send(d.t, method, path, contentType, body)
@@ -180,8 +179,8 @@ func (d *damageTrial) onBoth(kind kubegen.Kind, method, path, contentType string
 	return stored
 }
 
-func (d *damageTrial) offer(f fault, method, path, contentType string, body []byte) {
-	if !d.wanted(f.name) {
+func (d *damageComparison) compareDryRun(change damage, method, path, contentType string, body []byte) {
+	if !d.wanted(change.name) {
 		return
 	}
 	ask := func(server endpoint) compare.Answer {
@@ -193,7 +192,7 @@ func (d *damageTrial) offer(f fault, method, path, contentType string, body []by
 	if d.sent++; want.Refused() {
 		d.refused++
 	}
-	what := fmt.Sprintf("%s: %s %.160s", f.name, path[strings.LastIndex(path, "/")+1:], f.patch())
+	what := fmt.Sprintf("%s: %s %.160s", change.name, path[strings.LastIndex(path, "/")+1:], change.patch())
 	switch {
 	case len(differences) == 0:
 		if want.Refused() {
@@ -214,7 +213,7 @@ func (d *damageTrial) offer(f fault, method, path, contentType string, body []by
 	}
 }
 
-func (d *damageTrial) marshal(object client.Object) []byte {
+func (d *damageComparison) marshal(object client.Object) []byte {
 	body, err := json.Marshal(object)
 	if err != nil {
 		d.t.Fatal(err)
@@ -222,10 +221,10 @@ func (d *damageTrial) marshal(object client.Object) []byte {
 	return body
 }
 
-// survivingPanics returns a 500 response when an object makes the real server panic and reset the HTTP/2 stream.
-type survivingPanics struct{ http.RoundTripper }
+// panicAs500 returns a 500 response when an object makes the real server panic and reset the HTTP/2 stream.
+type panicAs500 struct{ http.RoundTripper }
 
-func (s survivingPanics) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s panicAs500) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := s.RoundTripper.RoundTrip(request)
 	if reset := (http2.StreamError{}); errors.As(err, &reset) && reset.Code == http2.ErrCodeInternal {
 		return &http.Response{StatusCode: http.StatusInternalServerError, Body: http.NoBody}, nil

@@ -59,7 +59,7 @@ func (e endpoint) addNamespace(t *testing.T, name string) {
 	e.mustCreate(t, "/api/v1/namespaces/"+name+"/serviceaccounts", `{"metadata": {"name": "default"}}`)
 }
 
-// collectionRoot is a resource's path, up to its plural.
+// collectionRoot returns the URL path that comes before a resource's plural, such as "/apis/apps/v1/namespaces/shop/".
 func collectionRoot(version schema.GroupVersion, namespaced bool, namespace string) string {
 	path := "/apis/" + version.String()
 	if version.Group == "" {

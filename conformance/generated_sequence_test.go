@@ -17,17 +17,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/kubegen"
 )
 
-const writeBack = "no-op update"
+const noOpUpdate = "no-op update"
 
-// exchange is one step of a sequence, and what a server said to it.
+// exchange is one write of a generated object, with a server's answer.
 type exchange struct {
 	name string
-	// valid means that the server must accept the step. Other steps need only get the same answer from both.
-	valid  bool
-	answer compare.Answer
+	// mustSucceed means that the server must accept the write. Other writes need only get the same answer from both servers.
+	mustSucceed bool
+	answer      compare.Answer
 }
 
-// sequence follows one generated object on one server.
+// sequence is the series of writes that one generated object goes through on one server, from create to delete.
 type sequence struct {
 	t      *testing.T
 	server endpoint
@@ -40,8 +40,8 @@ type sequence struct {
 	exchanges  []exchange
 }
 
-// runSequence writes an object in each of the ways that controllers do. The seed makes the
-// same edits on both servers, each applied to the object as that server stored it.
+// runSequence writes a generated object in each of the ways that controllers do. The same seed makes the same edits on both
+// servers, each applied to the object as that server stored it.
 func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) []exchange {
 	t.Helper()
 	stream := uint64(crc32.ChecksumIEEE([]byte(kind.String())))
@@ -54,7 +54,7 @@ func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) 
 	}
 
 	path := s.collection() + "/" + manifest.GetName()
-	s.write(writeBack, true, http.MethodPut, path+"?fieldManager=editor", s.stored)
+	s.write(noOpUpdate, true, http.MethodPut, path+"?fieldManager=editor", s.stored)
 
 	// A controller that sends its original manifest again leaves out every field that the
 	// server added. The server does not always accept that.
@@ -67,7 +67,7 @@ func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) 
 	}
 
 	if s.write("update", true, http.MethodPut, path+"?fieldManager=editor", g.Update(kind, s.stored, "")) {
-		s.write(writeBack, true, http.MethodPut, path+"?fieldManager=editor", s.stored)
+		s.write(noOpUpdate, true, http.MethodPut, path+"?fieldManager=editor", s.stored)
 	}
 	for _, name := range kind.Subresources() {
 		s.write(name, name != "resize", http.MethodPut, path+"/"+name+"?fieldManager=observer", g.Update(kind, s.stored, name))

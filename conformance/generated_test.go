@@ -63,11 +63,12 @@ func TestGeneratedObjectsSettleInTheSimulator(t *testing.T) {
 		for seed := range uint64(4) {
 			steps := runSequence(t, simulated, kind, seed)
 			for i, step := range steps {
-				if step.valid && step.answer.Refused() {
+				if step.mustSucceed && step.answer.Refused() {
 					t.Errorf("%s, seed %d, %s: %s", kind.Kind, seed, step.name, step.answer.Message)
-				} else if step.name == writeBack {
+				} else if step.name == noOpUpdate {
 					for _, difference := range compare.Diff(steps[i-1].answer.Body, step.answer.Body) {
-						// For these kinds the first update stores a default that the server had only added on read.
+						// For these kinds the first update does raise the resourceVersion: it stores a default
+						// that the server had only added on read.
 						if implied := i == 1 && (kind.Kind == "Job" || kind.Kind == "PersistentVolumeClaim"); !implied || difference.Path != "metadata.resourceVersion" {
 							t.Errorf("%s, seed %d: writing back changed %s", kind.Kind, seed, difference.Path)
 						}
@@ -89,7 +90,7 @@ func compareSequences(t *testing.T, kind kubegen.Kind, seed uint64, real, simula
 		if kind.Kind == "CSINode" {
 			differences = slices.DeleteFunc(differences, isFromNewerType)
 		}
-		if real[i].valid && real[i].answer.Refused() {
+		if real[i].mustSucceed && real[i].answer.Refused() {
 			differences = []compare.Difference{{Path: "validity", Real: real[i].answer.Message, Simulated: simulated[i].answer.Summary()}}
 		}
 		for _, difference := range differences {

@@ -20,7 +20,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 )
 
-// openAPISchema is as much of an OpenAPI v2 schema as gives the field names.
+// openAPISchema is the part of an OpenAPI v2 schema that is needed to list field names.
 type openAPISchema struct {
 	Ref                  string `json:"$ref"`
 	Properties           map[string]*openAPISchema
@@ -31,8 +31,8 @@ type openAPISchema struct {
 
 type openAPIDefinitions map[string]*openAPISchema
 
-// checkUnknownFields sets every field of every Go type. DropUnknown
-// must drop and name just those that the real server's OpenAPI lacks.
+// checkUnknownFields sets every field of every kind's Go type. builtin.DropUnknown must then drop, and report, exactly the fields
+// that the real API server's OpenAPI lacks.
 func checkUnknownFields(t *testing.T, real endpoint) {
 	definitions := realDefinitions(t, real)
 	for _, kind := range kubegen.Kinds() {
@@ -48,7 +48,7 @@ func checkUnknownFields(t *testing.T, real endpoint) {
 		}
 		got := asUnstructured(t, object)
 		if status, ok := got["status"].(map[string]any); ok && len(status) == 0 && want["status"] == nil {
-			delete(got, "status") // a Go struct cannot be absent
+			delete(got, "status") // DropUnknown can empty a status struct, but cannot remove it
 		}
 		for _, difference := range compare.Diff(want, got) {
 			t.Errorf("%s: %s", kind.GroupVersionKind, difference)

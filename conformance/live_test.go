@@ -17,6 +17,6 @@ func TestLiveAPIServer(t *testing.T) {
 	t.Run("generated", func(t *testing.T) { compareGenerated(t, real) })
 }
 
-// simulatedStorageClass is the default class that the simulator starts with.
+// simulatedStorageClass is the default StorageClass that the simulator starts with. The real server is given the same one.
 const simulatedStorageClass = `{"provisioner": "kubesettle.io/simulated", "allowVolumeExpansion": true,
 	"metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}}`

@@ -64,7 +64,7 @@ func clientFor(t *testing.T, config *rest.Config) client.Client {
 	return c
 }
 
-// rolesAndBindings returns each as JSON, without the metadata that differs between clusters.
+// rolesAndBindings returns every RBAC role and binding as a line of JSON, without the metadata that differs between clusters.
 func rolesAndBindings(t *testing.T, c client.Client) (lines [][]byte) {
 	for _, kind := range []string{"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"} {
 		var list unstructured.UnstructuredList

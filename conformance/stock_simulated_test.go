@@ -15,12 +15,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// stockStates holds the state after each step, by case.
+// stockStates holds, by case name, the state in which Kubernetes' own controllers settled after each step.
 type stockStates map[string][]settled.State
 
-// stockWait is how long the simulator runs after each step: long enough for a Job's first
-// retry, and far too short for the timers that the cases are not meant to trigger.
-const stockWait = 15 * time.Second
+// simulatedTimePerStep is how long the simulator runs after each step. It is long enough for a Job's first retry, and far too
+// short for the timers that the cases are not meant to trigger.
+const simulatedTimePerStep = 15 * time.Second
 
 // simulateStock runs every case on the simulated Kubernetes controllers. After each step it
 // makes them all sync again, and fails if any of them still writes.
@@ -30,12 +30,12 @@ func simulateStock(t *testing.T, cases []settled.Case) stockStates {
 		s := startStockSimulation(t)
 		for step := 0; len(stockCasesAt(cases, step)) > 0; step++ {
 			for _, c := range stockCasesAt(cases, step) {
-				if err := s.api.Take(t.Context(), c, step); err != nil {
+				if err := s.api.RunStep(t.Context(), c, step); err != nil {
 					t.Fatal(err)
 				}
 			}
-			s.runFor(stockWait)
-			s.expectQuiet(step)
+			s.runFor(simulatedTimePerStep)
+			s.expectNoMoreWrites(step)
 			now, err := s.api.States(t.Context())
 			if err != nil {
 				t.Fatal(err)
@@ -81,7 +81,7 @@ func startStockSimulation(t *testing.T) *stockSimulation {
 	if s.api, err = settled.Connect(t.Context(), &rest.Config{Host: "http://simulator.invalid", Transport: server}); err != nil {
 		t.Fatal(err)
 	}
-	s.wakeAll()
+	s.resyncAll()
 	return s
 }
 
@@ -89,7 +89,7 @@ func (s *stockSimulation) runFor(duration time.Duration) {
 	for end := time.Now().Add(duration); time.Now().Before(end); {
 		for s.runner.Step() {
 		}
-		busy, err := s.api.TendPods(s.t.Context())
+		busy, err := s.api.RunKubelet(s.t.Context())
 		if err != nil {
 			s.t.Fatal(err)
 		}
@@ -101,7 +101,7 @@ func (s *stockSimulation) runFor(duration time.Duration) {
 	}
 }
 
-func (s *stockSimulation) wakeAll() {
+func (s *stockSimulation) resyncAll() {
 	for _, kind := range s.reader.Kinds() {
 		for _, object := range s.reader.List(kind.Kind.GroupKind(), "") {
 			s.runner.Observe(controller.Event{New: object})
@@ -111,9 +111,9 @@ func (s *stockSimulation) wakeAll() {
 	}
 }
 
-func (s *stockSimulation) expectQuiet(step int) {
+func (s *stockSimulation) expectNoMoreWrites(step int) {
 	s.writes = nil
-	s.wakeAll()
+	s.resyncAll()
 	for _, w := range s.writes {
 		if w.RefusedBy == "" { // A controller is right to retry a write that admission refused.
 			s.t.Errorf("after step %d had settled, %s still wrote to %s: %s", step, w.Actor.Name, w.Key, w.Reason)

@@ -23,11 +23,11 @@ var recordStock = flag.Bool("record-stock", false, "store the states in which ku
 
 const (
 	stockRecording = "testdata/stock.json.gz"
-	// kube-controller-manager gives no sign of having settled. So a state is taken as final once it has not
-	// changed for stockSteady if it equals the simulator's, and for stockPatience if it does not.
-	stockSteady   = 2 * time.Second
-	stockPatience = 40 * time.Second
-	stockTimeout  = 3 * time.Minute
+	// kube-controller-manager gives no sign of having settled, so a state counts as final once it has stopped changing for a
+	// while. The wait is short if the state equals the simulator's, and long if it does not.
+	stableTimeIfEqual     = 2 * time.Second
+	stableTimeIfDifferent = 40 * time.Second
+	stockTimeout          = 3 * time.Minute
 )
 
 func TestStockControllersSettleAsRecorded(t *testing.T) {
@@ -44,7 +44,7 @@ func TestLiveStockControllers(t *testing.T) {
 	// kube-controller-manager's controllers race with each other, so a case that differs gets a second run.
 	unsettled := slices.Clone(cases)
 	for attempt := 0; attempt < 2 && len(unsettled) > 0 && !t.Failed(); attempt++ {
-		t.Run("real", func(t *testing.T) { maps.Copy(real, playStockLive(t, unsettled, simulated)) })
+		t.Run("real", func(t *testing.T) { maps.Copy(real, runStockLive(t, unsettled, simulated)) })
 		unsettled = slices.DeleteFunc(unsettled, func(c settled.Case) bool {
 			return slices.EqualFunc(real[c.Name], simulated[c.Name], maps.Equal)
 		})
@@ -73,14 +73,14 @@ func startRealStock(t *testing.T) (*settled.Cluster, *binaries.ControllerManager
 	return api, manager
 }
 
-// liveStockCase tracks one case on the real cluster. Its next step is taken as soon as the last has settled.
+// liveStockCase tracks one case on the real cluster. A case takes its next step as soon as the previous one has settled.
 type liveStockCase struct {
 	settled.Case
-	last           settled.State
-	taken, changed time.Time
+	last                 settled.State
+	stepStarted, changed time.Time
 }
 
-func playStockLive(t *testing.T, cases []settled.Case, expected stockStates) stockStates {
+func runStockLive(t *testing.T, cases []settled.Case, expected stockStates) stockStates {
 	api, manager := startRealStock(t)
 	states := stockStates{}
 	var running []*liveStockCase
@@ -89,18 +89,18 @@ func playStockLive(t *testing.T, cases []settled.Case, expected stockStates) sto
 		if step == len(c.Steps) {
 			return true
 		}
-		if err := api.Take(t.Context(), c.Case, step); err != nil {
+		if err := api.RunStep(t.Context(), c.Case, step); err != nil {
 			t.Log(err) // The case gets no state for this step, so the comparison fails.
 			return true
 		}
-		c.taken, c.changed = time.Now(), time.Now()
+		c.stepStarted, c.changed = time.Now(), time.Now()
 		return false
 	}
 	for _, c := range cases {
 		running = append(running, &liveStockCase{Case: c})
 	}
 	for running = slices.DeleteFunc(running, take); len(running) > 0; {
-		tendStockPods(t, api)
+		runStockKubelet(t, api)
 		asked := time.Now()
 		now, err := api.States(t.Context())
 		if err = errors.Join(err, manager.Err()); err != nil {
@@ -110,8 +110,8 @@ func playStockLive(t *testing.T, cases []settled.Case, expected stockStates) sto
 			if !maps.Equal(now[c.Name], c.last) {
 				c.last, c.changed = now[c.Name], time.Now()
 			}
-			stood, agrees := asked.Sub(c.changed), maps.Equal(c.last, expected[c.Name][len(states[c.Name])])
-			if (!agrees || stood < stockSteady) && stood < stockPatience && time.Since(c.taken) < stockTimeout {
+			unchangedFor, agrees := asked.Sub(c.changed), maps.Equal(c.last, expected[c.Name][len(states[c.Name])])
+			if (!agrees || unchangedFor < stableTimeIfEqual) && unchangedFor < stableTimeIfDifferent && time.Since(c.stepStarted) < stockTimeout {
 				return false
 			}
 			states[c.Name] = append(states[c.Name], c.last)
@@ -121,9 +121,9 @@ func playStockLive(t *testing.T, cases []settled.Case, expected stockStates) sto
 	return states
 }
 
-func tendStockPods(t *testing.T, api *settled.Cluster) {
+func runStockKubelet(t *testing.T, api *settled.Cluster) {
 	for range 5 {
-		if _, err := api.TendPods(t.Context()); err != nil {
+		if _, err := api.RunKubelet(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(200 * time.Millisecond)

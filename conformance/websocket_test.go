@@ -17,8 +17,8 @@ import (
 
 func TestWebSocketWatches(t *testing.T) {
 	simulator := servers.Simulator(t).Transport
-	// Try a control plane that is also an http.Handler, as in `kubesettle serve`, and one that is
-	// only a RoundTripper, as when an operator's binary is under test.
+	// Try two sorts of control plane. One is also an http.Handler, as in `kubesettle serve`. The other is only a RoundTripper, as
+	// when an operator's binary is under test.
 	for _, plane := range []http.RoundTripper{simulator, struct{ http.RoundTripper }{servers.Simulator(t).Transport}} {
 		server, err := serve.Listen(serve.Handler(plane))
 		if err != nil {

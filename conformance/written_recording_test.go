@@ -57,7 +57,7 @@ func (s script) recorded(t *testing.T) []compare.Answer {
 	for i, step := range s.steps {
 		var line recording
 		if err := decoder.Decode(&line); err != nil || line.Request != step.fingerprint() {
-			t.Fatalf("%s has no recorded answer: %s", step.place, recordAgain)
+			t.Fatalf("%s has no recorded answer: %s", step.location, recordAgain)
 		}
 		answers[i] = line.Answer
 	}

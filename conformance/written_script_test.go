@@ -15,10 +15,10 @@ type script struct {
 	steps       []scriptStep
 }
 
-// scriptStep is one line of a script. Its text may still refer to saved answers.
+// scriptStep is one request of a script. Its text may still hold ${name.path} references to saved answers.
 type scriptStep struct {
-	place string
-	text  string
+	location string
+	text     string
 }
 
 // namespace returns the script's own namespace. The script also uses it as a prefix for cluster-scoped names.
@@ -59,7 +59,7 @@ func parseStatements(file, content string) (statements []statement) {
 		case step.text == "" || step.text[0] == '#':
 		case isVariant:
 			last := &statements[len(statements)-1]
-			last.variants = append(last.variants, scriptStep{step.place, variant})
+			last.variants = append(last.variants, scriptStep{step.location, variant})
 		case line[0] == ' ':
 			statements[len(statements)-1].text += " " + step.text
 		default:
@@ -82,18 +82,18 @@ func parseScripts(file, content string) (scripts []script) {
 		default:
 			current := &scripts[len(scripts)-1]
 			if s.variants == nil {
-				s.variants = []scriptStep{{place: s.place}}
+				s.variants = []scriptStep{{location: s.location}}
 			}
 			for _, variant := range s.variants {
 				text := strings.ReplaceAll(expandMacros(s.text, macros), "<>", expandMacros(variant.text, macros))
-				current.steps = append(current.steps, scriptStep{variant.place, text})
+				current.steps = append(current.steps, scriptStep{variant.location, text})
 			}
 		}
 	}
 	return scripts
 }
 
-// expandMacros leaves other names, such as a patch's $retainKeys, alone.
+// expandMacros replaces each $name that the script has defined. It leaves other names, such as a patch's $retainKeys, alone.
 func expandMacros(text string, macros map[string]string) string {
 	return macroPattern.ReplaceAllStringFunc(text, func(name string) string {
 		if value, ok := macros[name]; ok {
@@ -103,7 +103,7 @@ func expandMacros(text string, macros map[string]string) string {
 	})
 }
 
-// scriptRequest is the parts of a step.
+// scriptRequest is a script's step, parsed from the form "VERB target options body".
 type scriptRequest struct {
 	verb, target, body string
 	options            map[string]string

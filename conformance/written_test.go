@@ -16,7 +16,8 @@ var (
 	showWording   = flag.Bool("wording", false, "list the errors that the simulator words differently")
 )
 
-// TestWrittenRequests compares the simulator with the real server's recorded answers.
+// TestWrittenRequests sends the scripts in testdata/requests to the simulator, and compares its answers with
+// those recorded from a real API server.
 func TestWrittenRequests(t *testing.T) {
 	var figures struct{ requests, deliberate, refusals, sameWording int }
 	for _, s := range loadScripts(t) {
@@ -24,7 +25,7 @@ func TestWrittenRequests(t *testing.T) {
 			want := s.recorded(t)
 			// In a synctest bubble, waiting for a watch event that never comes takes no real time.
 			synctest.Test(t, func(t *testing.T) {
-				for i, got := range play(t, endpointFor(t, servers.Simulator(t)), s) {
+				for i, got := range runScript(t, endpointFor(t, servers.Simulator(t)), s) {
 					figures.requests++
 					if checkStep(t, s.steps[i], want[i], got) {
 						figures.deliberate++
@@ -35,7 +36,7 @@ func TestWrittenRequests(t *testing.T) {
 					if figures.refusals++; want[i].Message == got.Message {
 						figures.sameWording++
 					} else if *showWording {
-						t.Logf("%s:\nreal      %s\nsimulated %s", s.steps[i].place, want[i].Message, got.Message)
+						t.Logf("%s:\nreal      %s\nsimulated %s", s.steps[i].location, want[i].Message, got.Message)
 					}
 				}
 			})
@@ -45,8 +46,9 @@ func TestWrittenRequests(t *testing.T) {
 		figures.requests, figures.deliberate, figures.refusals, figures.sameWording)
 }
 
-// checkStep compares a step's two answers, and reports whether its "differs" option lists paths that
-// differ on purpose. A listed path that no longer differs fails the test too, so that the list stays true.
+// checkStep compares the real and the simulated answer to a step, except at the paths in the step's "differs"
+// option, which differ on purpose. It reports whether the step has that option. A listed path that no longer
+// differs fails the test, so that the list stays true.
 func checkStep(t *testing.T, step scriptStep, real, simulated compare.Answer) (deliberate bool) {
 	t.Helper()
 	differences := compare.Answers(real, simulated)
@@ -55,11 +57,11 @@ func checkStep(t *testing.T, step scriptStep, real, simulated compare.Answer) (d
 		before := len(differences)
 		differences = slices.DeleteFunc(differences, func(d compare.Difference) bool { return strings.HasPrefix(d.Path, path) })
 		if len(differences) == before {
-			t.Errorf("%s: %s no longer differs", step.place, path)
+			t.Errorf("%s: %s no longer differs", step.location, path)
 		}
 	}
 	for _, difference := range differences[:min(len(differences), 4)] {
-		t.Errorf("%s: %s", step.place, difference)
+		t.Errorf("%s: %s", step.location, difference)
 	}
 	return deliberate
 }
@@ -69,13 +71,13 @@ func checkRecordings(t *testing.T, real endpoint) {
 	for _, s := range loadScripts(t) {
 		t.Run(s.namespace(), func(t *testing.T) {
 			t.Parallel()
-			answers := play(t, real, s)
+			answers := runScript(t, real, s)
 			if *recordAnswers {
 				s.record(t, answers)
 			}
 			for i, recorded := range s.recorded(t) {
 				for _, difference := range compare.Answers(answers[i], recorded) {
-					t.Errorf("%s: the recording is out of date, with %s", s.steps[i].place, strings.Replace(difference.String(), ", simulated ", ", recorded ", 1))
+					t.Errorf("%s: the recording is out of date, with %s", s.steps[i].location, strings.Replace(difference.String(), ", simulated ", ", recorded ", 1))
 				}
 			}
 		})

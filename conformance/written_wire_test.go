@@ -46,7 +46,7 @@ func toJSON(contentType string, body []byte) ([]byte, error) {
 	return body, nil
 }
 
-// eventReader decodes a watch in either encoding, one event at a time.
+// eventReader returns a function that reads the next event of a JSON or protobuf watch, as JSON.
 func eventReader(response *http.Response) func() (json.RawMessage, error) {
 	contentType := response.Header.Get("Content-Type")
 	if !strings.HasPrefix(contentType, runtime.ContentTypeProtobuf) {

@@ -11,7 +11,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// Answer is what a server said to one request, normalised.
+// Answer is a server's response to one request, with its random values replaced by a Normalizer.
 type Answer struct {
 	Code int `json:"code"`
 	// Body is decoded JSON, or a string if it was not JSON. For an error, the causes are
@@ -21,7 +21,7 @@ type Answer struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Answer normalises a response.
+// Answer converts an HTTP response to an Answer, with placeholders for its random values.
 func (n *Normalizer) Answer(code int, body []byte) Answer {
 	var decoded any
 	if err := json.Unmarshal(body, &decoded); err != nil {
@@ -68,10 +68,10 @@ func Warnings(header http.Header) []string {
 
 var comparedWarning = regexp.MustCompile(`^(unknown|duplicate) field|^\S+ \S+ is deprecated`)
 
-// Refused says whether the answer is an error.
+// Refused reports whether the answer is an error.
 func (a Answer) Refused() bool { return a.Code >= 400 }
 
-// Summary is the code and, for an error, its reason and causes.
+// Summary returns the status code and, for an error, its reason and causes.
 func (a Answer) Summary() string {
 	summary := fmt.Sprint(a.Code)
 	status, ok := a.Body.(map[string]any)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// conversation is what one server was sent, and what it answered in turn.
+// conversation is one request body that a server was sent, and a series of that server's answers.
 type conversation struct {
 	sent    string
 	answers []string
@@ -29,7 +29,7 @@ func (c conversation) last() Answer {
 	return answer
 }
 
-func TestOnlyRandomValuesAreForgiven(t *testing.T) {
+func TestOnlyRandomValuesAreIgnored(t *testing.T) {
 	said := func(answers ...string) conversation { return conversation{answers: answers} }
 	for _, test := range []struct {
 		name            string

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Difference is one place at which two answers disagree.
+// Difference is one field in which the real API server's answer and the simulator's disagree.
 type Difference struct {
 	Path            string
 	Real, Simulated any

@@ -23,28 +23,27 @@ var (
 	literalPattern     = regexp.MustCompile(`[0-9a-f][0-9a-f.-]{4,}`)
 )
 
-// Normalizer replaces the random values in the answers of one server. Equal
-// values get equal placeholders, so it still shows whether a resourceVersion
-// moved, a UID changed or an address was kept. Use one for each server and
-// each independent sequence of requests. The zero value is ready.
+// Normalizer replaces the random values in one server's answers by placeholders. Equal values get equal placeholders, so the
+// answers still show whether a resourceVersion or a UID changed. Use a new Normalizer for each server and each independent
+// sequence of requests. The zero value is ready to use.
 type Normalizer struct {
-	placeholders map[draw]string
-	counts       map[string]int
-	chosen       map[string]bool
-	generated    []string
+	placeholders   map[randomValue]string
+	counts         map[string]int
+	sentByClient   map[string]bool
+	generatedNames []string
 }
 
-// draw is one random value within a series, such as one object's resourceVersions.
-type draw struct{ series, value string }
+// randomValue is one value that a server chose, within a series such as one object's resourceVersions.
+type randomValue struct{ series, value string }
 
-// Sent notes a request's body. A UID, address or node port that the client
-// chose is not random, and stays as it is.
+// Sent records a request's body. A UID, address or node port that the client sent is not random, so it gets no
+// placeholder in later answers.
 func (n *Normalizer) Sent(body []byte) {
-	if n.chosen == nil {
-		n.chosen = map[string]bool{}
+	if n.sentByClient == nil {
+		n.sentByClient = map[string]bool{}
 	}
 	for _, literal := range literalPattern.FindAll(body, -1) {
-		n.chosen[string(literal)] = true
+		n.sentByClient[string(literal)] = true
 	}
 }
 
@@ -80,7 +79,7 @@ func (n *Normalizer) walk(key string, value any) any {
 		return n.text(value)
 	case float64, int64:
 		if key == "nodePort" || key == "healthCheckNodePort" {
-			return n.unlessChosen("node port", value)
+			return n.placeholderUnlessSent("node port", value)
 		}
 	}
 	return value
@@ -88,11 +87,11 @@ func (n *Normalizer) walk(key string, value any) any {
 
 func (n *Normalizer) object(object map[string]any) map[string]any {
 	if metadata, ok := object["metadata"].(map[string]any); ok {
-		n.learnName(metadata)
+		n.recordGeneratedName(metadata)
 	}
 	normal := make(map[string]any, len(object))
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		normal[n.suffixes(key)] = n.walk(key, object[key])
+		normal[n.replaceRandomParts(key)] = n.walk(key, object[key])
 	}
 	if version, _ := object["resourceVersion"].(string); version != "" {
 		normal["resourceVersion"] = "<list version>"
@@ -103,11 +102,11 @@ func (n *Normalizer) object(object map[string]any) map[string]any {
 	return normal
 }
 
-func (n *Normalizer) learnName(metadata map[string]any) {
+func (n *Normalizer) recordGeneratedName(metadata map[string]any) {
 	name, _ := metadata["name"].(string)
 	prefix, _ := metadata["generateName"].(string)
-	if prefix != "" && len(name) == min(len(prefix), 58)+5 && !slices.Contains(n.generated, name) {
-		n.generated = append(n.generated, name)
+	if prefix != "" && len(name) == min(len(prefix), 58)+5 && !slices.Contains(n.generatedNames, name) {
+		n.generatedNames = append(n.generatedNames, name)
 	}
 }
 
@@ -128,12 +127,12 @@ func (n *Normalizer) text(text string) any {
 		return "<now>"
 	}
 	if address, err := netip.ParseAddr(text); err == nil && netip.MustParsePrefix(builtin.ServiceCIDR).Contains(address) {
-		return n.unlessChosen("address", text)
+		return n.placeholderUnlessSent("address", text)
 	}
 	if strings.HasPrefix(text, "too old resource version") {
 		return "too old resource version"
 	}
-	text = n.suffixes(text)
+	text = n.replaceRandomParts(text)
 	// Shorten a long string to a prefix and a checksum, to keep the recorded answers small.
 	if len(text) > 600 {
 		return fmt.Sprintf("%s<%d bytes, checksum %08x>", strings.ToValidUTF8(text[:200], ""), len(text), crc32.ChecksumIEEE([]byte(text)))
@@ -141,32 +140,33 @@ func (n *Normalizer) text(text string) any {
 	return text
 }
 
-// suffixes replaces the random parts within a string.
-func (n *Normalizer) suffixes(text string) string {
-	for i, name := range n.generated {
+// replaceRandomParts replaces the UIDs and generated name suffixes within a string.
+func (n *Normalizer) replaceRandomParts(text string) string {
+	for i, name := range n.generatedNames {
 		text = strings.ReplaceAll(text, name, fmt.Sprintf("%s<suffix %d>", name[:len(name)-5], i+1))
 	}
 	if len(text) < len("kube-api-access-") {
 		return text
 	}
 	text = tokenVolumePattern.ReplaceAllString(text, "kube-api-access-<suffix>")
-	return uidPattern.ReplaceAllStringFunc(text, func(uid string) string { return fmt.Sprint(n.unlessChosen("uid", uid)) })
+	return uidPattern.ReplaceAllStringFunc(text, func(uid string) string { return fmt.Sprint(n.placeholderUnlessSent("uid", uid)) })
 }
 
-func (n *Normalizer) unlessChosen(label string, value any) any {
+func (n *Normalizer) placeholderUnlessSent(label string, value any) any {
 	text := fmt.Sprint(value)
-	if _, drawn := n.placeholders[draw{label, text}]; !drawn && n.chosen[text] {
+	if _, drawn := n.placeholders[randomValue{label, text}]; !drawn && n.sentByClient[text] {
 		return value
 	}
 	return n.placeholder(label, "", text)
 }
 
-// placeholder numbers the values of a series in order of first appearance.
+// placeholder returns text such as "<uid 2>" for a random value. Values are numbered in order of first
+// appearance, separately for each label and owner.
 func (n *Normalizer) placeholder(label, owner, value string) string {
 	if n.placeholders == nil {
-		n.placeholders, n.counts = map[draw]string{}, map[string]int{}
+		n.placeholders, n.counts = map[randomValue]string{}, map[string]int{}
 	}
-	key := draw{label + owner, value}
+	key := randomValue{label + owner, value}
 	if _, ok := n.placeholders[key]; !ok {
 		n.counts[key.series]++
 		n.placeholders[key] = fmt.Sprintf("<%s %d>", label, n.counts[key.series])

@@ -1,4 +1,4 @@
-// Package servers starts the two servers that the conformance tests compare.
+// Package servers starts the two API servers that the conformance tests compare: the real kube-apiserver and the simulator.
 package servers
 
 import (
@@ -20,10 +20,10 @@ func Real(t testing.TB) *rest.Config {
 	// Turn priority and fairness off, so that nothing but the test writes to a FlowSchema.
 	config := binaries.StartForTest(t, binaries.Options{Flags: map[string]string{
 		"enable-priority-and-fairness": "false", "service-cluster-ip-range": builtin.ServiceCIDR,
-		// This plugin never refuses an administrator, so it affects only the scripts about permissions.
+		// This admission plugin never refuses an administrator, so it affects only the test scripts that impersonate another user.
 		"enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
 	}}).Config
-	// Act as the same user as on the simulator, since reviews and CertificateSigningRequests show who sent them.
+	// Act as the same user as on the simulator, since SelfSubjectReviews and CertificateSigningRequests show who sent them.
 	config.Impersonate = rest.ImpersonationConfig{UserName: "kubesettle", Groups: []string{"system:masters"}}
 	return config
 }

@@ -1,5 +1,5 @@
-// Package settled gives the simulated controllers and kube-controller-manager the same
-// objects and edits, and compares the states that they settle in.
+// Package settled gives the simulated Kubernetes controllers and the real kube-controller-manager the same objects and edits, and
+// compares the states that they settle in.
 package settled
 
 import (
@@ -16,15 +16,15 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Case is a sequence of edits in a namespace of the same name. In its texts, CASE stands for
-// that name. The names of its cluster-scoped objects begin with "CASE.".
+// Case is a sequence of edits, made in a namespace that has the case's name. In its manifests and patches, CASE stands for that
+// name. The names of its cluster-scoped objects begin with "CASE.".
 type Case struct {
 	Name  string
 	Steps []Step
 }
 
-// Step is an edit, after which the controllers settle.
-type Step func(context.Context, scope) error
+// Step is one edit to the cluster. The controllers are left to settle after each step.
+type Step func(context.Context, caseClient) error
 
 // Cases returns every case. The first step of each makes its namespace.
 func Cases() []Case {
@@ -35,18 +35,18 @@ func Cases() []Case {
 	return cases
 }
 
-func sequence(name string, steps ...Step) Case { return Case{name, steps} }
+func newCase(name string, steps ...Step) Case { return Case{name, steps} }
 
-// scope is a client of the cluster, with the name of one case, which is also that case's namespace.
-type scope struct {
+// caseClient is a client for one case. name is both the case's name and its namespace.
+type caseClient struct {
 	client.Client
 	name string
 }
 
-func (s scope) expand(text string) string { return strings.ReplaceAll(text, "CASE", s.name) }
+func (s caseClient) expand(text string) string { return strings.ReplaceAll(text, "CASE", s.name) }
 
 // find returns the object that target names: "Kind/name", or "Kind/prefix*" for the first with that prefix.
-func (s scope) find(ctx context.Context, target string) (*unstructured.Unstructured, error) {
+func (s caseClient) find(ctx context.Context, target string) (*unstructured.Unstructured, error) {
 	kind, name, _ := strings.Cut(s.expand(target), "/")
 	list := listOf(kind)
 	if err := s.List(ctx, list, client.InNamespace(s.name)); err != nil {
@@ -64,7 +64,7 @@ func (s scope) find(ctx context.Context, target string) (*unstructured.Unstructu
 // create returns a step that creates objects from YAML without apiVersion or namespace. It
 // looks up the uid of an ownerReference that has none.
 func create(manifests ...string) Step {
-	return func(ctx context.Context, s scope) error {
+	return func(ctx context.Context, s caseClient) error {
 		for _, manifest := range manifests {
 			object := new(unstructured.Unstructured)
 			if err := yaml.Unmarshal([]byte(s.expand(manifest)), &object.Object); err != nil {
@@ -72,7 +72,7 @@ func create(manifests ...string) Step {
 			}
 			object.SetAPIVersion(apiVersions[object.GetKind()])
 			object.SetNamespace(s.name)
-			if err := s.link(ctx, object); err != nil {
+			if err := s.fillOwnerReferences(ctx, object); err != nil {
 				return err
 			}
 			if err := s.Create(ctx, object, client.FieldValidation(metav1.FieldValidationStrict)); err != nil {
@@ -83,7 +83,7 @@ func create(manifests ...string) Step {
 	}
 }
 
-func (s scope) link(ctx context.Context, object *unstructured.Unstructured) error {
+func (s caseClient) fillOwnerReferences(ctx context.Context, object *unstructured.Unstructured) error {
 	references := object.GetOwnerReferences()
 	for i, reference := range references {
 		if reference.UID == "" {
@@ -98,8 +98,8 @@ func (s scope) link(ctx context.Context, object *unstructured.Unstructured) erro
 	return nil
 }
 
-func on(target string, act func(context.Context, scope, *unstructured.Unstructured) error) Step {
-	return func(ctx context.Context, s scope) error {
+func stepOn(target string, act func(context.Context, caseClient, *unstructured.Unstructured) error) Step {
+	return func(ctx context.Context, s caseClient) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			object, err := s.find(ctx, target)
 			if err != nil {
@@ -110,9 +110,10 @@ func on(target string, act func(context.Context, scope, *unstructured.Unstructur
 	}
 }
 
-// patch sends a merge patch, written in YAML. One that starts with status goes to that subresource.
+// patch returns a step that sends a merge patch, written in YAML. A patch that starts with "status:" goes to the
+// status subresource.
 func patch(target, changes string) Step {
-	return on(target, func(ctx context.Context, s scope, object *unstructured.Unstructured) error {
+	return stepOn(target, func(ctx context.Context, s caseClient, object *unstructured.Unstructured) error {
 		data, err := yaml.YAMLToJSON([]byte(s.expand(changes)))
 		if err != nil {
 			return fmt.Errorf("%s: %w", changes, err)
@@ -129,7 +130,7 @@ func setImage(target, image string) Step {
 }
 
 func remove(target string, policy ...metav1.DeletionPropagation) Step {
-	return on(target, func(ctx context.Context, s scope, object *unstructured.Unstructured) error {
+	return stepOn(target, func(ctx context.Context, s caseClient, object *unstructured.Unstructured) error {
 		options := new(client.DeleteOptions)
 		if len(policy) > 0 {
 			options.PropagationPolicy = &policy[0]
@@ -138,11 +139,11 @@ func remove(target string, policy ...metav1.DeletionPropagation) Step {
 	})
 }
 
-func release(target string) Step { return patch(target, "metadata: {finalizers: null}") }
+func removeFinalizers(target string) Step { return patch(target, "metadata: {finalizers: null}") }
 
-// together makes several edits with no pause between them.
+// together combines several edits into one step, so that the controllers are not left to settle between them.
 func together(steps ...Step) Step {
-	return func(ctx context.Context, s scope) error {
+	return func(ctx context.Context, s caseClient) error {
 		for _, step := range steps {
 			if err := step(ctx, s); err != nil {
 				return err
@@ -156,7 +157,7 @@ func containers(image string) string {
 	return "[{name: main, image: " + image + ", ports: [{name: http, containerPort: 8080}]}]"
 }
 
-// workload returns the manifest of a workload named web, with further fields in its spec.
+// workload returns the manifest of a workload named web, such as a Deployment. spec holds further fields for its spec, as YAML.
 func workload(kind, image, spec string) string {
 	return fmt.Sprintf("{kind: %s, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, "+
 		"template: {metadata: {labels: {app: web}}, spec: {containers: %s}}, %s}}", kind, containers(image), spec)

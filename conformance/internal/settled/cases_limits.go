@@ -9,10 +9,10 @@ func autoscalerCases() []Case {
 	const queue = "metrics: [{type: External, external: {metric: {name: queue}, target: {type: Value, value: 1}}}, " +
 		"{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}]"
 	return []Case{
-		sequence("autoscaler-minimum", create(workload("Deployment", "v1", "")), create(autoscaler("Deployment", "")),
+		newCase("autoscaler-minimum", create(workload("Deployment", "v1", "")), create(autoscaler("Deployment", "")),
 			patch(web, "spec: {replicas: 3}"), patch(web, "spec: {replicas: 0}")),
-		sequence("autoscaler-maximum", create(workload("ReplicaSet", "v1", "replicas: 4")), create(autoscaler("ReplicaSet", queue))),
-		sequence("autoscaler-no-target", create(autoscaler("StatefulSet", "")), create(workload("StatefulSet", "v1", "replicas: 2")), remove("StatefulSet/web")),
+		newCase("autoscaler-maximum", create(workload("ReplicaSet", "v1", "replicas: 4")), create(autoscaler("ReplicaSet", queue))),
+		newCase("autoscaler-no-target", create(autoscaler("StatefulSet", "")), create(workload("StatefulSet", "v1", "replicas: 2")), remove("StatefulSet/web")),
 	}
 }
 
@@ -20,13 +20,13 @@ func quotaCases() []Case {
 	quota := func(spec string) string { return "{kind: ResourceQuota, metadata: {name: q}, spec: {" + spec + "}}" }
 	const sized = "{kind: Pod, metadata: {name: sized}, spec: {containers: [{name: main, image: v1, resources: {requests: {cpu: 250m}, limits: {memory: 1Gi}}}]}}"
 	return []Case{
-		sequence("quota-counts",
+		newCase("quota-counts",
 			create(quota("hard: {configmaps: 9, secrets: 9, resourcequotas: 2, count/deployments.apps: 2, count/widgets.example.com: 1, services: 2, services.nodeports: 2, "+
 				"requests.storage: 9Gi, standard.storageclass.storage.k8s.io/persistentvolumeclaims: 1}")),
 			create(configMap("a", ""), workload("Deployment", "v1", "replicas: 0"), "{kind: Service, metadata: {name: web}, spec: {type: NodePort, ports: [{port: 80}]}}"),
 			remove("ConfigMap/a"), patch("ResourceQuota/q", "spec: {hard: {secrets: null, configmaps: 1}}")),
-		sequence("quota-pods", create(sized, pod("done", "done", "restartPolicy: Never")),
+		newCase("quota-pods", create(sized, pod("done", "done", "restartPolicy: Never")),
 			create(quota("hard: {pods: 5, count/pods: 5, cpu: 1, requests.memory: 2Gi, limits.memory: 2Gi, requests.example.com/gpu: 1, hugepages-2Mi: 4Mi}")), remove("Pod/sized")),
-		sequence("quota-scoped", create(sized, pod("a", "v1", "")), create(quota("hard: {pods: 5}, scopes: [BestEffort]"))),
+		newCase("quota-scoped", create(sized, pod("a", "v1", "")), create(quota("hard: {pods: 5}, scopes: [BestEffort]"))),
 	}
 }

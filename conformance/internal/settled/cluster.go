@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// apiVersions has the kinds that are compared.
+// apiVersions lists the kinds whose objects are compared, with the apiVersion of each.
 var apiVersions = map[string]string{
 	"Namespace": "v1", "Pod": "v1", "ConfigMap": "v1", "Secret": "v1", "ServiceAccount": "v1", "Service": "v1", "Endpoints": "v1",
 	"PersistentVolume": "v1", "PersistentVolumeClaim": "v1", "ReplicationController": "v1",
@@ -53,7 +53,7 @@ func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 		if err := c.Create(ctx, node); err != nil {
 			return nil, err
 		}
-		node.Spec.Taints = nil // Admission has marked it as not ready.
+		node.Spec.Taints = nil // Admission has tainted the new Node as not ready.
 		if err := c.Update(ctx, node); err != nil {
 			return nil, err
 		}
@@ -61,9 +61,9 @@ func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	return &Cluster{c}, nil
 }
 
-// Take runs one step of a case.
-func (c *Cluster) Take(ctx context.Context, of Case, step int) error {
-	if err := of.Steps[step](ctx, scope{c.client, of.Name}); err != nil {
+// RunStep runs one step of a case.
+func (c *Cluster) RunStep(ctx context.Context, of Case, step int) error {
+	if err := of.Steps[step](ctx, caseClient{c.client, of.Name}); err != nil {
 		return fmt.Errorf("%s, step %d: %w", of.Name, step, err)
 	}
 	return nil

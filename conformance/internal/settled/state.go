@@ -18,7 +18,7 @@ import (
 // of kube-controller-manager. Objects whose names differ only by a generated suffix are numbered.
 type State map[string]string
 
-// Diff lists how the simulated state differs from this, the real one.
+// Diff lists how the simulated state differs from s, the real cluster's state.
 func (s State) Diff(simulated State) []string {
 	var lines []string
 	for _, difference := range compare.Diff(s.decoded(), simulated.decoded()) {
@@ -37,33 +37,34 @@ func (s State) decoded() map[string]any {
 	return objects
 }
 
-// dropped lists, by kind, the fields that are not compared. Those under "" apply to every kind.
-var dropped = map[string][]string{
+// ignoredFields lists, by kind, the fields that are not compared, with "|" between the parts of a path. Those
+// under "" apply to every kind.
+var ignoredFields = map[string][]string{
 	"": {
 		"apiVersion", "kind", "metadata|namespace", "metadata|uid", "metadata|resourceVersion", "metadata|managedFields", "metadata|creationTimestamp",
 		"metadata|annotations|endpoints.kubernetes.io/last-change-trigger-time",
 	},
-	// These fields are not compared. The Pods already show what a template held, and a
-	// Pod's status is written by TendPods in both clusters.
+	// Pod templates are not compared, since the Pods already show what they held. Nor is the part of a Pod's status that
+	// RunKubelet writes in both clusters.
 	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "CronJob": {"spec"}, "Service": {"spec"},
 	"ReplicaSet": {"spec|template|spec"}, "Job": {"spec|template|spec"}, "ControllerRevision": {"data|spec|template|spec"},
 	"Pod": {"status|conditions", "status|containerStatuses", "status|podIP", "status|podIPs"},
 }
 
-// arbitrary matches values that are random, allocated or read off the clock. Node names
-// are among them, since a DaemonSet takes its Nodes in any order.
-var arbitrary = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|198\.18\.\d+\.\d+|node-\d|kube-api-access-\w{5}|-----BEGIN CERTIFICATE-----[^"]*`)
+// randomValuePattern matches values that differ between runs: times, UIDs, Pod IPs and the like. Node names are among them, since
+// a DaemonSet takes its Nodes in any order.
+var randomValuePattern = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|198\.18\.\d+\.\d+|node-\d|kube-api-access-\w{5}|-----BEGIN CERTIFICATE-----[^"]*`)
 
 func stateOf(objects []unstructured.Unstructured) State {
 	aliases := aliasesFor(objects)
 	alike := map[string][]string{}
 	for _, object := range objects {
 		key := object.GetKind() + "/" + aliases.Replace(object.GetName())
-		trim(&object)
-		data, _ := json.Marshal(object.Object) // It was decoded from JSON.
+		removeIgnoredFields(&object)
+		data, _ := json.Marshal(object.Object) // This cannot fail, as the object was decoded from JSON.
 		var general any
-		_ = json.Unmarshal(arbitrary.ReplaceAll([]byte(aliases.Replace(string(data))), []byte("*")), &general)
-		data, _ = json.Marshal(inOrder(general, ""))
+		_ = json.Unmarshal(randomValuePattern.ReplaceAll([]byte(aliases.Replace(string(data))), []byte("*")), &general)
+		data, _ = json.Marshal(sortUnorderedLists(general, ""))
 		alike[key] = append(alike[key], string(data))
 	}
 	state := State{}
@@ -76,7 +77,8 @@ func stateOf(objects []unstructured.Unstructured) State {
 	return state
 }
 
-// aliasesFor replaces generated suffixes with a star, and template hashes with the template's image.
+// aliasesFor returns replacers that make object names equal between runs. They replace a generated suffix with a star, and a Pod
+// template's hash with the template's image.
 func aliasesFor(objects []unstructured.Unstructured) replacers {
 	var suffixes, hashes []string
 	for _, object := range objects {
@@ -116,9 +118,9 @@ func (r replacers) Replace(text string) string {
 	return text
 }
 
-func trim(object *unstructured.Unstructured) {
+func removeIgnoredFields(object *unstructured.Unstructured) {
 	kind := object.GetKind()
-	for _, path := range slices.Concat(dropped[""], dropped[kind]) {
+	for _, path := range slices.Concat(ignoredFields[""], ignoredFields[kind]) {
 		unstructured.RemoveNestedField(object.Object, strings.Split(path, "|")...)
 	}
 	if len(object.GetAnnotations()) == 0 {
@@ -133,8 +135,8 @@ func trim(object *unstructured.Unstructured) {
 			delete(condition.(map[string]any), "message")
 		}
 	}
-	// The generation of these kinds depends on timing, since they are scaled or filled in several writes.
-	// So compare only how far observedGeneration is behind it.
+	// The generation of these kinds depends on timing, since they are scaled or filled in several writes. So compare only how far
+	// observedGeneration is behind the generation.
 	if kind == "ReplicaSet" || kind == "EndpointSlice" {
 		if observed, ok, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration"); ok {
 			_ = unstructured.SetNestedField(object.Object, object.GetGeneration()-observed, "status", "observedGeneration")
@@ -143,22 +145,22 @@ func trim(object *unstructured.Unstructured) {
 	}
 }
 
-// unordered are the lists whose order depends on timing or on Go's maps.
-var unordered = []string{"conditions", "endpoints", "subsets", "addresses", "notReadyAddresses", "ports"}
+// unorderedLists names the list fields whose order depends on timing or on Go's map order.
+var unorderedLists = []string{"conditions", "endpoints", "subsets", "addresses", "notReadyAddresses", "ports"}
 
-// inOrder sorts the lists that unordered names, and removes every resourceVersion.
-func inOrder(value any, field string) any {
+// sortUnorderedLists sorts the lists that unorderedLists names, in place. It also removes every resourceVersion.
+func sortUnorderedLists(value any, field string) any {
 	switch value := value.(type) {
 	case map[string]any:
 		delete(value, "resourceVersion")
 		for key, member := range value {
-			inOrder(member, key)
+			sortUnorderedLists(member, key)
 		}
 	case []any:
 		for _, item := range value {
-			inOrder(item, "")
+			sortUnorderedLists(item, "")
 		}
-		if slices.Contains(unordered, field) {
+		if slices.Contains(unorderedLists, field) {
 			slices.SortFunc(value, func(a, b any) int { return cmp.Compare(sortKey(a), sortKey(b)) })
 		}
 	}

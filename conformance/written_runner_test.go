@@ -24,8 +24,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// player sends one script to one server.
-type player struct {
+// scriptRunner sends the requests of one script in testdata/requests to one server.
+type scriptRunner struct {
 	t          *testing.T
 	server     endpoint
 	namespace  string
@@ -49,15 +49,15 @@ var (
 	referencePattern = regexp.MustCompile(`\$\{[^}]+\}`)
 )
 
-func play(t *testing.T, server endpoint, s script) []compare.Answer {
-	p := &player{t: t, server: server, namespace: s.namespace(), saved: map[string]any{}}
+func runScript(t *testing.T, server endpoint, s script) []compare.Answer {
+	p := &scriptRunner{t: t, server: server, namespace: s.namespace(), saved: map[string]any{}}
 	server.addNamespace(t, p.namespace)
 	answers := make([]compare.Answer, len(s.steps))
 	for i, step := range s.steps {
 		p.normalizer.Sent([]byte(step.text))
 		answer, err := p.step(parseRequest(referencePattern.ReplaceAllStringFunc(step.text, p.resolve)))
 		if err != nil {
-			t.Fatalf("%s: %v", step.place, err)
+			t.Fatalf("%s: %v", step.location, err)
 		}
 		answers[i] = answer
 	}
@@ -65,7 +65,7 @@ func play(t *testing.T, server endpoint, s script) []compare.Answer {
 }
 
 // resolve expands ${name.path} to that field of a saved answer, and a number such as ${123} to that many x's.
-func (p *player) resolve(reference string) string {
+func (p *scriptRunner) resolve(reference string) string {
 	name := reference[2 : len(reference)-1]
 	if length, err := strconv.Atoi(name); err == nil {
 		return strings.Repeat("x", length)
@@ -74,7 +74,7 @@ func (p *player) resolve(reference string) string {
 	return fmt.Sprint(value)
 }
 
-func (p *player) step(r scriptRequest) (compare.Answer, error) {
+func (p *scriptRunner) step(r scriptRequest) (compare.Answer, error) {
 	if r.verb == "EVENTS" {
 		return p.events(r.target)
 	}
@@ -100,8 +100,8 @@ func (p *player) step(r scriptRequest) (compare.Answer, error) {
 	return answer, nil
 }
 
-// exchange returns the answer's body as JSON, whatever it was sent as.
-func (p *player) exchange(r scriptRequest) (*http.Response, []byte, error) {
+// exchange sends one request. It returns the response's body as JSON, even if the server sent YAML or protobuf.
+func (p *scriptRunner) exchange(r scriptRequest) (*http.Response, []byte, error) {
 	request, err := p.request(r)
 	if err != nil {
 		return nil, nil, err
@@ -123,7 +123,7 @@ func (p *player) exchange(r scriptRequest) (*http.Response, []byte, error) {
 	return response, body, err
 }
 
-func (p *player) request(r scriptRequest) (*http.Request, error) {
+func (p *scriptRunner) request(r scriptRequest) (*http.Request, error) {
 	method, media, path := r.verb, runtime.ContentTypeJSON, p.path(r.target)
 	body, err := encodeBody(r.body)
 	if err != nil {
@@ -164,7 +164,7 @@ func (p *player) request(r scriptRequest) (*http.Request, error) {
 
 // path expands a target that starts with a built-in resource's plural to its full URL path,
 // in the script's namespace.
-func (p *player) path(target string) string {
+func (p *scriptRunner) path(target string) string {
 	if !strings.Contains(target, "?") {
 		target += "?"
 	}
@@ -185,7 +185,7 @@ func encodeBody(text string) ([]byte, error) {
 }
 
 // events reads count watch events, or fewer if the watch ends first.
-func (p *player) events(count string) (compare.Answer, error) {
+func (p *scriptRunner) events(count string) (compare.Answer, error) {
 	wanted, err := strconv.Atoi(count)
 	if err != nil {
 		return compare.Answer{}, err
