@@ -46,7 +46,7 @@ type chartWrite struct {
 type chartLoop struct {
 	// Turn holds the writes of the one repeat that the finding shows.
 	Turn []int `json:"turn"`
-	// Members are the write that started the loop, and the writes of every repeat.
+	// Members holds all the loop's writes: the one that started it, and those of every repeat.
 	Members []int `json:"members"`
 	// Starts holds the first write of each repeat of the loop.
 	Starts []int `json:"starts,omitempty"`

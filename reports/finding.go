@@ -80,7 +80,7 @@ type Object struct {
 // Role says what sort of writer made a write, such as the controller under test or one of Kubernetes' own.
 type Role string
 
-// The roles.
+// The roles that a Writer can have.
 const (
 	Candidate Role = "candidate"
 	Stock     Role = "stock"     // a controller that ships with Kubernetes

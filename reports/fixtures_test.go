@@ -144,7 +144,7 @@ func stalledResult() *Result {
 		Reason: "the run stalled\nblocked in dial.go:12", Rerun: "go test -run TestReady"}
 }
 
-// oversizedResult has more of everything than a screen holds.
+// oversizedResult has too many fields, changes and writes to fit on a screen, to test how reports shorten them.
 func oversizedResult() *Result {
 	r := recreateResult(1)
 	f := &r.Findings[0]

@@ -16,7 +16,7 @@ import (
 // Format is a way to write a Result or a Suite. Only JSON can be read back.
 type Format string
 
-// The formats.
+// The formats that Write and WriteFile accept.
 const (
 	Text      Format = "text"
 	ColorText Format = "color"    // Text with ANSI colours

@@ -64,7 +64,8 @@ func matrix(runs []run) table {
 	return grid
 }
 
-// worstRunCell returns the cell for the runs of one scenario on one platform, such as several seeds. It shows the worst.
+// worstRunCell returns the matrix cell for one scenario on one platform. Of several runs, such as with different seeds, it shows
+// the worst.
 func worstRunCell(runs []run) tableCell {
 	if len(runs) == 0 {
 		return tableCell{Text: "-"}

@@ -16,7 +16,8 @@ func (o Object) String() string {
 	return joinNonEmpty(" ", o.Kind, name)
 }
 
-// matches reports whether other is o, or one of the generated names that o stands for.
+// matches reports whether other is the object o. If o's name ends in "*", as for generated names, any name with that prefix
+// matches.
 func (o Object) matches(other Object) bool {
 	if prefix, generated := strings.CutSuffix(o.Name, "*"); generated && strings.HasPrefix(other.Name, prefix) {
 		other.Name = o.Name

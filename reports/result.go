@@ -15,7 +15,7 @@ const (
 
 // Result is the outcome of one run. Secret values are redacted before they get here.
 type Result struct {
-	// Name is the scenario's, or that of the test which ran it.
+	// Name is the name of the scenario, or of the test that ran it.
 	Name    string  `json:"name,omitempty"`
 	Verdict Verdict `json:"verdict"`
 	// Reason says why a result is Inconclusive, and what to do about it. A Diverged result has a

@@ -11,7 +11,7 @@ import (
 // This file holds the phrases that all formats share. They are raw text, which
 // each format escapes in its own way.
 
-// findingWording is how reports speak of one type of finding.
+// findingWording holds the phrases that reports use for one type of finding.
 type findingWording struct {
 	headline string // comes before the object
 	meaning  string
@@ -63,7 +63,7 @@ func (r *Result) headline(f *Finding) string {
 	return joinNonEmpty(" ", f.title(), parenthesize(r.repetitionText(f)))
 }
 
-// summary is the result in one sentence.
+// summary describes the result in one line, with any count of warnings, and says if the run did not finish.
 func (r *Result) summary() string {
 	var unfinished string
 	if r.unfinished() {

@@ -35,7 +35,7 @@ type admissionLog struct {
 	sender apiserver.Sender
 
 	mu sync.Mutex
-	// original is the object as the first plugin received it.
+	// original is the object as it was before the first admission plugin changed it.
 	original  client.Object
 	stages    []trace.Stage
 	refusal   *metav1.Status

@@ -55,7 +55,7 @@ type controllerManager struct {
 	watchedKinds   sync.Map
 	collectorLimit flowcontrol.RateLimiter
 
-	// mu is held while the process starts.
+	// mu is held while kube-controller-manager starts or restarts.
 	mu sync.Mutex
 	// customKinds are the kinds that had a CRD when the process started.
 	customKinds []schema.GroupKind

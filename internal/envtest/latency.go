@@ -13,7 +13,7 @@ const (
 	// tripsPerReaction is a controller's reaction time, in round trips to the API server. Ten cover a watch event, a sync and a
 	// few calls.
 	tripsPerReaction = 10
-	// latencyWindow is how long a slow write goes on raising the estimate of the reaction time.
+	// latencyWindow is how long a slow write to the API server still counts in ControlPlane.Reaction's estimate.
 	latencyWindow = 10 * time.Second
 	maxReaction   = 30 * time.Second
 	// namespaceReaction is the extra reaction time while a Namespace is terminating. The namespace controller waits five seconds

@@ -28,14 +28,14 @@ type mirror struct {
 	changed chan struct{}
 	// watchers holds each kind's watch. Only the caller of syncKindWatchers uses it.
 	watchers map[schema.GroupKind]*kindWatcher
-	// unserved holds the built-in kinds that the server's release lacks.
+	// unserved holds the built-in kinds that the simulator knows and the real server's release does not serve.
 	unserved sync.Map
 }
 
 type kindWatcher struct {
 	kind apiserver.Stored
 	stop context.CancelFunc
-	// listed is closed after the first list.
+	// listed is closed once the kind's existing objects have been listed for the first time.
 	listed chan struct{}
 }
 

@@ -31,7 +31,7 @@ type change struct {
 type writeLock struct {
 	// key has no name for a create with generateName, and for a deletecollection.
 	key trace.Key
-	// collection marks a deletecollection.
+	// collection is true for a deletecollection, which locks every object of the kind in the namespace.
 	collection bool
 }
 
@@ -77,8 +77,8 @@ func (r *recorder) await(ctx context.Context, done func() bool) error {
 	}
 }
 
-// update runs f under the lock. It then takes the pending changes that no write in flight can
-// have made, and records them as writes by kube-apiserver itself.
+// update runs f under the lock. Afterwards, any pending change that no client's in-flight write can have made is recorded as a
+// write by kube-apiserver itself.
 func (r *recorder) update(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -132,7 +132,8 @@ func (r *recorder) latest(key trace.Key) change {
 	return change{key, r.stored(key), r.revisions[key]}
 }
 
-// observe queues the change from a watch event, unless it is already known.
+// observe takes a change from a watch event. Unless it is already known, it stays pending until it is matched with the write that
+// made it.
 func (r *recorder) observe(c change) {
 	r.update(func() { r.queueIfNew(c) })
 }

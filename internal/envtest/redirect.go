@@ -75,7 +75,7 @@ func (h *webhookServer) redirect(kind schema.GroupKind, content, whole map[strin
 	}, conversionConfigPath...) == nil
 }
 
-// removeRedirect removes the redirection from the JSON of an object, a list or a watch event.
+// removeRedirect undoes the webhook redirection (see redirectMarker) in the JSON of an object, a list or a watch event.
 func removeRedirect(kind schema.GroupKind, data []byte) []byte {
 	var content map[string]any
 	if !hasWebhooks(kind) && kind != crdKind || !bytes.Contains(data, []byte(redirectMarker)) || utiljson.Unmarshal(data, &content) != nil {

@@ -21,18 +21,19 @@ type heldWatch struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	upstream io.Closer
-	// wake is signalled when there may be something to read.
+	// wake unblocks Read when an event may have been released, or the watch has ended.
 	wake   chan struct{}
 	unread []byte
 
 	mu    sync.Mutex
 	queue []delivery
-	// released counts the deliveries at the head of the queue that may be sent to the client.
+	// released is how many entries at the head of queue the scheduler has released, and Read may send to the client.
 	released int
 	ended    bool
 }
 
-// delivery is what the scheduler releases at once: one watch event, or all the initial events, with revision 0.
+// delivery is the unit in which the scheduler releases a watch's events. It is one event, or else all the watch's initial events,
+// and then its revision is 0.
 type delivery struct {
 	bytes    []byte
 	revision uint64

@@ -82,8 +82,8 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 			response, refusal, refusedBy = errorResponse(f.request, own), own, plugin
 		}
 	}
-	// A write has no record if the simulator did not understand it, so tell the user that the verdict
-	// leaves it out. A dry-run delete has no record either, and needs no such note.
+	// If the simulator did not understand the write, the trace lacks it, so tell the user that the verdict leaves it out. The
+	// trace lacks a dry-run delete too, but that needs no note.
 	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
 		p.reportUnsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
 	}

@@ -25,7 +25,7 @@ const Version = "1.34.3"
 // Program is the file name of a control plane binary.
 type Program string
 
-// The programs.
+// The programs that Find can locate.
 const (
 	APIServerProgram         Program = "kube-apiserver"
 	EtcdProgram              Program = "etcd"
@@ -61,7 +61,7 @@ func searchFolders() []string {
 	return append([]string{filepath.Join(cachePrefix(), "bin")}, setupEnvtestFolders()...)
 }
 
-// cachePrefix is the conda prefix that installAdvice suggests.
+// cachePrefix is the folder in the user's cache into which installAdvice tells them to install the control plane.
 func cachePrefix() string {
 	cache, err := os.UserCacheDir()
 	if err != nil {

@@ -41,7 +41,8 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 		s.plan.Sought = func(found *judge.Finding) bool { return slices.ContainsFunc(s.originalFindings, found.Same) }
 		s.plan.Limits.ForcedPasses = outcome.Limits.ForcedPasses
 		if f.Type == reports.Futile && f.Turns >= outcome.Limits.ForcedPasses {
-			// If the write stored nothing in every reconcile, a few forced reconciles are enough to see it again.
+			// If the futile write recurred in every forced reconcile, a few forced reconciles are enough for a rerun to show it
+			// again.
 			s.plan.Limits.ForcedPasses = min(outcome.Limits.ForcedPasses, experimentPasses)
 		}
 		c := &causes[i]
@@ -179,8 +180,7 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, without)
 		}
 		return needed, needed == nil
-	// The finding is a write that stores nothing. Each of the suspected changes would cause that alone, so
-	// there is nothing to narrow down.
+	// A futile write stores nothing. Each of the suspected changes would cause that by itself, so there is nothing to narrow down.
 	case loopEnded && s.target.Type == reports.Futile:
 		return suspects, false
 	}

@@ -61,7 +61,7 @@ func repositoryOf(dir string) string {
 	}
 }
 
-// testLines are the lines of test files that are on the stack.
+// testLines returns the lines of _test.go files on the current stack, as fallback locations for a finding.
 func testLines(reports.Object) (lines []reports.Site) {
 	var counters [64]uintptr
 	frames := runtime.CallersFrames(counters[:runtime.Callers(2, counters[:])])

@@ -21,7 +21,7 @@ import (
 
 // Answer is an HTTP handler that serves a candidate's calls to an address.
 type Answer struct {
-	// host may hold the wildcards of path.Match.
+	// host may contain the wildcards of path.Match, as in "*.shop.svc".
 	host, port string
 	handler    http.Handler
 }

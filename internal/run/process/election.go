@@ -55,7 +55,8 @@ type electionHistory struct {
 	mu sync.Mutex
 	// renewedLocks holds the locks that the binary has renewed, which shows that they are for its leader election.
 	renewedLocks map[lockKey]bool
-	// wroteOtherObjects is whether the binary has written anything other than a lock.
+	// wroteOtherObjects is whether the binary has written anything but a leader election lock. If so, it is at work, and not
+	// waiting to be elected.
 	wroteOtherObjects bool
 }
 
@@ -64,7 +65,8 @@ type electionHistory struct {
 type election struct {
 	*electionHistory
 	reader controller.Reader
-	// heldLocks are the locks that this process has acquired. polls counts its reads of locks that others hold.
+	// heldLocks are the leader election locks that this process has acquired. polls counts its reads of each lock that someone
+	// else holds.
 	heldLocks map[lockKey]bool
 	polls     map[lockKey]int
 }

@@ -77,7 +77,7 @@ func resolveSymlinks(path string) string {
 	return path
 }
 
-// parseMount reads PATH or PATH:TARGET.
+// parseMount parses an entry of Options.Mounts: a host PATH, or PATH:/TARGET to show it at another path.
 func parseMount(text string) (sandbox.Mount, error) {
 	source, target := text, ""
 	if at := strings.LastIndex(text, ":/"); at > 1 { // do not split a Windows path such as C:/data

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	// klogHeader is as in "E0102 15:04:05.000000 1 main.go:12] ".
+	// klogHeader matches the start of a klog line, such as "E0102 15:04:05.000000 1 main.go:12] ".
 	klogHeader = regexp.MustCompile(`^([IWEF])\d{4} [\d:.]+ +\d+ [^ \]]+\] `)
 	// levelWord matches a log level, such as ERROR, as a word of its own in a plain-text line.
 	levelWord    = regexp.MustCompile(`(?:^|[\s\[|])(TRACE|DEBUG|DEBU|DBG|INFO|INF|NOTICE|WARNING|WARN|WRN|ERROR|ERRO|ERR|SEVERE|CRITICAL|FATAL|FATA|DPANIC|PANIC)(?:[\s\]|:]+|\[|$)|\t(debug|info|warn|error|dpanic)\t`)

@@ -131,8 +131,8 @@ func (e *containerEnv) fieldRefValue(path string) string {
 	}[path]
 }
 
-// resourceFieldRefValue resolves a resourceFieldRef. It reports false for a limit that is
-// not set, where a kubelet would give the Node's size.
+// resourceFieldRefValue returns the value of a resourceFieldRef, such as limits.memory. It returns false for a limit that is not
+// set; a real kubelet would use the Node's capacity there.
 func (e *containerEnv) resourceFieldRefValue(ref *corev1.ResourceFieldSelector) (string, bool) {
 	resources := e.pod.container.Resources
 	if at := slices.IndexFunc(e.pod.template.Containers, func(c corev1.Container) bool { return c.Name == ref.ContainerName }); at >= 0 {

@@ -11,7 +11,7 @@ import (
 // In virtual time a binary's timers may fire late, as on a busy machine, so that hours pass quickly. That cannot cost the binary
 // its leader Lease: the clock never moves while a request is in flight, and nobody else takes an expired Lease.
 const (
-	// Libraries tick several times a second, and firing every tick would be slow. So a timer is late by
+	// Libraries run tickers of several times a second, and firing every tick would make a run slow. So a timer is late by
 	// 1/latenessDivisor of the time that the binary has been idle, up to maxLateness.
 	latenessDivisor = 4
 	maxLateness     = time.Minute
@@ -41,7 +41,8 @@ type timerPacer struct {
 	// and not a watch event, started the work.
 	lastWork time.Time
 	polls    int
-	// noOpPolls counts the polls since noOpSince, none of which has changed anything.
+	// noOpPolls counts how many times in a row a short timer woke the binary and nothing changed. noOpSince is when that series
+	// began.
 	noOpPolls int
 	noOpSince time.Time
 	// lastChange is when a binary last stored a change or reacted to a watch event. lastWake is the event or timer behind its

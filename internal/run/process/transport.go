@@ -37,8 +37,8 @@ type apiTransport struct {
 	mu       sync.Mutex
 	state    candidate.Activity
 	inFlight int
-	// sentResourceRequest is whether the binary has sent a request other than for API discovery. requestedResources holds the resources
-	// that it has sent any request for.
+	// sentResourceRequest is whether the binary has got past API discovery. requestedResources holds every resource that it has
+	// asked about; a first request for one shows that it is still starting.
 	sentResourceRequest bool
 	requestedResources  map[string]bool
 

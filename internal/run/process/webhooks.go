@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// defaultWebhookPort is controller-runtime's default.
+	// defaultWebhookPort is the port on which controller-runtime serves webhooks by default.
 	defaultWebhookPort = 9443
 	probeTimeout       = 5 * time.Second
 	// logDelay is how long after a webhook's answer the binary's log line about it may still arrive.
@@ -41,7 +41,7 @@ const (
 // address in a webhook's configuration is never dialled.
 type webhooks struct {
 	process *binaryProcess
-	// configuredPort is the port that the user gave, or 0.
+	// configuredPort is the webhook port that the user gave, or 0.
 	configuredPort uint16
 	started        time.Time
 	transport      *http.Transport
@@ -107,7 +107,7 @@ func (w *webhooks) listens(port uint16) bool {
 	return true
 }
 
-// awaitedPort describes the webhook port that has yet to open, or returns "".
+// awaitedPort returns a message if the binary has yet to open its webhook port, and "" if there is nothing to wait for.
 func (w *webhooks) awaitedPort() string {
 	timeout := realPortTimeout
 	if w.process.inVirtualTime() {

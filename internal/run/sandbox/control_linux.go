@@ -36,7 +36,7 @@ type openRequest struct {
 type startRequest struct {
 	Spec
 	Intercept bool
-	// Now is where the program's virtual clock starts, in Unix nanoseconds.
+	// Now is the starting time of the program's virtual clock, in Unix nanoseconds.
 	Now int64
 }
 

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// realStep is how far virtual time moves at once while it runs at the speed of real time.
+	// realStep is the size of each step of virtual time while it is slowed to real time.
 	realStep = 10 * time.Millisecond
 )
 
-// Group is the sandboxes of one run.
+// Group holds the sandboxes of one run, and keeps their clocks in step with the run's virtual time.
 type Group struct {
 	// OnProgress is called while Exchange waits for a busy program, so that the watchdog does not take the run for stalled.
 	OnProgress func()
@@ -106,6 +106,8 @@ func (g *Group) KeepRealPace(d time.Duration) {
 	g.realPaceUntil = realTime() + d
 }
 
+// keepsRealPace reports whether virtual time must now run no faster than real time, because of KeepRealPace or a new child
+// process.
 func (g *Group) keepsRealPace() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -24,8 +24,8 @@ const (
 // idleState is what awaitIdle remembers about a sandboxed program between calls, such as its CPU time when it was last idle.
 type idleState struct {
 	cpu time.Duration
-	// instant is the virtual time of the last check, and instantCPU the
-	// program's CPU time when that instant began.
+	// instant is the virtual time of the last idle check. instantCPU is the program's CPU time when the clock reached that
+	// instant, which shows how long it has computed with the clock stopped.
 	instant    time.Time
 	instantCPU time.Duration
 	// children holds the real time at which each child process was first seen.

@@ -32,7 +32,7 @@ type Sandbox struct {
 	exited, allExited, outputRead chan struct{}
 	err                           error
 
-	// The remaining fields are used only in virtual time.
+	// The remaining fields are used only when the run is in virtual time.
 	clock                 *clock
 	mayBeAwake, hasExited atomic.Bool
 	needsRealClockErr     atomic.Pointer[error]

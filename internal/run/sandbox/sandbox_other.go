@@ -128,7 +128,7 @@ func (s *Sandbox) Close() error {
 	if s.leader != nil {
 		s.kill()
 		<-s.exited
-		// A process that has left the group may hold the pipe open.
+		// A child that has left the process group survives the kill and may keep the output pipe open, so do not wait long for it.
 		force := time.AfterFunc(500*time.Millisecond, func() { s.output.Close() })
 		<-s.allExited
 		force.Stop()

@@ -21,7 +21,7 @@ const (
 	actionDuration = time.Millisecond
 	// realPause is how long the scheduler lets other goroutines run on the real clock, where it cannot call synctest.Wait.
 	realPause = 500 * time.Microsecond
-	// The scheduler wakes at least this often, so that its caller can check limits.
+	// An idle Step sleeps no longer than this, so that its caller can check the run's limits.
 	maxVirtualSleep = 5 * time.Minute
 	maxRealSleep    = 20 * time.Millisecond
 	// realAttributionWindow is how long after a watch event writes count as caused by that event, in a run on the real clock.
