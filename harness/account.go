@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// WithServiceAccount names the ServiceAccount that a candidate runs as. Webhooks and policies see
-// it, and if the starting objects bind roles to it, the candidate may do only what those allow.
+// WithServiceAccount names the ServiceAccount that a candidate runs as. Webhooks and admission policies see it as the
+// user. If the starting objects bind roles to it, the candidate may do only what those roles allow.
 //
 // Without this option, a [Process] has its Deployment's ServiceAccount. For any other
 // candidate it is inferred from the starting objects; see docs/permissions.md.

@@ -24,7 +24,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// withRole gives the account shop/robot what the operator needs to start, and more rules.
+// withRole adds the ServiceAccount shop/robot to the scenario. Its ClusterRole has the given rules, and lets the operator
+// read the kinds that it watches.
 func withRole(s harness.Scenario, rules ...rbacv1.PolicyRule) harness.Scenario {
 	named := metav1.ObjectMeta{Name: "robot"}
 	rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{"example.com", "apps", ""}, Resources: []string{"widgets", "deployments", "pods", "configmaps"}, Verbs: []string{"get", "list", "watch"}})
@@ -55,20 +56,20 @@ func TestLiveEveryCallerHasItsIdentity(t *testing.T) {
 func checkIdentities(t *testing.T, backend harness.Backend) {
 	var mu sync.Mutex
 	users, forbidden := map[string]authenticationv1.UserInfo{}, false
-	s := withRole(scenario(operator("widgets", func(p pass) error {
+	s := withRole(scenario(operator("widgets", func(r widgetReconcile) error {
 		mu.Lock()
 		asked := forbidden
 		mu.Unlock()
 		if !asked {
-			err := p.Create(p.ctx, &corev1.Secret{ObjectMeta: p.child("secret")})
+			err := r.Create(r.ctx, &corev1.Secret{ObjectMeta: r.childMeta("secret")})
 			mu.Lock()
 			forbidden = apierrors.IsForbidden(err)
 			mu.Unlock()
 		}
-		return p.setDeployment(func(*appsv1.Deployment) {})
+		return r.setDeployment(func(*appsv1.Deployment) {})
 	})), mayCreate("apps", "deployments"))
 	s.Backend, s.Limits.ForcedPasses = backend, 2
-	s.Platform = []platform.Behavior{platform.Admission(witness(func(request *admission.Request) {
+	s.Platform = []platform.Behavior{platform.Admission(admissionObserver(func(request *admission.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		if key := request.Resource.Resource + "/" + request.Subresource; request.Namespace == "shop" && users[key].Username == "" {
@@ -99,29 +100,29 @@ func checkIdentities(t *testing.T, backend harness.Backend) {
 	}
 }
 
-type witness func(*admission.Request)
+type admissionObserver func(*admission.Request)
 
-func (witness) Name() string { return "witness" }
+func (admissionObserver) Name() string { return "witness" }
 
-func (w witness) Validate(_ context.Context, request *admission.Request) error {
+func (w admissionObserver) Validate(_ context.Context, request *admission.Request) error {
 	w(request)
 	return nil
 }
 
 func TestACandidateWithoutRolesMayDoAnything(t *testing.T) {
 	t.Parallel()
-	reviews := func(p pass) error {
+	reviews := func(r widgetReconcile) error {
 		for verb, want := range map[string]bool{"delete": true, "use": false} {
 			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: "nodes"},
 			}}
-			if err := p.Create(p.ctx, review); err != nil || review.Status.Allowed != want {
+			if err := r.Create(r.ctx, review); err != nil || review.Status.Allowed != want {
 				t.Errorf("may it %s? %v, %v", verb, review.Status.Allowed, err)
 			}
 		}
-		return client.IgnoreAlreadyExists(settles(p))
+		return client.IgnoreAlreadyExists(setsFixedConfig(r))
 	}
-	s := withRole(scenario(operator("widgets", reviews, deaf, harness.WithServiceAccount("shop", "other"))))
+	s := withRole(scenario(operator("widgets", reviews, ignoreStatus, harness.WithServiceAccount("shop", "other"))))
 	s.Platform = []platform.Behavior{platform.Admission(admission.OwnerReferencesPermissionEnforcement())}
 	s.Limits.ForcedPasses = 2
 	expect(t, s, reports.Converged)
@@ -129,17 +130,17 @@ func TestACandidateWithoutRolesMayDoAnything(t *testing.T) {
 
 func TestAMissingRuleIsAStuckFinding(t *testing.T) {
 	t.Parallel()
-	expect(t, withRole(scenario(operator("widgets", settles))), reports.Diverged, "stuck", "ConfigMap shop/*", "configmaps", "create", "ran as ServiceAccount shop/robot")
+	expect(t, withRole(scenario(operator("widgets", setsFixedConfig))), reports.Diverged, "stuck", "ConfigMap shop/*", "configmaps", "create", "ran as ServiceAccount shop/robot")
 
-	blind := operator("widgets", settles, deaf, harness.Owns(&corev1.Secret{}))
-	expect(t, withRole(scenario(blind), mayCreate("", "configmaps")), reports.Diverged, "stuck", "Secret *", "secrets", "list")
+	mayNotListSecrets := operator("widgets", setsFixedConfig, ignoreStatus, harness.Owns(&corev1.Secret{}))
+	expect(t, withRole(scenario(mayNotListSecrets), mayCreate("", "configmaps")), reports.Diverged, "stuck", "Secret *", "secrets", "list")
 
-	grants := operator("widgets", func(p pass) error {
-		return client.IgnoreAlreadyExists(p.Create(p.ctx, &rbacv1.Role{ObjectMeta: p.child("peers"), Rules: []rbacv1.PolicyRule{mayCreate("batch", "jobs")}}))
+	grants := operator("widgets", func(r widgetReconcile) error {
+		return client.IgnoreAlreadyExists(r.Create(r.ctx, &rbacv1.Role{ObjectMeta: r.childMeta("peers"), Rules: []rbacv1.PolicyRule{mayCreate("batch", "jobs")}}))
 	})
 	expect(t, withRole(scenario(grants), mayCreate(rbacv1.GroupName, "roles")), reports.Diverged, "stuck", "jobs", "create")
 
-	owning := withRole(scenario(operator("widgets", settles)), mayCreate("", "configmaps"))
+	owning := withRole(scenario(operator("widgets", setsFixedConfig)), mayCreate("", "configmaps"))
 	expect(t, owning, reports.Converged)
 	owning.Platform = []platform.Behavior{platform.Admission(admission.OwnerReferencesPermissionEnforcement())}
 	expect(t, owning, reports.Diverged, "stuck", "widgets/finalizers", "update")
@@ -148,7 +149,7 @@ func TestAMissingRuleIsAStuckFinding(t *testing.T) {
 func TestAManagerHoldsItsLeaseInItsAccountsNamespace(t *testing.T) {
 	t.Parallel()
 	elects := harness.WithManagerOptions(func(o *manager.Options) { o.LeaderElection, o.LeaderElectionID = true, "widgets" })
-	s := withRole(scenario(operator("widgets", settles, deaf, elects)), mayCreate("", "configmaps"))
+	s := withRole(scenario(operator("widgets", setsFixedConfig, ignoreStatus, elects)), mayCreate("", "configmaps"))
 	named := metav1.ObjectMeta{Namespace: "shop", Name: "election"}
 	s.Objects = append(s.Objects,
 		&rbacv1.Role{ObjectMeta: named, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"coordination.k8s.io", ""}, Resources: []string{"leases", "events"}, Verbs: []string{"*"}}}},

@@ -13,16 +13,16 @@ import (
 // Allowance exempts the findings that match every one of its fields that is set. It needs a
 // Reason and at least one other field. An Allowance that matches nothing is noted in the result.
 type Allowance struct {
-	// Finding is a type of finding. Without it, every type is allowed.
+	// Finding is the type of finding to allow, such as reports.Futile. If it is empty, every type is allowed.
 	Finding reports.FindingType
-	// Kind is a kind, such as "Deployment" or "Deployment.apps".
+	// Kind is the kind of the finding's object, such as "Deployment" or "Deployment.apps".
 	Kind string
-	// Namespace and Name may hold the wildcards of path.Match.
+	// Namespace and Name are those of the finding's object. They may hold the wildcards of path.Match, as in "web-*".
 	Namespace, Name string
 	// Field is a path as reports print it, and also covers the fields below it. List items may be
 	// left out: "spec.containers.resources" covers the resources of every container.
 	Field string
-	// Reason says why this is acceptable. It is shown in the result.
+	// Reason says why the finding is acceptable. It is shown in the result.
 	Reason string
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-func wipesDefaults(p pass) error {
-	return p.setDeployment(func(d *appsv1.Deployment) { d.Spec.Template.Spec, d.Spec.Replicas = podSpec(), new(int32(1)) })
+func wipesDefaults(r widgetReconcile) error {
+	return r.setDeployment(func(d *appsv1.Deployment) { d.Spec.Template.Spec, d.Spec.Replicas = podSpec(), new(int32(1)) })
 }
 
 func TestThePrintedAllowanceCoversAFutileWriteButNotAFight(t *testing.T) {
@@ -30,10 +30,10 @@ func TestThePrintedAllowanceCoversAFutileWriteButNotAFight(t *testing.T) {
 
 func TestAnAllowedLoopDoesNotEndTheRun(t *testing.T) {
 	t.Parallel()
-	rotate := func(p pass) error { return p.setConfig("salt", rand.String(8)) }
+	rotate := func(r widgetReconcile) error { return r.setConfig("salt", rand.String(8)) }
 	salt := []harness.Allowance{{Kind: "ConfigMap", Field: "data.salt", Reason: "it rotates"}}
 	for name, operator := range map[string]harness.Candidate{
-		"on a timer": operator("op", every(time.Hour, rotate), deaf),
+		"on a timer": operator("op", requeueEvery(time.Hour, rotate), ignoreStatus),
 		"hot":        operator("op", rotate),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -46,9 +46,9 @@ func TestAnAllowedLoopDoesNotEndTheRun(t *testing.T) {
 		})
 	}
 	t.Run("beside another field", func(t *testing.T) {
-		s := scenario(operator("op", every(time.Hour, func(p pass) error {
-			return errors.Join(rotate(p), p.setConfig("pepper", rand.String(8)))
-		}), deaf))
+		s := scenario(operator("op", requeueEvery(time.Hour, func(r widgetReconcile) error {
+			return errors.Join(rotate(r), r.setConfig("pepper", rand.String(8)))
+		}), ignoreStatus))
 		s.Allow = salt
 		expect(t, s, reports.Diverged, "data.pepper")
 	})
@@ -56,7 +56,7 @@ func TestAnAllowedLoopDoesNotEndTheRun(t *testing.T) {
 
 func TestAnAllowanceThatMatchesNothingIsNoted(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Allow = []harness.Allowance{{Kind: "Secret", Reason: "long gone"}}
 	expect(t, s, reports.Converged, "matched nothing", "long gone")
 }

@@ -25,7 +25,7 @@ func TestAnApplicationIsAnsweredByAddress(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			echo := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host) })
-			s := scenario(operator("op", func(p pass) error {
+			s := scenario(operator("op", func(r widgetReconcile) error {
 				response, err := test.client.Get("http://" + test.host) //nolint:noctx // Operators do this.
 				if err != nil {
 					return err
@@ -34,7 +34,7 @@ func TestAnApplicationIsAnsweredByAddress(t *testing.T) {
 				if body, _ := io.ReadAll(response.Body); string(body) != test.host {
 					return fmt.Errorf("the answer is %q", body)
 				}
-				return p.set(&corev1.ConfigMap{ObjectMeta: p.child("answered")}, func() {})
+				return r.createOrUpdate(&corev1.ConfigMap{ObjectMeta: r.childMeta("answered")}, func() {})
 			}, harness.For(widget("")), harness.Answer(test.address, echo)))
 			s.Limits.ForcedPasses = 4
 			expect(t, s, reports.Converged, "ConfigMap")
@@ -43,7 +43,7 @@ func TestAnApplicationIsAnsweredByAddress(t *testing.T) {
 }
 
 func TestABadAddressIsRefused(t *testing.T) {
-	_, err := harness.Run(t.Context(), scenario(operator("op", settles, harness.For(widget("")), harness.Answer("http://db", http.NotFoundHandler()))))
+	_, err := harness.Run(t.Context(), scenario(operator("op", setsFixedConfig, harness.For(widget("")), harness.Answer("http://db", http.NotFoundHandler()))))
 	if err == nil {
 		t.Fatal("it ran")
 	}

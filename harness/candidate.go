@@ -37,7 +37,7 @@ type candidateOptions struct {
 	err     error
 }
 
-func gather(options []CandidateOption) (o candidateOptions) {
+func applyOptions(options []CandidateOption) (o candidateOptions) {
 	for _, option := range options {
 		if option != nil {
 			option(&o)
@@ -62,11 +62,11 @@ var (
 	errNoManager   = errors.New("WithManagerOptions is an option of Manager and Reconciler")
 )
 
-// Manager is a controller-runtime manager. In setup, build your reconcilers and call their
-// SetupWithManager unchanged: their real watches, predicates, caches, queues and rate limiters run.
-// Setup is called afresh at every start, with a context that ends when that instance is stopped.
+// Manager returns a candidate that runs a controller-runtime manager. In setup, build your reconcilers and call their
+// SetupWithManager unchanged: their real watches, predicates, caches, queues and rate limiters run. setup is called again
+// at every restart, with a context that ends when that manager is stopped.
 func Manager(name string, setup func(context.Context, manager.Manager) error, options ...CandidateOption) Candidate {
-	o := gather(options)
+	o := applyOptions(options)
 	c := o.inProcess(name, candidate.Manager(setup, o.manager))
 	switch {
 	case setup == nil:
@@ -79,10 +79,10 @@ func Manager(name string, setup func(context.Context, manager.Manager) error, op
 	return c
 }
 
-// Reconciler is a bare reconciler, built afresh at every start around a cached
-// client. The options [For], [Owns] and [Watches] say what wakes it.
+// Reconciler returns a candidate that runs one reconciler, with no SetupWithManager. build is called at every start, with
+// a cached client. The options [For], [Owns] and [Watches] say which objects wake the reconciler.
 func Reconciler(name string, build func(client.Client) reconcile.Reconciler, options ...CandidateOption) Candidate {
-	o := gather(options)
+	o := applyOptions(options)
 	setup := func(_ context.Context, mgr manager.Manager) error {
 		b := builder.ControllerManagedBy(mgr).Named(name)
 		for _, watch := range o.watches {
@@ -102,11 +102,10 @@ func Reconciler(name string, build func(client.Client) reconcile.Reconciler, opt
 	return c
 }
 
-// Func is any client-go program. It should work until its context ends, and is called
-// afresh at every start. kubesettle cannot see its reconciles, so it triggers extra ones
-// by sending watch events for unchanged objects.
+// Func returns a candidate that runs any client-go program. run is called at every start, and should work until its context ends.
+// kubesettle cannot see such a program's reconciles, so it forces them by sending watch events for unchanged objects.
 func Func(name string, run func(context.Context, *rest.Config) error, options ...CandidateOption) Candidate {
-	o := gather(options)
+	o := applyOptions(options)
 	c := o.inProcess(name, candidate.Func(run))
 	switch {
 	case run == nil:
@@ -121,40 +120,40 @@ func Func(name string, run func(context.Context, *rest.Config) error, options ..
 	return c
 }
 
-// WithManagerOptions edits the manager's options at every start, to set cache selectors, leader election
-// or a logger. Whatever it sets, the manager opens no ports, such as those for metrics and health probes.
+// WithManagerOptions edits the manager's options at every start, to set cache selectors, leader election or a logger.
+// Whatever edit sets, the manager opens no ports, not even for metrics or health probes.
 func WithManagerOptions(edit func(*manager.Options)) CandidateOption {
 	return func(o *candidateOptions) { o.manager = append(o.manager, edit) }
 }
 
-// Answer serves the calls that a candidate makes to an address, such as those to
-// its own application. The host may hold the wildcards of path.Match, as in
-// "*.shop.svc:8008". The handler speaks HTTP or gRPC without TLS, in real time.
+// Answer makes handler serve the calls that a candidate makes to an address, such as an operator's calls to the database
+// that it manages. The host may hold the wildcards of path.Match, as in "*.shop.svc:8008". The handler speaks HTTP or
+// gRPC without TLS, in real time.
 //
-// Any Go client that resolves the host name reaches the handler. If the address is an IP address,
-// or has a port that this process may not listen on, only http.DefaultTransport and its clones do.
+// Any Go client that resolves the host name reaches the handler. If the address is an IP address, or has a port that this
+// process may not listen on, only http.DefaultTransport and its clones reach it.
 func Answer(address string, handler http.Handler) CandidateOption {
 	answer, err := network.NewAnswer(address, handler)
 	return func(o *candidateOptions) { o.answers, o.err = append(o.answers, answer), cmp.Or(o.err, err) }
 }
 
-// For is the kind that a [Reconciler] reconciles.
+// For names the kind that a [Reconciler] reconciles, as the builder's For does in controller-runtime.
 func For(object client.Object, options ...builder.ForOption) CandidateOption {
-	return watching(func(b *builder.Builder) { b.For(blank(object), options...) })
+	return watching(func(b *builder.Builder) { b.For(emptyCopy(object), options...) })
 }
 
-// Owns wakes a [Reconciler] for changes to its children of these kinds.
+// Owns makes a [Reconciler] reconcile an object's owner whenever an object of one of these kinds changes.
 func Owns(objects ...client.Object) CandidateOption {
 	return watching(func(b *builder.Builder) {
 		for _, object := range objects {
-			b.Owns(blank(object))
+			b.Owns(emptyCopy(object))
 		}
 	})
 }
 
-// Watches wakes a [Reconciler] for changes to a kind, through a handler.
+// Watches makes a [Reconciler] watch a kind. The handler maps each event to the objects to reconcile.
 func Watches(object client.Object, events handler.EventHandler, options ...builder.WatchesOption) CandidateOption {
-	return watching(func(b *builder.Builder) { b.Watches(blank(object), events, options...) })
+	return watching(func(b *builder.Builder) { b.Watches(emptyCopy(object), events, options...) })
 }
 
 func watching(watch func(*builder.Builder)) CandidateOption {

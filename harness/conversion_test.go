@@ -49,7 +49,7 @@ func (t *timerInMinutes) ConvertFrom(hub conversion.Hub) error {
 	return nil
 }
 
-// Kubebuilder's generated CRDs name no conversion webhook.
+// The CRDs that kubebuilder generates name no conversion webhook, so the harness must add one for Hub and Convertible types.
 func TestHubAndSpokeTypesConvertWithoutAWebhookInTheCRD(t *testing.T) {
 	anything := &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}}
 	crd := &apiextensionsv1.CustomResourceDefinition{
@@ -62,7 +62,7 @@ func TestHubAndSpokeTypesConvertWithoutAWebhookInTheCRD(t *testing.T) {
 			},
 		},
 	}
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Scheme = runtime.NewScheme()
 	s.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Timer"}, &timerInMinutes{})
 	s.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Timer"}, &timerInSeconds{})

@@ -19,11 +19,12 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The operator recreates the child as the garbage collector deletes it. On a real cluster, the collector soon wins.
+// The operator recreates the child each time the garbage collector deletes it. On a real cluster the owner is soon
+// deleted anyway, so this must not be reported as a loop.
 func TestForegroundDeletionOutrunsAnOperatorThatRecreatesOneChild(t *testing.T) {
 	t.Parallel()
-	deployment := func(p pass) error { return p.setDeployment(func(*appsv1.Deployment) {}) }
-	for _, act := range []behaviour{settles, deployment} {
+	deployment := func(r widgetReconcile) error { return r.setDeployment(func(*appsv1.Deployment) {}) }
+	for _, act := range []reconcileFunc{setsFixedConfig, deployment} {
 		for seed := range uint64(4) {
 			s := scenario(operator("widgets", act))
 			s.Seed, s.Limits.ForcedPasses = seed, 2
@@ -41,7 +42,8 @@ func TestForegroundDeletionOutrunsAnOperatorThatRecreatesOneChild(t *testing.T) 
 	}
 }
 
-// A plain client-go program reacts to a watch event at once, since the harness does not schedule its work.
+// A plain client-go program recreates the child sooner than a controller-runtime one, since the harness does not schedule
+// its work. The owner's deletion must still finish.
 func TestForegroundDeletionOutrunsAClientGoProgramToo(t *testing.T) {
 	t.Parallel()
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "owner"}}

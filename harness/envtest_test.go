@@ -15,7 +15,7 @@ func TestEnvtestSaysHowToInstallItsPrograms(t *testing.T) {
 	t.Setenv("KUBEBUILDER_ASSETS", assets)
 	t.Setenv("KUBESETTLE_BACKEND", "")
 	t.Setenv("TMPDIR", temporary)
-	idle := operator("widgets", func(pass) error { return nil })
+	idle := operator("widgets", func(widgetReconcile) error { return nil })
 	_, err := harness.Run(t.Context(), harness.Scenario{
 		Backend: harness.Envtest, Objects: []client.Object{widget("a")}, Candidates: []harness.Candidate{idle},
 	})

@@ -53,7 +53,9 @@ func TestAScenarioThatCannotRunNamesCauseAndRemedy(t *testing.T) {
 		"an object with no CRD":  {func(s *harness.Scenario) { s.CRDs = nil }, []string{"Scenario.Objects[0]", "Scenario.CRDs"}},
 		"a watch with no CRD":    {func(s *harness.Scenario) { s.CRDs, s.Objects = nil, nil }, []string{`candidate "op"`, "Widget", "Scenario.CRDs"}},
 		"an unregistered object": {func(s *harness.Scenario) { s.Objects = []client.Object{&unregistered{}} }, []string{"unregistered", "Scenario.Scheme"}},
-		"an unregistered watch": {func(s *harness.Scenario) { s.Candidates[0] = operator("op", settles, harness.For(&unregistered{})) },
+		"an unregistered watch": {func(s *harness.Scenario) {
+			s.Candidates[0] = operator("op", setsFixedConfig, harness.For(&unregistered{}))
+		},
 			[]string{"unregistered", "Scenario.Scheme"}},
 		"a nil object": {func(s *harness.Scenario) { s.Objects = []client.Object{(*corev1.Pod)(nil)} }, []string{"Scenario.Objects[0] is nil"}},
 		"a refused object": {func(s *harness.Scenario) {
@@ -72,7 +74,7 @@ func TestAScenarioThatCannotRunNamesCauseAndRemedy(t *testing.T) {
 		}, []string{"rival", "oops"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := scenario(operator("op", settles))
+			s := scenario(operator("op", setsFixedConfig))
 			test.spoil(&s)
 			result, err := harness.Run(t.Context(), s)
 			if err == nil {
@@ -100,7 +102,7 @@ func (r *recordingT) Fatalf(format string, args ...any) {
 func TestCheckFailsTheTestUnlessConverged(t *testing.T) {
 	t.Parallel()
 	var converged, diverged, broken recordingT
-	harness.Check(&converged, scenario(operator("op", settles)))
+	harness.Check(&converged, scenario(operator("op", setsFixedConfig)))
 	harness.Check(&diverged, scenario(operator("op", replacePod)))
 	harness.Check(&broken, scenario())
 	if len(converged.errors)+len(converged.fatals) != 0 || len(diverged.errors) != 1 || len(broken.fatals) != 1 {

@@ -33,9 +33,10 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The judge's own rules have transcripts. These need the engine to gather the right evidence.
+// The judge's rules are tested on recorded traces, in internal/judge. The tests in this file check that a whole run
+// records the evidence that those rules need.
 
-// onService is a client-go program that acts on each event of a Service.
+// onService returns a scenario whose candidate is a client-go program that calls act for each watch event of a Service.
 func onService(act func(context.Context, kubernetes.Interface, *corev1.Service)) harness.Scenario {
 	s := annotator(nil)
 	s.Candidates = []harness.Candidate{harness.Func("op", func(ctx context.Context, config *rest.Config) error {
@@ -107,18 +108,18 @@ func TestALateAnswerToItsOwnEventIsNoHeartbeat(t *testing.T) {
 
 func TestALateTimerInventsNoFlap(t *testing.T) {
 	t.Parallel()
-	agent := operator("agent", every(15*time.Second, func(p pass) error { return p.setStatus("seen", now()) }), deaf)
-	monitor := operator("monitor", every(5*time.Second, func(p pass) error {
-		if p.status("seen") != nil && p.due("seen", 20*time.Second) && p.status("failover") == nil {
-			return p.setStatus("failover", "done")
+	agent := operator("agent", requeueEvery(15*time.Second, func(r widgetReconcile) error { return r.setStatus("seen", now()) }), ignoreStatus)
+	monitor := operator("monitor", requeueEvery(5*time.Second, func(r widgetReconcile) error {
+		if r.status("seen") != nil && r.due("seen", 20*time.Second) && r.status("failover") == nil {
+			return r.setStatus("failover", "done")
 		}
 		return nil
 	}))
 	s := scenario(agent, monitor)
 	s.Limits.Horizon = 30 * time.Minute
 	s.Steps = []harness.Step{harness.Assert("nothing has failed over", func(ctx context.Context, c client.Client) error {
-		p := pass{widget: widget("w")}
-		if err := c.Get(ctx, client.ObjectKeyFromObject(p.widget), p.widget); err != nil || p.status("failover") == nil {
+		r := widgetReconcile{widget: widget("w")}
+		if err := c.Get(ctx, client.ObjectKeyFromObject(r.widget), r.widget); err != nil || r.status("failover") == nil {
 			return err
 		}
 		return errors.New("it has")
@@ -128,14 +129,14 @@ func TestALateTimerInventsNoFlap(t *testing.T) {
 
 func TestSlowingALoopDownDoesNotEndIt(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", every(10*time.Second, func(p pass) error {
-		pod := &corev1.Pod{ObjectMeta: p.child("db"), Spec: podSpec()}
-		if !p.has(pod) {
-			return p.Create(p.ctx, pod)
+	s := scenario(operator("op", requeueEvery(10*time.Second, func(r widgetReconcile) error {
+		pod := &corev1.Pod{ObjectMeta: r.childMeta("db"), Spec: podSpec()}
+		if !r.exists(pod) {
+			return r.Create(r.ctx, pod)
 		}
 		ready := len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready
 		if !ready && pod.DeletionTimestamp == nil && time.Since(pod.CreationTimestamp.Time) > time.Minute {
-			return p.Delete(p.ctx, pod)
+			return r.Delete(r.ctx, pod)
 		}
 		return nil
 	})))
@@ -145,17 +146,17 @@ func TestSlowingALoopDownDoesNotEndIt(t *testing.T) {
 
 func TestATimerThatTurnsHotIsNoHeartbeat(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error {
-		if p.requeue.RequeueAfter = time.Minute; time.Since(p.widget.GetCreationTimestamp().Time) > 2*time.Hour {
-			p.requeue.RequeueAfter = 100 * time.Millisecond
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		if r.result.RequeueAfter = time.Minute; time.Since(r.widget.GetCreationTimestamp().Time) > 2*time.Hour {
+			r.result.RequeueAfter = 100 * time.Millisecond
 		}
-		return p.setStatus("at", time.Now().Format(time.RFC3339Nano))
-	}, deaf))
+		return r.setStatus("at", time.Now().Format(time.RFC3339Nano))
+	}, ignoreStatus))
 	s.SkipCause, s.Limits.ChangesPerObject = true, 100
 	expect(t, s, reports.Diverged, "status.at")
 }
 
-func TestATickerThatQueuesPassesIsAHeartbeat(t *testing.T) {
+func TestATickerThatQueuesReconcilesIsAHeartbeat(t *testing.T) {
 	t.Parallel()
 	s := scenario(harness.Manager("op", func(ctx context.Context, mgr manager.Manager) error {
 		ticks := make(chan event.GenericEvent)
@@ -168,7 +169,7 @@ func TestATickerThatQueuesPassesIsAHeartbeat(t *testing.T) {
 			}
 		}()
 		return builder.ControllerManagedBy(mgr).Named("op").WatchesRawSource(source.Channel(ticks, &handler.EnqueueRequestForObject{})).
-			Complete(reconciler(mgr.GetClient(), func(p pass) error { return p.setStatus("at", now()) }))
+			Complete(reconciler(mgr.GetClient(), func(r widgetReconcile) error { return r.setStatus("at", now()) }))
 	}))
 	s.Limits.Horizon = 30 * time.Minute
 	expect(t, s, reports.Converged, "heartbeat")
@@ -176,38 +177,38 @@ func TestATickerThatQueuesPassesIsAHeartbeat(t *testing.T) {
 
 func TestAPendingRequeueIsFollowed(t *testing.T) {
 	t.Parallel()
-	expect(t, scenario(operator("op", every(8*time.Hour, func(p pass) error {
-		if time.Since(p.widget.GetCreationTimestamp().Time) < 8*time.Hour {
+	expect(t, scenario(operator("op", requeueEvery(8*time.Hour, func(r widgetReconcile) error {
+		if time.Since(r.widget.GetCreationTimestamp().Time) < 8*time.Hour {
 			return nil
 		}
-		return p.setStatus("word", rand.String(8))
+		return r.setStatus("word", rand.String(8))
 	}))), reports.Diverged, "status.word")
 }
 
 func TestAJobIsScheduledOnlyIfItWaitsForItsTime(t *testing.T) {
 	t.Parallel()
-	runs := func(due func(pass) bool) harness.Scenario {
-		s := scenario(operator("op", every(5*time.Minute, func(p pass) error {
+	runs := func(due func(widgetReconcile) bool) harness.Scenario {
+		s := scenario(operator("op", requeueEvery(5*time.Minute, func(r widgetReconcile) error {
 			var jobs batchv1.JobList
-			if err := p.List(p.ctx, &jobs); err != nil || len(jobs.Items) > 0 || !due(p) {
+			if err := r.List(r.ctx, &jobs); err != nil || len(jobs.Items) > 0 || !due(r) {
 				return err
 			}
-			job := p.job("")
+			job := r.job("")
 			job.GenerateName, job.Spec.TTLSecondsAfterFinished = "run-", new(int32(60))
-			return errors.Join(p.Create(p.ctx, job), p.setStatus("lastRun", now()))
-		}), deaf))
+			return errors.Join(r.Create(r.ctx, job), r.setStatus("lastRun", now()))
+		}), ignoreStatus))
 		s.SkipCause = true
 		return s
 	}
-	expect(t, runs(func(p pass) bool { return p.due("lastRun", 20*time.Minute) }), reports.Converged, "on a schedule")
-	expect(t, runs(func(pass) bool { return true }), reports.Diverged, "spec.ttlSecondsAfterFinished")
+	expect(t, runs(func(r widgetReconcile) bool { return r.due("lastRun", 20*time.Minute) }), reports.Converged, "on a schedule")
+	expect(t, runs(func(widgetReconcile) bool { return true }), reports.Diverged, "spec.ttlSecondsAfterFinished")
 }
 
 func TestEventsThatPileUpAreGrowth(t *testing.T) {
 	t.Parallel()
 	announces := func(gap time.Duration) harness.Scenario {
-		return scenario(operator("op", every(gap, func(p pass) error {
-			return p.Create(p.ctx, &corev1.Event{
+		return scenario(operator("op", requeueEvery(gap, func(r widgetReconcile) error {
+			return r.Create(r.ctx, &corev1.Event{
 				ObjectMeta:     metav1.ObjectMeta{Namespace: "shop", GenerateName: "w-"},
 				InvolvedObject: corev1.ObjectReference{Kind: "Widget", Namespace: "shop", Name: "w"},
 			})
@@ -220,25 +221,25 @@ func TestEventsThatPileUpAreGrowth(t *testing.T) {
 func TestABaselineHidesNothingNew(t *testing.T) {
 	t.Parallel()
 	churns := func(keys ...string) harness.Scenario {
-		return scenario(operator("op", every(time.Hour, func(p pass) error {
-			config := &corev1.ConfigMap{ObjectMeta: p.child("config")}
-			return p.set(config, func() {
+		return scenario(operator("op", requeueEvery(time.Hour, func(r widgetReconcile) error {
+			config := &corev1.ConfigMap{ObjectMeta: r.childMeta("config")}
+			return r.createOrUpdate(config, func() {
 				config.Data = map[string]string{}
 				for _, key := range keys {
 					config.Data[key] = now()
 				}
 			})
-		}), deaf))
+		}), ignoreStatus))
 	}
 	fails := func(message string) harness.Scenario {
-		return scenario(operator("op", func(pass) error { return fmt.Errorf("%s, attempt %d", message, rand.Intn(100)) }))
+		return scenario(operator("op", func(widgetReconcile) error { return fmt.Errorf("%s, attempt %d", message, rand.Intn(100)) }))
 	}
-	salts := func(p pass) error { return p.setConfig("salt", rand.String(12)) }
-	alsoStamps := func(p pass) error { return errors.Join(salts(p), p.setStatus("at", now())) }
+	salts := func(r widgetReconcile) error { return r.setConfig("salt", rand.String(12)) }
+	alsoStamps := func(r widgetReconcile) error { return errors.Join(salts(r), r.setStatus("at", now())) }
 	then := func(s harness.Scenario, steps ...harness.Step) harness.Scenario { s.Steps = steps; return s }
 	broken := harness.Do("break", func(context.Context, client.Client) error { return errors.New("it cannot") })
 	asserts := func(message string) harness.Scenario {
-		return then(scenario(operator("op", settles)), harness.Assert("ready", func(context.Context, client.Client) error {
+		return then(scenario(operator("op", setsFixedConfig)), harness.Assert("ready", func(context.Context, client.Client) error {
 			return fmt.Errorf("%s after %d tries", message, rand.Intn(100))
 		}))
 	}
@@ -270,8 +271,8 @@ func TestABaselineHidesNothingNew(t *testing.T) {
 
 func TestAdviceFollowsFromTheEvidence(t *testing.T) {
 	t.Parallel()
-	clash := scenario(operator("op", func(p pass) error {
-		return p.Create(p.ctx, &corev1.ConfigMap{ObjectMeta: p.child("taken"), Data: map[string]string{"port": "1"}})
+	clash := scenario(operator("op", func(r widgetReconcile) error {
+		return r.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: r.childMeta("taken"), Data: map[string]string{"port": "1"}})
 	}))
 	clash.Objects = append(clash.Objects, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "taken"}})
 	for name, test := range map[string]struct {
@@ -279,9 +280,9 @@ func TestAdviceFollowsFromTheEvidence(t *testing.T) {
 		says, never string
 	}{
 		"another's object is in the way": {clash, "differs in data.port", "IgnoreAlreadyExists"},
-		"a claim cannot change": {scenario(operator("op", func(p pass) error {
-			claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.child("data")}
-			return p.set(claim, func() {
+		"a claim cannot change": {scenario(operator("op", func(r widgetReconcile) error {
+			claim := &corev1.PersistentVolumeClaim{ObjectMeta: r.childMeta("data")}
+			return r.createOrUpdate(claim, func() {
 				claim.Spec.AccessModes = append(claim.Spec.AccessModes[:0:0], corev1.ReadWriteOnce)
 				if claim.UID != "" {
 					claim.Spec.AccessModes[0] = corev1.ReadWriteMany
@@ -289,42 +290,42 @@ func TestAdviceFollowsFromTheEvidence(t *testing.T) {
 				claim.Spec.Resources.Requests = corev1.ResourceList{"storage": resource.MustParse("1Gi")}
 			})
 		})), "keep the live value", "delete"},
-		"the status goes to the wrong endpoint": {scenario(operator("op", func(p pass) error {
-			p.widget.Object["status"] = map[string]any{"phase": "Ready"}
-			return p.Update(p.ctx, p.widget)
+		"the status goes to the wrong endpoint": {scenario(operator("op", func(r widgetReconcile) error {
+			r.widget.Object["status"] = map[string]any{"phase": "Ready"}
+			return r.Update(r.ctx, r.widget)
 		})), "Status().Update", "WARNING"},
-		"the CRD has no such subresource": {scenario(operator("op", func(p pass) error {
-			return p.SubResource("scale").Update(p.ctx, p.widget)
+		"the CRD has no such subresource": {scenario(operator("op", func(r widgetReconcile) error {
+			return r.SubResource("scale").Update(r.ctx, r.widget)
 		})), "has no scale subresource", "IgnoreNotFound"},
-		"an object records its own version": {scenario(operator("op", func(p pass) error {
-			config := &corev1.ConfigMap{ObjectMeta: p.child("config")}
-			return p.set(config, func() { config.Data = map[string]string{"seen": config.ResourceVersion} })
+		"an object records its own version": {scenario(operator("op", func(r widgetReconcile) error {
+			config := &corev1.ConfigMap{ObjectMeta: r.childMeta("config")}
+			return r.createOrUpdate(config, func() { config.Data = map[string]string{"seen": config.ResourceVersion} })
 		})), "own generation or resourceVersion", "in every reconcile"},
-		"an object is retired by its age": {scenario(operator("op", every(10*time.Minute, func(p pass) error {
-			config := &corev1.ConfigMap{ObjectMeta: p.child("config")}
-			if !p.has(config) {
-				return p.Create(p.ctx, config)
+		"an object is retired by its age": {scenario(operator("op", requeueEvery(10*time.Minute, func(r widgetReconcile) error {
+			config := &corev1.ConfigMap{ObjectMeta: r.childMeta("config")}
+			if !r.exists(config) {
+				return r.Create(r.ctx, config)
 			}
 			if time.Since(config.CreationTimestamp.Time) < time.Hour {
 				return nil
 			}
-			return p.Delete(p.ctx, config)
+			return r.Delete(r.ctx, config)
 		}))), "Allowance{Finding: reports.Recreate", "Fix"},
-		"a rollout's history is no leak": {scenario(operator("op", every(3*time.Hour, func(p pass) error {
-			return p.setDeployment(func(d *appsv1.Deployment) {
+		"a rollout's history is no leak": {scenario(operator("op", requeueEvery(3*time.Hour, func(r widgetReconcile) error {
+			return r.setDeployment(func(d *appsv1.Deployment) {
 				d.Spec.Template.Annotations = map[string]string{"at": time.Now().Truncate(3 * time.Hour).Format(time.RFC3339)}
 			})
 		}))), "keeps making another ReplicaSet", "leak"},
-		"two candidates each want their value": {scenario(watchingAll("a", applies("a", "fast")), watchingAll("b", func(p pass) error {
-			return p.setConfig("mode", "slow")
+		"two candidates each want their value": {scenario(watchingAll("a", appliesMode("a", "fast")), watchingAll("b", func(r widgetReconcile) error {
+			return r.setConfig("mode", "slow")
 		})), "let only one of the two write it", "leave data.mode"},
-		"an error says nothing of its cure": {scenario(operator("op", func(pass) error { return errors.New("no luck") })), "no luck", "Fix"},
-		"each object is built differently": {scenario(operator("op", func(p pass) error {
-			config := &corev1.ConfigMap{ObjectMeta: p.child("config"), Data: map[string]string{"at": now()}}
-			if p.has(config.DeepCopy()) {
-				return p.Delete(p.ctx, config)
+		"an error says nothing of its cure": {scenario(operator("op", func(widgetReconcile) error { return errors.New("no luck") })), "no luck", "Fix"},
+		"each object is built differently": {scenario(operator("op", func(r widgetReconcile) error {
+			config := &corev1.ConfigMap{ObjectMeta: r.childMeta("config"), Data: map[string]string{"at": now()}}
+			if r.exists(config.DeepCopy()) {
+				return r.Delete(r.ctx, config)
 			}
-			return p.Create(p.ctx, config)
+			return r.Create(r.ctx, config)
 		})), "different data.at", "admission"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -351,7 +352,7 @@ func TestACauseSearchThatCannotFinishSaysSo(t *testing.T) {
 
 func TestPodsThatNoSelectorMatchesAreGrowth(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error { return p.setDeployment(func(*appsv1.Deployment) {}) }))
+	s := scenario(operator("op", func(r widgetReconcile) error { return r.setDeployment(func(*appsv1.Deployment) {}) }))
 	s.Platform, s.SkipCause = []platform.Behavior{platform.Writer("stripper", func(pod *corev1.Pod) { pod.Labels = nil })}, true
 	expect(t, s, reports.Diverged, "growth of Pod")
 }
@@ -360,7 +361,7 @@ func TestTimeStartsNearTodayAndIsRecorded(t *testing.T) {
 	t.Parallel()
 	var seen time.Time
 	before := time.Now()
-	result := mustRun(t, scenario(operator("op", func(p pass) error { seen = p.widget.GetCreationTimestamp().Time; return nil })))
+	result := mustRun(t, scenario(operator("op", func(r widgetReconcile) error { seen = r.widget.GetCreationTimestamp().Time; return nil })))
 	if !seen.Equal(result.Start) || seen.Before(before) || time.Until(seen) > time.Hour {
 		t.Errorf("the run began at %s, the result says %s, and it is %s", seen, result.Start, before)
 	}
@@ -374,11 +375,11 @@ func TestLargeObjectsTakeBoundedMemory(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		peak = max(peak, stats.HeapAlloc)
 	}
-	s := scenario(operator("op", func(p pass) error {
+	s := scenario(operator("op", func(r widgetReconcile) error {
 		measure()
-		config := &corev1.ConfigMap{ObjectMeta: p.child(""), Data: map[string]string{"release": blob + now()}}
+		config := &corev1.ConfigMap{ObjectMeta: r.childMeta(""), Data: map[string]string{"release": blob + now()}}
 		config.GenerateName = "release-"
-		return p.Create(p.ctx, config)
+		return r.Create(r.ctx, config)
 	}))
 	s.SkipCause = true
 	if expect(t, s, reports.Diverged, "growth of ConfigMap"); peak > 1<<30 {
@@ -388,16 +389,16 @@ func TestLargeObjectsTakeBoundedMemory(t *testing.T) {
 
 func TestWorkThatIsCountedMayReuseOneName(t *testing.T) {
 	t.Parallel()
-	expect(t, scenario(watchingAll("op", func(p pass) error {
-		job, shard := p.job("reindex"), fmt.Sprint(p.count("done"))
-		switch exists := p.has(job); {
-		case !exists && p.count("done") < 90:
+	expect(t, scenario(watchingAll("op", func(r widgetReconcile) error {
+		job, shard := r.job("reindex"), fmt.Sprint(r.statusInt("done"))
+		switch exists := r.exists(job); {
+		case !exists && r.statusInt("done") < 90:
 			job.Spec.Template.Spec.Containers[0].Args = []string{"--shard", shard}
-			return client.IgnoreAlreadyExists(p.Create(p.ctx, job))
+			return client.IgnoreAlreadyExists(r.Create(r.ctx, job))
 		case exists && job.Spec.Template.Spec.Containers[0].Args[1] != shard:
-			return client.IgnoreNotFound(p.Delete(p.ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+			return client.IgnoreNotFound(r.Delete(r.ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		case job.Status.Succeeded > 0:
-			return p.setStatus("done", p.count("done")+1)
+			return r.setStatus("done", r.statusInt("done")+1)
 		}
 		return nil
 	})), reports.Converged, "Job (180)")
@@ -409,9 +410,9 @@ func TestAFalseThatIsOmittedGetsAdviceOnOmitempty(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := scenario(operator("op", func(p pass) error {
-		p.widget.Object["spec"] = map[string]any{}
-		return p.Update(p.ctx, p.widget)
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		r.widget.Object["spec"] = map[string]any{}
+		return r.Update(r.ctx, r.widget)
 	}))
 	s.CRDs = []string{filepath.Join(t.TempDir(), "widgets.yaml")}
 	defaulted := strings.Replace(string(crd), "replicas: {type: integer, minimum: 0}", "upgrade: {type: boolean, default: true}", 1)

@@ -27,10 +27,10 @@ type executorFactory func(*rest.Config, *url.URL) (remotecommand.Executor, error
 func roleAsker(newExecutor executorFactory) harness.Candidate {
 	return harness.Manager("op", func(_ context.Context, mgr manager.Manager) error {
 		pods := kubernetes.NewForConfigOrDie(mgr.GetConfig()).CoreV1().RESTClient()
-		return builder.ControllerManagedBy(mgr).For(widget("")).Owns(&corev1.Pod{}).Complete(reconciler(mgr.GetClient(), func(p pass) error {
-			pod := &corev1.Pod{ObjectMeta: p.child("db"), Spec: podSpec()}
-			if p.Get(p.ctx, client.ObjectKeyFromObject(pod), pod) != nil {
-				return p.Create(p.ctx, pod)
+		return builder.ControllerManagedBy(mgr).For(widget("")).Owns(&corev1.Pod{}).Complete(reconciler(mgr.GetClient(), func(r widgetReconcile) error {
+			pod := &corev1.Pod{ObjectMeta: r.childMeta("db"), Spec: podSpec()}
+			if r.Get(r.ctx, client.ObjectKeyFromObject(pod), pod) != nil {
+				return r.Create(r.ctx, pod)
 			}
 			if pod.Status.Phase != corev1.PodRunning {
 				return nil
@@ -42,10 +42,10 @@ func roleAsker(newExecutor executorFactory) harness.Candidate {
 				return err
 			}
 			var role strings.Builder
-			if err := executor.StreamWithContext(p.ctx, remotecommand.StreamOptions{Stdout: &role}); err != nil {
+			if err := executor.StreamWithContext(r.ctx, remotecommand.StreamOptions{Stdout: &role}); err != nil {
 				return err
 			}
-			return p.setConfig("role", role.String())
+			return r.setConfig("role", role.String())
 		}))
 	})
 }

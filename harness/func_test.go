@@ -20,7 +20,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// annotator is a plain client-go program that keeps an annotation on Services.
+// annotator returns a scenario whose candidate is a plain client-go program. On each watch event of a Service, the
+// program calls edit and updates the Service.
 func annotator(edit func(*corev1.Service)) harness.Scenario {
 	run := func(ctx context.Context, config *rest.Config) error {
 		clients := kubernetes.NewForConfigOrDie(config)
@@ -45,7 +46,7 @@ func annotator(edit func(*corev1.Service)) harness.Scenario {
 	}
 }
 
-func TestAClientGoProgramIsJudgedWithoutSeeingItsPasses(t *testing.T) {
+func TestAClientGoProgramIsJudgedWithoutSeeingItsReconciles(t *testing.T) {
 	t.Parallel()
 	expect(t, annotator(func(s *corev1.Service) { s.Annotations = map[string]string{"seen": "yes"} }), reports.Converged, "Service (1)")
 	expect(t, annotator(func(s *corev1.Service) { s.Annotations = map[string]string{"seen": now()} }), reports.Diverged, "churn on Service shop/web", "func_test.go:")
@@ -67,10 +68,10 @@ func TestLeaderElectionIsQuietAndSurvivesARestart(t *testing.T) {
 		o.LeaderElection, o.LeaderElectionID = true, "op"
 		o.HealthProbeBindAddress, o.Metrics.BindAddress = "127.0.0.1:-1", "127.0.0.1:-1" // would fail if they were not turned off
 	})
-	s := scenario(operator("op", settles, harness.For(widget("")), elected))
+	s := scenario(operator("op", setsFixedConfig, harness.For(widget("")), elected))
 	s.Limits.Horizon = 10 * time.Minute
 	if result := expect(t, s, reports.Converged); result.Progress.Passes < 66 {
-		t.Errorf("only %d passes ran", result.Progress.Passes)
+		t.Errorf("only %d reconciles ran", result.Progress.Passes)
 	}
 }
 
@@ -78,13 +79,13 @@ func TestTheRealClockLetsACandidateUseSockets(t *testing.T) {
 	t.Parallel()
 	application := httptest.NewServer(http.NotFoundHandler())
 	defer application.Close()
-	s := scenario(operator("op", func(p pass) error {
+	s := scenario(operator("op", func(r widgetReconcile) error {
 		response, err := application.Client().Get(application.URL)
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
-		return p.setConfig("answer", response.Status)
+		return r.setConfig("answer", response.Status)
 	}))
 	s.RealClock, s.Limits = true, harness.Limits{Horizon: time.Second, Timeout: time.Minute, ForcedPasses: 8}
 	s.Steps = []harness.Step{assertConfig("answer", "404 Not Found")}

@@ -9,10 +9,10 @@ import (
 // Limits bound how long the cluster is observed after the start, and after each step. Zero means the
 // default. If a limit runs out while the controllers still make progress, the run is Inconclusive.
 type Limits struct {
-	// Iterations bounds the writes that change anything. The default is 30,000.
+	// Iterations is the most writes that may change something, counted anew for each step. The default is 30,000.
 	Iterations int
-	// ChangesPerObject is how many changes to one field prove a loop, however fast
-	// they come. Counters and growth get a multiple of it. The default is 1,200.
+	// ChangesPerObject is how many changes to one field prove a loop, however fast they come. A rising counter, or
+	// objects that pile up, need a multiple of it. The default is 1,200.
 	ChangesPerObject int
 	// ForcedPasses is how often each object is reconciled again, with no event,
 	// once the writes have stopped. The default is 64.
@@ -23,8 +23,8 @@ type Limits struct {
 	// Timeout is how long the cluster may go on changing. The default is eight times Horizon, and
 	// that default is extended while the changes may be progress.
 	Timeout time.Duration
-	// Stall is how long, in real time, a blocked candidate may keep virtual time from moving. The default is 15
-	// seconds, and four times that for a candidate that is busy computing. With a Process, it is three minutes.
+	// Stall is how long, in real time, a blocked candidate may keep virtual time from moving. The default is 15 seconds,
+	// or three minutes with a [Process]. A candidate that is computing and not blocked gets four times as long.
 	Stall time.Duration
 }
 
@@ -40,13 +40,13 @@ func (l Limits) validate() error {
 
 // Faults are the failures that the harness injects at the start, and again at each step.
 type Faults struct {
-	// CacheLag holds every watch event back, so that caches are stale.
+	// CacheLag delays every watch event by this long, so that the candidates' caches are stale.
 	CacheLag time.Duration
-	// Conflicts is how many updates are answered 409, at most.
+	// Conflicts is the most updates that fail with 409 Conflict.
 	Conflicts int
-	// ServerErrors is how many writes are answered 500, at most.
+	// ServerErrors is the most writes that fail with 500 Internal Server Error.
 	ServerErrors int
-	// Restarts is how often a candidate is killed right after a write, at most.
+	// Restarts is the most times that a candidate is killed right after a write, and started again.
 	Restarts int
 }
 

@@ -25,9 +25,9 @@ func (t *loggingTest) Logf(format string, args ...any) { fmt.Fprintf(&t.log, for
 func TestTheOperatorsLogGoesToTheTests(t *testing.T) {
 	t.Parallel()
 	const password = "k8Qw31zLr9Xv"
-	s := scenario(operator("op", func(p pass) error {
-		log.FromContext(p.ctx).Info("connecting", "with", password)
-		return settles(p)
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		log.FromContext(r.ctx).Info("connecting", "with", password)
+		return setsFixedConfig(r)
 	}))
 	s.Objects = append(s.Objects, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "login"}, StringData: map[string]string{"password": password}})
 	s.Limits.ForcedPasses = 4
@@ -39,19 +39,19 @@ func TestTheOperatorsLogGoesToTheTests(t *testing.T) {
 	}
 }
 
-// The channel and the ticker outlive the run that made them, and using either in another synctest bubble would
-// crash the test binary. Each run also resets the clock, which leaves the ticker's next tick hours away.
+// The channel and the ticker outlive the run that made them, and using either in another synctest bubble would crash the test
+// binary. Each run also sets the clock back, which leaves the ticker's next tick hours away. All three runs must still converge.
 func TestAChannelAndATickerInPackageVariables(t *testing.T) {
 	slots := sync.OnceValue(func() chan int { return make(chan int, 1) })
 	throttle := sync.OnceValue(func() *time.Ticker { return time.NewTicker(10 * time.Millisecond) })
-	s := scenario(operator("op", every(time.Hour, func(p pass) error {
+	s := scenario(operator("op", requeueEvery(time.Hour, func(r widgetReconcile) error {
 		slots() <- 1
 		defer func() { <-slots() }()
 		select {
 		case <-throttle().C:
-		case <-p.ctx.Done():
+		case <-r.ctx.Done():
 		}
-		return settles(p)
+		return setsFixedConfig(r)
 	})))
 	s.Limits.ForcedPasses, s.Steps = 4, []harness.Step{harness.Wait(time.Hour)}
 	for range 3 {

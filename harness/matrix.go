@@ -14,12 +14,12 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Matrix runs the scenario as it is, and then with each of the platforms added:
-// all of [platform.All] if none is given. The suite's String is the matrix.
+// Matrix runs the scenario as it is, and then once with each of the platforms added. If none is given, it uses all of
+// [platform.All]. The suite's String method prints the verdict for each platform.
 //
-// A platform that refuses the workload is shown as such. It counts against the
-// suite's verdict only if it is among those given. On a platform that changes
-// nothing that the candidates see, the run ends once the cluster has settled.
+// A platform may refuse the workload, as OpenShift refuses a Pod with a fixed user ID. That counts against the suite's
+// verdict only if the caller named the platform. On a platform that changes nothing that the candidates see, the run
+// skips most checks once the cluster has settled.
 func Matrix(ctx context.Context, s Scenario, platforms ...platform.Behavior) (*reports.Suite, error) {
 	suite, log, err := matrix(ctx, s, platforms, caller{test: gotest.Caller()})
 	gotest.ForwardLog(log)
@@ -39,8 +39,8 @@ func CheckMatrix(t TB, s Scenario, platforms ...platform.Behavior) *reports.Suit
 	return suite
 }
 
-// matrix is [Matrix] that also returns a log: that of the first run that fails, or else
-// of the run with no added platform.
+// matrix implements [Matrix], and also returns what the candidates logged in one run: the first that fails, or else the
+// run with no added platform.
 func matrix(ctx context.Context, s Scenario, platforms []platform.Behavior, from caller) (*reports.Suite, []string, error) {
 	optional := len(platforms) == 0
 	if optional {
@@ -67,8 +67,8 @@ func matrix(ctx context.Context, s Scenario, platforms []platform.Behavior, from
 		cells[i].Optional = optional
 		return nil
 	}
-	// Operators that are separate processes can run on several platforms at once, since at worst
-	// they share a port. A run that returns an error in parallel is repeated below, alone.
+	// If every candidate is a binary, run several platforms at once. Two runs may then fail because their binaries want
+	// the same port, so a run that returns an error is repeated below, alone.
 	if base.Backend == string(Simulator) && !slices.ContainsFunc(s.Candidates, func(c Candidate) bool { return !c.program.External }) {
 		var group errgroup.Group
 		group.SetLimit(runtime.GOMAXPROCS(0))

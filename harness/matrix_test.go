@@ -22,13 +22,13 @@ import (
 
 func TestARefusalFailsAMatrixOnlyOnANamedPlatform(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error {
-		pod := &corev1.Pod{ObjectMeta: p.child("web"), Spec: podSpec()}
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		pod := &corev1.Pod{ObjectMeta: r.childMeta("web"), Spec: podSpec()}
 		pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1001))}
-		if p.has(&corev1.Pod{ObjectMeta: p.child("web")}) {
+		if r.exists(&corev1.Pod{ObjectMeta: r.childMeta("web")}) {
 			return nil
 		}
-		return client.IgnoreAlreadyExists(p.Create(p.ctx, pod))
+		return client.IgnoreAlreadyExists(r.Create(r.ctx, pod))
 	}))
 	s.Limits.ForcedPasses = 4
 	for want, platforms := range map[reports.Verdict][]platform.Behavior{reports.Converged: nil, reports.Inconclusive: {platform.OpenShift()}} {
@@ -49,14 +49,14 @@ func TestWaitingForPodsThatCannotRunIsNotStuck(t *testing.T) {
 		"refuses":          func(p *corev1.PodSpec) { p.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1001))} },
 		"no PriorityClass": func(p *corev1.PodSpec) { p.PriorityClassName = "absent" },
 	} {
-		s := scenario(operator("op", func(p pass) error {
+		s := scenario(operator("op", func(r widgetReconcile) error {
 			labels := map[string]string{"app": "web"}
-			web := &appsv1.Deployment{ObjectMeta: p.child("web")}
-			if !p.has(web) {
+			web := &appsv1.Deployment{ObjectMeta: r.childMeta("web")}
+			if !r.exists(web) {
 				web.Spec.Selector = &metav1.LabelSelector{MatchLabels: labels}
 				web.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: podSpec()}
 				edit(&web.Spec.Template.Spec)
-				return p.Create(p.ctx, web)
+				return r.Create(r.ctx, web)
 			}
 			if web.Status.ReadyReplicas == 0 {
 				return errors.New("web is not ready")
@@ -74,7 +74,7 @@ func TestWaitingForPodsThatCannotRunIsNotStuck(t *testing.T) {
 
 func TestAPlatformThatRefusesAStartingObjectIsACellOfTheMatrix(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Objects = append(s.Objects, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "agent"}, Spec: podSpec()})
 	suite, err := harness.Matrix(t.Context(), s, platform.Autopilot())
 	if err != nil {
@@ -88,22 +88,22 @@ func TestAPlatformThatRefusesAStartingObjectIsACellOfTheMatrix(t *testing.T) {
 
 func TestAMatrixCutsShortOnlyThePlatformsThatTheCandidatesCannotSee(t *testing.T) {
 	t.Parallel()
-	onDeployments := func(act behaviour) harness.Scenario {
-		s := scenario(operator("op", func(p pass) error {
-			return errors.Join(p.setDeployment(func(*appsv1.Deployment) {}), act(p))
+	onDeployments := func(act reconcileFunc) harness.Scenario {
+		s := scenario(operator("op", func(r widgetReconcile) error {
+			return errors.Join(r.setDeployment(func(*appsv1.Deployment) {}), act(r))
 		}, harness.For(widget("")), harness.Owns(&appsv1.Deployment{})))
 		s.SkipCause = true
 		return s
 	}
-	// strips sends the Deployment without its labels, in every reconcile from the given time on.
-	strips := func(after time.Duration) behaviour {
-		return func(p pass) error {
-			web := &appsv1.Deployment{ObjectMeta: p.child("web")}
-			if time.Since(p.widget.GetCreationTimestamp().Time) < after || !p.has(web) {
+	// stripsLabels updates the Deployment without its labels in every reconcile, once the Widget is older than after.
+	stripsLabels := func(after time.Duration) reconcileFunc {
+		return func(r widgetReconcile) error {
+			web := &appsv1.Deployment{ObjectMeta: r.childMeta("web")}
+			if time.Since(r.widget.GetCreationTimestamp().Time) < after || !r.exists(web) {
 				return nil
 			}
 			web.Labels = nil
-			return p.Update(p.ctx, web)
+			return r.Update(r.ctx, web)
 		}
 	}
 	labelsUpdates := platform.Admission(admission.Mutate("labeller", func(request *admission.Request, d *appsv1.Deployment) error {
@@ -114,12 +114,12 @@ func TestAMatrixCutsShortOnlyThePlatformsThatTheCandidatesCannotSee(t *testing.T
 	}))
 	// This operator sends the same patch in every reconcile. Its predicate drops status events, so
 	// once the Deployment is ready, only a forced reconcile sends the patch again.
-	filtered := scenario(operator("op", func(p pass) error {
+	filtered := scenario(operator("op", func(r widgetReconcile) error {
 		stripLabels := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":null}}`))
-		return errors.Join(p.setDeployment(func(*appsv1.Deployment) {}), p.Patch(p.ctx, &appsv1.Deployment{ObjectMeta: p.child("web")}, stripLabels))
-	}, deaf))
+		return errors.Join(r.setDeployment(func(*appsv1.Deployment) {}), r.Patch(r.ctx, &appsv1.Deployment{ObjectMeta: r.childMeta("web")}, stripLabels))
+	}, ignoreStatus))
 	filtered.SkipCause = true
-	asserting := onDeployments(nothing)
+	asserting := onDeployments(doNothing)
 	asserting.Steps = []harness.Step{harness.Assert("four hours have passed", func(ctx context.Context, c client.Client) error {
 		w := widget("w")
 		if err := c.Get(ctx, client.ObjectKeyFromObject(w), w); err != nil || time.Since(w.GetCreationTimestamp().Time) < 4*time.Hour {
@@ -133,16 +133,16 @@ func TestAMatrixCutsShortOnlyThePlatformsThatTheCandidatesCannotSee(t *testing.T
 		verdict  reports.Verdict
 		unseen   bool
 	}{
-		"it changes only Pods":              {onDeployments(nothing), platform.Istio(), reports.Converged, true},
-		"it brings kinds that nobody seeks": {onDeployments(nothing), platform.Rancher(), reports.Converged, true},
-		"the operator reads Pods":           {onDeployments(func(p pass) error { return p.List(p.ctx, new(corev1.PodList)) }), platform.PullSecrets("regcred"), reports.Converged, false},
-		"it changes the Deployment":         {onDeployments(nothing), platform.Kyverno(), reports.Converged, false},
-		"it shows in the status":            {onDeployments(nothing), platform.KubeletNeverReady(), reports.Converged, false},
-		"the operator seeks its kinds": {onDeployments(func(p pass) error {
-			_, _ = p.RESTMapper().RESTMapping(schema.GroupKind{Group: "management.cattle.io", Kind: "Setting"})
+		"it changes only Pods":              {onDeployments(doNothing), platform.Istio(), reports.Converged, true},
+		"it brings kinds that nobody seeks": {onDeployments(doNothing), platform.Rancher(), reports.Converged, true},
+		"the operator reads Pods":           {onDeployments(func(r widgetReconcile) error { return r.List(r.ctx, new(corev1.PodList)) }), platform.PullSecrets("regcred"), reports.Converged, false},
+		"it changes the Deployment":         {onDeployments(doNothing), platform.Kyverno(), reports.Converged, false},
+		"it shows in the status":            {onDeployments(doNothing), platform.KubeletNeverReady(), reports.Converged, false},
+		"the operator seeks its kinds": {onDeployments(func(r widgetReconcile) error {
+			_, _ = r.RESTMapper().RESTMapping(schema.GroupKind{Group: "management.cattle.io", Kind: "Setting"})
 			return nil
 		}), platform.Rancher(), reports.Converged, false},
-		"it changes a write that comes late": {onDeployments(strips(time.Hour)), labelsUpdates, reports.Diverged, false},
+		"it changes a write that comes late": {onDeployments(stripsLabels(time.Hour)), labelsUpdates, reports.Diverged, false},
 		"it changes only a forced write":     {filtered, labelsUpdates, reports.Diverged, false},
 		"an assertion needs the whole run":   {asserting, platform.Istio(), reports.Converged, false},
 	} {

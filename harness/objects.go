@@ -11,7 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// addObjects lists the starting objects: CRDs, the platform's, the manifests', and the scenario's own.
+// addObjects adds the starting objects to the plan, in the order of their creation: the CRDs, the platform's objects,
+// Scenario.Manifests and Scenario.Objects.
 func (s Scenario) addObjects(plan *engine.Plan) error {
 	var objects []engine.Object
 	for _, path := range s.CRDs {

@@ -18,7 +18,7 @@ var backends = map[Backend]func() engine.Backend{
 	Envtest:   envtestBackend,
 }
 
-// plan checks the scenario, and loads what it refers to.
+// plan validates the scenario, loads its files, and returns it in the form that the engine runs.
 func (s Scenario) plan() (*engine.Plan, error) {
 	plan := &engine.Plan{
 		Scheme: s.Scheme,
@@ -87,12 +87,12 @@ func (s Scenario) addSteps(plan *engine.Plan) error {
 		if step.step.Name == "" {
 			return fmt.Errorf("step %d is empty or has no name; make it with harness.Apply, Do, Assert or the like", i+1)
 		}
-		for _, name := range step.names {
+		for _, name := range step.candidateNames {
 			place := slices.Index(running, name)
 			if place < 0 {
 				return fmt.Errorf("step %d: no candidate is named %q at that point; there are %q", i+1, name, running)
 			}
-			running[place] = cmp.Or(step.becomes, name)
+			running[place] = cmp.Or(step.newName, name)
 		}
 		plan.Steps = append(plan.Steps, step.step)
 	}

@@ -16,11 +16,11 @@ var (
 	errNoAnswer    = errors.New("Answer is for candidates in this process; give a Process its ProcessOptions.Stubs") //nolint:staticcheck // a function's name
 )
 
-// Process is an operator binary, in any language. It gets the environment that its Pod would have,
-// and none of your credentials or network. Of your environment variables it gets only the locale
-// and those that locate installed software, such as PATH. On Linux, a program in Go, Java, Node.js
-// or Python runs in virtual time; any other makes the whole run use the real clock. Every process
-// that it starts ends with the run. If it fails, the run's error has the last lines of its output.
+// Process returns a candidate that runs an operator binary, in any language. The binary gets the environment that its Pod
+// would have, and none of your credentials or network. Of your environment variables it gets only the locale and those
+// that locate installed software, such as PATH. On Linux, a program in Go, Java, Node.js or Python runs in virtual time;
+// any other makes the whole run use the real clock. Every process that the binary starts ends with the run. If the binary
+// fails, the run's error has the last lines of its output.
 //
 // Its arguments and variables may hold these placeholders:
 //
@@ -31,7 +31,7 @@ var (
 //	{{kubeconfig}}    its kubeconfig
 //	{{namespace}}     its namespace
 func Process(name string, argv []string, options ...CandidateOption) (c Candidate) {
-	o := gather(options)
+	o := applyOptions(options)
 	var given ProcessOptions
 	if o.process != nil {
 		given = *o.process
@@ -75,8 +75,8 @@ type ProcessOptions struct {
 	Log io.Writer
 }
 
-// Stub fakes something that an operator depends on. It answers calls to an Address, with fixed Replies
-// or a helper Command; or it answers a pods/exec command (Exec); or it puts Labels on running Pods.
+// Stub fakes something that an operator depends on, in one of three ways. It answers calls to an Address, with fixed
+// Replies or a helper Command; it answers a pods/exec command (Exec); or it puts Labels on running Pods.
 type Stub = stub.Stub
 
 // Reply is a [Stub]'s answer to an HTTP request.

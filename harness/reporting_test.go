@@ -34,15 +34,15 @@ func inEveryFormat(t *testing.T, result *reports.Result, check func(format repor
 
 func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 	t.Parallel()
-	// The marker survives every encoding but base64, so a report that contains it has leaked a secret.
-	// The pin is too short to be redacted by its value, so it must be hidden because it is in a Secret.
+	// marker is unchanged by every encoding but base64, so a report that contains it has leaked a secret. pin is too
+	// short to be recognised by its value elsewhere, so it tests that all data in a Secret is hidden.
 	const marker, pin = "XYZZY", "XYZZY"
 	const password = marker + `<&>"/ ?` + marker
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login"}, Data: map[string][]byte{"password": []byte(password)}}
 	asJSON, _ := json.Marshal(password)
-	flip := func(p pass, set func(*corev1.Secret)) error {
-		secret := &corev1.Secret{ObjectMeta: p.child("pin")}
-		_, err := controllerutil.CreateOrUpdate(p.ctx, p, secret, func() error {
+	flip := func(r widgetReconcile, set func(*corev1.Secret)) error {
+		secret := &corev1.Secret{ObjectMeta: r.childMeta("pin")}
+		_, err := controllerutil.CreateOrUpdate(r.ctx, r, secret, func() error {
 			if secret.Data != nil {
 				secret.Data, secret.Annotations = nil, nil
 			} else {
@@ -53,30 +53,30 @@ func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 		return err
 	}
 	for name, test := range map[string]struct {
-		act      behaviour
+		act      reconcileFunc
 		platform []platform.Behavior
 		steps    []harness.Step
 	}{
-		"whole maps that come and go": {act: func(p pass) error {
-			return flip(p, func(s *corev1.Secret) {
+		"whole maps that come and go": {act: func(r widgetReconcile) error {
+			return flip(r, func(s *corev1.Secret) {
 				s.Data = map[string][]byte{"pin": []byte(pin)}
 				s.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"stringData":{"pin":"` + pin + `"}}`}
 			})
 		}},
 		"added by admission": {
-			act: func(p pass) error { return flip(p, func(*corev1.Secret) {}) },
+			act: func(r widgetReconcile) error { return flip(r, func(*corev1.Secret) {}) },
 			platform: []platform.Behavior{platform.Mutator("vault", func(s *corev1.Secret) {
 				if s.Name == "pin" {
 					s.Data = map[string][]byte{"pin": []byte(pin)}
 				}
 			})},
 		},
-		"in JSON": {act: func(p pass) error { return p.setConfig("applied", string(asJSON)+rand.String(6)) }},
-		"in a URL": {act: func(pass) error {
+		"in JSON": {act: func(r widgetReconcile) error { return r.setConfig("applied", string(asJSON)+rand.String(6)) }},
+		"in a URL": {act: func(widgetReconcile) error {
 			return fmt.Errorf("dial db://%s@db?p=%s", url.UserPassword("app", password), url.QueryEscape(password))
 		}},
-		"in a panic": {act: func(pass) error { panic("bad password " + password) }},
-		"in an assertion": {act: settles, steps: []harness.Step{
+		"in a panic": {act: func(widgetReconcile) error { panic("bad password " + password) }},
+		"in an assertion": {act: setsFixedConfig, steps: []harness.Step{
 			harness.Assert("logs in", func(context.Context, client.Client) error { return errors.New("refused " + password) }),
 		}},
 	} {
@@ -98,7 +98,9 @@ func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 func TestAnObjectsTextStaysTextInEveryFormat(t *testing.T) {
 	t.Parallel()
 	const markup = "</script><img src=x>]]>\x1b[2J\u202e\x00"
-	s := scenario(operator("op", func(p pass) error { return errors.Join(p.setConfig("key", markup+rand.String(6)), errors.New(markup)) }))
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		return errors.Join(r.setConfig("key", markup+rand.String(6)), errors.New(markup))
+	}))
 	s.SkipCause = true
 	inEveryFormat(t, expect(t, s, reports.Diverged, "<img src=x>"), func(format reports.Format, text string) {
 		if strings.ContainsAny(text, "\x1b\u202e\x00") || format == reports.HTML && strings.Contains(text, "<img") {
@@ -110,12 +112,12 @@ func TestAnObjectsTextStaysTextInEveryFormat(t *testing.T) {
 func TestAFingerprintSurvivesSeedsAndLinesButNotAnotherField(t *testing.T) {
 	t.Parallel()
 	find := func(seed uint64, key string) reports.Finding {
-		s := scenario(operator("op", func(p pass) error {
-			p.widget.SetAnnotations(map[string]string{key: rand.String(6)})
+		s := scenario(operator("op", func(r widgetReconcile) error {
+			r.widget.SetAnnotations(map[string]string{key: rand.String(6)})
 			if seed == 1 {
-				return p.Update(p.ctx, p.widget)
+				return r.Update(r.ctx, r.widget)
 			}
-			return p.Update(p.ctx, p.widget)
+			return r.Update(r.ctx, r.widget)
 		}))
 		s.Seed, s.SkipCause = seed, true
 		return expect(t, s, reports.Diverged).Findings[0]

@@ -19,8 +19,8 @@ type TB interface {
 	Fatalf(format string, args ...any)
 }
 
-// Check runs the scenario, and fails t with the report unless it converges. A scenario that cannot run ends
-// the test. What the controllers under test log goes to the test's log, which shows on failure and with -v.
+// Check runs the scenario, and fails t with the report unless it converges. If the scenario cannot run, Check calls
+// t.Fatalf. The candidates' log goes to the test's log, which go test shows on failure and with -v.
 func Check(t TB, s Scenario) *reports.Result {
 	t.Helper()
 	result, log, err := run(context.Background(), s, callerOf(t))
@@ -33,8 +33,8 @@ func Check(t TB, s Scenario) *reports.Result {
 	return result
 }
 
-// Run runs the scenario. An error means that it could not run, or that ctx ended. In a
-// test, what the controllers under test log goes to the logger of ctrl.SetLogger.
+// Run runs the scenario. An error means that the scenario could not run, or that ctx ended; a loop is reported in the
+// result. In a test, the candidates' log goes to the logger that was given to ctrl.SetLogger.
 func Run(ctx context.Context, s Scenario) (*reports.Result, error) {
 	return runObserved(ctx, s, stages.Observers{})
 }
@@ -45,7 +45,7 @@ func runObserved(ctx context.Context, s Scenario, observers stages.Observers) (*
 	return result, err
 }
 
-// caller is the test that asks for a run.
+// caller describes who asked for a run: the test's name, for the command that reruns it, and where to report progress.
 type caller struct {
 	test string
 	// progress, if set, is told what a run in real time is doing, since that can take minutes.
@@ -94,7 +94,7 @@ func run(ctx context.Context, s Scenario, from caller) (result *reports.Result, 
 	if result = stages.Result(ctx, plan, outcome, !s.SkipCause); ctx.Err() != nil {
 		return nil, log, fmt.Errorf("the run was cut short: %w", ctx.Err())
 	}
-	result.Name, result.Unseen = s.Name, outcome.Unseen
+	result.Name, result.Unseen = s.Name, outcome.SameAsBase
 	gotest.Label(result, from.test)
 	return result, log, nil
 }

@@ -20,20 +20,20 @@ import (
 type Scenario struct {
 	// Name labels the result. The default is the test's name.
 	Name string
-	// Scheme holds your own types. Built-in kinds are always present.
+	// Scheme holds your own API types. It need not have the built-in kinds, which are always added.
 	Scheme *runtime.Scheme
-	// CRDs are files or folders, as in envtest's CRDDirectoryPaths.
+	// CRDs are the files or folders that hold your CustomResourceDefinitions, as in envtest's CRDDirectoryPaths.
 	CRDs []string
 	// Manifests are files or folders of any objects, such as webhook
 	// configurations and samples. They are created before Objects.
 	Manifests []string
-	// Platform is what the cluster does beyond stock Kubernetes.
+	// Platform is what the cluster does beyond stock Kubernetes, such as platform.Autopilot() or platform.Istio().
 	Platform []platform.Behavior
 	// Objects, typed or unstructured, are created in order. Namespaces are made as needed.
 	Objects []client.Object
 	// Candidates are the code under test.
 	Candidates []Candidate
-	// Steps follow once the starting objects have settled. Each must settle too.
+	// Steps run in order, once the starting objects have settled. The cluster must settle again after each step.
 	Steps []Step
 	// Faults are injected at the start and at each step. They stop before the harness begins to look for loops.
 	Faults Faults
@@ -45,10 +45,10 @@ type Scenario struct {
 	// Start is where virtual time begins. The default is the next whole hour, and the result records it.
 	Start time.Time
 
-	// Strict also fails on warnings, and on calls that are only wasted: a write of what is
-	// already stored, a create of what exists, a delete of what does not.
+	// Strict also fails the run on warnings, and on API calls that are only wasted: an update that sends what is already
+	// stored, a create of an object that exists, or a delete of one that does not.
 	Strict bool
-	// RealClock runs in real time, for candidates that use sockets.
+	// RealClock runs the scenario in real time. Set it for a candidate that waits on sockets, since that stops virtual time.
 	RealClock bool
 	// Backend is the control plane. The default is the Simulator.
 	Backend Backend

@@ -18,22 +18,22 @@ import (
 func TestSecretValuesReachNoReport(t *testing.T) {
 	t.Parallel()
 	const password = "hunter2hunter2"
-	setSecret := func(p pass, value string) error {
-		secret := &corev1.Secret{ObjectMeta: p.child("login")}
-		_, err := controllerutil.CreateOrUpdate(p.ctx, p, secret, func() error {
+	setSecret := func(r widgetReconcile, value string) error {
+		secret := &corev1.Secret{ObjectMeta: r.childMeta("login")}
+		_, err := controllerutil.CreateOrUpdate(r.ctx, r, secret, func() error {
 			secret.Data = map[string][]byte{"password": []byte(value)}
 			secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: fmt.Sprintf(`{"stringData":{"password":%q}}`, value)}
 			return nil
 		})
 		return err
 	}
-	for name, act := range map[string]behaviour{
-		"in a loop": func(p pass) error { return setSecret(p, password+rand.String(6)) },
-		"in an error": func(p pass) error {
-			return errors.Join(setSecret(p, password), fmt.Errorf("login with %s failed", password))
+	for name, act := range map[string]reconcileFunc{
+		"in a loop": func(r widgetReconcile) error { return setSecret(r, password+rand.String(6)) },
+		"in an error": func(r widgetReconcile) error {
+			return errors.Join(setSecret(r, password), fmt.Errorf("login with %s failed", password))
 		},
-		"in a copy": func(p pass) error {
-			return errors.Join(setSecret(p, password), p.setConfig("dsn", password+"@"+rand.String(6)))
+		"in a copy": func(r widgetReconcile) error {
+			return errors.Join(setSecret(r, password), r.setConfig("dsn", password+"@"+rand.String(6)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -57,13 +57,13 @@ func TestACredentialIsHiddenWhereverItWentAndAWordIsNot(t *testing.T) {
 	login := &corev1.Secret{StringData: map[string]string{"username": "postgres", "uri": "postgres://postgres:" + password + "@db/shop"}}
 	login.Namespace, login.Name = "shop", "login"
 	basic := base64.StdEncoding.EncodeToString([]byte("postgres:" + password))
-	for name, act := range map[string]behaviour{
-		"in a name": func(p pass) error {
-			return p.Create(p.ctx, &corev1.ConfigMap{ObjectMeta: p.child("postgres-" + password)})
+	for name, act := range map[string]reconcileFunc{
+		"in a name": func(r widgetReconcile) error {
+			return r.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: r.childMeta("postgres-" + password)})
 		},
-		"in a key":   func(p pass) error { return p.setConfig("postgres."+password, rand.String(6)) },
-		"in a panic": func(pass) error { panic(fmt.Sprintf("postgres refused %v", []byte(password))) },
-		"encoded":    func(p pass) error { return p.setConfig("postgres", rand.String(6)+" "+basic) },
+		"in a key":   func(r widgetReconcile) error { return r.setConfig("postgres."+password, rand.String(6)) },
+		"in a panic": func(widgetReconcile) error { panic(fmt.Sprintf("postgres refused %v", []byte(password))) },
+		"encoded":    func(r widgetReconcile) error { return r.setConfig("postgres", rand.String(6)+" "+basic) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -16,28 +16,30 @@ import (
 
 func TestAStatusBesideALoopIsAFindingOnlyIfItWouldGoOnAlone(t *testing.T) {
 	t.Parallel()
-	both := func(first, second behaviour) behaviour {
-		return func(p pass) error { return errors.Join(first(p), second(p)) }
+	both := func(first, second reconcileFunc) reconcileFunc {
+		return func(r widgetReconcile) error { return errors.Join(first(r), second(r)) }
 	}
-	mode := func(value string) behaviour { return func(p pass) error { return p.setConfig("mode", value) } }
-	fast, slow := operator("rival", mode("b")), operator("rival", every(time.Minute, mode("b")), deaf)
-	salts := func(p pass) error { return p.setConfig("salt", rand.String(12)) }
-	stamps := func(p pass) error { return p.setStatus("at", now()) }
-	stampsFinely := func(p pass) error { return p.setStatus("at", time.Now().Format(time.RFC3339Nano)) }
-	counts := func(p pass) error { return p.setStatus("n", p.count("n")+1) }
-	onDrift := func(record behaviour) behaviour {
-		return func(p pass) error {
+	mode := func(value string) reconcileFunc {
+		return func(r widgetReconcile) error { return r.setConfig("mode", value) }
+	}
+	fast, slow := operator("rival", mode("b")), operator("rival", requeueEvery(time.Minute, mode("b")), ignoreStatus)
+	salts := func(r widgetReconcile) error { return r.setConfig("salt", rand.String(12)) }
+	stamps := func(r widgetReconcile) error { return r.setStatus("at", now()) }
+	stampsFinely := func(r widgetReconcile) error { return r.setStatus("at", time.Now().Format(time.RFC3339Nano)) }
+	counts := func(r widgetReconcile) error { return r.setStatus("n", r.statusInt("n")+1) }
+	onDrift := func(record reconcileFunc) reconcileFunc {
+		return func(r widgetReconcile) error {
 			config := new(corev1.ConfigMap)
-			if p.Get(p.ctx, client.ObjectKey{Namespace: "shop", Name: "config"}, config) == nil && config.Data["mode"] == "a" {
+			if r.Get(r.ctx, client.ObjectKey{Namespace: "shop", Name: "config"}, config) == nil && config.Data["mode"] == "a" {
 				return nil
 			}
-			return both(mode("a"), record)(p)
+			return both(mode("a"), record)(r)
 		}
 	}
-	copiesSalt := func(p pass) error {
+	copiesSalt := func(r widgetReconcile) error {
 		salt := rand.String(12)
-		config := &corev1.ConfigMap{ObjectMeta: p.child(p.widget.GetName())}
-		return errors.Join(p.set(config, func() { config.Data = map[string]string{"salt": salt} }), p.setStatus("message", "applied "+salt))
+		config := &corev1.ConfigMap{ObjectMeta: r.childMeta(r.widget.GetName())}
+		return errors.Join(r.createOrUpdate(config, func() { config.Data = map[string]string{"salt": salt} }), r.setStatus("message", "applied "+salt))
 	}
 	twoCopies := scenario(operator("op", copiesSalt))
 	twoCopies.Objects = append(twoCopies.Objects, widget("x"))
@@ -56,7 +58,7 @@ func TestAStatusBesideALoopIsAFindingOnlyIfItWouldGoOnAlone(t *testing.T) {
 		"a count of a fight's undos":       {scenario(operator("op", onDrift(counts)), fast), false},
 		"a copy of the value that churns":  {scenario(operator("op", copiesSalt)), false},
 		"a copy on each of two objects":    {twoCopies, false},
-		"a timestamp that wakes no one":    {scenario(operator("op", both(salts, stampsFinely), deaf, harness.Owns(&corev1.ConfigMap{}))), false},
+		"a timestamp that wakes no one":    {scenario(operator("op", both(salts, stampsFinely), ignoreStatus, harness.Owns(&corev1.ConfigMap{}))), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.scenario.SkipCause = true
@@ -74,13 +76,15 @@ func TestAStatusBesideALoopIsAFindingOnlyIfItWouldGoOnAlone(t *testing.T) {
 
 func TestAnAllowanceCoversAStatusOnlyIfItFollowsTheLoop(t *testing.T) {
 	t.Parallel()
-	rotates := func(stamp behaviour) harness.Scenario {
-		s := scenario(operator("op", every(time.Minute, func(p pass) error {
-			return errors.Join(p.setConfig("token", time.Now().Truncate(time.Minute).Format(time.RFC3339)), stamp(p))
+	rotates := func(stamp reconcileFunc) harness.Scenario {
+		s := scenario(operator("op", requeueEvery(time.Minute, func(r widgetReconcile) error {
+			return errors.Join(r.setConfig("token", time.Now().Truncate(time.Minute).Format(time.RFC3339)), stamp(r))
 		})))
 		s.Allow = []harness.Allowance{{Finding: reports.Churn, Kind: "ConfigMap", Reason: "it rotates a token"}}
 		return s
 	}
-	expect(t, rotates(func(p pass) error { return p.setStatus("at", time.Now().Truncate(time.Minute).Format(time.RFC3339)) }), reports.Converged)
-	expect(t, rotates(func(p pass) error { return p.setStatus("at", now()) }), reports.Diverged, "churn on Widget shop/w")
+	expect(t, rotates(func(r widgetReconcile) error {
+		return r.setStatus("at", time.Now().Truncate(time.Minute).Format(time.RFC3339))
+	}), reports.Converged)
+	expect(t, rotates(func(r widgetReconcile) error { return r.setStatus("at", now()) }), reports.Diverged, "churn on Widget shop/w")
 }

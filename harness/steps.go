@@ -21,15 +21,15 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/engine"
 )
 
-// Step is something that happens once the cluster has settled. A step never
-// changes the objects that it is given.
+// Step is a change, a restart or an assertion that follows once the cluster has settled. A Step never modifies the Go
+// objects that it was made from, so it may be reused.
 type Step struct {
 	step engine.Step
-	// names are the candidates that the step refers to. becomes is the name of the candidate that an upgrade starts.
-	names   []string
-	becomes string
-	stubs   []Stub
-	err     error
+	// candidateNames are the candidates that the step restarts or upgrades. newName is the name of the candidate that an upgrade starts.
+	candidateNames []string
+	newName        string
+	stubs          []Stub
+	err            error
 }
 
 var errNilObject = errors.New("its object is nil")
@@ -49,8 +49,8 @@ func Apply(objects ...client.Object) Step {
 	})
 }
 
-// Patch sends a JSON merge patch, such as `{"spec":{"replicas":3}}`, to the
-// object of that kind and name. A status in it is stored too.
+// Patch sends a JSON merge patch, such as `{"spec":{"replicas":3}}`, to the object of that kind and name. If the patch
+// has a status, it is sent to the status subresource too.
 func Patch(object client.Object, mergePatch string) Step {
 	return onObject("patch", object, func(ctx context.Context, c client.Client, target client.Object) error {
 		patch := client.RawPatch(types.MergePatchType, []byte(mergePatch))
@@ -58,7 +58,7 @@ func Patch(object client.Object, mergePatch string) Step {
 		if err := cmp.Or(c.Patch(ctx, target, patch), json.Unmarshal([]byte(mergePatch), &fields)); err != nil || fields["status"] == nil {
 			return err
 		}
-		return client.IgnoreNotFound(c.Status().Patch(ctx, target, patch)) // without that subresource, the status is stored already
+		return client.IgnoreNotFound(c.Status().Patch(ctx, target, patch)) // NotFound: there is no status subresource, so the first patch stored it
 	})
 }
 
@@ -66,7 +66,7 @@ func Patch(object client.Object, mergePatch string) Step {
 func Edit[T client.Object](object T, edit func(T)) Step {
 	return onObject("edit", object, func(ctx context.Context, c client.Client, target client.Object) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			live := blank(target).(T)
+			live := emptyCopy(target).(T)
 			if err := c.Get(ctx, client.ObjectKeyFromObject(target), live); err != nil {
 				return err
 			}
@@ -76,15 +76,15 @@ func Edit[T client.Object](object T, edit func(T)) Step {
 	})
 }
 
-// Delete deletes the object of that kind and name. The deletion must finish.
-// For a foreground one, pass client.PropagationPolicy(metav1.DeletePropagationForeground).
+// Delete deletes the object of that kind and name. If a finalizer still holds the object once the cluster has settled,
+// that is an Unmet finding. For a foreground deletion, pass client.PropagationPolicy(metav1.DeletePropagationForeground).
 func Delete(object client.Object, options ...client.DeleteOption) Step {
 	s := onObject("delete", object, func(ctx context.Context, c client.Client, target client.Object) error {
 		return c.Delete(ctx, target, options...)
 	})
 	s.step.Subject = object
 	s.step.Check = func(ctx context.Context, c client.Client) error {
-		target := address(c, object)
+		target := targetOf(c, object)
 		err := c.Get(ctx, client.ObjectKeyFromObject(target), target)
 		switch {
 		case apierrors.IsNotFound(err), err == nil && target.GetDeletionTimestamp() == nil: // deleted, or already recreated
@@ -97,9 +97,9 @@ func Delete(object client.Object, options ...client.DeleteOption) Step {
 	return s
 }
 
-// Restart stops and starts the named candidates, or all of them.
+// Restart stops and starts the named candidates, or all candidates if no name is given.
 func Restart(names ...string) Step {
-	return Step{names: names, step: engine.Step{
+	return Step{candidateNames: names, step: engine.Step{
 		Name: strings.TrimSpace("restart " + strings.Join(names, ", ")),
 		Restart: func(program candidate.Program) (candidate.Program, bool) {
 			return program, len(names) == 0 || slices.Contains(names, program.Name)
@@ -109,7 +109,7 @@ func Restart(names ...string) Step {
 
 // Upgrade stops the named candidate, and starts another in its place.
 func Upgrade(name string, next Candidate) Step {
-	return Step{names: []string{name}, becomes: next.program.Name, stubs: next.stubs, err: next.validate(), step: engine.Step{
+	return Step{candidateNames: []string{name}, newName: next.program.Name, stubs: next.stubs, err: next.validate(), step: engine.Step{
 		Name:      "upgrade " + name + " to " + next.program.Name,
 		RealClock: next.program.RealClock,
 		Restart:   func(program candidate.Program) (candidate.Program, bool) { return next.program, program.Name == name },
@@ -124,7 +124,7 @@ func Wait(d time.Duration) Step {
 	return Step{step: engine.Step{Name: "wait " + d.String(), Wait: d}}
 }
 
-// Do changes the cluster in any way, through an uncached client.
+// Do calls act to change the cluster in any way. act gets an uncached client.
 func Do(name string, act func(context.Context, client.Client) error) Step {
 	if act == nil {
 		return Step{err: errNoFunction}
@@ -132,7 +132,7 @@ func Do(name string, act func(context.Context, client.Client) error) Step {
 	return Step{step: engine.Step{Name: name, Act: act}}
 }
 
-// Assert checks the settled state. An error is an Unmet finding.
+// Assert calls check once the cluster has settled. If check returns an error, the run gets an Unmet finding.
 func Assert(name string, check func(context.Context, client.Client) error) Step {
 	if check == nil {
 		return Step{err: errNoFunction}
@@ -144,19 +144,19 @@ func onObject(verb string, object client.Object, act func(context.Context, clien
 	if isNil(object) {
 		return Step{err: errNilObject}
 	}
-	return Do(verb+" "+describe(object), func(ctx context.Context, c client.Client) error { return act(ctx, c, address(c, object)) })
+	return Do(verb+" "+describe(object), func(ctx context.Context, c client.Client) error { return act(ctx, c, targetOf(c, object)) })
 }
 
-// address returns an empty object of the same kind and name, in the namespace where Apply would put it.
-func address(c client.Client, object client.Object) client.Object {
-	target := blank(object)
+// targetOf returns an empty object of the same kind and name, in the namespace where Apply would put it.
+func targetOf(c client.Client, object client.Object) client.Object {
+	target := emptyCopy(object)
 	if namespaced, _ := c.IsObjectNamespaced(target); namespaced && target.GetNamespace() == "" {
 		target.SetNamespace(metav1.NamespaceDefault)
 	}
 	return target
 }
 
-func blank(object client.Object) client.Object {
+func emptyCopy(object client.Object) client.Object {
 	empty := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
 	empty.GetObjectKind().SetGroupVersionKind(object.GetObjectKind().GroupVersionKind())
 	empty.SetNamespace(object.GetNamespace())

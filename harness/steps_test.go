@@ -32,9 +32,9 @@ func assertConfig(key, want string) harness.Step {
 	})
 }
 
-func copiesColour(p pass) error {
-	colour, _, _ := unstructured.NestedString(p.widget.Object, "spec", "colour")
-	return p.setConfig("colour", colour)
+func copiesColour(r widgetReconcile) error {
+	colour, _, _ := unstructured.NestedString(r.widget.Object, "spec", "colour")
+	return r.setConfig("colour", colour)
 }
 
 func TestEachStepIsCarriedOutAndSettles(t *testing.T) {
@@ -47,7 +47,7 @@ func TestEachStepIsCarriedOutAndSettles(t *testing.T) {
 		harness.Apply(green), assertConfig("colour", "green"),
 		harness.Edit(widget("w"), func(w *unstructured.Unstructured) { w.Object["spec"] = map[string]any{"colour": "blue"} }),
 		harness.Restart("old"), harness.Wait(48 * time.Hour), assertConfig("colour", "blue"),
-		harness.Upgrade("old", operator("new", settles)), assertConfig("key", "value"),
+		harness.Upgrade("old", operator("new", setsFixedConfig)), assertConfig("key", "value"),
 		harness.Delete(widget("w"), client.PropagationPolicy(metav1.DeletePropagationBackground)),
 	}
 	if result := expect(t, s, reports.Converged); result.Elapsed < 48*time.Hour {
@@ -60,9 +60,9 @@ func TestEachStepIsCarriedOutAndSettles(t *testing.T) {
 
 func TestADeletionMustFinish(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error {
-		if controllerutil.AddFinalizer(p.widget, "example.com/forgotten") {
-			return p.Update(p.ctx, p.widget)
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		if controllerutil.AddFinalizer(r.widget, "example.com/forgotten") {
+			return r.Update(r.ctx, r.widget)
 		}
 		return nil
 	}))
@@ -75,9 +75,9 @@ func TestFaultsStrikeAndStopBeforeTheJudging(t *testing.T) {
 	var starts, failures atomic.Int32
 	s := scenario(harness.Reconciler("op", func(c client.Client) reconcile.Reconciler {
 		starts.Add(1)
-		return reconciler(c, func(p pass) (err error) {
-			if n := p.count("n"); n < 20 {
-				if err = p.setStatus("n", n+1); err != nil {
+		return reconciler(c, func(r widgetReconcile) (err error) {
+			if n := r.statusInt("n"); n < 20 {
+				if err = r.setStatus("n", n+1); err != nil {
 					failures.Add(1)
 				}
 			}
@@ -93,14 +93,14 @@ func TestFaultsStrikeAndStopBeforeTheJudging(t *testing.T) {
 
 func TestCacheLagShowsADuplicate(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", every(time.Second, func(p pass) error {
+	s := scenario(operator("op", requeueEvery(time.Second, func(r widgetReconcile) error {
 		var pods corev1.PodList
-		if err := p.List(p.ctx, &pods); err != nil || len(pods.Items) > 0 {
+		if err := r.List(r.ctx, &pods); err != nil || len(pods.Items) > 0 {
 			return err
 		}
-		meta := p.child("")
+		meta := r.childMeta("")
 		meta.GenerateName = "pod-"
-		return p.Create(p.ctx, &corev1.Pod{ObjectMeta: meta, Spec: podSpec()})
+		return r.Create(r.ctx, &corev1.Pod{ObjectMeta: meta, Spec: podSpec()})
 	})))
 	if result := expect(t, s, reports.Converged); len(result.Notes) > 0 {
 		t.Error("a cache with no lag needs no note")
@@ -111,7 +111,7 @@ func TestCacheLagShowsADuplicate(t *testing.T) {
 
 func TestAMisspeltFieldIsNoted(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Objects = append(s.Objects, &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "typo"}, "datta": map[string]any{"a": "b"},
 	}})
@@ -120,7 +120,7 @@ func TestAMisspeltFieldIsNoted(t *testing.T) {
 
 func TestAPatchMayGiveAStatus(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error { return p.setConfig("primary", fmt.Sprint(p.status("primary"))) }))
+	s := scenario(operator("op", func(r widgetReconcile) error { return r.setConfig("primary", fmt.Sprint(r.status("primary"))) }))
 	s.Steps = []harness.Step{harness.Patch(widget("w"), `{"status":{"primary":"db-1"}}`), assertConfig("primary", "db-1")}
 	expect(t, s, reports.Converged)
 }

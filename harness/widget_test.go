@@ -26,67 +26,69 @@ func widget(name string) *unstructured.Unstructured {
 	}}
 }
 
-// pass is one reconcile of a Widget.
-type pass struct {
+// widgetReconcile is what a test's reconcile function gets: a client, the Widget, and the result to return if there is no error.
+type widgetReconcile struct {
 	client.Client
-	ctx     context.Context
-	widget  *unstructured.Unstructured
-	requeue *reconcile.Result
+	ctx    context.Context
+	widget *unstructured.Unstructured
+	result *reconcile.Result
 }
 
-type behaviour func(pass) error
+type reconcileFunc func(widgetReconcile) error
 
-func operator(name string, act behaviour, options ...harness.CandidateOption) harness.Candidate {
+// operator returns a candidate that calls act to reconcile each Widget. With no options, it watches Widgets and the
+// ConfigMaps, Pods and Deployments that they own.
+func operator(name string, act reconcileFunc, options ...harness.CandidateOption) harness.Candidate {
 	if len(options) == 0 {
 		options = append(options, harness.For(widget("")), harness.Owns(&corev1.ConfigMap{}, &corev1.Pod{}, &appsv1.Deployment{}))
 	}
 	return harness.Reconciler(name, func(c client.Client) reconcile.Reconciler { return reconciler(c, act) }, options...)
 }
 
-func reconciler(c client.Client, act behaviour) reconcile.Func {
+func reconciler(c client.Client, act reconcileFunc) reconcile.Func {
 	return func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-		p := pass{c, ctx, widget(request.Name), new(reconcile.Result)}
-		if err := c.Get(ctx, request.NamespacedName, p.widget); err != nil {
+		r := widgetReconcile{c, ctx, widget(request.Name), new(reconcile.Result)}
+		if err := c.Get(ctx, request.NamespacedName, r.widget); err != nil {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
-		if err := act(p); err != nil {
+		if err := act(r); err != nil {
 			return reconcile.Result{}, err
 		}
-		return *p.requeue, nil
+		return *r.result, nil
 	}
 }
 
-// deaf keeps an operator from waking for its own status writes.
-var deaf = harness.For(widget(""), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
+// ignoreStatus makes an operator watch only its Widgets, and only changes to their spec, so that its own writes do not wake it.
+var ignoreStatus = harness.For(widget(""), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 
 func scenario(candidates ...harness.Candidate) harness.Scenario {
 	return harness.Scenario{CRDs: []string{"testdata/crds"}, Objects: []client.Object{widget("w")}, Candidates: candidates}
 }
 
-func (p pass) child(name string) metav1.ObjectMeta {
+func (r widgetReconcile) childMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: "shop", Name: name,
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(p.widget, p.widget.GroupVersionKind())},
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(r.widget, r.widget.GroupVersionKind())},
 	}
 }
 
-func (p pass) status(field string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(p.widget.Object, "status", field)
+func (r widgetReconcile) status(field string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(r.widget.Object, "status", field)
 	return value
 }
 
-func (p pass) count(field string) int64 { n, _ := p.status(field).(int64); return n }
+func (r widgetReconcile) statusInt(field string) int64 { n, _ := r.status(field).(int64); return n }
 
-func (p pass) setStatus(field string, value any) error {
-	if err := unstructured.SetNestedField(p.widget.Object, value, "status", field); err != nil {
+func (r widgetReconcile) setStatus(field string, value any) error {
+	if err := unstructured.SetNestedField(r.widget.Object, value, "status", field); err != nil {
 		return err
 	}
-	return p.Status().Update(p.ctx, p.widget)
+	return r.Status().Update(r.ctx, r.widget)
 }
 
-func (p pass) setConfig(key, value string) error {
-	config := &corev1.ConfigMap{ObjectMeta: p.child("config")}
-	_, err := controllerutil.CreateOrUpdate(p.ctx, p, config, func() error {
+func (r widgetReconcile) setConfig(key, value string) error {
+	config := &corev1.ConfigMap{ObjectMeta: r.childMeta("config")}
+	_, err := controllerutil.CreateOrUpdate(r.ctx, r, config, func() error {
 		if config.Data == nil {
 			config.Data = map[string]string{}
 		}
@@ -96,9 +98,9 @@ func (p pass) setConfig(key, value string) error {
 	return err
 }
 
-func (p pass) setDeployment(edit func(*appsv1.Deployment)) error {
-	deployment := &appsv1.Deployment{ObjectMeta: p.child("web")}
-	_, err := controllerutil.CreateOrUpdate(p.ctx, p, deployment, func() error {
+func (r widgetReconcile) setDeployment(edit func(*appsv1.Deployment)) error {
+	deployment := &appsv1.Deployment{ObjectMeta: r.childMeta("web")}
+	_, err := controllerutil.CreateOrUpdate(r.ctx, r, deployment, func() error {
 		if deployment.Spec.Selector == nil {
 			labels := map[string]string{"app": "web"}
 			deployment.Spec.Selector = &metav1.LabelSelector{MatchLabels: labels}
@@ -114,7 +116,8 @@ func podSpec() corev1.PodSpec {
 	return corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}}
 }
 
-func settles(p pass) error { return p.setConfig("key", "value") }
+// setsFixedConfig is a correct reconcile function. It keeps one ConfigMap with fixed data, so it converges.
+func setsFixedConfig(r widgetReconcile) error { return r.setConfig("key", "value") }
 
 func mustRun(t *testing.T, s harness.Scenario) *reports.Result {
 	t.Helper()
@@ -125,7 +128,7 @@ func mustRun(t *testing.T, s harness.Scenario) *reports.Result {
 	return result
 }
 
-// expect runs a scenario, and checks its verdict and that its report says each thing.
+// expect runs a scenario, and checks that it gets the verdict and that its report contains each phrase in says.
 func expect(t *testing.T, s harness.Scenario, verdict reports.Verdict, says ...string) *reports.Result {
 	t.Helper()
 	result := mustRun(t, s)

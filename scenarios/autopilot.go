@@ -77,8 +77,8 @@ func AutopilotJob() Loop {
 	}
 }
 
-// AutopilotDeployment is the same mistake with a Deployment. The operator
-// patches the resources away, and admission restores them within the request.
+// AutopilotDeployment is the mistake of [AutopilotJob] with a Deployment. The operator's patch
+// removes the resources that Autopilot set, and admission restores them within the same request.
 func AutopilotDeployment() Loop {
 	return Loop{
 		Name:   "autopilot-deployment",

@@ -13,8 +13,8 @@ import (
 
 var planes = flag.Int("planes", 3, "run this many real control planes at once")
 
-// liveRow is a scenario to run on a real kube-apiserver, with the check that it also passes on the simulator.
-type liveRow struct {
+// liveCase is a scenario to run on a real kube-apiserver. check is the same check that the scenario passes on the simulator.
+type liveCase struct {
 	name     string
 	scenario harness.Scenario
 	check    func(*testing.T, harness.Scenario)
@@ -25,23 +25,23 @@ func TestLiveThreeLoops(t *testing.T) {
 	if testing.Short() {
 		loops = []scenarios.Loop{scenarios.PullSecrets(), scenarios.Autopilot2021(), scenarios.WipedDefault()}
 	}
-	runLive(t, loopRows(loops))
+	runLive(t, liveCases(loops))
 }
 
 func TestLiveCatalogue(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts a control plane for each of its scenarios")
 	}
-	rows := loopRows(catalogue.Loops())
+	cases := liveCases(catalogue.Loops())
 	for _, lookAlike := range catalogue.LookAlikes() {
 		if !lookAlike.LongTimer {
-			rows = append(rows, liveRow{lookAlike.Name, lookAlike.Scenario, converges})
+			cases = append(cases, liveCase{lookAlike.Name, lookAlike.Scenario, converges})
 		}
 	}
-	runLive(t, rows)
+	runLive(t, cases)
 }
 
-func loopRows(loops []scenarios.Loop) (rows []liveRow) {
+func liveCases(loops []scenarios.Loop) (cases []liveCase) {
 	for _, loop := range loops {
 		if loop.LongTimer {
 			continue
@@ -59,23 +59,23 @@ func loopRows(loops []scenarios.Loop) (rows []liveRow) {
 				t.Errorf("the fix has not removed the note:\n%s", result)
 			}
 		}
-		rows = append(rows, liveRow{loop.Name + "/broken", loop.Broken(), broken}, liveRow{loop.Name + "/fixed", loop.Fixed(), fixed})
+		cases = append(cases, liveCase{loop.Name + "/broken", loop.Broken(), broken}, liveCase{loop.Name + "/fixed", loop.Fixed(), fixed})
 	}
-	return rows
+	return cases
 }
 
-// runLive gives each row a control plane of its own. Rows mostly wait, so more
-// of them run at once than t.Parallel would allow.
-func runLive(t *testing.T, rows []liveRow) {
+// runLive runs each case on a real control plane of its own. The cases mostly wait, so more of them run at once than
+// t.Parallel would allow.
+func runLive(t *testing.T, cases []liveCase) {
 	binaries.SkipUnlessLive(t, binaries.APIServerProgram, binaries.EtcdProgram)
 	var running sync.WaitGroup
-	turns := make(chan struct{}, max(*planes, 1))
-	for _, row := range rows {
-		turns <- struct{}{}
+	slots := make(chan struct{}, max(*planes, 1))
+	for _, c := range cases {
+		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-turns }()
-			row.scenario.Backend = harness.Envtest
-			t.Run(row.name, func(t *testing.T) { row.check(t, row.scenario) })
+			defer func() { <-slots }()
+			c.scenario.Backend = harness.Envtest
+			t.Run(c.name, func(t *testing.T) { c.check(t, c.scenario) })
 		})
 	}
 	running.Wait()

@@ -31,13 +31,13 @@ func fuzzLoop(f *testing.F, loop scenarios.Loop) {
 	}
 	var options []fuzz.Option
 	if *fuzzBroken {
-		options = optedIn(loop)
+		options = extraPlatforms(loop)
 	}
 	fuzz.Target(f, loop.Base(!*fuzzBroken), options...)
 }
 
-// `make fuzz` builds this test binary with -fuzz. This test then runs that binary again
-// as go test -fuzz would, in an empty folder and with an empty corpus.
+// This test checks that Go's own fuzzer finds the three main loops. It needs a test binary built with -fuzz, which `make
+// fuzz` provides. It runs that binary again as go test -fuzz would, in an empty folder and with an empty corpus.
 func TestGoFuzzRediscovers(t *testing.T) {
 	if *fuzzTime == 0 {
 		t.Skip("run make fuzz")

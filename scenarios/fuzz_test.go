@@ -20,7 +20,8 @@ var (
 	fuzzAll   = flag.Bool("fuzz-all", false, "also search the loops and twins that take longer")
 )
 
-// minimalCases holds, for each loop, the smallest trigger, to which the fuzzer must shrink what it finds.
+// minimalCases holds, for each loop, the smallest change to its scenario that sets it off. The fuzzer must shrink what it finds to that
+// change.
 var minimalCases = map[string]string{
 	"pull-secrets":           onPlatform("pull-secrets=regcred"),
 	"autopilot-2021":         onPlatform("autopilot-2021"),
@@ -44,11 +45,11 @@ var minimalCases = map[string]string{
 	"ignored-deletion":          "steps:\n- do: delete\n  object: App shop/web\n  propagation: Foreground",
 }
 
-// equallyMinimal holds other triggers that are accepted, since any injected sidecar sets this loop off.
+// equallyMinimal holds other triggers that are as good as the one in minimalCases. Any injected sidecar sets off the istio-sidecar loop.
 var equallyMinimal = map[string][]string{"istio-sidecar": {onPlatform("vault"), onPlatform("linkerd=no-native-sidecar")}}
 
-// quick names the loops that are fuzzed by default: three of this package, and eight of the catalogue.
-var quick = []string{
+// fuzzedByDefault names the loops that are fuzzed without -fuzz-all: three of this package, and eight of the catalogue.
+var fuzzedByDefault = []string{
 	"pull-secrets", "autopilot-2021", "wiped-default",
 	"probe-defaults", "gated-field", "eks-identity", "istio-sidecar", "mirrored-image", "reset-ca-bundle", "rancher-annotation", "aks-selector",
 }
@@ -59,8 +60,8 @@ func withSpec(object string, lines ...string) string {
 	return "objects:\n- object: " + object + "\n  patch:\n    spec:\n      " + strings.Join(lines, "\n      ")
 }
 
-// From a scenario that converges, and with no hint, the search
-// must find each loop in 19 of 20 seeds, and shrink it to its trigger.
+// The fuzzer starts from a scenario that converges, with no hint. It must find each loop, and shrink the case to the
+// loop's trigger, with at least 19 of 20 seeds.
 func TestFuzzRediscovers(t *testing.T) {
 	skipInRealTime(t, true)
 	found := 0
@@ -69,7 +70,7 @@ func TestFuzzRediscovers(t *testing.T) {
 		if !ok {
 			continue
 		}
-		if found++; !*fuzzAll && !slices.Contains(quick, loop.Name) {
+		if found++; !*fuzzAll && !slices.Contains(fuzzedByDefault, loop.Name) {
 			continue
 		}
 		inParallel(t, loop.Name, func(t *testing.T) {
@@ -78,7 +79,7 @@ func TestFuzzRediscovers(t *testing.T) {
 			var missed uint64
 			var cases []int
 			for seed := range *fuzzSeeds {
-				result, err := fuzz.Run(t.Context(), base, append(optedIn(loop), fuzz.Seed(seed), fuzz.FailFast())...)
+				result, err := fuzz.Run(t.Context(), base, append(extraPlatforms(loop), fuzz.Seed(seed), fuzz.FailFast())...)
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -102,8 +103,9 @@ func TestFuzzRediscovers(t *testing.T) {
 	}
 }
 
-// optedIn names Autopilot2021 for the loop that needs it. The fuzzer uses that platform only if it is named.
-func optedIn(loop scenarios.Loop) []fuzz.Option {
+// extraPlatforms returns the option that adds platform.Autopilot2021 to the search, if the loop needs it. The fuzzer does
+// not try that platform by default.
+func extraPlatforms(loop scenarios.Loop) []fuzz.Option {
 	if minimalCases[loop.Name] != onPlatform("autopilot-2021") {
 		return nil
 	}

@@ -1,6 +1,6 @@
-// Package scenarios is the regression suite: small operators that make publicly
-// reported mistakes, each with a fixed twin. It uses only the public API, so
-// every case is an example to copy. Its own API may change at any time.
+// Package scenarios is the regression suite: small operators that make publicly reported mistakes,
+// each with a twin that has the mistake fixed. It uses only kubesettle's public API, so every case
+// is an example to copy. Its own API may change at any time.
 //
 // This package holds the three loops for which kubesettle was built, and
 // package catalogue holds the rest.
@@ -21,9 +21,9 @@ type Loop struct {
 	Name string
 	// Report is the GitHub issue or pull request that describes the mistake.
 	Report string
-	// Base returns the scenario without its trigger, with the mistake or its fix.
+	// Base returns the scenario without the Trigger. With fixed, its operator does not make the mistake.
 	Base func(fixed bool) harness.Scenario
-	// Trigger adds what the loop needs, such as a platform. If there is one, Base converges without it.
+	// Trigger adds what sets the loop off, such as a platform. It is nil if the scenario of Base loops as it is.
 	Trigger Trigger
 	// Done asserts that the fixed operator did its job.
 	Done harness.Step
@@ -32,7 +32,7 @@ type Loop struct {
 	LongTimer bool
 }
 
-// Want describes a loop's one finding.
+// Want describes what kubesettle must report for a Loop: exactly one finding, warning or note.
 type Want struct {
 	// Finding is empty for a mistake that converges and earns only a note.
 	Finding reports.FindingType
@@ -40,9 +40,9 @@ type Want struct {
 	Warning bool
 	// Note is text that the report's note must contain, for a mistake with no finding.
 	Note string
-	// Kind is that of the finding's object.
+	// Kind is the kind of the object that the finding is about, such as "Pod".
 	Kind string
-	// Field is one of the finding's fields, or a parent of one.
+	// Field is a path that the finding must name, itself or through a field inside it.
 	Field string
 	// Mentions are further words that the report must have, such as the name of a competing writer.
 	Mentions []string
@@ -51,7 +51,7 @@ type Want struct {
 // Broken returns the scenario in which the loop shows.
 func (l Loop) Broken() harness.Scenario { return l.triggered(false) }
 
-// Fixed returns [Loop.Broken] with the mistake fixed. It converges and does its job.
+// Fixed returns [Loop.Broken] with the mistake fixed, and with Done as its last step. It must converge.
 func (l Loop) Fixed() harness.Scenario {
 	s := l.triggered(true)
 	Then(l.Done)(&s)
@@ -69,17 +69,17 @@ func (l Loop) triggered(fixed bool) harness.Scenario {
 // Trigger changes a scenario in place. It must not modify slices or objects that copies of the scenario share.
 type Trigger func(*harness.Scenario)
 
-// On moves a scenario to a platform.
+// On returns a Trigger that adds platforms to a scenario.
 func On(behaviors ...platform.Behavior) Trigger {
 	return func(s *harness.Scenario) { s.Platform = slices.Concat(s.Platform, behaviors) }
 }
 
-// Then adds steps to a scenario.
+// Then returns a Trigger that appends steps to a scenario.
 func Then(steps ...harness.Step) Trigger {
 	return func(s *harness.Scenario) { s.Steps = slices.Concat(s.Steps, steps) }
 }
 
-// With changes each of a scenario's starting objects that is a T.
+// With returns a Trigger that calls change on a copy of each starting object of type T.
 func With[T client.Object](change func(T)) Trigger {
 	return func(s *harness.Scenario) {
 		s.Objects = slices.Clone(s.Objects)

@@ -17,8 +17,8 @@ import (
 	tabletsv1 "github.com/kubesettle/kubesettle/scenarios/tablets/api/v1"
 )
 
-// PullSecrets is the pull-secret loop. ServiceAccount admission copies pull secrets
-// into a Pod, and the operator restarts the Pod to be rid of them.
+// PullSecrets is a recreate loop. Admission copies the ServiceAccount's image pull secrets into a
+// Pod. The operator did not ask for them, so it recreates the Pod, which gets them again.
 func PullSecrets() Loop {
 	return Loop{
 		Name:    "pull-secrets",

@@ -15,13 +15,13 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/catalogue"
 )
 
-func theThree() []scenarios.Loop {
+func mainLoops() []scenarios.Loop {
 	return []scenarios.Loop{scenarios.PullSecrets(), scenarios.Autopilot2021(), scenarios.WipedDefault()}
 }
 
-// TestDemo prints the three reports under -v.
+// With -v, TestDemo prints the reports of the three main loops. `make demo` runs it.
 func TestDemo(t *testing.T) {
-	for _, loop := range theThree() {
+	for _, loop := range mainLoops() {
 		t.Run(loop.Name, func(t *testing.T) {
 			skipInRealTime(t, loop.LongTimer)
 			result := run(t, loop.Broken())
@@ -33,7 +33,7 @@ func TestDemo(t *testing.T) {
 	}
 }
 
-func catalogued(t *testing.T, name string) scenarios.Loop {
+func catalogueLoop(t *testing.T, name string) scenarios.Loop {
 	t.Helper()
 	loops := catalogue.Loops()
 	i := slices.IndexFunc(loops, func(loop scenarios.Loop) bool { return loop.Name == name })
@@ -50,7 +50,7 @@ func TestReports(t *testing.T) {
 	}
 	unmet := blockedRollout()
 	scenarios.Then(scenarios.PullSecrets().Done)(&unmet)
-	// The operator waits for a Secret, and the step that supplies it is missing.
+	// For an inconclusive run, take an operator that needs a Secret, and drop the step that creates the Secret.
 	inconclusive := catalogue.LateDependency().Scenario
 	inconclusive.Steps = nil
 
@@ -62,8 +62,8 @@ func TestReports(t *testing.T) {
 		{"growth", scenarios.Autopilot2021().Broken()},
 		{"fight", scenarios.WipedDefault().Broken()},
 		{"futile", scenarios.WipedSchemaDefault().Broken()},
-		{"churn", catalogued(t, "transition-time").Broken()},
-		{"stuck", catalogued(t, "immutable-field").Broken()},
+		{"churn", catalogueLoop(t, "transition-time").Broken()},
+		{"stuck", catalogueLoop(t, "immutable-field").Broken()},
 		{"unmet", unmet},
 		{"converged", scenarios.PullSecrets().Fixed()},
 		{"inconclusive", inconclusive},
@@ -98,7 +98,7 @@ func TestOneSeedGivesOneReport(t *testing.T) {
 	if onEnvtest() {
 		t.Skip("a seed does not fix the schedule of a real control plane")
 	}
-	for _, loop := range theThree() {
+	for _, loop := range mainLoops() {
 		inParallel(t, loop.Name, func(t *testing.T) {
 			s := loop.Broken()
 			s.Seed = 7

@@ -19,15 +19,14 @@ var (
 	update  = flag.Bool("update", false, "rewrite the golden reports")
 )
 
-// setting returns one of the harness's overrides, from its flag or its variable.
+// setting returns the value of the flag -kubesettle.NAME, or else of the environment variable KUBESETTLE_NAME.
 func setting(name string) string {
 	return cmp.Or(flag.Lookup("kubesettle."+name).Value.String(), os.Getenv("KUBESETTLE_"+strings.ToUpper(name)))
 }
 
 func onEnvtest() bool { return setting("backend") == "envtest" }
 
-// inParallel runs a subtest. On envtest each one has a control plane of its own,
-// so they take turns.
+// inParallel runs a subtest in parallel, except on envtest, where each subtest starts a kube-apiserver and etcd of its own.
 func inParallel(t *testing.T, name string, test func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) {
 		if !onEnvtest() {
@@ -44,14 +43,14 @@ func skipInRealTime(t *testing.T, longTimer bool) {
 	}
 }
 
-// expectingFailure lets harness.Check return a result that would fail the test.
+// expectingFailure ignores Errorf, so that harness.Check can return a diverged result without failing the test.
 type expectingFailure struct{ *testing.T }
 
 func (expectingFailure) Errorf(string, ...any) {}
 
 func run(t *testing.T, s harness.Scenario) *reports.Result {
 	t.Helper()
-	s.Start = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC) // reports show times
+	s.Start = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC) // fixed, since the golden reports show times
 	return harness.Check(expectingFailure{t}, s)
 }
 

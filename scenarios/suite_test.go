@@ -55,25 +55,25 @@ func testLoops(t *testing.T, loops []scenarios.Loop) {
 func checkFinding(t *testing.T, result *reports.Result, want scenarios.Want) {
 	t.Helper()
 	finding, report := onlyFinding(t, result, want.Finding), result.String()
-	var faults []string
+	var problems []string
 	if want.Kind != "" && finding.Object.Kind != want.Kind {
-		faults = append(faults, "its object is not a "+want.Kind)
+		problems = append(problems, "its object is not a "+want.Kind)
 	}
-	if want.Field != "" && !slices.ContainsFunc(finding.Fields, func(field string) bool { return within(field, want.Field) }) {
-		faults = append(faults, fmt.Sprintf("its fields %q lack %s", finding.Fields, want.Field))
+	if want.Field != "" && !slices.ContainsFunc(finding.Fields, func(field string) bool { return isWithin(field, want.Field) }) {
+		problems = append(problems, fmt.Sprintf("its fields %q lack %s", finding.Fields, want.Field))
 	}
 	for _, words := range want.Mentions {
 		if !strings.Contains(report, words) {
-			faults = append(faults, fmt.Sprintf("it does not mention %q", words))
+			problems = append(problems, fmt.Sprintf("it does not mention %q", words))
 		}
 	}
-	if len(faults) > 0 {
-		t.Errorf("the finding is of the right type, but %s:\n%s", strings.Join(faults, ", and "), report)
+	if len(problems) > 0 {
+		t.Errorf("the finding is of the right type, but %s:\n%s", strings.Join(problems, ", and "), report)
 	}
 }
 
-// within reports whether a field is outer or lies inside it.
-func within(field, outer string) bool {
+// isWithin reports whether field is the path outer or lies inside it, as spec.volumes[0] lies inside spec.
+func isWithin(field, outer string) bool {
 	rest, found := strings.CutPrefix(field, outer)
 	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
@@ -109,7 +109,8 @@ func TestStrictFailsWastedCalls(t *testing.T) {
 	}
 }
 
-// No seed fixes the order of a Go map, so catching this loop is a matter of odds.
+// A seed does not fix the iteration order of a Go map, so a run catches a loop that depends on it only by chance. This
+// test measures that chance.
 func TestMapOrderCatchRate(t *testing.T) {
 	if *mapRuns == 0 {
 		t.Skip("give -map-runs=100 to measure it")

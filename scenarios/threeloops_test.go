@@ -22,7 +22,7 @@ import (
 	tabletsv1 "github.com/kubesettle/kubesettle/scenarios/tablets/api/v1"
 )
 
-// checkSite compares the source line that a report points at with the call expected there.
+// checkSite checks that a report points at the first line of file that contains call.
 func checkSite(t *testing.T, site reports.Site, file, call string) {
 	t.Helper()
 	source, err := os.ReadFile(file)
@@ -35,7 +35,7 @@ func checkSite(t *testing.T, site reports.Site, file, call string) {
 	}
 }
 
-// checkAuthor checks that the cycle shows who gave the field a value.
+// checkAuthor checks that the finding's writes name author as the controller or admission plugin that sets the field.
 func checkAuthor(t *testing.T, finding reports.Finding, field, author string) {
 	t.Helper()
 	var authors []string
@@ -100,7 +100,7 @@ func TestFixedTabletRestartsOnlyForAnEdit(t *testing.T) {
 	}
 }
 
-// Admission leaves a Pod alone that lists pull secrets of its own.
+// ServiceAccount admission adds no pull secrets to a Pod that lists its own, so even the broken operator converges.
 func TestTabletWithItsOwnPullSecretConverges(t *testing.T) {
 	skipInRealTime(t, true)
 	loop := scenarios.PullSecrets()
@@ -112,7 +112,8 @@ func TestTabletWithItsOwnPullSecretConverges(t *testing.T) {
 	converges(t, s)
 }
 
-// blockedRollout leaves restarts to an administrator, so the change stays pending.
+// blockedRollout is the pull-secret loop with a Tablet that leaves Pod restarts to an administrator. Nothing loops, but
+// the change to the Pod stays pending for ever.
 func blockedRollout() harness.Scenario {
 	s := scenarios.PullSecrets().Broken()
 	scenarios.With(func(tablet *tabletsv1.Tablet) { tablet.Spec.UpdateStrategy = tabletsv1.External })(&s)
@@ -173,9 +174,9 @@ func TestAutopilotControls(t *testing.T) {
 	}
 }
 
-// A detector that exempts an object after one pass with nothing to change would
-// miss this run: such a pass follows each of the operator's updates.
-func TestFightIsCaughtDespiteQuietPasses(t *testing.T) {
+// Each of the operator's updates is followed by a reconcile with nothing to change. A detector that took one such
+// reconcile for convergence would miss this fight.
+func TestFightIsCaughtDespiteQuietReconciles(t *testing.T) {
 	loop := scenarios.WipedDefaultOnTimer()
 	skipInRealTime(t, loop.LongTimer)
 	var last controllerutil.OperationResult
@@ -194,6 +195,6 @@ func TestFightIsCaughtDespiteQuietPasses(t *testing.T) {
 
 	checkFinding(t, run(t, s), loop.Want)
 	if updatesAfterQuiet < 10 {
-		t.Errorf("only %d updates followed a quiet pass, so this is not the schedule under test", updatesAfterQuiet)
+		t.Errorf("only %d updates followed a quiet reconcile, so this is not the schedule under test", updatesAfterQuiet)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	registryv1 "github.com/kubesettle/kubesettle/scenarios/registry/api/v1"
 )
 
-// WipedDefault is a fight. One operator assigns a whole struct, which
-// wipes the managementState that another then fills in again.
+// WipedDefault is a fight. One operator assigns the whole of a RegistryConfig's spec.storage, which
+// wipes its managementState. A second operator then fills that field in again.
 func WipedDefault() Loop {
 	return Loop{
 		Name:   "wiped-default",
@@ -44,8 +44,8 @@ func WipedDefaultOnTimer() Loop {
 	return loop
 }
 
-// WipedSchemaDefault is [WipedDefault] with the default in the CRD's schema. The
-// server restores it within the request, so nothing is stored.
+// WipedSchemaDefault is [WipedDefault] with the default in the CRD's schema, and no second
+// operator. The API server restores the field within each update, so the update stores nothing.
 func WipedSchemaDefault() Loop {
 	loop := WipedDefault()
 	loop.Name = "wiped-schema-default"

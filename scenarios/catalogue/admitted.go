@@ -21,9 +21,9 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// In these loops, admission changes the object.
+// In these loops, admission changes an object, so the stored object never matches the desired one.
 
-// replaceIf keeps one Pod, and deletes it if it is outdated.
+// replaceIf creates the desired Pod if it is missing. It deletes an outdated Pod, for the next reconcile to create again.
 func replaceIf(ctx context.Context, r reconciler, desired *corev1.Pod, outdated func(live *corev1.Pod) bool) (ctrl.Result, error) {
 	return ctrl.Result{}, ensure(ctx, r, desired, func(live *corev1.Pod) error {
 		if !outdated(live) {
@@ -44,8 +44,8 @@ func emptyDir(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
-// tokenVolume compares volumes, leaving out the token volume by the name that
-// it had before Kubernetes 1.21. It is now kube-api-access- and a random suffix.
+// tokenVolume is an operator that recreates its Pod if the volumes differ. It ignores the ServiceAccount
+// token volume by its name before Kubernetes 1.21, default-token-*, but the name is now kube-api-access-*.
 func tokenVolume() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newPod(app)
@@ -67,8 +67,8 @@ func tokenVolume() scenarios.Loop {
 	}
 }
 
-// eksIdentity compares the environment, to which EKS adds when the Pod's
-// ServiceAccount names an IAM role.
+// eksIdentity is an operator that recreates its Pod if the environment variables differ. EKS adds
+// variables to every Pod whose ServiceAccount names an IAM role.
 func eksIdentity() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newPod(app)
@@ -98,7 +98,7 @@ func eksIdentity() scenarios.Loop {
 	}
 }
 
-// istioSidecar compares a Pod's containers with those of its template.
+// istioSidecar is an operator that recreates its Pod if the list of containers differs, as it does once Istio adds a sidecar.
 func istioSidecar() scenarios.Loop {
 	names := func(pod *corev1.Pod) (names []string) {
 		for _, container := range pod.Spec.Containers {
@@ -152,18 +152,18 @@ func mirroredImage() scenarios.Loop {
 
 // autopilotJobMinimum is [scenarios.AutopilotJob] with requests that Autopilot raises.
 func autopilotJobMinimum() scenarios.Loop {
-	return requesting("10m", "50Mi", "autopilot-job-minimum", scenarios.AutopilotJob())
+	return withRequests("10m", "50Mi", "autopilot-job-minimum", scenarios.AutopilotJob())
 }
 
 // autopilotStorage is [scenarios.AutopilotDeployment] with requests that
 // Autopilot accepts, so that it adds only ephemeral storage.
 func autopilotStorage() scenarios.Loop {
-	loop := requesting("500m", "1Gi", "autopilot-storage", scenarios.AutopilotDeployment())
+	loop := withRequests("500m", "1Gi", "autopilot-storage", scenarios.AutopilotDeployment())
 	loop.Want.Field += ".requests.ephemeral-storage"
 	return loop
 }
 
-func requesting(cpu, memory, name string, loop scenarios.Loop) scenarios.Loop {
+func withRequests(cpu, memory, name string, loop scenarios.Loop) scenarios.Loop {
 	base := loop.Base
 	loop.Name = name
 	loop.Base = func(fixed bool) harness.Scenario {
@@ -176,8 +176,8 @@ func requesting(cpu, memory, name string, loop scenarios.Loop) scenarios.Loop {
 	return loop
 }
 
-// mutatedReplicaSets is a mistake in a policy, which changes ReplicaSets so that
-// none matches its Deployment. The fix is to change Pods.
+// mutatedReplicaSets is a mistake in an admission policy, not in the operator. The policy edits ReplicaSets,
+// so none matches its Deployment and Kubernetes keeps creating more. The fixed policy edits Pods instead.
 func mutatedReplicaSets() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{}, ensure(ctx, r, newDeployment(app), nil)

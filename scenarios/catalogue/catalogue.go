@@ -1,7 +1,7 @@
-// Package catalogue holds loops from public reports, each as a small operator
-// with a fixed twin, and the look-alikes that must never be taken for loops.
-// The operators follow model-written summaries of those reports, and share no
-// code with the projects that they cite.
+// Package catalogue holds loops from public bug reports, each as a small operator with a fixed
+// version. It also holds look-alikes: correct operators that must never be taken for loops. The
+// operators follow model-written summaries of those reports, and share no code with the projects
+// that they cite.
 package catalogue
 
 import (
@@ -11,23 +11,23 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios"
 )
 
-// Loops returns the mistakes, family by family.
+// Loops returns all of the catalogue's mistakes, grouped by cause.
 func Loops() []scenarios.Loop {
 	return []scenarios.Loop{
-		// The server stores something else.
+		// The API server stores something other than what was sent.
 		probeDefaults(), wholeSpec(), schemaDefault(), prunedStatusField(),
 		gatedField(), quantityAsText(), emptyVersusNil(), lossyConversion(),
 		// Admission changes the object.
 		tokenVolume(), eksIdentity(), istioSidecar(), mirroredImage(),
 		autopilotJobMinimum(), autopilotStorage(), mutatedReplicaSets(),
-		// A platform controller writes afterwards.
+		// Another controller writes to the object after the operator does.
 		emptiedPullSecrets(), resetCABundle(), finalizersOverwritten(), rancherAnnotation(),
 		replicasUnderAutoscaler(), aggregatedRules(), replacedWebhookCA(), aksSelector(),
 		// Operators compete.
 		sharedSecret(), prunedByLabel(),
-		// The reconciler's own output is unstable.
-		transitionTime(), phaseReset(), MapOrder(), newCAEveryPass(), timestampedConfigMap(),
-		// Deletion and refusal.
+		// The reconciler computes something different each time.
+		transitionTime(), phaseReset(), MapOrder(), newCAEveryReconcile(), timestampedConfigMap(),
+		// An object is deleted or fails, or a request is refused.
 		ignoredDeletion(), duplicateBehindCache(), failedPodsReplaced(), immutableField(), deniedCreate(),
 	}
 }
@@ -43,7 +43,7 @@ type LookAlike struct {
 	LongTimer bool
 }
 
-// LookAlikes returns the scenarios that must converge.
+// LookAlikes returns all of the catalogue's correct operators. Each must converge.
 func LookAlikes() []LookAlike {
 	return slices.Concat(timerLookAlikes(), wastefulLookAlikes(), finiteLookAlikes(), recoveringLookAlikes())
 }

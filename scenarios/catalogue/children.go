@@ -63,8 +63,8 @@ func newConfigMap(app *v1.App) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: childOf(app), Data: map[string]string{"image": app.Spec.Image}}
 }
 
-// appContainer returns the container that the operator asked for, wherever
-// admission has put it.
+// appContainer returns the container named "app". It searches by name, since admission may have put
+// a sidecar before it.
 func appContainer(spec *corev1.PodSpec) *corev1.Container {
 	for i := range spec.Containers {
 		if spec.Containers[i].Name == "app" {

@@ -18,7 +18,7 @@ import (
 
 // In these loops, two operators compete.
 
-func together(first, second operator) func(fixed bool) harness.Scenario {
+func twoOperators(first, second operator) func(fixed bool) harness.Scenario {
 	return func(fixed bool) harness.Scenario { return appScenario(first.candidate(fixed), second.candidate(fixed)) }
 }
 
@@ -46,7 +46,7 @@ func sharedSecret() scenarios.Loop {
 	return scenarios.Loop{
 		Name:   "shared-secret",
 		Report: "external-secrets/external-secrets#3817",
-		Base: together(
+		Base: twoOperators(
 			operator{Name: "secrets", Reconcile: sync, Owns: kinds(&corev1.Secret{})},
 			operator{Name: "databases", Reconcile: connect, Watches: kinds(&corev1.Secret{})}),
 		Done: fixture.Expect("the Secret has both keys", "web", func(s *corev1.Secret) bool { return len(s.Data) == 2 }),
@@ -54,8 +54,8 @@ func sharedSecret() scenarios.Loop {
 	}
 }
 
-// prunedByLabel has one operator delete whatever bears its label and is not its
-// own. Another copies that label to a child, and keeps creating it.
+// prunedByLabel has one operator delete every ConfigMap that has its label, other than its own. A
+// second operator copies that label to a ConfigMap, and keeps creating it again.
 func prunedByLabel() scenarios.Loop {
 	prune := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		var labelled corev1.ConfigMapList
@@ -79,7 +79,7 @@ func prunedByLabel() scenarios.Loop {
 	return scenarios.Loop{
 		Name:   "pruned-by-label",
 		Report: "kubernetes-sigs/kro#1153",
-		Base: together(
+		Base: twoOperators(
 			operator{Name: "pruner", Reconcile: prune, Watches: kinds(&corev1.ConfigMap{})},
 			operator{Name: "dashboards", Reconcile: chart, Watches: kinds(&corev1.ConfigMap{})}),
 		Done: fixture.ExpectCount("each operator has its ConfigMap", 2, &corev1.ConfigMapList{}, client.HasLabels{"app"}),

@@ -18,8 +18,8 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// lossyConversion works on version 2 of a resource, and its webhook forgets
-// status.conditions when it converts to version 1, which is the one stored.
+// lossyConversion is an operator that writes v2 of a custom resource, which is stored as v1. Its
+// conversion webhook drops status.conditions on the way to v1, so the operator keeps setting them again.
 func lossyConversion() scenarios.Loop {
 	return scenarios.Loop{
 		Name:   "lossy-conversion",

@@ -21,10 +21,10 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// These loops come from deletion and refusal.
+// In these loops, an object is deleted or fails, or a request is refused.
 
-// ignoredDeletion goes on creating children while the garbage collector deletes
-// them, so a foreground deletion never finishes.
+// ignoredDeletion is an operator that ignores its App's deletionTimestamp. It recreates the
+// children as the garbage collector deletes them, so a foreground deletion never finishes.
 func ignoredDeletion() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		if r.Fixed && app.DeletionTimestamp != nil {
@@ -75,8 +75,8 @@ func duplicateBehindCache() scenarios.Loop {
 	}
 }
 
-// failedPodsReplaced replaces each failed Pod at once, on a Node that fails them
-// all. The fix gives up after three.
+// failedPodsReplaced is an operator that creates a new Pod as soon as the last has failed, on a
+// Node where every Pod fails. The fixed version gives up after three Pods.
 func failedPodsReplaced() scenarios.Loop {
 	const backoffLimit = 3
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -102,8 +102,8 @@ func failedPodsReplaced() scenarios.Loop {
 	}
 }
 
-// immutableField copies an edit onto a field that cannot change. The fix
-// replaces the StatefulSet, and leaves its Pods for the next to adopt.
+// immutableField is an operator that keeps trying to update a StatefulSet's immutable podManagementPolicy.
+// The fixed version recreates the StatefulSet, and orphans the Pods for the new one to adopt.
 func immutableField() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{}, ensure(ctx, r, newStatefulSet(app), func(live *appsv1.StatefulSet) error {
@@ -129,8 +129,8 @@ func immutableField() scenarios.Loop {
 	}
 }
 
-// deniedCreate retries a create that admission denies, with no delay. The fix reports
-// the denial, and waits for the spec to change.
+// deniedCreate is an operator that retries, with no delay, to create a Pod that admission denies.
+// The fixed version reports the denial in the App's status, and waits for the spec to change.
 func deniedCreate() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		if app.Status.Phase == "Denied" && app.Status.ObservedGeneration == app.Generation {

@@ -20,7 +20,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// leaseElection renews a Lease every two seconds.
+// leaseElection is an operator with leader election, which renews its Lease for ever.
 func leaseElection() LookAlike {
 	elect := harness.WithManagerOptions(func(options *ctrl.Options) {
 		options.LeaderElection = true
@@ -30,10 +30,10 @@ func leaseElection() LookAlike {
 		return ptr.Deref(lease.Spec.HolderIdentity, "") != ""
 	})
 	elected := operator{Reconcile: keepConfigMap, Options: []harness.CandidateOption{elect}}
-	return LookAlike{Name: "lease-election", Scenario: elected.then(configured(), held)}
+	return LookAlike{Name: "lease-election", Scenario: elected.withSteps(configured(), held)}
 }
 
-// configMapElection is a client-go program that renews the older kind of lock.
+// configMapElection is a client-go program that keeps renewing a leader election lock in a ConfigMap, as older operators do.
 func configMapElection() LookAlike {
 	s := appScenario(harness.Func("apps", func(ctx context.Context, config *rest.Config) error {
 		c, err := client.New(config, client.Options{Scheme: fixture.Scheme(corev1.AddToScheme, v1.AddToScheme)})

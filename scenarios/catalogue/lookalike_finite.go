@@ -23,9 +23,9 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// finiteLookAlikes repeat a write, some of them many times, and then stop.
+// finiteLookAlikes are correct operators that repeat a write, some of them many times, and then stop.
 func finiteLookAlikes() []LookAlike {
-	return []LookAlike{rollingUpdate(), fanOut(), stateMachine(), oneRecreate(), oneRevert(), acceptedAdmission(), fingerprintAtStart()}
+	return []LookAlike{rollingUpdate(), fanOut(), stateMachine(), oneRecreate(), oneRevert(), acceptedAdmission(), idAtEachStart()}
 }
 
 const newImage = "example.com/web:2"
@@ -34,7 +34,7 @@ func upgradeImage() harness.Step {
 	return harness.Edit(webApp(), func(app *v1.App) { app.Spec.Image = newImage })
 }
 
-// rollingUpdate replaces 50 Pods, one at a time.
+// rollingUpdate is an operator whose Deployment replaces 50 Pods, one at a time, after the image is edited.
 func rollingUpdate() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		deployment := newDeployment(app)
@@ -48,7 +48,7 @@ func rollingUpdate() LookAlike {
 	upgraded := fixture.Expect("all 50 Pods have the new image", "web", func(d *appsv1.Deployment) bool {
 		return appContainer(&d.Spec.Template.Spec).Image == newImage && d.Status.UpdatedReplicas == 50 && d.Status.Replicas == 50
 	})
-	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.then(upgradeImage(), upgraded)
+	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.withSteps(upgradeImage(), upgraded)
 	scenarios.With(func(app *v1.App) { app.Spec.Replicas = new(int32(50)) })(&s)
 	return LookAlike{Name: "rolling-update", Scenario: s}
 }
@@ -71,7 +71,7 @@ func fanOut() LookAlike {
 		return ctrl.Result{}, nil
 	}
 	sharded := fixture.ExpectCount("every shard exists", shards, &corev1.ConfigMapList{}, client.HasLabels{"app"})
-	return LookAlike{Name: "fan-out", Scenario: operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.then(sharded)}
+	return LookAlike{Name: "fan-out", Scenario: operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.withSteps(sharded)}
 }
 
 // stateMachine runs 100 migrations, one in each reconcile. Each reconcile's write triggers the next.
@@ -84,10 +84,10 @@ func stateMachine() LookAlike {
 		app.Status.SchemaVersion++
 		return ctrl.Result{}, r.Status().Update(ctx, app)
 	}
-	return LookAlike{Name: "state-machine", Scenario: operator{Reconcile: reconcile}.then(appReady())}
+	return LookAlike{Name: "state-machine", Scenario: operator{Reconcile: reconcile}.withSteps(appReady())}
 }
 
-// oneRecreate replaces an immutable ConfigMap once for each edit.
+// oneRecreate is an operator that deletes and recreates its immutable ConfigMap, once for each edit of the App.
 func oneRecreate() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newConfigMap(app)
@@ -100,18 +100,18 @@ func oneRecreate() LookAlike {
 		})
 	}
 	replaced := fixture.Expect("the ConfigMap names the new image", "web", func(c *corev1.ConfigMap) bool { return c.Data["image"] == newImage })
-	return LookAlike{Name: "one-recreate", Scenario: operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.then(upgradeImage(), replaced)}
+	return LookAlike{Name: "one-recreate", Scenario: operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.withSteps(upgradeImage(), replaced)}
 }
 
-// oneRevert undoes an outside edit, each of the three times that it is made.
+// oneRevert is an operator that undoes a user's edit of its ConfigMap, each of the three times that the edit is made.
 func oneRevert() LookAlike {
 	tamper := harness.Patch(&corev1.ConfigMap{ObjectMeta: fixture.Named("web")}, `{"data": {"image": "example.com/debug"}}`)
-	s := operator{Reconcile: keepConfigMap, Owns: kinds(&corev1.ConfigMap{})}.then(tamper, tamper, tamper, configured())
+	s := operator{Reconcile: keepConfigMap, Owns: kinds(&corev1.ConfigMap{})}.withSteps(tamper, tamper, tamper, configured())
 	return LookAlike{Name: "one-revert", Scenario: s}
 }
 
-// acceptedAdmission tries once to correct its Deployment's resources, sees what
-// Autopilot makes of them, and notes those as the ones to expect.
+// acceptedAdmission is an operator that tries once to reset its Deployment's resources. It records
+// in an annotation what Autopilot made of them, and accepts those values from then on.
 func acceptedAdmission() LookAlike {
 	const accepted = "catalogue.example.com/accepted-resources"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -131,13 +131,13 @@ func acceptedAdmission() LookAlike {
 	learnt := fixture.Expect("the admitted resources are noted", "web", func(d *appsv1.Deployment) bool {
 		return strings.Contains(d.Annotations[accepted], "ephemeral-storage")
 	})
-	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.then(learnt, deploymentAvailable(1))
+	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.withSteps(learnt, deploymentAvailable(1))
 	s.Platform = []platform.Behavior{platform.Autopilot()}
 	return LookAlike{Name: "accepted-admission", Scenario: s}
 }
 
-// fingerprintAtStart marks its App with an identity that is new at every start.
-func fingerprintAtStart() LookAlike {
+// idAtEachStart is an operator that annotates its App with a random ID, which is new each time the operator starts.
+func idAtEachStart() LookAlike {
 	const instance = "catalogue.example.com/operator-instance"
 	s := appScenario(harness.Reconciler("apps", func(c client.Client) reconcile.Reconciler {
 		identity := string(uuid.NewUUID())

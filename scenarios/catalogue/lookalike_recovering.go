@@ -14,7 +14,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// recoveringLookAlikes fail for a while, through no fault of their own.
+// recoveringLookAlikes are correct operators whose reconciles fail for a while, from injected faults or a missing Secret.
 func recoveringLookAlikes() []LookAlike {
 	return []LookAlike{
 		underFaults("conflicts", harness.Faults{Conflicts: 5}),
@@ -33,12 +33,12 @@ func underFaults(name string, faults harness.Faults) LookAlike {
 		}
 		return ctrl.Result{}, markReady(ctx, r, app)
 	}
-	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.then(configured(), appReady())
+	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.withSteps(configured(), appReady())
 	s.Faults = faults
 	return LookAlike{Name: name, Scenario: s}
 }
 
-// LateDependency fails every reconcile until a later step supplies its Secret.
+// LateDependency is an operator whose every reconcile fails, until a later step creates the Secret that it reads.
 func LateDependency() LookAlike {
 	license := &corev1.Secret{ObjectMeta: fixture.Named("license")}
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -47,5 +47,5 @@ func LateDependency() LookAlike {
 		}
 		return ctrl.Result{}, markReady(ctx, r, app)
 	}
-	return LookAlike{Name: "late-dependency", Scenario: operator{Reconcile: reconcile}.then(harness.Apply(license), appReady())}
+	return LookAlike{Name: "late-dependency", Scenario: operator{Reconcile: reconcile}.withSteps(harness.Apply(license), appReady())}
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// timerLookAlikes go on working for ever, and rightly so.
+// timerLookAlikes are correct operators that never go idle, because a timer keeps giving them work.
 func timerLookAlikes() []LookAlike {
 	return []LookAlike{
 		leaseElection(), configMapElection(), heartbeat(), periodicRequeue(), hotRequeue(),
@@ -51,7 +51,7 @@ func markReady(ctx context.Context, r reconciler, app *v1.App) error {
 	return r.Status().Update(ctx, app)
 }
 
-// heartbeat stamps its status every minute, and ignores changes to the status.
+// heartbeat is an operator that writes the time to its App's status every minute. A predicate keeps that from waking it.
 func heartbeat() LookAlike {
 	beat := func(c client.Client) reconcile.Func {
 		return func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -74,15 +74,15 @@ func heartbeat() LookAlike {
 	return LookAlike{Name: "heartbeat", Scenario: s}
 }
 
-// periodicRequeue looks again every 30 seconds, and finds nothing to do.
+// periodicRequeue is an operator that requeues every 30 seconds, and finds nothing to do.
 func periodicRequeue() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{RequeueAfter: 30 * time.Second}, ensure(ctx, r, newConfigMap(app), nil)
 	}
-	return LookAlike{Name: "periodic-requeue", Scenario: operator{Reconcile: reconcile}.then(configured())}
+	return LookAlike{Name: "periodic-requeue", Scenario: operator{Reconcile: reconcile}.withSteps(configured())}
 }
 
-// hotRequeue asks to be called again in 30 ns until its Pod has run for 30 s.
+// hotRequeue is an operator that requeues after 30 ns, over and over, until its Pod has run for 30 s.
 func hotRequeue() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		warm := false
@@ -95,10 +95,10 @@ func hotRequeue() LookAlike {
 		}
 		return ctrl.Result{}, markReady(ctx, r, app)
 	}
-	return LookAlike{Name: "hot-requeue", Scenario: operator{Reconcile: reconcile}.then(appReady()), LongTimer: true}
+	return LookAlike{Name: "hot-requeue", Scenario: operator{Reconcile: reconcile}.withSteps(appReady()), LongTimer: true}
 }
 
-// boundedCronJob has Kubernetes create a Job, and delete an old one, every ten minutes.
+// boundedCronJob is an operator whose CronJob creates a Job, and deletes an old one, every ten minutes.
 func boundedCronJob() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		backup := &batchv1.CronJob{ObjectMeta: childOf(app), Spec: batchv1.CronJobSpec{Schedule: "*/10 * * * *", SuccessfulJobsHistoryLimit: new(int32(2))}}
@@ -109,7 +109,7 @@ func boundedCronJob() LookAlike {
 	backedUp := fixture.Expect("a backup succeeded lately", "web", func(backup *batchv1.CronJob) bool {
 		return backup.Status.LastSuccessfulTime != nil && time.Since(backup.Status.LastSuccessfulTime.Time) < 20*time.Minute
 	})
-	return LookAlike{Name: "bounded-cron-job", Scenario: operator{Reconcile: reconcile, Owns: kinds(&batchv1.CronJob{})}.then(backedUp), LongTimer: true}
+	return LookAlike{Name: "bounded-cron-job", Scenario: operator{Reconcile: reconcile, Owns: kinds(&batchv1.CronJob{})}.withSteps(backedUp), LongTimer: true}
 }
 
 // certificateRotation renews a short-lived certificate. Its writes look just like
@@ -125,12 +125,12 @@ func certificateRotation() LookAlike {
 		})
 		return ctrl.Result{RequeueAfter: time.Minute}, err
 	}
-	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.Secret{})}.then(certificateValid())
+	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.Secret{})}.withSteps(certificateValid())
 	s.Allow = []harness.Allowance{{Finding: reports.Churn, Kind: "Secret", Name: "web", Field: "data", Reason: "the certificate lasts 15 minutes"}}
 	return LookAlike{Name: "certificate-rotation", Scenario: s, LongTimer: true}
 }
 
-// endlessEvents records an Event of each API group in every periodic reconcile.
+// endlessEvents is an operator that creates a core/v1 Event and an events.k8s.io Event every five minutes.
 func endlessEvents() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		named := metav1.ObjectMeta{Namespace: app.Namespace, GenerateName: app.Name + "-"}
@@ -143,10 +143,10 @@ func endlessEvents() LookAlike {
 				EventTime: metav1.NowMicro(), ReportingController: "catalogue.example.com/apps", ReportingInstance: "apps-0",
 			}))
 	}
-	return LookAlike{Name: "endless-events", Scenario: operator{Reconcile: reconcile}.then(appReady())}
+	return LookAlike{Name: "endless-events", Scenario: operator{Reconcile: reconcile}.withSteps(appReady())}
 }
 
-// endlessAccessReviews asks in every periodic reconcile whether it may do its work.
+// endlessAccessReviews is an operator that creates a SelfSubjectAccessReview every five minutes.
 func endlessAccessReviews() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		review := &authorizationv1.SelfSubjectAccessReview{}
@@ -157,5 +157,5 @@ func endlessAccessReviews() LookAlike {
 		}
 		return ctrl.Result{RequeueAfter: 5 * time.Minute}, err
 	}
-	return LookAlike{Name: "endless-access-reviews", Scenario: operator{Reconcile: reconcile}.then(configured())}
+	return LookAlike{Name: "endless-access-reviews", Scenario: operator{Reconcile: reconcile}.withSteps(configured())}
 }

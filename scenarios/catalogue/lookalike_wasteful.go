@@ -19,12 +19,12 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// wastefulLookAlikes write in every reconcile, and change nothing.
+// wastefulLookAlikes are correct operators that send a write in every reconcile, which changes nothing.
 func wastefulLookAlikes() []LookAlike {
-	return []LookAlike{unconditionalApply(), unconditionalStatus(), createEveryPass(), deleteEveryPass(), dryRunComparison()}
+	return []LookAlike{unconditionalApply(), unconditionalStatus(), createEveryReconcile(), deleteEveryReconcile(), dryRunComparison()}
 }
 
-// unconditionalApply leaves the comparing to server-side apply.
+// unconditionalApply is an operator that sends a server-side apply in every reconcile, without comparing first.
 func unconditionalApply() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		container := corev1ac.Container().WithName("app").WithImage(app.Spec.Image)
@@ -33,41 +33,41 @@ func unconditionalApply() LookAlike {
 			WithTemplate(corev1ac.PodTemplateSpec().WithLabels(labelsOf(app)).WithSpec(corev1ac.PodSpec().WithContainers(container))))
 		return ctrl.Result{}, r.Apply(ctx, deployment, client.FieldOwner("apps"), client.ForceOwnership)
 	}
-	s := operator{Reconcile: reconcile, Watches: kinds(&appsv1.Deployment{})}.then(deploymentAvailable(1))
+	s := operator{Reconcile: reconcile, Watches: kinds(&appsv1.Deployment{})}.withSteps(deploymentAvailable(1))
 	return LookAlike{Name: "unconditional-apply", Scenario: s, Wasteful: true}
 }
 
-// unconditionalStatus ends every reconcile with a status update.
+// unconditionalStatus is an operator that ends every reconcile with a status update, even if nothing changed.
 func unconditionalStatus() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		app.Status.ObservedGeneration = app.Generation
 		meta.SetStatusCondition(&app.Status.Conditions, readyCondition(metav1.ConditionTrue, "Deployed"))
 		return ctrl.Result{}, r.Status().Update(ctx, app)
 	}
-	return LookAlike{Name: "unconditional-status", Scenario: operator{Reconcile: reconcile}.then(appReady()), Wasteful: true}
+	return LookAlike{Name: "unconditional-status", Scenario: operator{Reconcile: reconcile}.withSteps(appReady()), Wasteful: true}
 }
 
-// createEveryPass creates without looking, and ignores AlreadyExists.
-func createEveryPass() LookAlike {
+// createEveryReconcile is an operator that creates its ConfigMap in every reconcile, and ignores AlreadyExists.
+func createEveryReconcile() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{}, client.IgnoreAlreadyExists(r.Create(ctx, newConfigMap(app)))
 	}
-	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.then(configured())
+	s := operator{Reconcile: reconcile, Owns: kinds(&corev1.ConfigMap{})}.withSteps(configured())
 	return LookAlike{Name: "create-every-pass", Scenario: s, Wasteful: true}
 }
 
-// deleteEveryPass removes what an older version left, and ignores NotFound.
-func deleteEveryPass() LookAlike {
+// deleteEveryReconcile is an operator that deletes an obsolete Secret in every reconcile, and ignores NotFound.
+func deleteEveryReconcile() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{}, client.IgnoreNotFound(r.Delete(ctx, &corev1.Secret{ObjectMeta: childOf(app)}))
 	}
-	s := operator{Reconcile: reconcile}.then(fixture.ExpectCount("the old Secret is gone", 0, &corev1.SecretList{}))
+	s := operator{Reconcile: reconcile}.withSteps(fixture.ExpectCount("the old Secret is gone", 0, &corev1.SecretList{}))
 	s.Objects = []client.Object{&corev1.Secret{ObjectMeta: fixture.Named("web")}, webApp()}
 	return LookAlike{Name: "delete-every-pass", Scenario: s, Wasteful: true}
 }
 
-// dryRunComparison asks the server what an update would store, admission
-// included, and makes the update only if that differs from what is there.
+// dryRunComparison is an operator that uses a dry run to learn what an update would store after
+// admission. It sends the real update only if that differs from the live Deployment.
 func dryRunComparison() LookAlike {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		return ctrl.Result{}, ensure(ctx, r, newDeployment(app), func(live *appsv1.Deployment) error {
@@ -79,7 +79,7 @@ func dryRunComparison() LookAlike {
 			return r.Update(ctx, admitted)
 		})
 	}
-	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.then(deploymentAvailable(1))
+	s := operator{Reconcile: reconcile, Owns: kinds(&appsv1.Deployment{})}.withSteps(deploymentAvailable(1))
 	s.Platform = []platform.Behavior{platform.Autopilot()}
 	return LookAlike{Name: "dry-run-comparison", Scenario: s}
 }

@@ -16,19 +16,19 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// reconciler is what a reconcile works with.
+// reconciler is what each catalogue operator's reconcile function gets: a client, and which version of the operator to be.
 type reconciler struct {
 	client.Client
 	// Fixed selects the version that does not make the mistake.
 	Fixed bool
 }
 
-// operator is a controller for Apps.
+// operator describes a small controller for Apps. Most of the catalogue's cases are built from one.
 type operator struct {
 	// Name is "apps" by default.
 	Name      string
 	Reconcile func(context.Context, reconciler, *v1.App) (ctrl.Result, error)
-	// A change to an object of a kind in Owns reconciles its owner. One of a kind in Watches always reconciles the App.
+	// A change to an object of a kind in Owns reconciles its owner. A change to one of a kind in Watches reconciles the App "web".
 	Owns, Watches []client.Object
 	// SeesDeletion calls Reconcile even for an App that is being deleted.
 	SeesDeletion bool
@@ -57,11 +57,11 @@ func toWebApp(context.Context, client.Object) []ctrl.Request {
 	return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(webApp())}}
 }
 
-// scenario runs the operator, or its fixed twin, on one App.
+// scenario returns a scenario that runs the operator on one App. With fixed, the operator does not make its mistake.
 func (o operator) scenario(fixed bool) harness.Scenario { return appScenario(o.candidate(fixed)) }
 
-// then runs a correct operator on one App, and takes the steps.
-func (o operator) then(steps ...harness.Step) harness.Scenario {
+// withSteps returns a scenario that runs the operator, without any mistake, on one App and then takes the steps.
+func (o operator) withSteps(steps ...harness.Step) harness.Scenario {
 	s := o.scenario(true)
 	scenarios.Then(steps...)(&s)
 	return s
@@ -84,8 +84,8 @@ func crd(folder, plural string) string {
 	return fixture.Path("catalogue/config/crd/" + folder + "/catalogue.example.com_" + plural + ".yaml")
 }
 
-// ensure creates the desired object if it is missing, and otherwise hands the
-// live one to update, which may be nil.
+// ensure creates the desired object if it is missing. Otherwise it calls update with the live
+// object, unless update is nil or the object is being deleted.
 func ensure[T any, P fixture.Object[T]](ctx context.Context, c client.Client, desired P, update func(live P) error) error {
 	live := P(new(T))
 	err := c.Get(ctx, client.ObjectKeyFromObject(desired), live)

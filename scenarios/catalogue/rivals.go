@@ -23,7 +23,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// In these loops, a platform's controller writes to the object afterwards.
+// In these loops, another controller writes to an object after the operator does, and the operator undoes that write.
 
 // emptiedPullSecrets resets a ServiceAccount every 16 minutes. Each time,
 // OpenShift makes new pull secrets for it, and the old ones pile up.
@@ -53,7 +53,7 @@ func emptiedPullSecrets() scenarios.Loop {
 	}
 }
 
-// resetCABundle asks OpenShift to fill a ConfigMap, and then keeps it empty.
+// resetCABundle is an operator that asks OpenShift to inject a CA bundle into a ConfigMap, and then keeps emptying it.
 func resetCABundle() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		bundle := &corev1.ConfigMap{ObjectMeta: childOf(app)}
@@ -77,7 +77,7 @@ func resetCABundle() scenarios.Loop {
 	}
 }
 
-// finalizersOverwritten assigns the list of finalizers, which drops a backup agent's.
+// finalizersOverwritten is an operator that assigns its App's whole list of finalizers, which drops that of a backup agent.
 func finalizersOverwritten() scenarios.Loop {
 	const own, agents = "catalogue.example.com/cleanup", "backup.example.com/snapshot"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -105,7 +105,7 @@ func finalizersOverwritten() scenarios.Loop {
 	}
 }
 
-// rancherAnnotation assigns a Service's annotations, which removes Rancher's.
+// rancherAnnotation is an operator that assigns a Service's whole map of annotations, which drops the one that Rancher adds.
 func rancherAnnotation() scenarios.Loop {
 	const publicEndpoints = "field.cattle.io/publicEndpoints"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -133,8 +133,8 @@ func rancherAnnotation() scenarios.Loop {
 	}
 }
 
-// replicasUnderAutoscaler sends nil replicas to leave them to the autoscaler.
-// The server takes nil to mean one.
+// replicasUnderAutoscaler is an operator that sets a Deployment's replicas to nil, to leave them to
+// the HorizontalPodAutoscaler. The API server defaults nil to 1, so the two fight.
 func replicasUnderAutoscaler() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		deployment, scaling := newDeployment(app), app.Spec.Autoscaling
@@ -171,8 +171,8 @@ func replicasUnderAutoscaler() scenarios.Loop {
 	}
 }
 
-// aggregatedRules writes the rules of a ClusterRole whose rules Kubernetes
-// gathers from other roles.
+// aggregatedRules is an operator that keeps clearing the rules of an aggregated ClusterRole, which
+// Kubernetes keeps filling in from other ClusterRoles.
 func aggregatedRules() scenarios.Loop {
 	member := map[string]string{"catalogue.example.com/aggregate-to-web": "true"}
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {

@@ -24,7 +24,7 @@ import (
 
 // In these loops, the server stores something other than what was sent.
 
-// probeDefaults compares the probe that it built with one that has gained defaults.
+// probeDefaults is an operator that compares its readiness probe with the stored one, to which the API server has added defaults.
 func probeDefaults() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		var probe *corev1.Probe
@@ -57,7 +57,7 @@ func probeDefaults() scenarios.Loop {
 	}
 }
 
-// wholeSpec assigns a whole spec in CreateOrUpdate, which wipes every default.
+// wholeSpec is an operator that assigns a Deployment's whole spec in CreateOrUpdate, which wipes every default.
 func wholeSpec() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		deployment := newDeployment(app)
@@ -106,8 +106,8 @@ func schemaDefault() scenarios.Loop {
 	}
 }
 
-// prunedStatusField ships a CRD that lacks status.observedGeneration, so its
-// "already done" check never passes. The fix is to regenerate the CRD.
+// prunedStatusField is an operator whose outdated CRD lacks status.observedGeneration. The API server
+// prunes that field, so the operator never sees that it is done. The fix is to regenerate the CRD.
 func prunedStatusField() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		if app.Status.ObservedGeneration == app.Generation {
@@ -132,8 +132,8 @@ func prunedStatusField() scenarios.Loop {
 	}
 }
 
-// gatedField sets a field that the server drops while its feature gate is off.
-// The fix compares with a record of what it sent.
+// gatedField is an operator that keeps setting a StatefulSet's maxUnavailable, which the API server drops
+// while its feature gate is off. The fixed version compares with an annotation that records what it sent.
 func gatedField() scenarios.Loop {
 	const sentAnnotation = "catalogue.example.com/max-unavailable"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -166,8 +166,8 @@ func gatedField() scenarios.Loop {
 	}
 }
 
-// quantityAsText compares "1000m" with the stored "1" as text, and restarts the
-// workload at each periodic reconcile.
+// quantityAsText is an operator that compares the CPU request "1000m" as text with the stored form,
+// "1". They always differ, so it restarts its StatefulSet at each periodic reconcile.
 func quantityAsText() scenarios.Loop {
 	const restartedAt = "catalogue.example.com/restarted-at"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {

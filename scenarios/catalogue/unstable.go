@@ -20,10 +20,10 @@ import (
 	v1 "github.com/kubesettle/kubesettle/scenarios/catalogue/api/v1"
 )
 
-// In these loops, the reconciler's own output is unstable.
+// In these loops, the reconciler computes something different each time, although its inputs are the same.
 
-// transitionTime stamps a condition that has not changed. Times are stored in
-// whole seconds, so reconciles that follow each other closely store nothing.
+// transitionTime is an operator that sets a condition's lastTransitionTime in every reconcile. Times
+// are stored in whole seconds, so the loop shows only when reconciles are over a second apart.
 func transitionTime() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		ready := readyCondition(metav1.ConditionTrue, "Deployed")
@@ -104,8 +104,8 @@ func MapOrder() scenarios.Loop {
 	}
 }
 
-// newCAEveryPass makes a CA in each hourly reconcile, whether or not it has one.
-func newCAEveryPass() scenarios.Loop {
+// newCAEveryReconcile is an operator that generates a new CA in each hourly reconcile, even if its Secret holds a valid one.
+func newCAEveryReconcile() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		secret := &corev1.Secret{ObjectMeta: childOf(app)}
 		_, err := controllerutil.CreateOrUpdate(ctx, r, secret, func() (err error) {

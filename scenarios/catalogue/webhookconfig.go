@@ -18,7 +18,7 @@ import (
 
 // In these loops, a platform's controller writes to a webhook configuration.
 
-// newWebhookConfiguration spells out every default, so that it is stored as sent.
+// newWebhookConfiguration sets every field that has a default, so that the API server stores it exactly as sent.
 func newWebhookConfiguration(app *v1.App) *admissionv1.ValidatingWebhookConfiguration {
 	service := &admissionv1.ServiceReference{Namespace: app.Namespace, Name: app.Name, Port: new(int32(443))}
 	return &admissionv1.ValidatingWebhookConfiguration{
@@ -44,8 +44,8 @@ func newWebhookConfiguration(app *v1.App) *admissionv1.ValidatingWebhookConfigur
 	}
 }
 
-// replacedWebhookCA replaces its webhooks every five minutes, without the CA
-// that it asked cert-manager to inject.
+// replacedWebhookCA is an operator that overwrites its webhooks every five minutes. That removes
+// the CA bundle which it asked cert-manager to inject, so the two fight.
 func replacedWebhookCA() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newWebhookConfiguration(app)
@@ -74,7 +74,7 @@ func replacedWebhookCA() scenarios.Loop {
 	}
 }
 
-// aksSelector strips the terms that AKS adds to each namespaceSelector.
+// aksSelector is an operator that keeps removing the expressions that AKS adds to its webhook's namespaceSelector.
 func aksSelector() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newWebhookConfiguration(app)

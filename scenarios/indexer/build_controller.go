@@ -29,7 +29,7 @@ func (r *BuildReconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-// Reconcile replaces a Job that differs, since a Job's template is immutable.
+// Reconcile creates the Indexer's Job. It deletes a Job whose Pod template is outdated, since the template is immutable.
 func (r *BuildReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	indexer := &indexerv1.Indexer{}
 	if err := r.Get(ctx, req.NamespacedName, indexer); err != nil || indexer.DeletionTimestamp != nil {

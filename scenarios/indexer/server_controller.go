@@ -28,7 +28,7 @@ func (r *ServerReconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-// Reconcile patches a Deployment that differs.
+// Reconcile creates the Indexer's Deployment, or patches it if its Pod template differs from the desired one.
 func (r *ServerReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	indexer := &indexerv1.Indexer{}
 	if err := r.Get(ctx, req.NamespacedName, indexer); err != nil || indexer.DeletionTimestamp != nil {

@@ -1,6 +1,6 @@
-// Package indexer is an operator with two controllers that compare container
-// resources with their own. GKE Autopilot rewrites resources, so there one
-// recreates its Job for ever and the other patches its Deployment on every reconcile.
+// Package indexer is an operator whose two controllers compare a live container's resources with
+// those that they asked for. GKE Autopilot rewrites resources, so there one controller recreates
+// its Job for ever, and the other patches its Deployment in every reconcile.
 package indexer
 
 import (

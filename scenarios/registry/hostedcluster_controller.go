@@ -1,5 +1,5 @@
-// Package registry is an operator that keeps wiping a default, and the operator
-// that keeps putting it back. The first makes the mistake that was mended in
+// Package registry has two operators that fight: one keeps wiping a default in a RegistryConfig,
+// and the other keeps putting it back. The first makes the mistake that was fixed in
 // openshift/hypershift pull request 1794.
 package registry
 
@@ -17,7 +17,7 @@ import (
 // HostedClusterReconciler configures the image registry of each HostedCluster.
 type HostedClusterReconciler struct {
 	client.Client
-	// Fixed assigns the storage only while emptyDir is unset.
+	// With Fixed, spec.storage is assigned only while its emptyDir is unset, so managementState survives.
 	Fixed bool
 	// Observe, if set, is told what each reconcile did to the RegistryConfig.
 	Observe func(controllerutil.OperationResult)

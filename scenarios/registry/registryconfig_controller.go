@@ -15,7 +15,7 @@ import (
 // RegistryConfigReconciler is the registry's own operator. It makes no mistake.
 type RegistryConfigReconciler struct {
 	client.Client
-	// Period, if set, makes it look for changes on a timer and not as they happen.
+	// Period, if set, makes the reconciler poll at this interval and ignore update events.
 	Period time.Duration
 }
 

@@ -48,7 +48,7 @@ func (r *DeploymentReconciler) SetupWithManager(mgr ctrl.Manager) (err error) {
 		Complete(r)
 }
 
-// Reconcile adds the finalizer and the Secret, or takes them away.
+// Reconcile gives an annotated Deployment its finalizer and Secret, and removes both once the annotation or the Deployment goes.
 func (r *DeploymentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	deployment := &oldapps.Deployment{}
 	if err := r.deployments.Get(ctx, req.NamespacedName, deployment); err != nil {
@@ -91,7 +91,7 @@ func (r *DeploymentReconciler) syncSecret(ctx context.Context, secret *corev1.Se
 	_, err := controllerutil.CreateOrUpdate(ctx, r.Client, secret, func() error {
 		secret.Data = map[string][]byte{}
 		for _, field := range item.Spec.Fields {
-			// There is no vault, so a field's address stands for its value.
+			// This example has no real vault, so the value is made up from the item's path and revision.
 			secret.Data[field] = fmt.Appendf(nil, "%s/%s@%d", item.Spec.Path, field, ptr.Deref(item.Spec.Revision, 0))
 		}
 		return nil

@@ -14,7 +14,7 @@ import (
 	tabletsv1 "github.com/kubesettle/kubesettle/scenarios/tablets/api/v1"
 )
 
-// specHashAnnotation holds a hash of the settings that are not compared one by one.
+// specHashAnnotation holds a hash of the desired Pod spec, so that a change is noticed without comparing each field.
 const specHashAnnotation = "tablets.example.com/spec-hash"
 
 func newPod(tablet *tabletsv1.Tablet, ordinal int32) (*corev1.Pod, error) {

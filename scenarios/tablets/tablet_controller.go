@@ -45,7 +45,7 @@ func (r *TabletReconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-// Reconcile creates missing Pods, and restarts outdated ones while all are available.
+// Reconcile creates the Tablet's missing Pods. Once all Pods are available, it restarts an outdated one.
 func (r *TabletReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	tablet := &tabletsv1.Tablet{}
 	if err := r.Get(ctx, req.NamespacedName, tablet); err != nil || tablet.DeletionTimestamp != nil {
@@ -91,8 +91,8 @@ func (r *TabletReconciler) reconcilePod(ctx context.Context, tablet *tabletsv1.T
 	return live, r.Update(ctx, live)
 }
 
-// pendingChange lays the desired state over a copy of the live Pod, so that
-// what the server added survives, and returns the difference as a merge patch.
+// pendingChange returns what the live Pod lacks of the desired state, as a merge patch, or "" if nothing.
+// It applies the desired fields to a copy of the live Pod, so that the API server's defaults do not count.
 func (r *TabletReconciler) pendingChange(live, desired *corev1.Pod) (string, error) {
 	updated := live.DeepCopy()
 	metav1.SetMetaDataAnnotation(&updated.ObjectMeta, specHashAnnotation, desired.Annotations[specHashAnnotation])

@@ -13,10 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Scope is which objects of a kind a request is for. An empty field excludes none.
+// Scope says which objects of a kind a request is for: its namespace, name, label selector and field selector. An empty
+// field matches every object.
 type Scope struct{ Namespace, Name, Labels, Fields string }
 
-// Covers reports whether the object is in the scope. Of the fields, it looks only at the name and the namespace.
+// Covers reports whether the object is in the scope. In the field selector, it checks only metadata.name and metadata.namespace.
 func (s Scope) Covers(object client.Object) bool {
 	byLabel, labelErr := labels.Parse(s.Labels)
 	byField, fieldErr := fields.ParseAndTransformSelector(s.Fields, func(field, value string) (string, string, error) {
@@ -41,13 +42,14 @@ func (s Scope) String() string {
 	return strings.Join(parts, " ")
 }
 
-// Asked records what a run's binaries have sent requests for. The zero value is empty.
+// Asked records which objects a run's binaries have sent requests for, to detect a binary that never saw the scenario's
+// custom resources. The zero value is ready to use.
 type Asked struct {
 	mu     sync.Mutex
 	scopes map[schema.GroupResource]map[Scope]bool
 }
 
-// Note records a request.
+// Note records a request for the resource's objects in the given scope.
 func (a *Asked) Note(resource schema.GroupResource, scope Scope) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -60,7 +62,7 @@ func (a *Asked) Note(resource schema.GroupResource, scope Scope) {
 	a.scopes[resource][scope] = true
 }
 
-// Scopes returns how the resource was asked for, in order.
+// Scopes returns the distinct scopes of the requests for a resource, sorted.
 func (a *Asked) Scopes(resource schema.GroupResource) []Scope {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	// sleeperGrace is how long a reconcile that sleeps keeps the instance's other reconciles waiting.
-	// It may hold a mutex, and a second reconcile that blocked on that would stop the virtual clock.
-	sleeperGrace = 5 * time.Second
-	// Forced reconciles come in rounds. One round queues at most forcedPerRound of a controller's
-	// objects, in rotation, or more if that is needed to reach each object once in roundsPerLap rounds.
-	forcedPerRound = 400
-	roundsPerLap   = 8
-	// While a loop is slowed down, an object that has had writingReconciles reconciles that wrote is not forced.
-	// But fullSpeedObjects of those whose status is written are forced, and are not slowed down meanwhile: a
-	// timestamp in whole seconds that wakes its own writer shows only if the next reconcile comes a Tick later.
-	writingReconciles, fullSpeedObjects = 64, 4
+	// sleepingReconcileWait is how long a reconcile that sleeps keeps the instance's other reconciles from starting. The
+	// sleeping one may hold a mutex, and a second reconcile that blocked on the mutex would stop the virtual clock.
+	sleepingReconcileWait = 5 * time.Second
+	// Forced reconciles come in rounds. A round queues the next forcedPerRound of a controller's objects. It queues more
+	// if that is needed to reach every object within roundsToReachAll rounds.
+	forcedPerRound   = 400
+	roundsToReachAll = 8
+	// While a loop is slowed down, an object is no longer forced once enoughWritingReconciles of its reconciles have
+	// written something. The exception is the first maxFullSpeedObjects objects whose status is written, which are forced
+	// and not slowed. Otherwise a second loop, a status timestamp that wakes its own writer, would go unnoticed.
+	enoughWritingReconciles, maxFullSpeedObjects = 64, 4
 )
 
 type (
@@ -34,40 +34,41 @@ type (
 	queueFactory = func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue
 )
 
-// controllerHook wraps one controller's reconciler and work queue. The instance's mutex guards it.
+// controllerHook wraps one controller's reconciler and work queue, so that its reconciles can be recorded, delayed and
+// forced. The instance's mutex guards its fields.
 type controllerHook struct {
 	instance *Instance
 	name     string
 	inner    reconcile.Reconciler
 	queue    queue
-	// timeout is the controller's ReconciliationTimeout. It is applied here,
-	// so that it excludes the wait for the scheduler.
+	// timeout is the controller's ReconciliationTimeout. The hook applies it in place of controller-runtime, so that the
+	// time spent waiting for the run's scheduler does not count.
 	timeout time.Duration
 
-	subjects map[reconcile.Request]*subject
-	seen     []reconcile.Request
-	cursor   int
-	owed     int // forced reconciles that have not finished
+	objects       map[reconcile.Request]*objectState
+	seen          []reconcile.Request
+	nextForced    int
+	pendingForced int // forced reconciles that have not finished
 }
 
-// subject is one object that a controller reconciles.
-type subject struct {
-	streak
-	wake         trace.Wake // what has queued it since its last reconcile began
+// objectState is what a controllerHook knows of one object that its controller reconciles.
+type objectState struct {
+	recentReconciles
+	wake         trace.Wake // what has queued the object since its last reconcile began
 	seen, forced bool
-	// requeued is the time for which its last reconcile asked to be requeued, or zero.
-	requeued time.Time
+	// requeueAt is when the RequeueAfter of the object's last reconcile is due, or zero if there was none.
+	requeueAt time.Time
 }
 
-type runningPass struct {
-	origin  trace.Origin
-	start   time.Time
-	subject *subject
+type runningReconcile struct {
+	origin trace.Origin
+	start  time.Time
+	object *objectState
 }
 
-// hook wraps a controller-runtime controller's reconciler and queue, and reports whether it could.
-// It uses reflection, because the controller's type is internal although these fields are exported.
-func (i *Instance) hook(runnable any) bool {
+// hookController wraps the reconciler and the work queue of a controller-runtime controller. It returns false if the runnable is
+// not such a controller. It uses reflection, because the controller's type is internal although its fields are exported.
+func (i *Instance) hookController(runnable any) bool {
 	value := reflect.ValueOf(runnable)
 	if value.Kind() != reflect.Pointer || value.Elem().Kind() != reflect.Struct {
 		return false
@@ -78,20 +79,20 @@ func (i *Instance) hook(runnable any) bool {
 	if !okName || !okDo || !okQueue {
 		return false
 	}
-	c := &controllerHook{instance: i, name: *name, inner: *do, subjects: map[reconcile.Request]*subject{}}
+	c := &controllerHook{instance: i, name: *name, inner: *do, objects: map[reconcile.Request]*objectState{}}
 	if timeout, ok := field[time.Duration](value.Elem(), "ReconciliationTimeout"); ok {
 		c.timeout, *timeout = *timeout, 0
 	}
 	build := *newQueue
 	*do = c
 	*newQueue = func(_ string, limiter workqueue.TypedRateLimiter[reconcile.Request]) queue {
-		// A queue without a name keeps no metrics, and so has no ticker that
-		// would fire all through the virtual hours.
+		// Give the queue no name. A named queue updates its metrics on a ticker, which would fire all through the virtual
+		// hours and slow the run.
 		built := build("", limiter)
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		c.queue = built
-		return observe(built, c.queued)
+		return observeQueue(built, c.noteQueued)
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -114,16 +115,16 @@ func (c *controllerHook) actor() trace.Actor {
 
 func subjectOf(request reconcile.Request) string { return strings.TrimPrefix(request.String(), "/") }
 
-func (c *controllerHook) subject(request reconcile.Request) *subject {
-	if c.subjects[request] == nil {
-		c.subjects[request] = new(subject)
+func (c *controllerHook) stateOf(request reconcile.Request) *objectState {
+	if c.objects[request] == nil {
+		c.objects[request] = new(objectState)
 	}
-	return c.subjects[request]
+	return c.objects[request]
 }
 
-// queued records why a request was added to the queue. A delayed add is
-// the controller's own requeue, unless a watch event is being delivered.
-func (c *controllerHook) queued(request reconcile.Request, delayed bool) {
+// noteQueued records what added a request to the queue, such as a watch event, so that the reconcile can be attributed to it. It
+// ignores a delayed add, which is the controller's own requeue, unless a watch event is being delivered in virtual time.
+func (c *controllerHook) noteQueued(request reconcile.Request, delayed bool) {
 	scheduler := c.instance.host.Scheduler
 	wake := scheduler.Cause(false)
 	if delayed && (wake.Trigger != trace.ByEvent || !scheduler.Virtual()) {
@@ -131,30 +132,31 @@ func (c *controllerHook) queued(request reconcile.Request, delayed bool) {
 	}
 	c.instance.mu.Lock()
 	defer c.instance.mu.Unlock()
-	if s := c.subject(request); wake.Trigger == trace.ByEvent || s.wake.Trigger == "" {
+	if s := c.stateOf(request); wake.Trigger == trace.ByEvent || s.wake.Trigger == "" {
 		s.wake = wake
 	}
 }
 
+// force queues one round of forced reconciles.
 func (c *controllerHook) force() {
 	c.instance.mu.Lock()
 	slices.SortFunc(c.seen, compareRequests)
 	var batch []reconcile.Request
 	statusWriters := 0
-	for range min(len(c.seen), max(forcedPerRound, (len(c.seen)+roundsPerLap-1)/roundsPerLap)) {
-		request := c.seen[c.cursor%len(c.seen)]
-		c.cursor++
-		s := c.subjects[request]
+	for range min(len(c.seen), max(forcedPerRound, (len(c.seen)+roundsToReachAll-1)/roundsToReachAll)) {
+		request := c.seen[c.nextForced%len(c.seen)]
+		c.nextForced++
+		s := c.objects[request]
 		if s.writesStatus {
 			statusWriters++
 		}
-		s.fullSpeed = s.writesStatus && statusWriters <= fullSpeedObjects
-		if s.writes >= writingReconciles && !s.fullSpeed && c.instance.host.Pace.slowing.Load() != nil {
+		s.fullSpeed = s.writesStatus && statusWriters <= maxFullSpeedObjects
+		if s.writes >= enoughWritingReconciles && !s.fullSpeed && c.instance.host.Pace.slowdown.Load() != nil {
 			continue // a loop that is being slowed down has already reconciled this object often enough
 		}
 		if batch = append(batch, request); !s.forced {
 			s.forced = true
-			c.owed++
+			c.pendingForced++
 		}
 	}
 	c.instance.mu.Unlock()
@@ -163,7 +165,7 @@ func (c *controllerHook) force() {
 	}
 }
 
-// Reconcile waits for the scheduler, then runs the user's reconciler.
+// Reconcile waits until the run's scheduler gives it a turn, calls the user's reconciler, and records the result in the trace.
 func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	wake, forced, err := c.awaitTurn(request)
 	if err != nil {
@@ -174,44 +176,45 @@ func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Reques
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
-	pass := c.begin(request, wake)
+	current := c.begin(request, wake)
 	err = errGoexit
-	defer func() { c.end(pass, forced, result, err) }()
+	defer func() { c.end(current, forced, result, err) }()
 	err = protect(func() (err error) {
-		result, err = c.inner.Reconcile(trace.WithOrigin(ctx, pass.origin), request)
+		result, err = c.inner.Reconcile(trace.WithOrigin(ctx, current.origin), request)
 		return err
 	})
 	return result, err
 }
 
-// awaitTurn blocks until the scheduler lets a reconcile start, and returns what woke it.
+// awaitTurn blocks until the run's scheduler lets a reconcile start. It returns what woke the reconcile, and whether it
+// was forced. It returns an error if the instance is stopped meanwhile.
 func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool, error) {
 	i, host := c.instance, c.instance.host
-	wake, forced, paced, objects := c.dequeue(request)
+	wake, forced, state, objects := c.dequeue(request)
 	woken, virtual := time.Now(), host.Scheduler.Virtual()
-	if wake.Requeued && !paced.requeued.IsZero() && paced.requeued.Before(woken) {
-		woken = paced.requeued // the requeue may have waited behind a reconcile that the harness delayed
+	if wake.Requeued && !state.requeueAt.IsZero() && state.requeueAt.Before(woken) {
+		woken = state.requeueAt // the requeue may have waited behind a reconcile that the harness delayed
 	}
-	if wake.Trigger == trace.ByTimer && paced.writesOnTimer {
-		host.Pace.waitingWriters.Add(1)
-		defer host.Pace.waitingWriters.Add(-1)
+	if wake.Trigger == trace.ByTimer && state.writesOnTimer {
+		host.Pace.waitingTimerWriters.Add(1)
+		defer host.Pace.waitingTimerWriters.Add(-1)
 	}
 	err := host.Scheduler.Await(i.ctx, i.Program.Name+" "+c.name+" "+request.String(), func() time.Time {
 		var due time.Time
 		switch wake.Trigger {
 		case trace.ByForce:
 		case trace.ByTimer:
-			due = paced.last.Add(paced.timerGap(&host.Pace, objects, virtual))
-			if postponed := host.Thinning.Postponed(c.actor(), subjectOf(request), paced.last, woken); postponed.After(woken) && postponed.After(due) {
+			due = state.last.Add(state.timerGap(&host.Pace, objects, virtual))
+			if postponed := host.TimerSkipper.Postponed(c.actor(), subjectOf(request), state.last, woken); postponed.After(woken) && postponed.After(due) {
 				due = postponed
 			}
 		default:
-			due = paced.last.Add(paced.eventGap(&host.Pace, virtual))
+			due = state.last.Add(state.eventGap(&host.Pace, virtual))
 		}
-		if forced && host.Pace.slowing.Load() != nil || c.isForced(request) {
-			due = time.Time{} // do not delay it, or the forced reconcile would be delayed too
+		if forced && host.Pace.slowdown.Load() != nil || c.isForced(request) {
+			due = time.Time{} // no delay: this reconcile is forced, or a forced one waits behind it
 		}
-		return i.afterSleepers(due)
+		return i.afterSleepingReconcile(due)
 	})
 	wake.Held = time.Since(woken)
 	return wake, forced, err
@@ -220,16 +223,17 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 func (c *controllerHook) isForced(request reconcile.Request) bool {
 	c.instance.mu.Lock()
 	defer c.instance.mu.Unlock()
-	s := c.subjects[request]
-	return s.forced && (s.events == 0 || c.instance.host.Pace.slowing.Load() != nil)
+	s := c.objects[request]
+	return s.forced && (s.byEvent == 0 || c.instance.host.Pace.slowdown.Load() != nil)
 }
 
-// dequeue returns what woke a reconcile, and the pacing state of its object.
-func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, forced bool, paced subject, objects int) {
+// dequeue is called when a worker takes a request from the queue. It returns what woke the reconcile and whether it was forced. For
+// working out the delay, it also returns a copy of the object's state, and how many objects the controller has.
+func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, forced bool, state objectState, objects int) {
 	host := c.instance.host
 	c.instance.mu.Lock()
 	defer c.instance.mu.Unlock()
-	s := c.subject(request)
+	s := c.stateOf(request)
 	if !s.seen {
 		c.seen = append(c.seen, request)
 		if s.wake.Trigger != trace.ByEvent {
@@ -248,54 +252,57 @@ func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, fo
 	return wake, forced, *s, len(c.seen)
 }
 
-func (i *Instance) afterSleepers(due time.Time) time.Time {
+// afterSleepingReconcile returns when a reconcile that is due at the given time may start. That is later if another
+// reconcile of the instance is still running, which in virtual time means that it sleeps or waits.
+func (i *Instance) afterSleepingReconcile(due time.Time) time.Time {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if n := len(i.running); n > 0 && i.host.Scheduler.Virtual() {
-		if free := i.running[n-1].start.Add(sleeperGrace); free.After(due) {
+		if free := i.running[n-1].start.Add(sleepingReconcileWait); free.After(due) {
 			return free
 		}
 	}
 	return due
 }
 
-func (c *controllerHook) begin(request reconcile.Request, wake trace.Wake) *runningPass {
+func (c *controllerHook) begin(request reconcile.Request, wake trace.Wake) *runningReconcile {
 	i := c.instance
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	s := c.subjects[request]
+	s := c.objects[request]
 	if s.wake.Trigger == trace.ByEvent {
-		// Attribute the reconcile to the latest event that its cache has received.
+		// Another watch event came while this reconcile waited for its turn. Attribute the reconcile to that event, since
+		// it reads the newer state.
 		wake = trace.Wake{Trigger: trace.ByEvent, Revision: s.wake.Revision, Held: wake.Held}
 	}
 	s.last, s.wrote = time.Now(), false
-	pass := &runningPass{start: s.last, subject: s, origin: trace.Origin{
+	current := &runningReconcile{start: s.last, object: s, origin: trace.Origin{
 		Actor:   c.actor(),
-		Pass:    int(i.host.passes.Add(1)),
+		Pass:    int(i.host.reconciles.Add(1)),
 		Subject: subjectOf(request),
 		Wake:    wake,
 	}}
-	i.running = append(i.running, pass)
-	i.host.lastPass.Store(pass)
-	return pass
+	i.running = append(i.running, current)
+	i.host.lastReconcile.Store(current)
+	return current
 }
 
-func (c *controllerHook) end(pass *runningPass, forced bool, result reconcile.Result, err error) {
+func (c *controllerHook) end(current *runningReconcile, forced bool, result reconcile.Result, err error) {
 	i := c.instance
 	if errors.Is(err, errGoexit) {
 		i.fail(fmt.Errorf("in Reconcile: %w", err))
 	}
 	if i.ctx.Err() == nil {
-		i.host.Trace.Pass(trace.Pass{Origin: pass.origin, End: time.Now(), Failure: failureOf(err), Requeue: result.RequeueAfter})
+		i.host.Trace.Pass(trace.Pass{Origin: current.origin, End: time.Now(), Failure: failureOf(err), Requeue: result.RequeueAfter})
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.running = slices.DeleteFunc(i.running, func(other *runningPass) bool { return other == pass })
-	if pass.subject.requeued = (time.Time{}); err == nil && result.RequeueAfter > 0 {
-		pass.subject.requeued = time.Now().Add(result.RequeueAfter)
+	i.running = slices.DeleteFunc(i.running, func(other *runningReconcile) bool { return other == current })
+	if current.object.requeueAt = (time.Time{}); err == nil && result.RequeueAfter > 0 {
+		current.object.requeueAt = time.Now().Add(result.RequeueAfter)
 	}
 	if forced {
-		c.owed--
+		c.pendingForced--
 	}
 	i.host.Scheduler.Nudge()
 }

@@ -45,8 +45,8 @@ func protect(f func() error) (err error) {
 	return f()
 }
 
-// Protect calls a scenario's own function, and gives done its error. A panic or a call
-// of t.Fatal becomes an error too.
+// Protect calls f, a function that the user wrote for a step, and passes its error to done. A panic or a call of t.Fatal
+// in f becomes an error too.
 func Protect(f func() error, done func(error)) {
 	err := errGoexit
 	defer func() { done(err) }()
@@ -61,12 +61,13 @@ func failureOf(err error) *trace.Failure {
 	if panicked, ok := errors.AsType[*panicError](err); ok {
 		failure.Panicked, failure.Site = true, panicked.site
 	}
-	// Many operators wrap errors with %v, which loses the type, so the text is checked as well.
+	// Decide whether the error comes from a call to something outside the cluster. Many operators wrap errors with %v,
+	// which loses the type, so the text is checked as well.
 	_, dialled := errors.AsType[*net.OpError](err)
-	// The simulated server answers at once, so a timeout must come from a call to something else.
+	// The simulated API server answers at once, so a timeout too must come from a call to something else.
 	failure.Outside = dialled
-	for _, sign := range []string{"dial tcp", "dial udp", "dial unix", "no such host", "i/o timeout", context.DeadlineExceeded.Error(), "code = Unavailable", isolation.Refusal, errOwnConnection.Error()} {
-		failure.Outside = failure.Outside || strings.Contains(failure.Message, sign)
+	for _, text := range []string{"dial tcp", "dial udp", "dial unix", "no such host", "i/o timeout", context.DeadlineExceeded.Error(), "code = Unavailable", isolation.Refusal, errOwnConnection.Error()} {
+		failure.Outside = failure.Outside || strings.Contains(failure.Message, text)
 	}
 	return failure
 }
@@ -87,8 +88,8 @@ func (l *lastError) Error(err error, _ string, _ ...any) {
 	}
 }
 
-// explain appends the last logged error to err, unless err already contains it.
-func (l *lastError) explain(err error) error {
+// appendTo appends the last logged error to err, unless err already contains its text.
+func (l *lastError) appendTo(err error) error {
 	if logged := l.latest.Load(); err != nil && logged != nil && !strings.Contains(err.Error(), (*logged).Error()) {
 		return fmt.Errorf("%w; last logged: %w", err, *logged)
 	}

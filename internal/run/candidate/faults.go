@@ -24,21 +24,21 @@ type Faults struct {
 	random *rand.Rand
 }
 
-// Set replaces what is left of the budget.
+// Set sets how many faults are still to be injected, and seeds the choice of writes that they hit.
 func (f *Faults) Set(budget FaultBudget, seed uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.left, f.random = budget, rand.New(rand.NewPCG(seed, 0xfa017))
 }
 
-func (f *Faults) lag() time.Duration {
+func (f *Faults) cacheLag() time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.left.CacheLag
 }
 
-// refusal returns an error to inject in place of a write's response, or nil.
-func (f *Faults) refusal(method string) *apierrors.StatusError {
+// injectedError returns the error with which to answer a write, or nil to let the write through.
+func (f *Faults) injectedError(method string) *apierrors.StatusError {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -50,14 +50,14 @@ func (f *Faults) refusal(method string) *apierrors.StatusError {
 	return nil
 }
 
-// crash reports whether the writer dies right after this write.
-func (f *Faults) crash() bool {
+// shouldCrash reports whether to kill the candidate right after its current write.
+func (f *Faults) shouldCrash() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.spend(&f.left.Restarts)
 }
 
-// spend uses up one fault with a chance of two in three: often enough to
+// spend reports whether to inject a fault now, and if so takes it from left. The chance is two in three: high enough to
 // hit an operator that writes little, but not always on the same write.
 func (f *Faults) spend(left *int) bool {
 	if *left == 0 || f.random.IntN(3) == 0 {

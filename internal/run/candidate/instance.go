@@ -1,5 +1,5 @@
-// Package candidate runs the code under test. It starts and stops it, passes
-// its requests to the server, and observes and forces its reconciles.
+// Package candidate runs the controllers under test. It starts and stops them, passes their requests to the API server,
+// and records, delays and forces their reconciles.
 package candidate
 
 import (
@@ -23,32 +23,32 @@ import (
 // Program is a candidate: a controller under test that can be started any number of times.
 type Program struct {
 	Name string
-	// Run works until ctx ends. It calls Instance.SetReady once it has started.
+	// Run runs the controller until ctx ends. It calls Instance.SetReady once the controller has started.
 	Run func(ctx context.Context, instance *Instance) error
 	// RealClock is set by a program that cannot run in virtual time.
 	RealClock bool
-	// External marks a separate process, which calls Instance.Attach.
-	// Deployment, if set, must exist before it starts.
+	// External marks a program that runs as a separate process, and calls Instance.Attach. Deployment, if set, names the
+	// Deployment from which the process gets its arguments and environment, so it must exist before the process starts.
 	External   bool
 	Deployment types.NamespacedName
-	// Account, if set, is the ServiceAccount that the user chose.
+	// Account, if set, is the ServiceAccount that the user chose for the program to run as.
 	Account types.NamespacedName
 }
 
-// Host is what the instances of one run share.
+// Host holds what all candidates of one run share, such as the API server, the scheduler and the trace.
 type Host struct {
 	// Accounts holds the ServiceAccount of each operator under test, by the operator's name.
 	Accounts map[string]rbac.Account
 
-	Server    http.RoundTripper
-	Scheduler *scheduler.Scheduler
-	Trace     trace.Sink
-	Scheme    *runtime.Scheme
-	Pace      Pace
-	Thinning  Thinning
-	Faults    Faults
-	Asked     Asked
-	Reader    controller.Reader
+	Server       http.RoundTripper
+	Scheduler    *scheduler.Scheduler
+	Trace        trace.Sink
+	Scheme       *runtime.Scheme
+	Pace         Pace
+	TimerSkipper TimerSkipper
+	Faults       Faults
+	Asked        Asked
+	Reader       controller.Reader
 	// Secrets are the credentials that the run has seen.
 	Secrets *redact.Secrets
 	// Log, if set, keeps what the candidates in this process log.
@@ -61,9 +61,9 @@ type Host struct {
 	// Stored counts the candidates' writes that have changed something.
 	Stored atomic.Int64
 
-	passes   atomic.Int64
-	lastPass atomic.Pointer[runningPass]
-	shared   sharedResources
+	reconciles    atomic.Int64
+	lastReconcile atomic.Pointer[runningReconcile]
+	shared        sharedResources
 }
 
 // Instance is a running Program, from one start until it stops. A restart makes a new Instance.
@@ -73,24 +73,25 @@ type Instance struct {
 	host   *Host
 	ctx    context.Context
 	cancel context.CancelFunc
-	// terminate ends the context that the program runs under.
+	// terminate cancels the context of Program.Run. cancel also makes the instance's requests fail. The two differ only
+	// for a binary, which may call the API server while it shuts down.
 	terminate   context.CancelFunc
 	terminating atomic.Bool
 	log         *lastError
 	binary      atomic.Pointer[Binary]
 
-	mu          sync.Mutex
-	ready, done bool
-	crashed     bool
-	election    string
-	err         error
-	controllers []*controllerHook
-	opaque      bool // it also does work outside controllers, where reconciles cannot be seen
-	running     []*runningPass
-	webhooks    func() *http.ServeMux
-	burst       burst
-	streak      streak // its recent writes, which stand in for reconciles that cannot be seen
-	lastWritten string
+	mu                sync.Mutex
+	ready, done       bool
+	crashed           bool
+	election          string
+	err               error
+	controllers       []*controllerHook
+	hasOtherRunnables bool // its manager has a Runnable that is not a controller, whose work cannot be seen
+	running           []*runningReconcile
+	webhooks          func() *http.ServeMux
+	burst             burst
+	recentWrites      recentReconciles // counts writes in place of reconciles, where those cannot be seen
+	lastWritten       string
 }
 
 // Start runs the program on a goroutine of its own.
@@ -99,7 +100,7 @@ func Start(ctx context.Context, host *Host, program Program) *Instance {
 	i.ctx, i.cancel = context.WithCancel(logr.NewContext(ctx, i.logger()))
 	running := i.ctx
 	i.terminate = i.cancel
-	if program.External { // a terminating Pod keeps its access to the server
+	if program.External { // like a terminating Pod, a binary can still call the API server while it stops
 		running, i.terminate = context.WithCancel(i.ctx)
 	}
 	go func() {
@@ -121,7 +122,7 @@ func (i *Instance) finish(err error) {
 	i.host.Scheduler.Nudge()
 }
 
-// fail keeps the first error that comes before the instance is stopped.
+// fail records err as the instance's failure, unless it has already failed or is being stopped.
 func (i *Instance) fail(err error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -138,8 +139,8 @@ func (i *Instance) Stop() {
 	i.terminate()
 }
 
-// SetReady says that the program has started, and is the leader if it
-// needs to be. Only then can the cluster settle.
+// SetReady says that the program has started, and has won its leader election if it has one. The run waits for that
+// before it judges whether the cluster has settled.
 func (i *Instance) SetReady() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -150,36 +151,38 @@ func (i *Instance) SetReady() {
 // State is a snapshot of an Instance.
 type State struct {
 	Ready, Done bool
-	// Election is the "namespace/name" of its leader election Lease, or "" if it is not known to have one.
+	// Election is the "namespace/name" of the instance's leader election Lease, or "" if it is not known to have one.
 	Election string
-	// Crashed is whether an injected fault stopped it.
+	// Crashed is whether an injected fault has killed the instance.
 	Crashed bool
-	// Err is the error with which it has failed.
+	// Err is the error with which the instance has failed, or nil.
 	Err error
-	// Opaque is whether it does work outside controllers, where reconciles can be neither seen nor forced.
-	Opaque bool
+	// HiddenReconciles is whether the instance does work outside controller-runtime controllers, as a binary or a plain
+	// client-go program does. Such work cannot be seen, and can be forced only by a watch event.
+	HiddenReconciles bool
 	// Forcing is whether a forced reconcile has yet to finish.
 	Forcing bool
-	// Oldest is the longest-running reconcile, and Since its start. Since is zero if none is running.
-	Oldest trace.Origin
-	Since  time.Time
+	// OldestReconcile is the reconcile that has been running longest, and ReconcilingSince is when it began.
+	// ReconcilingSince is zero if none is running.
+	OldestReconcile  trace.Origin
+	ReconcilingSince time.Time
 }
 
 // State reports how the instance is doing.
 func (i *Instance) State() State {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	state := State{Ready: i.ready || i.Program.External, Done: i.done, Election: i.election, Crashed: i.crashed, Err: i.err, Opaque: i.opaque || len(i.controllers) == 0}
+	state := State{Ready: i.ready || i.Program.External, Done: i.done, Election: i.election, Crashed: i.crashed, Err: i.err, HiddenReconciles: i.hasOtherRunnables || len(i.controllers) == 0}
 	for _, c := range i.controllers {
-		state.Forcing = state.Forcing || c.owed > 0
+		state.Forcing = state.Forcing || c.pendingForced > 0
 	}
 	if len(i.running) > 0 {
-		state.Oldest, state.Since = i.running[0].origin, i.running[0].start
+		state.OldestReconcile, state.ReconcilingSince = i.running[0].origin, i.running[0].start
 	}
 	return state
 }
 
-// Force queues a reconcile for the objects that each controller has reconciled before.
+// Force queues one round of forced reconciles in each controller, for objects that the controller has reconciled before.
 func (i *Instance) Force() {
 	i.mu.Lock()
 	controllers := i.controllers
@@ -189,7 +192,7 @@ func (i *Instance) Force() {
 	}
 }
 
-// Webhook returns the handler that the instance has registered at a path.
+// Webhook returns the handler that the instance has registered at a path, and whether there is one.
 func (i *Instance) Webhook(path string) (http.Handler, bool) {
 	if binary := i.Binary(); binary != nil {
 		return binary.Webhook(path)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A Log keeps this many of its first lines, and as many of its latest.
+	// A Log keeps this many of its first lines and as many of its latest, and drops those between.
 	logHalf       = 50
 	maxLineLength = 2000
 )
@@ -61,7 +61,7 @@ func (l *Log) Lines(start time.Time, excerpt func(text string, from, to int) str
 	return lines
 }
 
-// logger is what the instance's manager and context get.
+// logger returns the logger for the instance's manager and context. It writes to Host.Log, if there is one, and remembers the last error.
 func (i *Instance) logger() logr.Logger {
 	log := i.host.Log
 	if log == nil {
@@ -79,24 +79,24 @@ func (i *Instance) logger() logr.Logger {
 			return kept
 		},
 	})
-	return logr.New(keepingSink{format.GetSink(), i.log})
+	return logr.New(errorKeepingSink{format.GetSink(), i.log})
 }
 
-// keepingSink also records the latest error, which is added to the message if the instance fails to start.
-type keepingSink struct {
+// errorKeepingSink is a log sink that also remembers the latest error, which is added to the message if the instance fails to start.
+type errorKeepingSink struct {
 	logr.LogSink
 	errors *lastError
 }
 
-func (s keepingSink) Error(err error, message string, pairs ...any) {
+func (s errorKeepingSink) Error(err error, message string, pairs ...any) {
 	s.errors.Error(err, message)
 	s.LogSink.Error(err, message, pairs...)
 }
 
-func (s keepingSink) WithValues(pairs ...any) logr.LogSink {
-	return keepingSink{s.LogSink.WithValues(pairs...), s.errors}
+func (s errorKeepingSink) WithValues(pairs ...any) logr.LogSink {
+	return errorKeepingSink{s.LogSink.WithValues(pairs...), s.errors}
 }
 
-func (s keepingSink) WithName(name string) logr.LogSink {
-	return keepingSink{s.LogSink.WithName(name), s.errors}
+func (s errorKeepingSink) WithName(name string) logr.LogSink {
+	return errorKeepingSink{s.LogSink.WithName(name), s.errors}
 }

@@ -58,7 +58,7 @@ func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*
 			case <-ctx.Done():
 			}
 		}()
-		return i.log.explain(inner.Start(ctx))
+		return i.log.appendTo(inner.Start(ctx))
 	}
 }
 
@@ -86,13 +86,13 @@ func (i *Instance) stoppable(build cache.NewCacheFunc) cache.NewCacheFunc {
 	}
 }
 
-// cacheOwner wraps an additional cluster.Cluster that a setup adds to its manager, to make its cache stoppable.
-type cacheOwner struct {
+// stoppableCluster wraps a cluster.Cluster that the user's setup adds to the manager, so that its cache is a stoppableCache too.
+type stoppableCluster struct {
 	manager.Runnable
 	cache cache.Cache
 }
 
-func (c cacheOwner) GetCache() cache.Cache { return c.cache }
+func (c stoppableCluster) GetCache() cache.Cache { return c.cache }
 
 // managerOptions applies the user's options, then turns off everything that listens on a port or is process-wide.
 func (i *Instance) managerOptions(adjust []func(*manager.Options)) manager.Options {
@@ -143,7 +143,8 @@ func ignoringStop(handle toolscache.WatchErrorHandlerWithContext) toolscache.Wat
 	}
 }
 
-// hookedManager wraps each controller as it is added to the manager.
+// hookedManager is the manager that the user's setup gets. It puts a controllerHook around each controller that is added,
+// and drops servers that would listen on a port.
 type hookedManager struct {
 	manager.Manager
 	instance *Instance
@@ -159,13 +160,13 @@ func (m *hookedManager) Add(runnable manager.Runnable) error {
 	case *manager.Server, webhook.Server:
 		return nil // drop it, since a candidate must not listen on a port
 	case interface{ GetCache() cache.Cache }:
-		return m.Manager.Add(cacheOwner{runnable, stoppableCache{r.GetCache(), m.instance.ctx}})
+		return m.Manager.Add(stoppableCluster{runnable, stoppableCache{r.GetCache(), m.instance.ctx}})
 	}
-	if m.instance.hook(runnable) {
+	if m.instance.hookController(runnable) {
 		return m.Manager.Add(runnable)
 	}
 	m.instance.mu.Lock()
-	m.instance.opaque = true
+	m.instance.hasOtherRunnables = true
 	m.instance.mu.Unlock()
 	return m.Manager.Add(guardedRunnable{runnable})
 }

@@ -8,16 +8,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// maxSetups limits how often a candidate's setup function is retried. Each failed attempt reveals one more Prometheus
-// metric that an earlier start registered.
+// maxSetups limits how often a candidate's setup function is retried. Each attempt can fail on one Prometheus metric that
+// an earlier start registered, which is then unregistered for the next attempt.
 const maxSetups = 256
 
-// registeredBySetup holds the metrics that setups have registered, by description.
-// A setup expects a new process, so they are unregistered before each start.
+// registeredBySetup holds the Prometheus collectors that candidates' setup functions have registered, keyed by
+// description. A setup function expects a new process with an empty registry, so they are unregistered before each start.
 var registeredBySetup sync.Map
 
-// withFreshMetrics runs a setup, and retries it whenever it fails
-// because an earlier start registered the same metric.
+// withFreshMetrics calls a candidate's setup function. If that fails because an earlier start registered the same
+// Prometheus metric, it unregisters the metric and tries again.
 func withFreshMetrics(setup func() error) (err error) {
 	for range maxSetups {
 		registeredBySetup.Range(func(_, collector any) bool {

@@ -7,166 +7,177 @@ import (
 	"time"
 )
 
-// A reconcile takes no virtual time, so a controller that requeues after 30 ns would never let a minute pass.
-// Each reconcile therefore waits until some time after the object's previous one. The trace records the delay.
+// A reconcile takes no virtual time, so a controller that requeues after 30 ns would never let a minute pass. After
+// undelayedReconciles in a row, each reconcile of an object therefore waits for a gap after the previous one. The gap
+// grows from firstGap. The trace records the delay, so that the judge knows the true pace.
 const (
-	freePasses = 8
-	firstGap   = 10 * time.Millisecond
-	// Tick is long enough for a timestamp in whole seconds to differ.
+	undelayedReconciles = 8
+	firstGap            = 10 * time.Millisecond
+	// Tick is a pause of just over a second. Kubernetes stores times in whole seconds, so two timestamps a Tick apart always differ.
 	Tick = 1100 * time.Millisecond
-	// While nothing changes, a short timer may fire late by 1/calmShare of the time since
-	// the last change, up to maxTimerGap.
-	calmShare   = 8
-	maxTimerGap = 30 * time.Second
-	// maxTimerGap is raised in proportion for a controller with more than objectsPerGap objects. It also grows once a
-	// step has lasted for days, far longer than ordinaryStep.
+	// While the cluster does not change, a short timer may fire late by the time since the last change divided by
+	// quietTimeDivisor, up to maxTimerGap.
+	quietTimeDivisor = 8
+	maxTimerGap      = 30 * time.Second
+	// The limit on a timer's delay is maxTimerGap for every objectsPerGap objects that the controller has, since each
+	// object costs a reconcile. The limit also grows once a step has lasted for days, far longer than ordinaryStep.
 	objectsPerGap, ordinaryStep = 16, 4 * time.Hour
 	// MaxGap is the longest delay that the harness adds to a reconcile or an event.
 	MaxGap = 15 * time.Minute
 )
 
-// Pace is how a run wants reconciles spaced out. The zero value is the normal pace.
+// Pace holds the settings with which the engine delays reconciles and watch events, so that hours of virtual time take
+// few reconciles. The zero value is the normal pace.
 type Pace struct {
-	// Loaded makes every reconcile that an event wakes wait a Tick, as under load.
-	// Without it, a loop of timestamps in whole seconds dies out.
-	Loaded atomic.Bool
-	// Brisk starts to delay short timers after only a few reconciles, which makes a run cheaper and less exact.
-	Brisk atomic.Bool
-	// Punctual keeps timers that lead to writes on time, since a late heartbeat may be taken for a missing one.
+	// SlowEvents makes every reconcile that a watch event wakes wait for a Tick, as on a busy cluster. Without it, a
+	// controller that loops by writing the time would write the same second twice, store nothing, and stop.
+	SlowEvents atomic.Bool
+	// DelayTimersEarly delays short timers after only a few reconciles, which makes a run cheaper and less exact.
+	DelayTimersEarly atomic.Bool
+	// Punctual keeps a timer on time if its reconciles write something, since another controller may take a late
+	// heartbeat for a missing one.
 	Punctual atomic.Bool
-	// Routine is whether all current writes belong to loops that are already reported, or that the scenario allows.
-	Routine atomic.Bool
-	// DiedLate is whether a binary exited just after its timers had been held back, which may be why.
+	// OnlyKnownLoops is whether all current writes belong to loops that are already reported, or that the scenario allows.
+	OnlyKnownLoops atomic.Bool
+	// DiedLate is whether a binary failed just after its timers had been delayed. The delay may be the cause, so the run
+	// is repeated without delays.
 	DiedLate atomic.Bool
-	// Epoch rises with each step of the scenario, which resets every delay.
-	Epoch atomic.Int64
+	// StepNumber rises with each step of the scenario. Every object's delay starts again from zero when it does.
+	StepNumber atomic.Int64
 
-	slowing           atomic.Pointer[slowing]
-	held              atomic.Pointer[[]string]
-	stepStart, change atomic.Int64
-	waitingWriters    atomic.Int64
+	slowdown              atomic.Pointer[loopSlowdown]
+	held                  atomic.Pointer[[]string]
+	stepStart, lastChange atomic.Int64
+	waitingTimerWriters   atomic.Int64
 }
 
-type slowing struct {
+type loopSlowdown struct {
 	since   time.Time
 	longest time.Duration
 	timers  bool
 }
 
-// BeginStep resets every delay.
+// BeginStep resets the delays of all objects, so that the reconciles which follow a step's change run at once.
 func (p *Pace) BeginStep() {
-	p.Epoch.Add(1)
+	p.StepNumber.Add(1)
 	p.stepStart.Store(time.Now().UnixNano())
-	p.change.Store(time.Now().UnixNano())
+	p.lastChange.Store(time.Now().UnixNano())
 }
 
-// Changed records when the cluster last changed. Timers are delayed by a share of the time since then, so a change
-// resets that delay. It reports whether a timer that leads to writes was being delayed at that moment.
-func (p *Pace) Changed(at time.Time) (writerWasLate bool) {
-	before := p.change.Load()
+// NoteChange records when the cluster last changed. Timers are delayed more the longer nothing has changed, so this shortens the
+// delays. It reports whether the change is new, and came while a timer whose reconciles write was being delayed.
+func (p *Pace) NoteChange(at time.Time) (writerWasLate bool) {
+	before := p.lastChange.Load()
 	if at.UnixNano() <= before {
 		return false
 	}
-	p.change.Store(at.UnixNano())
-	return p.waitingWriters.Load() > 0 && time.Duration(at.UnixNano()-before) > calmShare*Tick
+	p.lastChange.Store(at.UnixNano())
+	return p.waitingTimerWriters.Load() > 0 && time.Duration(at.UnixNano()-before) > quietTimeDivisor*Tick
 }
 
-// SlowCycles puts an ever longer delay, up to longest, between the repetitions of a loop, so that hours of virtual
-// time take few reconciles. If timers is set, it delays timers as well as watch events. A longest of 0 turns it off.
-func (p *Pace) SlowCycles(longest time.Duration, timers bool) {
-	switch was := p.slowing.Load(); {
+// SlowLoops puts a growing delay, up to longest, between the turns of a loop, so that hours of virtual time take few
+// reconciles. It delays watch events, and also timers if timers is set. A longest of 0 turns the delay off.
+func (p *Pace) SlowLoops(longest time.Duration, timers bool) {
+	switch was := p.slowdown.Load(); {
 	case longest == 0:
-		p.slowing.Store(nil)
+		p.slowdown.Store(nil)
 	case was == nil:
-		p.slowing.Store(&slowing{time.Now(), longest, timers})
+		p.slowdown.Store(&loopSlowdown{time.Now(), longest, timers})
 	case was.longest != longest || was.timers != timers:
-		p.slowing.Store(&slowing{was.since, longest, timers})
+		p.slowdown.Store(&loopSlowdown{was.since, longest, timers})
 	}
 }
 
-// CycleGap returns the delay that [Pace.SlowCycles] calls for after a write at the given time, or 0.
-func (p *Pace) CycleGap(write time.Time) time.Duration {
-	h := p.slowing.Load()
-	if h == nil {
+// LoopGap returns how long a loop's next turn must wait after a write at the given time. It returns 0 unless
+// [Pace.SlowLoops] is in effect.
+func (p *Pace) LoopGap(write time.Time) time.Duration {
+	slowed := p.slowdown.Load()
+	if slowed == nil {
 		return 0
 	}
-	return min(2*Tick+max(write.Sub(h.since), 0), h.longest).Truncate(time.Second)
+	return min(2*Tick+max(write.Sub(slowed.since), 0), slowed.longest).Truncate(time.Second)
 }
 
-// Hold stops all watch events from reaching the named candidates, until it is called again with other names or none.
-func (p *Pace) Hold(candidates []string) { p.held.Store(&candidates) }
+// HoldEvents keeps all watch events from the named candidates, until it is called again with other names or none.
+func (p *Pace) HoldEvents(candidates []string) { p.held.Store(&candidates) }
 
-func (p *Pace) holds(candidate string) bool {
+func (p *Pace) holdsEvents(candidate string) bool {
 	held := p.held.Load()
 	return held != nil && slices.Contains(*held, candidate)
 }
 
-// streak counts one object's recent reconciles, which decide how long its next one is delayed.
-type streak struct {
-	epoch          int64
-	last           time.Time
-	events, timers int
-	// writes counts the reconciles of this step that sent a write.
+// recentReconciles counts one object's reconciles in the current step. The more there have been, the longer the next is delayed.
+type recentReconciles struct {
+	stepNumber       int64
+	last             time.Time
+	byEvent, byTimer int
+	// writes counts the object's reconciles in this step that sent a write.
 	writes int
-	// wrote is whether the last reconcile sent a write. writesOnTimer is whether any that a
-	// timer woke has sent one in this step.
+	// wrote is whether the object's last reconcile sent a write. writesOnTimer is whether, in this step, a reconcile that
+	// a timer woke has sent one.
 	wrote, writesOnTimer bool
-	// writesStatus is whether any reconcile has written a status in this step. fullSpeed exempts
-	// the object from the slowing of loops while reconciles are forced.
+	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed exempts the
+	// object from [Pace.SlowLoops] while reconciles are forced.
 	writesStatus, fullSpeed bool
 }
 
-// count notes a reconcile that is about to run.
-func (s *streak) count(pace *Pace, byEvent, virtual bool) {
-	if epoch := pace.Epoch.Load(); epoch != s.epoch {
-		*s = streak{epoch: epoch, last: s.last}
+// count adds a reconcile that is about to run. The count of reconciles that events woke starts again after a pause, or
+// when a timer wakes one.
+func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
+	if epoch := pace.StepNumber.Load(); epoch != s.stepNumber {
+		*s = recentReconciles{stepNumber: epoch, last: s.last}
 	}
 	if !byEvent {
-		s.events = 0
-		s.timers++
+		s.byEvent = 0
+		s.byTimer++
 		return
 	}
 	if time.Since(s.last) > s.eventGap(pace, virtual)+time.Second {
-		s.events = 0
+		s.byEvent = 0
 	}
-	s.events++
+	s.byEvent++
 }
 
-func (s *streak) timerGap(pace *Pace, objects int, virtual bool) time.Duration {
+// timerGap returns the least time between the object's last reconcile and one that a timer wakes. objects is how many
+// objects the controller has.
+func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.Duration {
 	if !virtual {
-		return grown(s.timers, 1.07, firstGap)
+		return growingGap(s.byTimer, 1.07, firstGap)
 	}
-	gap := grown(s.timers, 1.2, time.Second)
+	gap := growingGap(s.byTimer, 1.2, time.Second)
 	if s.writesOnTimer && pace.Punctual.Load() {
 		return gap
 	}
-	if h := pace.slowing.Load(); h != nil && h.timers && s.wrote {
-		gap = max(gap, pace.CycleGap(s.last))
+	if slowed := pace.slowdown.Load(); slowed != nil && slowed.timers && s.wrote {
+		gap = max(gap, pace.LoopGap(s.last))
 	}
 	age := time.Duration(s.last.UnixNano() - pace.stepStart.Load())
 	limit := min(max(maxTimerGap*time.Duration(max(objects/objectsPerGap, 1)), (age-ordinaryStep)/100), MaxGap)
-	if pace.Brisk.Load() {
-		return max(gap, grown(s.timers+freePasses, 8, limit))
+	if pace.DelayTimersEarly.Load() {
+		return max(gap, growingGap(s.byTimer+undelayedReconciles, 8, limit))
 	}
-	return max(gap, min(time.Duration(s.last.UnixNano()-pace.change.Load())/calmShare, limit).Truncate(time.Second))
+	return max(gap, min(time.Duration(s.last.UnixNano()-pace.lastChange.Load())/quietTimeDivisor, limit).Truncate(time.Second))
 }
 
-func (s *streak) eventGap(pace *Pace, virtual bool) time.Duration {
-	switch gap := pace.CycleGap(s.last); {
-	case gap > 0 && s.wrote && (!s.fullSpeed || !pace.Loaded.Load()):
+// eventGap returns the least time between the object's last reconcile and one that a watch event wakes.
+func (s *recentReconciles) eventGap(pace *Pace, virtual bool) time.Duration {
+	switch gap := pace.LoopGap(s.last); {
+	case gap > 0 && s.wrote && (!s.fullSpeed || !pace.SlowEvents.Load()):
 		return gap
-	case pace.Loaded.Load():
+	case pace.SlowEvents.Load():
 		return Tick
 	case !virtual:
-		return grown(s.events, 1.2, 5*firstGap)
+		return growingGap(s.byEvent, 1.2, 5*firstGap)
 	}
-	return grown(s.events, 1.2, Tick)
+	return growingGap(s.byEvent, 1.2, Tick)
 }
 
-func grown(passes int, factor float64, limit time.Duration) time.Duration {
-	if passes <= freePasses {
+// growingGap returns 0 for a count up to undelayedReconciles. Beyond that, it multiplies firstGap by factor for each
+// further count, up to limit.
+func growingGap(count int, factor float64, limit time.Duration) time.Duration {
+	if count <= undelayedReconciles {
 		return 0
 	}
-	gap := min(float64(firstGap)*math.Pow(factor, float64(passes-freePasses)), float64(limit))
+	gap := min(float64(firstGap)*math.Pow(factor, float64(count-undelayedReconciles)), float64(limit))
 	return time.Duration(gap).Truncate(time.Millisecond)
 }

@@ -10,19 +10,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// observer is called for each request that is added to a queue, and is told whether that had a delay.
-type observer func(request reconcile.Request, delayed bool)
+// queueObserver is called for each request that is added to a work queue. delayed is true for AddAfter and AddRateLimited.
+type queueObserver func(request reconcile.Request, delayed bool)
 
-// observe returns the same queue, with an observer.
-func observe(q queue, queued observer) queue {
+// observeQueue wraps a work queue so that queued is called for each request that is added.
+func observeQueue(q queue, queued queueObserver) queue {
 	if priority, ok := q.(priorityqueue.PriorityQueue[reconcile.Request]); ok {
 		return observedPriorityQueue{priority, queued, new(firstRequests)}
 	}
 	return observedQueue{q, queued, new(firstRequests)}
 }
 
-// firstRequests holds the requests that are queued before any worker has started, and then hands
-// them over sorted. A cache lists its first objects in map order, which would make runs differ.
+// firstRequests holds the requests that are queued before any worker has started, and then adds them to the queue sorted
+// by name. An informer lists its first objects in Go map order, which would make two runs with one seed differ.
 type firstRequests struct {
 	mu       sync.Mutex
 	requests []reconcile.Request
@@ -54,7 +54,7 @@ func compareRequests(a, b reconcile.Request) int {
 
 type observedQueue struct {
 	queue
-	queued observer
+	queued queueObserver
 	first  *firstRequests
 }
 
@@ -82,7 +82,7 @@ func (q observedQueue) AddRateLimited(request reconcile.Request) {
 
 type observedPriorityQueue struct {
 	priorityqueue.PriorityQueue[reconcile.Request]
-	queued observer
+	queued queueObserver
 	first  *firstRequests
 }
 
@@ -106,7 +106,7 @@ func (q observedPriorityQueue) AddWithOpts(options priorityqueue.AddOpts, reques
 	if !delayed && q.first.hold(requests...) {
 		return
 	}
-	// The harness's delays keep the queue from ever draining, so an item of low priority would never be reconciled.
+	// Ignore priorities. While reconciles are delayed the queue may never empty, so a request of low priority would never be reconciled.
 	options.Priority = nil
 	q.PriorityQueue.AddWithOpts(options, requests...)
 }

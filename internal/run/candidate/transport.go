@@ -21,11 +21,11 @@ import (
 )
 
 const (
-	// A candidate is paused after this many requests in one virtual instant, so that a tight loop can neither stop the
-	// clock nor run past the limits unchecked.
+	// A candidate is paused after this many requests in one instant of virtual time. Otherwise a loop inside one
+	// reconcile would keep the clock from moving, and the run could never check its limits.
 	burstRequests = 200
 	maxBurstPause = time.Minute
-	// hotWritePause is how long slowHotWrite delays a write. It is shorter than the time-out of any client.
+	// hotWritePause is how long slowHotWrite delays each write of a reported loop. It is short enough that no client's request times out.
 	hotWritePause = 5 * time.Second
 	forever       = 1 << 60
 )
@@ -49,22 +49,23 @@ func (i *Instance) Config() *rest.Config {
 		UserAgent:      i.Program.Name,
 		QPS:            -1,
 		WarningHandler: rest.NoWarnings{},
-		WrapTransport:  i.overPipes,
-		// A streaming client, as for exec, dials its own connection unless it is
-		// given a pipe. This makes that fail clearly.
+		WrapTransport:  i.execOverPipes,
+		// A streaming client, as for pods/exec, dials its own connection if the user has replaced WrapTransport. Proxy is
+		// called before any dial, so it can fail with an error that explains the mistake.
 		Proxy: func(*http.Request) (*url.URL, error) { return nil, errOwnConnection },
 	}
 }
 
-// RoundTrip attributes a request and hands it to the server.
+// RoundTrip passes a candidate's request to the API server. On the way it notes which reconcile and source line sent the
+// request, and injects any faults.
 func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 	if i.host.Requested != nil {
 		i.host.Requested(request)
 	}
-	if request.Method != http.MethodGet && isEvent(request.URL.Path) && inRecorder() {
-		return i.record(request)
+	if request.Method != http.MethodGet && isEvent(request.URL.Path) && inEventRecorder() {
+		return i.sendRecordedEvent(request)
 	}
-	if err := i.admit(request); err != nil {
+	if err := i.throttle(request); err != nil {
 		if request.Body != nil {
 			request.Body.Close()
 		}
@@ -84,7 +85,7 @@ func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return i.host.Server.RoundTrip(request)
 	}
-	if refusal := i.host.Faults.refusal(request.Method); refusal != nil {
+	if refusal := i.host.Faults.injectedError(request.Method); refusal != nil {
 		return refuse(request, refusal)
 	}
 	i.slowHotWrite(request.URL.Path, origin)
@@ -94,10 +95,10 @@ func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 		// A conflict means that the candidate's cache is stale. Stop delaying its watch events,
 		// or every retry would conflict too.
 		i.mu.Lock()
-		i.streak.events = 0
+		i.recentWrites.byEvent = 0
 		i.mu.Unlock()
 	}
-	if i.host.Faults.crash() {
+	if i.host.Faults.shouldCrash() {
 		i.mu.Lock()
 		i.crashed = true
 		i.mu.Unlock()
@@ -116,50 +117,51 @@ func (i *Instance) read(request *http.Request, origin trace.Origin) (*http.Respo
 		detach := context.AfterFunc(i.ctx, cancel)
 		context.AfterFunc(ctx, func() { detach() })
 		ctx = apiserver.HoldWatches(ctx, func(w apiserver.HeldWatch) func() {
-			i.host.Scheduler.Hold(i.Program.Name, w, i.lag)
+			i.host.Scheduler.Hold(i.Program.Name, w, i.eventDelay)
 			return i.host.Scheduler.Nudge
 		})
 	}
 	return i.host.Server.RoundTrip(request.WithContext(ctx))
 }
 
-// record passes on an event recorder's write, and never pauses it: the recorder holds a mutex meanwhile, and a
-// goroutine that blocked on that would stop the virtual clock. A stopped instance gets AlreadyExists, the only error
-// that recorders neither retry nor log.
-func (i *Instance) record(request *http.Request) (*http.Response, error) {
+// sendRecordedEvent passes on the write of an Event by client-go's event recorder. It never pauses the write: the
+// recorder holds a mutex meanwhile, and a goroutine that blocked on the mutex would stop the virtual clock. A stopped
+// instance gets AlreadyExists, the only error that recorders neither retry nor log.
+func (i *Instance) sendRecordedEvent(request *http.Request) (*http.Response, error) {
 	if i.ctx.Err() != nil {
 		return refuse(request, apierrors.NewAlreadyExists(schema.GroupResource{Resource: "events"}, ""))
 	}
 	return i.host.Server.RoundTrip(request.WithContext(trace.WithOrigin(request.Context(), i.recentOrigin())))
 }
 
-// recentOrigin attributes an Event to the reconcile that began at this same instant, which
-// probably recorded it. The recorder sends it from another goroutine, so the context cannot tell.
+// recentOrigin attributes an Event to the reconcile that began at this same instant, which probably recorded it. The
+// event recorder sends from a goroutine of its own, so the request's context does not name the reconcile.
 func (i *Instance) recentOrigin() trace.Origin {
-	if pass := i.host.lastPass.Load(); pass != nil && pass.origin.Actor.Name == i.Program.Name && pass.start.Equal(time.Now()) {
-		return pass.origin
+	if current := i.host.lastReconcile.Load(); current != nil && current.origin.Actor.Name == i.Program.Name && current.start.Equal(time.Now()) {
+		return current.origin
 	}
 	return trace.Origin{Actor: i.actor()}
 }
 
-// admit rejects requests from a stopped instance, and pauses one that sends many while the clock stands still.
-func (i *Instance) admit(request *http.Request) error {
+// throttle pauses an instance that sends many requests while the virtual clock stands still. It returns errStopped if the
+// instance has been stopped.
+func (i *Instance) throttle(request *http.Request) error {
 	stopped := i.ctx.Err() != nil
 	// Never pause a discovery request. controller-runtime's RESTMapper holds a mutex meanwhile, and a goroutine that
 	// blocked on that mutex would stop the virtual clock.
 	if !i.host.Scheduler.Virtual() && !stopped || isDiscovery(request.URL.Path) {
 		return nil
 	}
-	pause, yield := i.countRequest()
+	pause, mustPause := i.countRequest()
 	switch {
-	case stopped && yield:
-		runtime.Goexit() // the caller ignores both its context and its errors, and would spin
+	case stopped && mustPause:
+		runtime.Goexit() // the instance keeps sending although every request fails, so end its goroutine
 	case stopped:
 		return errStopped
-	case yield:
+	case mustPause:
 		due := time.Now().Add(pause)
 		if i.host.Scheduler.Await(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
-			runtime.Goexit() // once its context has ended, the caller would spin without reaching this transport
+			runtime.Goexit() // the instance was stopped; its loop would spin on context errors, where nothing can pause it
 		}
 		i.mu.Lock()
 		i.burst.at, i.burst.requests = time.Now(), 0
@@ -168,7 +170,7 @@ func (i *Instance) admit(request *http.Request) error {
 	return nil
 }
 
-func (i *Instance) countRequest() (pause time.Duration, yield bool) {
+func (i *Instance) countRequest() (pause time.Duration, mustPause bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if now := time.Now(); now.Sub(i.burst.at) >= time.Millisecond {
@@ -178,11 +180,11 @@ func (i *Instance) countRequest() (pause time.Duration, yield bool) {
 		return 0, false
 	}
 	i.burst.pauses++
-	return max(grown(i.burst.pauses, 1.2, maxBurstPause), i.host.Pace.CycleGap(time.Now())), true
+	return max(growingGap(i.burst.pauses, 1.2, maxBurstPause), i.host.Pace.LoopGap(time.Now())), true
 }
 
-// origin finds the reconcile that made a request. One made with context.TODO() is
-// attributed to the reconcile that started last, since reconciles start one at a time.
+// origin returns the reconcile that sent a request. If the request's context does not say, as with context.TODO(), it
+// returns the running reconcile that started last, since reconciles start one at a time.
 func (i *Instance) origin(ctx context.Context) trace.Origin {
 	if origin := trace.OriginFrom(ctx); origin.Pass != 0 && origin.Actor.Name == i.Program.Name {
 		return origin
@@ -196,14 +198,14 @@ func (i *Instance) origin(ctx context.Context) trace.Origin {
 	return trace.Origin{Actor: i.actor(), Wake: wake}
 }
 
-// noteWrite records a write, to decide how much to delay what follows. Where reconciles cannot be seen, and so cannot
-// be delayed, a hot loop is slowed by delaying its watch events.
+// noteWrite counts a write, to decide how long to delay the next reconcile of the same object. If the candidate's
+// reconciles cannot be seen, the count is for the whole instance, and its watch events are delayed instead.
 func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if origin.Pass != 0 {
-		for _, pass := range i.running {
-			if s := pass.subject; pass.origin.Pass == origin.Pass {
+		for _, current := range i.running {
+			if s := current.object; current.origin.Pass == origin.Pass {
 				if !s.wrote {
 					s.writes++
 				}
@@ -215,45 +217,46 @@ func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	}
 	byEvent := origin.Wake.Trigger == trace.ByEvent
 	if path == i.lastWritten {
-		i.streak.count(&i.host.Pace, byEvent, i.host.Scheduler.Virtual())
+		i.recentWrites.count(&i.host.Pace, byEvent, i.host.Scheduler.Virtual())
 	}
-	// Delay events only for writes that events cause: a stale cache would
-	// mislead a candidate that writes on a timer.
-	i.streak.last, i.streak.wrote, i.lastWritten = time.Now(), byEvent || i.isHot(path), path
+	// Delay watch events only after a write that an event caused, or that repeats within a second. A candidate that
+	// writes on a slower timer would be misled by its stale cache.
+	i.recentWrites.last, i.recentWrites.wrote, i.lastWritten = time.Now(), byEvent || i.isHot(path), path
 }
 
 func (i *Instance) isHot(path string) bool {
-	return path == i.lastWritten && time.Since(i.streak.last) < time.Second
+	return path == i.lastWritten && time.Since(i.recentWrites.last) < time.Second
 }
 
-// slowHotWrite delays a write of a reported loop that runs on the
-// candidate's own timer, which cannot be slowed otherwise.
+// slowHotWrite delays a write that repeats within a second, once its loop has been reported or allowed. It is for a
+// candidate whose own timer drives the loop outside any reconcile, where there is no event or requeue to delay.
 func (i *Instance) slowHotWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	hot := origin.Pass == 0 && origin.Wake.Trigger == trace.ByTimer && i.isHot(path)
 	i.mu.Unlock()
-	if hot && i.host.Pace.Routine.Load() {
+	if hot && i.host.Pace.OnlyKnownLoops.Load() {
 		due := time.Now().Add(hotWritePause)
 		_ = i.host.Scheduler.Await(i.ctx, i.Program.Name+" write", func() time.Time { return due }) // it fails only if the instance is stopped, which ends the loop too
 		i.mu.Lock()
-		i.streak.last = time.Now()
+		i.recentWrites.last = time.Now()
 		i.mu.Unlock()
 	}
 }
 
-// lag is how long the instance's watch events are delayed.
-func (i *Instance) lag() time.Duration {
-	if i.host.Pace.holds(i.Program.Name) {
+// eventDelay returns how long to hold each of the instance's watch events: to inject cache lag, to test a heartbeat, or
+// to slow down a loop whose reconciles cannot be seen.
+func (i *Instance) eventDelay() time.Duration {
+	if i.host.Pace.holdsEvents(i.Program.Name) {
 		return forever
 	}
-	lag := i.host.Faults.lag()
+	lag := i.host.Faults.cacheLag()
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if len(i.controllers) > 0 && !i.opaque {
+	if len(i.controllers) > 0 && !i.hasOtherRunnables {
 		return lag
 	}
 	virtual := i.host.Scheduler.Virtual()
-	if gap := i.streak.eventGap(&i.host.Pace, virtual); time.Since(i.streak.last) <= gap {
+	if gap := i.recentWrites.eventGap(&i.host.Pace, virtual); time.Since(i.recentWrites.last) <= gap {
 		return max(lag, gap)
 	}
 	return lag

@@ -17,7 +17,8 @@ import (
 
 var scenarioOrigin = trace.Origin{Actor: trace.Actor{Role: trace.Scenario, Name: "scenario"}}
 
-// scenarioClient writes a scenario's objects and steps. note is told of any part of them that the cluster does not store.
+// scenarioClient is the client that creates a scenario's objects and carries out its steps. note adds a note to the
+// report, for a field or an object that the cluster did not store.
 type scenarioClient struct {
 	client.Client
 	note func(string)
@@ -65,7 +66,8 @@ func (t scenarioTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, nil
 }
 
-// objectPrefix returns "KIND NAME: " for a request that sends a whole object, and "" for one such as a patch.
+// objectPrefix returns "KIND NAME: " for the object in the request's body, to start a note with. It returns "" if the
+// body is not a whole object, as with a patch.
 func objectPrefix(request *http.Request) string {
 	if request.GetBody == nil {
 		return ""

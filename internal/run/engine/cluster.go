@@ -25,10 +25,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// build starts the control plane and everything around it, except the candidates.
-func (r *run) build() error {
+// buildCluster starts the API server, the built-in and platform controllers, and the scheduler. It does not start the candidates.
+func (r *run) buildCluster() error {
 	platform := behavior.ForRun(r.plan.Platform)
-	options := ServerOptions(platform, r.route, func(webhook, why string) {
+	options := ServerOptions(platform, r.findWebhook, func(webhook, why string) {
 		r.trace.Unsupported(trace.Origin{}, fmt.Sprintf("webhook %s was skipped: %s", webhook, why), false)
 	})
 	options.Seed, options.Record = r.plan.Seed, r.record
@@ -40,47 +40,49 @@ func (r *run) build() error {
 		return fmt.Errorf("starting the control plane: %w", err)
 	}
 	r.plane = plane
-	r.stock = NewRunner(plane, platform, r.timing.backdate)
-	r.stock.Latency = map[string]time.Duration{"garbage-collector": r.timing.collection}
-	r.stock.Failed = func(err error) {
+	r.clusterControllers = NewRunner(plane, platform, r.timing.backdate)
+	r.clusterControllers.Latency = map[string]time.Duration{"garbage-collector": r.timing.garbageCollection}
+	r.clusterControllers.Failed = func(err error) {
 		if errors.Is(err, writers.ErrUserFunction) {
-			r.failure.Store(&err)
+			r.platformFailure.Store(&err)
 		}
 	}
-	for r.stock.Step() {
+	for r.clusterControllers.Step() {
 	}
 	r.recording.Store(true)
 
-	r.scheduler = scheduler.New(r.plan.Virtual(), r.plan.Seed, r.stock)
+	r.scheduler = scheduler.New(r.plan.Virtual(), r.plan.Seed, r.clusterControllers)
 	r.scheduler.Beat = r.control.Beat
 	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.trace, Secrets: r.secrets, Scheme: r.scheme.scheme, Reader: plane.Reader(), Remark: r.trace.Remark, Log: r.plan.Log}
-	if r.viewer != nil {
-		r.host.Requested = r.viewer.observeRequest
+	if r.viewRecorder != nil {
+		r.host.Requested = r.viewRecorder.observeRequest
 	}
 	r.instances.Store(new([]*candidate.Instance))
-	r.host.Accounts, r.stock.Postponed = options.Accounts, r.host.Thinning.Postponed
+	r.host.Accounts, r.clusterControllers.Postponed = options.Accounts, r.host.TimerSkipper.Postponed
 	if r.client, err = NewClient(plane, r.host.Scheme, r.trace.Remark); err != nil {
 		plane.Close()
 	}
 	return err
 }
 
+// record is called by the API server for every write. It hands the write to the judge, and wakes the built-in controllers.
 func (r *run) record(w *trace.Write) {
-	// Admission has turned the error into a Status, so only its text shows that a platform's function failed.
+	// Detect an error or panic in a user's own admission function, such as that of platform.Mutator. Admission has turned
+	// the error into a Status, so only the message identifies it.
 	if w.Refusal != nil && w.RefusedBy != "" && strings.Contains(w.Refusal.Message, writers.ErrUserFunction.Error()) {
-		r.failure.Store(new(errors.New(w.Refusal.Message)))
+		r.platformFailure.Store(new(errors.New(w.Refusal.Message)))
 	}
-	r.noteAuthors(w)
+	r.notePlatformFiles(w)
 	if r.recording.Load() {
 		r.secrets.Learn(w.Asked, w.After)
 		r.trace(w)
-		r.attention.observe(w)
-		if r.viewer != nil {
-			r.viewer.observeWrite(w)
+		r.workCheck.observe(w)
+		if r.viewRecorder != nil {
+			r.viewRecorder.observeWrite(w)
 		}
 		if r.plan.KeepWrites {
 			r.keptMu.Lock()
-			r.kept = append(r.kept, w)
+			r.keptWrites = append(r.keptWrites, w)
 			r.keptMu.Unlock()
 		}
 	}
@@ -91,12 +93,13 @@ func (r *run) record(w *trace.Write) {
 		r.host.Stored.Add(1)
 	}
 	if w.Stored() {
-		r.stock.Observe(controller.Event{Old: w.Before, New: w.After, Revision: w.Revision})
+		r.clusterControllers.Observe(controller.Event{Old: w.Before, New: w.After, Revision: w.Revision})
 	}
 }
 
-// route finds the candidate that serves a webhook's path.
-func (r *run) route(_ admissionregistrationv1.WebhookClientConfig, path string) (http.Handler, bool) {
+// findWebhook returns the handler that a candidate has registered at a webhook's path, and whether there is one. If no
+// candidate serves conversions, the scheme's own conversion functions do.
+func (r *run) findWebhook(_ admissionregistrationv1.WebhookClientConfig, path string) (http.Handler, bool) {
 	if instances := r.instances.Load(); instances != nil {
 		for _, instance := range *instances {
 			if handler, ok := instance.Webhook(path); ok {
@@ -110,7 +113,8 @@ func (r *run) route(_ admissionregistrationv1.WebhookClientConfig, path string) 
 	return nil, false
 }
 
-// ServerOptions configures a server for a platform, with the whole admission chain.
+// ServerOptions returns the API server's options for a platform, including the whole admission chain. route finds a
+// webhook's handler, and skipped is told of each webhook that cannot be called.
 func ServerOptions(platform []behavior.Parts, route webhooks.Router, skipped func(webhook, why string)) apiserver.Options {
 	options := apiserver.Options{Convert: webhooks.Converter(route)}
 	var early []admission.Plugin
@@ -128,7 +132,8 @@ func ServerOptions(platform []behavior.Parts, route webhooks.Router, skipped fun
 	return options
 }
 
-// NewRunner returns the built-in and platform controllers, with every stored object already queued.
+// NewRunner returns a runner for the built-in and platform controllers, with every stored object already queued. The
+// simulated kubelet moves Pods' start times into the past by backdate.
 func NewRunner(plane ControlPlane, platform []behavior.Parts, backdate time.Duration) *controller.Runner {
 	kubelet := kubecontrollers.Kubelet(func(*corev1.Pod) kubecontrollers.PodScript { return kubecontrollers.PodScript{Backdate: backdate} })
 	builtIn := slices.Concat(missingFrom(plane, kubecontrollers.Controllers()), kubecontrollers.Infrastructure(), []controller.Controller{kubelet})

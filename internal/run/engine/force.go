@@ -10,36 +10,35 @@ import (
 )
 
 const (
-	// While forced reconciles keep causing changes, there may be up to maxForcedLaps times
-	// Limits.ForcedPasses of them. That gives a counter time to reach its limit.
-	maxForcedLaps = 8
-	// roundsBesideLoop limits the rounds of forced reconciles once a loop has been reported, since the
-	// loop makes each round slow. Forty rounds still catch code that depends on the iteration order of a
-	// two-key map in 199 runs of 200.
-	roundsBesideLoop = 40
-	// maxDrain limits how long a round of forced reconciles waits for its watch events to
-	// be delivered, since a hot loop always has more.
-	maxDrain = 5 * candidate.Tick
-	// A controller whose work queue cannot be reached is woken by a touch: an update that
-	// changes only an object's resourceVersion. One round touches at most this many of the
-	// scenario's objects, and this many that controllers created.
-	touchedInputs, touchedOutputs = 400, 2
-	// answerTime is the pause after each update that forces a reconcile, so that a binary with a
-	// rate-limited client can react to it.
-	answerTime = 300 * time.Millisecond
+	// While forced reconciles keep causing changes, the rounds go on for up to this many times Limits.ForcedPasses. That
+	// lets a counter that rises with each reconcile reach its limit and stop.
+	maxForcedMultiple = 8
+	// roundsAfterFinding limits the rounds of forced reconciles once a loop has been reported, since the loop makes each round
+	// slow. Forty rounds still catch, in 199 runs of 200, code that depends on the iteration order of a Go map with two keys.
+	roundsAfterFinding = 40
+	// maxDeliveryWait limits how long a round of forced reconciles waits for its watch events to be delivered, since a
+	// hot loop never runs out of events.
+	maxDeliveryWait = 5 * candidate.Tick
+	// A controller whose work queue cannot be reached is woken by a touch: an update that changes only an object's
+	// resourceVersion. One round touches at most maxTouchedInputs of the scenario's objects, and maxTouchedOutputs of the
+	// objects that candidates created.
+	maxTouchedInputs, maxTouchedOutputs = 400, 2
+	// pauseAfterTouch is the wait after each update that forces a reconcile, so that a binary with a rate-limited client has time to react.
+	pauseAfterTouch = 300 * time.Millisecond
 )
 
-// force reconciles every object, round after round, until the second half of the rounds has changed nothing.
-func (r *run) force(unseen func() bool) error {
-	if r.external() {
+// forceReconciles reconciles every object again, round after round, until at least the last half of Limits.ForcedPasses
+// rounds have changed nothing. It stops with errSameAsBase if sameAsBase returns true after the first round.
+func (r *run) forceReconciles(sameAsBase func() bool) error {
+	if r.hasRealClockBinary() {
 		return r.forceByTouch()
 	}
-	r.host.Pace.Loaded.Store(true)
-	defer r.host.Pace.Loaded.Store(false)
-	watch, targets := r.stopwatch(r.limits.Timeout/2), r.newTargets()
-	lap := max(r.limits.ForcedPasses, 8)
+	r.host.Pace.SlowEvents.Store(true)
+	defer r.host.Pace.SlowEvents.Store(false)
+	watch, targets := r.stopwatch(r.limits.Timeout/2), r.newTouchTargets()
+	usualRounds := max(r.limits.ForcedPasses, 8)
 	for round, quietRounds := 0, 0; !r.forcedEnough(round, quietRounds); {
-		if err := r.begin(trace.Forcing, round); err != nil {
+		if err := r.beginPeriod(trace.Forcing, round); err != nil {
 			return err
 		}
 		changed := r.status.LastChange
@@ -49,12 +48,12 @@ func (r *run) force(unseen func() bool) error {
 		// Wait a second between rounds, so that a timestamp in whole seconds changes. On the
 		// real clock that is too slow, so wait only after a round that changed something.
 		if r.scheduler.Virtual() || round == 0 || !r.status.LastChange.Equal(changed) {
-			if err := r.pass(candidate.Tick); err != nil {
+			if err := r.runFor(candidate.Tick); err != nil {
 				return err
 			}
 		}
-		if round == 0 && unseen() {
-			return errUnseen
+		if round == 0 && sameAsBase() {
+			return errSameAsBase
 		}
 		if round++; r.status.LastChange.Equal(changed) {
 			quietRounds++
@@ -65,8 +64,8 @@ func (r *run) force(unseen func() bool) error {
 		if !r.scheduler.Virtual() {
 			err = watch.check(time.Now())
 		}
-		if err == nil && round >= 2*lap {
-			err = r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.ForcedPasses, Final: round >= maxForcedLaps*lap})
+		if err == nil && round >= 2*usualRounds {
+			err = r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.ForcedPasses, Final: round >= maxForcedMultiple*usualRounds})
 		}
 		if err != nil {
 			return err
@@ -75,33 +74,35 @@ func (r *run) force(unseen func() bool) error {
 	return nil
 }
 
+// forcedEnough reports whether the forced reconciles may stop. quietRounds is how many of the latest rounds changed nothing.
 func (r *run) forcedEnough(rounds, quietRounds int) bool {
 	enough := r.limits.ForcedPasses
 	switch {
 	case r.status.Looping:
-		enough = min(enough, roundsBesideLoop)
+		enough = min(enough, roundsAfterFinding)
 	case r.status.Returned:
-		// A forced reconcile has made a change that is no progress. That may happen only
-		// rarely, so require the full number of quiet rounds.
+		// A forced reconcile has made a change that is not progress, such as restoring a field's earlier value. It may do
+		// so only rarely, so require all of Limits.ForcedPasses rounds to pass with no further change.
 		return quietRounds >= enough
 	}
 	return rounds >= enough && quietRounds >= (enough+1)/2
 }
 
-// targets are the objects to touch in order to wake a candidate whose work queue the harness cannot reach.
-type targets struct{ inputs, outputs []trace.Key }
+// touchTargets are the objects to touch in order to wake a candidate whose work queue cannot be reached. inputs were
+// written by the scenario, and outputs by the candidates.
+type touchTargets struct{ inputs, outputs []trace.Key }
 
-func (r *run) newTargets() targets {
+func (r *run) newTouchTargets() touchTargets {
 	// Skip the RBAC objects, CRDs and the like that install the operator. Updating those would use up the
 	// rounds without causing reconciles.
-	t := targets{inputs: slices.DeleteFunc(slices.Clone(r.inputs), func(key trace.Key) bool {
+	t := touchTargets{inputs: slices.DeleteFunc(slices.Clone(r.inputs), func(key trace.Key) bool {
 		return slices.Contains(prerequisites, key.Kind.Kind) || r.plan.runsCandidate(key)
 	})}
 	if len(t.inputs) == 0 {
 		t.inputs = r.inputs
 	}
-	// Also update the objects that controllers created: a predicate often filters out events on a controller's own
-	// resource, but seldom on those that it owns.
+	// Also touch the objects that candidates created: a predicate often filters out events on a controller's own
+	// resource, but seldom events on its children.
 	made, futile := r.judge.Outputs()
 	if t.outputs = made; len(futile) > 0 {
 		t.outputs = slices.Concat(futile, made[:min(len(made), len(futile))])
@@ -109,7 +110,7 @@ func (r *run) newTargets() targets {
 	return t
 }
 
-// inRotation returns the keys for one round, so that successive rounds go through all of them.
+// inRotation returns up to share of the keys for the given round. Successive rounds take the next keys, so every key gets a turn.
 func inRotation(keys []trace.Key, round, share int) (chosen []trace.Key) {
 	for i := range min(share, len(keys)) {
 		chosen = append(chosen, keys[(round*share+i)%len(keys)])
@@ -117,40 +118,41 @@ func inRotation(keys []trace.Key, round, share int) (chosen []trace.Key) {
 	return chosen
 }
 
-func (r *run) forceRound(t targets, round int) error {
+func (r *run) forceRound(t touchTargets, round int) error {
 	for _, instance := range r.running() {
 		instance.Force()
 	}
-	// The timeout below is only a backstop: tick detects a reconcile that hangs well before it.
+	// Wait for the forced reconciles to finish. The timeout is only a backstop: superviseInstances detects a reconcile
+	// that hangs well before then.
 	forcing := func() bool { return r.anyInstance(func(s candidate.State) bool { return s.Forcing && !s.Done }) }
 	if _, err := r.await(2*max(r.limits.Horizon, r.timing.startup), func() bool { return !forcing() }); err != nil {
 		return err
 	}
-	if r.anyInstance(func(s candidate.State) bool { return s.Opaque && !s.Done }) {
-		for _, key := range slices.Concat(inRotation(t.inputs, round, touchedInputs), inRotation(t.outputs, round, touchedOutputs)) {
+	if r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles && !s.Done }) {
+		for _, key := range slices.Concat(inRotation(t.inputs, round, maxTouchedInputs), inRotation(t.outputs, round, maxTouchedOutputs)) {
 			if !r.touchOne(key) {
 				continue
 			}
-			if err := r.drain(); err != nil {
+			if err := r.awaitDelivery(); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(r.running(), func(i *candidate.Instance) bool { return i.Program.External }) {
-				if err := r.pass(answerTime); err != nil {
+				if err := r.runFor(pauseAfterTouch); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	return r.drain()
+	return r.awaitDelivery()
 }
 
-func (r *run) drain() error {
-	_, err := r.await(maxDrain, func() bool { return !r.scheduler.Delivering() })
+func (r *run) awaitDelivery() error {
+	_, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.Delivering() })
 	return err
 }
 
-// touchOne sends an object's watchers an event that changes nothing. It
-// skips an object whose resourceVersion a candidate copies.
+// touchOne raises an object's resourceVersion, so that its watchers get an event, and reports whether it did. It skips an
+// object whose resourceVersion a candidate copies, since the touch would then cause a real change.
 func (r *run) touchOne(key trace.Key) bool {
 	if r.judge.MustNotTouch(key) {
 		return false

@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// A binary's reconcile is assumed to be over after this long without a request. The wait grows whenever the
-	// harness's update of an object turns out to have interrupted a reconcile, and caused a conflict.
+	// A binary's reconcile is assumed to be over once the binary has sent no request for firstSilence. That wait doubles,
+	// up to maxSilence, whenever a touch interrupts a reconcile and makes its write fail with a conflict.
 	firstSilence, maxSilence = 15 * time.Millisecond, 500 * time.Millisecond
-	// ampleRounds of forced reconciles catch code that depends on the iteration order of a two-key map in 98 runs of
-	// 100. A slow binary gets fewer rounds, but at least minQuietRounds.
+	// On the real clock, forcing stops after ampleRounds rounds with no change. That catches, in 98 runs of 100, code that depends
+	// on the iteration order of a Go map with two keys. A slow binary gets fewer rounds, but at least minQuietRounds.
 	ampleRounds, minQuietRounds = 32, 8
 	maxTouched                  = 16
 )
@@ -28,29 +28,30 @@ type touchForcing struct {
 
 	mu      sync.Mutex
 	silence time.Duration
-	// versions holds the resourceVersions that the harness's own updates produced. spared holds the objects that it no
-	// longer updates, because a candidate copies their resourceVersion, so each update would cause a real change.
-	versions map[string]trace.Key
-	spared   map[trace.Key]bool
-	// stored holds the resourceVersion of the candidates' last change to each object. echoed
-	// is whether such a change has caused a reconcile that sent the same write again.
-	stored map[trace.Key]uint64
-	echoed bool
+	// touchedVersions maps each resourceVersion that a touch produced to its object. noTouch holds the objects that are
+	// no longer touched: a candidate may copy their resourceVersion, so each touch would cause a real change.
+	touchedVersions map[string]trace.Key
+	noTouch         map[trace.Key]bool
+	// lastStored holds the resourceVersion of the candidates' last change to each object. rewroteOwnChange is whether the
+	// event of such a change woke a reconcile that wrote the object again and stored nothing. That write may be a
+	// timestamp in whole seconds, which would loop if events came later: see touchWithSlowEvents.
+	lastStored       map[trace.Key]uint64
+	rewroteOwnChange bool
 }
 
-func holdsData(key trace.Key) bool {
+func isConfigMapOrSecret(key trace.Key) bool {
 	return key.Kind.Group == "" && (key.Kind.Kind == "ConfigMap" || key.Kind.Kind == "Secret")
 }
 
 func (r *run) newTouchForcing() *touchForcing {
-	p := &touchForcing{silence: firstSilence, versions: map[string]trace.Key{}, spared: map[trace.Key]bool{}, stored: map[trace.Key]uint64{}}
-	t := r.newTargets()
+	p := &touchForcing{silence: firstSilence, touchedVersions: map[string]trace.Key{}, noTouch: map[trace.Key]bool{}, lastStored: map[trace.Key]uint64{}}
+	t := r.newTouchTargets()
 	p.inputs, p.outputs = t.inputs, t.outputs
 	return p
 }
 
-// targets returns the objects to update in one round, in order to force reconciles. Objects that controllers created
-// are updated one a round, since a second update would interrupt the reconcile that the first caused.
+// targets returns the objects to touch in one round. Rounds alternate between the scenario's objects and those that
+// candidates created. The latter are touched one at a time, since a second touch would interrupt their owner's reconcile.
 func (p *touchForcing) targets(round int) []trace.Key {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -60,7 +61,7 @@ func (p *touchForcing) targets(round int) []trace.Key {
 	}
 	var targets []trace.Key
 	for i := range min(count, len(keys)) {
-		if key := keys[(round/2*count+i)%len(keys)]; !p.spared[key] {
+		if key := keys[(round/2*count+i)%len(keys)]; !p.noTouch[key] {
 			targets = append(targets, key)
 		}
 	}
@@ -73,49 +74,49 @@ func (p *touchForcing) observe(w *trace.Write) {
 	switch {
 	case w.Actor.Role != trace.Candidate || w.Key.Kind.Kind == "Lease" || w.Key.Kind.Kind == "Event":
 	case w.Refusal != nil:
-		if w.Refusal.Reason == metav1.StatusReasonConflict && w.Before != nil && p.versions[w.Before.GetResourceVersion()] == w.Key {
+		if w.Refusal.Reason == metav1.StatusReasonConflict && w.Before != nil && p.touchedVersions[w.Before.GetResourceVersion()] == w.Key {
 			p.silence = min(2*p.silence, maxSilence)
 		}
 	case !w.Stored():
-		p.echoed = p.echoed || w.Wake.Revision != 0 && w.Wake.Revision == p.stored[w.Key]
+		p.rewroteOwnChange = p.rewroteOwnChange || w.Wake.Revision != 0 && w.Wake.Revision == p.lastStored[w.Key]
 	case w.Before != nil && w.After != nil:
-		p.stored[w.Key] = w.Revision
+		p.lastStored[w.Key] = w.Revision
 		for _, change := range fieldpath.Diff(fieldpath.Fields(w.Before), fieldpath.Fields(w.After)) {
-			if version, ok := change.New.(string); ok && p.versions[version].Name != "" {
-				p.spared[p.versions[version]] = true
+			if version, ok := change.New.(string); ok && p.touchedVersions[version].Name != "" {
+				p.noTouch[p.touchedVersions[version]] = true
 			}
 		}
-		// Some operators hash the resourceVersions of their ConfigMaps and Secrets into a Pod template, so stop
-		// updating those objects to force reconciles.
+		// A candidate has changed an object. Some operators hash the resourceVersions of their ConfigMaps and Secrets into a Pod
+		// template, so a touch may be the cause: stop touching the other ConfigMaps and Secrets that candidates created.
 		for _, key := range p.outputs {
-			p.spared[key] = p.spared[key] || holdsData(key) && key != w.Key
+			p.noTouch[key] = p.noTouch[key] || isConfigMapOrSecret(key) && key != w.Key
 		}
 	}
 }
 
-// forceByTouch forces reconciles in binaries on the real clock. To save time, each round starts as soon as the last
-// reconcile ends, and the rounds stop once nothing has changed for a while, unless Limits.ForcedPasses is set.
+// forceByTouch forces reconciles in binaries on the real clock. To save time, each round starts as soon as the last reconcile seems
+// to have ended. Unless the user set Limits.ForcedPasses, the rounds stop once nothing has changed for a while.
 func (r *run) forceByTouch() error {
-	if err := r.awaitWork(); err != nil {
+	if err := r.awaitFirstWork(); err != nil {
 		return err
 	}
-	if activity, _ := r.activity(); !activity.Watching && !r.anyInstance(func(s candidate.State) bool { return !s.Opaque }) {
+	if activity, _ := r.binaryActivity(); !activity.Watching && !r.anyInstance(func(s candidate.State) bool { return !s.HiddenReconciles }) {
 		return nil // a program that watches nothing polls, and cannot be woken
 	}
 	p := r.newTouchForcing()
 	r.touchForcing.Store(p)
 	defer r.touchForcing.Store(nil)
 
-	start, watch, loaded := time.Now(), r.stopwatch(r.limits.Timeout/2), false
-	lap := 2 * max(r.limits.ForcedPasses, minQuietRounds)
+	start, watch, triedSlowEvents := time.Now(), r.stopwatch(r.limits.Timeout/2), false
+	roundsPerDeadline := 2 * max(r.limits.ForcedPasses, minQuietRounds)
 	for round, quietRounds, changing := 0, 0, 0; ; round++ {
-		if err := r.begin(trace.Forcing, round); err != nil {
+		if err := r.beginPeriod(trace.Forcing, round); err != nil {
 			return err
 		}
 		changed := r.judge.Status().LastChange
-		echoed, err := r.touchRound(p, round)
-		if err == nil && echoed && !loaded {
-			loaded, err = true, r.underLoad(p)
+		rewrote, err := r.touchRound(p, round)
+		if err == nil && rewrote && !triedSlowEvents {
+			triedSlowEvents, err = true, r.touchWithSlowEvents(p)
 		}
 		if err != nil {
 			return err
@@ -128,7 +129,7 @@ func (r *run) forceByTouch() error {
 			continue
 		}
 		quietRounds, changing = 0, changing+1
-		if err = watch.check(now); err == nil && changing%lap == 0 {
+		if err = watch.check(now); err == nil && changing%roundsPerDeadline == 0 {
 			err = r.tellJudge(trace.Deadline{Time: now, Limit: trace.ForcedPasses})
 		}
 		if err != nil {
@@ -137,47 +138,49 @@ func (r *run) forceByTouch() error {
 	}
 }
 
-// awaitWork waits, for up to Limits.Horizon, for candidates that have written nothing to begin.
-func (r *run) awaitWork() error {
+// awaitFirstWork waits for up to Limits.Horizon if no candidate has reconciled or written anything yet. If one then does,
+// it waits for the writes to stop.
+func (r *run) awaitFirstWork() error {
 	if r.judge.Status().Worked {
 		return nil
 	}
 	if worked, err := r.await(r.limits.Horizon, func() bool { return r.status.Worked }); !worked {
 		return err
 	}
-	return r.quiet(r.timing.minQuiet)
+	return r.awaitQuiet(r.timing.minQuiet)
 }
 
-// touchedEnough reports whether to stop forcing reconciles. It waits at least a second, so that a
-// timestamp in whole seconds has changed, and twice as long once a forced reconcile has changed something.
-func (r *run) touchedEnough(rounds int, quiet time.Duration, suspect bool) bool {
-	spell, ample := max(min(r.limits.Horizon/2, externalQuiet), r.timing.minQuiet, r.load.reaction), ampleRounds
-	if suspect {
-		spell, ample = 2*spell, 2*ample
+// touchedEnough reports whether to stop forcing reconciles, given for how many rounds and how long nothing has changed.
+// It requires over a second, so that a timestamp in whole seconds would differ. If an earlier round changed something, it
+// requires twice the usual rounds and time.
+func (r *run) touchedEnough(rounds int, quiet time.Duration, changedEarlier bool) bool {
+	minQuiet, ample := max(min(r.limits.Horizon/2, binaryQuiet), r.timing.minQuiet, r.load.reaction), ampleRounds
+	if changedEarlier {
+		minQuiet, ample = 2*minQuiet, 2*ample
 	}
-	if r.plan.Limits.ForcedPasses == 0 && (rounds >= ample && quiet >= spell || rounds >= minQuietRounds && quiet >= 3*spell) {
+	if r.plan.Limits.ForcedPasses == 0 && (rounds >= ample && quiet >= minQuiet || rounds >= minQuietRounds && quiet >= 3*minQuiet) {
 		return true
 	}
 	return rounds >= r.limits.ForcedPasses && quiet > candidate.Tick
 }
 
-func (r *run) touchRound(p *touchForcing, round int) (echoed bool, err error) {
+func (r *run) touchRound(p *touchForcing, round int) (rewrote bool, err error) {
 	for _, instance := range r.running() {
 		instance.Force()
 	}
 	r.touch(p, round)
-	if _, err := r.await(maxDrain, func() bool { return !r.scheduler.Delivering() }); err != nil {
+	if _, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.Delivering() }); err != nil {
 		return false, err
 	}
 	delivered := time.Now()
 	_, err = r.await(2*maxSilence, func() bool {
-		activity, _ := r.activity()
+		activity, _ := r.binaryActivity()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		echoed = p.echoed
+		rewrote = p.rewroteOwnChange
 		return time.Since(later(delivered, activity.Called)) >= p.silence && !r.scheduler.Delivering()
 	})
-	return echoed, err
+	return rewrote, err
 }
 
 func (r *run) touch(p *touchForcing, round int) {
@@ -187,20 +190,21 @@ func (r *run) touch(p *touchForcing, round int) {
 		}
 		if object := r.plane.Reader().Get(key.Kind, key.Namespace, key.Name); object != nil {
 			p.mu.Lock()
-			p.versions[object.GetResourceVersion()] = key
+			p.touchedVersions[object.GetResourceVersion()] = key
 			p.mu.Unlock()
 		}
 	}
 }
 
-// underLoad delays watch events by a second, as a busy cluster would. A controller that writes a timestamp
-// and is woken by its own write then keeps looping, where it would otherwise stop within the same second.
-func (r *run) underLoad(p *touchForcing) error {
-	if err := r.pass(candidate.Tick); err != nil {
+// touchWithSlowEvents touches the objects while watch events are delayed by a second, as on a busy cluster. A controller
+// that writes a timestamp and is woken by its own write then keeps looping. With prompt events it would write the same
+// second again, store nothing, and stop.
+func (r *run) touchWithSlowEvents(p *touchForcing) error {
+	if err := r.runFor(candidate.Tick); err != nil {
 		return err
 	}
-	r.host.Pace.Loaded.Store(true)
-	defer r.host.Pace.Loaded.Store(false)
+	r.host.Pace.SlowEvents.Store(true)
+	defer r.host.Pace.SlowEvents.Store(false)
 	r.touch(p, 0)
-	return r.quiet(r.timing.minQuiet + candidate.Tick)
+	return r.awaitQuiet(r.timing.minQuiet + candidate.Tick)
 }

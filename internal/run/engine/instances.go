@@ -18,27 +18,27 @@ func (r *run) anyInstance(holds func(candidate.State) bool) bool {
 	return slices.ContainsFunc(r.running(), func(i *candidate.Instance) bool { return holds(i.State()) })
 }
 
-// start runs a program at the given index among the instances, or appends it.
-func (r *run) start(place int, program candidate.Program) {
+// startInstance starts a program, and puts it at the given index of run.instances. An index just past the end appends it.
+func (r *run) startInstance(index int, program candidate.Program) {
 	instances := slices.Clone(r.running())
-	if place == len(instances) {
+	if index == len(instances) {
 		instances = append(instances, nil)
 	}
-	// Detach it from the run's context: an instance that returned on cancellation would look as if it had failed.
-	instances[place] = candidate.Start(context.WithoutCancel(r.ctx), r.host, program)
+	// Do not let the run's context cancel the instance: an instance that returned on cancellation would look as if it had failed.
+	instances[index] = candidate.Start(context.WithoutCancel(r.ctx), r.host, program)
 	r.instances.Store(&instances)
 	r.scheduler.Rest()
 }
 
 func (r *run) startAll() error {
-	for place, program := range r.plan.Candidates {
-		r.start(place, program)
+	for index, program := range r.plan.Candidates {
+		r.startInstance(index, program)
 	}
 	return r.awaitReady()
 }
 
 func (r *run) awaitReady() error {
-	if _, err := r.awaitExternal(); err != nil {
+	if _, err := r.awaitBinaries(); err != nil {
 		return err
 	}
 	starting := func(s candidate.State) bool {
@@ -50,24 +50,25 @@ func (r *run) awaitReady() error {
 		return err
 	}
 	late := r.running()[slices.IndexFunc(r.running(), func(i *candidate.Instance) bool { return starting(i.State()) })]
-	return r.stalled(trace.Origin{Actor: trace.Actor{Role: trace.Candidate, Name: late.Program.Name}}, "/internal/run/candidate.Start",
+	return r.endAsStalled(trace.Origin{Actor: trace.Actor{Role: trace.Candidate, Name: late.Program.Name}}, "/internal/run/candidate.Start",
 		fmt.Sprintf("has not started, or not won its leader election, after %s", r.timing.startup))
 }
 
-// restart stops the chosen candidates, and starts the programs that replace them.
+// restart asks choose about each running candidate. If choose returns true, the candidate is stopped, and the program
+// that choose returned is started in its place.
 func (r *run) restart(choose func(candidate.Program) (candidate.Program, bool)) error {
-	for place, instance := range r.running() {
+	for index, instance := range r.running() {
 		if program, ok := choose(instance.Program); ok {
-			r.stop(instance)
-			r.start(place, program)
+			r.stopInstance(instance)
+			r.startInstance(index, program)
 		}
 	}
 	return r.awaitReady()
 }
 
-// stop waits a limited time for an instance to return. One that does not
-// is harmless, as its requests are now rejected.
-func (r *run) stop(instance *candidate.Instance) {
+// stopInstance stops an instance, and waits a limited time for it to return. An instance that keeps running is harmless,
+// since its requests are now rejected.
+func (r *run) stopInstance(instance *candidate.Instance) {
 	instance.Stop()
 	r.scheduler.Rest()
 	deadline := time.Now().Add(r.timing.shutdown)
@@ -84,35 +85,36 @@ func (r *run) stopAll() {
 		instance.Stop()
 	}
 	for _, instance := range r.running() {
-		r.stop(instance)
+		r.stopInstance(instance)
 	}
 	if r.plan.Virtual() {
-		time.Sleep(r.timing.shutdown) // lets retries and back-offs notice that they are over
+		time.Sleep(r.timing.shutdown) // lets goroutines that sleep in a back-off wake up and exit
 	}
 }
 
-// superviseInstances replaces the instances that a fault has killed, and ends
-// the run for one that has failed or hangs.
+// superviseInstances restarts the candidates that an injected fault has killed. It returns an error, which ends the run,
+// if a candidate has failed or a reconcile hangs.
 func (r *run) superviseInstances() error {
-	for place, instance := range r.running() {
+	for index, instance := range r.running() {
 		switch state := instance.State(); {
 		case state.Err != nil && instance.Program.External:
 			return fmt.Errorf("%w %q: %w", errCandidate, instance.Program.Name, state.Err)
 		case state.Err != nil:
 			return fmt.Errorf("%w %q: %w", errCandidate, instance.Program.Name, withRemedy(state.Err))
 		case state.Crashed:
-			r.stop(instance)
-			r.start(place, instance.Program)
-		case !state.Since.IsZero() && time.Since(state.Since) > max(r.limits.Horizon, r.timing.startup):
-			return r.stalled(state.Oldest, "/internal/run/candidate.(*controllerHook).Reconcile",
-				fmt.Sprintf("has not returned from reconciling %s after %s", state.Oldest.Subject, time.Since(state.Since).Round(time.Second)))
+			r.stopInstance(instance)
+			r.startInstance(index, instance.Program)
+		case !state.ReconcilingSince.IsZero() && time.Since(state.ReconcilingSince) > max(r.limits.Horizon, r.timing.startup):
+			return r.endAsStalled(state.OldestReconcile, "/internal/run/candidate.(*controllerHook).Reconcile",
+				fmt.Sprintf("has not returned from reconciling %s after %s", state.OldestReconcile.Subject, time.Since(state.ReconcilingSince).Round(time.Second)))
 		}
 	}
 	return nil
 }
 
-// stalled ends the run as inconclusive, and names the source line at which the given function is blocked.
-func (r *run) stalled(origin trace.Origin, function, what string) error {
+// endAsStalled ends the run as inconclusive, with what as the reason. To name the user's line that is blocked, it looks
+// for a goroutine that has the given function on its stack.
+func (r *run) endAsStalled(origin trace.Origin, function, what string) error {
 	for _, g := range r.control.Goroutines() {
 		site := candidate.SiteOf(g.Frames)
 		for _, frame := range g.Frames {
@@ -123,5 +125,5 @@ func (r *run) stalled(origin trace.Origin, function, what string) error {
 		}
 	}
 	r.trace(trace.Doubt{Grounds: trace.Stalled, Origin: origin, Text: what})
-	return errOver
+	return errRunOver
 }

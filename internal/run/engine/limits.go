@@ -25,66 +25,65 @@ type timing struct {
 	// minQuiet is the shortest time without changes that counts as settled.
 	// No built-in controller pauses for that long.
 	minQuiet time.Duration
-	// turns is how many repetitions prove a loop. timeouts is how many default timeouts a
-	// run that makes progress may use.
-	turns, timeouts int
+	// turns is how many repeats prove a loop, or 0 for the judge's default. maxTimeouts is how many times the default
+	// Limits.Timeout a run may take while it still makes progress.
+	turns, maxTimeouts int
 	// faults is the minimum time for which faults are injected. startup is
 	// how long a candidate may take to get ready.
 	faults, startup time.Duration
 	// shutdown is how long a stopped candidate gets to return.
 	shutdown time.Duration
-	// collection is the garbage collector's delay in deleting an object that is
-	// recreated again and again, once the burst of its client's rate limit is used up.
-	collection time.Duration
+	// garbageCollection is how long the garbage collector takes to delete an object that keeps being recreated. It
+	// imitates the real collector's client rate limit, so it applies only after a burst of deletions.
+	garbageCollection time.Duration
 	// backdate moves Pods' start times into the past, so that checks such as "Ready for 30 seconds" pass at once.
 	backdate time.Duration
 }
 
 var (
 	virtualTiming = timing{
-		horizon: judge.Config{}.WithDefaults().Horizon, minQuiet: time.Minute, timeouts: 32,
-		faults: time.Minute, startup: 10 * time.Minute, shutdown: time.Minute, collection: 2500 * time.Millisecond,
+		horizon: judge.Config{}.WithDefaults().Horizon, minQuiet: time.Minute, maxTimeouts: 32,
+		faults: time.Minute, startup: 10 * time.Minute, shutdown: time.Minute, garbageCollection: 2500 * time.Millisecond,
 	}
 	realTiming = timing{
-		horizon: 5 * time.Second, minQuiet: 2 * time.Second, turns: 8, timeouts: 8,
-		faults: 2 * time.Second, startup: time.Minute, shutdown: 10 * time.Second, collection: 300 * time.Millisecond,
+		horizon: 5 * time.Second, minQuiet: 2 * time.Second, turns: 8, maxTimeouts: 8,
+		faults: 2 * time.Second, startup: time.Minute, shutdown: 10 * time.Second, garbageCollection: 300 * time.Millisecond,
 		backdate: time.Hour,
 	}
 )
 
-// A binary's timers cannot be seen. On the real clock it is watched for long enough to
-// see a one-minute timer fire, and must be quiet for longer than most polling intervals.
-const externalHorizon, externalQuiet = 70 * time.Second, 10 * time.Second
+// These are the defaults for a binary on the real clock, whose timers cannot be seen. binaryHorizon is long enough to see a
+// one-minute timer fire. binaryQuiet, the time without changes that counts as settled, is longer than most polling intervals.
+const binaryHorizon, binaryQuiet = 70 * time.Second, 10 * time.Second
 
-// onRealClock returns the timing for a run in real time. A shorter horizon also shortens the required quiet time.
-func (p *Plan) onRealClock() timing {
+// realClockTiming returns the timing for a run in real time. With a binary, a short Limits.Horizon also shortens minQuiet.
+func (p *Plan) realClockTiming() timing {
 	t := realTiming
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return c.External }) {
-		t.horizon = externalHorizon
-		t.minQuiet = max(t.minQuiet, min(externalQuiet, cmp.Or(p.Limits.Horizon, t.horizon)))
+		t.horizon = binaryHorizon
+		t.minQuiet = max(t.minQuiet, min(binaryQuiet, cmp.Or(p.Limits.Horizon, t.horizon)))
 	}
 	return t
 }
 
-// externalStall is the default Limits.Stall with a binary. On a busy machine,
-// starting one and reading its line table can take longer than the usual limit.
-const externalStall = 3 * time.Minute
+// binaryStall is the default Limits.Stall when a candidate is a binary. On a busy machine, starting a binary and reading
+// its table of source lines can take longer than the usual 15 seconds.
+const binaryStall = 3 * time.Minute
 
 // limits returns the plan's limits, with the defaults filled in.
 func (p *Plan) limits(t timing) Limits {
 	l := p.Limits
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return c.External }) {
-		l.Stall = cmp.Or(l.Stall, externalStall)
+		l.Stall = cmp.Or(l.Stall, binaryStall)
 	}
-	return l.resolved(t)
+	return l.withDefaults(t)
 }
 
-// resolved fills in the defaults.
-func (l Limits) resolved(t timing) Limits {
+func (l Limits) withDefaults(t timing) Limits {
 	counts := judge.Config{Iterations: l.Iterations, ChangesPerObject: l.ChangesPerObject}.WithDefaults()
 	l.Iterations, l.ChangesPerObject = counts.Iterations, counts.ChangesPerObject
-	// The default must catch code that depends on map order. Go iterates a two-key map in its rarer order once in
-	// eight times, so 64 reconciles miss that order only once in 5,000 runs.
+	// The default must catch code that depends on the iteration order of a Go map. A map with two keys comes in its rarer
+	// order once in eight times, so 64 reconciles miss that order only once in 5,000 runs.
 	l.ForcedPasses = cmp.Or(l.ForcedPasses, 64)
 	l.Horizon = cmp.Or(l.Horizon, t.horizon)
 	l.Timeout = cmp.Or(l.Timeout, 8*max(l.Horizon, t.minQuiet))
@@ -92,7 +91,7 @@ func (l Limits) resolved(t timing) Limits {
 	return l
 }
 
-// judgeConfig gives the judge the plan's bounds and exemptions.
+// judgeConfig returns the judge's configuration: the run's limits, and the findings that the scenario allows.
 func (r *run) judgeConfig() judge.Config {
 	config := judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject, Turns: r.timing.turns, Horizon: r.limits.Horizon,

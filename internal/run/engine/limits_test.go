@@ -14,8 +14,8 @@ func TestABinaryOnTheRealClockGetsTimeForItsPollsAndTimers(t *testing.T) {
 		5 * time.Second: {5 * time.Second, 5 * time.Second},
 	} {
 		plan := &Plan{Candidates: []candidate.Program{{External: true, RealClock: true}}, Limits: Limits{Horizon: given}}
-		timing := plan.onRealClock()
-		if got := [2]time.Duration{plan.Limits.resolved(timing).Horizon, timing.minQuiet}; got != want {
+		timing := plan.realClockTiming()
+		if got := [2]time.Duration{plan.Limits.withDefaults(timing).Horizon, timing.minQuiet}; got != want {
 			t.Errorf("a horizon of %s gives a horizon and a silence of %v, want %v", given, got, want)
 		}
 	}

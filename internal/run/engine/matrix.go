@@ -20,34 +20,35 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Matrix links the runs of one scenario on several platforms, so that later runs can skip work. The first run is the
-// base, and must end before another begins. Once a step has settled, a later run compares what its candidates have
-// seen with what they saw in the base. If it is the same, the run skips the step's restarts, its waiting, and all but
-// one round of forced reconciles.
+// Matrix links the runs of one scenario on several platforms, to skip work on a platform that makes no difference to the
+// candidates. The first run is the base, and must end before another begins. Once a step has settled, a later run
+// compares what its candidates have seen with what they saw in the base. If that is the same, the run skips the step's
+// restarts, its wait for Limits.Horizon, and all but one round of forced reconciles.
 type Matrix struct {
-	begun bool
-	// views holds what the candidates saw in each step of the first run, if that run converged.
-	views []view
+	baseEnded bool
+	// baseViews holds what the candidates saw in each step of the first run. It is nil unless that run converged.
+	baseViews []clusterView
 }
 
-// view is what the candidates could see once a step had settled, with how often each fact occurred.
-type view map[fact]int
+// clusterView is what the candidates could see of the cluster once a step had settled. It counts how often each fact occurred.
+type clusterView map[visibleFact]int
 
-// fact is one thing that a candidate could see. Only one of its groups of fields is set.
-type fact struct {
-	// A resource that candidates have asked for, whether or not it is served.
-	asked string
-	// A write to a resource that candidates have asked for.
-	write sortOfWrite
-	// A served kind that candidates have asked for, and one of its objects as shapeOf reduces it.
+// visibleFact is one thing that a candidate could see, such as a write or an object. Only one of the groups of fields below is set.
+type visibleFact struct {
+	// requested is a resource that candidates have sent a request for, whether or not the API server serves it.
+	requested string
+	// write is a write, by anyone, to a resource that candidates have sent a request for.
+	write writeSummary
+	// kind is a served kind that candidates have sent a request for or may have discovered. shape, if set, is an object
+	// of that kind, as JSON and without the values that differ from run to run.
 	kind  schema.GroupVersionKind
 	shape string
-	// The name of a platform that answers some requests itself: those for the server's version, pods/exec or pods/log.
-	answers string
+	// answeringPlatform names a platform that answers some requests itself: those for the server's version, pods/exec or pods/log.
+	answeringPlatform string
 }
 
-// sortOfWrite describes a write without what differs from run to run, such as names and values.
-type sortOfWrite struct {
+// writeSummary describes a write without what differs from run to run, such as names and values, so that two runs' writes can be compared.
+type writeSummary struct {
 	actor                 trace.Actor
 	site                  trace.Site
 	verb                  trace.Verb
@@ -57,101 +58,104 @@ type sortOfWrite struct {
 	refusal               metav1.StatusReason
 }
 
-// discovery stands for all requests that name no resource.
+// discovery takes the place of a resource's name for requests that have none, such as GET /apis.
 const discovery = "/"
 
 var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// viewer records what the candidates see in one run of a matrix. It compares resources by their plural name
-// alone. That may take an unrelated resource for a watched one, which only means that less is skipped.
-type viewer struct {
-	// base holds the first run's views, to compare with. It is nil in the first run itself.
-	base []view
-	// views holds a view for each step so far, or nil for a step that did something new after it had settled.
-	views []view
-	// skipped counts the steps that were cut short.
-	skipped int
+// viewRecorder records what the candidates see in one run of a platform matrix. It identifies a resource by its plural
+// name alone. Two API groups that share a name are then confused, which is safe: the run only skips less.
+type viewRecorder struct {
+	// base holds what the candidates saw in each step of the matrix's first run. It is nil in the first run itself.
+	base []clusterView
+	// views holds what the candidates saw in each step so far. An entry is nil if a new request or write came after the
+	// step had settled, since the view was then incomplete.
+	views []clusterView
+	// shortenedSteps counts the steps whose checks were skipped, because the candidates saw the same as in the matrix's first run.
+	shortenedSteps int
 
-	mu    sync.Mutex
-	asked sets.Set[string]
-	// writes holds the distinct writes of this step.
-	writes sets.Set[sortOfWrite]
+	mu        sync.Mutex
+	requested sets.Set[string]
+	// writes holds the distinct writes of the current step.
+	writes sets.Set[writeSummary]
 }
 
-// newViewer returns a viewer for a run of a matrix, or nil if there is nothing to record or to compare with.
-func (p *Plan) newViewer() *viewer {
-	if p.Matrix == nil || !p.Virtual() || p.Matrix.begun && p.Matrix.views == nil {
+// newViewRecorder returns nil unless the run is part of a platform matrix and in virtual time. It also returns nil if the
+// matrix's first run did not converge, since there is then nothing to compare with.
+func (p *Plan) newViewRecorder() *viewRecorder {
+	if p.Matrix == nil || !p.Virtual() || p.Matrix.baseEnded && p.Matrix.baseViews == nil {
 		return nil
 	}
-	return &viewer{base: p.Matrix.views, asked: sets.New[string](), writes: sets.New[sortOfWrite]()}
+	return &viewRecorder{base: p.Matrix.baseViews, requested: sets.New[string](), writes: sets.New[writeSummary]()}
 }
 
-// conclude keeps what the candidates saw, if this was the matrix's first run and it converged.
-func (m *Matrix) conclude(v *viewer, outcome *Outcome) {
-	if m == nil || m.begun {
+// keepBase keeps what the candidates saw, for later runs to compare with, if this was the matrix's first run and it converged.
+func (m *Matrix) keepBase(v *viewRecorder, outcome *Outcome) {
+	if m == nil || m.baseEnded {
 		return
 	}
-	if m.begun = true; v != nil && outcome.Verdict() == reports.Converged {
-		m.views = v.views
+	if m.baseEnded = true; v != nil && outcome.Verdict() == reports.Converged {
+		m.baseViews = v.views
 	}
 }
 
-func (v *viewer) observeRequest(r *http.Request) {
+func (v *viewRecorder) observeRequest(r *http.Request) {
 	resource := discovery
 	if info, err := requestInfos.NewRequestInfo(r); err == nil && info.IsResourceRequest {
 		resource = info.Resource
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	// Ignore writes of Events, which differ from run to run, and on which nothing acts.
+	// Writing an Event does not count as reading Events. They differ from run to run, and would make every platform look different.
 	if resource != "events" || r.Method == http.MethodGet {
-		v.asked.Insert(resource)
+		v.requested.Insert(resource)
 	}
 }
 
-func (v *viewer) observeWrite(w *trace.Write) {
-	sort := sortOfWrite{actor: w.Actor, site: w.Site, verb: w.Verb, resource: w.Resource.Resource, subresource: w.Subresource, stored: w.Stored()}
+func (v *viewRecorder) observeWrite(w *trace.Write) {
+	summary := writeSummary{actor: w.Actor, site: w.Site, verb: w.Verb, resource: w.Resource.Resource, subresource: w.Subresource, stored: w.Stored()}
 	for _, stage := range w.Stages {
-		sort.stages += stage.Name + "\n"
+		summary.stages += stage.Name + "\n"
 	}
 	if w.Refusal != nil {
-		sort.refusal = w.Refusal.Reason
+		summary.refusal = w.Refusal.Reason
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	// Ignore conflicts, which depend on who happened to write first.
-	if sort.refusal != metav1.StatusReasonConflict && (sort.resource != "events" || v.asked.Has("events")) {
-		v.writes.Insert(sort)
+	// Ignore conflicts, which depend on who happened to write first, and Events unless a candidate reads them.
+	if summary.refusal != metav1.StatusReasonConflict && (summary.resource != "events" || v.requested.Has("events")) {
+		v.writes.Insert(summary)
 	}
 }
 
 // size counts the distinct requests and writes seen so far, so it rises whenever the run does something new.
-func (v *viewer) size() int {
+func (v *viewRecorder) size() int {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return len(v.asked) + len(v.writes)
+	return len(v.requested) + len(v.writes)
 }
 
-// errUnseen is returned up the call stack to skip those checks of a step that the matrix's first run has already made.
-var errUnseen = errors.New("the candidates see nothing of this platform")
+// errSameAsBase skips a step's remaining checks, because the candidates see the same cluster as in the first run of the
+// platform matrix, which passed those checks. It is not a failure.
+var errSameAsBase = errors.New("the candidates see nothing of this platform")
 
-// unlessUnseen runs the checks that follow once a step has settled. It cuts them short if the candidates have seen
-// just what they saw in the matrix's first run. One round of forced reconciles always comes first, since a controller
-// whose predicates filter out events may not yet have reconciled the settled cluster.
-func (r *run) unlessUnseen() error {
-	v := r.viewer
+// checkSettledStep checks that a settled cluster stays settled. In a platform matrix, it skips most of the checks if the
+// candidates have seen just what they saw in the matrix's first run. One round of forced reconciles always runs, since a
+// controller whose predicates filter out events may not yet have reconciled the settled cluster.
+func (r *run) checkSettledStep() error {
+	v := r.viewRecorder
 	if v == nil {
 		return r.tryToUnsettle(func() bool { return false })
 	}
-	step, seen, size, settled := len(v.views), r.view(), v.size(), r.status.LastChange
+	step, seen, size, settled := len(v.views), r.currentView(), v.size(), r.status.LastChange
 	nothingNew := func() bool { return v.size() == size && r.status.LastChange.Equal(settled) }
-	// A platform's controller that waits on a timer may yet change what the candidates see.
-	_, waits := r.stock.Due()
+	// Skip nothing while a built-in or platform controller waits on a timer: it may yet change what the candidates see.
+	_, waits := r.clusterControllers.Due()
 	asInBase := step < len(v.base) && v.base[step] != nil && maps.Equal(seen, v.base[step]) && !waits && !r.status.Looping
 	err := r.tryToUnsettle(func() bool { return asInBase && nothingNew() })
-	if errors.Is(err, errUnseen) {
-		v.skipped, err = v.skipped+1, nil
-		r.trace.Remark(strings.TrimPrefix(r.step+": ", ": ") + errUnseen.Error() + ", so the further forced reconciles, the restart and the horizon were not repeated")
+	if errors.Is(err, errSameAsBase) {
+		v.shortenedSteps, err = v.shortenedSteps+1, nil
+		r.trace.Remark(strings.TrimPrefix(r.step+": ", ": ") + errSameAsBase.Error() + ", so the further forced reconciles, the restart and the horizon were not repeated")
 	} else if !nothingNew() {
 		seen = nil
 	}
@@ -162,40 +166,41 @@ func (r *run) unlessUnseen() error {
 	return err
 }
 
-func (r *run) view() view {
-	v, seen, reader := r.viewer, view{}, r.plane.Reader()
+func (r *run) currentView() clusterView {
+	v, seen, reader := r.viewRecorder, clusterView{}, r.plane.Reader()
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	resources := v.asked.Union(sentToWebhooks(reader))
+	resources := v.requested.Union(sentToWebhooks(reader))
 	sees := func(resource string) bool { return resources.HasAny(resource, "*") }
-	for resource := range v.asked {
-		seen[fact{asked: resource}]++
+	for resource := range v.requested {
+		seen[visibleFact{requested: resource}]++
 	}
 	for write := range v.writes {
 		if sees(write.resource) {
-			seen[fact{write: write}]++
+			seen[visibleFact{write: write}]++
 		}
 	}
 	for _, kind := range reader.Kinds() {
 		if sees(kind.Resource) || sees(discovery) {
-			seen[fact{kind: kind.Kind}]++
+			seen[visibleFact{kind: kind.Kind}]++
 		}
 		if sees(kind.Resource) {
 			for _, object := range reader.List(kind.Kind.GroupKind(), "") {
 				shape, _ := json.Marshal(shapeOf("", fieldpath.Fields(object))) // it was decoded from JSON, so it encodes
-				seen[fact{kind: kind.Kind, shape: string(shape)}]++
+				seen[visibleFact{kind: kind.Kind, shape: string(shape)}]++
 			}
 		}
 	}
 	for _, parts := range r.plan.Platform {
 		if parts.Version != "" || parts.Exec != nil || parts.Log != nil {
-			seen[fact{answers: parts.Name}]++
+			seen[visibleFact{answeringPlatform: parts.Name}]++
 		}
 	}
 	return seen
 }
 
-// sentToWebhooks returns the resources that the cluster's webhooks, which are the candidates' own, may be asked about.
+// sentToWebhooks returns the resources that the rules of the cluster's webhook configurations name. The candidates serve
+// those webhooks, so they see such objects without requesting them.
 func sentToWebhooks(reader controller.Reader) sets.Set[string] {
 	kind := func(name string) schema.GroupKind {
 		return schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: name + "WebhookConfiguration"}
@@ -222,9 +227,9 @@ func sentToWebhooks(reader controller.Reader) sets.Set[string] {
 	return resources
 }
 
-// shapeOf reduces a value to what two runs can be expected to share: its field names, numbers and booleans, and the
-// strings of type, status, reason and phase. It drops other strings, which hold times, UIDs and generated values. A
-// write that changes only those is still noticed, as a sortOfWrite.
+// shapeOf reduces a JSON value to what two runs can be expected to share: its field names, numbers and booleans, and the
+// strings of type, status, reason and phase. It blanks other strings, which hold times, UIDs and generated values. A
+// write that changes only such strings is still noticed, because writes are compared too.
 func shapeOf(field string, value any) any {
 	switch value := value.(type) {
 	case map[string]any:

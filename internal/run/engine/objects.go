@@ -25,10 +25,10 @@ var (
 // Object is an object that is created at the start of a run.
 type Object struct {
 	*unstructured.Unstructured
-	// Source says where it came from, for errors.
+	// Source says where the object came from, for error messages: a file and line, or a field such as "Scenario.Objects[0]".
 	Source string
-	// Owners become ownerReferences, for those that exist when the object is
-	// created. They are matched by kind and name.
+	// Owners become the object's ownerReferences. Each owner is looked up by kind and name to get its UID, and is left
+	// out if it does not exist yet.
 	Owners []metav1.OwnerReference
 	// Optional objects are left out, with a note, if their kind is not served.
 	Optional bool
@@ -36,7 +36,7 @@ type Object struct {
 	ofPlatform bool
 }
 
-// FromDocuments returns the objects of manifests.
+// FromDocuments turns the documents of manifest files into starting objects.
 func FromDocuments(documents []manifest.Document) []Object {
 	objects := make([]Object, len(documents))
 	for i, document := range documents {
@@ -45,7 +45,7 @@ func FromDocuments(documents []manifest.Document) []Object {
 	return objects
 }
 
-// IsCRD reports whether the object defines a kind.
+// IsCRD reports whether the object is a CustomResourceDefinition.
 func (o Object) IsCRD() bool { return o.GroupVersionKind().GroupKind() == crdKind }
 
 func (o Object) isPrerequisite() bool { return slices.Contains(prerequisites, o.GetKind()) }
@@ -68,8 +68,8 @@ func InInstallOrder(objects []Object) []Object {
 	})
 }
 
-// WithPlatformObjects inserts a platform's objects after the CRDs and before everything
-// else. If the scenario has a CRD or a class of the same name, the platform's is dropped.
+// WithPlatformObjects inserts a platform's objects after the scenario's CRDs and before its other objects. If both have a
+// CRD, PriorityClass or RuntimeClass of the same name, the platform's is dropped.
 func WithPlatformObjects(objects, platformObjects []Object) []Object {
 	crds := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !o.IsCRD() })
 	platformObjects = slices.DeleteFunc(slices.Clone(platformObjects), func(o Object) bool {

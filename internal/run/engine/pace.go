@@ -7,35 +7,35 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// trialGap is the longest delay between the repetitions of a suspected loop, while the judge
-// waits to see whether it lasts.
-const trialGap = 5 * time.Minute
+// maxSuspectedLoopGap is the longest delay between the turns of a suspected loop. The judge needs such a loop to last for
+// hours of virtual time, and the delay makes those hours take few reconciles.
+const maxSuspectedLoopGap = 5 * time.Minute
 
-// setPace delays reconciles that only repeat a known or suspected loop, so that hours pass
-// cheaply. All others run on time.
+// setPace delays reconciles that only repeat a reported, allowed or suspected loop, so that hours of virtual time take few
+// reconciles. If the cluster changes while a heartbeat is late, it puts heartbeats back on time for the rest of the step.
 func (r *run) setPace() {
 	if !r.scheduler.Virtual() {
 		return
 	}
 	pace, status := &r.host.Pace, r.status
-	idle := r.period == trace.Settling || r.period == trace.Waiting
-	if pace.Changed(status.LastChange) && status.Beating && idle {
-		r.wasLate, r.punctual = true, true
+	waiting := r.period == trace.Settling || r.period == trace.Waiting
+	if pace.NoteChange(status.LastChange) && status.Beating && waiting {
+		r.changedDuringDelay, r.heartbeatsOnTime = true, true
 	}
-	pace.Punctual.Store(r.punctual || status.MaybeHot && !status.Routine)
-	pace.Routine.Store(status.Routine)
+	pace.Punctual.Store(r.heartbeatsOnTime || status.MaybeHot && !status.Routine)
+	pace.OnlyKnownLoops.Store(status.Routine)
 	switch {
-	// While reconciles are being forced, slow nothing if a candidate's work queue cannot be reached. Such a candidate
-	// is forced by watch events, and those would be delayed too.
-	case status.Routine && (idle || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.Opaque })):
-		pace.SlowCycles(candidate.MaxGap, true)
-	case idle && status.Cycling && time.Since(status.LastChange) < 2*trialGap && !r.plan.punctual:
-		r.slowedAt = status.Explained + 1
-		pace.SlowCycles(trialGap, !status.Beating)
+	// Only reported or allowed loops are still writing, so slow them as far as possible. The exception is while reconciles are
+	// forced in a candidate whose work queue cannot be reached: watch events force those, and would be delayed too.
+	case status.Routine && (waiting || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles })):
+		pace.SlowLoops(candidate.MaxGap, true)
+	case waiting && status.Cycling && time.Since(status.LastChange) < 2*maxSuspectedLoopGap && !r.plan.noDelays:
+		r.loopsIfConfirmed = status.Explained + 1
+		pace.SlowLoops(maxSuspectedLoopGap, !status.Beating)
 	default:
-		pace.SlowCycles(0, false)
+		pace.SlowLoops(0, false)
 	}
-	if r.stock.Slowed, r.stock.SlowedBy = nil, candidate.MaxGap; status.Routine {
-		r.stock.Slowed = r.judge.Runaways()
+	if r.clusterControllers.Slowed, r.clusterControllers.SlowedBy = nil, candidate.MaxGap; status.Routine {
+		r.clusterControllers.Slowed = r.judge.Runaways()
 	}
 }

@@ -8,43 +8,43 @@ import (
 )
 
 const (
-	// Injected cache lag lasts for this many times the lag itself, so that several reconciles see stale data.
-	lagRounds = 20
-	// To test a heartbeat, its controller's watch events are held back for this many of its intervals.
-	heldBeats = 3
+	// Faults are injected for at least this many times Faults.CacheLag, so that several reconciles see stale data.
+	cacheLagMultiple = 20
+	// To test that a heartbeat comes from a timer, its controller's watch events are held back for this many of the heartbeat's periods.
+	heldHeartbeats = 3
 )
 
-// settle changes the inputs, lets some time pass, and then runs each [trace.Period] in order.
+// settle carries out one step. It calls change, lets wait pass, waits for the writes to stop, and then checks that they stay stopped.
 func (r *run) settle(change func() error, wait time.Duration) error {
-	r.slowedAt, r.punctual = 0, r.plan.punctual
+	r.loopsIfConfirmed, r.heartbeatsOnTime = 0, r.plan.noDelays
 	r.host.Pace.BeginStep()
-	r.thinning.beginStep()
-	r.host.Pace.Brisk.Store(r.plan.Brisk)
-	if err := r.disturb(change); err != nil {
+	r.timerSkips.beginStep()
+	r.host.Pace.DelayTimersEarly.Store(r.plan.Brisk)
+	if err := r.changeWithFaults(change); err != nil {
 		return err
 	}
-	if err := r.pass(wait); err != nil {
+	if err := r.runFor(wait); err != nil {
 		return err
 	}
 	// Before forcing reconciles, wait until nothing has changed for a third of Limits.Horizon, which by default is
 	// enough for an hourly timer to fire. The wait for the whole of Limits.Horizon comes later.
-	if err := r.quiet(max(r.limits.Horizon/3, r.timing.minQuiet)); err != nil {
+	if err := r.awaitQuiet(max(r.limits.Horizon/3, r.timing.minQuiet)); err != nil {
 		return err
 	}
-	if err := r.unlessUnseen(); err != nil {
+	if err := r.checkSettledStep(); err != nil {
 		return err
 	}
-	r.cutShort = r.cutShort || r.slowedAt > r.status.Explained
-	return r.begin(trace.Settled, 0)
+	r.slowedLoopEnded = r.slowedLoopEnded || r.loopsIfConfirmed > r.status.Explained
+	return r.beginPeriod(trace.Settled, 0)
 }
 
-// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets
-// time pass. It stops with errUnseen if unseen returns true after the first round of forced reconciles.
-func (r *run) tryToUnsettle(unseen func() bool) error {
-	if err := r.force(unseen); err != nil {
+// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time
+// pass. It stops with errSameAsBase if sameAsBase returns true after the first round of forced reconciles.
+func (r *run) tryToUnsettle(sameAsBase func() bool) error {
+	if err := r.forceReconciles(sameAsBase); err != nil {
 		return err
 	}
-	for _, period := range []func() error{r.restartRounds, r.wait, r.testHeartbeats} {
+	for _, period := range []func() error{r.restartRounds, r.waitOutHorizon, r.testHeartbeats} {
 		if err := period(); err != nil {
 			return err
 		}
@@ -52,62 +52,65 @@ func (r *run) tryToUnsettle(unseen func() bool) error {
 	return nil
 }
 
-// begin tells the judge that a period starts, or a further round of one. It returns
-// errOver if the judge then ends the run.
-func (r *run) begin(period trace.Period, round int) error {
+// beginPeriod tells the judge that a period of the run starts, such as the forced reconciles, or a further round of it.
+// It returns errRunOver if the judge then ends the run.
+func (r *run) beginPeriod(period trace.Period, round int) error {
 	r.period = period
-	r.tellPeriod(period)
+	r.reportPeriod(period)
 	return r.tellJudge(trace.Mark{Time: time.Now(), Period: period, Round: round, Step: r.step})
 }
 
 func (r *run) tellJudge(event trace.Event) error {
 	r.trace(event)
 	if r.status = r.judge.Status(); r.status.Over {
-		return errOver
+		return errRunOver
 	}
 	r.setPace()
 	return nil
 }
 
-// disturb makes a step's change, with faults injected if the scenario has any, and then starts the judging.
-func (r *run) disturb(change func() error) error {
+// changeWithFaults makes a step's change while the scenario's faults, if any, are injected. The judge starts to look for
+// loops only after the faults have stopped.
+func (r *run) changeWithFaults(change func() error) error {
 	faults := r.plan.Faults
 	if faults != (candidate.FaultBudget{}) {
-		if err := r.begin(trace.Disturbed, 0); err != nil {
+		if err := r.beginPeriod(trace.Disturbed, 0); err != nil {
 			return err
 		}
-		r.host.Faults.Set(faults, r.plan.Seed+uint64(r.host.Pace.Epoch.Load()))
+		r.host.Faults.Set(faults, r.plan.Seed+uint64(r.host.Pace.StepNumber.Load()))
 		if err := change(); err != nil {
 			return err
 		}
-		if _, err := r.await(max(r.timing.faults, lagRounds*faults.CacheLag), func() bool { return r.status.Overrun }); err != nil {
+		if _, err := r.await(max(r.timing.faults, cacheLagMultiple*faults.CacheLag), func() bool { return r.status.Overrun }); err != nil {
 			return err
 		}
 		r.host.Faults.Set(candidate.FaultBudget{}, 0)
 		change = r.awaitReady
 	}
-	if err := r.begin(trace.Settling, 0); err != nil {
+	if err := r.beginPeriod(trace.Settling, 0); err != nil {
 		return err
 	}
 	return change()
 }
 
-// quiet runs the cluster until nothing has changed for the given time.
-func (r *run) quiet(silence time.Duration) error {
-	return r.quietFrom(r.stopwatch(r.limits.Timeout), silence)
+// awaitQuiet runs the cluster until nothing has changed for the given time.
+func (r *run) awaitQuiet(silence time.Duration) error {
+	return r.awaitQuietTimed(r.stopwatch(r.limits.Timeout), silence)
 }
 
-func (r *run) quietFrom(watch *stopwatch, silence time.Duration) error {
+func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 	vacancies := r.status.Vacancies
 	for {
-		starting, err := r.awaitExternal()
+		starting, err := r.awaitBinaries()
 		if err != nil {
 			return err
 		}
 		now, changed := time.Now(), later(later(watch.start, starting), r.judge.Status().LastChange)
 		until := r.quietAt(changed, silence)
-		r.thin(until)
-		hanging := func(s candidate.State) bool { return !s.Since.IsZero() && now.Sub(s.Since) > silence/2 }
+		r.skipTimers(until)
+		hanging := func(s candidate.State) bool {
+			return !s.ReconcilingSince.IsZero() && now.Sub(s.ReconcilingSince) > silence/2
+		}
 		if err := watch.check(changed); err != nil {
 			return err
 		}
@@ -117,10 +120,10 @@ func (r *run) quietFrom(watch *stopwatch, silence time.Duration) error {
 		case !now.Before(until):
 			until = now.Add(silence / 2)
 		case r.status.Vacancies > vacancies && r.scheduler.Virtual():
-			// The last of the objects that a candidate creates on a timer has gone. Force a reconcile, to see whether
-			// the candidate waits for its timer or replaces the object at once.
+			// A candidate creates objects on a timer, such as Jobs, and the last of them has just been deleted. Force a
+			// reconcile: a real schedule waits for its timer, while a recreate loop replaces the object at once.
 			vacancies = r.status.Vacancies
-			if err := r.forceRound(r.newTargets(), 0); err != nil {
+			if err := r.forceRound(r.newTouchTargets(), 0); err != nil {
 				return err
 			}
 			continue
@@ -131,15 +134,15 @@ func (r *run) quietFrom(watch *stopwatch, silence time.Duration) error {
 	}
 }
 
-// wait runs the cluster until nothing has changed for Limits.Horizon. In virtual time it then also waits for requeues
-// that are due within the timeout, and for repeated writes that are slowing down but have not stopped.
-func (r *run) wait() error {
-	if err := r.begin(trace.Waiting, 0); err != nil {
+// waitOutHorizon runs the cluster until nothing has changed for Limits.Horizon. In virtual time it then also waits for
+// requeues that are due within Limits.Timeout, and for repeated writes that are slowing down but have not stopped.
+func (r *run) waitOutHorizon() error {
+	if err := r.beginPeriod(trace.Waiting, 0); err != nil {
 		return err
 	}
 	watch := r.stopwatch(r.limits.Timeout)
 	for {
-		if err := r.quietFrom(watch, r.limits.Horizon); err != nil || !r.scheduler.Virtual() || r.plan.Brisk {
+		if err := r.awaitQuietTimed(watch, r.limits.Horizon); err != nil || !r.scheduler.Virtual() || r.plan.Brisk {
 			return err
 		}
 		left := time.Until(r.judge.Expected(watch.start.Add(r.limits.Timeout)))
@@ -153,42 +156,42 @@ func (r *run) wait() error {
 	}
 }
 
-// testHeartbeats checks that periodic writes, such as of a timestamp in a status, come from a timer. It holds back
-// watch events from the candidates for which that is not known. A write that then stops was a delayed reaction to its
-// own watch event, which is a loop.
+// testHeartbeats checks that periodic writes, such as of a timestamp in a status, come from a timer. Where the trace does
+// not show that, it holds back the candidate's watch events. If the writes then stop, each was a late reaction to the
+// event of the one before, which is a loop.
 func (r *run) testHeartbeats() error {
 	candidates, period := r.judge.Unproven()
 	if len(candidates) == 0 || r.plan.Brisk {
 		return nil
 	}
-	if err := r.begin(trace.Holding, 0); err != nil {
+	if err := r.beginPeriod(trace.Holding, 0); err != nil {
 		return err
 	}
-	// Run timers on time, or a delayed heartbeat would look as if it had stopped with the events.
-	r.punctual = true
+	// Stop delaying timers, or a late heartbeat would look as if it had stopped for lack of watch events.
+	r.heartbeatsOnTime = true
 	r.setPace()
-	r.host.Pace.Hold(candidates)
-	err := r.pass(heldBeats * period)
-	r.host.Pace.Hold(nil)
+	r.host.Pace.HoldEvents(candidates)
+	err := r.runFor(heldHeartbeats * period)
+	r.host.Pace.HoldEvents(nil)
 	if err != nil {
 		return err
 	}
-	if err := r.begin(trace.Waiting, 0); err != nil {
+	if err := r.beginPeriod(trace.Waiting, 0); err != nil {
 		return err
 	}
-	return r.quiet(max(heldBeats*period, r.timing.minQuiet))
+	return r.awaitQuiet(max(heldHeartbeats*period, r.timing.minQuiet))
 }
 
-// restartRounds restarts every candidate, and again if that changed anything.
+// restartRounds restarts every candidate. It restarts them again, up to three times in all, for as long as each restart changes something.
 func (r *run) restartRounds() error {
 	for round := 0; !r.plan.NoRestart && (round == 0 || r.status.RestartAgain); round++ {
-		if err := r.begin(trace.Restarting, round); err != nil {
+		if err := r.beginPeriod(trace.Restarting, round); err != nil {
 			return err
 		}
 		if err := r.restart(func(p candidate.Program) (candidate.Program, bool) { return p, true }); err != nil {
 			return err
 		}
-		if err := r.quiet(r.timing.minQuiet); err != nil {
+		if err := r.awaitQuiet(r.timing.minQuiet); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Plan is a scenario that has been checked and loaded. A run changes nothing in it.
+// Plan is a harness.Scenario that has been validated, with its files loaded. Running a Plan does not modify it.
 type Plan struct {
 	// Scheme holds the user's own types, and may be nil.
 	Scheme     *runtime.Scheme
@@ -34,20 +34,22 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
-	// Brisk and NoRestart make the fuzzer's first run of a case cheap. With Brisk, short timers are delayed almost
-	// from the start, and with NoRestart, candidates are not restarted. The verdict of such a run is only a hint.
+	// Brisk and NoRestart make the fuzzer's first run of a case cheap, so its verdict is only a hint. With Brisk, short
+	// timers are delayed almost from the start, and the run waits for nothing beyond Limits.Horizon. With NoRestart, the
+	// candidates are not restarted to see whether that changes anything.
 	Brisk, NoRestart bool
-	// Refusers names the platforms' admission plugins that the candidate is not blamed for. If one rejects a write,
-	// the run is inconclusive, and the candidate is not reported as stuck.
+	// Refusers names the platforms' admission plugins whose rejections are not the candidate's fault, such as Autopilot's. If such
+	// a plugin keeps rejecting a write, the run is inconclusive and the candidate is not reported as stuck.
 	Refusers []string
-	// Withhold undoes some of the API server's changes to a write, in an experiment that looks for a loop's cause.
+	// Withhold is set in a rerun that looks for a loop's cause. It is given each change that the API server makes to a
+	// write, such as a default, and may undo it. It returns the object to go on with.
 	Withhold func(trace.Stage) client.Object
-	// Sought, if set, recognises a loop that an earlier run has proven. A few repetitions of it
-	// are then enough for a finding.
+	// Sought, if set, reports whether a finding is the loop that an earlier run has proven. A few turns of that loop are
+	// then enough to report it.
 	Sought func(*judge.Finding) bool
 	// StopAt ends the run at the first finding for which it returns true. If it is nil, every step is run.
 	StopAt func(*judge.Finding) bool
-	// Start is where virtual time begins.
+	// Start is the time at which the virtual clock begins.
 	Start time.Time
 	// Progress, if set, is told what the run is doing, whenever that changes.
 	Progress func(doing string)
@@ -57,28 +59,29 @@ type Plan struct {
 	Matrix *Matrix
 	// Log, if set, keeps what the candidates log.
 	Log *candidate.Log
-	// Apart promises that the candidates keep no channels or timers in
-	// package variables, so the run can go in parallel.
+	// Apart lets the run go in parallel with others, on a virtual clock of its own. Set it only if the candidates keep no
+	// channels or timers in package variables, since using those under two clocks crashes the process.
 	Apart bool
-	// resumed marks a second attempt, whose clock starts where that of earlier runs ended.
-	resumed bool
-	// punctual stops the harness from delaying heartbeats and suspected loops, as it otherwise does to save time.
-	punctual bool
-	// unthinned stops the harness from skipping timers: see [candidate.Thinning]. Unlike punctual,
-	// it leaves the other delays on.
-	unthinned bool
+	// clockContinued marks the second attempt at a run that stalled. Its clock starts at the latest time that earlier runs reached.
+	clockContinued bool
+	// noDelays turns off the delaying of heartbeats and suspected loops, and the skipping of timers. It is set for a
+	// rerun, when those ways of saving time may have changed the verdict.
+	noDelays bool
+	// noSkippedTimers turns off only the skipping of timers: see [candidate.TimerSkipper]. It is set for a rerun, when a
+	// skipped timer may have caused a failure.
+	noSkippedTimers bool
 }
 
 // Step is one change to the run's inputs, or one check, or both.
 type Step struct {
 	Name string
-	// Act changes the cluster.
+	// Act, if set, makes the step's change to the cluster.
 	Act func(context.Context, client.Client) error
 	// Restart, if set, is asked for each candidate whether to restart it, and with which program.
 	Restart func(candidate.Program) (candidate.Program, bool)
 	// RealClock is set if the program that Restart returns cannot run in virtual time.
 	RealClock bool
-	// Wait lets time pass.
+	// Wait is how long to let pass after the change, before the run starts to wait for the writes to stop.
 	Wait time.Duration
 	// Check is called once the cluster has settled. Subject is the object that it checks, or nil.
 	Check   func(context.Context, client.Client) error
@@ -87,7 +90,7 @@ type Step struct {
 
 func (s Step) changesInputs() bool { return s.Act != nil || s.Restart != nil || s.Wait > 0 }
 
-// Backend is a kind of control plane.
+// Backend starts a control plane: the simulator, or a real kube-apiserver.
 type Backend struct {
 	Name string
 	// RealClock is set if the backend cannot run in virtual time.

@@ -23,10 +23,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-var accountWait = wait.Backoff{Duration: time.Millisecond, Factor: 1.5, Steps: 25}
+var serviceAccountBackoff = wait.Backoff{Duration: time.Millisecond, Factor: 1.5, Steps: 25}
 
-// populate creates the starting objects and starts the candidates. If there are
-// webhooks, the candidates start before the objects that those may have to admit.
+// populate creates the starting objects and starts the candidates. If the scenario has webhooks, the candidates serve
+// them, so they start before the objects that the webhooks may have to admit.
 func (r *run) populate() error {
 	early, late := r.plan.Objects, []Object(nil)
 	if slices.ContainsFunc(early, Object.needsWebhook) {
@@ -51,7 +51,7 @@ func (r *run) populate() error {
 }
 
 func (r *run) create(objects []Object) error {
-	failure, err := r.do(func(ctx context.Context, c client.Client) error {
+	failure, err := r.callStepCode(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			r.control.Beat()
 			if server, ok := r.plane.(*apiserver.Server); ok && object.IsCRD() && len(object.Owners) == 0 && server.Preinstall(scenarioOrigin, object.Unstructured) {
@@ -70,10 +70,10 @@ func (r *run) create(objects []Object) error {
 }
 
 func (r *run) createNamespaces(objects []Object) error {
-	failure, err := r.do(func(ctx context.Context, c client.Client) error {
+	failure, err := r.callStepCode(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			if object.GetNamespace() != "" {
-				_ = place(ctx, c, object.DeepCopy()) // any error comes again when the object itself is created
+				_ = prepareNamespace(ctx, c, object.DeepCopy()) // any error comes again when the object itself is created
 			}
 		}
 		return nil
@@ -81,13 +81,12 @@ func (r *run) createNamespaces(objects []Object) error {
 	return cmp.Or(err, failure)
 }
 
-// Install creates a starting object as Put does. It also sets its
-// owners, and skips an optional one of an unknown kind.
+// Install creates a starting object as [Put] does, with its ownerReferences. If the object is Optional and the cluster
+// does not serve its kind, Install adds a note and returns nil.
 func (o Object) Install(ctx context.Context, c client.Client) error {
-	err := Put(ctx, c, o.linked(ctx, c))
+	err := Put(ctx, c, o.withOwnerReferences(ctx, c))
 	if o.Optional && meta.IsNoMatchError(err) {
-		// Only a scenarioClient can add a note. The client arrives here as a plain client.Client
-		// when a step calls Install.
+		// The client is a scenarioClient, which can add a note to the report, unless the caller has brought its own.
 		if c, ok := c.(scenarioClient); ok {
 			c.note(fmt.Sprintf("%s objects were left out, since the cluster has no such kind", o.GroupVersionKind().GroupKind()))
 		}
@@ -111,8 +110,8 @@ func RefusedObject(err error) bool {
 	return is
 }
 
-// linked returns the object with references to those of its owners that exist.
-func (o Object) linked(ctx context.Context, c client.Client) client.Object {
+// withOwnerReferences returns the object with an ownerReference to each of its Owners that exists.
+func (o Object) withOwnerReferences(ctx context.Context, c client.Client) client.Object {
 	if len(o.Owners) == 0 {
 		return o.Unstructured
 	}
@@ -129,15 +128,14 @@ func (o Object) linked(ctx context.Context, c client.Client) client.Object {
 	return linked
 }
 
-// Put creates the object, and its namespace if need be. It replaces one that
-// exists, such as a default ServiceAccount, keeping what controllers have added
-// to its metadata. A status that is given is stored too.
+// Put creates the object, and its namespace if need be. If the object exists, as a default ServiceAccount does, Put
+// replaces it but keeps what controllers have added to its metadata. If the object has a status, that is stored too.
 func Put(ctx context.Context, c client.Client, given client.Object) error {
 	object, err := Unstructured(given, c.Scheme())
 	if err != nil {
 		return err
 	}
-	if err := place(ctx, c, object); err != nil {
+	if err := prepareNamespace(ctx, c, object); err != nil {
 		return err
 	}
 	status := object.Object["status"]
@@ -148,18 +146,18 @@ func Put(ctx context.Context, c client.Client, given client.Object) error {
 			return err
 		})
 	}
-	if err != nil || !saysAnything(status) || object.GetKind() == crdKind.Kind {
+	if err != nil || !hasNonZeroValue(status) || object.GetKind() == crdKind.Kind {
 		return err
 	}
 	stored.Object["status"] = status
 	return client.IgnoreNotFound(c.Status().Update(ctx, stored)) // without a status subresource, the create has stored the status
 }
 
-// saysAnything reports whether a status has any value besides Go zero values.
-func saysAnything(value any) bool {
+// hasNonZeroValue reports whether a status holds anything but Go zero values. A typed object has a status even if the user set none.
+func hasNonZeroValue(value any) bool {
 	if fields, ok := value.(map[string]any); ok {
 		for _, field := range fields {
-			if saysAnything(field) {
+			if hasNonZeroValue(field) {
 				return true
 			}
 		}
@@ -182,8 +180,9 @@ func replace(ctx context.Context, c client.Client, object *unstructured.Unstruct
 	return next, c.Update(ctx, next)
 }
 
-// place creates an object's namespace if needed, and waits until Pods can be created in it.
-func place(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
+// prepareNamespace gives the object the default namespace if it needs one and has none. It creates the namespace if that
+// is missing, and waits until Pods can be created there.
+func prepareNamespace(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
 	namespaced, err := c.IsObjectNamespaced(object)
 	switch {
 	case err != nil:
@@ -203,7 +202,7 @@ func place(ctx context.Context, c client.Client, object *unstructured.Unstructur
 		return err
 	}
 	// The API server rejects Pods until the namespace's default ServiceAccount exists.
-	return retry.OnError(accountWait, apierrors.IsNotFound, func() error { return c.Get(ctx, account, new(corev1.ServiceAccount)) })
+	return retry.OnError(serviceAccountBackoff, apierrors.IsNotFound, func() error { return c.Get(ctx, account, new(corev1.ServiceAccount)) })
 }
 
 // Unstructured returns a copy of the object without the metadata that the server sets, ready to be created.

@@ -2,15 +2,15 @@ package engine
 
 import "github.com/kubesettle/kubesettle/internal/trace"
 
-// tell reports what the run is doing to Plan.Progress, if that has changed.
-func (r *run) tell(doing string) {
-	if r.plan.Progress != nil && doing != r.doing {
-		r.doing = doing
+// reportProgress passes a description of what the run is doing to Plan.Progress, unless it is the same as the last.
+func (r *run) reportProgress(doing string) {
+	if r.plan.Progress != nil && doing != r.lastProgress {
+		r.lastProgress = doing
 		r.plan.Progress(doing)
 	}
 }
 
-func (r *run) tellPeriod(period trace.Period) {
+func (r *run) reportPeriod(period trace.Period) {
 	doing := map[trace.Period]string{
 		trace.Disturbed: "injecting faults", trace.Settling: "waiting for the writes to stop", trace.Forcing: "forcing reconciles",
 		trace.Restarting: "restarting", trace.Waiting: "watching for " + r.limits.Horizon.String() + " of quiet",
@@ -22,5 +22,5 @@ func (r *run) tellPeriod(period trace.Period) {
 	if r.step != "" {
 		doing = r.step + ": " + doing
 	}
-	r.tell(doing)
+	r.reportProgress(doing)
 }

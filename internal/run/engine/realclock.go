@@ -8,41 +8,41 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// These allow for a busy machine, which may make a run on the real clock slower but must
-// not change its verdict.
+// On the real clock, a busy machine makes controllers react late, which must not be taken for a settled cluster. The run
+// measures the load by how long its scheduler's steps take, and waits longer to match.
 const (
-	// turnsPerReaction is how many times a controller may have to be
-	// scheduled on a CPU before it has reacted to a change.
-	turnsPerReaction = 10
-	// latenessMemory is how long the waits stay longer after the scheduler was once slow to run.
+	// wakeupsPerReaction is how many times a controller may have to wait for a CPU before it has reacted to a change.
+	// Each wait is assumed to be as long as the slowest recent step of the run's scheduler.
+	wakeupsPerReaction = 10
+	// latenessMemory is for how long one slow step of the run's scheduler counts as a sign that the machine is busy.
 	latenessMemory = 10 * time.Second
 	maxLateness    = 3 * time.Second
-	// The run waits for a simulated controller's timer of up to
-	// standInPatience, such as that of a Job's running Pod.
-	standInPatience = 5 * time.Second
-	standInMargin   = 100 * time.Millisecond
+	// A cluster has not settled while a simulated controller has a timer that is due within maxSimulatedTimer of the last change,
+	// such as the kubelet's timer to finish a Job's Pod. The run waits until simulatedTimerMargin after that timer.
+	maxSimulatedTimer    = 5 * time.Second
+	simulatedTimerMargin = 100 * time.Millisecond
 )
 
-// separatePlane is a ControlPlane that has processes of its own.
-type separatePlane interface {
+// realControlPlane is a ControlPlane that runs real programs, such as kube-apiserver and kube-controller-manager.
+type realControlPlane interface {
 	// Runs reports whether the control plane runs the named built-in controller itself.
 	Runs(controller string) bool
-	// Reaction is how long its controllers may currently take to react to a change.
+	// Reaction is how long the real controllers may currently take to react to a change.
 	Reaction() time.Duration
-	// Warming is when a controller was last starting or filling a cache, and so could not react.
+	// Warming returns the last time at which a real controller was starting or filling a cache, and so could not react to changes.
 	Warming() time.Time
 	// Err returns an error if the control plane has failed.
 	Err() error
 }
 
-// missingFrom returns those of the controllers that the control plane does not run itself.
+// missingFrom returns the simulated controllers that are needed because the control plane does not run the real ones.
 func missingFrom(plane ControlPlane, controllers []controller.Controller) []controller.Controller {
-	separate, ok := plane.(separatePlane)
-	return slices.DeleteFunc(controllers, func(c controller.Controller) bool { return ok && separate.Runs(c.Name()) })
+	realPlane, ok := plane.(realControlPlane)
+	return slices.DeleteFunc(controllers, func(c controller.Controller) bool { return ok && realPlane.Runs(c.Name()) })
 }
 
-// load is how busy the machine has been. It stays zero in virtual time.
-type load struct {
+// machineLoad estimates how busy the machine has been, so that a run on the real clock can wait longer. It stays zero in virtual time.
+type machineLoad struct {
 	// lateness is the duration of the slowest recent scheduler step, which ended at lateAt.
 	lateness time.Duration
 	lateAt   time.Time
@@ -52,8 +52,9 @@ type load struct {
 	lost time.Duration
 }
 
-// gaugeLoad updates the estimate of the machine's load from how long a scheduler step took that began at start.
-func (r *run) gaugeLoad(start time.Time) error {
+// measureLoad updates run.load from the duration of the scheduler step that began at start. It returns an error if a real
+// control plane has failed.
+func (r *run) measureLoad(start time.Time) error {
 	if r.scheduler.Virtual() {
 		return nil
 	}
@@ -62,85 +63,87 @@ func (r *run) gaugeLoad(start time.Time) error {
 	if took >= l.lateness || now.Sub(l.lateAt) > max(latenessMemory, l.reaction) {
 		l.lateness, l.lateAt = min(took, maxLateness), now
 	}
-	l.reaction = turnsPerReaction * l.lateness
-	separate, ok := r.plane.(separatePlane)
+	l.reaction = wakeupsPerReaction * l.lateness
+	realPlane, ok := r.plane.(realControlPlane)
 	if ok {
-		l.reaction = max(l.reaction, separate.Reaction())
+		l.reaction = max(l.reaction, realPlane.Reaction())
 	}
 	if l.reaction > r.timing.minQuiet {
 		l.lost += time.Duration(float64(took) * (1 - float64(r.timing.minQuiet)/float64(l.reaction)))
 	}
 	if ok {
-		return separate.Err()
+		return realPlane.Err()
 	}
 	return nil
 }
 
-// quietAt returns the time at which the cluster counts as settled, if nothing has changed since the given time.
-func (r *run) quietAt(changed time.Time, silence time.Duration) time.Time {
-	// Wait while a controller is starting, but not for ever: its cache may never sync.
-	if separate, ok := r.plane.(separatePlane); ok {
-		if warming := separate.Warming(); warming.Sub(changed) < r.timing.startup {
-			changed = later(changed, warming)
+// quietAt returns when the cluster will count as settled if nothing more changes: normally at lastChange plus silence. On
+// the real clock it is later if the machine is busy or a controller has work pending.
+func (r *run) quietAt(lastChange time.Time, silence time.Duration) time.Time {
+	// Count the quiet time from when the last real controller finished starting, but within a limit: its cache may never sync.
+	if realPlane, ok := r.plane.(realControlPlane); ok {
+		if warming := realPlane.Warming(); warming.Sub(lastChange) < r.timing.startup {
+			lastChange = later(lastChange, warming)
 		}
 	}
-	until := changed.Add(max(silence, r.load.reaction))
+	until := lastChange.Add(max(silence, r.load.reaction))
 	if r.scheduler.Virtual() {
 		return until
 	}
-	if due, waits := r.stock.Due(); waits && due.Sub(changed) <= standInPatience {
-		return later(until, later(due, time.Now()).Add(standInMargin))
+	if due, waits := r.clusterControllers.Due(); waits && due.Sub(lastChange) <= maxSimulatedTimer {
+		return later(until, later(due, time.Now()).Add(simulatedTimerMargin))
 	}
 	return until
 }
 
-// stopwatch times one period of a run against its time limit, lap, which comes from Limits.Timeout. Time lost
-// to a busy machine does not count.
+// stopwatch times one period of a run, such as the wait for the writes to stop, against a limit that comes from
+// Limits.Timeout. Time lost to a busy machine does not count. expiries is how many times the limit has run out.
 type stopwatch struct {
-	run   *run
-	start time.Time
-	lost  time.Duration
-	lap   time.Duration
-	laps  int
+	run      *run
+	start    time.Time
+	lost     time.Duration
+	limit    time.Duration
+	expiries int
 }
 
-func (r *run) stopwatch(lap time.Duration) *stopwatch {
-	return &stopwatch{run: r, start: time.Now(), lost: r.load.lost, lap: lap}
+func (r *run) stopwatch(limit time.Duration) *stopwatch {
+	return &stopwatch{run: r, start: time.Now(), lost: r.load.lost, limit: limit}
 }
 
-// lapsAllowed is how many times Limits.Timeout a run may take while it still makes
-// progress. A timeout that the user set is never extended. The default is short, so that
-// loops are reported soon, and is extended for a large rollout.
-func (r *run) lapsAllowed() int {
+// timeoutsAllowed is how many times Limits.Timeout a run may take while it still makes progress. A timeout that the user set is
+// never extended. The default is short, so that loops are reported soon, and is extended so that a large rollout can finish.
+func (r *run) timeoutsAllowed() int {
 	if r.plan.Limits.Timeout != 0 {
 		return 1
 	}
-	return r.timing.timeouts
+	return r.timing.maxTimeouts
 }
 
 func (s *stopwatch) spentAt(moment time.Time) time.Duration {
 	return moment.Sub(s.start) - (s.run.load.lost - s.lost)
 }
 
-// check tells the judge if a change at the given time is past the timeout.
-func (s *stopwatch) check(changed time.Time) error {
+// check tells the judge if the cluster's last change came after the time limit. It returns errRunOver if the judge then
+// ends the run. Otherwise the period gets the same time again.
+func (s *stopwatch) check(lastChange time.Time) error {
 	r := s.run
-	if s.spentAt(changed) < time.Duration(s.laps+1)*s.lap {
+	if s.spentAt(lastChange) < time.Duration(s.expiries+1)*s.limit {
 		return nil
 	}
-	s.laps++
-	idle := r.scheduler.Virtual() && time.Since(r.status.LastWork) > s.lap
-	err := r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.Timeout, Final: s.laps >= r.lapsAllowed() || idle})
+	s.expiries++
+	idle := r.scheduler.Virtual() && time.Since(r.status.LastWork) > s.limit
+	err := r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.Timeout, Final: s.expiries >= r.timeoutsAllowed() || idle})
 	if err != nil {
-		r.limits.Timeout *= time.Duration(s.laps) // so that the report shows the time that was really allowed
+		r.limits.Timeout *= time.Duration(s.expiries) // the report shows this limit, so include its extensions
 	}
 	return err
 }
 
-// awaitPatiently waits until done, for as long as a step's own code may take.
-func (r *run) awaitPatiently(done func() bool) (bool, error) {
-	s := r.stopwatch(r.patience())
-	for left := s.lap; left > 0; left = s.lap - s.spentAt(time.Now()) {
+// awaitStepCode runs the cluster until done returns true or stepTimeout has passed, and reports whether done returned
+// true. Time lost to a busy machine does not count.
+func (r *run) awaitStepCode(done func() bool) (bool, error) {
+	s := r.stopwatch(r.stepTimeout())
+	for left := s.limit; left > 0; left = s.limit - s.spentAt(time.Now()) {
 		if finished, err := r.await(left, done); finished || err != nil {
 			return finished, err
 		}
@@ -148,10 +151,10 @@ func (r *run) awaitPatiently(done func() bool) (bool, error) {
 	return false, nil
 }
 
-// patience is how long a step's own code may take.
-func (r *run) patience() time.Duration {
+// stepTimeout is how long the function of a step, such as that of harness.Do or harness.Assert, may take.
+func (r *run) stepTimeout() time.Duration {
 	if r.scheduler.Virtual() {
 		return r.limits.Timeout
 	}
-	return time.Duration(r.lapsAllowed()) * r.limits.Timeout
+	return time.Duration(r.timeoutsAllowed()) * r.limits.Timeout
 }

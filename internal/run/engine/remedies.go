@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// startRemedies maps libraries' error messages to advice. It matches
-// text, because operators wrap errors as strings.
-var startRemedies = []struct{ sign, remedy string }{
+// remedies maps the text of common errors to advice on how to fix the scenario. It matches text and not error types,
+// because operators often wrap errors with %v.
+var remedies = []struct{ text, remedy string }{
 	{"no kind is registered for the type", "add the type to Scenario.Scheme, with its package's AddToScheme"},
 	{"is not registered", "add the type to Scenario.Scheme, with its package's AddToScheme"},
 	{"no matches for", "add its CRD to Scenario.CRDs, or stand in for it with platform.StandIn; for an API version that Kubernetes has removed, use a platform such as version=1.21"},
@@ -24,8 +24,8 @@ func withRemedy(err error) error {
 	if strings.Contains(err.Error(), "\nto fix it, ") {
 		return err
 	}
-	for _, r := range startRemedies {
-		if strings.Contains(err.Error(), r.sign) {
+	for _, r := range remedies {
+		if strings.Contains(err.Error(), r.text) {
 			return fmt.Errorf("%w\nto fix it, %s", err, r.remedy)
 		}
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// errOver is returned up the call stack to stop a run that already has its verdict. It is not a failure.
-var errOver = errors.New("the run is over")
+// errRunOver is returned up the call stack to stop a run that already has its verdict. It is not a failure.
+var errRunOver = errors.New("the run is over")
 
 // errCandidate is wrapped by the error of a candidate that has failed.
 var errCandidate = errors.New("candidate")
@@ -40,9 +40,9 @@ type Outcome struct {
 	Secrets *redact.Secrets
 	// Writes are all of the run's writes, in order, if Plan.KeepWrites is set.
 	Writes []*trace.Write
-	// Unseen is whether every step's restarts, waiting and further forced reconciles were skipped, because the
-	// candidates saw just what they had seen on the first platform of Plan.Matrix.
-	Unseen bool
+	// SameAsBase is whether the platform made no difference to the candidates: in every step they saw just what they had
+	// seen in the first run of Plan.Matrix. Most of the checks were then skipped.
+	SameAsBase bool
 }
 
 // run is the state of one Run. One goroutine drives it.
@@ -56,59 +56,59 @@ type run struct {
 
 	judge *judge.Judge
 	// status is the judge's status, as of the last call of tick or tellJudge.
-	status    judge.Status
-	trace     trace.Sink
-	secrets   *redact.Secrets
-	plane     ControlPlane
-	stock     *controller.Runner
-	scheduler *scheduler.Scheduler
-	host      *candidate.Host
-	client    client.Client
+	status             judge.Status
+	trace              trace.Sink
+	secrets            *redact.Secrets
+	plane              ControlPlane
+	clusterControllers *controller.Runner
+	scheduler          *scheduler.Scheduler
+	host               *candidate.Host
+	client             client.Client
 	// instances is replaced as a whole, never modified, since webhook calls read it concurrently.
 	instances atomic.Pointer[[]*candidate.Instance]
 	recording atomic.Bool
-	// acted holds the names of the platform files that have changed something.
-	acted  sync.Map
-	keptMu sync.Mutex
-	kept   []*trace.Write // for Outcome.Writes
+	// usedPlatformFiles holds the names of the platform files whose rules have had a part in a write.
+	usedPlatformFiles sync.Map
+	keptMu            sync.Mutex
+	keptWrites        []*trace.Write // for Outcome.Writes
 
 	step   string
 	period trace.Period
-	inputs []trace.Key // the objects that the scenario wrote, which are updated to force reconciles
-	// slowedAt is 0 until the harness slows down a suspected loop in this step. It is then status.Explained + 1, the
-	// count that the judge will reach if it confirms that loop. cutShort is whether such a loop stopped unconfirmed
-	// instead, which the delay may have caused.
-	slowedAt int
-	cutShort bool
-	// punctual stops the harness from delaying heartbeats for the rest of the step.
-	punctual bool
-	// wasLate is whether something changed while the harness was delaying a heartbeat.
-	wasLate  bool
-	thinning thinning
-	load     load
-	failure  atomic.Pointer[error] // set if a user's platform function has failed
+	inputs []trace.Key // the objects that the scenario wrote, which are touched to force reconciles
+	// loopsIfConfirmed is 0 until a suspected loop is slowed down in this step. It is then the number of loops that the
+	// judge will have counted, in status.Explained, once it confirms that loop.
+	loopsIfConfirmed int
+	// slowedLoopEnded is whether a suspected loop ended while it was slowed down. The delay may be why, so the run is repeated.
+	slowedLoopEnded bool
+	// heartbeatsOnTime stops the delaying of heartbeats for the rest of the step.
+	heartbeatsOnTime bool
+	// changedDuringDelay is whether the cluster changed while a heartbeat was being delayed, perhaps because it was late.
+	changedDuringDelay bool
+	timerSkips         timerSkips
+	load               machineLoad
+	platformFailure    atomic.Pointer[error] // set if a user's platform function has failed
 
-	viewer       *viewer // nil unless the run is one of several on different platforms: see Matrix
-	attention    *attention
-	touchForcing atomic.Pointer[touchForcing]
-	overdue      bool // an assertion has waited for the whole timeout
-	doing        string
+	viewRecorder      *viewRecorder // nil unless the run is one of several on different platforms: see Matrix
+	workCheck         *workCheck
+	touchForcing      atomic.Pointer[touchForcing]
+	assertionTimedOut bool // an assertion has been retried for all of Limits.Timeout, so later ones are not retried
+	lastProgress      string
 }
 
-// Run runs the plan. It returns an error only if it could not: a loop is reported in the outcome.
+// Run runs the plan. An error means that the plan could not be run; a loop is no error, and is reported in the outcome.
 func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	ballast()
-	r := &run{plan: plan, timing: plan.onRealClock(), scheme: plan.borrowScheme(), secrets: new(redact.Secrets), viewer: plan.newViewer(), attention: plan.newAttention()}
-	reached := virtualtime.Reached()
+	r := &run{plan: plan, timing: plan.realClockTiming(), scheme: plan.borrowScheme(), secrets: new(redact.Secrets), viewRecorder: plan.newViewRecorder(), workCheck: plan.newWorkCheck()}
+	reached := virtualtime.LatestTime()
 	outcome, err := r.run(ctx)
-	// If the run stalled, the cause may be a ticker that an earlier run left in a package variable. It next fires at
-	// the virtual time where the earlier run ended, which is far ahead. Try again with the clock starting there.
-	if err == nil && outcome.Doubt != nil && outcome.Doubt.Grounds == trace.Stalled && plan.Virtual() && !plan.apart() && !plan.resumed && reached.After(plan.Start) {
+	// If the run stalled, the cause may be a ticker that an earlier run left in a package variable. Each run sets the clock back,
+	// so that ticker's next tick is hours away. Try again, with the clock starting where the earlier run ended.
+	if err == nil && outcome.Doubt != nil && outcome.Doubt.Grounds == trace.Stalled && plan.Virtual() && !plan.ownClock() && !plan.clockContinued && reached.After(plan.Start) {
 		later := *plan
-		later.Start, later.resumed = reached, true
+		later.Start, later.clockContinued = reached, true
 		if again, err := Run(ctx, &later); err == nil && (again.Doubt == nil || again.Doubt.Grounds != trace.Stalled) {
 			return again, nil
 		}
@@ -116,20 +116,20 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	// The harness delays timers to save time. That may have crashed a binary, ended a suspected loop, or made a
 	// heartbeat so late that an assertion or a reconcile failed. If so, run again without the delays.
 	crashed := r.host != nil && r.host.Pace.DiedLate.Load()
-	leftBehind := func(f *judge.Finding) bool { return f.Type == reports.Unmet || f.Type == reports.Stuck }
-	if !plan.punctual && (crashed || err == nil && (r.cutShort || r.wasLate && slices.ContainsFunc(outcome.Findings, leftBehind))) {
+	mayComeFromDelay := func(f *judge.Finding) bool { return f.Type == reports.Unmet || f.Type == reports.Stuck }
+	if !plan.noDelays && (crashed || err == nil && (r.slowedLoopEnded || r.changedDuringDelay && slices.ContainsFunc(outcome.Findings, mayComeFromDelay))) {
 		again := *plan
-		again.punctual = true
+		again.noDelays = true
 		return Run(ctx, &again)
 	}
-	if err == nil && r.thinning.everSkipped && slices.ContainsFunc(outcome.Findings, leftBehind) {
+	if err == nil && r.timerSkips.everSkipped && slices.ContainsFunc(outcome.Findings, mayComeFromDelay) {
 		again := *plan
-		again.unthinned = true
+		again.noSkippedTimers = true
 		return Run(ctx, &again)
 	}
-	// Run again in full if checks were skipped and the run did not converge: a later step
-	// may have needed them, and a finding needs their evidence.
-	if r.viewer != nil && r.viewer.skipped > 0 && (err != nil || outcome.Verdict() != reports.Converged) {
+	// A platform matrix skips checks on a platform that makes no difference to the candidates. If such a run then fails,
+	// repeat it with nothing skipped: a later step may have relied on the skipped time, and a finding needs the evidence.
+	if r.viewRecorder != nil && r.viewRecorder.shortenedSteps > 0 && (err != nil || outcome.Verdict() != reports.Converged) {
 		whole := *plan
 		whole.Matrix = nil
 		return Run(ctx, &whole)
@@ -137,11 +137,11 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	if err != nil {
 		return nil, r.secrets.ScrubError(err)
 	}
-	plan.Matrix.conclude(r.viewer, outcome)
-	outcome.Unseen = r.viewer != nil && r.viewer.skipped > 0 && r.viewer.skipped == len(r.viewer.views)
+	plan.Matrix.keepBase(r.viewRecorder, outcome)
+	outcome.SameAsBase = r.viewRecorder != nil && r.viewRecorder.shortenedSteps > 0 && r.viewRecorder.shortenedSteps == len(r.viewRecorder.views)
 	r.keptMu.Lock()
 	defer r.keptMu.Unlock()
-	outcome.Writes = slices.Clip(r.kept)
+	outcome.Writes = slices.Clip(r.keptWrites)
 	return outcome, nil
 }
 
@@ -161,9 +161,9 @@ func (r *run) run(ctx context.Context) (*Outcome, error) {
 		return r.inVirtualTime(ctx, release)
 	}
 	defer release()
-	var result ending
+	var result runResult
 	r.control, r.ctx = new(virtualtime.Control), ctx
-	err = virtualtime.Guard(func() { r.execute(func(e ending) { result = e }) })
+	err = virtualtime.Guard(func() { r.execute(func(e runResult) { result = e }) })
 	return result.outcome, errors.Join(err, result.err)
 }
 
@@ -174,29 +174,29 @@ func (p *Plan) startingObjects() (objects []client.Object) {
 	return objects
 }
 
-type ending struct {
+type runResult struct {
 	outcome *Outcome
 	err     error
 }
 
 func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, error) {
-	var result atomic.Pointer[ending]
+	var result atomic.Pointer[runResult]
 	inBubble := virtualtime.Run
-	if r.plan.apart() {
-		inBubble = virtualtime.RunApart
+	if r.plan.ownClock() {
+		inBubble = virtualtime.RunInOwnBubble
 	}
 	leaked, err := inBubble(ctx, r.limits.Stall, func(control *virtualtime.Control) {
-		// Keep the context's values but not its Done channel: a channel from
-		// outside a synctest bubble stops its clock.
+		// Keep the context's values but not its Done channel: a goroutine that waited on a channel made outside virtual
+		// time would stop the clock.
 		r.control, r.ctx = control, context.WithoutCancel(ctx)
 		time.Sleep(time.Until(r.plan.Start))
-		r.execute(func(e ending) { result.Store(&e) })
+		r.execute(func(e runResult) { result.Store(&e) })
 	})
 	if err == nil && !leaked {
 		r.scheme.giveBack()
 	}
 	stall, stalled := errors.AsType[*virtualtime.StallError](err)
-	if !stalled { // after a stall, an abandoned goroutine may still load the kubeconfig
+	if !stalled { // after a stall, keep the user's kubeconfig hidden: an abandoned goroutine may yet load it
 		release()
 	}
 	switch e := result.Load(); {
@@ -215,7 +215,9 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 	return &Outcome{Outcome: r.judge.Outcome(), Limits: r.limits, Start: r.plan.Start, Secrets: r.secrets}, nil
 }
 
-func (p *Plan) apart() bool {
+// ownClock reports whether the run gets a virtual clock of its own, and so can go in parallel with others. That is always
+// safe if every candidate is a binary.
+func (p *Plan) ownClock() bool {
 	return p.Apart || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
 }
 
@@ -225,31 +227,30 @@ func stallDoubt(stall *virtualtime.StallError) trace.Doubt {
 	return doubt
 }
 
-// execute runs the plan, and reports the result before it stops the
-// candidates, since they may hang while stopping.
-func (r *run) execute(report func(ending)) {
+// execute runs the plan and passes the result to report. It does so before it stops the candidates, since they may hang while stopping.
+func (r *run) execute(report func(runResult)) {
 	start := time.Now()
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
 	r.ctx = ctx
-	if err := r.build(); err != nil {
-		report(ending{err: err})
+	if err := r.buildCluster(); err != nil {
+		report(runResult{err: err})
 		return
 	}
 	defer r.plane.Close()
 	defer r.host.Close()
 	defer r.stopAll()
 
-	err := r.play()
+	err := r.runSteps()
 	r.recording.Store(false)
-	if err != nil && !errors.Is(err, errOver) {
-		// Findings from before the error are still reported.
+	if err != nil && !errors.Is(err, errRunOver) {
+		// If there are findings from before the error, still report them, with the error as the reason that the run did not finish.
 		doubt := trace.Doubt{Grounds: trace.StepFailed, Text: err.Error()}
 		if errors.Is(err, errCandidate) {
 			doubt.Grounds = trace.NotStarted
 		}
-		if r.trace(doubt); len(r.judge.Outcome().Findings) == 0 || r.failure.Load() != nil || r.control.Abandoned() || r.ctx.Err() != nil {
-			report(ending{err: err})
+		if r.trace(doubt); len(r.judge.Outcome().Findings) == 0 || r.platformFailure.Load() != nil || r.control.Abandoned() || r.ctx.Err() != nil {
+			report(runResult{err: err})
 			return
 		}
 	}
@@ -257,32 +258,33 @@ func (r *run) execute(report func(ending)) {
 	if judged.Doubt != nil {
 		judged.Doubt.Output = r.lastOutput(judged)
 	}
-	report(ending{outcome: &Outcome{Outcome: judged, Limits: r.limits, Start: start, Elapsed: time.Since(start), Secrets: r.secrets}})
+	report(runResult{outcome: &Outcome{Outcome: judged, Limits: r.limits, Start: start, Elapsed: time.Since(start), Secrets: r.secrets}})
 }
 
-func (r *run) play() error {
+func (r *run) runSteps() error {
 	if err := r.settle(r.populate, 0); err != nil {
 		return err
 	}
 	for i, step := range r.plan.Steps {
 		r.step = fmt.Sprintf("step %d, %s", i+1, step.Name)
 		if step.changesInputs() {
-			if err := r.settle(func() error { return r.take(step) }, step.Wait); err != nil {
+			if err := r.settle(func() error { return r.takeStep(step) }, step.Wait); err != nil {
 				return err
 			}
 		}
-		if err := r.check(step); err != nil {
+		if err := r.checkStep(step); err != nil {
 			return err
 		}
 	}
-	r.remarkOnIdleFiles()
-	if doubt := r.attention.doubt(&r.host.Asked); doubt != nil {
+	r.noteUnusedPlatformFiles()
+	if doubt := r.workCheck.inconclusiveReason(&r.host.Asked); doubt != nil {
 		r.trace(*doubt)
 	}
-	return r.begin(trace.Finished, 0)
+	return r.beginPeriod(trace.Finished, 0)
 }
 
-// tick lets the next actor run. It returns an error if the run was cancelled, has failed or is over.
+// tick lets one watch event, reconcile or built-in controller run, or waits for one until the deadline. It returns an
+// error if the run was cancelled, has failed or is over.
 func (r *run) tick(deadline time.Time) error {
 	start := time.Now()
 	r.scheduler.Step(deadline)
@@ -292,23 +294,23 @@ func (r *run) tick(deadline time.Time) error {
 		return context.Canceled
 	case r.ctx.Err() != nil:
 		return r.ctx.Err()
-	case r.failure.Load() != nil:
-		return *r.failure.Load()
+	case r.platformFailure.Load() != nil:
+		return *r.platformFailure.Load()
 	}
-	if err := r.gaugeLoad(start); err != nil {
+	if err := r.measureLoad(start); err != nil {
 		return err
 	}
 	if err := r.superviseInstances(); err != nil {
 		return err
 	}
 	if r.status = r.judge.Status(); r.status.Over {
-		return errOver
+		return errRunOver
 	}
 	r.setPace()
 	return nil
 }
 
-// await runs the cluster until done returns true or the time is up, and reports whether done did.
+// await runs the cluster until done returns true or longest has passed. It reports whether done returned true.
 func (r *run) await(longest time.Duration, done func() bool) (bool, error) {
 	deadline := time.Now().Add(longest)
 	for r.scheduler.Rest(); !done(); r.scheduler.Rest() {
@@ -322,7 +324,8 @@ func (r *run) await(longest time.Duration, done func() bool) (bool, error) {
 	return true, nil
 }
 
-func (r *run) pass(d time.Duration) error {
+// runFor runs the cluster for the given time.
+func (r *run) runFor(d time.Duration) error {
 	_, err := r.await(d, func() bool { return false })
 	return err
 }

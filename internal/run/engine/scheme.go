@@ -55,9 +55,11 @@ var idleSchemes struct {
 
 const maxIdleSchemes = 16
 
+// schemeLoan is a scheme that one run at a time may use. It was built from userScheme, which is Plan.Scheme. userTypes
+// and types are the two schemes' numbers of types at that time, which show whether either has changed since.
 type schemeLoan struct {
-	own, scheme     *runtime.Scheme
-	ownTypes, types int
+	userScheme, scheme *runtime.Scheme
+	userTypes, types   int
 }
 
 func typeCount(scheme *runtime.Scheme) int {
@@ -69,7 +71,7 @@ func typeCount(scheme *runtime.Scheme) int {
 
 func (p *Plan) borrowScheme() schemeLoan {
 	idleSchemes.Lock()
-	i := slices.IndexFunc(idleSchemes.loans, func(l schemeLoan) bool { return l.own == p.Scheme && l.ownTypes == typeCount(p.Scheme) })
+	i := slices.IndexFunc(idleSchemes.loans, func(l schemeLoan) bool { return l.userScheme == p.Scheme && l.userTypes == typeCount(p.Scheme) })
 	if i >= 0 {
 		defer idleSchemes.Unlock()
 		loan := idleSchemes.loans[i]
@@ -81,7 +83,7 @@ func (p *Plan) borrowScheme() schemeLoan {
 	return schemeLoan{p.Scheme, scheme, typeCount(p.Scheme), typeCount(scheme)}
 }
 
-// giveBack offers the scheme to later runs. Call it only when no goroutine of this run is left.
+// giveBack offers the scheme to later runs, unless a candidate has added types to it. Call it only when no goroutine of this run is left.
 func (l schemeLoan) giveBack() {
 	if typeCount(l.scheme) != l.types {
 		return

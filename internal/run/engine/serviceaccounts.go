@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// assignAccounts tells the server which ServiceAccount each candidate runs as. If an account
-// was only inferred, the report says so the first time that RBAC denies it something.
+// assignAccounts tells the API server which ServiceAccount each candidate runs as. If the user named none and it was
+// inferred from the manifests, the report gets a note of that once RBAC denies the candidate a request.
 func (p *Plan) assignAccounts(options *apiserver.Options, remark func(string)) {
 	objects := make([]*unstructured.Unstructured, len(p.Objects))
 	for i, object := range p.Objects {
@@ -46,7 +46,7 @@ func (p *Plan) assignAccounts(options *apiserver.Options, remark func(string)) {
 	}
 }
 
-// versionsOf returns a candidate, and the programs that the steps put in its place.
+// versionsOf returns a candidate, followed by the programs that restart and upgrade steps start in its place.
 func (p *Plan) versionsOf(first candidate.Program) []candidate.Program {
 	versions := []candidate.Program{first}
 	for _, step := range p.Steps {

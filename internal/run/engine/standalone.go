@@ -20,8 +20,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Standalone is a simulated cluster on the real clock, for outside clients. It starts no controller
-// under test, and looks for no loops.
+// Standalone is a simulated cluster on the real clock, for clients such as kubectl or an envtest suite. It starts no
+// candidates, and looks for no loops.
 type Standalone struct {
 	Server *apiserver.Server
 
@@ -32,22 +32,22 @@ type Standalone struct {
 // StandaloneOptions configure a Standalone.
 type StandaloneOptions struct {
 	Platform []behavior.Parts
-	// Without names the built-in controllers that do not run.
+	// Without names the built-in controllers to turn off.
 	Without []string
-	// Objects are created in order, with the platform's own.
+	// Objects are created in order, along with the platform's own objects.
 	Objects []Object
 	// Note is called, from any goroutine, for each feature that a client needs and that is not simulated.
 	Note func(string)
-	// Webhooks finds the handlers of webhooks. Without it, they are skipped.
+	// Webhooks finds the handler for each admission or conversion webhook. If it is nil, webhooks are skipped.
 	Webhooks webhooks.Router
-	// Record, if set, gets every write that follows the start. It must not block.
+	// Record, if set, is given every write after StartStandalone has returned. It must not block.
 	Record func(*trace.Write)
 	// Bare makes the cluster what envtest starts: it has no controllers, no
 	// ServiceAccount admission, no Nodes and no StorageClass.
 	Bare bool
 }
 
-// StartStandalone returns once the objects are stored. The caller must Close it.
+// StartStandalone starts the cluster, and returns once its starting objects are stored. The caller must Close the cluster.
 func StartStandalone(ctx context.Context, o StandaloneOptions) (*Standalone, error) {
 	o.Platform = behavior.ForRun(o.Platform)
 	var runner *controller.Runner

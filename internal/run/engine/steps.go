@@ -13,27 +13,27 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// do runs a step's code while the cluster keeps running, since a webhook that it triggers
-// may wait for a cache to sync. It returns the code's error, and then the run's.
-func (r *run) do(f func(context.Context, client.Client) error) (failure, err error) {
+// callStepCode calls a step's function while the cluster keeps running, since a webhook that the function triggers may
+// wait for a cache to sync. failure is the function's own error. err is an error that ends the run.
+func (r *run) callStepCode(f func(context.Context, client.Client) error) (failure, err error) {
 	var result atomic.Pointer[error]
 	go candidate.Protect(func() error { return f(r.ctx, r.client) }, func(err error) {
 		result.Store(&err)
 		r.scheduler.Nudge()
 	})
-	finished, err := r.awaitPatiently(func() bool { return result.Load() != nil })
+	finished, err := r.awaitStepCode(func() bool { return result.Load() != nil })
 	switch {
 	case err != nil:
 		return nil, err
 	case !finished:
-		return nil, fmt.Errorf("%s has not returned after %s", r.step, r.patience())
+		return nil, fmt.Errorf("%s has not returned after %s", r.step, r.stepTimeout())
 	}
 	return *result.Load(), nil
 }
 
-func (r *run) take(step Step) error {
+func (r *run) takeStep(step Step) error {
 	if step.Act != nil {
-		failure, err := r.do(step.Act)
+		failure, err := r.callStepCode(step.Act)
 		if err != nil {
 			return err
 		}
@@ -48,18 +48,18 @@ func (r *run) take(step Step) error {
 	return nil
 }
 
-func (r *run) check(step Step) error {
+func (r *run) checkStep(step Step) error {
 	if step.Check == nil {
 		return nil
 	}
-	failure, err := r.do(step.Check)
-	if failure != nil && r.external() {
+	failure, err := r.callStepCode(step.Check)
+	if failure != nil && r.hasRealClockBinary() {
 		failure, err = r.recheck(step.Check, failure)
 	}
-	// A counter in a status is still rising, so the assertion may yet come true.
-	for start := time.Now(); failure != nil && err == nil && r.stillCounts() && time.Since(start) < r.limits.Timeout; {
-		if err = r.pass(r.limits.Horizon / 3); err == nil {
-			failure, err = r.do(step.Check)
+	// While a counter in a status is still rising, the assertion may yet come true, so let time pass and try it again.
+	for start := time.Now(); failure != nil && err == nil && r.counterIsRising() && time.Since(start) < r.limits.Timeout; {
+		if err = r.runFor(r.limits.Horizon / 3); err == nil {
+			failure, err = r.callStepCode(step.Check)
 		}
 	}
 	if failure != nil && err == nil {
@@ -73,11 +73,11 @@ func (r *run) check(step Step) error {
 	return err
 }
 
-func (r *run) stillCounts() bool {
+func (r *run) counterIsRising() bool {
 	return r.scheduler.Virtual() && !r.plan.Brisk && time.Since(r.status.LastCount) < r.limits.Horizon/2
 }
 
-// findInputs lists what the scenario has written, which is what candidates watch.
+// findInputs sets run.inputs to the objects that the scenario has written, other than CRDs. The candidates probably watch those.
 func (r *run) findInputs() {
 	r.inputs = slices.DeleteFunc(r.judge.Inputs(), func(key trace.Key) bool { return key.Kind == crdKind })
 }

@@ -1,5 +1,5 @@
-// Package stages gives the other public packages and the command access to the steps inside
-// harness.Run, so that they can change a plan and read an outcome without making either public API.
+// Package stages lets package fuzz and the command call the parts of harness.Run one by one: loading a scenario, running
+// it, and explaining the outcome. They can then use the engine's Plan and Outcome without either becoming public API.
 package stages
 
 import (
@@ -17,17 +17,17 @@ import (
 // harness sets it, since only that package can read a Scenario's unexported parts.
 var Plan func(scenario any) (*engine.Plan, error)
 
-// Observers are told more of a run than its result holds. Any may be nil.
+// Observers let a caller follow a run in more detail than its result gives. Any field may be nil.
 type Observers struct {
 	// Progress is told what the run is doing, whenever that changes.
 	Progress func(doing string)
-	// Writes is given every write of the run, once it has ended.
+	// Writes is called once the run has ended, with all of its writes.
 	Writes func([]*trace.Write)
-	// Matrix follows the runs of one scenario on several platforms.
+	// Matrix is shared by the runs of one scenario on several platforms, so that later runs can skip checks that the first has made.
 	Matrix *engine.Matrix
 }
 
-// Run is harness.Run with observers. Package harness sets it too.
+// Run is harness.Run with observers. Package harness sets it, because importing harness from here would be a cycle.
 var Run func(ctx context.Context, scenario any, observers Observers) (*reports.Result, error)
 
 // Result turns the engine's outcome into the result that users see. If prove is set, it first reruns the

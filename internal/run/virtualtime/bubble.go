@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 )
 
-// bubble is a testing/synctest bubble, a group of goroutines with a virtual clock, that runs one
-// job after another. Between jobs it waits on a channel from outside, which keeps its clock still.
+// bubble is a testing/synctest bubble: a group of goroutines that share a virtual clock. It runs one job after another.
+// Between jobs it waits on a channel that was made outside the bubble, which keeps its clock from moving.
 type bubble struct {
 	jobs chan job
 	// idle is set while the bubble can take a job. It stays unset if a job never returns.
@@ -18,10 +18,10 @@ type bubble struct {
 
 type job struct {
 	work  func() error
-	ended chan<- ending
+	ended chan<- jobResult
 }
 
-type ending struct {
+type jobResult struct {
 	leaked bool
 	err    error
 }
@@ -41,8 +41,8 @@ func (b *bubble) retire() {
 	}
 }
 
-func (b *bubble) start(work func() error) <-chan ending {
-	ended := make(chan ending, 1)
+func (b *bubble) start(work func() error) <-chan jobResult {
+	ended := make(chan jobResult, 1)
 	b.idle.Store(false)
 	b.jobs <- job{work, ended}
 	return ended
@@ -50,9 +50,10 @@ func (b *bubble) start(work func() error) <-chan ending {
 
 func (b *bubble) serve() {
 	current, more := <-b.jobs
-	var end ending
+	var end jobResult
 	defer func() {
-		// synctest panics if goroutines outlive the bubble, or if all wait for ever.
+		// synctest panics with "deadlock" if goroutines outlive the bubble, or if they all wait for ever. That counts as
+		// a leak, not as an error.
 		if r := recover(); r != nil {
 			if end.leaked = strings.Contains(fmt.Sprint(r), "deadlock"); !end.leaked {
 				end.err = fmt.Errorf("virtual time is not available here: %v", r)
@@ -62,12 +63,13 @@ func (b *bubble) serve() {
 			current.ended <- end
 		}
 	}()
-	// Pass a zero T, so that a failure in the bubble ends no test. That is undocumented but
-	// works, also outside a test.
+	// Pass a zero testing.T, so that a failure in the bubble does not end the caller's test. synctest does not document
+	// this, but it works, even outside a test.
 	synctest.Test(new(testing.T), func(*testing.T) {
 		state := findState()
 		if state == nil {
-			// Without access to the runtime's state the clock cannot be reset, so this bubble runs only one job.
+			// This Go version's record of the bubble has an unknown layout, so the clock cannot be set back. Run only one
+			// job, and let the next have a new bubble.
 			end.err = current.call()
 			return
 		}
@@ -78,7 +80,7 @@ func (b *bubble) serve() {
 			synctest.Wait()
 			leaked := state.goroutines() > before
 			b.idle.Store(true)
-			current.ended <- ending{leaked, err}
+			current.ended <- jobResult{leaked, err}
 		}
 	})
 }

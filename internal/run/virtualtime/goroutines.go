@@ -21,15 +21,16 @@ var (
 type Goroutine struct {
 	// State is the wait reason from the stack dump, such as "sync.Mutex.Lock" or "IO wait".
 	State string
-	// Durable is whether virtual time can pass while it waits.
+	// Durable is whether the goroutine is "durably blocked", in synctest's words: virtual time can pass while it waits. A
+	// wait on a mutex or a socket is not durable.
 	Durable bool
-	// Frames end with the line that started the goroutine.
+	// Frames is the stack, innermost first. The last frame is the go statement that started the goroutine.
 	Frames []runtime.Frame
-	// poll is the address of the runtime's pollDesc for the file or socket that it waits on, or 0.
-	poll uintptr
+	// pollDesc is the address of the runtime.pollDesc of the file or socket that the goroutine waits on, or 0.
+	pollDesc uintptr
 }
 
-// calls reports whether a function whose name has one of these parts is on the stack.
+// calls reports whether the goroutine's stack has a function whose name contains one of the given strings.
 func (g Goroutine) calls(parts ...string) bool {
 	return slices.ContainsFunc(g.Frames, func(frame runtime.Frame) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(frame.Function, part) })
@@ -55,7 +56,7 @@ func (c *Control) Goroutines() []Goroutine {
 		g := Goroutine{State: state, Durable: durable}
 		if wait := pollWait.FindStringSubmatch(block); wait != nil {
 			address, _ := strconv.ParseUint(wait[1], 0, 64)
-			g.poll = uintptr(address)
+			g.pollDesc = uintptr(address)
 		}
 		for _, frame := range frameLines.FindAllStringSubmatch(block, -1) {
 			line, _ := strconv.Atoi(frame[3])

@@ -12,8 +12,8 @@ import (
 // Virtual time stands still while a goroutine reads from a socket, and HTTP and gRPC clients keep a goroutine
 // reading from each idle connection. So the watchdog shuts such connections down, as a server may do at any time.
 
-// disableKeepAlives keeps http.DefaultTransport from having idle connections at all. It also prevents
-// the reuse, inside the synctest bubble, of a connection from outside, which would be fatal.
+// disableKeepAlives keeps http.DefaultTransport from having idle connections, which would stop the virtual clock. It also
+// keeps code in a synctest bubble from reusing a connection made outside it, which would crash the process.
 var disableKeepAlives = sync.OnceFunc(func() {
 	if transport, ok := http.DefaultTransport.(*http.Transport); ok {
 		transport.DisableKeepAlives = true
@@ -26,60 +26,65 @@ var (
 	clientCalls   = []string{"http.(*Transport).roundTrip", "http2.(*Transport).RoundTrip", "ResponseBody.Read", "grpc.(*clientStream)", "grpc.invoke"}
 )
 
-// Each search for idle connections dumps all stacks, so searches are rare until one finds something.
+// These bound the pause between searches for idle connections. A search dumps every goroutine's stack, which is slow, so
+// the pause starts at firstPause. It drops to shortestPause once a search has found a connection.
 const (
 	firstPause    = 200 * time.Millisecond
 	shortestPause = 2 * time.Millisecond
 )
 
-// sweeper looks for idle connections whenever a run has been silent for a moment.
-type sweeper struct {
-	control      *Control
-	timer        *time.Timer
-	beats        uint64
-	least, pause time.Duration
+// idleCloser shuts down idle HTTP and gRPC connections whenever a run has made no progress for a moment, since they may
+// be what stops the virtual clock.
+type idleCloser struct {
+	control         *Control
+	timer           *time.Timer
+	beats           uint64
+	minPause, pause time.Duration
 }
 
-func newSweeper(control *Control) *sweeper {
-	return &sweeper{control: control, timer: time.NewTimer(firstPause), least: firstPause, pause: firstPause}
+func newIdleCloser(control *Control) *idleCloser {
+	return &idleCloser{control: control, timer: time.NewTimer(firstPause), minPause: firstPause, pause: firstPause}
 }
 
-func (s *sweeper) sweep() {
+func (s *idleCloser) closeIfStuck() {
 	switch beats := s.control.beats.Load(); {
 	case beats != s.beats:
-		s.beats, s.pause = beats, s.least
-	case hangUpOnIdle(s.control.Goroutines()):
-		s.least, s.pause = shortestPause, shortestPause
+		s.beats, s.pause = beats, s.minPause
+	case shutDownIdle(s.control.Goroutines()):
+		s.minPause, s.pause = shortestPause, shortestPause
 	default:
 		s.pause = min(2*s.pause, time.Second)
 	}
 	s.timer.Reset(s.pause)
 }
 
-// hangUpOnIdle shuts idle connections down, but only if nothing else is keeping virtual time from passing.
-func hangUpOnIdle(goroutines []Goroutine) (found bool) {
+// shutDownIdle shuts down the idle connections that the goroutines read from, and reports whether there were any. It does
+// nothing if a call is under way, or if anything else is keeping virtual time from passing.
+func shutDownIdle(goroutines []Goroutine) (found bool) {
 	if slices.ContainsFunc(goroutines, func(g Goroutine) bool {
-		return g.calls(clientCalls...) || !g.Durable && (g.poll == 0 || !g.calls(clientReaders...))
+		return g.calls(clientCalls...) || !g.Durable && (g.pollDesc == 0 || !g.calls(clientReaders...))
 	}) {
 		return false
 	}
 	for _, g := range goroutines {
-		if !g.Durable && descriptorsAreReadable() {
+		if !g.Durable && pollDescLayoutMatches() {
 			found = hangUp(g.descriptor()) || found
 		}
 	}
 	return found
 }
 
-// pollState is the start of runtime.pollDesc, which is never freed.
-type pollState struct{ _, descriptor uintptr }
+// runtimePollDesc mirrors the first fields of runtime.pollDesc. The runtime never frees a pollDesc, so an address from a
+// stack dump is safe to read.
+type runtimePollDesc struct{ _, descriptor uintptr }
 
 func (g Goroutine) descriptor() uintptr {
-	return (*(**pollState)(unsafe.Pointer(&g.poll))).descriptor
+	return (*(**runtimePollDesc)(unsafe.Pointer(&g.pollDesc))).descriptor
 }
 
-// descriptorsAreReadable checks pollState against a pipe whose descriptor is known.
-var descriptorsAreReadable = sync.OnceValue(func() (readable bool) {
+// pollDescLayoutMatches reports whether runtimePollDesc fits this version of Go. To find out, it reads the file
+// descriptor of a pipe through runtimePollDesc, and compares it with the known one.
+var pollDescLayoutMatches = sync.OnceValue(func() (readable bool) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return false
@@ -94,7 +99,7 @@ var descriptorsAreReadable = sync.OnceValue(func() (readable bool) {
 	for range 1000 {
 		time.Sleep(time.Millisecond)
 		for _, g := range new(Control).Goroutines() {
-			if g.poll != 0 && g.calls("virtualtime.waitOnPipe") {
+			if g.pollDesc != 0 && g.calls("virtualtime.waitOnPipe") {
 				return file.Control(func(known uintptr) { readable = g.descriptor() == known }) == nil && readable
 			}
 		}

@@ -12,7 +12,7 @@ func TestAnIdleConnectionDoesNotStopTheClock(t *testing.T) {
 	for name, http2 := range map[string]bool{"HTTP/1.1": false, "HTTP/2.0": true} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				time.Sleep(20 * shortestPause) // A call under way must be left alone.
+				time.Sleep(20 * shortestPause) // long enough for the watchdog to look, and it must not shut down a call under way
 				w.(http.Flusher).Flush()
 				time.Sleep(20 * shortestPause)
 				_, _ = io.WriteString(w, r.Proto)
@@ -22,7 +22,7 @@ func TestAnIdleConnectionDoesNotStopTheClock(t *testing.T) {
 			defer server.Listener.Close()
 			_, err := Run(t.Context(), time.Minute, func(control *Control) {
 				for range 3 {
-					response, err := server.Client().Get(server.URL) //nolint:noctx // That is the hard case.
+					response, err := server.Client().Get(server.URL) //nolint:noctx // Operators often call Get with no context, so that must work.
 					if err != nil {
 						t.Error(err)
 						return

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// busyFactor multiplies the watchdog's timeout for code that is computing and not blocked.
+// busyFactor multiplies the watchdog's timeout while a goroutine is computing and not blocked, since such code may only be slow.
 const busyFactor = 4
 
 var (
@@ -18,7 +18,8 @@ var (
 	errNested = errors.New("a scenario cannot run inside another, or inside synctest.Test")
 )
 
-// Control links a running function to its watchdog.
+// Control is how a function in virtual time talks to its watchdog: a goroutine on the real clock that gives up on the
+// function if it stops making progress.
 type Control struct {
 	beats     atomic.Uint64
 	abandoned atomic.Bool
@@ -28,10 +29,10 @@ type Control struct {
 // Beat tells the watchdog that the function is making progress.
 func (c *Control) Beat() { c.beats.Add(1) }
 
-// Abandoned reports whether the caller has gone, so the function should return.
+// Abandoned reports whether the run was cancelled or has stalled. Nobody then waits for the result, so the function should return.
 func (c *Control) Abandoned() bool { return c.abandoned.Load() }
 
-// StallError says that virtual time could not move on.
+// StallError says that virtual time stopped moving, as when a goroutine waits on a mutex or a socket.
 type StallError struct {
 	Waited time.Duration
 	// Goroutines are those that kept the clock from advancing.
@@ -40,20 +41,19 @@ type StallError struct {
 
 func (e *StallError) Error() string { return fmt.Sprintf("no progress for %s of real time", e.Waited) }
 
-// Run calls f in virtual time, with the clock at the start of the year 2000. It returns a *StallError if f goes
-// for longer than patience without a Beat, ctx's error if that ends first, and an error if f panics. leaked is
-// whether goroutines were left behind. f gets no context, because cancelling one from outside the bubble is fatal.
+// Run calls f in virtual time, with the clock at the start of the year 2000. It returns a *StallError if f does not call
+// Control.Beat for stallTimeout of real time, ctx's error if ctx ends first, and an error if f panics. leaked is whether
+// f left goroutines behind. f gets no context, because cancelling one from outside a synctest bubble crashes the process.
 //
-// Calls take turns in one bubble, because the runtime ends the process if a
-// channel or timer of one bubble is used in another, and the code under test
-// may keep one in a package variable.
-func Run(ctx context.Context, patience time.Duration, f func(*Control)) (leaked bool, err error) {
+// Calls take turns in one synctest bubble. The code under test may keep a channel or timer in a package variable, and the
+// Go runtime ends the process if that is made in one bubble and used in another.
+func Run(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	if currentBubble() != "" {
 		return false, errNested
 	}
 	var b *bubble
 	select {
-	case b = <-turn:
+	case b = <-sharedBubble:
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
@@ -61,48 +61,48 @@ func Run(ctx context.Context, patience time.Duration, f func(*Control)) (leaked 
 		b.retire()
 		b = newBubble()
 	}
-	defer func() { turn <- b }()
-	return b.run(ctx, patience, func(control *Control) {
-		defer func() { reached.Store(max(reached.Load(), time.Now().UnixNano())) }()
+	defer func() { sharedBubble <- b }()
+	return b.run(ctx, stallTimeout, func(control *Control) {
+		defer func() { latestTime.Store(max(latestTime.Load(), time.Now().UnixNano())) }()
 		f(control)
 	})
 }
 
-var reached atomic.Int64
+var latestTime atomic.Int64
 
-// Reached returns the latest time that the clock of [Run] has shown.
-func Reached() time.Time { return time.Unix(0, reached.Load()) }
+// LatestTime returns the latest virtual time at which any call of [Run] has ended.
+func LatestTime() time.Time { return time.Unix(0, latestTime.Load()) }
 
-// turn holds the shared bubble while no run is using it, and so acts as its lock.
-var turn = func() chan *bubble {
+// sharedBubble holds the bubble that all calls of Run use, while none is using it. Taking the bubble from the channel acts as a lock.
+var sharedBubble = func() chan *bubble {
 	holder := make(chan *bubble, 1)
 	holder <- nil
 	return holder
 }()
 
-// RunApart is like [Run], but in a new bubble, so that it can run in parallel
-// with others. It is only for runs that call none of the user's Go code.
-func RunApart(ctx context.Context, patience time.Duration, f func(*Control)) (leaked bool, err error) {
+// RunInOwnBubble is like [Run], but uses a new synctest bubble, so it can run in parallel with other calls. f must not
+// use a channel or timer that is kept in a package variable.
+func RunInOwnBubble(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	if currentBubble() != "" {
 		return false, errNested
 	}
 	b := newBubble()
 	defer b.retire()
-	return b.run(ctx, patience, f)
+	return b.run(ctx, stallTimeout, f)
 }
 
-// run starts f in the bubble, and acts as its watchdog.
-func (b *bubble) run(ctx context.Context, patience time.Duration, f func(*Control)) (leaked bool, err error) {
+// run starts f in the bubble and waits for it, as its watchdog. It returns early if f stalls or ctx ends.
+func (b *bubble) run(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	disableKeepAlives()
 	control := new(Control)
 	ended := b.start(func() error {
 		control.id.Store(currentBubble())
 		return Guard(func() { f(control) })
 	})
-	ticker := time.NewTicker(patience / 4)
+	ticker := time.NewTicker(stallTimeout / 4)
 	defer ticker.Stop()
-	sweeper := newSweeper(control)
-	defer sweeper.timer.Stop()
+	closer := newIdleCloser(control)
+	defer closer.timer.Stop()
 	var beats uint64
 	var silentTicks int
 	for done := ctx.Done(); ; {
@@ -115,8 +115,8 @@ func (b *bubble) run(ctx context.Context, patience time.Duration, f func(*Contro
 		case <-done:
 			control.abandoned.Store(true)
 			done = nil
-		case <-sweeper.timer.C:
-			sweeper.sweep()
+		case <-closer.timer.C:
+			closer.closeIfStuck()
 		case <-ticker.C:
 			if control.Abandoned() {
 				return true, ctx.Err()
@@ -124,7 +124,7 @@ func (b *bubble) run(ctx context.Context, patience time.Duration, f func(*Contro
 			if now := control.beats.Load(); now != beats {
 				beats, silentTicks = now, 0
 			} else if silentTicks++; silentTicks >= 4 {
-				if stall := control.stall(silentTicks, patience); stall != nil {
+				if stall := control.stall(silentTicks, stallTimeout); stall != nil {
 					control.abandoned.Store(true)
 					return true, stall
 				}
@@ -133,8 +133,8 @@ func (b *bubble) run(ctx context.Context, patience time.Duration, f func(*Contro
 	}
 }
 
-func (c *Control) stall(silentTicks int, patience time.Duration) *StallError {
-	stall := &StallError{Waited: patience / 4 * time.Duration(silentTicks)}
+func (c *Control) stall(silentTicks int, stallTimeout time.Duration) *StallError {
+	stall := &StallError{Waited: stallTimeout / 4 * time.Duration(silentTicks)}
 	for _, g := range c.Goroutines() {
 		if g.busy() && silentTicks < 4*busyFactor {
 			return nil

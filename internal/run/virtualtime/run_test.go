@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// This pins the undocumented use of synctest.Test with a zero T.
+// This also checks that synctest.Test accepts a zero testing.T, which is undocumented and may change with a Go release.
 func TestRunsFromManyGoroutinesEachStartAtTheEpoch(t *testing.T) {
 	var group sync.WaitGroup
 	for range 4 {
@@ -50,7 +50,7 @@ func TestAStallNamesTheBlockedGoroutine(t *testing.T) {
 	}
 }
 
-// Each use would end the process in a second bubble.
+// Three runs share one channel and one timer. If each run had a synctest bubble of its own, the second would crash the process.
 func TestChannelsAndTimersOutliveARun(t *testing.T) {
 	var slots chan int
 	var timer *time.Timer
@@ -103,12 +103,12 @@ func TestARunInsideARunIsAnError(t *testing.T) {
 	}
 }
 
-func TestARunApartDoesNotWaitItsTurn(t *testing.T) {
+func TestARunInItsOwnBubbleDoesNotWaitForOthers(t *testing.T) {
 	entered, leave := make(chan int), make(chan int)
 	var group sync.WaitGroup
 	group.Go(func() { _, _ = Run(t.Context(), time.Hour, func(*Control) { close(entered); <-leave }) })
 	<-entered
-	if _, err := RunApart(t.Context(), time.Hour, func(*Control) { close(leave) }); err != nil {
+	if _, err := RunInOwnBubble(t.Context(), time.Hour, func(*Control) { close(leave) }); err != nil {
 		t.Error(err)
 	}
 	group.Wait()

@@ -7,12 +7,11 @@ import (
 	"unsafe"
 )
 
-// synctest has no way to set a bubble's clock back, so that is done in the
-// runtime's own record of the bubble. These types mirror the runtime's as of Go
-// 1.26. findState checks them, and without them each run has a new bubble.
+// testing/synctest cannot set a bubble's clock back, so this file writes to the Go runtime's own record of the bubble. The types
+// below mirror the runtime's as of Go 1.26. If findState sees that they no longer fit, each run gets a new bubble.
 
-// channelState is the start of runtime.hchan.
-type channelState struct {
+// runtimeChannel mirrors the first fields of runtime.hchan, up to the pointer to the channel's bubble.
+type runtimeChannel struct {
 	_      [3]uintptr
 	_      uint16
 	_      uint32
@@ -20,7 +19,7 @@ type channelState struct {
 	bubble uintptr
 }
 
-// bubbleState is the start of runtime.synctestBubble.
+// bubbleState mirrors the first fields of runtime.synctestBubble, which hold the bubble's clock and its number of goroutines.
 type bubbleState struct {
 	_ [5]uintptr
 	_ [2]uint32
@@ -34,18 +33,19 @@ type bubbleState struct {
 	total int
 }
 
-// epoch is where synctest starts a clock.
+// epoch is the time at which synctest starts each bubble's clock.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// unbubbled is a channel that belongs to no bubble, for comparison.
-var unbubbled = make(chan int)
+// outsideChannel belongs to no bubble, so its bubble pointer must be 0. findState uses that to check the layout of runtimeChannel.
+var outsideChannel = make(chan int)
 
-func stateOf(c chan int) *channelState { return *(**channelState)(unsafe.Pointer(&c)) }
+func stateOf(c chan int) *runtimeChannel { return *(**runtimeChannel)(unsafe.Pointer(&c)) }
 
-// findState returns the state of a new bubble from inside it, or nil if the runtime's layout differs.
+// findState returns the runtime's record of the caller's bubble, which must be new. It returns nil if this Go version
+// lays the record out differently.
 func findState() *bubbleState {
 	first, second := stateOf(make(chan int)), stateOf(make(chan int))
-	if stateOf(unbubbled).bubble != 0 || first.bubble == 0 || first.bubble != second.bubble {
+	if stateOf(outsideChannel).bubble != 0 || first.bubble == 0 || first.bubble != second.bubble {
 		return nil
 	}
 	state := *(**bubbleState)(unsafe.Pointer(&first.bubble))
@@ -58,7 +58,8 @@ func findState() *bubbleState {
 	return state
 }
 
-// setClockBack resets the clock. Timers left by earlier runs then lie in the future, which the runtime allows.
+// setClockBack sets the bubble's clock back to epoch. Timers that earlier runs left behind then lie further in the
+// future, which the runtime allows.
 func (s *bubbleState) setClockBack() { s.now.Store(epoch.UnixNano()) }
 
 // goroutines counts the bubble's goroutines. The count is exact only while all the others are blocked.

@@ -1,5 +1,5 @@
-// Package operators is the main function of the operators that package scenarios tests, with
-// the flags that a kubebuilder project has. It knows nothing of kubesettle.
+// Package operators runs the operators of package scenarios as an ordinary binary, with the flags
+// of a kubebuilder project. It does not import kubesettle's harness.
 package operators
 
 import (

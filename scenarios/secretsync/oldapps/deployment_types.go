@@ -1,6 +1,6 @@
-// Package oldapps is apps/v1 as an operator sees it when it was built against a
-// k8s.io/api from before seccompProfile. One build holds only one version of
-// that module, so these types embed today's and shadow the way to that field.
+// Package oldapps is apps/v1 as an operator sees it when it was built against a k8s.io/api from
+// before seccompProfile. A build can hold only one version of that module, so these types embed the
+// current ones, and override each field on the path to seccompProfile.
 // +kubebuilder:object:generate=true
 // +kubebuilder:skip
 package oldapps
@@ -26,19 +26,19 @@ type Deployment struct {
 	Status appsv1.DeploymentStatus `json:"status"`
 }
 
-// DeploymentSpec is today's, with an old Template.
+// DeploymentSpec is the current appsv1.DeploymentSpec, with a Template that lacks seccompProfile.
 type DeploymentSpec struct {
 	appsv1.DeploymentSpec `json:",inline"`
 	Template              PodTemplateSpec `json:"template"`
 }
 
-// PodTemplateSpec is today's, with an old Spec.
+// PodTemplateSpec is like corev1.PodTemplateSpec, with a Spec that lacks seccompProfile.
 type PodTemplateSpec struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     PodSpec           `json:"spec"`
 }
 
-// PodSpec is today's, with an old SecurityContext.
+// PodSpec is the current corev1.PodSpec, with a SecurityContext that lacks seccompProfile.
 type PodSpec struct {
 	corev1.PodSpec  `json:",inline"`
 	SecurityContext *PodSecurityContext `json:"securityContext,omitempty"`

@@ -23,30 +23,33 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-func TestUnrulyPassesGetAVerdict(t *testing.T) {
+func TestAReconcileThatPanicsBlocksOrLeaksGetsAVerdict(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		act     behaviour
+		act     reconcileFunc
 		verdict reports.Verdict
 		says    []string
 	}{
-		"panics": {func(pass) error { panic("oops") }, reports.Diverged, []string{"stuck on Widget shop/w", "unruly_test.go:", "oops"}},
-		"blocks": {func(pass) error { select {} }, reports.Inconclusive, []string{"stalled", "unruly_test.go:"}},
-		"polls for ever": {func(p pass) error {
+		"panics": {func(widgetReconcile) error { panic("oops") }, reports.Diverged, []string{"stuck on Widget shop/w", "misbehaving_test.go:", "oops"}},
+		"blocks": {func(widgetReconcile) error { select {} }, reports.Inconclusive, []string{"stalled", "misbehaving_test.go:"}},
+		"polls for ever": {func(r widgetReconcile) error {
 			for {
-				_ = p.Get(p.ctx, client.ObjectKeyFromObject(p.widget), p.widget)
+				_ = r.Get(r.ctx, client.ObjectKeyFromObject(r.widget), r.widget)
 			}
 		}, reports.Inconclusive, []string{"stalled"}},
-		"leaks": {func(p pass) error { go func() { select {} }(); return settles(p) }, reports.Converged, []string{"left goroutines"}},
-		"leaks a ticker": {func(p pass) error {
+		"leaks": {func(r widgetReconcile) error { go func() { select {} }(); return setsFixedConfig(r) }, reports.Converged, []string{"left goroutines"}},
+		"leaks a ticker": {func(r widgetReconcile) error {
 			go func() {
 				for range time.Tick(time.Hour) {
 					runtime.Gosched()
 				}
 			}()
-			return settles(p)
+			return setsFixedConfig(r)
 		}, reports.Converged, []string{"left goroutines"}},
-		"handles errors globally": {func(p pass) error { utilruntime.HandleErrorWithContext(p.ctx, errors.New("x"), "y"); return settles(p) }, reports.Converged, nil},
+		"handles errors globally": {func(r widgetReconcile) error {
+			utilruntime.HandleErrorWithContext(r.ctx, errors.New("x"), "y")
+			return setsFixedConfig(r)
+		}, reports.Converged, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -62,19 +65,19 @@ func TestABlockedMutexEndsTheRun(t *testing.T) {
 	var held sync.Mutex
 	held.Lock()
 	defer held.Unlock()
-	s := scenario(operator("op", func(pass) error {
+	s := scenario(operator("op", func(widgetReconcile) error {
 		held.Lock()
 		defer held.Unlock()
 		return nil
 	}))
 	s.Limits.Stall = 3 * time.Second
-	expect(t, s, reports.Inconclusive, "unruly_test.go:", "sync.Mutex.Lock", "Scenario.RealClock")
+	expect(t, s, reports.Inconclusive, "misbehaving_test.go:", "sync.Mutex.Lock", "Scenario.RealClock")
 }
 
 func TestPanicsOutsideReconcileAreErrors(t *testing.T) {
 	t.Parallel()
 	for name, candidate := range map[string]harness.Candidate{
-		"a predicate": operator("op", settles, harness.For(widget(""),
+		"a predicate": operator("op", setsFixedConfig, harness.For(widget(""),
 			builder.WithPredicates(predicate.NewPredicateFuncs(func(client.Object) bool { panic("oops") })))),
 		"a runnable": harness.Manager("op", func(_ context.Context, mgr manager.Manager) error {
 			return mgr.Add(manager.RunnableFunc(func(context.Context) error { panic("oops") }))
@@ -89,14 +92,14 @@ func TestPanicsOutsideReconcileAreErrors(t *testing.T) {
 			if err == nil {
 				t.Fatal("it ran")
 			}
-			mustSay(t, err.Error(), "unruly_test.go:", "oops")
+			mustSay(t, err.Error(), "misbehaving_test.go:", "oops")
 		})
 	}
 }
 
 func TestGoexitInReconcileIsAnError(t *testing.T) {
 	t.Parallel()
-	_, err := harness.Run(t.Context(), scenario(operator("op", func(pass) error { runtime.Goexit(); return nil })))
+	_, err := harness.Run(t.Context(), scenario(operator("op", func(widgetReconcile) error { runtime.Goexit(); return nil })))
 	if err == nil {
 		t.Fatal("it ran")
 	}
@@ -105,7 +108,7 @@ func TestGoexitInReconcileIsAnError(t *testing.T) {
 
 func TestGoexitInAPlatformFunctionIsAnError(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Platform = []platform.Behavior{platform.Mutator("fatal", func(*corev1.ConfigMap) { runtime.Goexit() })}
 	_, err := harness.Run(t.Context(), s)
 	if err == nil {
@@ -117,12 +120,12 @@ func TestGoexitInAPlatformFunctionIsAnError(t *testing.T) {
 func TestTheAmbientKubeconfigIsOutOfReach(t *testing.T) {
 	const own = "/no/such/kubeconfig"
 	t.Setenv("KUBECONFIG", own)
-	expect(t, scenario(operator("op", func(p pass) error {
+	expect(t, scenario(operator("op", func(r widgetReconcile) error {
 		ambient, err := client.New(config.GetConfigOrDie(), client.Options{})
 		if err != nil {
 			return err
 		}
-		return ambient.List(p.ctx, new(corev1.PodList))
+		return ambient.List(r.ctx, new(corev1.PodList))
 	})), reports.Inconclusive, "ambient kubeconfig", "mgr.GetConfig()")
 	if got := os.Getenv("KUBECONFIG"); got != own {
 		t.Errorf("KUBECONFIG is left as %q", got)
@@ -134,7 +137,7 @@ func TestACancelledContextEndsTheRun(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	started := make(chan struct{}, 1)
 	go func() { <-started; cancel() }()
-	s := scenario(operator("op", every(time.Second, func(pass) error {
+	s := scenario(operator("op", requeueEvery(time.Second, func(widgetReconcile) error {
 		select {
 		case started <- struct{}{}:
 		default:

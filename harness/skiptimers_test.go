@@ -16,47 +16,48 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// snapshots makes a ConfigMap in each period, and deletes all but the last two and those that keep accepts.
-func snapshots(period time.Duration, keep func(made time.Time) bool, also behaviour) harness.Scenario {
-	s := scenario(operator("op", func(p pass) error {
+// snapshots returns a scenario whose operator creates a ConfigMap once every period, and then calls also. The operator
+// deletes all but the last two ConfigMaps, except those for which keep returns true.
+func snapshots(period time.Duration, keep func(made time.Time) bool, also reconcileFunc) harness.Scenario {
+	s := scenario(operator("op", func(r widgetReconcile) error {
 		slot := time.Now().Truncate(period)
-		p.requeue.RequeueAfter = time.Until(slot.Add(period))
+		r.result.RequeueAfter = time.Until(slot.Add(period))
 		var all corev1.ConfigMapList
-		if err := p.List(p.ctx, &all, client.HasLabels{"snapshot"}); err != nil {
+		if err := r.List(r.ctx, &all, client.HasLabels{"snapshot"}); err != nil {
 			return err
 		}
 		for _, old := range all.Items {
 			if made := old.CreationTimestamp.Time; made.Before(slot.Add(-period)) && !keep(made) {
-				_ = p.Delete(p.ctx, &old)
+				_ = r.Delete(r.ctx, &old)
 			}
 		}
-		snapshot := &corev1.ConfigMap{ObjectMeta: p.child(fmt.Sprint("snapshot-", slot.Unix()))}
+		snapshot := &corev1.ConfigMap{ObjectMeta: r.childMeta(fmt.Sprint("snapshot-", slot.Unix()))}
 		snapshot.Labels = map[string]string{"snapshot": ""}
-		return errors.Join(client.IgnoreAlreadyExists(p.Create(p.ctx, snapshot)), also(p))
-	}, deaf))
+		return errors.Join(client.IgnoreAlreadyExists(r.Create(r.ctx, snapshot)), also(r))
+	}, ignoreStatus))
 	s.SkipCause = true
 	return s
 }
 
-func never(time.Time) bool { return false }
+func keepNone(time.Time) bool { return false }
 
-func nothing(pass) error { return nil }
+func doNothing(widgetReconcile) error { return nil }
 
 func TestMostRunsOfAFrequentScheduleAreSkipped(t *testing.T) {
 	t.Parallel()
-	result := expect(t, snapshots(time.Minute, never, nothing), reports.Converged, "on a schedule")
+	result := expect(t, snapshots(time.Minute, keepNone, doNothing), reports.Converged, "on a schedule")
 	if writes := result.Progress.Wrote[0].Writes; writes > 100 {
 		t.Errorf("%d snapshots were made or deleted, of 490 in four hours", writes)
 	}
 
 	jobs := map[string]bool{}
-	s := scenario(operator("op", func(p pass) error {
+	s := scenario(operator("op", func(r widgetReconcile) error {
 		var all batchv1.JobList
-		err := p.List(p.ctx, &all)
+		err := r.List(r.ctx, &all)
 		for _, job := range all.Items {
 			jobs[job.Name] = true
 		}
-		p.requeue.RequeueAfter = 8 * time.Minute
+		r.result.RequeueAfter = 8 * time.Minute
 		return err
 	}))
 	template := corev1.PodTemplateSpec{Spec: podSpec()}
@@ -71,7 +72,7 @@ func TestMostRunsOfAFrequentScheduleAreSkipped(t *testing.T) {
 
 func TestSkippingRunsHidesNoLeak(t *testing.T) {
 	t.Parallel()
-	s := snapshots(5*time.Minute, func(made time.Time) bool { return made.Minute() == 0 && made.Hour()%2 == 0 }, nothing)
+	s := snapshots(5*time.Minute, func(made time.Time) bool { return made.Minute() == 0 && made.Hour()%2 == 0 }, doNothing)
 	s.Start = time.Date(2026, 1, 1, 0, 20, 0, 0, time.UTC)
 	s.Limits.Timeout = 8 * time.Hour
 	if result := mustRun(t, s); result.Verdict == reports.Converged {
@@ -82,10 +83,10 @@ func TestSkippingRunsHidesNoLeak(t *testing.T) {
 func TestSkippingRunsInventsNoFailure(t *testing.T) {
 	t.Parallel()
 	var last time.Time
-	s := snapshots(time.Minute, never, func(p pass) error {
+	s := snapshots(time.Minute, keepNone, func(r widgetReconcile) error {
 		late := !last.IsZero() && time.Since(last) > 5*time.Minute
 		if last = time.Now(); late {
-			return p.setConfig("missed", "yes")
+			return r.setConfig("missed", "yes")
 		}
 		return nil
 	})
@@ -98,28 +99,29 @@ func TestSkippingRunsInventsNoFailure(t *testing.T) {
 	expect(t, s, reports.Converged)
 }
 
-// The failure must be found without a rerun: that would reset the clock to before last, and so see no error.
+// The first run must report the error. A rerun would not see it: the rerun's clock starts before the time kept in last,
+// so the reconcile would return nil.
 func TestAPollThatFailsIsFollowedOnTime(t *testing.T) {
 	t.Parallel()
 	var last time.Time
-	expect(t, scenario(operator("op", every(time.Minute, func(pass) error {
+	expect(t, scenario(operator("op", requeueEvery(time.Minute, func(widgetReconcile) error {
 		if time.Since(last) < time.Minute {
 			return nil
 		}
 		last = time.Now()
 		return errors.New("no quorum")
-	}), deaf)), reports.Diverged, "no quorum")
+	}), ignoreStatus)), reports.Diverged, "no quorum")
 }
 
 func TestPollsAreSkippedOnlyWhileNothingChanges(t *testing.T) {
 	t.Parallel()
-	polls := func(act behaviour) harness.Scenario {
-		s := scenario(operator("op", every(30*time.Second, act), deaf))
+	polls := func(act reconcileFunc) harness.Scenario {
+		s := scenario(operator("op", requeueEvery(30*time.Second, act), ignoreStatus))
 		s.SkipCause = true
 		return s
 	}
-	if passes := expect(t, polls(settles), reports.Converged).Progress.Passes; passes > 250 {
-		t.Errorf("%d passes ran, of 550", passes)
+	if passes := expect(t, polls(setsFixedConfig), reports.Converged).Progress.Passes; passes > 250 {
+		t.Errorf("%d reconciles ran, of 550", passes)
 	}
 	for name, test := range map[string]struct {
 		due    func(time.Time) bool
@@ -129,11 +131,11 @@ func TestPollsAreSkippedOnlyWhileNothingChanges(t *testing.T) {
 		"once, on the hour":          {func(now time.Time) bool { return now.Minute() == 0 && now.Hour() == 3 }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := polls(func(p pass) error {
+			s := polls(func(r widgetReconcile) error {
 				if !test.due(time.Now()) || time.Now().Hour() > 4 {
 					return nil
 				}
-				return p.setConfig("hour", time.Now().Format("15"))
+				return r.setConfig("hour", time.Now().Format("15"))
 			})
 			s.Start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 			expect(t, s, reports.Converged, fmt.Sprintf("ConfigMap (%d)", test.writes))
@@ -143,38 +145,39 @@ func TestPollsAreSkippedOnlyWhileNothingChanges(t *testing.T) {
 
 func TestRunsThatAreCountedAreNotSkipped(t *testing.T) {
 	t.Parallel()
-	expect(t, snapshots(time.Minute, never, func(p pass) error {
-		if slot := time.Now().Truncate(time.Minute).Format(time.RFC3339); p.status("last") != slot {
-			if err := errors.Join(p.setStatus("runs", p.count("runs")+1), p.setStatus("last", slot)); err != nil {
+	expect(t, snapshots(time.Minute, keepNone, func(r widgetReconcile) error {
+		if slot := time.Now().Truncate(time.Minute).Format(time.RFC3339); r.status("last") != slot {
+			if err := errors.Join(r.setStatus("runs", r.statusInt("runs")+1), r.setStatus("last", slot)); err != nil {
 				return err
 			}
 		}
-		if p.count("runs") < 150 {
+		if r.statusInt("runs") < 150 {
 			return nil
 		}
 		return errors.New("the index is full")
 	}), reports.Diverged, "the index is full")
 }
 
-// The Job's name follows the clock, and the operator runs it again whenever it is gone.
+// The Job is named after the current minute, as a scheduled Job would be. But the operator creates another as soon as the
+// last is gone, so this is a recreate loop.
 func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
 	t.Parallel()
 	for advice, ttl := range map[string]*int32{"when its TTL removes it": new(int32(0)), "once you have deleted it": nil} {
 		const enough = 500
 		var made int
-		s := scenario(operator("op", func(p pass) error {
+		s := scenario(operator("op", func(r widgetReconcile) error {
 			slot := time.Now().Truncate(time.Minute)
-			p.requeue.RequeueAfter = time.Until(slot.Add(time.Minute))
+			r.result.RequeueAfter = time.Until(slot.Add(time.Minute))
 			var all batchv1.JobList
-			if err := p.List(p.ctx, &all); err != nil || made > enough {
+			if err := r.List(r.ctx, &all); err != nil || made > enough {
 				return err
 			}
 			for _, job := range all.Items {
 				if ttl == nil && job.Status.CompletionTime != nil {
-					_ = p.Delete(p.ctx, &job, client.PropagationPolicy(metav1.DeletePropagationBackground))
+					_ = r.Delete(r.ctx, &job, client.PropagationPolicy(metav1.DeletePropagationBackground))
 				}
 			}
-			job := &batchv1.Job{ObjectMeta: p.child(fmt.Sprint("backup-", slot.Unix()))}
+			job := &batchv1.Job{ObjectMeta: r.childMeta(fmt.Sprint("backup-", slot.Unix()))}
 			job.Annotations = map[string]string{"due": slot.Format(time.RFC3339)}
 			job.Spec = batchv1.JobSpec{TTLSecondsAfterFinished: ttl, Template: corev1.PodTemplateSpec{Spec: podSpec()}}
 			job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
@@ -182,7 +185,7 @@ func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
 				return nil
 			}
 			made++
-			return client.IgnoreAlreadyExists(p.Create(p.ctx, job))
+			return client.IgnoreAlreadyExists(r.Create(r.ctx, job))
 		}, harness.For(widget("")), harness.Owns(&batchv1.Job{})))
 		s.SkipCause = true
 		if result := expect(t, s, reports.Diverged, "recreate loop on Job", advice); result.Reason != "" || made > enough {

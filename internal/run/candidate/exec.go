@@ -18,11 +18,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-const maxRefusal = 64 << 10
+const maxErrorBody = 64 << 10
 
-// overPipes connects the clients of pods/exec, which dial for themselves and
-// ignore Config.Transport, to the server without a socket.
-func (i *Instance) overPipes(next http.RoundTripper) http.RoundTripper {
+// execOverPipes connects client-go's SPDY and WebSocket clients, as used for pods/exec, to the simulated API server
+// through an in-memory pipe. Those clients ignore Config.Transport, and would otherwise dial a socket.
+func (i *Instance) execOverPipes(next http.RoundTripper) http.RoundTripper {
 	server, ok := i.host.Server.(http.Handler)
 	if !ok {
 		return next
@@ -57,14 +57,14 @@ func openWebSocket(holder *websocket.RoundTripper, dial func(context.Context, st
 	target.Scheme = "ws"
 	connection, response, err := dialer.DialContext(request.Context(), target.String(), header)
 	if errors.Is(err, gorilla.ErrBadHandshake) {
-		refusal, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusal)) // cannot fail: the body is already in memory
+		refusal, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // cannot fail: the body is already in memory
 		return nil, &httpstream.UpgradeFailureError{Cause: fmt.Errorf("%s: %s", response.Status, refusal)}
 	}
 	holder.Conn = connection
 	return response, err
 }
 
-// pipeTo returns a connection to the server, which ends with the instance.
+// pipeTo returns an in-memory connection to the handler. The connection is closed when the instance stops.
 func (i *Instance) pipeTo(ctx context.Context, handler http.Handler) (net.Conn, error) {
 	if i.ctx.Err() != nil {
 		return nil, errStopped
@@ -74,18 +74,18 @@ func (i *Instance) pipeTo(ctx context.Context, handler http.Handler) (net.Conn, 
 	attributed := trace.WithOrigin(i.ctx, i.origin(ctx))
 	server := &http.Server{Handler: handler, BaseContext: func(net.Listener) context.Context { return attributed }}
 	server.SetKeepAlivesEnabled(false)
-	_ = server.Serve(&oneConnection{next: detaching{far, detach}}) // it returns once it has taken the connection
+	_ = server.Serve(&oneConnection{next: instanceConn{far, detach}}) // Serve returns once it has accepted the one connection
 	return near, nil
 }
 
-// detaching is a connection that, when it is closed, cancels the callback that would
-// close it when the instance stops.
-type detaching struct {
+// instanceConn is a connection that a context.AfterFunc closes when the instance stops. Closing it earlier calls detach
+// to cancel that AfterFunc, which would otherwise keep the connection in memory.
+type instanceConn struct {
 	net.Conn
 	detach func() bool
 }
 
-func (d detaching) Close() error {
+func (d instanceConn) Close() error {
 	d.detach()
 	return d.Conn.Close()
 }

@@ -16,21 +16,21 @@ import (
 )
 
 const (
-	// externalStartup is how long a binary may take to start, which is
+	// binaryStartup is how long a binary may take to start, which is
 	// enough for a JVM. Limits.Timeout overrides it.
-	externalStartup = 30 * time.Second
-	recheckGap      = 250 * time.Millisecond
+	binaryStartup = 30 * time.Second
+	recheckGap    = 250 * time.Millisecond
 )
 
-// external reports whether any running candidate is a separate process on the real clock.
-func (r *run) external() bool {
+// hasRealClockBinary reports whether the run uses the real clock and any of its running candidates is a separate process.
+func (r *run) hasRealClockBinary() bool {
 	return !r.plan.Virtual() && slices.ContainsFunc(r.running(), func(i *candidate.Instance) bool { return i.Program.External })
 }
 
 // precedesCandidates reports whether candidates may need the object in order to start.
 func (r *run) precedesCandidates(o Object) bool { return o.isPrerequisite() || r.plan.StandsInFor(o) }
 
-// StandsInFor reports whether the object is the Deployment that would run a candidate.
+// StandsInFor reports whether the object is the Deployment that would run one of the candidates on a real cluster.
 func (p *Plan) StandsInFor(o Object) bool {
 	key := trace.KeyOf(o.Unstructured)
 	key.Namespace = cmp.Or(key.Namespace, metav1.NamespaceDefault)
@@ -43,9 +43,9 @@ func (p *Plan) runsCandidate(key trace.Key) bool {
 	})
 }
 
-// activity combines the state of all candidates that are binaries. It also returns the first of them
-// that is not ready yet, or nil.
-func (r *run) activity() (sum candidate.Activity, late *candidate.Instance) {
+// binaryActivity merges what is known of all candidates that are binaries, such as the time of their latest request. late
+// is the first binary that is not ready yet, or nil.
+func (r *run) binaryActivity() (sum candidate.Activity, late *candidate.Instance) {
 	for _, instance := range r.running() {
 		if !instance.Program.External {
 			continue
@@ -70,19 +70,19 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// awaitExternal waits until every binary is ready, and returns the last time at which one was
-// still starting. It is called repeatedly, because a binary may begin leader election at any time.
-func (r *run) awaitExternal() (time.Time, error) {
-	activity, late := r.activity()
+// awaitBinaries waits until every binary is ready, and returns the last time at which a binary was still starting up. It
+// is called repeatedly, because a binary that seemed ready may begin leader election at any time.
+func (r *run) awaitBinaries() (time.Time, error) {
+	activity, late := r.binaryActivity()
 	if late == nil {
 		return activity.Starting, nil
 	}
-	patience := cmp.Or(r.plan.Limits.Timeout, externalStartup)
+	timeout := cmp.Or(r.plan.Limits.Timeout, binaryStartup)
 	if r.scheduler.Virtual() {
-		patience = r.timing.startup
+		timeout = r.timing.startup
 	}
-	_, err := r.await(patience, func() bool {
-		activity, late = r.activity()
+	_, err := r.await(timeout, func() bool {
+		activity, late = r.binaryActivity()
 		return late == nil || activity.Gone
 	})
 	if late == nil || err != nil {
@@ -90,36 +90,37 @@ func (r *run) awaitExternal() (time.Time, error) {
 	}
 	doubt := trace.Doubt{Grounds: trace.NotStarted, Text: late.Program.Name + " " + activity.Awaits}
 	if !activity.Gone {
-		doubt.Limit, doubt.Text = trace.Timeout, fmt.Sprintf("%s after %s", doubt.Text, patience)
+		doubt.Limit, doubt.Text = trace.Timeout, fmt.Sprintf("%s after %s", doubt.Text, timeout)
 	}
 	r.trace(doubt)
-	return time.Time{}, errOver
+	return time.Time{}, errRunOver
 }
 
-// lastOutput returns the last output of the binaries that did no work, since it may say why.
-func (r *run) lastOutput(outcome *judge.Outcome) (words string) {
+// lastOutput returns the last lines printed by each binary that did no work or is not ready, since they may say why.
+func (r *run) lastOutput(outcome *judge.Outcome) (output string) {
 	for _, instance := range r.running() {
 		if binary := instance.Binary(); binary != nil && (!outcome.Active[instance.Program.Name] || binary.Activity().Awaits != "") {
 			if len(r.running()) > 1 {
-				words += "\n" + instance.Program.Name + ":"
+				output += "\n" + instance.Program.Name + ":"
 			}
-			words += binary.LastOutput()
+			output += binary.LastOutput()
 		}
 	}
-	return words
+	return output
 }
 
-// recheck retries a failed assertion until the timeout, because on the real clock a candidate's
-// longer timers may not have fired yet. If anything changes meanwhile, the cluster must settle again.
+// recheck retries a failed assertion for up to Limits.Timeout, because on the real clock a candidate's longer timers may
+// not have fired yet. If anything changes meanwhile, the cluster must settle again. It returns the assertion's last
+// error, and then any error that ends the run.
 func (r *run) recheck(check func(context.Context, client.Client) error, failure error) (_, err error) {
 	changed := r.judge.Status().LastChange
-	for start := time.Now(); failure != nil && !r.overdue && r.judge.Status().Worked; {
-		r.overdue = time.Since(start) > r.limits.Timeout
-		r.tell("waiting for " + r.step)
-		if err := r.pass(recheckGap); err != nil {
+	for start := time.Now(); failure != nil && !r.assertionTimedOut && r.judge.Status().Worked; {
+		r.assertionTimedOut = time.Since(start) > r.limits.Timeout
+		r.reportProgress("waiting for " + r.step)
+		if err := r.runFor(recheckGap); err != nil {
 			return nil, err
 		}
-		if failure, err = r.do(check); err != nil {
+		if failure, err = r.callStepCode(check); err != nil {
 			return nil, err
 		}
 	}
@@ -129,5 +130,5 @@ func (r *run) recheck(check func(context.Context, client.Client) error, failure 
 	if err := r.settle(func() error { return nil }, 0); err != nil {
 		return nil, err
 	}
-	return r.do(check)
+	return r.callStepCode(check)
 }

@@ -22,7 +22,7 @@ func liveHeap() uint64 {
 }
 
 func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
-	s := scenario(operator("op", settles))
+	s := scenario(operator("op", setsFixedConfig))
 	s.Limits = harness.Limits{ForcedPasses: 1, Horizon: time.Minute}
 	runs := func(from, to uint64) {
 		for s.Seed = from; s.Seed < to; s.Seed++ {
@@ -34,7 +34,7 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	runs(0, 100)
 	goroutines, heap := runtime.NumGoroutine(), liveHeap()
 	runs(100, 1000)
-	// Allow two more, since the last run's watchdog goroutine may not have exited yet.
+	// Allow two extra goroutines, since those of the last run may not have exited yet.
 	if now := runtime.NumGoroutine(); now > goroutines+2 {
 		t.Errorf("goroutines rose from %d to %d", goroutines, now)
 	}
@@ -43,10 +43,10 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	}
 }
 
-// This test matters most under -race.
+// Runs share a virtual clock and some caches. `make race` runs this test under the race detector.
 func TestSixteenScenariosInParallel(t *testing.T) {
 	t.Parallel()
-	settling, looping := scenario(operator("op", settles)), scenario(operator("op", replacePod))
+	settling, looping := scenario(operator("op", setsFixedConfig)), scenario(operator("op", replacePod))
 	looping.Limits.ChangesPerObject = 100
 	verdicts := make(chan error)
 	for i := range 16 {
@@ -72,9 +72,9 @@ func TestSixteenScenariosInParallel(t *testing.T) {
 
 func TestAnObjectThatOutgrowsTheSizeLimitGetsAVerdict(t *testing.T) {
 	t.Parallel()
-	s := scenario(operator("op", func(p pass) error {
-		config := &corev1.ConfigMap{ObjectMeta: p.child("log")}
-		return p.set(config, func() {
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		config := &corev1.ConfigMap{ObjectMeta: r.childMeta("log")}
+		return r.createOrUpdate(config, func() {
 			config.Data = map[string]string{"log": config.Data["log"] + strings.Repeat("line\n", 20_000)}
 		})
 	}))

@@ -14,20 +14,19 @@ type Binary interface {
 	Activity() Activity
 	// Webhook returns a handler that forwards to the process, if it serves the path.
 	Webhook(path string) (http.Handler, bool)
-	// LastOutput returns the last lines of its output, formatted to follow a message.
+	// LastOutput returns the last lines that the process printed, formatted to be appended to an error message.
 	LastOutput() string
 }
 
-// Activity is what can be told about a separate process from its API requests.
+// Activity is what a binary's API requests show about its state.
 type Activity struct {
-	// Awaits says what keeps it from being ready, as in "has not called the API server".
+	// Awaits says why the process is not ready, as in "has not called the API server". It is empty once the process is ready.
 	Awaits string
 	// Gone is whether the process has exited, and so will never be ready.
 	Gone bool
-	// Starting is when it last made a request typical of start-up. Called is
-	// when it last had any request in flight.
+	// Starting is when the process last made a request typical of start-up. Called is when it last had any request in flight.
 	Starting, Called time.Time
-	// Watching is whether it has opened a watch.
+	// Watching is whether the process has opened a watch. If not, it polls, and a watch event cannot force it to reconcile.
 	Watching bool
 }
 
@@ -38,7 +37,7 @@ func (i *Instance) Attach(binary Binary) {
 	i.host.Scheduler.Nudge()
 }
 
-// Binary returns what was attached, or nil.
+// Binary returns the process that was given to Attach, or nil if the candidate is not a binary or has not started yet.
 func (i *Instance) Binary() Binary {
 	if binary := i.binary.Load(); binary != nil {
 		return *binary
@@ -49,15 +48,16 @@ func (i *Instance) Binary() Binary {
 // Host returns what the run's instances share.
 func (i *Instance) Host() *Host { return i.host }
 
-// Attribute marks a request as this instance's. It is for requests that do not go through RoundTrip.
+// Attribute returns a context that makes the trace attribute a request to this instance. It is for requests that do not
+// go through [Instance.RoundTrip].
 func (i *Instance) Attribute(ctx context.Context) context.Context {
 	return trace.WithOrigin(ctx, i.origin(ctx))
 }
 
-// CutOff reports whether the instance has lost its access to the server, as in a crash.
+// CutOff reports whether the instance's requests are now rejected, because it was stopped or an injected fault killed it.
 func (i *Instance) CutOff() bool { return i.ctx.Err() != nil }
 
-// Resource is something that outlasts a restart, such as a stub's helper program.
+// Resource is something that lasts for a whole run, across restarts of the candidates, such as a stub's helper program.
 type Resource interface{ Close() }
 
 type sharedResources struct {
@@ -65,7 +65,7 @@ type sharedResources struct {
 	all []Resource
 }
 
-// Shared returns the run's one Resource of a type, which the first caller creates.
+// Shared returns the run's only Resource of type R. If there is none yet, it calls create to make it.
 func Shared[R Resource](h *Host, create func() (R, error)) (R, error) {
 	h.shared.mu.Lock()
 	defer h.shared.mu.Unlock()
@@ -92,15 +92,16 @@ func (h *Host) Close() {
 	}
 }
 
-// CycleTimerGap is like [Pace.CycleGap], but returns 0 unless timers are being slowed too.
+// CycleTimerGap returns the delay for a binary's timer while a loop is slowed down: see [Pace.LoopGap]. It returns 0 if
+// only watch events are being delayed.
 func (p *Pace) CycleTimerGap(write time.Time) time.Duration {
-	if h := p.slowing.Load(); h == nil || !h.timers {
+	if slowed := p.slowdown.Load(); slowed == nil || !slowed.timers {
 		return 0
 	}
-	return p.CycleGap(write)
+	return p.LoopGap(write)
 }
 
 // DelaysEvents reports whether watch events are waiting only because the run is slowing a loop down.
 func (h *Host) DelaysEvents() bool {
-	return !h.Pace.Punctual.Load() && h.Faults.lag() == 0 && h.Scheduler.Delivering()
+	return !h.Pace.Punctual.Load() && h.Faults.cacheLag() == 0 && h.Scheduler.Delivering()
 }

@@ -1,0 +1,52 @@
+package candidate
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// TimerSkipper saves time by postponing short timers to the next quarter of an hour, once their reconciles only repeat themselves. An
+// operator that creates a Job every minute then creates one every 15 minutes. Work that is due on the hour still happens on time.
+type TimerSkipper struct {
+	mu        sync.Mutex
+	until     time.Time
+	schedules []trace.Origin
+	allTimers bool
+	skipped   bool
+}
+
+// Set postpones timers until the given time, or none if that is zero. schedules names the controllers and objects whose timers are
+// postponed, because they create objects on a schedule. If allTimers is set, so are the timers of all candidates.
+func (t *TimerSkipper) Set(until time.Time, schedules []trace.Origin, allTimers bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.until, t.schedules, t.allTimers = until, schedules, allTimers
+}
+
+// TakeSkipped reports whether a timer has been postponed since the last call.
+func (t *TimerSkipper) TakeSkipped() (skipped bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	skipped, t.skipped = t.skipped, false
+	return skipped
+}
+
+// Postponed returns when a controller's timer for the object named by subject may fire, given when it was set and when it
+// is due. It returns due itself if the timer is not postponed.
+func (t *TimerSkipper) Postponed(actor trace.Actor, subject string, set, due time.Time) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	quarter := due.Truncate(MaxGap)
+	if !due.Before(t.until) || due.Sub(set) > MaxGap/2 || due.Sub(quarter) < time.Second {
+		return due
+	}
+	isThisTimer := func(o trace.Origin) bool { return o.Actor == actor && o.Subject == subject }
+	if (!t.allTimers || actor.Role != trace.Candidate) && !slices.ContainsFunc(t.schedules, isThisTimer) {
+		return due
+	}
+	t.skipped = true
+	return slices.MinFunc([]time.Time{quarter.Add(MaxGap), t.until}, time.Time.Compare)
+}

@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/run/candidate"
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+// maxScopes limits how many namespaces and selectors a report lists, when it says which objects a binary asked for in
+// place of the scenario's.
+const maxScopes = 4
+
+// workCheck looks for a sign that binaries worked on the scenario's custom resources. A binary's reconciles cannot be
+// seen, so without this check, a binary that wrote only a Lease or a certificate would be reported as converged.
+type workCheck struct {
+	resources map[schema.GroupKind]schema.GroupResource
+
+	mu sync.Mutex
+	// customResources holds each custom resource that the scenario wrote, once for every write. mentions holds patterns
+	// that match their names and UIDs. worked is whether a candidate's write has matched a pattern.
+	customResources []client.Object
+	mentions        []*regexp.Regexp
+	worked          bool
+}
+
+// newWorkCheck prepares the check that the binaries work on the scenario's custom resources. It checks nothing unless
+// every candidate is a binary.
+func (p *Plan) newWorkCheck() *workCheck {
+	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External }) {
+		return new(workCheck)
+	}
+	// A scenario with an assertion checks for itself that the binaries did their work, so no write needs to show it.
+	return &workCheck{resources: p.ownResources(), worked: slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Check != nil })}
+}
+
+func (c *workCheck) observe(w *trace.Write) {
+	if len(c.resources) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch _, custom := c.resources[w.Key.Kind]; {
+	case w.Actor.Role == trace.Scenario && custom && w.After != nil:
+		c.customResources = append(c.customResources, w.After)
+		if !c.worked {
+			c.mentions = append(c.mentions, regexp.MustCompile(`[^a-z0-9](`+regexp.QuoteMeta(w.Key.Name)+"|"+string(w.After.GetUID())+`)[^a-z0-9]`))
+		}
+	case w.Actor.Role == trace.Candidate && !c.worked && w.Key.Kind.Kind != "Lease":
+		// A write counts as work on a custom resource if its JSON mentions the resource's name or UID, as a status
+		// update, an Event or a child's ownerReference does.
+		text, _ := json.Marshal(w.Object()) // cannot fail: the object is unstructured, or of an API type
+		c.worked = slices.ContainsFunc(c.mentions, func(mention *regexp.Regexp) bool { return mention.Match(text) })
+	}
+}
+
+// inconclusiveReason returns why the run is inconclusive, if the binaries requested none of the scenario's custom
+// resources, or wrote nothing that mentions one. Otherwise it returns nil.
+func (c *workCheck) inconclusiveReason(asked *candidate.Asked) (doubt *trace.Doubt) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, object := range c.customResources {
+		key := trace.KeyOf(object)
+		scopes := asked.Scopes(c.resources[key.Kind])
+		switch seen := slices.ContainsFunc(scopes, func(s candidate.Scope) bool { return s.Covers(object) }); {
+		case seen && c.worked:
+			return nil
+		case seen:
+			return &trace.Doubt{Grounds: trace.Ignored, Key: key}
+		case doubt == nil || doubt.Text == "" && len(scopes) > 0:
+			var ways []string
+			for _, scope := range scopes[:min(len(scopes), maxScopes)] {
+				ways = append(ways, scope.String())
+			}
+			doubt = &trace.Doubt{Grounds: trace.Unseen, Key: key, Text: strings.Join(ways, ", or ")}
+		}
+	}
+	return doubt
+}
+
+// ownResources maps the kind of each of the scenario's CRDs to its resource. It leaves out the CRDs that a platform brings.
+func (p *Plan) ownResources() map[schema.GroupKind]schema.GroupResource {
+	resources := map[schema.GroupKind]schema.GroupResource{}
+	for _, o := range p.Objects {
+		if o.IsCRD() && !o.ofPlatform {
+			group, _, _ := unstructured.NestedString(o.Object, "spec", "group")
+			kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
+			resources[schema.GroupKind{Group: group, Kind: kind}] = schema.ParseGroupResource(o.GetName())
+		}
+	}
+	return resources
+}
