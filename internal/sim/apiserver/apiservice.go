@@ -15,8 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// apiService mirrors the spec of the aggregator's Go type, whose module users
-// should not have to download.
+// apiService is a copy of the APIService spec type in k8s.io/kube-aggregator, so that users need not download that module.
 type apiService struct {
 	Service *struct {
 		Namespace string `json:"namespace,omitempty"`
@@ -31,7 +30,7 @@ type apiService struct {
 	VersionPriority       int32  `json:"versionPriority"`
 }
 
-const apiServiceDefinition = `{"spec": {
+const apiServiceCRD = `{"spec": {
 "group": "apiregistration.k8s.io", "names": {"kind": "APIService"}, "scope": "Cluster",
 "versions": [{"name": "v1", "subresources": {"status": {}}, "schema": {"openAPIV3Schema": {"type": "object", "properties": {
 	"status": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
@@ -40,8 +39,9 @@ const apiServiceDefinition = `{"spec": {
 		"group": {"type": "string"}, "version": {"type": "string"}, "caBundle": {"type": "string"}, "insecureSkipTLSVerify": {"type": "boolean"},
 		"groupPriorityMinimum": {"type": "integer"}, "versionPriority": {"type": "integer"}}}}}}}]}}`
 
-// builtinSchema serves a built-in kind that has no Go type here as if a CRD defined it.
-func builtinSchema(text string) *crd.Schema {
+// compileBuiltinSchema compiles a CRD given as JSON. Such CRDs describe the
+// built-in kinds that k8s.io/api has no Go type for, such as APIService.
+func compileBuiltinSchema(text string) *crd.Schema {
 	var definition apiextensionsv1.CustomResourceDefinition
 	utilruntime.Must(json.Unmarshal([]byte(text), &definition))
 	compiled, err := crd.Compile(&definition, definition.Spec.Versions[0].Name)
@@ -49,8 +49,9 @@ func builtinSchema(text string) *crd.Schema {
 	return compiled
 }
 
-// apiServiceRules make an unstructured APIService behave as the Go type does.
-type apiServiceRules struct{ customRules }
+// apiServiceRules give an APIService, which is stored as an unstructured
+// object, the defaults and validation that it has in kube-apiserver.
+type apiServiceRules struct{ customResourceRules }
 
 func apiServiceSpec(object client.Object) (spec apiService, err error) {
 	content, _ := asUnstructured(object).Object["spec"].(map[string]any)
@@ -59,7 +60,7 @@ func apiServiceSpec(object client.Object) (spec apiService, err error) {
 }
 
 func (r apiServiceRules) prune(object client.Object) ([]string, error) {
-	unknown, err := r.customRules.prune(object)
+	unknown, err := r.customResourceRules.prune(object)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (r apiServiceRules) prune(object client.Object) ([]string, error) {
 }
 
 func (r apiServiceRules) prepare(object, old client.Object, subresource string, reader controller.Reader) error {
-	if err := r.customRules.prepare(object, old, subresource, reader); err != nil {
+	if err := r.customResourceRules.prepare(object, old, subresource, reader); err != nil {
 		return err
 	}
 	object.SetGeneration(0)
@@ -96,7 +97,7 @@ func (r apiServiceRules) prepare(object, old client.Object, subresource string, 
 }
 
 func (r apiServiceRules) validate(ctx context.Context, object, old client.Object, subresource string) field.ErrorList {
-	errs, path := r.customRules.validate(ctx, object, old, subresource), field.NewPath("spec")
+	errs, path := r.customResourceRules.validate(ctx, object, old, subresource), field.NewPath("spec")
 	spec, err := apiServiceSpec(object)
 	if err != nil {
 		return append(errs, field.Invalid(path, field.OmitValueType{}, err.Error()))

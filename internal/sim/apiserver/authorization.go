@@ -24,9 +24,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-var requestInfos = kuberequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+var requestInfoFactory = kuberequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// Sender is who made a request. It is admission's Authorizer for that request.
+// Sender is the user who made a request. Admission plugins get it as their Authorizer, to check permissions.
 type Sender struct {
 	rbac.Caller
 	server *Server
@@ -47,12 +47,12 @@ func (s Sender) Allows(review authorizationv1.SubjectAccessReviewSpec) bool {
 	return s.server.authorizer().Review(review).Allowed
 }
 
-// Require reports whether the sender has a permission. If not, it also records the denial.
+// Require reports whether the sender has a permission. A missing permission is also passed to Options.Denied.
 func (s Sender) Require(access authorizationv1.ResourceAttributes) bool {
-	return s.require(access) == nil
+	return s.requirePermission(access) == nil
 }
 
-func (s Sender) require(access authorizationv1.ResourceAttributes) error {
+func (s Sender) requirePermission(access authorizationv1.ResourceAttributes) error {
 	if !s.Enforced {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (s Sender) require(access authorizationv1.ResourceAttributes) error {
 	if decision.Allowed {
 		return nil
 	}
-	s.deny(access)
+	s.recordDenial(access)
 	scope := "at the cluster scope"
 	if access.Namespace != "" {
 		scope = fmt.Sprintf("in the namespace %q", access.Namespace)
@@ -69,12 +69,12 @@ func (s Sender) require(access authorizationv1.ResourceAttributes) error {
 		fmt.Sprintf("%s resource %q in API group %q %s", access.Verb, path.Join(access.Resource, access.Subresource), access.Group, scope))
 }
 
-func (s Sender) requirePath(access authorizationv1.NonResourceAttributes) error {
+func (s Sender) requireNonResourceURL(access authorizationv1.NonResourceAttributes) error {
 	decision := s.server.authorizer().Review(authorizationv1.SubjectAccessReviewSpec{User: s.User.Username, Groups: s.User.Groups, NonResourceAttributes: &access})
 	if decision.Allowed {
 		return nil
 	}
-	s.deny(authorizationv1.ResourceAttributes{Verb: access.Verb, Resource: access.Path})
+	s.recordDenial(authorizationv1.ResourceAttributes{Verb: access.Verb, Resource: access.Path})
 	return s.forbidden(schema.GroupResource{}, "", decision, fmt.Sprintf("%s path %q", access.Verb, access.Path))
 }
 
@@ -86,7 +86,7 @@ func (s Sender) forbidden(resource schema.GroupResource, name string, decision a
 	return apierrors.NewForbidden(resource, name, errors.New(message))
 }
 
-func (s Sender) deny(access authorizationv1.ResourceAttributes) {
+func (s Sender) recordDenial(access authorizationv1.ResourceAttributes) {
 	if denied := s.server.options.Denied; denied != nil {
 		var kind string
 		for _, e := range s.server.endpoints() {
@@ -104,7 +104,7 @@ func (s Sender) deny(access authorizationv1.ResourceAttributes) {
 // authorize checks a request against RBAC. It runs before routing, so that a
 // forbidden request does not learn whether its resource exists.
 func (s *Server) authorize(r *http.Request) (Sender, error) {
-	sender, err := s.senderOf(r.Context()).impersonating(r.Header)
+	sender, err := s.senderOf(r.Context()).withImpersonation(r.Header)
 	if err != nil || !sender.Enforced {
 		return sender, err
 	}
@@ -112,51 +112,51 @@ func (s *Server) authorize(r *http.Request) (Sender, error) {
 		r = r.Clone(r.Context())
 		r.Method = http.MethodGet
 	}
-	info, err := requestInfos.NewRequestInfo(r)
+	info, err := requestInfoFactory.NewRequestInfo(r)
 	switch {
 	case err != nil:
 		return sender, apierrors.NewInternalError(err)
 	case !info.IsResourceRequest:
-		return sender, sender.requirePath(authorizationv1.NonResourceAttributes{Verb: info.Verb, Path: info.Path})
+		return sender, sender.requireNonResourceURL(authorizationv1.NonResourceAttributes{Verb: info.Verb, Path: info.Path})
 	}
-	return sender, sender.require(authorizationv1.ResourceAttributes{
+	return sender, sender.requirePermission(authorizationv1.ResourceAttributes{
 		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
 	})
 }
 
-// impersonating applies a request's Impersonate-* headers, if it has any. A controller
-// under test that has no roles stays free to do anything, under any name.
-func (s Sender) impersonating(header http.Header) (Sender, error) {
-	asked := authenticationv1.UserInfo{
+// withImpersonation returns the sender as changed by a request's Impersonate-* headers. If RBAC is not enforced for
+// a controller under test, it is not enforced for the users that the controller impersonates either.
+func (s Sender) withImpersonation(header http.Header) (Sender, error) {
+	impersonated := authenticationv1.UserInfo{
 		Username: header.Get(authenticationv1.ImpersonateUserHeader), UID: header.Get(authenticationv1.ImpersonateUIDHeader),
 		Groups: slices.Clone(header.Values(authenticationv1.ImpersonateGroupHeader)),
 	}
-	if asked.Username == "" {
+	if impersonated.Username == "" {
 		return s, nil
 	}
-	needed := []authorizationv1.ResourceAttributes{{Resource: "users", Name: asked.Username}}
-	for _, group := range asked.Groups {
+	needed := []authorizationv1.ResourceAttributes{{Resource: "users", Name: impersonated.Username}}
+	for _, group := range impersonated.Groups {
 		needed = append(needed, authorizationv1.ResourceAttributes{Resource: "groups", Name: group})
 	}
-	if asked.UID != "" {
-		needed = append(needed, authorizationv1.ResourceAttributes{Group: authenticationv1.GroupName, Resource: "uids", Name: asked.UID})
+	if impersonated.UID != "" {
+		needed = append(needed, authorizationv1.ResourceAttributes{Group: authenticationv1.GroupName, Resource: "uids", Name: impersonated.UID})
 	}
-	if namespace, name, err := serviceaccount.SplitUsername(asked.Username); err == nil {
+	if namespace, name, err := serviceaccount.SplitUsername(impersonated.Username); err == nil {
 		needed[0] = authorizationv1.ResourceAttributes{Resource: "serviceaccounts", Namespace: namespace, Name: name}
-		if len(asked.Groups) == 0 {
-			asked.Groups = serviceaccount.MakeGroupNames(namespace)
+		if len(impersonated.Groups) == 0 {
+			impersonated.Groups = serviceaccount.MakeGroupNames(namespace)
 		}
 	}
 	for _, access := range needed {
 		access.Verb = "impersonate"
-		if err := s.require(access); err != nil {
+		if err := s.requirePermission(access); err != nil {
 			return s, err
 		}
 	}
-	if !slices.Contains(asked.Groups, user.AllAuthenticated) && !slices.Contains(asked.Groups, user.AllUnauthenticated) {
-		asked.Groups = append(asked.Groups, user.AllAuthenticated)
+	if !slices.Contains(impersonated.Groups, user.AllAuthenticated) && !slices.Contains(impersonated.Groups, user.AllUnauthenticated) {
+		impersonated.Groups = append(impersonated.Groups, user.AllAuthenticated)
 	}
-	s.User, s.Enforced = asked, s.Enforced || s.origin.Actor.Role != trace.Candidate
+	s.User, s.Enforced = impersonated, s.Enforced || s.origin.Actor.Role != trace.Candidate
 	return s, nil
 }
 
@@ -165,8 +165,8 @@ func (w *write) authorizeCreate() error {
 	if w.record.Verb == trace.Create {
 		return nil
 	}
-	resource := w.addressed().groupResource()
-	return w.sender.require(authorizationv1.ResourceAttributes{Verb: "create", Group: resource.Group, Resource: resource.Resource, Namespace: w.namespace, Name: w.name})
+	resource := w.endpointInURL().groupResource()
+	return w.sender.requirePermission(authorizationv1.ResourceAttributes{Verb: "create", Group: resource.Group, Resource: resource.Resource, Namespace: w.namespace, Name: w.name})
 }
 
 // CheckEscalation refuses a role or a binding that grants permissions which the sender lacks. old is nil for a create.
@@ -182,12 +182,12 @@ func (s Sender) CheckEscalation(verb trace.Verb, object, old client.Object) erro
 	if escalation == nil {
 		return nil
 	}
-	s.deny(escalation.Lacks)
+	s.recordDenial(escalation.Lacks)
 	return escalation.Refusal
 }
 
-// noteRequester fills in the requesting user of a new CertificateSigningRequest.
-func (w *write) noteRequester() {
+// setCSRRequester writes the sender's user name, UID and groups into the spec of a new CertificateSigningRequest.
+func (w *write) setCSRRequester() {
 	if request, ok := w.object.(*certificatesv1.CertificateSigningRequest); ok && w.old == nil {
 		request.Spec.Username, request.Spec.UID, request.Spec.Groups = w.sender.User.Username, w.sender.User.UID, slices.Clone(w.sender.User.Groups)
 		request.Spec.Extra = nil

@@ -45,7 +45,7 @@ func benchmarkGetUpdate[T client.Object](b *testing.B, c client.Client, object T
 }
 
 func BenchmarkDeploymentGetUpdate(b *testing.B) {
-	// The image is within a list item, so its owner in managedFields is harder to find than that of replicas.
+	// Both fields are measured because the owner of a field in a list item, such as an image, takes longer to find in managedFields.
 	for _, edit := range []struct {
 		name   string
 		change func(*appsv1.Deployment, int)

@@ -16,12 +16,12 @@ import (
 
 // bind assigns a Pod to a Node. The trace shows it as an update of the Pod.
 func (r *request) bind(binding *corev1.Binding) error {
-	if r.name == "" { // The request was for the bindings resource.
-		r.endpoint, r.name = r.server.storageOf(podKind), binding.Name
+	if r.name == "" { // The request went to the bindings resource, whose URL names no Pod.
+		r.endpoint, r.name = r.server.storageEndpoint(podKind), binding.Name
 	}
 	r.subresource = "binding"
-	_, err := r.run(trace.Update, func(w *write) error {
-		if err := w.admitOther(admission.Create, binding, nil); err != nil {
+	_, err := r.runWrite(trace.Update, func(w *write) error {
+		if err := w.admitUnstored(admission.Create, binding, nil); err != nil {
 			return err
 		}
 		if err := w.checkBinding(binding); err != nil {

@@ -37,7 +37,7 @@ func (s *Server) bootstrap() {
 	for i, object := range objects {
 		kinds, _, err := Scheme().ObjectKinds(object)
 		utilruntime.Must(err)
-		e := s.endpointOf(kinds[0])
+		e := s.endpointForKind(kinds[0])
 		object.SetUID(s.random.uid())
 		object.SetCreationTimestamp(now())
 		e.rules.setDefaults(object)
@@ -50,8 +50,8 @@ func (s *Server) bootstrap() {
 	}
 }
 
-// addDefaultRoles stores the default RBAC objects. They all get revision
-// 1, so that servers can share one copy.
+// addDefaultRoles stores Kubernetes' default roles and bindings. They all get
+// revision 1, so that every Server can share the same objects.
 func (s *Server) addDefaultRoles() {
 	for _, object := range rbac.Defaults() {
 		s.store.Put(&store.Entry{Key: trace.KeyOf(object), Object: object, Revision: 1})
@@ -120,8 +120,8 @@ func apiServerService() []client.Object {
 	}
 }
 
-// readyNode returns a Ready Node in a zone of its own. Its address is on
-// loopback, so that no call to it leaves the machine.
+// readyNode returns a Ready Node in a zone of its own. The Node has a loopback address, so
+// that an operator which connects to it sends nothing out of the machine.
 func readyNode(number int, kubeletVersion string) *corev1.Node {
 	name := fmt.Sprintf("node-%d", number)
 	capacity := corev1.ResourceList{

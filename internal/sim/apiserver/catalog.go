@@ -23,26 +23,28 @@ type endpoint struct {
 	Resource
 	singular, listKind string
 	traits             trait
-	rules              rules
-	// versions holds an endpoint for each API version of the kind, and storage is that of the storage version.
+	rules              kindRules
+	// versions holds an endpoint for each API version of the kind. storage is the endpoint of the storage version.
 	versions []*endpoint
 	storage  *endpoint
 
 	// schema is nil for a kind that has a Go type.
 	schema *crd.Schema
-	// definition is the CRD, if there is one, and definedAt the revision that
-	// last changed its spec.
-	definition *apiextensionsv1.CustomResourceDefinition
-	definedAt  uint64
-	// removed is set for an API version that Kubernetes has removed. Its requests
-	// are then handled by current, the endpoint of the version that replaced it.
-	removed *removed.Version
-	current *endpoint
+	// crd is the CRD that defines the kind, or nil for a built-in kind.
+	// crdSpecRevision is the store revision at which the CRD's spec last changed.
+	crd             *apiextensionsv1.CustomResourceDefinition
+	crdSpecRevision uint64
+	// removedVersion is set for an API version that Kubernetes has removed, such as batch/v1beta1.
+	// Requests to such a version are handled by currentVersion, the endpoint of its replacement.
+	removedVersion *removed.Version
+	currentVersion *endpoint
 }
 
-func (e *endpoint) is(t trait) bool { return e.traits&t != 0 }
+func (e *endpoint) hasTrait(t trait) bool { return e.traits&t != 0 }
 
-func (e *endpoint) has(subresource string) bool { return slices.Contains(e.Subresources, subresource) }
+func (e *endpoint) hasSubresource(subresource string) bool {
+	return slices.Contains(e.Subresources, subresource)
+}
 
 func (e *endpoint) storedKind() schema.GroupKind { return e.storage.Kind.GroupKind() }
 
@@ -52,8 +54,8 @@ func (e *endpoint) resource() schema.GroupVersionResource {
 
 func (e *endpoint) groupResource() schema.GroupResource { return e.resource().GroupResource() }
 
-// version returns the kind's endpoint for another API version, or nil if it has no such version.
-func (e *endpoint) version(groupVersion schema.GroupVersion) *endpoint {
+// forVersion returns the kind's endpoint for an API version, or nil if the kind has no such version.
+func (e *endpoint) forVersion(groupVersion schema.GroupVersion) *endpoint {
 	for _, other := range e.versions {
 		if other.Kind.GroupVersion() == groupVersion {
 			return other
@@ -64,15 +66,15 @@ func (e *endpoint) version(groupVersion schema.GroupVersion) *endpoint {
 
 // newObject returns an empty object with its apiVersion and kind set.
 func (e *endpoint) newObject() client.Object {
-	if e.removed != nil {
-		return e.removed.New()
+	if e.removedVersion != nil {
+		return e.removedVersion.New()
 	}
 	if e.schema == nil {
 		return newTyped(e.Kind)
 	}
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(e.Kind)
-	if e.definition == nil { // An APIService, whose Go type always has a spec and a status.
+	if e.crd == nil { // An APIService, whose Go type always has a spec and a status.
 		object.Object["spec"], object.Object["status"] = map[string]any{}, map[string]any{}
 	}
 	return object
@@ -87,23 +89,23 @@ func newTyped(kind schema.GroupVersionKind) client.Object {
 
 // catalog is an immutable set of served endpoints.
 type catalog struct {
-	endpoints  []*endpoint
-	byResource map[schema.GroupVersionResource]*endpoint
-	byKind     map[schema.GroupVersionKind]*endpoint
-	stored     map[schema.GroupKind]*endpoint
+	endpoints     []*endpoint
+	byResource    map[schema.GroupVersionResource]*endpoint
+	byKind        map[schema.GroupVersionKind]*endpoint
+	storageByKind map[schema.GroupKind]*endpoint
 }
 
 func newCatalog(endpoints []*endpoint) *catalog {
 	c := &catalog{
-		byResource: map[schema.GroupVersionResource]*endpoint{},
-		byKind:     map[schema.GroupVersionKind]*endpoint{},
-		stored:     map[schema.GroupKind]*endpoint{},
+		byResource:    map[schema.GroupVersionResource]*endpoint{},
+		byKind:        map[schema.GroupVersionKind]*endpoint{},
+		storageByKind: map[schema.GroupKind]*endpoint{},
 	}
 	for _, e := range endpoints {
-		if !e.is(createOnly | readOnly) {
-			c.stored[e.storedKind()] = e.storage
+		if !e.hasTrait(createOnly | readOnly) {
+			c.storageByKind[e.storedKind()] = e.storage
 		}
-		if e.definition == nil || e.schema.Version.Served {
+		if e.crd == nil || e.schema.Version.Served {
 			c.endpoints = append(c.endpoints, e)
 			c.byResource[e.resource()], c.byKind[e.Kind] = e, e
 		}
@@ -112,18 +114,18 @@ func newCatalog(endpoints []*endpoint) *catalog {
 }
 
 func (c *catalog) kinds() []controller.KindInfo {
-	kinds := make([]controller.KindInfo, 0, len(c.stored))
-	for _, e := range c.stored {
+	kinds := make([]controller.KindInfo, 0, len(c.storageByKind))
+	for _, e := range c.storageByKind {
 		kinds = append(kinds, controller.KindInfo{Kind: e.Kind, Resource: e.Plural, Namespaced: e.Namespaced})
 	}
 	return kinds
 }
 
-// replacing returns a copy of the catalog in which the named CRD has the given endpoints, which may be none.
-func (c *catalog) replacing(name string, versions []*endpoint) *catalog {
+// withCRD returns a copy of the catalog in which the named CRD has the given endpoints, which may be none.
+func (c *catalog) withCRD(name string, versions []*endpoint) *catalog {
 	endpoints := slices.Clone(versions)
-	for _, e := range c.stored {
-		if e.definition.Name != name {
+	for _, e := range c.storageByKind {
+		if e.crd.Name != name {
 			endpoints = append(endpoints, e.versions...)
 		}
 	}
@@ -138,10 +140,11 @@ func (c *catalog) replacing(name string, versions []*endpoint) *catalog {
 
 var builtinCatalog = sync.OnceValue(func() *catalog {
 	var endpoints []*endpoint
-	// Kind names are unique, except that Events and autoscalers have several versions that share a store.
+	// Group the endpoints by kind name, to find the API versions that share their stored
+	// objects. Only Event and HorizontalPodAutoscaler have more than one.
 	byName := map[string][]*endpoint{}
 	for _, group := range builtinGroups {
-		for _, r := range group.rows {
+		for _, r := range group.kinds {
 			e := &endpoint{Resource: r.resource(group.groupVersion), singular: strings.ToLower(r.kind), listKind: r.kind + "List", traits: r.traits}
 			endpoints = append(endpoints, e)
 			byName[r.kind] = append(byName[r.kind], e)
@@ -151,16 +154,16 @@ var builtinCatalog = sync.OnceValue(func() *catalog {
 		e.versions = byName[e.Kind.Kind]
 		e.storage = e.versions[0]
 		switch {
-		case e.Kind.GroupKind() == definitionKind:
-			e.rules = definitionRules{}
+		case e.Kind.GroupKind() == crdKind:
+			e.rules = crdRules{}
 		case e.Kind.GroupKind() == apiServiceKind:
-			e.schema = builtinSchema(apiServiceDefinition)
-			e.rules = apiServiceRules{customRules{e.schema}}
+			e.schema = compileBuiltinSchema(apiServiceCRD)
+			e.rules = apiServiceRules{customResourceRules{e.schema}}
 		case e.Kind == removed.PodSecurityPolicy:
-			e.schema = builtinSchema(removed.PodSecurityPolicyDefinition)
-			e.rules = customRules{e.schema}
+			e.schema = compileBuiltinSchema(removed.PodSecurityPolicyDefinition)
+			e.rules = customResourceRules{e.schema}
 		case e.storage != e:
-			e.rules = convertedRules{}
+			e.rules = secondVersionRules{}
 		default:
 			e.rules = builtinRules{}
 		}
@@ -178,8 +181,8 @@ func customEndpoints(definition *apiextensionsv1.CustomResourceDefinition, schem
 				Verbs:      []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"},
 				ShortNames: names.ShortNames, Categories: names.Categories,
 			},
-			singular: names.Singular, listKind: names.ListKind, traits: needsVersion, rules: customRules{compiled},
-			versions: versions, schema: compiled, definition: definition, definedAt: definedAt,
+			singular: names.Singular, listKind: names.ListKind, traits: requiresResourceVersion, rules: customResourceRules{compiled},
+			versions: versions, schema: compiled, crd: definition, crdSpecRevision: definedAt,
 		}
 		if compiled.HasStatus() {
 			e.Subresources = append(e.Subresources, "status")
@@ -196,33 +199,35 @@ func customEndpoints(definition *apiextensionsv1.CustomResourceDefinition, schem
 	return versions
 }
 
-// The look-ups below return nil for what is not served.
-
-func (s *Server) endpointAt(resource schema.GroupVersionResource) *endpoint {
-	return cmp.Or(s.release.byResource[resource], s.custom.Load().byResource[resource])
+// endpointForResource returns the endpoint that serves a resource, or nil if the resource is not served.
+func (s *Server) endpointForResource(resource schema.GroupVersionResource) *endpoint {
+	return cmp.Or(s.release.byResource[resource], s.customResources.Load().byResource[resource])
 }
 
-func (s *Server) endpointOf(kind schema.GroupVersionKind) *endpoint {
-	return cmp.Or(s.release.byKind[kind], builtinCatalog().byKind[kind], s.storageOf(kind.GroupKind()).versionOrNil(kind))
+// endpointForKind returns the endpoint of one version of a kind, or nil. It
+// also finds versions that are stored and not served over HTTP.
+func (s *Server) endpointForKind(kind schema.GroupVersionKind) *endpoint {
+	return cmp.Or(s.release.byKind[kind], builtinCatalog().byKind[kind], s.storageEndpoint(kind.GroupKind()).servedOrStorageVersion(kind))
 }
 
-func (s *Server) storageOf(kind schema.GroupKind) *endpoint {
-	return cmp.Or(builtinCatalog().stored[kind], s.custom.Load().stored[kind])
+// storageEndpoint returns the endpoint of a kind's storage version, or nil if the server does not store the kind.
+func (s *Server) storageEndpoint(kind schema.GroupKind) *endpoint {
+	return cmp.Or(builtinCatalog().storageByKind[kind], s.customResources.Load().storageByKind[kind])
 }
 
-// versionOrNil returns the endpoint of a version. It also finds a storage version that is not
-// served, since the simulated Kubernetes controllers write back what they read from the store.
-func (e *endpoint) versionOrNil(kind schema.GroupVersionKind) *endpoint {
+// servedOrStorageVersion returns the endpoint of an API version, or nil. e is the storage version's endpoint, and may be nil. The
+// storage version is found even if the CRD does not serve it, because the simulated Kubernetes controllers write in that version.
+func (e *endpoint) servedOrStorageVersion(kind schema.GroupVersionKind) *endpoint {
 	if e == nil {
 		return nil
 	}
-	found := e.version(kind.GroupVersion())
-	if found == nil || found != e && found.definition != nil && !found.schema.Version.Served {
+	found := e.forVersion(kind.GroupVersion())
+	if found == nil || found != e && found.crd != nil && !found.schema.Version.Served {
 		return nil
 	}
 	return found
 }
 
 func (s *Server) endpoints() []*endpoint {
-	return slices.Concat(s.release.endpoints, s.custom.Load().endpoints)
+	return slices.Concat(s.release.endpoints, s.customResources.Load().endpoints)
 }

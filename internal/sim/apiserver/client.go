@@ -15,45 +15,45 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Client returns a client that writes through the whole pipeline without HTTP.
-// Its field manager is the actor's name.
+// Client returns a client that calls the server without HTTP. Its writes still go through
+// defaulting, admission and validation, with the name of origin.Actor as their field manager.
 func (s *Server) Client(origin trace.Origin) controller.Client {
-	return &directClient{Reader: s.store, server: s, origin: origin}
+	return &inProcessClient{Reader: s.store, server: s, origin: origin}
 }
 
-type directClient struct {
+type inProcessClient struct {
 	controller.Reader
 	server *Server
 	origin trace.Origin
 }
 
-func (c *directClient) Create(object client.Object, reason string) (client.Object, error) {
-	r, asked, faults, err := c.send(object, reason)
+func (c *inProcessClient) Create(object client.Object, reason string) (client.Object, error) {
+	r, asked, strictErrors, err := c.requestFor(object, reason)
 	if err != nil {
 		return nil, err
 	}
-	done, err := r.create(asked, faults)
+	done, err := r.create(asked, strictErrors)
 	return resultOf(done, err)
 }
 
-func (c *directClient) Update(object client.Object, reason string) (client.Object, error) {
+func (c *inProcessClient) Update(object client.Object, reason string) (client.Object, error) {
 	return c.UpdateSubresource(object, "", reason)
 }
 
-func (c *directClient) UpdateSubresource(object client.Object, subresource, reason string) (client.Object, error) {
-	r, asked, faults, err := c.send(object, reason)
+func (c *inProcessClient) UpdateSubresource(object client.Object, subresource, reason string) (client.Object, error) {
+	r, asked, strictErrors, err := c.requestFor(object, reason)
 	if err != nil {
 		return nil, err
 	}
-	if subresource != "" && (!r.endpoint.has(subresource) || !subresources[subresource].kind.Empty()) {
+	if subresource != "" && (!r.endpoint.hasSubresource(subresource) || !subresources[subresource].kind.Empty()) {
 		return nil, noSuchPath()
 	}
 	r.subresource = subresource
-	return resultOf(r.update(asked, faults))
+	return resultOf(r.update(asked, strictErrors))
 }
 
-func (c *directClient) Bind(pod controller.Key, node, reason string) error {
-	r := c.request(c.server.storageOf(podKind), pod.Namespace, pod.Name, reason)
+func (c *inProcessClient) Bind(pod controller.Key, node, reason string) error {
+	r := c.newRequest(c.server.storageEndpoint(podKind), pod.Namespace, pod.Name, reason)
 	return r.bind(&corev1.Binding{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Binding"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -61,12 +61,12 @@ func (c *directClient) Bind(pod controller.Key, node, reason string) error {
 	})
 }
 
-func (c *directClient) Delete(key controller.Key, options metav1.DeleteOptions, reason string) error {
-	e := c.server.storageOf(key.Kind)
+func (c *inProcessClient) Delete(key controller.Key, options metav1.DeleteOptions, reason string) error {
+	e := c.server.storageEndpoint(key.Kind)
 	if e == nil {
 		return noSuchPath()
 	}
-	_, err := c.request(e, key.Namespace, key.Name, reason).delete(&options)
+	_, err := c.newRequest(e, key.Namespace, key.Name, reason).delete(&options)
 	return err
 }
 
@@ -77,7 +77,7 @@ func resultOf(done outcome, err error) (client.Object, error) {
 	return done.result, nil
 }
 
-func (c *directClient) request(e *endpoint, namespace, name, reason string) *request {
+func (c *inProcessClient) newRequest(e *endpoint, namespace, name, reason string) *request {
 	origin := c.origin
 	origin.Reason = reason
 	if !e.Namespaced {
@@ -86,61 +86,62 @@ func (c *directClient) request(e *endpoint, namespace, name, reason string) *req
 	ctx := trace.WithOrigin(context.Background(), origin)
 	r := &request{
 		server: c.server, ctx: ctx, sender: c.server.senderOf(ctx),
-		namespace: namespace, name: name, manager: managerName(origin.Actor.Name), direct: true,
+		namespace: namespace, name: name, manager: managerName(origin.Actor.Name), inProcess: true,
 	}
-	r.aim(e)
+	r.setEndpoint(e)
 	return r
 }
 
-// send builds the request for an object, and returns the object as it would arrive over HTTP.
-func (c *directClient) send(object client.Object, reason string) (r *request, asked client.Object, faults []string, err error) {
+// requestFor builds the request that writes an object. asked is a copy of the object, encoded and
+// decoded as if it had been sent over HTTP. strictErrors describe its unknown fields.
+func (c *inProcessClient) requestFor(object client.Object, reason string) (r *request, asked client.Object, strictErrors []string, err error) {
 	kind := object.GetObjectKind().GroupVersionKind()
-	_, typed := object.(message)
+	_, typed := object.(protoMessage)
 	if kinds, _, err := Scheme().ObjectKinds(object); err == nil {
 		kind = kinds[0]
 	} else {
 		typed = false
 	}
-	e := c.server.endpointOf(kind)
+	e := c.server.endpointForKind(kind)
 	switch {
 	case kind.Empty():
 		return nil, nil, nil, apierrors.NewBadRequest(fmt.Sprintf("a %T needs its apiVersion and kind set", object))
-	case e == nil || e.is(createOnly|readOnly):
+	case e == nil || e.hasTrait(createOnly|readOnly):
 		missing := &meta.NoKindMatchError{GroupKind: kind.GroupKind(), SearchedVersions: []string{kind.Version}}
 		return nil, nil, nil, fmt.Errorf("%w: %w", missing, noSuchPath())
 	case e.Namespaced && object.GetNamespace() == "":
 		return nil, nil, nil, apierrors.NewBadRequest(fmt.Sprintf("%s %q needs a namespace", kind.Kind, object.GetName()))
 	}
-	r = c.request(e, object.GetNamespace(), object.GetName(), reason)
+	r = c.newRequest(e, object.GetNamespace(), object.GetName(), reason)
 	if typed {
 		asked, _, err = e.reserialize(object)
 	} else {
 		var data []byte
 		if data, err = marshalJSON(object); err == nil {
-			asked, faults, err = decodeJSON(e, data)
+			asked, strictErrors, err = decodeJSON(e, data)
 		}
 	}
-	if sent := asked; err == nil && r.via != nil {
+	if sent := asked; err == nil && r.removedVersion != nil {
 		asked = r.endpoint.newObject()
-		err = intoCurrent(r.via, sent, asked)
+		err = convertToCurrent(r.removedVersion, sent, asked)
 	}
 	if err != nil {
-		return nil, nil, nil, r.undecodable(err)
+		return nil, nil, nil, r.decodeError(err)
 	}
-	return r, asked, faults, nil
+	return r, asked, strictErrors, nil
 }
 
-func (c *directClient) scaleRequest(key controller.Key, reason string) (*request, error) {
-	e := c.server.storageOf(key.Kind)
-	if e == nil || !e.has("scale") {
+func (c *inProcessClient) scaleRequest(key controller.Key, reason string) (*request, error) {
+	e := c.server.storageEndpoint(key.Kind)
+	if e == nil || !e.hasSubresource("scale") {
 		return nil, noSuchPath()
 	}
-	r := c.request(e, key.Namespace, key.Name, reason)
+	r := c.newRequest(e, key.Namespace, key.Name, reason)
 	r.subresource = "scale"
 	return r, nil
 }
 
-func (c *directClient) GetScale(key controller.Key) (*autoscalingv1.Scale, error) {
+func (c *inProcessClient) GetScale(key controller.Key) (*autoscalingv1.Scale, error) {
 	r, err := c.scaleRequest(key, "")
 	if err != nil {
 		return nil, err
@@ -152,7 +153,7 @@ func (c *directClient) GetScale(key controller.Key) (*autoscalingv1.Scale, error
 	return r.endpoint.readScale(entry.Object)
 }
 
-func (c *directClient) SetScale(key controller.Key, replicas int32, reason string) error {
+func (c *inProcessClient) SetScale(key controller.Key, replicas int32, reason string) error {
 	scale, err := c.GetScale(key)
 	if err != nil {
 		return err
@@ -165,6 +166,6 @@ func (c *directClient) SetScale(key controller.Key, replicas int32, reason strin
 	return err
 }
 
-func (c *directClient) NotSimulated(what string) {
-	c.server.unsupported(trace.WithOrigin(context.Background(), c.origin), false, "%s", what)
+func (c *inProcessClient) NotSimulated(what string) {
+	c.server.reportUnsupported(trace.WithOrigin(context.Background(), c.origin), false, "%s", what)
 }

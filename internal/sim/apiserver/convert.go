@@ -18,19 +18,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/store"
 )
 
-// view returns a stored object in the endpoint's version. The result is shared, and must not be changed.
-func (s *Server) view(ctx context.Context, e *endpoint, entry *store.Entry) (client.Object, error) {
-	if e == e.storage && entry.Revision > e.definedAt {
+// objectInVersion returns a stored object in the API version of e. The result is shared, and must not be changed.
+func (s *Server) objectInVersion(ctx context.Context, e *endpoint, entry *store.Entry) (client.Object, error) {
+	if e == e.storage && entry.Revision > e.crdSpecRevision {
 		return entry.Object, nil
 	}
-	return store.Memo(entry, e, func() (client.Object, error) {
+	return store.Cached(entry, e, func() (client.Object, error) {
 		object := entry.Object
-		from := e.version(object.GetObjectKind().GroupVersionKind().GroupVersion())
+		from := e.forVersion(object.GetObjectKind().GroupVersionKind().GroupVersion())
 		if from == nil {
 			return nil, fmt.Errorf("request to convert CR from an invalid group/version: %s", object.GetObjectKind().GroupVersionKind().GroupVersion())
 		}
 		// If the CRD has changed since the object was stored, prune and default the object by the new schema.
-		if entry.Revision <= e.definedAt {
+		if entry.Revision <= e.crdSpecRevision {
 			object = clone(object)
 			if _, err := from.rules.prune(object); err != nil {
 				return nil, err
@@ -41,29 +41,28 @@ func (s *Server) view(ctx context.Context, e *endpoint, entry *store.Entry) (cli
 	})
 }
 
-// convert returns the object in another version, without changing it. If the
-// versions are the same, it returns the object itself.
+// convert returns a copy of the object in another API version. If from and to are the same, it returns the object itself.
 func (s *Server) convert(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
 	converted, err := s.convertUnpruned(ctx, object, from, to)
-	if err == nil && from != to && to.definition != nil {
+	if err == nil && from != to && to.crd != nil {
 		_, err = to.schema.Prune(asUnstructured(converted))
 	}
 	return converted, err
 }
 
-// convertUnpruned converts an object to another version without pruning it. The field manager
-// uses it, so that an apply fails if it sets a field that another manager's API version lacks.
+// convertUnpruned converts an object to another API version, and keeps the fields that the target's schema lacks. The field manager
+// needs them: as in kube-apiserver, an apply must fail if it sets a field that another manager's API version lacks.
 func (s *Server) convertUnpruned(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
 	switch {
 	case from == to:
 		return object, nil
-	case to.definition == nil:
-		return otherVersion(object), nil
+	case to.crd == nil:
+		return toOtherVersion(object), nil
 	}
 	converted := asUnstructured(object).DeepCopy()
 	if to.convertsByWebhook() {
 		var err error
-		if converted, err = s.callConverter(ctx, converted, to); err != nil {
+		if converted, err = s.callConversionWebhook(ctx, converted, to); err != nil {
 			return nil, fmt.Errorf("conversion webhook for %s failed: %w", from.Kind, err)
 		}
 	}
@@ -72,11 +71,11 @@ func (s *Server) convertUnpruned(ctx context.Context, object client.Object, from
 }
 
 func (r *request) convertForPlugin(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error) {
-	if r.endpoint.definition == nil {
-		return convertBuiltin(object, schema.FromAPIVersionAndKind(version, "").GroupVersion())
+	if r.endpoint.crd == nil {
+		return convertRemovedVersion(object, schema.FromAPIVersionAndKind(version, "").GroupVersion())
 	}
 	kind := object.GroupVersionKind()
-	from, to := r.endpoint.version(kind.GroupVersion()), r.endpoint.version(schema.GroupVersion{Group: kind.Group, Version: version})
+	from, to := r.endpoint.forVersion(kind.GroupVersion()), r.endpoint.forVersion(schema.GroupVersion{Group: kind.Group, Version: version})
 	if from == nil || to == nil {
 		return nil, fmt.Errorf("cannot convert %s to version %s", kind, version)
 	}
@@ -85,17 +84,18 @@ func (r *request) convertForPlugin(ctx context.Context, object *unstructured.Uns
 }
 
 func (e *endpoint) convertsByWebhook() bool {
-	return e.definition != nil && e.definition.Spec.Conversion != nil && e.definition.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+	return e.crd != nil && e.crd.Spec.Conversion != nil && e.crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
-// callConverter calls a CRD's conversion webhook, which may change no metadata except labels and annotations.
-func (s *Server) callConverter(ctx context.Context, object *unstructured.Unstructured, to *endpoint) (*unstructured.Unstructured, error) {
+// callConversionWebhook converts an object with its CRD's conversion webhook. It undoes
+// the webhook's changes to metadata, except those to labels and annotations.
+func (s *Server) callConversionWebhook(ctx context.Context, object *unstructured.Unstructured, to *endpoint) (*unstructured.Unstructured, error) {
 	if s.options.Convert == nil {
-		s.unsupported(ctx, true, "the conversion webhook of CRD %s", to.definition.Name)
+		s.reportUnsupported(ctx, true, "the conversion webhook of CRD %s", to.crd.Name)
 		return nil, errors.New("no conversion webhook is registered")
 	}
 	metadata := runtime.DeepCopyJSONValue(object.Object["metadata"])
-	answer, err := s.options.Convert(ctx, to.definition, object, to.Kind.GroupVersion())
+	answer, err := s.options.Convert(ctx, to.crd, object, to.Kind.GroupVersion())
 	if err != nil {
 		return nil, err
 	}
@@ -115,11 +115,12 @@ func (s *Server) callConverter(ctx context.Context, object *unstructured.Unstruc
 	return converted, nil
 }
 
-// otherVersion converts a copy of a built-in object that has two versions. Nil stays nil.
-func otherVersion(object client.Object) client.Object {
+// toOtherVersion converts a copy of an Event or a HorizontalPodAutoscaler to the
+// other of its two API versions. It returns nil for any other object.
+func toOtherVersion(object client.Object) client.Object {
 	switch object := object.(type) {
 	case *corev1.Event:
-		return toNewStyleEvent(object.DeepCopy())
+		return toEventsV1(object.DeepCopy())
 	case *eventsv1.Event:
 		return toCoreEvent(object.DeepCopy())
 	case *autoscalingv1.HorizontalPodAutoscaler:

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// autoscaling/v1 keeps the v2 fields that it lacks in these annotations.
-// Current metrics are kept as the JSON of the v2 type.
+// An autoscaling/v1 HorizontalPodAutoscaler holds the fields that only autoscaling/v2 has as
+// JSON in these annotations. currentMetricsAnnotation holds the JSON of the v2 type.
 const (
 	metricsAnnotation        = "autoscaling.alpha.kubernetes.io/metrics"
 	behaviorAnnotation       = "autoscaling.alpha.kubernetes.io/behavior"
@@ -40,10 +40,10 @@ func toAutoscalerV1(in *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv1.Ho
 		}
 	}
 	others := slices.DeleteFunc(in.Spec.Metrics, isCPUTarget)
-	stash(&out.ObjectMeta, metricsAnnotation, mapped(others, metricToV1), len(others) > 0)
-	stash(&out.ObjectMeta, behaviorAnnotation, untag(in.Spec.Behavior), in.Spec.Behavior != nil)
-	stash(&out.ObjectMeta, currentMetricsAnnotation, in.Status.CurrentMetrics, len(in.Status.CurrentMetrics) > 0)
-	stash(&out.ObjectMeta, conditionsAnnotation, in.Status.Conditions, len(in.Status.Conditions) > 0)
+	setJSONAnnotation(&out.ObjectMeta, metricsAnnotation, mapSlice(others, metricToV1), len(others) > 0)
+	setJSONAnnotation(&out.ObjectMeta, behaviorAnnotation, toUntaggedBehavior(in.Spec.Behavior), in.Spec.Behavior != nil)
+	setJSONAnnotation(&out.ObjectMeta, currentMetricsAnnotation, in.Status.CurrentMetrics, len(in.Status.CurrentMetrics) > 0)
+	setJSONAnnotation(&out.ObjectMeta, conditionsAnnotation, in.Status.Conditions, len(in.Status.Conditions) > 0)
 	return out
 }
 
@@ -59,10 +59,10 @@ func toAutoscalerV2(in *autoscalingv1.HorizontalPodAutoscaler) *autoscalingv2.Ho
 			CurrentReplicas: in.Status.CurrentReplicas, DesiredReplicas: in.Status.DesiredReplicas,
 		},
 	}
-	out.Spec.Metrics = mapped(unstash[[]autoscalingv1.MetricSpec](&out.ObjectMeta, metricsAnnotation), metricToV2)
-	out.Spec.Behavior = unstash[*autoscalingv2.HorizontalPodAutoscalerBehavior](&out.ObjectMeta, behaviorAnnotation)
-	out.Status.CurrentMetrics = unstash[[]autoscalingv2.MetricStatus](&out.ObjectMeta, currentMetricsAnnotation)
-	out.Status.Conditions = unstash[[]autoscalingv2.HorizontalPodAutoscalerCondition](&out.ObjectMeta, conditionsAnnotation)
+	out.Spec.Metrics = mapSlice(takeJSONAnnotation[[]autoscalingv1.MetricSpec](&out.ObjectMeta, metricsAnnotation), metricToV2)
+	out.Spec.Behavior = takeJSONAnnotation[*autoscalingv2.HorizontalPodAutoscalerBehavior](&out.ObjectMeta, behaviorAnnotation)
+	out.Status.CurrentMetrics = takeJSONAnnotation[[]autoscalingv2.MetricStatus](&out.ObjectMeta, currentMetricsAnnotation)
+	out.Status.Conditions = takeJSONAnnotation[[]autoscalingv2.HorizontalPodAutoscalerCondition](&out.ObjectMeta, conditionsAnnotation)
 	if target := in.Spec.TargetCPUUtilizationPercentage; target != nil {
 		out.Spec.Metrics = append(out.Spec.Metrics, autoscalingv2.MetricSpec{Type: autoscalingv2.ResourceMetricSourceType, Resource: &autoscalingv2.ResourceMetricSource{
 			Name: corev1.ResourceCPU, Target: autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: target},
@@ -80,16 +80,16 @@ func isCPUTarget(metric autoscalingv2.MetricSpec) bool {
 	return metric.Resource != nil && metric.Resource.Name == corev1.ResourceCPU && metric.Resource.Target.AverageUtilization != nil
 }
 
-func stash[T any](metadata *metav1.ObjectMeta, annotation string, value T, present bool) {
+func setJSONAnnotation[T any](metadata *metav1.ObjectMeta, annotation string, value T, present bool) {
 	delete(metadata.Annotations, annotation)
 	if encoded, err := json.Marshal(value); present && err == nil {
 		metav1.SetMetaDataAnnotation(metadata, annotation, string(encoded))
 	}
 }
 
-// unstash removes an annotation and returns its decoded value. One that
-// does not parse is dropped, as kube-apiserver does.
-func unstash[T any](metadata *metav1.ObjectMeta, annotation string) T {
+// takeJSONAnnotation removes an annotation and returns its decoded value. Like
+// kube-apiserver, it ignores malformed JSON, and returns the zero value.
+func takeJSONAnnotation[T any](metadata *metav1.ObjectMeta, annotation string) T {
 	var value, none T
 	err := json.Unmarshal([]byte(metadata.Annotations[annotation]), &value)
 	delete(metadata.Annotations, annotation)

@@ -12,7 +12,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/validation"
 )
 
-func toNewStyleEvent(in *corev1.Event) *eventsv1.Event {
+func toEventsV1(in *corev1.Event) *eventsv1.Event {
 	return &eventsv1.Event{
 		TypeMeta: metav1.TypeMeta{APIVersion: "events.k8s.io/v1", Kind: "Event"}, ObjectMeta: in.ObjectMeta,
 		EventTime: in.EventTime, Series: (*eventsv1.EventSeries)(in.Series),
@@ -34,15 +34,15 @@ func toCoreEvent(in *eventsv1.Event) *corev1.Event {
 	}
 }
 
-// validateNewStyleEvent adds the rules that only events.k8s.io enforces.
-func validateNewStyleEvent(object, old client.Object) field.ErrorList {
+// validateEventsV1 checks the rules that apply to an events.k8s.io/v1 Event and not to a core Event.
+func validateEventsV1(object, old client.Object) field.ErrorList {
 	event, ok := object.(*eventsv1.Event)
 	if !ok {
 		return nil
 	}
 	previous, ok := old.(*eventsv1.Event)
 	if !ok {
-		return append(validateNewEvent(event), validation.Metadata(event)...)
+		return append(validateEventsV1Create(event), validation.Metadata(event)...)
 	}
 	var errs field.ErrorList
 	if !equality.Semantic.DeepEqual(event.Series, previous.Series) {
@@ -77,7 +77,7 @@ func validateSeries(series *eventsv1.EventSeries) (errs field.ErrorList) {
 	return errs
 }
 
-func validateNewEvent(event *eventsv1.Event) field.ErrorList {
+func validateEventsV1Create(event *eventsv1.Event) field.ErrorList {
 	errs := validateSeries(event.Series)
 	if event.EventTime.IsZero() {
 		errs = append(errs, field.Required(field.NewPath("eventTime"), ""))

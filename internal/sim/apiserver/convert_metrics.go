@@ -7,7 +7,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// This file converts metrics and behavior to and from the JSON that the annotations of autoscaling/v1 use.
+// This file converts a HorizontalPodAutoscaler's spec.metrics and spec.behavior
+// to and from the form that autoscaling/v1 stores in annotations.
 
 func metricToV1(in autoscalingv2.MetricSpec) autoscalingv1.MetricSpec {
 	out := autoscalingv1.MetricSpec{Type: autoscalingv1.MetricSourceType(in.Type)}
@@ -79,8 +80,8 @@ func metricTarget(value, average *resource.Quantity, utilization *int32) autosca
 	return target
 }
 
-// These types have no JSON tags, since kube-apiserver encodes its untagged internal types into the
-// annotation. They are needed only for encoding, since decoding ignores the case of field names.
+// These types encode spec.behavior for an autoscaling/v1 annotation. They have no JSON tags, because kube-apiserver writes
+// capitalised field names there. Decoding can use the v2 types, since it ignores the case of field names.
 type (
 	untaggedBehavior struct{ ScaleUp, ScaleDown *untaggedRules }
 	untaggedRules    struct {
@@ -95,7 +96,7 @@ type (
 	}
 )
 
-func untag(behavior *autoscalingv2.HorizontalPodAutoscalerBehavior) *untaggedBehavior {
+func toUntaggedBehavior(behavior *autoscalingv2.HorizontalPodAutoscalerBehavior) *untaggedBehavior {
 	if behavior == nil {
 		return nil
 	}
@@ -103,13 +104,13 @@ func untag(behavior *autoscalingv2.HorizontalPodAutoscalerBehavior) *untaggedBeh
 		if in == nil {
 			return nil
 		}
-		policies := mapped(in.Policies, func(policy autoscalingv2.HPAScalingPolicy) untaggedPolicy { return untaggedPolicy(policy) })
+		policies := mapSlice(in.Policies, func(policy autoscalingv2.HPAScalingPolicy) untaggedPolicy { return untaggedPolicy(policy) })
 		return &untaggedRules{in.StabilizationWindowSeconds, in.SelectPolicy, policies, in.Tolerance}
 	}
 	return &untaggedBehavior{rules(behavior.ScaleUp), rules(behavior.ScaleDown)}
 }
 
-func mapped[From, To any](list []From, convert func(From) To) (converted []To) {
+func mapSlice[From, To any](list []From, convert func(From) To) (converted []To) {
 	for _, item := range list {
 		converted = append(converted, convert(item))
 	}

@@ -13,22 +13,22 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// maxGeneratedPrefix leaves room for the suffix within a DNS label.
+// maxGeneratedPrefix is how much of generateName is used. With the 5 random characters, the name fits a DNS label of 63.
 const maxGeneratedPrefix = 58
 
-func (r *request) create(asked client.Object, faults []string) (outcome, error) {
+func (r *request) create(asked client.Object, strictErrors []string) (outcome, error) {
 	r.name = asked.GetName()
-	return r.run(trace.Create, func(w *write) error {
-		if err := w.take(asked, faults); err != nil {
+	return r.runWrite(trace.Create, func(w *write) error {
+		if err := w.startPipeline(asked, strictErrors); err != nil {
 			return err
 		}
 		return w.create()
 	})
 }
 
-// create runs the write pipeline for a new object. The caller has called take.
+// create runs the rest of the write pipeline for a new object, after startPipeline.
 func (w *write) create() error {
-	if d := w.endpoint.definition; d != nil && d.DeletionTimestamp != nil {
+	if d := w.endpoint.crd; d != nil && d.DeletionTimestamp != nil {
 		return apierrors.NewForbidden(w.endpoint.groupResource(), w.name, errors.New("create not allowed while custom resource definition is terminating"))
 	}
 	if err := w.authorizeCreate(); err != nil {
@@ -36,8 +36,8 @@ func (w *write) create() error {
 	}
 	w.old = nil // As in kube-apiserver, AlreadyExists is checked last, after admission and validation.
 	setSystemFields(w.object, &metav1.ObjectMeta{})
-	w.trackFields()
-	if err := w.mutate(admission.Create); err != nil {
+	w.updateManagedFields()
+	if err := w.runMutatingAdmission(admission.Create); err != nil {
 		return err
 	}
 	if err := w.sender.CheckEscalation(w.record.Verb, w.object, w.old); err != nil {
@@ -45,11 +45,11 @@ func (w *write) create() error {
 	}
 	setSystemFields(w.object, &metav1.ObjectMeta{UID: w.server.randomFor(w.object).uid(), CreationTimestamp: now()})
 	w.snapshot = nil
-	if err := w.settleName(); err != nil {
+	if err := w.resolveName(); err != nil {
 		return err
 	}
-	w.implied = builtin.DefaultedOnRead(w.object)
-	if err := w.prepare(); err != nil {
+	w.defaultedOnRead = builtin.DefaultedOnRead(w.object)
+	if err := w.prepareAndValidate(); err != nil {
 		return err
 	}
 	if err := w.runValidators(); err != nil {
@@ -61,7 +61,7 @@ func (w *write) create() error {
 	switch revision, _ := parseRevision(w.object.GetResourceVersion()); {
 	case revision != 0 && !w.dryRun:
 		return errors.New("resourceVersion should not be set on objects to be created")
-	case w.base != nil:
+	case w.oldEntry != nil:
 		return w.alreadyExists()
 	}
 	return w.save()
@@ -75,9 +75,9 @@ func setSystemFields(object, from metav1.Object) {
 	object.SetSelfLink("")
 }
 
-// settleName generates a free name from generateName if the object has no
-// name, and adopts a name that admission chose.
-func (w *write) settleName() error {
+// resolveName sets the final name of a new object. That is the name after
+// mutating admission, or else an unused name made from generateName.
+func (w *write) resolveName() error {
 	asked := w.name
 	w.name = w.object.GetName()
 	if prefix := w.object.GetGenerateName(); w.name == "" && prefix != "" {
@@ -90,7 +90,7 @@ func (w *write) settleName() error {
 		w.name = string(w.server.random.uid())
 		w.object.SetName(w.name)
 	}
-	if err := w.checkIdentity(); err != nil || w.name == asked {
+	if err := w.checkNamespaceAndName(); err != nil || w.name == asked {
 		return err
 	}
 	err := w.load()
@@ -100,11 +100,11 @@ func (w *write) settleName() error {
 
 func (w *write) alreadyExists() error {
 	err := apierrors.NewAlreadyExists(w.endpoint.groupResource(), w.name)
-	if w.base.Object.GetDeletionTimestamp() != nil {
+	if w.oldEntry.Object.GetDeletionTimestamp() != nil {
 		err.ErrStatus.Message = "object is being deleted: " + err.ErrStatus.Message
 	}
 	return err
 }
 
-// now is the time as it is stored: in whole seconds.
+// now returns the current time in whole seconds, which is how Kubernetes stores timestamps.
 func now() metav1.Time { return metav1.NewTime(time.Unix(time.Now().Unix(), 0)) }

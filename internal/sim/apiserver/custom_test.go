@@ -39,12 +39,12 @@ func TestCustomResourceLifecycle(t *testing.T) {
 	same := f.expect(200, "PUT", widgets+"/a", created.text)
 	equal(t, "resourceVersion after a no-op", same.GetResourceVersion(), created.GetResourceVersion())
 
-	status := f.expect(200, "PATCH", widgets+"/a/status", "{spec: {size: 5}, status: {size: 2}}", mergePatch)
+	status := f.expect(200, "PATCH", widgets+"/a/status", "{spec: {size: 5}, status: {size: 2}}", mergePatchType)
 	equal(t, "sizes and generation", status.at("spec.size")+status.at("status.size")+status.at("metadata.generation"), "121")
-	spec := f.expect(200, "PATCH", widgets+"/a", "{spec: {size: 5}, status: {size: 9}}", mergePatch)
+	spec := f.expect(200, "PATCH", widgets+"/a", "{spec: {size: 5}, status: {size: 9}}", mergePatchType)
 	equal(t, "sizes and generation", spec.at("spec.size")+spec.at("status.size")+spec.at("metadata.generation"), "522")
 
-	equal(t, "scale", f.expect(200, "PATCH", widgets+"/a/scale", "{spec: {replicas: 7}}", mergePatch).at("spec.replicas"), "7")
+	equal(t, "scale", f.expect(200, "PATCH", widgets+"/a/scale", "{spec: {replicas: 7}}", mergePatchType).at("spec.replicas"), "7")
 	equal(t, "size", f.expect(200, "GET", widgets+"/a", "").at("spec.size"), "7")
 	contains(t, f.expect(200, "GET", widgets+"?fieldSelector=spec.color=red", "").text, `"name":"a"`)
 	equal(t, "blue widgets", f.expect(200, "GET", widgets+"?fieldSelector=spec.color=blue", "").at("items"), "[]")
@@ -65,8 +65,8 @@ func TestCustomResourceRefusals(t *testing.T) {
 		{"name", "POST", "", widget("B_", "{}"), "", 422, "metadata.name"},
 		{"strict", "POST", "?fieldValidation=Strict", widget("b", "{extra: 1}"), "", 400, "spec.extra"},
 		{"no resourceVersion", "PUT", "/a", widget("a", "{}"), "", 422, "must be specified for an update"},
-		{"strategic merge", "PATCH", "/a", "{}", strategicPatch, 415, "accepted media types"},
-		{"scale past a rule", "PATCH", "/a/scale", "{spec: {replicas: 11}}", mergePatch, 422, "too big"},
+		{"strategic merge", "PATCH", "/a", "{}", strategicPatchType, 415, "accepted media types"},
+		{"scale past a rule", "PATCH", "/a/scale", "{spec: {replicas: 11}}", mergePatchType, 422, "too big"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			got := f.do(test.method, widgets+test.path, test.body, test.media)
@@ -79,18 +79,18 @@ func TestCustomResourceRefusals(t *testing.T) {
 
 func TestCustomResourceApply(t *testing.T) {
 	f := withWidgets(t, Options{})
-	first := f.expect(201, "PATCH", widgets+"/a?fieldManager=one", widget("a", "{color: red, tags: [p]}"), applyPatch)
-	again := f.expect(200, "PATCH", widgets+"/a?fieldManager=one", widget("a", "{color: red, tags: [p]}"), applyPatch)
+	first := f.expect(201, "PATCH", widgets+"/a?fieldManager=one", widget("a", "{color: red, tags: [p]}"), applyPatchType)
+	again := f.expect(200, "PATCH", widgets+"/a?fieldManager=one", widget("a", "{color: red, tags: [p]}"), applyPatchType)
 	equal(t, "resourceVersion", again.GetResourceVersion(), first.GetResourceVersion())
-	equal(t, "tags", f.expect(200, "PATCH", widgets+"/a?fieldManager=two", widget("a", "{tags: [q]}"), applyPatch).at("spec.tags"), `["p","q"]`)
-	contains(t, f.expect(409, "PATCH", widgets+"/a?fieldManager=two", widget("a", "{color: blue}"), applyPatch).text, ".spec.color")
+	equal(t, "tags", f.expect(200, "PATCH", widgets+"/a?fieldManager=two", widget("a", "{tags: [q]}"), applyPatchType).at("spec.tags"), `["p","q"]`)
+	contains(t, f.expect(409, "PATCH", widgets+"/a?fieldManager=two", widget("a", "{color: blue}"), applyPatchType).text, ".spec.color")
 }
 
 func TestChangedDefinitionDefaultsOnRead(t *testing.T) {
 	f := withWidgets(t, Options{})
 	f.expect(201, "POST", widgets, widget("a", "{}"))
 	f.expect(200, "PATCH", definitions+"/widgets.example.com",
-		`[{op: add, path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color/default, value: grey}]`, operationPatch)
+		`[{op: add, path: /spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/color/default, value: grey}]`, jsonPatchType)
 	equal(t, "color", f.expect(200, "GET", widgets+"/a", "").at("spec.color"), "grey")
 }
 
@@ -130,7 +130,7 @@ func TestDefinitionDeletionWaitsForFinalizers(t *testing.T) {
 	f.expect(200, "DELETE", definitions+"/widgets.example.com", "")
 	f.expect(404, "GET", widgets+"/free", "")
 	contains(t, f.expect(403, "POST", widgets, widget("late", "{}")).text, "terminating")
-	f.expect(200, "PATCH", widgets+"/held", "{metadata: {finalizers: null}}", mergePatch)
+	f.expect(200, "PATCH", widgets+"/held", "{metadata: {finalizers: null}}", mergePatchType)
 	f.expect(404, "GET", definitions+"/widgets.example.com", "")
 	f.expect(404, "GET", widgets, "")
 }

@@ -47,9 +47,9 @@ func mediaTypeOf(r *http.Request) string {
 	return runtime.ContentTypeJSON
 }
 
-// decodeBody fills an empty object that has its apiVersion and kind set, and
-// returns the body's unknown and duplicate fields.
-func (r *request) decodeBody(from *http.Request, into client.Object) (faults []string, err error) {
+// decodeBody decodes a request's body into an empty object whose apiVersion and kind
+// are set. strictErrors describe the body's unknown and duplicate fields.
+func (r *request) decodeBody(from *http.Request, into client.Object) (strictErrors []string, err error) {
 	body, err := readBody(from)
 	if err != nil {
 		return nil, err
@@ -57,44 +57,45 @@ func (r *request) decodeBody(from *http.Request, into client.Object) (faults []s
 	return r.decode(mediaTypeOf(from), body, into)
 }
 
-func (r *request) decode(media string, body []byte, into client.Object) (faults []string, err error) {
-	older := r.via.For(into.GetObjectKind().GroupVersionKind())
-	if older == nil {
-		return r.decodeAsSent(media, body, into)
+func (r *request) decode(media string, body []byte, into client.Object) (strictErrors []string, err error) {
+	removedVersion := r.removedVersion.For(into.GetObjectKind().GroupVersionKind())
+	if removedVersion == nil {
+		return r.decodeWithoutConversion(media, body, into)
 	}
-	sent := older.New()
-	if faults, err = r.decodeAsSent(media, body, sent); err != nil {
+	sent := removedVersion.New()
+	if strictErrors, err = r.decodeWithoutConversion(media, body, sent); err != nil {
 		return nil, err
 	}
-	if err := intoCurrent(older, sent, into); err != nil {
-		return nil, r.undecodable(err)
+	if err := convertToCurrent(removedVersion, sent, into); err != nil {
+		return nil, r.decodeError(err)
 	}
-	return faults, nil
+	return strictErrors, nil
 }
 
-func (r *request) decodeAsSent(media string, body []byte, into client.Object) (faults []string, err error) {
-	r.textual = media != runtime.ContentTypeProtobuf
+func (r *request) decodeWithoutConversion(media string, body []byte, into client.Object) (strictErrors []string, err error) {
+	r.hasTextBody = media != runtime.ContentTypeProtobuf
 	accepted := []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML}
-	if _, ok := into.(message); ok {
+	if _, ok := into.(protoMessage); ok {
 		accepted = append(accepted, runtime.ContentTypeProtobuf)
 	}
 	if !slices.Contains(accepted, media) {
 		return nil, unsupportedMedia(accepted)
 	}
 	want := into.GetObjectKind().GroupVersionKind()
-	if faults, err = unmarshal(media, body, into); err != nil {
-		return nil, r.undecodable(err)
+	if strictErrors, err = unmarshal(media, body, into); err != nil {
+		return nil, r.decodeError(err)
 	}
-	return faults, settleKind(into, want)
+	return strictErrors, checkAndSetKind(into, want)
 }
 
-// unmarshal decodes data into the object, including the data's own apiVersion and kind.
-func unmarshal(media string, data []byte, into runtime.Object) (faults []string, err error) {
+// unmarshal decodes data into an object, and overwrites the object's apiVersion and kind with
+// those in the data. strictErrors describe the unknown and duplicate fields.
+func unmarshal(media string, data []byte, into runtime.Object) (strictErrors []string, err error) {
 	switch media {
 	case runtime.ContentTypeProtobuf:
 		return nil, unmarshalProtobuf(data, into)
 	case runtime.ContentTypeYAML:
-		if data, faults, err = yamlToJSON(data); err != nil {
+		if data, strictErrors, err = yamlToJSON(data); err != nil {
 			return nil, err
 		}
 	}
@@ -104,7 +105,7 @@ func unmarshal(media string, data []byte, into runtime.Object) (faults []string,
 		target = &content.Object
 	}
 	strict, err := kjson.UnmarshalStrict(data, target)
-	return append(faults, messages(strict)...), err
+	return append(strictErrors, errorMessages(strict)...), err
 }
 
 func unmarshalProtobuf(data []byte, into runtime.Object) error {
@@ -117,23 +118,24 @@ func unmarshalProtobuf(data []byte, into runtime.Object) error {
 		return err
 	}
 	into.GetObjectKind().SetGroupVersionKind(envelope.GroupVersionKind())
-	return into.(message).Unmarshal(envelope.Raw)
+	return into.(protoMessage).Unmarshal(envelope.Raw)
 }
 
 func decodeJSON(e *endpoint, data []byte) (client.Object, []string, error) {
 	object := e.newObject()
-	faults, err := unmarshal(runtime.ContentTypeJSON, data, object)
+	strictErrors, err := unmarshal(runtime.ContentTypeJSON, data, object)
 	if err != nil {
 		return nil, nil, err
 	}
-	return object, faults, settleKind(object, e.Kind)
+	return object, strictErrors, checkAndSetKind(object, e.Kind)
 }
 
-// settleKind rejects an object that is not of the wanted kind. A built-in object may leave its kind out.
-func settleKind(object client.Object, want schema.GroupVersionKind) error {
+// checkAndSetKind rejects an object that is not of the wanted kind. If a
+// built-in object has no apiVersion or kind, they are filled in.
+func checkAndSetKind(object client.Object, want schema.GroupVersionKind) error {
 	got := object.GetObjectKind().GroupVersionKind()
 	_, custom := object.(*unstructured.Unstructured)
-	// Eviction is accepted in every version that clients ever had.
+	// kube-apiserver accepts an Eviction in any API version, since clients send both policy/v1 and policy/v1beta1.
 	anyVersion := want.Kind == "Eviction" || got.Version == "" && !custom
 	switch {
 	case custom && got.Kind == "":
@@ -149,21 +151,21 @@ func settleKind(object client.Object, want schema.GroupVersionKind) error {
 	return nil
 }
 
-// yamlToJSON converts a YAML body, and also returns its duplicate keys. Most bodies that are
-// declared as YAML are really JSON, and those skip the much slower YAML parser.
-func yamlToJSON(data []byte) (document []byte, faults []string, err error) {
+// yamlToJSON converts a YAML body to JSON. strictErrors describe its duplicate keys. Most bodies
+// that are declared as YAML are really JSON, and those skip the much slower YAML parser.
+func yamlToJSON(data []byte) (document []byte, strictErrors []string, err error) {
 	if json.Valid(data) {
 		return data, nil, nil
 	}
 	if document, err = yaml.YAMLToJSONStrict(data); err == nil {
 		return document, nil, nil
 	}
-	faults = []string{strings.Join(strings.Fields(err.Error()), " ")}
+	strictErrors = []string{strings.Join(strings.Fields(err.Error()), " ")}
 	document, err = yaml.YAMLToJSON(data)
-	return document, faults, err
+	return document, strictErrors, err
 }
 
-func messages(errs []error) []string {
+func errorMessages(errs []error) []string {
 	var texts []string
 	for _, err := range errs {
 		texts = append(texts, err.Error())

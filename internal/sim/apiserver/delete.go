@@ -25,7 +25,7 @@ import (
 
 func (r *request) delete(options *metav1.DeleteOptions) (outcome, error) {
 	r.dryRun = r.dryRun || len(options.DryRun) > 0
-	return r.run(trace.Delete, func(w *write) error {
+	return r.runWrite(trace.Delete, func(w *write) error {
 		if err := invalidOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(options)); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (r *request) delete(options *metav1.DeleteOptions) (outcome, error) {
 		if err := w.checkPreconditions(options.Preconditions); err != nil {
 			return err
 		}
-		if err := w.admitOther(admission.Delete, nil, w.old); err != nil {
+		if err := w.admitUnstored(admission.Delete, nil, w.old); err != nil {
 			return err
 		}
 		if w.key().Kind == jobKind && options.PropagationPolicy == nil && options.OrphanDependents == nil { //nolint:staticcheck // Clients may still send it.
@@ -59,7 +59,7 @@ func invalidOptions(kind string, errs field.ErrorList) error {
 func (w *write) checkPreconditions(want *metav1.Preconditions) error {
 	conflict := func(format string, args ...any) error {
 		resource := schema.GroupResource{Group: w.endpoint.Kind.Group, Resource: w.endpoint.Kind.Kind}
-		if kind := w.key().Kind; kind == namespaceKind || kind == definitionKind {
+		if kind := w.key().Kind; kind == namespaceKind || kind == crdKind {
 			resource = w.endpoint.groupResource()
 		}
 		return apierrors.NewConflict(resource, w.name, fmt.Errorf(format, args...))
@@ -77,31 +77,31 @@ func (w *write) checkPreconditions(want *metav1.Preconditions) error {
 // delete removes the object, or sets its deletionTimestamp if finalizers or a grace period must come first.
 func (w *write) delete(options *metav1.DeleteOptions) error {
 	if beginTermination(w.object) {
-		w.setCollectorFinalizers(options)
+		w.setGCFinalizers(options)
 		return w.save()
 	}
 	var grace int64
 	switch object := w.object.(type) {
 	case *corev1.Namespace:
 		if len(object.Spec.Finalizers) > 0 {
-			return w.keep()
+			return w.finishUnchanged()
 		}
 	case *corev1.Pod:
 		var changed bool
-		if grace, changed = podGrace(object, options.GracePeriodSeconds); !changed {
-			return w.keep()
+		if grace, changed = podGracePeriod(object, options.GracePeriodSeconds); !changed {
+			return w.finishUnchanged()
 		}
 	}
-	w.setCollectorFinalizers(options)
-	held := grace > 0 || len(w.object.GetFinalizers()) > 0
-	if held || w.key().Kind == podKind {
+	w.setGCFinalizers(options)
+	mustWait := grace > 0 || len(w.object.GetFinalizers()) > 0
+	if mustWait || w.key().Kind == podKind {
 		markDeleted(w.object, grace)
 	}
-	if held {
+	if mustWait {
 		return w.save()
 	}
-	// Watchers see a Pod get its deletionTimestamp before it is removed, even if it is removed at once.
-	w.announce = w.key().Kind == podKind && !same(w.object, w.old)
+	// As in kube-apiserver, watchers see a Pod get its deletionTimestamp before the DELETED event, even with no grace period.
+	w.modifyBeforeRemoval = w.key().Kind == podKind && !sameWhenStored(w.object, w.old)
 	if err := w.remove(); err != nil || w.dryRun {
 		return err
 	}
@@ -109,8 +109,8 @@ func (w *write) delete(options *metav1.DeleteOptions) error {
 	return nil
 }
 
-// beginTermination handles the first delete of a Namespace or a CRD, which
-// must be emptied before they are removed.
+// beginTermination marks a Namespace or a CRD as terminating, since their contents must be deleted
+// first. It reports false for other kinds, and for an object that is already terminating.
 func beginTermination(object client.Object) bool {
 	if object.GetDeletionTimestamp() != nil {
 		return false
@@ -127,9 +127,9 @@ func beginTermination(object client.Object) bool {
 	return true
 }
 
-// podGrace returns a Pod's grace period. changed is false if that of an earlier
-// delete still applies, since a later delete can only shorten it.
-func podGrace(pod *corev1.Pod, asked *int64) (seconds int64, changed bool) {
+// podGracePeriod returns the grace period for deleting a Pod. changed is false if the Pod
+// is already terminating and this delete does not shorten its grace period.
+func podGracePeriod(pod *corev1.Pod, asked *int64) (seconds int64, changed bool) {
 	if asked != nil && *asked < 0 {
 		asked = new(int64(1))
 	}
@@ -144,7 +144,8 @@ func podGrace(pod *corev1.Pod, asked *int64) (seconds int64, changed bool) {
 	return ptr.Deref(asked, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)), true
 }
 
-// markDeleted sets deletionTimestamp. The grace period counts from the first delete.
+// markDeleted sets deletionTimestamp to the end of the grace period. If the object
+// is already terminating, the period counts from the first delete.
 func markDeleted(object client.Object, grace int64) {
 	began := now().Time
 	if deadline := object.GetDeletionTimestamp(); deadline != nil {
@@ -156,24 +157,25 @@ func markDeleted(object client.Object, grace int64) {
 	object.SetDeletionGracePeriodSeconds(&grace)
 }
 
-// setCollectorFinalizers tells the garbage collector what to do with the dependents.
-func (w *write) setCollectorFinalizers(options *metav1.DeleteOptions) {
-	if w.endpoint.is(neverCollected) {
+// setGCFinalizers adds or removes the "orphan" and "foregroundDeletion" finalizers,
+// which tell the garbage collector what to do with the object's dependents.
+func (w *write) setGCFinalizers(options *metav1.DeleteOptions) {
+	if w.endpoint.hasTrait(ignoresPropagationPolicy) {
 		return
 	}
-	policy := w.propagation(options)
+	policy := w.propagationPolicy(options)
 	finalizers := w.object.GetFinalizers()
-	finalizers = withMember(finalizers, metav1.FinalizerOrphanDependents, policy == metav1.DeletePropagationOrphan)
-	finalizers = withMember(finalizers, metav1.FinalizerDeleteDependents, policy == metav1.DeletePropagationForeground)
+	finalizers = addOrRemove(finalizers, metav1.FinalizerOrphanDependents, policy == metav1.DeletePropagationOrphan)
+	finalizers = addOrRemove(finalizers, metav1.FinalizerDeleteDependents, policy == metav1.DeletePropagationForeground)
 	if len(finalizers) == 0 {
 		finalizers = nil
 	}
 	w.object.SetFinalizers(finalizers)
 }
 
-// propagation returns a delete's propagation policy: the request's, or else one already
-// on the object, or else the kind's default.
-func (w *write) propagation(options *metav1.DeleteOptions) metav1.DeletionPropagation {
+// propagationPolicy returns the policy in the delete's options. Without one, it returns
+// the policy that the object's finalizers imply, or else the kind's default.
+func (w *write) propagationPolicy(options *metav1.DeleteOptions) metav1.DeletionPropagation {
 	orphan := options.OrphanDependents //nolint:staticcheck // Clients may still send it.
 	switch finalizers := w.old.GetFinalizers(); {
 	case orphan != nil && *orphan:
@@ -184,13 +186,14 @@ func (w *write) propagation(options *metav1.DeleteOptions) metav1.DeletionPropag
 		return *options.PropagationPolicy
 	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
 		return metav1.DeletePropagationForeground
-	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents), w.endpoint.is(orphanByDefault), w.via.Orphans():
+	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents), w.endpoint.hasTrait(orphanByDefault), w.removedVersion.Orphans():
 		return metav1.DeletePropagationOrphan
 	}
 	return metav1.DeletePropagationBackground
 }
 
-func withMember(list []string, item string, wanted bool) []string {
+// addOrRemove returns the list with the item in it if wanted is true, and without the item otherwise.
+func addOrRemove(list []string, item string, wanted bool) []string {
 	switch {
 	case !wanted:
 		return slices.DeleteFunc(list, func(other string) bool { return other == item })

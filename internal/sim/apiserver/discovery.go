@@ -15,10 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 )
 
-// defaultVersion is the Kubernetes release that this server is compared with.
+// defaultVersion is the Kubernetes release that this server simulates. The
+// conformance tests compare it with a real server of that release.
 const (
 	defaultVersion = "v1.34.3"
-	referenceMinor = 34
+	defaultMinor   = 34
 )
 
 func versionInfo(text string) (version.Info, error) {
@@ -33,7 +34,8 @@ func versionInfo(text string) (version.Info, error) {
 	}, nil
 }
 
-// discover serves unaggregated discovery, which every client falls back to.
+// discover serves the discovery documents under /api and /apis. Aggregated
+// discovery is not served, since every client falls back to these.
 func (s *Server) discover(parts []string) (response, error) {
 	switch core := parts[0] == "api"; {
 	case core && len(parts) == 1:
@@ -54,7 +56,7 @@ func (s *Server) discover(parts []string) (response, error) {
 	return response{}, noSuchPath()
 }
 
-// groupVersions lists what is served, each group's preferred version first.
+// groupVersions lists the served API versions. Within each group, the preferred version comes first.
 func (s *Server) groupVersions() []schema.GroupVersion {
 	var served []schema.GroupVersion
 	for _, e := range s.endpoints() {
@@ -82,7 +84,7 @@ func (s *Server) discoverResources(groupVersion schema.GroupVersion) (response, 
 	list := metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: groupVersion.String(), APIResources: []metav1.APIResource{}}
 	for _, e := range s.endpoints() {
 		if e.Kind.GroupVersion() == groupVersion {
-			list.APIResources = append(list.APIResources, e.discovery(s.release.minor)...)
+			list.APIResources = append(list.APIResources, e.apiResources(s.release.minor)...)
 		}
 	}
 	if groupVersion.Group == "" {
@@ -94,15 +96,15 @@ func (s *Server) discoverResources(groupVersion schema.GroupVersion) (response, 
 	return sendJSON(list)
 }
 
-func (e *endpoint) discovery(minor int) []metav1.APIResource {
+func (e *endpoint) apiResources(minor int) []metav1.APIResource {
 	resources := []metav1.APIResource{{
 		Name: e.Plural, SingularName: e.singular, Namespaced: e.Namespaced, Kind: e.Kind.Kind,
 		Verbs: e.Verbs, ShortNames: e.ShortNames, Categories: e.Categories, StorageVersionHash: e.storageVersionHash(),
 	}}
 	for _, name := range e.Subresources {
 		kind := subresourceKind(e, name)
-		if older := e.removed.For(kind); older != nil {
-			kind = older.Kind
+		if removedVersion := e.removedVersion.For(kind); removedVersion != nil {
+			kind = removedVersion.Kind
 		} else if name == "eviction" && minor < 22 {
 			kind.Version = "v1beta1"
 		}
@@ -116,7 +118,7 @@ func (e *endpoint) discovery(minor int) []metav1.APIResource {
 }
 
 func (e *endpoint) storageVersionHash() string {
-	if e.is(createOnly | readOnly) {
+	if e.hasTrait(createOnly | readOnly) {
 		return ""
 	}
 	stored := e.storage.Kind

@@ -22,58 +22,60 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/store"
 )
 
-// format is the response encoding that a client asked for.
-type format struct {
+// responseFormat is the response encoding that a client asked for.
+type responseFormat struct {
 	media string
-	shape shape
-	// ofList is whether the client asked for a PartialObjectMetadataList.
-	ofList bool
-	// rowObject is what each row of a table carries.
-	rowObject metav1.IncludeObjectPolicy
-	// via is the API version to answer in, if the client used one that Kubernetes has removed. Otherwise it is nil.
-	via *removed.Version
+	shape responseShape
+	// wantsMetadataList is whether the client asked for a PartialObjectMetadataList.
+	wantsMetadataList bool
+	// includeObject says how much of the object each row of a Table holds: none of it, its metadata, or all.
+	includeObject metav1.IncludeObjectPolicy
+	// removedVersion is the API version to answer in, if the client used one that Kubernetes has removed. Otherwise it is nil.
+	removedVersion *removed.Version
 }
 
-type shape int
+// responseShape is what the Accept header asks for: whole objects, only their metadata, or a Table.
+type responseShape int
 
 const (
-	wholeObject shape = iota
+	wholeObject responseShape = iota
 	metadataOnly
 	asTable
 )
 
 var (
-	plainJSON    = format{media: runtime.ContentTypeJSON}
+	plainJSON    = responseFormat{media: runtime.ContentTypeJSON}
 	metadataKind = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata")
 )
 
-// negotiate picks the first acceptable format. Whole custom resources have no protobuf form.
-func negotiate(accept string, hasProtobuf bool) (format, error) {
+// negotiate returns the first format in an Accept header that the server can produce.
+// hasProtobuf is false for custom resources, whose metadata alone can be sent as protobuf.
+func negotiate(accept string, hasProtobuf bool) (responseFormat, error) {
 	if accept == "" {
 		return plainJSON, nil
 	}
 	for clause := range strings.SplitSeq(accept, ",") {
 		media, parameters, _ := strings.Cut(strings.TrimSpace(clause), ";")
 		wanted, ok := shapeOf(parameters)
-		ofList := strings.Contains(parameters, "PartialObjectMetadataList")
+		wantsMetadataList := strings.Contains(parameters, "PartialObjectMetadataList")
 		switch {
 		case !ok:
 		case media == runtime.ContentTypeJSON, media == "*/*", media == "application/*":
-			return format{media: runtime.ContentTypeJSON, shape: wanted, ofList: ofList}, nil
+			return responseFormat{media: runtime.ContentTypeJSON, shape: wanted, wantsMetadataList: wantsMetadataList}, nil
 		case media == runtime.ContentTypeYAML,
 			media == runtime.ContentTypeProtobuf && (wanted == metadataOnly || wanted == wholeObject && hasProtobuf):
-			return format{media: media, shape: wanted, ofList: ofList}, nil
+			return responseFormat{media: media, shape: wanted, wantsMetadataList: wantsMetadataList}, nil
 		}
 	}
-	refuse := failure
+	refuse := statusError
 	if hasProtobuf && !strings.Contains(accept, "application/") {
-		refuse = routerFailure
+		refuse = statusErrorWithEmptyDetails
 	}
 	return plainJSON, refuse(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
 		"only the following media types are accepted: application/json, application/yaml, application/vnd.kubernetes.protobuf")
 }
 
-func shapeOf(parameters string) (shape, bool) {
+func shapeOf(parameters string) (responseShape, bool) {
 	var kind, version string
 	for parameter := range strings.SplitSeq(parameters, ";") {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(parameter), "="); name {
@@ -92,36 +94,36 @@ func shapeOf(parameters string) (shape, bool) {
 	return wholeObject, kind == ""
 }
 
-// checkShape rejects a request for a Table or for metadata that does not fit the verb.
-func (f format) checkShape(verb string) error {
+// checkShape rejects an invalid request for a Table or for metadata, such as a get that asks for a PartialObjectMetadataList.
+func (f responseFormat) checkShape(verb string) error {
 	switch policies := []metav1.IncludeObjectPolicy{"", metav1.IncludeMetadata, metav1.IncludeObject, metav1.IncludeNone}; {
-	case f.shape == asTable && !slices.Contains(policies, f.rowObject):
+	case f.shape == asTable && !slices.Contains(policies, f.includeObject):
 		return apierrors.NewBadRequest("Unable to convert to Table as requested: includeObject must be 'Metadata', 'Object', 'None', or empty")
-	case f.shape == metadataOnly && verb == "get" && f.ofList:
-		return failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadataList, but the requested object is not a list")
-	case f.shape == metadataOnly && verb == "list" && !f.ofList:
-		return failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadata, but the requested object is a list")
+	case f.shape == metadataOnly && verb == "get" && f.wantsMetadataList:
+		return statusError(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadataList, but the requested object is not a list")
+	case f.shape == metadataOnly && verb == "list" && !f.wantsMetadataList:
+		return statusError(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "you requested PartialObjectMetadata, but the requested object is a list")
 	}
 	return nil
 }
 
-func (f format) binary() bool { return f.media == runtime.ContentTypeProtobuf }
+func (f responseFormat) isProtobuf() bool { return f.media == runtime.ContentTypeProtobuf }
 
-// payload is an object's bare encoding: JSON, or protobuf without its envelope.
-type payload struct {
+// encodedObject is an object as JSON, or as protobuf without the runtime.Unknown envelope that a response body needs.
+type encodedObject struct {
 	kind schema.GroupVersionKind
 	data []byte
 }
 
-func (f format) marshal(object runtime.Object) (payload, error) {
+func (f responseFormat) marshal(object runtime.Object) (encodedObject, error) {
 	var err error
-	if older := f.via.For(object.GetObjectKind().GroupVersionKind()); older != nil {
-		if object, err = older.FromCurrent(object); err != nil {
-			return payload{}, err
+	if removedVersion := f.removedVersion.For(object.GetObjectKind().GroupVersionKind()); removedVersion != nil {
+		if object, err = removedVersion.FromCurrent(object); err != nil {
+			return encodedObject{}, err
 		}
 	}
-	encoded := payload{kind: object.GetObjectKind().GroupVersionKind()}
-	if m, ok := object.(message); ok && f.binary() {
+	encoded := encodedObject{kind: object.GetObjectKind().GroupVersionKind()}
+	if m, ok := object.(protoMessage); ok && f.isProtobuf() {
 		encoded.data, err = m.Marshal()
 	} else {
 		encoded.data, err = marshalJSON(object)
@@ -129,8 +131,8 @@ func (f format) marshal(object runtime.Object) (payload, error) {
 	return encoded, err
 }
 
-// render gives an object the shape that the client asked for, and encodes it.
-func (f format) render(e *endpoint, object client.Object) (payload, error) {
+// render encodes an object as the client asked for it: whole, as metadata only, or as a Table.
+func (f responseFormat) render(e *endpoint, object client.Object) (encodedObject, error) {
 	switch f.shape {
 	case metadataOnly:
 		return f.marshal(metadataOf(object))
@@ -140,25 +142,26 @@ func (f format) render(e *endpoint, object client.Object) (payload, error) {
 	return f.marshal(object)
 }
 
-// renderEntry is render with a cache, so that an entry is encoded once for all its readers and watchers.
-func (s *Server) renderEntry(ctx context.Context, f format, e *endpoint, entry *store.Entry) (payload, error) {
+// renderEntry encodes a stored object for a client. The result is cached on
+// the entry, so that all readers and watchers share one encoding.
+func (s *Server) renderEntry(ctx context.Context, f responseFormat, e *endpoint, entry *store.Entry) (encodedObject, error) {
 	type encoding struct {
-		endpoint *endpoint
-		binary   bool
-		shape    shape
-		via      *removed.Version
+		endpoint       *endpoint
+		binary         bool
+		shape          responseShape
+		removedVersion *removed.Version
 	}
-	render := func() (payload, error) {
-		object, err := s.view(ctx, e, entry)
+	render := func() (encodedObject, error) {
+		object, err := s.objectInVersion(ctx, e, entry)
 		if err != nil {
-			return payload{}, err
+			return encodedObject{}, err
 		}
 		return f.render(e, object)
 	}
-	if f.shape == asTable { // A table shows ages, so it cannot be cached.
+	if f.shape == asTable { // A Table shows the object's age, which changes, so it cannot be cached.
 		return render()
 	}
-	return store.Memo(entry, encoding{e, f.binary(), f.shape, f.via}, render)
+	return store.Cached(entry, encoding{e, f.isProtobuf(), f.shape, f.removedVersion}, render)
 }
 
 func metadataOf(object client.Object) *metav1.PartialObjectMetadata {
@@ -167,8 +170,8 @@ func metadataOf(object client.Object) *metav1.PartialObjectMetadata {
 	return partial
 }
 
-// document turns a payload into a response body.
-func (f format) document(p payload) ([]byte, error) {
+// toBody turns an encoded object into a response body. It converts JSON to YAML, or adds the protobuf envelope, as the format needs.
+func (f responseFormat) toBody(p encodedObject) ([]byte, error) {
 	switch f.media {
 	case runtime.ContentTypeYAML:
 		return yaml.JSONToYAML(p.data)
@@ -182,31 +185,31 @@ func (f format) document(p payload) ([]byte, error) {
 	return body, err
 }
 
-// list joins items that are already encoded.
-func (f format) list(e *endpoint, listMeta metav1.ListMeta, items []payload) (payload, error) {
+// encodeList builds the encoding of a list, such as a PodList, from items that are already encoded.
+func (f responseFormat) encodeList(e *endpoint, listMeta metav1.ListMeta, items []encodedObject) (encodedObject, error) {
 	kind := e.Kind.GroupVersion().WithKind(e.listKind)
 	if f.shape == metadataOnly {
 		kind = metadataKind.GroupVersion().WithKind("PartialObjectMetadataList")
 	}
-	if f.binary() {
-		// Every list message has its metadata as field 1 and its items as field 2.
+	if f.isProtobuf() {
+		// In protobuf, every Kubernetes list type has its metadata as field 1 and its items as field 2.
 		head, err := listMeta.Marshal()
-		data := appendField(nil, 1, head)
+		data := appendProtobufField(nil, 1, head)
 		for _, item := range items {
-			data = appendField(data, 2, item.data)
+			data = appendProtobufField(data, 2, item.data)
 		}
-		return payload{kind, data}, err
+		return encodedObject{kind, data}, err
 	}
 	head, err := marshalJSON(listMeta)
-	if e.definition != nil && f.shape == wholeObject && listMeta.Continue == "" {
+	if e.crd != nil && f.shape == wholeObject && listMeta.Continue == "" {
 		head = append([]byte(`{"continue":"",`), head[1:]...)
 	}
 	data := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,"metadata":%s,"items":`, kind.Kind, kind.GroupVersion(), head)
 	if f.shape == metadataOnly && len(items) == 0 {
-		return payload{kind, append(data, "null}"...)}, err
+		return encodedObject{kind, append(data, "null}"...)}, err
 	}
 	data = append(data, '[')
-	// The items of a built-in list carry no apiVersion or kind.
+	// kube-apiserver leaves apiVersion and kind out of the items in a list of a built-in kind, so cut this prefix from each item.
 	typeMeta := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, e.Kind.Kind, e.Kind.GroupVersion())
 	for i, item := range items {
 		if i > 0 {
@@ -218,20 +221,20 @@ func (f format) list(e *endpoint, listMeta metav1.ListMeta, items []payload) (pa
 		}
 		data = append(data, rest...)
 	}
-	return payload{kind, append(data, "]}"...)}, err
+	return encodedObject{kind, append(data, "]}"...)}, err
 }
 
-func appendField(data []byte, number byte, value []byte) []byte {
+func appendProtobufField(data []byte, number byte, value []byte) []byte {
 	const lengthDelimited = 2
 	return append(binary.AppendUvarint(append(data, number<<3|lengthDelimited), uint64(len(value))), value...)
 }
 
-// appendEvent adds one frame to a watch stream.
-func (f format) appendEvent(stream []byte, kind watch.EventType, object payload) ([]byte, error) {
-	if !f.binary() {
+// appendWatchEvent appends one event to a watch's response: a line of JSON, or a length-prefixed protobuf frame.
+func (f responseFormat) appendWatchEvent(stream []byte, kind watch.EventType, object encodedObject) ([]byte, error) {
+	if !f.isProtobuf() {
 		return fmt.Appendf(stream, "{\"type\":%q,\"object\":%s}\n", kind, object.data), nil
 	}
-	document, err := f.document(object)
+	document, err := f.toBody(object)
 	if err != nil {
 		return stream, err
 	}

@@ -23,11 +23,11 @@ import (
 func (r *request) evict(eviction *policyv1.Eviction) error {
 	options := cmp.Or(eviction.DeleteOptions, &metav1.DeleteOptions{})
 	r.dryRun = r.dryRun || len(options.DryRun) > 0
-	_, err := r.run(trace.Delete, func(w *write) error {
+	_, err := r.runWrite(trace.Delete, func(w *write) error {
 		if eviction.Name != w.name {
 			return apierrors.NewBadRequest("name in URL does not match name in Eviction object")
 		}
-		if err := w.admitOther(admission.Create, eviction, nil); err != nil {
+		if err := w.admitUnstored(admission.Create, eviction, nil); err != nil {
 			return err
 		}
 		if w.old == nil {
@@ -47,27 +47,27 @@ func (r *request) evict(eviction *policyv1.Eviction) error {
 	return err
 }
 
-// checkBudgets refuses an eviction that a PodDisruptionBudget forbids. It counts the healthy
-// Pods itself, since no disruption controller may be there to keep a budget's status.
+// checkBudgets refuses an eviction that a PodDisruptionBudget forbids. It counts the healthy Pods itself,
+// because the budget's status may be stale: a server can run without Kubernetes' disruption controller.
 func checkBudgets(reader controller.Reader, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning && pod.Status.Phase != corev1.PodUnknown {
 		return nil
 	}
 	budgets := slices.DeleteFunc(controller.List[*policyv1.PodDisruptionBudget](reader, budgetKind, pod.Namespace),
-		func(budget *policyv1.PodDisruptionBudget) bool { return !covers(budget, pod) })
+		func(budget *policyv1.PodDisruptionBudget) bool { return !budgetSelects(budget, pod) })
 	switch len(budgets) {
 	case 0:
 		return nil
 	case 1:
 		return checkBudget(budgets[0], pod, controller.List[*corev1.Pod](reader, podKind, pod.Namespace))
 	}
-	return failure(http.StatusInternalServerError, "", "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.")
+	return statusError(http.StatusInternalServerError, "", "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.")
 }
 
 func checkBudget(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, neighbours []*corev1.Pod) error {
 	var expected, healthy int
 	for _, other := range neighbours {
-		if covers(budget, other) {
+		if budgetSelects(budget, other) {
 			expected++
 			if isHealthy(other) {
 				healthy++
@@ -92,7 +92,7 @@ func checkBudget(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, neighbou
 	return err
 }
 
-func covers(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+func budgetSelects(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	return err == nil && selector.Matches(labels.Set(pod.Labels))
 }

@@ -18,8 +18,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 )
 
-// execPatience is how long a client has to open its streams, and then to close the connection.
-const execPatience = 30 * time.Second
+// execIdleTimeout is how long a pods/exec client has to open its streams, and later to close the connection.
+const execIdleTimeout = 30 * time.Second
 
 // execResult is what a command printed, and how it ended.
 type execResult struct {
@@ -27,8 +27,8 @@ type execResult struct {
 	err    error
 }
 
-func (c *call) serveExec() (response, error) {
-	pod, container, err := c.container()
+func (c *httpCall) serveExec() (response, error) {
+	pod, container, err := c.podAndContainer()
 	switch {
 	case err != nil:
 		return response{}, err
@@ -37,7 +37,7 @@ func (c *call) serveExec() (response, error) {
 	case pod.Spec.NodeName == "":
 		return response{}, apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
 	case !httpstream.IsUpgradeRequest(c.http):
-		c.server.unsupported(c.ctx, true, "pods/exec without an upgraded connection")
+		c.server.reportUnsupported(c.ctx, true, "pods/exec without an upgraded connection")
 		return response{}, apierrors.NewBadRequest("Upgrade request required")
 	}
 	var result execResult
@@ -48,8 +48,7 @@ func (c *call) serveExec() (response, error) {
 	return response{upgrade: result.overSPDY}, nil
 }
 
-// If the handshake fails, the SPDY and WebSocket libraries send the response themselves.
-
+// overWebSocket sends the command's result over a WebSocket. If the handshake fails, the WebSocket library sends the error response.
 func (e execResult) overWebSocket(w http.ResponseWriter, r *http.Request) {
 	protocol := wsstream.ChannelProtocolConfig{Binary: true, Channels: []wsstream.ChannelType{
 		remotecommand.StreamStdIn: wsstream.IgnoreChannel, remotecommand.StreamStdOut: wsstream.WriteChannel, remotecommand.StreamStdErr: wsstream.WriteChannel,
@@ -70,6 +69,7 @@ func (e execResult) overWebSocket(w http.ResponseWriter, r *http.Request) {
 	e.send(stdout, channels[remotecommand.StreamErr])
 }
 
+// overSPDY sends the command's result over SPDY. If the handshake fails, the SPDY library sends the error response.
 func (e execResult) overSPDY(w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{remotecommand.StreamProtocolV4Name}); err != nil {
 		return
@@ -83,7 +83,7 @@ func (e execResult) overSPDY(w http.ResponseWriter, r *http.Request) {
 			case opened <- stream:
 			default:
 			}
-			_, _ = io.Copy(io.Discard, stream) // Unread input would block the connection.
+			_, _ = io.Copy(io.Discard, stream) // Discard stdin, which would block the connection if left unread.
 		}()
 		return nil
 	})
@@ -91,7 +91,7 @@ func (e execResult) overSPDY(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer connection.Close()
-	connection.SetIdleTimeout(execPatience)
+	connection.SetIdleTimeout(execIdleTimeout)
 	streams := map[string]httpstream.Stream{}
 	for range expected {
 		select {
@@ -108,8 +108,8 @@ func (e execResult) overSPDY(w http.ResponseWriter, r *http.Request) {
 	<-connection.CloseChan()
 }
 
-// expectedStreams counts the error stream and those asked for. A terminal has
-// a resize stream in place of stderr.
+// expectedStreams returns how many SPDY streams an exec client will open: one for the exit status, and one each for
+// stdin, stdout and stderr if it asked for them. With a terminal, a resize stream takes the place of stderr.
 func expectedStreams(r *http.Request) int {
 	params, count := r.URL.Query(), 1
 	for _, wanted := range []bool{isTrue(params, "stdin"), isTrue(params, "stdout"), isTrue(params, "stderr") || isTrue(params, "tty")} {
@@ -131,7 +131,8 @@ func (e execResult) send(stdout, status io.Writer) {
 	}
 }
 
-// status is the command's exit status. An error without an exit code gives 1.
+// status returns the command's outcome as the Status that exec clients
+// expect. An error that has no exit code is reported as exit code 1.
 func (e execResult) status() metav1.Status {
 	if e.err == nil {
 		return metav1.Status{Status: metav1.StatusSuccess}

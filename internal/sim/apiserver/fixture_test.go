@@ -29,10 +29,10 @@ const (
 	definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 	widgets     = "/apis/example.com/v1/namespaces/default/widgets"
 
-	mergePatch     = "application/merge-patch+json"
-	strategicPatch = "application/strategic-merge-patch+json"
-	operationPatch = "application/json-patch+json"
-	applyPatch     = "application/apply-patch+yaml"
+	mergePatchType     = "application/merge-patch+json"
+	strategicPatchType = "application/strategic-merge-patch+json"
+	jsonPatchType      = "application/json-patch+json"
+	applyPatchType     = "application/apply-patch+yaml"
 )
 
 const widgetDefinition = `
@@ -81,7 +81,7 @@ spec:
               shade: {type: string}
 `
 
-// fixture is a Server with real clients, and what it recorded.
+// fixture is a Server under test, with client-go clients for it and the writes that it has recorded.
 type fixture struct {
 	*Server
 	t       testing.TB
@@ -125,7 +125,8 @@ type reply struct {
 	text   string
 }
 
-// at returns the JSON at a dotted path, or "" if there is nothing.
+// at returns the response's value at a dotted path such as "spec.size", as
+// JSON without outer quotes. It returns "" for a missing field.
 func (r reply) at(path string) string {
 	value, found, _ := unstructured.NestedFieldNoCopy(r.Object, strings.Split(path, ".")...)
 	if !found {
@@ -134,8 +135,7 @@ func (r reply) at(path string) string {
 	return strings.Trim(string(must(json.Marshal(value))), `"`)
 }
 
-// do sends a request whose body is written as YAML. headers are the content
-// type, then what to accept.
+// do converts a YAML body to JSON and sends it. headers are the optional values of Content-Type and Accept, in that order.
 func (f *fixture) do(method, path, body string, headers ...string) reply {
 	f.t.Helper()
 	data, err := yaml.YAMLToJSON([]byte(body))

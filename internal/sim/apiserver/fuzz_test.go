@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// sendAnything fails if the request panics, even though the server survives that.
-func sendAnything(t *testing.T, method, path, query, media, body string) {
+// checkNoPanic sends an arbitrary request, and fails the test if the server had to recover from a panic.
+func checkNoPanic(t *testing.T, method, path, query, media, body string) {
 	f := withWidgets(t, Options{Unsupported: func(_ trace.Origin, what string, _ bool) {
 		if strings.Contains(what, "which panicked") {
 			t.Error(what)
@@ -41,7 +41,7 @@ func FuzzPath(f *testing.F) {
 	for _, query := range []string{"limit=x", "continue=e30", "watch=1&resourceVersion=x", "labelSelector=((", "resourceVersion=99999", "watch=1&timeoutSeconds=99999999999999"} {
 		f.Add("GET", widgets, query)
 	}
-	f.Fuzz(func(t *testing.T, method, path, query string) { sendAnything(t, method, path, query, "", "{}") })
+	f.Fuzz(func(t *testing.T, method, path, query string) { checkNoPanic(t, method, path, query, "", "{}") })
 }
 
 func FuzzBody(f *testing.F) {
@@ -56,12 +56,12 @@ func FuzzBody(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		for _, path := range []string{widgets, deployments} {
 			for _, media := range []string{"application/json", "application/yaml", "application/vnd.kubernetes.protobuf"} {
-				sendAnything(t, "POST", path, "", media, body)
-				sendAnything(t, "DELETE", path+"/a", "", media, body)
+				checkNoPanic(t, "POST", path, "", media, body)
+				checkNoPanic(t, "DELETE", path+"/a", "", media, body)
 			}
-			for _, media := range []string{mergePatch, strategicPatch, operationPatch, applyPatch} {
-				sendAnything(t, "PATCH", path+"/a", "fieldManager=m", media, body)
-				sendAnything(t, "PATCH", path+"/a/scale", "fieldManager=m", media, body)
+			for _, media := range []string{mergePatchType, strategicPatchType, jsonPatchType, applyPatchType} {
+				checkNoPanic(t, "PATCH", path+"/a", "fieldManager=m", media, body)
+				checkNoPanic(t, "PATCH", path+"/a/scale", "fieldManager=m", media, body)
 			}
 		}
 	})

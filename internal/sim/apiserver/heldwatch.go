@@ -8,36 +8,37 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/store"
 )
 
-// HeldWatch lets a scheduler decide when each event of a watch arrives.
+// HeldWatch is a watch whose events stay queued until Release is called. It lets
+// kubesettle's scheduler choose the order in which controllers see events.
 type HeldWatch interface {
-	// String says what is watched. It is the same in every run.
+	// String describes the watch, such as "v1 pods in default". The text is the same in every run.
 	String() string
-	// Next reports whether an event is waiting for Release, and since when.
+	// Next reports whether an event is waiting for Release, and when that event was queued.
 	Next() (since time.Time, ok bool)
-	// Peek describes the event that is waiting. revision is 0 for the initial events, and if no event is
-	// waiting. comesOrGoes is whether the event creates its object, marks it for deletion, or removes it.
-	Peek() (revision uint64, comesOrGoes bool)
-	// Release lets one event through, and returns its revision. The initial events
-	// and their closing bookmark go as one, with revision 0.
+	// Peek describes the next waiting event. revision is 0 if no event is waiting, and for the watch's initial list of
+	// objects. createsOrDeletes is whether the event creates its object, marks it for deletion, or removes it.
+	Peek() (revision uint64, createsOrDeletes bool)
+	// Release delivers the next event, and returns the revision of the write that caused it. The watch's
+	// initial list of objects and the bookmark after it count as one event, with revision 0.
 	Release() (revision uint64)
 	// Closed reports whether the watch has ended.
 	Closed() bool
 }
 
-// Holder is called with each new watch, on the goroutine of the request, and from then on decides when its
-// events are delivered. A control plane that gets events asynchronously calls arrived after queueing each one.
+// Holder takes control of when a new watch's events are delivered. It is called on the goroutine of the watch request. If
+// events come asynchronously, as from a real API server, the backend must call arrived after it queues each event.
 type Holder func(HeldWatch) (arrived func())
 
 type holderKey struct{}
 
-// HoldWatches returns a context whose watches deliver nothing until released. In the
-// simulator they also ignore timeoutSeconds. The holder travels in the context because
-// it belongs to one request, and must pass through http.RoundTrippers.
+// HoldWatches returns a context that hands each watch opened with it to holder. Such a watch
+// delivers only the events that are released, and the simulator ignores its timeoutSeconds. A
+// context is used because it passes through http.RoundTrippers with the request.
 func HoldWatches(ctx context.Context, holder Holder) context.Context {
 	return context.WithValue(ctx, holderKey{}, holder)
 }
 
-// HolderFrom returns what HoldWatches stored, or nil.
+// HolderFrom returns the Holder that HoldWatches put in the context, or nil.
 func HolderFrom(ctx context.Context) Holder {
 	holder, _ := ctx.Value(holderKey{}).(Holder)
 	return holder
@@ -70,10 +71,10 @@ func (h heldWatch) Next() (since time.Time, ok bool) {
 	if w.released == len(w.queue) || w.ctx.Err() != nil {
 		return time.Time{}, false
 	}
-	return w.queue[w.released].since, true
+	return w.queue[w.released].queuedAt, true
 }
 
-func (h heldWatch) Peek() (revision uint64, comesOrGoes bool) {
+func (h heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	w := h.watcher
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -81,20 +82,20 @@ func (h heldWatch) Peek() (revision uint64, comesOrGoes bool) {
 		return 0, false
 	}
 	change := w.queue[w.released].change
-	lives := func(entry *store.Entry) bool { return entry != nil && entry.Object.GetDeletionTimestamp() == nil }
-	return change.Revision, change.Revision != 0 && (change.New == nil || lives(change.Old) != lives(change.New))
+	isLive := func(entry *store.Entry) bool { return entry != nil && entry.Object.GetDeletionTimestamp() == nil }
+	return change.Revision, change.Revision != 0 && (change.New == nil || isLive(change.Old) != isLive(change.New))
 }
 
 func (h heldWatch) Release() (revision uint64) {
 	w := h.watcher
-	w.update(func() {
+	w.changeAndWake(func() {
 		if w.released < len(w.queue) {
 			change := w.queue[w.released].change
-			revision = cmp.Or(change.Cause, change.Revision)
+			revision = cmp.Or(change.WriteRevision, change.Revision)
 			w.released++
 		}
 	})
 	return revision
 }
 
-func (h heldWatch) Closed() bool { return h.watcher.over() }
+func (h heldWatch) Closed() bool { return h.watcher.hasEnded() }

@@ -14,7 +14,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// response is an answer that RoundTrip or ServeHTTP has yet to send.
+// response is an HTTP response that RoundTrip or ServeHTTP has yet to send.
 type response struct {
 	code        int
 	contentType string
@@ -23,7 +23,7 @@ type response struct {
 	body        []byte
 	// stream replaces body for a watch.
 	stream io.ReadCloser
-	// upgrade takes over the connection, which only ServeHTTP has.
+	// upgrade, if set, takes over the connection for pods/exec. Only ServeHTTP can run it, since RoundTrip has no connection.
 	upgrade http.HandlerFunc
 }
 
@@ -35,10 +35,10 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
-	answer := s.answer(r)
+	answer := s.responseFor(r)
 	if answer.upgrade != nil {
-		s.unsupported(r.Context(), true, "pods/exec without a socket")
-		answer = plainJSON.refusal(apierrors.NewBadRequest("Upgrade request required"))
+		s.reportUnsupported(r.Context(), true, "pods/exec without a socket")
+		answer = plainJSON.errorResponse(apierrors.NewBadRequest("Upgrade request required"))
 	}
 	result := &http.Response{
 		StatusCode: answer.code, Status: strconv.Itoa(answer.code) + " " + http.StatusText(answer.code),
@@ -54,14 +54,14 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // ServeHTTP answers a request from another process. It checks no credentials.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	answer := s.answer(r)
+	answer := s.responseFor(r)
 	if answer.upgrade != nil {
 		answer.upgrade(w, r)
 		return
 	}
 	answer.setHeaders(w.Header())
 	w.WriteHeader(answer.code)
-	// A failed write means that the client has gone, so there is nobody to tell.
+	// Write errors are ignored below: they mean that the client has disconnected.
 	if answer.stream == nil {
 		_, _ = w.Write(answer.body)
 		return
@@ -95,27 +95,27 @@ func (a *response) setHeaders(header http.Header) {
 	}
 }
 
-func (s *Server) answer(r *http.Request) (answer response) {
+func (s *Server) responseFor(r *http.Request) (answer response) {
 	defer func() {
 		// Patch libraries and admission plugins can panic. Like kube-apiserver, answer with an error and keep serving.
 		if cause := recover(); cause != nil {
-			s.unsupported(r.Context(), true, "%s %s, which panicked: %v", r.Method, r.URL.Path, cause)
-			answer = plainJSON.refusal(apierrors.NewInternalError(fmt.Errorf("the request caused a panic: %v", cause)))
+			s.reportUnsupported(r.Context(), true, "%s %s, which panicked: %v", r.Method, r.URL.Path, cause)
+			answer = plainJSON.errorResponse(apierrors.NewInternalError(fmt.Errorf("the request caused a panic: %v", cause)))
 		}
 	}()
 	answer, err := s.route(r)
-	if s.missesEveryRouter(r, err) {
+	if s.isPlainTextNotFound(r, err) {
 		return response{code: http.StatusNotFound, contentType: "text/plain; charset=utf-8", body: []byte("404 page not found\n")}
 	}
 	if err != nil {
-		return plainJSON.refusal(err)
+		return plainJSON.errorResponse(err)
 	}
 	return answer
 }
 
-// missesEveryRouter reports whether the path is unknown and outside the built-in
-// groups. kube-apiserver answers those with no Status body.
-func (s *Server) missesEveryRouter(r *http.Request, err error) bool {
+// isPlainTextNotFound reports whether the request was for an unknown path under /apis, outside the built-in
+// API groups. kube-apiserver answers such a request with a plain-text 404, and not a Status.
+func (s *Server) isPlainTextNotFound(r *http.Request, err error) bool {
 	rest, grouped := strings.CutPrefix(r.URL.Path, "/apis/")
 	if !grouped || !apierrors.IsNotFound(err) || statusOf(err).Details.Name != "" {
 		return false
@@ -124,22 +124,22 @@ func (s *Server) missesEveryRouter(r *http.Request, err error) bool {
 	return !slices.ContainsFunc(s.release.endpoints, func(e *endpoint) bool { return e.Kind.Group == group })
 }
 
-// respond turns a payload into a response, or returns err if that is set.
-func (f format) respond(code int, p payload, err error) (response, error) {
+// respond turns an encoded object into a response. If err is not nil, it returns err instead.
+func (f responseFormat) respond(code int, p encodedObject, err error) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	body, err := f.document(p)
+	body, err := f.toBody(p)
 	return response{code: code, contentType: f.media, body: body}, err
 }
 
-// send answers with an object as it is, whatever shape the client asked for.
-func (f format) send(code int, object runtime.Object) (response, error) {
+// send answers with the whole object, even if the client asked for a Table or for metadata only.
+func (f responseFormat) send(code int, object runtime.Object) (response, error) {
 	p, err := f.marshal(object)
 	return f.respond(code, p, err)
 }
 
-func (f format) refusal(err error) response {
+func (f responseFormat) errorResponse(err error) response {
 	status := statusOf(err)
 	answer, _ := f.send(int(status.Code), status) // A Status always encodes.
 	if status.Details != nil {

@@ -22,17 +22,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// query is the options of a list, a watch or a deletecollection.
-type query struct {
+// listQuery holds the parsed options of a list, a watch or a deletecollection.
+type listQuery struct {
 	internalversion.ListOptions
 	selector selector
-	// revision is the resourceVersion option, or 0.
+	// revision is the resourceVersion option as a number, or 0 if the option is unset.
 	revision uint64
 }
 
-func (r *request) parseQuery(values url.Values) (*query, error) {
+func (r *request) parseQuery(values url.Values) (*listQuery, error) {
 	var sent metav1.ListOptions
-	q := &query{}
+	q := &listQuery{}
 	err := metav1.Convert_url_Values_To_v1_ListOptions(&values, &sent, nil)
 	if err == nil {
 		err = internalversion.Convert_v1_ListOptions_To_internalversion_ListOptions(&sent, &q.ListOptions, nil)
@@ -73,50 +73,50 @@ func parseRevision(text string) (uint64, error) {
 	return revision, nil
 }
 
-func tooLarge(asked, current uint64) error {
+func resourceVersionTooLarge(asked, current uint64) error {
 	err := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", asked, current), 1)
 	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
 	return err
 }
 
-// selects reports whether the query's selectors match an entry, which may be nil.
-func (r *request) selects(q *query, entry *store.Entry) (bool, error) {
+// matchesQuery reports whether the query's label and field selectors match a stored object. It is false for a nil entry.
+func (r *request) matchesQuery(q *listQuery, entry *store.Entry) (bool, error) {
 	if entry == nil {
 		return false, nil
 	}
-	if !q.selector.readsContent {
+	if !q.selector.readsCustomFields {
 		return q.selector.matches(entry.Object), nil
 	}
-	object, err := r.server.view(r.ctx, r.endpoint, entry)
+	object, err := r.server.objectInVersion(r.ctx, r.endpoint, entry)
 	return err == nil && q.selector.matches(object), err
 }
 
-// cursor is the content of a continue token.
-type cursor struct {
+// continueToken is the decoded form of a list's continue token: the revision being listed, and the first object of the next page.
+type continueToken struct {
 	Revision  uint64 `json:"rv"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"start"`
 }
 
-// page returns one page of a list. All pages show the revision of the first.
-func (r *request) page(q *query) ([]*store.Entry, metav1.ListMeta, error) {
-	entries, revision, err := r.snapshot(q)
+// listPage returns one page of a list. Every page shows the objects as they were when the first page was read.
+func (r *request) listPage(q *listQuery) ([]*store.Entry, metav1.ListMeta, error) {
+	entries, revision, err := r.entriesToList(q)
 	if err != nil {
 		return nil, metav1.ListMeta{}, err
 	}
 	listMeta := metav1.ListMeta{ResourceVersion: formatRevision(revision)}
 	var page []*store.Entry
 	for i, entry := range entries {
-		// The watch cache, which answers for resourceVersion 0, ignores the limit.
+		// kube-apiserver serves resourceVersion=0 from its watch cache, which ignores the limit.
 		if q.Limit > 0 && int64(len(page)) == q.Limit && q.ResourceVersion != "0" {
-			token, err := json.Marshal(cursor{revision, entry.Key.Namespace, entry.Key.Name})
+			token, err := json.Marshal(continueToken{revision, entry.Key.Namespace, entry.Key.Name})
 			listMeta.Continue = base64.RawURLEncoding.EncodeToString(token)
 			if q.LabelSelector.Empty() && q.FieldSelector.Empty() {
 				listMeta.RemainingItemCount = new(int64(len(entries) - i))
 			}
 			return page, listMeta, err
 		}
-		selected, err := r.selects(q, entry)
+		selected, err := r.matchesQuery(q, entry)
 		if err != nil {
 			return nil, listMeta, err
 		}
@@ -127,14 +127,14 @@ func (r *request) page(q *query) ([]*store.Entry, metav1.ListMeta, error) {
 	return page, listMeta, nil
 }
 
-func (r *request) snapshot(q *query) ([]*store.Entry, uint64, error) {
+func (r *request) entriesToList(q *listQuery) ([]*store.Entry, uint64, error) {
 	if q.Continue != "" {
-		return r.resume(q)
+		return r.entriesAfterContinueToken(q)
 	}
 	entries, revision := r.server.store.Entries(r.endpoint.storedKind(), r.namespace)
 	switch {
 	case q.revision > revision:
-		return nil, 0, tooLarge(q.revision, revision)
+		return nil, 0, resourceVersionTooLarge(q.revision, revision)
 	case q.ResourceVersionMatch == metav1.ResourceVersionMatchExact, q.ResourceVersionMatch == "" && q.revision != 0 && q.Limit > 0:
 		entries, ok := r.server.store.EntriesAt(r.endpoint.storedKind(), r.namespace, q.revision)
 		if !ok {
@@ -145,11 +145,11 @@ func (r *request) snapshot(q *query) ([]*store.Entry, uint64, error) {
 	return entries, revision, nil
 }
 
-func (r *request) resume(q *query) ([]*store.Entry, uint64, error) {
+func (r *request) entriesAfterContinueToken(q *listQuery) ([]*store.Entry, uint64, error) {
 	if q.revision != 0 {
 		return nil, 0, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
 	}
-	var from cursor
+	var from continueToken
 	token, err := base64.RawURLEncoding.DecodeString(q.Continue)
 	if err == nil {
 		err = json.Unmarshal(token, &from)
@@ -170,21 +170,21 @@ func (r *request) resume(q *query) ([]*store.Entry, uint64, error) {
 	return entries[start:], from.Revision, nil
 }
 
-func (r *request) renderList(f format, entries []*store.Entry, listMeta metav1.ListMeta) (_ payload, err error) {
+func (r *request) renderList(f responseFormat, entries []*store.Entry, listMeta metav1.ListMeta) (_ encodedObject, err error) {
 	if f.shape == asTable {
 		objects := make([]client.Object, len(entries))
 		for i, entry := range entries {
-			if objects[i], err = r.server.view(r.ctx, r.endpoint, entry); err != nil {
-				return payload{}, err
+			if objects[i], err = r.server.objectInVersion(r.ctx, r.endpoint, entry); err != nil {
+				return encodedObject{}, err
 			}
 		}
 		return f.marshal(f.table(r.endpoint, objects, listMeta))
 	}
-	items := make([]payload, len(entries))
+	items := make([]encodedObject, len(entries))
 	for i, entry := range entries {
 		if items[i], err = r.server.renderEntry(r.ctx, f, r.endpoint, entry); err != nil {
-			return payload{}, err
+			return encodedObject{}, err
 		}
 	}
-	return f.list(r.addressed(), listMeta, items)
+	return f.encodeList(r.endpointInURL(), listMeta, items)
 }

@@ -15,16 +15,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// trackFields records in managedFields that the request's field manager owns the fields that it
-// changed. A server-side apply has done so already.
-func (w *write) trackFields() {
-	if w.record.Verb != trace.Apply && !w.keepOwners() {
-		w.moveOwners()
+// updateManagedFields records in managedFields that the request's field manager owns the fields that it
+// changed. A server-side apply is skipped, because merging the apply has already updated managedFields.
+func (w *write) updateManagedFields() {
+	if w.record.Verb != trace.Apply && !w.tryManagedFieldsFastPath() {
+		w.runFieldManager()
 	}
-	w.markMetadata()
+	w.snapshotMetadata()
 }
 
-func (w *write) moveOwners() {
+func (w *write) runFieldManager() {
 	live := w.old
 	if live == nil {
 		live = w.endpoint.newObject()
@@ -34,15 +34,14 @@ func (w *write) moveOwners() {
 		_, err = manager.Update(live, w.object, w.manager)
 	}
 	if err != nil {
-		// An object that does not fit its schema loses its managedFields, if validation accepts it at all.
+		// The object does not fit its schema. Like kube-apiserver, drop its managedFields and leave any refusal to validation.
 		w.object.SetManagedFields(nil)
 	}
 }
 
-// keepManagedTimes restores the old times in managedFields if nothing else
-// changed, so that a no-op write stores nothing.
-func (w *write) keepManagedTimes() {
-	if w.changesCustomContent() {
+// restoreManagedFieldsTimes puts back the old times in managedFields if nothing else changed, so that a no-op write stores nothing.
+func (w *write) restoreManagedFieldsTimes() {
+	if w.changesCustomSpecOrStatus() {
 		return
 	}
 	// The transformer changes the object in place, and returns an error only if it panics.
@@ -50,66 +49,66 @@ func (w *write) keepManagedTimes() {
 }
 
 func (r *request) fieldManager(e *endpoint) (*managedfields.FieldManager, error) {
-	types, err := e.rules.types()
+	types, err := e.rules.typeConverter()
 	if err != nil {
 		return nil, err
 	}
 	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
-	if filter := unwritable(e, r.subresource); filter != nil {
+	if filter := unwritableFields(e, r.subresource); filter != nil {
 		for _, version := range e.versions {
 			filters[fieldpath.APIVersion(version.Kind.GroupVersion().String())] = filter
 		}
 	}
-	kind := kindAdapter{r, e}
+	kind := fieldManagerAdapter{r, e}
 	return managedfields.NewDefaultCRDFieldManager(types, kind, kind, kind, e.Kind, e.Kind.GroupVersion(), r.subresource, filters)
 }
 
-// unwritable filters out the fields that a subresource cannot change, so that
-// sending them gives no ownership. It is nil if there are none.
-func unwritable(e *endpoint, subresource string) fieldpath.Filter {
-	if filter, ok := unwritableByKind[e.Kind.Kind+"/"+subresource]; ok && e.definition == nil {
+// unwritableFields returns a filter for the fields that a write to the subresource cannot change, such as spec for a status
+// update. A manager that sends those fields does not come to own them. The filter is nil if every field is writable.
+func unwritableFields(e *endpoint, subresource string) fieldpath.Filter {
+	if filter, ok := unwritableFieldsByKind[e.Kind.Kind+"/"+subresource]; ok && e.crd == nil {
 		return filter
 	}
 	switch {
 
 	case subresource == "status":
-		return specOnly
-	case e.has("status"):
-		return statusOnly
+		return excludeSpec
+	case e.hasSubresource("status"):
+		return excludeStatus
 	}
 	return nil
 }
 
 var (
-	statusOnly      = excluding("status")
-	specOnly        = excluding("spec")
-	specAndMetadata = excluding("spec", "metadata")
+	excludeStatus          = excluding("status")
+	excludeSpec            = excluding("spec")
+	excludeSpecAndMetadata = excluding("spec", "metadata")
 
-	unwritableByKind = map[string]fieldpath.Filter{
+	unwritableFieldsByKind = map[string]fieldpath.Filter{
 		"Deployment/status":                  excluding("spec", "metadata.labels"),
 		"Pod/status":                         excluding("spec", "metadata.deletionTimestamp", "metadata.ownerReferences"),
 		"CertificateSigningRequest/":         excluding("spec", "status"),
 		"CertificateSigningRequest/status":   excluding("spec", "status.conditions"),
 		"CertificateSigningRequest/approval": excluding("spec", "status.certificate"),
-		"CustomResourceDefinition/status":    specAndMetadata,
-		"FlowSchema/status":                  specAndMetadata,
-		"PriorityLevelConfiguration/status":  specAndMetadata,
-		"ValidatingAdmissionPolicy/status":   specAndMetadata,
+		"CustomResourceDefinition/status":    excludeSpecAndMetadata,
+		"FlowSchema/status":                  excludeSpecAndMetadata,
+		"PriorityLevelConfiguration/status":  excludeSpecAndMetadata,
+		"ValidatingAdmissionPolicy/status":   excludeSpecAndMetadata,
 		"ServiceCIDR/":                       nil,
 		"ServiceCIDR/status":                 nil,
-		"VolumeAttachment/status":            specAndMetadata,
+		"VolumeAttachment/status":            excludeSpecAndMetadata,
 	}
 )
 
 func excluding(paths ...string) fieldpath.Filter {
 	set := fieldpath.NewSet()
 	for _, path := range paths {
-		set.Insert(pathOf(crd.Path(path)))
+		set.Insert(toFieldPath(crd.Path(path)))
 	}
 	return fieldpath.NewExcludeSetFilter(set)
 }
 
-func pathOf(names []string) fieldpath.Path {
+func toFieldPath(names []string) fieldpath.Path {
 	path := make(fieldpath.Path, len(names))
 	for i := range names {
 		path[i].FieldName = &names[i]
@@ -117,27 +116,27 @@ func pathOf(names []string) fieldpath.Path {
 	return path
 }
 
-// kindAdapter creates and converts one kind's objects for the field manager.
-type kindAdapter struct {
+// fieldManagerAdapter creates and converts one kind's objects for the field manager.
+type fieldManagerAdapter struct {
 	request  *request
 	endpoint *endpoint
 }
 
-func (k kindAdapter) New(schema.GroupVersionKind) (runtime.Object, error) {
+func (k fieldManagerAdapter) New(schema.GroupVersionKind) (runtime.Object, error) {
 	return k.endpoint.newObject(), nil
 }
 
-// Default does nothing: defaulting is a stage of its own, so that the trace shows it.
-func (kindAdapter) Default(runtime.Object) {}
+// Default does nothing. The write pipeline sets defaults in a separate stage, so that the trace shows which fields were defaulted.
+func (fieldManagerAdapter) Default(runtime.Object) {}
 
-func (k kindAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+func (k fieldManagerAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
 	kind := in.GetObjectKind().GroupVersionKind()
 	groupVersion, _ := target.(schema.GroupVersion)
-	from, to := k.endpoint.version(kind.GroupVersion()), k.endpoint.version(groupVersion)
+	from, to := k.endpoint.forVersion(kind.GroupVersion()), k.endpoint.forVersion(groupVersion)
 	object, ok := in.(client.Object)
 	if from == nil || to == nil || !ok || groupVersion.Group != k.endpoint.Kind.Group {
-		// This error makes the field manager drop the managedFields entries of a version that is
-		// gone, or of the other API group of Events.
+		// This error makes the field manager drop a managedFields entry. That is right for an entry in an
+		// API version that no longer exists, and for an Event's entry in its other API group.
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("", kind, target)
 	}
 	if content := asUnstructured(object); content != nil && from.schema == nil {
@@ -149,8 +148,8 @@ func (k kindAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVer
 	return k.request.server.convertUnpruned(k.request.ctx, object, from, to)
 }
 
-func (kindAdapter) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+func (fieldManagerAdapter) Convert(_, _, _ any) error { return errors.ErrUnsupported }
 
-func (kindAdapter) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
+func (fieldManagerAdapter) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
 	return "", "", errors.ErrUnsupported
 }

@@ -18,17 +18,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// The field manager is most of the cost of a write. This file skips it where its result is already
-// known. A property test checks that both ways give the same managedFields.
+// Kubernetes' field manager takes most of the time of a write. This file computes managedFields without it for
+// simple updates. TestFastPathAgreesWithTheFieldManager checks that the results are the same.
 
-// keepOwners is the fast path for an update that changes only labels,
-// annotations, and values that its manager alone owns, as a Lease renewal does.
-// For any other update it does nothing and reports false.
-func (w *write) keepOwners() bool {
-	if w.old == nil || w.base.Revision <= w.endpoint.definedAt || len(w.endpoint.versions) > 1 && w.endpoint.definition == nil {
+// tryManagedFieldsFastPath updates managedFields without the field manager, and reports whether it could. It handles an
+// update that changes only labels, annotations, and scalars that no other manager owns, such as a Lease renewal.
+func (w *write) tryManagedFieldsFastPath() bool {
+	if w.old == nil || w.oldEntry.Revision <= w.endpoint.crdSpecRevision || len(w.endpoint.versions) > 1 && w.endpoint.crd == nil {
 		return false
 	}
-	var changes leafChanges
+	var changes changedScalars
 	if !changes.collect(contentOf(w.old), contentOf(w.object), nil, true) {
 		return false
 	}
@@ -36,25 +35,25 @@ func (w *write) keepOwners() bool {
 	if len(entries) == 0 || sent != nil && !reflect.DeepEqual(sent, entries) {
 		return false
 	}
-	apiVersion, mine := w.endpoint.Kind.GroupVersion().String(), -1
+	apiVersion, ownIndex := w.endpoint.Kind.GroupVersion().String(), -1
 	for i, entry := range entries {
 		if entry.APIVersion != apiVersion || entry.Time == nil {
 			return false
 		}
 		if entry.Manager == w.manager && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == w.subresource {
-			mine = i
+			ownIndex = i
 		}
 		entries[i] = *entry.DeepCopy()
 	}
 	if len(changes) > 0 {
-		if mine < 0 || !changes.ownedOnlyBy(mine, entries) {
+		if ownIndex < 0 || !changes.ownedOnlyBy(ownIndex, entries) {
 			return false
 		}
-		entries[mine].Time = new(now())
+		entries[ownIndex].Time = new(now())
 	}
 	if edits := metadataEditsOf(w.old, w.object); len(edits.written)+len(edits.removed) > 0 {
 		var ok bool
-		if entries, ok = w.moveMetadataOwners(entries, mine, edits); !ok {
+		if entries, ok = w.reassignEditedMetadata(entries, ownIndex, edits); !ok {
 			return false
 		}
 	}
@@ -65,9 +64,9 @@ func (w *write) keepOwners() bool {
 	return true
 }
 
-// setOwnersAside removes a custom resource's managedFields until restore is called, if they
-// equal the stored ones. That speeds up pruning, since they are often half of the object.
-func (w *write) setOwnersAside() (restore func()) {
+// detachManagedFields removes a custom resource's managedFields until restore is called, if they equal
+// the stored ones. Pruning is faster without them, since they are often half of the object.
+func (w *write) detachManagedFields() (restore func()) {
 	sent := rawMetadata(w.object)["managedFields"]
 	if sent == nil || !crd.Equal(sent, rawMetadata(w.old)["managedFields"]) {
 		return func() {}
@@ -84,9 +83,9 @@ func rawMetadata(object client.Object) (metadata map[string]any) {
 	return metadata
 }
 
-// changesCustomContent reports whether an update changes a custom resource's spec or
-// status. That is much quicker to tell than anything about its managedFields.
-func (w *write) changesCustomContent() bool {
+// changesCustomSpecOrStatus reports whether an update changes a custom resource's spec or
+// status. It is a quick way to rule out a no-op write without comparing managedFields.
+func (w *write) changesCustomSpecOrStatus() bool {
 	object, old := asUnstructured(w.object), asUnstructured(w.old)
 	return object != nil && (!crd.Equal(object.Object["spec"], old.Object["spec"]) || !crd.Equal(object.Object["status"], old.Object["status"]))
 }
@@ -98,19 +97,20 @@ func contentOf(object client.Object) reflect.Value {
 	return reflect.ValueOf(object).Elem()
 }
 
-// leafChanges are the paths of the scalars whose value changed.
-type leafChanges [][]leafStep
+// changedScalars holds the path of each scalar that an update changed, such as spec.replicas.
+type changedScalars [][]pathStep
 
-// leafStep is a field, or else an item of a list.
-type leafStep struct {
+// pathStep is one element of a path within an object. If list is valid, the step
+// is the item list[index]. Otherwise it is the field called name.
+type pathStep struct {
 	name  string
 	list  reflect.Value
 	index int
 }
 
-// collect records the scalars that differ between a and b. It reports false if they differ in any
-// other way, such as an added field. explicit is whether a zero value here still appears in JSON.
-func (c *leafChanges) collect(a, b reflect.Value, path []leafStep, explicit bool) bool {
+// collect records the scalars that differ between a and b. It reports false if they differ in any other way, such as an added field.
+// zeroIsEncoded is whether a zero value at this path appears in JSON. If not, a change to or from zero adds or removes a field.
+func (c *changedScalars) collect(a, b reflect.Value, path []pathStep, zeroIsEncoded bool) bool {
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return a.IsValid() == b.IsValid() && !a.IsValid()
 	}
@@ -124,17 +124,17 @@ func (c *leafChanges) collect(a, b reflect.Value, path []leafStep, explicit bool
 	case reflect.Struct:
 		return c.collectStruct(a, b, path)
 	case reflect.String, reflect.Bool, reflect.Int32, reflect.Int64:
-		return a.Equal(b) || (explicit || !a.IsZero() && !b.IsZero()) && c.add(path)
+		return a.Equal(b) || (zeroIsEncoded || !a.IsZero() && !b.IsZero()) && c.add(path)
 	}
 	return a.Equal(b)
 }
 
-func (c *leafChanges) add(path []leafStep) bool {
+func (c *changedScalars) add(path []pathStep) bool {
 	*c = append(*c, slices.Clone(path))
 	return true
 }
 
-func (c *leafChanges) collectList(a, b reflect.Value, path []leafStep) bool {
+func (c *changedScalars) collectList(a, b reflect.Value, path []pathStep) bool {
 	if reflect.DeepEqual(a.Interface(), b.Interface()) {
 		return true
 	}
@@ -142,30 +142,30 @@ func (c *leafChanges) collectList(a, b reflect.Value, path []leafStep) bool {
 		return false
 	}
 	for i := range a.Len() {
-		if !c.collect(a.Index(i), b.Index(i), append(path, leafStep{list: a, index: i}), true) {
+		if !c.collect(a.Index(i), b.Index(i), append(path, pathStep{list: a, index: i}), true) {
 			return false
 		}
 	}
 	return true
 }
 
-func (c *leafChanges) collectMap(a, b reflect.Value, path []leafStep) bool {
+func (c *changedScalars) collectMap(a, b reflect.Value, path []pathStep) bool {
 	if a.IsNil() != b.IsNil() {
 		return false
 	}
 	matched := 0
 	for key, element := range a.Seq2() {
-		child, other := append(path, leafStep{name: key.String()}), b.MapIndex(key)
+		child, other := append(path, pathStep{name: key.String()}), b.MapIndex(key)
 		if other.IsValid() {
 			matched++
 		}
-		if !skipped(child) && (!other.IsValid() || !c.collect(element, other, child, true)) {
+		if !isSkippedMetadata(child) && (!other.IsValid() || !c.collect(element, other, child, true)) {
 			return false
 		}
 	}
 	if matched < b.Len() {
 		for key := range b.Seq() {
-			if !a.MapIndex(key).IsValid() && !skipped(append(path, leafStep{name: key.String()})) {
+			if !a.MapIndex(key).IsValid() && !isSkippedMetadata(append(path, pathStep{name: key.String()})) {
 				return false
 			}
 		}
@@ -173,13 +173,13 @@ func (c *leafChanges) collectMap(a, b reflect.Value, path []leafStep) bool {
 	return true
 }
 
-func (c *leafChanges) collectStruct(a, b reflect.Value, path []leafStep) bool {
-	if !a.CanAddr() { // A Quantity in a map.
+func (c *changedScalars) collectStruct(a, b reflect.Value, path []pathStep) bool {
+	if !a.CanAddr() { // A struct that is a map's value, such as a Quantity, has no address.
 		return reflect.DeepEqual(a.Interface(), b.Interface())
 	}
 	first, second := a.Addr().Interface(), b.Addr().Interface()
-	// Skip equal subtrees. The root and its metadata nearly always differ, so
-	// comparing those whole would be wasted.
+	// Skip a struct that has not changed. The object itself and its metadata
+	// nearly always change, so they are not worth comparing whole.
 	if whole := len(path) > 1 || len(path) == 1 && path[0].name != "metadata"; whole && reflect.DeepEqual(first, second) {
 		return true
 	}
@@ -193,40 +193,41 @@ func (c *leafChanges) collectStruct(a, b reflect.Value, path []leafStep) bool {
 	for i := range a.NumField() {
 		child := path
 		if name, _, _ := strings.Cut(a.Type().Field(i).Tag.Get("json"), ","); name != "" {
-			child = append(path, leafStep{name: name})
+			child = append(path, pathStep{name: name})
 		}
-		if !skipped(child) && !c.collect(a.Field(i), b.Field(i), child, false) {
+		if !isSkippedMetadata(child) && !c.collect(a.Field(i), b.Field(i), child, false) {
 			return false
 		}
 	}
 	return true
 }
 
-// skipped reports whether a path is metadata that no manager owns, or that metadataEditsOf compares.
-func skipped(path []leafStep) bool {
+// isSkippedMetadata reports whether the search for changed scalars should skip a path. It skips metadata that
+// no manager owns, such as uid, and also labels and annotations, which metadataEditsOf compares.
+func isSkippedMetadata(path []pathStep) bool {
 	return len(path) == 2 && path[0].name == "metadata" &&
 		slices.Contains([]string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "labels", "annotations"}, path[1].name)
 }
 
-// trustingTypes is a TypeConverter that skips validating a Go struct against
-// its schema, which was generated from that struct.
-type trustingTypes struct {
+// nonValidatingTypeConverter is a TypeConverter that does not validate a built-in Go struct against its
+// schema. The check is slow and cannot fail, since the schema was generated from the struct.
+type nonValidatingTypeConverter struct {
 	managedfields.TypeConverter
-	// samples holds a checked *typed.TypedValue for each reflect.Type.
-	samples sync.Map
+	// emptyValues maps each reflect.Type to the *typed.TypedValue of an empty object, from which the type's schema is read.
+	emptyValues sync.Map
 }
 
-func (t *trustingTypes) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
-	if _, ok := object.(message); !ok {
+func (t *nonValidatingTypeConverter) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	if _, ok := object.(protoMessage); !ok {
 		return t.TypeConverter.ObjectToTyped(object, options...)
 	}
-	known, ok := t.samples.Load(reflect.TypeOf(object))
+	known, ok := t.emptyValues.Load(reflect.TypeOf(object))
 	if !ok {
 		empty, err := t.TypeConverter.ObjectToTyped(newTyped(object.GetObjectKind().GroupVersionKind()))
 		if err != nil {
 			return nil, err
 		}
-		known, _ = t.samples.LoadOrStore(reflect.TypeOf(object), empty)
+		known, _ = t.emptyValues.LoadOrStore(reflect.TypeOf(object), empty)
 	}
 	content, err := value.NewValueReflect(object)
 	if err != nil {

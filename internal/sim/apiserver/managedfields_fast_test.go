@@ -15,7 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
+func TestFastPathAgreesWithTheFieldManager(t *testing.T) {
 	shared := []string{
 		`{}`, `{"metadata":{"labels":{"a":"v%d"}}}`, `{"metadata":{"labels":{"a":null}}}`,
 		`{"metadata":{"labels":{"a":null,"k%d":"v"}}}`, `{"metadata":{"labels":null}}`, `{"metadata":{"labels":{}}}`,
@@ -48,19 +48,19 @@ func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
 			for range 800 {
 				time.Sleep(time.Duration(random.IntN(2)) * time.Second)
 				r := &request{
-					server: f.Server, ctx: f.context, endpoint: f.storageOf(test.kind), namespace: "default", name: "a",
+					server: f.Server, ctx: f.context, endpoint: f.storageEndpoint(test.kind), namespace: "default", name: "a",
 					manager: []string{"one", "one", "two", "three"}[random.IntN(4)], subresource: []string{"", "", "status"}[random.IntN(3)],
 					patchType: types.MergePatchType,
 					patch:     []byte(strings.ReplaceAll(patches[random.IntN(len(patches))], "%d", fmt.Sprint(random.IntN(4)))),
 				}
 				if random.IntN(10) == 0 {
 					f.do("PATCH", test.path+"/a?fieldManager=applier&force=true", fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: a, labels: {k%d: v}}}",
-						r.endpoint.Kind.GroupVersion(), test.kind.Kind, random.IntN(4)), applyPatch)
+						r.endpoint.Kind.GroupVersion(), test.kind.Kind, random.IntN(4)), applyPatchType)
 				}
-				if compareOwners(t, r) {
+				if checkFastPath(t, r) {
 					shortcuts++
 				}
-				must(r.applyPatch())
+				must(r.handlePatch())
 			}
 			if shortcuts < 150 {
 				t.Errorf("%s: only %d updates took the shortcut", test.path, shortcuts)
@@ -69,20 +69,21 @@ func TestKeepOwnersAgreesWithTheFieldManager(t *testing.T) {
 	}
 }
 
-// compareOwners reports whether the shortcut applies to the request.
-func compareOwners(t *testing.T, r *request) bool {
-	fast, full := must(r.begin(trace.Patch)), must(r.begin(trace.Patch))
-	asked, _, err := r.patched(r.endpoint, fast.old)
+// checkFastPath fails the test if the fast path and the field manager give different
+// managedFields for a patch. It reports whether the fast path could handle the patch.
+func checkFastPath(t *testing.T, r *request) bool {
+	fast, full := must(r.newAttempt(trace.Patch)), must(r.newAttempt(trace.Patch))
+	asked, _, err := r.patchedObject(r.endpoint, fast.old)
 	if err != nil {
 		t.Fatal(err)
 	}
 	must(r.endpoint.rules.prune(asked))
 	r.endpoint.rules.setDefaults(asked)
 	fast.object, full.object = asked, clone(asked)
-	if !fast.keepOwners() {
+	if !fast.tryManagedFieldsFastPath() {
 		return false
 	}
-	full.moveOwners()
+	full.runFieldManager()
 	if diff := cmp.Diff(string(must(marshalJSON(full.object))), string(must(marshalJSON(fast.object)))); diff != "" {
 		t.Fatalf("%s by %s on %q (-field manager +shortcut):\n%s", r.patch, r.manager, r.subresource, diff)
 	}

@@ -7,11 +7,11 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// mostUpdaters is how many managedFields entries for updates the field manager keeps before it merges the oldest.
-const mostUpdaters = 10
+// maxUpdateManagers is how many managedFields entries for updates the field manager keeps before it merges the oldest.
+const maxUpdateManagers = 10
 
-// metadataEdits are the labels and annotations that an update changes. If a whole
-// map appears or disappears, its own path is listed too.
+// metadataEdits are the paths of the labels and annotations that an update changes. If an object gains its
+// first label or loses its last, metadata.labels itself is listed too, and likewise for annotations.
 type metadataEdits struct{ written, removed []fieldpath.Path }
 
 func metadataEditsOf(old, object metav1.Object) (edits metadataEdits) {
@@ -23,30 +23,30 @@ func metadataEditsOf(old, object metav1.Object) (edits metadataEdits) {
 func (e *metadataEdits) compare(name string, before, after map[string]string) {
 	for key, value := range after {
 		if was, had := before[key]; !had || was != value {
-			e.written = append(e.written, pathOf([]string{"metadata", name, key}))
+			e.written = append(e.written, toFieldPath([]string{"metadata", name, key}))
 		}
 	}
 	for key := range before {
 		if _, kept := after[key]; !kept {
-			e.removed = append(e.removed, pathOf([]string{"metadata", name, key}))
+			e.removed = append(e.removed, toFieldPath([]string{"metadata", name, key}))
 		}
 	}
 	if len(before) == 0 && len(after) > 0 {
-		e.written = append(e.written, pathOf([]string{"metadata", name}))
+		e.written = append(e.written, toFieldPath([]string{"metadata", name}))
 	} else if len(before) > 0 && len(after) == 0 {
-		e.removed = append(e.removed, pathOf([]string{"metadata", name}))
+		e.removed = append(e.removed, toFieldPath([]string{"metadata", name}))
 	}
 }
 
-// moveMetadataOwners takes the edited keys from their owners, and gives the
-// written ones to entries[mine], or to a new entry if mine is -1. It reports false
-// if the real field manager would do more than that.
-func (w *write) moveMetadataOwners(entries []metav1.ManagedFieldsEntry, mine int, edits metadataEdits) ([]metav1.ManagedFieldsEntry, bool) {
-	if w.subresource != "" || len(entries) >= mostUpdaters {
+// reassignEditedMetadata updates managedFields for edited labels and annotations. Their previous owners
+// lose them. The request's manager, entries[ownIndex], gains those that it wrote, and gets a new entry if
+// ownIndex is -1. The bool is false if the update needs the real field manager instead.
+func (w *write) reassignEditedMetadata(entries []metav1.ManagedFieldsEntry, ownIndex int, edits metadataEdits) ([]metav1.ManagedFieldsEntry, bool) {
+	if w.subresource != "" || len(entries) >= maxUpdateManagers {
 		return nil, false
 	}
-	if mine < 0 {
-		mine, entries = len(entries), append(entries, metav1.ManagedFieldsEntry{
+	if ownIndex < 0 {
+		ownIndex, entries = len(entries), append(entries, metav1.ManagedFieldsEntry{
 			Manager: w.manager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: entries[0].APIVersion,
 			FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1("{}"),
 		})
@@ -54,15 +54,15 @@ func (w *write) moveMetadataOwners(entries []metav1.ManagedFieldsEntry, mine int
 	edited := slices.Concat(edits.written, edits.removed)
 	var kept []metav1.ManagedFieldsEntry
 	for i, entry := range entries {
-		set := fieldSet(entry.FieldsV1)
+		set := parseFieldSet(entry.FieldsV1)
 		if set == nil {
 			return nil, false
 		}
-		if gains := i == mine && len(edits.written) > 0; gains || slices.ContainsFunc(edited, set.Has) {
+		if gains := i == ownIndex && len(edits.written) > 0; gains || slices.ContainsFunc(edited, set.Has) {
 			if set = set.Difference(fieldpath.NewSet(edited...)); gains {
 				set, entry.Time = set.Union(fieldpath.NewSet(edits.written...)), new(now())
 			}
-			if entry.FieldsV1 = fieldsOf(set); entry.FieldsV1 == nil {
+			if entry.FieldsV1 = encodeFieldSet(set); entry.FieldsV1 == nil {
 				return nil, false
 			}
 		}

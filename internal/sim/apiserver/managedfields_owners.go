@@ -11,60 +11,61 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// parsedFields caches parsed field sets by their JSON, which seldom
-// changes from write to write. The sets are read-only.
-var parsedFields = sync.OnceValue(func() *lru.Cache { return lru.New(128) })
+// fieldSetCache maps the fieldsV1 JSON of a managedFields entry to its parsed set, since
+// that JSON seldom changes between writes. The sets must not be changed.
+var fieldSetCache = sync.OnceValue(func() *lru.Cache { return lru.New(128) })
 
-const maxCachedFields = 32 << 10
+const maxCachedFieldSetBytes = 32 << 10
 
-// fieldSet parses the fields of a managedFields entry. It returns nil if they are malformed.
-func fieldSet(fields *metav1.FieldsV1) *fieldpath.Set {
+// parseFieldSet parses the fields of a managedFields entry. It returns nil if they are malformed.
+func parseFieldSet(fields *metav1.FieldsV1) *fieldpath.Set {
 	if fields == nil {
 		return nil
 	}
 	text := fields.GetRawString()
-	if set, ok := parsedFields().Get(text); ok {
+	if set, ok := fieldSetCache().Get(text); ok {
 		return set.(*fieldpath.Set)
 	}
 	set := fieldpath.NewSet()
 	if set.FromJSON(fields.GetRawReader()) != nil {
 		return nil
 	}
-	if len(text) <= maxCachedFields {
-		parsedFields().Add(text, set)
+	if len(text) <= maxCachedFieldSetBytes {
+		fieldSetCache().Add(text, set)
 	}
 	return set
 }
 
-// fieldsOf encodes a set that will not change, and remembers it for the next write.
-func fieldsOf(set *fieldpath.Set) *metav1.FieldsV1 {
+// encodeFieldSet encodes a set for a managedFields entry, or returns nil on failure. It
+// caches the set for the next write, so the caller must not change it.
+func encodeFieldSet(set *fieldpath.Set) *metav1.FieldsV1 {
 	data, err := set.ToJSON()
 	if err != nil {
 		return nil
 	}
 	text := string(data)
-	if len(text) <= maxCachedFields {
-		parsedFields().Add(text, set)
+	if len(text) <= maxCachedFieldSetBytes {
+		fieldSetCache().Add(text, set)
 	}
 	return metav1.NewFieldsV1(text)
 }
 
-// ownedOnlyBy reports whether entries[mine] is the only owner of each
-// changed scalar, and owns it individually.
-func (c leafChanges) ownedOnlyBy(mine int, entries []metav1.ManagedFieldsEntry) bool {
+// ownedOnlyBy reports whether entries[ownIndex] is the only owner of each changed scalar. It
+// is false for a scalar that is owned only as part of an atomic list or map.
+func (c changedScalars) ownedOnlyBy(ownIndex int, entries []metav1.ManagedFieldsEntry) bool {
 	sets := make([]*fieldpath.Set, len(entries))
 	for i, entry := range entries {
-		if sets[i] = fieldSet(entry.FieldsV1); sets[i] == nil {
+		if sets[i] = parseFieldSet(entry.FieldsV1); sets[i] == nil {
 			return false
 		}
 	}
 	for _, steps := range c {
-		path, ok := resolve(sets[mine], steps)
+		path, ok := toManagedFieldsPath(sets[ownIndex], steps)
 		if !ok {
 			return false
 		}
 		for i, set := range sets {
-			if set.Has(path) != (i == mine) {
+			if set.Has(path) != (i == ownIndex) {
 				return false
 			}
 		}
@@ -72,9 +73,9 @@ func (c leafChanges) ownedOnlyBy(mine int, entries []metav1.ManagedFieldsEntry) 
 	return true
 }
 
-// resolve turns steps into a managedFields path, with list items named by their keys. It fails for
-// a list without keys, and for a change to a key, which makes it another item.
-func resolve(set *fieldpath.Set, steps []leafStep) (path fieldpath.Path, ok bool) {
+// toManagedFieldsPath converts a path to the form that managedFields uses, in which a list item is named by its key, such as
+// name=app. ok is false if a list has no keys, or if the path ends at a key field, since changing a key replaces the item.
+func toManagedFieldsPath(set *fieldpath.Set, steps []pathStep) (path fieldpath.Path, ok bool) {
 	for i, step := range steps {
 		element := fieldpath.PathElement{FieldName: &steps[i].name}
 		if step.list.IsValid() {
@@ -93,9 +94,9 @@ func resolve(set *fieldpath.Set, steps []leafStep) (path fieldpath.Path, ok bool
 	return path, true
 }
 
-// keyOfItem returns the list key in the field set, such as name=app, that matches the step's list
-// item and no other item. It returns the zero value if there is none.
-func keyOfItem(set *fieldpath.Set, step leafStep) (found fieldpath.PathElement) {
+// keyOfItem returns the key, such as name=app, under which a field set has the list item that
+// step refers to. It returns the zero value if no key matches that item alone.
+func keyOfItem(set *fieldpath.Set, step pathStep) (found fieldpath.PathElement) {
 	set.Children.Iterate(func(element fieldpath.PathElement) {
 		if element.Key != nil && hasKey(step.list.Index(step.index), *element.Key) {
 			found = element

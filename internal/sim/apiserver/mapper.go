@@ -9,9 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// MapperProvider returns the RESTMapper constructor for a control plane's
-// in-process clients. Discovery would take a sixth of a short run, so for a
-// Server the common look-ups go straight to its catalog.
+// MapperProvider returns the function that builds a RESTMapper for in-process clients of a control plane. If plane is a *Server,
+// most look-ups read its resources directly, because discovery requests would take a sixth of a short run's time.
 func MapperProvider(plane http.RoundTripper) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return func(config *rest.Config, client *http.Client) (meta.RESTMapper, error) {
 		discovering, err := apiutil.NewDynamicRESTMapper(config, client)
@@ -29,7 +28,7 @@ type directMapper struct {
 
 func (m directMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
 	if len(versions) == 1 {
-		if e := m.server.endpointOf(kind.WithVersion(versions[0])); e != nil && m.server.endpointAt(e.resource()) == e {
+		if e := m.server.endpointForKind(kind.WithVersion(versions[0])); e != nil && m.server.endpointForResource(e.resource()) == e {
 			mapping := &meta.RESTMapping{GroupVersionKind: e.Kind, Resource: e.resource(), Scope: meta.RESTScopeRoot}
 			if e.Namespaced {
 				mapping.Scope = meta.RESTScopeNamespace

@@ -15,20 +15,20 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// message is the protobuf methods that every built-in type has.
-type message interface {
+// protoMessage has the protobuf methods of every built-in Kubernetes type.
+type protoMessage interface {
 	Marshal() ([]byte, error)
 	Unmarshal([]byte) error
 	Size() int
 }
 
-// generatedMessage can also encode itself into a buffer of its size.
-type generatedMessage interface {
-	message
+// sizedBufferMessage is a protobuf message that can encode itself into the caller's buffer, which saves an allocation.
+type sizedBufferMessage interface {
+	protoMessage
 	MarshalToSizedBuffer(buffer []byte) (int, error)
 }
 
-// buffers are reused for encodings that are only compared and then dropped.
+// buffers holds the scratch space into which sameWhenStored encodes the two objects that it compares.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func clone(object client.Object) client.Object { return object.DeepCopyObject().(client.Object) }
@@ -38,9 +38,9 @@ func overwrite(object, with client.Object) {
 	reflect.ValueOf(object).Elem().Set(reflect.ValueOf(with).Elem())
 }
 
-// storedForm is what etcd would hold: protobuf, or JSON for a custom resource.
-func storedForm(object client.Object) ([]byte, error) {
-	if m, ok := object.(message); ok {
+// encodeForStorage returns the bytes that etcd would hold for an object: protobuf, or JSON for a custom resource.
+func encodeForStorage(object client.Object) ([]byte, error) {
+	if m, ok := object.(protoMessage); ok {
 		return m.Marshal()
 	}
 	return marshalJSON(object)
@@ -56,7 +56,7 @@ func marshalJSON(object any) ([]byte, error) {
 // reserialize encodes an object as etcd would hold it and decodes it again, which normalises
 // times, quantities and empty lists. It also returns the encoded size.
 func (e *endpoint) reserialize(object client.Object) (client.Object, int, error) {
-	data, err := storedForm(object)
+	data, err := encodeForStorage(object)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -65,17 +65,18 @@ func (e *endpoint) reserialize(object client.Object) (client.Object, int, error)
 		return result, len(data), utiljson.Unmarshal(data, &result.Object)
 	}
 	result := e.newObject()
-	err = result.(message).Unmarshal(data)
-	// Size also fills the quantities' string caches. Otherwise concurrent readers would race to fill them.
-	return result, result.(message).Size(), err
+	err = result.(protoMessage).Unmarshal(data)
+	// Calling Size also makes each Quantity cache its string now. Otherwise
+	// concurrent readers of the stored object would race to do so.
+	return result, result.(protoMessage).Size(), err
 }
 
-// same reports whether two objects of one type have the same stored form.
-func same(a, b client.Object) bool {
+// sameWhenStored reports whether two objects of the same Go type would be stored as the same bytes.
+func sameWhenStored(a, b client.Object) bool {
 	if content, ok := a.(*unstructured.Unstructured); ok {
 		return crd.Equal(content.Object, asUnstructured(b).Object)
 	}
-	first, second := a.(generatedMessage), b.(generatedMessage)
+	first, second := a.(sizedBufferMessage), b.(sizedBufferMessage)
 	size := first.Size()
 	if size != second.Size() {
 		return false

@@ -14,9 +14,9 @@ import (
 
 const kindExtension = "x-kubernetes-group-version-kind"
 
-// serveOpenAPI serves what kubectl reads of OpenAPI v3: each kind's schema, and a patch operation
-// that tells kubectl to leave field validation to the server. The v2 document is empty, so a
-// client that reads only v2 validates nothing.
+// serveOpenAPI serves the parts of OpenAPI v3 that kubectl reads. Each kind has its schema, and a
+// patch operation whose fieldValidation parameter tells kubectl to leave validation to the server.
+// The v2 document is empty, so a client that reads only v2 validates nothing.
 func (s *Server) serveOpenAPI(r *http.Request, version string, rest []string) (response, error) {
 	switch {
 	case version == "v2" && strings.Contains(r.Header.Get("Accept"), "protobuf"):
@@ -28,7 +28,7 @@ func (s *Server) serveOpenAPI(r *http.Request, version string, rest []string) (r
 	}
 	index := handler3.OpenAPIV3Discovery{Paths: map[string]handler3.OpenAPIV3DiscoveryGroupVersion{}}
 	for _, groupVersion := range s.groupVersions() {
-		root := rootOf(groupVersion)
+		root := apiPathOf(groupVersion)
 		if root == path.Join(rest...) {
 			return sendJSON(s.openAPIDocument(groupVersion))
 		}
@@ -40,7 +40,7 @@ func (s *Server) serveOpenAPI(r *http.Request, version string, rest []string) (r
 	return sendJSON(index)
 }
 
-func rootOf(groupVersion schema.GroupVersion) string {
+func apiPathOf(groupVersion schema.GroupVersion) string {
 	if groupVersion.Group == "" {
 		return "api/" + groupVersion.Version
 	}
@@ -52,7 +52,7 @@ func (s *Server) openAPIInfo() *spec.Info {
 }
 
 func (s *Server) openAPIDocument(groupVersion schema.GroupVersion) *spec3.OpenAPI {
-	paths, known := map[string]*spec3.Path{}, models{}
+	paths, known := map[string]*spec3.Path{}, openAPIModels{}
 	for _, e := range s.endpoints() {
 		if e.Kind.GroupVersion() != groupVersion || !slices.Contains(e.Verbs, "patch") {
 			continue
@@ -62,7 +62,7 @@ func (s *Server) openAPIDocument(groupVersion schema.GroupVersion) *spec3.OpenAP
 		if e.Namespaced {
 			scope = "namespaces/{namespace}"
 		}
-		paths["/"+path.Join(rootOf(groupVersion), scope, e.Plural, "{name}")] = &spec3.Path{PathProps: spec3.PathProps{Patch: patchOperation(e)}}
+		paths["/"+path.Join(apiPathOf(groupVersion), scope, e.Plural, "{name}")] = &spec3.Path{PathProps: spec3.PathProps{Patch: patchOperation(e)}}
 	}
 	return &spec3.OpenAPI{Version: "3.0.0", Info: s.openAPIInfo(), Paths: &spec3.Paths{Paths: paths}, Components: &spec3.Components{Schemas: known}}
 }
@@ -76,10 +76,10 @@ func patchOperation(e *endpoint) *spec3.Operation {
 	for _, name := range []string{"dryRun", "fieldManager", "fieldValidation"} {
 		operation.Parameters = append(operation.Parameters, &spec3.Parameter{ParameterProps: spec3.ParameterProps{Name: name, In: "query", Schema: spec.StringProperty()}})
 	}
-	operation.AddExtension(kindExtension, describeKind(e.Kind))
+	operation.AddExtension(kindExtension, kindExtensionValue(e.Kind))
 	return operation
 }
 
-func describeKind(kind schema.GroupVersionKind) map[string]any {
+func kindExtensionValue(kind schema.GroupVersionKind) map[string]any {
 	return map[string]any{"group": kind.Group, "version": kind.Version, "kind": kind.Kind}
 }

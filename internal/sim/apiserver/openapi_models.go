@@ -8,24 +8,24 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// models are OpenAPI schemas by name. Those of built-in kinds are read off the Go types.
-type models map[string]*spec.Schema
+// openAPIModels maps model names to OpenAPI schemas. The schemas of built-in kinds are derived from their Go types by reflection.
+type openAPIModels map[string]*spec.Schema
 
-func (m models) addKind(e *endpoint) {
+func (m openAPIModels) addKind(e *endpoint) {
 	if e.schema != nil {
 		m[e.Kind.Group+"."+e.Kind.Version+"."+e.Kind.Kind] = e.schema.OpenAPI()
 		return
 	}
 	goType := reflect.TypeOf(e.newObject()).Elem()
 	m.schemaOf(goType)
-	m[modelName(goType)].AddExtension(kindExtension, []any{describeKind(e.Kind)})
+	m[modelName(goType)].AddExtension(kindExtension, []any{kindExtensionValue(e.Kind)})
 }
 
 func modelName(goType reflect.Type) string {
 	return util.ToRESTFriendlyName(goType.PkgPath() + "." + goType.Name())
 }
 
-func (m models) schemaOf(goType reflect.Type) *spec.Schema {
+func (m openAPIModels) schemaOf(goType reflect.Type) *spec.Schema {
 	switch goType.Kind() {
 	case reflect.Pointer:
 		return m.schemaOf(goType.Elem())
@@ -50,9 +50,9 @@ func (m models) schemaOf(goType reflect.Type) *spec.Schema {
 	return spec.StringProperty()
 }
 
-// reference returns a reference to a struct's model, and adds the model if it is new.
-// Types such as Time and Quantity declare their own OpenAPI type.
-func (m models) reference(goType reflect.Type) *spec.Schema {
+// reference returns a $ref to a struct's schema, and adds the schema to m if it is not
+// there yet. Types such as Time and Quantity declare their own OpenAPI type.
+func (m openAPIModels) reference(goType reflect.Type) *spec.Schema {
 	name := modelName(goType)
 	if m[name] == nil {
 		m[name] = new(spec.Schema).Typed("object", "").WithDescription(docsOf(goType)[""])
@@ -65,7 +65,7 @@ func (m models) reference(goType reflect.Type) *spec.Schema {
 	return spec.RefSchema("#/components/schemas/" + name)
 }
 
-func (m models) addFields(model *spec.Schema, goType reflect.Type) {
+func (m openAPIModels) addFields(model *spec.Schema, goType reflect.Type) {
 	docs := docsOf(goType)
 	for field := range goType.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")

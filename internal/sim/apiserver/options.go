@@ -17,35 +17,35 @@ import (
 
 // Options configure a Server. Every field works at its zero value.
 type Options struct {
-	// Seed fixes UIDs and generated names.
+	// Seed seeds the random UIDs and generateName suffixes, so that runs are repeatable.
 	Seed uint64
-	// Version is what /version reports, such as "v1.34.3". An older release
-	// also serves the API versions that it had, and no others.
+	// Version is what /version reports, such as "v1.34.3". If it names an older
+	// release, the server serves exactly the API versions that the release had.
 	Version string
 	// Accounts holds the ServiceAccount of each controller under test, by the controller's name.
 	Accounts map[string]rbac.Account
-	// Admission is the whole chain, in order.
+	// Admission lists all the admission plugins, in the order that they run. The server adds none of its own.
 	Admission []admission.Plugin
 	// Lenient skips validation of built-in kinds and custom resources. To find a loop's cause, kubesettle
 	// reruns a scenario with single defaults undone, and validation might reject the result.
 	Lenient bool
-	// Convert stands in for the conversion webhook of a CRD that has one.
+	// Convert is called in place of a CRD's conversion webhook, to convert a custom resource to another API version.
 	Convert func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error)
 	// Exec answers pods/exec, and Log answers pods/log.
 	Exec func(pod *corev1.Pod, container string, command []string) (stdout string, err error)
 	Log  func(pod *corev1.Pod, container string) string
 
-	// Record is called for every write, stored ones in revision order, before the client
-	// or any watcher sees it. It must not block or call the server.
+	// Record is called for every write, including refused and no-op ones, before the client or any watcher sees
+	// the result. Stored writes come in revision order. Record must not block or call the server.
 	Record func(*trace.Write)
-	// Denied gets every request that RBAC refused.
+	// Denied is called for every request that RBAC refuses.
 	Denied func(trace.Denial)
-	// Missed gets every get request that was answered NotFound.
+	// Missed is called for every get request that is answered NotFound.
 	Missed func(origin trace.Origin, key trace.Key)
-	// Unsupported gets a description of each thing that a request needed and
-	// that is not simulated, and whether the request was refused for it.
+	// Unsupported is called when a request needs a feature that is not simulated, such as pods/attach.
+	// what describes the feature, and refused is whether the request failed because of it.
 	Unsupported func(origin trace.Origin, what string, refused bool)
-	// Withhold is called after each change that a stage of the write pipeline makes, and returns the object
-	// to continue with. To find a loop's cause, kubesettle reruns a scenario and undoes single fields here.
+	// Withhold is called after each stage of a write that changes the object, such as defaulting, and returns the object to continue
+	// with. To find a loop's cause, kubesettle reruns a scenario and uses Withhold to undo the changes to single fields.
 	Withhold func(stage trace.Stage) client.Object
 }

@@ -32,19 +32,19 @@ func (r *request) patchVerb() trace.Verb {
 	return trace.Patch
 }
 
-func (r *request) applyPatch() (outcome, error) {
-	return r.run(r.patchVerb(), func(w *write) error { return w.unlessRepeated("", w.patch, w.runPatch) })
+func (r *request) handlePatch() (outcome, error) {
+	return r.runWrite(r.patchVerb(), func(w *write) error { return w.runWithNoOpCache("", w.patch, w.runPatch) })
 }
 
 func (w *write) runPatch() error {
 	if w.old == nil && (w.record.Verb != trace.Apply || w.subresource != "") {
 		return w.notFound()
 	}
-	asked, faults, err := w.patched(w.endpoint, w.old)
+	asked, strictErrors, err := w.patchedObject(w.endpoint, w.old)
 	if err != nil {
 		return err
 	}
-	if err := w.take(asked, faults); err != nil {
+	if err := w.startPipeline(asked, strictErrors); err != nil {
 		return err
 	}
 	if w.old != nil {
@@ -56,25 +56,24 @@ func (w *write) runPatch() error {
 	return w.create()
 }
 
-// patched returns the result of applying the request's patch to current, which it
-// does not change. faults are the unknown and duplicate fields.
-func (r *request) patched(e *endpoint, current client.Object) (result client.Object, faults []string, err error) {
+// patchedObject returns a copy of current with the request's patch applied. strictErrors describe the unknown and duplicate fields.
+func (r *request) patchedObject(e *endpoint, current client.Object) (result client.Object, strictErrors []string, err error) {
 	if r.patchType == types.ApplyPatchType {
-		return r.applied(e, current)
+		return r.serverSideApply(e, current)
 	}
-	if older := r.via.For(e.Kind); older != nil {
-		return r.mergedAsRemoved(older, e, current)
+	if removedVersion := r.removedVersion.For(e.Kind); removedVersion != nil {
+		return r.patchInRemovedVersion(removedVersion, e, current)
 	}
-	return r.merged(e, current)
+	return r.mergeOrJSONPatch(e, current)
 }
 
-func (r *request) merged(e *endpoint, current client.Object) (result client.Object, faults []string, err error) {
+func (r *request) mergeOrJSONPatch(e *endpoint, current client.Object) (result client.Object, strictErrors []string, err error) {
 	var merged []byte
 	switch r.patchType {
 	case types.StrategicMergePatchType:
-		merged, faults, err = strategicMerge(current, r.patch)
+		merged, strictErrors, err = strategicMerge(current, r.patch)
 	case types.MergePatchType:
-		merged, faults, err = jsonMerge(current, r.patch)
+		merged, strictErrors, err = jsonMerge(current, r.patch)
 	default:
 		merged, err = jsonPatch(current, r.patch)
 	}
@@ -88,11 +87,11 @@ func (r *request) merged(e *endpoint, current client.Object) (result client.Obje
 	if err != nil {
 		return nil, nil, invalidPatch(merged, err)
 	}
-	return result, append(faults, unknown...), nil
+	return result, append(strictErrors, unknown...), nil
 }
 
-func (r *request) applied(e *endpoint, current client.Object) (client.Object, []string, error) {
-	document, faults, err := yamlToJSON(r.patch)
+func (r *request) serverSideApply(e *endpoint, current client.Object) (client.Object, []string, error) {
+	document, strictErrors, err := yamlToJSON(r.patch)
 	configuration := &unstructured.Unstructured{}
 	if err == nil {
 		err = kjson.UnmarshalCaseSensitivePreserveInts(document, &configuration.Object)
@@ -100,15 +99,16 @@ func (r *request) applied(e *endpoint, current client.Object) (client.Object, []
 	if err != nil {
 		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("error decoding YAML: %v", err))
 	}
-	if len(faults) > 0 && r.fieldValidation == metav1.FieldValidationStrict {
-		return nil, nil, apierrors.NewBadRequest("error strict decoding YAML: " + faults[0])
+	if len(strictErrors) > 0 && r.fieldValidation == metav1.FieldValidationStrict {
+		return nil, nil, apierrors.NewBadRequest("error strict decoding YAML: " + strictErrors[0])
 	}
-	if configuration, err = currentConfiguration(r.via.For(e.Kind), configuration); err != nil {
+	if configuration, err = convertApplyBodyToCurrent(r.removedVersion.For(e.Kind), configuration); err != nil {
 		return nil, nil, err
 	}
-	// Reject a status on a CSINode, which has none in Kubernetes 1.34. Pruning would not notice an empty status.
-	if _, sent := configuration.Object["status"]; sent && e.definition == nil && e.Kind.Kind == "CSINode" {
-		return nil, nil, r.undeclared("status")
+	// k8s.io/api gives CSINode a status field, which Kubernetes 1.34 lacks.
+	// Reject it here, because pruning would not notice an empty status.
+	if _, sent := configuration.Object["status"]; sent && e.crd == nil && e.Kind.Kind == "CSINode" {
+		return nil, nil, r.undeclaredFieldError("status")
 	}
 	live := e.newObject()
 	if current != nil {
@@ -123,7 +123,7 @@ func (r *request) applied(e *endpoint, current client.Object) (client.Object, []
 		return nil, nil, err
 	}
 	merged.GetObjectKind().SetGroupVersionKind(e.Kind)
-	return merged.(client.Object), faults, nil
+	return merged.(client.Object), strictErrors, nil
 }
 
 func strategicMerge(current client.Object, patch []byte) ([]byte, []string, error) {
@@ -147,7 +147,7 @@ func strategicMerge(current client.Object, patch []byte) ([]byte, []string, erro
 		return nil, nil, err
 	}
 	merged, err := marshalJSON(result)
-	return merged, messages(duplicates), err
+	return merged, errorMessages(duplicates), err
 }
 
 func jsonMerge(current client.Object, patch []byte) ([]byte, []string, error) {
@@ -163,7 +163,7 @@ func jsonMerge(current client.Object, patch []byte) ([]byte, []string, error) {
 	if err != nil {
 		return nil, nil, apierrors.NewBadRequest(err.Error())
 	}
-	return merged, messages(duplicates), nil
+	return merged, errorMessages(duplicates), nil
 }
 
 func jsonPatch(current client.Object, patch []byte) ([]byte, error) {
@@ -215,7 +215,7 @@ func invalidPatch(document []byte, err error) error {
 // merge patch of a custom resource.
 func (e *endpoint) checkPatchType(patchType types.PatchType) error {
 	if accepted := e.patchTypes(); !slices.Contains(accepted, string(patchType)) {
-		if e.definition == nil {
+		if e.crd == nil {
 			return withEmptyDetails(unsupportedMedia(accepted))
 		}
 		return unsupportedMedia(accepted)
@@ -231,7 +231,7 @@ func (e *endpoint) patchTypes() []string {
 }
 
 func unsupportedMedia(accepted []string) error {
-	return failure(http.StatusUnsupportedMediaType, "UnsupportedMediaType",
+	return statusError(http.StatusUnsupportedMediaType, "UnsupportedMediaType",
 		"the body of the request was in an unknown format - accepted media types include: "+strings.Join(accepted, ", "))
 }
 

@@ -18,27 +18,27 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// stage runs one step of the write pipeline. If the step changes the
-// object, the change is recorded under the given name.
-func (w *write) stage(name string, step func() error) error {
-	w.mark()
+// runStage runs one stage of the write pipeline. If the stage changes the object, the trace records the change under the given name.
+func (w *write) runStage(name string, step func() error) error {
+	w.takeSnapshot()
 	if err := step(); err != nil {
 		return err
 	}
-	w.credit(name)
+	w.recordStage(name)
 	return nil
 }
 
-// mark takes the snapshot that the next stage's change is compared with.
-func (w *write) mark() {
+// takeSnapshot copies the object to w.snapshot, unless there is a snapshot
+// already. recordStage later compares the object with that copy.
+func (w *write) takeSnapshot() {
 	if w.snapshot == nil {
 		w.snapshot = clone(w.object)
 	}
 }
 
-// markMetadata is a cheaper form of mark, for when only metadata has changed since the last
-// snapshot. The new snapshot shares everything but its metadata with the previous one.
-func (w *write) markMetadata() {
+// snapshotMetadata brings w.snapshot up to date after a change to metadata alone.
+// It copies only the metadata, which is cheaper than a new snapshot.
+func (w *write) snapshotMetadata() {
 	typed, ok := w.object.(metav1.ObjectMetaAccessor)
 	if !ok || w.snapshot == nil {
 		w.snapshot = nil
@@ -50,9 +50,9 @@ func (w *write) markMetadata() {
 	w.snapshot = next
 }
 
-// credit records the change since the snapshot as made by the named stage, and reports
-// whether there was one. A new generation alone does not count.
-func (w *write) credit(name string) bool {
+// recordStage adds the object's change since w.snapshot to the trace, under the stage's name, and
+// reports whether there was a change. A change to metadata.generation alone does not count.
+func (w *write) recordStage(name string) bool {
 	before, generation := w.snapshot, w.object.GetGeneration()
 	if generation != before.GetGeneration() {
 		w.object.SetGeneration(before.GetGeneration())
@@ -61,14 +61,14 @@ func (w *write) credit(name string) bool {
 			w.snapshot = nil
 		}()
 	}
-	if same(before, w.object) {
+	if sameWhenStored(before, w.object) {
 		return false
 	}
 	stage := trace.Stage{Name: name, Before: before, After: clone(w.object)}
 	if withhold := w.server.options.Withhold; withhold != nil {
 		stage.After = withhold(stage)
 		overwrite(w.object, clone(stage.After))
-		if same(before, stage.After) {
+		if sameWhenStored(before, stage.After) {
 			return false
 		}
 	}
@@ -77,67 +77,66 @@ func (w *write) credit(name string) bool {
 	return true
 }
 
-// take starts the write pipeline with the object that the client sent. faults are
-// the unknown and duplicate fields found in decoding it.
-func (w *write) take(asked client.Object, faults []string) error {
+// startPipeline prunes and defaults a copy of the object that the client sent, and checks its namespace
+// and name. strictErrors describe the unknown and duplicate fields that decoding found.
+func (w *write) startPipeline(asked client.Object, strictErrors []string) error {
 	w.record.Asked, w.snapshot, w.object = asked, asked, clone(asked)
 	unknown, err := w.prune()
 	if err != nil {
-		return w.undecodable(err)
+		return w.decodeError(err)
 	}
 	if w.endpoint.schema == nil && len(unknown) > 0 {
-		refused := w.patchType == types.ApplyPatchType || w.textual && w.fieldValidation == metav1.FieldValidationStrict
-		w.server.unsupported(w.ctx, refused, "%s has no field %s in Kubernetes 1.34", w.endpoint.Kind.Kind, strings.Join(unknown, ", "))
+		refused := w.patchType == types.ApplyPatchType || w.hasTextBody && w.fieldValidation == metav1.FieldValidationStrict
+		w.server.reportUnsupported(w.ctx, refused, "%s has no field %s in Kubernetes 1.34", w.endpoint.Kind.Kind, strings.Join(unknown, ", "))
 		if w.patchType == types.ApplyPatchType {
-			return w.undeclared(unknown[0])
+			return w.undeclaredFieldError(unknown[0])
 		}
 	}
 	for _, path := range unknown {
-		faults = append(slices.Clip(faults), fmt.Sprintf("unknown field %q", path))
+		strictErrors = append(slices.Clip(strictErrors), fmt.Sprintf("unknown field %q", path))
 	}
-	if err := w.checkFields(faults); err != nil {
+	if err := w.applyFieldValidation(strictErrors); err != nil {
 		return err
 	}
-	w.mark()
-	w.via.Default(w.object)
+	w.takeSnapshot()
+	w.removedVersion.Default(w.object)
 	w.setDefaults()
-	return w.checkIdentity()
+	return w.checkNamespaceAndName()
 }
 
 func (w *write) prune() (unknown []string, err error) {
-	w.mark()
-	restore := w.setOwnersAside()
-	if w.prunesLate() {
+	w.takeSnapshot()
+	restore := w.detachManagedFields()
+	if w.prunesAfterValidation() {
 		_, err = crd.PruneMetadata(asUnstructured(w.object))
 	} else {
 		unknown, err = w.endpoint.rules.prune(w.object)
 	}
 	restore()
 	if err == nil && (w.endpoint.schema != nil || len(unknown) > 0) {
-		w.credit(trace.StagePruning)
+		w.recordStage(trace.StagePruning)
 	}
 	return unknown, err
 }
 
-// prunesLate reports whether this is a server-side apply to a custom resource. kube-apiserver
-// prunes such an object only when storing it, after validation. So a null fails validation, and
-// an unknown field raises the generation each time that it is sent.
-func (w *write) prunesLate() bool {
-	return w.record.Verb == trace.Apply && w.endpoint.definition != nil
+// prunesAfterValidation reports whether the write is a server-side apply to a custom resource, which kube-apiserver prunes only as it
+// stores the object. As a result, a null fails validation, and an unknown field raises the generation each time that it is sent.
+func (w *write) prunesAfterValidation() bool {
+	return w.record.Verb == trace.Apply && w.endpoint.crd != nil
 }
 
 func (w *write) setDefaults() {
-	w.mark()
+	w.takeSnapshot()
 	w.endpoint.rules.setDefaults(w.object)
 	if w.endpoint.schema != nil {
-		w.credit(trace.StageSchema)
+		w.recordStage(trace.StageSchema)
 	} else {
-		w.credit(trace.StageDefaulting)
+		w.recordStage(trace.StageDefaulting)
 	}
 }
 
-// checkIdentity rejects an object whose namespace or name differs from the request's.
-func (w *write) checkIdentity() error {
+// checkNamespaceAndName rejects an object whose namespace or name differs from the request's.
+func (w *write) checkNamespaceAndName() error {
 	if namespace := w.object.GetNamespace(); namespace != w.namespace {
 		if namespace != "" && w.endpoint.Namespaced {
 			return apierrors.NewBadRequest("the namespace of the provided object does not match the namespace sent on the request")
@@ -158,39 +157,38 @@ func (r *request) checkName(name string) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", name, r.name))
 }
 
-// prepare applies the kind's own rules, then its validation.
-func (w *write) prepare() error {
+// prepareAndValidate applies the kind's create or update rules, such as raising the generation, and then validates the object.
+func (w *write) prepareAndValidate() error {
 	subresource := w.subresource
 	if subresource == "scale" {
 		subresource = ""
 	}
 	rules := w.endpoint.rules
-	err := w.stage(trace.StageRules, func() error {
+	err := w.runStage(trace.StageRules, func() error {
 		w.dropDuplicateOwners()
 		err := rules.prepare(w.object, w.old, subresource, w.server.store)
-		w.noteRequester()
-		w.via.Keep(w.object, w.snapshot)
+		w.setCSRRequester()
+		w.removedVersion.Keep(w.object, w.snapshot)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	if !w.server.options.Lenient || w.name == "" {
-		errs := w.forgive(rules.validate(w.ctx, w.object, w.old, subresource))
+		errs := w.filterErrorsForRemovedVersion(rules.validate(w.ctx, w.object, w.old, subresource))
 		if errs = append(errs, validation.AdminAccess(w.object, w.old, w.server.store)...); len(errs) > 0 {
 			return apierrors.NewInvalid(w.endpoint.storedKind(), w.object.GetName(), validation.AsReleased(errs))
 		}
 	}
-	w.noteLimits()
-	w.establish()
+	w.noteUnsimulatedAPIService()
+	w.establishInProcessCRD()
 	return nil
 }
 
-// noteLimits adds a note to the run's result if the object is stored but has no effect in the
-// simulator, as for an APIService.
-func (w *write) noteLimits() {
+// noteUnsimulatedAPIService tells the user that a written APIService has no effect: the object is stored, but its API is not served.
+func (w *write) noteUnsimulatedAPIService() {
 	if w.endpoint.storedKind() == apiServiceKind {
-		w.server.unsupported(w.ctx, false, "the API behind APIService %s", w.name)
+		w.server.reportUnsupported(w.ctx, false, "the API behind APIService %s", w.name)
 	}
 }
 
@@ -214,25 +212,25 @@ func (w *write) dropDuplicateOwners() {
 	}
 }
 
-// admit builds the admission.Request that all plugins of the chain share.
-func (w *write) admit(operation admission.Operation) {
+// buildAdmissionRequest sets w.admission, the request that every admission plugin gets.
+func (w *write) buildAdmissionRequest(operation admission.Operation) {
 	w.admission = &admission.Request{
 		Operation: operation, Kind: subresourceKind(w.endpoint, w.subresource), Resource: w.endpoint.resource(), Subresource: w.subresource,
 		Namespace: w.namespace, Name: w.name, DryRun: w.dryRun, User: w.sender.User, Old: w.old,
 		Cluster: w.server.store, Authorizer: w.sender, RandomSuffix: w.server.random.suffix,
 	}
-	if w.admission.APIVersions = w.apiVersions(); w.endpoint.definition != nil || w.admission.APIVersions != nil {
+	if w.admission.APIVersions = w.apiVersions(); w.endpoint.crd != nil || w.admission.APIVersions != nil {
 		w.admission.Convert = w.convertForPlugin
 	}
 }
 
-// mutate runs the mutating admission plugins on w.object.
-func (w *write) mutate(operation admission.Operation) error {
-	w.admit(operation)
+// runMutatingAdmission runs the mutating admission plugins on w.object.
+func (w *write) runMutatingAdmission(operation admission.Operation) error {
+	w.buildAdmissionRequest(operation)
 	w.admission.Object = w.object
 	var failed error
-	w.admission.Credit = func(name string) { failed = errors.Join(failed, w.creditPlugin(name)) }
-	err := w.runMutators(w.mark, w.admission.Credit)
+	w.admission.Credit = func(name string) { failed = errors.Join(failed, w.recordPluginChange(name)) }
+	err := w.runMutators(w.takeSnapshot, w.admission.Credit)
 	w.admission.Credit = nil
 	if err != nil {
 		return err
@@ -240,9 +238,9 @@ func (w *write) mutate(operation admission.Operation) error {
 	return failed
 }
 
-// creditPlugin records a plugin's change. It then encodes and decodes the
-// object, as happens to a webhook's answer.
-func (w *write) creditPlugin(name string) error {
+// recordPluginChange adds an admission plugin's change to the trace. It then prunes and
+// defaults the object again, as kube-apiserver does after a mutating webhook.
+func (w *write) recordPluginChange(name string) error {
 	if changed := w.admission.Object; changed != w.object {
 		if fmt.Sprintf("%T", changed) != fmt.Sprintf("%T", w.object) {
 			return fmt.Errorf("%s replaced a %T with a %T", name, w.object, changed)
@@ -250,16 +248,17 @@ func (w *write) creditPlugin(name string) error {
 		overwrite(w.object, changed)
 		w.admission.Object = w.object
 	}
-	if w.endpoint.schema != nil && !same(w.snapshot, w.object) {
-		// A plugin may have put in Go values, such as an int, that cannot be copied.
+	if w.endpoint.schema != nil && !sameWhenStored(w.snapshot, w.object) {
+		// Encode and decode the unstructured object. A plugin may have put in
+		// non-JSON Go values, such as an int, on which DeepCopy panics.
 		decoded, _, err := w.endpoint.reserialize(w.object)
 		if err != nil {
 			return fmt.Errorf("%s left an object that cannot be encoded: %w", name, err)
 		}
 		overwrite(w.object, decoded)
 	}
-	defer w.mark()
-	if !w.credit(name) {
+	defer w.takeSnapshot()
+	if !w.recordStage(name) {
 		return nil
 	}
 	if _, err := w.prune(); err != nil {
@@ -273,7 +272,7 @@ func (w *write) runMutators(before func(), after func(name string)) error {
 	for _, plugin := range w.server.options.Admission {
 		if mutator, ok := plugin.(admission.Mutator); ok && w.handledBy(plugin) {
 			before()
-			if err := w.heed(plugin, mutator.Mutate(w.ctx, w.admission)); err != nil {
+			if err := w.handlePluginResult(plugin, mutator.Mutate(w.ctx, w.admission)); err != nil {
 				return err
 			}
 			after(plugin.Name())
@@ -286,7 +285,7 @@ func (w *write) runValidators() error {
 	w.admission.Name = w.name
 	for _, plugin := range w.server.options.Admission {
 		if validator, ok := plugin.(admission.Validator); ok && w.handledBy(plugin) {
-			if err := w.heed(plugin, validator.Validate(w.ctx, w.admission)); err != nil {
+			if err := w.handlePluginResult(plugin, validator.Validate(w.ctx, w.admission)); err != nil {
 				return err
 			}
 		}
@@ -294,10 +293,10 @@ func (w *write) runValidators() error {
 	return nil
 }
 
-// admitOther runs mutating and validating admission on an object that is not stored
-// as it is, such as a Scale, or with no object for a delete.
-func (w *write) admitOther(operation admission.Operation, object, old client.Object) error {
-	w.admit(operation)
+// admitUnstored runs mutating and validating admission for a request whose own object is
+// never stored, such as a Scale or an Eviction. For a delete, object is nil.
+func (w *write) admitUnstored(operation admission.Operation, object, old client.Object) error {
+	w.buildAdmissionRequest(operation)
 	w.admission.Object, w.admission.Old = object, old
 	if operation == admission.Delete {
 		w.admission.Kind, w.admission.Subresource = w.endpoint.Kind, ""
@@ -313,8 +312,9 @@ func (w *write) handledBy(plugin admission.Plugin) bool {
 	return !ok || scoped.Handles(w.admission)
 }
 
-// heed adds a plugin's warnings to the response, and turns its error into a refusal.
-func (w *write) heed(plugin admission.Plugin, err error) error {
+// handlePluginResult adds an admission plugin's warnings to the response. If the
+// plugin returned an error without an API status, the result is Forbidden.
+func (w *write) handlePluginResult(plugin admission.Plugin, err error) error {
 	w.warn(w.admission.Warnings...)
 	if err == nil {
 		return nil

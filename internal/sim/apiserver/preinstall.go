@@ -20,30 +20,31 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// accepted caches each CRD as an otherwise empty server stored it, keyed by a digest of the
-// manifest. Validating a large CRD again would take most of the time of each run.
-var accepted = sync.OnceValue(func() *lru.Cache { return lru.New(256) })
+// validatedCRDCache maps the SHA-256 of a CRD's manifest to its *validatedCRD.
+// Validating a large CRD again would take most of each run's time.
+var validatedCRDCache = sync.OnceValue(func() *lru.Cache { return lru.New(256) })
 
-type acceptedDefinition struct {
+// validatedCRD is a CRD as a new server stores it, with its compiled schemas and its stored size in bytes.
+type validatedCRD struct {
 	*apiextensionsv1.CustomResourceDefinition
 	schemas []*crd.Schema
 	size    int
 }
 
-// Preinstall creates and establishes a CRD in one cheap write. It does nothing and reports false
-// if an ordinary create would be refused, warn, conflict or call admission.
+// Preinstall is a fast way to create a CRD, which reuses the validation of earlier runs. It does nothing and reports false if an
+// ordinary create would fail, return a warning or call an admission plugin. The caller should then send an ordinary create.
 func (s *Server) Preinstall(origin trace.Origin, content *unstructured.Unstructured) bool {
-	e := s.storageOf(definitionKind)
-	known := acceptDefinition(origin, content)
+	e := s.storageEndpoint(crdKind)
+	known := validateCRDOnce(origin, content)
 	if known == nil {
 		return false
 	}
-	// The spec is shared, which is safe since stored objects never change.
+	// The new CRD shares its spec with the cached one, which is safe since stored objects never change.
 	definition := &apiextensionsv1.CustomResourceDefinition{TypeMeta: known.TypeMeta, ObjectMeta: *known.ObjectMeta.DeepCopy(), Spec: known.Spec}
 	definition.Status.StoredVersions = known.Status.StoredVersions
-	s.acceptNames(definition)
+	s.acceptCRDNames(definition)
 	w := &write{request: &request{server: s, sender: s.senderOf(trace.WithOrigin(context.Background(), origin)), endpoint: e, name: definition.Name}}
-	w.admit(admission.Create)
+	w.buildAdmissionRequest(admission.Create)
 	w.admission.Object = definition
 	if !crd.IsEstablished(definition) || slices.ContainsFunc(s.options.Admission, w.handledBy) {
 		return false
@@ -61,7 +62,7 @@ func (s *Server) Preinstall(origin trace.Origin, content *unstructured.Unstructu
 	}
 	definition.UID = s.random.uid()
 	change := s.put(&store.Entry{Key: key, Object: definition, Size: known.size})
-	s.redefine(change, known.schemas)
+	s.updateCRDEndpoints(change, known.schemas)
 	if s.options.Record != nil {
 		s.options.Record(&trace.Write{
 			Origin: origin, Time: time.Now(), Verb: trace.Create, Key: key, Resource: e.resource(), HasStatus: true,
@@ -72,18 +73,19 @@ func (s *Server) Preinstall(origin trace.Origin, content *unstructured.Unstructu
 	return true
 }
 
-// acceptDefinition returns a CRD as an empty server stores it, or nil if the server refuses it or warns.
-func acceptDefinition(origin trace.Origin, content *unstructured.Unstructured) *acceptedDefinition {
+// validateCRDOnce creates a CRD on a throwaway server, and caches and returns what
+// was stored. It returns nil if that server refuses the CRD or warns.
+func validateCRDOnce(origin trace.Origin, content *unstructured.Unstructured) *validatedCRD {
 	body, err := marshalJSON(content)
 	if err != nil {
 		return nil
 	}
 	digest := sha256.Sum256(body)
-	if known, ok := accepted().Get(digest); ok {
-		return known.(*acceptedDefinition)
+	if known, ok := validatedCRDCache().Get(digest); ok {
+		return known.(*validatedCRD)
 	}
-	silent := true
-	empty, err := New(Options{Unsupported: func(trace.Origin, string, bool) { silent = false }})
+	fullySupported := true
+	empty, err := New(Options{Unsupported: func(trace.Origin, string, bool) { fullySupported = false }})
 	if err != nil {
 		return nil
 	}
@@ -92,15 +94,15 @@ func acceptDefinition(origin trace.Origin, content *unstructured.Unstructured) *
 		return nil
 	}
 	create.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}, "User-Agent": {origin.Actor.Name}}
-	answer := empty.answer(create)
-	entry := empty.store.Entry(trace.Key{Kind: definitionKind, Name: content.GetName()})
-	if answer.code != http.StatusCreated || len(answer.warnings) > 0 || !silent || entry == nil {
+	answer := empty.responseFor(create)
+	entry := empty.store.Entry(trace.Key{Kind: crdKind, Name: content.GetName()})
+	if answer.code != http.StatusCreated || len(answer.warnings) > 0 || !fullySupported || entry == nil {
 		return nil
 	}
-	known := &acceptedDefinition{CustomResourceDefinition: asDefinition(entry.Object), size: entry.Size}
-	if known.schemas, err = compileIfDefinition(entry.Object); err != nil {
+	known := &validatedCRD{CustomResourceDefinition: asCRD(entry.Object), size: entry.Size}
+	if known.schemas, err = compileIfCRD(entry.Object); err != nil {
 		return nil
 	}
-	accepted().Add(digest, known)
+	validatedCRDCache().Add(digest, known)
 	return known
 }

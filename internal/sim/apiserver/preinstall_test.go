@@ -17,9 +17,9 @@ func TestPreinstallStoresWhatARequestWould(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		definition := parseDefinition(widgetDefinition)
 		content := &unstructured.Unstructured{Object: must(runtime.DefaultUnstructuredConverter.ToUnstructured(definition))}
-		content.SetGroupVersionKind(definitionKind.WithVersion("v1"))
+		content.SetGroupVersionKind(crdKind.WithVersion("v1"))
 		stored := func(s *Server) string {
-			object := clone(s.store.Get(definitionKind, "", definition.Name))
+			object := clone(s.store.Get(crdKind, "", definition.Name))
 			object.SetResourceVersion("")
 			object.SetManagedFields(nil)
 			return string(must(marshalJSON(object)))

@@ -20,17 +20,18 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/removed"
 )
 
-// release is the set of built-in kinds that one minor release of Kubernetes serves. Kinds that it
-// does not serve are still stored, and written by Kubernetes' own controllers.
+// release is the set of built-in kinds that one minor release of Kubernetes serves over HTTP. The
+// simulated Kubernetes controllers can still store kinds that the release does not serve.
 type release struct {
 	minor int
 	*catalog
-	older []*removed.Version
-	// storedKinds also say in which removed versions an owner reference may name each kind.
+	removedVersions []*removed.Version
+	// storedKinds lists the built-in kinds that are stored. Each comes with its
+	// removed API versions, because an ownerReference may use one.
 	storedKinds []controller.KindInfo
 }
 
-// releases holds a *release for each minor.
+// releases caches the *release of each minor version number.
 var releases sync.Map
 
 func releaseOf(minor int) *release {
@@ -41,12 +42,12 @@ func releaseOf(minor int) *release {
 	endpoints := slices.DeleteFunc(slices.Clone(builtinCatalog().endpoints), func(e *endpoint) bool { return !e.existedIn(minor) })
 	for _, version := range removed.Versions() {
 		if version.ServedIn(minor) {
-			r.older, endpoints = append(r.older, version), append(endpoints, removedEndpoint(version))
+			r.removedVersions, endpoints = append(r.removedVersions, version), append(endpoints, removedEndpoint(version))
 		}
 	}
 	r.catalog = newCatalog(endpoints)
 	for _, info := range builtinCatalog().kinds() {
-		if info.RemovedVersions = r.otherAPIVersions(info.Kind); info.Kind != removed.PodSecurityPolicy || info.RemovedVersions != nil {
+		if info.RemovedVersions = r.removedAPIVersions(info.Kind); info.Kind != removed.PodSecurityPolicy || info.RemovedVersions != nil {
 			r.storedKinds = append(r.storedKinds, info)
 		}
 	}
@@ -58,10 +59,10 @@ func releaseOf(minor int) *release {
 // to the APILifecycleIntroduced method of its Go type.
 func (e *endpoint) existedIn(minor int) bool {
 	if e.Kind == removed.PodSecurityPolicy {
-		return false // It is only ever served as a removed version.
+		return false // PodSecurityPolicy is served only through package removed.
 	}
 	marked, ok := e.newObject().(interface{ APILifecycleIntroduced() (major, minor int) })
-	if !ok || e.Kind.Group == authorizationv1.GroupName { // that group's lifecycle markers name a release years too late
+	if !ok || e.Kind.Group == authorizationv1.GroupName { // The markers of authorization.k8s.io are years too late.
 		return true
 	}
 	_, introduced := marked.APILifecycleIntroduced()
@@ -73,15 +74,15 @@ func (e *endpoint) existedIn(minor int) bool {
 func removedEndpoint(version *removed.Version) *endpoint {
 	current := builtinCatalog().byKind[version.Current]
 	e := *current
-	e.Kind, e.removed, e.current = version.Kind, version, current
-	if _, typed := version.New().(message); typed {
+	e.Kind, e.removedVersion, e.currentVersion = version.Kind, version, current
+	if _, typed := version.New().(protoMessage); typed {
 		e.schema = nil
 	}
 	return &e
 }
 
-func (r *release) otherAPIVersions(current schema.GroupVersionKind) (apiVersions []string) {
-	for _, version := range r.older {
+func (r *release) removedAPIVersions(current schema.GroupVersionKind) (apiVersions []string) {
+	for _, version := range r.removedVersions {
 		if version.Current == current {
 			apiVersions = append(apiVersions, version.Kind.GroupVersion().String())
 		}
@@ -89,38 +90,39 @@ func (r *release) otherAPIVersions(current schema.GroupVersionKind) (apiVersions
 	return apiVersions
 }
 
-// aim sets the request's endpoint to e, which may be nil. If e is for a removed API version, it
-// sets the current version's endpoint instead, and keeps the removed version in r.via.
-func (r *request) aim(e *endpoint) {
-	if r.endpoint = e; e != nil && e.removed != nil {
-		r.endpoint, r.via = e.current, e.removed
+// setEndpoint sets the request's endpoint to e, which may be nil. If e is for a removed API version,
+// the request gets the current version's endpoint instead, and r.removedVersion is set.
+func (r *request) setEndpoint(e *endpoint) {
+	if r.endpoint = e; e != nil && e.removedVersion != nil {
+		r.endpoint, r.removedVersion = e.currentVersion, e.removedVersion
 	}
 }
 
-// addressed returns the endpoint of the API version in the request's URL, even if that is a removed version.
-func (r *request) addressed() *endpoint {
-	if r.via == nil {
+// endpointInURL returns the endpoint of the API version in the request's URL. Unlike r.endpoint, it may be that of a removed version.
+func (r *request) endpointInURL() *endpoint {
+	if r.removedVersion == nil {
 		return r.endpoint
 	}
-	return r.server.release.byKind[r.via.Kind]
+	return r.server.release.byKind[r.removedVersion.Kind]
 }
 
 // apiVersions lists the API versions in which the resource is served, starting with the one that
 // the client used. It is empty for a resource with no removed version.
 func (r *request) apiVersions() []string {
-	others := r.server.release.otherAPIVersions(r.endpoint.Kind)
+	others := r.server.release.removedAPIVersions(r.endpoint.Kind)
 	if len(others) == 0 {
 		return nil
 	}
 	if r.server.release.byKind[r.endpoint.Kind] == r.endpoint {
 		others = slices.Insert(others, 0, r.endpoint.Kind.GroupVersion().String())
 	}
-	sent := r.addressed().Kind.GroupVersion().String()
+	sent := r.endpointInURL().Kind.GroupVersion().String()
 	return slices.Insert(slices.DeleteFunc(others, func(other string) bool { return other == sent }), 0, sent)
 }
 
-// convertBuiltin translates for a webhook, between the current version and a removed one.
-func convertBuiltin(object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
+// convertRemovedVersion converts a built-in object between its current API
+// version and a removed one, for a webhook that asks for the other.
+func convertRemovedVersion(object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
 	from, target := removed.Find(object.GroupVersionKind()), removed.Find(to.WithKind(object.GetKind()))
 	switch {
 	case from != nil && from.Current.GroupVersion() == to:
@@ -136,8 +138,9 @@ func convertBuiltin(object *unstructured.Unstructured, to schema.GroupVersion) (
 	return &unstructured.Unstructured{Object: content}, err
 }
 
-// intoCurrent fills an empty object of the current version from one of a removed version.
-func intoCurrent(version *removed.Version, old, into client.Object) error {
+// convertToCurrent converts old, an object of a removed API version, to the
+// current version. into is the empty object that receives the result.
+func convertToCurrent(version *removed.Version, old, into client.Object) error {
 	current, err := version.ToCurrent(old)
 	if err != nil {
 		return err
@@ -149,23 +152,23 @@ func intoCurrent(version *removed.Version, old, into client.Object) error {
 	return err
 }
 
-// mergedAsRemoved applies a patch that was sent to a removed version: it converts
-// the object to that version, patches it, and converts it back.
-func (r *request) mergedAsRemoved(version *removed.Version, e *endpoint, current client.Object) (client.Object, []string, error) {
+// patchInRemovedVersion applies a patch that was sent to a removed API version. It
+// converts the object to that version, patches the result, and converts it back.
+func (r *request) patchInRemovedVersion(version *removed.Version, e *endpoint, current client.Object) (client.Object, []string, error) {
 	old, err := version.FromCurrent(current)
 	if err != nil {
 		return nil, nil, err
 	}
-	old, faults, err := r.merged(&endpoint{Resource: Resource{Kind: version.Kind}, removed: version}, old)
+	old, errs, err := r.mergeOrJSONPatch(&endpoint{Resource: Resource{Kind: version.Kind}, removedVersion: version}, old)
 	if err != nil {
 		return nil, nil, err
 	}
 	result := e.newObject()
-	return result, faults, intoCurrent(version, old, result)
+	return result, errs, convertToCurrent(version, old, result)
 }
 
-// currentConfiguration converts the body of a server-side apply from a removed API version to the current one.
-func currentConfiguration(version *removed.Version, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// convertApplyBodyToCurrent converts the body of a server-side apply from a removed API version to the current one.
+func convertApplyBodyToCurrent(version *removed.Version, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if version == nil {
 		return sent, nil
 	}
@@ -179,38 +182,39 @@ func currentConfiguration(version *removed.Version, sent *unstructured.Unstructu
 	return current, nil
 }
 
-// forgive drops the validation errors that the request's API version would not raise. An object
-// that a removed version accepted can also be updated through the current one.
-func (w *write) forgive(faults field.ErrorList) field.ErrorList {
-	if w.via != nil || w.old == nil || len(faults) == 0 {
-		return w.via.Forgive(w.object, faults)
+// filterErrorsForRemovedVersion drops the validation errors that a removed API version would not
+// raise, if the request used that version. It also drops them if the stored object is itself
+// invalid in the current version, so that such an object can still be updated.
+func (w *write) filterErrorsForRemovedVersion(errs field.ErrorList) field.ErrorList {
+	if w.removedVersion != nil || w.old == nil || len(errs) == 0 {
+		return w.removedVersion.Forgive(w.object, errs)
 	}
-	for _, version := range w.server.release.older {
+	for _, version := range w.server.release.removedVersions {
 		if version.Current == w.endpoint.Kind && len(w.endpoint.rules.validate(w.ctx, w.old, w.old, "")) > 0 {
-			return version.Forgive(w.object, faults)
+			return version.Forgive(w.object, errs)
 		}
 	}
-	return faults
+	return errs
 }
 
-// warnOfRemoval sends the deprecation warning of a removed version. Releases before 1.19 sent no warnings.
-func (r *request) warnOfRemoval() {
-	if object, minor := r.via.New(), r.server.release.minor; minor >= 19 && deprecation.IsDeprecated(object, 1, minor) {
+// warnOfRemovedVersion sends the deprecation warning of a removed version. Releases before 1.19 sent no warnings.
+func (r *request) warnOfRemovedVersion() {
+	if object, minor := r.removedVersion.New(), r.server.release.minor; minor >= 19 && deprecation.IsDeprecated(object, 1, minor) {
 		r.warn(deprecation.WarningMessage(object))
 	}
 }
 
-// noteUnserved adds a note about a request for a built-in resource that the release does not serve.
+// noteUnserved tells the user why a request got NotFound, if it was for a built-in resource that the simulated release does not serve.
 func (s *Server) noteUnserved(ctx context.Context, resource schema.GroupVersionResource) {
 	for _, version := range removed.Versions() {
 		if version.Kind.GroupVersion() == resource.GroupVersion() && builtinCatalog().byKind[version.Current].Plural == resource.Resource && version.LastRelease() < s.release.minor {
-			s.unsupported(ctx, false, "%s in %s, which needs the platform version=1.%d or older", version.Kind.Kind, resource.GroupVersion(), version.LastRelease())
+			s.reportUnsupported(ctx, false, "%s in %s, which needs the platform version=1.%d or older", version.Kind.Kind, resource.GroupVersion(), version.LastRelease())
 			return
 		}
 	}
 	for kind := range Scheme().KnownTypes(resource.GroupVersion()) {
 		if plural, _ := meta.UnsafeGuessKindToResource(resource.GroupVersion().WithKind(kind)); plural == resource {
-			s.unsupported(ctx, false, "%s in %s, which Kubernetes 1.%d does not serve by default", kind, resource.GroupVersion(), s.release.minor)
+			s.reportUnsupported(ctx, false, "%s in %s, which Kubernetes 1.%d does not serve by default", kind, resource.GroupVersion(), s.release.minor)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func inDefault(apiVersion, plural string) string {
 }
 
 func TestEachReleaseServesItsOwnVersions(t *testing.T) {
-	// The first and last release of each, from Kubernetes' deprecation guide and release notes.
+	// Each value is the first and last minor release that serves the resource, from Kubernetes' deprecation guide and release notes.
 	for resource, releases := range map[string][2]int{
 		"extensions/v1beta1 deployments": {10, 15}, "extensions/v1beta1 podsecuritypolicies": {10, 15}, "apps/v1beta2 statefulsets": {10, 15},
 		"extensions/v1beta1 ingresses": {10, 21}, "networking.k8s.io/v1beta1 ingresses": {14, 21}, "networking.k8s.io/v1 ingresses": {19, 34},
@@ -45,7 +45,7 @@ func TestEachReleaseServesItsOwnVersions(t *testing.T) {
 	} {
 		apiVersion, plural, _ := strings.Cut(resource, " ")
 		for _, minor := range []int{releases[0] - 1, releases[0], releases[1], releases[1] + 1} {
-			if minor < 10 || minor > referenceMinor {
+			if minor < 10 || minor > defaultMinor {
 				continue
 			}
 			f := newFixture(t, Options{Version: "v1." + formatRevision(uint64(minor)) + ".0"})
@@ -64,8 +64,8 @@ func TestEachReleaseServesItsOwnVersions(t *testing.T) {
 	contains(t, f.do("GET", inDefault("batch/v1beta1", "cronjobs"), "").header.Get("Warning"), "batch/v1beta1 CronJob is deprecated in v1.21+")
 }
 
-// A client that reads in a removed version and writes back what it read, or
-// patches nothing, must change nothing: that would look like a loop.
+// Reading an object in a removed API version and writing it back must change nothing, and so
+// must an empty patch. Otherwise a correct controller would look like a loop.
 func TestRemovedVersionsWriteBackUnchanged(t *testing.T) {
 	for _, version := range removed.Versions() {
 		at := slices.IndexFunc(kubegen.Kinds(), func(kind kubegen.Kind) bool { return kind.GroupVersionKind == version.Current })
@@ -86,11 +86,11 @@ func TestRemovedVersionsWriteBackUnchanged(t *testing.T) {
 			equal(t, "apiVersion", created.GetAPIVersion(), version.Kind.GroupVersion().String())
 			item := path + "/" + old.GetName()
 			equal(t, version.Kind.String()+" written back", f.expect(200, "PUT", item, created.text).text, created.text)
-			equal(t, version.Kind.String()+" patched", f.expect(200, "PATCH", item, "{}", strategicPatch).text, created.text)
+			equal(t, version.Kind.String()+" patched", f.expect(200, "PATCH", item, "{}", strategicPatchType).text, created.text)
 
 			binary := version.New()
 			must(unmarshal(runtime.ContentTypeProtobuf, []byte(f.expect(200, "GET", item, "", "", runtime.ContentTypeProtobuf).text), binary))
-			if !strings.Contains(created.text, "volumeClaimTemplates") { // Protobuf drops the kind of these templates.
+			if !strings.Contains(created.text, "volumeClaimTemplates") { // Protobuf drops the kind field of a StatefulSet's volumeClaimTemplates.
 				equal(t, version.Kind.String()+" in protobuf", string(must(json.Marshal(binary))), created.text)
 			}
 		}
@@ -105,7 +105,7 @@ func TestRemovedVersionsHaveTheirOwnDefaultsAndRules(t *testing.T) {
 	)
 	for _, test := range []struct {
 		release, old, current, body string
-		// wantOld and wantCurrent are paths and the JSON at them.
+		// wantOld and wantCurrent map field paths to their expected JSON, in the removed and in the current API version.
 		wantOld, wantCurrent map[string]string
 	}{
 		{"15", inDefault("extensions/v1beta1", "deployments"), deployments, "spec: {" + template + "}", map[string]string{
@@ -150,12 +150,12 @@ func TestRemovedVersionsHaveTheirOwnDefaultsAndRules(t *testing.T) {
 				equal(t, path, created.at(path), want)
 			}
 			applied := f.expect(201, "PATCH", test.old+"/b?fieldManager=m",
-				"{apiVersion: "+created.GetAPIVersion()+", kind: "+created.GetKind()+", metadata: {name: b}, "+test.body+"}", applyPatch)
+				"{apiVersion: "+created.GetAPIVersion()+", kind: "+created.GetKind()+", metadata: {name: b}, "+test.body+"}", applyPatchType)
 			for path, want := range test.wantOld {
 				equal(t, "the applied "+path, applied.at(path), want)
 			}
 			// An object that a removed API version accepted can still be updated through the current version.
-			current := f.expect(200, "PATCH", test.current+"/a", "{metadata: {annotations: {a: b}}}", mergePatch)
+			current := f.expect(200, "PATCH", test.current+"/a", "{metadata: {annotations: {a: b}}}", mergePatchType)
 			for path, want := range test.wantCurrent {
 				equal(t, path, current.at(path), want)
 			}
@@ -183,11 +183,11 @@ func TestOldClientsWatchPatchAndScale(t *testing.T) {
 	equal(t, "the recorded backend", f.lastWrite().After.(*networkingv1.Ingress).Spec.DefaultBackend.Service.Name, "a")
 
 	path := inDefault("extensions/v1beta1", "ingresses") + "/a"
-	f.expect(200, "PATCH", path, "[{op: replace, path: /spec/backend/servicePort, value: 81}]", operationPatch)
+	f.expect(200, "PATCH", path, "[{op: replace, path: /spec/backend/servicePort, value: 81}]", jsonPatchType)
 	equal(t, "the listed port", must(ingresses.List(f.context, metav1.ListOptions{})).Items[0].Spec.Backend.ServicePort.IntVal, 81)
 	applied := "{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}, spec: {backend: {serviceName: b, servicePort: 82}}}"
-	f.expect(409, "PATCH", path+"?fieldManager=other", applied, applyPatch)
-	equal(t, "the applied name", f.expect(200, "PATCH", path+"?fieldManager=other&force=true", applied, applyPatch).at("spec.backend.serviceName"), "b")
+	f.expect(409, "PATCH", path+"?fieldManager=other", applied, applyPatchType)
+	equal(t, "the applied name", f.expect(200, "PATCH", path+"?fieldManager=other&force=true", applied, applyPatchType).at("spec.backend.serviceName"), "b")
 
 	f.create(deployment("a"))
 	old := typed.ExtensionsV1beta1().Deployments("default")
@@ -227,15 +227,15 @@ func TestBetaDefinitionsNeedNoStructuralSchema(t *testing.T) {
 		equal(t, "the CRD written back", f.expect(200, "PUT", betas+"/widgets.example.com", read.text).text, read.text)
 		equal(t, "an unknown field", f.expect(201, "POST", widgets, widget("a", "{size: 1, other: kept}")).at("spec.other"), want.other)
 		f.expect(want.badSize, "POST", widgets, widget("b", "{size: large}"))
-		f.expect(200, "PATCH", widgets+"/a?fieldManager=m", widget("a", "{size: 1}"), applyPatch)
+		f.expect(200, "PATCH", widgets+"/a?fieldManager=m", widget("a", "{size: 1}"), applyPatchType)
 		f.expect(200, "PATCH", betas+"/widgets.example.com?fieldManager=m&force=true",
-			"{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, "+start[1:]+rest+"}}", applyPatch)
-		f.expect(422, "PATCH", betas+"/widgets.example.com", "{spec: {scope: Cluster}}", mergePatch)
+			"{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, "+start[1:]+rest+"}}", applyPatchType)
+		f.expect(422, "PATCH", betas+"/widgets.example.com", "{spec: {scope: Cluster}}", mergePatchType)
 		f.expect(422, "POST", betas, strings.Replace(start, "widgets.example.com", "misnamed.example.com", 1)+"}}")
 	}
 }
 
-// betaWebhook renames the default backend of an extensions/v1beta1 Ingress, as a webhook would.
+// betaWebhook acts as a webhook for extensions/v1beta1 Ingresses. It appends the request's API version to the default backend's name.
 type betaWebhook struct {
 	policy registrationv1.MatchPolicyType
 }

@@ -19,15 +19,15 @@ import (
 // request is one call on a resource, made over HTTP or through an in-process Client.
 type request struct {
 	server *Server
-	// ctx carries the trace.Origin.
+	// ctx carries the trace.Origin, which says which controller sent the request and why.
 	ctx                          context.Context
 	sender                       Sender
 	endpoint                     *endpoint
 	namespace, name, subresource string
 
-	// via is the API version that the client used, if Kubernetes has removed that version, and otherwise nil.
-	// endpoint is always that of the current version.
-	via *removed.Version
+	// removedVersion is the API version that the client used, if Kubernetes has removed that
+	// version, and otherwise nil. The endpoint field is always for the current version.
+	removedVersion *removed.Version
 
 	dryRun          bool
 	manager         string
@@ -35,10 +35,10 @@ type request struct {
 	fieldValidation string
 	patchType       types.PatchType
 	patch           []byte
-	// direct is whether the request came from an in-process Client, and not over HTTP.
-	direct bool
-	// textual is whether the body was JSON or YAML. Unknown fields cannot be detected in protobuf.
-	textual bool
+	// inProcess is whether the request came from an in-process Client, and not over HTTP.
+	inProcess bool
+	// hasTextBody is whether the body was JSON or YAML. Unknown fields cannot be detected in protobuf.
+	hasTextBody bool
 
 	warnings []string
 }
@@ -56,31 +56,32 @@ func (r *request) warn(warnings ...string) {
 }
 
 func (r *request) notFound() error {
-	return apierrors.NewNotFound(r.addressed().groupResource(), r.name)
+	return apierrors.NewNotFound(r.endpointInURL().groupResource(), r.name)
 }
 
 func (r *request) conflict(format string, args ...any) error {
 	return apierrors.NewConflict(r.endpoint.groupResource(), r.name, fmt.Errorf(format, args...))
 }
 
-func (r *request) modified() error {
+func (r *request) modifiedConflict() error {
 	return r.conflict("the object has been modified; please apply your changes to the latest version and try again")
 }
 
-// checkFields applies the fieldValidation option to unknown and duplicate fields.
-func (r *request) checkFields(faults []string) error {
+// applyFieldValidation handles a body's unknown and duplicate fields as the
+// fieldValidation option says: it ignores them, warns, or returns an error.
+func (r *request) applyFieldValidation(strictErrors []string) error {
 	switch {
-	case len(faults) == 0 || !r.textual || r.fieldValidation == metav1.FieldValidationIgnore:
+	case len(strictErrors) == 0 || !r.hasTextBody || r.fieldValidation == metav1.FieldValidationIgnore:
 		return nil
 	case r.fieldValidation == metav1.FieldValidationStrict:
-		return r.undecodable(errors.New("strict decoding error: " + strings.Join(faults, ", ")))
+		return r.decodeError(errors.New("strict decoding error: " + strings.Join(strictErrors, ", ")))
 	}
-	r.warn(faults...)
+	r.warn(strictErrors...)
 	return nil
 }
 
-// undecodable is the error for a body, or the result of a patch, that does not fit the kind.
-func (r *request) undecodable(err error) error {
+// decodeError returns the API error for a body, or a patched object, that cannot be decoded as the request's kind.
+func (r *request) decodeError(err error) error {
 	if r.patchType != "" {
 		return invalidPatch(r.patch, err)
 	}
@@ -88,12 +89,13 @@ func (r *request) undecodable(err error) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", kind.Kind, kind.Version, kind.Kind, err))
 }
 
-// undeclared is the error for applying a field that k8s.io/api has and Kubernetes 1.34 does not.
-func (r *request) undeclared(path string) error {
+// undeclaredFieldError returns kube-apiserver's error for a server-side apply with an unknown
+// field. It is needed for fields that k8s.io/api has and Kubernetes 1.34 does not.
+func (r *request) undeclaredFieldError(path string) error {
 	return fmt.Errorf("failed to create typed patch object (%s/%s; %s): .%s: field not declared in schema", r.namespace, r.name, r.endpoint.Kind, path)
 }
 
-// statusOf renders any error as kube-apiserver does.
+// statusOf returns the Status that kube-apiserver would send for an error. An error without an API status gets code 500.
 func statusOf(err error) *metav1.Status {
 	status := metav1.Status{Code: http.StatusInternalServerError, Message: err.Error()}
 	var known apierrors.APIStatus
@@ -103,19 +105,20 @@ func statusOf(err error) *metav1.Status {
 	if status.Code == 0 {
 		status.Code = http.StatusInternalServerError
 	}
-	status.TypeMeta, status.Status = statusType(), metav1.StatusFailure
+	status.TypeMeta, status.Status = statusTypeMeta(), metav1.StatusFailure
 	return &status
 }
 
-func statusType() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Status"} }
+func statusTypeMeta() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Status"} }
 
-func failure(code int32, reason metav1.StatusReason, message string) error {
+func statusError(code int32, reason metav1.StatusReason, message string) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
 
-// routerFailure is an error as kube-apiserver's router for built-in kinds returns it, with empty details.
-func routerFailure(code int32, reason metav1.StatusReason, message string) error {
-	return withEmptyDetails(failure(code, reason, message))
+// statusErrorWithEmptyDetails returns an API error that has "details": {}, as
+// the routing errors of kube-apiserver's built-in groups do.
+func statusErrorWithEmptyDetails(code int32, reason metav1.StatusReason, message string) error {
+	return withEmptyDetails(statusError(code, reason, message))
 }
 
 func withEmptyDetails(err error) error {
@@ -125,9 +128,9 @@ func withEmptyDetails(err error) error {
 }
 
 func noSuchPath() error {
-	return routerFailure(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
+	return statusErrorWithEmptyDetails(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
 }
 
 func noSuchMethod() error {
-	return routerFailure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
+	return statusErrorWithEmptyDetails(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
 }

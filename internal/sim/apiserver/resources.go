@@ -26,13 +26,13 @@ type Resource struct {
 // Resources lists the built-in resources, in discovery order.
 func Resources() []Resource {
 	var resources []Resource
-	for _, e := range releaseOf(referenceMinor).endpoints {
+	for _, e := range releaseOf(defaultMinor).endpoints {
 		resources = append(resources, e.Resource)
 	}
 	return resources
 }
 
-// Scheme holds the built-in types and apiextensions v1. It is shared: add nothing to it.
+// Scheme returns a scheme with the built-in types and CustomResourceDefinition. It is shared, so callers must add nothing to it.
 func Scheme() *runtime.Scheme { return sharedScheme() }
 
 var sharedScheme = sync.OnceValue(func() *runtime.Scheme {
@@ -42,150 +42,150 @@ var sharedScheme = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
-// trait is a way in which one kind's storage differs from another's.
+// trait is a set of flags for the ways in which the API server treats kinds differently, such as being cluster-scoped.
 type trait uint
 
 const (
-	clusterScoped   trait = 1 << iota
-	createOnUpdate        // a PUT of a missing object creates it
-	needsVersion          // a PUT must carry a resourceVersion
-	returnsDeleted        // a DELETE answers with the object and not a Status
-	orphanByDefault       // a DELETE without a policy leaves the dependents
-	neverCollected        // a DELETE ignores the propagation policy
-	createOnly            // answered and never stored
+	clusterScoped            trait = 1 << iota
+	createOnUpdate                 // a PUT of a missing object creates it
+	requiresResourceVersion        // a PUT must carry a resourceVersion
+	returnsDeleted                 // a DELETE answers with the object and not a Status
+	orphanByDefault                // a DELETE without a policy leaves the dependents
+	ignoresPropagationPolicy       // a DELETE ignores the propagation policy
+	createOnly                     // only POST is served, and nothing is stored, as for a TokenReview
 	readOnly
 	noCollectionDelete
-	inAll        // in the category "all"
-	inExtensions // in the category "api-extensions"
+	inCategoryAll           // listed by "kubectl get all"
+	inCategoryAPIExtensions // listed by "kubectl get api-extensions"
 )
 
-type row struct {
+type builtinKind struct {
 	kind, plural, shortNames, subresources string
 	traits                                 trait
 }
 
-// builtinGroups is what kube-apiserver 1.34 serves by default, and the one kind
-// of older releases that has no successor. A group's preferred version comes first.
+// builtinGroups lists the kinds that kube-apiserver 1.34 serves by default, and
+// PodSecurityPolicy, which older releases served. A group's preferred version comes first.
 var builtinGroups = []struct {
 	groupVersion string
-	rows         []row
+	kinds        []builtinKind
 }{
-	{"v1", []row{
+	{"v1", []builtinKind{
 		{"Binding", "bindings", "", "", createOnly},
 		{"ComponentStatus", "componentstatuses", "cs", "", clusterScoped | readOnly},
 		{"ConfigMap", "configmaps", "cm", "", 0},
 		{"Endpoints", "endpoints", "ep", "", createOnUpdate},
-		{"Event", "events", "ev", "", createOnUpdate | neverCollected},
+		{"Event", "events", "ev", "", createOnUpdate | ignoresPropagationPolicy},
 		{"LimitRange", "limitranges", "limits", "", createOnUpdate},
 		{"Namespace", "namespaces", "ns", "finalize status", clusterScoped | returnsDeleted | noCollectionDelete},
 		{"Node", "nodes", "no", "proxy status", clusterScoped},
 		{"PersistentVolumeClaim", "persistentvolumeclaims", "pvc", "status", returnsDeleted},
 		{"PersistentVolume", "persistentvolumes", "pv", "status", clusterScoped | returnsDeleted},
-		{"Pod", "pods", "po", "attach binding ephemeralcontainers eviction exec log portforward proxy resize status", returnsDeleted | inAll},
+		{"Pod", "pods", "po", "attach binding ephemeralcontainers eviction exec log portforward proxy resize status", returnsDeleted | inCategoryAll},
 		{"PodTemplate", "podtemplates", "", "", returnsDeleted},
-		{"ReplicationController", "replicationcontrollers", "rc", "scale status", orphanByDefault | inAll},
+		{"ReplicationController", "replicationcontrollers", "rc", "scale status", orphanByDefault | inCategoryAll},
 		{"ResourceQuota", "resourcequotas", "quota", "status", returnsDeleted},
 		{"Secret", "secrets", "", "", 0},
 		{"ServiceAccount", "serviceaccounts", "sa", "token", returnsDeleted},
-		{"Service", "services", "svc", "proxy status", createOnUpdate | returnsDeleted | inAll},
+		{"Service", "services", "svc", "proxy status", createOnUpdate | returnsDeleted | inCategoryAll},
 	}},
-	{"apiregistration.k8s.io/v1", []row{
-		{"APIService", "apiservices", "", "status", clusterScoped | needsVersion | inExtensions},
+	{"apiregistration.k8s.io/v1", []builtinKind{
+		{"APIService", "apiservices", "", "status", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
 	}},
-	{"apps/v1", []row{
+	{"apps/v1", []builtinKind{
 		{"ControllerRevision", "controllerrevisions", "", "", 0},
-		{"DaemonSet", "daemonsets", "ds", "status", inAll},
-		{"Deployment", "deployments", "deploy", "scale status", inAll},
-		{"ReplicaSet", "replicasets", "rs", "scale status", inAll},
-		{"StatefulSet", "statefulsets", "sts", "scale status", inAll},
+		{"DaemonSet", "daemonsets", "ds", "status", inCategoryAll},
+		{"Deployment", "deployments", "deploy", "scale status", inCategoryAll},
+		{"ReplicaSet", "replicasets", "rs", "scale status", inCategoryAll},
+		{"StatefulSet", "statefulsets", "sts", "scale status", inCategoryAll},
 	}},
-	{"events.k8s.io/v1", []row{
-		{"Event", "events", "ev", "", createOnUpdate | neverCollected},
+	{"events.k8s.io/v1", []builtinKind{
+		{"Event", "events", "ev", "", createOnUpdate | ignoresPropagationPolicy},
 	}},
-	{"authentication.k8s.io/v1", []row{
+	{"authentication.k8s.io/v1", []builtinKind{
 		{"SelfSubjectReview", "selfsubjectreviews", "", "", clusterScoped | createOnly},
 		{"TokenReview", "tokenreviews", "", "", clusterScoped | createOnly},
 	}},
-	{"authorization.k8s.io/v1", []row{
+	{"authorization.k8s.io/v1", []builtinKind{
 		{"LocalSubjectAccessReview", "localsubjectaccessreviews", "", "", createOnly},
 		{"SelfSubjectAccessReview", "selfsubjectaccessreviews", "", "", clusterScoped | createOnly},
 		{"SelfSubjectRulesReview", "selfsubjectrulesreviews", "", "", clusterScoped | createOnly},
 		{"SubjectAccessReview", "subjectaccessreviews", "", "", clusterScoped | createOnly},
 	}},
-	{"autoscaling/v2", []row{
-		{"HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "status", inAll},
+	{"autoscaling/v2", []builtinKind{
+		{"HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "status", inCategoryAll},
 	}},
-	{"autoscaling/v1", []row{
-		{"HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "status", inAll},
+	{"autoscaling/v1", []builtinKind{
+		{"HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "status", inCategoryAll},
 	}},
-	{"batch/v1", []row{
-		{"CronJob", "cronjobs", "cj", "status", inAll},
-		{"Job", "jobs", "", "status", orphanByDefault | inAll},
+	{"batch/v1", []builtinKind{
+		{"CronJob", "cronjobs", "cj", "status", inCategoryAll},
+		{"Job", "jobs", "", "status", orphanByDefault | inCategoryAll},
 	}},
-	{"certificates.k8s.io/v1", []row{
+	{"certificates.k8s.io/v1", []builtinKind{
 		{"CertificateSigningRequest", "certificatesigningrequests", "csr", "approval status", clusterScoped},
 	}},
-	{"networking.k8s.io/v1", []row{
+	{"networking.k8s.io/v1", []builtinKind{
 		{"IngressClass", "ingressclasses", "", "", clusterScoped},
 		{"Ingress", "ingresses", "ing", "status", 0},
 		{"IPAddress", "ipaddresses", "ip", "", clusterScoped},
 		{"NetworkPolicy", "networkpolicies", "netpol", "", 0},
 		{"ServiceCIDR", "servicecidrs", "", "status", clusterScoped},
 	}},
-	{"policy/v1", []row{
-		{"PodDisruptionBudget", "poddisruptionbudgets", "pdb", "status", needsVersion},
+	{"policy/v1", []builtinKind{
+		{"PodDisruptionBudget", "poddisruptionbudgets", "pdb", "status", requiresResourceVersion},
 	}},
-	{"policy/v1beta1", []row{
+	{"policy/v1beta1", []builtinKind{
 		{"PodSecurityPolicy", "podsecuritypolicies", "psp", "", clusterScoped | returnsDeleted},
 	}},
-	{"rbac.authorization.k8s.io/v1", []row{
+	{"rbac.authorization.k8s.io/v1", []builtinKind{
 		{"ClusterRoleBinding", "clusterrolebindings", "", "", clusterScoped | createOnUpdate},
 		{"ClusterRole", "clusterroles", "", "", clusterScoped | createOnUpdate},
 		{"RoleBinding", "rolebindings", "", "", createOnUpdate},
 		{"Role", "roles", "", "", createOnUpdate},
 	}},
-	{"storage.k8s.io/v1", []row{
-		{"CSIDriver", "csidrivers", "", "", clusterScoped | needsVersion | returnsDeleted},
-		{"CSINode", "csinodes", "", "", clusterScoped | needsVersion | returnsDeleted},
-		{"CSIStorageCapacity", "csistoragecapacities", "", "", needsVersion},
+	{"storage.k8s.io/v1", []builtinKind{
+		{"CSIDriver", "csidrivers", "", "", clusterScoped | requiresResourceVersion | returnsDeleted},
+		{"CSINode", "csinodes", "", "", clusterScoped | requiresResourceVersion | returnsDeleted},
+		{"CSIStorageCapacity", "csistoragecapacities", "", "", requiresResourceVersion},
 		{"StorageClass", "storageclasses", "sc", "", clusterScoped | returnsDeleted},
-		{"VolumeAttachment", "volumeattachments", "", "status", clusterScoped | needsVersion | returnsDeleted},
+		{"VolumeAttachment", "volumeattachments", "", "status", clusterScoped | requiresResourceVersion | returnsDeleted},
 		{"VolumeAttributesClass", "volumeattributesclasses", "vac", "", clusterScoped | returnsDeleted},
 	}},
-	{"admissionregistration.k8s.io/v1", []row{
-		{"MutatingWebhookConfiguration", "mutatingwebhookconfigurations", "", "", clusterScoped | needsVersion | inExtensions},
-		{"ValidatingAdmissionPolicy", "validatingadmissionpolicies", "", "status", clusterScoped | needsVersion | inExtensions},
-		{"ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "", "", clusterScoped | needsVersion | inExtensions},
-		{"ValidatingWebhookConfiguration", "validatingwebhookconfigurations", "", "", clusterScoped | needsVersion | inExtensions},
+	{"admissionregistration.k8s.io/v1", []builtinKind{
+		{"MutatingWebhookConfiguration", "mutatingwebhookconfigurations", "", "", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
+		{"ValidatingAdmissionPolicy", "validatingadmissionpolicies", "", "status", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
+		{"ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "", "", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
+		{"ValidatingWebhookConfiguration", "validatingwebhookconfigurations", "", "", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
 	}},
-	{"apiextensions.k8s.io/v1", []row{
-		{"CustomResourceDefinition", "customresourcedefinitions", "crd crds", "status", clusterScoped | needsVersion | inExtensions},
+	{"apiextensions.k8s.io/v1", []builtinKind{
+		{"CustomResourceDefinition", "customresourcedefinitions", "crd crds", "status", clusterScoped | requiresResourceVersion | inCategoryAPIExtensions},
 	}},
-	{"scheduling.k8s.io/v1", []row{
+	{"scheduling.k8s.io/v1", []builtinKind{
 		{"PriorityClass", "priorityclasses", "pc", "", clusterScoped},
 	}},
-	{"coordination.k8s.io/v1", []row{
-		{"Lease", "leases", "", "", createOnUpdate | needsVersion},
+	{"coordination.k8s.io/v1", []builtinKind{
+		{"Lease", "leases", "", "", createOnUpdate | requiresResourceVersion},
 	}},
-	{"node.k8s.io/v1", []row{
-		{"RuntimeClass", "runtimeclasses", "", "", clusterScoped | createOnUpdate | needsVersion},
+	{"node.k8s.io/v1", []builtinKind{
+		{"RuntimeClass", "runtimeclasses", "", "", clusterScoped | createOnUpdate | requiresResourceVersion},
 	}},
-	{"discovery.k8s.io/v1", []row{
+	{"discovery.k8s.io/v1", []builtinKind{
 		{"EndpointSlice", "endpointslices", "", "", 0},
 	}},
-	{"resource.k8s.io/v1", []row{
+	{"resource.k8s.io/v1", []builtinKind{
 		{"DeviceClass", "deviceclasses", "", "", clusterScoped | returnsDeleted},
 		{"ResourceClaim", "resourceclaims", "", "status", returnsDeleted},
 		{"ResourceClaimTemplate", "resourceclaimtemplates", "", "", returnsDeleted},
 		{"ResourceSlice", "resourceslices", "", "", clusterScoped | returnsDeleted},
 	}},
-	{"flowcontrol.apiserver.k8s.io/v1", []row{
+	{"flowcontrol.apiserver.k8s.io/v1", []builtinKind{
 		{"FlowSchema", "flowschemas", "", "status", clusterScoped},
 		{"PriorityLevelConfiguration", "prioritylevelconfigurations", "", "status", clusterScoped},
 	}},
 }
 
-// The kinds that have rules of their own in this package.
+// These are the kinds that this package treats specially.
 var (
 	podKind        = schema.GroupKind{Kind: "Pod"}
 	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
@@ -195,11 +195,11 @@ var (
 	jobKind        = schema.GroupKind{Group: "batch", Kind: "Job"}
 	budgetKind     = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 	autoscalerKind = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
-	definitionKind = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
+	crdKind        = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 	apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )
 
-func (r row) resource(groupVersion string) Resource {
+func (r builtinKind) resource(groupVersion string) Resource {
 	resource := Resource{
 		Kind:         schema.FromAPIVersionAndKind(groupVersion, r.kind),
 		Plural:       r.plural,
@@ -208,10 +208,10 @@ func (r row) resource(groupVersion string) Resource {
 		Subresources: strings.Fields(r.subresources),
 		ShortNames:   strings.Fields(r.shortNames),
 	}
-	if r.traits&inAll != 0 {
+	if r.traits&inCategoryAll != 0 {
 		resource.Categories = []string{"all"}
 	}
-	if r.traits&inExtensions != 0 {
+	if r.traits&inCategoryAPIExtensions != 0 {
 		resource.Categories = []string{"api-extensions"}
 	}
 	return resource

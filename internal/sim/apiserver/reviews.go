@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/validation"
 )
 
-// serveUnstored answers the resources that can only be created.
-func (c *call) serveUnstored() (response, error) {
+// serveUnstored answers a POST to a resource that is never stored, such as a SubjectAccessReview or a Binding.
+func (c *httpCall) serveUnstored() (response, error) {
 	if c.endpoint.Plural == "bindings" {
 		return serveAction(c, c.bind)
 	}
@@ -63,10 +63,9 @@ func rulesStatus(rules []rbacv1.PolicyRule, unresolved error) authorizationv1.Su
 	return status
 }
 
-// decodeReview decodes and defaults the body of a review or a token
-// request, which is answered and never stored.
-func (c *call) decodeReview() (client.Object, error) {
-	object, err := c.decodeOther()
+// decodeReview decodes, defaults and validates the body of a TokenRequest or of a review, such as a SubjectAccessReview.
+func (c *httpCall) decodeReview() (client.Object, error) {
+	object, err := c.decodeUnstored()
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (c *call) decodeReview() (client.Object, error) {
 	if errs := validation.Review(object); len(errs) > 0 {
 		refused := kind.GroupKind()
 		if refused.Group == authorizationv1.GroupName {
-			refused.Kind = "" // kube-apiserver's error has no kind here.
+			refused.Kind = "" // kube-apiserver leaves the kind out of this group's errors.
 		}
 		return nil, apierrors.NewInvalid(refused, "", errs)
 	}

@@ -42,43 +42,44 @@ func (s *Server) route(r *http.Request) (response, error) {
 	return response{}, noSuchPath()
 }
 
-// call is a request that came over HTTP.
-type call struct {
+// httpCall is a request on a resource that came over HTTP, with its query parameters and the response format that it asked for.
+type httpCall struct {
 	*request
 	http   *http.Request
 	params url.Values
-	format format
+	format responseFormat
 }
 
-// serveResource takes the path after the group and version:
-// [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
+// serveResource serves a request for a resource. parts is the URL path after the group
+// and version: [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
 func (s *Server) serveResource(r *http.Request, sender Sender, groupVersion schema.GroupVersion, parts []string) (response, error) {
-	c := &call{request: &request{server: s, ctx: r.Context(), sender: sender}, http: r, params: r.URL.Query()}
-	if parts = c.takeScope(groupVersion, parts); c.endpoint == nil {
+	c := &httpCall{request: &request{server: s, ctx: r.Context(), sender: sender}, http: r, params: r.URL.Query()}
+	if parts = c.parseNamespaceAndResource(groupVersion, parts); c.endpoint == nil {
 		s.noteUnserved(r.Context(), groupVersion.WithResource(parts[0]))
 		return response{}, noSuchPath()
 	}
-	if err := c.locate(parts[1:]); err != nil {
+	if err := c.parseNameAndSubresource(parts[1:]); err != nil {
 		return response{}, err
 	}
 	var err error
-	hasProtobuf := c.addressed().schema == nil || c.subresource == "scale"
+	hasProtobuf := c.endpointInURL().schema == nil || c.subresource == "scale"
 	if c.format, err = negotiate(r.Header.Get("Accept"), hasProtobuf); err != nil && !subresources[c.subresource].streams {
 		return response{}, err
 	}
-	c.format.rowObject = metav1.IncludeObjectPolicy(c.params.Get("includeObject"))
-	c.format.via = c.via
+	c.format.includeObject = metav1.IncludeObjectPolicy(c.params.Get("includeObject"))
+	c.format.removedVersion = c.removedVersion
 	c.warnIfDeprecated()
 	answer, err := c.serve()
 	if err != nil {
-		answer = c.format.refusal(err)
+		answer = c.format.errorResponse(err)
 	}
 	answer.warnings = c.warnings
 	return answer, nil
 }
 
-// takeScope finds the namespace and the endpoint, and returns the path from the resource on.
-func (c *call) takeScope(groupVersion schema.GroupVersion, parts []string) []string {
+// parseNamespaceAndResource sets c.namespace and c.endpoint from a URL path. It
+// returns the rest of the path, starting with the resource name.
+func (c *httpCall) parseNamespaceAndResource(groupVersion schema.GroupVersion, parts []string) []string {
 	if parts[0] == "watch" && len(parts) > 1 {
 		parts = parts[1:]
 		c.params.Set("watch", "true")
@@ -87,11 +88,11 @@ func (c *call) takeScope(groupVersion schema.GroupVersion, parts []string) []str
 	if len(parts) > 2 && parts[0] == "namespaces" && !ofNamespace {
 		c.namespace, parts = parts[1], parts[2:]
 	}
-	c.aim(c.server.endpointAt(groupVersion.WithResource(parts[0])))
+	c.setEndpoint(c.server.endpointForResource(groupVersion.WithResource(parts[0])))
 	return parts
 }
 
-func (c *call) locate(parts []string) error {
+func (c *httpCall) parseNameAndSubresource(parts []string) error {
 	if len(parts) > 0 {
 		c.name = parts[0]
 	}
@@ -99,12 +100,12 @@ func (c *call) locate(parts []string) error {
 		c.subresource = parts[1]
 	}
 	switch e := c.endpoint; {
-	case e.definition != nil && e.Namespaced == (c.namespace != "") && c.subresource != "" && !e.has(c.subresource):
+	case e.crd != nil && e.Namespaced == (c.namespace != "") && c.subresource != "" && !e.hasSubresource(c.subresource):
 		c.recordMissingSubresource()
 		return c.notFound()
 	case slices.Contains(parts, "") && c.subresource != "proxy",
 		len(parts) > 2 && c.subresource != "proxy",
-		c.subresource != "" && !e.has(c.subresource),
+		c.subresource != "" && !e.hasSubresource(c.subresource),
 		c.namespace != "" && !e.Namespaced,
 		c.namespace == "" && e.Namespaced && c.name != "":
 		return noSuchPath()
@@ -112,9 +113,9 @@ func (c *call) locate(parts []string) error {
 	return nil
 }
 
-// recordMissingSubresource records a write to a subresource that the kind lacks.
-// It gets NotFound, although its object may well exist.
-func (c *call) recordMissingSubresource() {
+// recordMissingSubresource adds to the trace a write to a subresource that the CRD does not
+// enable, such as status. The client gets NotFound, although the object may well exist.
+func (c *httpCall) recordMissingSubresource() {
 	if verb := c.verb(); c.server.options.Record != nil && (verb == "update" || verb == "patch") {
 		c.server.options.Record(&trace.Write{
 			Origin: trace.OriginFrom(c.ctx), Time: time.Now(), Verb: trace.Verb(verb), Key: c.key(),
@@ -123,19 +124,19 @@ func (c *call) recordMissingSubresource() {
 	}
 }
 
-func (c *call) warnIfDeprecated() {
+func (c *httpCall) warnIfDeprecated() {
 	switch e := c.endpoint; {
-	case e.definition != nil && e.schema.Version.Deprecated:
+	case e.crd != nil && e.schema.Version.Deprecated:
 		c.warn(ptr.Deref(e.schema.Version.DeprecationWarning, e.deprecationWarning()))
-	case c.via != nil:
-		c.warnOfRemoval()
+	case c.removedVersion != nil:
+		c.warnOfRemovedVersion()
 	case e.Kind.Group == "" && e.Kind.Kind == "Endpoints" && c.server.release.minor >= 33:
 		c.warn("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
 	}
 }
 
-// deprecationWarning returns the warning for a deprecated CRD version. It names the best
-// later version, if there is one.
+// deprecationWarning returns the default warning for a deprecated CRD version. It recommends
+// the newest later version that is served and not deprecated, if there is one.
 func (e *endpoint) deprecationWarning() string {
 	best := e
 	for _, other := range e.versions {
@@ -150,8 +151,8 @@ func (e *endpoint) deprecationWarning() string {
 	return warning
 }
 
-// verb is the request's verb as discovery names it, or "" if it has none.
-func (c *call) verb() string {
+// verb returns the request's Kubernetes verb, such as "list" or "deletecollection". It returns "" if the method does not fit the URL.
+func (c *httpCall) verb() string {
 	named := c.name != ""
 	switch method := cmp.Or(c.http.Method, http.MethodGet); {
 	case method == http.MethodGet && c.subresource == "" && isTrue(c.params, "watch"):
@@ -181,7 +182,7 @@ func isTrue(params url.Values, name string) bool {
 	return params.Has(name) && value != "0" && !strings.EqualFold(value, "false")
 }
 
-func (c *call) serve() (response, error) {
+func (c *httpCall) serve() (response, error) {
 	verb, allowed := c.verb(), c.endpoint.Verbs
 	if c.subresource != "" {
 		allowed = subresources[c.subresource].verbs
@@ -198,7 +199,7 @@ func (c *call) serve() (response, error) {
 	switch {
 	case !subresources[c.subresource].kind.Empty() || c.subresource == "log":
 		return c.serveSubresource(verb)
-	case c.endpoint.is(createOnly):
+	case c.endpoint.hasTrait(createOnly):
 		return c.serveUnstored()
 	}
 	return c.serveVerb(verb)

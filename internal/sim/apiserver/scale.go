@@ -25,10 +25,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// unstoredRules are for kinds that are never stored, such as Scale. Only their type converter is used.
+// unstoredRules are the kindRules of a kind that is never stored, such as Scale. Only their typeConverter method is called.
 type unstoredRules struct{ builtinRules }
 
-func (unstoredRules) types() (managedfields.TypeConverter, error) {
+func (unstoredRules) typeConverter() (managedfields.TypeConverter, error) {
 	return managedfields.NewDeducedTypeConverter(), nil
 }
 
@@ -41,7 +41,7 @@ func unstoredEndpoint(kind schema.GroupVersionKind) *endpoint {
 
 var scaleEndpoint = sync.OnceValue(func() *endpoint { return unstoredEndpoint(subresources["scale"].kind) })
 
-// scaleOf projects an object onto the scale subresource.
+// scaleOf returns the Scale of a Deployment or any other object that has a scale subresource.
 func (e *endpoint) scaleOf(object client.Object) *autoscalingv1.Scale {
 	scale := scaleEndpoint().newObject().(*autoscalingv1.Scale)
 	scale.ObjectMeta = metav1.ObjectMeta{
@@ -70,7 +70,7 @@ func (e *endpoint) scaleOf(object client.Object) *autoscalingv1.Scale {
 	return scale
 }
 
-// readScale returns an object's Scale. It fails for a custom resource whose replica count is unset.
+// readScale returns an object's Scale for a get. Like kube-apiserver, it fails for a custom resource whose replica count is unset.
 func (e *endpoint) readScale(object client.Object) (*autoscalingv1.Scale, error) {
 	if content := asUnstructured(object); content != nil {
 		if _, found, _ := unstructured.NestedFieldNoCopy(content.Object, e.replicasPath()...); !found {
@@ -90,8 +90,8 @@ func (e *endpoint) replicasPath() []string {
 	return crd.Path(e.schema.Scale().SpecReplicasPath)
 }
 
-// scaled returns a copy of the object with another replica count.
-func (e *endpoint) scaled(object client.Object, replicas int32) (client.Object, error) {
+// withReplicas returns a copy of the object with another replica count.
+func (e *endpoint) withReplicas(object client.Object, replicas int32) (client.Object, error) {
 	object = clone(object)
 	switch o := object.(type) {
 	case *appsv1.Deployment:
@@ -110,9 +110,9 @@ func (e *endpoint) scaled(object client.Object, replicas int32) (client.Object, 
 	return object, nil
 }
 
-// writeScale changes the replica count. sent is the body of a PUT, or nil for a patch.
-func (r *request) writeScale(verb trace.Verb, sent client.Object, faults []string) (*autoscalingv1.Scale, error) {
-	done, err := r.run(verb, func(w *write) error {
+// writeScale handles a write to the scale subresource. sent is the body of a PUT, or nil for a patch.
+func (r *request) writeScale(verb trace.Verb, sent client.Object, strictErrors []string) (*autoscalingv1.Scale, error) {
+	done, err := r.runWrite(verb, func(w *write) error {
 		if w.old == nil {
 			return w.notFound()
 		}
@@ -122,11 +122,11 @@ func (r *request) writeScale(verb trace.Verb, sent client.Object, faults []strin
 		if current.ManagedFields, err = owners.ToSubresource(); err != nil {
 			return err
 		}
-		wanted, err := w.wantedScale(current, sent, faults)
+		wanted, err := w.requestedScale(current, sent, strictErrors)
 		if err != nil {
 			return err
 		}
-		if w.record.Asked, err = w.endpoint.scaled(w.old, wanted.Spec.Replicas); err != nil {
+		if w.record.Asked, err = w.endpoint.withReplicas(w.old, wanted.Spec.Replicas); err != nil {
 			return err
 		}
 		if err := w.admitScale(wanted, current); err != nil {
@@ -145,21 +145,21 @@ func (e *endpoint) replicasPaths() managedfields.ResourcePathMappings {
 	for _, version := range e.versions {
 		var path fieldpath.Path
 		if names := version.replicasPath(); names != nil {
-			path = pathOf(names)
+			path = toFieldPath(names)
 		}
 		paths[version.Kind.GroupVersion().String()] = path
 	}
 	return paths
 }
 
-func (w *write) wantedScale(current *autoscalingv1.Scale, sent client.Object, faults []string) (*autoscalingv1.Scale, error) {
+func (w *write) requestedScale(current *autoscalingv1.Scale, sent client.Object, strictErrors []string) (*autoscalingv1.Scale, error) {
 	var err error
 	if sent == nil {
-		if sent, faults, err = w.patched(scaleEndpoint(), current); err != nil {
+		if sent, strictErrors, err = w.patchedObject(scaleEndpoint(), current); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.checkFields(faults); err != nil {
+	if err := w.applyFieldValidation(strictErrors); err != nil {
 		return nil, err
 	}
 	wanted := clone(sent).(*autoscalingv1.Scale)
@@ -176,16 +176,16 @@ func (w *write) wantedScale(current *autoscalingv1.Scale, sent client.Object, fa
 }
 
 func (w *write) admitScale(wanted, current *autoscalingv1.Scale) error {
-	if errs := metavalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 && w.endpoint.definition == nil {
+	if errs := metavalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 && w.endpoint.crd == nil {
 		return apierrors.NewInvalid(scaleEndpoint().Kind.GroupKind(), w.name, errs)
 	}
 	if wanted.UID != "" && wanted.UID != current.UID {
 		return w.conflict("Precondition failed: UID in precondition: %s, UID in object meta: %s", wanted.UID, current.UID)
 	}
 	if wanted.ResourceVersion != "" && wanted.ResourceVersion != current.ResourceVersion {
-		return w.modified()
+		return w.modifiedConflict()
 	}
-	return w.admitOther(admission.Update, wanted, current)
+	return w.admitUnstored(admission.Update, wanted, current)
 }
 
 func (w *write) saveScale(wanted *autoscalingv1.Scale, owners *managedfields.ScaleHandler) error {
@@ -193,7 +193,7 @@ func (w *write) saveScale(wanted *autoscalingv1.Scale, owners *managedfields.Sca
 	if err != nil {
 		return err
 	}
-	if w.object, err = w.endpoint.scaled(w.old, wanted.Spec.Replicas); err != nil {
+	if w.object, err = w.endpoint.withReplicas(w.old, wanted.Spec.Replicas); err != nil {
 		return err
 	}
 	if len(managed) > 0 {

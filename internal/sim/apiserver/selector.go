@@ -26,12 +26,13 @@ import (
 // storage version, and a custom resource in the API version of the request.
 type selector struct {
 	labels labels.Selector
-	fields []fieldTest
-	// readsContent is whether it looks at a custom resource's own fields.
-	readsContent bool
+	fields []fieldRequirement
+	// readsCustomFields is whether a field selector reads a custom resource outside its
+	// metadata. The object must then be converted to the request's API version first.
+	readsCustomFields bool
 }
 
-type fieldTest struct {
+type fieldRequirement struct {
 	read  fieldReader
 	value string
 	equal bool
@@ -44,13 +45,13 @@ func newSelector(e *endpoint, byLabel labels.Selector, byField fields.Selector) 
 	for _, requirement := range byField.Requirements() {
 		read := e.fieldReader(requirement.Field)
 		if read == nil {
-			if e.definition == nil && selectableFields[e.Kind.Kind] == nil {
+			if e.crd == nil && selectableFields[e.Kind.Kind] == nil {
 				return s, apierrors.NewBadRequest(fmt.Sprintf(`%q is not a known field selector: only "metadata.name", "metadata.namespace"`, requirement.Field))
 			}
 			return s, apierrors.NewBadRequest("field label not supported: " + requirement.Field)
 		}
-		s.fields = append(s.fields, fieldTest{read, requirement.Value, requirement.Operator != selection.NotEquals})
-		s.readsContent = s.readsContent || e.definition != nil && !strings.HasPrefix(requirement.Field, "metadata.")
+		s.fields = append(s.fields, fieldRequirement{read, requirement.Value, requirement.Operator != selection.NotEquals})
+		s.readsCustomFields = s.readsCustomFields || e.crd != nil && !strings.HasPrefix(requirement.Field, "metadata.")
 	}
 	return s, nil
 }
@@ -59,7 +60,7 @@ func (s selector) matches(object client.Object) bool {
 	if !s.labels.Empty() && !s.labels.Matches(labels.Set(object.GetLabels())) {
 		return false
 	}
-	return !slices.ContainsFunc(s.fields, func(test fieldTest) bool { return (test.read(object) == test.value) != test.equal })
+	return !slices.ContainsFunc(s.fields, func(test fieldRequirement) bool { return (test.read(object) == test.value) != test.equal })
 }
 
 // fieldReader returns the function that reads a field for a field selector, or nil if
@@ -70,12 +71,12 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 		return client.Object.GetName
 		// A cluster-scoped kind accepts metadata.namespace only if it is built in and has no
 		// selectable fields of its own.
-	case name == "metadata.namespace" && (e.Namespaced || e.definition == nil && selectableFields[e.Kind.Kind] == nil):
+	case name == "metadata.namespace" && (e.Namespaced || e.crd == nil && selectableFields[e.Kind.Kind] == nil):
 		return client.Object.GetNamespace
 	case e.schema != nil:
 		for _, selectable := range e.schema.Version.SelectableFields {
 			if selectable.JSONPath == "."+name {
-				return contentReader(crd.Path(name))
+				return customFieldReader(crd.Path(name))
 			}
 		}
 		return nil
@@ -88,7 +89,7 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 	return selectableFields[e.Kind.Kind][name]
 }
 
-func contentReader(path []string) fieldReader {
+func customFieldReader(path []string) fieldReader {
 	return func(object client.Object) string {
 		if value, _, _ := unstructured.NestedFieldNoCopy(asUnstructured(object).Object, path...); value != nil {
 			return fmt.Sprint(value)
@@ -97,49 +98,49 @@ func contentReader(path []string) fieldReader {
 	}
 }
 
-func reads[T client.Object](read func(T) string) fieldReader {
+func typedReader[T client.Object](read func(T) string) fieldReader {
 	return func(object client.Object) string { return read(object.(T)) }
 }
 
 var selectableFields = map[string]map[string]fieldReader{
 	"Pod": {
-		"spec.nodeName":            reads(func(p *corev1.Pod) string { return p.Spec.NodeName }),
-		"spec.host":                reads(func(p *corev1.Pod) string { return p.Spec.NodeName }),
-		"status.podIPs":            reads(func(*corev1.Pod) string { return "" }), // accepted, and never set
-		"spec.restartPolicy":       reads(func(p *corev1.Pod) string { return string(p.Spec.RestartPolicy) }),
-		"spec.schedulerName":       reads(func(p *corev1.Pod) string { return p.Spec.SchedulerName }),
-		"spec.serviceAccountName":  reads(func(p *corev1.Pod) string { return p.Spec.ServiceAccountName }),
-		"spec.hostNetwork":         reads(func(p *corev1.Pod) string { return strconv.FormatBool(p.Spec.HostNetwork) }),
-		"status.phase":             reads(func(p *corev1.Pod) string { return string(p.Status.Phase) }),
-		"status.podIP":             reads(func(p *corev1.Pod) string { return p.Status.PodIP }),
-		"status.nominatedNodeName": reads(func(p *corev1.Pod) string { return p.Status.NominatedNodeName }),
+		"spec.nodeName":            typedReader(func(p *corev1.Pod) string { return p.Spec.NodeName }),
+		"spec.host":                typedReader(func(p *corev1.Pod) string { return p.Spec.NodeName }),
+		"status.podIPs":            typedReader(func(*corev1.Pod) string { return "" }), // kube-apiserver accepts this field, but it is always empty
+		"spec.restartPolicy":       typedReader(func(p *corev1.Pod) string { return string(p.Spec.RestartPolicy) }),
+		"spec.schedulerName":       typedReader(func(p *corev1.Pod) string { return p.Spec.SchedulerName }),
+		"spec.serviceAccountName":  typedReader(func(p *corev1.Pod) string { return p.Spec.ServiceAccountName }),
+		"spec.hostNetwork":         typedReader(func(p *corev1.Pod) string { return strconv.FormatBool(p.Spec.HostNetwork) }),
+		"status.phase":             typedReader(func(p *corev1.Pod) string { return string(p.Status.Phase) }),
+		"status.podIP":             typedReader(func(p *corev1.Pod) string { return p.Status.PodIP }),
+		"status.nominatedNodeName": typedReader(func(p *corev1.Pod) string { return p.Status.NominatedNodeName }),
 	},
 	"Event": {
-		"involvedObject.kind":            reads(func(e *corev1.Event) string { return e.InvolvedObject.Kind }),
-		"involvedObject.namespace":       reads(func(e *corev1.Event) string { return e.InvolvedObject.Namespace }),
-		"involvedObject.name":            reads(func(e *corev1.Event) string { return e.InvolvedObject.Name }),
-		"involvedObject.uid":             reads(func(e *corev1.Event) string { return string(e.InvolvedObject.UID) }),
-		"involvedObject.apiVersion":      reads(func(e *corev1.Event) string { return e.InvolvedObject.APIVersion }),
-		"involvedObject.resourceVersion": reads(func(e *corev1.Event) string { return e.InvolvedObject.ResourceVersion }),
-		"involvedObject.fieldPath":       reads(func(e *corev1.Event) string { return e.InvolvedObject.FieldPath }),
-		"reason":                         reads(func(e *corev1.Event) string { return e.Reason }),
-		"reportingComponent":             reads(func(e *corev1.Event) string { return e.ReportingController }),
-		"source":                         reads(func(e *corev1.Event) string { return cmp.Or(e.Source.Component, e.ReportingController) }),
-		"type":                           reads(func(e *corev1.Event) string { return e.Type }),
+		"involvedObject.kind":            typedReader(func(e *corev1.Event) string { return e.InvolvedObject.Kind }),
+		"involvedObject.namespace":       typedReader(func(e *corev1.Event) string { return e.InvolvedObject.Namespace }),
+		"involvedObject.name":            typedReader(func(e *corev1.Event) string { return e.InvolvedObject.Name }),
+		"involvedObject.uid":             typedReader(func(e *corev1.Event) string { return string(e.InvolvedObject.UID) }),
+		"involvedObject.apiVersion":      typedReader(func(e *corev1.Event) string { return e.InvolvedObject.APIVersion }),
+		"involvedObject.resourceVersion": typedReader(func(e *corev1.Event) string { return e.InvolvedObject.ResourceVersion }),
+		"involvedObject.fieldPath":       typedReader(func(e *corev1.Event) string { return e.InvolvedObject.FieldPath }),
+		"reason":                         typedReader(func(e *corev1.Event) string { return e.Reason }),
+		"reportingComponent":             typedReader(func(e *corev1.Event) string { return e.ReportingController }),
+		"source":                         typedReader(func(e *corev1.Event) string { return cmp.Or(e.Source.Component, e.ReportingController) }),
+		"type":                           typedReader(func(e *corev1.Event) string { return e.Type }),
 	},
 	"Service": {
-		"spec.clusterIP": reads(func(s *corev1.Service) string { return s.Spec.ClusterIP }),
-		"spec.type":      reads(func(s *corev1.Service) string { return string(s.Spec.Type) }),
+		"spec.clusterIP": typedReader(func(s *corev1.Service) string { return s.Spec.ClusterIP }),
+		"spec.type":      typedReader(func(s *corev1.Service) string { return string(s.Spec.Type) }),
 	},
 	"ResourceSlice": {
-		"spec.nodeName": reads(func(s *resourcev1.ResourceSlice) string { return ptr.Deref(s.Spec.NodeName, "") }),
-		"spec.driver":   reads(func(s *resourcev1.ResourceSlice) string { return s.Spec.Driver }),
+		"spec.nodeName": typedReader(func(s *resourcev1.ResourceSlice) string { return ptr.Deref(s.Spec.NodeName, "") }),
+		"spec.driver":   typedReader(func(s *resourcev1.ResourceSlice) string { return s.Spec.Driver }),
 	},
-	"Secret":                {"type": reads(func(s *corev1.Secret) string { return string(s.Type) })},
-	"Namespace":             {"status.phase": reads(func(n *corev1.Namespace) string { return string(n.Status.Phase) })},
-	"Node":                  {"spec.unschedulable": reads(func(n *corev1.Node) string { return strconv.FormatBool(n.Spec.Unschedulable) })},
-	"ReplicationController": {"status.replicas": reads(func(c *corev1.ReplicationController) string { return fmt.Sprint(c.Status.Replicas) })},
+	"Secret":                {"type": typedReader(func(s *corev1.Secret) string { return string(s.Type) })},
+	"Namespace":             {"status.phase": typedReader(func(n *corev1.Namespace) string { return string(n.Status.Phase) })},
+	"Node":                  {"spec.unschedulable": typedReader(func(n *corev1.Node) string { return strconv.FormatBool(n.Spec.Unschedulable) })},
+	"ReplicationController": {"status.replicas": typedReader(func(c *corev1.ReplicationController) string { return fmt.Sprint(c.Status.Replicas) })},
 
-	"Job":                       {"status.successful": reads(func(j *batchv1.Job) string { return fmt.Sprint(j.Status.Succeeded) })},
-	"CertificateSigningRequest": {"spec.signerName": reads(func(r *certificatesv1.CertificateSigningRequest) string { return r.Spec.SignerName })},
+	"Job":                       {"status.successful": typedReader(func(j *batchv1.Job) string { return fmt.Sprint(j.Status.Succeeded) })},
+	"CertificateSigningRequest": {"spec.signerName": typedReader(func(r *certificatesv1.CertificateSigningRequest) string { return r.Spec.SignerName })},
 }

@@ -19,18 +19,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Server is a Kubernetes API server. It starts no goroutines: each request
-// runs on its caller's.
+// Server is a simulated Kubernetes API server. It starts no goroutines: each request runs on the caller's goroutine.
 type Server struct {
-	options Options
-	version version.Info
-	release *release
-	store   *store.Store
-	custom  atomic.Pointer[catalog]
-	random  random
+	options         Options
+	version         version.Info
+	release         *release
+	store           *store.Store
+	customResources atomic.Pointer[catalog]
+	random          seededRandom
 	// eventRandom is a separate random source for Events. Event recorders write from their own
 	// goroutines, whose timing must not change the generated names of other objects.
-	eventRandom random
+	eventRandom seededRandom
 
 	// mu serialises commits and the opening of watches. It is never held during
 	// admission or conversion.
@@ -48,11 +47,11 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, version: info, store: store.New()}
-	minor, _ := strconv.Atoi(info.Minor) // It was written from a number.
-	s.release = releaseOf(min(minor, referenceMinor))
+	minor, _ := strconv.Atoi(info.Minor) // versionInfo formatted Minor from an int, so this cannot fail.
+	s.release = releaseOf(min(minor, defaultMinor))
 	s.random.source = rand.New(rand.NewPCG(options.Seed, 0x6b756265))
 	s.eventRandom.source = rand.New(rand.NewPCG(options.Seed, 0x6576656e))
-	s.setCustom(newCatalog(nil))
+	s.setCustomResources(newCatalog(nil))
 	s.bootstrap()
 	return s, nil
 }
@@ -60,8 +59,8 @@ func New(options Options) (*Server, error) {
 // Reader reads the stored objects.
 func (s *Server) Reader() controller.Reader { return s.store }
 
-// Touch gives an object a new resourceVersion and a MODIFIED event, with no
-// other change. It is not recorded.
+// Touch gives an object a new resourceVersion and sends watchers a MODIFIED event, which makes
+// controllers reconcile it. Nothing else changes, and Options.Record is not called.
 func (s *Server) Touch(key trace.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -81,40 +80,40 @@ func (s *Server) Close() {
 	s.watchers = nil
 }
 
-func (s *Server) setCustom(custom *catalog) {
-	s.custom.Store(custom)
+func (s *Server) setCustomResources(custom *catalog) {
+	s.customResources.Store(custom)
 	s.store.SetKinds(slices.Concat(s.release.storedKinds, custom.kinds()))
 }
 
-func (s *Server) unsupported(ctx context.Context, refused bool, format string, args ...any) {
+func (s *Server) reportUnsupported(ctx context.Context, refused bool, format string, args ...any) {
 	if s.options.Unsupported != nil {
 		s.options.Unsupported(trace.OriginFrom(ctx), fmt.Sprintf(format, args...), refused)
 	}
 }
 
-// random is the seeded source of UIDs and names.
-type random struct {
+// seededRandom is the seeded source of UIDs and names.
+type seededRandom struct {
 	mu     sync.Mutex
 	source *rand.Rand
 }
 
-func (s *Server) randomFor(object runtime.Object) *random {
+func (s *Server) randomFor(object runtime.Object) *seededRandom {
 	if object.GetObjectKind().GroupVersionKind().Kind == "Event" {
 		return &s.eventRandom
 	}
 	return &s.random
 }
 
-func (r *random) uid() types.UID {
+func (r *seededRandom) uid() types.UID {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, r.source.Uint64()), r.source.Uint64())
-	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // the version and variant of a random UUID
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // Set the version and variant bits of a version 4 UUID.
 	return types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:]))
 }
 
 // suffix returns a random suffix for generateName. It uses Kubernetes' alphabet, which has no vowels.
-func (r *random) suffix() string {
+func (r *seededRandom) suffix() string {
 	const alphabet = "bcdfghjklmnpqrstvwxz2456789"
 	r.mu.Lock()
 	defer r.mu.Unlock()

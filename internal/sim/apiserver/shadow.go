@@ -22,16 +22,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// rehearser is the actor of the writes that [Shadow.Rehearse] tries out and never
-// stores. Each such write has its serial number in Origin.Pass.
-var rehearser = trace.Actor{Name: "rehearsal"}
+// predictionActor marks the writes that [Shadow.Rehearse] runs on the simulator and never stores.
+// Each such write has a serial number in Origin.Pass, by which its record is found.
+var predictionActor = trace.Actor{Name: "rehearsal"}
 
-// Shadow is a simulated server that mirrors a real one, for the envtest backend. It interprets the
-// requests that are sent to the real server, and stores only what Set gives it.
+// Shadow is a simulated server that holds copies of a real API server's objects. The envtest backend uses it to parse
+// the requests that go to the real server, and to predict their results. Only Set changes its objects.
 type Shadow struct {
-	server     *Server
-	rehearsals atomic.Int64
-	records    sync.Map // of *trace.Write, by rehearsal
+	server          *Server
+	predictionCount atomic.Int64
+	records         sync.Map // maps the serial number of a predicted write to its *trace.Write
 }
 
 // NewShadow returns an empty Shadow, and a reader of the objects that a
@@ -39,10 +39,10 @@ type Shadow struct {
 func NewShadow(options Options) (*Shadow, controller.Reader, error) {
 	s := new(Shadow)
 	unsupported := options.Unsupported
-	options.Admission, options.Lenient, options.Withhold = append(admission.Stock(), rehearsalEnd{}), true, nil
+	options.Admission, options.Lenient, options.Withhold = append(admission.Stock(), stopBeforeStoring{}), true, nil
 	options.Record = func(w *trace.Write) { s.records.Store(w.Pass, w) }
 	options.Unsupported = func(origin trace.Origin, what string, refused bool) {
-		if unsupported != nil && origin.Actor != rehearser {
+		if unsupported != nil && origin.Actor != predictionActor {
 			unsupported(origin, what, refused)
 		}
 	}
@@ -52,36 +52,39 @@ func NewShadow(options Options) (*Shadow, controller.Reader, error) {
 	}
 	fresh := s.server.store
 	s.server.store = store.New()
-	s.server.setCustom(newCatalog(nil))
+	s.server.setCustomResources(newCatalog(nil))
 	return s, fresh, nil
 }
 
-// rehearsalEnd is an admission plugin that stops a rehearsed write just before it would be stored.
-type rehearsalEnd struct{}
+// stopBeforeStoring is the last admission plugin of a Shadow. It refuses
+// every write, so that predicting a write's result stores nothing.
+type stopBeforeStoring struct{}
 
-func (rehearsalEnd) Name() string { return "end of rehearsal" }
+func (stopBeforeStoring) Name() string { return "end of rehearsal" }
 
-func (rehearsalEnd) Validate(context.Context, *admission.Request) error { return errors.ErrUnsupported }
+func (stopBeforeStoring) Validate(context.Context, *admission.Request) error {
+	return errors.ErrUnsupported
+}
 
 // Reader reads the Shadow's copies of the real server's objects.
 func (s *Shadow) Reader() controller.Reader { return s.server.store }
 
-// RoundTrip answers as the simulator would. It serves what the real server cannot: a
-// platform's /version, pods/log and pods/exec.
+// RoundTrip answers a request from the simulator. It is for the requests that envtest's real
+// server cannot serve: a simulated platform's /version, pods/log and pods/exec.
 func (s *Shadow) RoundTrip(r *http.Request) (*http.Response, error) { return s.server.RoundTrip(r) }
 
-// ServeHTTP is RoundTrip for a request that needs its connection.
+// ServeHTTP answers a request from the simulator, like RoundTrip. It can also upgrade the connection, as pods/exec needs.
 func (s *Shadow) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.server.ServeHTTP(w, r) }
 
-// Set stores a change that the real server made. The object is in its storage version, or nil for a removal.
+// Set copies a change that the real server made. object must be in its storage version, or nil if it was removed.
 func (s *Shadow) Set(key trace.Key, object client.Object, revision uint64) error {
-	schemas, err := compileIfDefinition(object)
+	schemas, err := compileIfCRD(object)
 	s.server.mu.Lock()
 	defer s.server.mu.Unlock()
 	if object != nil {
-		s.server.redefine(s.server.store.Put(&store.Entry{Key: key, Object: object, Revision: revision}), schemas)
+		s.server.updateCRDEndpoints(s.server.store.Put(&store.Entry{Key: key, Object: object, Revision: revision}), schemas)
 	} else if change, found := s.server.store.Remove(key, revision); found {
-		s.server.redefine(change, nil)
+		s.server.updateCRDEndpoints(change, nil)
 	}
 	return err
 }
@@ -98,47 +101,48 @@ type Stored struct {
 	Custom, ByWebhook bool
 }
 
-// Stored describes a kind, if some version of it is served.
+// Stored returns the API versions and other facts that are needed to copy a
+// kind's objects. It reports false if no version of the kind is served.
 func (s *Shadow) Stored(kind schema.GroupKind) (Stored, bool) {
-	e := s.server.storageOf(kind)
+	e := s.server.storageEndpoint(kind)
 	if e == nil {
 		return Stored{}, false
 	}
 	for _, version := range slices.Concat([]*endpoint{e}, e.versions) {
-		if s.server.endpointAt(version.resource()) != nil {
-			return Stored{e.Kind, version.resource(), e.Namespaced, e.has("status"), e.definition != nil, e.convertsByWebhook()}, true
+		if s.server.endpointForResource(version.resource()) != nil {
+			return Stored{e.Kind, version.resource(), e.Namespaced, e.hasSubresource("status"), e.crd != nil, e.convertsByWebhook()}, true
 		}
 	}
 	return Stored{}, false
 }
 
-// InVersion returns an object in another version of its kind, or itself if it has that one.
+// InVersion converts an object to another API version. If the object is already in that version, it is returned as it is.
 func (s *Shadow) InVersion(ctx context.Context, object client.Object, version schema.GroupVersion) (client.Object, error) {
 	kind := object.GetObjectKind().GroupVersionKind()
 	if kind.GroupVersion() == version {
 		return object, nil
 	}
-	from := s.server.endpointOf(kind)
-	if from == nil || from.version(version) == nil {
+	from := s.server.endpointForKind(kind)
+	if from == nil || from.forVersion(version) == nil {
 		return nil, noSuchPath()
 	}
-	return s.server.convert(ctx, object, from, from.version(version))
+	return s.server.convert(ctx, object, from, from.forVersion(version))
 }
 
 // Call is what a request's method and URL say: the verb, the resource and the object.
 type Call struct {
-	// Verb is as discovery names it, such as "deletecollection".
+	// Verb is the Kubernetes verb, such as "list" or "deletecollection".
 	Verb        string
 	Resource    schema.GroupVersionResource
 	Key         trace.Key
 	Subresource string
-	// Stores is whether a write by this call can change an object.
+	// Stores is whether the resource is backed by stored objects. It is false for a TokenReview or pods/exec, for example.
 	Stores bool
 	// Streams is whether the subresource is one that a kubelet or a Pod serves, such as log or exec.
 	Streams bool
 }
 
-// Locate reads a request's method and URL, and reports whether it is for a known resource.
+// Locate parses a request's method and URL. It reports false if the URL is not that of a known resource.
 func (s *Shadow) Locate(r *http.Request) (Call, bool) {
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	var version schema.GroupVersion
@@ -150,48 +154,48 @@ func (s *Shadow) Locate(r *http.Request) (Call, bool) {
 	default:
 		return Call{}, false
 	}
-	c := &call{request: &request{server: s.server}, http: r, params: r.URL.Query()}
-	if parts = c.takeScope(version, parts); c.endpoint == nil || c.locate(parts[1:]) != nil {
+	c := &httpCall{request: &request{server: s.server}, http: r, params: r.URL.Query()}
+	if parts = c.parseNamespaceAndResource(version, parts); c.endpoint == nil || c.parseNameAndSubresource(parts[1:]) != nil {
 		return Call{}, false
 	}
 	streams := subresources[c.subresource].streams
 	return Call{
 		Verb: c.verb(), Resource: c.endpoint.resource(), Key: c.key(), Subresource: c.subresource,
-		Stores: !c.endpoint.is(createOnly|readOnly) && c.subresource != "token" && !streams, Streams: streams,
+		Stores: !c.endpoint.hasTrait(createOnly|readOnly) && c.subresource != "token" && !streams, Streams: streams,
 	}, true
 }
 
-// Rehearse runs a write through the simulator's pipeline, with only kube-apiserver's default admission
-// plugins, and returns its record without storing anything. The record's Refusal and Stages predict
-// what the real server will do. It returns nil for a request that is not a write.
+// Rehearse predicts what the real server will do with a write. It runs the write on the
+// simulator, with only Kubernetes' default admission plugins, and stores nothing. The result's
+// Refusal and Stages hold the prediction. It is nil for a request that is not a write.
 func (s *Shadow) Rehearse(r *http.Request, body []byte) *trace.Write {
-	number := int(s.rehearsals.Add(1))
-	rehearsal := r.Clone(trace.WithOrigin(context.WithoutCancel(r.Context()), trace.Origin{Actor: rehearser, Pass: number}))
-	rehearsal.Body = io.NopCloser(bytes.NewReader(body))
-	rehearsal.Header.Del("Accept")
-	rehearsal.Header.Del(authenticationv1.ImpersonateUserHeader)
-	query := rehearsal.URL.Query()
+	number := int(s.predictionCount.Add(1))
+	trial := r.Clone(trace.WithOrigin(context.WithoutCancel(r.Context()), trace.Origin{Actor: predictionActor, Pass: number}))
+	trial.Body = io.NopCloser(bytes.NewReader(body))
+	trial.Header.Del("Accept")
+	trial.Header.Del(authenticationv1.ImpersonateUserHeader)
+	query := trial.URL.Query()
 	query.Del("dryRun")
-	rehearsal.URL.RawQuery = query.Encode()
-	s.server.answer(rehearsal)
+	trial.URL.RawQuery = query.Encode()
+	s.server.responseFor(trial)
 	record, _ := s.records.LoadAndDelete(number)
 	w, _ := record.(*trace.Write)
-	if w != nil && w.RefusedBy == (rehearsalEnd{}).Name() {
+	if w != nil && w.RefusedBy == (stopBeforeStoring{}).Name() {
 		w.Refusal, w.RefusedBy = nil, ""
 	}
 	return w
 }
 
-// Authorize checks a request against the real server's roles, as copied. If they forbid it, Authorize
-// tells Options.Denied and returns the error.
+// Authorize checks a request against the Shadow's copy of the real server's RBAC roles. If
+// they forbid the request, Authorize calls Options.Denied and returns the error.
 func (s *Shadow) Authorize(r *http.Request) error {
 	_, err := s.server.authorize(r)
 	return err
 }
 
-// SenderOf returns who sent a request that Authorize has let through.
+// SenderOf returns the user that a request acts as, after impersonation. The request must already have passed Authorize.
 func (s *Shadow) SenderOf(r *http.Request) Sender {
-	sender, _ := s.server.senderOf(r.Context()).impersonating(r.Header)
+	sender, _ := s.server.senderOf(r.Context()).withImpersonation(r.Header)
 	return sender
 }
 

@@ -19,22 +19,22 @@ type subresource struct {
 	verbs []string
 	// kind is empty if the subresource has the same kind as its parent resource.
 	kind schema.GroupVersionKind
-	// streams is whether it answers with something other than an API object.
+	// streams is whether the subresource answers with a stream, as pods/log does, and not with an API object.
 	streams bool
 }
 
 var (
-	partVerbs    = []string{"get", "patch", "update"}
-	actionVerbs  = []string{"create"}
-	connectVerbs = []string{"create", "get"}
+	readWriteVerbs = []string{"get", "patch", "update"}
+	actionVerbs    = []string{"create"}
+	connectVerbs   = []string{"create", "get"}
 
 	subresources = map[string]subresource{
-		"status":              {verbs: partVerbs},
-		"approval":            {verbs: partVerbs},
-		"ephemeralcontainers": {verbs: partVerbs},
-		"resize":              {verbs: partVerbs},
+		"status":              {verbs: readWriteVerbs},
+		"approval":            {verbs: readWriteVerbs},
+		"ephemeralcontainers": {verbs: readWriteVerbs},
+		"resize":              {verbs: readWriteVerbs},
 		"finalize":            {verbs: []string{"update"}},
-		"scale":               {verbs: partVerbs, kind: autoscalingv1.SchemeGroupVersion.WithKind("Scale")},
+		"scale":               {verbs: readWriteVerbs, kind: autoscalingv1.SchemeGroupVersion.WithKind("Scale")},
 		"binding":             {verbs: actionVerbs, kind: corev1.SchemeGroupVersion.WithKind("Binding")},
 		"eviction":            {verbs: actionVerbs, kind: policyv1.SchemeGroupVersion.WithKind("Eviction")},
 		"token":               {verbs: actionVerbs, kind: authenticationv1.SchemeGroupVersion.WithKind("TokenRequest")},
@@ -46,7 +46,8 @@ var (
 	}
 )
 
-// subresourceKind is the kind that a subresource ("" for none) sends and receives.
+// subresourceKind returns the kind that a subresource sends and receives, such as
+// Scale for "scale". For an empty name it returns the kind of e.
 func subresourceKind(e *endpoint, name string) schema.GroupVersionKind {
 	kind := subresources[name].kind
 	switch {
@@ -59,7 +60,7 @@ func subresourceKind(e *endpoint, name string) schema.GroupVersionKind {
 }
 
 // serveSubresource serves the subresources that do not send the parent object itself, such as scale or log.
-func (c *call) serveSubresource(verb string) (response, error) {
+func (c *httpCall) serveSubresource(verb string) (response, error) {
 	switch c.subresource {
 	case "scale":
 		scale, err := c.serveScale(verb)
@@ -79,50 +80,50 @@ func (c *call) serveSubresource(verb string) (response, error) {
 }
 
 func (r *request) notSimulated(what string) error {
-	r.server.unsupported(r.ctx, true, "%s", what)
-	return failure(http.StatusNotImplemented, "NotImplemented", fmt.Sprintf("kubesettle does not simulate %s", what))
+	r.server.reportUnsupported(r.ctx, true, "%s", what)
+	return statusError(http.StatusNotImplemented, "NotImplemented", fmt.Sprintf("kubesettle does not simulate %s", what))
 }
 
-func (c *call) serveScale(verb string) (*autoscalingv1.Scale, error) {
+func (c *httpCall) serveScale(verb string) (*autoscalingv1.Scale, error) {
 	switch verb {
 	case "patch":
 		return c.writeScale(c.patchVerb(), nil, nil)
 	case "update":
 		sent := scaleEndpoint().newObject()
-		faults, err := c.decodeBody(c.http, sent)
+		strictErrors, err := c.decodeBody(c.http, sent)
 		if err != nil {
-			return nil, c.refuse(trace.Update, err)
+			return nil, c.recordRefusal(trace.Update, err)
 		}
-		return c.writeScale(trace.Update, sent, faults)
+		return c.writeScale(trace.Update, sent, strictErrors)
 	}
-	entry, err := c.stored()
+	entry, err := c.storedEntry()
 	if err != nil {
 		return nil, err
 	}
-	object, err := c.server.view(c.ctx, c.endpoint, entry)
+	object, err := c.server.objectInVersion(c.ctx, c.endpoint, entry)
 	if err != nil {
 		return nil, err
 	}
 	return c.endpoint.readScale(object)
 }
 
-// decodeOther decodes the body of a request whose object is never stored itself, such as a Scale or an Eviction.
-func (c *call) decodeOther() (client.Object, error) {
+// decodeUnstored decodes the body of a request whose object is never stored itself, such as a Scale or an Eviction.
+func (c *httpCall) decodeUnstored() (client.Object, error) {
 	object := newTyped(subresourceKind(c.endpoint, c.subresource))
-	faults, err := c.decodeBody(c.http, object)
+	strictErrors, err := c.decodeBody(c.http, object)
 	if err != nil {
 		return nil, err
 	}
-	return object, c.checkFields(faults)
+	return object, c.applyFieldValidation(strictErrors)
 }
 
-func serveAction[T client.Object](c *call, act func(T) error) (response, error) {
-	object, err := c.decodeOther()
+func serveAction[T client.Object](c *httpCall, act func(T) error) (response, error) {
+	object, err := c.decodeUnstored()
 	if err == nil {
 		err = act(object.(T))
 	}
 	if err != nil {
 		return response{}, err
 	}
-	return c.format.send(http.StatusCreated, &metav1.Status{TypeMeta: statusType(), Status: metav1.StatusSuccess, Code: http.StatusCreated})
+	return c.format.send(http.StatusCreated, &metav1.Status{TypeMeta: statusTypeMeta(), Status: metav1.StatusSuccess, Code: http.StatusCreated})
 }

@@ -23,7 +23,7 @@ var (
 	}
 	phaseColumns = []column{{Name: "Status", Type: "string", JSONPath: ".status.phase"}, ageColumn}
 
-	// builtinColumns are the columns of kubectl get. They are fewer than kube-apiserver's, as no controller reads them.
+	// builtinColumns are the columns that kubectl get shows for built-in kinds. kube-apiserver has more, but no controller reads them.
 	builtinColumns = map[string][]column{
 		"Deployment": replicaColumns, "ReplicaSet": replicaColumns, "StatefulSet": replicaColumns,
 		"Pod": phaseColumns, "Namespace": phaseColumns, "PersistentVolume": phaseColumns, "PersistentVolumeClaim": phaseColumns,
@@ -42,19 +42,19 @@ func (e *endpoint) columns() []column {
 	return columns
 }
 
-// table lays objects out for kubectl get.
-func (f format) table(e *endpoint, objects []client.Object, listMeta metav1.ListMeta) *metav1.Table {
-	// A column whose path does not parse is left out, with those after it.
+// table returns objects as the Table that kubectl get prints.
+func (f responseFormat) table(e *endpoint, objects []client.Object, listMeta metav1.ListMeta) *metav1.Table {
+	// The error is ignored: if a column's JSONPath does not parse, the convertor still works with the columns before it.
 	convertor, _ := tableconvertor.New(e.columns())
 	list := &metav1.List{}
 	for _, object := range objects {
 		list.Items = append(list.Items, runtime.RawExtension{Object: object})
 	}
 	table, err := convertor.ConvertToTable(context.Background(), list, nil)
-	utilruntime.Must(err) // It fails only for a value that is not an API object.
+	utilruntime.Must(err) // ConvertToTable fails only for a value that is not an API object.
 	table.TypeMeta, table.ListMeta = metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "Table"}, listMeta
 	for i, object := range objects {
-		switch row := &table.Rows[i]; f.rowObject {
+		switch row := &table.Rows[i]; f.includeObject {
 		case metav1.IncludeObject:
 		case metav1.IncludeNone:
 			row.Object.Object = nil

@@ -24,12 +24,12 @@ const (
 )
 
 // serveToken issues a token that parses as a JWT, but is not signed.
-func (c *call) serveToken() (response, error) {
+func (c *httpCall) serveToken() (response, error) {
 	object, err := c.decodeReview()
 	if err != nil {
 		return response{}, err
 	}
-	account, err := c.stored()
+	account, err := c.storedEntry()
 	if err != nil {
 		return response{}, err
 	}
@@ -48,7 +48,7 @@ func (c *call) serveToken() (response, error) {
 	return c.format.send(http.StatusCreated, token)
 }
 
-func (c *call) checkTokenRequest(token *authenticationv1.TokenRequest) error {
+func (c *httpCall) checkTokenRequest(token *authenticationv1.TokenRequest) error {
 	if token.Name != "" && token.Name != c.name {
 		return apierrors.NewInvalid(token.GroupVersionKind().GroupKind(), c.name, field.ErrorList{
 			field.Invalid(field.NewPath("metadata", "name"), token.Name, "must match the service account name if specified"),
@@ -62,7 +62,7 @@ func (c *call) checkTokenRequest(token *authenticationv1.TokenRequest) error {
 	if kind.Group != "" || !slices.Contains([]string{"Pod", "Secret", "Node"}, kind.Kind) {
 		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of type %s", kind))
 	}
-	holder := c.server.storageOf(kind.GroupKind())
+	holder := c.server.storageEndpoint(kind.GroupKind())
 	namespace := c.namespace
 	if !holder.Namespaced {
 		namespace = ""
@@ -84,8 +84,8 @@ func unsignedToken(token *authenticationv1.TokenRequest, account *corev1.Service
 	return encode([]byte(`{"alg":"RS256"}`)) + "." + encode(claims) + "." + encode([]byte("unsigned")), err
 }
 
-// authenticate accepts the tokens that this server and the token controller issue,
-// until they expire or their ServiceAccount goes.
+// authenticate answers a TokenReview. It accepts a token from this server or the simulated
+// token controller, until the token expires or its ServiceAccount is deleted.
 func (s *Server) authenticate(review authenticationv1.TokenReviewSpec) authenticationv1.TokenReviewStatus {
 	refusal := authenticationv1.TokenReviewStatus{Error: "invalid bearer token"}
 	var claims struct {

@@ -14,16 +14,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-func (r *request) update(asked client.Object, faults []string) (outcome, error) {
-	return r.run(trace.Update, func(w *write) error { return w.replace(asked, faults) })
+func (r *request) update(asked client.Object, strictErrors []string) (outcome, error) {
+	return r.runWrite(trace.Update, func(w *write) error { return w.runPut(asked, strictErrors) })
 }
 
-// replace runs the pipeline for a PUT.
-func (w *write) replace(asked client.Object, faults []string) error {
-	if err := w.take(asked, faults); err != nil {
+// runPut runs the pipeline for a PUT.
+func (w *write) runPut(asked client.Object, strictErrors []string) error {
+	if err := w.startPipeline(asked, strictErrors); err != nil {
 		return err
 	}
-	if w.old == nil && (!w.endpoint.is(createOnUpdate) || w.subresource != "") {
+	if w.old == nil && (!w.endpoint.hasTrait(createOnUpdate) || w.subresource != "") {
 		return w.notFound()
 	}
 	if err := w.checkUID(asked.GetUID()); err != nil {
@@ -48,28 +48,28 @@ func (w *write) checkUID(asked types.UID) error {
 		w.endpoint.Plural, w.key().Path(), asked, stored)
 }
 
-// update runs the write pipeline for a change to an object. The caller has called take.
+// update runs the rest of the write pipeline for an existing object, after startPipeline.
 func (w *write) update() error {
-	if err := w.checkVersion(); err != nil {
+	if err := w.checkResourceVersion(); err != nil {
 		return err
 	}
-	if w.trackFields(); w.steps != nil {
-		w.steps.tracked = w.step()
+	if w.updateManagedFields(); w.noOpSnapshots != nil {
+		w.noOpSnapshots.beforeMutation = w.newPipelineSnapshot()
 	}
 	if err := w.admitUpdate(); err != nil {
 		return err
 	}
-	if w.steps != nil {
-		w.steps.admitted = w.step()
+	if w.noOpSnapshots != nil {
+		w.noOpSnapshots.afterMutation = w.newPipelineSnapshot()
 	}
 	return w.finishUpdate()
 }
 
 func (w *write) admitUpdate() error {
-	if err := w.mutate(admission.Update); err != nil {
+	if err := w.runMutatingAdmission(admission.Update); err != nil {
 		return err
 	}
-	if err := w.checkIdentity(); err != nil {
+	if err := w.checkNamespaceAndName(); err != nil {
 		return err
 	}
 	return w.sender.CheckEscalation(w.record.Verb, w.object, w.old)
@@ -79,8 +79,8 @@ func (w *write) finishUpdate() error {
 	if err := w.prepareUpdate(); err != nil {
 		return err
 	}
-	if w.steps != nil {
-		w.steps.prepared = w.step()
+	if w.noOpSnapshots != nil {
+		w.noOpSnapshots.beforeValidation = w.newPipelineSnapshot()
 	}
 	if err := w.runValidators(); err != nil {
 		return err
@@ -91,24 +91,24 @@ func (w *write) finishUpdate() error {
 	return w.save()
 }
 
-func (w *write) checkVersion() error {
+func (w *write) checkResourceVersion() error {
 	asked := w.object.GetResourceVersion()
 	revision, err := strconv.ParseUint(asked, 10, 64)
 	switch {
 	case asked != "" && err != nil:
 		return err
-	case revision == 0 && w.endpoint.is(needsVersion) && w.record.Verb != trace.Apply:
-		// kube-apiserver names the resource here, where other errors name the kind.
+	case revision == 0 && w.endpoint.hasTrait(requiresResourceVersion) && w.record.Verb != trace.Apply:
+		// In this one error, kube-apiserver puts the resource's plural name where the kind belongs.
 		kind := schema.GroupKind{Group: w.endpoint.Kind.Group, Kind: w.endpoint.Plural}
 		return apierrors.NewInvalid(kind, w.name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), revision, "must be specified for an update")})
-	case revision != 0 && revision != w.base.Revision:
-		return w.modified()
+	case revision != 0 && revision != w.oldEntry.Revision:
+		return w.modifiedConflict()
 	}
 	return nil
 }
 
-// prepareUpdate restores the metadata that only the server sets, and applies
-// the kind's rules. Validation refuses what the client set to something else.
+// prepareUpdate copies the metadata that only the server sets from the stored object, and then calls prepareAndValidate.
+// If the client sent a different UID or deletion grace period, that is kept, so that validation refuses it.
 func (w *write) prepareUpdate() error {
 	object, old := w.object, w.old
 	object.SetResourceVersion(old.GetResourceVersion())
@@ -124,11 +124,11 @@ func (w *write) prepareUpdate() error {
 	if object.GetDeletionGracePeriodSeconds() == nil {
 		object.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
 	}
-	w.markMetadata()
-	if err := w.prepare(); err != nil {
+	w.snapshotMetadata()
+	if err := w.prepareAndValidate(); err != nil {
 		return err
 	}
-	w.keepManagedTimes()
+	w.restoreManagedFieldsTimes()
 	return nil
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-func (c *call) serveVerb(verb string) (response, error) {
+func (c *httpCall) serveVerb(verb string) (response, error) {
 	switch verb {
 	case "get":
 		return c.serveGet()
@@ -26,7 +26,7 @@ func (c *call) serveVerb(verb string) (response, error) {
 	case "update":
 		return c.serveUpdate()
 	case "patch":
-		return c.sendOutcome(c.applyPatch())
+		return c.sendOutcome(c.handlePatch())
 	case "delete":
 		return c.serveDelete()
 	}
@@ -37,7 +37,7 @@ func (c *call) serveVerb(verb string) (response, error) {
 	case verb == "watch":
 		return c.serveWatch(q)
 	}
-	entries, listMeta, err := c.page(q)
+	entries, listMeta, err := c.listPage(q)
 	if err == nil && verb == "deletecollection" {
 		err = c.deleteEach(entries)
 	}
@@ -48,8 +48,9 @@ func (c *call) serveVerb(verb string) (response, error) {
 	return c.format.respond(http.StatusOK, list, err)
 }
 
-// parseWriteOptions reads the options of a create, an update or a patch, and a patch's body.
-func (c *call) parseWriteOptions(verb string) (err error) {
+// parseWriteOptions reads the query options of a create, an update or a patch,
+// such as dryRun and fieldManager. For a patch it also reads the body.
+func (c *httpCall) parseWriteOptions(verb string) (err error) {
 	dryRun, manager := c.params["dryRun"], c.params.Get("fieldManager")
 	c.dryRun, c.fieldValidation, c.manager = len(dryRun) > 0, c.params.Get("fieldValidation"), manager
 	if manager == "" {
@@ -62,25 +63,25 @@ func (c *call) parseWriteOptions(verb string) (err error) {
 	case "update":
 		return invalidOptions("UpdateOptions", metavalidation.ValidateUpdateOptions(&metav1.UpdateOptions{DryRun: dryRun, FieldManager: manager, FieldValidation: c.fieldValidation}))
 	case "patch":
-		c.patchType, c.textual, c.force = types.PatchType(mediaTypeOf(c.http)), true, isTrue(c.params, "force")
+		c.patchType, c.hasTextBody, c.force = types.PatchType(mediaTypeOf(c.http)), true, isTrue(c.params, "force")
 		options := &metav1.PatchOptions{DryRun: dryRun, FieldManager: manager, FieldValidation: c.fieldValidation}
 		if c.params.Has("force") {
 			options.Force = &c.force
 		}
 		if c.patch, err = readBody(c.http); err == nil {
-			err = c.addressed().checkPatchType(c.patchType)
+			err = c.endpointInURL().checkPatchType(c.patchType)
 		}
 		if err == nil {
 			err = invalidOptions("PatchOptions", metavalidation.ValidatePatchOptions(options, c.patchType))
 		}
 		if err != nil {
-			return c.refuse(c.patchVerb(), err)
+			return c.recordRefusal(c.patchVerb(), err)
 		}
 	}
 	return nil
 }
 
-// managerName makes a valid field manager of any text.
+// managerName turns any text, such as a User-Agent, into a valid field manager name.
 func managerName(text string) string {
 	name := strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
@@ -91,14 +92,15 @@ func managerName(text string) string {
 	return strings.ToValidUTF8(name[:min(len(name), metavalidation.FieldManagerMaxLength)], "")
 }
 
-// refuse records a write that was rejected before it reached the pipeline.
-func (r *request) refuse(verb trace.Verb, cause error) error {
-	_, err := r.run(verb, func(*write) error { return cause })
+// recordRefusal adds to the trace a write that failed before the pipeline, such as
+// one with an unreadable body. It returns the error for the client.
+func (r *request) recordRefusal(verb trace.Verb, cause error) error {
+	_, err := r.runWrite(verb, func(*write) error { return cause })
 	return err
 }
 
-// stored returns the entry that the request names.
-func (c *call) stored() (*store.Entry, error) {
+// storedEntry returns the stored object that the request names. If there is none, it calls Options.Missed and returns NotFound.
+func (c *httpCall) storedEntry() (*store.Entry, error) {
 	if entry := c.server.store.Entry(c.key()); entry != nil {
 		return entry, nil
 	}
@@ -108,46 +110,46 @@ func (c *call) stored() (*store.Entry, error) {
 	return nil, c.notFound()
 }
 
-func (c *call) serveGet() (response, error) {
+func (c *httpCall) serveGet() (response, error) {
 	revision, err := parseRevision(c.params.Get("resourceVersion"))
 	if err != nil {
 		return response{}, err
 	}
 	if current := c.server.store.Revision(); revision > current {
-		return response{}, tooLarge(revision, current)
+		return response{}, resourceVersionTooLarge(revision, current)
 	}
-	entry, err := c.stored()
+	entry, err := c.storedEntry()
 	return c.sendOutcome(outcome{entry: entry}, err)
 }
 
-func (c *call) serveCreate() (response, error) {
+func (c *httpCall) serveCreate() (response, error) {
 	asked := c.endpoint.newObject()
-	faults, err := c.decodeBody(c.http, asked)
+	strictErrors, err := c.decodeBody(c.http, asked)
 	if err != nil {
-		return response{}, c.refuse(trace.Create, err)
+		return response{}, c.recordRefusal(trace.Create, err)
 	}
-	return c.sendOutcome(c.create(asked, faults))
+	return c.sendOutcome(c.create(asked, strictErrors))
 }
 
-func (c *call) serveUpdate() (response, error) {
+func (c *httpCall) serveUpdate() (response, error) {
 	body, err := readBody(c.http)
 	if err != nil {
-		return response{}, c.refuse(trace.Update, err)
+		return response{}, c.recordRefusal(trace.Update, err)
 	}
 	media := mediaTypeOf(c.http)
-	return c.sendOutcome(c.run(trace.Update, func(w *write) error {
-		return w.unlessRepeated(media, body, func() error {
+	return c.sendOutcome(c.runWrite(trace.Update, func(w *write) error {
+		return w.runWithNoOpCache(media, body, func() error {
 			asked := c.endpoint.newObject()
-			faults, err := c.decode(media, body, asked)
+			strictErrors, err := c.decode(media, body, asked)
 			if err != nil {
 				return err
 			}
-			return w.replace(asked, faults)
+			return w.runPut(asked, strictErrors)
 		})
 	}))
 }
 
-func (c *call) sendOutcome(done outcome, err error) (response, error) {
+func (c *httpCall) sendOutcome(done outcome, err error) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
@@ -155,7 +157,7 @@ func (c *call) sendOutcome(done outcome, err error) (response, error) {
 	if done.created {
 		code = http.StatusCreated
 	}
-	var object payload
+	var object encodedObject
 	if done.entry != nil {
 		object, err = c.server.renderEntry(c.ctx, c.format, c.endpoint, done.entry)
 	} else {
@@ -164,8 +166,8 @@ func (c *call) sendOutcome(done outcome, err error) (response, error) {
 	return c.format.respond(code, object, err)
 }
 
-// deleteOptions come from the body, or from the query if there is none.
-func (c *call) deleteOptions() (*metav1.DeleteOptions, error) {
+// deleteOptions reads the DeleteOptions from the request's body, or from the URL's query if the body is empty.
+func (c *httpCall) deleteOptions() (*metav1.DeleteOptions, error) {
 	options := &metav1.DeleteOptions{}
 	body, err := readBody(c.http)
 	switch {
@@ -183,25 +185,25 @@ func (c *call) deleteOptions() (*metav1.DeleteOptions, error) {
 	return options, nil
 }
 
-func (c *call) serveDelete() (response, error) {
+func (c *httpCall) serveDelete() (response, error) {
 	options, err := c.deleteOptions()
 	if err != nil {
-		return response{}, c.refuse(trace.Delete, err)
+		return response{}, c.recordRefusal(trace.Delete, err)
 	}
 	done, err := c.delete(options)
-	if err != nil || !done.removed || c.endpoint.is(returnsDeleted) {
+	if err != nil || !done.removed || c.endpoint.hasTrait(returnsDeleted) {
 		answer, err := c.sendOutcome(done, err)
 		if !done.removed && !ptr.Deref(options.OrphanDependents, true) { //nolint:staticcheck // Clients may still send it.
 			answer.code = http.StatusAccepted
 		}
 		return answer, err
 	}
-	return c.format.send(http.StatusOK, &metav1.Status{TypeMeta: statusType(), Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
-		Name: c.name, Group: c.addressed().Kind.Group, Kind: c.endpoint.Plural, UID: done.result.GetUID(),
+	return c.format.send(http.StatusOK, &metav1.Status{TypeMeta: statusTypeMeta(), Status: metav1.StatusSuccess, Details: &metav1.StatusDetails{
+		Name: c.name, Group: c.endpointInURL().Kind.Group, Kind: c.endpoint.Plural, UID: done.result.GetUID(),
 	}})
 }
 
-func (c *call) deleteEach(entries []*store.Entry) error {
+func (c *httpCall) deleteEach(entries []*store.Entry) error {
 	options, err := c.deleteOptions()
 	if err != nil {
 		return err
@@ -215,13 +217,13 @@ func (c *call) deleteEach(entries []*store.Entry) error {
 	return nil
 }
 
-func (c *call) serveWatch(q *query) (response, error) {
+func (c *httpCall) serveWatch(q *listQuery) (response, error) {
 	contentType := c.format.media
 	switch contentType {
 	case runtime.ContentTypeProtobuf:
 		contentType += ";stream=watch"
 	case runtime.ContentTypeYAML:
-		return response{}, failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "a watch cannot be sent as YAML")
+		return response{}, statusError(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "a watch cannot be sent as YAML")
 	}
 	body, err := c.watch(q, c.format)
 	if err != nil {

@@ -15,27 +15,28 @@ import (
 // watcher is the queue between the store and one watch's response body.
 type watcher struct {
 	*request
-	query  *query
-	format format
+	query  *listQuery
+	format responseFormat
 	held   bool
-	// wake is signalled when there may be something to deliver.
+	// wake is signalled when the goroutine that reads the response body may have something to send.
 	wake chan struct{}
 
-	mu      sync.Mutex
-	queue   []delivery
-	backlog int
-	// released is how many deliveries at the head of the queue may be sent, if a scheduler holds the watch.
+	mu          sync.Mutex
+	queue       []queueItem
+	queuedBytes int
+	// released is how many items at the head of the queue may be sent. It applies only if held is set: see HeldWatch.
 	released int
-	// finished means that nothing more is queued, and stopped that nothing more is sent.
-	finished, stopped bool
+	// queueClosed means that the watch ends once the queued items are sent.
+	// stopped means that it has ended, and any queued items were dropped.
+	queueClosed, stopped bool
 }
 
-// delivery is one of: a change, the initial state, or the error that ends the watch.
-type delivery struct {
-	change  store.Change
-	initial *initialState
-	err     error
-	since   time.Time
+// queueItem is something that a watch has yet to send: a change, the initial list of objects, or the error that ends the watch.
+type queueItem struct {
+	change   store.Change
+	initial  *initialState
+	err      error
+	queuedAt time.Time
 }
 
 type initialState struct {
@@ -44,14 +45,14 @@ type initialState struct {
 	bookmark bool
 }
 
-func (d delivery) weight() int {
+func (d queueItem) memoryBytes() int {
 	if d.change.Revision == 0 {
 		return 0
 	}
-	return d.change.Weight()
+	return d.change.MemoryBytes()
 }
 
-func (r *request) watch(q *query, f format) (*watchBody, error) {
+func (r *request) watch(q *listQuery, f responseFormat) (*watchBody, error) {
 	holder := HolderFrom(r.ctx)
 	w := &watcher{request: r, query: q, format: f, held: holder != nil, wake: make(chan struct{}, 1)}
 	if err := r.server.subscribe(w); err != nil {
@@ -59,15 +60,15 @@ func (r *request) watch(q *query, f format) (*watchBody, error) {
 	}
 	body := &watchBody{watcher: w}
 	if w.held {
-		holder(heldWatch{w}) // The holder's callback is not needed: events come only from writes, which wake the scheduler.
+		holder(heldWatch{w}) // The returned callback is not needed: every event comes from a write, which already wakes the scheduler.
 	} else if seconds := q.TimeoutSeconds; seconds != nil && *seconds > 0 {
 		body.timeout = time.After(time.Duration(min(*seconds, 1<<31)) * time.Second)
 	}
 	return body, nil
 }
 
-// subscribe queues the changes that the watcher has missed and registers
-// it, under one lock so that no change is lost.
+// subscribe registers a watcher, and queues its initial objects or the changes since its
+// resourceVersion. Both happen under one lock, so that no change is lost in between.
 func (s *Server) subscribe(w *watcher) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -80,33 +81,33 @@ func (s *Server) subscribe(w *watcher) error {
 	case streaming && *q.SendInitialEvents, !streaming && q.revision == 0:
 		entries, revision := s.store.Entries(kind, w.namespace)
 		if q.revision > revision {
-			return tooLarge(q.revision, revision)
+			return resourceVersionTooLarge(q.revision, revision)
 		}
 		if bookmark := streaming && q.AllowWatchBookmarks; bookmark || len(entries) > 0 {
-			w.push(delivery{initial: &initialState{entries, revision, bookmark}})
+			w.push(queueItem{initial: &initialState{entries, revision, bookmark}})
 		}
 	case q.revision != 0:
-		missed, ok := s.store.Since(kind, q.revision)
+		missed, ok := s.store.ChangesSince(kind, q.revision)
 		if !ok {
-			w.push(delivery{err: expired(q.revision)})
+			w.push(queueItem{err: resourceVersionTooOld(q.revision)})
 		}
 		for _, change := range missed {
-			w.offer(change)
+			w.queueIfSelected(change)
 		}
 	}
-	s.watchers = append(slices.DeleteFunc(s.watchers, (*watcher).over), w)
+	s.watchers = append(slices.DeleteFunc(s.watchers, (*watcher).hasEnded), w)
 	return nil
 }
 
-func expired(revision uint64) error {
+func resourceVersionTooOld(revision uint64) error {
 	return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d", revision))
 }
 
-// broadcast offers a change to the watchers of its kind. The caller holds the server's lock.
+// broadcast queues a change for the watchers that select its object. The caller holds the server's lock.
 func (s *Server) broadcast(change store.Change) {
 	for _, w := range s.watchers {
 		if w.endpoint.storedKind() == change.Key.Kind {
-			w.offer(change)
+			w.queueIfSelected(change)
 		}
 	}
 }
@@ -115,47 +116,48 @@ func (s *Server) broadcast(change store.Change) {
 func (s *Server) finishWatches(kind schema.GroupKind) {
 	for _, w := range s.watchers {
 		if w.endpoint.storedKind() == kind {
-			w.update(func() { w.finished = true })
+			w.changeAndWake(func() { w.queueClosed = true })
 		}
 	}
 }
 
-// offer queues a change unless the watch's namespace or selector excludes it. A selector
-// that may need a conversion webhook is evaluated at delivery instead.
-func (w *watcher) offer(change store.Change) {
+// queueIfSelected queues a change, unless the watch's namespace or selector excludes the object. A selector on a custom
+// resource's own fields is checked later, as the event is sent, because it may need a conversion webhook.
+func (w *watcher) queueIfSelected(change store.Change) {
 	if w.namespace != "" && w.namespace != change.Key.Namespace || change.Revision <= w.query.revision {
 		return
 	}
 	matches := func(entry *store.Entry) bool { return entry != nil && w.query.selector.matches(entry.Object) }
-	if w.query.selector.readsContent || matches(change.New) || matches(change.Old) {
-		w.push(delivery{change: change})
+	if w.query.selector.readsCustomFields || matches(change.New) || matches(change.Old) {
+		w.push(queueItem{change: change})
 	}
 }
 
-func (w *watcher) push(d delivery) {
+func (w *watcher) push(d queueItem) {
 	if w.ctx.Err() != nil {
 		w.stop()
 	}
-	w.update(func() {
-		if w.finished {
+	w.changeAndWake(func() {
+		if w.queueClosed {
 			return
 		}
-		// A watch that falls this far behind expires, and its client lists afresh.
-		if w.backlog += d.weight(); w.backlog > store.MaxWeight {
-			w.queue, w.backlog, w.released = nil, 0, 0
-			d = delivery{err: expired(d.change.Revision)}
+		// If the queue holds too many bytes, end the watch with "too old resource version". The client then lists again.
+		if w.queuedBytes += d.memoryBytes(); w.queuedBytes > store.MaxBufferedBytes {
+			w.queue, w.queuedBytes, w.released = nil, 0, 0
+			d = queueItem{err: resourceVersionTooOld(d.change.Revision)}
 		}
-		d.since = time.Now()
-		w.queue, w.finished = append(w.queue, d), d.err != nil
+		d.queuedAt = time.Now()
+		w.queue, w.queueClosed = append(w.queue, d), d.err != nil
 	})
 }
 
-// update changes the watcher's state, and wakes its reader if that has something to do.
-func (w *watcher) update(change func()) {
+// changeAndWake calls change with the watcher's lock held. It then wakes the reader of the
+// response body, unless the reader must still wait for HeldWatch.Release.
+func (w *watcher) changeAndWake(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
-	if !w.held || w.released > 0 || w.finished {
+	if !w.held || w.released > 0 || w.queueClosed {
 		select {
 		case w.wake <- struct{}{}:
 		default:
@@ -164,23 +166,23 @@ func (w *watcher) update(change func()) {
 }
 
 func (w *watcher) stop() {
-	w.update(func() { w.finished, w.stopped, w.queue, w.released = true, true, nil, 0 })
+	w.changeAndWake(func() { w.queueClosed, w.stopped, w.queue, w.released = true, true, nil, 0 })
 }
 
-func (w *watcher) over() bool {
+func (w *watcher) hasEnded() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.stopped || w.ctx.Err() != nil
 }
 
-// pop returns the next delivery that may be sent. If there is none, it reports whether the watch has ended.
-func (w *watcher) pop() (next delivery, ok, ended bool) {
+// pop takes the next item that may be sent. ok is false if there is none, and ended then says whether the watch is over.
+func (w *watcher) pop() (next queueItem, ok, ended bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.queue) == 0 || w.held && w.released == 0 {
-		return delivery{}, false, w.finished && len(w.queue) == 0
+		return queueItem{}, false, w.queueClosed && len(w.queue) == 0
 	}
-	next, w.queue[0] = w.queue[0], delivery{}
-	w.queue, w.backlog, w.released = w.queue[1:], w.backlog-next.weight(), max(w.released-1, 0)
+	next, w.queue[0] = w.queue[0], queueItem{}
+	w.queue, w.queuedBytes, w.released = w.queue[1:], w.queuedBytes-next.memoryBytes(), max(w.released-1, 0)
 	return next, true, false
 }

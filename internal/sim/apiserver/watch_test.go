@@ -18,8 +18,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// arrived returns the events that a watch has ready once every goroutine in the synctest bubble is blocked.
-func arrived(w watch.Interface) []watch.Event {
+// readyEvents returns the events that a watch has ready once every goroutine in the synctest bubble is blocked.
+func readyEvents(w watch.Interface) []watch.Event {
 	var events []watch.Event
 	for {
 		synctest.Wait()
@@ -56,7 +56,7 @@ func TestWatchReplaysToTheList(t *testing.T) {
 						continue
 					}
 					f.do("PATCH", configMaps+"/"+name+"?fieldManager=m", fmt.Sprintf(
-						"{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {side: s%d}}, data: {k: v%d}}", name, random.IntN(2), random.IntN(3)), applyPatch)
+						"{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {side: s%d}}, data: {k: v%d}}", name, random.IntN(2), random.IntN(3)), applyPatchType)
 				}
 			}
 			list := func() (map[string]string, string) {
@@ -72,7 +72,7 @@ func TestWatchReplaysToTheList(t *testing.T) {
 			w := must(api.Watch(f.context, metav1.ListOptions{LabelSelector: options.LabelSelector, ResourceVersion: from}))
 			defer w.Stop()
 			scramble()
-			for _, event := range arrived(w) {
+			for _, event := range readyEvents(w) {
 				item := event.Object.(*corev1.ConfigMap)
 				_, known := replayed[item.Name]
 				equal(t, "whether the object is known at "+string(event.Type), known, event.Type != watch.Added)
@@ -100,7 +100,7 @@ func TestHeldWatchDeliversOneReleaseAtATime(t *testing.T) {
 		f.Touch(trace.KeyOf(first))
 		time.Sleep(time.Minute)
 		equal(t, "description", held.String(), "v1 configmaps (metadata)")
-		equal(t, "events before a release", typesOf(arrived(w)), "")
+		equal(t, "events before a release", typesOf(readyEvents(w)), "")
 		for _, want := range []struct {
 			revision uint64
 			events   string
@@ -108,7 +108,7 @@ func TestHeldWatchDeliversOneReleaseAtATime(t *testing.T) {
 			since, _ := held.Next()
 			equal(t, "wait", time.Since(since), time.Minute)
 			equal(t, "revision", held.Release(), want.revision)
-			equal(t, "events", typesOf(arrived(w)), want.events)
+			equal(t, "events", typesOf(readyEvents(w)), want.events)
 		}
 		_, pending := held.Next()
 		equal(t, "pending or closed", pending || held.Closed(), false)
@@ -122,9 +122,9 @@ func TestWatchEnds(t *testing.T) {
 		f := newFixture(t, Options{})
 		api, object := f.typed.CoreV1().ConfigMaps("default"), f.create(&corev1.ConfigMap{ObjectMeta: named("a")})
 		timed := must(api.Watch(f.context, metav1.ListOptions{TimeoutSeconds: new(int64(5)), AllowWatchBookmarks: true}))
-		equal(t, "first events", typesOf(arrived(timed)), "ADDED")
+		equal(t, "first events", typesOf(readyEvents(timed)), "ADDED")
 		time.Sleep(6 * time.Second)
-		equal(t, "events at the timeout", typesOf(arrived(timed)), "BOOKMARK")
+		equal(t, "events at the timeout", typesOf(readyEvents(timed)), "BOOKMARK")
 
 		var abandoned HeldWatch
 		defer must(api.Watch(HoldWatches(f.context, func(h HeldWatch) func() { abandoned = h; return nil }), metav1.ListOptions{})).Stop()
@@ -133,7 +133,7 @@ func TestWatchEnds(t *testing.T) {
 			f.Touch(trace.KeyOf(large))
 		}
 		equal(t, "backlog of an abandoned watch", len(abandoned.(heldWatch).watcher.queue), 1)
-		events := arrived(must(api.Watch(f.context, metav1.ListOptions{ResourceVersion: object.GetResourceVersion()})))
+		events := readyEvents(must(api.Watch(f.context, metav1.ListOptions{ResourceVersion: object.GetResourceVersion()})))
 		equal(t, "expired", apierrors.IsResourceExpired(apierrors.FromObject(events[0].Object)), true)
 	})
 }

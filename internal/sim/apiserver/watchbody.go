@@ -10,12 +10,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/store"
 )
 
-// watchBody is the response to a watch. It converts and encodes on its reader's
-// goroutine, and blocks only on channels, as testing/synctest needs.
+// watchBody is the response body of a watch. It encodes events on the goroutine that calls Read. It
+// waits only on channels, so that testing/synctest can advance virtual time meanwhile.
 type watchBody struct {
 	*watcher
 	timeout <-chan time.Time
-	// initial is the part of the initial state that is still to be sent, and unread the rest of the last frame.
+	// initial holds the initial objects that are still to be sent. unread is the part of buffer that Read has not returned yet.
 	initial        *initialState
 	buffer, unread []byte
 }
@@ -46,7 +46,7 @@ func (b *watchBody) Close() error {
 	return nil
 }
 
-// advance waits until the watch has an event, times out or ends. It buffers at most one event for the next Read.
+// advance puts at most one event in the buffer, or waits for one to be queued. more is false once the watch has ended.
 func (b *watchBody) advance() (more bool, err error) {
 	if b.ctx.Err() != nil {
 		return false, nil
@@ -79,7 +79,8 @@ func (b *watchBody) wait() error {
 	return nil
 }
 
-// timeOut ends the watch, with a bookmark to resume from if it has caught up.
+// timeOut ends the watch at its timeoutSeconds. If the client allows bookmarks and
+// has received every event, it first gets a bookmark to resume from.
 func (b *watchBody) timeOut() error {
 	b.server.mu.Lock()
 	revision := b.server.store.Revision()
@@ -109,11 +110,11 @@ func (b *watchBody) emitInitial() error {
 // emitChange sends the watch event for a change. An object that starts or stops matching the
 // selector is sent as ADDED or DELETED.
 func (b *watchBody) emitChange(change store.Change) error {
-	was, err := b.selects(b.query, change.Old)
+	was, err := b.matchesQuery(b.query, change.Old)
 	if err != nil {
 		return err
 	}
-	is, err := b.selects(b.query, change.New)
+	is, err := b.matchesQuery(b.query, change.New)
 	switch {
 	case err != nil:
 		return err
@@ -122,15 +123,16 @@ func (b *watchBody) emitChange(change store.Change) error {
 	case is:
 		return b.emitEntry(watch.Added, change.New)
 	case was:
-		return b.emitEntry(watch.Deleted, lastSeen(change))
+		return b.emitEntry(watch.Deleted, deletedEventEntry(change))
 	}
 	return nil
 }
 
-// lastSeen is the object before a change, with the resourceVersion of the change.
-func lastSeen(change store.Change) *store.Entry {
-	type departure struct{}
-	entry, _ := store.Memo(change.Old, departure{}, func() (*store.Entry, error) {
+// deletedEventEntry returns the object to send in a DELETED event. That is the
+// object as it was before the change, with the change's resourceVersion.
+func deletedEventEntry(change store.Change) *store.Entry {
+	type deletedEventKey struct{}
+	entry, _ := store.Cached(change.Old, deletedEventKey{}, func() (*store.Entry, error) {
 		object := clone(change.Old.Object)
 		object.SetResourceVersion(formatRevision(change.Revision))
 		return &store.Entry{Key: change.Key, Object: object, Revision: change.Old.Revision}, nil
@@ -156,9 +158,9 @@ func (b *watchBody) emitError(cause error) error {
 	return b.emit(watch.Error, status, err)
 }
 
-func (b *watchBody) emit(kind watch.EventType, object payload, err error) error {
+func (b *watchBody) emit(kind watch.EventType, object encodedObject, err error) error {
 	if err == nil {
-		b.buffer, err = b.format.appendEvent(b.buffer, kind, object)
+		b.buffer, err = b.format.appendWatchEvent(b.buffer, kind, object)
 	}
 	return err
 }

@@ -14,39 +14,41 @@ import (
 )
 
 const (
-	// maxStoredBytes is etcd's default limit on a request.
+	// maxStoredBytes is the size of the largest object that can be stored. It is etcd's default limit on a request.
 	maxStoredBytes = 1536 << 10
-	// maxAttempts bounds the retries of a write whose webhook itself updates the stored object on every call.
+	// maxAttempts limits how often a write is tried. A webhook that updates the stored
+	// object on every call would otherwise make the write retry for ever.
 	maxAttempts = 200
 )
 
-// errStale says that the object changed during an attempt, which must start over.
-var errStale = errors.New("the object changed during the write")
+// errConcurrentChange means that another write changed the stored object during an attempt, so the attempt must be retried.
+var errConcurrentChange = errors.New("the object changed during the write")
 
-// write is one attempt at a mutating request. It reads the object, works with
-// no lock held, and commits only if the object is still the same.
+// write is one attempt at a create, update, patch or delete. It reads the stored object, works
+// with no lock held, and commits only if that object has not changed meanwhile.
 type write struct {
 	*request
 	record *trace.Write
-	// base is the entry that the attempt began from, or nil. old is its object
-	// in the request's version.
-	base *store.Entry
-	old  client.Object
-	// serviceRevision detects a concurrent change to any Service, which could have taken the same address or port.
+	// oldEntry is the stored entry when the attempt began, or nil if there was none. old is its object, in the request's API version.
+	oldEntry *store.Entry
+	old      client.Object
+	// serviceRevision is the revision of the last change to any Service when the attempt began. If that changes, a
+	// write of a Service is retried, since another Service may have taken the same IP or node port.
 	serviceRevision uint64
 
-	// object is the attempt's working copy. snapshot is nil, or an immutable copy to compare the next change with.
+	// object is the working copy that the pipeline's stages change. snapshot is nil, or a
+	// read-only copy from before the current stage, which shows what the stage changed.
 	object, snapshot client.Object
 	admission        *admission.Request
-	// steps, if set, collects snapshots of the object, which are reused if this no-op request is repeated.
-	steps *steps
-	// implied is whether a real server would store the object without some defaults, and add
-	// them on each read. See store.Entry.Implied.
-	implied bool
-	// announce makes a removal store the object first, so that watchers get a MODIFIED event before
-	// the DELETED one. announced is that first change.
-	announce  bool
-	announced store.Change
+	// noOpSnapshots, if not nil, collects copies of the object during the write. They are cached if the write turns out to be a no-op.
+	noOpSnapshots *pipelineSnapshots
+	// defaultedOnRead is whether a real server would store the object without some
+	// defaults, and add them on each read. See store.Entry.DefaultedOnRead.
+	defaultedOnRead bool
+	// modifyBeforeRemoval makes a removal store the object first, so that watchers get a MODIFIED event
+	// before the DELETED one. changeBeforeRemoval is the change for that MODIFIED event.
+	modifyBeforeRemoval bool
+	changeBeforeRemoval store.Change
 
 	outcome
 }
@@ -54,25 +56,27 @@ type write struct {
 // outcome is the result of a write, as returned to the client.
 type outcome struct {
 	result client.Object
-	// entry is the stored entry, if result is that entry's object in the request's API version.
+	// entry is the stored entry that result came from, whose cached encoding
+	// the response can use. It is nil for a dry run or a removal.
 	entry            *store.Entry
 	created, removed bool
 }
 
-// run retries an attempt while the object changes under it, and records the last one in the trace.
-func (r *request) run(verb trace.Verb, attempt func(*write) error) (outcome, error) {
+// runWrite calls attempt, and calls it again whenever another write changes the stored
+// object in the meantime. Only the last attempt is recorded in the trace.
+func (r *request) runWrite(verb trace.Verb, attempt func(*write) error) (outcome, error) {
 	name := r.name
 	for attempts := 1; ; attempts++ {
 		r.name = name
-		w, err := r.begin(verb)
+		w, err := r.newAttempt(verb)
 		if err == nil {
 			err = attempt(w)
 		}
-		if errors.Is(err, errStale) {
+		if errors.Is(err, errConcurrentChange) {
 			if attempts < maxAttempts {
 				continue
 			}
-			err = r.modified()
+			err = r.modifiedConflict()
 		}
 		if err != nil {
 			w.record.Refusal = statusOf(err)
@@ -81,25 +85,25 @@ func (r *request) run(verb trace.Verb, attempt func(*write) error) (outcome, err
 		if !w.record.Stored() {
 			w.recordUnstored()
 		} else if err == nil {
-			w.afterCommit()
+			w.runCRDControllers()
 		}
 		return w.outcome, err
 	}
 }
 
-func (r *request) begin(verb trace.Verb) (*write, error) {
+func (r *request) newAttempt(verb trace.Verb) (*write, error) {
 	w := &write{request: r, serviceRevision: r.server.serviceRevision.Load(), record: &trace.Write{
 		Origin: trace.OriginFrom(r.ctx), Verb: verb, Resource: r.endpoint.resource(), Subresource: r.subresource,
-		PatchType: r.patchType, Patch: r.patch, HasStatus: r.endpoint.has("status"),
+		PatchType: r.patchType, Patch: r.patch, HasStatus: r.endpoint.hasSubresource("status"),
 	}}
 	return w, w.load()
 }
 
-// load reads the object that the request names.
+// load reads the stored object that the request names into w.oldEntry and w.old. Both are nil if there is no such object.
 func (w *write) load() (err error) {
 	w.old = nil
-	if w.base = w.server.store.Entry(w.key()); w.base != nil {
-		w.old, err = w.server.view(w.ctx, w.endpoint, w.base)
+	if w.oldEntry = w.server.store.Entry(w.key()); w.oldEntry != nil {
+		w.old, err = w.server.objectInVersion(w.ctx, w.endpoint, w.oldEntry)
 	}
 	w.record.Before, w.record.After = w.old, w.old
 	return err
@@ -111,49 +115,49 @@ func (w *write) recordUnstored() {
 	}
 	w.server.mu.Lock()
 	defer w.server.mu.Unlock()
-	w.publish()
+	w.recordInTrace()
 }
 
-// publish records the write in the trace. The caller holds the server's lock.
-func (w *write) publish() {
+// recordInTrace passes the write to Options.Record. The caller holds the server's lock.
+func (w *write) recordInTrace() {
 	w.record.Key, w.record.Time = w.key(), time.Now()
 	if w.server.options.Record != nil {
 		w.server.options.Record(w.record)
 	}
 }
 
-// keep ends an attempt that changes nothing.
-func (w *write) keep() error {
-	w.result, w.entry = w.old, w.base
+// finishUnchanged ends a write that changes nothing. The client gets the stored object back.
+func (w *write) finishUnchanged() error {
+	w.result, w.entry = w.old, w.oldEntry
 	return nil
 }
 
-// save stores the attempt's object, unless that would change nothing.
+// save stores w.object, unless it equals the stored object or the write is a dry run.
 func (w *write) save() error {
 	stored, size, err := w.toStorage()
 	switch {
 	case err != nil:
 		return err
-	case w.base != nil && w.base.Implied == w.implied && same(stored, w.base.Object):
-		return w.keep()
+	case w.oldEntry != nil && w.oldEntry.DefaultedOnRead == w.defaultedOnRead && sameWhenStored(stored, w.oldEntry.Object):
+		return w.finishUnchanged()
 	case size > maxStoredBytes:
 		return &apierrors.StatusError{ErrStatus: *statusOf(errors.New("etcdserver: request is too large"))}
 	}
-	w.result, w.created = w.object, w.base == nil
+	w.result, w.created = w.object, w.oldEntry == nil
 	if w.dryRun {
 		return nil
 	}
-	schemas, err := compileIfDefinition(stored)
+	schemas, err := compileIfCRD(stored)
 	if err != nil {
-		return failure(http.StatusUnprocessableEntity, "Invalid", err.Error())
+		return statusError(http.StatusUnprocessableEntity, "Invalid", err.Error())
 	}
 	return w.commit(func() store.Change {
-		change := w.server.put(&store.Entry{Key: w.key(), Object: stored, Size: size, Implied: w.implied})
+		change := w.server.put(&store.Entry{Key: w.key(), Object: stored, Size: size, DefaultedOnRead: w.defaultedOnRead})
 		if w.object != stored {
 			w.object.SetResourceVersion(stored.GetResourceVersion())
 		}
 		w.record.After, w.entry = w.object, change.New
-		w.server.redefine(change, schemas)
+		w.server.updateCRDEndpoints(change, schemas)
 		return change
 	})
 }
@@ -165,26 +169,27 @@ func (w *write) remove() error {
 		return nil
 	}
 	return w.commit(func() store.Change {
-		if w.announce {
-			w.announced = w.server.put(&store.Entry{Key: w.key(), Object: clone(w.object), Size: w.base.Size})
-			w.announced.Cause = w.announced.Revision + 1
+		if w.modifyBeforeRemoval {
+			w.changeBeforeRemoval = w.server.put(&store.Entry{Key: w.key(), Object: clone(w.object), Size: w.oldEntry.Size})
+			w.changeBeforeRemoval.WriteRevision = w.changeBeforeRemoval.Revision + 1
 		}
 		change, _ := w.server.store.Remove(w.key(), w.server.store.Revision()+1)
 		w.record.After = nil
-		w.server.redefine(change, nil)
+		w.server.updateCRDEndpoints(change, nil)
 		return change
 	})
 }
 
-// commit makes a change if nothing that the attempt relied on has changed.
+// commit calls apply under the server's lock to change the store, and then notifies the trace and the watchers.
+// It returns errConcurrentChange instead if the stored object has changed since the attempt began.
 func (w *write) commit(apply func() store.Change) error {
 	s, key := w.server, w.key()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.store.Entry(key) != w.base || key.Kind == serviceKind && s.serviceRevision.Load() != w.serviceRevision {
-		return errStale
+	if s.store.Entry(key) != w.oldEntry || key.Kind == serviceKind && s.serviceRevision.Load() != w.serviceRevision {
+		return errConcurrentChange
 	}
-	if s.storageOf(key.Kind) == nil {
+	if s.storageEndpoint(key.Kind) == nil {
 		return noSuchPath()
 	}
 	change := apply()
@@ -192,9 +197,9 @@ func (w *write) commit(apply func() store.Change) error {
 		s.serviceRevision.Store(change.Revision)
 	}
 	w.record.Revision = change.Revision
-	w.publish()
-	if w.announce {
-		s.broadcast(w.announced)
+	w.recordInTrace()
+	if w.modifyBeforeRemoval {
+		s.broadcast(w.changeBeforeRemoval)
 	}
 	s.broadcast(change)
 	return nil
@@ -208,13 +213,13 @@ func (s *Server) put(entry *store.Entry) store.Change {
 	return s.store.Put(entry)
 }
 
-// toStorage returns the object in its stored form. It also sets the
-// attempt's object to what a later read would return.
+// toStorage returns w.object as it will be stored, in the storage version, and its
+// encoded size. It also replaces w.object with what a later read would return.
 func (w *write) toStorage() (stored client.Object, size int, err error) {
 	e := w.endpoint
-	if w.prunesLate() {
+	if w.prunesAfterValidation() {
 		prune := func() error { _, err := e.rules.prune(w.object); return err }
-		if err := w.stage(trace.StagePruning, prune); err != nil {
+		if err := w.runStage(trace.StagePruning, prune); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -224,15 +229,16 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	}
 	w.snapshot = nil
 	if e.schema == nil {
-		// Defaulting seldom changes anything this late, so make the snapshot to compare with only if it did.
-		if e.rules.setDefaults(w.object); !same(sent, w.object) {
+		// Apply defaults once more, as reading from etcd does. They seldom change
+		// anything here, so make a snapshot for the trace only if they did.
+		if e.rules.setDefaults(w.object); !sameWhenStored(sent, w.object) {
 			if w.snapshot, _, err = e.reserialize(sent); err != nil {
 				return nil, 0, err
 			}
-			w.credit(trace.StageDefaulting)
+			w.recordStage(trace.StageDefaulting)
 		}
 	} else if e == e.storage && e.schema.LacksDefaultStatus(asUnstructured(w.object)) {
-		w.implied = true
+		w.defaultedOnRead = true
 		w.setDefaults()
 	}
 	if e == e.storage {
@@ -244,10 +250,10 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	if stored, size, err = e.storage.reserialize(stored); err != nil {
 		return nil, 0, err
 	}
-	bare := clone(stored)
+	undefaulted := clone(stored)
 	e.storage.rules.setDefaults(stored)
-	w.implied = e.definition != nil && !same(bare, stored)
-	err = w.stage(trace.StageConversion, func() error {
+	w.defaultedOnRead = e.crd != nil && !sameWhenStored(undefaulted, stored)
+	err = w.runStage(trace.StageConversion, func() error {
 		readBack, err := w.server.convert(w.ctx, stored, e.storage, e)
 		if err == nil {
 			w.object = readBack

@@ -39,11 +39,11 @@ func TestStatusCodes(t *testing.T) {
 		{"unconditional", "PUT", configMaps + "/a", "{metadata: {name: a}, data: {k: v}}", "", 200, `"k":"v"`},
 		{"missing", "PUT", configMaps + "/b", "{metadata: {name: b}}", "", 404, "not found"},
 		{"create on update", "PUT", "/apis/coordination.k8s.io/v1/namespaces/default/leases/b", "{metadata: {name: b}}", "", 201, `"uid"`},
-		{"merge", "PATCH", configMaps + "/a", "{data: {k: v}}", mergePatch, 200, `"k":"v"`},
-		{"strategic", "PATCH", configMaps + "/a", "{data: {k: v}}", strategicPatch, 200, `"k":"v"`},
-		{"operations", "PATCH", configMaps + "/a", "[{op: add, path: /data, value: {k: v}}]", operationPatch, 200, `"k":"v"`},
-		{"failed test", "PATCH", configMaps + "/a", "[{op: test, path: /kind, value: x}]", operationPatch, 422, "rejected"},
-		{"apply with no manager", "PATCH", configMaps + "/a", "{}", applyPatch, 422, "fieldManager"},
+		{"merge", "PATCH", configMaps + "/a", "{data: {k: v}}", mergePatchType, 200, `"k":"v"`},
+		{"strategic", "PATCH", configMaps + "/a", "{data: {k: v}}", strategicPatchType, 200, `"k":"v"`},
+		{"operations", "PATCH", configMaps + "/a", "[{op: add, path: /data, value: {k: v}}]", jsonPatchType, 200, `"k":"v"`},
+		{"failed test", "PATCH", configMaps + "/a", "[{op: test, path: /kind, value: x}]", jsonPatchType, 422, "rejected"},
+		{"apply with no manager", "PATCH", configMaps + "/a", "{}", applyPatchType, 422, "fieldManager"},
 		{"precondition", "DELETE", configMaps + "/a", "{preconditions: {uid: x}}", "", 409, "UID in the precondition"},
 		{"foreground", "DELETE", configMaps + "/a", "{propagationPolicy: Foreground}", "", 200, "foregroundDeletion"},
 		{"collection", "DELETE", configMaps, "", "", 200, "ConfigMapList"},
@@ -63,7 +63,7 @@ func TestEveryStoredKindLists(t *testing.T) {
 	f := newFixture(t, Options{})
 	for _, r := range Resources() {
 		if len(r.Verbs) > 1 {
-			equal(t, "kind", f.expect(200, "GET", "/"+rootOf(r.Kind.GroupVersion())+"/"+r.Plural, "").at("kind"), r.Kind.Kind+"List")
+			equal(t, "kind", f.expect(200, "GET", "/"+apiPathOf(r.Kind.GroupVersion())+"/"+r.Plural, "").at("kind"), r.Kind.Kind+"List")
 		}
 	}
 }
@@ -74,9 +74,9 @@ func TestNoOpWritesStoreNothing(t *testing.T) {
 		api := f.typed.AppsV1().Deployments("default")
 		created := must(api.Create(f.context, deployment("web"), metav1.CreateOptions{}))
 		apply := "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}, status: {replicas: 4}}"
-		applied := f.expect(200, "PATCH", deployments+"/web?fieldManager=m", apply, applyPatch)
+		applied := f.expect(200, "PATCH", deployments+"/web?fieldManager=m", apply, applyPatchType)
 		time.Sleep(time.Minute)
-		f.expect(200, "PATCH", deployments+"/web?fieldManager=m", apply, applyPatch)
+		f.expect(200, "PATCH", deployments+"/web?fieldManager=m", apply, applyPatchType)
 		updated := must(api.Update(f.context, deployment("web"), metav1.UpdateOptions{}))
 		equal(t, "resourceVersion", updated.ResourceVersion, applied.GetResourceVersion())
 		equal(t, "generation", updated.Generation, created.Generation)
@@ -92,7 +92,7 @@ func TestDryRunIsNeitherStoredNorRecorded(t *testing.T) {
 	equal(t, "writes", len(f.writes), 0)
 }
 
-func TestClientStoresWhatTheWireWould(t *testing.T) {
+func TestInProcessClientStoresWhatHTTPWould(t *testing.T) {
 	f := newFixture(t, Options{})
 	pod := &corev1.Pod{ObjectMeta: named("a"), Spec: podSpec()}
 	pod.Spec.Volumes = []corev1.Volume{}
@@ -111,7 +111,7 @@ func TestScaleMovesOwnership(t *testing.T) {
 	scaled := f.lastWrite().After.(*appsv1.Deployment)
 	equal(t, "replicas", *scaled.Spec.Replicas, 3)
 	equal(t, "generation", scaled.Generation, 2)
-	conflict := f.expect(409, "PATCH", deployments+"/web?fieldManager=m", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}}", applyPatch)
+	conflict := f.expect(409, "PATCH", deployments+"/web?fieldManager=m", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}}", applyPatchType)
 	contains(t, conflict.text, `with subresource \"scale\"`)
 }
 
@@ -120,7 +120,7 @@ func TestPodDeletionAndEviction(t *testing.T) {
 	f.create(&corev1.Pod{ObjectMeta: named("a"), Spec: podSpec()})
 	f.expect(201, "POST", pods+"/a/binding", "{metadata: {name: a}, target: {name: node-1}}")
 	f.expect(409, "POST", pods+"/a/binding", "{metadata: {name: a}, target: {name: node-2}}")
-	f.expect(200, "PATCH", pods+"/a/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}", strategicPatch)
+	f.expect(200, "PATCH", pods+"/a/status", "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}", strategicPatchType)
 	f.create(&policyv1.PodDisruptionBudget{ObjectMeta: named("all"), Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{}}})
 	f.expect(429, "POST", pods+"/a/eviction", "{metadata: {name: a}}")
 	equal(t, "grace", f.expect(200, "DELETE", pods+"/a", "").at("metadata.deletionGracePeriodSeconds"), "30")
@@ -143,7 +143,7 @@ func TestVersionsShareAStore(t *testing.T) {
 	const autoscalers = "/namespaces/default/horizontalpodautoscalers"
 	f.expect(201, "POST", "/apis/autoscaling/v2"+autoscalers, `{metadata: {name: a}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web},
 		metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}]}}`)
-	f.expect(200, "PATCH", "/apis/autoscaling/v1"+autoscalers+"/a", "{spec: {targetCPUUtilizationPercentage: 70}}", mergePatch)
+	f.expect(200, "PATCH", "/apis/autoscaling/v1"+autoscalers+"/a", "{spec: {targetCPUUtilizationPercentage: 70}}", mergePatchType)
 	metrics := f.expect(200, "GET", "/apis/autoscaling/v2"+autoscalers+"/a", "").at("spec.metrics")
 	contains(t, metrics, "memory")
 	contains(t, metrics, "70")
@@ -178,18 +178,18 @@ func TestAdmissionIsAttributed(t *testing.T) {
 	equal(t, "withheld labels", f.expect(201, "POST", configMaps, "{metadata: {name: a}}").at("metadata.labels"), "")
 }
 
-// A webhook may call the API, even for the object that it is admitting.
-func TestPatchStartsOverWhenOvertaken(t *testing.T) {
+// A webhook may itself write the object that it is admitting. The outer patch must then be retried, so that both changes are kept.
+func TestPatchIsRetriedAfterAConcurrentWrite(t *testing.T) {
 	var f *fixture
 	overtaken := false
 	f = newFixture(t, Options{Admission: []admission.Plugin{mutator(func(r *admission.Request) error {
 		if r.Operation == admission.Update && !overtaken {
 			overtaken = true
-			f.expect(200, "PATCH", configMaps+"/a", "{data: {inner: x}}", mergePatch)
+			f.expect(200, "PATCH", configMaps+"/a", "{data: {inner: x}}", mergePatchType)
 		}
 		return nil
 	})}})
 	f.create(&corev1.ConfigMap{ObjectMeta: named("a")})
-	equal(t, "data", f.expect(200, "PATCH", configMaps+"/a", "{data: {outer: x}}", mergePatch).at("data"), `{"inner":"x","outer":"x"}`)
+	equal(t, "data", f.expect(200, "PATCH", configMaps+"/a", "{data: {outer: x}}", mergePatchType).at("data"), `{"inner":"x","outer":"x"}`)
 	equal(t, "writes", len(f.writes), 3)
 }

@@ -9,31 +9,31 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Entry is one revision of one object. Neither it nor its object ever changes.
+// Entry is one revision of one stored object. Neither the entry nor its object may be changed.
 type Entry struct {
 	Key      trace.Key
 	Object   client.Object
 	Revision uint64
-	// Size is the length of the object's stored form, or 0 if that is unknown.
+	// Size is the number of bytes that etcd would hold for the object, or 0 if that is unknown.
 	Size int
-	// Implied is whether a real server would store the object without some defaults, and add
+	// DefaultedOnRead is whether a real server would store the object without some defaults, and add
 	// them on each read. Writing such an object back unchanged raises its resourceVersion.
-	Implied bool
+	DefaultedOnRead bool
 
-	// weight estimates its bytes in memory. It is set as the entry is stored.
-	weight int
+	// memoryBytes estimates how much memory the entry uses. Store.Put sets it.
+	memoryBytes int
 
 	mu    sync.Mutex
-	memos []memo
+	cache []cachedValue
 }
 
-type memo struct{ key, value any }
+type cachedValue struct{ key, value any }
 
-// Memo returns what compute derives from the entry, such as an encoding, and
-// remembers it under the key. No lock is held while compute runs.
-func Memo[K comparable, V any](entry *Entry, key K, compute func() (V, error)) (V, error) {
+// Cached returns a value derived from an entry, such as its JSON. It calls compute on first use,
+// and caches the result on the entry under key. No lock is held while compute runs.
+func Cached[K comparable, V any](entry *Entry, key K, compute func() (V, error)) (V, error) {
 	entry.mu.Lock()
-	memos := entry.memos
+	memos := entry.cache
 	entry.mu.Unlock()
 	for _, m := range memos {
 		if known, ok := m.key.(K); ok && known == key {
@@ -43,40 +43,41 @@ func Memo[K comparable, V any](entry *Entry, key K, compute func() (V, error)) (
 	value, err := compute()
 	if err == nil {
 		entry.mu.Lock()
-		entry.memos = append(entry.memos, memo{key, value})
+		entry.cache = append(entry.cache, cachedValue{key, value})
 		entry.mu.Unlock()
 	}
 	return value, err
 }
 
-// Change is one step of the store. Old is nil for a create, and New for a removal.
+// Change is the creation, update or removal of one stored object. Old is nil for a create, and New is nil for a removal.
 type Change struct {
 	Key      trace.Key
 	Old, New *Entry
 	Revision uint64
-	// Cause is set when one write made two changes, such as setting a Pod's deletionTimestamp and then
-	// removing it. The first change then has the revision of the second as its Cause.
-	Cause uint64
+	// WriteRevision is set on the first of two changes that one write makes, such as setting a Pod's deletionTimestamp and
+	// then removing the Pod. It is the second change's revision, under which the trace records the write.
+	WriteRevision uint64
 }
 
-// MaxWeight bounds, in bytes, a store's history and how far a watch may fall behind.
-const MaxWeight = 64 << 20
+// MaxBufferedBytes limits the memory of a store's history of changes, and of the events queued for one watch.
+const MaxBufferedBytes = 64 << 20
 
-// Weight estimates the bytes that holding the change keeps alive.
-func (c Change) Weight() int {
+// MemoryBytes estimates how much memory stays in use while the change is kept in a history or a watch's queue.
+func (c Change) MemoryBytes() int {
 	const overhead = 1 << 10
 	if c.New != nil {
-		return overhead + c.New.weight
+		return overhead + c.New.memoryBytes
 	}
-	return overhead + c.Old.weight
+	return overhead + c.Old.memoryBytes
 }
 
-// weigh estimates an entry's bytes in memory. The object counts twice, to allow for its cached encodings.
-func weigh(entry *Entry) int {
+// estimateBytes estimates how much memory an entry uses. It doubles the object's
+// size, to allow for the encodings that are cached on the entry.
+func estimateBytes(entry *Entry) int {
 	size := entry.Size
 	switch object := entry.Object.(type) {
 	case runtime.Unstructured:
-		size = footprint(object.UnstructuredContent())
+		size = estimateUnstructuredBytes(object.UnstructuredContent())
 	case interface{ Size() int }:
 		if size == 0 {
 			size = object.Size()
@@ -85,9 +86,9 @@ func weigh(entry *Entry) int {
 	return 2 * size
 }
 
-// footprint estimates the memory of an unstructured value. For many small
-// maps that is far more than their JSON.
-func footprint(value any) int {
+// estimateUnstructuredBytes estimates how much memory a decoded JSON value uses.
+// A value with many small maps uses far more than its JSON text.
+func estimateUnstructuredBytes(value any) int {
 	const header, smallMap = 32, 336
 	size := header
 	switch v := value.(type) {
@@ -95,12 +96,12 @@ func footprint(value any) int {
 		size += len(v)
 	case []any:
 		for _, item := range v {
-			size += footprint(item)
+			size += estimateUnstructuredBytes(item)
 		}
 	case map[string]any:
 		size += smallMap
 		for key, field := range v {
-			size += header + len(key) + footprint(field)
+			size += header + len(key) + estimateUnstructuredBytes(field)
 		}
 	}
 	return size

@@ -6,45 +6,46 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// The history forgets its oldest changes beyond this many, or beyond MaxWeight.
-const historyLength = 4096
+// maxHistoryLength is how many changes the history keeps. It keeps fewer if they would exceed MaxBufferedBytes.
+const maxHistoryLength = 4096
 
+// history holds the store's latest changes, oldest first, so that a watch or a list can start from an earlier resourceVersion.
 type history struct {
-	changes []Change
-	weight  int
-	// forgotten holds the latest revision that was dropped from the history. It is kept by
-	// kind, so that a kind with many changes does not expire the watches of other kinds.
-	forgotten map[schema.GroupKind]uint64
+	changes     []Change
+	memoryBytes int
+	// lastDropped holds, for each kind, the revision of the newest change that was dropped from the
+	// history. Tracking it by kind stops a busy kind from expiring the watches of other kinds.
+	lastDropped map[schema.GroupKind]uint64
 }
 
 func (h *history) add(change Change) {
 	h.changes = append(h.changes, change)
-	h.weight += change.Weight()
-	for len(h.changes) > historyLength || h.weight > MaxWeight {
+	h.memoryBytes += change.MemoryBytes()
+	for len(h.changes) > maxHistoryLength || h.memoryBytes > MaxBufferedBytes {
 		oldest := h.changes[0]
-		h.forget(oldest.Key.Kind, oldest.Revision)
-		h.weight -= oldest.Weight()
+		h.markDropped(oldest.Key.Kind, oldest.Revision)
+		h.memoryBytes -= oldest.MemoryBytes()
 		h.changes[0] = Change{}
 		h.changes = h.changes[1:]
 	}
 }
 
-func (h *history) forget(kind schema.GroupKind, revision uint64) {
-	if h.forgotten == nil {
-		h.forgotten = map[schema.GroupKind]uint64{}
+func (h *history) markDropped(kind schema.GroupKind, revision uint64) {
+	if h.lastDropped == nil {
+		h.lastDropped = map[schema.GroupKind]uint64{}
 	}
-	h.forgotten[kind] = max(h.forgotten[kind], revision)
+	h.lastDropped[kind] = max(h.lastDropped[kind], revision)
 }
 
-// Forget drops a kind's history so far.
-func (s *Store) Forget(kind schema.GroupKind) {
+// DropHistory expires a kind's past changes, so that no watch or list of the kind can start from an earlier revision.
+func (s *Store) DropHistory(kind schema.GroupKind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history.forget(kind, s.revision)
+	s.history.markDropped(kind, s.revision)
 }
 
 func (h *history) since(kind schema.GroupKind, revision uint64) ([]Change, bool) {
-	if revision < h.forgotten[kind] {
+	if revision < h.lastDropped[kind] {
 		return nil, false
 	}
 	var changes []Change
@@ -56,15 +57,15 @@ func (h *history) since(kind schema.GroupKind, revision uint64) ([]Change, bool)
 	return changes, true
 }
 
-// Since returns a kind's changes after a revision, oldest first, or false if
-// some of them are forgotten.
-func (s *Store) Since(kind schema.GroupKind, revision uint64) ([]Change, bool) {
+// ChangesSince returns a kind's changes after a revision, oldest first. It reports false if the history no longer has them all.
+func (s *Store) ChangesSince(kind schema.GroupKind, revision uint64) ([]Change, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.history.since(kind, revision)
 }
 
-// EntriesAt is Entries as of an earlier revision, or false if that is forgotten.
+// EntriesAt returns a kind's entries as they were at an earlier revision, in all namespaces if
+// namespace is empty. It reports false if the history no longer goes back that far.
 func (s *Store) EntriesAt(kind schema.GroupKind, namespace string, revision uint64) ([]*Entry, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -72,9 +73,9 @@ func (s *Store) EntriesAt(kind schema.GroupKind, namespace string, revision uint
 	if !ok {
 		return nil, false
 	}
-	entries := slices.Clone(s.shelves[kind])
+	entries := slices.Clone(s.byKind[kind])
 	for _, change := range slices.Backward(changes) {
 		entries, _ = entries.set(change.Key, change.Old)
 	}
-	return entries.in(namespace), true
+	return entries.inNamespace(namespace), true
 }

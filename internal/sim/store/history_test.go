@@ -21,8 +21,8 @@ func TestHistoryIsBoundedInBytes(t *testing.T) {
 		for revision := range uint64(200) {
 			s.Put(&Entry{Object: object, Revision: revision + 1})
 		}
-		_, old := s.Since(trace.Key{}.Kind, 150)
-		if recent, _ := s.Since(trace.Key{}.Kind, 190); old || len(recent) != 10 {
+		_, old := s.ChangesSince(trace.Key{}.Kind, 150)
+		if recent, _ := s.ChangesSince(trace.Key{}.Kind, 190); old || len(recent) != 10 {
 			t.Errorf("%s: it keeps %d revisions of a megabyte each", name, len(s.history.changes))
 		}
 	}

@@ -1,5 +1,5 @@
-// Package store holds immutable objects and their recent history. Its caller
-// picks the revisions, so it can back an API server or mirror one.
+// Package store holds immutable Kubernetes objects and their recent changes. The caller picks the
+// revisions, so a Store can back the simulated API server or hold copies from a real one.
 package store
 
 import (
@@ -17,22 +17,22 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Store is a controller.Reader that is safe for concurrent use.
+// Store holds a cluster's objects in memory. It implements controller.Reader, and is safe for concurrent use.
 type Store struct {
-	mu       sync.RWMutex
-	kinds    []controller.KindInfo
-	shelves  map[schema.GroupKind]shelf
-	owned    map[types.UID]map[trace.Key]*Entry
-	revision uint64
-	history  history
+	mu                sync.RWMutex
+	kinds             []controller.KindInfo
+	byKind            map[schema.GroupKind]sortedEntries
+	dependentsByOwner map[types.UID]map[trace.Key]*Entry
+	revision          uint64
+	history           history
 }
 
 // New returns an empty Store.
 func New() *Store {
-	return &Store{shelves: map[schema.GroupKind]shelf{}, owned: map[types.UID]map[trace.Key]*Entry{}}
+	return &Store{byKind: map[schema.GroupKind]sortedEntries{}, dependentsByOwner: map[types.UID]map[trace.Key]*Entry{}}
 }
 
-// SetKinds sets what Kinds returns.
+// SetKinds replaces the list of kinds that [Store.Kinds] returns, as is needed when a CRD is added or removed.
 func (s *Store) SetKinds(kinds []controller.KindInfo) {
 	sorted := slices.Clone(kinds)
 	slices.SortFunc(sorted, func(a, b controller.KindInfo) int {
@@ -50,26 +50,26 @@ func (s *Store) Kinds() []controller.KindInfo {
 	return slices.Clone(s.kinds)
 }
 
-// Revision is the highest revision so far.
+// Revision returns the revision of the latest change to the store.
 func (s *Store) Revision() uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.revision
 }
 
-// Put stores an entry in place of any other with its key.
+// Put stores an entry, and replaces any existing entry with the same key.
 func (s *Store) Put(entry *Entry) Change {
-	entry.weight = weigh(entry)
+	entry.memoryBytes = estimateBytes(entry)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.apply(entry.Key, entry, entry.Revision)
 }
 
-// Remove takes an object out, and reports whether there was one.
+// Remove deletes the object with the given key, and reports whether it existed.
 func (s *Store) Remove(key trace.Key, revision uint64) (Change, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, found := s.shelves[key.Kind].find(key); !found {
+	if _, found := s.byKind[key.Kind].find(key); !found {
 		return Change{}, false
 	}
 	return s.apply(key, nil, revision), true
@@ -77,7 +77,7 @@ func (s *Store) Remove(key trace.Key, revision uint64) (Change, bool) {
 
 func (s *Store) apply(key trace.Key, entry *Entry, revision uint64) Change {
 	change := Change{Key: key, New: entry, Revision: revision}
-	s.shelves[key.Kind], change.Old = s.shelves[key.Kind].set(key, entry)
+	s.byKind[key.Kind], change.Old = s.byKind[key.Kind].set(key, entry)
 	s.indexOwners(change)
 	s.revision = max(s.revision, revision)
 	s.history.add(change)
@@ -87,18 +87,18 @@ func (s *Store) apply(key trace.Key, entry *Entry, revision uint64) Change {
 func (s *Store) indexOwners(change Change) {
 	if change.Old != nil {
 		for _, owner := range change.Old.Object.GetOwnerReferences() {
-			delete(s.owned[owner.UID], change.Key)
-			if len(s.owned[owner.UID]) == 0 {
-				delete(s.owned, owner.UID)
+			delete(s.dependentsByOwner[owner.UID], change.Key)
+			if len(s.dependentsByOwner[owner.UID]) == 0 {
+				delete(s.dependentsByOwner, owner.UID)
 			}
 		}
 	}
 	if change.New != nil {
 		for _, owner := range change.New.Object.GetOwnerReferences() {
-			if s.owned[owner.UID] == nil {
-				s.owned[owner.UID] = map[trace.Key]*Entry{}
+			if s.dependentsByOwner[owner.UID] == nil {
+				s.dependentsByOwner[owner.UID] = map[trace.Key]*Entry{}
 			}
-			s.owned[owner.UID][change.Key] = change.New
+			s.dependentsByOwner[owner.UID][change.Key] = change.New
 		}
 	}
 }
@@ -107,7 +107,7 @@ func (s *Store) indexOwners(change Change) {
 func (s *Store) Entry(key trace.Key) *Entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	entries := s.shelves[key.Kind]
+	entries := s.byKind[key.Kind]
 	if i, found := entries.find(key); found {
 		return entries[i]
 	}
@@ -119,14 +119,14 @@ func (s *Store) Entry(key trace.Key) *Entry {
 func (s *Store) Entries(kind schema.GroupKind, namespace string) ([]*Entry, uint64) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Clone(s.shelves[kind].in(namespace)), s.revision
+	return slices.Clone(s.byKind[kind].inNamespace(namespace)), s.revision
 }
 
 // Count returns how many objects of a kind there are.
 func (s *Store) Count(kind schema.GroupKind) int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return len(s.shelves[kind])
+	return len(s.byKind[kind])
 }
 
 // Get returns a stored object, or nil.
@@ -141,14 +141,14 @@ func (s *Store) Get(kind schema.GroupKind, namespace, name string) client.Object
 func (s *Store) List(kind schema.GroupKind, namespace string) []client.Object {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return objectsOf(s.shelves[kind].in(namespace))
+	return objectsOf(s.byKind[kind].inNamespace(namespace))
 }
 
 // Dependents lists the objects with an ownerReference to the UID.
 func (s *Store) Dependents(owner types.UID) []client.Object {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return objectsOf(slices.SortedFunc(maps.Values(s.owned[owner]), func(a, b *Entry) int {
+	return objectsOf(slices.SortedFunc(maps.Values(s.dependentsByOwner[owner]), func(a, b *Entry) int {
 		return cmp.Or(compareKinds(a.Key.Kind, b.Key.Kind), ComparePaths(a.Key, b.Key))
 	}))
 }
@@ -168,7 +168,7 @@ func compareKinds(a, b schema.GroupKind) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
 }
 
-// ComparePaths orders keys of one kind as lists do: by "namespace/name".
+// ComparePaths orders the keys of one kind by "namespace/name", which is the order of a Kubernetes list.
 func ComparePaths(a, b trace.Key) int {
 	if a.Namespace != b.Namespace {
 		return cmp.Compare(a.Namespace+"/", b.Namespace+"/")
@@ -176,14 +176,14 @@ func ComparePaths(a, b trace.Key) int {
 	return cmp.Compare(a.Name, b.Name)
 }
 
-// shelf is the sorted entries of one kind.
-type shelf []*Entry
+// sortedEntries holds the entries of one kind, sorted by namespace and name.
+type sortedEntries []*Entry
 
-func (s shelf) find(key trace.Key) (int, bool) {
+func (s sortedEntries) find(key trace.Key) (int, bool) {
 	return slices.BinarySearchFunc(s, key, func(entry *Entry, key trace.Key) int { return ComparePaths(entry.Key, key) })
 }
 
-func (s shelf) in(namespace string) shelf {
+func (s sortedEntries) inNamespace(namespace string) sortedEntries {
 	if namespace == "" {
 		return s
 	}
@@ -192,8 +192,8 @@ func (s shelf) in(namespace string) shelf {
 	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].Key.Namespace != namespace })]
 }
 
-// set puts the entry at the key, or clears the key if entry is nil.
-func (s shelf) set(key trace.Key, entry *Entry) (updated shelf, old *Entry) {
+// set stores entry under key, or removes the key if entry is nil. old is the entry that was there before, or nil.
+func (s sortedEntries) set(key trace.Key, entry *Entry) (updated sortedEntries, old *Entry) {
 	i, found := s.find(key)
 	switch {
 	case found && entry != nil:

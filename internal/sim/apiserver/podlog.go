@@ -8,9 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// container returns the Pod and the container that a log or exec request is for.
-func (c *call) container() (*corev1.Pod, string, error) {
-	entry, err := c.stored()
+// podAndContainer returns the Pod and the container that a log or exec request is for.
+func (c *httpCall) podAndContainer() (*corev1.Pod, string, error) {
+	entry, err := c.storedEntry()
 	if err != nil {
 		return nil, "", err
 	}
@@ -33,13 +33,13 @@ func (c *call) container() (*corev1.Pod, string, error) {
 	return pod.DeepCopy(), name, nil
 }
 
-func (c *call) serveLog() (response, error) {
-	pod, container, err := c.container()
+func (c *httpCall) serveLog() (response, error) {
+	pod, container, err := c.podAndContainer()
 	if err != nil {
 		return response{}, err
 	}
 	if c.server.options.Log == nil {
-		c.server.unsupported(c.ctx, false, "pods/log, which was answered with an empty log")
+		c.server.reportUnsupported(c.ctx, false, "pods/log, which was answered with an empty log")
 		return sendText("")
 	}
 	return sendText(c.server.options.Log(pod, container))

@@ -18,25 +18,26 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// moody is a plugin whose answer the test changes between requests.
-type moody struct{ label, refusal string }
+// switchablePlugin is an admission plugin that sets a label, and refuses the
+// write if refusal is set. The test changes both between requests.
+type switchablePlugin struct{ label, refusal string }
 
-func (*moody) Name() string { return "moody" }
+func (*switchablePlugin) Name() string { return "moody" }
 
-func (m *moody) Mutate(_ context.Context, request *admission.Request) error {
+func (m *switchablePlugin) Mutate(_ context.Context, request *admission.Request) error {
 	request.Object.SetLabels(map[string]string{"mood": m.label})
 	return nil
 }
 
-func (m *moody) Validate(context.Context, *admission.Request) error {
+func (m *switchablePlugin) Validate(context.Context, *admission.Request) error {
 	if m.refusal != "" {
 		return errors.New(m.refusal)
 	}
 	return nil
 }
 
-// describeWrite renders a write for comparison. It leaves out the managedFields times within the stages,
-// since the shortcut for a repeated request reuses the stages of the earlier one.
+// describeWrite renders a write for comparison. It leaves managedFields out of the
+// stages, because a cached no-op request reuses stages with older times.
 func describeWrite(w *trace.Write) string {
 	text := fmt.Sprintln(w.Verb, w.Revision, w.RefusedBy, string(must(marshalJSON(w.After))))
 	for _, stage := range w.Stages {
@@ -51,17 +52,17 @@ func TestARepeatedRequestGetsTheAnswerOfTheWholePipeline(t *testing.T) {
 	const template = `"selector":{"matchLabels":{"app":"a"}},"template":{"metadata":{"labels":{"app":"a"}},"spec":{"containers":[{"name":"app","image":"app:1"}]}}`
 	const aDeployment, aWidget = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"a"},`, `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"a"},`
 	requests := []struct{ method, path, media, body string }{
-		{"PATCH", deployments + "/a?fieldManager=one&force=true", applyPatch, aDeployment + `"spec":{"replicas":2,` + template + `}}`},
-		{"PATCH", widgets + "/a?fieldManager=one&force=true", applyPatch, aWidget + `"spec":{"color":"red"}}`},
+		{"PATCH", deployments + "/a?fieldManager=one&force=true", applyPatchType, aDeployment + `"spec":{"replicas":2,` + template + `}}`},
+		{"PATCH", widgets + "/a?fieldManager=one&force=true", applyPatchType, aWidget + `"spec":{"color":"red"}}`},
 		{"PUT", deployments + "/a", "application/json", aDeployment + `"spec":{` + template + `}}`},
-		{"PATCH", deployments + "/a", strategicPatch, `{"spec":{"revisionHistoryLimit":null}}`},
-		{"PATCH", deployments + "/a?dryRun=All", mergePatch, `{"spec":{"replicas":2}}`},
-		{"PATCH", widgets + "/a", mergePatch, `{"spec":{"size":null},"status":{"size":3}}`},
-		{"PATCH", widgets + "/a/status", mergePatch, `{"spec":{"size":null},"status":{"size":3}}`},
-		{"PATCH", widgets + "/a", mergePatch, `{"spec":{"unknown":1}}`},
+		{"PATCH", deployments + "/a", strategicPatchType, `{"spec":{"revisionHistoryLimit":null}}`},
+		{"PATCH", deployments + "/a?dryRun=All", mergePatchType, `{"spec":{"replicas":2}}`},
+		{"PATCH", widgets + "/a", mergePatchType, `{"spec":{"size":null},"status":{"size":3}}`},
+		{"PATCH", widgets + "/a/status", mergePatchType, `{"spec":{"size":null},"status":{"size":3}}`},
+		{"PATCH", widgets + "/a", mergePatchType, `{"spec":{"unknown":1}}`},
 	}
 	synctest.Test(t, func(t *testing.T) {
-		plugin := &moody{label: "calm"}
+		plugin := &switchablePlugin{label: "calm"}
 		var servers [2]*fixture
 		for i := range servers {
 			servers[i] = newFixture(t, Options{})
@@ -85,7 +86,8 @@ func TestARepeatedRequestGetsTheAnswerOfTheWholePipeline(t *testing.T) {
 			time.Sleep(700 * time.Millisecond)
 			var got [2]string
 			for i, f := range servers {
-				// Trailing spaces make each body new to the second server, so that it never takes the shortcut.
+				// The second server gets a different number of trailing spaces each
+				// round, so that it never finds the request in its no-op cache.
 				r := must(http.NewRequestWithContext(t.Context(), request.method, request.path, strings.NewReader(request.body+strings.Repeat(" ", i*round))))
 				r.Header.Set("Content-Type", request.media)
 				answer := must(f.RoundTrip(r))
