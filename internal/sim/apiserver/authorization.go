@@ -182,7 +182,7 @@ func (s Sender) CheckEscalation(verb trace.Verb, object, old client.Object) erro
 	if escalation == nil {
 		return nil
 	}
-	s.recordDenial(escalation.Lacks)
+	s.recordDenial(escalation.MissingPermission)
 	return escalation.Refusal
 }
 

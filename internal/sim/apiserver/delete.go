@@ -186,7 +186,7 @@ func (w *write) propagationPolicy(options *metav1.DeleteOptions) metav1.Deletion
 		return *options.PropagationPolicy
 	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
 		return metav1.DeletePropagationForeground
-	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents), w.endpoint.hasTrait(orphanByDefault), w.removedVersion.Orphans():
+	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents), w.endpoint.hasTrait(orphanByDefault), w.removedVersion.OrphansByDefault():
 		return metav1.DeletePropagationOrphan
 	}
 	return metav1.DeletePropagationBackground

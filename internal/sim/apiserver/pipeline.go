@@ -168,7 +168,7 @@ func (w *write) prepareAndValidate() error {
 		w.dropDuplicateOwners()
 		err := rules.prepare(w.object, w.old, subresource, w.server.store)
 		w.setCSRRequester()
-		w.removedVersion.Keep(w.object, w.snapshot)
+		w.removedVersion.RestoreFields(w.object, w.snapshot)
 		return err
 	})
 	if err != nil {

@@ -187,11 +187,11 @@ func convertApplyBodyToCurrent(version *removed.Version, sent *unstructured.Unst
 // invalid in the current version, so that such an object can still be updated.
 func (w *write) filterErrorsForRemovedVersion(errs field.ErrorList) field.ErrorList {
 	if w.removedVersion != nil || w.old == nil || len(errs) == 0 {
-		return w.removedVersion.Forgive(w.object, errs)
+		return w.removedVersion.FilterErrors(w.object, errs)
 	}
 	for _, version := range w.server.release.removedVersions {
 		if version.Current == w.endpoint.Kind && len(w.endpoint.rules.validate(w.ctx, w.old, w.old, "")) > 0 {
-			return version.Forgive(w.object, errs)
+			return version.FilterErrors(w.object, errs)
 		}
 	}
 	return errs

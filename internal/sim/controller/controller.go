@@ -1,5 +1,5 @@
-// Package controller defines the interfaces of the simulated cluster's controllers,
-// Kubernetes' own and a platform's, and the work queue that runs them.
+// Package controller defines the interfaces of the controllers built into the simulated cluster, such as
+// Kubernetes' Deployment controller or a platform's. It also has the work queue that runs them.
 package controller
 
 import (
@@ -17,14 +17,13 @@ import (
 // Key identifies an object.
 type Key = trace.Key
 
-// Reader reads stored objects. Built-in kinds come as their Go type in the
-// preferred version, and custom resources as *unstructured.Unstructured, with
-// apiVersion and kind set. Objects are shared: copy one before changing it.
-// Lists are sorted by kind, namespace and name.
+// Reader reads the cluster's stored objects. Built-in kinds come as their Go type in the preferred
+// version, and custom resources as *unstructured.Unstructured. Both have apiVersion and kind set. Objects
+// are shared, so copy one before changing it. Lists are sorted by kind, namespace and name.
 type Reader interface {
 	// Get returns nil if there is no such object.
 	Get(kind schema.GroupKind, namespace, name string) client.Object
-	// List covers all namespaces if namespace is empty.
+	// List returns a kind's objects in one namespace, or in all of them if namespace is empty.
 	List(kind schema.GroupKind, namespace string) []client.Object
 	// Dependents lists the objects with an ownerReference to the UID.
 	Dependents(owner types.UID) []client.Object
@@ -35,16 +34,16 @@ type Reader interface {
 // KindInfo describes a served kind.
 type KindInfo struct {
 	Kind schema.GroupVersionKind
-	// Resource is its plural, such as "deployments".
+	// Resource is the kind's plural name in URLs, such as "deployments".
 	Resource   string
 	Namespaced bool
-	// RemovedVersions are the apiVersions in which an older release also serves the kind.
+	// RemovedVersions are the old apiVersions, such as "batch/v1beta1", in which the simulated release also serves the kind.
 	RemovedVersions []string
 }
 
-// Client writes through the whole pipeline, as one actor. It does not change its arguments, and
-// returns shared objects and API status errors. Typed arguments need no apiVersion or kind. The
-// reason says why the write is made, for the report: "replicas is 2 and 1 Pod is active".
+// Client writes objects as one controller, through the API server's defaulting, admission and validation. It does not
+// change its arguments, and typed ones need no apiVersion or kind. The objects that it returns are shared, and must not
+// be changed. Each reason explains the write in reports, such as "replicas is 2 and 1 Pod is active".
 type Client interface {
 	Reader
 	Create(object client.Object, reason string) (client.Object, error)
@@ -57,17 +56,18 @@ type Client interface {
 	// GetScale and SetScale use the scale subresource of any kind that has one.
 	GetScale(key Key) (*autoscalingv1.Scale, error)
 	SetScale(key Key, replicas int32, reason string) error
-	// NotSimulated adds a note to the result about something that the real controller would have done.
+	// NotSimulated tells the user, in the run's result, about something that
+	// the real controller would have done and this one does not.
 	NotSimulated(what string)
 }
 
-// Event is a stored change. Old is nil for a create and New for a removal.
+// Event is a change to a stored object. Old is nil for a create, and New is nil for a removal.
 type Event struct {
 	Old, New client.Object
 	Revision uint64
 }
 
-// Object returns the latest form of the object.
+// Object returns the object after the change, or its last state if it was removed.
 func (e Event) Object() client.Object {
 	if e.New != nil {
 		return e.New
@@ -75,30 +75,30 @@ func (e Event) Object() client.Object {
 	return e.Old
 }
 
-// Controller simulates one of Kubernetes' or a platform's controllers. Wake and Sync depend only
-// on the stored objects and the clock. It keeps no state, so runs can share it.
+// Controller simulates one of Kubernetes' or a platform's controllers. It must keep no state, because
+// runs share it. So Wake and Sync may depend only on the stored objects and the clock.
 type Controller interface {
 	// Name is the controller's name in reports, and its field manager.
 	Name() string
-	// Wake returns the keys to sync because of an event.
+	// Wake returns the keys of the objects to sync because of an event, as the event handler of a real controller would.
 	Wake(reader Reader, event Event) []Key
-	// Sync acts on one key. It is called again after the returned delay if that
-	// is positive, and with backoff if it fails.
+	// Sync reconciles one object. If again is positive, Sync is called again
+	// after that delay. If it fails, it is retried with backoff.
 	Sync(writer Client, key Key) (again time.Duration, err error)
 }
 
-// Get returns the object as a T, and whether it exists.
+// Get returns a stored object as a T. It reports false if the object does not exist or has another type.
 func Get[T client.Object](reader Reader, key Key) (T, bool) {
 	object, ok := reader.Get(key.Kind, key.Namespace, key.Name).(T)
 	return object, ok
 }
 
-// List returns the objects of a kind as Ts.
+// List returns a kind's stored objects as a []T. An empty namespace means all namespaces.
 func List[T client.Object](reader Reader, kind schema.GroupKind, namespace string) []T {
 	return Only[T](reader.List(kind, namespace))
 }
 
-// Only keeps the objects that are Ts.
+// Only returns the objects whose Go type is T.
 func Only[T client.Object](objects []client.Object) []T {
 	typed := make([]T, 0, len(objects))
 	for _, object := range objects {

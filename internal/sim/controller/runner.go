@@ -17,109 +17,111 @@ import (
 const (
 	firstBackoff = 5 * time.Millisecond
 	maxBackoff   = 5 * time.Minute
-	// A key may sync freeSyncs times with no delay, and after that once a second, so that
-	// virtual time still passes while a controller loops.
-	freeSyncs = 100
-	// A controller that has fallen behind catches up after this many times its latency.
+	// syncBurst is how many times a key may be synced with no delay. After that it is synced
+	// once a second, so that virtual time still passes while a controller loops.
+	syncBurst = 100
+	// backlogLatencies is how long a controller with a Runner.Latency takes to work off a backlog, as a multiple of that latency.
 	backlogLatencies = 10
 )
 
 // Runner is the work queue of a set of controllers. Observe may be called from
-// any goroutine, and the other methods from one at a time.
+// any goroutine. The other methods must not be called concurrently.
 type Runner struct {
-	// Latency models the client rate limit of the named controllers. Each takes that long to see a
-	// new object, and to see any change once it has fallen behind: see delay.
+	// Latency simulates client-side rate limits, by controller name. A controller takes this long to see a
+	// new object. While it has a backlog, it takes this long to see any change: see latencyFor.
 	Latency map[string]time.Duration
-	// Slowed names the controllers that wait for SlowedBy before they sync the same key again.
+	// Slowed names the controllers that must wait for SlowedBy between two syncs of the same key.
 	Slowed   []string
 	SlowedBy time.Duration
-	// Postponed, if set, may delay a requeue. It gets the time of the sync that asked for the requeue
-	// and the time that it is due, and returns when it should run.
+	// Postponed, if set, may delay a requeue, and returns when the requeue should run. set is the
+	// time of the sync that asked for it, and due is the time that was asked for.
 	Postponed func(actor trace.Actor, subject string, set, due time.Time) time.Time
 	// Failed, if set, is called for each sync that fails. The sync is retried anyway.
 	Failed func(error)
 
-	reader    Reader
-	clientFor func(trace.Origin) Client
-	members   []member
+	reader      Reader
+	clientFor   func(trace.Origin) Client
+	controllers []registeredController
 
-	mu      sync.Mutex
-	events  []Event
-	arrived chan struct{}
+	mu           sync.Mutex
+	events       []Event
+	eventArrived chan struct{}
 
-	tasks  map[taskKey]*task
-	queue  taskQueue
-	queued uint64
-	// racing holds the queued syncs of owners whose dependent has just been deleted. They race
-	// with the operator, which may recreate the dependent. See Urgent.
-	racing []*task
+	tasks     map[taskKey]*task
+	queue     taskQueue
+	lastOrder uint64
+	// urgentTasks holds the queued syncs of owners that have just had a dependent deleted. They
+	// must run before the operator can recreate the dependent: see Runner.Urgent.
+	urgentTasks []*task
 }
 
-type member struct {
+type registeredController struct {
 	role       trace.Role
 	controller Controller
-	// behindUntil is when the controller will have worked off its backlog. newest holds, by
-	// owner UID, the task that was last queued because a dependent was created.
-	behindUntil time.Time
-	newest      map[types.UID]*task
+	// behindUntil is when the controller will have worked off its backlog. lastCreateTask maps an
+	// owner's UID to the task that was queued for its most recently created dependent.
+	behindUntil    time.Time
+	lastCreateTask map[types.UID]*task
 }
 
 type taskKey struct {
-	member int
-	key    Key
+	controllerIndex int
+	key             Key
 }
 
+// task is the work queue's state for one key of one controller. It is kept between syncs, for backoff and rate limiting.
 type task struct {
 	taskKey
-	due      time.Time
-	order    uint64
-	index    int // in the queue, or -1
-	wake     trace.Wake
-	failures int
-	// paidUntil rate-limits the key. Each sync moves it one second later, and the next sync
-	// waits while it is more than freeSyncs seconds in the future.
-	paidUntil time.Time
+	due       time.Time
+	order     uint64
+	heapIndex int // the position in Runner.queue, or -1 if the task is not queued
+	wake      trace.Wake
+	failures  int
+	// bucketFullAt is the key's rate limiter, a token bucket of syncBurst tokens that gains one a second. Each sync moves
+	// this time one second later. The next sync waits while it is more than syncBurst seconds in the future.
+	bucketFullAt time.Time
 }
 
 // NewRunner returns a Runner whose controllers write through clientFor.
 func NewRunner(reader Reader, clientFor func(trace.Origin) Client) *Runner {
-	return &Runner{reader: reader, clientFor: clientFor, tasks: map[taskKey]*task{}, arrived: make(chan struct{}, 1)}
+	return &Runner{reader: reader, clientFor: clientFor, tasks: map[taskKey]*task{}, eventArrived: make(chan struct{}, 1)}
 }
 
-// Add registers controllers. They see the events that no Step has taken yet.
+// Add registers controllers. They also get the observed events that have not been handed to any controller yet.
 func (r *Runner) Add(role trace.Role, controllers ...Controller) {
 	for _, controller := range controllers {
-		r.members = append(r.members, member{role: role, controller: controller, newest: map[types.UID]*task{}})
+		r.controllers = append(r.controllers, registeredController{role: role, controller: controller, lastCreateTask: map[types.UID]*task{}})
 	}
 }
 
-// Observe queues a stored change. It neither blocks nor reads the cluster.
+// Observe queues a change to a stored object, to be handed to the controllers later. It neither
+// blocks nor reads the cluster, so the API server may call it with its lock held.
 func (r *Runner) Observe(event Event) {
 	r.mu.Lock()
 	r.events = append(r.events, event)
 	r.mu.Unlock()
 	select {
-	case r.arrived <- struct{}{}:
+	case r.eventArrived <- struct{}{}:
 	default:
 	}
 }
 
-// Due returns when the next sync should run, if there is one.
+// Due returns when the next sync should run. It reports false if no sync is queued.
 func (r *Runner) Due() (time.Time, bool) {
-	r.dispatch()
+	r.queueObservedEvents()
 	if len(r.queue) == 0 {
 		return time.Time{}, false
 	}
 	return r.queue[0].due, true
 }
 
-// Urgent reports whether a sync must run before the controllers under test get the event
-// that caused it. That lets the garbage collector finish a foreground deletion before a
-// child is recreated, as the real one does unless it has fallen behind.
+// Urgent reports whether a queued sync must run before the controllers under test get their next event.
+// That lets the garbage collector finish a foreground deletion before an operator recreates the deleted
+// dependent. A real garbage collector also wins that race, unless it has a backlog.
 func (r *Runner) Urgent() bool {
-	r.dispatch()
-	r.racing = slices.DeleteFunc(r.racing, func(t *task) bool { return t.index < 0 || t.due.After(time.Now()) })
-	return len(r.racing) > 0
+	r.queueObservedEvents()
+	r.urgentTasks = slices.DeleteFunc(r.urgentTasks, func(t *task) bool { return t.heapIndex < 0 || t.due.After(time.Now()) })
+	return len(r.urgentTasks) > 0
 }
 
 func isOwner(key Key, dependent client.Object) bool {
@@ -137,14 +139,14 @@ func (r *Runner) Step() bool {
 	}
 	t := r.queue[0]
 	heap.Pop(&r.queue)
-	if t.paidUntil.Before(now) {
-		t.paidUntil = now
+	if t.bucketFullAt.Before(now) {
+		t.bucketFullAt = now
 	}
-	t.paidUntil = t.paidUntil.Add(time.Second)
+	t.bucketFullAt = t.bucketFullAt.Add(time.Second)
 
-	m := r.members[t.member]
+	m := r.controllers[t.controllerIndex]
 	if slices.Contains(r.Slowed, m.controller.Name()) {
-		t.paidUntil = now.Add(r.SlowedBy + freeSyncs*time.Second)
+		t.bucketFullAt = now.Add(r.SlowedBy + syncBurst*time.Second)
 	}
 	origin := trace.Origin{Actor: trace.Actor{Role: m.role, Name: m.controller.Name()}, Subject: t.key.Path(), Wake: t.wake}
 	again, err := m.controller.Sync(r.clientFor(origin), t.key)
@@ -179,79 +181,79 @@ func (r *Runner) Run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-r.arrived:
+		case <-r.eventArrived:
 		case <-alarm:
 		}
 	}
 }
 
-func (r *Runner) dispatch() {
+func (r *Runner) queueObservedEvents() {
 	r.mu.Lock()
 	events := r.events
 	r.events = nil
 	r.mu.Unlock()
 	for _, event := range events {
 		wake := trace.Wake{Trigger: trace.ByEvent, Revision: event.Revision}
-		for i, m := range r.members {
+		for i, m := range r.controllers {
 			for _, key := range m.controller.Wake(r.reader, event) {
 				id := taskKey{i, key}
 				if r.tasks[id] == nil {
-					r.tasks[id] = &task{taskKey: id, index: -1}
+					r.tasks[id] = &task{taskKey: id, heapIndex: -1}
 				}
 				t := r.tasks[id]
-				delay := r.delay(&r.members[i], t, event)
-				if delay > 0 && event.New == nil && t.index >= 0 {
-					// Postpone a sync that is already due. It would see the removal at once,
-					// before anyone could recreate the object.
-					heap.Remove(&r.queue, t.index)
+				delay := r.latencyFor(&r.controllers[i], t, event)
+				if delay > 0 && event.New == nil && t.heapIndex >= 0 {
+					// An object was removed while the controller has a backlog, so delay the sync that is already queued too.
+					// Otherwise that sync would see the removal at once, before an operator could recreate the object.
+					heap.Remove(&r.queue, t.heapIndex)
 				}
 				r.schedule(t, time.Now().Add(delay), wake)
 				if delay == 0 && event.New == nil && r.Latency[m.controller.Name()] > 0 && isOwner(key, event.Old) {
-					r.racing = append(r.racing, t)
+					r.urgentTasks = append(r.urgentTasks, t)
 				}
 			}
 		}
 	}
 }
 
-// delay models the real garbage collector's rate limit. The collector keeps up with an operator
-// that recreates one child, so a foreground deletion ends within a few rounds. Several children use
-// up its burst of requests, and from then on the operator is faster.
-func (r *Runner) delay(m *member, t *task, event Event) time.Duration {
+// latencyFor returns how long a controller takes to see an event. It simulates the real garbage collector's rate
+// limit. That collector keeps up with an operator that recreates one dependent, so a foreground deletion soon
+// ends. With several dependents it builds a backlog, and the operator is faster from then on.
+func (r *Runner) latencyFor(m *registeredController, t *task, event Event) time.Duration {
 	latency, now := r.Latency[m.controller.Name()], time.Now()
 	if latency == 0 || event.Old != nil && !now.Before(m.behindUntil) {
 		return 0
 	}
 	if event.Old == nil {
 		for _, owner := range event.New.GetOwnerReferences() {
-			if sibling := m.newest[owner.UID]; sibling != nil && sibling != t && sibling.index >= 0 {
+			if sibling := m.lastCreateTask[owner.UID]; sibling != nil && sibling != t && sibling.heapIndex >= 0 {
 				m.behindUntil = now.Add(backlogLatencies * latency)
 			}
-			m.newest[owner.UID] = t
+			m.lastCreateTask[owner.UID] = t
 		}
 	}
 	return latency
 }
 
-// schedule queues a task, or moves a queued one to an earlier time. Forgetting the later time is
-// safe: if the key still needs a requeue, the earlier sync asks for it again.
+// schedule queues a task, or moves an already queued task to an earlier time. Losing the later
+// time is safe: if the key still needs a requeue, the earlier sync asks for it again.
 func (r *Runner) schedule(t *task, due time.Time, wake trace.Wake) {
-	if earliest := t.paidUntil.Add(-freeSyncs * time.Second); due.Before(earliest) {
+	if earliest := t.bucketFullAt.Add(-syncBurst * time.Second); due.Before(earliest) {
 		due = earliest
 	}
-	if t.index >= 0 && !due.Before(t.due) {
+	if t.heapIndex >= 0 && !due.Before(t.due) {
 		return
 	}
-	r.queued++
-	t.due, t.order, t.wake = due, r.queued, wake
-	if t.index >= 0 {
-		heap.Fix(&r.queue, t.index)
+	r.lastOrder++
+	t.due, t.order, t.wake = due, r.lastOrder, wake
+	if t.heapIndex >= 0 {
+		heap.Fix(&r.queue, t.heapIndex)
 	} else {
 		heap.Push(&r.queue, t)
 	}
 }
 
-// taskQueue is a heap by due time, then by arrival.
+// taskQueue is a heap of tasks, ordered by due time and then by when they were queued.
 type taskQueue []*task
 
 func (q *taskQueue) Len() int { return len(*q) }
@@ -264,18 +266,18 @@ func (q *taskQueue) Less(i, j int) bool {
 func (q *taskQueue) Swap(i, j int) {
 	s := *q
 	s[i], s[j] = s[j], s[i]
-	s[i].index, s[j].index = i, j
+	s[i].heapIndex, s[j].heapIndex = i, j
 }
 
 func (q *taskQueue) Push(x any) {
 	t := x.(*task)
-	t.index = len(*q)
+	t.heapIndex = len(*q)
 	*q = append(*q, t)
 }
 
 func (q *taskQueue) Pop() any {
 	t := (*q)[len(*q)-1]
 	*q = (*q)[:len(*q)-1]
-	t.index = -1
+	t.heapIndex = -1
 	return t
 }

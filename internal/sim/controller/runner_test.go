@@ -13,14 +13,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-type scripted func() (time.Duration, error)
+type funcController func() (time.Duration, error)
 
-func (scripted) Name() string                              { return "scripted" }
-func (scripted) Wake(_ Reader, e Event) []Key              { return []Key{{Name: e.Object().GetName()}} }
-func (s scripted) Sync(Client, Key) (time.Duration, error) { return s() }
+func (funcController) Name() string                              { return "scripted" }
+func (funcController) Wake(_ Reader, e Event) []Key              { return []Key{{Name: e.Object().GetName()}} }
+func (s funcController) Sync(Client, Key) (time.Duration, error) { return s() }
 
-// syncTimes wakes a controller twice at once, and returns when its first n syncs ran.
-func syncTimes(t *testing.T, n int, latency time.Duration, sync scripted) (times []time.Duration) {
+// syncTimes gives a controller two events for the same Pod, and returns how long after the start its first n syncs ran.
+func syncTimes(t *testing.T, n int, latency time.Duration, sync funcController) (times []time.Duration) {
 	synctest.Test(t, func(*testing.T) {
 		runner, start := NewRunner(nil, func(trace.Origin) Client { return nil }), time.Now()
 		runner.Latency = map[string]time.Duration{sync.Name(): latency}
@@ -41,7 +41,7 @@ func TestRunnerTiming(t *testing.T) {
 	const ms = time.Millisecond
 	for name, test := range map[string]struct {
 		latency time.Duration
-		sync    scripted
+		sync    funcController
 		want    []time.Duration
 	}{
 		"events coalesce":    {0, func() (time.Duration, error) { return 0, nil }, []time.Duration{0}},
@@ -55,8 +55,8 @@ func TestRunnerTiming(t *testing.T) {
 }
 
 func TestALoopingControllerLetsTimePass(t *testing.T) {
-	times := syncTimes(t, freeSyncs+11, 0, func() (time.Duration, error) { return time.Nanosecond, nil })
-	if times[freeSyncs] > time.Millisecond || times[freeSyncs+10] != 10*time.Second {
-		t.Errorf("the last free sync ran at %s, and the tenth after it at %s", times[freeSyncs], times[freeSyncs+10])
+	times := syncTimes(t, syncBurst+11, 0, func() (time.Duration, error) { return time.Nanosecond, nil })
+	if times[syncBurst] > time.Millisecond || times[syncBurst+10] != 10*time.Second {
+		t.Errorf("the last free sync ran at %s, and the tenth after it at %s", times[syncBurst], times[syncBurst+10])
 	}
 }

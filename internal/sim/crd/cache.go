@@ -9,25 +9,25 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// cacheSize covers the CRDs of the largest operators several times over.
+// cacheSize is the number of cached results. It is several times what the operators with the most CRDs need.
 const cacheSize = 512
 
-// cache shares the costly work on a CRD's spec between the runs of a process.
-// Its values hold no channels or timers, so they may cross synctest bubbles.
+// cache holds compiled CRD schemas and validation results, which are slow to compute, for all runs in the process.
+// Its values hold no channels or timers, so runs in different testing/synctest bubbles can share them.
 var cache = sync.OnceValue(func() *lru.Cache { return lru.New(cacheSize) })
 
-type digest [sha256.Size]byte
+type specDigest [sha256.Size]byte
 
-func digestOf(spec *apiextensionsv1.CustomResourceDefinitionSpec) (digest, error) {
+func digestOf(spec *apiextensionsv1.CustomResourceDefinitionSpec) (specDigest, error) {
 	content, err := spec.Marshal()
 	if err != nil {
-		return digest{}, fmt.Errorf("encoding the CRD's spec: %w", err)
+		return specDigest{}, fmt.Errorf("encoding the CRD's spec: %w", err)
 	}
 	return sha256.Sum256(content), nil
 }
 
-// cached returns the value for a key, and computes it if there is none. Two
-// callers may both compute it: neither waits for the other.
+// cached returns the cached value for a key, and calls compute if there is none. It takes
+// no lock around compute, so concurrent callers may each compute the value.
 func cached[K comparable, V any](key K, compute func() V) V {
 	if value, ok := cache().Get(key); ok {
 		return value.(V)

@@ -1,6 +1,5 @@
-// Package crd gives custom resources their behaviour: pruning, defaulting and
-// validation by apiextensions-apiserver's schema packages. It also checks and
-// establishes CustomResourceDefinitions themselves.
+// Package crd prunes, defaults and validates custom resources, with the schema packages of
+// k8s.io/apiextensions-apiserver. It also validates CustomResourceDefinitions themselves, and sets their status.
 package crd
 
 import (
@@ -24,19 +23,18 @@ import (
 type Schema struct {
 	Kind       schema.GroupVersionKind
 	Namespaced bool
-	// Version is the CRD's entry for this version, and Structural its schema.
-	// Neither may be changed.
+	// Version is this version's entry in the CRD's spec.versions, and Structural is its structural schema. Neither may be changed.
 	Version    *apiextensionsv1.CustomResourceDefinitionVersion
 	Structural *structuralschema.Structural
 
-	// keepsUnknown is set for a CRD with preserveUnknownFields, as v1beta1 allowed. Only metadata is pruned then.
-	keepsUnknown  bool
-	whole, status validation.SchemaValidator
-	rules         func() *cel.Validator
-	types         func() (managedfields.TypeConverter, error)
+	// preservesUnknownFields is the CRD's spec.preserveUnknownFields, which v1beta1 allowed. If it is set, only metadata is pruned.
+	preservesUnknownFields           bool
+	objectValidator, statusValidator validation.SchemaValidator
+	celValidator                     func() *cel.Validator
+	typeConverter                    func() (managedfields.TypeConverter, error)
 }
 
-// Compile returns the schema of one version. Results are cached by content.
+// Compile returns the schema of one version of a CRD. CRDs with the same spec share a cached result.
 func Compile(definition *apiextensionsv1.CustomResourceDefinition, version string) (*Schema, error) {
 	schemas, err := CompileAll(definition)
 	if err != nil {
@@ -50,8 +48,8 @@ func Compile(definition *apiextensionsv1.CustomResourceDefinition, version strin
 	return nil, fmt.Errorf("CRD %s has no version %q", definition.Name, version)
 }
 
-// CompileAll returns the schemas of all versions, in the CRD's order. The
-// slice is shared.
+// CompileAll returns the schemas of all the CRD's versions, in the order of
+// spec.versions. The slice is cached, and must not be changed.
 func CompileAll(definition *apiextensionsv1.CustomResourceDefinition) ([]*Schema, error) {
 	type compiled struct {
 		schemas []*Schema
@@ -77,12 +75,12 @@ func compileSpec(spec *apiextensionsv1.CustomResourceDefinitionSpec) ([]*Schema,
 	for i := range spec.Versions {
 		version := &spec.Versions[i]
 		schemas[i] = &Schema{
-			Kind:       schema.GroupVersionKind{Group: spec.Group, Version: version.Name, Kind: spec.Names.Kind},
-			Namespaced: spec.Scope != apiextensionsv1.ClusterScoped,
-			Version:    version,
-			types:      types,
+			Kind:          schema.GroupVersionKind{Group: spec.Group, Version: version.Name, Kind: spec.Names.Kind},
+			Namespaced:    spec.Scope != apiextensionsv1.ClusterScoped,
+			Version:       version,
+			typeConverter: types,
 
-			keepsUnknown: spec.PreserveUnknownFields,
+			preservesUnknownFields: spec.PreserveUnknownFields,
 		}
 		if err := schemas[i].compile(); err != nil {
 			return nil, fmt.Errorf("spec.versions[%d].schema.openAPIV3Schema: %w", i, err)
@@ -98,12 +96,12 @@ func (s *Schema) compile() error {
 		if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(s.Version.Schema.OpenAPIV3Schema, props, nil); err != nil {
 			return err
 		}
-	} else if !s.keepsUnknown {
+	} else if !s.preservesUnknownFields {
 		return fmt.Errorf("version %s has no schema", s.Version.Name)
 	}
 	structural, err := structuralschema.NewStructural(props)
-	if s.keepsUnknown && (err != nil || len(structuralschema.ValidateStructural(nil, structural)) > 0) {
-		// A schema that is not structural still validates, but prunes and defaults nothing.
+	if s.preservesUnknownFields && (err != nil || len(structuralschema.ValidateStructural(nil, structural)) > 0) {
+		// A v1beta1 CRD may have a schema that is not structural. It is still used for validation, but not for pruning or defaulting.
 		structural, err = structuralschema.NewStructural(anything)
 	}
 	if err != nil {
@@ -114,20 +112,20 @@ func (s *Schema) compile() error {
 	if err := defaulting.PruneDefaults(s.Structural); err != nil {
 		return err
 	}
-	if s.whole, err = newValidator(props); err != nil {
+	if s.objectValidator, err = newValidator(props); err != nil {
 		return err
 	}
 	if status, ok := props.Properties["status"]; ok {
-		if s.status, err = newValidator(&status); err != nil {
+		if s.statusValidator, err = newValidator(&status); err != nil {
 			return err
 		}
 	}
-	s.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.Structural, true, celconfig.PerCallLimit) })
+	s.celValidator = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.Structural, true, celconfig.PerCallLimit) })
 	return nil
 }
 
-// newValidator builds a schema validator that ignores the same formats as
-// Kubernetes 1.34, including those of numbers.
+// newValidator builds an OpenAPI schema validator. It ignores the "format" values
+// that Kubernetes 1.34 ignores, which include all formats of numbers.
 func newValidator(props *apiextensions.JSONSchemaProps) (validation.SchemaValidator, error) {
 	stripNewer := validation.StripUnsupportedFormatsPostProcessorForVersion(version.MajorMinor(1, 33))
 	converted := &spec.Schema{}
@@ -154,4 +152,4 @@ func (s *Schema) Scale() *apiextensionsv1.CustomResourceSubresourceScale {
 }
 
 // TypeConverter returns the type converter that server-side apply needs, for all versions of the CRD.
-func (s *Schema) TypeConverter() (managedfields.TypeConverter, error) { return s.types() }
+func (s *Schema) TypeConverter() (managedfields.TypeConverter, error) { return s.typeConverter() }

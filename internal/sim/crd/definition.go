@@ -18,8 +18,8 @@ import (
 
 type definition = apiextensionsv1.CustomResourceDefinition
 
-// PrepareDefinition applies the rules for writing a defaulted CRD. old is nil
-// for a create.
+// PrepareDefinition sets the generation and storedVersions of a defaulted CRD that is being written. It also undoes
+// changes that the subresource may not make, such as to spec in a status update. old is nil for a create.
 func PrepareDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subresource string) {
 	switch {
 	case old == nil:
@@ -40,8 +40,8 @@ func PrepareDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subreso
 	}
 }
 
-// Establish does what kube-apiserver's controllers do soon after a
-// write: it accepts the CRD's names unless one of the others has taken them.
+// Establish sets a CRD's acceptedNames and its NamesAccepted and Established conditions, as kube-apiserver's
+// controllers do soon after a write. A name is refused if one of the other CRDs already uses it.
 func Establish(d *apiextensionsv1.CustomResourceDefinition, others []*apiextensionsv1.CustomResourceDefinition) {
 	if reason, name := acceptNames(d, others); reason != "" {
 		setCondition(d, apiextensionsv1.NamesAccepted, apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", name))
@@ -60,7 +60,7 @@ func IsEstablished(d *apiextensionsv1.CustomResourceDefinition) bool {
 	return apihelpers.IsCRDConditionTrue(d, apiextensionsv1.Established)
 }
 
-// Terminate marks a CRD as terminating: its resources must be deleted before it is.
+// Terminate gives a CRD the Terminating condition, and the finalizer that keeps the CRD until its custom resources are deleted.
 func Terminate(d *apiextensionsv1.CustomResourceDefinition) {
 	if !slices.Contains(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer) {
 		d.Finalizers = append(d.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
@@ -74,7 +74,8 @@ func setCondition(d *definition, kind apiextensionsv1.CustomResourceDefinitionCo
 	condition.LastTransitionTime = condition.LastTransitionTime.Rfc3339Copy()
 }
 
-// acceptNames accepts each of the CRD's names that no other CRD has taken, and reports the last conflict.
+// acceptNames copies to status.acceptedNames each of the CRD's names that no other CRD uses. If some are
+// in use, it returns the last such name, with a condition reason such as "KindConflict".
 func acceptNames(d *definition, others []*definition) (reason, conflict string) {
 	var resources, kinds []string
 	for _, other := range others {
@@ -110,7 +111,7 @@ func acceptNames(d *definition, others []*definition) (reason, conflict string) 
 	return reason, conflict
 }
 
-// ValidateDefinition checks a defaulted and prepared CRD. old is nil for a create.
+// ValidateDefinition validates a CRD that has been defaulted and passed to PrepareDefinition. old is nil for a create.
 func ValidateDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subresource string) field.ErrorList {
 	if old == nil {
 		return validateNewDefinition(d)
@@ -121,16 +122,16 @@ func ValidateDefinition(d, old *apiextensionsv1.CustomResourceDefinition, subres
 	case errs != nil:
 		return errs
 	case subresource == "status":
-		return ordered(validateWith(context.Background(), validation.ValidateUpdateCustomResourceDefinitionStatus, updated, previous))
+		return sortByField(callWithOptionalContext(context.Background(), validation.ValidateUpdateCustomResourceDefinitionStatus, updated, previous))
 	}
-	return ordered(validation.ValidateCustomResourceDefinitionUpdate(context.Background(), updated, previous))
+	return sortByField(validation.ValidateCustomResourceDefinitionUpdate(context.Background(), updated, previous))
 }
 
-// validateNewDefinition validates a new CRD. Checking the spec compiles
-// every CEL rule, so that result is cached by content.
+// validateNewDefinition validates a CRD that is being created. Validating the spec
+// compiles every CEL rule, which is slow, so that result is cached.
 func validateNewDefinition(d *definition) field.ErrorList {
 	type validationKey struct {
-		spec           digest
+		spec           specDigest
 		name, approval string
 	}
 	spec, err := digestOf(&d.Spec)
@@ -147,7 +148,7 @@ func validateNewDefinition(d *definition) field.ErrorList {
 		if errs != nil {
 			return errs
 		}
-		return ordered(validation.ValidateCustomResourceDefinition(context.Background(), internal))
+		return sortByField(validation.ValidateCustomResourceDefinition(context.Background(), internal))
 	})
 	anyName := func(string, bool) []string { return nil }
 	metadataErrs := metavalidation.ValidateObjectMeta(&d.ObjectMeta, false, anyName, field.NewPath("metadata"))

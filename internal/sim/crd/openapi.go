@@ -7,7 +7,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// OpenAPI returns the version's schema with the fields that every object has.
+// OpenAPI returns the version's OpenAPI schema, with apiVersion, kind and metadata added.
 func (s *Schema) OpenAPI() *spec.Schema {
 	root := s.Structural.ToKubeOpenAPI()
 	addEmbeddedMetadata(root)
@@ -23,7 +23,7 @@ func newTypeConverter(schemas []*Schema) (managedfields.TypeConverter, error) {
 	for _, s := range schemas {
 		models[s.Kind.Version+"."+s.Kind.Kind] = s.OpenAPI()
 	}
-	return managedfields.NewTypeConverter(models, schemas[0].keepsUnknown)
+	return managedfields.NewTypeConverter(models, schemas[0].preservesUnknownFields)
 }
 
 // DefinitionTypeConverter returns the type converter that server-side apply needs for CRD objects
@@ -61,7 +61,8 @@ func addMetadata(schema *spec.Schema) {
 	schema.SetProperty("metadata", *metadataSchema())
 }
 
-// metadataSchema is ObjectMeta, with the markers that say how it is merged.
+// metadataSchema returns the schema of ObjectMeta, with the x-kubernetes
+// extensions that tell server-side apply how to merge its lists.
 func metadataSchema() *spec.Schema {
 	owner := objectOfStrings("apiVersion", "kind", "name", "uid").
 		SetProperty("controller", *spec.BoolProperty()).

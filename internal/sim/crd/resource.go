@@ -20,7 +20,7 @@ func (s *Schema) Prune(object *unstructured.Unstructured) (unknown []string, err
 	if unknown, err = PruneMetadata(object); err != nil {
 		return nil, err
 	}
-	if !s.keepsUnknown {
+	if !s.preservesUnknownFields {
 		track := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
 		unknown = append(unknown, pruning.PruneWithOptions(object.Object, s.Structural, true, track)...)
 		defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.Structural)
@@ -46,12 +46,14 @@ func (s *Schema) Default(object *unstructured.Unstructured) {
 	defaulting.Default(object.Object, s.Structural)
 }
 
-// LacksDefaultStatus reports whether the object has no status although the schema has a default for it.
+// LacksDefaultStatus reports whether the object has no status, although the schema has a
+// default for status. A real server then adds the default on each read.
 func (s *Schema) LacksDefaultStatus(object *unstructured.Unstructured) bool {
 	return object.Object["status"] == nil && s.Structural.Properties["status"].Default.Object != nil
 }
 
-// PrepareCreate applies the rules for a new custom resource.
+// PrepareCreate sets a new custom resource's generation to 1. If the CRD has a
+// status subresource, it also drops the status that the client sent.
 func (s *Schema) PrepareCreate(object *unstructured.Unstructured) {
 	if s.HasStatus() {
 		delete(object.Object, "status")
@@ -59,8 +61,8 @@ func (s *Schema) PrepareCreate(object *unstructured.Unstructured) {
 	object.SetGeneration(1)
 }
 
-// PrepareUpdate restores what the subresource ("" for none) may not write, and
-// raises the generation if anything but metadata changed.
+// PrepareUpdate undoes the changes that an update may not make, such as to spec through the status subresource.
+// subresource is "" for an ordinary update, which raises the generation if anything but metadata still differs.
 func (s *Schema) PrepareUpdate(object, old *unstructured.Unstructured, subresource string) {
 	if subresource == "status" {
 		sent := object.Object
@@ -96,13 +98,13 @@ func withoutMetadata(object *unstructured.Unstructured) map[string]any {
 	return content
 }
 
-// Path splits the simple JSON paths of scale subresources and selectable
-// fields, such as ".spec.replicas".
+// Path splits a simple JSON path such as ".spec.replicas" into field names. CRDs
+// use such paths for the scale subresource and for selectable fields.
 func Path(jsonPath string) []string {
 	return strings.Split(strings.TrimPrefix(jsonPath, "."), ".")
 }
 
-// Equal compares two decoded JSON values, several times faster than reflection.
+// Equal reports whether two decoded JSON values are equal. It is several times faster than reflect.DeepEqual.
 func Equal(a, b any) bool {
 	switch a := a.(type) {
 	case map[string]any:

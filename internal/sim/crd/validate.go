@@ -21,35 +21,34 @@ import (
 	"k8s.io/apiserver/pkg/cel/common"
 )
 
-// Validate checks a pruned and defaulted object: metadata, schema, list types
-// and CEL rules. old is nil for a create. On an update, faults in values that
-// did not change are forgiven (ratcheting).
+// Validate checks a pruned and defaulted custom resource: its metadata, schema, list types and CEL rules. old is nil
+// for a create. On an update, errors in unchanged values are ignored, which Kubernetes calls ratcheting.
 func (s *Schema) Validate(ctx context.Context, object, old *unstructured.Unstructured) field.ErrorList {
 	errs := s.validateMetadata(object, old)
 	var correlation *common.CorrelatedObject
 	if old == nil {
-		errs = append(errs, ordered(validation.ValidateCustomResource(nil, object.Object, s.whole))...)
+		errs = append(errs, sortByField(validation.ValidateCustomResource(nil, object.Object, s.objectValidator))...)
 	} else {
 		correlation = s.correlate(object, old)
-		errs = append(errs, ordered(validation.ValidateCustomResourceUpdate(nil, object.Object, old.Object, s.whole, validation.WithRatcheting(correlation)))...)
+		errs = append(errs, sortByField(validation.ValidateCustomResourceUpdate(nil, object.Object, old.Object, s.objectValidator, validation.WithRatcheting(correlation)))...)
 	}
 	errs = append(errs, s.validateScale(object)...)
-	errs = append(errs, ordered(validateWith(ctx, objectmeta.Validate, (*field.Path)(nil), object.Object, s.Structural, false))...)
+	errs = append(errs, sortByField(callWithOptionalContext(ctx, objectmeta.Validate, (*field.Path)(nil), object.Object, s.Structural, false))...)
 	errs = append(errs, s.validateListTypes(object, old)...)
-	return append(errs, s.validateRules(ctx, object, old, correlation, errs)...)
+	return append(errs, s.validateCELRules(ctx, object, old, correlation, errs)...)
 }
 
 // ValidateStatus checks an update through the status subresource.
 func (s *Schema) ValidateStatus(ctx context.Context, object, old *unstructured.Unstructured) field.ErrorList {
 	var errs field.ErrorList
 	correlation := s.correlate(object, old)
-	if status, ok := object.Object["status"]; ok && s.status != nil {
+	if status, ok := object.Object["status"]; ok && s.statusValidator != nil {
 		ratchet := validation.WithRatcheting(correlation.Key("status"))
-		errs = ordered(validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, old.Object["status"], s.status, ratchet))
+		errs = sortByField(validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, old.Object["status"], s.statusValidator, ratchet))
 	}
 	errs = append(errs, s.validateScale(object)...)
 	errs = append(errs, s.validateListTypes(object, old)...)
-	return append(errs, s.validateRules(ctx, object, old, correlation, errs)...)
+	return append(errs, s.validateCELRules(ctx, object, old, correlation, errs)...)
 }
 
 func (s *Schema) correlate(object, old *unstructured.Unstructured) *common.CorrelatedObject {
@@ -66,8 +65,8 @@ func (s *Schema) validateMetadata(object, old *unstructured.Unstructured) field.
 	return errs
 }
 
-// withoutManagedFields returns the metadata without managedFields. The field manager
-// has just encoded them, and validation would decode them again.
+// withoutManagedFields returns an object's metadata without managedFields. Validating them
+// would be slow and needless, since the field manager has just written them.
 func withoutManagedFields(object *unstructured.Unstructured) metav1.Object {
 	metadata := maps.Clone(metadataOf(object.Object))
 	delete(metadata, "managedFields")
@@ -105,15 +104,15 @@ func (s *Schema) validateListTypes(object, old *unstructured.Unstructured) field
 	if len(errs) > 0 && old != nil && len(listtype.ValidateListSetsAndMaps(nil, s.Structural, old.Object)) > 0 {
 		return nil
 	}
-	return ordered(errs)
+	return sortByField(errs)
 }
 
-func (s *Schema) validateRules(ctx context.Context, object, old *unstructured.Unstructured, correlation *common.CorrelatedObject, earlier field.ErrorList) field.ErrorList {
-	rules := s.rules()
+func (s *Schema) validateCELRules(ctx context.Context, object, old *unstructured.Unstructured, correlation *common.CorrelatedObject, earlier field.ErrorList) field.ErrorList {
+	rules := s.celValidator()
 	if rules == nil {
 		return nil
 	}
-	if slices.ContainsFunc(earlier, blocksRules) {
+	if slices.ContainsFunc(earlier, blocksCELRules) {
 		return field.ErrorList{field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid; correct the existing errors to complete validation")}
 	}
 	var previous any
@@ -122,12 +121,12 @@ func (s *Schema) validateRules(ctx context.Context, object, old *unstructured.Un
 		previous, options = old.Object, []cel.Option{cel.WithRatcheting(correlation)}
 	}
 	errs, _ := rules.Validate(ctx, nil, s.Structural, object.Object, previous, celconfig.RuntimeCELCostBudget, options...)
-	return ordered(errs)
+	return sortByField(errs)
 }
 
-// blocksRules reports whether an error keeps the CEL rules from running,
-// because it breaks what they assume about types and sizes.
-func blocksRules(err *field.Error) bool {
+// blocksCELRules reports whether a validation error stops the CRD's CEL rules from being
+// run. The rules assume that values have the types and sizes in the schema.
+func blocksCELRules(err *field.Error) bool {
 	switch err.Type {
 	case field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid:
 		return true
@@ -135,8 +134,9 @@ func blocksRules(err *field.Error) bool {
 	return false
 }
 
-// ordered sorts errors that were found in map order, so that reruns agree.
-func ordered(errs field.ErrorList) field.ErrorList {
+// sortByField sorts validation errors by field path. Kubernetes' validators find
+// them in map order, which would make the message differ between runs.
+func sortByField(errs field.ErrorList) field.ErrorList {
 	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
 	return errs
 }

@@ -18,12 +18,13 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-// Environment is Kubernetes' CEL environment.
+// Environment returns the CEL environment that Kubernetes compiles admission expressions in.
 var Environment = sync.OnceValue(func() *environment.EnvSet {
 	return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
 })
 
-// Authorizer backs the CEL variable "authorizer". Outside a run it allows everything.
+// Authorizer returns the value of the CEL variable "authorizer". It allows everything if the
+// request has no Authorizer, as when a plugin is called without an API server.
 func Authorizer(request *admission.Request) authorizer.AuthorizerFunc {
 	return authorizer.AuthorizerFunc(func(_ context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
 		review := authorizationv1.SubjectAccessReviewSpec{User: asked.GetUser().GetName(), Groups: asked.GetUser().GetGroups()}
@@ -50,8 +51,8 @@ type programKey struct {
 	source  [sha256.Size]byte
 }
 
-// Compiled returns compile(source), from a cache if equal source was compiled
-// lately. Runs share the result.
+// Compiled returns compile(source), from a cache if an equal source was compiled
+// recently. All runs share the result, so it must not be changed.
 func Compiled[Source, Program any](source Source, compile func(Source) Program) Program {
 	content, err := json.Marshal(source)
 	if err != nil {
@@ -66,7 +67,7 @@ func Compiled[Source, Program any](source Source, compile func(Source) Program) 
 	return program
 }
 
-// Conditions adapts matchConditions for a compiler.
+// Conditions converts matchConditions to the type that Kubernetes' CEL compiler takes.
 func Conditions(conditions []registrationv1.MatchCondition) []cel.ExpressionAccessor {
 	expressions := make([]cel.ExpressionAccessor, len(conditions))
 	for i, condition := range conditions {
@@ -75,7 +76,7 @@ func Conditions(conditions []registrationv1.MatchCondition) []cel.ExpressionAcce
 	return expressions
 }
 
-// FailsOpen reports whether a failurePolicy lets a request past an error.
+// FailsOpen reports whether a failurePolicy is Ignore, so that a request is admitted when the webhook or policy fails.
 func FailsOpen(policy *registrationv1.FailurePolicyType) bool {
 	return policy != nil && *policy == registrationv1.Ignore
 }

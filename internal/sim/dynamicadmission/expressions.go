@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// CheckExpressions finds the CEL that does not compile in a webhook
-// configuration or a ValidatingAdmissionPolicy. Other objects have none.
+// CheckExpressions returns an error for each CEL expression that does not compile in a webhook
+// configuration or a ValidatingAdmissionPolicy. It returns nil for other kinds.
 func CheckExpressions(object client.Object) (errs field.ErrorList) {
 	checkHook := func(i int, conditions []registrationv1.MatchCondition) {
 		if len(conditions) > 0 {
-			errs = append(errs, Compiled(expressionSource{Hook: &i, Spec: registrationv1.ValidatingAdmissionPolicySpec{MatchConditions: conditions}}, findFaults)...)
+			errs = append(errs, Compiled(expressionSource{Hook: &i, Spec: registrationv1.ValidatingAdmissionPolicySpec{MatchConditions: conditions}}, compileErrors)...)
 		}
 	}
 	switch object := object.(type) {
@@ -32,19 +32,20 @@ func CheckExpressions(object client.Object) (errs field.ErrorList) {
 		}
 	case *registrationv1.ValidatingAdmissionPolicy:
 		spec := object.Spec
-		spec.MatchConstraints = nil // These hold no CEL, and would only make equal expressions miss the cache.
-		errs = slices.Clone(Compiled(expressionSource{Spec: spec}, findFaults))
+		spec.MatchConstraints = nil // matchConstraints hold no CEL, so leave them out of the cache key.
+		errs = slices.Clone(Compiled(expressionSource{Spec: spec}, compileErrors))
 	}
 	return errs
 }
 
-// expressionSource holds the CEL to compile: a policy's, or the matchConditions of the webhook at index Hook.
+// expressionSource holds the CEL expressions to compile. If Hook is nil, Spec is a policy's
+// spec. Otherwise Spec holds only the matchConditions of the webhook at index *Hook.
 type expressionSource struct {
 	Hook *int
 	Spec registrationv1.ValidatingAdmissionPolicySpec
 }
 
-func findFaults(source expressionSource) (errs field.ErrorList) {
+func compileErrors(source expressionSource) (errs field.ErrorList) {
 	path, spec := field.NewPath("spec"), source.Spec
 	if source.Hook != nil {
 		path = field.NewPath("webhooks").Index(*source.Hook)

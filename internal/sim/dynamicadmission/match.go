@@ -1,6 +1,5 @@
-// Package dynamicadmission is what admission webhooks and admission policies share:
-// which requests they match, how they see a request, and how their changes
-// reach it.
+// Package dynamicadmission holds the code that admission webhooks and CEL admission policies share. It matches requests
+// against their rules, converts objects to the API version that they ask for, and applies their mutations.
 package dynamicadmission
 
 import (
@@ -24,9 +23,8 @@ var (
 	crdKind       = schema.GroupKind{Group: apiextensionsv1.GroupName, Kind: "CustomResourceDefinition"}
 )
 
-// Stored returns the cluster's objects of an admissionregistration kind, in
-// order of name. It returns none for a request to that API group, so that a
-// broken webhook or policy can always be removed.
+// Stored returns the cluster's objects of one admissionregistration.k8s.io kind, such as MutatingWebhookConfiguration, sorted by name.
+// It returns none if the request itself is for that API group, so that a broken webhook or policy can always be removed.
 func Stored[T client.Object](request *admission.Request, kind string) []T {
 	if request.Cluster == nil || request.Kind.Group == registrationv1.GroupName {
 		return nil
@@ -41,15 +39,15 @@ func Stored[T client.Object](request *admission.Request, kind string) []T {
 	return objects
 }
 
-// Match reports whether a request meets the rules and selectors of criteria,
-// and in which version of its resource.
+// Match reports whether a request matches the rules and label selectors of a webhook or policy. version is the
+// API version that the matching rule names, in which the webhook or policy must see the object.
 func Match(request *admission.Request, criteria *registrationv1.MatchResources) (version string, ok bool) {
 	version, ok = MatchRules(request, criteria)
 	return version, ok && selectsNamespace(request, criteria.NamespaceSelector) && selectsObject(request, criteria.ObjectSelector)
 }
 
-// MatchRules is Match without the selectors, so no change to the object can
-// alter its answer. Criteria with no rules match everything.
+// MatchRules is like [Match], but ignores the label selectors, so mutating the object
+// cannot change its result. Criteria with no rules match every request.
 func MatchRules(request *admission.Request, criteria *registrationv1.MatchResources) (version string, ok bool) {
 	if criteria == nil {
 		return "", false
@@ -88,7 +86,8 @@ func matchAnyVersion(request *admission.Request, list []registrationv1.NamedRule
 	return "", false
 }
 
-// sentVersion is the version that the client used.
+// sentVersion returns the API version that the client used. For a resource that has
+// removed versions, it includes the group, as in "extensions/v1beta1".
 func sentVersion(request *admission.Request) string {
 	if len(request.APIVersions) > 0 {
 		return request.APIVersions[0]
@@ -96,9 +95,9 @@ func sentVersion(request *admission.Request) string {
 	return request.Resource.Version
 }
 
-// addressIn returns the request's resource and kind in another version. If the version is
-// one of the request's APIVersions, it may name another group too.
-func addressIn(request *admission.Request, version string) (schema.GroupVersionResource, schema.GroupVersionKind) {
+// resourceAndKindIn returns the request's resource and kind in another API version. If
+// request.APIVersions is set, version includes the group, which may differ from the request's.
+func resourceAndKindIn(request *admission.Request, version string) (schema.GroupVersionResource, schema.GroupVersionKind) {
 	groupVersion, kind := schema.GroupVersion{Group: request.Resource.Group, Version: version}, request.Kind
 	if len(request.APIVersions) > 0 {
 		groupVersion = schema.FromAPIVersionAndKind(version, "").GroupVersion()
@@ -115,7 +114,7 @@ func matchRule(request *admission.Request, rule registrationv1.NamedRuleWithOper
 	return matcher.Matches() && (len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))
 }
 
-// DefinitionOf returns the CRD of the request's resource, or nil.
+// DefinitionOf returns the CRD that defines the request's resource, or nil for a built-in resource.
 func DefinitionOf(request *admission.Request) *apiextensionsv1.CustomResourceDefinition {
 	if request.Cluster == nil {
 		return nil

@@ -15,13 +15,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/removed"
 )
 
-// Repeat is the effect of a reinvocationPolicy.
-type Repeat int
+// Reinvocation says when a mutating webhook or policy is run a second time on the same request.
+type Reinvocation int
 
-// The values of Repeat. reinvocationPolicy IfNeeded is AfterLaterChange for a webhook.
-// For a policy it is AfterAnyChange, which includes the policy's own change.
+// A webhook with reinvocationPolicy IfNeeded gets AfterLaterChange: it runs again if something after it changed
+// the object. A policy with IfNeeded gets AfterAnyChange, for which its own change counts too.
 const (
-	Never Repeat = iota
+	Never Reinvocation = iota
 	AfterLaterChange
 	AfterAnyChange
 )
@@ -30,68 +30,69 @@ const (
 type Mutation struct {
 	// Name is the mutation's name in reports.
 	Name string
-	// Repeat says when it is run a second time.
-	Repeat Repeat
-	// Run reports whether the request matched, and returns the changed object
-	// of its [View], or nil if there is no change.
+	// Reinvocation says when the mutation is run a second time.
+	Reinvocation Reinvocation
+	// Run calls the webhook or policy. matched is whether it applies to the request. result is the mutated
+	// object, in the API version that the webhook or policy asked for, or nil if there is no change.
 	Run func(ctx context.Context) (result *unstructured.Unstructured, matched bool, err error)
 }
 
-// Mutate runs mutations in order. If any changes the object, kube-apiserver's built-in plugins run
-// again, and then each mutation whose reinvocationPolicy asks for it. There is no third round.
+// Mutate runs mutations in order. If any of them changes the object, kube-apiserver's built-in plugins run
+// again, followed by the mutations whose reinvocationPolicy asks for it. Nothing runs a third time.
 func Mutate(ctx context.Context, request *admission.Request, mutations []Mutation) error {
-	progress := rounds{request: request, sawChanges: map[int]int{}}
+	runner := mutationRunner{request: request, changesAtLastRun: map[int]int{}}
 	for i, mutation := range mutations {
-		if err := progress.run(ctx, i, mutation); err != nil {
+		if err := runner.run(ctx, i, mutation); err != nil {
 			return err
 		}
 	}
-	if progress.changes == 0 {
+	if runner.changes == 0 {
 		return nil
 	}
-	if err := progress.reinvokeStock(ctx); err != nil {
+	if err := runner.reinvokeBuiltinPlugins(ctx); err != nil {
 		return err
 	}
 	for i, mutation := range mutations {
-		if seen, ok := progress.sawChanges[i]; !ok || seen == progress.changes {
+		if seen, ok := runner.changesAtLastRun[i]; !ok || seen == runner.changes {
 			continue
 		}
-		if err := progress.run(ctx, i, mutation); err != nil {
+		if err := runner.run(ctx, i, mutation); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-type rounds struct {
+// mutationRunner runs mutations on one request, and counts their changes to decide which of them to reinvoke.
+type mutationRunner struct {
 	request *admission.Request
 	changes int
-	// sawChanges holds, for each mutation by index, how many changes had been
-	// made when it last ran. A later change reinvokes it.
-	sawChanges map[int]int
+	// changesAtLastRun maps the index of each mutation that may be reinvoked to the number of
+	// changes that it has seen. The mutation is reinvoked if changes has grown since.
+	changesAtLastRun map[int]int
 }
 
-func (r *rounds) run(ctx context.Context, index int, mutation Mutation) error {
+func (r *mutationRunner) run(ctx context.Context, index int, mutation Mutation) error {
 	result, matched, err := mutation.Run(ctx)
 	if err != nil {
 		return err
 	}
 	if result != nil {
-		if err := r.adopt(ctx, mutation.Name, result); err != nil {
+		if err := r.replaceObject(ctx, mutation.Name, result); err != nil {
 			return apierrors.NewInternalError(err)
 		}
 	}
 	switch {
-	case matched && mutation.Repeat == AfterLaterChange:
-		r.sawChanges[index] = r.changes
-	case matched && mutation.Repeat == AfterAnyChange:
-		r.sawChanges[index] = 0
+	case matched && mutation.Reinvocation == AfterLaterChange:
+		r.changesAtLastRun[index] = r.changes
+	case matched && mutation.Reinvocation == AfterAnyChange:
+		r.changesAtLastRun[index] = 0
 	}
 	return nil
 }
 
-// adopt replaces the request's object with result, converted back to the request's API version and Go type.
-func (r *rounds) adopt(ctx context.Context, name string, result *unstructured.Unstructured) error {
+// replaceObject replaces the request's object with result, converted back to the request's API version and Go type.
+func (r *mutationRunner) replaceObject(ctx context.Context, name string, result *unstructured.Unstructured) error {
 	request := r.request
 	if kind := removed.Current(result.GroupVersionKind()).GroupKind(); kind != request.Kind.GroupKind() {
 		return fmt.Errorf("%s turned a %s into a %s", name, request.Kind.GroupKind(), kind)
@@ -119,7 +120,7 @@ func (r *rounds) adopt(ctx context.Context, name string, result *unstructured.Un
 	return nil
 }
 
-func (r *rounds) reinvokeStock(ctx context.Context) error {
+func (r *mutationRunner) reinvokeBuiltinPlugins(ctx context.Context) error {
 	before := r.request.Object.DeepCopyObject()
 	if err := r.request.Reinvoke(ctx); err != nil {
 		return err

@@ -16,28 +16,28 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-// View is a request as k8s.io/apiserver's code takes it, with its objects
-// unstructured and in the version that a webhook or policy asked for.
+// View is an admission request in the form that k8s.io/apiserver's webhook and CEL code takes. Its
+// objects are unstructured, and in the API version that the webhook or policy asked for.
 type View struct {
 	*kubeadmission.VersionedAttributes
-	// Resource is the request's resource in that version.
+	// Resource is the request's resource, in the API version that the webhook or policy asked for.
 	Resource schema.GroupVersionResource
 }
 
-// NewView returns the request's View in an API version that [Match] returned.
+// NewView converts a request to a View. version is the API version that [Match] returned.
 func NewView(ctx context.Context, request *admission.Request, version string) (*View, error) {
 	view := &View{VersionedAttributes: &kubeadmission.VersionedAttributes{Attributes: attributes(request, sentVersion(request))}}
-	view.Resource, view.VersionedKind = addressIn(request, version)
-	if err := view.show(ctx, request, request.Object, &view.VersionedObject); err != nil {
+	view.Resource, view.VersionedKind = resourceAndKindIn(request, version)
+	if err := view.setConverted(ctx, request, request.Object, &view.VersionedObject); err != nil {
 		return nil, err
 	}
-	if err := view.show(ctx, request, request.Old, &view.VersionedOldObject); err != nil {
+	if err := view.setConverted(ctx, request, request.Old, &view.VersionedOldObject); err != nil {
 		return nil, err
 	}
 	return view, nil
 }
 
-func (v *View) show(ctx context.Context, request *admission.Request, object client.Object, slot any) error {
+func (v *View) setConverted(ctx context.Context, request *admission.Request, object client.Object, slot any) error {
 	if object == nil {
 		return nil
 	}
@@ -45,21 +45,21 @@ func (v *View) show(ctx context.Context, request *admission.Request, object clie
 	if err != nil {
 		return err
 	}
-	shown := &unstructured.Unstructured{Object: content}
-	shown.SetGroupVersionKind(request.Kind)
-	if shown, err = inVersion(ctx, request, shown, v.VersionedKind); err != nil {
+	converted := &unstructured.Unstructured{Object: content}
+	converted.SetGroupVersionKind(request.Kind)
+	if converted, err = inVersion(ctx, request, converted, v.VersionedKind); err != nil {
 		return err
 	}
-	fill(slot, shown)
+	setVersionedObject(slot, converted)
 	return nil
 }
 
 // SetObject replaces the object after a mutation.
-func (v *View) SetObject(object runtime.Object) { fill(&v.VersionedObject, object) }
+func (v *View) SetObject(object runtime.Object) { setVersionedObject(&v.VersionedObject, object) }
 
-// fill stores an object in a field of VersionedAttributes. The field's type differs
-// between k8s.io/apiserver v0.36 and v0.37.
-func fill(slot any, object runtime.Object) {
+// setVersionedObject stores an object in the field of VersionedAttributes that slot points to. slot
+// is untyped because the field's type differs between k8s.io/apiserver v0.36 and v0.37.
+func setVersionedObject(slot any, object runtime.Object) {
 	if plain, ok := slot.(*runtime.Object); ok {
 		*plain = object
 		return
@@ -81,14 +81,14 @@ func inVersion(ctx context.Context, request *admission.Request, object *unstruct
 	return request.Convert(ctx, object, version)
 }
 
-// attributes converts a request for rule matching. It leaves the objects out:
-// they are slow to convert, and rules do not look at them.
+// attributes converts a request to the type that k8s.io/apiserver's rule matcher takes. It
+// leaves out the objects, which are slow to convert and which rules do not look at.
 func attributes(request *admission.Request, version string) kubeadmission.Attributes {
 	namespace := request.Namespace
 	if request.Kind.GroupKind() == namespaceKind {
 		namespace = request.Name
 	}
-	resource, kind := addressIn(request, version)
+	resource, kind := resourceAndKindIn(request, version)
 	return kubeadmission.NewAttributesRecord(nil, nil, kind, namespace, request.Name, resource, request.Subresource,
 		kubeadmission.Operation(request.Operation), optionsOf(request), request.DryRun,
 		&user.DefaultInfo{Name: request.User.Username, UID: request.User.UID, Groups: request.User.Groups})
@@ -109,7 +109,7 @@ func optionsOf(request *admission.Request) runtime.Object {
 	return &metav1.DeleteOptions{TypeMeta: typeMeta("DeleteOptions"), DryRun: dryRun}
 }
 
-// Warn adds the warnings that the request does not already have.
+// Warn adds warnings for the client to a request. It skips empty ones and duplicates.
 func Warn(request *admission.Request, warnings ...string) {
 	for _, warning := range warnings {
 		if warning != "" && !slices.Contains(request.Warnings, warning) {

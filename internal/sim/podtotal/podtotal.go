@@ -1,5 +1,5 @@
-// Package podtotal adds up a Pod's requests and limits as Kubernetes does. Upstream's package for that,
-// k8s.io/component-helpers/resource, does not compile once a user's module has a newer k8s.io/api.
+// Package podtotal adds up a Pod's requests and limits as Kubernetes does. It replaces
+// k8s.io/component-helpers/resource, which does not compile if a user's module has a newer k8s.io/api.
 package podtotal
 
 import (
@@ -10,14 +10,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Requests returns what a Pod requests, without its overhead.
-func Requests(spec *corev1.PodSpec) corev1.ResourceList { return ofPod(spec, requests) }
+// Requests returns a Pod's total resource requests, without spec.overhead.
+func Requests(spec *corev1.PodSpec) corev1.ResourceList { return podTotal(spec, requests) }
 
-// Limits returns a Pod's limits, without its overhead.
-func Limits(spec *corev1.PodSpec) corev1.ResourceList { return ofPod(spec, limits) }
+// Limits returns a Pod's total resource limits, without spec.overhead.
+func Limits(spec *corev1.PodSpec) corev1.ResourceList { return podTotal(spec, limits) }
 
 // ContainerRequests returns what a Pod's containers request in total. It ignores pod-level requests.
-func ContainerRequests(spec *corev1.PodSpec) corev1.ResourceList { return ofContainers(spec, requests) }
+func ContainerRequests(spec *corev1.PodSpec) corev1.ResourceList {
+	return containerTotal(spec, requests)
+}
 
 // WithOverhead returns a Pod's requests and limits with spec.overhead added. A resource that has
 // no limit stays unlimited.
@@ -27,32 +29,33 @@ func WithOverhead(spec *corev1.PodSpec) (requested, limited corev1.ResourceList)
 	return quotav1.Add(Requests(spec), spec.Overhead), quotav1.Add(limited, quotav1.Mask(spec.Overhead, bounded))
 }
 
-type side func(corev1.ResourceRequirements) corev1.ResourceList
+// resourceGetter picks either the requests or the limits.
+type resourceGetter func(corev1.ResourceRequirements) corev1.ResourceList
 
 func requests(r corev1.ResourceRequirements) corev1.ResourceList { return r.Requests }
 
 func limits(r corev1.ResourceRequirements) corev1.ResourceList { return r.Limits }
 
-func ofPod(spec *corev1.PodSpec, of side) corev1.ResourceList {
-	total := ofContainers(spec, of)
+func podTotal(spec *corev1.PodSpec, get resourceGetter) corev1.ResourceList {
+	total := containerTotal(spec, get)
 	if spec.Resources != nil {
-		maps.Copy(total, of(*spec.Resources).DeepCopy())
+		maps.Copy(total, get(*spec.Resources).DeepCopy())
 	}
 	return total
 }
 
-// ofContainers returns the most that a Pod's containers need at any one time: either an init container
+// containerTotal returns the most that a Pod's containers need at any one time: either an init container
 // and the sidecars that start before it, or all the ordinary containers and all the sidecars.
-func ofContainers(spec *corev1.PodSpec, of side) corev1.ResourceList {
+func containerTotal(spec *corev1.PodSpec, get resourceGetter) corev1.ResourceList {
 	var running, peak corev1.ResourceList
 	for _, container := range spec.InitContainers {
-		together := quotav1.Add(running, of(container.Resources))
+		together := quotav1.Add(running, get(container.Resources))
 		if peak = quotav1.Max(peak, together); ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
 			running = together
 		}
 	}
 	for _, container := range spec.Containers {
-		running = quotav1.Add(running, of(container.Resources))
+		running = quotav1.Add(running, get(container.Resources))
 	}
 	return quotav1.Max(running, peak)
 }

@@ -14,26 +14,27 @@ import (
 
 const storageClassInfix = ".storageclass.storage.k8s.io/"
 
-// Charge returns an object's quota usage, under each resource name that a ResourceQuota may use.
-func Charge(of schema.GroupResource, object client.Object) corev1.ResourceList {
+// Charge returns what one object counts against a ResourceQuota, under each
+// name that a quota may limit, such as "pods" and "requests.cpu".
+func Charge(groupResource schema.GroupResource, object client.Object) corev1.ResourceList {
 	total := corev1.ResourceList{}
 	switch object := object.(type) {
 	case *corev1.Pod:
-		total = podCharge(object)
+		total = podUsage(object)
 	case *corev1.PersistentVolumeClaim:
-		total = claimCharge(object)
+		total = claimUsage(object)
 	case *corev1.Service:
-		total = serviceCharge(object)
+		total = serviceUsage(object)
 	case *corev1.ConfigMap, *corev1.Secret, *corev1.ReplicationController, *corev1.ResourceQuota:
-		total[corev1.ResourceName(of.Resource)] = count(1)
+		total[corev1.ResourceName(groupResource.Resource)] = count(1)
 	}
-	total[corev1.ResourceName("count/"+of.String())] = count(1)
+	total[corev1.ResourceName("count/"+groupResource.String())] = count(1)
 	return total
 }
 
 func count(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
 
-func podCharge(pod *corev1.Pod) corev1.ResourceList {
+func podUsage(pod *corev1.Pod) corev1.ResourceList {
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return corev1.ResourceList{}
 	}
@@ -42,7 +43,8 @@ func podCharge(pod *corev1.Pod) corev1.ResourceList {
 	return total
 }
 
-// ComputeCharge returns the quota usage of requests and limits.
+// ComputeCharge returns what a Pod's requests and limits count against a
+// ResourceQuota, under names such as "cpu", "requests.cpu" and "limits.cpu".
 func ComputeCharge(requests, limits corev1.ResourceList) corev1.ResourceList {
 	total := corev1.ResourceList{}
 	for name, amount := range requests {
@@ -56,7 +58,7 @@ func ComputeCharge(requests, limits corev1.ResourceList) corev1.ResourceList {
 	return total
 }
 
-func claimCharge(claim *corev1.PersistentVolumeClaim) corev1.ResourceList {
+func claimUsage(claim *corev1.PersistentVolumeClaim) corev1.ResourceList {
 	prefixes := []corev1.ResourceName{""}
 	if class := volume.GetPersistentVolumeClaimClass(claim); class != "" {
 		prefixes = append(prefixes, corev1.ResourceName(class+storageClassInfix))
@@ -69,7 +71,7 @@ func claimCharge(claim *corev1.PersistentVolumeClaim) corev1.ResourceList {
 	return total
 }
 
-func serviceCharge(service *corev1.Service) corev1.ResourceList {
+func serviceUsage(service *corev1.Service) corev1.ResourceList {
 	total := corev1.ResourceList{corev1.ResourceServices: count(1)}
 	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
 		total[corev1.ResourceServicesLoadBalancers] = count(1)
@@ -98,7 +100,8 @@ func scopesOf(quota *corev1.ResourceQuota) []corev1.ScopedResourceSelectorRequir
 	return scopes
 }
 
-// InScope reports whether the object meets every scope of the quota.
+// InScope reports whether an object matches every scope of a ResourceQuota,
+// such as BestEffort. A quota with no scopes covers all objects.
 func InScope(quota *corev1.ResourceQuota, object client.Object) bool {
 	return !slices.ContainsFunc(scopesOf(quota), func(scope corev1.ScopedResourceSelectorRequirement) bool {
 		pod, ok := object.(*corev1.Pod)
@@ -106,8 +109,8 @@ func InScope(quota *corev1.ResourceQuota, object client.Object) bool {
 	})
 }
 
-// podInScope reports whether a Pod meets a quota's scope. It is false for the scopes
-// that are not simulated, so their quotas refuse nothing.
+// podInScope reports whether a Pod matches one scope of a ResourceQuota. It is false for a
+// scope that is not simulated, so a quota with such a scope refuses nothing.
 func podInScope(pod *corev1.Pod, scope corev1.ScopedResourceSelectorRequirement) bool {
 	switch scope.ScopeName {
 	case corev1.ResourceQuotaScopeTerminating:
@@ -119,7 +122,7 @@ func podInScope(pod *corev1.Pod, scope corev1.ScopedResourceSelectorRequirement)
 	case corev1.ResourceQuotaScopeNotBestEffort:
 		return !isBestEffort(pod)
 	case corev1.ResourceQuotaScopePriorityClass:
-		return selectsClass(scope, pod.Spec.PriorityClassName)
+		return selectsPriorityClass(scope, pod.Spec.PriorityClassName)
 	}
 	return false
 }
@@ -130,7 +133,7 @@ func isBestEffort(pod *corev1.Pod) bool {
 	return requests.Cpu().IsZero() && requests.Memory().IsZero()
 }
 
-func selectsClass(scope corev1.ScopedResourceSelectorRequirement, class string) bool {
+func selectsPriorityClass(scope corev1.ScopedResourceSelectorRequirement, class string) bool {
 	switch scope.Operator {
 	case corev1.ScopeSelectorOpIn:
 		return slices.Contains(scope.Values, class)

@@ -13,7 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Usage returns a quota's status.used. It leaves out the resource names that no kind of object counts towards.
+// Usage computes a ResourceQuota's status.used from the stored objects. It leaves
+// out any name in spec.hard that no kind of object counts towards.
 func Usage(reader controller.Reader, quota *corev1.ResourceQuota) corev1.ResourceList {
 	used := corev1.ResourceList{}
 	for _, kind := range reader.Kinds() {
@@ -30,7 +31,7 @@ func Usage(reader controller.Reader, quota *corev1.ResourceQuota) corev1.Resourc
 	return used
 }
 
-// Total sums the charges of those objects that are in a quota's scope.
+// Total adds up the [Charge] of the objects that are in the quota's scopes.
 func Total(resource schema.GroupResource, objects []client.Object, quota *corev1.ResourceQuota) corev1.ResourceList {
 	total := corev1.ResourceList{}
 	for _, object := range objects {

@@ -27,29 +27,28 @@ var (
 	clusterRoleBindingKind = schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}
 )
 
-// Authorizer answers from the stored roles and bindings.
+// Authorizer decides what a user may do, from the cluster's stored RBAC roles and bindings.
 type Authorizer struct {
 	Reader controller.Reader
 	// Accounts holds the ServiceAccount of each controller under test, by the controller's name.
 	Accounts map[string]Account
 }
 
-// Review answers a SubjectAccessReview. A controller under test with no roles bound to it is allowed
-// every verb except "use". No API request needs that verb: it grants a policy, such as one of
-// OpenShift's security context constraints.
+// Review answers a SubjectAccessReview. If a controller under test has no roles bound to it, every verb but "use" is allowed. No
+// API request needs "use", and allowing it would grant policies such as OpenShift's security context constraints.
 func (a Authorizer) Review(spec authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
-	asked, namespace := askedRule(spec)
+	requested, namespace := requestedRule(spec)
 	subject := authenticationv1.UserInfo{Username: spec.User, Groups: spec.Groups}
-	if isAdministrator(subject) || a.hasNoRoles(subject) && asked.Verbs[0] != "use" {
+	if isAdministrator(subject) || a.isUnrestrictedAccount(subject) && requested.Verbs[0] != "use" {
 		return authorizationv1.SubjectAccessReviewStatus{Allowed: true}
 	}
 	var missing []error
-	for grant := range a.grants(subject, namespace) {
-		rules, err := a.rulesOf(grant.role, grant.namespace)
+	for binding := range a.bindingsFor(subject, namespace) {
+		rules, err := a.rulesOf(binding.role, binding.namespace)
 		if err != nil {
 			missing = append(missing, err)
-		} else if covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{asked}); covered {
-			return authorizationv1.SubjectAccessReviewStatus{Allowed: true, Reason: "RBAC: allowed by " + grant.String()}
+		} else if covered, _ := validation.Covers(rules, []rbacv1.PolicyRule{requested}); covered {
+			return authorizationv1.SubjectAccessReviewStatus{Allowed: true, Reason: "RBAC: allowed by " + binding.String()}
 		}
 	}
 	if len(missing) > 0 {
@@ -63,8 +62,8 @@ func Access(subject authenticationv1.UserInfo, access authorizationv1.ResourceAt
 	return authorizationv1.SubjectAccessReviewSpec{User: subject.Username, Groups: subject.Groups, ResourceAttributes: &access}
 }
 
-// askedRule returns the narrowest RBAC rule that allows what a review asks, and the namespace it must apply in.
-func askedRule(spec authorizationv1.SubjectAccessReviewSpec) (rule rbacv1.PolicyRule, namespace string) {
+// requestedRule returns the narrowest RBAC rule that allows what a review asks, and the namespace it must apply in.
+func requestedRule(spec authorizationv1.SubjectAccessReviewSpec) (rule rbacv1.PolicyRule, namespace string) {
 	access := spec.ResourceAttributes
 	if access == nil {
 		other := cmp.Or(spec.NonResourceAttributes, &authorizationv1.NonResourceAttributes{})
@@ -81,7 +80,8 @@ func isAdministrator(subject authenticationv1.UserInfo) bool {
 	return slices.Contains(subject.Groups, user.SystemPrivilegedGroup)
 }
 
-func (a Authorizer) hasNoRoles(subject authenticationv1.UserInfo) bool {
+// isUnrestrictedAccount reports whether a user is the ServiceAccount of a controller under test for which RBAC is not enforced.
+func (a Authorizer) isUnrestrictedAccount(subject authenticationv1.UserInfo) bool {
 	for _, account := range a.Accounts {
 		if serviceaccount.MatchesUsername(account.Namespace, account.Name, subject.Username) {
 			return !account.Enforced
@@ -90,35 +90,35 @@ func (a Authorizer) hasNoRoles(subject authenticationv1.UserInfo) bool {
 	return false
 }
 
-// Rules returns all that a user's roles allow in a namespace. The error names
-// the roles that are bound and do not exist.
+// Rules returns the rules of all the roles that apply to a user in a namespace. The error names any bound roles that do not exist.
 func (a Authorizer) Rules(subject authenticationv1.UserInfo, namespace string) ([]rbacv1.PolicyRule, error) {
-	if a.hasNoRoles(subject) {
-		return everything(), nil
+	if a.isUnrestrictedAccount(subject) {
+		return clusterAdminRules(), nil
 	}
 	var all []rbacv1.PolicyRule
 	var missing []error
-	for grant := range a.grants(subject, namespace) {
-		rules, err := a.rulesOf(grant.role, grant.namespace)
+	for binding := range a.bindingsFor(subject, namespace) {
+		rules, err := a.rulesOf(binding.role, binding.namespace)
 		all, missing = append(all, rules...), append(missing, err)
 	}
 	return all, utilerrors.NewAggregate(missing)
 }
 
-// everything is what cluster-admin may do.
-func everything() []rbacv1.PolicyRule {
+// clusterAdminRules returns the rules of the cluster-admin role, which allow everything.
+func clusterAdminRules() []rbacv1.PolicyRule {
 	all := []string{"*"}
 	return []rbacv1.PolicyRule{{Verbs: all, APIGroups: all, Resources: all}, {Verbs: all, NonResourceURLs: all}}
 }
 
-// grant is a binding that names a user. A ClusterRoleBinding has no namespace.
-type grant struct {
+// matchedBinding is a RoleBinding or ClusterRoleBinding, with the subject in it
+// that matches some user. namespace is empty for a ClusterRoleBinding.
+type matchedBinding struct {
 	namespace, name string
 	role            rbacv1.RoleRef
 	subject         rbacv1.Subject
 }
 
-func (g grant) String() string {
+func (g matchedBinding) String() string {
 	kind, subject := clusterRoleBindingKind.Kind, g.subject.Name
 	if g.namespace != "" {
 		kind = roleBindingKind.Kind
@@ -129,18 +129,18 @@ func (g grant) String() string {
 	return fmt.Sprintf("%s %q of %s %q to %s %q", kind, path.Join(g.name, g.namespace), g.role.Kind, g.role.Name, g.subject.Kind, subject)
 }
 
-func (a Authorizer) grants(subject authenticationv1.UserInfo, namespace string) iter.Seq[grant] {
-	return func(yield func(grant) bool) {
-		offer := func(g grant, subjects []rbacv1.Subject) bool {
+func (a Authorizer) bindingsFor(subject authenticationv1.UserInfo, namespace string) iter.Seq[matchedBinding] {
+	return func(yield func(matchedBinding) bool) {
+		yieldIfMatches := func(g matchedBinding, subjects []rbacv1.Subject) bool {
 			for _, g.subject = range subjects {
-				if names(g.subject, g.namespace, subject) {
+				if subjectMatches(g.subject, g.namespace, subject) {
 					return yield(g)
 				}
 			}
 			return true
 		}
 		for _, binding := range controller.List[*rbacv1.ClusterRoleBinding](a.Reader, clusterRoleBindingKind, "") {
-			if !offer(grant{name: binding.Name, role: binding.RoleRef}, binding.Subjects) {
+			if !yieldIfMatches(matchedBinding{name: binding.Name, role: binding.RoleRef}, binding.Subjects) {
 				return
 			}
 		}
@@ -148,15 +148,15 @@ func (a Authorizer) grants(subject authenticationv1.UserInfo, namespace string) 
 			return
 		}
 		for _, binding := range controller.List[*rbacv1.RoleBinding](a.Reader, roleBindingKind, namespace) {
-			if !offer(grant{namespace: namespace, name: binding.Name, role: binding.RoleRef}, binding.Subjects) {
+			if !yieldIfMatches(matchedBinding{namespace: namespace, name: binding.Name, role: binding.RoleRef}, binding.Subjects) {
 				return
 			}
 		}
 	}
 }
 
-// names reports whether the subject of a binding in a namespace is the user, or one of its groups.
-func names(subject rbacv1.Subject, namespace string, info authenticationv1.UserInfo) bool {
+// subjectMatches reports whether a binding's subject is the user or one of the user's groups. namespace is the binding's namespace.
+func subjectMatches(subject rbacv1.Subject, namespace string, info authenticationv1.UserInfo) bool {
 	switch subject.Kind {
 	case rbacv1.UserKind:
 		return subject.Name == info.Username

@@ -16,16 +16,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// recorded is what a real control plane starts with, one object a line.
-// TestLiveDefaultRoles in conformance checks it, and with -record writes it.
+// defaultsJSONL holds the roles and bindings that a real control plane starts with, one JSON object a line.
+// TestLiveDefaultRoles in package conformance checks the file, and rewrites it if given -record.
 //
 //go:embed defaults.jsonl
-var recorded []byte
+var defaultsJSONL []byte
 
 // Defaults returns the roles and bindings of a new cluster, as stored at revision
 // 1. Every server shares them, so they must not be changed.
 var Defaults = sync.OnceValue(func() (objects []client.Object) {
-	for line := range bytes.Lines(recorded) {
+	for line := range bytes.Lines(defaultsJSONL) {
 		decoded, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), line)
 		utilruntime.Must(err)
 		object := decoded.(client.Object)
@@ -37,7 +37,8 @@ var Defaults = sync.OnceValue(func() (objects []client.Object) {
 	return objects
 })
 
-// defaultRules returns the rules of a default role. A key with no namespace names a ClusterRole.
+// defaultRules returns the rules of one of Kubernetes' default roles, and false if
+// there is no such role. A key with no namespace names a ClusterRole.
 func defaultRules(key types.NamespacedName) ([]rbacv1.PolicyRule, bool) {
 	for _, object := range Defaults() {
 		if client.ObjectKeyFromObject(object) != key {

@@ -16,19 +16,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Escalation is a write that would grant permissions which its sender does not hold.
+// Escalation describes a refused write of a role or a binding, which would grant permissions that the writer does not have.
 type Escalation struct {
-	// Lacks is one permission that the sender would need.
-	Lacks authorizationv1.ResourceAttributes
-	// Refusal is what the sender is told.
+	// MissingPermission is one of the permissions that the writer lacks.
+	MissingPermission authorizationv1.ResourceAttributes
+	// Refusal is the API error to return to the writer.
 	Refusal error
 }
 
-// CheckEscalation returns nil unless a user writes a role or a binding with rules
-// that it neither holds nor may pass on. old is nil for a create. urlName is the
-// name in the request's URL, which a POST lacks.
+// CheckEscalation applies Kubernetes' privilege escalation check to a write of a role or a binding, and returns nil if
+// the write is allowed. The sender must hold every permission that it grants, or else have the "escalate" or "bind"
+// verb. old is nil for a create. urlName is the name in the request's URL, which is empty for a POST.
 func (a Authorizer) CheckEscalation(sender authenticationv1.UserInfo, object, old client.Object, urlName string) *Escalation {
-	override := authorizationv1.ResourceAttributes{Verb: "escalate", Group: rbacv1.GroupName, Namespace: object.GetNamespace(), Name: urlName}
+	bypass := authorizationv1.ResourceAttributes{Verb: "escalate", Group: rbacv1.GroupName, Namespace: object.GetNamespace(), Name: urlName}
 	var resource string
 	var rules []rbacv1.PolicyRule
 	var bound *rbacv1.RoleRef
@@ -44,11 +44,11 @@ func (a Authorizer) CheckEscalation(sender authenticationv1.UserInfo, object, ol
 	default:
 		return nil
 	}
-	override.Resource = resource
+	bypass.Resource = resource
 	if bound != nil {
-		override.Verb, override.Resource, override.Name = "bind", strings.ToLower(bound.Kind)+"s", bound.Name
+		bypass.Verb, bypass.Resource, bypass.Name = "bind", strings.ToLower(bound.Kind)+"s", bound.Name
 	}
-	if old != nil && onlyCollectionChanges(object, old) || a.Review(Access(sender, override)).Allowed {
+	if old != nil && onlyGCFieldsChange(object, old) || a.Review(Access(sender, bypass)).Allowed {
 		return nil
 	}
 	forbid := func(lacks authorizationv1.ResourceAttributes, reason error) *Escalation {
@@ -57,33 +57,33 @@ func (a Authorizer) CheckEscalation(sender authenticationv1.UserInfo, object, ol
 	if bound != nil {
 		var err error
 		if rules, err = a.rulesOf(*bound, object.GetNamespace()); err != nil {
-			return &Escalation{override, missingRole(resource, bound.Name)}
+			return &Escalation{bypass, missingRoleError(resource, bound.Name)}
 		}
 	}
 	held, unresolved := a.Rules(sender, object.GetNamespace())
 	if covered, lacking := validation.Covers(held, rules); !covered {
-		return forbid(firstLacking(lacking[0], override), notHeld(sender, lacking, unresolved))
+		return forbid(missingPermission(lacking[0], bypass), escalationError(sender, lacking, unresolved))
 	}
-	if covered, _ := validation.Covers(held, everything()); !covered && (aggregates(object) || aggregates(old)) {
-		return forbid(override, errors.New("must have cluster-admin privileges to use the aggregationRule"))
+	if covered, _ := validation.Covers(held, clusterAdminRules()); !covered && (hasAggregationRule(object) || hasAggregationRule(old)) {
+		return forbid(bypass, errors.New("must have cluster-admin privileges to use the aggregationRule"))
 	}
 	return nil
 }
 
-// missingRole is kube-apiserver's error for a binding to a missing role. It
-// gives the role's name with the binding's resource.
-func missingRole(resource, name string) error {
+// missingRoleError is kube-apiserver's error for a binding to a role that does not exist. Oddly,
+// that error pairs the role's name with the binding's resource, such as "rolebindings".
+func missingRoleError(resource, name string) error {
 	return apierrors.NewNotFound(rbacv1.Resource(resource), name)
 }
 
-func aggregates(object client.Object) bool {
+func hasAggregationRule(object client.Object) bool {
 	role, ok := object.(*rbacv1.ClusterRole)
 	return ok && role.AggregationRule != nil && len(role.AggregationRule.ClusterRoleSelectors) > 0
 }
 
-// onlyCollectionChanges reports whether an update changes only the fields that the
+// onlyGCFieldsChange reports whether an update changes only the fields that the
 // garbage collector writes: ownerReferences and finalizers.
-func onlyCollectionChanges(object, old client.Object) bool {
+func onlyGCFieldsChange(object, old client.Object) bool {
 	rest := object.DeepCopyObject().(client.Object)
 	rest.SetOwnerReferences(old.GetOwnerReferences())
 	rest.SetFinalizers(old.GetFinalizers())
@@ -91,19 +91,19 @@ func onlyCollectionChanges(object, old client.Object) bool {
 	return equality.Semantic.DeepEqual(rest, old)
 }
 
-// firstLacking turns a missing rule, with one verb and one resource, into the permission to report.
-// For a rule about a non-resource URL it returns override, the "escalate" or "bind" permission.
-func firstLacking(rule rbacv1.PolicyRule, override authorizationv1.ResourceAttributes) authorizationv1.ResourceAttributes {
+// missingPermission converts a missing rule, which has one verb and one resource, to the permission to report.
+// For a rule about a non-resource URL it returns bypass, the "escalate" or "bind" permission.
+func missingPermission(rule rbacv1.PolicyRule, bypass authorizationv1.ResourceAttributes) authorizationv1.ResourceAttributes {
 	if len(rule.Resources) == 0 {
-		return override
+		return bypass
 	}
 	return authorizationv1.ResourceAttributes{
-		Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0], Name: strings.Join(rule.ResourceNames, ""), Namespace: override.Namespace,
+		Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0], Name: strings.Join(rule.ResourceNames, ""), Namespace: bypass.Namespace,
 	}
 }
 
-// notHeld builds the error that lists the missing permissions, with one line for each resource.
-func notHeld(sender authenticationv1.UserInfo, lacking []rbacv1.PolicyRule, unresolved error) error {
+// escalationError builds kube-apiserver's error that lists the permissions which the sender lacks, with one line for each resource.
+func escalationError(sender authenticationv1.UserInfo, lacking []rbacv1.PolicyRule, unresolved error) error {
 	verbs := map[string][]string{}
 	for _, rule := range lacking {
 		target := fmt.Sprintf("APIGroups:%q, Resources:%q", rule.APIGroups, rule.Resources)

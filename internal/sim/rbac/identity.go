@@ -1,4 +1,4 @@
-// Package rbac says who each caller is, and what the cluster's roles let it do.
+// Package rbac works out which Kubernetes user each request comes from, and what the cluster's RBAC roles allow that user to do.
 package rbac
 
 import (
@@ -25,8 +25,8 @@ var (
 
 const tokenController = "serviceaccount-token-controller"
 
-// controllerAccounts maps Kubernetes' own controllers to their
-// ServiceAccounts in kube-system, where the names differ.
+// controllerAccounts maps the names of Kubernetes' own controllers to their ServiceAccounts in
+// kube-system. A controller that is not listed has a ServiceAccount of its own name.
 var controllerAccounts = map[string]string{
 	"daemonset-controller":               "daemon-set-controller",
 	"endpointslice-mirroring-controller": "endpointslicemirroring-controller",
@@ -52,18 +52,19 @@ func ControllerOf(account string) string {
 // Account is the ServiceAccount that a controller under test runs as.
 type Account struct {
 	Namespace, Name string
-	// Enforced is whether the manifests bind roles to it. If not, it may do anything.
+	// Enforced is whether RBAC applies to the account, which is so if the scenario's
+	// manifests bind roles to it. Otherwise the account may do anything.
 	Enforced bool
 }
 
 // Caller is the sender of a request.
 type Caller struct {
 	User authenticationv1.UserInfo
-	// Enforced is whether its requests are refused unless a role allows them.
+	// Enforced is whether the user's requests are refused unless an RBAC role allows them.
 	Enforced bool
 }
 
-// ServiceAccount returns the user that an account's token stands for, without its UID.
+// ServiceAccount returns the user name and groups that a ServiceAccount authenticates as. The UID is left empty.
 func ServiceAccount(namespace, name string) authenticationv1.UserInfo {
 	return authenticationv1.UserInfo{
 		Username: serviceaccount.MakeUsername(namespace, name),
@@ -75,7 +76,8 @@ func authenticated(name string, groups ...string) Caller {
 	return Caller{User: authenticationv1.UserInfo{Username: name, Groups: append(groups, user.AllAuthenticated)}}
 }
 
-// Identify returns the user that an actor's requests are made as, and whether RBAC is enforced for them.
+// Identify returns the Kubernetes user of whoever sent a request, such as a controller under
+// test or a kubelet. The result also says whether RBAC is enforced for that user.
 func (a Authorizer) Identify(origin trace.Origin) Caller {
 	switch actor := origin.Actor; {
 	case actor.Role == trace.Candidate:
@@ -86,19 +88,20 @@ func (a Authorizer) Identify(origin trace.Origin) Caller {
 	case actor.Name == "kubelet":
 		return a.kubeletFor(origin.Subject)
 	case actor.Name == tokenController:
-		// This controller issues the others' credentials, so it has no ServiceAccount of its own.
+		// The token controller issues the other controllers' credentials, so it
+		// runs as kube-controller-manager and not as a ServiceAccount.
 		return authenticated(user.KubeControllerManager)
 	default:
 		return Caller{User: a.AccountUser(metav1.NamespaceSystem, cmp.Or(controllerAccounts[actor.Name], accountName(actor.Name)))}
 	}
 }
 
-// defaultAccount is the ServiceAccount of a controller under test for which the manifests have none.
+// defaultAccount returns the ServiceAccount to use for a controller under test when the manifests do not show one.
 func defaultAccount(candidate string) Account {
 	return Account{Namespace: metav1.NamespaceDefault, Name: accountName(candidate)}
 }
 
-// accountName turns an actor's name, which can be any text, into an account's.
+// accountName turns a controller's name, which can be any text, into a valid ServiceAccount name. "My Operator" becomes "my-operator".
 func accountName(actor string) string {
 	words := strings.FieldsFunc(strings.ToLower(actor), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 	return cmp.Or(strings.Join(words, "-"), "controller")
@@ -113,8 +116,8 @@ func (a Authorizer) AccountUser(namespace, name string) authenticationv1.UserInf
 	return info
 }
 
-// kubeletFor returns the user of the kubelet that manages a Node or a Pod. For a Pod with no Node it
-// returns the scheduler's user, since one controller simulates both the kubelets and the scheduler.
+// kubeletFor returns the user of the kubelet for subject, which is a Node's name or a Pod's "namespace/name". For an
+// unscheduled Pod it returns kube-scheduler's user, since one controller simulates both the kubelets and the scheduler.
 func (a Authorizer) kubeletFor(subject string) Caller {
 	node := subject
 	if namespace, name, isPod := strings.Cut(subject, "/"); isPod {

@@ -18,43 +18,45 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 )
 
-// Candidate is what is known of the code under test, apart from the manifests.
+// Candidate holds the facts about a controller under test that help to find its ServiceAccount in the manifests.
 type Candidate struct {
 	Name string
-	// Account and Deployment have no name unless the user gave them.
+	// Account and Deployment are the controller's ServiceAccount and Deployment. Each is empty unless the user named it.
 	Account, Deployment types.NamespacedName
-	// Alone is whether it is the only controller under test.
+	// Alone is whether the scenario has no other controller under test.
 	Alone bool
 }
 
-// Manifests is what a scenario's starting objects say about ServiceAccounts.
+// Manifests indexes the roles, bindings and workloads among a scenario's
+// starting objects, to infer which ServiceAccount an operator runs as.
 type Manifests struct {
-	// roles holds the rules of each role. A ClusterRole has no namespace.
+	// roles maps each Role and ClusterRole to its rules. The key of a ClusterRole has no namespace.
 	roles map[types.NamespacedName][]rbacv1.PolicyRule
-	// bindings are, for each ServiceAccount, the bindings that name it. A binding may have no namespace.
+	// bindings maps each ServiceAccount to the bindings that have it as a subject. ClusterRoleBindings are held as RoleBindings too.
 	bindings    map[types.NamespacedName][]*rbacv1.RoleBinding
 	deployments []*appsv1.Deployment
-	// groups are the API groups of the scenario's CRDs.
-	groups []string
-	// workloadAccounts are the ServiceAccount names that Pods, workloads and custom resources ask for.
+	// crdGroups are the API groups of the scenario's CRDs.
+	crdGroups []string
+	// workloadAccounts are the ServiceAccount names in the specs of objects other than Deployments,
+	// such as Jobs and custom resources. Those accounts are probably not the operator's.
 	workloadAccounts []string
 }
 
-// ReadManifests collects the RBAC objects and workloads among a scenario's objects. It
-// skips those that do not fit their kind, since the server will refuse them.
+// ReadManifests collects the RBAC objects and workloads among a scenario's objects.
+// It ignores malformed objects, which the API server will refuse later.
 func ReadManifests(objects []*unstructured.Unstructured) *Manifests {
 	m := &Manifests{roles: map[types.NamespacedName][]rbacv1.PolicyRule{}, bindings: map[types.NamespacedName][]*rbacv1.RoleBinding{}}
 	for _, object := range objects {
 		switch kind := object.GroupVersionKind().GroupKind(); {
 		case kind == roleKind || kind == clusterRoleKind:
-			m.roles[roleKey(kind.Kind, object.GetNamespace(), object.GetName())] = as[rbacv1.Role](object).Rules
+			m.roles[roleKey(kind.Kind, object.GetNamespace(), object.GetName())] = toTyped[rbacv1.Role](object).Rules
 		case kind == roleBindingKind || kind == clusterRoleBindingKind:
-			m.addBinding(as[rbacv1.RoleBinding](object))
+			m.addBinding(toTyped[rbacv1.RoleBinding](object))
 		case kind.Kind == "CustomResourceDefinition":
 			group, _, _ := unstructured.NestedString(object.Object, "spec", "group")
-			m.groups = append(m.groups, group)
+			m.crdGroups = append(m.crdGroups, group)
 		case kind.Group == appsv1.GroupName && kind.Kind == "Deployment":
-			m.deployments = append(m.deployments, as[appsv1.Deployment](object))
+			m.deployments = append(m.deployments, toTyped[appsv1.Deployment](object))
 		default:
 			m.addWorkloadAccounts(object.Object["spec"], false)
 		}
@@ -62,7 +64,7 @@ func ReadManifests(objects []*unstructured.Unstructured) *Manifests {
 	return m
 }
 
-func as[T any](object *unstructured.Unstructured) *T {
+func toTyped[T any](object *unstructured.Unstructured) *T {
 	typed := new(T)
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) != nil {
 		return new(T)
@@ -93,7 +95,8 @@ func (m *Manifests) addBinding(binding *rbacv1.RoleBinding) {
 	}
 }
 
-// addWorkloadAccounts collects the text in and under fields such as serviceAccountName.
+// addWorkloadAccounts searches a spec for ServiceAccount names, in fields such as
+// serviceAccountName or serviceAccount.name. isAccount is whether value is within such a field.
 func (m *Manifests) addWorkloadAccounts(value any, isAccount bool) {
 	switch value := value.(type) {
 	case string:
@@ -111,10 +114,10 @@ func (m *Manifests) addWorkloadAccounts(value any, isAccount bool) {
 	}
 }
 
-// AccountOf returns the ServiceAccount that a controller under test runs as. If that was
-// inferred, why gives the evidence.
+// AccountOf returns the ServiceAccount that a controller under test runs as. If the
+// account had to be inferred, why explains the choice to the user.
 func (m *Manifests) AccountOf(c Candidate) (account Account, why string) {
-	key, why := m.find(c)
+	key, why := m.inferAccount(c)
 	if key.Name == "" {
 		return defaultAccount(c.Name), ""
 	}
@@ -122,8 +125,8 @@ func (m *Manifests) AccountOf(c Candidate) (account Account, why string) {
 	return Account{Namespace: key.Namespace, Name: key.Name, Enforced: bound && m.Unplaced(key.Namespace, key.Name) == ""}, why
 }
 
-// Unplaced returns the name of a RoleBinding of the account that has no namespace, or "". Such
-// manifests rely on kustomize or kubectl -n, so they do not show what the account may do.
+// Unplaced returns the name of a RoleBinding that is for the given ServiceAccount and has no namespace, or "" if there
+// is none. Such manifests rely on kustomize or kubectl -n, so they do not show what the account may do.
 func (m *Manifests) Unplaced(namespace, name string) string {
 	for _, binding := range m.bindings[inNamespace(namespace, name)] {
 		if binding.Kind == roleBindingKind.Kind && binding.Namespace == "" && namespace != metav1.NamespaceDefault {
@@ -133,9 +136,9 @@ func (m *Manifests) Unplaced(namespace, name string) string {
 	return ""
 }
 
-// find infers the ServiceAccount of a controller under test, trying the strongest evidence first. In doubt
-// it returns none: under the account of some other workload, the operator would be refused nearly everything.
-func (m *Manifests) find(c Candidate) (account types.NamespacedName, why string) {
+// inferAccount finds the ServiceAccount of a controller under test, trying the strongest evidence first. If the evidence
+// is ambiguous it returns an empty name, because a wrong account would deny the operator nearly everything.
+func (m *Manifests) inferAccount(c Candidate) (account types.NamespacedName, why string) {
 	if c.Account.Name != "" {
 		return c.Account, ""
 	}
@@ -145,34 +148,36 @@ func (m *Manifests) find(c Candidate) (account types.NamespacedName, why string)
 		}
 	}
 	name := accountName(c.Name)
-	namesake := func(account types.NamespacedName) bool { return account.Name == name }
-	runs := func(account types.NamespacedName, test func(*appsv1.Deployment) bool) bool {
+	hasCandidateName := func(account types.NamespacedName) bool { return account.Name == name }
+	usedByDeployment := func(account types.NamespacedName, test func(*appsv1.Deployment) bool) bool {
 		return slices.ContainsFunc(m.deployments, func(d *appsv1.Deployment) bool { return accountOf(d) == account && test(d) })
 	}
-	signs := []struct {
+	clues := []struct {
 		why   string
 		shows func(types.NamespacedName) bool
 	}{
-		{"it has the candidate's name", func(a types.NamespacedName) bool { return namesake(a) && m.servesCRDs(a) }},
+		{"it has the candidate's name", func(a types.NamespacedName) bool { return hasCandidateName(a) && m.canWatchCRDGroups(a) }},
 		{fmt.Sprintf("Deployment %s uses it", name), func(a types.NamespacedName) bool {
-			return m.servesCRDs(a) && runs(a, func(d *appsv1.Deployment) bool { return d.Name == name })
+			return m.canWatchCRDGroups(a) && usedByDeployment(a, func(d *appsv1.Deployment) bool { return d.Name == name })
 		}},
-		{"the manager's Deployment uses it", func(a types.NamespacedName) bool { return c.Alone && m.servesCRDs(a) && runs(a, isManager) }},
+		{"the manager's Deployment uses it", func(a types.NamespacedName) bool {
+			return c.Alone && m.canWatchCRDGroups(a) && usedByDeployment(a, looksLikeOperator)
+		}},
 		{"it is the only one whose roles suit an operator", func(a types.NamespacedName) bool {
-			return c.Alone && m.servesCRDs(a) && (len(m.groups) > 0 || !runs(a, func(*appsv1.Deployment) bool { return true }))
+			return c.Alone && m.canWatchCRDGroups(a) && (len(m.crdGroups) > 0 || !usedByDeployment(a, func(*appsv1.Deployment) bool { return true }))
 		}},
 		{"it has the candidate's name", func(a types.NamespacedName) bool {
-			return namesake(a) && !runs(a, func(d *appsv1.Deployment) bool { return !isManager(d) })
+			return hasCandidateName(a) && !usedByDeployment(a, func(d *appsv1.Deployment) bool { return !looksLikeOperator(d) })
 		}},
 	}
-	for _, sign := range signs {
-		shown := slices.DeleteFunc(slices.Collect(maps.Keys(m.bindings)), func(a types.NamespacedName) bool {
-			return !sign.shows(a) || slices.Contains(m.workloadAccounts, a.Name) && !runs(a, isManager)
+	for _, clue := range clues {
+		matching := slices.DeleteFunc(slices.Collect(maps.Keys(m.bindings)), func(a types.NamespacedName) bool {
+			return !clue.shows(a) || slices.Contains(m.workloadAccounts, a.Name) && !usedByDeployment(a, looksLikeOperator)
 		})
-		if len(shown) == 1 {
-			return shown[0], sign.why
+		if len(matching) == 1 {
+			return matching[0], clue.why
 		}
-		if len(shown) > 1 {
+		if len(matching) > 1 {
 			break
 		}
 	}
@@ -184,22 +189,22 @@ func accountOf(deployment *appsv1.Deployment) types.NamespacedName {
 	return inNamespace(deployment.Namespace, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default"))
 }
 
-// isManager recognises an operator's Deployment by the names that kubebuilder and Helm charts usually give it.
-func isManager(deployment *appsv1.Deployment) bool {
+// looksLikeOperator recognises an operator's Deployment by the names that kubebuilder and Helm charts usually give it.
+func looksLikeOperator(deployment *appsv1.Deployment) bool {
 	template := deployment.Spec.Template
 	return labels.Set(template.Labels).Has("control-plane") || strings.HasSuffix(deployment.Name, "operator") || strings.HasSuffix(deployment.Name, "controller") ||
 		slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.Name == "manager" })
 }
 
-// servesCRDs reports whether an account may list or watch something in the API groups of the
+// canWatchCRDGroups reports whether an account may list or watch something in the API groups of the
 // scenario's CRDs, as an operator must. It is true if the scenario has no CRDs.
-func (m *Manifests) servesCRDs(account types.NamespacedName) bool {
+func (m *Manifests) canWatchCRDGroups(account types.NamespacedName) bool {
 	rules, _ := m.rulesOf(account)
 	hasAny := func(list []string, wanted ...string) bool {
 		return slices.ContainsFunc(list, func(item string) bool { return item == "*" || slices.Contains(wanted, item) })
 	}
-	return len(m.groups) == 0 || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
-		return hasAny(rule.APIGroups, m.groups...) && hasAny(rule.Verbs, "list", "watch")
+	return len(m.crdGroups) == 0 || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
+		return hasAny(rule.APIGroups, m.crdGroups...) && hasAny(rule.Verbs, "list", "watch")
 	})
 }
 

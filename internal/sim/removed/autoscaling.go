@@ -11,29 +11,30 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-var autoscalers = differences{forgive: forgiving(func(fault *field.Error) bool { return strings.HasSuffix(fault.Field, ".apiVersion") })}
+var autoscalersV2beta2 = differences{filterErrors: ignoringErrors(func(fault *field.Error) bool { return strings.HasSuffix(fault.Field, ".apiVersion") })}
 
 const behaviorAnnotation = "autoscaling.alpha.kubernetes.io/behavior"
 
-// flatAutoscalers converts autoscaling/v2beta1, where a metric's name and target are not nested.
-var flatAutoscalers = differences{
-	forgive: autoscalers.forgive,
-	up: func(autoscaler content) error {
+// autoscalersV2beta1 converts a HorizontalPodAutoscaler in autoscaling/v2beta1. Its
+// metrics have flat fields, such as metricName, where v2 has metric.name.
+var autoscalersV2beta1 = differences{
+	filterErrors: autoscalersV2beta2.filterErrors,
+	toCurrent: func(autoscaler jsonObject) error {
 		translateMetrics(autoscaler, false)
-		each(autoscaler, "spec.metrics", func(metric content) {
+		visitObjects(autoscaler, "spec.metrics", func(metric jsonObject) {
 			for _, source := range metric {
-				each(source, "target", nameTarget)
+				visitObjects(source, "target", setTargetType)
 			}
 		})
-		var behavior content
+		var behavior jsonObject
 		if text, ok := takeAnnotation(autoscaler, behaviorAnnotation); ok && json.Unmarshal([]byte(text), &behavior) == nil {
-			put(autoscaler, "spec.behavior", behavior)
+			setField(autoscaler, "spec.behavior", behavior)
 		}
 		return nil
 	},
-	down: func(autoscaler content) error {
+	fromCurrent: func(autoscaler jsonObject) error {
 		translateMetrics(autoscaler, true)
-		behavior := take(autoscaler, "spec.behavior")
+		behavior := takeField(autoscaler, "spec.behavior")
 		if behavior == nil {
 			return nil
 		}
@@ -43,31 +44,31 @@ var flatAutoscalers = differences{
 	},
 }
 
-func translateMetrics(autoscaler content, toOld bool) {
+func translateMetrics(autoscaler jsonObject, toOld bool) {
 	for list, side := range map[string]string{"spec.metrics": "target", "status.currentMetrics": "current"} {
-		renames := []rename{
+		renames := []renamedField{
 			{"metricName", "metric.name"},
 			{side + "Value", side + ".value"}, {side + "AverageValue", side + ".averageValue"}, {side + "AverageUtilization", side + ".averageUtilization"},
 		}
-		for source, own := range map[string][]rename{
+		for source, own := range map[string][]renamedField{
 			"resource": nil, "containerResource": nil,
 			"pods":     {{"selector", "metric.selector"}},
 			"external": {{"metricSelector", "metric.selector"}},
 			"object":   {{"selector", "metric.selector"}, {"target", "describedObject"}, {"averageValue", side + ".averageValue"}},
 		} {
-			each(autoscaler, list+"."+source, func(metric content) { moveAll(metric, append(own, renames...), toOld) })
+			visitObjects(autoscaler, list+"."+source, func(metric jsonObject) { renameFields(metric, append(own, renames...), toOld) })
 		}
 	}
 }
 
-// nameTarget sets the type of a metric's target, according to which of its value fields is set.
-func nameTarget(target content) {
+// setTargetType sets the type of a metric's target, according to which of its value fields is set.
+func setTargetType(target jsonObject) {
 	switch {
 	case target["averageUtilization"] != nil:
 		target["type"] = "Utilization"
 	case target["averageValue"] != nil:
 		target["type"] = "AverageValue"
-		if target["value"] == "0" { // v2beta1 requires an object metric's value, so "0" means unset.
+		if target["value"] == "0" { // In v2beta1 an object metric always has a value, so "0" means unset.
 			delete(target, "value")
 		}
 	default:
@@ -75,8 +76,8 @@ func nameTarget(target content) {
 	}
 }
 
-// autoscalerV2beta1 is a HorizontalPodAutoscaler as autoscaling/v2beta1 encodes it. k8s.io/api has dropped that
-// version, but most of the nested types still exist in autoscaling/v1, which uses them in annotations.
+// autoscalerV2beta1 is the Go type of an autoscaling/v2beta1 HorizontalPodAutoscaler, which
+// k8s.io/api no longer has. Most of its nested types still exist in autoscaling/v1.
 type autoscalerV2beta1 struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata" number:"1"`

@@ -15,46 +15,46 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-var accessReviews = differences{renames: []rename{{"spec.group", "spec.groups"}}}
+var accessReviews = differences{renames: []renamedField{{"spec.group", "spec.groups"}}}
 
-var events = differences{renames: []rename{
+var events = differences{renames: []renamedField{
 	{"regarding", "involvedObject"}, {"note", "message"}, {"reportingController", "reportingComponent"},
 	{"deprecatedSource", "source"}, {"deprecatedCount", "count"},
 	{"deprecatedFirstTimestamp", "firstTimestamp"}, {"deprecatedLastTimestamp", "lastTimestamp"},
 }}
 
-// priorityLevels converts the old versions of PriorityLevelConfiguration,
-// in which zero shares meant the default.
+// priorityLevels converts a beta PriorityLevelConfiguration. shares is that version's name
+// for the field nominalConcurrencyShares, in which 0 meant "use the default".
 func priorityLevels(shares string) differences {
 	path := "spec.limited." + shares
 	return differences{
-		renames: []rename{{path, "spec.limited.nominalConcurrencyShares"}},
-		up: func(level content) error {
-			if at(level, path) == int64(0) {
-				take(level, path)
+		renames: []renamedField{{path, "spec.limited.nominalConcurrencyShares"}},
+		toCurrent: func(level jsonObject) error {
+			if getField(level, path) == int64(0) {
+				takeField(level, path)
 			}
 			return nil
 		},
 	}
 }
 
-// disruptionBudgets converts an empty selector, which matches no Pods in policy/v1beta1 and all
-// of them in policy/v1. In the other version it becomes a requirement on a label that no Pod has.
+// disruptionBudgets converts a PodDisruptionBudget's empty selector, which matches no Pods in policy/v1beta1 and all Pods in
+// policy/v1. To keep its meaning in the other version, the selector becomes a requirement on a label that no Pod has.
 var disruptionBudgets = differences{
-	up:   swapEmptySelector("Exists", "DoesNotExist"),
-	down: swapEmptySelector("DoesNotExist", "Exists"),
+	toCurrent:   swapEmptySelector("Exists", "DoesNotExist"),
+	fromCurrent: swapEmptySelector("DoesNotExist", "Exists"),
 }
 
-func swapEmptySelector(forEmpty, becomesEmpty string) func(content) error {
-	selector := func(operator string) content {
-		return content{"matchExpressions": []any{content{"key": "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match", "operator": operator}}}
+func swapEmptySelector(forEmpty, becomesEmpty string) func(jsonObject) error {
+	selector := func(operator string) jsonObject {
+		return jsonObject{"matchExpressions": []any{jsonObject{"key": "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match", "operator": operator}}}
 	}
-	return func(budget content) error {
-		switch given, ok := at(budget, "spec.selector").(content); {
+	return func(budget jsonObject) error {
+		switch given, ok := getField(budget, "spec.selector").(jsonObject); {
 		case ok && len(given) == 0:
-			put(budget, "spec.selector", selector(forEmpty))
+			setField(budget, "spec.selector", selector(forEmpty))
 		case reflect.DeepEqual(given, selector(becomesEmpty)):
-			put(budget, "spec.selector", content{})
+			setField(budget, "spec.selector", jsonObject{})
 		}
 		return nil
 	}
@@ -75,27 +75,27 @@ var webhooks = differences{
 			}
 		}
 	},
-	forgive: forgiving(func(fault *field.Error) bool {
-		sideEffects, _ := fault.BadValue.(registrationv1.SideEffectClass)
+	filterErrors: ignoringErrors(func(err *field.Error) bool {
+		sideEffects, _ := err.BadValue.(registrationv1.SideEffectClass)
 		return sideEffects == registrationv1.SideEffectClassUnknown || sideEffects == registrationv1.SideEffectClassSome ||
-			fault.Type == field.ErrorTypeDuplicate && strings.Count(fault.Field, ".") == 1 // a webhook's name
+			err.Type == field.ErrorTypeDuplicate && strings.Count(err.Field, ".") == 1 // v1beta1 allowed two webhooks with the same name.
 	}),
 }
 
 func defaultWebhook(failure **registrationv1.FailurePolicyType, match **registrationv1.MatchPolicyType,
 	sideEffects **registrationv1.SideEffectClass, timeoutSeconds **int32, reviewVersions *[]string,
 ) {
-	fill(failure, registrationv1.Ignore)
-	fill(match, registrationv1.Exact)
-	fill(sideEffects, registrationv1.SideEffectClassUnknown)
-	fill(timeoutSeconds, 30)
+	setIfNil(failure, registrationv1.Ignore)
+	setIfNil(match, registrationv1.Exact)
+	setIfNil(sideEffects, registrationv1.SideEffectClassUnknown)
+	setIfNil(timeoutSeconds, 30)
 	if len(*reviewVersions) == 0 {
 		*reviewVersions = []string{"v1beta1"}
 	}
 }
 
 var signingRequests = differences{
-	defaults: typed(func(request *certificatesv1.CertificateSigningRequest) {
+	defaults: forType(func(request *certificatesv1.CertificateSigningRequest) {
 		spec := &request.Spec
 		if len(spec.Usages) == 0 {
 			spec.Usages = []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageKeyEncipherment}
@@ -109,14 +109,14 @@ var signingRequests = differences{
 			}
 		}
 	}),
-	forgive: forgiving(func(fault *field.Error) bool {
-		return fault.BadValue == certificatesv1beta1.LegacyUnknownSignerName || strings.HasPrefix(fault.Field, "spec.usages[") ||
-			strings.HasPrefix(fault.Field, "status.conditions[") || fault.Field == "status.certificate" && fault.Type == field.ErrorTypeInvalid
+	filterErrors: ignoringErrors(func(err *field.Error) bool {
+		return err.BadValue == certificatesv1beta1.LegacyUnknownSignerName || strings.HasPrefix(err.Field, "spec.usages[") ||
+			strings.HasPrefix(err.Field, "status.conditions[") || err.Field == "status.certificate" && err.Type == field.ErrorTypeInvalid
 	}),
 }
 
-// guessSigner picks the signerName that a beta request left out. It
-// recognises a kubelet's requests by their subject.
+// guessSigner returns the default signerName of a v1beta1 CertificateSigningRequest.
+// It recognises a kubelet's request by the certificate's subject.
 func guessSigner(spec *certificatesv1.CertificateSigningRequestSpec) string {
 	block, _ := pem.Decode(spec.Request)
 	if block == nil {

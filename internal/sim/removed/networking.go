@@ -12,48 +12,49 @@ import (
 )
 
 var ingresses = differences{
-	renames: []rename{{"spec.backend", "spec.defaultBackend"}},
-	up: eachBackend(func(backend content) {
-		name, port := take(backend, "serviceName"), take(backend, "servicePort")
+	renames: []renamedField{{"spec.backend", "spec.defaultBackend"}},
+	toCurrent: eachBackend(func(backend jsonObject) {
+		name, port := takeField(backend, "serviceName"), takeField(backend, "servicePort")
 		if name != "" {
-			put(backend, "service.name", name)
+			setField(backend, "service.name", name)
 		}
 		if _, named := port.(string); named {
-			put(backend, "service.port.name", port)
+			setField(backend, "service.port.name", port)
 		} else if port != int64(0) {
-			put(backend, "service.port.number", port)
+			setField(backend, "service.port.number", port)
 		}
 	}),
-	down: eachBackend(func(backend content) {
-		put(backend, "serviceName", at(backend, "service.name"))
-		put(backend, "servicePort", at(backend, "service.port.number"))
-		put(backend, "servicePort", at(backend, "service.port.name"))
+	fromCurrent: eachBackend(func(backend jsonObject) {
+		setField(backend, "serviceName", getField(backend, "service.name"))
+		setField(backend, "servicePort", getField(backend, "service.port.number"))
+		setField(backend, "servicePort", getField(backend, "service.port.name"))
 		delete(backend, "service")
 	}),
-	defaults: typed(func(ingress *networkingv1.Ingress) {
+	defaults: forType(func(ingress *networkingv1.Ingress) {
 		for _, rule := range ingress.Spec.Rules {
 			for i := 0; rule.HTTP != nil && i < len(rule.HTTP.Paths); i++ {
-				fill(&rule.HTTP.Paths[i].PathType, networkingv1.PathTypeImplementationSpecific)
+				setIfNil(&rule.HTTP.Paths[i].PathType, networkingv1.PathTypeImplementationSpecific)
 			}
 		}
 	}),
-	forgive: forgiving(func(fault *field.Error) bool { return strings.HasSuffix(fault.Field, "].secretName") }),
+	filterErrors: ignoringErrors(func(err *field.Error) bool { return strings.HasSuffix(err.Field, "].secretName") }),
 }
 
-func eachBackend(visit func(content)) func(content) error {
-	return func(ingress content) error {
-		each(ingress, "spec.backend", visit)
-		each(ingress, "spec.rules.http.paths.backend", visit)
+func eachBackend(visit func(jsonObject)) func(jsonObject) error {
+	return func(ingress jsonObject) error {
+		visitObjects(ingress, "spec.backend", visit)
+		visitObjects(ingress, "spec.rules.http.paths.backend", visit)
 		return nil
 	}
 }
 
-// endpointSlices converts the beta version, which kept the zone, and at first the Node, in a topology map.
+// endpointSlices converts a v1beta1 EndpointSlice. Its endpoints have a topology map that
+// holds the zone and the Node's name, where v1 has the fields zone and nodeName.
 var endpointSlices = differences{
-	up: func(slice content) error {
-		each(slice, "endpoints", func(endpoint content) {
-			topology, _ := take(endpoint, "topology").(content)
-			put(endpoint, "zone", topology[corev1.LabelTopologyZone])
+	toCurrent: func(slice jsonObject) error {
+		visitObjects(slice, "endpoints", func(endpoint jsonObject) {
+			topology, _ := takeField(endpoint, "topology").(jsonObject)
+			setField(endpoint, "zone", topology[corev1.LabelTopologyZone])
 			delete(topology, corev1.LabelTopologyZone)
 			if topology[corev1.LabelHostname] == endpoint["nodeName"] {
 				delete(topology, corev1.LabelHostname)
@@ -64,19 +65,19 @@ var endpointSlices = differences{
 		})
 		return nil
 	},
-	down: func(slice content) error {
-		each(slice, "endpoints", func(endpoint content) {
-			put(endpoint, "topology", take(endpoint, "deprecatedTopology"))
-			if zone := take(endpoint, "zone"); zone != nil {
-				inner(endpoint, "topology")[corev1.LabelTopologyZone] = zone
+	fromCurrent: func(slice jsonObject) error {
+		visitObjects(slice, "endpoints", func(endpoint jsonObject) {
+			setField(endpoint, "topology", takeField(endpoint, "deprecatedTopology"))
+			if zone := takeField(endpoint, "zone"); zone != nil {
+				ensureMap(endpoint, "topology")[corev1.LabelTopologyZone] = zone
 			}
-			if node := endpoint["nodeName"]; node != nil && inner(endpoint, "topology")[corev1.LabelHostname] == nil {
-				inner(endpoint, "topology")[corev1.LabelHostname] = node
+			if node := endpoint["nodeName"]; node != nil && ensureMap(endpoint, "topology")[corev1.LabelHostname] == nil {
+				ensureMap(endpoint, "topology")[corev1.LabelHostname] = node
 			}
 		})
 		return nil
 	},
-	keep: func(prepared, sent client.Object) {
+	restoreFields: func(prepared, sent client.Object) {
 		endpoints := prepared.(*discoveryv1.EndpointSlice).Endpoints
 		for i, endpoint := range sent.(*discoveryv1.EndpointSlice).Endpoints {
 			endpoints[i].DeprecatedTopology = maps.Clone(endpoint.DeprecatedTopology)

@@ -7,27 +7,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// PodSecurityPolicy was removed with no successor, so it is stored in its last API version.
+// PodSecurityPolicy is the API version in which PodSecurityPolicies are stored. The
+// kind was removed with no successor, so this is its last version.
 var PodSecurityPolicy = schema.GroupVersionKind{Group: "policy", Version: "v1beta1", Kind: "PodSecurityPolicy"}
 
-// PodSecurityPolicyDefinition is the JSON of a CRD that holds PodSecurityPolicy's default
-// and its main validation rules. It allows a status, since the simulator gives every
-// built-in object one, but that is never sent.
+// PodSecurityPolicyDefinition is a CRD, as JSON, that gives PodSecurityPolicy its one default and its main validation rules.
+// The schema has a status only because the simulator gives one to every built-in object. Clients never see it.
 const PodSecurityPolicyDefinition = `{"spec": {
 "group": "policy", "names": {"kind": "PodSecurityPolicy"}, "scope": "Cluster",
 "versions": [{"name": "v1beta1", "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {
 	"status": {"type": "object"},
 	"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true, "required": ["seLinux", "runAsUser", "supplementalGroups", "fsGroup"], "properties": {
 		"allowPrivilegeEscalation": {"type": "boolean", "default": true},
-		"seLinux": ` + strategyOf + `["MustRunAs", "RunAsAny"]}}},
-		"runAsUser": ` + strategyOf + `["MustRunAs", "MustRunAsNonRoot", "RunAsAny"]}}},
-		"runAsGroup": ` + strategyOf + `["MayRunAs", "MustRunAs", "RunAsAny"]}}},
-		"supplementalGroups": ` + strategyOf + `["MayRunAs", "MustRunAs", "RunAsAny"]}}},
-		"fsGroup": ` + strategyOf + `["MayRunAs", "MustRunAs", "RunAsAny"]}}}}}}}}}]}}`
+		"seLinux": ` + strategySchemaPrefix + `["MustRunAs", "RunAsAny"]}}},
+		"runAsUser": ` + strategySchemaPrefix + `["MustRunAs", "MustRunAsNonRoot", "RunAsAny"]}}},
+		"runAsGroup": ` + strategySchemaPrefix + `["MayRunAs", "MustRunAs", "RunAsAny"]}}},
+		"supplementalGroups": ` + strategySchemaPrefix + `["MayRunAs", "MustRunAs", "RunAsAny"]}}},
+		"fsGroup": ` + strategySchemaPrefix + `["MayRunAs", "MustRunAs", "RunAsAny"]}}}}}}}}}]}}`
 
-const strategyOf = `{"type": "object", "x-kubernetes-preserve-unknown-fields": true, "required": ["rule"], "properties": {"rule": {"type": "string", "enum": `
+const strategySchemaPrefix = `{"type": "object", "x-kubernetes-preserve-unknown-fields": true, "required": ["rule"], "properties": {"rule": {"type": "string", "enum": `
 
-// podSecurityPolicy is the kind's wire form.
+// podSecurityPolicy is the Go type for encoding and decoding a PodSecurityPolicy, which k8s.io/api no longer has.
 type podSecurityPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata" number:"1"`

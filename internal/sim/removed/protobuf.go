@@ -9,24 +9,24 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
-// controller-runtime sends built-in kinds as protobuf. Two of the removed kinds are no longer in
-// k8s.io/api, and so have no generated protobuf code. Their Go types here give each field's
-// protobuf number in a struct tag, and are encoded by reflection.
+// This file encodes protobuf by reflection, for PodSecurityPolicy and the v2beta1 HorizontalPodAutoscaler.
+// controller-runtime sends built-in kinds as protobuf, but k8s.io/api no longer has generated code for those
+// two. Their Go types in this package give each field's protobuf number in a "number" struct tag.
 
-// message is a nested type that does have generated protobuf code, such as ObjectMeta.
-type message interface {
+// generatedMessage is a type that has generated protobuf code, such as ObjectMeta.
+type generatedMessage interface {
 	Marshal() ([]byte, error)
 	Unmarshal(data []byte) error
 }
 
-func numberOf(field reflect.StructField) protowire.Number {
-	number, _ := strconv.ParseInt(field.Tag.Get("number"), 10, 32) // 0 for a field that is not sent
+func protobufNumber(field reflect.StructField) protowire.Number {
+	number, _ := strconv.ParseInt(field.Tag.Get("number"), 10, 32) // A field without the tag gets 0, and is not encoded.
 	return protowire.Number(number)
 }
 
 func marshalFields(pointer any) (data []byte, err error) {
 	for field, value := range reflect.ValueOf(pointer).Elem().Fields() {
-		if number := numberOf(field); number != 0 && err == nil {
+		if number := protobufNumber(field); number != 0 && err == nil {
 			data, err = appendValue(data, number, value)
 		}
 	}
@@ -53,7 +53,7 @@ func appendValue(data []byte, number protowire.Number, value reflect.Value) (_ [
 	case reflect.String:
 		body = []byte(value.String())
 	default:
-		if generated, ok := value.Addr().Interface().(message); ok {
+		if generated, ok := value.Addr().Interface().(generatedMessage); ok {
 			body, err = generated.Marshal()
 		} else {
 			body, err = marshalFields(value.Addr().Interface())
@@ -70,7 +70,7 @@ func unmarshalFields(data []byte, pointer any) error {
 		}
 		_, _, tag := protowire.ConsumeTag(data)
 		for field, value := range reflect.ValueOf(pointer).Elem().Fields() {
-			if numberOf(field) != number {
+			if protobufNumber(field) != number {
 				continue
 			}
 			if err := readValue(data[tag:length], wireType, value); err != nil {
@@ -99,7 +99,7 @@ func readValue(data []byte, wireType protowire.Type, value reflect.Value) error 
 	case kind == reflect.String && wireType == protowire.BytesType:
 		value.SetString(string(body))
 	case kind == reflect.Struct && wireType == protowire.BytesType:
-		if generated, ok := value.Addr().Interface().(message); ok {
+		if generated, ok := value.Addr().Interface().(generatedMessage); ok {
 			return generated.Unmarshal(body)
 		}
 		return unmarshalFields(body, value.Addr().Interface())
@@ -109,13 +109,13 @@ func readValue(data []byte, wireType protowire.Type, value reflect.Value) error 
 	return nil
 }
 
-func sizeOf(m message) int {
+func sizeOf(m generatedMessage) int {
 	data, _ := m.Marshal() // A value that cannot be encoded gets size 0.
 	return len(data)
 }
 
 func copyOf[T any](original *T) *T {
 	duplicate := new(T)
-	utilruntime.Must(recode(original, duplicate)) // Every field of these types survives JSON.
+	utilruntime.Must(copyViaJSON(original, duplicate)) // This cannot fail: every field of this package's types can be encoded as JSON.
 	return duplicate
 }

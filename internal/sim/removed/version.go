@@ -1,6 +1,6 @@
-// Package removed knows the API versions that Kubernetes no longer serves. An
-// object is translated to its current version on the way in and back on the way
-// out, so that admission, controllers and the trace know only one.
+// Package removed describes the API versions that Kubernetes no longer serves, such as
+// extensions/v1beta1, for simulating older releases. Objects are converted to the current version in
+// requests, and back in responses. So admission, controllers and the trace see only the current version.
 package removed
 
 import (
@@ -15,43 +15,43 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Version is one kind in one removed API version. Where a method allows a nil *Version,
-// nil stands for the current API version.
+// Version describes one kind in one removed API version, such as the batch/v1beta1 CronJob.
+// Some methods accept a nil *Version, which stands for the current API version.
 type Version struct {
 	Kind, Current schema.GroupVersionKind
-	// Kubernetes serves the version from minor release introduced up to, but not including, removed.
-	introduced, removed int
-	empty               func() client.Object
+	// introducedIn is the first minor release of Kubernetes that serves the version, and removedIn is the first that no longer does.
+	introducedIn, removedIn int
+	newObject               func() client.Object
 	differences
 }
 
-// differences are how a version departs from the current one. All are optional.
+// differences describe how a removed API version of a kind differs from the current one. Every field is optional.
 type differences struct {
-	// renames pair a field's old path with its current one.
-	renames []rename
-	// up converts to the current version and down to the old one, for whatever is more than a rename.
-	up, down func(object content) error
-	// defaults fill a current object where the two versions' defaults differ.
+	// renames lists the fields that have a different path in the current version.
+	renames []renamedField
+	// toCurrent and fromCurrent convert an object in place, for the differences that are more than a renamed field.
+	toCurrent, fromCurrent func(object jsonObject) error
+	// defaults sets the removed version's own defaults, on an object that is already converted to the current version.
 	defaults func(object client.Object)
-	// keep restores the fields that only this version may write, after the
-	// current version's rules have dropped them.
-	keep func(object, sent client.Object)
-	// forgive drops the validation errors that this version does not raise.
-	forgive func(object client.Object, faults field.ErrorList) field.ErrorList
-	// orphans is whether a delete without a policy leaves the dependents.
-	orphans bool
-	// scale is the version of its scale subresource, if that is not the current one.
+	// restoreFields puts back the fields that only the removed version may write,
+	// after the current version's create or update rules have dropped them.
+	restoreFields func(object, sent client.Object)
+	// filterErrors drops the current version's validation errors that the removed version did not raise.
+	filterErrors func(object client.Object, errs field.ErrorList) field.ErrorList
+	// orphansByDefault is whether a delete with no propagationPolicy leaves the object's dependents in place.
+	orphansByDefault bool
+	// scale is the removed version of Scale that the kind's scale subresource uses. It is nil if the subresource uses autoscaling/v1.
 	scale *Version
 }
 
-// content is an object, or a part of one, as decoded JSON.
-type content = map[string]any
+// jsonObject is an object, or a part of one, as decoded JSON.
+type jsonObject = map[string]any
 
 // ServedIn reports whether Kubernetes 1.minor serves the version by default.
-func (v *Version) ServedIn(minor int) bool { return v.introduced <= minor && minor < v.removed }
+func (v *Version) ServedIn(minor int) bool { return v.introducedIn <= minor && minor < v.removedIn }
 
-// For returns the Version that converts objects of the given current kind during a request to v. That is
-// v for v's own kind, the Version of its scale subresource for a Scale, and otherwise nil. v may be nil.
+// For returns the Version in which a client of v sends and receives objects of the given current kind. That is v itself for v's
+// own kind, and the Version of v's scale subresource for a Scale. It returns nil for any other kind, or if v is nil.
 func (v *Version) For(current schema.GroupVersionKind) *Version {
 	switch {
 	case v == nil || v.Current == current:
@@ -64,78 +64,79 @@ func (v *Version) For(current schema.GroupVersionKind) *Version {
 
 // New returns an empty object of the version, with its apiVersion and kind set.
 func (v *Version) New() client.Object {
-	object := v.empty()
+	object := v.newObject()
 	object.GetObjectKind().SetGroupVersionKind(v.Kind)
 	return object
 }
 
-// ToCurrent translates an object of this version, or a part of one such as an apply sends.
+// ToCurrent converts an object from this removed version to the current one. The object may be partial, as in a server-side apply.
 func (v *Version) ToCurrent(object runtime.Object) (*unstructured.Unstructured, error) {
-	translated, err := decoded(object)
-	if err == nil && v.up != nil {
-		err = v.up(translated.Object)
+	translated, err := toUnstructured(object)
+	if err == nil && v.toCurrent != nil {
+		err = v.toCurrent(translated.Object)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("converting %s: %w", v.Kind, err)
 	}
-	moveAll(translated.Object, v.renames, false)
+	renameFields(translated.Object, v.renames, false)
 	translated.SetGroupVersionKind(v.Current)
 	return translated, nil
 }
 
-// FromCurrent translates an object to this version.
+// FromCurrent converts an object from the current API version to this removed one.
 func (v *Version) FromCurrent(object runtime.Object) (client.Object, error) {
-	translated, err := decoded(object)
+	translated, err := toUnstructured(object)
 	if err != nil {
 		return nil, err
 	}
-	moveAll(translated.Object, v.renames, true)
-	if v.down != nil {
-		if err := v.down(translated.Object); err != nil {
+	renameFields(translated.Object, v.renames, true)
+	if v.fromCurrent != nil {
+		if err := v.fromCurrent(translated.Object); err != nil {
 			return nil, fmt.Errorf("converting to %s: %w", v.Kind, err)
 		}
 	}
 	translated.SetGroupVersionKind(v.Kind)
 	old := v.New()
-	return old, recode(translated.Object, old)
+	return old, copyViaJSON(translated.Object, old)
 }
 
-// Default gives a current object this version's own defaults. v may be nil.
+// Default sets this removed version's own defaults, on an object that is already converted to the current version. v may be nil.
 func (v *Version) Default(object client.Object) {
 	if v != nil && v.defaults != nil {
 		v.defaults(object)
 	}
 }
 
-// Keep copies from sent to prepared the fields that only this version may write, which the
-// current version's create and update rules have dropped. v may be nil.
-func (v *Version) Keep(prepared, sent client.Object) {
-	if v != nil && v.keep != nil {
-		v.keep(prepared, sent)
+// RestoreFields copies the fields that only this removed version may write from sent to prepared. prepared is the
+// object after the current version's create or update rules, which drop those fields. v may be nil.
+func (v *Version) RestoreFields(prepared, sent client.Object) {
+	if v != nil && v.restoreFields != nil {
+		v.restoreFields(prepared, sent)
 	}
 }
 
-// Forgive filters a current object's validation errors to those that this version raises too. v may be nil.
-func (v *Version) Forgive(object client.Object, faults field.ErrorList) field.ErrorList {
-	if v == nil || v.forgive == nil || len(faults) == 0 {
-		return faults
+// FilterErrors takes an object's validation errors in the current API version, and
+// returns those that this removed version raises too. v may be nil.
+func (v *Version) FilterErrors(object client.Object, errs field.ErrorList) field.ErrorList {
+	if v == nil || v.filterErrors == nil || len(errs) == 0 {
+		return errs
 	}
-	return v.forgive(object, faults)
+	return v.filterErrors(object, errs)
 }
 
-// Orphans reports whether a delete without a policy leaves the dependents. v may be nil.
-func (v *Version) Orphans() bool { return v != nil && v.orphans }
+// OrphansByDefault reports whether a delete with no propagationPolicy leaves the object's dependents in place. v may be nil.
+func (v *Version) OrphansByDefault() bool { return v != nil && v.orphansByDefault }
 
-func decoded(object runtime.Object) (*unstructured.Unstructured, error) {
+func toUnstructured(object runtime.Object) (*unstructured.Unstructured, error) {
 	result := &unstructured.Unstructured{}
 	if plain, ok := object.(*unstructured.Unstructured); ok {
-		return result, recode(plain.Object, &result.Object)
+		return result, copyViaJSON(plain.Object, &result.Object)
 	}
-	return result, recode(object, &result.Object)
+	return result, copyViaJSON(object, &result.Object)
 }
 
-// recode copies a value into one of another Go type, through JSON.
-func recode(from, into any) error {
+// copyViaJSON copies a value into one of another Go type, by encoding it as JSON and decoding that.
+func copyViaJSON(from, into any) error {
 	data, err := json.Marshal(from)
 	if err != nil {
 		return err

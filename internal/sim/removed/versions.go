@@ -32,66 +32,66 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Versions lists every removed version, the newer of a kind first. The result is shared.
-// Betas that were off by default, as all new ones have been since 1.24, are not among them.
+// Versions lists every removed API version of every kind, with the newer versions of a kind first. It leaves out betas
+// that were off by default, as all new betas have been since Kubernetes 1.24. The slice must not be changed.
 func Versions() []*Version { return versions() }
 
 var versions = sync.OnceValue(func() []*Version {
-	var same differences
-	scale1, scale2 := marked[appsv1beta1.Scale](scales), marked[appsv1beta2.Scale](scales)
-	scale0 := marked[extensionsv1beta1.Scale](scales)
-	group("apps/v1beta1", "autoscaling/v1", scale1)
-	group("apps/v1beta2", "autoscaling/v1", scale2)
-	group("extensions/v1beta1", "autoscaling/v1", scale0)
+	var noDifferences differences
+	appsV1beta1Scale, appsV1beta2Scale := versionOf[appsv1beta1.Scale](scales), versionOf[appsv1beta2.Scale](scales)
+	extensionsScale := versionOf[extensionsv1beta1.Scale](scales)
+	inAPIVersion("apps/v1beta1", "autoscaling/v1", appsV1beta1Scale)
+	inAPIVersion("apps/v1beta2", "autoscaling/v1", appsV1beta2Scale)
+	inAPIVersion("extensions/v1beta1", "autoscaling/v1", extensionsScale)
 	return slices.Concat(
-		group("admissionregistration.k8s.io/v1beta1", "admissionregistration.k8s.io/v1",
-			marked[registrationv1beta1.MutatingWebhookConfiguration](webhooks), marked[registrationv1beta1.ValidatingWebhookConfiguration](webhooks)),
-		group("apiextensions.k8s.io/v1beta1", "apiextensions.k8s.io/v1", marked[apiextensionsv1beta1.CustomResourceDefinition](definitions)),
-		group("apiregistration.k8s.io/v1beta1", "apiregistration.k8s.io/v1", unmarked[unstructured.Unstructured]("APIService", 7, 22, same)),
-		group("apps/v1beta2", "apps/v1",
-			marked[appsv1beta2.ControllerRevision](same), marked[appsv1beta2.DaemonSet](workload(nil)), marked[appsv1beta2.Deployment](workload(scale2)),
-			marked[appsv1beta2.ReplicaSet](workload(scale2)), marked[appsv1beta2.StatefulSet](workload(scale2))),
-		group("apps/v1beta1", "apps/v1",
-			marked[appsv1beta1.ControllerRevision](same), marked[appsv1beta1.Deployment](earlyDeployments(scale1, defaultAppsDeployment)),
-			marked[appsv1beta1.StatefulSet](earlyStatefulSets(scale1))),
-		group("authentication.k8s.io/v1beta1", "authentication.k8s.io/v1", marked[authenticationv1beta1.TokenReview](same)),
-		group("authorization.k8s.io/v1beta1", "authorization.k8s.io/v1",
-			marked[authorizationv1beta1.LocalSubjectAccessReview](accessReviews), marked[authorizationv1beta1.SelfSubjectAccessReview](same),
-			marked[authorizationv1beta1.SelfSubjectRulesReview](same), marked[authorizationv1beta1.SubjectAccessReview](accessReviews)),
-		// autoscaling/v2 is v2beta2 under a new name, with the same protobuf field numbers.
-		group("autoscaling/v2beta2", "autoscaling/v2", unmarked[autoscalingv2.HorizontalPodAutoscaler]("HorizontalPodAutoscaler", 12, 26, autoscalers)),
-		group("autoscaling/v2beta1", "autoscaling/v2", unmarked[autoscalerV2beta1]("HorizontalPodAutoscaler", 8, 25, flatAutoscalers)),
-		group("batch/v1beta1", "batch/v1", marked[batchv1beta1.CronJob](differences{orphans: true})),
-		group("certificates.k8s.io/v1beta1", "certificates.k8s.io/v1", marked[certificatesv1beta1.CertificateSigningRequest](signingRequests)),
-		group("coordination.k8s.io/v1beta1", "coordination.k8s.io/v1", marked[coordinationv1beta1.Lease](same)),
-		group("discovery.k8s.io/v1beta1", "discovery.k8s.io/v1", marked[discoveryv1beta1.EndpointSlice](endpointSlices)),
-		// The beta Event had the loose validation of the core group, and not that of events.k8s.io/v1.
-		group("events.k8s.io/v1beta1", "v1", marked[eventsv1beta1.Event](events)),
-		group("flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1",
-			marked[flowcontrolv1beta3.FlowSchema](same), marked[flowcontrolv1beta3.PriorityLevelConfiguration](priorityLevels("nominalConcurrencyShares"))),
-		group("flowcontrol.apiserver.k8s.io/v1beta2", "flowcontrol.apiserver.k8s.io/v1",
-			marked[flowcontrolv1beta2.FlowSchema](same), marked[flowcontrolv1beta2.PriorityLevelConfiguration](priorityLevels("assuredConcurrencyShares"))),
-		group("flowcontrol.apiserver.k8s.io/v1beta1", "flowcontrol.apiserver.k8s.io/v1",
-			marked[flowcontrolv1beta1.FlowSchema](same), marked[flowcontrolv1beta1.PriorityLevelConfiguration](priorityLevels("assuredConcurrencyShares"))),
-		group("networking.k8s.io/v1beta1", "networking.k8s.io/v1", marked[networkingv1beta1.IngressClass](same), marked[networkingv1beta1.Ingress](ingresses)),
-		group("node.k8s.io/v1beta1", "node.k8s.io/v1", marked[nodev1beta1.RuntimeClass](same)),
-		group("policy/v1beta1", "policy/v1", marked[policyv1beta1.PodDisruptionBudget](disruptionBudgets)),
-		group("policy/v1beta1", "policy/v1beta1", unmarked[podSecurityPolicy](PodSecurityPolicy.Kind, 10, 25, same)),
-		group("rbac.authorization.k8s.io/v1beta1", "rbac.authorization.k8s.io/v1",
-			marked[rbacv1beta1.ClusterRoleBinding](same), marked[rbacv1beta1.ClusterRole](same), marked[rbacv1beta1.RoleBinding](same), marked[rbacv1beta1.Role](same)),
-		group("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1", marked[schedulingv1beta1.PriorityClass](same)),
-		group("storage.k8s.io/v1beta1", "storage.k8s.io/v1",
-			marked[storagev1beta1.CSIDriver](same), marked[storagev1beta1.CSINode](same), marked[storagev1beta1.CSIStorageCapacity](same),
-			marked[storagev1beta1.StorageClass](same), marked[storagev1beta1.VolumeAttachment](same)),
-		group("extensions/v1beta1", "apps/v1",
-			marked[extensionsv1beta1.DaemonSet](earlyDaemonSets), marked[extensionsv1beta1.Deployment](earlyDeployments(scale0, defaultExtensionsDeployment)),
-			marked[extensionsv1beta1.ReplicaSet](earlyReplicaSets(scale0))),
-		group("extensions/v1beta1", "networking.k8s.io/v1", marked[extensionsv1beta1.Ingress](ingresses), marked[extensionsv1beta1.NetworkPolicy](same)),
-		group("extensions/v1beta1", "policy/v1beta1", unmarked[podSecurityPolicy](PodSecurityPolicy.Kind, 2, 16, same)),
+		inAPIVersion("admissionregistration.k8s.io/v1beta1", "admissionregistration.k8s.io/v1",
+			versionOf[registrationv1beta1.MutatingWebhookConfiguration](webhooks), versionOf[registrationv1beta1.ValidatingWebhookConfiguration](webhooks)),
+		inAPIVersion("apiextensions.k8s.io/v1beta1", "apiextensions.k8s.io/v1", versionOf[apiextensionsv1beta1.CustomResourceDefinition](customResourceDefinitions)),
+		inAPIVersion("apiregistration.k8s.io/v1beta1", "apiregistration.k8s.io/v1", versionWithReleases[unstructured.Unstructured]("APIService", 7, 22, noDifferences)),
+		inAPIVersion("apps/v1beta2", "apps/v1",
+			versionOf[appsv1beta2.ControllerRevision](noDifferences), versionOf[appsv1beta2.DaemonSet](workload(nil)), versionOf[appsv1beta2.Deployment](workload(appsV1beta2Scale)),
+			versionOf[appsv1beta2.ReplicaSet](workload(appsV1beta2Scale)), versionOf[appsv1beta2.StatefulSet](workload(appsV1beta2Scale))),
+		inAPIVersion("apps/v1beta1", "apps/v1",
+			versionOf[appsv1beta1.ControllerRevision](noDifferences), versionOf[appsv1beta1.Deployment](earlyDeployments(appsV1beta1Scale, defaultAppsDeployment)),
+			versionOf[appsv1beta1.StatefulSet](earlyStatefulSets(appsV1beta1Scale))),
+		inAPIVersion("authentication.k8s.io/v1beta1", "authentication.k8s.io/v1", versionOf[authenticationv1beta1.TokenReview](noDifferences)),
+		inAPIVersion("authorization.k8s.io/v1beta1", "authorization.k8s.io/v1",
+			versionOf[authorizationv1beta1.LocalSubjectAccessReview](accessReviews), versionOf[authorizationv1beta1.SelfSubjectAccessReview](noDifferences),
+			versionOf[authorizationv1beta1.SelfSubjectRulesReview](noDifferences), versionOf[authorizationv1beta1.SubjectAccessReview](accessReviews)),
+		// v2beta2 uses the Go type of autoscaling/v2, which has the same fields and protobuf field numbers.
+		inAPIVersion("autoscaling/v2beta2", "autoscaling/v2", versionWithReleases[autoscalingv2.HorizontalPodAutoscaler]("HorizontalPodAutoscaler", 12, 26, autoscalersV2beta2)),
+		inAPIVersion("autoscaling/v2beta1", "autoscaling/v2", versionWithReleases[autoscalerV2beta1]("HorizontalPodAutoscaler", 8, 25, autoscalersV2beta1)),
+		inAPIVersion("batch/v1beta1", "batch/v1", versionOf[batchv1beta1.CronJob](differences{orphansByDefault: true})),
+		inAPIVersion("certificates.k8s.io/v1beta1", "certificates.k8s.io/v1", versionOf[certificatesv1beta1.CertificateSigningRequest](signingRequests)),
+		inAPIVersion("coordination.k8s.io/v1beta1", "coordination.k8s.io/v1", versionOf[coordinationv1beta1.Lease](noDifferences)),
+		inAPIVersion("discovery.k8s.io/v1beta1", "discovery.k8s.io/v1", versionOf[discoveryv1beta1.EndpointSlice](endpointSlices)),
+		// The beta Event converts to the core Event, because it had that kind's loose validation and not that of events.k8s.io/v1.
+		inAPIVersion("events.k8s.io/v1beta1", "v1", versionOf[eventsv1beta1.Event](events)),
+		inAPIVersion("flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1",
+			versionOf[flowcontrolv1beta3.FlowSchema](noDifferences), versionOf[flowcontrolv1beta3.PriorityLevelConfiguration](priorityLevels("nominalConcurrencyShares"))),
+		inAPIVersion("flowcontrol.apiserver.k8s.io/v1beta2", "flowcontrol.apiserver.k8s.io/v1",
+			versionOf[flowcontrolv1beta2.FlowSchema](noDifferences), versionOf[flowcontrolv1beta2.PriorityLevelConfiguration](priorityLevels("assuredConcurrencyShares"))),
+		inAPIVersion("flowcontrol.apiserver.k8s.io/v1beta1", "flowcontrol.apiserver.k8s.io/v1",
+			versionOf[flowcontrolv1beta1.FlowSchema](noDifferences), versionOf[flowcontrolv1beta1.PriorityLevelConfiguration](priorityLevels("assuredConcurrencyShares"))),
+		inAPIVersion("networking.k8s.io/v1beta1", "networking.k8s.io/v1", versionOf[networkingv1beta1.IngressClass](noDifferences), versionOf[networkingv1beta1.Ingress](ingresses)),
+		inAPIVersion("node.k8s.io/v1beta1", "node.k8s.io/v1", versionOf[nodev1beta1.RuntimeClass](noDifferences)),
+		inAPIVersion("policy/v1beta1", "policy/v1", versionOf[policyv1beta1.PodDisruptionBudget](disruptionBudgets)),
+		inAPIVersion("policy/v1beta1", "policy/v1beta1", versionWithReleases[podSecurityPolicy](PodSecurityPolicy.Kind, 10, 25, noDifferences)),
+		inAPIVersion("rbac.authorization.k8s.io/v1beta1", "rbac.authorization.k8s.io/v1",
+			versionOf[rbacv1beta1.ClusterRoleBinding](noDifferences), versionOf[rbacv1beta1.ClusterRole](noDifferences), versionOf[rbacv1beta1.RoleBinding](noDifferences), versionOf[rbacv1beta1.Role](noDifferences)),
+		inAPIVersion("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1", versionOf[schedulingv1beta1.PriorityClass](noDifferences)),
+		inAPIVersion("storage.k8s.io/v1beta1", "storage.k8s.io/v1",
+			versionOf[storagev1beta1.CSIDriver](noDifferences), versionOf[storagev1beta1.CSINode](noDifferences), versionOf[storagev1beta1.CSIStorageCapacity](noDifferences),
+			versionOf[storagev1beta1.StorageClass](noDifferences), versionOf[storagev1beta1.VolumeAttachment](noDifferences)),
+		inAPIVersion("extensions/v1beta1", "apps/v1",
+			versionOf[extensionsv1beta1.DaemonSet](earlyDaemonSets), versionOf[extensionsv1beta1.Deployment](earlyDeployments(extensionsScale, defaultExtensionsDeployment)),
+			versionOf[extensionsv1beta1.ReplicaSet](earlyReplicaSets(extensionsScale))),
+		inAPIVersion("extensions/v1beta1", "networking.k8s.io/v1", versionOf[extensionsv1beta1.Ingress](ingresses), versionOf[extensionsv1beta1.NetworkPolicy](noDifferences)),
+		inAPIVersion("extensions/v1beta1", "policy/v1beta1", versionWithReleases[podSecurityPolicy](PodSecurityPolicy.Kind, 2, 16, noDifferences)),
 	)
 })
 
-// Find returns the removed version that a kind is in, or nil if it is in none.
+// Find returns the Version for a group, version and kind, or nil if that is not a removed API version.
 func Find(kind schema.GroupVersionKind) *Version {
 	if kind.Version == "v1" {
 		return nil
@@ -111,32 +111,35 @@ func Current(kind schema.GroupVersionKind) schema.GroupVersionKind {
 }
 
 // LastRelease is the last minor release that serves the version.
-func (v *Version) LastRelease() int { return v.removed - 1 }
+func (v *Version) LastRelease() int { return v.removedIn - 1 }
 
-func group(old, current string, members ...*Version) []*Version {
+// inAPIVersion sets the removed and the current apiVersion of each of the members, and returns them.
+func inAPIVersion(old, current string, members ...*Version) []*Version {
 	for _, v := range members {
 		v.Kind, v.Current = schema.FromAPIVersionAndKind(old, v.Kind.Kind), schema.FromAPIVersionAndKind(current, v.Kind.Kind)
 	}
 	return members
 }
 
-type object[T any] interface {
+type objectPointer[T any] interface {
 	*T
 	client.Object
 }
 
-// marked describes a version whose Go type has lifecycle markers, which give the releases that served it.
-func marked[T any, P interface {
-	object[T]
+// versionOf returns the Version for a Go type of k8s.io/api. The type's APILifecycle methods say which releases served it.
+func versionOf[T any, P interface {
+	objectPointer[T]
 	APILifecycleIntroduced() (major, minor int)
 	APILifecycleRemoved() (major, minor int)
 }](d differences) *Version {
 	_, introduced := P(nil).APILifecycleIntroduced()
 	_, removed := P(nil).APILifecycleRemoved()
-	return unmarked[T, P](reflect.TypeFor[T]().Name(), introduced, removed, d)
+	return versionWithReleases[T, P](reflect.TypeFor[T]().Name(), introduced, removed, d)
 }
 
-func unmarked[T any, P object[T]](kind string, introduced, removed int, d differences) *Version {
+// versionWithReleases returns the Version for a Go type that does not say which
+// releases served it. introduced and removed are minor releases.
+func versionWithReleases[T any, P objectPointer[T]](kind string, introduced, removed int, d differences) *Version {
 	empty := func() client.Object { return P(new(T)) }
-	return &Version{Kind: schema.GroupVersionKind{Kind: kind}, introduced: introduced, removed: removed, empty: empty, differences: d}
+	return &Version{Kind: schema.GroupVersionKind{Kind: kind}, introducedIn: introduced, removedIn: removed, newObject: empty, differences: d}
 }

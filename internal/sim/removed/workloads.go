@@ -16,57 +16,58 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-func workload(scale *Version) differences { return differences{orphans: true, scale: scale} }
+func workload(scale *Version) differences { return differences{orphansByDefault: true, scale: scale} }
 
-// earlyWorkload converts a workload version in which the selector was optional and mutable.
-func earlyWorkload[T client.Object](scale *Version, defaults func(T)) differences {
+// optionalSelectorWorkload returns the differences of an early workload version, such as the
+// extensions/v1beta1 Deployment, in which spec.selector was optional and mutable.
+func optionalSelectorWorkload[T client.Object](scale *Version, defaults func(T)) differences {
 	d := workload(scale)
-	d.defaults, d.forgive = typed(defaults), forgiving(func(fault *field.Error) bool {
-		return fault.Field == "spec.selector" && fault.Detail == "field is immutable"
+	d.defaults, d.filterErrors = forType(defaults), ignoringErrors(func(err *field.Error) bool {
+		return err.Field == "spec.selector" && err.Detail == "field is immutable"
 	})
 	return d
 }
 
-func selectTemplate(object metav1.Object, selector **metav1.LabelSelector, template *corev1.PodTemplateSpec) {
+func defaultFromTemplateLabels(object metav1.Object, selector **metav1.LabelSelector, template *corev1.PodTemplateSpec) {
 	if len(template.Labels) == 0 {
 		return
 	}
-	fill(selector, metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)})
+	setIfNil(selector, metav1.LabelSelector{MatchLabels: maps.Clone(template.Labels)})
 	if len(object.GetLabels()) == 0 {
 		object.SetLabels(maps.Clone(template.Labels))
 	}
 }
 
 func earlyDeployments(scale *Version, defaults func(*appsv1.Deployment)) differences {
-	d := earlyWorkload(scale, defaults)
-	d.up, d.down = keptInAnnotation("spec.rollbackTo.revision", appsv1.DeprecatedRollbackTo)
+	d := optionalSelectorWorkload(scale, defaults)
+	d.toCurrent, d.fromCurrent = keptInAnnotation("spec.rollbackTo.revision", appsv1.DeprecatedRollbackTo)
 	return d
 }
 
 func defaultAppsDeployment(deployment *appsv1.Deployment) {
-	selectTemplate(deployment, &deployment.Spec.Selector, &deployment.Spec.Template)
-	fill(&deployment.Spec.RevisionHistoryLimit, 2)
+	defaultFromTemplateLabels(deployment, &deployment.Spec.Selector, &deployment.Spec.Template)
+	setIfNil(&deployment.Spec.RevisionHistoryLimit, 2)
 }
 
 func defaultExtensionsDeployment(deployment *appsv1.Deployment) {
 	spec := &deployment.Spec
-	selectTemplate(deployment, &spec.Selector, &spec.Template)
-	fill(&spec.RevisionHistoryLimit, math.MaxInt32)
-	fill(&spec.ProgressDeadlineSeconds, math.MaxInt32)
+	defaultFromTemplateLabels(deployment, &spec.Selector, &spec.Template)
+	setIfNil(&spec.RevisionHistoryLimit, math.MaxInt32)
+	setIfNil(&spec.ProgressDeadlineSeconds, math.MaxInt32)
 	if spec.Strategy.Type == "" || spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
-		fill(&spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
-		fill(&spec.Strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
-		fill(&spec.Strategy.RollingUpdate.MaxSurge, intstr.FromInt32(1))
+		setIfNil(&spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
+		setIfNil(&spec.Strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+		setIfNil(&spec.Strategy.RollingUpdate.MaxSurge, intstr.FromInt32(1))
 	}
 }
 
 func earlyReplicaSets(scale *Version) differences {
-	return earlyWorkload(scale, func(set *appsv1.ReplicaSet) { selectTemplate(set, &set.Spec.Selector, &set.Spec.Template) })
+	return optionalSelectorWorkload(scale, func(set *appsv1.ReplicaSet) { defaultFromTemplateLabels(set, &set.Spec.Selector, &set.Spec.Template) })
 }
 
 func earlyStatefulSets(scale *Version) differences {
-	return earlyWorkload(scale, func(set *appsv1.StatefulSet) {
-		selectTemplate(set, &set.Spec.Selector, &set.Spec.Template)
+	return optionalSelectorWorkload(scale, func(set *appsv1.StatefulSet) {
+		defaultFromTemplateLabels(set, &set.Spec.Selector, &set.Spec.Template)
 		if set.Spec.UpdateStrategy.Type == "" {
 			set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 		}
@@ -74,63 +75,64 @@ func earlyStatefulSets(scale *Version) differences {
 }
 
 var earlyDaemonSets = func() differences {
-	d := earlyWorkload(nil, func(set *appsv1.DaemonSet) {
-		selectTemplate(set, &set.Spec.Selector, &set.Spec.Template)
+	d := optionalSelectorWorkload(nil, func(set *appsv1.DaemonSet) {
+		defaultFromTemplateLabels(set, &set.Spec.Selector, &set.Spec.Template)
 		if set.Spec.UpdateStrategy.Type == "" {
 			set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 		}
 	})
-	d.up, d.down = keptInAnnotation("spec.templateGeneration", appsv1.DeprecatedTemplateGeneration)
+	d.toCurrent, d.fromCurrent = keptInAnnotation("spec.templateGeneration", appsv1.DeprecatedTemplateGeneration)
 	return d
 }()
 
-// keptInAnnotation returns the conversions for a numeric field that the current version lacks,
-// and keeps in an annotation instead.
-func keptInAnnotation(path, key string) (up, down func(content) error) {
-	up = func(object content) error {
-		if number := take(object, path); number != nil {
+// keptInAnnotation returns the conversions for a numeric field that only the removed version has, such as
+// spec.templateGeneration. The current version holds the value in the annotation named by key.
+func keptInAnnotation(path, key string) (toCurrent, fromCurrent func(jsonObject) error) {
+	toCurrent = func(object jsonObject) error {
+		if number := takeField(object, path); number != nil {
 			annotate(object, key, fmt.Sprint(number))
 		}
-		take(object, "spec.rollbackTo")
+		takeField(object, "spec.rollbackTo")
 		return nil
 	}
-	down = func(object content) error {
+	fromCurrent = func(object jsonObject) error {
 		text, _ := takeAnnotation(object, key)
 		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
-			put(object, path, number)
+			setField(object, path, number)
 		}
 		return nil
 	}
-	return up, down
+	return toCurrent, fromCurrent
 }
 
-// scales converts the old Scale, which had the selector twice: as text, and as a map if it was that simple.
+// scales converts the beta Scale. It has the selector as text in status.targetSelector, and
+// also as a map in status.selector if the selector only tests for equality.
 var scales = differences{
-	up: func(scale content) error {
-		take(scale, "status.selector")
-		put(scale, "status.selector", take(scale, "status.targetSelector"))
+	toCurrent: func(scale jsonObject) error {
+		takeField(scale, "status.selector")
+		setField(scale, "status.selector", takeField(scale, "status.targetSelector"))
 		return nil
 	},
-	down: func(scale content) error {
-		text, _ := take(scale, "status.selector").(string)
-		put(scale, "status.targetSelector", text)
+	fromCurrent: func(scale jsonObject) error {
+		text, _ := takeField(scale, "status.selector").(string)
+		setField(scale, "status.targetSelector", text)
 		if set, err := labels.ConvertSelectorToLabelsMap(text); err == nil {
-			put(scale, "status.selector", set)
+			setField(scale, "status.selector", set)
 		}
 		return nil
 	},
 }
 
-func typed[T client.Object](change func(T)) func(client.Object) {
+func forType[T client.Object](change func(T)) func(client.Object) {
 	return func(object client.Object) { change(object.(T)) }
 }
 
-func forgiving(minor func(*field.Error) bool) func(client.Object, field.ErrorList) field.ErrorList {
-	return func(_ client.Object, faults field.ErrorList) field.ErrorList { return slices.DeleteFunc(faults, minor) }
+func ignoringErrors(ignore func(*field.Error) bool) func(client.Object, field.ErrorList) field.ErrorList {
+	return func(_ client.Object, errs field.ErrorList) field.ErrorList { return slices.DeleteFunc(errs, ignore) }
 }
 
-// fill sets an optional field that is absent.
-func fill[V any](field **V, value V) {
+// setIfNil sets an optional field to a default value, unless the field is already set.
+func setIfNil[V any](field **V, value V) {
 	if *field == nil {
 		*field = &value
 	}

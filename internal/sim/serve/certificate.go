@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// newCertificate returns a serving certificate with a fresh key, and its authority in PEM. They
-// are separate because some TLS libraries refuse a serving certificate that is its own CA.
+// newCertificate returns a new serving certificate, and the PEM of the CA that signed it. The CA is
+// separate because some TLS libraries refuse a serving certificate that is its own CA.
 func newCertificate() (serving tls.Certificate, authorityPEM []byte, err error) {
-	// cert.GenerateSelfSignedCertKey would do it all, but its RSA keys slow every start.
+	// client-go's cert.GenerateSelfSignedCertKey is not used, because generating its RSA keys would slow every start.
 	authorityKey, authorityErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err = errors.Join(authorityErr, err); err != nil {

@@ -10,30 +10,29 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Handler serves a control plane over HTTP, passing on each request's context and streaming
-// watches. A connection can be upgraded, as pods/exec needs, if the control plane is an
-// http.Handler itself, or answers 101 with a body that can be written to.
+// Handler adapts a control plane's RoundTripper to an http.Handler, which streams watches and passes on each request's context.
+// pods/exec needs an upgraded connection. That works if plane is an http.Handler itself, or answers 101 with a writable body.
 func Handler(plane http.RoundTripper) http.Handler {
 	if handler, ok := plane.(http.Handler); ok {
 		return handler
 	}
 	return &httputil.ReverseProxy{
 		Transport: plane,
-		ErrorLog:  silence(),
+		ErrorLog:  discardLogger(),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "https", loopback+":1"
 			r.Out.URL.RawQuery, r.Out.Host = r.In.URL.RawQuery, ""
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			refuse(w, apierrors.NewServiceUnavailable(err.Error()))
+			writeStatusError(w, apierrors.NewServiceUnavailable(err.Error()))
 		},
 	}
 }
 
-func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
+func writeStatusError(w http.ResponseWriter, err *apierrors.StatusError) {
 	status := err.Status()
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(int(status.Code))
-	_ = json.NewEncoder(w).Encode(status) // A failed write means that the client has gone.
+	_ = json.NewEncoder(w).Encode(status) // An error here means that the client has disconnected.
 }

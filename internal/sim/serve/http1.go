@@ -5,8 +5,8 @@ import (
 	"net/http"
 )
 
-// HTTP1 is like Listen, but on the caller's loopback listener and without HTTP/2. Each
-// request then has a connection to itself, and clients send no pings.
+// HTTP1 is like [Listen], but serves on the caller's loopback listener and disables HTTP/2.
+// Concurrent requests then use separate connections, and clients send no HTTP/2 pings.
 func HTTP1(listener net.Listener, handler http.Handler) (*Server, error) {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)

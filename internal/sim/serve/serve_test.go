@@ -57,10 +57,10 @@ func TestOnlyItsOwnTokenOpensAServer(t *testing.T) {
 			t.Errorf("token %q got %d, want %d", token, response.StatusCode, want)
 		}
 	}
-	mistrustful := s.Config()
-	mistrustful.CAData = other.authority
+	wrongCA := s.Config()
+	wrongCA.CAData = other.caPEM
 	var refusal *tls.CertificateVerificationError
-	if _, err := get(t, mistrustful, "/version"); !errors.As(err, &refusal) {
+	if _, err := get(t, wrongCA, "/version"); !errors.As(err, &refusal) {
 		t.Errorf("another server's authority gave %v", err)
 	}
 	if reached.Load() != 1 {
@@ -128,7 +128,7 @@ func TestCloseEndsUpgradedAndUnreadConnections(t *testing.T) {
 	}
 }
 
-func TestKubeconfigIsPrivateAndReplacesOnlyItsLike(t *testing.T) {
+func TestKubeconfigIsPrivateAndReplacesOnlyKubesettlesOwn(t *testing.T) {
 	first, second := listen(t, http.NotFound), listen(t, func(http.ResponseWriter, *http.Request) {})
 	path := filepath.Join(t.TempDir(), "new", "kubeconfig")
 	if err := errors.Join(first.WriteKubeconfig(path, ""), os.Chmod(path, 0o644), second.WriteKubeconfig(path, "shop"), first.RemoveKubeconfig(path)); err != nil {
@@ -149,13 +149,13 @@ func TestKubeconfigIsPrivateAndReplacesOnlyItsLike(t *testing.T) {
 	}
 
 	merged := strings.Replace(string(ours), "clusters:\n", "clusters:\n- {name: production, cluster: {server: https://production.invalid}}\n", 1)
-	for _, precious := range []string{merged, strings.ReplaceAll(string(ours), entryName, "production"), "notes"} {
-		if err := os.WriteFile(path, []byte(precious), 0o600); err != nil {
+	for _, foreign := range []string{merged, strings.ReplaceAll(string(ours), entryName, "production"), "notes"} {
+		if err := os.WriteFile(path, []byte(foreign), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		refusal, err := second.WriteKubeconfig(path, ""), second.RemoveKubeconfig(path)
-		if refusal == nil || err != nil || string(must(os.ReadFile(path))) != precious {
-			t.Errorf("writing gave %v and removing %v, over:\n%s", refusal, err, precious)
+		if refusal == nil || err != nil || string(must(os.ReadFile(path))) != foreign {
+			t.Errorf("writing gave %v and removing %v, over:\n%s", refusal, err, foreign)
 		}
 	}
 	if err := second.WriteKubeconfig(filepath.Dir(path), ""); err == nil || !strings.Contains(err.Error(), "not a regular file") {

@@ -18,8 +18,8 @@ import (
 
 var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// withWebSocketWatches serves watches over WebSocket, as Java clients ask for them. next sees
-// an ordinary watch, and so delays, tracks and authorizes it like any other.
+// withWebSocketWatches adds support for watches over WebSocket, which Java clients use. The next
+// handler gets each as an ordinary HTTP watch, and so needs no special code for them.
 func withWebSocketWatches(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !isWebSocketWatch(r) {
@@ -45,14 +45,16 @@ func isWebSocketWatch(r *http.Request) bool {
 	return err == nil && info.Verb == "watch"
 }
 
-// upgradingWriter passes an error response on unchanged, and sends a watch's events as WebSocket messages.
+// upgradingWriter is the ResponseWriter for a WebSocket watch. On status 200 it upgrades the connection
+// and sends each event as a WebSocket message. An error response is passed on as plain HTTP.
 type upgradingWriter struct {
 	client   http.ResponseWriter
 	request  *http.Request
 	header   http.Header
 	endWatch context.CancelFunc
 
-	// body is nil until the status is known. events and sent are set for a watch.
+	// body is where Write sends data, and is nil until WriteHeader is called. After status 200, events is the pipe
+	// to the goroutine that sends the WebSocket messages, and sent is closed when that goroutine ends.
 	body   io.Writer
 	events *io.PipeWriter
 	sent   chan struct{}
@@ -80,11 +82,11 @@ func (u *upgradingWriter) WriteHeader(code int) {
 		defer close(u.sent)
 		defer stream.Close()
 		defer u.endWatch()
-		// Like kube-apiserver's, this handler answers 403 to a request with no Origin.
+		// websocket.Handler answers 403 to a request with no Origin header, as kube-apiserver does.
 		websocket.Handler(func(connection *websocket.Conn) {
 			defer connection.Close()
 			go func() {
-				_, _ = io.Copy(io.Discard, connection) // It returns when the client hangs up.
+				_, _ = io.Copy(io.Discard, connection) // Copy returns when the client disconnects.
 				u.endWatch()
 			}()
 			send(connection, stream)
@@ -104,8 +106,7 @@ func (u *upgradingWriter) finish() {
 	}
 }
 
-// sendJSON and sendProtobuf return when the watch ends or the client goes.
-
+// sendJSON sends each JSON event of a watch as a text message, until the watch ends or the client disconnects.
 func sendJSON(connection *websocket.Conn, stream io.ReadCloser) {
 	var event json.RawMessage
 	for decoder := json.NewDecoder(stream); decoder.Decode(&event) == nil; {
@@ -115,8 +116,9 @@ func sendJSON(connection *websocket.Conn, stream io.ReadCloser) {
 	}
 }
 
+// sendProtobuf sends each protobuf event of a watch as a binary message, until the watch ends or the client disconnects.
 func sendProtobuf(connection *websocket.Conn, stream io.ReadCloser) {
-	// A watch event holds one object, and etcd's limit on an object is less than half of this.
+	// maxEvent is large enough for any watch event: an event holds one object, and etcd limits an object to 1.5 MiB.
 	const maxEvent = 4 << 20
 	frames, event := framer.NewLengthDelimitedFrameReader(stream), make([]byte, maxEvent)
 	for {

@@ -21,13 +21,13 @@ const (
 	mutatingBindingKind   = "MutatingAdmissionPolicyBinding"
 )
 
-func covers(request *admission.Request, constraints *registrationv1.MatchResources) bool {
+func rulesMatch(request *admission.Request, constraints *registrationv1.MatchResources) bool {
 	_, ok := dynamicadmission.MatchRules(request, constraints)
 	return ok && request.Kind.Group != registrationv1.GroupName
 }
 
-// match returns the version in which a policy sees the request. A binding can
-// only narrow what its policy matches.
+// match reports whether a request matches both a policy and its binding, which may be
+// nil. version is the API version in which the policy sees the object.
 func match(request *admission.Request, policy, binding *registrationv1.MatchResources) (version string, ok bool) {
 	version, ok = dynamicadmission.Match(request, policy)
 	if ok && binding != nil {
@@ -36,8 +36,8 @@ func match(request *admission.Request, policy, binding *registrationv1.MatchReso
 	return version, ok && request.Kind.Group != registrationv1.GroupName
 }
 
-// describe names a policy and its binding as denials do.
-func describe(policy, binding string) string {
+// describePolicy names a policy and its binding as kube-apiserver's denial messages do.
+func describePolicy(policy, binding string) string {
 	if binding == "" {
 		return fmt.Sprintf("'%s'", policy)
 	}

@@ -28,7 +28,7 @@ func TestCases(t *testing.T) {
 
 func TestLiveCases(t *testing.T) {
 	admissiontest.Real{
-		// The server reloads its policies once a second.
+		// Wait for the real kube-apiserver, which reloads its policies once a second.
 		Lag:   2500 * time.Millisecond,
 		Flags: map[string]string{"feature-gates": "MutatingAdmissionPolicy=true", "runtime-config": "admissionregistration.k8s.io/v1beta1=true"},
 	}.Run(t, "testdata/policies.yaml")

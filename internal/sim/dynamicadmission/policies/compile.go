@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// compiler compiles the expressions of one policy, which share its variables. An expression
-// that does not compile is added to problems, and fails when evaluated.
+// compiler compiles the CEL expressions of one policy, which share the policy's variables. If an expression
+// does not compile, the error is added to problems, and evaluating the expression fails later.
 type compiler struct {
 	cel      *cel.CompositedCompiler
 	declared cel.OptionalVariableDeclarations
@@ -31,13 +31,13 @@ func newCompiler(params *registrationv1.ParamKind, variables []registrationv1.Va
 	for _, variable := range variables {
 		result := composited.CompileAndStoreVariable(&validating.Variable{Name: variable.Name, Expression: variable.Expression}, c.declared, environment.StoredExpressions)
 		if result.Error != nil {
-			c.note("variable "+variable.Name, []error{result.Error})
+			c.addProblems("variable "+variable.Name, []error{result.Error})
 		}
 	}
 	return c, nil
 }
 
-func (c *compiler) note(where string, errs []error) {
+func (c *compiler) addProblems(where string, errs []error) {
 	for _, err := range errs {
 		c.problems = append(c.problems, fmt.Errorf("%s: %w", where, err))
 	}
@@ -45,7 +45,7 @@ func (c *compiler) note(where string, errs []error) {
 
 func (c *compiler) conditions(where string, expressions []cel.ExpressionAccessor) cel.ConditionEvaluator {
 	evaluator := c.cel.CompileCondition(expressions, c.declared, environment.StoredExpressions)
-	c.note(where, evaluator.CompilationErrors())
+	c.addProblems(where, evaluator.CompilationErrors())
 	return evaluator
 }
 
@@ -53,13 +53,14 @@ func (c *compiler) matcher(conditions []registrationv1.MatchCondition, onFailure
 	return matchconditions.NewMatcher(c.conditions("matchConditions", dynamicadmission.Conditions(conditions)), onFailure, "policy", "admit", "")
 }
 
-// patcher compiles a mutation. If that lacks its expression, it records a problem and returns nil.
+// patcher compiles one of a MutatingAdmissionPolicy's mutations. If the mutation has no
+// expression for its patchType, patcher records a problem and returns nil.
 func (c *compiler) patcher(where string, mutation registrationv1.Mutation) patch.Patcher {
 	compile := func(expression cel.ExpressionAccessor) cel.MutatingEvaluator {
 		declared := c.declared
 		declared.HasPatchTypes = true
 		evaluator := c.cel.CompileMutatingEvaluator(expression, declared, environment.StoredExpressions)
-		c.note(where, evaluator.CompilationErrors())
+		c.addProblems(where, evaluator.CompilationErrors())
 		return evaluator
 	}
 	switch {
@@ -68,7 +69,7 @@ func (c *compiler) patcher(where string, mutation registrationv1.Mutation) patch
 	case mutation.PatchType == registrationv1.PatchTypeApplyConfiguration && mutation.ApplyConfiguration != nil:
 		return patch.NewApplyConfigurationPatcher(compile(&patch.ApplyConfigurationCondition{Expression: mutation.ApplyConfiguration.Expression}))
 	}
-	c.note(where, []error{errors.New("needs patchType JSONPatch with jsonPatch, or ApplyConfiguration with applyConfiguration")})
+	c.addProblems(where, []error{errors.New("needs patchType JSONPatch with jsonPatch, or ApplyConfiguration with applyConfiguration")})
 	return nil
 }
 
@@ -77,7 +78,7 @@ type validatingProgram struct {
 	problem   error
 }
 
-// compileValidating compiles a ValidatingAdmissionPolicy. It leaves out auditAnnotations: there is no audit log.
+// compileValidating compiles a ValidatingAdmissionPolicy. It skips auditAnnotations, since the simulator has no audit log.
 func compileValidating(spec registrationv1.ValidatingAdmissionPolicySpec) validatingProgram {
 	c, err := newCompiler(spec.ParamKind, spec.Variables)
 	if err != nil {
@@ -96,11 +97,11 @@ func compileValidating(spec registrationv1.ValidatingAdmissionPolicySpec) valida
 	return validatingProgram{validator, errors.Join(c.problems...)}
 }
 
-// mutatingProgram is a compiled MutatingAdmissionPolicy. It must not be run if it has a problem.
+// mutatingProgram is a compiled MutatingAdmissionPolicy. It must not be run if problem is set, which means that compiling failed.
 type mutatingProgram struct {
 	matcher  matchconditions.Matcher
 	patchers []patch.Patcher
-	// variables gives each evaluation its own lazily computed variables.
+	// variables creates the context of each evaluation, in which the policy's variables are computed on first use.
 	variables *cel.CompositedCompiler
 	problem   error
 }

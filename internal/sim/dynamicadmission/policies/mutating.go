@@ -18,59 +18,59 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// edit is a MutatingAdmissionPolicy together with one of its bindings.
-type edit struct {
+// boundMutatingPolicy is a MutatingAdmissionPolicy together with one of its bindings.
+type boundMutatingPolicy struct {
 	policy  *registrationv1.MutatingAdmissionPolicy
 	binding *registrationv1.MutatingAdmissionPolicyBinding
 	program mutatingProgram
 }
 
-// mutate runs the mutating policies. All are matched against the object as it
-// arrived, so a label that one adds does not make another match.
-func mutate(ctx context.Context, request *admission.Request, edits []edit) error {
+// mutate runs the mutating policies. Their selectors are all matched before the first
+// policy runs, so a label added by one policy does not make another policy match.
+func mutate(ctx context.Context, request *admission.Request, policies []boundMutatingPolicy) error {
 	var mutations []dynamicadmission.Mutation
-	for _, e := range edits {
-		version, ok := match(request, e.policy.Spec.MatchConstraints, e.binding.Spec.MatchResources)
+	for _, p := range policies {
+		version, ok := match(request, p.policy.Spec.MatchConstraints, p.binding.Spec.MatchResources)
 		if !ok || request.Object == nil {
 			continue
 		}
-		params, err := paramsOf(request, e.policy.Spec.ParamKind, e.binding.Spec.ParamRef)
-		if err != nil && !e.failsOpen() {
-			return e.deny(request, fmt.Errorf("failed to configure binding: %w", err), metav1.StatusReasonForbidden)
+		params, err := paramsOf(request, p.policy.Spec.ParamKind, p.binding.Spec.ParamRef)
+		if err != nil && !p.failsOpen() {
+			return p.deny(request, fmt.Errorf("failed to configure binding: %w", err), metav1.StatusReasonForbidden)
 		}
 		for _, param := range params {
-			mutations = append(mutations, e.mutation(request, version, param))
+			mutations = append(mutations, p.mutation(request, version, param))
 		}
 	}
 	return dynamicadmission.Mutate(ctx, request, mutations)
 }
 
-func (e edit) mutation(request *admission.Request, version string, param runtime.Object) dynamicadmission.Mutation {
+func (p boundMutatingPolicy) mutation(request *admission.Request, version string, param runtime.Object) dynamicadmission.Mutation {
 	repeat := dynamicadmission.Never
-	if e.policy.Spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy {
+	if p.policy.Spec.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy {
 		repeat = dynamicadmission.AfterAnyChange
 	}
 	return dynamicadmission.Mutation{
-		Name:   mutatingPolicyKind + " " + e.policy.Name,
-		Repeat: repeat,
+		Name:         mutatingPolicyKind + " " + p.policy.Name,
+		Reinvocation: repeat,
 		Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
-			result, err := e.apply(ctx, request, version, param)
-			if err != nil && !e.failsOpen() {
-				return nil, true, e.deny(request, err, metav1.StatusReasonInvalid)
+			result, err := p.apply(ctx, request, version, param)
+			if err != nil && !p.failsOpen() {
+				return nil, true, p.deny(request, err, metav1.StatusReasonInvalid)
 			}
 			return result, result != nil, nil
 		},
 	}
 }
 
-// apply returns the object as the policy changes it, or nil if the policy's matchConditions do not hold.
-func (e edit) apply(ctx context.Context, request *admission.Request, version string, param runtime.Object) (*unstructured.Unstructured, error) {
+// apply runs the policy's mutations and returns the mutated object. It returns nil if the policy's matchConditions do not hold.
+func (p boundMutatingPolicy) apply(ctx context.Context, request *admission.Request, version string, param runtime.Object) (*unstructured.Unstructured, error) {
 	view, err := dynamicadmission.NewView(ctx, request, version)
 	if err != nil {
 		return nil, err
 	}
-	ctx = e.program.variables.CreateContext(ctx)
-	if outcome := e.program.matcher.Match(ctx, view.VersionedAttributes, param, dynamicadmission.Authorizer(request)); !outcome.Matches {
+	ctx = p.program.variables.CreateContext(ctx)
+	if outcome := p.program.matcher.Match(ctx, view.VersionedAttributes, param, dynamicadmission.Authorizer(request)); !outcome.Matches {
 		return nil, outcome.Error
 	}
 	types, err := typeConverter(request, view.VersionedKind)
@@ -85,22 +85,24 @@ func (e edit) apply(ctx context.Context, request *admission.Request, version str
 		Namespace:           dynamicadmission.NamespaceOf(request),
 		TypeConverter:       types,
 	}
-	for _, patcher := range e.program.patchers {
+	for _, patcher := range p.program.patchers {
 		patched, err := patcher.Patch(ctx, input, celconfig.RuntimeCELCostBudget)
 		if err == nil {
 			view.SetObject(patched)
-		} else if !e.failsOpen() {
+		} else if !p.failsOpen() {
 			return nil, err
 		}
 	}
 	return view.GetObject().(*unstructured.Unstructured), nil
 }
 
-func (e edit) failsOpen() bool { return dynamicadmission.FailsOpen(e.policy.Spec.FailurePolicy) }
+func (p boundMutatingPolicy) failsOpen() bool {
+	return dynamicadmission.FailsOpen(p.policy.Spec.FailurePolicy)
+}
 
-func (e edit) deny(request *admission.Request, cause error, reason metav1.StatusReason) error {
-	message := fmt.Sprintf("policy %s denied request: %v", describe(e.policy.Name, e.binding.Name), cause)
-	err := denial(request, message)
+func (p boundMutatingPolicy) deny(request *admission.Request, cause error, reason metav1.StatusReason) error {
+	message := fmt.Sprintf("policy %s denied request: %v", describePolicy(p.policy.Name, p.binding.Name), cause)
+	err := forbiddenError(request, message)
 	err.ErrStatus.Message, err.ErrStatus.Reason = message, reason
 	return err
 }

@@ -14,21 +14,21 @@ import (
 
 // New returns the plugin that enforces the cluster's stored
 // ValidatingAdmissionPolicies.
-func New() admission.Plugin { return stored{} }
+func New() admission.Plugin { return storedPolicyPlugin{} }
 
-type stored struct{}
+type storedPolicyPlugin struct{}
 
-func (stored) Name() string { return "ValidatingAdmissionPolicy admission" }
+func (storedPolicyPlugin) Name() string { return "ValidatingAdmissionPolicy admission" }
 
-func (stored) Handles(request *admission.Request) bool {
-	return slices.ContainsFunc(storedChecks(request), func(c check) bool { return covers(request, c.policy.Spec.MatchConstraints) })
+func (storedPolicyPlugin) Handles(request *admission.Request) bool {
+	return slices.ContainsFunc(storedValidatingPolicies(request), func(p boundValidatingPolicy) bool { return rulesMatch(request, p.policy.Spec.MatchConstraints) })
 }
 
-func (stored) Validate(ctx context.Context, request *admission.Request) error {
-	return validate(ctx, request, storedChecks(request))
+func (storedPolicyPlugin) Validate(ctx context.Context, request *admission.Request) error {
+	return validate(ctx, request, storedValidatingPolicies(request))
 }
 
-func storedChecks(request *admission.Request) (checks []check) {
+func storedValidatingPolicies(request *admission.Request) (bound []boundValidatingPolicy) {
 	policies := dynamicadmission.Stored[*registrationv1.ValidatingAdmissionPolicy](request, validatingPolicyKind)
 	if len(policies) == 0 {
 		return nil
@@ -37,9 +37,9 @@ func storedChecks(request *admission.Request) (checks []check) {
 	for _, policy := range policies {
 		for _, binding := range bindings {
 			if binding.Spec.PolicyName == policy.Name {
-				checks = append(checks, check{policy, binding})
+				bound = append(bound, boundValidatingPolicy{policy, binding})
 			}
 		}
 	}
-	return checks
+	return bound
 }

@@ -18,52 +18,51 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// Static returns a plugin that enforces the given Validating- and
-// MutatingAdmissionPolicies and their bindings, typed or unstructured and of any
-// version. A policy with no binding applies to all that it matches. Parameters
-// are read from the cluster.
+// Static returns a plugin that enforces the given ValidatingAdmissionPolicies and MutatingAdmissionPolicies, without storing
+// them in the cluster. objects holds the policies and their bindings, typed or unstructured, in any API version. A policy
+// with no binding applies to every request that it matches. Parameter objects are read from the cluster.
 func Static(objects []client.Object) (admission.Plugin, error) {
-	set := manifest{}
+	set := policySet{}
 	for _, object := range objects {
 		if err := set.add(object); err != nil {
 			return nil, err
 		}
 	}
-	checks, validatingErr := set.checks()
-	edits, mutatingErr := set.edits()
+	checks, validatingErr := set.validatingPolicies()
+	edits, mutatingErr := set.mutatingPolicies()
 	if err := errors.Join(validatingErr, mutatingErr); err != nil {
 		return nil, err
 	}
 	if len(checks)+len(edits) == 0 {
 		return nil, fmt.Errorf("found no %s or %s", validatingPolicyKind, mutatingPolicyKind)
 	}
-	return &static{checks, edits}, nil
+	return &staticPolicyPlugin{checks, edits}, nil
 }
 
-type static struct {
-	checks []check
-	edits  []edit
+type staticPolicyPlugin struct {
+	validating []boundValidatingPolicy
+	mutating   []boundMutatingPolicy
 }
 
-func (*static) Name() string { return "CEL policy admission" }
+func (*staticPolicyPlugin) Name() string { return "CEL policy admission" }
 
-func (p *static) Handles(request *admission.Request) bool {
-	return slices.ContainsFunc(p.checks, func(c check) bool { return covers(request, c.policy.Spec.MatchConstraints) }) ||
-		slices.ContainsFunc(p.edits, func(e edit) bool { return covers(request, e.policy.Spec.MatchConstraints) })
+func (p *staticPolicyPlugin) Handles(request *admission.Request) bool {
+	return slices.ContainsFunc(p.validating, func(c boundValidatingPolicy) bool { return rulesMatch(request, c.policy.Spec.MatchConstraints) }) ||
+		slices.ContainsFunc(p.mutating, func(e boundMutatingPolicy) bool { return rulesMatch(request, e.policy.Spec.MatchConstraints) })
 }
 
-func (p *static) Mutate(ctx context.Context, request *admission.Request) error {
-	return mutate(ctx, request, p.edits)
+func (p *staticPolicyPlugin) Mutate(ctx context.Context, request *admission.Request) error {
+	return mutate(ctx, request, p.mutating)
 }
 
-func (p *static) Validate(ctx context.Context, request *admission.Request) error {
-	return validate(ctx, request, p.checks)
+func (p *staticPolicyPlugin) Validate(ctx context.Context, request *admission.Request) error {
+	return validate(ctx, request, p.validating)
 }
 
-// manifest holds policies and bindings as their v1 types, by "kind name".
-type manifest map[string]client.Object
+// policySet holds admission policies and bindings as their v1 Go types. Each key is a kind and a quoted name.
+type policySet map[string]client.Object
 
-func (m manifest) add(object client.Object) error {
+func (m policySet) add(object client.Object) error {
 	given, err := apiutil.GVKForObject(object, scheme.Scheme)
 	if err != nil {
 		return fmt.Errorf("%q is not an admission policy or binding: %w", object.GetName(), err)
@@ -78,7 +77,7 @@ func (m manifest) add(object client.Object) error {
 	case m[key] != nil:
 		return fmt.Errorf("%s is given twice", key)
 	}
-	// Every version of these kinds has the same fields.
+	// Convert to the v1 type by copying the fields, which are the same in every API version of these kinds.
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
@@ -94,8 +93,8 @@ func (m manifest) add(object client.Object) error {
 	return nil
 }
 
-// each returns the manifest's objects of one type, in order of name.
-func each[T client.Object](m manifest) (objects []T) {
+// objectsOfType returns the set's objects whose Go type is T, sorted by name.
+func objectsOfType[T client.Object](m policySet) (objects []T) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		if object, ok := m[key].(T); ok {
 			objects = append(objects, object)
@@ -104,14 +103,13 @@ func each[T client.Object](m manifest) (objects []T) {
 	return objects
 }
 
-// bindingsOf groups bindings by the name of their policy. A policy that has no
-// binding gets implied as its only one.
-func bindingsOf[Policy, Binding client.Object](m manifest, policyName func(Binding) string, implied Binding) (map[string][]Binding, error) {
+// bindingsOf groups the set's bindings by the name of their policy. A policy that has no binding gets defaultBinding.
+func bindingsOf[Policy, Binding client.Object](m policySet, policyName func(Binding) string, defaultBinding Binding) (map[string][]Binding, error) {
 	groups := map[string][]Binding{}
-	for _, policy := range each[Policy](m) {
+	for _, policy := range objectsOfType[Policy](m) {
 		groups[policy.GetName()] = nil
 	}
-	for _, binding := range each[Binding](m) {
+	for _, binding := range objectsOfType[Binding](m) {
 		name := policyName(binding)
 		if _, ok := groups[name]; !ok {
 			return nil, fmt.Errorf("binding %q is for policy %q, which is not given", binding.GetName(), name)
@@ -120,13 +118,13 @@ func bindingsOf[Policy, Binding client.Object](m manifest, policyName func(Bindi
 	}
 	for name, group := range groups {
 		if group == nil {
-			groups[name] = []Binding{implied}
+			groups[name] = []Binding{defaultBinding}
 		}
 	}
 	return groups, nil
 }
 
-func (m manifest) checks() (checks []check, err error) {
+func (m policySet) validatingPolicies() (checks []boundValidatingPolicy, err error) {
 	type binding = registrationv1.ValidatingAdmissionPolicyBinding
 	denying := &binding{}
 	denying.Spec.ValidationActions = []registrationv1.ValidationAction{registrationv1.Deny}
@@ -134,36 +132,36 @@ func (m manifest) checks() (checks []check, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, policy := range each[*registrationv1.ValidatingAdmissionPolicy](m) {
+	for _, policy := range objectsOfType[*registrationv1.ValidatingAdmissionPolicy](m) {
 		if err := errors.Join(checkConstraints(policy.Spec.MatchConstraints), dynamicadmission.Compiled(policy.Spec, compileValidating).problem); err != nil {
 			return nil, fmt.Errorf("%s %q: %w", validatingPolicyKind, policy.Name, err)
 		}
 		for _, b := range bindings[policy.Name] {
-			if err := errors.Join(checkActions(b.Spec.ValidationActions), checkCriteria(field.NewPath("spec", "matchResources"), b.Spec.MatchResources)); err != nil {
+			if err := errors.Join(checkActions(b.Spec.ValidationActions), checkMatchResources(field.NewPath("spec", "matchResources"), b.Spec.MatchResources)); err != nil {
 				return nil, fmt.Errorf("%s %q: %w", validatingBindingKind, b.Name, err)
 			}
-			checks = append(checks, check{policy, b})
+			checks = append(checks, boundValidatingPolicy{policy, b})
 		}
 	}
 	return checks, nil
 }
 
-func (m manifest) edits() (edits []edit, err error) {
+func (m policySet) mutatingPolicies() (edits []boundMutatingPolicy, err error) {
 	type binding = registrationv1.MutatingAdmissionPolicyBinding
 	bindings, err := bindingsOf[*registrationv1.MutatingAdmissionPolicy](m, func(b *binding) string { return b.Spec.PolicyName }, &binding{})
 	if err != nil {
 		return nil, err
 	}
-	for _, policy := range each[*registrationv1.MutatingAdmissionPolicy](m) {
+	for _, policy := range objectsOfType[*registrationv1.MutatingAdmissionPolicy](m) {
 		program := dynamicadmission.Compiled(policy.Spec, compileMutating)
 		if err := errors.Join(checkConstraints(policy.Spec.MatchConstraints), program.problem); err != nil {
 			return nil, fmt.Errorf("%s %q: %w", mutatingPolicyKind, policy.Name, err)
 		}
 		for _, b := range bindings[policy.Name] {
-			if err := checkCriteria(field.NewPath("spec", "matchResources"), b.Spec.MatchResources); err != nil {
+			if err := checkMatchResources(field.NewPath("spec", "matchResources"), b.Spec.MatchResources); err != nil {
 				return nil, fmt.Errorf("%s %q: %w", mutatingBindingKind, b.Name, err)
 			}
-			edits = append(edits, edit{policy, b, program})
+			edits = append(edits, boundMutatingPolicy{policy, b, program})
 		}
 	}
 	return edits, nil

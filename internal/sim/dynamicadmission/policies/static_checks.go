@@ -8,18 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// No API server validates a policy that comes from a file. These checks catch
-// the mistakes that would make one silently match nothing.
+// The policies given to Static are never stored, so the API server does not validate them. The checks
+// in this file catch the mistakes that would make such a policy silently match nothing.
 
 func checkConstraints(constraints *registrationv1.MatchResources) error {
 	path := field.NewPath("spec", "matchConstraints")
 	if constraints == nil || len(constraints.ResourceRules) == 0 {
 		return field.Required(path.Child("resourceRules"), "")
 	}
-	return checkCriteria(path, constraints)
+	return checkMatchResources(path, constraints)
 }
 
-func checkCriteria(path *field.Path, criteria *registrationv1.MatchResources) error {
+func checkMatchResources(path *field.Path, criteria *registrationv1.MatchResources) error {
 	if criteria == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ const (
 	onConfigMaps = `matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}, `
 )
 
-// object returns an admissionregistration object named "x".
+// object returns an admission policy or binding named "x", whose spec is given as YAML.
 func object(t testing.TB, kind, spec string) client.Object {
 	parsed := &unstructured.Unstructured{}
 	text := "{apiVersion: admissionregistration.k8s.io/v1alpha1, kind: " + kind + ", metadata: {name: x}, spec: {" + spec + "}}"
@@ -45,19 +45,19 @@ func TestStaticPoliciesNeedNoBinding(t *testing.T) {
 }
 
 func TestStaticNamesWhatIsWrong(t *testing.T) {
-	sound := object(t, validating, onConfigMaps)
+	valid := object(t, validating, onConfigMaps)
 	for want, objects := range map[string][]client.Object{
 		"found no ValidatingAdmissionPolicy":                                 nil,
 		`Secret "s" is not an admission policy or binding`:                   {&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "s"}}},
-		`ValidatingAdmissionPolicy "x" is given twice`:                       {sound, sound},
+		`ValidatingAdmissionPolicy "x" is given twice`:                       {valid, valid},
 		`unknown field "spec.validation"`:                                    {object(t, validating, onConfigMaps+"validation: []")},
 		"spec.matchConstraints.resourceRules: Required value":                {object(t, mutating, "")},
 		`operations[0]: Unsupported value: "create"`:                         {object(t, validating, strings.Replace(onConfigMaps, "CREATE", "create", 1))},
 		`ValidatingAdmissionPolicy "x": validations: compilation failed`:     {object(t, validating, onConfigMaps+"validations: [{expression: '1 +'}]")},
 		"variable v: compilation failed":                                     {object(t, mutating, onConfigMaps+"variables: [{name: v, expression: nothing}]")},
 		"mutations[0]: needs patchType JSONPatch with jsonPatch":             {object(t, mutating, onConfigMaps+"mutations: [{patchType: JSONPatch}]")},
-		`binding "x" is for policy "other", which is not given`:              {sound, object(t, validating+"Binding", "policyName: other")},
-		`ValidatingAdmissionPolicyBinding "x": spec.validationActions: Requ`: {sound, object(t, validating+"Binding", "policyName: x")},
+		`binding "x" is for policy "other", which is not given`:              {valid, object(t, validating+"Binding", "policyName: other")},
+		`ValidatingAdmissionPolicyBinding "x": spec.validationActions: Requ`: {valid, object(t, validating+"Binding", "policyName: x")},
 	} {
 		t.Run(want, func(t *testing.T) {
 			if _, err := policies.Static(objects); err == nil || !strings.Contains(err.Error(), want) {

@@ -18,8 +18,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// check is a ValidatingAdmissionPolicy together with one of its bindings.
-type check struct {
+// boundValidatingPolicy is a ValidatingAdmissionPolicy together with one of its bindings.
+type boundValidatingPolicy struct {
 	policy  *registrationv1.ValidatingAdmissionPolicy
 	binding *registrationv1.ValidatingAdmissionPolicyBinding
 }
@@ -31,37 +31,37 @@ var codeOfReason = map[metav1.StatusReason]int32{
 }
 
 // validate runs every policy, so that all warnings are collected, and returns the first denial.
-func validate(ctx context.Context, request *admission.Request, checks []check) error {
+func validate(ctx context.Context, request *admission.Request, policies []boundValidatingPolicy) error {
 	var first error
-	for _, c := range checks {
-		first = cmp.Or(first, c.enforce(ctx, request))
+	for _, p := range policies {
+		first = cmp.Or(first, p.enforce(ctx, request))
 	}
 	return first
 }
 
-func (c check) enforce(ctx context.Context, request *admission.Request) error {
-	failures, err := c.evaluate(ctx, request)
-	if err != nil && !dynamicadmission.FailsOpen(c.policy.Spec.FailurePolicy) {
-		return c.deny(request, "failed to configure binding: "+err.Error(), "")
+func (p boundValidatingPolicy) enforce(ctx context.Context, request *admission.Request) error {
+	failures, err := p.evaluate(ctx, request)
+	if err != nil && !dynamicadmission.FailsOpen(p.policy.Spec.FailurePolicy) {
+		return p.deny(request, "failed to configure binding: "+err.Error(), "")
 	}
-	actions := c.binding.Spec.ValidationActions
+	actions := p.binding.Spec.ValidationActions
 	if slices.Contains(actions, registrationv1.Warn) {
 		for _, failure := range failures {
-			dynamicadmission.Warn(request, fmt.Sprintf("Validation failed for %s: %s", c, failure.Message))
+			dynamicadmission.Warn(request, fmt.Sprintf("Validation failed for %s: %s", p, failure.Message))
 		}
 	}
 	if len(failures) > 0 && slices.Contains(actions, registrationv1.Deny) {
-		return c.deny(request, failures[0].Message, failures[0].Reason)
+		return p.deny(request, failures[0].Message, failures[0].Reason)
 	}
 	return nil
 }
 
-func (c check) evaluate(ctx context.Context, request *admission.Request) (failures []validating.PolicyDecision, err error) {
-	version, ok := match(request, c.policy.Spec.MatchConstraints, c.binding.Spec.MatchResources)
+func (p boundValidatingPolicy) evaluate(ctx context.Context, request *admission.Request) (failures []validating.PolicyDecision, err error) {
+	version, ok := match(request, p.policy.Spec.MatchConstraints, p.binding.Spec.MatchResources)
 	if !ok {
 		return nil, nil
 	}
-	params, err := paramsOf(request, c.policy.Spec.ParamKind, c.binding.Spec.ParamRef)
+	params, err := paramsOf(request, p.policy.Spec.ParamKind, p.binding.Spec.ParamRef)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (c check) evaluate(ctx context.Context, request *admission.Request) (failur
 	if err != nil {
 		return nil, fmt.Errorf("failed to convert object version: %w", err)
 	}
-	validator := dynamicadmission.Compiled(c.policy.Spec, compileValidating).validator
+	validator := dynamicadmission.Compiled(p.policy.Spec, compileValidating).validator
 	for _, param := range params {
 		result := validator.Validate(ctx, view.Resource, view.VersionedAttributes, param, dynamicadmission.NamespaceOf(request), celconfig.RuntimeCELCostBudget, dynamicadmission.Authorizer(request))
 		for _, decision := range result.Decisions {
@@ -81,20 +81,20 @@ func (c check) evaluate(ctx context.Context, request *admission.Request) (failur
 	return failures, nil
 }
 
-func (c check) String() string {
-	return validatingPolicyKind + " " + describe(c.policy.Name, c.binding.Name)
+func (p boundValidatingPolicy) String() string {
+	return validatingPolicyKind + " " + describePolicy(p.policy.Name, p.binding.Name)
 }
 
-// deny builds a policy's denial. Its message says "forbidden", but its status
-// reason is Invalid unless the validation names another.
-func (c check) deny(request *admission.Request, message string, reason metav1.StatusReason) error {
-	err := denial(request, fmt.Sprintf("%s denied request: %s", c, message))
+// deny builds the error for a request that the policy denies. As in kube-apiserver, the message says
+// "forbidden", but the status reason is Invalid unless the failed validation sets another.
+func (p boundValidatingPolicy) deny(request *admission.Request, message string, reason metav1.StatusReason) error {
+	err := forbiddenError(request, fmt.Sprintf("%s denied request: %s", p, message))
 	err.ErrStatus.Reason = cmp.Or(reason, metav1.StatusReasonInvalid)
 	err.ErrStatus.Code = cmp.Or(codeOfReason[reason], http.StatusUnprocessableEntity)
 	return err
 }
 
-func denial(request *admission.Request, message string) *apierrors.StatusError {
+func forbiddenError(request *admission.Request, message string) *apierrors.StatusError {
 	name := request.Name
 	if name == "" && request.Object != nil {
 		name = cmp.Or(request.Object.GetName(), request.Object.GetGenerateName())

@@ -32,7 +32,7 @@ func TestLiveCases(t *testing.T) {
 	}.Run(t, "testdata/webhooks.yaml")
 }
 
-// pointAt rewrites every clientConfig within value to reach a local server.
+// pointAt rewrites every webhook clientConfig in a decoded object, so that the real kube-apiserver calls the test's own server.
 func pointAt(server *httptest.Server, value any) {
 	switch value := value.(type) {
 	case []any:

@@ -16,9 +16,9 @@ import (
 
 const conversionTimeout = 30 * time.Second
 
-// Converter returns a function that converts an object through its CRD's conversion webhook.
-// A conversion cannot be skipped, so it fails if route finds no handler for the webhook. The
-// caller undoes the changes to metadata that a conversion webhook may not make.
+// Converter returns a function that converts a custom resource by calling its CRD's conversion
+// webhook. The function fails if route finds no handler, since a conversion cannot be skipped. Its
+// caller must undo the webhook's changes to metadata, except to labels and annotations.
 func Converter(route Router) func(context.Context, *apiextensionsv1.CustomResourceDefinition, *unstructured.Unstructured, schema.GroupVersion) (*unstructured.Unstructured, error) {
 	return func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
 		if object.GetAPIVersion() == to.String() {
@@ -44,18 +44,18 @@ func requestConversion(ctx context.Context, route Router, conversion *apiextensi
 	if err != nil {
 		return nil, err
 	}
-	question := &apiextensionsv1.ConversionReview{
+	review := &apiextensionsv1.ConversionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.GroupName + "/" + version, Kind: "ConversionReview"},
 		Request:  &apiextensionsv1.ConversionRequest{UID: reviewUID, DesiredAPIVersion: to.String(), Objects: []runtime.RawExtension{{Object: object}}},
 	}
 	answer := &apiextensionsv1.ConversionReview{}
-	if err := target.post(ctx, conversionTimeout, question, answer); err != nil {
+	if err := target.post(ctx, conversionTimeout, review, answer); err != nil {
 		return nil, err
 	}
 	response := answer.Response
 	switch {
-	case version == "v1" && answer.TypeMeta != question.TypeMeta:
-		return nil, fmt.Errorf("expected webhook response of %v, got %v", question.GroupVersionKind(), answer.GroupVersionKind())
+	case version == "v1" && answer.TypeMeta != review.TypeMeta:
+		return nil, fmt.Errorf("expected webhook response of %v, got %v", review.GroupVersionKind(), answer.GroupVersionKind())
 	case response == nil:
 		return nil, errors.New("no response provided")
 	case version == "v1" && response.UID != reviewUID:

@@ -15,8 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission/webhooks"
 )
 
-// answering routes to a conversion webhook that returns fixed objects.
-func answering(t *testing.T, objects ...string) webhooks.Router {
+// conversionReturning returns a Router whose conversion webhook always answers with the given JSON objects.
+func conversionReturning(t *testing.T, objects ...string) webhooks.Router {
 	return routeTo(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review apiextensionsv1.ConversionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -48,9 +48,9 @@ func convertWidget(t *testing.T, route webhooks.Router) error {
 func TestFaultyConversion(t *testing.T) {
 	for want, route := range map[string]webhooks.Router{
 		"no running candidate serves /convert": nil,
-		"returned 0 objects, expected 1":       answering(t),
-		"invalid groupVersion":                 answering(t, `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}}`),
-		"must have the same name: w != other":  answering(t, `{"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "other"}}`),
+		"returned 0 objects, expected 1":       conversionReturning(t),
+		"invalid groupVersion":                 conversionReturning(t, `{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "w"}}`),
+		"must have the same name: w != other":  conversionReturning(t, `{"apiVersion": "example.com/v2", "kind": "Widget", "metadata": {"name": "other"}}`),
 	} {
 		t.Run(want, func(t *testing.T) {
 			if err := convertWidget(t, route); err == nil || !strings.Contains(err.Error(), want) {

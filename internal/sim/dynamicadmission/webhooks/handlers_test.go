@@ -40,15 +40,15 @@ func operatorMux(t *testing.T) *http.ServeMux {
 	scheme.AddKnownTypeWithName(schema.FromAPIVersionAndKind("example.com/v2", "Widget"), &widgetV2{})
 
 	mux := http.NewServeMux()
-	mux.Handle("/stamp/a", admission.WithDefaulter(scheme, stamp("a")))
-	mux.Handle("/stamp/b", admission.WithDefaulter(scheme, stamp("b")))
+	mux.Handle("/stamp/a", admission.WithDefaulter(scheme, appendingWebhook("a")))
+	mux.Handle("/stamp/b", admission.WithDefaulter(scheme, appendingWebhook("b")))
 	mux.Handle("/mutate-pod", admission.WithDefaulter(scheme, sidecar{}))
 	mux.Handle("/mutate-widget", admission.WithDefaulter(scheme, defaultSize{}))
-	mux.Handle("/validate-configmap", admission.WithValidator(scheme, guard{}))
+	mux.Handle("/validate-configmap", admission.WithValidator(scheme, configMapValidator{}))
 	mux.Handle("/convert", conversion.NewWebhookHandler(scheme, conversion.NewRegistry()))
 	mux.Handle("/echo", &admission.Webhook{Handler: admission.HandlerFunc(echo)})
-	mux.Handle("/deny", always(admission.Denied("not today")))
-	mux.Handle("/bad-patch", always(admission.Patched("", jsonpatch.NewOperation("add", "/nowhere/deep", 1))))
+	mux.Handle("/deny", respondingWith(admission.Denied("not today")))
+	mux.Handle("/bad-patch", respondingWith(admission.Patched("", jsonpatch.NewOperation("add", "/nowhere/deep", 1))))
 	mux.HandleFunc("/broken", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "out of order", http.StatusInternalServerError)
 	})
@@ -59,11 +59,11 @@ func routeTo(handler http.Handler) webhooks.Router {
 	return func(registrationv1.WebhookClientConfig, string) (http.Handler, bool) { return handler, true }
 }
 
-func always(response admission.Response) http.Handler {
+func respondingWith(response admission.Response) http.Handler {
 	return &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return response })}
 }
 
-// echo describes the request in a warning.
+// echo is a webhook that allows every request, and describes it in a warning so that a test can check what the webhook was sent.
 func echo(_ context.Context, r admission.Request) admission.Response {
 	var options metav1.TypeMeta
 	if err := json.Unmarshal(r.Options.Raw, &options); err != nil {
@@ -73,10 +73,10 @@ func echo(_ context.Context, r admission.Request) admission.Response {
 		r.Operation, r.Namespace, r.Name, r.Kind.Version, r.Kind.Kind, r.RequestKind.Version, r.SubResource, *r.DryRun, options.Kind))
 }
 
-// stamp is a mutating webhook that appends its own text to the object on every call, which shows the order of calls.
-type stamp string
+// appendingWebhook is a mutating webhook that appends its own text to the object on every call, which shows the order of calls.
+type appendingWebhook string
 
-func (s stamp) Default(_ context.Context, configMap *corev1.ConfigMap) error {
+func (s appendingWebhook) Default(_ context.Context, configMap *corev1.ConfigMap) error {
 	configMap.Data = map[string]string{"stamps": configMap.Data["stamps"] + string(s)}
 	return nil
 }
@@ -97,18 +97,18 @@ func (defaultSize) Default(_ context.Context, widget *widgetV1) error {
 	return nil
 }
 
-type guard struct{}
+type configMapValidator struct{}
 
-func (guard) ValidateCreate(_ context.Context, configMap *corev1.ConfigMap) (admission.Warnings, error) {
+func (configMapValidator) ValidateCreate(_ context.Context, configMap *corev1.ConfigMap) (admission.Warnings, error) {
 	return admission.Warnings{configMap.Name + " is empty"}, nil
 }
 
-func (guard) ValidateUpdate(_ context.Context, old, configMap *corev1.ConfigMap) (admission.Warnings, error) {
+func (configMapValidator) ValidateUpdate(_ context.Context, old, configMap *corev1.ConfigMap) (admission.Warnings, error) {
 	fault := field.Forbidden(field.NewPath("data", "id"), "was "+old.Data["id"])
 	return nil, apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, configMap.Name, field.ErrorList{fault})
 }
 
-func (guard) ValidateDelete(_ context.Context, configMap *corev1.ConfigMap) (admission.Warnings, error) {
+func (configMapValidator) ValidateDelete(_ context.Context, configMap *corev1.ConfigMap) (admission.Warnings, error) {
 	return nil, errors.New(configMap.Name + " is in use")
 }
 

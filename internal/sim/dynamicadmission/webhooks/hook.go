@@ -18,15 +18,16 @@ import (
 // MutatingWebhook has all the same fields.
 type hook struct {
 	registrationv1.ValidatingWebhook
-	mutating bool
-	repeat   dynamicadmission.Repeat
+	mutating     bool
+	reinvocation dynamicadmission.Reinvocation
 }
 
-// mutatingHooks returns the webhooks whose rules cover the request.
+// mutatingHooks returns the cluster's mutating webhooks whose rules match the
+// request. Their selectors and matchConditions are not checked yet.
 func mutatingHooks(request *admission.Request) (hooks []hook) {
 	for _, configuration := range dynamicadmission.Stored[*registrationv1.MutatingWebhookConfiguration](request, "MutatingWebhookConfiguration") {
 		for _, webhook := range configuration.Webhooks {
-			if hook := fromMutating(webhook); hook.covers(request) {
+			if hook := fromMutating(webhook); hook.rulesMatch(request) {
 				hooks = append(hooks, hook)
 			}
 		}
@@ -37,7 +38,7 @@ func mutatingHooks(request *admission.Request) (hooks []hook) {
 func validatingHooks(request *admission.Request) (hooks []hook) {
 	for _, configuration := range dynamicadmission.Stored[*registrationv1.ValidatingWebhookConfiguration](request, "ValidatingWebhookConfiguration") {
 		for _, webhook := range configuration.Webhooks {
-			if hook := (hook{ValidatingWebhook: webhook}); hook.covers(request) {
+			if hook := (hook{ValidatingWebhook: webhook}); hook.rulesMatch(request) {
 				hooks = append(hooks, hook)
 			}
 		}
@@ -46,13 +47,13 @@ func validatingHooks(request *admission.Request) (hooks []hook) {
 }
 
 func fromMutating(webhook registrationv1.MutatingWebhook) hook {
-	repeat := dynamicadmission.Never
+	reinvocation := dynamicadmission.Never
 	if webhook.ReinvocationPolicy != nil && *webhook.ReinvocationPolicy == registrationv1.IfNeededReinvocationPolicy {
-		repeat = dynamicadmission.AfterLaterChange
+		reinvocation = dynamicadmission.AfterLaterChange
 	}
 	return hook{
-		mutating: true,
-		repeat:   repeat,
+		mutating:     true,
+		reinvocation: reinvocation,
 		ValidatingWebhook: registrationv1.ValidatingWebhook{
 			Name:                    webhook.Name,
 			ClientConfig:            webhook.ClientConfig,
@@ -69,7 +70,7 @@ func fromMutating(webhook registrationv1.MutatingWebhook) hook {
 	}
 }
 
-func (h hook) criteria() *registrationv1.MatchResources {
+func (h hook) matchResources() *registrationv1.MatchResources {
 	criteria := &registrationv1.MatchResources{NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector, MatchPolicy: h.MatchPolicy}
 	for _, rule := range h.Rules {
 		criteria.ResourceRules = append(criteria.ResourceRules, registrationv1.NamedRuleWithOperations{RuleWithOperations: rule})
@@ -77,16 +78,15 @@ func (h hook) criteria() *registrationv1.MatchResources {
 	return criteria
 }
 
-// covers reports whether the webhook's rules match a request. Unlike a
-// policy's binding, a webhook with no rules matches nothing.
-func (h hook) covers(request *admission.Request) bool {
-	_, ok := dynamicadmission.MatchRules(request, h.criteria())
+// rulesMatch reports whether the webhook's rules match a request. A webhook with no rules matches nothing.
+func (h hook) rulesMatch(request *admission.Request) bool {
+	_, ok := dynamicadmission.MatchRules(request, h.matchResources())
 	return ok && len(h.Rules) > 0
 }
 
 // match returns the request as the webhook will see it, or nil if the webhook is not to be called.
 func (h hook) match(ctx context.Context, request *admission.Request) (*dynamicadmission.View, error) {
-	version, ok := dynamicadmission.Match(request, h.criteria())
+	version, ok := dynamicadmission.Match(request, h.matchResources())
 	if !ok {
 		return nil, nil
 	}

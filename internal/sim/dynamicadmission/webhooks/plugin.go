@@ -38,10 +38,10 @@ func (p *plugin) Mutate(ctx context.Context, request *admission.Request) error {
 	var mutations []dynamicadmission.Mutation
 	for _, hook := range mutatingHooks(request) {
 		mutations = append(mutations, dynamicadmission.Mutation{
-			Name:   "webhook " + hook.Name,
-			Repeat: hook.repeat,
+			Name:         "webhook " + hook.Name,
+			Reinvocation: hook.reinvocation,
 			Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
-				return p.consult(ctx, request, hook)
+				return p.callIfMatches(ctx, request, hook)
 			},
 		})
 	}
@@ -53,15 +53,15 @@ func (p *plugin) Mutate(ctx context.Context, request *admission.Request) error {
 func (p *plugin) Validate(ctx context.Context, request *admission.Request) error {
 	var first error
 	for _, hook := range validatingHooks(request) {
-		_, _, err := p.consult(ctx, request, hook)
+		_, _, err := p.callIfMatches(ctx, request, hook)
 		first = cmp.Or(first, err)
 	}
 	return first
 }
 
-// consult calls the webhook if the request matches it, and returns the patched
-// object if there is one.
-func (p *plugin) consult(ctx context.Context, request *admission.Request, hook hook) (patched *unstructured.Unstructured, matched bool, err error) {
+// callIfMatches calls a webhook if its rules, selectors and matchConditions match the request. patched is the mutated
+// object, or nil if the webhook sent no patch. matched is also false if no operator under test serves the webhook.
+func (p *plugin) callIfMatches(ctx context.Context, request *admission.Request, hook hook) (patched *unstructured.Unstructured, matched bool, err error) {
 	view, err := hook.match(ctx, request)
 	if view == nil {
 		return nil, false, err

@@ -16,8 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission/webhooks"
 )
 
-// createConfigMap runs plugins in a cluster that has a mutating webhook for each
-// name, at the URL path /stamp/name.
+// createConfigMap runs the plugins on a new ConfigMap. For each of the names,
+// the cluster has a mutating webhook at the URL path /stamp/NAME.
 func createConfigMap(t *testing.T, plugins []admission.Plugin, names ...string) error {
 	configuration := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "m"}}
 	for _, name := range names {

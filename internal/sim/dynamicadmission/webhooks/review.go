@@ -26,7 +26,7 @@ const defaultAdmissionTimeout = 10 * time.Second
 
 // admit calls the webhook, and returns the patched object, if any. A status error is a denial.
 // Any other error is a failed call, which the failurePolicy may ignore.
-func (h hook) admit(ctx context.Context, target endpoint, request *admission.Request, view *dynamicadmission.View) (*unstructured.Unstructured, error) {
+func (h hook) admit(ctx context.Context, target routedHandler, request *admission.Request, view *dynamicadmission.View) (*unstructured.Unstructured, error) {
 	response, err := h.review(ctx, target, view)
 	if err != nil {
 		return nil, err
@@ -56,15 +56,15 @@ func (h hook) admit(ctx context.Context, target endpoint, request *admission.Req
 	return patched, nil
 }
 
-func (h hook) review(ctx context.Context, target endpoint, view *dynamicadmission.View) (*webhookrequest.AdmissionResponse, error) {
+func (h hook) review(ctx context.Context, target routedHandler, view *dynamicadmission.View) (*webhookrequest.AdmissionResponse, error) {
 	version, known := reviewVersion(h.AdmissionReviewVersions)
 	if !known {
 		return nil, errors.New("could not create admission objects: webhook does not accept known AdmissionReview versions (v1, v1beta1)")
 	}
 	// AdmissionReview v1 and v1beta1 differ only in how strictly the response is checked.
-	question := webhookrequest.CreateV1AdmissionReview(reviewUID, view.VersionedAttributes,
+	review := webhookrequest.CreateV1AdmissionReview(reviewUID, view.VersionedAttributes,
 		&generic.WebhookInvocation{Resource: view.Resource, Subresource: view.GetSubresource(), Kind: view.VersionedKind})
-	question.APIVersion, question.Kind = admissionv1.GroupName+"/"+version, "AdmissionReview"
+	review.APIVersion, review.Kind = admissionv1.GroupName+"/"+version, "AdmissionReview"
 	var answer runtime.Object = &admissionv1.AdmissionReview{}
 	if version == "v1beta1" {
 		answer = &admissionv1beta1.AdmissionReview{}
@@ -73,7 +73,7 @@ func (h hook) review(ctx context.Context, target endpoint, view *dynamicadmissio
 	if h.TimeoutSeconds != nil {
 		timeout = time.Duration(*h.TimeoutSeconds) * time.Second
 	}
-	if err := target.post(ctx, timeout, question, answer); err != nil {
+	if err := target.post(ctx, timeout, review, answer); err != nil {
 		return nil, fmt.Errorf("failed to call webhook: %w", err)
 	}
 	response, err := webhookrequest.VerifyAdmissionResponse(reviewUID, h.mutating, answer)
@@ -83,7 +83,7 @@ func (h hook) review(ctx context.Context, target endpoint, view *dynamicadmissio
 	return response, nil
 }
 
-// reviewVersion picks the first of a webhook's versions that the server speaks.
+// reviewVersion returns the first of a webhook's accepted review versions that is v1 or v1beta1. It reports false if there is none.
 func reviewVersion(accepted []string) (string, bool) {
 	i := slices.IndexFunc(accepted, func(version string) bool { return version == "v1" || version == "v1beta1" })
 	if i < 0 {

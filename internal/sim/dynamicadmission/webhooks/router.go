@@ -21,21 +21,21 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// Router finds the handler that serves a webhook's path. It is the only way to
-// a webhook: the address in a configuration is never dialled.
+// Router returns the operator's HTTP handler for a webhook's URL path, or false if there is none. Webhooks
+// are called only through a Router: the address in a webhook configuration is never dialled.
 type Router func(service registrationv1.WebhookClientConfig, path string) (http.Handler, bool)
 
-// reviewUID is constant, so that runs are repeatable. That is safe, since
-// a call in process cannot get another's response.
+// reviewUID is the UID of every AdmissionReview and ConversionReview, so that runs are repeatable. A
+// constant is safe, because in-process calls cannot receive each other's responses.
 const reviewUID types.UID = "5e771e00-0000-4000-8000-000000000000"
 
-type endpoint struct {
+type routedHandler struct {
 	handler http.Handler
 	path    string
 }
 
-func (route Router) find(config registrationv1.WebhookClientConfig) (endpoint, error) {
-	target := endpoint{path: pathOf(config)}
+func (route Router) find(config registrationv1.WebhookClientConfig) (routedHandler, error) {
+	target := routedHandler{path: pathOf(config)}
 	found := false
 	if route != nil {
 		target.handler, found = route(config, target.path)
@@ -59,9 +59,9 @@ func pathOf(config registrationv1.WebhookClientConfig) string {
 	return path.Join("/", given)
 }
 
-// post runs the handler on the caller's goroutine.
-func (e endpoint) post(ctx context.Context, timeout time.Duration, question, answer runtime.Object) error {
-	body, err := json.Marshal(question)
+// post sends a review to the webhook's handler, and decodes the response into answer. The handler runs on the caller's goroutine.
+func (e routedHandler) post(ctx context.Context, timeout time.Duration, review, answer runtime.Object) error {
+	body, err := json.Marshal(review)
 	if err != nil {
 		return err
 	}
@@ -85,14 +85,15 @@ func (e endpoint) post(ctx context.Context, timeout time.Duration, question, ans
 	return utiljson.Unmarshal(response.Body.Bytes(), answer)
 }
 
-func (e endpoint) serve(response http.ResponseWriter, request *http.Request) (err error) {
+func (e routedHandler) serve(response http.ResponseWriter, request *http.Request) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the handler for %s panicked: %v", e.path, cause)
 		}
 	}()
 	e.handler.ServeHTTP(response, request)
-	// The timer may not have fired yet if the handler woke at the same instant.
+	// Compare with the deadline directly. If the handler returned at the very
+	// instant of the deadline, the context may not be cancelled yet.
 	if deadline, _ := request.Context().Deadline(); !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
 	}

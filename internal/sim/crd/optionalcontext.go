@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// validateWith calls a validation function of k8s.io/apiextensions-apiserver by
-// reflection, since it takes a context in v0.37 and none in v0.36.
-func validateWith(ctx context.Context, validate any, arguments ...any) field.ErrorList {
+// callWithOptionalContext calls a validation function of k8s.io/apiextensions-apiserver by reflection.
+// Such functions take a context in v0.37 and none in v0.36, and users may build with either.
+func callWithOptionalContext(ctx context.Context, validate any, arguments ...any) field.ErrorList {
 	function := reflect.ValueOf(validate)
 	var values []reflect.Value
 	if function.Type().NumIn() > len(arguments) {

@@ -10,20 +10,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// ReinvokedAfter returns a plugin that calls the webhooks with reinvocationPolicy IfNeeded a second time.
-// later are the plugins that run after the webhooks. It acts only on requests that one of them may mutate.
+// ReinvokedAfter returns a plugin that calls the webhooks with reinvocationPolicy IfNeeded a second
+// time, so that they see what the later plugins changed. later lists the plugins that run after the
+// webhooks' first call. The new plugin skips a request that none of them can mutate.
 func ReinvokedAfter(later []admission.Plugin, route Router, skipped func(webhook, why string)) admission.Plugin {
-	return reinvoked{later, &plugin{route, skipped}}
+	return reinvocationPlugin{later, &plugin{route, skipped}}
 }
 
-type reinvoked struct {
-	later  []admission.Plugin
-	stored *plugin
+type reinvocationPlugin struct {
+	later    []admission.Plugin
+	webhooks *plugin
 }
 
-func (r reinvoked) Name() string { return r.stored.Name() }
+func (r reinvocationPlugin) Name() string { return r.webhooks.Name() }
 
-func (r reinvoked) Handles(request *admission.Request) bool {
+func (r reinvocationPlugin) Handles(request *admission.Request) bool {
 	return slices.ContainsFunc(r.later, func(later admission.Plugin) bool {
 		_, mutates := later.(admission.Mutator)
 		scope, scoped := later.(admission.Scoped)
@@ -31,16 +32,16 @@ func (r reinvoked) Handles(request *admission.Request) bool {
 	})
 }
 
-func (r reinvoked) Mutate(ctx context.Context, request *admission.Request) error {
+func (r reinvocationPlugin) Mutate(ctx context.Context, request *admission.Request) error {
 	var mutations []dynamicadmission.Mutation
 	for _, hook := range mutatingHooks(request) {
-		if hook.repeat == dynamicadmission.Never {
+		if hook.reinvocation == dynamicadmission.Never {
 			continue
 		}
 		mutations = append(mutations, dynamicadmission.Mutation{
 			Name: "webhook " + hook.Name,
 			Run: func(ctx context.Context) (*unstructured.Unstructured, bool, error) {
-				return r.stored.consult(ctx, request, hook)
+				return r.webhooks.callIfMatches(ctx, request, hook)
 			},
 		})
 	}
