@@ -42,7 +42,7 @@ func (s *Server) senderOf(ctx context.Context) Sender {
 	return Sender{s.authorizer().Identify(origin), s, origin}
 }
 
-// Allows answers a SubjectAccessReview.
+// Allows reports whether RBAC allows what a SubjectAccessReview asks. The review names its own user, who need not be the sender.
 func (s Sender) Allows(review authorizationv1.SubjectAccessReviewSpec) bool {
 	return s.server.authorizer().Review(review).Allowed
 }

@@ -45,7 +45,7 @@ func benchmarkGetUpdate[T client.Object](b *testing.B, c client.Client, object T
 }
 
 func BenchmarkDeploymentGetUpdate(b *testing.B) {
-	// Both fields are measured because the owner of a field in a list item, such as an image, takes longer to find in managedFields.
+	// The image is measured as well as replicas, because finding the owner of a field inside a list item takes longer.
 	for _, edit := range []struct {
 		name   string
 		change func(*appsv1.Deployment, int)

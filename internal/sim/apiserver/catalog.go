@@ -18,7 +18,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/removed"
 )
 
-// endpoint describes how to serve one version of a kind. It is immutable.
+// endpoint describes how to serve one API version of one kind, such as apps/v1 Deployment. It is immutable.
 type endpoint struct {
 	Resource
 	singular, listKind string
@@ -28,7 +28,7 @@ type endpoint struct {
 	versions []*endpoint
 	storage  *endpoint
 
-	// schema is nil for a kind that has a Go type.
+	// schema is the compiled CRD version that describes the kind. It is nil for a built-in kind that has a Go type.
 	schema *crd.Schema
 	// crd is the CRD that defines the kind, or nil for a built-in kind.
 	// crdSpecRevision is the store revision at which the CRD's spec last changed.
@@ -74,7 +74,7 @@ func (e *endpoint) newObject() client.Object {
 	}
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(e.Kind)
-	if e.crd == nil { // An APIService, whose Go type always has a spec and a status.
+	if e.crd == nil { // A built-in kind such as APIService, whose real Go type always has a spec and a status.
 		object.Object["spec"], object.Object["status"] = map[string]any{}, map[string]any{}
 	}
 	return object
@@ -82,12 +82,12 @@ func (e *endpoint) newObject() client.Object {
 
 func newTyped(kind schema.GroupVersionKind) client.Object {
 	object, err := Scheme().New(kind)
-	utilruntime.Must(err) // The kinds come from this package's own tables.
+	utilruntime.Must(err) // Callers pass only built-in kinds, which are all in the scheme.
 	object.GetObjectKind().SetGroupVersionKind(kind)
 	return object.(client.Object)
 }
 
-// catalog is an immutable set of served endpoints.
+// catalog indexes the API versions that a server serves, by resource and by kind. It is immutable.
 type catalog struct {
 	endpoints     []*endpoint
 	byResource    map[schema.GroupVersionResource]*endpoint

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// An autoscaling/v1 HorizontalPodAutoscaler holds the fields that only autoscaling/v2 has as
-// JSON in these annotations. currentMetricsAnnotation holds the JSON of the v2 type.
+// autoscaling/v1 has no fields for most of a v2 HorizontalPodAutoscaler's metrics, or for its behavior and conditions. A
+// v1 object holds them as JSON in these annotations. The JSON of the current metrics is that of the v2 type.
 const (
 	metricsAnnotation        = "autoscaling.alpha.kubernetes.io/metrics"
 	behaviorAnnotation       = "autoscaling.alpha.kubernetes.io/behavior"

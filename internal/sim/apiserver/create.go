@@ -13,7 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// maxGeneratedPrefix is how much of generateName is used. With the 5 random characters, the name fits a DNS label of 63.
+// maxGeneratedPrefix is the most characters of generateName that are used. With the 5
+// random characters added, a name is at most 63 long, the limit of a DNS label.
 const maxGeneratedPrefix = 58
 
 func (r *request) create(asked client.Object, strictErrors []string) (outcome, error) {

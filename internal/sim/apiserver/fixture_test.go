@@ -117,7 +117,7 @@ func (f *fixture) controllerClient() client.Client {
 	return must(client.New(f.config, client.Options{Scheme: Scheme()}))
 }
 
-// reply is a decoded response.
+// reply is an HTTP response of the server under test, with its body as text and decoded.
 type reply struct {
 	unstructured.Unstructured
 	code   int
@@ -150,7 +150,7 @@ func (f *fixture) do(method, path, body string, headers ...string) reply {
 	answer := must(f.RoundTrip(r))
 	defer answer.Body.Close()
 	result := reply{code: answer.StatusCode, header: answer.Header, text: string(must(io.ReadAll(answer.Body)))}
-	_ = json.Unmarshal([]byte(result.text), &result.Object) // Some answers are plain text.
+	_ = json.Unmarshal([]byte(result.text), &result.Object) // The error is ignored, since some responses are plain text.
 	return result
 }
 

@@ -21,7 +21,7 @@ type response struct {
 	warnings    []string
 	retryAfter  int32
 	body        []byte
-	// stream replaces body for a watch.
+	// stream is the body of a watch response. If it is set, body is unused.
 	stream io.ReadCloser
 	// upgrade, if set, takes over the connection for pods/exec. Only ServeHTTP can run it, since RoundTrip has no connection.
 	upgrade http.HandlerFunc
@@ -141,7 +141,7 @@ func (f responseFormat) send(code int, object runtime.Object) (response, error) 
 
 func (f responseFormat) errorResponse(err error) response {
 	status := statusOf(err)
-	answer, _ := f.send(int(status.Code), status) // A Status always encodes.
+	answer, _ := f.send(int(status.Code), status) // Encoding a Status cannot fail.
 	if status.Details != nil {
 		answer.retryAfter = status.Details.RetryAfterSeconds
 	}

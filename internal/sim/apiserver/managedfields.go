@@ -44,7 +44,7 @@ func (w *write) restoreManagedFieldsTimes() {
 	if w.changesCustomSpecOrStatus() {
 		return
 	}
-	// The transformer changes the object in place, and returns an error only if it panics.
+	// The results are ignored: this function changes w.object in place, and returns an error only after a panic.
 	_, _ = fieldmanager.IgnoreManagedFieldsTimestampsTransformer(w.ctx, w.object, w.old)
 }
 

@@ -1,4 +1,6 @@
-// Package apiserver is an in-process Kubernetes API server.
+// Package apiserver is an in-process Kubernetes API server. A write goes through the same stages
+// as in kube-apiserver: pruning, defaulting, managedFields, mutating admission, validation,
+// validating admission and storage. Comments call those stages the write pipeline.
 package apiserver
 
 import (
@@ -15,7 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Options configure a Server. Every field works at its zero value.
+// Options configure a Server. Every field is optional.
 type Options struct {
 	// Seed seeds the random UIDs and generateName suffixes, so that runs are repeatable.
 	Seed uint64
@@ -31,7 +33,7 @@ type Options struct {
 	Lenient bool
 	// Convert is called in place of a CRD's conversion webhook, to convert a custom resource to another API version.
 	Convert func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error)
-	// Exec answers pods/exec, and Log answers pods/log.
+	// Exec returns the output of a command run through pods/exec. Log returns a container's text for pods/log.
 	Exec func(pod *corev1.Pod, container string, command []string) (stdout string, err error)
 	Log  func(pod *corev1.Pod, container string) string
 

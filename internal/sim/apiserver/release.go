@@ -59,10 +59,10 @@ func releaseOf(minor int) *release {
 // to the APILifecycleIntroduced method of its Go type.
 func (e *endpoint) existedIn(minor int) bool {
 	if e.Kind == removed.PodSecurityPolicy {
-		return false // PodSecurityPolicy is served only through package removed.
+		return false // releaseOf adds PodSecurityPolicy separately, as a removed API version.
 	}
 	marked, ok := e.newObject().(interface{ APILifecycleIntroduced() (major, minor int) })
-	if !ok || e.Kind.Group == authorizationv1.GroupName { // The markers of authorization.k8s.io are years too late.
+	if !ok || e.Kind.Group == authorizationv1.GroupName { // The Go types of authorization.k8s.io name a release years too late.
 		return true
 	}
 	_, introduced := marked.APILifecycleIntroduced()

@@ -77,8 +77,8 @@ func (s *Server) serveResource(r *http.Request, sender Sender, groupVersion sche
 	return answer, nil
 }
 
-// parseNamespaceAndResource sets c.namespace and c.endpoint from a URL path. It
-// returns the rest of the path, starting with the resource name.
+// parseNamespaceAndResource sets c.namespace and c.endpoint from a URL path. It returns
+// the rest of the path, which starts with the resource, such as "pods".
 func (c *httpCall) parseNamespaceAndResource(groupVersion schema.GroupVersion, parts []string) []string {
 	if parts[0] == "watch" && len(parts) > 1 {
 		parts = parts[1:]

@@ -69,8 +69,8 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 	switch {
 	case name == "metadata.name":
 		return client.Object.GetName
-		// A cluster-scoped kind accepts metadata.namespace only if it is built in and has no
-		// selectable fields of its own.
+		// As in kube-apiserver, a field selector on metadata.namespace is valid for any namespaced kind. For a
+		// cluster-scoped kind, it is valid only if the kind is built in and has no entry in selectableFields.
 	case name == "metadata.namespace" && (e.Namespaced || e.crd == nil && selectableFields[e.Kind.Kind] == nil):
 		return client.Object.GetNamespace
 	case e.schema != nil:

@@ -56,7 +56,7 @@ func New(options Options) (*Server, error) {
 	return s, nil
 }
 
-// Reader reads the stored objects.
+// Reader returns direct read access to the stored objects, without HTTP or RBAC.
 func (s *Server) Reader() controller.Reader { return s.store }
 
 // Touch gives an object a new resourceVersion and sends watchers a MODIFIED event, which makes
@@ -69,7 +69,7 @@ func (s *Server) Touch(key trace.Key) {
 	}
 }
 
-// Close ends all watches, and any that open later.
+// Close ends all open watches. A watch that is opened later ends at once.
 func (s *Server) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -69,11 +69,11 @@ func (stopBeforeStoring) Validate(context.Context, *admission.Request) error {
 // Reader reads the Shadow's copies of the real server's objects.
 func (s *Shadow) Reader() controller.Reader { return s.server.store }
 
-// RoundTrip answers a request from the simulator. It is for the requests that envtest's real
-// server cannot serve: a simulated platform's /version, pods/log and pods/exec.
+// RoundTrip lets the simulator answer the requests that envtest's real server
+// cannot: a simulated platform's /version, pods/log and pods/exec.
 func (s *Shadow) RoundTrip(r *http.Request) (*http.Response, error) { return s.server.RoundTrip(r) }
 
-// ServeHTTP answers a request from the simulator, like RoundTrip. It can also upgrade the connection, as pods/exec needs.
+// ServeHTTP lets the simulator answer a request that needs an upgraded connection, as pods/exec does.
 func (s *Shadow) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.server.ServeHTTP(w, r) }
 
 // Set copies a change that the real server made. object must be in its storage version, or nil if it was removed.

@@ -18,7 +18,7 @@ func (r *request) update(asked client.Object, strictErrors []string) (outcome, e
 	return r.runWrite(trace.Update, func(w *write) error { return w.runPut(asked, strictErrors) })
 }
 
-// runPut runs the pipeline for a PUT.
+// runPut handles a PUT. It updates the object, or creates a missing one for the kinds that allow that, such as Lease.
 func (w *write) runPut(asked client.Object, strictErrors []string) error {
 	if err := w.startPipeline(asked, strictErrors); err != nil {
 		return err
@@ -35,7 +35,7 @@ func (w *write) runPut(asked client.Object, strictErrors []string) error {
 	return w.update()
 }
 
-// checkUID treats the UID in a PUT's body as a precondition.
+// checkUID returns a Conflict if the request's body has a UID that differs from the stored object's.
 func (w *write) checkUID(asked types.UID) error {
 	var stored types.UID
 	if w.old != nil {
@@ -98,7 +98,7 @@ func (w *write) checkResourceVersion() error {
 	case asked != "" && err != nil:
 		return err
 	case revision == 0 && w.endpoint.hasTrait(requiresResourceVersion) && w.record.Verb != trace.Apply:
-		// In this one error, kube-apiserver puts the resource's plural name where the kind belongs.
+		// In this error, kube-apiserver puts the resource's plural name where the kind belongs.
 		kind := schema.GroupKind{Group: w.endpoint.Kind.Group, Kind: w.endpoint.Plural}
 		return apierrors.NewInvalid(kind, w.name, field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), revision, "must be specified for an update")})
 	case revision != 0 && revision != w.oldEntry.Revision:

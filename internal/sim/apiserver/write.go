@@ -205,8 +205,8 @@ func (w *write) commit(apply func() store.Change) error {
 	return nil
 }
 
-// put stores an entry with the next revision. The caller holds the
-// server's lock, and has not shared the object yet.
+// put gives an entry the next revision and stores it. The caller holds the server's lock. No
+// other goroutine may have the object yet, since put sets its resourceVersion.
 func (s *Server) put(entry *store.Entry) store.Change {
 	entry.Revision = s.store.Revision() + 1
 	entry.Object.SetResourceVersion(formatRevision(entry.Revision))

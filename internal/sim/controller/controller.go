@@ -14,7 +14,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Key identifies an object.
+// Key identifies an object by its kind, namespace and name.
 type Key = trace.Key
 
 // Reader reads the cluster's stored objects. Built-in kinds come as their Go type in the preferred
@@ -48,7 +48,7 @@ type Client interface {
 	Reader
 	Create(object client.Object, reason string) (client.Object, error)
 	Update(object client.Object, reason string) (client.Object, error)
-	// UpdateSubresource writes "status", or a Namespace's "finalize".
+	// UpdateSubresource updates an object through a subresource: "status", or "finalize" for a Namespace.
 	UpdateSubresource(object client.Object, subresource, reason string) (client.Object, error)
 	// Bind assigns a Pod to a Node.
 	Bind(pod Key, node, reason string) error

@@ -107,7 +107,7 @@ func (s *Schema) compile() error {
 	if err != nil {
 		return err
 	}
-	// Copy the schema first: pruning its defaults would otherwise change values that it shares with props.
+	// Copy the schema first. PruneDefaults changes default values in place, and structural shares those values with props.
 	s.Structural = structural.DeepCopy()
 	if err := defaulting.PruneDefaults(s.Structural); err != nil {
 		return err

@@ -41,7 +41,7 @@ func PruneMetadata(object *unstructured.Unstructured) ([]string, error) {
 	return unknown, objectmeta.SetObjectMeta(object.Object, metadata)
 }
 
-// Default fills in the schema's defaults.
+// Default sets the missing fields of a custom resource that have a default in the CRD's schema.
 func (s *Schema) Default(object *unstructured.Unstructured) {
 	defaulting.Default(object.Object, s.Structural)
 }

@@ -98,7 +98,8 @@ func (s *Schema) validateScale(object *unstructured.Unstructured) field.ErrorLis
 	return errs
 }
 
-// validateListTypes rejects duplicates in sets and keyed lists, unless the old object had some too.
+// validateListTypes rejects duplicate items in lists whose x-kubernetes-list-type is set or map.
+// Like kube-apiserver, it allows them if the old object had any duplicates too.
 func (s *Schema) validateListTypes(object, old *unstructured.Unstructured) field.ErrorList {
 	errs := listtype.ValidateListSetsAndMaps(nil, s.Structural, object.Object)
 	if len(errs) > 0 && old != nil && len(listtype.ValidateListSetsAndMaps(nil, s.Structural, old.Object)) > 0 {

@@ -55,8 +55,8 @@ func compileErrors(source expressionSource) (errs field.ErrorList) {
 		return field.ErrorList{field.InternalError(path, err)}
 	}
 	declared := cel.OptionalVariableDeclarations{HasParams: spec.ParamKind != nil, HasAuthorizer: true}
-	// An empty expression is skipped here, since validation already reports it.
-	note := func(at *field.Path, expression string, result cel.CompilationResult) {
+	// recordError ignores an empty expression, which the kind's ordinary validation already reports.
+	recordError := func(at *field.Path, expression string, result cel.CompilationResult) {
 		if result.Error != nil && strings.TrimSpace(expression) != "" {
 			errs = append(errs, field.Invalid(at, expression, result.Error.Detail))
 		}
@@ -64,11 +64,11 @@ func compileErrors(source expressionSource) (errs field.ErrorList) {
 	check := func(at *field.Path, expression cel.ExpressionAccessor) {
 		_, isMessage := expression.(*validating.MessageExpressionCondition)
 		available := cel.OptionalVariableDeclarations{HasParams: declared.HasParams, HasAuthorizer: !isMessage}
-		note(at, expression.GetExpression(), compiler.CompileCELExpression(expression, available, environment.StoredExpressions))
+		recordError(at, expression.GetExpression(), compiler.CompileCELExpression(expression, available, environment.StoredExpressions))
 	}
 	for i, variable := range spec.Variables {
 		result := compiler.CompileAndStoreVariable(&validating.Variable{Name: variable.Name, Expression: variable.Expression}, declared, environment.StoredExpressions)
-		note(path.Child("variables").Index(i).Child("expression"), variable.Expression, result)
+		recordError(path.Child("variables").Index(i).Child("expression"), variable.Expression, result)
 	}
 	for i, condition := range spec.MatchConditions {
 		check(path.Child("matchConditions").Index(i).Child("expression"), new(matchconditions.MatchCondition(condition)))

@@ -57,7 +57,7 @@ type Account struct {
 	Enforced bool
 }
 
-// Caller is the sender of a request.
+// Caller is the Kubernetes user that a request is made as.
 type Caller struct {
 	User authenticationv1.UserInfo
 	// Enforced is whether the user's requests are refused unless an RBAC role allows them.

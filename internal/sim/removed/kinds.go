@@ -23,10 +23,10 @@ var events = differences{renames: []renamedField{
 	{"deprecatedFirstTimestamp", "firstTimestamp"}, {"deprecatedLastTimestamp", "lastTimestamp"},
 }}
 
-// priorityLevels converts a beta PriorityLevelConfiguration. shares is that version's name
-// for the field nominalConcurrencyShares, in which 0 meant "use the default".
-func priorityLevels(shares string) differences {
-	path := "spec.limited." + shares
+// priorityLevels converts a beta PriorityLevelConfiguration. sharesField is that version's name for
+// nominalConcurrencyShares. In the beta versions, 0 in that field meant "use the default".
+func priorityLevels(sharesField string) differences {
+	path := "spec.limited." + sharesField
 	return differences{
 		renames: []renamedField{{path, "spec.limited.nominalConcurrencyShares"}},
 		toCurrent: func(level jsonObject) error {
