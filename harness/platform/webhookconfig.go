@@ -5,7 +5,6 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,10 +20,15 @@ var caBundleKinds = []schema.GroupKind{
 
 func injectCABundle(writer controller.Client, stored client.Object, bundle []byte, annotation string) error {
 	return writers.Update(writer, stored, "it is annotated "+annotation+" and lacks that caBundle", func(object client.Object) {
-		for _, webhook := range webhooksOf(object) {
-			webhook.clientConfig.CABundle = bundle
-		}
 		switch o := object.(type) {
+		case *admissionv1.MutatingWebhookConfiguration:
+			for i := range o.Webhooks {
+				o.Webhooks[i].ClientConfig.CABundle = bundle
+			}
+		case *admissionv1.ValidatingWebhookConfiguration:
+			for i := range o.Webhooks {
+				o.Webhooks[i].ClientConfig.CABundle = bundle
+			}
 		case *apiextensionsv1.CustomResourceDefinition:
 			if conversion := o.Spec.Conversion; conversion != nil && conversion.Webhook != nil && conversion.Webhook.ClientConfig != nil {
 				conversion.Webhook.ClientConfig.CABundle = bundle
@@ -35,25 +39,4 @@ func injectCABundle(writer controller.Client, stored client.Object, bundle []byt
 			}
 		}
 	})
-}
-
-// webhookFields points into one webhook, mutating or validating.
-type webhookFields struct {
-	namespaceSelector **metav1.LabelSelector
-	clientConfig      *admissionv1.WebhookClientConfig
-}
-
-func webhooksOf(object client.Object) []webhookFields {
-	var webhooks []webhookFields
-	switch o := object.(type) {
-	case *admissionv1.MutatingWebhookConfiguration:
-		for i := range o.Webhooks {
-			webhooks = append(webhooks, webhookFields{&o.Webhooks[i].NamespaceSelector, &o.Webhooks[i].ClientConfig})
-		}
-	case *admissionv1.ValidatingWebhookConfiguration:
-		for i := range o.Webhooks {
-			webhooks = append(webhooks, webhookFields{&o.Webhooks[i].NamespaceSelector, &o.Webhooks[i].ClientConfig})
-		}
-	}
-	return webhooks
 }
