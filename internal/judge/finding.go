@@ -38,6 +38,8 @@ type Finding struct {
 	Varying []string
 	// Edited lists, for a Recreate, what others change in the object between its creation and its deletion.
 	Edited []*Entry
+	// Spellings lists, for a Recreate, the values that the deleted object spells differently from their source.
+	Spellings []Spelling
 	// Periodic marks objects that are created on a timer. Returning marks a
 	// field that goes back to an earlier value.
 	Periodic, Returning bool
@@ -158,6 +160,9 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 			if e.deletes() {
 				if f.Edited = editsBefore(e); e.by(trace.Candidate) && e.Actor == anchor.Actor {
 					f.Origin = e.Origin
+				}
+				if e.by(trace.Candidate) && !e.trimmed {
+					f.Spellings = j.spellingsIn(e)
 				}
 				break
 			}

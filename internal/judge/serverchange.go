@@ -15,6 +15,8 @@ type Cause struct {
 	Platform []string
 	// Fields is a smallest set of the API server's changes without which the loop ends.
 	Fields []Field
+	// Spellings is a smallest set of the finding's spellings that end the loop once they agree.
+	Spellings []Spelling
 	// Suspects are all the changes that the server makes to the loop's writes.
 	Suspects []Field
 	// Cleared is whether the loop continued even with every suspect undone.

@@ -27,12 +27,17 @@ func (x *explainer) account(l *loop) reports.Cause {
 	if len(l.cause.Platform) > 0 {
 		account.Proven = append(account.Proven, ends+" without "+list(l.cause.Platform))
 	}
+	for _, spelling := range l.cause.Spellings {
+		field, to := spelling.Rewrite()
+		account.Proven = append(account.Proven, fmt.Sprintf("%s when %s of %s is spelled %s, and not %s", ends, field.Path, objectOf(field.Key),
+			x.value(field.Key, field.Path, to), x.value(field.Key, field.Path, field.Value)))
+	}
 	if len(l.cause.Fields) > 0 {
 		account.Proven = append(account.Proven, ends+" when "+strings.Join(clauses(l.cause.Fields, "does not %s"), ", and "))
 	} else {
 		account.Suspects = clauses(l.blamed, "%ss")
 	}
-	if l.cause.Unfinished != "" && len(l.cause.Fields) == 0 && len(l.cause.Platform) == 0 {
+	if l.cause.Unfinished != "" && len(account.Proven) == 0 {
 		account.Suspects = append(account.Suspects, "nothing is proven, since "+x.message(l.cause.Unfinished))
 	}
 	return account
@@ -100,6 +105,8 @@ func (x *explainer) detail(l *loop) string {
 		return "it depends on a race: it goes on while its rate limit keeps the garbage collector slower than the candidate; on an idle cluster the deletion may end by luck"
 	case l.Key.Kind.Kind == "Event":
 		return "new Events come faster than one in five seconds, and each is kept for an hour"
+	case l.recreatedWhileOwnerIsDeleted():
+		return "its owner has a deletionTimestamp: one reconcile deletes it, and the next creates it again"
 	case l.Type == reports.Recreate && l.Start == nil && l.Period != trace.Restarting:
 		return l.deleteFacts()
 	case l.Start != nil:

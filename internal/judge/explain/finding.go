@@ -37,6 +37,12 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 			l.fields, l.blamed = shown, nil
 		}
 	}
+	if len(c.Spellings) > 0 {
+		l.fields, l.blamed = nil, nil
+		for _, spelling := range c.Spellings {
+			l.fields = append(l.fields, spelling.Stored.Path.Stable())
+		}
+	}
 	finding := reports.Finding{
 		Type: f.Type, Object: objectOf(f.Key), Others: f.Others, Fields: l.fields, Writers: l.writers(),
 		Site: siteOf(f.Origin.Site), Step: f.Step, Turns: f.Turns, Duration: f.Duration,

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,8 +30,12 @@ var remedies = []remedy{
 	{"", blames(trace.StageConversion), "make the conversion to the storage version and back keep FIELD"},
 	{"", (*loop).startDropsField, "that update drops FIELD, which STAGE then adds to every child: patch only what you change (client.MergeFrom), and do not send the whole object back"},
 	{"", func(l *loop) bool { return l.Start != nil && len(l.blamed) > 0 }, "no child matches its owner once STAGE has changed FIELD: have it leave this kind alone, or set the same in the owner's template"},
+	{"", (*loop).appliesShareManager, "these applies share one field manager, so each removes what the other set: send all the fields in one apply, or give each its own manager"},
 	{"", (*loop).podsFail, "back off before replacing a failed Pod, bound the attempts, and report the failure in a condition"},
 
+	{reports.Recreate, func(l *loop) bool { return len(l.cause.Spellings) > 0 && l.concerns("status") }, "FIELD does not repeat the spec as it was written: compare what you want with the object's spec, and not with its status"},
+	{reports.Recreate, func(l *loop) bool { return len(l.cause.Spellings) > 0 }, "FIELD holds your value in another spelling: parse both sides and compare their values, and not their text"},
+	{reports.Recreate, (*loop).recreatedWhileOwnerIsDeleted, "check for a deletionTimestamp first, and create no children while your resource is being deleted"},
 	{reports.Recreate, collected(true), "return early once your resource has a deletionTimestamp, and create no children while it is being deleted"},
 	{reports.Recreate, collected(false), "correct the ownerReference: its owner must exist, with that UID, in the object's namespace or at cluster scope"},
 	{reports.Recreate, func(l *loop) bool { return l.rival() == ttlController }, "record in your resource's status that the Job has finished, and do not create it again when its TTL removes it"},
@@ -216,6 +221,22 @@ func (l *loop) omitsFlagOrNumber() bool {
 	return blames(trace.StageSchema)(l) && slices.ContainsFunc(l.Cycle[0].Requested(), func(c fieldpath.Change) bool {
 		_, isNumber := c.Old.(int64)
 		return c.New == nil && (c.Old == true || isNumber) && l.concerns(c.Path.String())
+	})
+}
+
+// appliesShareManager matches two server-side applies, by two writers or in one reconcile,
+// that remove each other's fields from an object which only one field manager applies to.
+func (l *loop) appliesShareManager() bool {
+	var first *judge.Entry
+	return slices.ContainsFunc(l.Cycle, func(e *judge.Entry) bool {
+		if e.Verb != trace.Apply || e.After == nil || !slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool { return c.New == nil && l.concerns(c.Path.String()) }) {
+			return false
+		}
+		appliers := slices.DeleteFunc(slices.Clone(e.After.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Operation != metav1.ManagedFieldsOperationApply || entry.Subresource != e.Subresource
+		})
+		first = cmp.Or(first, e)
+		return len(appliers) == 1 && e != first && e.Key == first.Key && (e.Actor != first.Actor || e.Subject != first.Subject || e.Pass != 0 && e.Pass == first.Pass)
 	})
 }
 

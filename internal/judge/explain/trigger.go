@@ -33,6 +33,13 @@ func (l *loop) deletedOnCompletion() bool {
 	return e != nil && e.Actor.Role == trace.Candidate && judge.HasSucceeded(e.Before) && e.Cause() != nil && e.Cause().Key == e.Key
 }
 
+// recreatedWhileOwnerIsDeleted reports whether a candidate cleans up after an
+// owner that is being deleted, and also goes on creating the object for it.
+func (l *loop) recreatedWhileOwnerIsDeleted() bool {
+	e := l.deletion()
+	return l.Type == reports.Recreate && e != nil && e.Actor.Role == trace.Candidate && e.OwnerTerminating()
+}
+
 // triggers returns the fields that, according to the trace, cause the delete in a recreate loop.
 func (l *loop) triggers() (paths []string) {
 	deletion := l.deletion()
@@ -45,6 +52,8 @@ func (l *loop) triggers() (paths []string) {
 		return []string{"spec.ttlSecondsAfterFinished"}
 	case deletion.Reason != "":
 		return pathInText.FindAllString(deletion.Reason, maxNamed)
+	case l.recreatedWhileOwnerIsDeleted():
+		return []string{"metadata.deletionTimestamp"}
 	case l.deletedOnCompletion():
 		return []string{"status"}
 	case len(l.Varying) > 0:

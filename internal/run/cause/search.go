@@ -1,5 +1,6 @@
 // Package cause finds the cause of a loop. It reruns the scenario without some of the platform's
-// behaviours, and then without single changes that the API server or admission makes.
+// behaviours, then without single changes that the API server or admission makes, and then with
+// one spelling for values that had two.
 package cause
 
 import (
@@ -7,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/run/engine"
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
@@ -52,6 +54,9 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 		}
 		if f.Type != reports.Stuck {
 			c.Fields, c.Cleared = s.neededFields(c.Suspects)
+		}
+		if len(c.Fields) == 0 {
+			c.Spellings = s.neededSpellings(f.Spellings)
 		}
 		c.Partial, c.Unfinished = s.partial, s.unfinishedReason
 	}
@@ -190,6 +195,15 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 		}
 		return without(withheld)
 	}), false
+}
+
+// neededSpellings returns the differences in spelling that the loop needs: once they agree, it ends.
+func (s *search) neededSpellings(suspects []judge.Spelling) []judge.Spelling {
+	return minimalSubset(suspects, func(judge.Spelling) bool { return true }, func(agreeing []judge.Spelling) bool {
+		plan := s.plan
+		plan.Platform = append(slices.Clip(plan.Platform), behavior.Parts{Plugins: []admission.Plugin{respeller(agreeing)}})
+		return s.endsLoop(plan, fmt.Sprintf("spellings %#v", agreeing))
+	})
 }
 
 // minimalSubset returns a minimal subset of the items for which endsLoop is true, or nil. It tries each group of items alone, then

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestSmallestFindsExactlyTheGuiltyItems(t *testing.T) {
+func TestMinimalSubsetFindsExactlyTheGuiltyItems(t *testing.T) {
 	items := make([]int, 40)
 	for i := range items {
 		items[i] = i

@@ -100,7 +100,7 @@ func (r *podSync) runningStatus(c *corev1.Container, status corev1.ContainerStat
 	if status.State.Running == nil {
 		status = r.startedStatus(c.Name, c.Image, status.RestartCount)
 		status.AllocatedResources, status.Resources = c.Resources.Requests, appliedResources(c)
-	} else if image, _ := pulledImage(c.Image); status.Image != image {
+	} else if _, id := pulledImage(c.Image); status.ImageID != id {
 		status = r.restartedStatus(c, status)
 	}
 	since := *r.status.StartTime

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -20,12 +22,17 @@ type Change struct {
 
 // IsReordering reports whether a list, or a string joined from items, has the same items in another order.
 func (c Change) IsReordering() bool {
-	sorted := func(value any) []byte {
-		text := []byte(fmt.Sprint(value))
-		slices.Sort(text)
-		return text
+	if c.Reordered {
+		return true
 	}
-	return c.Reordered || slices.Equal(sorted(c.Old), sorted(c.New))
+	old, now := fmt.Sprint(c.Old), fmt.Sprint(c.New)
+	return len(old) == len(now) && slices.Equal(sortedWords(old), sortedWords(now))
+}
+
+func sortedWords(text string) []string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	slices.Sort(words)
+	return words
 }
 
 // listKeys are the fields by which Kubernetes lists are usually keyed.

@@ -82,3 +82,17 @@ func TestWrittenPaths(t *testing.T) {
 		t.Error("Within must end at a step's edge")
 	}
 }
+
+func TestOnlyTheSameItemsInAnotherOrderAreAReordering(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a=1,b=2", "b=2,a=1"}:         true,
+		{"x: on\ny: 2", "y: 2\nx: on"}: true,
+		{"12", "21"}:                   false,
+		{"listen", "silent"}:           false,
+		{"a=1,b=2", "a=1,b=3"}:         false,
+	} {
+		if got := (Change{Old: pair[0], New: pair[1]}).IsReordering(); got != want {
+			t.Errorf("%q to %q: got %t, want %t", pair[0], pair[1], got, want)
+		}
+	}
+}

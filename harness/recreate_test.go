@@ -1,0 +1,105 @@
+package harness_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/kubesettle/kubesettle/harness"
+	"github.com/kubesettle/kubesettle/reports"
+)
+
+// replacesPodIf creates a Pod with the memory that the Widget asks for, and deletes it whenever it is stale.
+func replacesPodIf(stale func(pod *corev1.Pod, memory string) bool) harness.Scenario {
+	s := scenario(operator("op", func(r widgetReconcile) error {
+		memory, _, _ := unstructured.NestedString(r.widget.Object, "spec", "memory")
+		pod := &corev1.Pod{ObjectMeta: r.childMeta("pod")}
+		if !r.exists(pod) {
+			pod.Spec = podSpec()
+			pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"memory": resource.MustParse(memory)}
+			return r.Create(r.ctx, pod)
+		}
+		if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning || !stale(pod, memory) {
+			return nil
+		}
+		return r.Delete(r.ctx, pod)
+	}))
+	s.Objects[0].(*unstructured.Unstructured).Object["spec"] = map[string]any{"memory": "1.5Gi"}
+	return s
+}
+
+func TestARecreateNamesWhatSetTheDeleteOff(t *testing.T) {
+	t.Parallel()
+	const finalizer = "example.com/cleanup"
+	cleansUpLast := scenario(operator("op", func(r widgetReconcile) error {
+		if err := setsFixedConfig(r); err != nil {
+			return err
+		}
+		if r.widget.GetDeletionTimestamp() != nil {
+			r.result.RequeueAfter = 10 * time.Second
+			return r.Delete(r.ctx, &corev1.ConfigMap{ObjectMeta: r.childMeta("config")})
+		}
+		if controllerutil.AddFinalizer(r.widget, finalizer) {
+			return r.Update(r.ctx, r.widget)
+		}
+		return nil
+	}))
+	cleansUpLast.Steps = []harness.Step{harness.Delete(widget("w"))}
+
+	for name, test := range map[string]struct {
+		scenario harness.Scenario
+		fields   []string
+		says     []string
+	}{
+		"the image in the status": {
+			replacesPodIf(func(pod *corev1.Pod, _ string) bool { return pod.Status.ContainerStatuses[0].Image != "app:1" }),
+			[]string{"status.containerStatuses[name=app].image"},
+			[]string{"of Pod shop/pod is spelled app:1, and not docker.io/library/app:1", "with the object's spec"},
+		},
+		"a quantity compared as text": {
+			replacesPodIf(func(pod *corev1.Pod, memory string) bool {
+				return pod.Spec.Containers[0].Resources.Requests.Memory().String() != memory
+			}),
+			[]string{"spec.containers[name=app].resources.requests.memory"},
+			[]string{"converges when spec.memory of Widget shop/w is spelled 1536Mi, and not 1.5Gi", "compare their values"},
+		},
+		"a clean-up after the create": {cleansUpLast, []string{"metadata.deletionTimestamp"}, []string{"its owner has a deletionTimestamp"}},
+		"no spelling is blamed without proof": {
+			replacesPodIf(func(*corev1.Pod, string) bool { return true }), nil, []string{"op deletes it when kubelet's"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := expect(t, test.scenario, reports.Diverged, test.says...)
+			if f := result.Findings; len(f) != 1 || f[0].Type != reports.Recreate || !slices.Equal(f[0].Fields, test.fields) {
+				t.Errorf("want one recreate with the fields %q", test.fields)
+			}
+		})
+	}
+}
+
+func TestAppliesThatShareAFieldManagerAreToldSo(t *testing.T) {
+	t.Parallel()
+	appliesKey := func(key string) reconcileFunc {
+		return func(r widgetReconcile) error {
+			return r.Apply(r.ctx, corev1apply.ConfigMap("config", "shop").WithData(map[string]string{key: "on"}), client.FieldOwner("op"))
+		}
+	}
+	const advice = "share one field manager"
+	expect(t, scenario(operator("op", func(r widgetReconcile) error { return errors.Join(appliesKey("a")(r), appliesKey("b")(r)) })), reports.Diverged, advice)
+	expect(t, scenario(operator("a", requeueEvery(time.Minute, appliesKey("a"))), operator("b", requeueEvery(time.Minute, appliesKey("b")))), reports.Diverged, advice)
+
+	var turn int
+	alternates := scenario(operator("op", func(r widgetReconcile) error { turn++; return appliesKey([]string{"a", "b"}[turn%2])(r) }))
+	if report := expect(t, alternates, reports.Diverged).String(); strings.Contains(report, advice) {
+		t.Error("one apply whose content is unstable has no other to share a manager with")
+	}
+}

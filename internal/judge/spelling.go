@@ -1,0 +1,93 @@
+package judge
+
+import (
+	"slices"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
+)
+
+// maxSpellings bounds the work of searching a large object, and of the reruns that follow.
+const maxSpellings = 8
+
+// Spelling is one value that two fields spell differently, such as "1.5Gi" and "1536Mi". A controller that
+// compares the two as text sees a difference that never ends. It is only a suspect until a rerun proves it.
+type Spelling struct {
+	// Given is the field in which the value was specified, and Stored the field of the deleted object that has it.
+	Given, Stored FieldValue
+}
+
+// FieldValue is the value of one field of one object.
+type FieldValue struct {
+	Key   trace.Key
+	Path  fieldpath.Path
+	Value string
+}
+
+// Rewrite returns the field that a rerun changes so that both spellings agree, and the value to give it.
+// A status can be made to repeat the spec. Any other field is respelled by its Go type, so the input must change.
+func (s Spelling) Rewrite() (field FieldValue, to string) {
+	if s.Stored.Path.Under("status") {
+		return s.Stored, s.Given.Value
+	}
+	return s.Given, s.Stored.Value
+}
+
+// spellingsIn searches an object that a candidate deletes for values that are spelled differently from
+// their source: the object's own spec for its status, and otherwise the scenario's objects that it was made for.
+func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
+	stored := valuesOf(deletion.Key, fieldpath.Fields(deletion.Before))
+	add := func(given FieldValue, matches func(FieldValue) bool) {
+		i := slices.IndexFunc(stored, func(field FieldValue) bool { return field.Value != given.Value && matches(field) })
+		if i >= 0 && len(found) < maxSpellings {
+			found = append(found, Spelling{given, stored[i]})
+		}
+	}
+	for _, given := range stored {
+		if given.Path.Under("spec") {
+			add(given, func(field FieldValue) bool {
+				return field.Path.Under("status") && isSameItemField(field.Path, given.Path)
+			})
+		}
+	}
+	for _, input := range j.inputsOf(deletion) {
+		for _, given := range valuesOf(input.last.Key, fieldpath.Fields(input.current)) {
+			if others := spellingsOf(given.Value)[1:]; len(others) > 0 && !given.Path.Under("status") {
+				add(given, func(field FieldValue) bool {
+					return !field.Path.Under("status") && slices.Contains(others, field.Value)
+				})
+			}
+		}
+	}
+	return found
+}
+
+// inputsOf returns the scenario's objects that own the deleted object, or whose reconcile deletes it.
+func (j *Judge) inputsOf(deletion *Entry) (inputs []*object) {
+	for _, start := range []*object{deletion.object.owner, j.objects[j.keyOfSubject(deletion.Subject)]} {
+		start.selfOrOwner(func(o *object) bool {
+			if o.input && !slices.Contains(inputs, o) {
+				inputs = append(inputs, o)
+			}
+			return false
+		})
+	}
+	return inputs
+}
+
+// isSameItemField reports whether two paths end in the same field of list items
+// with the same key, as a container's image does in a Pod's spec and in its status.
+func isSameItemField(a, b fieldpath.Path) bool {
+	return len(a) > 2 && len(b) > 2 && a[len(a)-2].Key != "" && slices.Equal(a[len(a)-2:], b[len(b)-2:])
+}
+
+// valuesOf lists an object's short strings, except those in its metadata.
+func valuesOf(key trace.Key, fields map[string]any) (values []FieldValue) {
+	const maxValues = 2000
+	fieldpath.Walk(fields, func(path fieldpath.Path, value any) {
+		if text, isText := value.(string); isText && len(text) < maxKeptValue && !path.Under("metadata") && len(values) < maxValues {
+			values = append(values, FieldValue{key, path, text})
+		}
+	})
+	return values
+}

@@ -1,0 +1,29 @@
+package cause
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
+)
+
+// respeller is an admission plugin that makes the two fields of each Spelling agree. It also sees status writes.
+type respeller []judge.Spelling
+
+func (respeller) Name() string { return "the search for the cause" }
+
+func (spellings respeller) Mutate(_ context.Context, request *admission.Request) error {
+	for _, spelling := range spellings {
+		field, to := spelling.Rewrite()
+		if request.Object == nil || request.Kind.GroupKind() != field.Key.Kind {
+			continue
+		}
+		if content := fieldpath.Fields(request.Object); fieldpath.Get(content, field.Path) == field.Value {
+			respelled := toObjectLike(request.Object, fieldpath.With(content, field.Path, to).(map[string]any))
+			reflect.ValueOf(request.Object).Elem().Set(reflect.ValueOf(respelled).Elem())
+		}
+	}
+	return nil
+}
