@@ -78,7 +78,7 @@ func BenchmarkFuzz(b *testing.B) {
 		if err != nil || result.Verdict != reports.Converged {
 			b.Fatal(err, result)
 		}
-		cases += result.Search.Cases - result.Search.Discarded
+		cases += result.Search.Cases
 	}
 	report(b, "cases/s", float64(cases)/b.Elapsed().Seconds())
 }
