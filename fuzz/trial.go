@@ -114,9 +114,9 @@ func (c *campaign) runCase(ctx context.Context, k casefile.Case, opts runOptions
 		return t
 	}
 	plan := *t.plan
-	plan.Apart = c.workers > 1
+	plan.OwnClock = c.workers > 1
 	if opts.shortLevel > 0 && plan.Virtual() {
-		plan.Limits, plan.Brisk, plan.NoRestart = shortRunLimits(plan.Limits, opts), true, !opts.wholeHorizon
+		plan.Limits, plan.DelayTimersEarly, plan.NoRestart = shortRunLimits(plan.Limits, opts), true, !opts.wholeHorizon
 	}
 	known := slices.Concat(c.scenarioFindings, c.accountedFor)
 	sought := func(f *judge.Finding) bool {

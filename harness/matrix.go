@@ -56,7 +56,7 @@ func matrix(ctx context.Context, s Scenario, platforms []platform.Behavior, from
 	runCell := func(i int) (err error) {
 		cell := s
 		cell.Platform = append(slices.Clone(s.Platform), platforms[i])
-		if cells[i], logs[i], err = run(ctx, cell, from); engine.RefusedObject(err) {
+		if cells[i], logs[i], err = run(ctx, cell, from); engine.IsRefusedObject(err) {
 			cells[i] = &reports.Result{
 				Name: base.Name, Verdict: reports.Inconclusive, Refused: true, Reason: "the platform refuses an object of the scenario\n" + err.Error(),
 				Seed: base.Seed, Backend: base.Backend, Platform: append(slices.Clone(base.Platform), platforms[i].String()),

@@ -14,7 +14,7 @@ import (
 )
 
 func needsEveryFeature(t *testing.T) {
-	if features := sandbox.Probe(); features != (sandbox.Features{Namespaces: true, Dials: true, Clock: true}) {
+	if features := sandbox.Probe(); features != (sandbox.Features{Namespaces: true, InterceptsConnects: true, Clock: true}) {
 		t.Skipf("this system has only %+v", features)
 	}
 }

@@ -179,6 +179,6 @@ func (s *session) failedCell(base *reports.Result, cell platform.Behavior, err e
 	return &reports.Result{
 		Name: base.Name, Verdict: reports.Inconclusive, Reason: "it could not run on this platform\n" + inCommandLineTerms(err.Error()),
 		Seed: base.Seed, Backend: base.Backend, Platform: append(slices.Clone(base.Platform), cell.String()), RealClock: base.RealClock,
-		Rerun: s.rerun(nil, platformFlags([]platform.Behavior{cell})), Refused: engine.RefusedObject(err),
+		Rerun: s.rerun(nil, platformFlags([]platform.Behavior{cell})), Refused: engine.IsRefusedObject(err),
 	}
 }

@@ -30,7 +30,7 @@ const (
 // that sent it is named at the end of the user agent.
 func (p *ControlPlane) serveController(w http.ResponseWriter, request *http.Request) {
 	actor := trace.Actor{Role: trace.Stock, Name: rbac.ControllerOf(path.Base(request.UserAgent()))}
-	switch call, _ := p.shadow.Locate(request); {
+	switch call, _ := p.shadow.ParseRequest(request); {
 	case call.Verb == "watch":
 		p.controllerManager.watchedKinds.Store(call.Key.Kind, true)
 	case actor.Name == garbageCollector && call.Key.Name != "":

@@ -98,7 +98,7 @@ func (c *controllerClient) send(method string, key trace.Key, version, subresour
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	kind, _ := c.plane.shadow.Stored(key.Kind)
+	kind, _ := c.plane.shadow.StoredKind(key.Kind)
 	if !kind.Namespaced {
 		key.Namespace = ""
 	}
@@ -112,8 +112,8 @@ func (c *controllerClient) send(method string, key trace.Key, version, subresour
 	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", string(types.MergePatchType))
 	}
-	call, _ := c.plane.shadow.Locate(request)
-	if !call.Stores {
+	call, _ := c.plane.shadow.ParseRequest(request)
+	if !call.IsStored {
 		missing := &meta.NoKindMatchError{GroupKind: key.Kind, SearchedVersions: []string{version}}
 		return nil, fmt.Errorf("%w: %w", missing, apierrors.NewNotFound(schema.GroupResource{Group: key.Kind.Group, Resource: key.Kind.Kind}, key.Name))
 	}

@@ -87,13 +87,13 @@ func (p *ControlPlane) prepareControllerManager() error {
 // garbage collector looks for new kinds only every 30 seconds.
 func (p *ControlPlane) ensureControllerManager(origin trace.Origin, call apiserver.Call) error {
 	c, role := &p.controllerManager, origin.Actor.Role
-	writes := call.Stores && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) && call.Key.Kind != crdKind
+	writes := call.IsStored && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) && call.Key.Kind != crdKind
 	if c.proxy == nil || role == trace.Stock || !writes && (role != trace.Candidate || c.process.Load() != nil) {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if kind, _ := p.shadow.Stored(call.Key.Kind); c.process.Load() != nil && (!kind.Custom || slices.Contains(c.customKinds, call.Key.Kind)) {
+	if kind, _ := p.shadow.StoredKind(call.Key.Kind); c.process.Load() != nil && (!kind.Custom || slices.Contains(c.customKinds, call.Key.Kind)) {
 		return nil
 	}
 	defer p.latency.beginWarmUp()()
@@ -119,13 +119,13 @@ func (p *ControlPlane) restartControllerManager() error {
 	var awaited []schema.GroupKind
 	for _, info := range p.Reader().Kinds() {
 		name := info.Kind.GroupKind()
-		kind, served := p.shadow.Stored(name)
+		kind, served := p.shadow.StoredKind(name)
 		if kind.Custom {
 			c.customKinds = append(c.customKinds, name)
 		}
 		// Wait until the garbage collector watches each kind. Leave out Events, which it ignores, and
 		// kinds with a conversion webhook, which cannot be listed until the operator under test runs.
-		if _, lacking := p.mirror.unserved.Load(name); served && !lacking && !kind.ByWebhook && name.Kind != "Event" {
+		if _, lacking := p.mirror.unserved.Load(name); served && !lacking && !kind.HasConversionWebhook && name.Kind != "Event" {
 			awaited = append(awaited, name)
 		}
 	}

@@ -2,7 +2,7 @@
 // recording proxy that produces the same trace as the simulator.
 //
 // Every client goes through that proxy, kube-controller-manager included. The proxy first runs each
-// write, without storing it, on a simulated copy of the cluster (apiserver.Shadow). That rehearsal
+// write, without storing it, on a simulated copy of the cluster (apiserver.Shadow). That prediction
 // shows what the write asks for. The real server's response and watch events show what came of it.
 package envtest
 

@@ -33,7 +33,7 @@ type mirror struct {
 }
 
 type kindWatcher struct {
-	kind apiserver.Stored
+	kind apiserver.StoredKind
 	stop context.CancelFunc
 	// listed is closed once the kind's existing objects have been listed for the first time.
 	listed chan struct{}
@@ -76,7 +76,7 @@ func (p *ControlPlane) startMirror() error {
 // syncKindWatchers starts a watch for each new kind, and stops the watches of kinds whose CRD has changed or gone.
 func (p *ControlPlane) syncKindWatchers() {
 	for name, watcher := range p.mirror.watchers {
-		kind, defined := p.shadow.Stored(name)
+		kind, defined := p.shadow.StoredKind(name)
 		if kind != watcher.kind {
 			watcher.stop()
 			delete(p.mirror.watchers, name)
@@ -87,7 +87,7 @@ func (p *ControlPlane) syncKindWatchers() {
 	}
 	for _, info := range p.shadow.Reader().Kinds() {
 		name := info.Kind.GroupKind()
-		if kind, served := p.shadow.Stored(name); served && p.mirror.watchers[name] == nil {
+		if kind, served := p.shadow.StoredKind(name); served && p.mirror.watchers[name] == nil {
 			ctx, stop := context.WithCancel(p.ctx)
 			watcher := &kindWatcher{kind, stop, make(chan struct{})}
 			p.mirror.watchers[name] = watcher
@@ -119,14 +119,14 @@ func (p *ControlPlane) listAndWatch(ctx context.Context, watcher *kindWatcher) {
 	}
 }
 
-func collectionRequest(ctx context.Context, kind apiserver.Stored, namespace string, query url.Values) *http.Request {
+func collectionRequest(ctx context.Context, kind apiserver.StoredKind, namespace string, query url.Values) *http.Request {
 	target := urlOf(kind.Served, trace.Key{Namespace: namespace}, "")
 	target.RawQuery = query.Encode()
 	hideOwnWebhooks(kind.Storage.GroupKind(), target)
 	return newRequest(ctx, http.MethodGet, target, nil)
 }
 
-func (p *ControlPlane) list(ctx context.Context, kind apiserver.Stored) (resourceVersion string, err error) {
+func (p *ControlPlane) list(ctx context.Context, kind apiserver.StoredKind) (resourceVersion string, err error) {
 	body, err := p.sendUnrecorded(collectionRequest(ctx, kind, "", nil))
 	if err != nil {
 		return "", err
@@ -146,7 +146,7 @@ func (p *ControlPlane) list(ctx context.Context, kind apiserver.Stored) (resourc
 }
 
 // watch passes a kind's watch events to the recorder, until the stream ends.
-func (p *ControlPlane) watch(ctx context.Context, kind apiserver.Stored, resourceVersion string) error {
+func (p *ControlPlane) watch(ctx context.Context, kind apiserver.StoredKind, resourceVersion string) error {
 	response, err := p.forward(collectionRequest(ctx, kind, "", url.Values{"watch": {"true"}, "resourceVersion": {resourceVersion}}))
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (p *ControlPlane) watch(ctx context.Context, kind apiserver.Stored, resourc
 	return nil
 }
 
-func (p *ControlPlane) changeOf(ctx context.Context, kind apiserver.Stored, data []byte) (change, error) {
+func (p *ControlPlane) changeOf(ctx context.Context, kind apiserver.StoredKind, data []byte) (change, error) {
 	object, err := decodeObject(kind.Served.GroupVersion().WithKind(kind.Storage.Kind), removeRedirect(kind.Storage.GroupKind(), data))
 	if err == nil {
 		object, err = p.shadow.InVersion(ctx, object, kind.Storage.GroupVersion())

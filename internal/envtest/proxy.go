@@ -21,7 +21,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 		return nil, err
 	}
 	origin := trace.OriginFrom(request.Context())
-	call, known := p.shadow.Locate(request)
+	call, known := p.shadow.ParseRequest(request)
 	if err := p.ensureControllerManager(origin, call); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	}
 	request = request.Clone(request.Context())
 	setRequestBody(request, body)
-	if call.Stores {
+	if call.IsStored {
 		response, _, err := p.write(request, call, body)
 		return response, err
 	}
@@ -58,7 +58,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 
 // ServeHTTP is RoundTrip for a client on a socket, which can also call pods/exec.
 func (p *ControlPlane) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if call, _ := p.shadow.Locate(request); call.Streams {
+	if call, _ := p.shadow.ParseRequest(request); call.Streams {
 		p.shadow.ServeHTTP(w, request)
 	} else {
 		serve.Handler(struct{ http.RoundTripper }{p}).ServeHTTP(w, request)

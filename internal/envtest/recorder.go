@@ -213,7 +213,7 @@ func (r *recorder) commit(w *trace.Write, c change) {
 }
 
 func (r *recorder) apiServerWrite(c change) *trace.Write {
-	kind, _ := r.shadow.Stored(c.key.Kind)
+	kind, _ := r.shadow.StoredKind(c.key.Kind)
 	w := &trace.Write{
 		Origin: trace.Origin{Actor: apiServerActor}, Verb: trace.Update, Key: c.key, Resource: kind.Served, HasStatus: kind.HasStatus,
 		Before: r.stored(c.key), Asked: c.object, After: c.object,

@@ -29,7 +29,7 @@ func (f *pendingWrite) stages(result client.Object) []trace.Stage {
 		return stages
 	}
 	fallbackName := trace.StageRules
-	if kind, _ := f.plane.shadow.Stored(w.Key.Kind); kind.Storage.GroupVersion() != f.call.Resource.GroupVersion() {
+	if kind, _ := f.plane.shadow.StoredKind(w.Key.Kind); kind.Storage.GroupVersion() != f.call.Resource.GroupVersion() {
 		fallbackName = trace.StageConversion
 	}
 	return append(stages, splitByStage(reached, result, predicted, fallbackName)...)

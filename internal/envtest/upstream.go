@@ -91,7 +91,7 @@ func (p *ControlPlane) sendUnrecorded(request *http.Request) ([]byte, error) {
 // createUnrecorded creates an object without recording the write in the trace.
 func (p *ControlPlane) createUnrecorded(object client.Object) error {
 	key := trace.KeyOf(object)
-	stored, _ := p.shadow.Stored(key.Kind)
+	stored, _ := p.shadow.StoredKind(key.Kind)
 	fresh := object.DeepCopyObject().(client.Object)
 	fresh.SetResourceVersion("")
 	body, err := json.Marshal(fresh)

@@ -63,7 +63,7 @@ func (p *ControlPlane) write(request *http.Request, call apiserver.Call, body []
 
 func (f *pendingWrite) writeOne() (*http.Response, error) {
 	p, origin := f.plane, trace.OriginFrom(f.request.Context())
-	if f.record = p.shadow.Rehearse(f.request, f.body); f.record != nil {
+	if f.record = p.shadow.PredictWrite(f.request, f.body); f.record != nil {
 		f.record.Origin, f.record.Key = origin, f.call.Key
 		p.inferStockOrigin(f.record)
 	}
@@ -110,7 +110,7 @@ func (f *pendingWrite) send() (*http.Response, error) {
 	}
 	defer p.webhookServer.track(f.request, &f.admissionLog)()
 	// Leave creates of custom resources out of the latency estimate: kube-apiserver deliberately delays them after a new CRD.
-	if kind, _ := p.shadow.Stored(f.call.Key.Kind); !kind.Custom || f.record != nil && f.record.Before != nil {
+	if kind, _ := p.shadow.StoredKind(f.call.Key.Kind); !kind.Custom || f.record != nil && f.record.Before != nil {
 		defer p.latency.timeWrite()()
 	}
 	return p.forwardHidingRedirects(f.request, f.call)
@@ -169,7 +169,7 @@ func (f *pendingWrite) recordSuccess(answer []byte) error {
 
 // storedRevision returns the object's resourceVersion, or 0 if there is no such object.
 func (f *pendingWrite) storedRevision() (uint64, error) {
-	kind, _ := f.plane.shadow.Stored(f.record.Key.Kind)
+	kind, _ := f.plane.shadow.StoredKind(f.record.Key.Kind)
 	body, err := f.plane.sendUnrecorded(newRequest(f.request.Context(), http.MethodGet, urlOf(cmp.Or(kind.Served, f.call.Resource), f.record.Key, ""), nil))
 	if apierrors.IsNotFound(err) {
 		return 0, nil
@@ -200,7 +200,7 @@ func (f *pendingWrite) deleteCollection() (*http.Response, error) {
 	if _, err := bufferBody(response); err != nil || len(before) == 0 {
 		return response, err
 	}
-	kind, _ := p.shadow.Stored(scope.Kind)
+	kind, _ := p.shadow.StoredKind(scope.Kind)
 	left, err := f.storedRevisions(kind)
 	if err != nil {
 		return nil, err
@@ -222,7 +222,7 @@ func (f *pendingWrite) deleteCollection() (*http.Response, error) {
 	return response, nil
 }
 
-func (f *pendingWrite) storedRevisions(kind apiserver.Stored) (map[string]uint64, error) {
+func (f *pendingWrite) storedRevisions(kind apiserver.StoredKind) (map[string]uint64, error) {
 	body, err := f.plane.sendUnrecorded(collectionRequest(f.request.Context(), kind, f.call.Key.Namespace, nil))
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)

@@ -42,15 +42,15 @@ func (s Scope) String() string {
 	return strings.Join(parts, " ")
 }
 
-// Asked records which objects a run's binaries have sent requests for, to detect a binary that never saw the scenario's
+// RequestedScopes records which objects a run's binaries have sent requests for, to detect a binary that never saw the scenario's
 // custom resources. The zero value is ready to use.
-type Asked struct {
+type RequestedScopes struct {
 	mu     sync.Mutex
 	scopes map[schema.GroupResource]map[Scope]bool
 }
 
 // Note records a request for the resource's objects in the given scope.
-func (a *Asked) Note(resource schema.GroupResource, scope Scope) {
+func (a *RequestedScopes) Note(resource schema.GroupResource, scope Scope) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.scopes == nil {
@@ -63,7 +63,7 @@ func (a *Asked) Note(resource schema.GroupResource, scope Scope) {
 }
 
 // Scopes returns the distinct scopes of the requests for a resource, sorted.
-func (a *Asked) Scopes(resource schema.GroupResource) []Scope {
+func (a *RequestedScopes) Scopes(resource schema.GroupResource) []Scope {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.SortedFunc(maps.Keys(a.scopes[resource]), func(x, y Scope) int { return cmp.Compare(x.String(), y.String()) })

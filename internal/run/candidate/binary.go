@@ -20,12 +20,12 @@ type Binary interface {
 
 // Activity is what a binary's API requests show about its state.
 type Activity struct {
-	// Awaits says why the process is not ready, as in "has not called the API server". It is empty once the process is ready.
-	Awaits string
-	// Gone is whether the process has exited, and so will never be ready.
-	Gone bool
-	// Starting is when the process last made a request typical of start-up. Called is when it last had any request in flight.
-	Starting, Called time.Time
+	// NotReadyReason says why the process is not ready, as in "has not called the API server". It is empty once the process is ready.
+	NotReadyReason string
+	// Exited is whether the process has exited, and so will never be ready.
+	Exited bool
+	// LastStartupRequest is when the process last made a request typical of start-up. LastRequest is when it last had any request in flight.
+	LastStartupRequest, LastRequest time.Time
 	// Watching is whether the process has opened a watch. If not, it polls, and a watch event cannot force it to reconcile.
 	Watching bool
 }
@@ -34,7 +34,7 @@ type Activity struct {
 // calls it in place of SetReady.
 func (i *Instance) Attach(binary Binary) {
 	i.binary.Store(&binary)
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 }
 
 // Binary returns the process that was given to Attach, or nil if the candidate is not a binary or has not started yet.
@@ -54,8 +54,8 @@ func (i *Instance) Attribute(ctx context.Context) context.Context {
 	return trace.WithOrigin(ctx, i.origin(ctx))
 }
 
-// CutOff reports whether the instance's requests are now rejected, because it was stopped or an injected fault killed it.
-func (i *Instance) CutOff() bool { return i.ctx.Err() != nil }
+// Stopped reports whether the instance's requests are now rejected, because it was stopped or an injected fault killed it.
+func (i *Instance) Stopped() bool { return i.ctx.Err() != nil }
 
 // Resource is something that lasts for a whole run, across restarts of the candidates, such as a stub's helper program.
 type Resource interface{ Close() }
@@ -92,9 +92,9 @@ func (h *Host) Close() {
 	}
 }
 
-// CycleTimerGap returns the delay for a binary's timer while a loop is slowed down: see [Pace.LoopGap]. It returns 0 if
+// LoopTimerGap returns the delay for a binary's timer while a loop is slowed down: see [Pace.LoopGap]. It returns 0 if
 // only watch events are being delayed.
-func (p *Pace) CycleTimerGap(write time.Time) time.Duration {
+func (p *Pace) LoopTimerGap(write time.Time) time.Duration {
 	if slowed := p.slowdown.Load(); slowed == nil || !slowed.timers {
 		return 0
 	}
@@ -103,5 +103,5 @@ func (p *Pace) CycleTimerGap(write time.Time) time.Duration {
 
 // DelaysEvents reports whether watch events are waiting only because the run is slowing a loop down.
 func (h *Host) DelaysEvents() bool {
-	return !h.Pace.Punctual.Load() && h.Faults.cacheLag() == 0 && h.Scheduler.Delivering()
+	return !h.Pace.TimersOnTime.Load() && h.Faults.cacheLag() == 0 && h.Scheduler.EventsPending()
 }

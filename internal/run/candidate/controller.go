@@ -199,7 +199,7 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 		host.Pace.waitingTimerWriters.Add(1)
 		defer host.Pace.waitingTimerWriters.Add(-1)
 	}
-	err := host.Scheduler.Await(i.ctx, i.Program.Name+" "+c.name+" "+request.String(), func() time.Time {
+	err := host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" "+c.name+" "+request.String(), func() time.Time {
 		var due time.Time
 		switch wake.Trigger {
 		case trace.ByForce:
@@ -304,5 +304,5 @@ func (c *controllerHook) end(current *runningReconcile, forced bool, result reco
 	if forced {
 		c.pendingForced--
 	}
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 }

@@ -40,15 +40,15 @@ type Host struct {
 	// Accounts holds the ServiceAccount of each operator under test, by the operator's name.
 	Accounts map[string]rbac.Account
 
-	Server       http.RoundTripper
-	Scheduler    *scheduler.Scheduler
-	Trace        trace.Sink
-	Scheme       *runtime.Scheme
-	Pace         Pace
-	TimerSkipper TimerSkipper
-	Faults       Faults
-	Asked        Asked
-	Reader       controller.Reader
+	Server          http.RoundTripper
+	Scheduler       *scheduler.Scheduler
+	Trace           trace.Sink
+	Scheme          *runtime.Scheme
+	Pace            Pace
+	TimerSkipper    TimerSkipper
+	Faults          Faults
+	RequestedScopes RequestedScopes
+	Reader          controller.Reader
 	// Secrets are the credentials that the run has seen.
 	Secrets *redact.Secrets
 	// Log, if set, keeps what the candidates in this process log.
@@ -119,7 +119,7 @@ func (i *Instance) finish(err error) {
 	i.mu.Lock()
 	i.done = true
 	i.mu.Unlock()
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 }
 
 // fail records err as the instance's failure, unless it has already failed or is being stopped.
@@ -129,7 +129,7 @@ func (i *Instance) fail(err error) {
 	if i.err == nil && i.ctx.Err() == nil && !i.terminating.Load() {
 		i.err = err
 	}
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 }
 
 // Stop cancels the program's context and rejects its further requests. An
@@ -145,7 +145,7 @@ func (i *Instance) SetReady() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.ready = true
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 }
 
 // State is a snapshot of an Instance.

@@ -34,14 +34,14 @@ type Pace struct {
 	SlowEvents atomic.Bool
 	// DelayTimersEarly delays short timers after only a few reconciles, which makes a run cheaper and less exact.
 	DelayTimersEarly atomic.Bool
-	// Punctual keeps a timer on time if its reconciles write something, since another controller may take a late
+	// TimersOnTime keeps a timer on time if its reconciles write something, since another controller may take a late
 	// heartbeat for a missing one.
-	Punctual atomic.Bool
+	TimersOnTime atomic.Bool
 	// OnlyKnownLoops is whether all current writes belong to loops that are already reported, or that the scenario allows.
 	OnlyKnownLoops atomic.Bool
-	// DiedLate is whether a binary failed just after its timers had been delayed. The delay may be the cause, so the run
+	// FailedAfterDelay is whether a binary failed just after its timers had been delayed. The delay may be the cause, so the run
 	// is repeated without delays.
-	DiedLate atomic.Bool
+	FailedAfterDelay atomic.Bool
 	// StepNumber rises with each step of the scenario. Every object's delay starts again from zero when it does.
 	StepNumber atomic.Int64
 
@@ -145,7 +145,7 @@ func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.
 		return growingGap(s.byTimer, 1.07, firstGap)
 	}
 	gap := growingGap(s.byTimer, 1.2, time.Second)
-	if s.writesOnTimer && pace.Punctual.Load() {
+	if s.writesOnTimer && pace.TimersOnTime.Load() {
 		return gap
 	}
 	if slowed := pace.slowdown.Load(); slowed != nil && slowed.timers && s.wrote {

@@ -104,7 +104,7 @@ func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 		i.mu.Unlock()
 		i.cancel()
 	}
-	i.host.Scheduler.Nudge()
+	i.host.Scheduler.Wake()
 	return response, err
 }
 
@@ -117,8 +117,8 @@ func (i *Instance) read(request *http.Request, origin trace.Origin) (*http.Respo
 		detach := context.AfterFunc(i.ctx, cancel)
 		context.AfterFunc(ctx, func() { detach() })
 		ctx = apiserver.HoldWatches(ctx, func(w apiserver.HeldWatch) func() {
-			i.host.Scheduler.Hold(i.Program.Name, w, i.eventDelay)
-			return i.host.Scheduler.Nudge
+			i.host.Scheduler.AddWatch(i.Program.Name, w, i.eventDelay)
+			return i.host.Scheduler.Wake
 		})
 	}
 	return i.host.Server.RoundTrip(request.WithContext(ctx))
@@ -160,7 +160,7 @@ func (i *Instance) throttle(request *http.Request) error {
 		return errStopped
 	case mustPause:
 		due := time.Now().Add(pause)
-		if i.host.Scheduler.Await(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
+		if i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
 			runtime.Goexit() // the instance was stopped; its loop would spin on context errors, where nothing can pause it
 		}
 		i.mu.Lock()
@@ -236,7 +236,7 @@ func (i *Instance) slowHotWrite(path string, origin trace.Origin) {
 	i.mu.Unlock()
 	if hot && i.host.Pace.OnlyKnownLoops.Load() {
 		due := time.Now().Add(hotWritePause)
-		_ = i.host.Scheduler.Await(i.ctx, i.Program.Name+" write", func() time.Time { return due }) // it fails only if the instance is stopped, which ends the loop too
+		_ = i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" write", func() time.Time { return due }) // it fails only if the instance is stopped, which ends the loop too
 		i.mu.Lock()
 		i.recentWrites.last = time.Now()
 		i.mu.Unlock()

@@ -50,14 +50,14 @@ func (r *run) binaryActivity() (sum candidate.Activity, late *candidate.Instance
 		if !instance.Program.External {
 			continue
 		}
-		own := candidate.Activity{Awaits: "has not started"}
+		own := candidate.Activity{NotReadyReason: "has not started"}
 		if binary := instance.Binary(); binary != nil {
 			own = binary.Activity()
 		}
-		if own.Awaits != "" && late == nil {
-			sum.Awaits, sum.Gone, late = own.Awaits, own.Gone, instance
+		if own.NotReadyReason != "" && late == nil {
+			sum.NotReadyReason, sum.Exited, late = own.NotReadyReason, own.Exited, instance
 		}
-		sum.Starting, sum.Called = later(sum.Starting, own.Starting), later(sum.Called, own.Called)
+		sum.LastStartupRequest, sum.LastRequest = later(sum.LastStartupRequest, own.LastStartupRequest), later(sum.LastRequest, own.LastRequest)
 		sum.Watching = sum.Watching || own.Watching
 	}
 	return sum, late
@@ -75,7 +75,7 @@ func later(a, b time.Time) time.Time {
 func (r *run) awaitBinaries() (time.Time, error) {
 	activity, late := r.binaryActivity()
 	if late == nil {
-		return activity.Starting, nil
+		return activity.LastStartupRequest, nil
 	}
 	timeout := cmp.Or(r.plan.Limits.Timeout, binaryStartup)
 	if r.scheduler.Virtual() {
@@ -83,13 +83,13 @@ func (r *run) awaitBinaries() (time.Time, error) {
 	}
 	_, err := r.await(timeout, func() bool {
 		activity, late = r.binaryActivity()
-		return late == nil || activity.Gone
+		return late == nil || activity.Exited
 	})
 	if late == nil || err != nil {
-		return activity.Starting, err
+		return activity.LastStartupRequest, err
 	}
-	doubt := trace.Doubt{Grounds: trace.NotStarted, Text: late.Program.Name + " " + activity.Awaits}
-	if !activity.Gone {
+	doubt := trace.Doubt{Grounds: trace.NotStarted, Text: late.Program.Name + " " + activity.NotReadyReason}
+	if !activity.Exited {
 		doubt.Limit, doubt.Text = trace.Timeout, fmt.Sprintf("%s after %s", doubt.Text, timeout)
 	}
 	r.trace(doubt)
@@ -99,7 +99,7 @@ func (r *run) awaitBinaries() (time.Time, error) {
 // lastOutput returns the last lines printed by each binary that did no work or is not ready, since they may say why.
 func (r *run) lastOutput(outcome *judge.Outcome) (output string) {
 	for _, instance := range r.running() {
-		if binary := instance.Binary(); binary != nil && (!outcome.Active[instance.Program.Name] || binary.Activity().Awaits != "") {
+		if binary := instance.Binary(); binary != nil && (!outcome.Active[instance.Program.Name] || binary.Activity().NotReadyReason != "") {
 			if len(r.running()) > 1 {
 				output += "\n" + instance.Program.Name + ":"
 			}

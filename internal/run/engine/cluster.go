@@ -52,7 +52,7 @@ func (r *run) buildCluster() error {
 	r.recording.Store(true)
 
 	r.scheduler = scheduler.New(r.plan.Virtual(), r.plan.Seed, r.clusterControllers)
-	r.scheduler.Beat = r.control.Beat
+	r.scheduler.OnProgress = r.control.Beat
 	r.host = &candidate.Host{Server: plane, Scheduler: r.scheduler, Trace: r.trace, Secrets: r.secrets, Scheme: r.scheme.scheme, Reader: plane.Reader(), Remark: r.trace.Remark, Log: r.plan.Log}
 	if r.viewRecorder != nil {
 		r.host.Requested = r.viewRecorder.observeRequest

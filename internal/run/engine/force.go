@@ -147,7 +147,7 @@ func (r *run) forceRound(t touchTargets, round int) error {
 }
 
 func (r *run) awaitDelivery() error {
-	_, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.Delivering() })
+	_, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.EventsPending() })
 	return err
 }
 

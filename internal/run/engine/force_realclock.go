@@ -169,7 +169,7 @@ func (r *run) touchRound(p *touchForcing, round int) (rewrote bool, err error) {
 		instance.Force()
 	}
 	r.touch(p, round)
-	if _, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.Delivering() }); err != nil {
+	if _, err := r.await(maxDeliveryWait, func() bool { return !r.scheduler.EventsPending() }); err != nil {
 		return false, err
 	}
 	delivered := time.Now()
@@ -178,7 +178,7 @@ func (r *run) touchRound(p *touchForcing, round int) (rewrote bool, err error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		rewrote = p.rewroteOwnChange
-		return time.Since(later(delivered, activity.Called)) >= p.silence && !r.scheduler.Delivering()
+		return time.Since(later(delivered, activity.LastRequest)) >= p.silence && !r.scheduler.EventsPending()
 	})
 	return rewrote, err
 }

@@ -27,7 +27,7 @@ func (r *run) startInstance(index int, program candidate.Program) {
 	// Do not let the run's context cancel the instance: an instance that returned on cancellation would look as if it had failed.
 	instances[index] = candidate.Start(context.WithoutCancel(r.ctx), r.host, program)
 	r.instances.Store(&instances)
-	r.scheduler.Rest()
+	r.scheduler.WaitUntilIdle()
 }
 
 func (r *run) startAll() error {
@@ -70,11 +70,11 @@ func (r *run) restart(choose func(candidate.Program) (candidate.Program, bool)) 
 // since its requests are now rejected.
 func (r *run) stopInstance(instance *candidate.Instance) {
 	instance.Stop()
-	r.scheduler.Rest()
+	r.scheduler.WaitUntilIdle()
 	deadline := time.Now().Add(r.timing.shutdown)
 	for pause := time.Millisecond; !instance.State().Done && time.Now().Before(deadline); pause = min(2*pause, r.timing.shutdown/100) {
 		time.Sleep(pause)
-		r.scheduler.Rest()
+		r.scheduler.WaitUntilIdle()
 		r.control.Beat()
 	}
 }

@@ -22,7 +22,7 @@ func (r *run) setPace() {
 	if pace.NoteChange(status.LastChange) && status.Beating && waiting {
 		r.changedDuringDelay, r.heartbeatsOnTime = true, true
 	}
-	pace.Punctual.Store(r.heartbeatsOnTime || status.MaybeHot && !status.Routine)
+	pace.TimersOnTime.Store(r.heartbeatsOnTime || status.MaybeHot && !status.Routine)
 	pace.OnlyKnownLoops.Store(status.Routine)
 	switch {
 	// Only reported or allowed loops are still writing, so slow them as far as possible. The exception is while reconciles are

@@ -19,7 +19,7 @@ func (r *run) settle(change func() error, wait time.Duration) error {
 	r.loopsIfConfirmed, r.heartbeatsOnTime = 0, r.plan.noDelays
 	r.host.Pace.BeginStep()
 	r.timerSkips.beginStep()
-	r.host.Pace.DelayTimersEarly.Store(r.plan.Brisk)
+	r.host.Pace.DelayTimersEarly.Store(r.plan.DelayTimersEarly)
 	if err := r.changeWithFaults(change); err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (r *run) waitOutHorizon() error {
 	}
 	watch := r.stopwatch(r.limits.Timeout)
 	for {
-		if err := r.awaitQuietTimed(watch, r.limits.Horizon); err != nil || !r.scheduler.Virtual() || r.plan.Brisk {
+		if err := r.awaitQuietTimed(watch, r.limits.Horizon); err != nil || !r.scheduler.Virtual() || r.plan.DelayTimersEarly {
 			return err
 		}
 		left := time.Until(r.judge.Expected(watch.start.Add(r.limits.Timeout)))
@@ -161,7 +161,7 @@ func (r *run) waitOutHorizon() error {
 // event of the one before, which is a loop.
 func (r *run) testHeartbeats() error {
 	candidates, period := r.judge.Unproven()
-	if len(candidates) == 0 || r.plan.Brisk {
+	if len(candidates) == 0 || r.plan.DelayTimersEarly {
 		return nil
 	}
 	if err := r.beginPeriod(trace.Holding, 0); err != nil {

@@ -34,10 +34,10 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
-	// Brisk and NoRestart make the fuzzer's first run of a case cheap, so its verdict is only a hint. With Brisk, short
+	// DelayTimersEarly and NoRestart make the fuzzer's first run of a case cheap, so its verdict is only a hint. With DelayTimersEarly, short
 	// timers are delayed almost from the start, and the run waits for nothing beyond Limits.Horizon. With NoRestart, the
 	// candidates are not restarted to see whether that changes anything.
-	Brisk, NoRestart bool
+	DelayTimersEarly, NoRestart bool
 	// Refusers names the platforms' admission plugins whose rejections are not the candidate's fault, such as Autopilot's. If such
 	// a plugin keeps rejecting a write, the run is inconclusive and the candidate is not reported as stuck.
 	Refusers []string
@@ -59,9 +59,9 @@ type Plan struct {
 	Matrix *Matrix
 	// Log, if set, keeps what the candidates log.
 	Log *candidate.Log
-	// Apart lets the run go in parallel with others, on a virtual clock of its own. Set it only if the candidates keep no
+	// OwnClock lets the run go in parallel with others, on a virtual clock of its own. Set it only if the candidates keep no
 	// channels or timers in package variables, since using those under two clocks crashes the process.
-	Apart bool
+	OwnClock bool
 	// clockContinued marks the second attempt at a run that stalled. Its clock starts at the latest time that earlier runs reached.
 	clockContinued bool
 	// noDelays turns off the delaying of heartbeats and suspected loops, and the skipping of timers. It is set for a

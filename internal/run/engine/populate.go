@@ -104,8 +104,8 @@ type refusedObject struct{ error }
 
 func (r refusedObject) Unwrap() error { return r.error }
 
-// RefusedObject reports whether a run failed because the server refused one of the scenario's objects.
-func RefusedObject(err error) bool {
+// IsRefusedObject reports whether a run failed because the server refused one of the scenario's objects.
+func IsRefusedObject(err error) bool {
 	_, is := errors.AsType[refusedObject](err)
 	return is
 }

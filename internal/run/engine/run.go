@@ -115,7 +115,7 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	}
 	// The harness delays timers to save time. That may have crashed a binary, ended a suspected loop, or made a
 	// heartbeat so late that an assertion or a reconcile failed. If so, run again without the delays.
-	crashed := r.host != nil && r.host.Pace.DiedLate.Load()
+	crashed := r.host != nil && r.host.Pace.FailedAfterDelay.Load()
 	mayComeFromDelay := func(f *judge.Finding) bool { return f.Type == reports.Unmet || f.Type == reports.Stuck }
 	if !plan.noDelays && (crashed || err == nil && (r.slowedLoopEnded || r.changedDuringDelay && slices.ContainsFunc(outcome.Findings, mayComeFromDelay))) {
 		again := *plan
@@ -218,7 +218,7 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 // ownClock reports whether the run gets a virtual clock of its own, and so can go in parallel with others. That is always
 // safe if every candidate is a binary.
 func (p *Plan) ownClock() bool {
-	return p.Apart || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
+	return p.OwnClock || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
 }
 
 func stallDoubt(stall *virtualtime.StallError) trace.Doubt {
@@ -277,7 +277,7 @@ func (r *run) runSteps() error {
 		}
 	}
 	r.noteUnusedPlatformFiles()
-	if doubt := r.workCheck.inconclusiveReason(&r.host.Asked); doubt != nil {
+	if doubt := r.workCheck.inconclusiveReason(&r.host.RequestedScopes); doubt != nil {
 		r.trace(*doubt)
 	}
 	return r.beginPeriod(trace.Finished, 0)
@@ -313,7 +313,7 @@ func (r *run) tick(deadline time.Time) error {
 // await runs the cluster until done returns true or longest has passed. It reports whether done returned true.
 func (r *run) await(longest time.Duration, done func() bool) (bool, error) {
 	deadline := time.Now().Add(longest)
-	for r.scheduler.Rest(); !done(); r.scheduler.Rest() {
+	for r.scheduler.WaitUntilIdle(); !done(); r.scheduler.WaitUntilIdle() {
 		if !time.Now().Before(deadline) {
 			return false, nil
 		}

@@ -24,13 +24,13 @@ func (p *Plan) assignAccounts(options *apiserver.Options, remark func(string)) {
 		account, why := rbac.Account{}, ""
 		for i, program := range p.versionsOf(first) {
 			if i == 0 || program.Account.Name != "" || program.Deployment.Name != "" {
-				account, why = manifests.AccountOf(rbac.Candidate{Name: program.Name, Account: program.Account, Deployment: program.Deployment, Alone: len(p.Candidates) == 1})
+				account, why = manifests.AccountOf(rbac.Candidate{Name: program.Name, Account: program.Account, Deployment: program.Deployment, IsOnlyCandidate: len(p.Candidates) == 1})
 			}
 			if _, assigned := options.Accounts[program.Name]; assigned {
 				continue
 			}
 			options.Accounts[program.Name] = account
-			if binding := manifests.Unplaced(account.Namespace, account.Name); binding != "" {
+			if binding := manifests.BindingWithoutNamespace(account.Namespace, account.Name); binding != "" {
 				remark(fmt.Sprintf("the permissions of %s were not checked, since RoleBinding %s has no namespace; give the manifests as they are installed", program.Name, binding))
 			} else if why != "" {
 				inferred[program.Name] = fmt.Sprintf("%s ran as ServiceAccount %s/%s, because %s; harness.WithServiceAccount names another", program.Name, account.Namespace, account.Name, why)

@@ -19,7 +19,7 @@ func (r *run) callStepCode(f func(context.Context, client.Client) error) (failur
 	var result atomic.Pointer[error]
 	go candidate.Protect(func() error { return f(r.ctx, r.client) }, func(err error) {
 		result.Store(&err)
-		r.scheduler.Nudge()
+		r.scheduler.Wake()
 	})
 	finished, err := r.awaitStepCode(func() bool { return result.Load() != nil })
 	switch {
@@ -74,7 +74,7 @@ func (r *run) checkStep(step Step) error {
 }
 
 func (r *run) counterIsRising() bool {
-	return r.scheduler.Virtual() && !r.plan.Brisk && time.Since(r.status.LastCount) < r.limits.Horizon/2
+	return r.scheduler.Virtual() && !r.plan.DelayTimersEarly && time.Since(r.status.LastCount) < r.limits.Horizon/2
 }
 
 // findInputs sets run.inputs to the objects that the scenario has written, other than CRDs. The candidates probably watch those.

@@ -64,7 +64,7 @@ func (c *workCheck) observe(w *trace.Write) {
 
 // inconclusiveReason returns why the run is inconclusive, if the binaries requested none of the scenario's custom
 // resources, or wrote nothing that mentions one. Otherwise it returns nil.
-func (c *workCheck) inconclusiveReason(asked *candidate.Asked) (doubt *trace.Doubt) {
+func (c *workCheck) inconclusiveReason(asked *candidate.RequestedScopes) (doubt *trace.Doubt) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, object := range c.customResources {

@@ -119,7 +119,7 @@ func (c *binaryProcess) supervise(ctx context.Context) error {
 	case <-ctx.Done():
 	case <-c.sandbox.AllExited():
 		c.exitedCleanly.Store(true)
-		if !c.Activity().Gone {
+		if !c.Activity().Exited {
 			c.host.Remark(c.name + " exits by itself, with status 0: only what it does at each start was judged")
 		}
 		<-ctx.Done()
@@ -130,7 +130,7 @@ func (c *binaryProcess) supervise(ctx context.Context) error {
 // terminate sends SIGTERM and waits, as a kubelet does. The binary can use the API server until it exits.
 func (c *binaryProcess) terminate() {
 	c.terminating.Store(true)
-	if c.instance.CutOff() {
+	if c.instance.Stopped() {
 		return
 	}
 	grace := realGracePeriod
@@ -151,7 +151,7 @@ func (c *binaryProcess) recordLoggedError(failure trace.LoggedError) {
 	if c.host.Scheduler.PeerCacheStale() && staleCacheError.MatchString(failure.Failure.Message) {
 		return
 	}
-	if !c.terminating.Load() && !c.instance.CutOff() {
+	if !c.terminating.Load() && !c.instance.Stopped() {
 		failure.Actor.Role, failure.Actor.Name, failure.Time = trace.Candidate, c.name, time.Now()
 		failure.Failure.Message = c.nameServer.restoreHostNames(failure.Failure.Message)
 		failure.Wake = c.host.Scheduler.Cause(true)
@@ -180,12 +180,12 @@ func (c *binaryProcess) apiHandler() http.Handler {
 func (c *binaryProcess) Activity() candidate.Activity {
 	activity := c.transport.activity()
 	switch finished := c.exitedCleanly.Load(); {
-	case finished && activity.Called.IsZero():
-		activity.Awaits, activity.Gone = "exited with status 0 and never called the API server", true
+	case finished && activity.LastRequest.IsZero():
+		activity.NotReadyReason, activity.Exited = "exited with status 0 and never called the API server", true
 	case finished:
-		activity.Awaits = ""
-	case activity.Awaits == "":
-		activity.Awaits = c.webhooks.awaitedPort()
+		activity.NotReadyReason = ""
+	case activity.NotReadyReason == "":
+		activity.NotReadyReason = c.webhooks.awaitedPort()
 	}
 	return activity
 }

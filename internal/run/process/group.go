@@ -40,8 +40,8 @@ func binaryGroupOf(host *candidate.Host, features sandbox.Features) (*binaryGrou
 		g := &binaryGroup{host: host, volumes: map[*volumes]bool{}, stubProcesses: map[string]*stubProcess{}, unansweredNotes: map[string][]string{}, electionHistories: map[string]*electionHistory{}}
 		if !host.Scheduler.Virtual() {
 			g.sandboxes, err = sandbox.NewGroup(features, nil)
-		} else if g.sandboxes, err = sandbox.NewGroup(features, host.Scheduler.Nudge); err == nil {
-			g.sandboxes.OnProgress = host.Scheduler.Beat
+		} else if g.sandboxes, err = sandbox.NewGroup(features, host.Scheduler.Wake); err == nil {
+			g.sandboxes.OnProgress = host.Scheduler.OnProgress
 			host.Scheduler.AddPeer(g)
 		}
 		return g, err
@@ -79,7 +79,7 @@ func (g *binaryGroup) Due() time.Time {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.pacer.fireTime(due, g.host.Pace.CycleTimerGap(g.pacer.lastWork), g.host.Pace.Punctual.Load())
+	return g.pacer.fireTime(due, g.host.Pace.LoopTimerGap(g.pacer.lastWork), g.host.Pace.TimersOnTime.Load())
 }
 
 // noteFailedExit is called when a binary exits with an error. If one of its timers has just fired late, it tells the run that the
@@ -88,7 +88,7 @@ func (g *binaryGroup) noteFailedExit() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if time.Since(g.lastLateTimer) <= lateExitWindow {
-		g.host.Pace.DiedLate.Store(true)
+		g.host.Pace.FailedAfterDelay.Store(true)
 	}
 }
 

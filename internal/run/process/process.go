@@ -92,7 +92,7 @@ func (s *binarySpec) checkStub(given stub.Stub) error {
 	if err := given.Validate(); err != nil {
 		return err
 	}
-	if given.Address != "" && !s.features.Dials {
+	if given.Address != "" && !s.features.InterceptsConnects {
 		return fmt.Errorf("the stub for %s needs Linux 5.7 or later, with seccomp; here, run a server yourself and give the binary its address", given.Address)
 	}
 	if len(given.Command) == 0 {
@@ -127,7 +127,7 @@ func (s *binarySpec) limitations() string {
 	switch {
 	case s.features.Namespaces:
 		return ""
-	case s.features.Dials:
+	case s.features.InterceptsConnects:
 		return "this system allows no user namespaces, so " + s.name + " could read your files by their full paths, send UDP, and share your ports, and had no service-account files; its variables, home and TCP connections were still its own"
 	}
 	return "this system allows no sandbox, so " + s.name + " could use your network and read your files by their full paths, and had no service-account files; its variables and home were still its own"

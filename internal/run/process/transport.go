@@ -64,12 +64,12 @@ func (t *apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	info, instance := requestInfoOf(r), t.process.instance
 	t.beginRequest(info)
 	if info.Verb != "create" {
-		t.process.host.Asked.Note(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, scopeOf(r, info))
+		t.process.host.RequestedScopes.Note(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, scopeOf(r, info))
 	}
 	defer t.finishRequest()
 	next, isOwnLock := http.RoundTripper(instance), t.election.isOwnLockRequest(info)
 	switch writes := r.Method != http.MethodGet; {
-	case isOwnLock && !instance.CutOff():
+	case isOwnLock && !instance.Stopped():
 		// Send Lease renewals straight to the API server. The harness throttles a busy candidate's other requests, and a throttled
 		// renewal could lose the Lease.
 		next, r = t.process.host.Server, r.WithContext(instance.Attribute(r.Context()))
@@ -90,7 +90,7 @@ func (t *apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err == nil && response.StatusCode < http.StatusMultipleChoices && t.election.observe(info, before, response) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.state.Starting = time.Now()
+		t.state.LastStartupRequest = time.Now()
 	}
 	return response, err
 }
@@ -123,7 +123,7 @@ func (t *apiTransport) beginRequest(info *request.RequestInfo) {
 	t.sentResourceRequest = t.sentResourceRequest || info.IsResourceRequest
 	t.state.Watching = t.state.Watching || info.Verb == "watch"
 	if resource := info.APIGroup + "/" + info.Resource; !t.requestedResources[resource] {
-		t.requestedResources[resource], t.state.Starting = true, time.Now()
+		t.requestedResources[resource], t.state.LastStartupRequest = true, time.Now()
 	}
 }
 
@@ -131,7 +131,7 @@ func (t *apiTransport) finishRequest() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inFlight--
-	t.state.Called = time.Now()
+	t.state.LastRequest = time.Now()
 }
 
 func (t *apiTransport) activity() candidate.Activity {
@@ -139,15 +139,15 @@ func (t *apiTransport) activity() candidate.Activity {
 	defer t.mu.Unlock()
 	state := t.state
 	if t.inFlight > 0 {
-		state.Called = time.Now()
+		state.LastRequest = time.Now()
 	}
 	switch lock := t.election.awaitedLock(state.Watching); {
 	case len(t.requestedResources) == 0:
-		state.Awaits = "has not called the API server"
+		state.NotReadyReason = "has not called the API server"
 	case !t.sentResourceRequest:
-		state.Awaits = "has asked the API server for no object"
+		state.NotReadyReason = "has asked the API server for no object"
 	case lock != "":
-		state.Awaits = "has not won its leader election, for " + lock + ","
+		state.NotReadyReason = "has not won its leader election, for " + lock + ","
 	}
 	return state
 }

@@ -131,7 +131,7 @@ func (w *webhooks) awaitedPort() string {
 func (w *webhooks) route(path string) (http.Handler, bool) {
 	declared := w.portsByPath()[path]
 	port := cmp.Or(w.configuredPort, declared)
-	if port == 0 && w.process.features.Dials { // without a sandbox, the default port could be any other program's
+	if port == 0 && w.process.features.InterceptsConnects { // without a sandbox, the default port could be any other program's
 		port = defaultWebhookPort
 	}
 	address := &url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", port)}

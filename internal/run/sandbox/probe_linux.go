@@ -12,11 +12,11 @@ import (
 func Probe() Features { return probeOnce() }
 
 var probeOnce = sync.OnceValue(func() (found Features) {
-	if all := (Features{Namespaces: true, Dials: true, Clock: true}); canCreateSandbox(all) {
+	if all := (Features{Namespaces: true, InterceptsConnects: true, Clock: true}); canCreateSandbox(all) {
 		return all
 	}
 	found.Namespaces = canCreateSandbox(Features{Namespaces: true})
-	found.Dials = canCreateSandbox(Features{Namespaces: found.Namespaces, Dials: true})
+	found.InterceptsConnects = canCreateSandbox(Features{Namespaces: found.Namespaces, InterceptsConnects: true})
 	found.Clock = canCreateSandbox(Features{Namespaces: found.Namespaces, Clock: true})
 	return found
 })
@@ -58,5 +58,5 @@ func canCreateSandbox(features Features) bool {
 	if features.Clock {
 		return err == nil && s.clock.read().After(s.clock.lastSet)
 	}
-	return err == nil || !features.Dials
+	return err == nil || !features.InterceptsConnects
 }

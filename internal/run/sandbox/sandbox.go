@@ -21,8 +21,8 @@ import (
 type Features struct {
 	// Namespaces is whether Linux namespaces can give the program mounts, a network and process IDs of its own.
 	Namespaces bool
-	// Dials is whether the program's connect calls can be intercepted, and redirected as Spec.Route says.
-	Dials bool
+	// InterceptsConnects is whether the program's connect calls can be intercepted, and redirected as Spec.Route says.
+	InterceptsConnects bool
 	// Clock is whether a program can be put in virtual time.
 	Clock bool
 }

@@ -140,7 +140,7 @@ func (s *Sandbox) Folder() string { return s.folder }
 func (s *Sandbox) Start(spec Spec, read func(io.Reader)) error {
 	now, features := time.Now(), s.features
 	spec.Mounts = append(slices.Clone(spec.Mounts), Mount{Source: s.folder, Target: s.folder, Writable: true})
-	answer, attached, err := s.sendRequest(request{Start: &startRequest{spec, spec.Route != nil && features.Dials, now.UnixNano()}})
+	answer, attached, err := s.sendRequest(request{Start: &startRequest{spec, spec.Route != nil && features.InterceptsConnects, now.UnixNano()}})
 	if err != nil {
 		return err
 	}

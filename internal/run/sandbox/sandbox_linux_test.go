@@ -173,7 +173,7 @@ func greet(listener net.Listener, words string) {
 }
 
 func TestAProgramReachesOnlyWhatItIsRoutedTo(t *testing.T) {
-	withAndWithoutNamespaces(t, func(f Features) bool { return f.Clock && f.Dials }, func(t *testing.T, features Features) {
+	withAndWithoutNamespaces(t, func(f Features) bool { return f.Clock && f.InterceptsConnects }, func(t *testing.T, features Features) {
 		outside, agent := must(net.Listen("tcp", "127.0.0.1:0")), must(net.Listen("unix", filepath.Join(t.TempDir(), "agent")))
 		for _, listener := range []net.Listener{outside, agent} {
 			defer listener.Close()

@@ -37,7 +37,7 @@ func (s *Scheduler) currentPeers() []Peer {
 // waitUntilAllIdle returns once the run's goroutines and all peers are idle at the same time.
 func (s *Scheduler) waitUntilAllIdle() {
 	for synctest.Wait(); slices.ContainsFunc(s.currentPeers(), Peer.Exchange); synctest.Wait() {
-		s.Beat()
+		s.OnProgress()
 	}
 }
 
@@ -85,9 +85,9 @@ func (s *Scheduler) syncStock() {
 	}
 	s.syncing.Store(true)
 	go func() {
-		defer s.Nudge()
+		defer s.Wake()
 		defer s.syncing.Store(false)
 		s.stockControllers.Step()
 	}()
-	s.Rest()
+	s.WaitUntilIdle()
 }

@@ -44,9 +44,9 @@ type Watch interface {
 // Scheduler lets one watch event, reconcile or built-in controller run at a time. Only one goroutine may call Step; any may call
 // the other methods.
 type Scheduler struct {
-	// Beat is called during a long wait for busy peers, so that the watchdog does not take the run for stalled. Set it before the
+	// OnProgress is called during a long wait for busy peers, so that the watchdog does not take the run for stalled. Set it before the
 	// first Step.
-	Beat func()
+	OnProgress func()
 
 	virtual          bool
 	random           *rand.Rand
@@ -81,7 +81,7 @@ type waiter struct {
 // New returns a Scheduler. If virtual is set, it must be created and used inside a synctest bubble.
 func New(virtual bool, seed uint64, stock *controller.Runner) *Scheduler {
 	return &Scheduler{
-		Beat:             func() {},
+		OnProgress:       func() {},
 		virtual:          virtual,
 		random:           rand.New(rand.NewPCG(seed, 0x5c4ed)),
 		stockControllers: stock,
@@ -89,25 +89,25 @@ func New(virtual bool, seed uint64, stock *controller.Runner) *Scheduler {
 	}
 }
 
-// Hold puts a candidate's watch under the scheduler's control. Each of its events is delayed by lag.
-func (s *Scheduler) Hold(owner string, watch Watch, lag func() time.Duration) {
+// AddWatch puts a candidate's watch under the scheduler's control. Each of its events is delayed by lag.
+func (s *Scheduler) AddWatch(owner string, watch Watch, lag func() time.Duration) {
 	s.mu.Lock()
-	defer s.Nudge()
+	defer s.Wake()
 	defer s.mu.Unlock()
 	s.watches = append(s.watches, heldWatch{watch, owner + " " + watch.String(), lag})
 	// Sort by name, so that the order in which watches happen to open does not affect the schedule.
 	slices.SortStableFunc(s.watches, func(a, b heldWatch) int { return cmp.Compare(a.name, b.name) })
 }
 
-// Await blocks until the scheduler lets the caller run, or until ctx ends. The caller never runs before the time that due returns.
+// AwaitTurn blocks until the scheduler lets the caller run, or until ctx ends. The caller never runs before the time that due returns.
 // Waiting callers are sorted by name, so that their order of arrival does not affect the schedule.
-func (s *Scheduler) Await(ctx context.Context, name string, due func() time.Time) error {
+func (s *Scheduler) AwaitTurn(ctx context.Context, name string, due func() time.Time) error {
 	w := &waiter{name, due, make(chan struct{})}
 	s.mu.Lock()
 	s.waiters = append(s.waiters, w)
 	slices.SortStableFunc(s.waiters, func(a, b *waiter) int { return cmp.Compare(a.name, b.name) })
 	s.mu.Unlock()
-	s.Nudge()
+	s.Wake()
 	select {
 	case <-w.granted:
 		return nil
@@ -123,8 +123,8 @@ func (s *Scheduler) removeWaiter(w *waiter) {
 	s.waiters = slices.DeleteFunc(s.waiters, func(other *waiter) bool { return other == w })
 }
 
-// Nudge wakes a Step that is sleeping for lack of work. Call it when there may be new work.
-func (s *Scheduler) Nudge() {
+// Wake wakes a Step that is sleeping for lack of work. Call it when there may be new work.
+func (s *Scheduler) Wake() {
 	select {
 	case s.wakeups <- struct{}{}:
 	default:
@@ -146,8 +146,8 @@ func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 // Virtual reports whether time is virtual.
 func (s *Scheduler) Virtual() bool { return s.virtual }
 
-// Rest waits until every other goroutine is blocked, and every [Peer], such as an operator's process, is idle.
-func (s *Scheduler) Rest() {
+// WaitUntilIdle waits until every other goroutine is blocked, and every [Peer], such as an operator's process, is idle.
+func (s *Scheduler) WaitUntilIdle() {
 	if s.virtual {
 		s.waitUntilAllIdle()
 	} else {
@@ -155,8 +155,8 @@ func (s *Scheduler) Rest() {
 	}
 }
 
-// Delivering reports whether any watch event has yet to be delivered to a candidate.
-func (s *Scheduler) Delivering() bool {
+// EventsPending reports whether any watch event has yet to be delivered to a candidate.
+func (s *Scheduler) EventsPending() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.hasPendingEvent()
@@ -180,7 +180,7 @@ func (s *Scheduler) Step(deadline time.Time) {
 	case <-s.wakeups:
 	default:
 	}
-	s.Rest()
+	s.WaitUntilIdle()
 	now := time.Now()
 	watches, waiters, next := s.ready(now)
 	stockDue, stockWaits := s.stockControllers.Due()
@@ -201,7 +201,7 @@ func (s *Scheduler) Step(deadline time.Time) {
 		if i := s.random.IntN(choices); i < len(waiters) {
 			s.removeWaiter(waiters[i])
 			close(waiters[i].granted)
-			s.Rest()
+			s.WaitUntilIdle()
 		} else {
 			s.syncStock()
 		}
@@ -264,7 +264,7 @@ func (s *Scheduler) deliver(ready []Watch) {
 	// event cannot have caused any of them.
 	s.peerCacheStale.Store(len(s.peers) > 0 && s.hasPendingEvent())
 	s.mu.Unlock()
-	s.Rest()
+	s.WaitUntilIdle()
 	s.peerCacheStale.Store(false)
 	s.mu.Lock()
 	s.inDelivery = false
@@ -278,5 +278,5 @@ func (s *Scheduler) sleep(d time.Duration) {
 	case <-timer.C:
 	case <-s.wakeups:
 	}
-	s.Rest()
+	s.WaitUntilIdle()
 }

@@ -44,7 +44,7 @@ func TestOnlyAPeerMayAnswerAnEventLate(t *testing.T) {
 			}
 		}
 		s.AddPeer(idlePeer{})
-		s.Hold("operator", &singleEventWatch{receiver: func() { expect("at the event", event, event) }}, func() time.Duration { return 0 })
+		s.AddWatch("operator", &singleEventWatch{receiver: func() { expect("at the event", event, event) }}, func() time.Duration { return 0 })
 		s.Step(time.Now().Add(time.Second))
 		time.Sleep(PeerAttributionWindow / 2)
 		expect("soon after it", timer, event)
@@ -60,8 +60,8 @@ func TestAPeerGetsEventsInTheOrderOfTheirWrites(t *testing.T) {
 		var got []uint64
 		orders := []uint64{5, 2, 8, 1, 7, 3, 6, 4}
 		for _, order := range orders {
-			s.Hold("operator", &singleEventWatch{revision: order, receiver: func() {
-				s.Delivering() // blocks until the scheduler has released the event; a real peer runs no earlier
+			s.AddWatch("operator", &singleEventWatch{revision: order, receiver: func() {
+				s.EventsPending() // blocks until the scheduler has released the event; a real peer runs no earlier
 				if got = append(got, order); s.PeerCacheStale() != (order != slices.Max(orders)) {
 					t.Errorf("at event %d, PeerCacheStale is %t", order, s.PeerCacheStale())
 				}
@@ -83,7 +83,7 @@ func TestAPeerGetsABurstOfCreatesAtOnce(t *testing.T) {
 		events := []*singleEventWatch{{}, {creates: true}, {creates: true}, {creates: true}, {}, {}}
 		for i, event := range events {
 			event.revision, event.receiver = uint64(i+1), func() {}
-			s.Hold("operator", event, func() time.Duration { return 0 })
+			s.AddWatch("operator", event, func() time.Duration { return 0 })
 		}
 		for _, want := range []int{1, 4, 5} {
 			s.Step(time.Now().Add(time.Second))

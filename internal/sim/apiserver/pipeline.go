@@ -177,7 +177,7 @@ func (w *write) prepareAndValidate() error {
 	if !w.server.options.Lenient || w.name == "" {
 		errs := w.filterErrorsForRemovedVersion(rules.validate(w.ctx, w.object, w.old, subresource))
 		if errs = append(errs, validation.AdminAccess(w.object, w.old, w.server.store)...); len(errs) > 0 {
-			return apierrors.NewInvalid(w.endpoint.storedKind(), w.object.GetName(), validation.AsReleased(errs))
+			return apierrors.NewInvalid(w.endpoint.storedKind(), w.object.GetName(), validation.MatchKubeAPIServerErrors(errs))
 		}
 	}
 	w.noteUnsimulatedAPIService()

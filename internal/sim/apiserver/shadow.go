@@ -22,7 +22,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// predictionActor marks the writes that [Shadow.Rehearse] runs on the simulator and never stores.
+// predictionActor marks the writes that [Shadow.PredictWrite] runs on the simulator and never stores.
 // Each such write has a serial number in Origin.Pass, by which its record is found.
 var predictionActor = trace.Actor{Name: "rehearsal"}
 
@@ -89,31 +89,31 @@ func (s *Shadow) Set(key trace.Key, object client.Object, revision uint64) error
 	return err
 }
 
-// Stored describes a kind whose objects the Shadow can copy from the real server.
-type Stored struct {
+// StoredKind describes a kind whose objects the Shadow can copy from the real server.
+type StoredKind struct {
 	// Storage is the storage version, in which Set takes objects. Served is the version to request
 	// from the real server: the storage version if that is served, and otherwise another.
 	Storage    schema.GroupVersionKind
 	Served     schema.GroupVersionResource
 	Namespaced bool
 	HasStatus  bool
-	// Custom is whether a CRD defines the kind, and ByWebhook whether that CRD has a conversion webhook.
-	Custom, ByWebhook bool
+	// Custom is whether a CRD defines the kind, and HasConversionWebhook whether that CRD has a conversion webhook.
+	Custom, HasConversionWebhook bool
 }
 
-// Stored returns the API versions and other facts that are needed to copy a
+// StoredKind returns the API versions and other facts that are needed to copy a
 // kind's objects. It reports false if no version of the kind is served.
-func (s *Shadow) Stored(kind schema.GroupKind) (Stored, bool) {
+func (s *Shadow) StoredKind(kind schema.GroupKind) (StoredKind, bool) {
 	e := s.server.storageEndpoint(kind)
 	if e == nil {
-		return Stored{}, false
+		return StoredKind{}, false
 	}
 	for _, version := range slices.Concat([]*endpoint{e}, e.versions) {
 		if s.server.endpointForResource(version.resource()) != nil {
-			return Stored{e.Kind, version.resource(), e.Namespaced, e.hasSubresource("status"), e.crd != nil, e.convertsByWebhook()}, true
+			return StoredKind{e.Kind, version.resource(), e.Namespaced, e.hasSubresource("status"), e.crd != nil, e.convertsByWebhook()}, true
 		}
 	}
-	return Stored{}, false
+	return StoredKind{}, false
 }
 
 // InVersion converts an object to another API version. If the object is already in that version, it is returned as it is.
@@ -136,14 +136,14 @@ type Call struct {
 	Resource    schema.GroupVersionResource
 	Key         trace.Key
 	Subresource string
-	// Stores is whether the resource is backed by stored objects. It is false for a TokenReview or pods/exec, for example.
-	Stores bool
+	// IsStored is whether the resource is backed by stored objects. It is false for a TokenReview or pods/exec, for example.
+	IsStored bool
 	// Streams is whether the subresource is one that a kubelet or a Pod serves, such as log or exec.
 	Streams bool
 }
 
-// Locate parses a request's method and URL. It reports false if the URL is not that of a known resource.
-func (s *Shadow) Locate(r *http.Request) (Call, bool) {
+// ParseRequest parses a request's method and URL. It reports false if the URL is not that of a known resource.
+func (s *Shadow) ParseRequest(r *http.Request) (Call, bool) {
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	var version schema.GroupVersion
 	switch {
@@ -161,14 +161,14 @@ func (s *Shadow) Locate(r *http.Request) (Call, bool) {
 	streams := subresources[c.subresource].streams
 	return Call{
 		Verb: c.verb(), Resource: c.endpoint.resource(), Key: c.key(), Subresource: c.subresource,
-		Stores: !c.endpoint.hasTrait(createOnly|readOnly) && c.subresource != "token" && !streams, Streams: streams,
+		IsStored: !c.endpoint.hasTrait(createOnly|readOnly) && c.subresource != "token" && !streams, Streams: streams,
 	}, true
 }
 
-// Rehearse predicts what the real server will do with a write. It runs the write on the
+// PredictWrite predicts what the real server will do with a write. It runs the write on the
 // simulator, with only Kubernetes' default admission plugins, and stores nothing. The result's
 // Refusal and Stages hold the prediction. It is nil for a request that is not a write.
-func (s *Shadow) Rehearse(r *http.Request, body []byte) *trace.Write {
+func (s *Shadow) PredictWrite(r *http.Request, body []byte) *trace.Write {
 	number := int(s.predictionCount.Add(1))
 	trial := r.Clone(trace.WithOrigin(context.WithoutCancel(r.Context()), trace.Origin{Actor: predictionActor, Pass: number}))
 	trial.Body = io.NopCloser(bytes.NewReader(body))

@@ -23,8 +23,8 @@ type Candidate struct {
 	Name string
 	// Account and Deployment are the controller's ServiceAccount and Deployment. Each is empty unless the user named it.
 	Account, Deployment types.NamespacedName
-	// Alone is whether the scenario has no other controller under test.
-	Alone bool
+	// IsOnlyCandidate is whether the scenario has no other controller under test.
+	IsOnlyCandidate bool
 }
 
 // Manifests indexes the roles, bindings and workloads among a scenario's
@@ -122,12 +122,12 @@ func (m *Manifests) AccountOf(c Candidate) (account Account, why string) {
 		return defaultAccount(c.Name), ""
 	}
 	_, bound := m.rulesOf(key)
-	return Account{Namespace: key.Namespace, Name: key.Name, Enforced: bound && m.Unplaced(key.Namespace, key.Name) == ""}, why
+	return Account{Namespace: key.Namespace, Name: key.Name, Enforced: bound && m.BindingWithoutNamespace(key.Namespace, key.Name) == ""}, why
 }
 
-// Unplaced returns the name of a RoleBinding that is for the given ServiceAccount and has no namespace, or "" if there
+// BindingWithoutNamespace returns the name of a RoleBinding that is for the given ServiceAccount and has no namespace, or "" if there
 // is none. Such manifests rely on kustomize or kubectl -n, so they do not show what the account may do.
-func (m *Manifests) Unplaced(namespace, name string) string {
+func (m *Manifests) BindingWithoutNamespace(namespace, name string) string {
 	for _, binding := range m.bindings[inNamespace(namespace, name)] {
 		if binding.Kind == roleBindingKind.Kind && binding.Namespace == "" && namespace != metav1.NamespaceDefault {
 			return binding.Name
@@ -161,10 +161,10 @@ func (m *Manifests) inferAccount(c Candidate) (account types.NamespacedName, why
 			return m.canWatchCRDGroups(a) && usedByDeployment(a, func(d *appsv1.Deployment) bool { return d.Name == name })
 		}},
 		{"the manager's Deployment uses it", func(a types.NamespacedName) bool {
-			return c.Alone && m.canWatchCRDGroups(a) && usedByDeployment(a, looksLikeOperator)
+			return c.IsOnlyCandidate && m.canWatchCRDGroups(a) && usedByDeployment(a, looksLikeOperator)
 		}},
 		{"it is the only one whose roles suit an operator", func(a types.NamespacedName) bool {
-			return c.Alone && m.canWatchCRDGroups(a) && (len(m.crdGroups) > 0 || !usedByDeployment(a, func(*appsv1.Deployment) bool { return true }))
+			return c.IsOnlyCandidate && m.canWatchCRDGroups(a) && (len(m.crdGroups) > 0 || !usedByDeployment(a, func(*appsv1.Deployment) bool { return true }))
 		}},
 		{"it has the candidate's name", func(a types.NamespacedName) bool {
 			return hasCandidateName(a) && !usedByDeployment(a, func(d *appsv1.Deployment) bool { return !looksLikeOperator(d) })

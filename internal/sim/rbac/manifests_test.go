@@ -26,7 +26,7 @@ func deployment(name, container, account string) string {
 }
 
 func TestTheCandidatesAccount(t *testing.T) {
-	alone, inShop := Candidate{Name: "redis", Alone: true}, func(name string) types.NamespacedName { return types.NamespacedName{Namespace: "shop", Name: name} }
+	alone, inShop := Candidate{Name: "redis", IsOnlyCandidate: true}, func(name string) types.NamespacedName { return types.NamespacedName{Namespace: "shop", Name: name} }
 	enforced := func(name string) Account { return Account{"shop", name, true} }
 	none := Account{Namespace: "default", Name: "redis"}
 	for name, c := range map[string]struct {

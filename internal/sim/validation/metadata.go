@@ -93,9 +93,9 @@ func (p fieldValidator) conditions(conditions []metav1.Condition) {
 
 var ownerReferencePath = regexp.MustCompile(`^metadata\.ownerReferences\[\d+\]`)
 
-// AsReleased rewrites validation errors to match those of Kubernetes 1.34, where the newer k8s.io libraries that this module
+// MatchKubeAPIServerErrors rewrites validation errors to match those of Kubernetes 1.34, where the newer k8s.io libraries that this module
 // imports report them differently. It changes the list in place.
-func AsReleased(errs field.ErrorList) field.ErrorList {
+func MatchKubeAPIServerErrors(errs field.ErrorList) field.ErrorList {
 	// A fraction in an integer field gets two errors. Drop the "Checked value" error, since the other names the field.
 	errs = slices.DeleteFunc(errs, func(err *field.Error) bool { return strings.HasPrefix(err.Detail, "Checked value must be of type") })
 	for i, err := range errs {
