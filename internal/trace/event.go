@@ -42,7 +42,7 @@ func (s Sink) Unsupported(origin Origin, what string, refused bool) {
 	s(Unsupported{origin, time.Now(), what, refused})
 }
 
-// Remark records a note on the circumstances of the run.
+// Remark records a note for the report, such as that the operator mounts a ConfigMap that the cluster lacks.
 func (s Sink) Remark(text string) { s(Remark{text}) }
 
 // Miss is a get request that was answered NotFound.
@@ -59,7 +59,7 @@ type Unsupported struct {
 	Refused bool
 }
 
-// Remark is a note on the circumstances of the run.
+// Remark is a note for the report, such as that the operator mounts a ConfigMap that the cluster lacks. It fails nothing.
 type Remark struct{ Text string }
 
 // Unmet is an assertion that failed once the cluster had settled. Key is the object that it checks, if any.

@@ -7,13 +7,13 @@ import (
 
 // The events of this file say what the harness did. A trace from a real cluster has none.
 
-// Period is a part of a run that is judged in its own way.
+// Period is a phase of a run, such as settling or forcing reconciles. Which writes count as a loop depends on the phase.
 type Period string
 
 // After the starting objects and after each step, the periods come in this order.
 const (
 	Disturbed  Period = "faults"   // cache lag and API errors are injected, and nothing is judged
-	Settling   Period = "settle"   // until no actor changes anything
+	Settling   Period = "settle"   // the controllers run until none of them changes anything
 	Forcing    Period = "forced"   // each round forces a reconcile of every object
 	Restarting Period = "restart"  // each round restarts every candidate
 	Waiting    Period = "horizon"  // hours pass, to see whether a timer changes anything
@@ -51,8 +51,8 @@ const (
 	Horizon          Limit = "Horizon"
 )
 
-// Deadline says that a limit has run out while the cluster is still changing.
-// Unless it is Final, the harness goes on for longer.
+// Deadline records that a limit, such as the number of forced reconciles, was reached while the cluster was still changing. If Final is
+// false, the run may continue past the limit to gather more evidence.
 type Deadline struct {
 	Time  time.Time
 	Limit Limit
@@ -71,8 +71,8 @@ const (
 	StepFailed      Grounds = "step-failed"
 	Stopped         Grounds = "stopped" // the caller wanted only the first finding
 	NoWork          Grounds = "no-work"
-	Unseen          Grounds = "unseen"        // no binary asked for a custom resource; Text says which ones it did ask for
-	Ignored         Grounds = "ignored"       // no binary wrote anything that mentions a custom resource
+	Unseen          Grounds = "unseen"        // no binary read the scenario's custom resources; Doubt.Text says where one looked
+	Ignored         Grounds = "ignored"       // the binaries read the scenario's custom resources, but no write mentions one
 	ErrorsLogged    Grounds = "errors-logged" // a binary keeps logging an error that may be harmless
 	MissingFile     Grounds = "missing-file"
 	MissingObject   Grounds = "missing-object"
@@ -94,7 +94,7 @@ type Doubt struct {
 	Key     Key
 	// File is the path of the missing file, if the grounds are MissingFile.
 	File string
-	// Text is an error message, or a description of a stall.
+	// Text gives the details, such as an error message or a description of a stall.
 	Text string
 	// Output holds the last lines that the binaries printed.
 	Output string

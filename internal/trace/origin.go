@@ -1,5 +1,5 @@
-// Package trace is the record of a run: every write, who made it and why, and every
-// reconcile. Control planes produce it and the judge reads it.
+// Package trace is the record of a run: every write, who made it and why, and every reconcile. The simulated or real API server
+// produces it, and package judge reads it to reach the verdict.
 package trace
 
 import (
@@ -31,8 +31,8 @@ type Site struct {
 	File     string
 	Line     int
 	Function string
-	// Caller is the candidate's line that called Function, if there is one. Sites
-	// with equal callers share the pointer, so they can be compared.
+	// Caller is the line in the candidate's code that called Function, if there is one. There is only one pointer for each calling
+	// line, so two Sites can be compared with ==.
 	Caller *Site
 }
 
@@ -54,7 +54,8 @@ type Wake struct {
 	Revision uint64
 	// Requeued marks a timer that the actor is known to have set itself, as with RequeueAfter.
 	Requeued bool
-	// Held is how long the harness delayed the actor, so that virtual time could pass faster.
+	// Held is how long the harness delayed this reconcile after it became due. The harness spaces out frequent reconciles, so that
+	// hours of virtual time take less real time.
 	Held time.Duration
 }
 

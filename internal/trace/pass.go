@@ -23,7 +23,7 @@ type Failure struct {
 	Outside bool
 	// File is a file or program that an operator's binary did not find, and that its container image may have.
 	File string
-	// Handled marks an error that a binary logged, and that its Reconcile did not return.
-	// Advisory marks one of those that is only a message, with no error value.
+	// Handled marks an error that a binary logged during a reconcile, but did not return from Reconcile. Advisory is also set if the
+	// log line has only a message and no error value, as from log.Error(nil, "...").
 	Handled, Advisory bool
 }

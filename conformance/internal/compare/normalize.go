@@ -121,8 +121,8 @@ func byManager(a, b any) int {
 }
 
 func (n *Normalizer) text(text string) any {
-	// A time near the present was set by the server. So a fixed time in a
-	// test's request must be more than a day from today.
+	// Take any time within a day of now for one that the server set, and replace it. A test that wants its own timestamp compared must
+	// therefore use one that is more than a day from today.
 	if at, err := time.Parse(time.RFC3339, text); err == nil && time.Since(at).Abs() < 24*time.Hour {
 		return "<now>"
 	}
@@ -160,8 +160,9 @@ func (n *Normalizer) placeholderUnlessSent(label string, value any) any {
 	return n.placeholder(label, "", text)
 }
 
-// placeholder returns text such as "<uid 2>" for a random value. Values are numbered in order of first
-// appearance, separately for each label and owner.
+// placeholder returns text such as "<uid 2>" for a random value, where "uid" is the label. Values are numbered in order of first
+// appearance, separately for each label. Values with an owner, such as one object's resourceVersions, are numbered for that owner
+// alone.
 func (n *Normalizer) placeholder(label, owner, value string) string {
 	if n.placeholders == nil {
 		n.placeholders, n.counts = map[randomValue]string{}, map[string]int{}

@@ -44,8 +44,8 @@ var ignoredFields = map[string][]string{
 		"apiVersion", "kind", "metadata|namespace", "metadata|uid", "metadata|resourceVersion", "metadata|managedFields", "metadata|creationTimestamp",
 		"metadata|annotations|endpoints.kubernetes.io/last-change-trigger-time",
 	},
-	// Pod templates are not compared, since the Pods already show what they held. Nor is the part of a Pod's status that
-	// RunKubelet writes in both clusters.
+	// The specs of workloads and Services are not compared: the Pods and Endpoints that result from them are. Nor is the part of a
+	// Pod's status that RunKubelet writes, since the same code writes it in both clusters.
 	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "CronJob": {"spec"}, "Service": {"spec"},
 	"ReplicaSet": {"spec|template|spec"}, "Job": {"spec|template|spec"}, "ControllerRevision": {"data|spec|template|spec"},
 	"Pod": {"status|conditions", "status|containerStatuses", "status|podIP", "status|podIPs"},
@@ -89,7 +89,8 @@ func aliasesFor(objects []unstructured.Unstructured) replacers {
 		switch kind := object.GetKind(); {
 		case len(object.GetOwnerReferences()) > 0 && kind == "Job":
 			hashes = append(hashes, lastPart(name), "MINUTE")
-		case kind == "Pod" && object.GetLabels()[revisionLabel] != "": // The Pod's ControllerRevision may be gone.
+		case kind == "Pod" && object.GetLabels()[revisionLabel] != "":
+			// Take the hash from the Pod too, since the ControllerRevision that has the same hash may have been deleted.
 			hashes = append(hashes, lastPart(object.GetLabels()[revisionLabel]), aliasOfHash(object, "spec", "containers"))
 		case kind == "ControllerRevision":
 			hashes = append(hashes, lastPart(name), aliasOfHash(object, "data", "spec", "template", "spec", "containers"))

@@ -20,7 +20,7 @@ func Closest(word string, known []string) (string, bool) {
 		if len(meant)-len(typed) >= fewest || len(typed)-len(meant) >= fewest {
 			continue
 		}
-		// A word in which every letter differs is not a typo.
+		// Skip a candidate that shares no letter with the typed word. Otherwise "x" would count as a typo for "y".
 		if n := editDistance(typed, meant); n < fewest && n < max(len(typed), len(meant)) {
 			best, fewest = i, n
 		}

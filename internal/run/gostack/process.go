@@ -13,7 +13,8 @@ import (
 // Offsets of fields in the structs of Go's runtime and standard library, in 8-byte words. A test checks them against the
 // toolchain.
 const (
-	// The offset of text in runtime.moduledata. That struct begins with the address of the line table, by which it is found.
+	// moduleText is the offset of the field text, the address of the program's code, in runtime.moduledata. Attach finds that struct by
+	// searching for its first field, the address of the line table (pclntab).
 	moduleText = 22
 	// Offsets in runtime.g, a goroutine's descriptor. The saved frame pointer is at gBP from Go 1.25, and at gOldBP before.
 	gStackEnd, gSP, gSelf, gBP, gOldBP, gWords = 1, 7, 9, 12, 13, 14
@@ -32,8 +33,8 @@ type Process struct {
 	memory io.ReaderAt
 	// textStart is the address of the program's code. allgsAddress is that of runtime.allgs, the list of all goroutines.
 	textStart, allgsAddress uint64
-	// nonSenders maps each goroutine that was last seen waiting for something other than an HTTP response to its stack pointer
-	// then. While that pointer stays the same, the goroutine need not be examined again.
+	// nonSenders holds the goroutines that were last seen waiting for something other than an HTTP response, each with its stack
+	// pointer at that time. While that pointer stays the same, the goroutine need not be examined again.
 	nonSenders map[uint64]uint64
 	// senders are the goroutines that have sent a request before. They are searched first, since a controller's few workers send
 	// nearly all requests.

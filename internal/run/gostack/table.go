@@ -15,7 +15,7 @@ import (
 
 // Table maps the code addresses of one executable to source lines. It is safe for concurrent use.
 type Table struct {
-	// These addresses are as the executable file gives them. The loader may shift them all by one offset.
+	// These addresses come from the executable file. In a running position-independent executable, all are shifted by one offset.
 	entry, pclntabAddress uint64
 	dataSections          []addressRange
 	pclntab               []byte
@@ -63,7 +63,7 @@ func (t *Table) frame(offset uint64) runtime.Frame {
 		return frame
 	}
 	if t.lines == nil {
-		t.lines, _ = gosym.NewTable(nil, gosym.NewLineTable(t.pclntab, 0)) // fails only for a bad symbol table, and none is given
+		t.lines, _ = gosym.NewTable(nil, gosym.NewLineTable(t.pclntab, 0)) // NewTable fails only for a bad symbol table, and this one is nil
 	}
 	if file, line, function := t.lines.PCToLine(offset - 1); function != nil {
 		frame = runtime.Frame{File: file, Line: line, Function: function.Name}

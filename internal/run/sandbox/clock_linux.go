@@ -36,8 +36,8 @@ func newClock(pid int, at int64, now time.Time, kind Runtime) *clock {
 	return c
 }
 
-// read returns the program's time. That is a little ahead of lastSet, since each reading by the program advances it. read and
-// write ignore errors, which only mean that the program has exited.
+// read returns the time on the program's virtual clock. That may be a little ahead of lastSet, since the clock advances whenever the
+// program reads it. Errors are ignored here and in write, since they only mean that the program has exited.
 func (c *clock) read() time.Time {
 	var word [8]byte
 	_, _ = Memory(c.pid).ReadAt(word[:], c.address)
@@ -82,7 +82,9 @@ func (c *clock) observe(threads []thread) (idle bool) {
 		if c.due.Before(now) {
 			c.due = now
 		}
-		c.due = c.due.Add(time.Millisecond) // add a margin, since time-outs and the monotonic clock are both rounded down
+		// Wake the program a little late, so that it finds its timer expired even though its monotonic clock and its time-outs are
+		// rounded down.
+		c.due = c.due.Add(time.Millisecond)
 	}
 	return idle
 }

@@ -15,7 +15,7 @@ const (
 
 // Group holds the sandboxes of one run, and keeps their clocks in step with the run's virtual time.
 type Group struct {
-	// OnProgress is called while Exchange waits for a busy program, so that the watchdog does not take the run for stalled.
+	// OnProgress is called repeatedly while Exchange waits for a busy program, so that the run is not given up as stalled.
 	OnProgress func()
 
 	features Features
@@ -27,7 +27,8 @@ type Group struct {
 
 	mu        sync.Mutex
 	sandboxes []*Sandbox
-	// now is the virtual time of the last Exchange. Until the real time realPaceUntil, virtual time runs no faster than real time.
+	// now is the virtual time of the last Exchange. realPaceUntil is the reading of the real clock at which the slowdown that
+	// KeepRealPace asked for ends.
 	now           time.Time
 	realPaceUntil time.Duration
 }
@@ -84,8 +85,8 @@ func (g *Group) Exchange() bool {
 	return g.poller.poll(0) || moved
 }
 
-// Due returns when the next timer of any program fires, or zero. If exact is true, the caller must not delay the next Exchange
-// beyond that time.
+// Due returns the virtual time at which the next timer of any program fires, or zero if there is none. The caller should call Exchange
+// then. It may do so later to save work, unless exact is true.
 func (g *Group) Due() (due time.Time, exact bool) {
 	if g.keepsRealPace() {
 		return time.Now().Add(realStep), true
@@ -115,8 +116,8 @@ func (g *Group) keepsRealPace() bool {
 	return now < g.realPaceUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realPaceUntil })
 }
 
-// DialHost connects to an address on the host's network. An init process does the dialling, because it has the real clock. Here
-// virtual time stands still during a dial, so a time-out would never expire.
+// DialHost connects to an address on the host's network. It has a sandbox's init process dial, since that process runs on the real
+// clock. In the caller, virtual time would stand still during the dial, so a time-out would never expire.
 func (g *Group) DialHost(address string) (net.Conn, error) {
 	dialer, err := g.hostNetworkSandbox()
 	if err != nil {

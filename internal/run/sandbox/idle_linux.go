@@ -56,7 +56,7 @@ func (s *Sandbox) awaitIdle() {
 		switch {
 		case s.clock == nil:
 			if cpu-cpuAtLastStep > cpuPerPreemptStep {
-				return // stop waiting: a stub's program may be busy with work of its own
+				return // stop waiting: a program on the real clock, such as a fake database, may never be idle
 			}
 		case cpu-s.idle.instantCPU > maxCPUPerInstant:
 			s.killAsNeedingRealClock("it has computed for a minute without pause")
@@ -84,7 +84,9 @@ func (s *Sandbox) isIdle() bool {
 		return s.status.readable() || isClosed(s.exited)
 	}
 	if s.connectCalls != nil && slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_CONNECT }) && s.connectCalls.readable() {
-		s.mayBeAwake.Store(true) // the program waits for kubesettle to answer its connect call, so check again after that
+		// The program is paused in a connect call that kubesettle has yet to answer. Count it as idle for now, and check it again after
+		// the answer.
+		s.mayBeAwake.Store(true)
 		return true
 	}
 	if s.clock != nil && s.clock.lostByExec() && cpuTime(s.pid) == before {
@@ -107,8 +109,8 @@ func (s *Sandbox) isIdle() bool {
 }
 
 func (s *Sandbox) childrenAreAsleep(threads []thread) bool {
-	// Listing child processes is slow, so skip it for a program that cannot be waiting for one. A Go program waits for a child in
-	// waitid, and a shell has only one thread.
+	// Listing child processes is slow, so do it only if the program may be waiting for one. That is so if a thread is in waitid or
+	// wait4, as in Go; if there is only one thread, as in a shell; or if the program is not in Go and runs in virtual time.
 	waits := slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_WAITID || t.call == unix.SYS_WAIT4 })
 	seen, realUntil := map[int]time.Duration{}, time.Duration(0)
 	if waits || len(threads) == 1 || s.clock != nil && !s.clock.isGo() {

@@ -86,7 +86,8 @@ func (p *initProcess) serve() {
 			unix.Close(attached.fd)
 		}
 		if req.Start != nil && err == nil {
-			// Start reaping only now: the program's process ID can be sent only while the process exists.
+			// Start reaping only after the reply has been sent. The reply carries the program's process ID, and the kernel refuses to
+			// pass on the ID of a process that has been reaped.
 			p.reaped = make(chan struct{})
 			go p.reap()
 		}

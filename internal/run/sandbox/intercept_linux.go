@@ -17,7 +17,7 @@ import (
 type seccompNotification struct {
 	id     uint64
 	thread uint32
-	_      [20]byte // flags, and the call's number, architecture and address
+	_      [20]byte // unused: flags, and the system call's number, architecture and instruction pointer
 	args   [6]uint64
 }
 
@@ -71,7 +71,7 @@ func (s *Sandbox) serveConnects(calls *file, route func(string, netip.AddrPort) 
 				return unix.EAGAIN
 			}
 			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, &call) != nil {
-				return unix.EINTR // a signal has ended the call, and another may be waiting
+				return unix.EINTR // a signal has cancelled the paused connect call; retry, as another may be waiting
 			}
 			return nil
 		})
@@ -100,7 +100,9 @@ func (s *Sandbox) redirectConnect(call seccompNotification, route func(string, n
 		host, loopbackHost = raw[4:8], loopback[:]
 	case unix.AF_INET6:
 		host, loopbackHost = raw[8:24], netip.AddrFrom16(netip.AddrFrom4(loopback).As16()).AsSlice()
-	case unix.AF_UNIX: // without namespaces, refuse the user's sockets, such as an SSH agent's or Docker's
+	case unix.AF_UNIX:
+		// A path outside the sandbox's folder is refused if there are no namespaces. It could be one of the user's sockets, such as an
+		// SSH agent's or Docker's.
 		return s.features.Namespaces || bytes.HasPrefix(raw[2:], []byte(s.folder+"/"))
 	default:
 		return true

@@ -55,7 +55,8 @@ func changeRoot(folder string, spec Spec) error {
 			return fmt.Errorf("mounting %s: %w", mount.Target, err)
 		}
 	}
-	// A container that masks parts of /proc forbids mounting a new one. The host's /proc then stays.
+	// Mount a /proc that shows only the sandbox's processes. The kernel refuses if kubesettle itself runs in a container that masks
+	// parts of /proc. The sandbox then keeps the host's /proc.
 	_ = unix.Mount("proc", filepath.Join(r.path, "proc"), "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
 	if err := errors.Join(unix.Chdir(r.path), unix.PivotRoot(".", ".")); err != nil {
 		return err
@@ -66,8 +67,9 @@ func changeRoot(folder string, spec Spec) error {
 	return os.MkdirAll(spec.Dir, 0o755)
 }
 
-// prepareTarget resolves the symlinks in a mount's target. If the target does not exist, it adds the folders above it to
-// r.rebuilt, so that the mount point can be created.
+// prepareTarget returns a mount's target path with its symlinks resolved. If the target does not exist, its mount point cannot be
+// created in the host's read-only folders. So it lists the folders above the target in r.rebuilt, to be replaced by new ones with the
+// same entries.
 func (r *rootBuilder) prepareTarget(target string) string {
 	existing, missing := "/", strings.Split(strings.Trim(filepath.Clean(target), "/"), "/")
 	for ; len(missing) > 0; missing = missing[1:] {

@@ -1,9 +1,8 @@
-// Package sandbox runs a program as if in a Pod: with a network, mounts and
-// processes of its own and, if its runtime allows, on the clock of the caller's
-// synctest bubble. What a system does not allow is left out; see [Probe].
+// Package sandbox runs a program as if in a Pod, with a network, mounts and process IDs of its own. If the program's language runtime
+// allows, it also runs in the caller's virtual time. A feature that the host does not allow is left out; see [Probe].
 //
-// On Linux a sandbox's namespaces are kept alive by a second copy of the running executable,
-// its init process, which this package's init function takes over.
+// On Linux, kubesettle starts a second copy of its own executable for each sandbox. That copy is the sandbox's init process, which
+// keeps its namespaces alive. It runs from this package's init function, and never reaches main.
 package sandbox
 
 import (
@@ -37,8 +36,8 @@ type Spec struct {
 	Hostname string
 	Hidden   []string
 	Mounts   []Mount
-	// Runtime is the program's language runtime. Any value but RealClock puts the program in virtual time, which needs a Group
-	// that was made with a wake function: see [NewGroup].
+	// Runtime is the program's language runtime. Any value but RealClock puts the program in virtual time. The sandbox's Group must
+	// then run in virtual time too; see [NewGroup].
 	Runtime Runtime
 	// Route is called for each connection that the program makes. It returns the port on the sandbox's loopback to connect to
 	// instead, or 0 to refuse the connection. If Route is nil, nothing is intercepted.

@@ -6,7 +6,6 @@ import "syscall"
 
 // newProcessGroup returns nil, since this system has no process groups. So only the program itself is killed, and not its
 // children.
-
 func newProcessGroup() *syscall.SysProcAttr { return nil }
 
 // Terminate ends the program.

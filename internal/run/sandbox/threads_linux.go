@@ -131,7 +131,8 @@ func (r *threadReader) read(id int) (t thread, running bool) {
 			r.files = map[int]threadFiles{}
 		}
 		open := func(name string) int {
-			fd, _ := unix.Open(taskFolder(r.pid)+strconv.Itoa(id)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0) // a thread that has ended reads as being in no system call
+			// Opening fails if the thread has ended. The reads below then get nothing, and report a thread in no system call.
+			fd, _ := unix.Open(taskFolder(r.pid)+strconv.Itoa(id)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 			return fd
 		}
 		files = threadFiles{open("syscall"), open("stat")}
@@ -149,8 +150,8 @@ func (r *threadReader) read(id int) (t thread, running bool) {
 			t.args[i], _ = strconv.ParseUint(words[1+i], 0, 64)
 		}
 	}
-	// /proc still shows a woken thread in its system call until it gets a CPU, so check the
-	// state in its stat file too.
+	// The syscall file still shows a thread that has been woken as waiting, until the thread gets a CPU. So check the state in its stat
+	// file too.
 	size, _ = unix.Pread(files.stat, buffer[:], 0)
 	stat := string(buffer[:max(size, 0)])
 	state := stat[strings.LastIndexByte(stat, ')')+1:]

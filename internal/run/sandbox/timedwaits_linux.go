@@ -96,7 +96,9 @@ func (w *timedWaits) fire(now time.Time) {
 		case unix.SYS_FUTEX:
 			result = unix.ETIMEDOUT
 		case sysSelect, unix.SYS_PSELECT6:
-			result = unix.EINTR // after a return of 0, select's unchanged descriptor sets would say that all are ready
+			// On a real time-out the kernel clears select's descriptor sets. Here they stay set, so after a result of 0 the program
+			// would take every descriptor for ready.
+			result = unix.EINTR
 		}
 		endSyscall(thread, wait.call, result)
 		delete(w.waits, thread)

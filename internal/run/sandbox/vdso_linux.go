@@ -18,16 +18,16 @@ import (
 // maps into each process. installClock rewrites the process's private copy, so
 // that the time is whatever one word of its memory says.
 
-// nanosPerClockRead is how far a virtual clock advances each time the program reads it, so that no two timestamps are equal. The
-// monotonic clock is then rounded down to steps of 65 µs. Without the rounding, a requeue after 30 ns would be due by the next
-// reading, and the program would never be idle.
+// nanosPerClockRead is how far a virtual clock advances each time the program reads it, so that no two timestamps are equal. That
+// advance alone would make a very short timer expire, such as a requeue after 30 ns, and the program would never be idle. So the
+// monotonic clock, which timers use, is rounded down to steps of 65 µs.
 const nanosPerClockRead = 50
 
 // clockFunctions returns amd64 machine code to replace the vDSO's functions, by name. The code reads the time from the
 // address clockAt. The comment beside each line is its assembly.
 func clockFunctions(clockAt int64) map[string][]byte {
-	// The code in read loads the virtual time into rax. The code in split then divides it into seconds (rax) and nanoseconds
-	// (rdx).
+	// read and split are pieces of machine code that the functions share. read loads the virtual time into rax, in nanoseconds. split
+	// divides it into seconds (rax) and nanoseconds (rdx).
 	split := []byte{0x31, 0xd2, 0xb9, 0x00, 0xca, 0x9a, 0x3b, 0x48, 0xf7, 0xf1} // xor edx, edx; mov ecx, 1e9; div rcx
 	read := slices.Concat(
 		binary.LittleEndian.AppendUint64([]byte{0x48, 0xb9}, uint64(clockAt)), // mov rcx, clockAt
@@ -39,11 +39,11 @@ func clockFunctions(clockAt int64) map[string][]byte {
 			// Clock IDs 2, 3 and the negative ones measure CPU time. Pass those on to the kernel.
 			[]byte{0x85, 0xff, 0x78, 0x08},                // test edi, edi; js kernel
 			[]byte{0x8d, 0x47, 0xfe, 0x83, 0xf8, 0x01},    // lea eax, [rdi-2]; cmp eax, 1
-			[]byte{0x77, 0x08},                            // ja driven
+			[]byte{0x77, 0x08},                            // ja virtual
 			[]byte{0xb8, 0xe4, 0, 0, 0, 0x0f, 0x05, 0xc3}, // kernel: mov eax, SYS_clock_gettime; syscall; ret
-			read, // driven: (the label for all other clocks, which read the virtual time)
-			[]byte{0x85, 0xff, 0x74, 0x03, 0x66, 0x31, 0xc0}, // test edi, edi; jz wall; xor ax, ax
-			split, // wall: (the label to which CLOCK_REALTIME jumps, to skip the rounding)
+			read, // virtual: (a jump label) every clock that does not measure CPU time reads the virtual time
+			[]byte{0x85, 0xff, 0x74, 0x03, 0x66, 0x31, 0xc0}, // test edi, edi; jz wall; xor ax, ax (rounds down to 65 µs)
+			split, // wall: (a jump label) CLOCK_REALTIME jumps here, so that its time is not rounded down
 			[]byte{0x48, 0x89, 0x06, 0x48, 0x89, 0x56, 0x08}, // mov [rsi], rax; mov [rsi+8], rdx
 			[]byte{0x31, 0xc0, 0xc3},                         // xor eax, eax; ret
 		),
@@ -77,7 +77,7 @@ func installClock(pid int, now int64) (clockAt int64, err error) {
 		return 0, err
 	}
 	start, end := mappingOf(string(maps), "[vdso]")
-	// The clock lives in the stack's last word, which the kernel leaves empty and nothing reads.
+	// Store the virtual time in the last 8 bytes of the process's stack, which the kernel leaves empty and nothing else reads.
 	_, stackEnd := mappingOf(string(maps), "[stack]")
 	clockAt = stackEnd - 8
 
@@ -98,8 +98,8 @@ func installClock(pid int, now int64) (clockAt int64, err error) {
 	return clockAt, unix.PtraceDetach(pid)
 }
 
-// procOfChild returns the /proc folder of this thread's only child. It cannot rely on pid, since /proc may be the
-// host's, which has other process IDs than this PID namespace.
+// procOfChild returns the /proc folder of this thread's only child, whose process ID is pid. It asks /proc for the child's ID first,
+// since /proc may be the host's, where the child has another ID than in this PID namespace.
 func procOfChild(pid int) string {
 	if children, _ := os.ReadFile("/proc/thread-self/children"); len(children) > 0 {
 		return "/proc/" + strings.TrimSpace(string(children))
@@ -110,7 +110,7 @@ func procOfChild(pid int) string {
 func mappingOf(maps, name string) (start, end int64) {
 	for line := range strings.Lines(maps) {
 		if strings.HasSuffix(line, name+"\n") {
-			_, _ = fmt.Sscanf(line, "%x-%x", &start, &end) // on failure both stay zero, and the caller then fails
+			_, _ = fmt.Sscanf(line, "%x-%x", &start, &end) // if the line cannot be parsed, the range stays empty and installClock fails
 		}
 	}
 	return start, end

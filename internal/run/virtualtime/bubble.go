@@ -12,7 +12,7 @@ import (
 // Between jobs it waits on a channel that was made outside the bubble, which keeps its clock from moving.
 type bubble struct {
 	jobs chan job
-	// idle is set while the bubble can take a job. It stays unset if a job never returns.
+	// idle is true while the bubble waits for its next job. If a job hangs, it stays false.
 	idle atomic.Bool
 }
 

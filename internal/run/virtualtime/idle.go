@@ -58,8 +58,8 @@ func (s *idleCloser) closeIfStuck() {
 	s.timer.Reset(s.pause)
 }
 
-// shutDownIdle shuts down the idle connections that the goroutines read from, and reports whether there were any. It does
-// nothing if a call is under way, or if anything else is keeping virtual time from passing.
+// shutDownIdle shuts down the idle HTTP and gRPC connections that the goroutines read from, and reports whether there were any. It does
+// nothing if a request is in flight, or if something other than those connections keeps virtual time from passing.
 func shutDownIdle(goroutines []Goroutine) (found bool) {
 	if slices.ContainsFunc(goroutines, func(g Goroutine) bool {
 		return g.calls(clientCalls...) || !g.Durable && (g.pollDesc == 0 || !g.calls(clientReaders...))

@@ -12,7 +12,8 @@ func TestAnIdleConnectionDoesNotStopTheClock(t *testing.T) {
 	for name, http2 := range map[string]bool{"HTTP/1.1": false, "HTTP/2.0": true} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				time.Sleep(20 * shortestPause) // long enough for the watchdog to look, and it must not shut down a call under way
+				// Answer slowly, so that Run searches for idle connections during the request. It must leave this one open.
+				time.Sleep(20 * shortestPause)
 				w.(http.Flusher).Flush()
 				time.Sleep(20 * shortestPause)
 				_, _ = io.WriteString(w, r.Proto)

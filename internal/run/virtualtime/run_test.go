@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// This also checks that synctest.Test accepts a zero testing.T, which is undocumented and may change with a Go release.
+// Concurrent calls of Run must each start on 1 January 2000. The test also shows that synctest.Test still accepts the zero testing.T
+// that Run gives it, which is undocumented and may change with a Go release.
 func TestRunsFromManyGoroutinesEachStartAtTheEpoch(t *testing.T) {
 	var group sync.WaitGroup
 	for range 4 {

@@ -36,7 +36,8 @@ type bubbleState struct {
 // epoch is the time at which synctest starts each bubble's clock.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// outsideChannel belongs to no bubble, so its bubble pointer must be 0. findState uses that to check the layout of runtimeChannel.
+// outsideChannel is made outside any synctest bubble, so the runtime's pointer from it to a bubble must be 0. findState reads that
+// pointer to check that runtimeChannel still matches the runtime's struct.
 var outsideChannel = make(chan int)
 
 func stateOf(c chan int) *runtimeChannel { return *(**runtimeChannel)(unsafe.Pointer(&c)) }
@@ -58,8 +59,8 @@ func findState() *bubbleState {
 	return state
 }
 
-// setClockBack sets the bubble's clock back to epoch. Timers that earlier runs left behind then lie further in the
-// future, which the runtime allows.
+// setClockBack sets the bubble's clock back to epoch, so that the next run starts at the same time as the first. A timer that an
+// earlier run left behind keeps its due time, and so only fires later.
 func (s *bubbleState) setClockBack() { s.now.Store(epoch.UnixNano()) }
 
 // goroutines counts the bubble's goroutines. The count is exact only while all the others are blocked.

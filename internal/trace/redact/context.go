@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// Field returns a copy of a field's value with Mark in place of all that its path shows to be
-// secret, such as a Secret's data. The caller must still scrub the rest.
+// Field returns a copy of a field's value, in which Mark replaces whatever is secret because of its path, such as a Secret's data. A
+// secret may also turn up under an ordinary path, so the caller must still pass the text to [Secrets.Scrub].
 func Field(kind schema.GroupKind, path fieldpath.Path, value any) any {
 	name := path.Leaf()
 	if n := len(path); n > 1 && name == "value" && path[n-2].Key == "name" {
@@ -27,7 +27,7 @@ func hideField(inSecret bool, path fieldpath.Path, name string, value any) any {
 		items := make([]any, len(v))
 		for i, item := range v {
 			items[i] = hideField(inSecret, path, name, item)
-			// As in a container's args: [--password, value].
+			// An item that follows a flag is that flag's value, as in a container's args: ["--password", "hunter2"].
 			if flag, _ := v[max(i-1, 0)].(string); i > 0 && strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") {
 				if text, _ := item.(string); !strings.HasPrefix(text, "-") && !isReference(text) {
 					items[i] = hideField(inSecret, path, flag, items[i])
@@ -46,7 +46,8 @@ func hideField(inSecret bool, path fieldpath.Path, name string, value any) any {
 		return fields
 	}
 	text, isText := value.(string)
-	// Tools such as kubectl keep a copy of the whole Secret in an annotation. Its name varies, so go by the value.
+	// Tools such as kubectl keep a copy of the whole Secret in an annotation. The annotation's name differs between tools, so take any
+	// value that is JSON, has several lines or is long for such a copy.
 	isCopy := path.Under("metadata", "annotations") && (!isText || strings.HasPrefix(text, "{") || strings.Contains(text, "\n") || len(text) > 2*maxPasswordLength)
 	if inSecret && (path.Under("data") || path.Under("stringData") || isCopy) || text != "" && !isKeyword(text) && sensitivityOf(name) == credential {
 		return Mark

@@ -7,10 +7,9 @@ import (
 )
 
 const (
-	// Shorter values are not searched for in free text. They are still hidden
-	// in the Secret or field that holds them.
+	// A secret shorter than minSecretLength is not searched for in free text. It is still hidden in the Secret or field that holds it.
 	minSecretLength = 4
-	// A longer string is indexed as pieces of this length.
+	// A secret longer than maxPieceLength is cut into pieces of that length, and each piece is searched for by itself.
 	maxPieceLength = 32
 	// hashesPerMap is how many hashes each of a hashSet's three maps holds.
 	hashesPerMap   = 1 << 19
@@ -33,7 +32,7 @@ func (s *hashSet) has(h uint64) bool {
 	return first || older || newer
 }
 
-// add reports whether the hash is new.
+// add puts a hash in the set, and reports whether it was new.
 func (s *hashSet) add(h uint64) bool {
 	if s.has(h) {
 		return false
@@ -55,10 +54,11 @@ func (s *hashSet) add(h uint64) bool {
 // secretIndex finds known strings in a text, whatever their case, in time that does
 // not depend on how many it knows.
 type secretIndex struct {
-	// lengths is indexed by a hash of a string's first bytes, and has a bit
-	// for each length of known string that starts so.
+	// lengths tells find which substrings are worth looking up. Its index is a hash of four bytes. Each bit of the entry stands for the
+	// length of a known secret that starts with those bytes.
 	lengths *[1 << prefixHashBits]uint32
-	// Passwords have a set of their own, so that large keys and files cannot evict them.
+	// These hold the hashes of the secrets to hide. A full hashSet forgets entries, so passwords are kept apart from large keys and
+	// files, which would crowd them out.
 	passwords, largeValues hashSet
 	// wholeWords holds the values that are hidden only where they are not part of a longer word, name or path.
 	wholeWords hashSet
@@ -68,7 +68,7 @@ func prefixHash(text string) uint32 {
 	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 2654435761 >> (32 - prefixHashBits)
 }
 
-// add indexes a string, in pieces of the given length if it is longer.
+// add records a secret in one of the index's sets. If text is longer than piece bytes, it records each piece of that length.
 func (x *secretIndex) add(set *hashSet, text string, piece int) {
 	if len(text) < minSecretLength {
 		return
@@ -121,7 +121,7 @@ func standsAlone(text string, at span) bool {
 	return !joins(at.from-1, at.from-2) && !joins(at.to, at.to+1)
 }
 
-// widen grows a span by at most limit bytes each way.
+// widen extends a span in both directions for as long as over accepts the next byte, by at most limit bytes each way.
 func widen(text string, at span, over func(byte) bool, limit int) span {
 	for stop := max(at.from-limit, 0); at.from > stop && over(text[at.from-1]); {
 		at.from--

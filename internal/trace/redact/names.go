@@ -10,10 +10,10 @@ import (
 type sensitivity int
 
 const (
-	descriptive     sensitivity = iota // host, username, secretName
-	unknown                            // config
-	maybeCredential                    // key, secret: a credential in a Secret, but often a reference elsewhere
-	credential                         // password, apiKey
+	descriptive     sensitivity = iota // a name of something harmless, such as host, username or secretName
+	unknown                            // a name that says nothing either way, such as config
+	maybeCredential                    // a name such as key or secret: a credential in a Secret, but often a reference elsewhere
+	credential                         // a name that always means a credential, such as password or apiKey
 )
 
 var (
@@ -22,7 +22,7 @@ var (
 		"path policy port protocol provider ref region registry repository role schema scheme selector server service sslmode tag time timeout ttl type " +
 		"configmap deployment instance issuer map owner project queue source table target tenant topic uri url user username version vhost zone")
 	maybeCredentialWords = wordSet("auth authorization code cookie cred credential credentials creds key keys license pass pin pw pwd salt secret secrets seed")
-	// These end a name, with or without a separator before them, as in PGPASSWORD.
+	// A name that ends in one of credentialEndings names a credential. No separator is needed before the ending, as in PGPASSWORD.
 	credentialEndings = []string{"password", "passwd", "passphrase", "token", "apikey", "accesskey", "privatekey", "clientsecret", "requirepass"}
 )
 
@@ -72,9 +72,9 @@ func splitWords(name string) (words []string) {
 }
 
 const (
-	// Up to this length a mix of letters and digits is a word, such as k8s or amd64.
+	// A mix of letters and digits up to maxAbbreviation long, such as k8s or amd64, counts as an ordinary word and not as random.
 	maxAbbreviation = 5
-	// No ordinary word or number is longer.
+	// A word or number longer than maxWord counts as random, and so may be a secret.
 	maxWord = 15
 )
 

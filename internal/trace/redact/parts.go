@@ -8,15 +8,16 @@ import (
 )
 
 const (
-	// A password-like value has up to maxPasswordLength bytes. Any substring of it that is fragmentLength bytes long
-	// is hidden too.
+	// A random-looking secret shorter than maxPasswordLength is treated as a password. Any fragmentLength bytes of it in a row are
+	// hidden too, in case a message shows only part of it.
 	maxPasswordLength, fragmentLength = 64, 8
-	// keyPieceLength is the length of the pieces into which a longer random string, such as a
-	// private key, is cut for the index.
+	// A long random secret, such as a private key, is cut into pieces of keyPieceLength bytes. Each piece is hidden wherever it
+	// appears.
 	keyPieceLength = 12
 	// A value longer than chunkSize is indexed in chunks, so that after a change only the changed chunks cost time.
 	chunkSize = 16 << 10
-	// Once largeBudget bytes of large values are indexed, each further value adds at most chunksOverBudget chunks.
+	// To bound the time that huge Secrets take, only largeBudget bytes of values longer than chunkSize are indexed in full. After that,
+	// only chunksOverBudget new chunks of each such value are indexed.
 	largeBudget, chunksOverBudget = 16 << 20, 3
 	// maxNesting is how many layers of encoding, such as base64 within base64, are decoded.
 	maxNesting = 3
@@ -46,8 +47,8 @@ func (s *Secrets) learnValue(level sensitivity, value string) {
 	}
 }
 
-// firstChunk returns the first chunk of a large value. Where it ends depends on a line's checksum and not on an
-// offset, so that after an insertion the later chunks stay the same.
+// firstChunk returns the first chunk of a large value, of up to chunkSize bytes. It picks the chunk's last line by the line's content
+// and not by its offset. So if text is inserted into the value, the later chunks stay the same and need not be indexed again.
 func firstChunk(value string) string {
 	value, end := value[:min(len(value), chunkSize)], 0
 	for line := range bytes.Lines([]byte(value)) {
@@ -101,7 +102,8 @@ func (l valueIndexer) addValue(level sensitivity, value string) {
 	}
 }
 
-// isStructure reports whether a line of a file only opens a section, or is a comment.
+// isStructure reports whether a line of a configuration file holds no value: it is empty, a comment, or a header such as "[database]"
+// or "-----BEGIN".
 func isStructure(line string) bool {
 	return line == "" || strings.HasPrefix(line, "-----") || strings.HasPrefix(line, "# ") || strings.ContainsAny(line[:1], "[<") || strings.ContainsAny(line[len(line)-1:], ":{[")
 }
@@ -112,13 +114,13 @@ func (l valueIndexer) addLine(level sensitivity, line string) {
 	if len(line) > 4*maxPasswordLength {
 		return
 	}
-	// As in user:password, and in a .pgpass file.
+	// Take the password from "user:password", or from a .pgpass line: "host:port:database:user:password".
 	if fields := strings.Split(line, ":"); len(fields) == pgpassFields || len(fields) == 2 && level >= maybeCredential {
 		if last := fields[len(fields)-1]; !strings.ContainsAny(line, "/\" ") {
 			l.addWhole(credential, last)
 		}
 	}
-	// As in <password>value</password>, .netrc and redis.conf.
+	// Take the word after a name such as "password". That covers <password>value</password>, .netrc and redis.conf.
 	words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t<>\"'", r) })
 	for i := 1; i < len(words); i++ {
 		if name := words[i-1]; line[0] != '#' && isLetter(name[0]) && isLetter(name[len(name)-1]) && sensitivityOf(name) == credential && !strings.ContainsAny(name, "=:") {
@@ -136,8 +138,9 @@ func (l valueIndexer) addPart(level sensitivity, part string) {
 	}
 }
 
-// addWhole indexes a string as one unit. What its name says about it (its sensitivity), and how easily it could turn
-// up by chance, decide whether it is hidden everywhere, only where it is a word of its own, or not at all.
+// addWhole decides how to hide a value, and indexes it without splitting it into parts. Most values are hidden wherever they appear. A
+// short or ordinary one could turn up by chance, so it is hidden only as a whole word. A harmless one, such as a host name or "true",
+// is not hidden. level is what the value's key says about it.
 func (l valueIndexer) addWhole(level sensitivity, value string) {
 	const shortWord = 8
 	plain, oneWord := isWordsAndNumbers(value), !strings.ContainsFunc(value, isSeparator)
@@ -177,7 +180,7 @@ func (l valueIndexer) addRandomRun(run string, level sensitivity) {
 			}
 		}
 	}
-	// The run may itself encode a credential, as the "auth" of a Docker configuration does.
+	// The base64 text may encode a credential, as the "auth" field of a Docker configuration encodes "user:password". Index that too.
 	if decoded := decodeBase64(run); l.depth < maxNesting && len(decoded) >= fragmentLength && isText(decoded) {
 		l.depth++
 		l.addValue(maybeCredential, decoded)

@@ -22,7 +22,7 @@ func (s *Secrets) ScrubResult(result *reports.Result) {
 		case reflect.Pointer:
 			walk(v.Elem())
 		case reflect.Slice:
-			if v.Len() > 0 { // copy it first, since the run may share its backing array
+			if v.Len() > 0 { // scrub a copy of the slice, since other code may still use the original's elements
 				v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
 			}
 			for i := range v.Len() {

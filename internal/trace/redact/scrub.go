@@ -9,8 +9,8 @@ import (
 // span is a range of a text's bytes.
 type span struct{ from, to int }
 
-// Scrub replaces each secret in a text with Mark: whole or in part, plain, escaped
-// or encoded. The time that it takes depends on the text alone.
+// Scrub replaces each secret in a text with Mark. It also finds a part of a secret, and a secret that is escaped or encoded, as in
+// base64. It does not slow down as more secrets are learnt.
 func (s *Secrets) Scrub(text string) string { return s.Excerpt(text, 0, len(text)) }
 
 // Excerpt returns text[from:to], scrubbed. It also hides a secret that crosses
@@ -40,8 +40,8 @@ func (s *Secrets) Excerpt(text string, from, to int) string {
 	return out.String() + text[from:to]
 }
 
-// find returns the spans of known secrets. It decodes the text, which is
-// cheaper than indexing every value in every encoding.
+// find returns where a text holds secrets. To find a secret in base64 or another encoding, it decodes the text and searches again. That
+// is cheaper than indexing every secret in every encoding.
 func (s *Secrets) find(text string, depth int, readable bool) []span {
 	if len(text) < minSecretLength {
 		return nil
@@ -54,7 +54,7 @@ func (s *Secrets) find(text string, depth int, readable bool) []span {
 	if depth == maxNesting {
 		return found
 	}
-	if strings.Contains(text, "+") { // a space, in a URL's query
+	if strings.Contains(text, "+") { // a URL's query writes a space as "+"
 		found = append(found, s.hidden.find(strings.ReplaceAll(text, "+", " "))...)
 	}
 	if plain, offsets := unescape(text); plain != text {
@@ -82,8 +82,8 @@ func (s *Secrets) encodesSecret(e encoding, run string, depth int) bool {
 		run = strings.Join(strings.Fields(run), "")
 	}
 	for shift := range e.blockSize {
-		// A run that was cut short, or follows other data, may decode to garbage at its ends. So only the
-		// middle decides whether it is text.
+		// Encoded text that was cut short, or that follows other data, may decode to garbage at its ends. So look only at the middle
+		// half of the decoded bytes to decide whether they are readable text.
 		decoded := e.decode(run[shift:])
 		if len(s.find(decoded, depth+1, isText(decoded[len(decoded)/4:len(decoded)*3/4]))) > 0 {
 			return true

@@ -77,14 +77,15 @@ func (s *Secrets) Learn(objects ...client.Object) {
 	s.learn(settings)
 }
 
-// LearnEnv takes note of variables, each as NAME=VALUE, as it would of a Secret's data.
+// LearnEnv records the secret values among environment variables, so that they are hidden from then on. Each variable is given as
+// NAME=VALUE, and is treated like an entry of a Secret's data.
 func (s *Secrets) LearnEnv(variables ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var settings []setting
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
-		// Skip a value that only names something, such as an image, whose tag may look as random as a password.
+		// Skip a variable whose name shows it to be harmless, such as OPERAND_IMAGE. An image's tag may look as random as a password.
 		isName := sensitivityOf(name) == descriptive && !strings.Contains(value, "://") && len(findByContext(value)) == 0
 		if !isName && !isPath(value) && !isReference(value) {
 			settings = append(settings, setting{name, value})
@@ -93,8 +94,8 @@ func (s *Secrets) LearnEnv(variables ...string) {
 	s.learn(settings)
 }
 
-// LearnArgs takes note of the credentials among a command's arguments: the values
-// of flags that are named like one, passwords in URLs, and lone random strings.
+// LearnArgs records the credentials among a command's arguments, so that they are hidden from then on. Those are the values of flags
+// such as --password, passwords in URLs, and arguments that are just a random-looking string.
 func (s *Secrets) LearnArgs(args ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,11 +15,10 @@ import (
 	"time"
 )
 
-// Expiry is when every certificate ends. They begin in 1999, before any start
-// that a scenario is likely to pin.
+// Expiry is when every certificate expires. All are valid from 1999, which is earlier than a scenario's clock is likely to start.
 func Expiry() time.Time { return time.Date(2100, time.January, 1, 0, 0, 0, 0, time.UTC) }
 
-// Authority is a certificate authority, by its common name.
+// Authority is a certificate authority. The string is its common name, from which its key is derived.
 type Authority string
 
 // Bundle returns the authority's own certificate, in PEM.
@@ -41,7 +40,7 @@ func (a Authority) Issue(host string, aliases ...string) (certificate, key []byt
 	return certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), nil
 }
 
-// Issued reports whether the PEM is a certificate of the authority for just the hosts.
+// Issued reports whether a PEM certificate names this authority as its issuer, and has exactly these hosts as its DNS names.
 func (a Authority) Issued(certificate []byte, hosts ...string) bool {
 	block, _ := pem.Decode(certificate)
 	if block == nil {
