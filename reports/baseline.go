@@ -70,8 +70,9 @@ func entriesFor(scenario string, findings []Finding) (entries []KnownFinding) {
 	return entries
 }
 
-// newFindings returns the findings of one run that the baseline does not cover. Each entry covers only one finding, since two
-// loops through one helper function share a fingerprint. An entry goes first to a finding on the object that it was recorded for.
+// newFindings returns the findings of one run that the baseline does not cover. Two different loops can share a fingerprint, as when
+// both write through one helper function. So each baseline entry excuses only one finding, by preference one on the object that the
+// entry names.
 func (b *Baseline) newFindings(findings []Finding) []Finding {
 	unused, findings := slices.Clone(b.Findings), slices.Clone(findings)
 	for _, anyObject := range []bool{false, true} {
@@ -110,8 +111,8 @@ func (b *Baseline) Filter(s *Suite) *Suite {
 	return filtered
 }
 
-// Stale returns the baseline's entries that match no finding in s, which must not be filtered. If s covers every scenario, those
-// findings have been fixed and the entries can be removed.
+// Stale returns the baseline's entries that match no finding in s. If s covers every scenario, those findings have been fixed and the
+// entries can be removed. Pass the original suite, since [Baseline.Filter] removes the findings that match.
 func (b *Baseline) Stale(s *Suite) []KnownFinding {
 	return slices.DeleteFunc(slices.Clone(b.Findings), func(k KnownFinding) bool {
 		return slices.ContainsFunc(s.runs(), func(r run) bool {

@@ -11,8 +11,8 @@ import (
 type chart struct {
 	Lanes  []lane       `json:"lanes"`
 	Writes []chartWrite `json:"writes"`
-	// Loops has an entry for each of the run's htmlPanels. The entry is nil for a panel that shows the whole run and not a
-	// finding.
+	// Loops says which writes make up each finding's loop, with one entry for each of the run's sections (htmlPanel) on the page. The
+	// entry is nil for a section about the whole run.
 	Loops []*chartLoop `json:"loops,omitempty"`
 	// Seconds is the length of the time axis. Span is the same in words, such as "3h of cluster time".
 	Seconds float64 `json:"seconds"`
@@ -91,7 +91,8 @@ func (r *Result) allWrites() []Write {
 	for _, f := range r.findingsAndWarnings() {
 		writes = append(writes, f.startAndCycle()...)
 	}
-	// Of two copies of a write, keep the one that has the server's changes, or else the timeline's.
+	// A write can be in both the timeline and a finding. Keep the copy that lists more of the API server's changes, or the timeline's
+	// copy if they list as many.
 	slices.SortStableFunc(writes, func(a, b Write) int {
 		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(len(b.Server), len(a.Server)))
 	})

@@ -18,7 +18,7 @@ const (
 type cycleEntry struct {
 	ID                                 int
 	Label, Writer, Action, Description string
-	// Changes lists the writer's own changes first, with By empty, and then the server's.
+	// Changes lists the fields that the writer changed, and then those that the API server changed. By is empty for the writer's.
 	Changes []ServerChange
 	// More is a text such as "and 3 more changes", if some were left out.
 	More string
@@ -39,8 +39,8 @@ func (f *Finding) cycleEntries() []cycleEntry {
 	}
 }
 
-// cycleEntriesWithin shows at most limit changes for each write. With a limit of zero, it still shows one change for each write
-// that changes one of the finding's fields.
+// cycleEntriesWithin words the loop's writes for display, with up to limit changed fields for each write. Even with a limit of zero, a
+// write that changes a field of Finding.Fields shows one change.
 func (f *Finding) cycleEntriesWithin(limit int) []cycleEntry {
 	var entries []cycleEntry
 	if f.Start != nil {
@@ -69,7 +69,7 @@ func (f *Finding) cycleEntryFor(label string, w *Write, limit int) cycleEntry {
 		shown = 1
 	}
 	if limit > 0 && len(changes) == limit+1 {
-		shown++ // showing one more change takes no more room than saying that it is left out
+		shown++ // show the last change too, since the line "and 1 more change" would take as much room
 	}
 	for _, i := range topIndexes(changes, shown, func(c ServerChange) int { return boolToInt(f.overlapsFields(c.Path)) }) {
 		s.Changes = append(s.Changes, changes[i])

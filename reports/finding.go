@@ -26,22 +26,22 @@ type Finding struct {
 	Fields []string `json:"fields,omitempty"`
 	// Writers are the controllers and plugins that take part in the loop, with the controller under test first.
 	Writers []Writer `json:"writers,omitempty"`
-	// Site is the source line at which the controller under test made the write, if that is known.
+	// Site is the source line at which the controller under test makes the loop's write, if that is known.
 	Site Site `json:"site,omitzero"`
-	// Source is the manifest, scenario file or test that leads to the finding.
-	// It is set if Site is not a file of the project.
+	// Source is where the user can start to look if Site is not a file of the project, as when the operator is a third party's binary.
+	// It names the manifest, scenario file or test that leads to the finding.
 	Source Site `json:"source,omitzero"`
 	// Step names the scenario's step after which the finding appeared. It is empty if no step had run yet.
 	Step string `json:"step,omitempty"`
 	// Turns is how many times the loop repeated, and Duration is how long those repeats took.
 	Turns    int           `json:"turns,omitempty"`
 	Duration time.Duration `json:"durationNanos,omitempty"`
-	// Detail is a sentence on what the trace shows, such as the error or how often the loop repeats.
+	// Detail is a sentence that adds what else the run showed, such as the error or how often the loop repeats.
 	Detail string `json:"detail,omitempty"`
 
-	// Start is the write by the controller under test that began a loop which other controllers keep going.
+	// Start is set if the controller under test wrote once, and other controllers have kept the loop going since. It is that write.
 	Start *Write `json:"start,omitempty"`
-	// Cycle is one repetition of the loop, with only the changes that matter.
+	// Cycle holds the writes of one repeat of the loop. A write that changes the loop's fields lists only those changes.
 	Cycle []Write `json:"cycle,omitempty"`
 	// Also lists the loop's consequences, such as leaked objects.
 	Also []string `json:"also,omitempty"`
@@ -50,14 +50,16 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Allowance is Go source for the narrowest harness.Allowance that accepts this finding.
 	Allowance string `json:"allowance,omitempty"`
-	// Trigger and Saved describe the fuzzer's case that showed this finding, as in [Search]. They are set if the fuzzer found
-	// several failing cases, or if the finding is a warning.
+	// Trigger and Saved describe the fuzzer's input that led to this finding: how it differs from the user's scenario, as YAML, and the
+	// file that holds it. They are set only if the fuzzer found several failing inputs, or if the finding is a warning. Otherwise see
+	// [Search].
 	Trigger string `json:"trigger,omitempty"`
 	Saved   string `json:"saved,omitempty"`
 	// Error is the error behind a Stuck or Unmet finding, without the parts that differ between
 	// two attempts, such as UIDs and numbers.
 	Error string `json:"error,omitempty"`
-	// Fingerprint identifies the finding across seeds and line numbers.
+	// Fingerprint is a hash by which a baseline recognises the finding in a later run. It does not depend on the seed or on line
+	// numbers.
 	Fingerprint string `json:"fingerprint"`
 }
 
@@ -65,7 +67,7 @@ type Finding struct {
 type Cause struct {
 	// Proven holds what reruns of the scenario have shown, such as "converges without pull-secrets=regcred".
 	Proven []string `json:"proven,omitempty"`
-	// Suspects is what the trace suggests where no rerun proved anything.
+	// Suspects holds likely causes, as judged from the run's writes alone. They are given if no rerun proved a cause.
 	Suspects []string `json:"suspects,omitempty"`
 }
 
@@ -85,7 +87,7 @@ const (
 	Candidate Role = "candidate"
 	Stock     Role = "stock"     // a controller that ships with Kubernetes
 	Platform  Role = "platform"  // a controller that a platform adds
-	Admission Role = "admission" // defaulting, pruning or a plugin, within someone's write
+	Admission Role = "admission" // the API server's defaulting, pruning or admission, which changes another writer's request
 	Scenario  Role = "scenario"  // the starting objects and the steps
 )
 
@@ -118,8 +120,8 @@ type Write struct {
 	Subresource string `json:"subresource,omitempty"`
 	Object      Object `json:"object"`
 	Site        Site   `json:"site,omitzero"`
-	// Trigger is what woke the writer: event, timer, forced or start. WokenBy is
-	// the ID of the write behind an event.
+	// Trigger is what woke the writer: "event" (a watch event), "timer", "forced" (a forced reconcile) or "start" (its own start). For
+	// a watch event, WokenBy is the ID of the write that caused the event.
 	Trigger string `json:"trigger,omitempty"`
 	WokenBy int    `json:"wokenBy,omitempty"`
 	// Reason is why a Kubernetes or platform controller made the write, in its own words.

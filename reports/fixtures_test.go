@@ -77,7 +77,8 @@ func recreateResult(turns int) *Result {
 	}
 }
 
-// fightResult has two findings, an edit before them, and a fuzzer's search.
+// fightResult returns a sample result from the fuzzer with two findings. In the first, an operator and an autoscaler fight over a
+// Deployment's replicas.
 func fightResult() *Result {
 	scaler := Writer{Role: Platform, Name: "autoscaler"}
 	operator := Writer{Role: Candidate, Name: "shop", Controller: "web"}

@@ -22,7 +22,7 @@ const (
 	ColorText Format = "color"    // Text with ANSI colours
 	JSON      Format = "json"     // versioned, and complete
 	JUnit     Format = "junit"    // a test case for each result
-	SARIF     Format = "sarif"    // each finding at the candidate's source line
+	SARIF     Format = "sarif"    // for code scanning, which shows each finding at the operator's source line
 	Markdown  Format = "markdown" // for a pull request or a job summary
 	HTML      Format = "html"     // one file that works offline
 )

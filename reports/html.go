@@ -114,7 +114,7 @@ func htmlRunOf(r run) htmlRun {
 }
 
 func (r run) panel(badge string, f *Finding) htmlPanel {
-	// Move the consequences ("Also") to the end, since the cause and the fix matter more.
+	// Move the facts labelled "Also", which list the loop's consequences, to the end. The cause and the fix matter more.
 	after := f.factsAfterCycle()
 	slices.SortStableFunc(after, func(a, b fact) int { return boolToInt(a.Label == "Also") - boolToInt(b.Label == "Also") })
 	return htmlPanel{

@@ -40,7 +40,8 @@ func (t table) transposed() table {
 	return turned
 }
 
-// matrix returns the table of scenarios by platforms, or nil where it would have one column, or be mostly empty.
+// matrix returns a table with a row for each scenario and a column for each platform. It returns nil if there is only one platform, or
+// if fewer than a third of the cells would have a run.
 func matrix(runs []run) table {
 	var scenarios, platforms []string
 	cells := map[[2]string][]run{}

@@ -25,7 +25,7 @@ func (o Object) matches(other Object) bool {
 	return o == other
 }
 
-// String gives the writer's name, or "name (controller)" where the two differ.
+// String gives the writer's Name and then its Controller, as in "shop (web)". If they are equal or one is empty, it gives just one.
 func (w Writer) String() string {
 	if w.Name == "" || w.Controller == w.Name {
 		return w.Controller
@@ -33,7 +33,7 @@ func (w Writer) String() string {
 	return joinNonEmpty(" ", w.Name, parenthesize(w.Controller))
 }
 
-// String gives "file:line", or nothing for an unknown site.
+// String gives "file:line", or the file alone if the line is unknown.
 func (s Site) String() string {
 	if s.File == "" || s.Line <= 0 {
 		return s.File
@@ -65,7 +65,7 @@ func (c Change) String() string {
 	return "~ " + c.Path + ": " + c.Old + " -> " + c.New
 }
 
-// String gives the stage's name and then its change.
+// String gives the name of what made the change, such as an admission plugin, and then the change.
 func (c ServerChange) String() string { return joinNonEmpty(" ", c.By, c.Change.String()) }
 
 // joinNonEmpty is strings.Join of the parts that are not empty.

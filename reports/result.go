@@ -26,8 +26,9 @@ type Result struct {
 	// Optional marks a result on a platform that the matrix added by default, and that the user
 	// did not ask for. If that platform refuses the workload, the suite does not fail.
 	Optional bool `json:"optional,omitempty"`
-	// Unseen marks a result on a platform that changes nothing that the controllers under test see. Such a run ends as soon as the
-	// cluster settles. The notes and warnings of the matrix's first result apply to it too.
+	// Unseen marks a run of a matrix in which the platform made no difference to what the controllers under test see, compared with the
+	// matrix's first run. To save time, such a run skips most of the checks that follow settling. The first run's notes and warnings
+	// apply to it too.
 	Unseen   bool      `json:"unseen,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 	// Warnings are findings that do not fail the run: updates that store nothing because the API

@@ -117,9 +117,9 @@ func sarifRuleOf(t FindingType) sarifRule {
 	}
 }
 
-// sarifInvocationOf reports inconclusive runs, so that they do not look clean. GitHub refuses
-// a whole file whose invocation is marked as failed, and keeps its earlier alerts. So the
-// invocation is marked as failed only if every run was inconclusive.
+// sarifInvocationOf returns SARIF's record of how the tool's execution went, with a warning for each run that is inconclusive or did
+// not finish. GitHub refuses a whole file whose execution is marked as failed, and keeps its earlier alerts. So that mark is set only
+// if every run was inconclusive.
 func sarifInvocationOf(runs []run) (invocation sarifInvocation) {
 	for _, r := range runs {
 		var problem string
@@ -166,7 +166,7 @@ func sarifResultOf(r run, f *Finding, level string) sarifResult {
 func sarifLocationOf(root string, site Site) sarifLocation {
 	uri := url.URL{Path: cmp.Or(site.File, ".")}
 	if len(site.File) > 2 && site.File[1:3] == ":/" {
-		uri.Path = "/" + site.File // a Windows drive
+		uri.Path = "/" + site.File // a URI's path needs a slash before a Windows drive, as in /C:/src
 	}
 	if path.IsAbs(uri.Path) {
 		uri.Scheme = "file"

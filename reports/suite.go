@@ -27,7 +27,7 @@ func (s *Suite) String() string { return strings.TrimSuffix(string(renderText(s,
 // run is one Result within a report, with the title and number under which the report shows it.
 type run struct {
 	*Result
-	// Title is unique in the report, and so is Number.
+	// Title names the run, as in "web on istio". No other run in the report has the same Title or Number.
 	Title  string
 	Number int
 	Known  bool
@@ -192,8 +192,8 @@ func (r run) groupKey() string {
 	return strings.Join(append(fingerprints, r.Name, wordWithDigit.ReplaceAllString(r.Reason, "*"), r.status().String()), "\n")
 }
 
-// wordWithDigit matches counts, times and hashes. They are masked when runs are grouped, since they make the same Reason differ
-// between platforms.
+// wordWithDigit matches counts, times and hashes. groupKey masks them in a result's Reason, so that two platforms that fail in the same
+// way are reported together.
 var wordWithDigit = regexp.MustCompile(`\w*\d[\w.]*`)
 
 func (s section) heading() string {

@@ -5,8 +5,8 @@ import "slices"
 // A finding holds only one repeat, or turn, of its loop. This file finds the other repeats in the timeline, for the HTML report's
 // chart.
 
-// withWriteIDs returns a copy of the result in which every write has an ID. A
-// finding's write lacks one if the timeline omits it as a repeat.
+// withWriteIDs returns a copy of the result in which every write has an ID, since the chart refers to writes by ID. A write in
+// Finding.Cycle has none if Result.Timeline left it out for repeating an earlier write.
 func (r *Result) withWriteIDs() *Result {
 	numbered, last := *r, 0
 	for _, w := range r.allWrites() {
@@ -34,8 +34,8 @@ func (f *Finding) loopWrites(writes []Write) []Write {
 	for _, w := range writes {
 		creations[w.Object] += boolToInt(w.Verb == "create" && w.Stored)
 	}
-	// If the cycle creates an object whose name appears in only one create, each repeat must use a new name, as with generateName.
-	// Writes to that kind then match whatever their name.
+	// Find the kinds whose objects get a new name in each repeat of the loop, as with generateName. The sign is that the cycle creates
+	// an object that the whole run creates only once. Writes to such a kind count as repeats whatever the object's name.
 	renamed := map[string]bool{}
 	for _, w := range f.Cycle {
 		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1

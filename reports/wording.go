@@ -13,9 +13,9 @@ import (
 
 // findingWording holds the phrases that reports use for one type of finding.
 type findingWording struct {
-	headline string // comes before the object
+	headline string // begins the finding's title, as "fight over" does in "fight over Deployment shop/web"
 	meaning  string
-	footer   string // follows the cycle
+	footer   string // is printed below the loop's numbered writes, such as "then 1 again"
 }
 
 const repeatFooter = "then 1 again"

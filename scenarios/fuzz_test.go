@@ -45,10 +45,10 @@ var minimalCases = map[string]string{
 	"ignored-deletion":          "steps:\n- do: delete\n  object: App shop/web\n  propagation: Foreground",
 }
 
-// equallyMinimal holds other triggers that are as good as the one in minimalCases. Any injected sidecar sets off the istio-sidecar loop.
+// equallyMinimal lists, by loop, other smallest cases that the fuzzer may find. Any injected sidecar sets off the istio-sidecar loop.
 var equallyMinimal = map[string][]string{"istio-sidecar": {onPlatform("vault"), onPlatform("linkerd=no-native-sidecar")}}
 
-// fuzzedByDefault names the loops that are fuzzed without -fuzz-all: three of this package, and eight of the catalogue.
+// fuzzedByDefault names the loops that are fuzzed without the flag -fuzz-all. The first three are this package's, the rest package catalogue's.
 var fuzzedByDefault = []string{
 	"pull-secrets", "autopilot-2021", "wiped-default",
 	"probe-defaults", "gated-field", "eks-identity", "istio-sidecar", "mirrored-image", "reset-ca-bundle", "rancher-annotation", "aks-selector",
@@ -60,8 +60,8 @@ func withSpec(object string, lines ...string) string {
 	return "objects:\n- object: " + object + "\n  patch:\n    spec:\n      " + strings.Join(lines, "\n      ")
 }
 
-// The fuzzer starts from a scenario that converges, with no hint. It must find each loop, and shrink the case to the
-// loop's trigger, with at least 19 of 20 seeds.
+// Given a broken operator in a scenario that converges, the fuzzer must find the change that sets the loop off, and shrink
+// it to the one in minimalCases. It must succeed with at least 19 of 20 seeds.
 func TestFuzzRediscovers(t *testing.T) {
 	skipInRealTime(t, true)
 	found := 0

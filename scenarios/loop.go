@@ -23,7 +23,7 @@ type Loop struct {
 	Report string
 	// Base returns the scenario without the Trigger. With fixed, its operator does not make the mistake.
 	Base func(fixed bool) harness.Scenario
-	// Trigger adds what sets the loop off, such as a platform. It is nil if the scenario of Base loops as it is.
+	// Trigger adds what sets the loop off, such as a platform. It is nil if the scenario that Base returns already loops.
 	Trigger Trigger
 	// Done asserts that the fixed operator did its job.
 	Done harness.Step
@@ -42,7 +42,7 @@ type Want struct {
 	Note string
 	// Kind is the kind of the object that the finding is about, such as "Pod".
 	Kind string
-	// Field is a path that the finding must name, itself or through a field inside it.
+	// Field is a path, such as "spec.volumes". The finding must name that field, or a field inside it.
 	Field string
 	// Mentions are further words that the report must have, such as the name of a competing writer.
 	Mentions []string

@@ -43,7 +43,7 @@ func catalogueLoop(t *testing.T, name string) scenarios.Loop {
 	return loops[i]
 }
 
-// TestReports compares a report of each type with its golden file. The first three are those that TestDemo prints.
+// TestReports compares the text report for each type of finding, and for the other two verdicts, with its golden file.
 func TestReports(t *testing.T) {
 	if setting("seed") != "" || onEnvtest() {
 		t.Skip("the golden reports are those of the simulator with its default seed")

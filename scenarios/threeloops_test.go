@@ -112,8 +112,8 @@ func TestTabletWithItsOwnPullSecretConverges(t *testing.T) {
 	converges(t, s)
 }
 
-// blockedRollout is the pull-secret loop with a Tablet that leaves Pod restarts to an administrator. Nothing loops, but
-// the change to the Pod stays pending for ever.
+// blockedRollout returns the pull-secrets scenario, with its custom resource (a Tablet) set to leave Pod restarts to an
+// administrator. The operator still wants to change the Pod but never recreates it, so nothing loops.
 func blockedRollout() harness.Scenario {
 	s := scenarios.PullSecrets().Broken()
 	scenarios.With(func(tablet *tabletsv1.Tablet) { tablet.Spec.UpdateStrategy = tabletsv1.External })(&s)
@@ -157,7 +157,7 @@ func TestAutopilotControls(t *testing.T) {
 		s := loop.Base(false)
 		loop.Trigger(&s)
 		scenarios.With(func(deployment *appsv1.Deployment) { deployment.Annotations = nil })(&s)
-		// Without the annotation the operator ignores the Deployment, so no ReplicaSets leak.
+		// The operator handles only Deployments with its annotation. It never updates this one, so no ReplicaSets leak.
 		scenarios.Then(fixture.ExpectCount("there is one ReplicaSet", 1, &appsv1.ReplicaSetList{}))(&s)
 		converges(t, s)
 	})

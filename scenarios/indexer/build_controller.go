@@ -16,7 +16,7 @@ import (
 // BuildReconciler runs the Job that builds each index.
 type BuildReconciler struct {
 	client.Client
-	// With Fixed, the reconciler compares a hash of what it sent, and not the resources.
+	// Fixed removes the mistake: the reconciler compares a hash of the Pod template it sent, not the live container's resources.
 	Fixed bool
 }
 

@@ -15,7 +15,7 @@ import (
 // ServerReconciler runs the Deployment that serves each index.
 type ServerReconciler struct {
 	client.Client
-	// With Fixed, the reconciler compares a hash of what it sent, and not the resources.
+	// Fixed removes the mistake: the reconciler compares a hash of the Pod template it sent, not the live container's resources.
 	Fixed bool
 }
 
