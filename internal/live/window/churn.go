@@ -10,21 +10,22 @@ import (
 )
 
 const (
-	// hotLoopInterval is the time between the writes of a controller that never waits,
-	// at client-go's default of five requests a second.
+	// hotLoopInterval is the longest time between the writes of a controller that never waits. It is a little over the 200 ms that
+	// client-go's default limit of five requests a second allows.
 	hotLoopInterval = 250 * time.Millisecond
-	// A burst ends when the object has had no write for burstIdleTimeout.
+	// burstIdleTimeout is how long an object must go unwritten for a series of rapid writes to count as ended.
 	burstIdleTimeout = 5 * time.Second
-	// These are how many writes without a pause prove a loop. The number depends on the values written: they repeat,
-	// they are always new, the log does not show them, or they may be counting progress.
+	// These are how many rapid writes in a row it takes to report a hot loop. In order, they apply when a field flips between a few
+	// values, when it gets a new value each time, when the audit log has no bodies, and when the field may be a progress counter.
 	minOscillatingWrites, minNewValueWrites, minWritesWithoutBodies, minProgressWrites = 50, 100, 300, 1200
 )
 
-// burst is the writes since the last pause.
+// burst counts the rapid writes that an object has had since the last pause in its writes.
 type burst struct {
 	since  time.Time
 	writes int
-	// newObjectWritesAtStart is the value of writer.newObjectWrites when the burst began.
+	// newObjectWritesAtStart is the writer's newObjectWrites count when these rapid writes began. If that count has risen much since,
+	// the writer is also working through other objects, and may only be reporting its progress here.
 	newObjectWritesAtStart int
 }
 
@@ -37,7 +38,7 @@ func (b *burst) extend(l *writeLog, pw *pastWrite) {
 	b.writes++
 }
 
-// detectChurn proves that one writer keeps changing an object for no reason outside it.
+// detectChurn looks for a single writer that keeps changing an object, with no outside event to explain the changes.
 func (j *Judge) detectChurn(o *objectHistory, l *writeLog) *proof {
 	if len(l.writes) < someTurns {
 		return nil
@@ -55,14 +56,14 @@ func (j *Judge) detectChurn(o *objectHistory, l *writeLog) *proof {
 	return unproven
 }
 
-// detectHotLoop recognises a hot loop: writes that come faster than a heartbeat, and for longer than finite work
+// detectHotLoop looks for an object that is written more than about once a second, for longer than legitimate work such as a rollout
 // would take.
 func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
 	b, last := l.burst, lastOf(l.writes)
 	if b.writes < minOscillatingWrites || last.by.isStock() {
 		return nil
 	}
-	// Count one client address only: many agents that share an account may each write seldom.
+	// Count only the writes from one IP address. Many agents may share a ServiceAccount, and would together look like one fast writer.
 	writes := filter(tail(l.writes, b.writes), func(pw *pastWrite) bool { return pw.by.Client == last.by.Client && pw.by.Source == last.by.Source })
 	lasted := last.at.Sub(b.since)
 	gap := lasted / time.Duration(b.writes-1)
@@ -87,7 +88,8 @@ func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
 				needed, duration = min(needed, minNewValueWrites), maxFiniteWork/5
 			}
 		}
-		// A timestamp that changes beside a counter only says when the count was taken, so it needs more proof.
+		// A field that is new in every write, such as a timestamp, may only accompany a progress counter. So if most writes also
+		// change something like a counter, require more writes before reporting a loop.
 		if needed == minNewValueWrites && most(writes, func(pw *pastWrite) bool {
 			return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.mayBeProgress })
 		}) {
@@ -105,7 +107,7 @@ func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
 	}
 	if needed > minOscillatingWrites && (20*(last.by.newObjectWrites-b.newObjectWritesAtStart) > b.writes && last.isStatus || j.hasBusyChildren(o, b.since)) {
 		l.burst = burst{}
-		return nil // the writer is reporting progress on work that keeps writing other objects
+		return nil // not a loop: the writer is busy with many other objects, and is reporting its progress in this one
 	}
 	return p
 }
@@ -128,8 +130,8 @@ func (j *Judge) hasBusyChildren(parent *objectHistory, since time.Time) bool {
 	return active && children >= someTurns
 }
 
-// detectReorderOrRevert recognises changes that no outside event explains, even if they are slow: a list or a string
-// that is only reordered, and a spec field that is changed and at once changed back.
+// detectReorderOrRevert looks for two patterns that are loops even at a slow pace. In one, the writes only reorder the items of a list
+// or a string. In the other, a client changes a spec field and at once changes it back.
 func detectReorderOrRevert(writes []*pastWrite) *proof {
 	writes = filter(writes, func(pw *pastWrite) bool { return !pw.by.isStock() && len(pw.edits) > 0 })
 	reordering := filter(writes, func(pw *pastWrite) bool {

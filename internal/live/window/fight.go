@@ -14,7 +14,7 @@ import (
 // hpaReactionTime is how long the HorizontalPodAutoscaler may take to react. It syncs every 15 seconds.
 const hpaReactionTime = 20 * time.Second
 
-// detectFight proves that two writers keep undoing each other.
+// detectFight looks for evidence that two writers keep undoing each other.
 func (j *Judge) detectFight(o *objectHistory, l *writeLog) *proof {
 	if len(l.writes) < 2*fewTurns-4 || !slices.ContainsFunc(l.writes, func(pw *pastWrite) bool { return pw.by.Actor != l.writes[0].by.Actor }) {
 		return nil
@@ -61,16 +61,17 @@ type undo struct{ undone, change fieldChange }
 
 func (u undo) delay() time.Duration { return u.change.at.Sub(u.undone.at) }
 
-// undosOf returns the undos of one field, by writer.
+// undosOf finds the changes to one field that revert another writer's change. It groups them by the writer that reverts.
 func undosOf(changes []fieldChange) [][]undo {
 	var byWriter [][]undo
-	run := 0 // where the last writer's changes began
+	run := 0 // the index of the first of the previous writer's consecutive changes
 	for i := 1; i < len(changes); i++ {
 		c, last := changes[i], changes[i-1]
 		if c.by.Actor == last.by.Actor {
 			continue
 		}
-		// An autoscaler may take several steps before someone puts the number back.
+		// A change also counts as an undo if it reverts several consecutive changes at once, as when an autoscaler raises replicas
+		// from 2 to 3 to 4 and an operator resets it to 2.
 		single := i+1 == len(changes) || changes[i+1].by.Actor != c.by.Actor
 		undoes := c.new == last.old || c.new == changes[run].old && single && !c.by.isStock()
 		if run = i; !undoes || c.by.isStock() && last.by.isStock() {
@@ -110,8 +111,8 @@ func (o *objectHistory) detectFieldFight(changes []fieldChange) *proof {
 		})
 	})
 	steady, inSpec := isSteady(gapsOf(turns)), last.change.isUnder("spec")
-	// This may be a handshake: one writer makes a request, as with an annotation, and the other
-	// carries it out, reports that in the status, and removes the request.
+	// One writer may be asking for work and the other acknowledging it, which is not a fight. For example, a user adds a "restart"
+	// annotation, and the operator restarts, updates the status and removes the annotation.
 	acknowledges := !last.change.isUnder("status") && (len(sides) == 1 || last.change.new == 0 || !steady) &&
 		most(undos, func(u undo) bool { return o.updatesStatusNear(u.change.pastWrite, period/2) })
 	needed := manyTurns
@@ -162,8 +163,9 @@ func compareBool(a, b bool) int {
 	return -1
 }
 
-// detectFightByTiming proves a fight from the times of the writes alone, for a log without bodies. Either two clients
-// take turns faster than any heartbeat, or one writes when, and only when, the other has just written on its timer.
+// detectFightByTiming looks for a fight from the times of the writes alone, for an audit log without bodies. One sign is two clients
+// that alternate more than about once a second. The other is a client that writes right after each periodic write of another client,
+// and at no other time.
 func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proof {
 	byClient := map[string]int{}
 	for _, pw := range writes {
@@ -191,8 +193,8 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 			found = p
 		}
 	}
-	// Count, over all objects, how often one client seems to react to the other. Two heartbeats with the same period
-	// look like that on some objects by chance, but a fight does on all of them.
+	// Keep a score, across all objects, of how often one client writes right after the other. Two unrelated heartbeats with the same
+	// period do so on a few objects by chance, but two clients that fight do so on every object.
 	if len(runs) > 2*fewTurns && isSteady(gapsOf(alternateRunStarts(runs))) && periodOf(alternateRunStarts(runs)) >= shortLifetime/2 {
 		both := clientPair{o.cluster, o.resource, clients[0], clients[1]}
 		clearIfFull(j.reactionScores)
@@ -205,16 +207,16 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 	return found
 }
 
-// clientPair is two clients that take turns to write the objects of a resource. Judge.reactionScores counts the times
-// that one seemed to react to the other, minus the times that it did not.
+// clientPair is the key of Judge.reactionScores: two clients that both write the objects of one resource. Their score rises when one
+// client seems to react to the other's writes, and falls when it does not. A low score suggests two unrelated heartbeats.
 type clientPair struct {
 	cluster       string
 	resource      schema.GroupResource
 	first, second string
 }
 
-// alternateRunStarts returns the first write of every second run. Two clients' runs alternate, so
-// these are all by one client.
+// alternateRunStarts returns the first write of runs 0, 2, 4 and so on, where a run is a stretch of consecutive writes by one client.
+// Two clients alternate, so the returned writes are all by the same client.
 func alternateRunStarts(runs [][]*pastWrite) (firsts []*pastWrite) {
 	for i := 0; i < len(runs); i += 2 {
 		firsts = append(firsts, runs[i][0])
@@ -241,7 +243,8 @@ func detectFollower(runs [][]*pastWrite, follower string, full bool) *proof {
 		p.evidence, p.doubt = "they take turns faster than any heartbeat", doubtIf(len(turns) < manyTurns && (!full || len(turns) < someTurns), tooFewTurns)
 		return p
 	}
-	// Two heartbeats with the same period also alternate, so the second write must follow too soon to be chance.
+	// soon is how quickly one client's write must follow the other's to count as a reaction. It is a small part of the period, because
+	// two unrelated heartbeats with the same period also alternate.
 	soon := min(maxReactionTime, max(period/20, min(250*time.Millisecond, period/4)))
 	if last.answer[0].isScale {
 		soon = max(soon, min(hpaReactionTime, period/4))
@@ -250,7 +253,8 @@ func detectFollower(runs [][]*pastWrite, follower string, full bool) *proof {
 		return nil
 	}
 	if !nearlyAll(turns, func(t turn) bool { return lastOf(t.answer).at.Sub(t.lead[0].at) <= soon }) {
-		// Two controllers that fight over many objects each wait in their own queue, so neither answers at once.
+		// The second client does not react at once, but this may still be a fight. When two controllers fight over many objects, each
+		// object waits its turn in both work queues.
 		delay := median(mapSlice(turns, func(t turn) time.Duration { return t.answer[0].at.Sub(t.lead[0].at) }))
 		if len(turns) < manyTurns || len(p.writes) > len(runs)+len(runs)/10 || period > time.Minute || 5*delay < period || 5*delay > 4*period {
 			return nil

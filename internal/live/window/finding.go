@@ -34,8 +34,8 @@ var builtInKinds = sync.OnceValue(func() map[schema.GroupResource]string {
 
 func builtInKind(r schema.GroupResource) string { return builtInKinds()[r] }
 
-// kindOf returns a resource's kind, or the resource's own name if that is unknown. A log
-// without bodies never gives a custom resource's kind.
+// kindOf returns a resource's kind, such as "Widget". If the kind is unknown it returns the resource name, such as "widgets". That
+// happens for a custom resource in an audit log without bodies.
 func (j *Judge) kindOf(r schema.GroupResource) string {
 	if kind := cmp.Or(j.resource(r).kind, builtInKind(r)); kind != "" {
 		return kind
@@ -79,7 +79,8 @@ func (j *Judge) findingOf(o *objectHistory, p *proof) *judge.Finding {
 	case p.findingType == reports.Stuck:
 		f.Blame(f.Cycle[0])
 	case p.findingType == reports.Churn && len(p.cycle) == 2 && p.count == 0 && periodOf(p.cycle) < hotLoopInterval:
-		f.Cycle[0].Pass, f.Cycle[1].Pass = 1, 1 // mark them as one reconcile, since they are too close together for two
+		// The two writes are so close together that one reconcile must have made both, so give them the same reconcile number.
+		f.Cycle[0].Pass, f.Cycle[1].Pass = 1, 1
 	case p.parent != nil:
 		if f.Start = j.triggeringWrite(p.parent); f.Start != nil {
 			f.Origin = f.Start.Origin
@@ -92,8 +93,8 @@ func compareEntries(a, b *judge.Entry) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Actor.Name, b.Actor.Name))
 }
 
-// explainRecreate adds to a recreate loop's finding the fields that differ from one create to the next, and other
-// writers' edits of the object. It adds neither if admission is the likelier cause.
+// explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ between creates, and
+// any updates by other clients. It leaves both out if an admission plugin changes the object, since that is the likelier cause.
 func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	last := lastOf(p.lifetimes)
 	if !last.isDeletedByOtherClient() && last.delete.by.Client != "" {
@@ -142,8 +143,8 @@ func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
 	return j.toEntry(parent.key, latest, false)
 }
 
-// toEntry converts a write to the form that package judge reports on. An object whose body is
-// unknown has only its name.
+// toEntry converts a write to a judge.Entry, from which reports are built. If the write's JSON is unknown, the entry identifies the
+// object but has none of its fields.
 func (j *Judge) toEntry(k key, pw *pastWrite, noOp bool) *judge.Entry {
 	d := pw.bodies
 	if d == nil {
@@ -199,7 +200,8 @@ func (j *Judge) toEntry(k key, pw *pastWrite, noOp bool) *judge.Entry {
 	return &judge.Entry{Write: w}
 }
 
-// requestedObject returns the whole object that a request wanted, or nil.
+// requestedObject returns the whole object as the client wanted it: the body of a create or update, or the result of applying a patch.
+// It returns nil if that cannot be worked out.
 func (d *writeBodies) requestedObject(pw *pastWrite) []byte {
 	switch {
 	case pw.verb == trace.Delete || pw.verb == trace.Apply || pw.isScale || d.Request == nil:
@@ -209,13 +211,13 @@ func (d *writeBodies) requestedObject(pw *pastWrite) []byte {
 	case d.before == nil:
 		return nil
 	case rawjson.IsObject(d.Request):
-		patched, _ := jsonpatch.MergePatch(d.before, d.Request) // it is nil if the patch does not fit
+		patched, _ := jsonpatch.MergePatch(d.before, d.Request) // nil if the patch cannot be applied
 		return patched
 	}
 	return applyJSONPatch(d.before, d.Request)
 }
 
-// applyJSONPatch applies a JSON Patch, or returns nil.
+// applyJSONPatch returns the object with a JSON Patch applied, or nil if the patch cannot be applied.
 func applyJSONPatch(object, patch []byte) []byte {
 	operations, err := jsonpatch.DecodePatch(patch)
 	if err != nil || object == nil {

@@ -14,13 +14,14 @@ func (j *Judge) observeNoOp(o *objectHistory, pw *pastWrite) {
 	if pw.by.isStock() {
 		return
 	}
-	// Working out what a request asks for is costly, so look only when the count reaches a power of two.
+	// Checking is costly, since it compares the request with the stored object. So check at the 5th no-op write, and then only at the
+	// 16th, 32nd, 64th and so on.
 	if o.noOps.add(pw); o.noOps.count == fewTurns || o.noOps.count >= someTurns && o.noOps.count&(o.noOps.count-1) == 0 {
 		j.applyRules(o, func() *proof { return j.detectFutileWrites(o) })
 	}
 }
 
-// detectFutileWrites proves that a writer keeps asking for a change that is never stored.
+// detectFutileWrites looks for evidence that a writer keeps asking for a change that is never stored.
 func (j *Judge) detectFutileWrites(o *objectHistory) *proof {
 	if len(o.noOps.writes) < fewTurns {
 		return j.detectFutilePatches(o)
@@ -52,8 +53,8 @@ func (j *Judge) detectFutileWrites(o *objectHistory) *proof {
 	return p
 }
 
-// unstoredPaths returns the fields that a write means to change. A field that it merely leaves out counts only if a
-// webhook puts it back, since that is how programs send a field that they leave to Kubernetes.
+// unstoredPaths returns the fields that a no-op write tried to change. A field that the request merely omits is usually not one of
+// them, since clients omit fields in order to get the default. It counts only if a webhook put the field back.
 func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (paths []string) {
 	e := j.toEntry(o.key, pw, true)
 	custom := builtInKind(o.resource) == ""
@@ -66,8 +67,8 @@ func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (pa
 			intended = true
 		case c.Path.Under("metadata"):
 		case pw.verb == trace.Patch:
-			// Judge only a custom resource's patch, and not its lists: the server normalises a
-			// built-in kind's values, and merges its lists.
+			// A patch counts as asking for a change only on a custom resource, and only outside lists. For a built-in kind the server
+			// normalises values and merges lists, so a patch may differ from the stored object and still mean the same.
 			intended = custom && (c.New != nil && !isList || c.New == nil && !slices.ContainsFunc(c.Path, func(s fieldpath.Step) bool { return s.InList }))
 		default:
 			intended = !isList && !fieldpath.Empty(c.New) && c.New != int64(0) && c.New != false
@@ -79,9 +80,9 @@ func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (pa
 	return paths
 }
 
-// detectFutilePatches recognises futile patches in a log without bodies. Kubernetes updates a
-// workload's status after each change to its spec. So patches that a webhook always
-// mutates, and that no status update follows, store nothing.
+// detectFutilePatches looks for patches to a workload, such as a Deployment, that a webhook keeps cancelling. It needs no bodies in
+// the audit log: Kubernetes updates a workload's status after every spec change, so a mutated patch that no status update follows has
+// stored nothing.
 func (j *Judge) detectFutilePatches(o *objectHistory) *proof {
 	if o.resource.Group != "apps" || !j.resource(o.resource).hasStatus || len(o.updates.writes) < someTurns {
 		return nil

@@ -12,13 +12,15 @@ import (
 )
 
 const (
-	// A leak is proven by this many objects created at a steady pace, or by minLeakedInBurst created without a pause.
+	// Fewer than minLeakedObjects similar objects are never reported as a leak. From minLeakedInBurst objects on, they need to have
+	// been piling up for only a minute.
 	minLeakedObjects, minLeakedInBurst = 250, 2400
-	// maxPossibleLeaks limits how many possible leaks are tracked in one collection.
+	// maxPossibleLeaks limits how many suspected leaks are tracked for one resource in one namespace.
 	maxPossibleLeaks = 16
 )
 
-// isRevision reports whether Kubernetes makes one object of a resource for each template that its owner has had.
+// isRevision reports whether the resource is ReplicaSets or ControllerRevisions, of which Kubernetes creates one for each version of a
+// workload's Pod template.
 func isRevision(r schema.GroupResource) bool {
 	return r.Group == "apps" && (r.Resource == "replicasets" || r.Resource == "controllerrevisions")
 }
@@ -28,7 +30,7 @@ func isRevision(r schema.GroupResource) bool {
 type revisionSeries struct {
 	writeLog
 	contentHash uint64
-	// collision is the last create that was refused since the name was taken.
+	// collision is the latest create that failed with AlreadyExists, which Kubernetes treats as a collision of template hashes.
 	collision *pastWrite
 }
 
@@ -53,8 +55,8 @@ func (j *Judge) observeRevision(o *objectHistory, pw *pastWrite) {
 	j.updateMemoryUsage(group)
 }
 
-// detectHashCollisions proves that Kubernetes keeps creating ReplicaSets or ControllerRevisions for one Pod template,
-// because none that it has stored matches the template.
+// detectHashCollisions looks for a workload that keeps getting new ReplicaSets or ControllerRevisions for the same Pod template. That
+// happens when the stored copy never equals the template, as when a webhook mutates it.
 func (j *Judge) detectHashCollisions(group *objectHistory) *proof {
 	r := group.revisions
 	if r == nil || len(r.writes) < someTurns {
@@ -76,7 +78,8 @@ func (j *Judge) detectHashCollisions(group *objectHistory) *proof {
 	return p
 }
 
-// possibleLeak is the similar objects that one client has created in a collection since any of them was deleted.
+// possibleLeak tracks a suspected leak: similar objects that one client keeps creating in a namespace. It is discarded as soon as one
+// of the objects is deleted.
 type possibleLeak struct {
 	writeLog
 	client, namePrefix string
@@ -100,21 +103,22 @@ func (c *createTracker) trackLeak(pw *pastWrite, prefix string, content uint64) 
 	if p.count == 0 || p.contentHash != content {
 		*p = possibleLeak{client: pw.by.Client, namePrefix: prefix, contentHash: content, since: pw.at}
 	}
-	copied := *pw // copy it, since objectHistory.current shares the original and drops its bodies at another time
+	// Store a copy. The object's own history holds pw too, and either holder may clear pw.bodies while the other still needs it.
+	copied := *pw
 	p.add(&copied)
 }
 
-// dropLeaksFor forgets the possible leaks that a deleted object may belong to.
+// dropLeaksFor discards the suspected leaks that a deleted object may be part of, since the deletion shows that something cleans up.
 func (c *createTracker) dropLeaksFor(name string, l *lifetime) {
 	c.possibleLeaks = slices.DeleteFunc(c.possibleLeaks, func(p *possibleLeak) bool {
 		return strings.HasPrefix(name, p.namePrefix) && (l.create == nil || l.create.by.Client == p.client)
 	})
 }
 
-// detectLeak proves that similar objects pile up, and are still being created when the log or the watch ends.
+// detectLeak looks for evidence that similar objects pile up, and are still being created when the log or the watch ends.
 func (j *Judge) detectLeak(o *objectHistory, p *possibleLeak) *proof {
 	period, lasted := periodOf(p.writes), p.lastTime().Sub(p.since)
-	// A request to an aggregated API may look like a create, and store nothing.
+	// A POST to an aggregated API is logged as a create even if it stores nothing. So require some sign that the objects exist.
 	stores := builtInKind(o.resource) != "" || j.resource(o.resource).stored || lastOf(p.writes).hasObject()
 	if p.count < minLeakedObjects || !stores || j.now.Sub(p.lastTime()) > 3*period+burstIdleTimeout || !areNearMedian(gapsOf(p.writes), 2) && period > hotLoopInterval {
 		return nil
@@ -139,7 +143,7 @@ func (j *Judge) runsToCompletion(o *objectHistory, p *possibleLeak) bool {
 
 func (pw *pastWrite) hasObject() bool { return pw.bodies != nil && versionOf(pw.bodies.after) != "" }
 
-// detectRepeatedItem proves that a list keeps gaining an item that it already has.
+// detectRepeatedItem looks for evidence that a list keeps gaining an item that it already has.
 func detectRepeatedItem(l *writeLog) *proof {
 	adding := filter(l.writes, func(pw *pastWrite) bool {
 		return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.addsDuplicate })

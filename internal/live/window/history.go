@@ -10,42 +10,45 @@ import (
 )
 
 const (
-	// A writeLog keeps maxKeptWrites writes, and the bodies of only the last maxKeptBodies, which a report shows.
+	// A writeLog keeps an object's last maxKeptWrites writes. Only the last maxKeptBodies of them keep their JSON, which is needed to
+	// show them in a report.
 	maxKeptWrites, maxKeptBodies = 64, 6
-	// Once a writeLog is long, it is checked for loops only once in this many writes.
+	// checkEvery saves time on an object that is written often: after its first few dozen writes, it is checked for loops only at
+	// every checkEvery-th write.
 	checkEvery = 8
 )
 
-// objectHistory is the history of one object name, or of a group: the objects with generated names that one owner
-// has.
+// objectHistory holds the recent writes to one object name, across deletes and recreates. It may instead cover all of one owner's
+// objects with generated names, such as "web-*".
 type objectHistory struct {
 	key
 	lastSeen time.Time
-	// body is the object as last seen. bodyFromRequests is whether it was inferred from requests, because the log has
-	// no responses.
+	// body is the object's JSON as last seen. bodyFromRequests is whether that JSON was pieced together from request bodies, because
+	// the audit log has no responses.
 	body             []byte
 	bodyFromRequests bool
 	owner            ownerRef
-	// current is the object's latest lifetime, and lifetimes are those that have ended.
+	// A lifetime runs from an object's create to its delete. current is the latest one for this name, and lifetimes are those that
+	// have ended.
 	current   *lifetime
 	lifetimes []*lifetime
-	// shortLivedSince is the time since which every object of this name has been deleted within seconds
-	// (maxReactionTime) of its create, and recreated as quickly.
+	// shortLivedSince is when the current series of rapid recreates began. In such a series, each object is deleted within
+	// maxReactionTime of its create, and replaced just as quickly.
 	shortLivedSince time.Time
-	// updates has the writes outside the status subresource, and noOps those that are known to have stored nothing.
-	// Each log begins with a write by someone other than Kubernetes, whose controllers only react.
+	// updates holds the writes outside the status subresource, statusUpdates the writes to it, and noOps the writes that stored
+	// nothing. Writes by Kubernetes' own controllers are left out until another client has written, since they only react to others.
 	updates, statusUpdates, noOps writeLog
 	lastStatusUpdate              time.Time
 	refusals                      []*refusedWrites
-	// creates is set only if this stands for all of a resource's objects in a namespace, and revisions only if it
-	// stands for one owner's ReplicaSets or ControllerRevisions.
+	// creates is set only in the history that covers all of a resource's objects in a namespace. revisions is set only in a history
+	// that covers one owner's ReplicaSets or ControllerRevisions.
 	creates   *createTracker
 	revisions *revisionSeries
 
 	historyBytes, bodyBytes int
 }
 
-// ownerRef is an object's controller, or else its first owner.
+// ownerRef is the kind and name in an object's controller ownerReference, or in its first ownerReference if it has no controller.
 type ownerRef struct{ kind, name string }
 
 func ownerOf(body []byte) ownerRef {
@@ -62,8 +65,8 @@ type pastWrite struct {
 	at   time.Time
 	by   *writer
 	verb trace.Verb
-	// edits are the fields that the write changed. They are known only if editsKnown is set, which takes the object's
-	// bodies before and after the write.
+	// edits are the fields that the write changed. They are valid only if editsKnown is set, which requires the object's JSON from
+	// both before and after the write.
 	edits []fieldEdit
 	// sentVersionHash is a digest of the resourceVersion that an update was based on, or 0.
 	sentVersionHash uint64
@@ -74,7 +77,8 @@ type pastWrite struct {
 	followsConfigChange bool
 	// mutated is whether a webhook changed the object. isScale and isStatus say which subresource the write went to.
 	mutated, isScale, isStatus bool
-	// bodies is kept only for the latest writes, and is dropped from those too when memory is short.
+	// bodies holds the request, and the object's JSON before and after it. To save memory it is set to nil for all but the latest
+	// writes, and for those too when memory is short.
 	bodies *writeBodies
 }
 
@@ -155,8 +159,8 @@ func mapSlice[T, U any](items []T, to func(T) U) []U {
 
 func most[T any](items []T, holds func(T) bool) bool { return 2*count(items, holds) > len(items) }
 
-// nearlyAll reports whether at least nine items in ten pass. That allows for the odd exception, such
-// as a controller's restart.
+// nearlyAll reports whether holds is true for at least 90% of the items. The rest allows for rare exceptions, such as a write that is
+// late because its controller restarted.
 func nearlyAll[T any](items []T, holds func(T) bool) bool {
 	return len(items) > 0 && 10*count(items, holds) >= 9*len(items)
 }

@@ -12,29 +12,29 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// maxKeptLifetimes is how many of the latest create-to-delete lifetimes are judged, for one name or
-// one set of generated names.
+// maxKeptLifetimes is how many of an object's latest create-and-delete cycles are examined for a recreate loop.
 const maxKeptLifetimes = 16
 
 // lifetime follows one object from its create to its delete. Either may have happened outside the observed period.
 type lifetime struct {
 	create, delete *pastWrite
-	// goneAt is when the deletion ended, and replacedAt when the next one was created.
+	// goneAt is when the object finally disappeared, after any finalizers. replacedAt is when its replacement was created.
 	goneAt, replacedAt time.Time
-	// contentHash is a digest of what it was created with, or 0 if that is unknown.
+	// contentHash is a hash of the object as it was created, without its metadata. It is 0 if the audit log has no bodies.
 	contentHash uint64
-	// namePattern is the pattern, such as "web-*", that it shares with its owner's other objects
-	// of generated names, if any.
+	// namePattern is set if the object has an owner and a generated name. It is "web-*" for a Pod named "web-x7k2p".
 	namePattern string
 	owned       bool
 	completion  completion
-	// bound marks a Pod that was scheduled, and kubeletConfirmed one whose kubelet has confirmed its deletion.
+	// bound is whether the object is a Pod that was bound to a Node. kubeletConfirmed is whether a second delete request was seen,
+	// which the kubelet sends once it has stopped the Pod's containers.
 	bound, kubeletConfirmed bool
-	// foreignUpdates holds the first updates by anyone but the object's creator and Kubernetes.
+	// foreignUpdates holds the object's first two updates by a third party: a client that is neither its creator nor a Kubernetes
+	// controller.
 	foreignUpdates []*pastWrite
 }
 
-// isAlive reports whether an object was created in the window, and is not being deleted.
+// isAlive reports whether the object's create has been observed, and no delete since.
 func (l *lifetime) isAlive() bool { return l != nil && l.create != nil && l.delete == nil }
 
 // completion is whether a Pod, a Job or the like had finished or failed when it was deleted.
@@ -48,9 +48,10 @@ const (
 
 // createTracker tracks the creates and deletes of all of a resource's objects in one namespace.
 type createTracker struct {
-	// unnamed are the latest creates with generateName, in a log that does not say which name they got.
+	// unnamed holds the latest creates that used generateName, if the audit log does not show which names the objects got.
 	unnamed []*pastWrite
-	// lastDeleteCollection is the last deletecollection.
+	// lastDeleteCollection is the latest deletecollection request, as sent by DeleteAllOf. Such a request does not name the objects
+	// that it deletes.
 	lastDeleteCollection *pastWrite
 	possibleLeaks        []*possibleLeak
 }
@@ -71,8 +72,8 @@ func (j *Judge) groupHistory(c collection, name string) *objectHistory {
 	return j.historyFor(key{c, name})
 }
 
-// isCreatedBy reports whether a server-side apply recreates a deleted object. GKE's log
-// does not mark that with status 201.
+// isCreatedBy reports whether w is a server-side apply that recreates the deleted object. It has to be inferred, because GKE's audit
+// log does not record status 201 (Created) for such an apply.
 func (o *objectHistory) isCreatedBy(w *Write) bool {
 	return w.Verb == trace.Apply && w.Subresource == "" && w.Object != nil && o.current != nil && o.current.delete != nil &&
 		rawjson.Text(w.Object, "metadata", "deletionTimestamp") == ""
@@ -109,7 +110,7 @@ func (j *Judge) observeCreate(o *objectHistory, pw *pastWrite) {
 		previous = r.lastTime()
 	}
 	j.linkToParentEdit(o, pw, previous, true)
-	// A create in a namespace that is new since the last write is new work, even if it reuses a name.
+	// If the namespace itself was recreated since this name was last used, the create is part of a fresh install and not of a loop.
 	if namespace := j.objects[key{collection{o.cluster, namespaces, ""}, o.namespace}]; o.namespace != "" && namespace != nil && namespace.current.isAlive() && !previous.IsZero() {
 		pw.followsParentEdit = pw.followsParentEdit || namespace.current.create.at.After(previous)
 	}
@@ -134,8 +135,8 @@ func (j *Judge) observeCreate(o *objectHistory, pw *pastWrite) {
 	}
 }
 
-// recordReplacement records a new object as the replacement for the last deleted one whose generated name had the
-// same prefix.
+// recordReplacement pairs a new object with the last deleted object that had the same name prefix, as when Pod web-x7k2p replaces
+// web-9fz4q. It then checks the objects with that prefix for a recreate loop.
 func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.Time) {
 	o.current.namePattern = prefix + "*"
 	group := j.objects[key{o.collection, o.current.namePattern}]
@@ -151,8 +152,9 @@ func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.
 	}
 }
 
-// currentLifetime returns an object's current lifetime. If the log did not show the names that generateName gave, a
-// new name is matched with the earliest recent create that has none yet.
+// currentLifetime returns the record of the object's latest create and delete. An audit log without responses does not show which name
+// a create with generateName got. So a generated name that is seen for the first time is paired with the oldest such create of the
+// last few seconds.
 func (j *Judge) currentLifetime(o *objectHistory) *lifetime {
 	if o.current != nil {
 		return o.current
@@ -222,9 +224,10 @@ func (l *lifetime) dropBodies() {
 // or that a Job has finished.
 func (j *Judge) recordCompletion(o *objectHistory, pw *pastWrite) {
 	if o.current != nil && o.current.delete != nil {
-		o.current.goneAt = pw.at // it still exists, so a finalizer is delaying the deletion
+		o.current.goneAt = pw.at // an update after the delete request shows that a finalizer still holds the object
 	}
-	// The Job controller takes its finalizer off a Pod that has finished. That shows even without bodies.
+	// The Job controller patches a Pod to remove its finalizer once the Pod has finished. So take that patch as a sign that the Job
+	// has finished, which works even if the audit log has no bodies.
 	if o.resource == pods && pw.by.Name == "job-controller" && pw.verb == trace.Patch && o.current.isAlive() {
 		job := j.objects[key{collection{o.cluster, jobs, o.namespace}, strings.TrimSuffix(namePrefixOf(o.name), "-")}]
 		if job != nil && job.current.isAlive() && job.current.create.at.Before(o.current.create.at) {

@@ -14,27 +14,30 @@ import (
 // These limit how many loops are kept, and how many affected objects are tracked for each.
 const maxLoops, maxAffectedObjects = 200, 2000
 
-// proof is the evidence of a loop that one rule has found in one object's history.
+// proof is the evidence of a loop that one detector, such as detectFight, has found in one object's history.
 type proof struct {
 	findingType reports.FindingType
-	// name replaces the object's name if the proof is about many objects, as with "web-*" for a leak.
+	// name, if set, is reported in place of the object's name. It is for evidence about many objects, such as leaked Pods named
+	// "web-*".
 	name  string
 	paths []string
-	// A turn is one repetition of the loop. turns has one write of each turn, writes all that
-	// take part, and cycle those of one turn.
+	// turns holds one write from each repetition of the loop. writes holds every write that is part of the loop. cycle holds the
+	// writes of a single repetition, as an example for the report.
 	turns, writes, cycle []*pastWrite
-	// count and since are the number of repetitions and the time of the first, including those that the history has
-	// dropped. They are zero if the rule does not know them.
+	// count is the total number of repetitions, and since is the time of the first. Both include old repetitions that are no longer in
+	// turns. They are zero if the detector does not know them.
 	count int
 	since time.Time
-	// evidence says what the writes show. doubt, if set, says why that is no proof.
+	// evidence is the report's sentence on why the writes look like a loop. doubt, if set, says why they may be harmless after all,
+	// and makes the result a note and not a finding.
 	evidence, doubt string
 
-	// storedNothing marks writes that stored nothing, and wasted marks writes that did not even ask for a change.
-	// oscillating marks a field that keeps going back to an earlier value.
+	// storedNothing is whether the writes left the stored object unchanged. wasted is whether they also sent just what was already
+	// stored. oscillating is whether a field keeps going back to an earlier value.
 	storedNothing, wasted, oscillating bool
 	lifetimes                          []*lifetime
-	// parent is the owner for which Kubernetes keeps the loop going.
+	// parent is set if the loop's writer is a Kubernetes controller. It is the workload being reconciled, such as the Deployment that
+	// keeps getting new ReplicaSets.
 	parent *objectHistory
 }
 
@@ -44,12 +47,12 @@ type loop struct {
 	// affected lists the objects in the order in which they were found.
 	affected []*affectedObject
 	byKey    map[key]*affectedObject
-	// allowed marks a loop that the user has allowed. It is not reported, but still explains
-	// the loops that it causes.
+	// allowed is whether an allowance covers the loop. Such a loop is not reported, and neither are the loops that it causes. isStatus
+	// is whether the loop writes to the status subresource.
 	allowed, isStatus bool
 	evidence          string
 	finding           *judge.Finding
-	// webhooks are those that are known to change its writes.
+	// webhooks names the mutating webhooks that were seen to change the loop's writes.
 	webhooks []string
 }
 
@@ -86,13 +89,13 @@ func (p *proof) writers() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// signature identifies a loop by its type, writers and fields, so that the same loop on other
-// objects has the same one.
+// signature returns a key made of the loop's type, resource, writers and fields. It leaves out the object's name, so that the same
+// loop on many objects becomes one finding.
 func (p *proof) signature(o *objectHistory) string {
 	return fmt.Sprint(o.cluster, p.findingType, o.resource, p.writers(), mapSlice(p.paths, fieldpath.WithoutItems), p.doubt)
 }
 
-// record adds a proof to the loop that it belongs to, or starts a new loop.
+// record adds the evidence p to the matching loop in j.loops, or adds a new loop if none matches.
 func (j *Judge) record(o *objectHistory, p *proof) {
 	k := p.key(o)
 	paths, allowed := j.applyAllowances(k, p)
@@ -124,13 +127,14 @@ func (j *Judge) record(o *objectHistory, p *proof) {
 	}
 }
 
-// overlaps reports whether a proof on one of a loop's objects may be the same loop, seen at another time.
+// overlaps reports whether p, new evidence on an object that l already affects, may describe the same loop. It must have l's writer
+// and, if both list fields, one of l's fields.
 func (l *loop) overlaps(p *proof) bool {
 	shares := slices.ContainsFunc(p.cycle, func(pw *pastWrite) bool { return pw.by.Actor == l.finding.Origin.Actor })
 	return shares && (len(p.paths) == 0 || len(l.finding.Paths) == 0 || slices.ContainsFunc(p.paths, func(path string) bool { return slices.Contains(l.finding.Paths, path) }))
 }
 
-// applyAllowances returns the fields that no allowance covers, and whether the whole proof is covered.
+// applyAllowances returns the looping fields that no allowance covers, and whether the allowances cover the whole loop.
 func (j *Judge) applyAllowances(k key, p *proof) (paths []string, allowed bool) {
 	covered := func(field string) bool {
 		at := slices.IndexFunc(j.config.Allow, func(a judge.Allowance) bool { return a.Matches(p.findingType, j.traceKey(k), field) })
@@ -146,7 +150,7 @@ func (j *Judge) applyAllowances(k key, p *proof) (paths []string, allowed bool) 
 	return paths, len(paths) == 0
 }
 
-// describe says in one clause who does what.
+// describe returns a one-line summary of a loop, of the form "<writer> keeps changing <object>".
 func (j *Judge) describe(k key, p *proof) string {
 	object, writers := j.traceKey(k).String(), strings.Join(p.writers(), " and ")
 	switch p.findingType {
@@ -178,7 +182,7 @@ func webhooksOf(writes []*pastWrite) (names []string) {
 	return names
 }
 
-// causes reports whether another loop goes on only because this one does.
+// causes reports whether other is only a side effect of l, as when Pods are recreated because their Deployment keeps changing.
 func (l *loop) causes(other *loop) bool {
 	const compared = 20
 	return slices.ContainsFunc(l.affected[:min(len(l.affected), compared)], func(root *affectedObject) bool {

@@ -7,19 +7,22 @@ import (
 )
 
 const (
-	// defaultMemoryLimit is roughly how many bytes the histories may take, and the bodies as much again.
+	// defaultMemoryLimit is roughly how many bytes the records of past writes may take. The JSON bodies kept with them have a separate
+	// limit of the same size.
 	defaultMemoryLimit = 64 << 20
 	// These are roughly the bytes of memory that an objectHistory, a pastWrite, a fieldEdit and a writeBodies take,
 	// not counting the JSON that they point to.
 	objectSize, writeSize, editSize, writeBodiesSize = 700, 112, 96, 600
-	// maxTableEntries bounds each table that is kept beside the histories, such as that of writers.
+	// maxTableEntries limits the size of each of the Judge's lookup maps, such as Judge.writers.
 	maxTableEntries = 1 << 14
 )
 
-// memoryUsage estimates how many bytes the histories and the bodies take.
+// memoryUsage estimates the bytes taken by the records of past writes (histories), and by the JSON kept with them (bodies). limit
+// applies to each separately.
 type memoryUsage struct {
 	limit, histories, bodies int
-	// evicted counts the objects that were dropped while they were still being written again and again.
+	// evicted counts the repeatedly written objects whose history was dropped to save memory. If there are any, the report warns that
+	// a loop may have been missed.
 	evicted int
 }
 
@@ -40,7 +43,7 @@ func (o *objectHistory) logs() []*writeLog {
 	return logs
 }
 
-// forEachWithBodies yields the writes that may still have their bodies.
+// forEachWithBodies calls yield for each of the object's writes that is recent enough to still hold its JSON.
 func (o *objectHistory) forEachWithBodies(yield func(*pastWrite)) {
 	for _, l := range o.logs() {
 		for _, pw := range tail(l.writes, maxKeptBodies) {
@@ -77,8 +80,8 @@ func (o *objectHistory) hasRepeatedWrites() bool {
 	return len(o.lifetimes) > 1 || slices.ContainsFunc(o.logs(), func(l *writeLog) bool { return l.count > 2 })
 }
 
-// evictIfFull drops bodies, or whole histories, once they take too much memory. Objects that were
-// written only once or twice go first, so that short-lived Pods do not push a slow loop out.
+// evictIfFull frees memory once a limit is exceeded, by dropping objects' JSON or their whole histories. Objects that were written
+// only once or twice are dropped first, so that many short-lived Pods do not evict the history of a slow loop.
 func (j *Judge) evictIfFull() {
 	m := &j.memory
 	if m.histories <= m.limit && m.bodies <= m.limit {

@@ -6,11 +6,10 @@ import (
 	"time"
 )
 
-// recentEdits holds the latest edits of objects. A write that follows an edit of its object's parent
-// reacts to a new input, as in a rollout, and so is not evidence of a loop.
+// recentEdits remembers which objects were changed in the last few seconds. It is used to recognise a write that only passes on a
+// change to a parent object, such as a Deployment update after a user edits the custom resource. Such a write is no sign of a loop.
 type recentEdits struct {
-	// older is the previous contents of recent. Anything before that is dropped, since only
-	// the last few seconds are looked up.
+	// New edits go into recent. Every few seconds recent becomes older, and the previous older is discarded.
 	recent, older map[namespacedName][]objectEdit
 	since         time.Time
 }
@@ -20,11 +19,12 @@ type namespacedName struct{ cluster, namespace, name string }
 type objectEdit struct {
 	at time.Time
 	editSource
-	// root is the first write in the chain of reactions that led to this edit.
+	// root is the object and client of the write that set off this edit, directly or through other objects. If nothing set it off,
+	// root is the edit's own object and client.
 	root editSource
 	kind string
-	// stock marks an edit by one of Kubernetes' controllers. A watch cannot tell them apart, since
-	// they share a field manager.
+	// stock is whether one of Kubernetes' own controllers made the edit. In a watch those all look like one client, because they share
+	// the field manager kube-controller-manager.
 	stock bool
 }
 
@@ -42,15 +42,15 @@ func (edits *recentEdits) expire(now time.Time) {
 	}
 }
 
-// linkToParentEdit decides whether a write reacts to an edit of its parent, and records it as a
-// possible input of later writes. An edit explains only the first write after it.
-// previous is the time of the object's last write.
+// linkToParentEdit sets pw.followsParentEdit if the object's parent, such as its owner, was edited just before this write. The edit
+// must be later than previous, the time of the object's last write. If isInput is set, this write is remembered too, since it may
+// explain writes to the object's own children.
 func (j *Judge) linkToParentEdit(o *objectHistory, pw *pastWrite, previous time.Time, isInput bool) {
 	edit := objectEdit{at: pw.at, editSource: editSource{o.key, pw.by.Client}, kind: j.resource(o.resource).kind, stock: pw.by.isStock()}
 	edit.root = edit.editSource
 	if parent, ok := j.recentEdits.latestParentEdit(o, edit); ok {
-		// The write reacts to an input only if someone else began the chain. If this same write
-		// did, it is a loop through several objects.
+		// The parent's edit explains this write only if something else set that edit off. If this client's earlier write to this same
+		// object did, the two objects form a loop.
 		edit.root, pw.followsParentEdit = parent.root, parent.root != edit.editSource && parent.at.After(previous)
 	}
 	// Writes to any Secret or ConfigMap of a namespace are recorded under the empty name.
@@ -60,8 +60,8 @@ func (j *Judge) linkToParentEdit(o *objectHistory, pw *pastWrite, previous time.
 	} else {
 		pw.followsConfigChange = len(j.recentEdits.recent[configuration])+len(j.recentEdits.older[configuration]) > 0
 	}
-	// Endpoints are never an input: they have their Service's name and change with
-	// its Pods, so they would excuse any loop of those Pods.
+	// Never treat Endpoints as a parent. Endpoints "web" would match Pods "web-*" by name, and change whenever those Pods do, so a
+	// loop of the Pods would always look like a reaction to an edit.
 	if !isInput || o.name == "" || o.resource == endpoints {
 		return
 	}
@@ -70,8 +70,8 @@ func (j *Judge) linkToParentEdit(o *objectHistory, pw *pastWrite, previous time.
 	j.recentEdits.recent[name] = append(others, edit)
 }
 
-// latestParentEdit returns the latest edit of an object's parent. That is its owner where
-// that is known, and otherwise any object that it is named after.
+// latestParentEdit returns the latest edit of the object's parent in the last few seconds. The parent is the object's owner. If no
+// owner is known, it is any object whose name is a prefix of this object's, such as "web" for "web-config".
 func (edits *recentEdits) latestParentEdit(o *objectHistory, edit objectEdit) (found objectEdit, ok bool) {
 	consider := func(name string, isParent func(objectEdit) bool) {
 		for _, namespace := range []string{o.namespace, ""} {
@@ -97,8 +97,8 @@ func (edits *recentEdits) latestParentEdit(o *objectHistory, edit objectEdit) (f
 	return found, ok
 }
 
-// mostFollowParentEdit reports whether at least half of the repetitions react to someone else's edit of a parent
-// object. The rest are then taken to do so too, since their edits may have been missed.
+// mostFollowParentEdit reports whether at least half of the repeated writes came right after another client edited a parent object,
+// such as the owner. Such writes are not a loop. Half is enough, because some edits of the parent may not have been observed.
 func mostFollowParentEdit[T any](turns []T, followsEdit func(T) bool) bool {
 	return 2*count(turns, followsEdit) >= len(turns)
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// This file finds a hot loop over many objects. They wait in one queue, so each is written
-// slowly, but the client never rests: its requests keep the even pace of its rate limit.
-// Requests that come from a timer for each object bunch up, and leave pauses.
+// This file finds a hot loop that is spread over many objects. The objects share one work queue, so each is written only now and then.
+// The sign of the loop is that the client's requests never pause, and are evenly spaced by its rate limiter. A healthy controller with
+// one timer for each object sends its requests in clusters, with pauses between.
 
-// minRequeueAfter is the shortest RequeueAfter that controllers commonly use for each of many objects.
-// Timers that exceed the client's rate limit also keep it busy, but never fire earlier than this.
+// minRequeueAfter is the shortest RequeueAfter that controllers of many objects commonly use. Such timers can saturate a client's rate
+// limit just as a hot loop does, but they cannot rewrite one object more often than this.
 const minRequeueAfter = 5 * time.Second
 
 type streakKey struct {
@@ -26,11 +26,11 @@ type streakKey struct {
 	resource schema.GroupResource
 }
 
-// streak is one writer's requests for one resource since its last pause.
+// streak describes the spacing of one client's writes to one resource, such as all Deployments, since the client last paused.
 type streak struct {
 	since, last time.Time
-	// gap is the usual time between two requests. exactShare and nearShare are the shares of the latest gaps that are
-	// within a quarter of it, and within a factor of two.
+	// gap is a moving average of the time between two requests. exactShare is the fraction of recent intervals that were within 25% of
+	// gap, and nearShare is the fraction that were within a factor of two.
 	gap                   time.Duration
 	exactShare, nearShare float64
 }
@@ -54,7 +54,7 @@ func (j *Judge) extendStreak(o *objectHistory, pw *pastWrite) {
 	if s.gap == 0 {
 		s.gap, s.exactShare, s.nearShare = gap, 1, 1
 	}
-	const averagedGaps = 32 // the averages cover about this many gaps
+	const averagedGaps = 32 // the moving averages cover about this many intervals between requests
 	share := func(old, factor float64) float64 {
 		if old -= old / averagedGaps; isWithinFactor(gap, s.gap, factor) {
 			old += 1.0 / averagedGaps
@@ -67,21 +67,22 @@ func (j *Judge) extendStreak(o *objectHistory, pw *pastWrite) {
 	s.gap += (gap - s.gap) / averagedGaps
 }
 
-// isRateLimited reports whether the requests are spaced too evenly to come from one timer for
-// each object, with the given period. A rate limiter spaces them exactly. A client that
-// only waits for each response is less even, so more objects are needed.
+// isRateLimited reports whether the client is sending as fast as it can, given that it rewrites each object once per period. The sign
+// is that its requests are too evenly spaced to come from a timer for each object. Near-exact spacing, as from a rate limiter, is
+// convincing with about 5 objects. Rougher spacing, as from waiting for each response, needs 50.
 func (s *streak) isRateLimited(period time.Duration) bool {
 	const even, few, many = 0.85, 4.5, 50
 	objects := float64(period) / float64(s.gap)
 	return s.gap > 0 && s.gap <= 2*hotLoopInterval && (s.exactShare >= even && objects >= few || s.nearShare >= even && objects >= many)
 }
 
-// isDefaultLimit recognises client-go's five requests a second, and controller-runtime's twenty.
+// isDefaultLimit reports whether the requests come at a default client rate limit: client-go's 5 a second, or controller-runtime's 20.
 func (s *streak) isDefaultLimit() bool {
 	return isWithinFactor(s.gap, time.Second/5, 1.03) || isWithinFactor(s.gap, time.Second/20, 1.03)
 }
 
-// detectRateLimitedLoop proves that an object is one of many that a client rewrites in turn, as fast as it can.
+// detectRateLimitedLoop looks for a hot loop spread over many objects, including o: a client rewrites them one after another, as fast
+// as its rate limit allows.
 func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	last := lastOf(l.writes)
 	s := j.streaks[streakKey{last.by, o.cluster, o.resource}]
@@ -103,7 +104,8 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: tail(writes, 1)}
 	p.evidence = fmt.Sprintf("its writer goes round many objects without a pause, %.0f times a second, as a rate limit makes a hot loop do", float64(time.Second)/float64(s.gap))
 
-	// Look at the changed fields, which may show progress, or that this is no heartbeat.
+	// Use the changed fields to decide how much evidence is needed. A counter may be real progress. A change outside the status, or to
+	// a lastTransitionTime, cannot be a heartbeat.
 	needed, isHeartbeat, progresses := 2*manyTurns, true, false
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
@@ -113,7 +115,8 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 		}
 		switch p.paths, needed = append(p.paths, path), min(needed, manyTurns); {
 		case oscillates(changes) && !replicaFieldPattern.MatchString(path) && !last.isScale:
-			// Require about one change in each turn. Two would be a condition that each reconcile sets and then clears.
+			// Treat the flipping field as strong evidence only if it changes about once per reconcile. If it changes twice, it may be
+			// a condition such as Reconciling, which each reconcile sets and then clears.
 			if len(changes) <= len(turns) && 10*len(changes) >= 9*len(turns) {
 				needed, p.oscillating, p.cycle = someTurns, true, tail(writes, 2)
 			}
@@ -123,7 +126,8 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 			isHeartbeat = false
 		}
 	}
-	// Timers that are staggered on purpose are evenly spaced too, but their period is a round number.
+	// A healthy controller that spreads its objects' timers out also sends evenly spaced requests. It can be recognised because each
+	// object is then rewritten at a round interval, such as 30 s.
 	staggered := isWithinFactor(period, period.Round(time.Second), 1.01) && !s.isDefaultLimit()
 	if period > minRequeueAfter*101/100 {
 		staggered = isHeartbeat || isWithinFactor(period, period.Round(minRequeueAfter), 1.01)

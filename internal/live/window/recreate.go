@@ -9,13 +9,16 @@ import (
 )
 
 const (
-	// shortLifetime is a lifetime too short for an object that is created on a schedule.
+	// An object that is deleted within shortLifetime of its create is too short-lived to be normal scheduled work.
 	shortLifetime = 10 * time.Second
-	// An object that runs nothing, and is replaced less often than this, may be a credential that is renewed.
+	// If a Secret or similar object is replaced at intervals longer than minRotationPeriod, that may be a credential rotation and not
+	// a loop.
 	minRotationPeriod = 15 * time.Minute
-	// Objects with generated names that last longer than this may be workers which each do one job.
+	// Objects with generated names that live longer than minWorkerLifetime may be one-off workers, such as CI runner Pods. Replacing
+	// those is normal.
 	minWorkerLifetime = 2 * time.Minute
-	// maxFiniteWork is how long writes must go on without a pause before they are no longer taken for finite work.
+	// maxFiniteWork is how long legitimate work, such as a large rollout, is assumed to write without a pause. Writes that go on for
+	// longer may be a loop.
 	maxFiniteWork = 10 * time.Minute
 )
 
@@ -29,8 +32,8 @@ func (l *lifetime) isReplacedSoon() bool {
 
 func (l *lifetime) isReplacedAtOnce() bool { return l.replacedAt.Sub(l.goneAt) <= maxReactionTime }
 
-// hasFinished reports whether the object had finished its work when it was deleted. Without bodies
-// it goes by the kubelet, which confirms the deletion only of a Pod that still runs.
+// hasFinished reports whether the object, such as a Pod or Job, had completed or failed when it was deleted. If the audit log has no
+// bodies, a scheduled Pod counts as finished when no second delete follows: the kubelet sends one only for a running Pod.
 func (l *lifetime) hasFinished() bool {
 	return l.completion != unfinished || l.contentHash == 0 && l.bound && !l.kubeletConfirmed
 }
@@ -45,7 +48,7 @@ func (l *lifetime) hasExpired() bool {
 	return l.delete.by.Name == "ttl-after-finished-controller" || l.delete.by.Name == "pod-garbage-collector"
 }
 
-// detectRecreate proves that an object is deleted and replaced by an equal one
+// detectRecreate looks for evidence that an object is deleted and replaced by an equal one
 // again and again, under one name or under generated ones.
 func (j *Judge) detectRecreate(o *objectHistory) *proof {
 	lifetimes := tail(filter(o.lifetimes, func(l *lifetime) bool { return !l.replacedAt.IsZero() }), maxKeptLifetimes)
@@ -58,9 +61,9 @@ func (j *Judge) detectRecreate(o *objectHistory) *proof {
 	case periodOf(creates) >= maintenancePeriod, mostFollowParentEdit(lifetimes, func(l *lifetime) bool { return l.create.followsParentEdit || l.delete.followsParentEdit }):
 		return nil
 	case most(lifetimes, func(l *lifetime) bool { return l.create.by.isStock() && l.delete.by.isStock() }):
-		return nil // Kubernetes made both the creates and the deletes, so it is only following a spec
+		return nil // Kubernetes' own controllers both create and delete the objects, as in scaling, which is not a loop
 	case lastOf(lifetimes).create.by.isStock() && contentsDiffer(lifetimes):
-		return nil // Kubernetes creates a different object each time, so the owner's spec keeps changing
+		return nil // a Kubernetes controller creates different contents each time, so these are rollouts of a changing spec
 	}
 	judge := o.isRecreateLoop
 	if o.isGroup() {
@@ -112,13 +115,14 @@ func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWri
 	enough := len(lifetimes) >= someTurns || !short && len(lifetimes) >= fewTurns
 	switch expired := most(lifetimes, (*lifetime).hasExpired); {
 	case expired || most(lifetimes, (*lifetime).hasFinished):
-		// It is normal to rerun a finished Job or Pod on a schedule. It is a loop only if the deletion
-		// itself triggers the rerun.
+		// It is normal to rerun a finished Job or Pod on a schedule. Report a loop only if an identical one is created right after
+		// each deletion, which shows that the deletion triggers the rerun.
 		rerun := expired || short && (o.resource != pods || most(lifetimes, func(l *lifetime) bool { return l.completion == failed }))
 		return enough && rerun && !newContents && nearlyAll(lifetimes, (*lifetime).isReplacedAtOnce), ""
 	case short && replacedSoon:
 	case short && steady && !newContents && (nearlyAll(lifetimes, (*lifetime).isDeletedByOtherClient) || lastOf(lifetimes).owned):
-		// The owner recreates it only on a timer, and it is deleted again each time.
+		// This is a loop even though the replacement is slow: a controller recreates the object on a timer, and each time it is
+		// deleted within seconds.
 	case !replacedSoon:
 		return false, doubtIf(steady && len(lifetimes) >= someTurns, "a probe does that too")
 	case newContents:
@@ -126,16 +130,16 @@ func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWri
 	case lastOf(lifetimes).contentHash == 0 && o.resource != pods && o.resource.Group != "apps" && periodOf(creates) > minRotationPeriod:
 		return false, doubtIf(steady && enough, "without bodies, a rotation looks the same")
 	case len(lifetimes) >= someTurns && nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < minWorkerLifetime/2 }):
-		// Many lifetimes under a minute prove a loop even if they vary. Longer ones that vary, as in the next case,
-		// suggest an outside cause.
+		// Many objects in a row that each lived under a minute are a loop, however much their ages vary. Only for longer-lived objects
+		// does the next case take varying ages as a sign of an outside cause.
 	case !isSteady(mapSlice(lifetimes, (*lifetime).length)) && len(lifetimes) >= fewTurns:
 		return false, doubtIf(len(lifetimes) >= someTurns, "its pace is uneven, as if outside events set it")
 	}
 	return enough, doubtIf(!enough, tooFewTurns)
 }
 
-// isGroupRecreateLoop is isRecreateLoop for objects with generated names. It needs more evidence, since workers that
-// come and go have such names too.
+// isGroupRecreateLoop reports whether objects with generated names, such as "web-*", are being deleted and replaced in a loop. It
+// needs more evidence than isRecreateLoop, because one-off workers such as CI runner Pods also come and go under such names.
 func (o *objectHistory) isGroupRecreateLoop(lifetimes []*lifetime, creates []*pastWrite) (proven bool, doubt string) {
 	lengths := mapSlice(lifetimes, (*lifetime).length)
 	span := lastOf(creates).at.Sub(creates[0].at)
@@ -151,7 +155,7 @@ func (o *objectHistory) isGroupRecreateLoop(lifetimes []*lifetime, creates []*pa
 		return true, ""
 	}
 	if median(lengths) < minHeartbeatPeriod && lastOf(lifetimes).delete.at.Sub(o.shortLivedSince) >= maxFiniteWork {
-		return true, "" // no worker does a job in under a second
+		return true, "" // objects that live for under a second cannot be doing useful work
 	}
 	return false, "workers that each do one job look the same"
 }

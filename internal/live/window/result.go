@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// A result lists at most this many unproven loops, and this many of the kinds that were written most.
+// A result has notes on at most maxUnprovenLoops suspected loops, and write counts for the maxKinds most written kinds.
 const maxUnprovenLoops, maxKinds = 8, 8
 
 // Result checks every history a last time, and returns the report for the period from start to end. Observe must
@@ -86,7 +86,8 @@ func formatDuration(d time.Duration) string {
 	return text
 }
 
-// runFinalChecks applies every rule once more, since long histories are examined only now and then.
+// runFinalChecks runs every loop detector on every object once more, since Observe does not check after every write. It records the
+// proven loops, and returns those that are only suspected.
 func (j *Judge) runFinalChecks() []*unprovenLoop {
 	objects := slices.SortedFunc(maps.Values(j.objects), func(a, b *objectHistory) int { return compareKeys(a.key, b.key) })
 	var unproven []*unprovenLoop
@@ -115,7 +116,7 @@ func (j *Judge) runFinalChecks() []*unprovenLoop {
 			unproven, bySignature[p.signature(o)] = append(unproven, d), d
 		}
 	}
-	// List what may be a loop before what is only a wasted call.
+	// Put the suspected loops first, and repeated no-op writes last, since those only waste API calls.
 	slices.SortStableFunc(unproven, func(a, b *unprovenLoop) int {
 		return cmp.Or(compareBool(a.why == onlyWastesCalls, b.why == onlyWastesCalls), b.turns-a.turns)
 	})
@@ -198,7 +199,7 @@ func (l *loop) rewriteFinding(f *reports.Finding) {
 		f.Cause.Suspects = append(f.Cause.Suspects, "webhook "+name+" changes what is sent")
 		f.Writers = append(f.Writers, reports.Writer{Role: reports.Admission, Name: "webhook " + name})
 	}
-	// Drop advice that could not name the field, since nothing in the window supports it.
+	// Drop advice that says "the field" without naming one. It is of no use when the observed writes do not show which field changes.
 	if strings.Contains(f.Remedy, "the field") || f.Remedy == "" {
 		f.Remedy = ""
 		if e := l.finding.Cycle[0]; e.Object() != nil && e.Object().GetName() == "" {

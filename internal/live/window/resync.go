@@ -9,16 +9,16 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// This file finds slow churn by one writer. Writing on a timer proves nothing, since correct controllers poll too.
-// The evidence is a value that changes at nearly every poll.
+// This file finds slow loops with a single writer, such as a controller that changes a field at every resync. Writing on a timer is
+// not enough to report, since correct controllers poll too. A value must also change at nearly every poll.
 
 var (
-	// replicaFieldPattern matches the fields that scalers move between a few numbers.
+	// replicaFieldPattern matches replica counts. Autoscalers move these back and forth between a few numbers, which is not a loop.
 	replicaFieldPattern = regexp.MustCompile(`[rR]eplicas?(Count)?$|\.parallelism$`)
 	imageFieldPattern   = regexp.MustCompile(`\.image$`)
 )
 
-// detectResyncFlips proves that a field outside the status keeps switching between a few values, in time
+// detectResyncFlips looks for evidence that a field outside the status keeps switching between a few values, in time
 // with its writer's resync.
 func (j *Judge) detectResyncFlips(o *objectHistory, writes []*pastWrite) (found *proof) {
 	if lastOf(writes).isStatus {
@@ -65,15 +65,16 @@ func haveNoOutsideCause(turns []*pastWrite) bool {
 	return !areScripted(turns) && !mostFollowParentEdit(turns, func(pw *pastWrite) bool { return pw.followsParentEdit })
 }
 
-// setsUniqueValue reports whether a write also sets a field outside the status to a value that
-// no other write has, as a key rotation does.
+// setsUniqueValue reports whether a write sets some field outside the status to a value that no other write has used. That suggests
+// real work, such as a key rotation, even if another field only flips back and forth.
 func setsUniqueValue(pw *pastWrite, byPath map[string][]fieldChange) bool {
 	return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool {
 		return !e.isUnder("status") && count(byPath[e.path], func(c fieldChange) bool { return c.new == e.new }) == 1
 	})
 }
 
-// followsSchedule reports whether a field takes one of its last two values at each run of a CronJob.
+// followsSchedule reports whether a field is set to the same value whenever some CronJob runs. The CronJob then explains why the field
+// keeps flipping.
 func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
 	return slices.ContainsFunc(tail(changes, 2), func(to fieldChange) bool {
 		same := filter(changes, func(c fieldChange) bool { return c.new == to.new })
@@ -81,8 +82,8 @@ func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
 	})
 }
 
-// areRandomOnTicks reports whether changes fall on the ticks of a timer but follow no pattern,
-// as the random order of a map does.
+// areRandomOnTicks reports whether a field changes only at multiples of one interval, but skips some of them at random. That happens
+// when a periodic reconcile builds the value by ranging over a Go map, and sometimes gets the same order twice.
 func areRandomOnTicks(changes []fieldChange) bool {
 	gaps := gapsOf(writesOf(changes))
 	tick := slices.Sorted(slices.Values(gaps))[len(gaps)/4]
@@ -97,8 +98,8 @@ func areRandomOnTicks(changes []fieldChange) bool {
 		!most(changes[:len(gaps)], func(c fieldChange) bool { return areNearMedian(gapsByValue[c.new], 1.25) })
 }
 
-// detectTimedRollouts proves that a Pod template gets a new value on a timer, with no release or new configuration to
-// explain it.
+// detectTimedRollouts looks for a Pod template that changes at regular intervals, with no new image, Secret or ConfigMap to explain
+// the change.
 func detectTimedRollouts(writes []*pastWrite) *proof {
 	writes = filter(writes, func(pw *pastWrite) bool {
 		return !pw.by.isStock() && !pw.followsParentEdit && slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.isUnder("spec.template") })

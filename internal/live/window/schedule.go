@@ -12,8 +12,8 @@ const (
 	maxPodStartup = 20 * time.Second
 )
 
-// cronSchedules holds when each CronJob has run. Its runs are an input that repeats,
-// and controllers which attach volumes or assign addresses follow them.
+// cronSchedules holds each CronJob's last run and its period. Every run makes other controllers write, for example to attach a volume,
+// and those repeated writes must not be reported as loops.
 type cronSchedules map[key]cronSchedule
 
 type cronSchedule struct {
@@ -31,12 +31,13 @@ func (schedules cronSchedules) observe(job key, at time.Time) {
 	schedules[job] = next
 }
 
-// coincideWith reports whether the writes have a CronJob's period, and each comes as one of its runs begins.
+// coincideWith reports whether the writes repeat with the same period as some CronJob, and come just after that CronJob's runs start.
 func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) bool {
 	period := periodOf(turns).Round(time.Minute)
 	for job, s := range schedules {
 		if job.cluster == cluster && period > 0 && s.period == period && nearlyAll(turns, func(pw *pastWrite) bool {
-			// Allow for the CronJob's last run having started late.
+			// Measure how long after a run's start the write came. Count from a few seconds before s.last, since that run may have
+			// started late.
 			return (pw.at.Sub(s.last.Add(-maxReactionTime))%period+period)%period <= maxPodStartup
 		}) {
 			return true
@@ -45,8 +46,8 @@ func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) 
 	return false
 }
 
-// areScripted reports whether the writes come from a command-line tool, and no faster than a schedule
-// runs one. Such a tool does what it is told, and reacts to nothing.
+// areScripted reports whether the writes look like those of a cron script: most come from a tool such as kubectl, about a minute or
+// more apart. A script does not react to the cluster, so its writes are not a loop.
 func areScripted(turns []*pastWrite) bool {
 	return periodOf(slices.SortedFunc(slices.Values(turns), byTime)) >= shortestSchedule && most(turns, func(pw *pastWrite) bool { return pw.by.Tool })
 }

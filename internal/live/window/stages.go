@@ -19,10 +19,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// unknownAdmission stands for the plugins, policies and webhooks that a log or a watch does not name.
+// unknownAdmission is the name to which a report attributes a change made during admission, if the plugin, policy or webhook that made
+// it is unknown.
 const unknownAdmission = "admission"
 
-// serverSetFields lists the fields that Kubernetes itself fills in, by kind, with the stage that does.
+// serverSetFields lists, by kind, the fields that the API server fills in. stage names the part of the server that does so, such as an
+// admission plugin.
 var serverSetFields = []struct {
 	kind, stage string
 	paths       []string
@@ -35,7 +37,8 @@ var serverSetFields = []struct {
 	{"", trace.StageRules, []string{"status", "metadata.namespace", "metadata.name", "metadata.finalizers"}},
 }
 
-// stagesOf attributes each difference between the request and the stored object to a pipeline stage.
+// stagesOf attributes each difference between the request and the stored object to the step in the API server that probably made it,
+// such as a webhook or CRD pruning.
 func stagesOf(w *trace.Write, source *Write, noOp bool) (stages []trace.Stage) {
 	asked := fieldpath.Fields(w.Asked)
 	for _, c := range fieldpath.Significant(fieldpath.Diff(asked, fieldpath.Fields(w.After))) {
@@ -56,8 +59,8 @@ func stageOf(kind string, c fieldpath.Change, source *Write, noOp bool) string {
 			return "webhook " + webhook.Name
 		}
 	}
-	// Recognise the ServiceAccount token's volume and mounts by value. If the Pod has no others, the change is a
-	// whole list, and its path does not name them.
+	// Recognise the ServiceAccount token's volume and mounts by searching the added value for "kube-api-access-". The field path is
+	// not enough: if the Pod had no volumes, the path is just spec.volumes.
 	if added, _ := json.Marshal(c.New); kind == "Pod" && bytes.Contains(added, []byte(`"kube-api-access-`)) {
 		return "ServiceAccount admission"
 	}
@@ -80,7 +83,8 @@ func stageOf(kind string, c fieldpath.Change, source *Write, noOp bool) string {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// patchesPath returns a test of whether a webhook's patch changes a field. It does not tell a list's items apart.
+// patchesPath returns a function that reports whether a webhook's JSON Patch changes the field at path. List indexes are ignored, so a
+// patch to one item matches every item.
 func patchesPath(path fieldpath.Path) func(auditlog.Webhook) bool {
 	type operation struct {
 		Op   string `json:"op"`
@@ -99,7 +103,8 @@ func patchesPath(path fieldpath.Path) func(auditlog.Webhook) bool {
 	}
 }
 
-// withPatches returns an object as its webhooks have left it, for a log that has requests and no responses.
+// withPatches applies the mutating webhooks' patches to a request's object. That approximates the stored object, for an audit log that
+// has requests but no responses.
 func withPatches(object []byte, webhooks []auditlog.Webhook) []byte {
 	for _, webhook := range webhooks {
 		if changed := applyJSONPatch(object, webhook.Patch); changed != nil {
@@ -111,8 +116,9 @@ func withPatches(object []byte, webhooks []auditlog.Webhook) []byte {
 
 var builtInTypes = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 
-// ownedPart returns a newly created object as its creator sent it, or nil. The server works out
-// managedFields before admission, so what admission has added is no manager's.
+// ownedPart reconstructs what a client sent to create an object, by removing the spec fields, labels and annotations that no field
+// manager owns. Admission added those, since the server computes managedFields before admission runs. It returns nil if the object has
+// no managedFields or is not of a built-in kind.
 func ownedPart(object *unstructured.Unstructured) *unstructured.Unstructured {
 	value, err := builtInTypes().ObjectToTyped(object)
 	if err != nil || len(object.GetManagedFields()) == 0 {
@@ -137,7 +143,8 @@ func ownedPart(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: fields}
 }
 
-// dropEmptyLists removes the lists that have lost all their items, which some versions of RemoveItems leave.
+// dropEmptyLists removes empty lists from decoded JSON. Some versions of structured-merge-diff's RemoveItems leave a list behind after
+// removing all its items.
 func dropEmptyLists(value any) {
 	switch value := value.(type) {
 	case []any:
@@ -156,7 +163,7 @@ func dropEmptyLists(value any) {
 
 func decodeAt[T any](body []byte, path ...string) (value T) {
 	if part := rawjson.Get(body, path...); part != nil {
-		_ = json.Unmarshal(part, &value) // what cannot be decoded stays zero
+		_ = json.Unmarshal(part, &value) // on an error, whatever could not be decoded keeps its zero value
 	}
 	return value
 }

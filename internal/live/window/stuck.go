@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// A write is stuck once it has been refused for this long, which is more
-	// than an installation or an upgrade takes.
+	// stuckAfter is how long a write must keep being rejected before it is reported. Rejections during an installation or an upgrade
+	// usually end sooner.
 	stuckAfter = 5 * time.Minute
-	// maxRefusals bounds the writers whose refusals are followed on one object.
+	// maxRefusals limits how many series of rejected writes are tracked for one object. Each client, verb and subresource has its own
+	// series.
 	maxRefusals = 4
 )
 
@@ -60,9 +61,10 @@ func (o *objectHistory) clearRefusals(pw *pastWrite) {
 	o.refusals = slices.DeleteFunc(o.refusals, func(r *refusedWrites) bool { return r.matches(pw) || pw.verb == trace.Delete })
 }
 
-// detectStuck proves that a write is still being refused when the log or the watch ends.
+// detectStuck looks for evidence that a write is still being refused when the log or the watch ends.
 func (j *Judge) detectStuck(r *refusedWrites) *proof {
-	// A retry backs off, so the next is due within twice the longest pause so far.
+	// Report nothing if the client seems to have given up. With exponential backoff, its next retry would have come within twice the
+	// longest pause so far.
 	if r.count < someTurns || lastOf(r.writes).bodies == nil || j.now.Sub(r.lastTime()) > 2*slices.Max(gapsOf(r.writes))+burstIdleTimeout || periodOf(r.writes) >= maintenancePeriod {
 		return nil
 	}

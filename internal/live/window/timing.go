@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	// These are how many repetitions prove a loop: fewTurns if it keeps a steady pace, someTurns if it never pauses,
-	// and manyTurns if its timing is no evidence.
+	// These are how many repetitions it takes to report a loop. The weaker the evidence from timing, the more are needed: fewTurns at
+	// regular intervals, someTurns for writes that never pause, and manyTurns if the timing shows nothing.
 	fewTurns, someTurns, manyTurns = 5, 10, 25
-	// minHeartbeatPeriod is the shortest period of a heartbeat. Package judge uses the same.
+	// minHeartbeatPeriod is the shortest interval at which repeated writes can still be a heartbeat. Package judge uses the same
+	// value.
 	minHeartbeatPeriod = 900 * time.Millisecond
 	// maxReactionTime is how long a controller may take to answer an event.
 	maxReactionTime = 3 * time.Second
-	// Writes that repeat at this interval or more are maintenance and never a loop.
+	// Writes that repeat only every maintenancePeriod, or less often, are taken for routine maintenance and never reported as a loop.
 	maintenancePeriod = 12 * time.Hour
 )
 
@@ -31,12 +32,11 @@ func median(durations []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(durations))[len(durations)/2]
 }
 
-// periodOf is the usual time from one of the writes to the next.
+// periodOf returns the median time between consecutive writes.
 func periodOf(writes []*pastWrite) time.Duration { return median(gapsOf(writes)) }
 
-// isSteady reports whether durations are regular enough to come from a timer
-// or a loop, and not from people or workloads. More of them are allowed a
-// wider spread, since chance is then less likely.
+// isSteady reports whether the durations are similar enough to come from a timer or a loop, and not from people or workloads. A long
+// list may vary more than a short one, because it is less likely to look regular by chance.
 func isSteady(durations []time.Duration) bool {
 	if len(durations) >= someTurns+2 {
 		return areNearMedian(durations, 1.6)

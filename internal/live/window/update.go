@@ -16,16 +16,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// maxEdits bounds the fields that are kept of one write.
+// maxEdits limits how many changed fields are recorded for one write.
 const maxEdits = 16
 
-// fieldEdit is what a write did to one field. Values are digests, and 0 is an absent field.
+// fieldEdit is a write's change to one field. old and new are hashes of the field's values, and 0 means that the field is absent.
 type fieldEdit struct {
 	path     string
 	old, new uint64
 	// reorders marks a list whose items only moved, and addsDuplicate one that gained an item which it already had.
 	reorders, addsDuplicate bool
-	// mayBeProgress marks a number or a list that may be counting towards an end.
+	// mayBeProgress is whether the change could be a step of work that will finish, such as a counter that rises or a list that
+	// shrinks.
 	mayBeProgress bool
 }
 
@@ -87,7 +88,8 @@ func (j *Judge) rulesFor(o *objectHistory, l *writeLog) []func() *proof {
 	}
 }
 
-// updateBody brings the object's body up to date. It reports whether the write came right after the one before.
+// updateBody sets o.body to the object's JSON after the write. It returns false if resourceVersions show that the write was logged out
+// of order, or that an earlier write is missing from the log.
 func (o *objectHistory) updateBody(pw *pastWrite) (inOrder bool) {
 	d := pw.bodies
 	fromRequest := d.Object == nil
@@ -99,12 +101,12 @@ func (o *objectHistory) updateBody(pw *pastWrite) (inOrder bool) {
 	case d.Verb == trace.Update:
 		d.after = d.Request
 	case d.before != nil && o.bodyFromRequests && d.Verb == trace.Patch && rawjson.IsObject(d.Request) && !bytes.ContainsRune(d.Request, '['):
-		// Treat it as a merge patch. The log does not give the type, but without lists a strategic
-		// merge does the same.
+		// Apply the patch as a JSON merge patch. The audit log does not give the patch type, but this patch has no lists, so a
+		// strategic merge patch would give the same result.
 		d.after, _ = jsonpatch.MergePatch(d.before, d.Request)
 	}
 	if !fromRequest && !o.bodyFromRequests && isOlder(d.after, d.before) {
-		return false // the log is in order of arrival, and a later request was stored first
+		return false // this write was logged late, and o.body already holds a newer resourceVersion
 	}
 	inOrder = fromRequest || o.bodyFromRequests || d.SentVersion == "" || pw.isScale || d.SentVersion == versionOf(d.before)
 	if o.body, o.bodyFromRequests = d.after, fromRequest; o.owner.name == "" && d.before == nil {
@@ -113,7 +115,8 @@ func (o *objectHistory) updateBody(pw *pastWrite) (inOrder bool) {
 	return inOrder
 }
 
-// applyScale returns an object with the replicas of a Scale, or nil.
+// applyScale returns the object with spec.replicas taken from a write to its scale subresource. stored and sent are the Scale in the
+// response and in the request. It returns nil if the object or both Scales are unknown.
 func applyScale(object, stored, sent []byte) []byte {
 	if stored == nil {
 		stored = sent
@@ -143,8 +146,9 @@ func isOlder(body, than []byte) bool {
 	return err == nil && version < other
 }
 
-// moveNoOps recognises no-op updates, and moves them to o.noOps. If a successful update is based on the same
-// resourceVersion as an earlier one, the writes since then stored nothing. That works even in a log without bodies.
+// moveNoOps finds updates that stored nothing, and moves them from l to o.noOps. sent is the hash of the resourceVersion in an update
+// that has just succeeded. If an earlier update sent the same resourceVersion, the object has not changed since, so that update and
+// all later ones were no-ops.
 func (o *objectHistory) moveNoOps(l *writeLog, sent uint64) {
 	first := slices.IndexFunc(l.writes, func(pw *pastWrite) bool { return pw.sentVersionHash == sent })
 	if first < 0 {
@@ -164,7 +168,8 @@ func (j *Judge) editsOf(o *objectHistory, pw *pastWrite) (edits []fieldEdit) {
 	}
 	hasStatus := j.resource(o.resource).hasStatus
 	for _, c := range fieldpath.Diff(rawjson.Differing(d.before, d.after, "managedFields")) {
-		// Skip fields that this subresource cannot change. They come from a write that the log leaves out.
+		// Skip status changes in an ordinary write, and other changes in a status write. This request cannot have made them, so they
+		// come from a write that is missing from the audit log.
 		if status := c.Path.Under("status"); !d.Watched && hasStatus && status != pw.isStatus {
 			continue
 		}
@@ -190,7 +195,7 @@ func (j *Judge) editsOf(o *objectHistory, pw *pastWrite) (edits []fieldEdit) {
 	return edits
 }
 
-// haveSameItems reports whether two texts join the same lines, or the same items between commas.
+// haveSameItems reports whether two strings hold the same lines or comma-separated items in any order, as "a,b" and "b,a" do.
 func haveSameItems(a, b string) bool {
 	items := func(text string) []string {
 		parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("\n,;[]{}", r) })

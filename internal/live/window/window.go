@@ -23,16 +23,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// Config says how to judge. Its zero value works.
+// Config holds the options of a Judge. The zero value is valid.
 type Config struct {
 	Allow []judge.Allowance
 	// Strict also reports repeated no-op writes, which only send what is already stored.
 	Strict bool
-	// Found is told of each loop once, when it is proven.
+	// Found, if set, is called once for each loop, with a one-line summary, as soon as the loop is proven.
 	Found func(summary string)
 }
 
-// Judge takes writes in the order of their times. Its memory is bounded. It is not safe for concurrent use.
+// Judge finds loops in the writes that are passed to Observe, which must come in time order. Its memory is bounded. It is not safe for
+// concurrent use.
 type Judge struct {
 	config Config
 	now    time.Time
@@ -48,26 +49,26 @@ type Judge struct {
 	secrets        redact.Secrets
 
 	loops []*loop
-	// droppedProofs counts the proofs that were dropped because there were already maxLoops loops.
+	// droppedProofs counts the times that a new loop was detected but not recorded, because loops already had maxLoops entries.
 	droppedProofs int
-	allowanceUsed []bool // which allowances matched
+	allowanceUsed []bool // for each entry of config.Allow, whether it has matched a loop
 }
 
 // resourceInfo is what the observed writes have shown about one resource.
 type resourceInfo struct {
 	version, kind string
 	writes        int
-	// hasStatus is whether its status was written as a subresource, and
-	// stored whether a request has named one of its objects.
+	// hasStatus is whether a write to the resource's status subresource was seen. stored is whether an update, patch or delete of a
+	// named object succeeded, which shows that the server really stores objects of this resource.
 	hasStatus, stored bool
 }
 
-// writer is the one copy of a Writer that all its writes point to. That saves memory, and
-// gives them a shared counter.
+// writer is an interned Writer: all writes by the same client point to one copy. That saves memory, and gives the client a single
+// newObjectWrites counter.
 type writer struct {
 	Writer
-	// newObjectWrites counts its creates, its deletes and its first updates of each object. A writer whose count
-	// keeps rising is making progress through many objects.
+	// newObjectWrites counts the writer's creates and deletes, and its first updates of each object. If the count keeps rising, the
+	// writer is making progress through many objects, and is not looping on one.
 	newObjectWrites int
 }
 
@@ -79,7 +80,8 @@ func New(config Config) *Judge {
 	}
 }
 
-// Ignores reports whether writes are no evidence of anything: Events, and requests that store no object.
+// Ignores reports whether writes to a resource or subresource are irrelevant to finding loops. That is true of Events, and of requests
+// that store no object, such as access reviews and pods/exec.
 func Ignores(r schema.GroupResource, subresource string) bool {
 	switch subresource {
 	case "", "status", "scale", "eviction", "binding", "approval", "finalize", "resize", "ephemeralcontainers":
@@ -89,7 +91,7 @@ func Ignores(r schema.GroupResource, subresource string) bool {
 	return true
 }
 
-// Last returns the object that a write is to, as it was last seen, or nil.
+// Last returns the last JSON that was seen of the object which w writes to, or nil if there is none.
 func (j *Judge) Last(w *Write) []byte {
 	if o := j.objects[w.key()]; o != nil {
 		return o.body
@@ -97,7 +99,7 @@ func (j *Judge) Last(w *Write) []byte {
 	return nil
 }
 
-// Observe takes the next write, and keeps it.
+// Observe adds a write to its object's history, and checks that history for loops. The Judge retains w.
 func (j *Judge) Observe(w *Write) {
 	k := w.key()
 	if Ignores(k.resource, w.Subresource) {
@@ -107,7 +109,8 @@ func (j *Judge) Observe(w *Write) {
 	j.recentEdits.expire(w.Time)
 	j.recordResourceAndSecrets(w)
 	if k.resource == leases {
-		// Leases are created, deleted and taken over in normal use. Only the rate of their renewal is judged.
+		// Creating, deleting and taking over a Lease are all normal, so ignore those. A Lease is checked only for being updated too
+		// fast.
 		if w.Request, w.Object = nil, nil; w.Refusal != nil || w.Verb == trace.Create || w.Verb == trace.Delete {
 			return
 		}
@@ -144,7 +147,7 @@ func (j *Judge) recordResourceAndSecrets(w *Write) {
 	name := w.Resource.GroupResource()
 	r := j.resources[name]
 	if r == nil {
-		clearIfFull(j.resources) // a request may name any resource
+		clearIfFull(j.resources) // cap the map's size, since requests can name any number of made-up resources
 		r = new(resourceInfo)
 		j.resources[name] = r
 	}
@@ -173,7 +176,7 @@ func (j *Judge) resource(name schema.GroupResource) resourceInfo {
 func (j *Judge) historyFor(k key) *objectHistory {
 	o := j.objects[k]
 	if o == nil {
-		// Copy the strings, which may otherwise keep a whole record in memory.
+		// Copy the strings. They may be substrings of a whole audit log record, which would then stay in memory.
 		k.namespace, k.name = strings.Clone(k.namespace), strings.Clone(k.name)
 		o = &objectHistory{key: k}
 		j.objects[k] = o
@@ -185,14 +188,14 @@ func (j *Judge) historyFor(k key) *objectHistory {
 func (j *Judge) internWriter(w Writer) *writer {
 	known := j.writers[w]
 	if known == nil {
-		clearIfFull(j.writers) // new Nodes and user sessions keep adding writers
+		clearIfFull(j.writers) // cap the map's size, since new Nodes and user sessions keep adding writers
 		known = &writer{Writer: w}
 		j.writers[w] = known
 	}
 	return known
 }
 
-// applyRules tries the rules in order, and records the first loop that one of them proves.
+// applyRules runs the given loop detectors on an object in order, and records the first result that is a proven loop.
 func (j *Judge) applyRules(o *objectHistory, rules ...func() *proof) {
 	for _, rule := range rules {
 		if p := rule(); p != nil && p.doubt == "" {

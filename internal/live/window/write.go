@@ -12,7 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Write is as much of a request to change an object as an audit log or a watch shows.
+// Write is one create, update, patch or delete in a real cluster, as seen in an audit log or a watch. Fields that the log or the watch
+// does not give are left empty.
 type Write struct {
 	Time    time.Time
 	Cluster string
@@ -20,16 +21,17 @@ type Write struct {
 	// Verb is Create for an apply that creates, and Delete for an eviction.
 	Verb     trace.Verb
 	Resource schema.GroupVersionResource
-	// Name is empty for a deletecollection, and for a create with generateName and no Object.
+	// Name is empty for a deletecollection. It is also empty for a create with generateName, if the response was not logged.
 	Subresource, Namespace, Name string
-	// Kind is empty unless the source says it.
+	// Kind is empty if the audit log or the watch does not give the object's kind.
 	Kind string
 
 	// Request is the body that was sent, and Object the object as stored. Either may be nil.
 	Request, Object []byte
 	// Partial marks an Object that has only its metadata.
 	Partial bool
-	// Watched marks a watch event, which proves that something was stored.
+	// Watched is whether the write was seen as a watch event, and not in an audit log. Such a write is never a no-op, since the API
+	// server sends events only for stored changes.
 	Watched bool
 	// SentVersion is the resourceVersion that an update was based on.
 	SentVersion string
@@ -39,13 +41,15 @@ type Write struct {
 
 // Writer is who made a write. It is zero if that is unknown.
 type Writer struct {
-	// Actor has the role Stock for Kubernetes' own controllers, and else Candidate.
+	// Actor has the role Stock for Kubernetes' own controllers, and the role Candidate for any other client.
 	trace.Actor
-	// Client is the same for all requests of one program, whichever field manager they name.
+	// Client identifies the program that sent the request. Unlike Actor, it stays the same when one program uses several field
+	// managers.
 	Client string
-	// Source tells the replicas of a program apart.
+	// Source is the client's IP address, which tells the replicas of one program apart.
 	Source string
-	// Presumed marks a writer that is inferred, and not recorded.
+	// Presumed is whether the writer is only a guess. That happens when a watch shows a field being removed, since managedFields do
+	// not record who removes a field.
 	Presumed bool
 	// Tool marks a command-line tool, such as kubectl.
 	Tool bool
@@ -70,8 +74,8 @@ type collection struct {
 	namespace string
 }
 
-// key names an object. A name that ends in "*" stands for a group: the objects with generated names that one owner
-// has. The empty name stands for the collection.
+// key identifies an object, or a set of objects. A name such as "web-*" stands for one owner's objects with generated names. An empty
+// name stands for all objects of the resource in the namespace.
 type key struct {
 	collection
 	name string
@@ -83,16 +87,16 @@ func (w *Write) key() key {
 
 func (k key) isGroup() bool { return strings.HasSuffix(k.name, "*") }
 
-// namePrefixOf returns a name up to its last dash, which is what the generated names of one group share.
+// namePrefixOf returns a name up to and including its last dash, such as "web-" for "web-x7k2p".
 func namePrefixOf(name string) string { return name[:strings.LastIndex(name, "-")+1] }
 
-// isNamedAfter reports whether a name is the parent's, or the parent's with a suffix.
+// isNamedAfter reports whether name equals parent, or is parent followed by a dash and more, as "web-0" is for "web".
 func isNamedAfter(name, parent string) bool {
 	rest, ok := strings.CutPrefix(name, parent)
 	return ok && parent != "" && (rest == "" || rest[0] == '-')
 }
 
-// These resources get special treatment in the rules.
+// The loop detectors have special cases for these resources.
 var (
 	pods       = schema.GroupResource{Resource: "pods"}
 	configMaps = schema.GroupResource{Resource: "configmaps"}

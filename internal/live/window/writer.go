@@ -16,8 +16,8 @@ import (
 // stockComponents are Kubernetes' own components, as user agents and field managers name them.
 var stockComponents = []string{"kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver", "cloud-controller-manager", "k3s"}
 
-// controllerAccounts are the accounts in kube-system that kube-controller-manager uses, for a log without its user
-// agent.
+// controllerAccounts are the ServiceAccounts in kube-system that kube-controller-manager's controllers run as. They identify those
+// controllers in an audit log that omits the user agent.
 var controllerAccounts = []string{
 	"attachdetach-controller", "clusterrole-aggregation-controller", "cronjob-controller", "daemon-set-controller", "deployment-controller",
 	"disruption-controller", "endpoint-controller", "endpointslice-controller", "endpointslicemirroring-controller", "ephemeral-volume-controller",
@@ -26,7 +26,7 @@ var controllerAccounts = []string{
 	"resourcequota-controller", "root-ca-cert-publisher", "service-account-controller", "service-controller", "statefulset-controller", "ttl-after-finished-controller",
 }
 
-// isTool recognises the command-line tools by their user agents and field managers.
+// isTool reports whether a user agent or field manager is that of kubectl, helm or oc.
 func isTool(program string) bool {
 	return strings.HasPrefix(program, "kubectl") || slices.Contains([]string{"helm", "oc"}, strings.ToLower(program))
 }
@@ -43,7 +43,7 @@ func User(user, userAgent, fieldManager, source string) Writer {
 	case isSystemAccount && (slices.Contains(controllerAccounts, account) || slices.Contains(stockComponents, program)):
 		return stockWriter(rbac.ControllerOf(account))
 	case program == "kube-controller-manager" && strings.Count(userAgent, "/") > 3:
-		// Each controller adds its name to the user agent.
+		// kube-controller-manager ends its user agent with the name of the controller that sent the request.
 		return stockWriter(rbac.ControllerOf(strings.TrimPrefix(path.Base(userAgent), "system:serviceaccount:kube-system:")))
 	case slices.Contains(stockComponents, program):
 		return stockWriter(program)
