@@ -33,7 +33,7 @@ const (
 type TabletReconciler struct {
 	client.Client
 	Recorder events.EventRecorder
-	// Fixed leaves a Pod's pull secrets alone unless the Tablet lists its own.
+	// Fixed turns the bug off: a Pod's imagePullSecrets are then left alone, unless the Tablet lists its own.
 	Fixed bool
 }
 
@@ -97,7 +97,7 @@ func (r *TabletReconciler) pendingChange(live, desired *corev1.Pod) (string, err
 	updated := live.DeepCopy()
 	metav1.SetMetaDataAnnotation(&updated.ObjectMeta, specHashAnnotation, desired.Annotations[specHashAnnotation])
 	if !r.Fixed || len(desired.Spec.ImagePullSecrets) > 0 {
-		// The mistake: an empty list replaces the one that admission filled in.
+		// The mistake: an empty desired list overwrites the pull secrets that admission copied from the ServiceAccount.
 		updated.Spec.ImagePullSecrets = desired.Spec.ImagePullSecrets
 	}
 	if equality.Semantic.DeepEqual(live, updated) {

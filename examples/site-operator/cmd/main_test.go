@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-// This imports nothing of kubesettle. A module that cannot require it at all
-// would say "go run github.com/kubesettle/kubesettle/cmd/kubesettle@latest run".
+// This test runs kubesettle as a command, and imports none of its packages. If your go.mod cannot list kubesettle as a tool, use "go
+// run github.com/kubesettle/kubesettle/cmd/kubesettle@latest run" instead.
 func TestTheBinarySettles(t *testing.T) {
 	run := exec.CommandContext(t.Context(), "go", "tool", "kubesettle", "run")
 	run.Dir = ".."

@@ -28,7 +28,8 @@ type testCase struct {
 	// Given objects are created before the write, in order and with their status. An object with a deletionTimestamp is then
 	// deleted.
 	Given []*unstructured.Unstructured
-	// Static policies are given to the simulator as configuration, and created as objects on a real server.
+	// Static holds admission policies. The simulator gets them in its options at start-up, and a real server gets them as created
+	// objects.
 	Static []*unstructured.Unstructured
 
 	// Create, Patch or Delete is the write under test; exactly one is set. Patch is a merge patch.
@@ -56,7 +57,7 @@ func load(t *testing.T, file string) suite {
 	}
 	var s struct {
 		suite
-		// Anchors is where a file defines YAML anchors.
+		// Anchors is ignored. It gives a test file a place to define YAML anchors that its cases share.
 		Anchors any
 	}
 	if err := yaml.UnmarshalStrict(content, &s); err != nil {

@@ -29,7 +29,7 @@ func Read(name string, r io.Reader, limit int64) ([]byte, error) {
 	return text, nil
 }
 
-// ReadFile is Read for the file at path.
+// ReadFile reads up to limit bytes of text from the file at path, as [Read] does.
 func ReadFile(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -54,10 +54,8 @@ func Error(name string, err error) error {
 	return fmt.Errorf("%s: %w", name, err)
 }
 
-// List returns the files of a folder that have one of the extensions, in any
-// case, and those of the folders below it for which enter is true. It follows
-// symbolic links, and reads each folder once. It leaves out hidden files, which
-// editors and archivers leave about.
+// List returns the files in dir that have one of the extensions, in upper or lower case. It also searches each subfolder for which
+// enter returns true. It follows symbolic links, reads each folder once, and skips hidden files such as editors' backups.
 func List(dir string, extensions []string, enter func(folder string) bool) ([]string, error) {
 	l := lister{extensions: extensions, enter: enter, seen: map[string]bool{}}
 	err := l.list(dir)

@@ -24,8 +24,8 @@ import (
 type embeddedType struct {
 	goType reflect.Type
 	fields map[string]goField
-	// distinctive are the field paths that a CRD's schema must have to be recognised as this type, and not as
-	// one of the user's own.
+	// distinctive lists the fields that a struct in a CRD's schema must have to be recognised as this Kubernetes type. They keep a
+	// similar struct of the user's own from being mistaken for it.
 	distinctive []string
 	samples     func() []any
 	validate    func(value any) field.ErrorList
@@ -53,7 +53,7 @@ func newEmbeddedType[T any](distinctive string, generate func(kubegen.Gen, int) 
 			builtin.DropUnknown(object)
 			builtin.Default(object)
 			if d, ok := object.(*appsv1.Deployment); ok {
-				_ = builtin.PrepareCreate(d, nil) // drops feature-gated fields, and needs no cluster here
+				_ = builtin.PrepareCreate(d, nil) // drops feature-gated fields; the reader can be nil because a Deployment allocates nothing
 				return append(validation.Create(d), validateVolumeSources(d.Spec.Template.Spec.Volumes)...)
 			}
 			return validation.Create(object)
@@ -243,8 +243,8 @@ func (e *embeddedType) matchesSchema(s *schemaNode) bool {
 	return 10*unknownFields <= len(s.schema.Properties) && !slices.ContainsFunc(e.distinctive, lacks)
 }
 
-// gatherSamples returns valid values for a field that is, or is within, a Kubernetes type. They are the samples of the field's own
-// type, and the field's values in the samples of the enclosing types.
+// gatherSamples returns valid example values for a field that is, or is within, a Kubernetes type. For a container's securityContext,
+// these are generated SecurityContexts, plus the securityContext of each generated Container.
 func (s *schemaNode) gatherSamples() []any {
 	var samples []any
 	if s.parent != nil {

@@ -232,8 +232,8 @@ func (p fieldEdit) apply(s *schemaNode, value any, nodes []*schemaNode) any {
 	return items
 }
 
-// enclosingValue generates a value for s, which encloses the field being edited. It uses the sample that comes closest to having
-// that field. Without samples, the value has only its required fields.
+// enclosingValue generates a value for s, a parent of the field being edited. nodes is the path from s down to that field. It picks
+// the example value of s that has the most of that path. If s has no examples, the value has only its required fields.
 func (p fieldEdit) enclosingValue(s *schemaNode, nodes []*schemaNode) any {
 	samples := s.samples()
 	if len(samples) == 0 {

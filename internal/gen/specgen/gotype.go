@@ -61,7 +61,7 @@ func schemaOfType(t reflect.Type) *structural.Structural {
 		schema.Type, schema.Properties = "object", map[string]structural.Structural{}
 		for name, field := range jsonFields(t) {
 			if name == "status" || t == metaType && name != "name" && name != "labels" && name != "annotations" {
-				continue // users do not write these fields
+				continue // skip the status, and the metadata that users do not write
 			}
 			if schema.Properties[name] = schemaless(); field.required {
 				schema.ValueValidation.Required = append(schema.ValueValidation.Required, name)

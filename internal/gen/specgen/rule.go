@@ -83,8 +83,8 @@ func (s *schemaNode) hasTypeOf(value any) bool {
 	return true
 }
 
-// keepsPins reports whether the pinned fields are as in the scenario, and
-// the other fields with a Rule are still present.
+// keepsPins reports whether each field pinned with fuzz.Pin still has the scenario's value. It also requires that no other field with
+// a Rule has been removed.
 func (s *Space) keepsPins(content map[string]any) bool {
 	return !slices.ContainsFunc(s.fieldsWithRules, func(field *schemaNode) bool {
 		values := field.valuesIn(content)

@@ -30,13 +30,14 @@ const (
 // schemaNode describes one field of an object, or the entries of a list or map. The nodes of an object form a tree, built from its
 // CRD's schema, its Go type, or the values that the scenario has.
 type schemaNode struct {
-	// name is the field's name or, for an entry, that of its list or map. path leaves out list items and map keys.
+	// name is the field's JSON name. A node for list items or map values has the name of its list or map. path is the dotted path
+	// without indexes or map keys, such as "spec.sidecars.image".
 	name, path  string
 	jsonType    jsonType
 	required    bool
 	schema      *structural.Structural
 	constraints *structural.ValueValidation
-	goType      reflect.Type // or nil
+	goType      reflect.Type // nil if the field's Go type is unknown
 	// fromGoType is set if the field is known only from its Go type, with no schema.
 	fromGoType bool
 	// embedded is set on a field that holds a Kubernetes type, such as a toleration. inEmbedded is set on every
@@ -51,8 +52,8 @@ type schemaNode struct {
 	fields []*schemaNode
 	entry  *schemaNode
 
-	// samples returns valid values from kubegen, if the field is or is within a Kubernetes type. valueSet returns the values to
-	// try if the field is a scalar.
+	// samples returns valid example values, if the field is or is within a Kubernetes type such as a toleration. valueSet returns the
+	// values to try if the field is a scalar.
 	samples  func() []any
 	valueSet func() valueSet
 }
@@ -86,7 +87,8 @@ func newSchemaNode(parent *schemaNode, name string, schema *structural.Structura
 	return s
 }
 
-// nestedTooDeep reports whether a recursive Go type already encloses this field twice, which is deep enough.
+// nestedTooDeep reports whether the field's Go type already occurs twice among its parents. That is where the expansion of a recursive
+// type stops.
 func (s *schemaNode) nestedTooDeep() bool {
 	times := 0
 	for around := s.parent; around != nil && s.fromGoType && s.jsonType == objectType; around = around.parent {

@@ -12,12 +12,13 @@ import (
 const (
 	// maxSimplerValues limits how many simpler values are tried in place of one scalar.
 	maxSimplerValues = 8
-	// maxLinkedFields limits how many fields that share a validation rule are reverted in every combination.
+	// maxLinkedFields limits how many fields that share a validation rule are tried together while shrinking. Every subset of them is
+	// reverted in turn, so the cost is exponential.
 	maxLinkedFields = 6
 )
 
-// Shrink makes one pass over the content's fields, and calls keep with each valid variation that is simpler or nearer to origin.
-// If keep returns true, shrinking continues from that variation.
+// Shrink tries to simplify an object (content) that makes a test fail, in one pass over its fields. It calls keep with each valid
+// variation that is simpler, or closer to the original object (origin). If keep returns true, shrinking continues from that variation.
 func (s *Space) Shrink(content, origin map[string]any, keep func(map[string]any) bool) {
 	usable := s.embeddedTypesValid(content)
 	shrinkFields(s.root, content, origin, func(smaller any) bool {
@@ -60,8 +61,8 @@ func shrink(s *schemaNode, value, origin any, keep func(any) bool) any {
 	return firstKept(values[:min(len(values), maxSimplerValues)], value, keep)
 }
 
-// firstKept returns the first of the simpler values that keep accepts. It stops when it
-// reaches the present value, and returns that.
+// firstKept returns the first item of simpler for which keep returns true, or value if there is none. simpler is ordered simplest
+// first, so the search ends on reaching value itself.
 func firstKept(simpler []any, value any, keep func(any) bool) any {
 	for _, other := range simpler {
 		if crd.Equal(other, value) || keep(other) {
@@ -71,8 +72,8 @@ func firstKept(simpler []any, value any, keep func(any) bool) any {
 	return value
 }
 
-// shrinkToPlain tries to replace a list or map by one of up to three of the simplest entries, such as ["alpha", "beta"]. Different
-// seeds then shrink to the same result.
+// shrinkToPlain tries to replace a list or map with a standard one of one to three entries, such as ["alpha", "beta"]. That way,
+// failures found with different seeds shrink to the same result.
 func shrinkToPlain(s *schemaNode, value any, keep func(any) bool) any {
 	if !s.entry.scalar() || s.entry.rule != nil || s.inEmbedded {
 		return value
@@ -91,7 +92,7 @@ func shrinkToPlain(s *schemaNode, value any, keep func(any) bool) any {
 		}
 	}
 	if entries, ok := value.(map[string]any); ok && len(plain) == len(entries) && len(plain) > 0 && compareTexts(plain[len(plain)-1], value) > 0 {
-		plain = plain[:len(plain)-1] // the largest replacement is no simpler than the present value
+		plain = plain[:len(plain)-1] // drop the last replacement, which is as long as the current map and no simpler
 	}
 	return firstKept(plain, value, keep)
 }
@@ -107,7 +108,8 @@ func shrinkFields(s *schemaNode, fields, origin map[string]any, keep func(any) b
 		}
 		return kept
 	}
-	// Revert whole fields first, so that no time is spent shrinking within those that do not matter.
+	// First try to reset each whole field to its original value. That avoids shrinking inside fields that have nothing to do with the
+	// failure.
 	for _, name := range names {
 		if !crd.Equal(fields[name], origin[name]) {
 			try(withField(fields, name, origin[name]))
@@ -171,7 +173,7 @@ func shrinkItems(s *schemaNode, items, origin []any, keep func(any) bool) []any 
 	for i := range items {
 		item := items[i]
 		shrink(s.entry, item, originOf(item), func(smaller any) bool {
-			// Equal items change together, since the duplication may be what causes the failure.
+			// Shrink all copies of a duplicated item together, since the duplication may be what causes the failure.
 			other := slices.Clone(items)
 			for j := range other {
 				if crd.Equal(other[j], items[i]) && originOf(item) == nil || j == i {

@@ -84,8 +84,8 @@ func (s *Space) rootSchema(sections []string) *structural.Structural {
 	return &root
 }
 
-// indexFields lists the fields that can be changed, and gives each a weight for being picked. The custom resource's own fields
-// weigh most: the thousand fields of an embedded Pod template together weigh about as much as a few of those.
+// indexFields lists the fields that can be changed, and gives each a weight for being picked at random. The custom resource's own
+// fields get the most. An embedded Pod template has about a thousand fields, which together get only as much as a few ordinary fields.
 func (s *Space) indexFields() {
 	s.fields, s.weights = nil, nil
 	weightOf, total := map[*schemaNode]float64{nil: 1}, 0.0
@@ -103,7 +103,8 @@ func (s *Space) indexFields() {
 		if field.rule != nil && field.rule.pins() {
 			return false
 		}
-		// Never regenerate a whole spec, which would lose the values that the operator needs to make progress.
+		// Do not offer the whole spec or metadata as one field to change. Replacing it would lose the scenario's values, which the
+		// operator needs to make progress.
 		whole := field.parent == nil || field.path == "metadata" || field.parent == s.root && field.jsonType == objectType && len(field.scenarioValues) > 0
 		if field.rule != nil || !whole {
 			total += weight
@@ -113,7 +114,8 @@ func (s *Space) indexFields() {
 	})
 }
 
-// Size estimates how many fields are worth changing in one case. It is zero if all fields are pinned.
+// Size estimates how many fields the fuzzer should change in one test case, from the weights of the object's fields. It is zero if no
+// field may be changed.
 func (s *Space) Size() int {
 	if len(s.fields) == 0 {
 		return 0
@@ -177,8 +179,8 @@ func (s *Space) setField(g *generator, content map[string]any, field *schemaNode
 // maxRepairs limits how many other fields are changed in trying to make one change valid.
 const maxRepairs = 16
 
-// repair makes the content valid while keeping the given field's value, or returns nil. It changes the fields that the validation
-// errors point to, and keeps each change that does not raise the number of errors.
+// repair changes other fields until the object passes validation, leaving the given field as it is. It tries the fields that the
+// validation errors name, and keeps each change that adds no errors. It returns nil if the object stays invalid.
 func (s *Space) repair(g *generator, content, old map[string]any, field *schemaNode) map[string]any {
 	if !s.keepsPins(content) {
 		return nil

@@ -97,7 +97,8 @@ func measuredSpaces() map[string]*Space {
 	return spaces
 }
 
-// schemaPaths lists the fields from the CRD itself, so that a field which the generator overlooks still counts as unset.
+// schemaPaths lists every field path in a CRD's schema. It does not use the generator's own list, so that the test notices a field
+// which the generator overlooks.
 func schemaPaths(prefix string, schema *apiextensionsv1.JSONSchemaProps) (paths []string) {
 	for name, field := range schema.Properties {
 		paths = append(append(paths, prefix+"."+name), schemaPaths(prefix+"."+name, &field)...)
@@ -289,7 +290,8 @@ func TestShrink(t *testing.T) {
 		`{"cluster":"main","disk":{},"store":"Disk","windows":{"alpha":{"end":7,"start":0}}}`: func(c map[string]any) bool {
 			return slices.ContainsFunc(s.byPath["spec.windows.end"].valuesIn(c), func(end any) bool { return end.(int64) >= 7 })
 		},
-		// The unrelated changes must be reverted in pairs, or the CRD's validation rules reject the object.
+		// In this case the shrinker must revert the irrelevant fields two at a time. Reverting one alone breaks the CRD's validation
+		// rules.
 		`{"cluster":"main","codec":"zstd","disk":{},"store":"Disk"}`: func(c map[string]any) bool { return len(s.byPath["spec.codec"].valuesIn(c)) > 0 },
 	} {
 		for seed := range uint64(3) {

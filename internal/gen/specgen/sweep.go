@@ -9,9 +9,9 @@ import (
 // maxVariants limits how many values SingleFieldChanges tries for a field that has no enum.
 const maxVariants = 10
 
-// SingleFieldChanges yields the scenario's object with one field changed at a time. It tries one value for every field, the
-// outermost first, then a second value for each, and so on. It skips the fields within embedded Kubernetes types, unless they have
-// a Rule. It yields nil for an unset field whose first value the API server would reject.
+// SingleFieldChanges yields the scenario's object with one field changed at a time. It tries one value for every field, outermost
+// fields first, then a second value for each, and so on. It skips the fields within embedded Kubernetes types, unless they have a
+// Rule. It yields nil when its first attempt to set an unset field gives no valid object.
 func (s *Space) SingleFieldChanges(random *rand.Rand) iter.Seq[map[string]any] {
 	g := &generator{random}
 	return func(yield func(map[string]any) bool) {
@@ -68,7 +68,7 @@ func (g *generator) variants(s *schemaNode) (variants []func() any) {
 	return variants
 }
 
-// embeddedFieldsPerObject is how many fields EmbeddedFieldChanges sets in one object. A higher number would need fewer cases, but
+// embeddedFieldsPerObject is how many fields EmbeddedFieldChanges sets in one object. A higher number would need fewer test cases, but
 // one field would more often hide another's effect.
 const embeddedFieldsPerObject = 12
 
@@ -81,8 +81,8 @@ func (s *Space) EmbeddedFieldChanges(random *rand.Rand) iter.Seq[map[string]any]
 	return func(yield func(map[string]any) bool) {
 		left := slices.DeleteFunc(slices.Clone(s.fields), func(field *schemaNode) bool { return !field.inEmbedded || len(field.scenarioValues) > 0 })
 		for len(left) > 0 {
-			// Take fields that are next to each other in the schema. They share their enclosing values, which
-			// keeps the object small.
+			// Set fields that are neighbours in the schema. They share the same parent structs and lists, which keeps the object
+			// small.
 			start := random.IntN(len(left))
 			content := s.setField(g, s.base, left[start], fill, setOptions{attempts: 16, allowInvalidEmbedded: true})
 			included := []*schemaNode{left[start]}

@@ -24,8 +24,8 @@ type validationError struct {
 
 var subscripts = regexp.MustCompile(`\[[^\]]*\]`)
 
-// newErrors converts validation errors, and drops those that the scenario's own object has too. A webhook, the API server or the
-// operator must be filling those fields in.
+// newErrors converts validation errors, and drops those that the scenario's unchanged object has too. That object is assumed to work,
+// so a webhook, the API server or the operator must be filling those fields in.
 func (s *Space) newErrors(prefix string, errs field.ErrorList) (found []validationError) {
 	for _, err := range errs {
 		if f := (validationError{prefix + subscripts.ReplaceAllString(err.Field, ""), err.Type}); !slices.Contains(s.baseErrors, f) {
@@ -51,7 +51,8 @@ func (s *Space) serverErrors(content, old map[string]any) []validationError {
 	object := s.defaulted(content)
 	var typed client.Object
 	if s.goType != nil {
-		// Reject what the Go type cannot decode: one such object would stop the operator's whole cache.
+		// Reject an object that the operator's Go type cannot decode. A single such object would make the operator's informer fail to
+		// list the whole kind.
 		var err error
 		if typed, err = s.typed(object); err != nil {
 			return s.newErrors("", field.ErrorList{field.TypeInvalid(field.NewPath("json"), nil, err.Error())})

@@ -122,7 +122,7 @@ func (s *schemaNode) enum() []any {
 func (s *schemaNode) guessCategory(given []any) *stringCategory {
 	named := categoryOf(s.name)
 	if s.isEntry() && s.parent.jsonType == mapType && named != quantities && s.goType != quantityType && s.jsonType == stringType {
-		named = nil // a map's name says nothing about its values
+		named = nil // the name is that of the enclosing map, and does not say what sort of strings its values are
 	}
 	quantity := s.goType == quantityType || s.jsonType == intOrStringType && strings.Contains(s.constraints.Pattern, "KMGTPE")
 	switch {

@@ -18,7 +18,7 @@ var (
 	imageFieldPattern   = regexp.MustCompile(`\.image$`)
 )
 
-// detectResyncFlips looks for evidence that a field outside the status keeps switching between a few values, in time
+// detectResyncFlips looks for a field outside the status that keeps switching between a few values, in time
 // with its writer's resync.
 func (j *Judge) detectResyncFlips(o *objectHistory, writes []*pastWrite) (found *proof) {
 	if lastOf(writes).isStatus {

@@ -45,7 +45,7 @@ func (i *Instance) Binary() Binary {
 	return nil
 }
 
-// Host returns what the run's instances share.
+// Host returns the API server, scheduler and other state that all candidates of the run share.
 func (i *Instance) Host() *Host { return i.host }
 
 // Attribute returns a context that makes the trace attribute a request to this instance. It is for requests that do not
@@ -57,7 +57,8 @@ func (i *Instance) Attribute(ctx context.Context) context.Context {
 // Stopped reports whether the instance's requests are now rejected, because it was stopped or an injected fault killed it.
 func (i *Instance) Stopped() bool { return i.ctx.Err() != nil }
 
-// Resource is something that lasts for a whole run, across restarts of the candidates, such as a stub's helper program.
+// Resource is something that lasts for a whole run, across restarts of the candidates, and must be closed at the end. The state that
+// the run's binaries share is an example.
 type Resource interface{ Close() }
 
 type sharedResources struct {

@@ -23,8 +23,8 @@ var libraryPackages = []string{
 // stack is a goroutine's program counters.
 type stack [64]uintptr
 
-// sites caches the source line of each stack, since a candidate writes from only a few stacks and resolving one is slow.
-// callers keeps one pointer for each calling line, so that equal Sites compare equal with ==.
+// sites caches the source line that was found for each call stack, because resolving a stack is slow and the same few recur. callers
+// interns the values of Site.Caller, so that two Sites with the same callers compare equal with ==.
 var (
 	sites   sync.Map // stack to trace.Site
 	callers sync.Map // trace.Site to *trace.Site
@@ -55,8 +55,8 @@ func FramesOf(counters []uintptr) (frames []runtime.Frame) {
 // goroutine of its own, so none of the candidate's code is on the stack.
 func inEventRecorder() bool { return callSite().File == "" }
 
-// SiteOf returns the innermost line of the user's own code in a stack, linked to the user's lines that called it. Only if
-// there is none does it return a line in a dependency, such as a library of apply helpers.
+// SiteOf returns the innermost stack frame that is in the user's own code, with the user's outer frames chained through Site.Caller.
+// If the stack has none of the user's code, it returns a frame in a dependency, such as a library of apply helpers.
 func SiteOf(frames []runtime.Frame) trace.Site {
 	var site, inDependency trace.Site
 	for _, frame := range slices.Backward(frames) {
@@ -68,8 +68,8 @@ func SiteOf(frames []runtime.Frame) trace.Site {
 		case site.File == "":
 			site = here
 		case isClosureOf(frame.Function, site.Function):
-			// This frame is a closure of the function before it, such as one passed to RetryOnConflict. Leave the
-			// enclosing function's line out of the callers, since it tells the reader nothing more.
+			// This frame is a closure defined in the calling function, such as one passed to RetryOnConflict. Report only the
+			// closure's line, since the enclosing function's line adds nothing.
 			here.Caller = site.Caller
 			site = here
 		default:
@@ -92,8 +92,8 @@ func isLibraryFrame(frame runtime.Frame) bool {
 		slices.ContainsFunc(libraryPackages, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
 }
 
-// standardRoots are the top-level standard library packages that appear on a candidate's stack. The usual test, a path
-// with no dot, would also match a user's module that is named "operator".
+// standardRoots are the top-level standard library packages that appear on a candidate's stack. They are listed because the usual
+// check, an import path with no dot, would also match a user's module that is named just "operator".
 var standardRoots = []string{"runtime", "internal", "net", "sync", "time", "testing", "context", "reflect", "os", "io", "bufio", "syscall", "crypto", "slices", "maps", "sort", "iter", "panic"}
 
 func isStandard(frame runtime.Frame) bool {

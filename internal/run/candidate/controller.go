@@ -19,13 +19,13 @@ const (
 	// sleepingReconcileWait is how long a reconcile that sleeps keeps the instance's other reconciles from starting. The
 	// sleeping one may hold a mutex, and a second reconcile that blocked on the mutex would stop the virtual clock.
 	sleepingReconcileWait = 5 * time.Second
-	// Forced reconciles come in rounds. A round queues the next forcedPerRound of a controller's objects. It queues more
-	// if that is needed to reach every object within roundsToReachAll rounds.
+	// Reconciles are forced in batches, called rounds. Each round queues the next forcedPerRound of a controller's objects, or more if
+	// it would otherwise take over roundsToReachAll rounds to reach them all.
 	forcedPerRound   = 400
 	roundsToReachAll = 8
-	// While a loop is slowed down, an object is no longer forced once enoughWritingReconciles of its reconciles have
-	// written something. The exception is the first maxFullSpeedObjects objects whose status is written, which are forced
-	// and not slowed. Otherwise a second loop, a status timestamp that wakes its own writer, would go unnoticed.
+	// To save time while a known loop is being slowed down, an object gets no more forced reconciles once enoughWritingReconciles of
+	// its reconciles have written something. Up to maxFullSpeedObjects objects that get status writes are still forced, and are not
+	// slowed. That can reveal a second loop, in which writing a timestamp to the status triggers the next reconcile.
 	enoughWritingReconciles, maxFullSpeedObjects = 64, 4
 )
 
@@ -122,8 +122,9 @@ func (c *controllerHook) stateOf(request reconcile.Request) *objectState {
 	return c.objects[request]
 }
 
-// noteQueued records what added a request to the queue, such as a watch event, so that the reconcile can be attributed to it. It
-// ignores a delayed add, which is the controller's own requeue, unless a watch event is being delivered in virtual time.
+// noteQueued records why a request was queued, such as a watch event, so that a report can say what triggered the reconcile. It
+// ignores AddAfter and AddRateLimited (delayed), which are normally the controller's own requeue. The exception is an event handler
+// that calls them, which can be recognised only in virtual time.
 func (c *controllerHook) noteQueued(request reconcile.Request, delayed bool) {
 	scheduler := c.instance.host.Scheduler
 	wake := scheduler.Cause(false)
@@ -137,7 +138,8 @@ func (c *controllerHook) noteQueued(request reconcile.Request, delayed bool) {
 	}
 }
 
-// force queues one round of forced reconciles.
+// force queues a forced reconcile for each of the controller's objects. If there are very many objects, each call takes the next
+// batch.
 func (c *controllerHook) force() {
 	c.instance.mu.Lock()
 	slices.SortFunc(c.seen, compareRequests)
@@ -152,7 +154,7 @@ func (c *controllerHook) force() {
 		}
 		s.fullSpeed = s.writesStatus && statusWriters <= maxFullSpeedObjects
 		if s.writes >= enoughWritingReconciles && !s.fullSpeed && c.instance.host.Pace.slowdown.Load() != nil {
-			continue // a loop that is being slowed down has already reconciled this object often enough
+			continue // skip an object that a known loop has already reconciled many times, since one more would show nothing new
 		}
 		if batch = append(batch, request); !s.forced {
 			s.forced = true
@@ -193,7 +195,7 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 	wake, forced, state, objects := c.dequeue(request)
 	woken, virtual := time.Now(), host.Scheduler.Virtual()
 	if wake.Requeued && !state.requeueAt.IsZero() && state.requeueAt.Before(woken) {
-		woken = state.requeueAt // the requeue may have waited behind a reconcile that the harness delayed
+		woken = state.requeueAt // count the delay from when the requeue was due, since it may have queued behind another delayed reconcile
 	}
 	if wake.Trigger == trace.ByTimer && state.writesOnTimer {
 		host.Pace.waitingTimerWriters.Add(1)
@@ -212,7 +214,7 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 			due = state.last.Add(state.eventGap(&host.Pace, virtual))
 		}
 		if forced && host.Pace.slowdown.Load() != nil || c.isForced(request) {
-			due = time.Time{} // no delay: this reconcile is forced, or a forced one waits behind it
+			due = time.Time{} // do not delay a forced reconcile, or one that holds up a forced reconcile of the same object
 		}
 		return i.afterSleepingReconcile(due)
 	})

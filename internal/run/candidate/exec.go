@@ -34,7 +34,7 @@ func (i *Instance) execOverPipes(next http.RoundTripper) http.RoundTripper {
 		if err != nil {
 			return next
 		}
-		*upgrader = *piped // the executor holds this pointer, and takes the connection from it
+		*upgrader = *piped // overwrite in place, because client-go's executor gets the upgraded connection through this same pointer
 		return roundTripFunc(func(request *http.Request) (*http.Response, error) {
 			request = request.Clone(request.Context())
 			request.URL.Scheme = "http"

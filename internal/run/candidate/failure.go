@@ -64,7 +64,7 @@ func failureOf(err error) *trace.Failure {
 	// Decide whether the error comes from a call to something outside the cluster. Many operators wrap errors with %v,
 	// which loses the type, so the text is checked as well.
 	_, dialled := errors.AsType[*net.OpError](err)
-	// The simulated API server answers at once, so a timeout too must come from a call to something else.
+	// Below, a timeout also counts as a failed call to an outside service, because the simulated API server never times out.
 	failure.Outside = dialled
 	for _, text := range []string{"dial tcp", "dial udp", "dial unix", "no such host", "i/o timeout", context.DeadlineExceeded.Error(), "code = Unavailable", isolation.Refusal, errOwnConnection.Error()} {
 		failure.Outside = failure.Outside || strings.Contains(failure.Message, text)

@@ -57,8 +57,8 @@ func (f *Faults) shouldCrash() bool {
 	return f.spend(&f.left.Restarts)
 }
 
-// spend reports whether to inject a fault now, and if so takes it from left. The chance is two in three: high enough to
-// hit an operator that writes little, but not always on the same write.
+// spend decides at random whether to inject a fault into this write, and if so decrements *left, the number of faults remaining. The
+// chance is two in three, so that an operator with few writes is still hit, but not always on the same write.
 func (f *Faults) spend(left *int) bool {
 	if *left == 0 || f.random.IntN(3) == 0 {
 		return false

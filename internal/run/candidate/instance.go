@@ -27,8 +27,9 @@ type Program struct {
 	Run func(ctx context.Context, instance *Instance) error
 	// RealClock is set by a program that cannot run in virtual time.
 	RealClock bool
-	// External marks a program that runs as a separate process, and calls Instance.Attach. Deployment, if set, names the
-	// Deployment from which the process gets its arguments and environment, so it must exist before the process starts.
+	// External is whether the program runs as a separate process, in which case its Run must call Instance.Attach. Deployment, if set,
+	// names the Deployment that supplies the process's arguments and environment. That Deployment must exist before the process
+	// starts.
 	External   bool
 	Deployment types.NamespacedName
 	// Account, if set, is the ServiceAccount that the user chose for the program to run as.
@@ -73,8 +74,8 @@ type Instance struct {
 	host   *Host
 	ctx    context.Context
 	cancel context.CancelFunc
-	// terminate cancels the context of Program.Run. cancel also makes the instance's requests fail. The two differ only
-	// for a binary, which may call the API server while it shuts down.
+	// terminate asks the program to stop, by cancelling the context of Program.Run. For a binary it leaves API requests working, so
+	// that the process can shut down cleanly. For any other program it is the same as cancel, which also makes requests fail.
 	terminate   context.CancelFunc
 	terminating atomic.Bool
 	log         *lastError
@@ -90,7 +91,7 @@ type Instance struct {
 	running           []*runningReconcile
 	webhooks          func() *http.ServeMux
 	burst             burst
-	recentWrites      recentReconciles // counts writes in place of reconciles, where those cannot be seen
+	recentWrites      recentReconciles // used to slow down loops whose writes come from outside any controller-runtime reconcile
 	lastWritten       string
 }
 
@@ -157,8 +158,8 @@ type State struct {
 	Crashed bool
 	// Err is the error with which the instance has failed, or nil.
 	Err error
-	// HiddenReconciles is whether the instance does work outside controller-runtime controllers, as a binary or a plain
-	// client-go program does. Such work cannot be seen, and can be forced only by a watch event.
+	// HiddenReconciles is whether the instance does work outside controller-runtime controllers, as a binary or a plain client-go
+	// program does. kubesettle cannot reach the work queue of such code, so it forces a reconcile by touching the object.
 	HiddenReconciles bool
 	// Forcing is whether a forced reconcile has yet to finish.
 	Forcing bool
@@ -182,7 +183,8 @@ func (i *Instance) State() State {
 	return state
 }
 
-// Force queues one round of forced reconciles in each controller, for objects that the controller has reconciled before.
+// Force makes each of the instance's controllers reconcile the objects that it has reconciled before. If a controller has very many
+// objects, each call takes the next batch.
 func (i *Instance) Force() {
 	i.mu.Lock()
 	controllers := i.controllers

@@ -62,8 +62,8 @@ func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*
 	}
 }
 
-// stoppableCache reports itself synced once its instance is stopped. Otherwise
-// a manager that is stopped before its caches have synced would spin for ever.
+// stoppableCache is a cache whose WaitForCacheSync returns true once the candidate has been stopped. Otherwise a manager that is
+// stopped before its caches have synced would spin for ever.
 type stoppableCache struct {
 	cache.Cache
 	instance context.Context
@@ -158,7 +158,7 @@ func (m *hookedManager) GetWebhookServer() webhook.Server { return m.webhooks }
 func (m *hookedManager) Add(runnable manager.Runnable) error {
 	switch r := runnable.(type) {
 	case *manager.Server, webhook.Server:
-		return nil // drop it, since a candidate must not listen on a port
+		return nil // do not add this server to the manager, since a candidate must not listen on a port
 	case interface{ GetCache() cache.Cache }:
 		return m.Manager.Add(stoppableCluster{runnable, stoppableCache{r.GetCache(), m.instance.ctx}})
 	}

@@ -7,20 +7,20 @@ import (
 	"time"
 )
 
-// A reconcile takes no virtual time, so a controller that requeues after 30 ns would never let a minute pass. After
-// undelayedReconciles in a row, each reconcile of an object therefore waits for a gap after the previous one. The gap
-// grows from firstGap. The trace records the delay, so that the judge knows the true pace.
+// A reconcile takes no virtual time, so a controller that requeues after 30 ns would need billions of reconciles to reach the next
+// minute. So once an object has had undelayedReconciles in a row, each further one is delayed. The delay starts at firstGap and grows.
+// It is recorded in the trace, so that it is not mistaken for the controller's own timing.
 const (
 	undelayedReconciles = 8
 	firstGap            = 10 * time.Millisecond
 	// Tick is a pause of just over a second. Kubernetes stores times in whole seconds, so two timestamps a Tick apart always differ.
 	Tick = 1100 * time.Millisecond
-	// While the cluster does not change, a short timer may fire late by the time since the last change divided by
-	// quietTimeDivisor, up to maxTimerGap.
+	// To save reconciles, short timers fire later and later while the cluster stays unchanged. Their interval is stretched to the time
+	// since the last change divided by quietTimeDivisor, up to maxTimerGap. After 80 quiet seconds, a 1 s requeue takes 10 s.
 	quietTimeDivisor = 8
 	maxTimerGap      = 30 * time.Second
-	// The limit on a timer's delay is maxTimerGap for every objectsPerGap objects that the controller has, since each
-	// object costs a reconcile. The limit also grows once a step has lasted for days, far longer than ordinaryStep.
+	// A controller with many objects is costly to run, so its timers may be delayed longer: by maxTimerGap for every objectsPerGap
+	// objects. They may also be delayed longer in a scenario step that lasts for days, by 1% of the time beyond ordinaryStep.
 	objectsPerGap, ordinaryStep = 16, 4 * time.Hour
 	// MaxGap is the longest delay that the harness adds to a reconcile or an event.
 	MaxGap = 15 * time.Minute
@@ -29,20 +29,21 @@ const (
 // Pace holds the settings with which the engine delays reconciles and watch events, so that hours of virtual time take
 // few reconciles. The zero value is the normal pace.
 type Pace struct {
-	// SlowEvents makes every reconcile that a watch event wakes wait for a Tick, as on a busy cluster. Without it, a
-	// controller that loops by writing the time would write the same second twice, store nothing, and stop.
+	// SlowEvents delays every reconcile that a watch event triggers by just over a second (Tick), as on a busy cluster. That exposes a
+	// controller that loops by writing the current time. Without the delay it would write the same timestamp twice, and the loop would
+	// end.
 	SlowEvents atomic.Bool
 	// DelayTimersEarly delays short timers after only a few reconciles, which makes a run cheaper and less exact.
 	DelayTimersEarly atomic.Bool
-	// TimersOnTime keeps a timer on time if its reconciles write something, since another controller may take a late
-	// heartbeat for a missing one.
+	// TimersOnTime stops delaying the timers whose reconciles write something. If a heartbeat came late, another controller might
+	// conclude that its writer is down.
 	TimersOnTime atomic.Bool
 	// OnlyKnownLoops is whether all current writes belong to loops that are already reported, or that the scenario allows.
 	OnlyKnownLoops atomic.Bool
 	// FailedAfterDelay is whether a binary failed just after its timers had been delayed. The delay may be the cause, so the run
 	// is repeated without delays.
 	FailedAfterDelay atomic.Bool
-	// StepNumber rises with each step of the scenario. Every object's delay starts again from zero when it does.
+	// StepNumber counts the scenario's steps so far. Each new step resets the delay that every object's reconciles have built up.
 	StepNumber atomic.Int64
 
 	slowdown              atomic.Pointer[loopSlowdown]
@@ -64,8 +65,9 @@ func (p *Pace) BeginStep() {
 	p.lastChange.Store(time.Now().UnixNano())
 }
 
-// NoteChange records when the cluster last changed. Timers are delayed more the longer nothing has changed, so this shortens the
-// delays. It reports whether the change is new, and came while a timer whose reconciles write was being delayed.
+// NoteChange records when the cluster last changed, which shortens the delays of timers again. It returns true if the change came
+// after a quiet period, while a timer that writes (such as a heartbeat) was being delayed. The delay itself may then have caused the
+// change.
 func (p *Pace) NoteChange(at time.Time) (writerWasLate bool) {
 	before := p.lastChange.Load()
 	if at.UnixNano() <= before {
@@ -98,7 +100,7 @@ func (p *Pace) LoopGap(write time.Time) time.Duration {
 	return min(2*Tick+max(write.Sub(slowed.since), 0), slowed.longest).Truncate(time.Second)
 }
 
-// HoldEvents keeps all watch events from the named candidates, until it is called again with other names or none.
+// HoldEvents stops delivering watch events to the named candidates. Each call replaces the list, so HoldEvents(nil) resumes delivery.
 func (p *Pace) HoldEvents(candidates []string) { p.held.Store(&candidates) }
 
 func (p *Pace) holdsEvents(candidate string) bool {
@@ -116,13 +118,13 @@ type recentReconciles struct {
 	// wrote is whether the object's last reconcile sent a write. writesOnTimer is whether, in this step, a reconcile that
 	// a timer woke has sent one.
 	wrote, writesOnTimer bool
-	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed exempts the
-	// object from [Pace.SlowLoops] while reconciles are forced.
+	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed is whether the object is one
+	// of the few that [Pace.SlowLoops] does not delay during forced reconciles, so that a loop in its status can still show.
 	writesStatus, fullSpeed bool
 }
 
-// count adds a reconcile that is about to run. The count of reconciles that events woke starts again after a pause, or
-// when a timer wakes one.
+// count records a reconcile that is about to run, in s.byEvent if a watch event triggered it and otherwise in s.byTimer. s.byEvent
+// counts only an unbroken series, so a pause or a timer's reconcile resets it.
 func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
 	if epoch := pace.StepNumber.Load(); epoch != s.stepNumber {
 		*s = recentReconciles{stepNumber: epoch, last: s.last}
@@ -138,8 +140,8 @@ func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
 	s.byEvent++
 }
 
-// timerGap returns the least time between the object's last reconcile and one that a timer wakes. objects is how many
-// objects the controller has.
+// timerGap returns the minimum time from the object's last reconcile to its next, if a timer such as RequeueAfter triggers the next.
+// objects is how many objects the controller has.
 func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.Duration {
 	if !virtual {
 		return growingGap(s.byTimer, 1.07, firstGap)
@@ -159,7 +161,7 @@ func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.
 	return max(gap, min(time.Duration(s.last.UnixNano()-pace.lastChange.Load())/quietTimeDivisor, limit).Truncate(time.Second))
 }
 
-// eventGap returns the least time between the object's last reconcile and one that a watch event wakes.
+// eventGap returns the minimum time from the object's last reconcile to its next, if a watch event triggers the next.
 func (s *recentReconciles) eventGap(pace *Pace, virtual bool) time.Duration {
 	switch gap := pace.LoopGap(s.last); {
 	case gap > 0 && s.wrote && (!s.fullSpeed || !pace.SlowEvents.Load()):
@@ -172,8 +174,8 @@ func (s *recentReconciles) eventGap(pace *Pace, virtual bool) time.Duration {
 	return growingGap(s.byEvent, 1.2, Tick)
 }
 
-// growingGap returns 0 for a count up to undelayedReconciles. Beyond that, it multiplies firstGap by factor for each
-// further count, up to limit.
+// growingGap returns the delay before the count-th reconcile in a row. The first undelayedReconciles have none. After those, the delay
+// grows exponentially from firstGap by the given factor, up to limit.
 func growingGap(count int, factor float64, limit time.Duration) time.Duration {
 	if count <= undelayedReconciles {
 		return 0

@@ -8,8 +8,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// TimerSkipper saves time by postponing short timers to the next quarter of an hour, once their reconciles only repeat themselves. An
-// operator that creates a Job every minute then creates one every 15 minutes. Work that is due on the hour still happens on time.
+// TimerSkipper speeds up a run by postponing short timers to the next quarter of an hour, once their reconciles keep doing the same
+// thing. An operator that creates a Job every minute then creates one every 15 minutes. Work that is due on the hour still happens on
+// time.
 type TimerSkipper struct {
 	mu        sync.Mutex
 	until     time.Time
@@ -18,8 +19,8 @@ type TimerSkipper struct {
 	skipped   bool
 }
 
-// Set postpones timers until the given time, or none if that is zero. schedules names the controllers and objects whose timers are
-// postponed, because they create objects on a schedule. If allTimers is set, so are the timers of all candidates.
+// Set chooses which timers are postponed from now until the given time. A zero time turns postponing off. schedules lists the timers
+// by controller and reconciled object. If allTimers is set, every candidate's timers are postponed as well.
 func (t *TimerSkipper) Set(until time.Time, schedules []trace.Origin, allTimers bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

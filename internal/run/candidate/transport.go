@@ -155,13 +155,16 @@ func (i *Instance) throttle(request *http.Request) error {
 	pause, mustPause := i.countRequest()
 	switch {
 	case stopped && mustPause:
-		runtime.Goexit() // the instance keeps sending although every request fails, so end its goroutine
+		// The stopped instance keeps retrying although every request fails. End the calling goroutine, or it would spin for ever.
+		runtime.Goexit()
 	case stopped:
 		return errStopped
 	case mustPause:
 		due := time.Now().Add(pause)
 		if i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
-			runtime.Goexit() // the instance was stopped; its loop would spin on context errors, where nothing can pause it
+			// The instance was stopped during the pause. End the calling goroutine: its retries would fail on the cancelled context
+			// before they got here, and so would spin for ever.
+			runtime.Goexit()
 		}
 		i.mu.Lock()
 		i.burst.at, i.burst.requests = time.Now(), 0
@@ -198,8 +201,9 @@ func (i *Instance) origin(ctx context.Context) trace.Origin {
 	return trace.Origin{Actor: i.actor(), Wake: wake}
 }
 
-// noteWrite counts a write, to decide how long to delay the next reconcile of the same object. If the candidate's
-// reconciles cannot be seen, the count is for the whole instance, and its watch events are delayed instead.
+// noteWrite counts a write, to decide how long to delay the next reconcile of the same object. For a write from outside any
+// controller-runtime reconcile, as from a binary, the object is unknown. The count is then kept for the whole instance, and delays its
+// watch events.
 func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -219,8 +223,8 @@ func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	if path == i.lastWritten {
 		i.recentWrites.count(&i.host.Pace, byEvent, i.host.Scheduler.Virtual())
 	}
-	// Delay watch events only after a write that an event caused, or that repeats within a second. A candidate that
-	// writes on a slower timer would be misled by its stale cache.
+	// Delay the next watch events only if this write may be part of a hot loop: an event triggered it, or it repeats within a second.
+	// Delaying the events of a candidate that writes on a slow timer would only make it act on a stale cache.
 	i.recentWrites.last, i.recentWrites.wrote, i.lastWritten = time.Now(), byEvent || i.isHot(path), path
 }
 
@@ -228,23 +232,23 @@ func (i *Instance) isHot(path string) bool {
 	return path == i.lastWritten && time.Since(i.recentWrites.last) < time.Second
 }
 
-// slowHotWrite delays a write that repeats within a second, once its loop has been reported or allowed. It is for a
-// candidate whose own timer drives the loop outside any reconcile, where there is no event or requeue to delay.
+// slowHotWrite delays a write that repeats within a second, to save time once its loop has been reported or allowed. It handles loops
+// that run on the candidate's own goroutine and ticker, where there is no watch event or requeue that could be delayed.
 func (i *Instance) slowHotWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	hot := origin.Pass == 0 && origin.Wake.Trigger == trace.ByTimer && i.isHot(path)
 	i.mu.Unlock()
 	if hot && i.host.Pace.OnlyKnownLoops.Load() {
 		due := time.Now().Add(hotWritePause)
-		_ = i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" write", func() time.Time { return due }) // it fails only if the instance is stopped, which ends the loop too
+		_ = i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" write", func() time.Time { return due }) // fails only if the instance has been stopped, and then no delay is needed
 		i.mu.Lock()
 		i.recentWrites.last = time.Now()
 		i.mu.Unlock()
 	}
 }
 
-// eventDelay returns how long to hold each of the instance's watch events: to inject cache lag, to test a heartbeat, or
-// to slow down a loop whose reconciles cannot be seen.
+// eventDelay returns how long to hold back each of the instance's watch events. Events are held to simulate a lagging cache, to check
+// that a supposed heartbeat goes on without them, or to slow down a loop in a candidate whose work queue cannot be reached.
 func (i *Instance) eventDelay() time.Duration {
 	if i.host.Pace.holdsEvents(i.Program.Name) {
 		return forever

@@ -143,7 +143,7 @@ func defaultDaemonSet(set *appsv1.DaemonSet) {
 		setIfNil(&spec.UpdateStrategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
 	}
 	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil {
-		// maxUnavailable and maxSurge are not optional in kube-apiserver's internal type, so both read back as set.
+		// maxUnavailable and maxSurge are not pointers in kube-apiserver's internal type, so an omitted one reads back as 0.
 		setIfNil(&rolling.MaxUnavailable, intstr.FromInt32(0))
 		setIfNil(&rolling.MaxSurge, intstr.FromInt32(0))
 	}

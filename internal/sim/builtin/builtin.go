@@ -55,9 +55,10 @@ func PrepareUpdate(object, old client.Object, subresource string, reader control
 func DefaultedOnRead(object client.Object) bool {
 	switch object := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		return true // the default is status.phase
+		return true // a new claim is stored without status.phase, which reads back as Pending
 	case *batchv1.Job:
-		return len(object.Labels) == 0 && !ptr.Deref(object.Spec.ManualSelector, false) // the default is metadata.labels, from the template
+		// A Job with no labels is stored without any, and reads back with the labels of its Pod template.
+		return len(object.Labels) == 0 && !ptr.Deref(object.Spec.ManualSelector, false)
 	}
 	return false
 }

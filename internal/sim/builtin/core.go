@@ -37,11 +37,11 @@ var namespaceRules = rules[*corev1.Namespace]{
 		if !slices.Contains(n.Spec.Finalizers, corev1.FinalizerKubernetes) {
 			n.Spec.Finalizers = append(n.Spec.Finalizers, corev1.FinalizerKubernetes)
 		}
-		defaultNamespace(n) // sets the name label, since a name from generateName is known only now
+		defaultNamespace(n) // sets the kubernetes.io/metadata.name label again, since a generated name is known only now
 	},
 	update: func(n, old *corev1.Namespace) { n.Spec.Finalizers = slices.Clone(old.Spec.Finalizers) },
 	subresources: map[string]func(n, old *corev1.Namespace){
-		"finalize": func(_, _ *corev1.Namespace) {}, // the one way to change spec.finalizers
+		"finalize": func(_, _ *corev1.Namespace) {}, // keeps spec.finalizers as sent: only this subresource may change them
 	},
 }
 

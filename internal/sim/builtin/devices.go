@@ -7,9 +7,9 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 )
 
-// The rules in this file drop the fields of these dynamic resource allocation features, whose gates are off by default:
-// device taints, partitionable devices, consumable capacity, binding conditions and extended resources. Even so, a
-// ResourceClaim keeps its tolerations and distinct attributes.
+// The rules in this file drop the fields of these dynamic resource allocation features, whose gates are off by default: device taints,
+// partitionable devices, consumable capacity, binding conditions and extended resources. The exceptions are a ResourceClaim's
+// tolerations and distinctAttribute, which are kept although their gates are off.
 
 var deviceClassRules = rules[*resourcev1.DeviceClass]{
 	dropDisabledFields: func(c *resourcev1.DeviceClass) { c.Spec.ExtendedResourceName = nil },
@@ -123,7 +123,7 @@ func dropUnknownInDeviceClaim(claim *resourcev1.DeviceClaim, in fieldPath) {
 
 func dropUnknownInDevice(device *resourcev1.Device, in fieldPath) {
 	dropField(in, "nodeAllocatableResources", device)
-	dropField(in, "nodeAllocatableResourceMappings", device) // the same field's name in k8s.io/api v0.36
+	dropField(in, "nodeAllocatableResourceMappings", device) // what k8s.io/api v0.36 calls the field above
 	dropInEach(in, "consumesCounters", device.ConsumesCounters, func(consumption *resourcev1.DeviceCounterConsumption, in fieldPath) {
 		dropField(in, "compatibilityGroups", consumption)
 	})

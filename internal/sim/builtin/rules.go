@@ -38,8 +38,8 @@ type rules[T client.Object] struct {
 	tracksGeneration bool
 	// generationChanged, if set, reports whether an update raises the generation. It replaces the comparison of specs.
 	generationChanged func(object, old T) bool
-	// disabledFieldsRaiseGeneration compares with the old object before any field is dropped. So an update that sets a field
-	// of a disabled feature gate raises the generation, although the field is not stored.
+	// disabledFieldsRaiseGeneration is for kinds where an update that sets a field of a disabled feature gate raises the generation,
+	// although the field is then dropped and not stored.
 	disabledFieldsRaiseGeneration bool
 
 	create func(T)

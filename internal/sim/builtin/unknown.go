@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// fieldPath is a position in an object, such as spec.volumes[1], and the list that collects the paths of dropped fields. For
-// speed, the path is made into a string only when a field is dropped.
+// fieldPath is a position in an object, such as spec.volumes[1]. It also points to the shared list in which dropField records the
+// paths of the fields that it drops. For speed, the path is made into a string only when a field is dropped.
 type fieldPath struct {
 	parent  *fieldPath
 	name    string

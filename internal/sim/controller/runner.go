@@ -20,15 +20,16 @@ const (
 	// syncBurst is how many times a key may be synced with no delay. After that it is synced
 	// once a second, so that virtual time still passes while a controller loops.
 	syncBurst = 100
-	// backlogLatencies is how long a controller with a Runner.Latency takes to work off a backlog, as a multiple of that latency.
+	// backlogLatencies is how long a simulated backlog lasts, as a multiple of the controller's Runner.Latency. The garbage collector
+	// gets a backlog when several dependents of one owner are created at once.
 	backlogLatencies = 10
 )
 
 // Runner is the work queue of a set of controllers. Observe may be called from
 // any goroutine. The other methods must not be called concurrently.
 type Runner struct {
-	// Latency simulates client-side rate limits, by controller name. A controller takes this long to see a
-	// new object. While it has a backlog, it takes this long to see any change: see latencyFor.
+	// Latency simulates client-side rate limits, by controller name. The controller sees each new object only after this delay. If
+	// several dependents of one owner are created at once it falls behind, and for a while sees updates and deletes that late too.
 	Latency map[string]time.Duration
 	// Slowed names the controllers that must wait for SlowedBy between two syncs of the same key.
 	Slowed   []string
@@ -58,8 +59,9 @@ type Runner struct {
 type registeredController struct {
 	role       trace.Role
 	controller Controller
-	// behindUntil is when the controller will have worked off its backlog. lastCreateTask maps an
-	// owner's UID to the task that was queued for its most recently created dependent.
+	// behindUntil is when the controller's simulated backlog ends. Until then it sees every event late. lastCreateTask maps an owner's
+	// UID to the sync queued for its newest dependent. If that sync is still queued when another dependent is created, a backlog
+	// begins.
 	behindUntil    time.Time
 	lastCreateTask map[types.UID]*task
 }
@@ -203,8 +205,8 @@ func (r *Runner) queueObservedEvents() {
 				t := r.tasks[id]
 				delay := r.latencyFor(&r.controllers[i], t, event)
 				if delay > 0 && event.New == nil && t.heapIndex >= 0 {
-					// An object was removed while the controller has a backlog, so delay the sync that is already queued too.
-					// Otherwise that sync would see the removal at once, before an operator could recreate the object.
+					// The controller is simulating a backlog, and must see this deletion late. So postpone the sync that is already
+					// queued, which would otherwise see the deletion before an operator could recreate the object.
 					heap.Remove(&r.queue, t.heapIndex)
 				}
 				r.schedule(t, time.Now().Add(delay), wake)
@@ -216,9 +218,9 @@ func (r *Runner) queueObservedEvents() {
 	}
 }
 
-// latencyFor returns how long a controller takes to see an event. It simulates the real garbage collector's rate
-// limit. That collector keeps up with an operator that recreates one dependent, so a foreground deletion soon
-// ends. With several dependents it builds a backlog, and the operator is faster from then on.
+// latencyFor returns how long a controller takes to see an event. It simulates the real garbage collector's rate limit during a
+// foreground deletion. If an operator keeps recreating one dependent, the collector keeps up and the deletion ends. If it recreates
+// several, the collector falls behind, and the owner always has dependents left.
 func (r *Runner) latencyFor(m *registeredController, t *task, event Event) time.Duration {
 	latency, now := r.Latency[m.controller.Name()], time.Now()
 	if latency == 0 || event.Old != nil && !now.Before(m.behindUntil) {
@@ -235,8 +237,8 @@ func (r *Runner) latencyFor(m *registeredController, t *task, event Event) time.
 	return latency
 }
 
-// schedule queues a task, or moves an already queued task to an earlier time. Losing the later
-// time is safe: if the key still needs a requeue, the earlier sync asks for it again.
+// schedule queues a task for the given time. If the task is already queued, the earlier of the two times is kept. No requeue is lost
+// that way, because the earlier sync asks for it again if it is still needed.
 func (r *Runner) schedule(t *task, due time.Time, wake trace.Wake) {
 	if earliest := t.bucketFullAt.Add(-syncBurst * time.Second); due.Before(earliest) {
 		due = earliest

@@ -46,14 +46,14 @@ func convertViaInternal[From, To any](in func(*From, *apiextensions.CustomResour
 	}
 }
 
-// filterCRDErrors keeps only the validation errors that a v1beta1 CRD would get. They are the errors that v1
-// raises for an already stored CRD, which needs no structural schema and may preserve unknown fields.
+// filterCRDErrors keeps only the validation errors that a v1beta1 CRD would get. It finds them by validating the CRD as an unchanged
+// update in v1. Like v1beta1, such an update needs no structural schema and allows preserveUnknownFields.
 func filterCRDErrors(object client.Object, errs field.ErrorList) field.ErrorList {
 	stored := object.(*apiextensionsv1.CustomResourceDefinition).DeepCopy()
 	stored.ResourceVersion = "1"
 	updateErrs := crd.ValidateDefinition(stored, stored, "")
 	return slices.DeleteFunc(errs, func(err *field.Error) bool {
-		inName := err.Field == "metadata.name" // Keep errors in the name, which validating an update does not check.
+		inName := err.Field == "metadata.name" // Always keep an error in the name, because validating an update would not find it.
 		return !inName && err.Detail != "field is immutable" && !slices.ContainsFunc(updateErrs, func(other *field.Error) bool { return other.Field == err.Field })
 	})
 }

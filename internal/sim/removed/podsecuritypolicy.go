@@ -11,8 +11,8 @@ import (
 // kind was removed with no successor, so this is its last version.
 var PodSecurityPolicy = schema.GroupVersionKind{Group: "policy", Version: "v1beta1", Kind: "PodSecurityPolicy"}
 
-// PodSecurityPolicyDefinition is a CRD, as JSON, that gives PodSecurityPolicy its one default and its main validation rules.
-// The schema has a status only because the simulator gives one to every built-in object. Clients never see it.
+// PodSecurityPolicyDefinition is a CRD, as JSON, from which the simulator takes PodSecurityPolicy's defaulting and main validation
+// rules. The schema has a status only because the simulator adds one to every built-in object. Clients never see that status.
 const PodSecurityPolicyDefinition = `{"spec": {
 "group": "policy", "names": {"kind": "PodSecurityPolicy"}, "scope": "Cluster",
 "versions": [{"name": "v1beta1", "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {

@@ -50,8 +50,8 @@ type jsonObject = map[string]any
 // ServedIn reports whether Kubernetes 1.minor serves the version by default.
 func (v *Version) ServedIn(minor int) bool { return v.introducedIn <= minor && minor < v.removedIn }
 
-// For returns the Version in which a client of v sends and receives objects of the given current kind. That is v itself for v's
-// own kind, and the Version of v's scale subresource for a Scale. It returns nil for any other kind, or if v is nil.
+// For returns the removed version in which to encode an object of the given kind, for a request made in version v. That is v itself
+// for v's own kind, and the matching old Scale version for the scale subresource. It returns nil for any other kind, or if v is nil.
 func (v *Version) For(current schema.GroupVersionKind) *Version {
 	switch {
 	case v == nil || v.Current == current:

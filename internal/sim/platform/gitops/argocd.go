@@ -24,8 +24,9 @@ const (
 
 const applicationName = "gitops"
 
-// ArgoCD syncs with selfHeal and prune. If trackingLabel is empty it tracks objects by annotation.
-// That annotation names its own object, so a copy of it on another object is harmless.
+// ArgoCD simulates Argo CD with selfHeal and prune turned on. It tracks its objects by trackingLabel, or by the tracking-id annotation
+// if trackingLabel is empty. The annotation includes the object's own name, so an operator that copies it to another object does not
+// get that object pruned.
 func ArgoCD(trackingLabel string) Tool {
 	return Tool{
 		name:          "argocd-controller",
@@ -48,8 +49,8 @@ func ArgoCD(trackingLabel string) Tool {
 	}
 }
 
-// pruneFunc returns the delete that prunes an object. It is nil if Argo CD does not watch
-// the kind, is told to keep the object, or sees that it has an owner.
+// pruneFunc returns a function that deletes an object which is not in Git. It returns nil if Argo CD would keep the object: it does
+// not watch the kind, an annotation such as Prune=false says so, or the object has an owner.
 func (s *syncer) pruneFunc(writer controller.Client, key controller.Key, stored client.Object) func() error {
 	unwatched := []string{"Endpoints", "EndpointSlice.discovery.k8s.io", "Lease.coordination.k8s.io", "Event", "Event.events.k8s.io", "CertificateSigningRequest.certificates.k8s.io", "CertificateRequest.cert-manager.io", crdKind.String()}
 	annotations := stored.GetAnnotations()

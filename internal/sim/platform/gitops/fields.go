@@ -12,7 +12,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// fields is unstructured content. No function here changes its arguments.
+// fields is an object, or a part of one, as decoded JSON. The functions in this file never modify one that is passed to them.
 type fields = map[string]any
 
 func asFields(texts map[string]string) fields {
@@ -23,8 +23,8 @@ func asFields(texts map[string]string) fields {
 	return converted
 }
 
-// changedFields returns the fields that a write changes, with nil for those that it removes. It omits
-// status, which is not in Git, and replicas, which users leave out where something scales them.
+// changedFields returns the fields that a write changes, with nil for those that it removes. It omits status, which is never in Git.
+// It also omits replicas, which users keep out of Git when an autoscaler or operator sets it.
 func changedFields(before, after fields) fields {
 	changes := difference(before, after)
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {

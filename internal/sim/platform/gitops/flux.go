@@ -16,8 +16,8 @@ const (
 	fluxInterval = 10 * time.Minute
 )
 
-// Flux corrects drift at its next interval. It prunes only what it has
-// applied itself, so it prunes nothing here.
+// Flux simulates Flux's kustomize-controller, which reverts drift every ten minutes. It never prunes, because Flux prunes only objects
+// that it applied itself, and not those that an operator creates.
 func Flux() Tool {
 	return Tool{
 		name: "kustomize-controller",

@@ -99,8 +99,8 @@ func (s *syncer) Handles(request *admission.Request) bool {
 		request.Kind.GroupKind() != crdKind && request.Object.GetName() != "" && len(request.Object.GetOwnerReferences()) == 0
 }
 
-// Mutate treats a write of the scenario as a commit that the tool applies,
-// and adds the tool's labels and annotations.
+// Mutate treats each write that the scenario makes as a Git commit which the tool then applies. It records the written fields as the
+// desired state, and adds the tool's labels and annotations.
 func (s *syncer) Mutate(_ context.Context, request *admission.Request) error {
 	if !s.Handles(request) || request.Cluster == nil {
 		return nil
@@ -111,7 +111,7 @@ func (s *syncer) Mutate(_ context.Context, request *admission.Request) error {
 	defer s.mu.Unlock()
 	desired, inGit := s.desired[key]
 	if _, created := s.pendingWrites[objectVersion{key: key}]; exists && (request.Old == nil || !inGit && !created) {
-		return nil // The object exists but is not in Git, so this write is no commit.
+		return nil // The tool does not manage this existing object, so do not record the write in Git.
 	}
 	labels, annotations := s.trackingMetadata(key, request.Object)
 	addMetadata(request.Object, labels, annotations)
@@ -146,7 +146,7 @@ func (s *syncer) Wake(_ controller.Reader, event controller.Event) []controller.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if event.New == nil {
-		delete(s.desired, key) // Whoever deletes it is taken to have removed it from Git.
+		delete(s.desired, key) // Assume that a deleted object was removed from Git too, so the tool does not recreate it.
 		return nil
 	}
 	if pending, ok := s.pendingWrites[objectVersionOf(key, event.Old)]; ok {

@@ -6,10 +6,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:validation:Enum=AWS;None
 type Infrastructure string
 
-// The infrastructures.
+// These are the values of Infrastructure.
 const (
 	AWS Infrastructure = "AWS"
-	// None has no object storage for the image registry.
+	// None means no cloud provider, and so no object storage for the image registry.
 	None Infrastructure = "None"
 )
 

@@ -2,7 +2,7 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// Managed storage is created and removed with the registry.
+// Managed is the managementState in which the operator creates and removes the registry's storage.
 const Managed = "Managed"
 
 // RegistryConfigSpec configures an image registry.
