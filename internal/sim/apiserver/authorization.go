@@ -47,7 +47,7 @@ func (s Sender) Allows(review authorizationv1.SubjectAccessReviewSpec) bool {
 	return s.server.authorizer().Review(review).Allowed
 }
 
-// Require reports whether the sender has a permission. A missing permission is also passed to Options.Denied.
+// Require reports whether the sender has a permission. If not, it also reports the denial to the Options.Denied callback.
 func (s Sender) Require(access authorizationv1.ResourceAttributes) bool {
 	return s.requirePermission(access) == nil
 }

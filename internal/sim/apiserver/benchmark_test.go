@@ -45,7 +45,7 @@ func benchmarkGetUpdate[T client.Object](b *testing.B, c client.Client, object T
 }
 
 func BenchmarkDeploymentGetUpdate(b *testing.B) {
-	// The image is measured as well as replicas, because finding the owner of a field inside a list item takes longer.
+	// Benchmark two edits. Changing the image is slower, because managedFields must be searched for a field inside a list item.
 	for _, edit := range []struct {
 		name   string
 		change func(*appsv1.Deployment, int)

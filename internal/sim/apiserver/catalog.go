@@ -74,7 +74,7 @@ func (e *endpoint) newObject() client.Object {
 	}
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(e.Kind)
-	if e.crd == nil { // A built-in kind such as APIService, whose real Go type always has a spec and a status.
+	if e.crd == nil { // APIService is built in but held as unstructured. Its real Go type always encodes a spec and a status.
 		object.Object["spec"], object.Object["status"] = map[string]any{}, map[string]any{}
 	}
 	return object
@@ -215,8 +215,9 @@ func (s *Server) storageEndpoint(kind schema.GroupKind) *endpoint {
 	return cmp.Or(builtinCatalog().storageByKind[kind], s.customResources.Load().storageByKind[kind])
 }
 
-// servedOrStorageVersion returns the endpoint of an API version, or nil. e is the storage version's endpoint, and may be nil. The
-// storage version is found even if the CRD does not serve it, because the simulated Kubernetes controllers write in that version.
+// servedOrStorageVersion returns the endpoint of an API version of e's kind, if that version is served or is the storage version.
+// Otherwise, or if e is nil, it returns nil. e must be the storage version's endpoint. An unserved storage version counts
+// because the simulated Kubernetes controllers write in that version.
 func (e *endpoint) servedOrStorageVersion(kind schema.GroupVersionKind) *endpoint {
 	if e == nil {
 		return nil

@@ -51,7 +51,8 @@ func (s *Server) convert(ctx context.Context, object client.Object, from, to *en
 }
 
 // convertUnpruned converts an object to another API version, and keeps the fields that the target's schema lacks. The field manager
-// needs them: as in kube-apiserver, an apply must fail if it sets a field that another manager's API version lacks.
+// uses it to convert an applied object to each other manager's API version. With the fields kept, an apply fails if it sets
+// a field that one of those versions lacks, as it does in kube-apiserver.
 func (s *Server) convertUnpruned(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
 	switch {
 	case from == to:

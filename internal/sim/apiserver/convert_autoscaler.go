@@ -11,7 +11,7 @@ import (
 )
 
 // autoscaling/v1 has no fields for most of a v2 HorizontalPodAutoscaler's metrics, or for its behavior and conditions. A
-// v1 object holds them as JSON in these annotations. The JSON of the current metrics is that of the v2 type.
+// v1 object holds them as JSON in these annotations. status.currentMetrics is encoded as it is in v2, without conversion.
 const (
 	metricsAnnotation        = "autoscaling.alpha.kubernetes.io/metrics"
 	behaviorAnnotation       = "autoscaling.alpha.kubernetes.io/behavior"

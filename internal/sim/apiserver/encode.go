@@ -48,8 +48,8 @@ var (
 	metadataKind = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadata")
 )
 
-// negotiate returns the first format in an Accept header that the server can produce.
-// hasProtobuf is false for custom resources, whose metadata alone can be sent as protobuf.
+// negotiate returns the first format in an Accept header that the server can produce. hasProtobuf is whether whole objects of
+// the kind can be sent as protobuf. It is false for custom resources, which use protobuf only for PartialObjectMetadata.
 func negotiate(accept string, hasProtobuf bool) (responseFormat, error) {
 	if accept == "" {
 		return plainJSON, nil

@@ -15,8 +15,9 @@ type HeldWatch interface {
 	String() string
 	// Next reports whether an event is waiting for Release, and when that event was queued.
 	Next() (since time.Time, ok bool)
-	// Peek describes the next waiting event. revision is 0 if no event is waiting, and for the watch's initial list of
-	// objects. createsOrDeletes is whether the event creates its object, marks it for deletion, or removes it.
+	// Peek describes the next waiting event without delivering it. revision is that of the write which caused the event. It is 0 if
+	// no event is waiting, or if the watch's initial list of objects is next. createsOrDeletes is whether the event creates its
+	// object, marks it for deletion, or removes it.
 	Peek() (revision uint64, createsOrDeletes bool)
 	// Release delivers the next event, and returns the revision of the write that caused it. The watch's
 	// initial list of objects and the bookmark after it count as one event, with revision 0.
@@ -25,15 +26,16 @@ type HeldWatch interface {
 	Closed() bool
 }
 
-// Holder takes control of when a new watch's events are delivered. It is called on the goroutine of the watch request. If
-// events come asynchronously, as from a real API server, the backend must call arrived after it queues each event.
+// Holder is a callback that is given each new watch, and then decides when to deliver its events by calling Release. It runs on
+// the goroutine of the watch request. A backend whose events come asynchronously, as from a real API server, must call
+// the returned function after it queues each event.
 type Holder func(HeldWatch) (arrived func())
 
 type holderKey struct{}
 
-// HoldWatches returns a context that hands each watch opened with it to holder. Such a watch
-// delivers only the events that are released, and the simulator ignores its timeoutSeconds. A
-// context is used because it passes through http.RoundTrippers with the request.
+// HoldWatches returns a context that makes every watch opened with it a [HeldWatch], which is passed to holder. Such a
+// watch delivers an event only when Release is called, and the simulator ignores its timeoutSeconds. The holder travels
+// in the context so that it reaches the server through any http.RoundTripper wrappers.
 func HoldWatches(ctx context.Context, holder Holder) context.Context {
 	return context.WithValue(ctx, holderKey{}, holder)
 }

@@ -135,8 +135,9 @@ func (k fieldManagerAdapter) ConvertToVersion(in runtime.Object, target runtime.
 	from, to := k.endpoint.forVersion(kind.GroupVersion()), k.endpoint.forVersion(groupVersion)
 	object, ok := in.(client.Object)
 	if from == nil || to == nil || !ok || groupVersion.Group != k.endpoint.Kind.Group {
-		// This error makes the field manager drop a managedFields entry. That is right for an entry in an
-		// API version that no longer exists, and for an Event's entry in its other API group.
+		// A "not registered" error makes the field manager drop the managedFields entry that it is converting for. That is wanted
+		// if the entry's API version no longer exists, or if an Event is written through core/v1 and the entry is for
+		// events.k8s.io, or the reverse.
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("", kind, target)
 	}
 	if content := asUnstructured(object); content != nil && from.schema == nil {

@@ -108,8 +108,8 @@ type pathStep struct {
 	index int
 }
 
-// collect records the scalars that differ between a and b. It reports false if they differ in any other way, such as an added field.
-// zeroIsEncoded is whether a zero value at this path appears in JSON. If not, a change to or from zero adds or removes a field.
+// collect records the scalars that differ between a and b. It reports false if a and b differ in any other way, such as an added field.
+// zeroIsEncoded is false for a struct field, which may have omitempty: a change to or from zero may then add or remove it in JSON.
 func (c *changedScalars) collect(a, b reflect.Value, path []pathStep, zeroIsEncoded bool) bool {
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return a.IsValid() == b.IsValid() && !a.IsValid()
@@ -178,8 +178,8 @@ func (c *changedScalars) collectStruct(a, b reflect.Value, path []pathStep) bool
 		return reflect.DeepEqual(a.Interface(), b.Interface())
 	}
 	first, second := a.Addr().Interface(), b.Addr().Interface()
-	// Skip a struct that has not changed. The object itself and its metadata
-	// nearly always change, so they are not worth comparing whole.
+	// If two structs are deeply equal, there is no need to walk their fields. Do not try that on the top-level
+	// object or its metadata: they nearly always differ, so the comparison would be wasted.
 	if whole := len(path) > 1 || len(path) == 1 && path[0].name != "metadata"; whole && reflect.DeepEqual(first, second) {
 		return true
 	}
@@ -210,7 +210,7 @@ func isSkippedMetadata(path []pathStep) bool {
 }
 
 // nonValidatingTypeConverter is a TypeConverter that does not validate a built-in Go struct against its
-// schema. The check is slow and cannot fail, since the schema was generated from the struct.
+// schema. That validation is slow, and would always pass, since the schema was generated from the struct.
 type nonValidatingTypeConverter struct {
 	managedfields.TypeConverter
 	// emptyValues maps each reflect.Type to the *typed.TypedValue of an empty object, from which the type's schema is read.

@@ -38,9 +38,9 @@ func (e *metadataEdits) compare(name string, before, after map[string]string) {
 	}
 }
 
-// reassignEditedMetadata updates managedFields for edited labels and annotations. Their previous owners
-// lose them. The request's manager, entries[ownIndex], gains those that it wrote, and gets a new entry if
-// ownIndex is -1. The bool is false if the update needs the real field manager instead.
+// reassignEditedMetadata updates managedFields after an edit of labels or annotations. The request's field manager becomes the only
+// owner of the keys that it wrote, and removed keys lose their owners. ownIndex is that manager's index in entries, or -1 if it
+// has no entry yet. The bool is false if this shortcut does not apply, and Kubernetes' field manager must run instead.
 func (w *write) reassignEditedMetadata(entries []metav1.ManagedFieldsEntry, ownIndex int, edits metadataEdits) ([]metav1.ManagedFieldsEntry, bool) {
 	if w.subresource != "" || len(entries) >= maxUpdateManagers {
 		return nil, false

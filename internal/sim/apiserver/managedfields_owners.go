@@ -94,8 +94,8 @@ func toManagedFieldsPath(set *fieldpath.Set, steps []pathStep) (path fieldpath.P
 	return path, true
 }
 
-// keyOfItem returns the key, such as name=app, under which a field set has the list item that
-// step refers to. It returns the zero value if no key matches that item alone.
+// keyOfItem returns the merge key, such as name=app, by which a managedFields set identifies the list item at
+// step.list[step.index]. It returns the zero value if the set has no key for that item, or if the key also matches another item.
 func keyOfItem(set *fieldpath.Set, step pathStep) (found fieldpath.PathElement) {
 	set.Children.Iterate(func(element fieldpath.PathElement) {
 		if element.Key != nil && hasKey(step.list.Index(step.index), *element.Key) {

@@ -9,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// MapperProvider returns the function that builds a RESTMapper for in-process clients of a control plane. If plane is a *Server,
-// most look-ups read its resources directly, because discovery requests would take a sixth of a short run's time.
+// MapperProvider returns a value for controller-runtime's MapperProvider option, for clients that send their requests to plane.
+// If plane is a simulated *Server, the RESTMapper answers most look-ups from the server's own tables.
+// Discovery requests would take a sixth of a short run's time.
 func MapperProvider(plane http.RoundTripper) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	return func(config *rest.Config, client *http.Client) (meta.RESTMapper, error) {
 		discovering, err := apiutil.NewDynamicRESTMapper(config, client)

@@ -15,9 +15,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Many operators send the same update, patch or apply in every reconcile, and it changes nothing. This file makes those no-op requests
-// cheap. Every stage of a write but admission depends only on the request and the stored object, so the results are cached with the
-// stored object. Admission always runs again, since a webhook may read other objects, the clock or a random number.
+// Many operators send the same update, patch or apply in every reconcile, and it changes nothing. This file makes those no-op
+// requests cheap, by caching the results of decoding, defaulting and validation with the stored object. Admission is
+// never cached, since a webhook may read other objects, the clock or a random number.
 
 // maxNoOps is how many different no-op requests are cached for one stored object.
 const maxNoOps = 8
@@ -36,8 +36,8 @@ type noOpRequest struct {
 	requestOptions
 	body []byte
 	time metav1.Time
-	// snapshots is nil until the request has been a no-op in two different seconds. Waiting for that
-	// shows that no default depends on the clock, so the snapshots are safe to reuse.
+	// snapshots are the intermediate results that a repeat of the request can reuse. They are kept only once the request has
+	// been a no-op at two different times, in whole seconds, which shows that no default depends on the clock. Until then this is nil.
 	snapshots *pipelineSnapshots
 }
 
@@ -51,7 +51,8 @@ type pipelineSnapshots struct {
 	stages                                          []trace.Stage
 }
 
-// pipelineSnapshot is a copy of the object during a write, with the number of stages that the trace had recorded by then.
+// pipelineSnapshot is a copy of the object partway through a write. stageCount is how many
+// changes to the object, such as defaulting, the write had recorded at that point.
 type pipelineSnapshot struct {
 	object     client.Object
 	stageCount int
@@ -122,8 +123,8 @@ func (w *write) newPipelineSnapshot() pipelineSnapshot {
 	return pipelineSnapshot{clone(w.object), len(w.record.Stages)}
 }
 
-// replayNoOp answers a request that has been a no-op before. It runs admission again, and takes the results of
-// the other stages from the earlier request, unless mutating admission now gives a different object.
+// replayNoOp answers a repeat of a request that changed nothing before. It runs admission again, but reuses the earlier results
+// of defaulting and validation. If mutating admission now gives a different object, the write continues as a normal update.
 func (w *write) replayNoOp(earlier noOpRequest) error {
 	s := earlier.snapshots
 	w.record.Asked, w.record.Stages = s.asked, slices.Clone(s.stages[:s.beforeMutation.stageCount])
@@ -143,8 +144,8 @@ func (w *write) replayNoOp(earlier noOpRequest) error {
 	return w.finishUnchanged()
 }
 
-// renewManagedFieldsTimes updates the managedFields of an object taken from the no-op
-// cache. The times that the cached request wrote become the current time.
+// renewManagedFieldsTimes brings the managedFields of a cached copy of the object up to date. The
+// copy was made at the time earlier, so each timestamp from then or later is set to the current time.
 func (w *write) renewManagedFieldsTimes(earlier time.Time) {
 	entries := w.object.GetManagedFields()
 	for i, entry := range entries {

@@ -28,8 +28,8 @@ type Options struct {
 	Accounts map[string]rbac.Account
 	// Admission lists all the admission plugins, in the order that they run. The server adds none of its own.
 	Admission []admission.Plugin
-	// Lenient skips validation of built-in kinds and custom resources. To find a loop's cause, kubesettle
-	// reruns a scenario with single defaults undone, and validation might reject the result.
+	// Lenient skips validation of built-in kinds and custom resources. To find a loop's cause, kubesettle reruns a
+	// scenario with one field's default left out, and validation might reject an object that lacks that field.
 	Lenient bool
 	// Convert is called in place of a CRD's conversion webhook, to convert a custom resource to another API version.
 	Convert func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error)
@@ -47,7 +47,8 @@ type Options struct {
 	// Unsupported is called when a request needs a feature that is not simulated, such as pods/attach.
 	// what describes the feature, and refused is whether the request failed because of it.
 	Unsupported func(origin trace.Origin, what string, refused bool)
-	// Withhold is called after each stage of a write that changes the object, such as defaulting, and returns the object to continue
-	// with. To find a loop's cause, kubesettle reruns a scenario and uses Withhold to undo the changes to single fields.
+	// Withhold lets the caller undo what the server does to an object. It is called after each stage of a write that changes the
+	// object, such as defaulting, and the write continues with the object that it returns. To test whether one defaulted or
+	// mutated field causes a loop, kubesettle reruns the scenario with a Withhold that undoes the change to that field.
 	Withhold func(stage trace.Stage) client.Object
 }

@@ -36,8 +36,8 @@ func (w *write) takeSnapshot() {
 	}
 }
 
-// snapshotMetadata brings w.snapshot up to date after a change to metadata alone.
-// It copies only the metadata, which is cheaper than a new snapshot.
+// snapshotMetadata copies w.object's metadata to w.snapshot, the copy against which the next stage's changes are found.
+// Call it after changing only metadata: it is cheaper than copying the whole object again.
 func (w *write) snapshotMetadata() {
 	typed, ok := w.object.(metav1.ObjectMetaAccessor)
 	if !ok || w.snapshot == nil {
@@ -50,8 +50,8 @@ func (w *write) snapshotMetadata() {
 	w.snapshot = next
 }
 
-// recordStage adds the object's change since w.snapshot to the trace, under the stage's name, and
-// reports whether there was a change. A change to metadata.generation alone does not count.
+// recordStage adds to the trace what one stage of the write, such as defaulting, did to the object. It compares w.object with
+// w.snapshot, and reports whether they differ. A change to metadata.generation alone does not count.
 func (w *write) recordStage(name string) bool {
 	before, generation := w.snapshot, w.object.GetGeneration()
 	if generation != before.GetGeneration() {
@@ -119,8 +119,9 @@ func (w *write) prune() (unknown []string, err error) {
 	return unknown, err
 }
 
-// prunesAfterValidation reports whether the write is a server-side apply to a custom resource, which kube-apiserver prunes only as it
-// stores the object. As a result, a null fails validation, and an unknown field raises the generation each time that it is sent.
+// prunesAfterValidation reports whether the write is a server-side apply to a custom resource. kube-apiserver prunes such an object
+// only after validating it, just before storage. So a null that pruning would drop fails validation, and an unknown
+// field raises metadata.generation each time that it is sent.
 func (w *write) prunesAfterValidation() bool {
 	return w.record.Verb == trace.Apply && w.endpoint.crd != nil
 }

@@ -24,7 +24,7 @@ import (
 // Validating a large CRD again would take most of each run's time.
 var validatedCRDCache = sync.OnceValue(func() *lru.Cache { return lru.New(256) })
 
-// validatedCRD is a CRD as a new server stores it, with its compiled schemas and its stored size in bytes.
+// validatedCRD is a CRD that has passed defaulting and validation, with its compiled schemas and its stored size in bytes.
 type validatedCRD struct {
 	*apiextensionsv1.CustomResourceDefinition
 	schemas []*crd.Schema

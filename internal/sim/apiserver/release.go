@@ -26,8 +26,8 @@ type release struct {
 	minor int
 	*catalog
 	removedVersions []*removed.Version
-	// storedKinds lists the built-in kinds that are stored. Each comes with its
-	// removed API versions, because an ownerReference may use one.
+	// storedKinds lists the built-in kinds whose objects the server stores. Each entry also lists the kind's old API versions
+	// that this release still serves, such as extensions/v1beta1, because an ownerReference may name one.
 	storedKinds []controller.KindInfo
 }
 
@@ -62,7 +62,8 @@ func (e *endpoint) existedIn(minor int) bool {
 		return false // releaseOf adds PodSecurityPolicy separately, as a removed API version.
 	}
 	marked, ok := e.newObject().(interface{ APILifecycleIntroduced() (major, minor int) })
-	if !ok || e.Kind.Group == authorizationv1.GroupName { // The Go types of authorization.k8s.io name a release years too late.
+	// APILifecycleIntroduced is years too late for the types of authorization.k8s.io, so treat them as always present.
+	if !ok || e.Kind.Group == authorizationv1.GroupName {
 		return true
 	}
 	_, introduced := marked.APILifecycleIntroduced()
@@ -106,8 +107,8 @@ func (r *request) endpointInURL() *endpoint {
 	return r.server.release.byKind[r.removedVersion.Kind]
 }
 
-// apiVersions lists the API versions in which the resource is served, starting with the one that
-// the client used. It is empty for a resource with no removed version.
+// apiVersions lists the API versions in which the simulated release serves the request's resource, starting with the one that the
+// client used. It returns nil unless one of them is an old version that Kubernetes later removed, such as batch/v1beta1.
 func (r *request) apiVersions() []string {
 	others := r.server.release.removedAPIVersions(r.endpoint.Kind)
 	if len(others) == 0 {
@@ -182,9 +183,9 @@ func convertApplyBodyToCurrent(version *removed.Version, sent *unstructured.Unst
 	return current, nil
 }
 
-// filterErrorsForRemovedVersion drops the validation errors that a removed API version would not
-// raise, if the request used that version. It also drops them if the stored object is itself
-// invalid in the current version, so that such an object can still be updated.
+// filterErrorsForRemovedVersion relaxes validation for old API versions that Kubernetes has removed, which had looser rules.
+// If the request used such a version, it drops the errors that the version would not raise. It does the same for an update
+// through the current version if the stored object already breaks the current rules, so that the object can still be updated.
 func (w *write) filterErrorsForRemovedVersion(errs field.ErrorList) field.ErrorList {
 	if w.removedVersion != nil || w.old == nil || len(errs) == 0 {
 		return w.removedVersion.FilterErrors(w.object, errs)
@@ -197,7 +198,8 @@ func (w *write) filterErrorsForRemovedVersion(errs field.ErrorList) field.ErrorL
 	return errs
 }
 
-// warnOfRemovedVersion sends the deprecation warning of a removed version. Releases before 1.19 sent no warnings.
+// warnOfRemovedVersion adds the deprecation warning for a request to an old API version that a later Kubernetes
+// release removed, such as batch/v1beta1. Releases before 1.19 sent no warnings.
 func (r *request) warnOfRemovedVersion() {
 	if object, minor := r.removedVersion.New(), r.server.release.minor; minor >= 19 && deprecation.IsDeprecated(object, 1, minor) {
 		r.warn(deprecation.WarningMessage(object))

@@ -89,8 +89,8 @@ func (r *request) decodeError(err error) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", kind.Kind, kind.Version, kind.Kind, err))
 }
 
-// undeclaredFieldError returns kube-apiserver's error for a server-side apply with an unknown
-// field. It is needed for fields that k8s.io/api has and Kubernetes 1.34 does not.
+// undeclaredFieldError returns kube-apiserver's error for a server-side apply with an unknown field. The simulator must raise
+// this error itself for a field that is newer than Kubernetes 1.34, because the Go types of k8s.io/api accept that field.
 func (r *request) undeclaredFieldError(path string) error {
 	return fmt.Errorf("failed to create typed patch object (%s/%s; %s): .%s: field not declared in schema", r.namespace, r.name, r.endpoint.Kind, path)
 }

@@ -77,7 +77,7 @@ func (c *httpCall) decodeReview() (client.Object, error) {
 	if errs := validation.Review(object); len(errs) > 0 {
 		refused := kind.GroupKind()
 		if refused.Group == authorizationv1.GroupName {
-			refused.Kind = "" // kube-apiserver leaves the kind out of this group's errors.
+			refused.Kind = "" // kube-apiserver's validation errors for authorization.k8s.io name no kind.
 		}
 		return nil, apierrors.NewInvalid(refused, "", errs)
 	}

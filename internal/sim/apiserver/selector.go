@@ -69,8 +69,8 @@ func (e *endpoint) fieldReader(name string) fieldReader {
 	switch {
 	case name == "metadata.name":
 		return client.Object.GetName
-		// As in kube-apiserver, a field selector on metadata.namespace is valid for any namespaced kind. For a
-		// cluster-scoped kind, it is valid only if the kind is built in and has no entry in selectableFields.
+		// As in kube-apiserver, any namespaced kind can be selected by metadata.namespace. So can a cluster-scoped
+		// built-in kind, unless it has its own list of selectable fields, as Node does.
 	case name == "metadata.namespace" && (e.Namespaced || e.crd == nil && selectableFields[e.Kind.Kind] == nil):
 		return client.Object.GetNamespace
 	case e.schema != nil:

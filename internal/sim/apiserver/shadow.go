@@ -22,8 +22,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// predictionActor marks the writes that [Shadow.PredictWrite] runs on the simulator and never stores.
-// Each such write has a serial number in Origin.Pass, by which its record is found.
+// predictionActor is the sender of the trial writes that [Shadow.PredictWrite] runs on the simulator and never stores.
+// PredictWrite puts a serial number in each write's Origin.Pass field, and uses it to find the write in Shadow.records.
 var predictionActor = trace.Actor{Name: "rehearsal"}
 
 // Shadow is a simulated server that holds copies of a real API server's objects. The envtest backend uses it to parse
@@ -34,8 +34,8 @@ type Shadow struct {
 	records         sync.Map // maps the serial number of a predicted write to its *trace.Write
 }
 
-// NewShadow returns an empty Shadow, and a reader of the objects that a
-// new simulated cluster would start with.
+// NewShadow returns a Shadow that holds no objects. It also returns a reader of the objects that a
+// new simulated cluster would start with, such as the system namespaces.
 func NewShadow(options Options) (*Shadow, controller.Reader, error) {
 	s := new(Shadow)
 	unsupported := options.Unsupported
@@ -91,8 +91,8 @@ func (s *Shadow) Set(key trace.Key, object client.Object, revision uint64) error
 
 // StoredKind describes a kind whose objects the Shadow can copy from the real server.
 type StoredKind struct {
-	// Storage is the storage version, in which Set takes objects. Served is the version to request
-	// from the real server: the storage version if that is served, and otherwise another.
+	// Storage is the kind's storage version. Objects passed to Shadow.Set must be in that version.
+	// Served is the version to request from the real server: the storage version if that is served, and otherwise another.
 	Storage    schema.GroupVersionKind
 	Served     schema.GroupVersionResource
 	Namespaced bool
@@ -165,9 +165,9 @@ func (s *Shadow) ParseRequest(r *http.Request) (Call, bool) {
 	}, true
 }
 
-// PredictWrite predicts what the real server will do with a write. It runs the write on the
-// simulator, with only Kubernetes' default admission plugins, and stores nothing. The result's
-// Refusal and Stages hold the prediction. It is nil for a request that is not a write.
+// PredictWrite predicts what the real server will do with a write. It runs the write on the simulator, with only
+// Kubernetes' default admission plugins, and stores nothing. The result's Refusal is the predicted error, and its
+// Stages are the predicted changes, such as defaults. The result is nil for a request that is not a write.
 func (s *Shadow) PredictWrite(r *http.Request, body []byte) *trace.Write {
 	number := int(s.predictionCount.Add(1))
 	trial := r.Clone(trace.WithOrigin(context.WithoutCancel(r.Context()), trace.Origin{Actor: predictionActor, Pass: number}))
@@ -186,8 +186,8 @@ func (s *Shadow) PredictWrite(r *http.Request, body []byte) *trace.Write {
 	return w
 }
 
-// Authorize checks a request against the Shadow's copy of the real server's RBAC roles. If
-// they forbid the request, Authorize calls Options.Denied and returns the error.
+// Authorize checks a request against the RBAC roles that were copied from the real server. If they
+// forbid the request, Authorize reports the denial to the Options.Denied callback and returns the error.
 func (s *Shadow) Authorize(r *http.Request) error {
 	_, err := s.server.authorize(r)
 	return err

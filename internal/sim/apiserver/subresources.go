@@ -59,7 +59,7 @@ func subresourceKind(e *endpoint, name string) schema.GroupVersionKind {
 	return kind
 }
 
-// serveSubresource serves the subresources that do not send the parent object itself, such as scale or log.
+// serveSubresource serves subresources such as scale and log. Unlike status, they do not take or return the whole parent object.
 func (c *httpCall) serveSubresource(verb string) (response, error) {
 	switch c.subresource {
 	case "scale":

@@ -92,14 +92,14 @@ func managerName(text string) string {
 	return strings.ToValidUTF8(name[:min(len(name), metavalidation.FieldManagerMaxLength)], "")
 }
 
-// recordRefusal adds to the trace a write that failed before the pipeline, such as
+// recordRefusal adds to the trace a write that failed before defaulting and admission could run, such as
 // one with an unreadable body. It returns the error for the client.
 func (r *request) recordRefusal(verb trace.Verb, cause error) error {
 	_, err := r.runWrite(verb, func(*write) error { return cause })
 	return err
 }
 
-// storedEntry returns the stored object that the request names. If there is none, it calls Options.Missed and returns NotFound.
+// storedEntry returns the stored object that the request names. If there is none, it tells the Options.Missed callback and returns NotFound.
 func (c *httpCall) storedEntry() (*store.Entry, error) {
 	if entry := c.server.store.Entry(c.key()); entry != nil {
 		return entry, nil

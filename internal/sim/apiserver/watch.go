@@ -24,7 +24,8 @@ type watcher struct {
 	mu          sync.Mutex
 	queue       []queueItem
 	queuedBytes int
-	// released is how many items at the head of the queue may be sent. It applies only if held is set: see HeldWatch.
+	// released is how many items at the head of the queue HeldWatch.Release has allowed to be sent. If held
+	// is false, the watch does not wait for Release, and this count is ignored.
 	released int
 	// queueClosed means that the watch ends once the queued items are sent.
 	// stopped means that it has ended, and any queued items were dropped.
@@ -60,7 +61,7 @@ func (r *request) watch(q *listQuery, f responseFormat) (*watchBody, error) {
 	}
 	body := &watchBody{watcher: w}
 	if w.held {
-		holder(heldWatch{w}) // The returned callback is not needed: every event comes from a write, which already wakes the scheduler.
+		holder(heldWatch{w}) // Ignore the returned "event arrived" callback: here a write causes every event, and wakes the scheduler.
 	} else if seconds := q.TimeoutSeconds; seconds != nil && *seconds > 0 {
 		body.timeout = time.After(time.Duration(min(*seconds, 1<<31)) * time.Second)
 	}

@@ -32,18 +32,19 @@ type write struct {
 	// oldEntry is the stored entry when the attempt began, or nil if there was none. old is its object, in the request's API version.
 	oldEntry *store.Entry
 	old      client.Object
-	// serviceRevision is the revision of the last change to any Service when the attempt began. If that changes, a
-	// write of a Service is retried, since another Service may have taken the same IP or node port.
+	// serviceRevision is the revision of the latest change to any Service, as read when this attempt began. A write of a Service
+	// is retried if any Service has changed since then, because that Service may have taken the same IP or node port.
 	serviceRevision uint64
 
-	// object is the working copy that the pipeline's stages change. snapshot is nil, or a
-	// read-only copy from before the current stage, which shows what the stage changed.
+	// object is the working copy that defaulting, admission and the other stages of the write change. snapshot is a
+	// read-only copy from before the current stage, or nil. Comparing the two shows what the stage changed.
 	object, snapshot client.Object
 	admission        *admission.Request
-	// noOpSnapshots, if not nil, collects copies of the object during the write. They are cached if the write turns out to be a no-op.
+	// noOpSnapshots, if not nil, collects copies of the object before and after admission. If the write turns out
+	// to change nothing, they are cached, so that a repeat of the request can skip defaulting and validation.
 	noOpSnapshots *pipelineSnapshots
-	// defaultedOnRead is whether a real server would store the object without some
-	// defaults, and add them on each read. See store.Entry.DefaultedOnRead.
+	// defaultedOnRead is whether a real server would store the object without some defaults, and add them on
+	// each read. That matters because writing such an object back unchanged raises its resourceVersion.
 	defaultedOnRead bool
 	// modifyBeforeRemoval makes a removal store the object first, so that watchers get a MODIFIED event
 	// before the DELETED one. changeBeforeRemoval is the change for that MODIFIED event.
@@ -205,8 +206,8 @@ func (w *write) commit(apply func() store.Change) error {
 	return nil
 }
 
-// put gives an entry the next revision and stores it. The caller holds the server's lock. No
-// other goroutine may have the object yet, since put sets its resourceVersion.
+// put gives an entry the next revision and stores it. The caller holds the server's lock. put writes
+// the object's resourceVersion, so the object must not be shared with another goroutine yet.
 func (s *Server) put(entry *store.Entry) store.Change {
 	entry.Revision = s.store.Revision() + 1
 	entry.Object.SetResourceVersion(formatRevision(entry.Revision))
@@ -229,8 +230,8 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	}
 	w.snapshot = nil
 	if e.schema == nil {
-		// Apply defaults once more, as reading from etcd does. They seldom change
-		// anything here, so make a snapshot for the trace only if they did.
+		// kube-apiserver applies defaults again when it reads an object from etcd, so do the same. That seldom
+		// changes anything, so the "before" copy that the trace needs is made only after a change is seen.
 		if e.rules.setDefaults(w.object); !sameWhenStored(sent, w.object) {
 			if w.snapshot, _, err = e.reserialize(sent); err != nil {
 				return nil, 0, err

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// cacheSize is the number of cached results. It is several times what the operators with the most CRDs need.
+// cacheSize is how many compiled schemas and validation results are cached. It leaves ample room even for an operator with many CRDs.
 const cacheSize = 512
 
 // cache holds compiled CRD schemas and validation results, which are slow to compute, for all runs in the process.

@@ -124,8 +124,8 @@ func (s *Schema) compile() error {
 	return nil
 }
 
-// newValidator builds an OpenAPI schema validator. It ignores the "format" values
-// that Kubernetes 1.34 ignores, which include all formats of numbers.
+// newValidator builds an OpenAPI schema validator. Like Kubernetes 1.34, it does not enforce
+// a "format" that is unsupported, or any "format" on an integer or a number.
 func newValidator(props *apiextensions.JSONSchemaProps) (validation.SchemaValidator, error) {
 	stripNewer := validation.StripUnsupportedFormatsPostProcessorForVersion(version.MajorMinor(1, 33))
 	converted := &spec.Schema{}

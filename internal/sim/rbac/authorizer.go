@@ -34,8 +34,9 @@ type Authorizer struct {
 	Accounts map[string]Account
 }
 
-// Review answers a SubjectAccessReview. If a controller under test has no roles bound to it, every verb but "use" is allowed. No
-// API request needs "use", and allowing it would grant policies such as OpenShift's security context constraints.
+// Review answers a SubjectAccessReview. A controller under test that has no roles bound to it is allowed every verb except "use".
+// That verb is left out because no API request needs it, and it would let the controller use every one of OpenShift's
+// SecurityContextConstraints, and similar policies.
 func (a Authorizer) Review(spec authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
 	requested, namespace := requestedRule(spec)
 	subject := authenticationv1.UserInfo{Username: spec.User, Groups: spec.Groups}

@@ -22,8 +22,8 @@ import (
 //go:embed defaults.jsonl
 var defaultsJSONL []byte
 
-// Defaults returns the roles and bindings of a new cluster, as stored at revision
-// 1. Every server shares them, so they must not be changed.
+// Defaults returns the roles and bindings that a new cluster starts with, each with resourceVersion 1.
+// Every server shares the same objects, so they must not be changed.
 var Defaults = sync.OnceValue(func() (objects []client.Object) {
 	for line := range bytes.Lines(defaultsJSONL) {
 		decoded, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), line)

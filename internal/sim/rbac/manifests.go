@@ -126,7 +126,7 @@ func (m *Manifests) AccountOf(c Candidate) (account Account, why string) {
 }
 
 // BindingWithoutNamespace returns the name of a RoleBinding that is for the given ServiceAccount and has no namespace, or "" if there
-// is none. Such manifests rely on kustomize or kubectl -n, so they do not show what the account may do.
+// is none. kustomize or kubectl -n would fill in that namespace at install time. Without it, the account's permissions are unknown.
 func (m *Manifests) BindingWithoutNamespace(namespace, name string) string {
 	for _, binding := range m.bindings[inNamespace(namespace, name)] {
 		if binding.Kind == roleBindingKind.Kind && binding.Namespace == "" && namespace != metav1.NamespaceDefault {

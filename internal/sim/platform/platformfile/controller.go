@@ -91,7 +91,8 @@ func (c *compiler) controller(s controllerSpec, node *manifest.Node) (*controlle
 type ruleController struct {
 	*controllerRule
 	settings []string
-	// triggerErr passes a trigger's error from Wake to Sync, which can report it.
+	// triggerErr is the first error from evaluating the rule's trigger expression. Wake evaluates
+	// the trigger but cannot return an error, so Sync returns it.
 	triggerErr error
 }
 
@@ -173,8 +174,8 @@ func (c *ruleController) asFileErrorIfPermanent(err error) error {
 	return err
 }
 
-// create creates those of the rule's objects that are missing, by default in the namespace of the object that
-// matched.
+// create creates each object that the rule lists for creation, unless it already exists. An object with
+// no namespace goes into the namespace of the object that the rule matched.
 func (c *ruleController) create(writer controller.Client, s ruleInput, vars activation) error {
 	namespace := namespaceOf(s.kind, s.object)
 	if s.object.GetDeletionTimestamp() != nil || namespace != "" && !writers.AcceptsObjects(writer, namespace) {
@@ -188,7 +189,7 @@ func (c *ruleController) create(writer controller.Client, s ruleInput, vars acti
 		object := &unstructured.Unstructured{Object: content.(map[string]any)}
 		kind := object.GroupVersionKind().GroupKind()
 		if writer.Get(kind, "", object.GetName()) != nil {
-			continue // It is cluster-scoped.
+			continue // The object already exists, and is cluster-scoped.
 		}
 		object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
 		if writer.Get(kind, object.GetNamespace(), object.GetName()) != nil {

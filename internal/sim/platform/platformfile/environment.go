@@ -19,14 +19,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// activation holds the values of the CEL variables that environment declares. A value may be
-// a function that computes it on first use.
+// activation maps the names of CEL variables, such as "object", to their values for one evaluation. A value
+// may be a function, which computes the real value on first use.
 type activation map[string]any
 
 var clusterType = cel.OpaqueType("kubesettle.Cluster")
 
-// environment is the CEL environment of admission policies, with the additions that a
-// controller needs: other objects, JSON in annotations, and made-up addresses.
+// environment is the CEL environment for a platform file's expressions. It is that of Kubernetes' admission policies, plus
+// functions to read other objects, to encode and decode JSON, to hash text, and to make up a loopback IP address.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	text, optional := cel.StringType, cel.OptionalType(cel.DynType)
 	unary := func(name string, takes, gives *cel.Type, f func(ref.Val) ref.Val) cel.EnvOption {
@@ -120,7 +120,8 @@ func sha256Hex(value ref.Val) ref.Val {
 	return types.String(hex.EncodeToString(sum[:]))
 }
 
-// loopbackAddress derives a loopback address from a seed, so that no call to it can leave the machine.
+// loopbackAddress hashes a string to an IP address in 127.0.0.0/8. An operator that connects to
+// such a made-up address sends nothing out of the machine.
 func loopbackAddress(seed ref.Val) ref.Val {
 	sum := sha256.Sum256([]byte(stringOf(seed)))
 	return types.String(netip.AddrFrom4([4]byte{127, 1 + sum[0]%254, sum[1], 1 + sum[2]%254}).String())

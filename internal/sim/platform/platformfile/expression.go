@@ -16,7 +16,7 @@ import (
 // compiler compiles the expressions of one file.
 type compiler struct {
 	settings []string
-	// variables are those that the present rule has declared so far.
+	// variables are the names of the CEL variables declared so far by the webhook or controller that is being compiled.
 	variables       []string
 	expressionCount int
 }
@@ -47,7 +47,7 @@ func (c *compiler) expression(source string, node *manifest.Node, want *cel.Type
 	if got := checked.OutputType(); !got.IsExactType(cel.DynType) && !want.IsAssignableType(got) {
 		return nil, node.Errorf("the expression %.80q gives a %s, and must give a %s", source, got, want)
 	}
-	// The type checker sees variables and settings as a plain map and list, so check their names here.
+	// CEL's type checker sees "variables" as any map and "settings" as any list, so it misses a misspelt name. Check the names here.
 	for _, use := range variableUse.FindAllStringSubmatch(source, -1) {
 		if !slices.Contains(c.variables, use[1]) {
 			return nil, node.Errorf("no variable %q is declared before this%s", use[1], suggestionFor(use[1], c.variables))
@@ -65,7 +65,7 @@ func (c *compiler) expression(source string, node *manifest.Node, want *cel.Type
 	return &expression{node, program}, nil
 }
 
-// condition compiles a boolean expression. If source is empty it returns nil, which always holds.
+// condition compiles a boolean expression. If source is empty it returns a nil expression, which counts as true.
 func (c *compiler) condition(source string, node *manifest.Node) (*expression, error) {
 	if source == "" {
 		return nil, nil
@@ -92,8 +92,8 @@ func (e *expression) evaluateBool(vars activation) (bool, error) {
 	return value == types.True, err
 }
 
-// toUnstructured turns a result into unstructured data. An empty optional is nil, and
-// is left out of a list or mapping.
+// toUnstructured turns the result of a CEL expression into unstructured data. An empty CEL optional
+// becomes nil, and is left out of any list or mapping that contains it.
 func toUnstructured(value ref.Val) (any, error) {
 	switch value := value.(type) {
 	case types.Null:

@@ -22,11 +22,11 @@ import (
 
 const (
 	version = 1
-	// maxExpressions refuses an oversized file early, since compiling expressions is the slow part of reading one.
+	// maxExpressions is the most CEL expressions that a platform file may have. Compiling them is slow, so a larger file is refused early.
 	maxExpressions = 5000
 )
 
-// fileSpec is the file as it is written.
+// fileSpec is a platform file as decoded from YAML or JSON, before it is checked and compiled.
 type fileSpec struct {
 	Version     int              `json:"version"`
 	Description string           `json:"description"`
@@ -38,9 +38,9 @@ type fileSpec struct {
 	Controllers []controllerSpec `json:"controllers"`
 }
 
-// File is a platform, checked and compiled. Runs share it.
+// File is a platform file that has been checked and compiled. Several runs can share one File.
 type File struct {
-	// Settings are those that the file's expressions may ask for.
+	// Settings are the option names that the file declares, such as "opt-in". Its expressions can test which ones the user turned on.
 	Settings []string
 
 	disabled    []string
@@ -50,7 +50,7 @@ type File struct {
 	controllers []*controllerRule
 }
 
-// Read parses one file. Its errors begin with name and a line.
+// Read parses and compiles one platform file. An error begins with the file's name and a line number.
 func Read(name string, input io.Reader) (*File, error) {
 	root, err := manifest.Format{
 		Name: "platform file", Version: version, IfObject: "for admission policies, use policies=" + name,
@@ -125,7 +125,7 @@ func (f *File) readPolicies(list *manifest.Node) error {
 		if strings.HasSuffix(document.Object.GetKind(), "Binding") {
 			continue
 		}
-		// Check each policy by itself first, so that its error has a line.
+		// Compile each policy by itself before compiling them together, so that an error can give the faulty policy's line number.
 		if _, err := policies.Static([]client.Object{document.Object}); err != nil {
 			return fmt.Errorf("%s: %w", document.Source, err)
 		}
@@ -136,7 +136,7 @@ func (f *File) readPolicies(list *manifest.Node) error {
 	return nil
 }
 
-// RuleNames lists the webhooks and controllers, by the names that their changes have in a trace.
+// RuleNames returns the names of the file's webhooks and controllers. A run's trace attributes their changes to these names.
 func (f *File) RuleNames() (names []string) {
 	for _, rule := range f.webhooks {
 		names = append(names, rule.name)
@@ -147,7 +147,8 @@ func (f *File) RuleNames() (names []string) {
 	return names
 }
 
-// Parts returns what the file adds to a cluster, under some of its Settings.
+// Parts returns the admission plugins, controllers and objects that the file adds to a cluster.
+// settings are those of f.Settings that the user turned on.
 func (f *File) Parts(name string, settings []string) behavior.Parts {
 	parts := behavior.Parts{Name: name, Objects: f.objects}
 	if f.policies != nil {

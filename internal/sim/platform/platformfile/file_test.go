@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// The mutations that follow one of these begin on line 6.
+	// The first three constants are five-line starts of a platform file. A mutation appended to one is on line 6, which errors cite.
 	forPods    = "version: 1\nwebhooks:\n- name: ours\n  kinds: [Pod]\n  mutations:\n"
 	forWidgets = "version: 1\nwebhooks:\n- name: ours\n  kinds: [Widget.example.com]\n  mutations:\n"
 	onServices = "version: 1\ncontrollers:\n- name: ours\n  kinds: [Service]\n  mutations:\n"

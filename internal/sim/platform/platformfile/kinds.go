@@ -39,7 +39,7 @@ var builtinKinds = sync.OnceValue(func() map[string]schema.GroupKind {
 	return kinds
 })
 
-// parseKind reads a built-in "Kind", or "Kind.group".
+// parseKind parses a kind's name from a platform file. A built-in kind needs no group, as in "Pod". Any other is written "Kind.group".
 func parseKind(text string) (schema.GroupKind, error) {
 	kind := schema.ParseGroupKind(text)
 	first, _, _ := strings.Cut(kind.Group, ".")

@@ -83,7 +83,8 @@ func (c *compiler) mutation(s mutationSpec, node *manifest.Node, kinds []schema.
 	return m, nil
 }
 
-// checkTypes checks the path and the literal part of the value against the Go type of a built-in kind.
+// checkTypes checks that the mutation's path exists in the Go type of a built-in kind, and that its value fits that
+// field. literal is the value without its ${...} expressions, whose results are not known yet.
 func (m *mutation) checkTypes(kind schema.GroupKind, literal any) error {
 	root := builtinTypes()[kind]
 	if root == nil {
@@ -116,7 +117,7 @@ func decodeStrictly(data, target any) error {
 	return err
 }
 
-// apply changes the content of an object of the kind in place.
+// apply makes the mutation in place on content, which is an unstructured object of the given kind.
 func (m *mutation) apply(kind schema.GroupKind, content map[string]any, vars activation) error {
 	_, err := m.paths[kind].apply(content, nil, func(old, item any) (any, error) {
 		if m.verb == verbDefault && old != nil {

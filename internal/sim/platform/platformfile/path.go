@@ -19,14 +19,14 @@ const maxSteps = 32
 // step is one element of a path. It selects one or more fields of a mapping, or else items of a list.
 type step struct {
 	fields []string
-	// In a list, a step selects all the items, those whose field key equals value, or the one at index.
+	// These fields select items of a list, in one of three ways: [*] sets all, [name=app] sets key and value, and [0] sets index.
 	all        bool
 	key, value string
 	index      int
 }
 
-// path is a field as reports write it, which may also have [*] for every item,
-// {a,b} for several fields, and "pod" first for a Pod or a workload's template.
+// path is a parsed field path, such as spec.containers[name=app].image. [*] selects every item of a list, and {a,b}
+// selects several fields. A leading "pod" stands for a Pod itself, or for a workload's Pod template.
 type path []step
 
 var (
@@ -152,7 +152,7 @@ func (p path) apply(value, item any, change editFunc) (any, error) {
 	}
 	fields, isMapping := value.(map[string]any)
 	if !isMapping && value != nil {
-		return value, nil // A custom resource may hold anything here.
+		return value, nil // The path expects a mapping, but a custom resource may hold another type here. Leave it as it is.
 	}
 	for _, field := range p[0].fields {
 		changed, err := p[1:].apply(fields[field], item, change)

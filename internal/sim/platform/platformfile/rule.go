@@ -41,7 +41,7 @@ type ruleSpec struct {
 	Mutations         []mutationSpec            `json:"mutations"`
 }
 
-// rule selects objects and changes them.
+// rule is what a platform file's webhooks and controllers have in common: which objects to select, and how to change them.
 type rule struct {
 	node                              *manifest.Node
 	name                              string
@@ -114,8 +114,8 @@ func parseKinds(texts []string, list *manifest.Node) (kinds []schema.GroupKind, 
 	return kinds, nil
 }
 
-// appliesTo reports whether the rule applies to an object. It never applies to Kubernetes'
-// own objects, where a change would only fight its controllers.
+// appliesTo reports whether the rule applies to an object. Rules skip system namespaces and the kube-root-ca.crt
+// ConfigMap, where a change would only start a fight with Kubernetes' own controllers.
 func (r *rule) appliesTo(kind schema.GroupKind, object client.Object) bool {
 	return slices.Contains(r.kinds, kind) && writers.IsUserNamespace(namespaceOf(kind, object)) && !writers.IsRootCA(object)
 }
@@ -133,14 +133,14 @@ type ruleInput struct {
 	object, old client.Object
 	reader      admission.Reader
 	settings    []string
-	// request is nil for a controller.
+	// request is the CEL variable "request", which describes the admission request. It is nil if the rule is a controller.
 	request map[string]any
-	// randomSuffix draws from the run's seed. It is nil for a controller, and outside a run.
+	// randomSuffix returns random text from the run's seeded source. It is nil if the rule is a controller, or if no run is in progress.
 	randomSuffix func() string
 }
 
-// random returns the CEL variable "random". In a webhook it is new for each request. In a
-// controller it is the same for one object, or the controller would never stop writing.
+// random returns the value of the CEL variable "random". A webhook gets a new value for each request. A controller
+// always gets the same value for the same object, since otherwise it would never stop writing.
 func (s ruleInput) random() ref.Val {
 	if s.randomSuffix == nil {
 		return sha256Hex(types.String(s.object.GetUID()))
@@ -183,7 +183,7 @@ func (r *rule) match(s ruleInput, condition *expression) (activation, error) {
 	}
 	variables := lazy.NewMapValue(types.MapType)
 	vars["variables"] = variables
-	forVariables := maps.Clone(vars) // A rule's variables cannot use "item".
+	forVariables := maps.Clone(vars) // A copy, so that the rule's variables cannot see "item", which mutations add to vars later.
 	for _, v := range r.variables {
 		variables.Append(v.name, func(*lazy.MapValue) ref.Val {
 			value, err := v.evaluate(forVariables)

@@ -11,12 +11,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-// template evaluates a value from the file. It returns new unstructured data on each call, or nil if there is no
-// value.
+// template is a compiled value from a platform file, which may contain ${...} expressions. Each call evaluates
+// them and returns new unstructured data, or nil if there is no value.
 type template func(activation) (any, error)
 
 // template compiles a YAML value. In its strings, ${...} is a CEL expression and $${ is a literal ${.
-// The second result is the same value with nil for each string that has an expression.
+// literal is a copy of the value with nil in place of each string that has an expression, so that the rest can be type-checked now.
 func (c *compiler) template(node *manifest.Node) (_ template, literal any, err error) {
 	switch value := node.Value().(type) {
 	case string:
@@ -72,7 +72,8 @@ func (c *compiler) mappingTemplate(keys []string, node *manifest.Node) (template
 	}, literal, nil
 }
 
-// textTemplate compiles a string with ${...} in it. An expression that is the whole string keeps its type.
+// textTemplate compiles a string with ${...} in it. If the whole string is one expression, the result
+// has that expression's type: "${1 + 1}" gives the number 2, and not a string.
 func (c *compiler) textTemplate(text string, node *manifest.Node) (template, any, error) {
 	texts, sources, ok := splitExpressions(text)
 	if !ok {
@@ -120,7 +121,8 @@ func (e *expression) evaluateUnstructured(vars activation) (any, error) {
 	return data, nil
 }
 
-// splitExpressions returns the expressions, and the texts before, between and after them.
+// splitExpressions splits a string at its ${...} expressions: "a${x}b" gives the texts "a" and "b", and the source "x".
+// ok is false if a ${ has no closing brace.
 func splitExpressions(text string) (texts, sources []string, ok bool) {
 	var plain strings.Builder
 	for {
