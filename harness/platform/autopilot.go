@@ -25,9 +25,8 @@ func Autopilot(settings ...Setting) Behavior {
 	}))
 }
 
-// Autopilot2021 is GKE Autopilot 1.21, as inferred from a report of a loop:
-// Deployments and ReplicaSets are mutated on create and not on update. It takes
-// [OnUpdate].
+// Autopilot2021 is GKE Autopilot 1.21, as inferred from a bug report. It mutates Deployments and
+// ReplicaSets when they are created. With the setting [OnUpdate], it also mutates them when they are updated.
 func Autopilot2021(settings ...Setting) Behavior {
 	return newBehavior(behavior.Parts{
 		Name:    formatSelection("autopilot-2021", settings),

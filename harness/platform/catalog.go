@@ -14,25 +14,25 @@ import (
 // Entry describes a behaviour that can be selected by name.
 type Entry struct {
 	Name string
-	// Description is one line.
+	// Description says in one line what the behaviour does.
 	Description string
-	// Samples are whole arguments for [Parse], the most usual one first. The path
-	// in the sample of "policies" is only an illustration.
+	// Samples are example strings that select the behaviour in [Parse], such as "version=v1.31.0". The
+	// most usual comes first. The sample for "policies" has a made-up path, so it cannot be used as it is.
 	Samples []string
-	// InMatrix is whether it is part of any cluster that [All] returns.
+	// InMatrix is whether the behaviour is part of any cluster that [All] returns.
 	InMatrix bool
-	// Inferred marks a platform that was pieced together from a bug report, and
-	// may never have behaved so. It runs only where a user names it.
+	// Inferred marks a platform whose behaviour was deduced from a bug report, so the real platform may
+	// never have behaved that way. The matrix and the fuzzer leave it out: it runs only if a user names it.
 	Inferred bool
 
-	// fuzzableSamples is how many of the Samples, from the first, the fuzzer may use. No correct operator loops on
-	// those.
+	// The fuzzer may use only Samples[:fuzzableSamples]. A correct operator converges on those, so a loop
+	// that the fuzzer finds there is the operator's fault.
 	fuzzableSamples int
-	// role, if set, is one that at most one behaviour in a cluster may have, such as being the service mesh.
+	// role, if set, is a job that only one behaviour in a cluster can do. For example, Istio and Linkerd are both the service mesh.
 	role exclusiveRole
 	// incompatibleAddOns names the add-ons, such as sidecar injectors, whose changes to a Pod this platform rejects.
 	incompatibleAddOns []string
-	// build gets the comma-separated values after "=", if there are any.
+	// build makes the behaviour from the values in a "name=a,b" string. values is empty for a bare name.
 	build func(values []string) Behavior
 }
 
@@ -115,7 +115,7 @@ func Catalog() []Entry {
 	}
 	inMatrix := slices.Concat(matrixCells()...)
 	for i, entry := range entries {
-		entries[i].InMatrix = slices.ContainsFunc(inMatrix, entry.isSelectedBy) || entry.Name == "gke" // Autopilot includes it.
+		entries[i].InMatrix = slices.ContainsFunc(inMatrix, entry.isSelectedBy) || entry.Name == "gke" // Autopilot includes GKE.
 	}
 	return entries
 }
@@ -202,8 +202,8 @@ func splitFileSelection(selection string) (path string, settings []Setting, ok b
 	return match[1] + match[3], settings, true
 }
 
-// Rebase returns the selection with each path in it changed by resolve. It is for selections
-// that come from a file, whose paths are relative to that file's folder.
+// Rebase takes a string in the form that [Parse] reads, and replaces each file path in it with resolve(path).
+// Use it when the string comes from a file, and its paths are relative to that file's folder.
 func Rebase(selection string, resolve func(path string) string) string {
 	members := splitCombination(selection)
 	for i, member := range members {
@@ -236,7 +236,7 @@ func (e Entry) parse(values []string) (Behavior, error) {
 	return behavior, nil
 }
 
-// The functions below adapt constructors to Entry.build.
+// The functions below wrap a constructor, such as Version, as an Entry.build function, which takes the values from "name=a,b".
 
 func withNoValue(construct func() Behavior) func([]string) Behavior {
 	return func(values []string) Behavior {

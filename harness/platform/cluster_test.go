@@ -22,8 +22,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// testCluster is a server with the stock controllers and some behaviours. Each
-// change made through it runs until no controller has anything left to do.
+// testCluster is a simulated API server with the stock controllers and some behaviours. After each
+// change that a test makes through it, the controllers run until none has anything left to do.
 type testCluster struct {
 	*testing.T
 	client controller.Client

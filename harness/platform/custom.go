@@ -19,24 +19,24 @@ import (
 // Filter narrows the objects that a [Mutator] or a [Writer] sees.
 type Filter struct{ kind schema.GroupKind }
 
-// OfKind selects one kind, in whichever version it is stored. An edit of
-// unstructured objects needs it. For a typed custom resource it tells apart
-// kinds of the same name in different groups.
+// OfKind limits a [Mutator] or a [Writer] to one group and kind, and ignores the version. It is required
+// when the edit function takes *unstructured.Unstructured. With the Go type of a custom
+// resource, use it to tell apart kinds that have the same name in different groups.
 func OfKind(kind schema.GroupVersionKind) Filter { return Filter{kind.GroupKind()} }
 
 // Mutator is a mutating webhook of your own: edit changes each T that is created
 // or updated. Pods are edited only when they are created, since little of their
-// spec may change later. For anything finer, use [Admission].
+// spec may change later. For more control, use [Admission].
 //
-// T is the Go type of a built-in kind, the Go type of a custom resource, which is
-// matched by its name, or *unstructured.Unstructured together with [OfKind].
+// T is the Go type of a built-in kind or of a custom resource. A custom resource's kind is
+// taken from the Go type's name. T may also be *unstructured.Unstructured, with [OfKind].
 func Mutator[T client.Object](name string, edit func(T), filters ...Filter) Behavior {
 	e, err := newEdit(name, edit, filters)
 	return newBehavior(behavior.Parts{Name: name, Err: err, Plugins: []admission.Plugin{editPlugin{name, e}}})
 }
 
-// Writer is another controller of your own. After every change to a T, edit gets a copy,
-// which is written back if it then differs. T is as for [Mutator].
+// Writer adds a controller of your own, which runs beside the operator. After every change to an object of type T, it
+// calls edit on a copy, and updates the object if edit changed the copy. [Mutator] says which types T may be.
 func Writer[T client.Object](name string, edit func(T), filters ...Filter) Behavior {
 	e, err := newEdit(name, edit, filters)
 	return newBehavior(behavior.Parts{Name: name, Err: err, Controllers: []controller.Controller{e.Writer("")}})

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
 )
 
-// Exec answers the pods/exec calls by which an operator runs commands in its
-// Pods. An error, or a panic, is a command that failed.
+// Exec makes the cluster serve pods/exec, by which an operator runs commands in its Pods. answer
+// supplies each command's output. If answer returns an error or panics, the command fails.
 func Exec(answer func(pod *corev1.Pod, container string, command []string) (stdout string, err error)) Behavior {
 	if answer == nil {
 		return invalidBehavior("exec", errors.New("its function is nil"))
@@ -28,7 +28,7 @@ func Exec(answer func(pod *corev1.Pod, container string, command []string) (stdo
 	return newBehavior(behavior.Parts{Name: "exec", Exec: exec})
 }
 
-// Logs answers pods/log. If answer panics, the log says so.
+// Logs makes the cluster serve pods/log, with the text that answer returns. If answer panics, the text reports the panic.
 func Logs(answer func(pod *corev1.Pod, container string) string) Behavior {
 	if answer == nil {
 		return invalidBehavior("logs", errors.New("its function is nil"))

@@ -13,14 +13,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/platformfile"
 )
 
-// File is the platform that a YAML or JSON file describes, which it reads at
-// once. It takes the settings that the file declares. docs/platform-files.md
-// defines the format.
+// File returns the platform that a YAML or JSON file describes. The file is read during this call.
+// settings must be among those that the file declares. docs/platform-files.md defines the format.
 func File(path string, settings ...Setting) Behavior {
 	name := formatSelection(path, settings)
 	file, err := readFile(path)
 	if err != nil {
-		// The error begins with the file's name already.
+		// Bypass newBehavior, which would prefix the error with the file's name. This error already begins with it.
 		return Behavior(behavior.New(behavior.Parts{Name: name, Err: err}))
 	}
 	parts := partsOf(file, name, settings)

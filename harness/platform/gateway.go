@@ -18,15 +18,15 @@ import (
 
 const (
 	gatewayGroup = "gateway.networking.k8s.io"
-	// otherGateway names the second controller's GatewayClass, Gateway and routes.
+	// otherGateway is the name of the GatewayClass, Gateway and routes that SecondGateway creates.
 	otherGateway           = "other-gateway"
 	otherGatewayController = "gateway.example.org/controller"
 )
 
-// SecondGateway is another implementation of the Gateway API in the same cluster.
-// When a namespace gets its first route of a kind, it adds two more: one attached to
-// its own Gateway, and one attached to that and to the first route's parents. It keeps
-// its entry in their status.parents, and leaves other entries alone, as the API requires.
+// SecondGateway simulates another implementation of the Gateway API, running beside the operator's.
+// When a namespace gets its first route of a kind, such as HTTPRoute, SecondGateway creates two more routes.
+// One is attached only to SecondGateway's Gateway, and the other also to the first route's parents.
+// In these routes' status.parents it maintains its own entry and leaves the others alone, as the API requires.
 func SecondGateway() Behavior {
 	return newBehavior(behavior.Parts{Name: "second-gateway", Controllers: []controller.Controller{
 		writers.New("second gateway's user", writers.Existing(addOtherRoutes), createdRouteKeys),

@@ -109,7 +109,7 @@ func TestHowSoonDriftIsCorrected(t *testing.T) {
 func TestArgoCDPrunesWhatInheritsItsLabel(t *testing.T) {
 	inCluster(t, []Behavior{StandIn(widgetKind), ArgoCD()}, func(c *testCluster) {
 		web := create(c, widget(1))
-		create(c, service(corev1.ServiceTypeClusterIP)) // Its Endpoints inherit the label, and have no owner.
+		create(c, service(corev1.ServiceTypeClusterIP)) // Its Endpoints object inherits Argo CD's label, and has no owner.
 		c.actAs(trace.Candidate)
 		for name, vary := range map[string]func(*corev1.Secret){
 			"stray":   func(*corev1.Secret) {},

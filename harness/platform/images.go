@@ -31,8 +31,8 @@ func ImageMirror(registry string) Behavior {
 	return newBehavior(behavior.Parts{Name: name, Plugins: []admission.Plugin{admission.Mutate("image mirror webhook", mirror)}})
 }
 
-// hadSameImage reports whether the Pod had this container and image before the update. That keeps an
-// unrelated update from changing a sidecar which was injected after the mirror ran.
+// hadSameImage reports whether the Pod had this container and image before the update. The mirror skips such a container.
+// Otherwise any update of the Pod would rewrite the image of a sidecar that a later webhook injected at creation.
 func hadSameImage(request *admission.Request, container *corev1.Container) bool {
 	old, ok := request.Old.(*corev1.Pod)
 	return ok && slices.ContainsFunc(podspec.Containers(&old.Spec), func(c *corev1.Container) bool {

@@ -135,7 +135,7 @@ func labelForMesh(pod *corev1.Pod) {
 	pod.Labels[revision] = cmp.Or(labels[revision], labels["app.kubernetes.io/version"], labels["version"], "latest")
 }
 
-// sidecarStatus lists what was injected.
+// sidecarStatus is the value of the sidecar.istio.io/status annotation, which lists what Istio added to a Pod.
 type sidecarStatus struct {
 	InitContainers []string `json:"initContainers"`
 	Containers     []string `json:"containers"`

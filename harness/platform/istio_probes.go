@@ -12,7 +12,7 @@ import (
 
 const istioStatusPort = 15020
 
-// appProber is a probe or hook as the application gave it, which the proxy then performs.
+// appProber is a container's original probe or lifecycle hook, which Istio's proxy performs on the container's behalf.
 type appProber struct {
 	HTTPGet        *corev1.HTTPGetAction   `json:"httpGet,omitempty"`
 	TCPSocket      *corev1.TCPSocketAction `json:"tcpSocket,omitempty"`
@@ -20,7 +20,7 @@ type appProber struct {
 	TimeoutSeconds int32                   `json:"timeoutSeconds,omitempty"`
 }
 
-// appProbers holds the original probes and hooks, each under the path on the proxy that replaces it.
+// appProbers maps a URL path on Istio's proxy to the original probe or hook that the proxy performs when that path is requested.
 type appProbers map[string]appProber
 
 // rewriteProbes points the Pod's network probes and lifecycle hooks at the proxy. Call it

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
 )
 
-// PodScript says how a Pod behaves. At the zero value it is ready after about a
-// second and, unless its restartPolicy is Always, succeeds a few seconds later.
+// PodScript says how a Pod behaves on the simulated kubelet. With the zero PodScript, a Pod is ready after
+// about a second. Unless its restartPolicy is Always, it then succeeds a few seconds later.
 type PodScript struct {
 	// ReadyAfter is the time from being scheduled to being ready.
 	ReadyAfter time.Duration

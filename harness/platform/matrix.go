@@ -6,9 +6,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// matrixCells lists the clusters of [All], each as the names of its platforms. Each costs
-// a whole run, so add-ons that touch different fields share a cluster. A platform that
-// refuses workloads gets its own, since a refusal would hide what the others do.
+// matrixCells lists the clusters that [All] returns, each as the names of its platforms. Every cluster costs a whole
+// run, so add-ons that change different fields are put in one cluster. A platform that may refuse workloads,
+// such as Autopilot, has a cluster to itself, since a refused Pod would hide what the add-ons do.
 func matrixCells() [][]string {
 	return [][]string{
 		{"autopilot"},
@@ -24,8 +24,8 @@ func matrixCells() [][]string {
 	}
 }
 
-// All returns the cells of the platform matrix, each to be run on its own. A
-// correct operator converges on every one that admits its workload.
+// All returns the clusters of the platform matrix. Run a scenario on each one separately. A correct
+// operator converges on all of them, unless a platform refuses its Pods, as Autopilot may.
 func All() []Behavior {
 	var all []Behavior
 	for _, cell := range matrixCells() {
@@ -38,9 +38,9 @@ func All() []Behavior {
 	return all
 }
 
-// Variants returns, the simplest first, each behaviour of the [Catalog] on which
-// a correct operator converges, in each of its usual settings. None is inferred.
-// The fuzzer builds its clusters from them.
+// Variants returns the behaviours from which the fuzzer builds its clusters, the simplest first. They are
+// the [Catalog]'s behaviours on which a correct operator converges, once for each of their usual settings.
+// Those marked [Entry.Inferred] are left out.
 func Variants() []Behavior {
 	var variants []Behavior
 	for _, entry := range Catalog() {
@@ -51,9 +51,9 @@ func Variants() []Behavior {
 	return variants
 }
 
-// Conflicts reports whether the named behaviour cannot share a cluster with those present. That is so
-// if it is there already with any settings, if another has the same role (as with two distributions),
-// or if one would refuse every Pod that the other changes.
+// Conflicts reports whether the named behaviour cannot be added to a cluster that has the behaviours in present.
+// It cannot if it is already there, with any settings, or if another does the same job, as Istio and Linkerd do.
+// Two behaviours also conflict if one would refuse every Pod that the other changes.
 func Conflicts(present []string, name string) bool {
 	added, known := entryOf(name)
 	return slices.ContainsFunc(present, func(other string) bool {

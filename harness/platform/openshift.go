@@ -11,9 +11,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
 )
 
-// OpenShift is version 4.16 and later: a pull secret for every ServiceAccount,
-// security context constraints, CA injection, serving certificates, Routes, the
-// annotations of its network, the image registry's operator, and its API groups.
+// OpenShift simulates OpenShift 4.16 and later. It adds a pull secret for every ServiceAccount,
+// security context constraints, CA injection, serving certificates, Routes, network annotations,
+// the image registry's operator, and OpenShift's API groups.
 func OpenShift() Behavior { return openShift("openshift", boundPullSecretController()) }
 
 // OpenShift415 is [OpenShift] up to version 4.15, which makes two more Secrets
@@ -23,8 +23,8 @@ func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSec
 func openShift(name string, pullSecrets controller.Controller) Behavior {
 	constraints := behavior.Parts{Managed: true, Plugins: []admission.Plugin{scc.Admission{}}, Controllers: scc.Controllers(), Objects: scc.Roles()}
 	return newBehavior(behavior.Merge(name, constraints, shippedParts("openshift"), behavior.Parts{
-		// This plugin is not among the Managed ones above, so its refusals count against the operator: they mean
-		// that its role lacks a rule.
+		// A refusal by the security context constraints above is not blamed on the operator, because they are marked Managed.
+		// This plugin is not marked, since its refusal means that the operator's own RBAC role lacks a rule.
 		Plugins: []admission.Plugin{admission.OwnerReferencesPermissionEnforcement()},
 		Controllers: []controller.Controller{
 			pullSecrets,
@@ -35,8 +35,8 @@ func openShift(name string, pullSecrets controller.Controller) Behavior {
 	}))
 }
 
-// openShiftCRDs returns schemaless CRDs for the kinds that an operator looks for to detect OpenShift, and for those
-// that it then uses.
+// openShiftCRDs returns schemaless CRDs for OpenShift's own kinds, such as Route. Operators look
+// for some of these to detect OpenShift, and then create or read the others.
 func openShiftCRDs() []client.Object {
 	crd := func(kind, group string, settings ...Setting) client.Object {
 		return standInCRD(schema.GroupVersionKind{Group: group + ".openshift.io", Version: "v1", Kind: kind}, settings)

@@ -22,7 +22,7 @@ const (
 	owningComponent = "openshift.io/owning-component"
 	trustedCALabel  = "config.openshift.io/inject-trusted-cabundle"
 
-	// The signer's name ends in the Unix time at which it was made.
+	// OpenShift ends the name of its service CA with the Unix time at which the CA was made. Here that time is fixed.
 	serviceCA = pki.Authority("openshift-service-serving-signer@915148800")
 )
 

@@ -91,7 +91,8 @@ func listedPullSecret(account *corev1.ServiceAccount) (name string, ok bool) {
 	return "", false
 }
 
-// createSecretPair creates a token Secret and a pull secret that it owns, and returns the pull secret's name.
+// createSecretPair creates two Secrets for a ServiceAccount: a token Secret, and a pull secret whose
+// owner is the token Secret. It returns the pull secret's name.
 func createSecretPair(writer controller.Client, account *corev1.ServiceAccount) (string, error) {
 	reason := "ServiceAccount " + account.Name + " lists no pull secret"
 	suffix := suffixFrom(string(account.UID) + account.ResourceVersion)
@@ -106,7 +107,7 @@ func createSecretPair(writer controller.Client, account *corev1.ServiceAccount) 
 	name := secretPrefix(account, "dockercfg") + suffix
 	owner := writer.Get(secretKind, token.Namespace, token.Name)
 	if owner == nil {
-		owner = account // someone removed the token at once
+		owner = account // The token Secret is already gone, so the ServiceAccount owns the pull secret instead.
 	}
 	return name, writers.Create(writer, dockercfgSecret(name, owner, annotations), reason)
 }
@@ -132,7 +133,8 @@ func dockercfgSecret(name string, owner client.Object, annotations map[string]st
 	}
 }
 
-// secretPrefix starts a Secret's name. It shortens the ServiceAccount's name so that the whole is not too long.
+// secretPrefix returns the start of a Secret's name, such as "default-token-". It truncates a long
+// ServiceAccount name, so that the Secret's name stays within Kubernetes' length limit.
 func secretPrefix(account *corev1.ServiceAccount, use string) string {
 	const longest = 230
 	return strings.TrimRight(account.Name[:min(len(account.Name), longest)], "-.") + "-" + use + "-"
@@ -142,7 +144,7 @@ func secretPrefix(account *corev1.ServiceAccount, use string) string {
 func suffixFrom(seed string) string {
 	sum := sha256.Sum256([]byte(seed))
 	for i := range suffixLength {
-		sum[i] &= 0x7f // SafeEncodeString reads runes
+		sum[i] &= 0x7f // Keep each byte ASCII, since SafeEncodeString reads its input as UTF-8.
 	}
 	return rand.SafeEncodeString(string(sum[:suffixLength]))
 }

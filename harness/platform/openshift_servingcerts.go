@@ -29,8 +29,8 @@ func serviceOfSecret(_ controller.Reader, event controller.Event) []controller.K
 	return []controller.Key{{Kind: serviceKind, Namespace: secret.Namespace, Name: serviceCAAnnotation(secret, originatingService)}}
 }
 
-// syncServingCertificate maintains a Service's certificate Secret. It annotates the Service only
-// when it issues one, so it does not fight an operator that removes the annotation.
+// syncServingCertificate maintains the Secret that holds a Service's serving certificate. It annotates the Service only when
+// it issues a certificate, so it does not fight an operator that removes the annotation.
 func syncServingCertificate(writer controller.Client, service *corev1.Service) error {
 	name := serviceCAAnnotation(service, servingSecretName)
 	if name == "" || service.DeletionTimestamp != nil || !writers.AcceptsObjects(writer, service.Namespace) {
@@ -38,7 +38,7 @@ func syncServingCertificate(writer controller.Client, service *corev1.Service) e
 	}
 	stored, exists := writer.Get(secretKind, service.Namespace, name).(*corev1.Secret)
 	if exists && serviceCAAnnotation(stored, originatingUID) != string(service.UID) {
-		return nil // The Secret is someone else's.
+		return nil // A Secret of that name exists, but was not issued for this Service. Leave it alone.
 	}
 	issued, err := servingSecret(service, name)
 	switch {

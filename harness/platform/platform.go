@@ -19,21 +19,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// Behavior is one thing that a cluster does. It is a value with no state, so
-// scenarios and parallel runs may share it. One that was made from bad
-// arguments fails the run that uses it.
+// Behavior is one thing that a cluster does beyond stock Kubernetes, such as injecting Istio's sidecar.
+// It has no state, so scenarios and parallel runs may share it. Constructors return no error: a
+// Behavior that was made from bad arguments fails the run that uses it.
 type Behavior behavior.Behavior
 
-// String returns the behaviour's name, in the form that [Parse] reads if it is
-// one of the [Catalog].
+// String returns the behaviour's name with its settings, such as "istio=opt-in". For a behaviour
+// in the [Catalog], [Parse] accepts that string.
 func (b Behavior) String() string { return b.parts().Name }
 
 func (b Behavior) parts() behavior.Parts { return behavior.Behavior(b).Parts() }
 
-// Setting varies a behaviour. Each constructor says which ones it takes.
+// Setting is an option for a behaviour's constructor, as in Istio(OptIn). Each constructor says which settings it accepts.
 type Setting string
 
-// The settings.
+// These are the settings that the constructors in this package accept.
 const (
 	// NoBursting is an [Autopilot] cluster on which limits always equal requests.
 	NoBursting Setting = "no-bursting"
@@ -47,20 +47,20 @@ const (
 	// NoNativeSidecar makes [Istio] or [Linkerd] add the proxy to a Pod's
 	// containers, and not to its init containers.
 	NoNativeSidecar Setting = "no-native-sidecar"
-	// InstanceLabel makes [ArgoCD] track by app.kubernetes.io/instance, its default before 3.0.
+	// InstanceLabel makes [ArgoCD] mark its objects with the label app.kubernetes.io/instance, as Argo CD did by default before 3.0.
 	InstanceLabel Setting = "instance-label"
-	// TrackingAnnotation makes [ArgoCD] track by annotation, its default from 3.0.
+	// TrackingAnnotation makes [ArgoCD] mark its objects with an annotation and not a label, as Argo CD does by default from 3.0.
 	TrackingAnnotation Setting = "tracking-annotation"
-	// AllKinds makes [ArgoCD] or [Flux] undo changes to built-in kinds too.
+	// AllKinds makes [ArgoCD] or [Flux] undo changes to objects of built-in kinds, and not only to custom resources.
 	AllKinds Setting = "all-kinds"
-	// ClusterScoped is a [StandIn] whose objects have no namespace.
+	// ClusterScoped makes the custom resource that [StandIn] serves cluster-scoped.
 	ClusterScoped Setting = "cluster-scoped"
-	// Ready is a [StandIn] whose objects are given a true Ready condition.
+	// Ready makes [StandIn] set a true Ready condition on each of its custom resources, as their operator would.
 	Ready Setting = "ready"
 )
 
-// WebhooksLast runs the admission of the other behaviours after the operator's own webhooks,
-// and not before. On a real cluster, the names of the webhook configurations decide the order.
+// WebhooksLast makes the platforms' admission, such as Istio's injector, run after the operator's own webhooks.
+// By default it runs before them. On a real cluster, the names of the webhook configurations decide the order.
 func WebhooksLast() Behavior {
 	return newBehavior(behavior.Parts{Name: "webhooks-last", WebhooksLast: true})
 }
@@ -76,7 +76,7 @@ func invalidBehavior(name string, err error) Behavior {
 	return newBehavior(behavior.Parts{Name: name, Err: err})
 }
 
-// formatSelection returns "name" or "name=a,b".
+// formatSelection joins a behaviour's name and values into the form that Parse reads: "name", or "name=a,b".
 func formatSelection[S ~string](name string, values []S) string {
 	if len(values) == 0 {
 		return name

@@ -13,10 +13,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// Policies enforces the ValidatingAdmissionPolicies and
-// MutatingAdmissionPolicies in YAML files or folders, which it reads at once. A
-// policy with no binding applies to everything that it matches. Any other object
-// in the files, such as a policy's parameters, is created in the cluster.
+// Policies enforces the ValidatingAdmissionPolicies and MutatingAdmissionPolicies in the given
+// YAML files or folders, which are read during this call. A policy with no binding applies to
+// everything that it matches. Any other object in the files, such as a policy's
+// parameters, is created in the cluster.
 func Policies(paths ...string) Behavior {
 	name := formatSelection("policies", paths)
 	if len(paths) == 0 {

@@ -37,7 +37,7 @@ func Rancher() Behavior {
 	})
 }
 
-// publicEndpoint is one entry of the annotation, with its keys in Rancher's order.
+// publicEndpoint is one entry of the annotation field.cattle.io/publicEndpoints, with its JSON keys in the order that Rancher writes them.
 type publicEndpoint struct {
 	Addresses   []string `json:"addresses"`
 	Port        int32    `json:"port"`

@@ -89,8 +89,8 @@ func (r reloader) reload(writer controller.Client, changed client.Object) error 
 	return nil
 }
 
-// containerFor returns the container that gets Reloader's variable, or nil if a change
-// to the source does not reload this workload.
+// containerFor returns the container in which Reloader sets an environment variable to restart the workload when
+// source, a ConfigMap or Secret, changes. It returns nil if a change to source does not restart this workload.
 func (r reloader) containerFor(workload client.Object, source controller.Key) *corev1.Container {
 	spec, annotations := podSpecOf(workload), workload.GetAnnotations()
 	prefix := strings.ToLower(source.Kind.Kind) + ".reloader.stakater.com/"

@@ -24,9 +24,9 @@ const pluralPrefix = "plural:"
 // Plural names the resource of a [StandIn] whose plural is irregular.
 func Plural(resource string) Setting { return Setting(pluralPrefix + resource) }
 
-// StandIn serves someone else's custom resource without its CRD or its
-// operator. The kind is namespaced, accepts any fields and has a status
-// subresource. It takes [ClusterScoped], [Ready] and [Plural].
+// StandIn lets an operator use another project's custom resource, without that project's CRD or
+// operator. The kind is namespaced, accepts any fields and has a status subresource.
+// StandIn accepts the settings [ClusterScoped], [Ready] and [Plural].
 func StandIn(kind schema.GroupVersionKind, settings ...Setting) Behavior {
 	name := formatSelection("stand-in", append([]Setting{Setting(kind.Kind + "." + kind.Version + "." + kind.Group)}, settings...))
 	if err := checkStandIn(kind, settings); err != nil {

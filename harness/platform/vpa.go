@@ -53,7 +53,8 @@ func hasResourceConstraints(reader admission.Reader, namespace string) bool {
 	return len(reader.List(schema.GroupKind{Kind: "ResourceQuota"}, namespace)) > 0
 }
 
-// autoscalerOf names the autoscaler that sizes the Pod, if one does.
+// autoscalerOf returns the name of the VerticalPodAutoscaler that sets the Pod's requests, or "" if there is none. Unless optIn
+// is set, a workload that no VerticalPodAutoscaler targets is treated as having one of the workload's own name.
 func autoscalerOf(reader admission.Reader, namespace string, pod *corev1.Pod, optIn bool) string {
 	owner := metav1.GetControllerOf(pod)
 	if owner != nil && owner.Kind == "ReplicaSet" {

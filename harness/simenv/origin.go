@@ -16,10 +16,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// originHeader holds a request's ID, by which the server looks up in originTracker who sent it.
+// originHeader is the HTTP header that holds a request's ID. The server looks the ID up in
+// originTracker, to learn whether the operator or the test sent the request.
 const originHeader = "Kubesettle-Origin"
 
-// originTracker carries the sender of each write from the client's goroutine to the server's.
+// originTracker tells the server whether the operator or the test sent a write. Only the client's call stack shows that,
+// so the client stores the answer here under a request ID, and the server looks it up.
 type originTracker struct {
 	lastID   atomic.Int64
 	inFlight sync.Map

@@ -29,7 +29,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Option adds to the cluster, which by default is an API server alone, as in envtest.
+// Option adds something, such as controllers, to the simulated cluster. By default the cluster is only an API server, as in envtest.
 type Option func(*engine.StandaloneOptions)
 
 // Controllers runs what envtest lacks: garbage collection, namespace deletion,
@@ -46,9 +46,10 @@ func Platform(behaviors ...platform.Behavior) Option {
 	}
 }
 
-// Use makes the Environment's Start start a simulated cluster, and returns the
-// Environment. The Environment's settings for binaries, their flags and existing
-// clusters are ignored. Under -kubesettle.backend=envtest, Use leaves it as it is.
+// Use changes an Environment so that its Start method starts a simulated cluster, and returns the
+// Environment. Its settings for binaries, their flags and existing clusters are ignored.
+// Under -kubesettle.backend=envtest, Use leaves the Environment unchanged, unless
+// [Controllers] or [Platform] is among the options.
 func Use(environment *envtest.Environment, options ...Option) *envtest.Environment {
 	c := &cluster{environment: environment, options: engine.StandaloneOptions{Bare: true}}
 	for _, option := range options {
@@ -61,12 +62,13 @@ func Use(environment *envtest.Environment, options ...Option) *envtest.Environme
 	return environment
 }
 
-// cluster takes the place of an Environment's control plane.
+// cluster takes the place of an envtest.Environment's control plane.
 //
-// An Environment cannot be given another control plane, so cluster uses two of its hooks. With
-// UseExistingCluster set, Start first makes a client, which calls the auth provider of its
-// Config, and that provider starts the simulator. UseExistingCluster is then cleared, so that
-// Stop and AddUser call the API server's Authn, which cluster also supplies.
+// envtest has no way to plug in another control plane, so cluster uses two indirect hooks:
+//   - For Start, it sets UseExistingCluster and a Config with its own auth provider. Start makes
+//     a client from that Config, which calls the auth provider, which starts the simulator.
+//   - For Stop and AddUser, it then clears UseExistingCluster. That makes them call the API
+//     server's Authn field, which cluster also supplies.
 type cluster struct {
 	environment *envtest.Environment
 	options     engine.StandaloneOptions
@@ -81,7 +83,7 @@ type cluster struct {
 const authProviderName = "kubesettle-starts-the-simulator"
 
 var registerAuthProvider = sync.OnceFunc(func() {
-	// The only error is that the name is taken.
+	// The error is ignored: registering fails only if a provider of this name is already registered.
 	_ = rest.RegisterAuthProviderPlugin(authProviderName, func(_ string, _ map[string]string, owner rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
 		c := owner.(*cluster)
 		if err := c.start(); err != nil {
@@ -99,8 +101,8 @@ func (c *cluster) installHooks() {
 	c.environment.ControlPlane.GetAPIServer().Authn = authn{c}
 }
 
-// Persist implements rest.AuthProviderConfigPersister, so that a Config
-// can carry the cluster to the auth provider.
+// Persist does nothing. It makes *cluster a rest.AuthProviderConfigPersister, because that field
+// of a rest.Config is how the cluster gets passed to the auth provider that starts it.
 func (*cluster) Persist(map[string]string) error { return nil }
 
 func (c *cluster) start() (err error) {
@@ -157,8 +159,8 @@ func (c *cluster) stop() {
 	c.installHooks()
 }
 
-// inProcessAuthProvider is an auth provider that sends a client's requests straight to the simulator. It
-// serves the client that Start made before the simulator had an address.
+// inProcessAuthProvider is an auth provider that sends a client's requests straight to the simulator, with no socket.
+// Environment.Start makes its first client before the simulator has an address, so that client needs this.
 type inProcessAuthProvider struct{ server http.RoundTripper }
 
 func (p inProcessAuthProvider) WrapTransport(http.RoundTripper) http.RoundTripper { return p.server }

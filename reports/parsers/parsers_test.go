@@ -27,8 +27,8 @@ import (
 var stems = flag.String("reports", "../testdata/suite,../testdata/hostile",
 	"the suites to read, each a path that .json, .xml, .sarif and .md complete")
 
-// eachSuite calls test with each golden file that has the extension, and with the same suite
-// as JSON to compare it with.
+// eachSuite calls test for each golden report with the given extension, such as ".sarif". It passes the
+// file's content, and the JSON report of the same results to compare it with.
 func eachSuite(t *testing.T, extension string, test func(t *testing.T, data []byte, suite gjson.Result)) {
 	for stem := range strings.SplitSeq(*stems, ",") {
 		t.Run(filepath.Base(stem), func(t *testing.T) {
@@ -80,8 +80,8 @@ func TestSARIF(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// Validate checks the decoded struct against the SARIF schema, and not the file itself. So
-		// decoding must drop no field, and an absent field must get the schema's default.
+		// The SARIF library's Validate checks the decoded struct against the schema, and not the file itself. To make the two
+		// equivalent, check that decoding drops no unknown field, and give absent fields the schema's defaults.
 		strict := json.NewDecoder(bytes.NewReader(data))
 		strict.DisallowUnknownFields()
 		run := log.Runs[0]
@@ -107,7 +107,8 @@ func TestSARIF(t *testing.T) {
 	})
 }
 
-// A link, an image or raw HTML could only have come from an object's text.
+// markdownElements are the only elements that a Markdown report may contain. Any other, such as a link, an
+// image or raw HTML, would mean that text from a Kubernetes object was not escaped.
 var markdownElements = []string{
 	"Document", "Heading", "Paragraph", "Text", "CodeSpan", "FencedCodeBlock", "Table", "TableHeader", "TableRow", "TableCell",
 }

@@ -44,8 +44,8 @@ func emptyDir(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
 
-// tokenVolume is an operator that recreates its Pod if the volumes differ. It ignores the ServiceAccount
-// token volume by its name before Kubernetes 1.21, default-token-*, but the name is now kube-api-access-*.
+// tokenVolume is an operator that recreates its Pod if the volumes differ. It means to ignore the ServiceAccount token volume,
+// but looks for the name default-token-*. Since Kubernetes 1.21 that volume is named kube-api-access-*.
 func tokenVolume() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := newPod(app)
@@ -125,8 +125,8 @@ func istioSidecar() scenarios.Loop {
 	}
 }
 
-// mirroredImage takes a Pod for outdated because admission pointed its init container's
-// image at a mirror. The fix records in an annotation which image it asked for.
+// mirroredImage is an operator that recreates its Pod if the init container's image differs, as it does once admission
+// points that image at a mirror. The fixed version compares with an annotation that records the image it asked for.
 func mirroredImage() scenarios.Loop {
 	const image, askedFor = "example.com/bootstrap:7", "catalogue.example.com/bootstrap-image"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
@@ -150,13 +150,13 @@ func mirroredImage() scenarios.Loop {
 	}
 }
 
-// autopilotJobMinimum is [scenarios.AutopilotJob] with requests that Autopilot raises.
+// autopilotJobMinimum is the loop [scenarios.AutopilotJob], with CPU and memory requests so low that Autopilot raises them.
 func autopilotJobMinimum() scenarios.Loop {
 	return withRequests("10m", "50Mi", "autopilot-job-minimum", scenarios.AutopilotJob())
 }
 
-// autopilotStorage is [scenarios.AutopilotDeployment] with requests that
-// Autopilot accepts, so that it adds only ephemeral storage.
+// autopilotStorage is the loop [scenarios.AutopilotDeployment], with CPU and memory requests that
+// Autopilot leaves alone. The only request that Autopilot adds is for ephemeral storage.
 func autopilotStorage() scenarios.Loop {
 	loop := withRequests("500m", "1Gi", "autopilot-storage", scenarios.AutopilotDeployment())
 	loop.Want.Field += ".requests.ephemeral-storage"

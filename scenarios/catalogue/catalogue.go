@@ -35,9 +35,9 @@ func Loops() []scenarios.Loop {
 // LookAlike is a correct operator that is busy enough to be taken for a loop.
 type LookAlike struct {
 	Name string
-	// Scenario ends by asserting that the operator did its job.
+	// Scenario runs the operator, and ends by asserting that the operator did its job.
 	Scenario harness.Scenario
-	// Wasteful marks an operator whose needless API calls fail the run under Scenario.Strict.
+	// Wasteful marks an operator that makes needless API calls. It converges, but fails if Scenario.Strict is set.
 	Wasteful bool
 	// LongTimer marks a scenario that is too slow to run in real time.
 	LongTimer bool

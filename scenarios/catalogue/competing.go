@@ -54,8 +54,8 @@ func sharedSecret() scenarios.Loop {
 	}
 }
 
-// prunedByLabel has one operator delete every ConfigMap that has its label, other than its own. A
-// second operator copies that label to a ConfigMap, and keeps creating it again.
+// prunedByLabel has two operators. The first deletes every ConfigMap with the App's labels, except the one that it
+// created. The second puts the same labels on its own ConfigMap, and recreates it after each deletion.
 func prunedByLabel() scenarios.Loop {
 	prune := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		var labelled corev1.ConfigMapList

@@ -52,8 +52,8 @@ func podsOf(ctx context.Context, r reconciler, app *v1.App) ([]corev1.Pod, error
 	return pods.Items, err
 }
 
-// duplicateBehindCache creates a Pod with a generated name whenever its cache shows
-// none. The duplicates stop once the cache catches up, so the report has only a note.
+// duplicateBehindCache is an operator that creates a Pod with a generated name whenever its cache shows none, so a
+// stale cache causes duplicates. They stop once the cache catches up, so the report has a note and no finding.
 func duplicateBehindCache() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		if pods, err := podsOf(ctx, r, app); err != nil || len(pods) > 0 {

@@ -43,7 +43,7 @@ func configMapElection() LookAlike {
 		lead := func(ctx context.Context) {
 			app := webApp()
 			if c.Get(ctx, client.ObjectKeyFromObject(app), app) == nil {
-				_ = ensure(ctx, c, newConfigMap(app), nil) // the scenario's assertion reports a failure
+				_ = ensure(ctx, c, newConfigMap(app), nil) // If this fails, the scenario's last step fails too.
 			}
 		}
 		leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
@@ -57,8 +57,8 @@ func configMapElection() LookAlike {
 	return LookAlike{Name: "config-map-election", Scenario: s}
 }
 
-// configMapLock keeps the election's record in an annotation, as client-go did
-// before it had only Leases.
+// configMapLock is a leader election lock that keeps its record in a ConfigMap's annotation,
+// as client-go could before it dropped every kind of lock but Leases.
 type configMapLock struct {
 	client client.Client
 	stored corev1.ConfigMap

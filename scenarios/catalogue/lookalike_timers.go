@@ -51,7 +51,7 @@ func markReady(ctx context.Context, r reconciler, app *v1.App) error {
 	return r.Status().Update(ctx, app)
 }
 
-// heartbeat is an operator that writes the time to its App's status every minute. A predicate keeps that from waking it.
+// heartbeat is an operator that writes the time to its App's status every minute. A predicate stops that write from triggering a reconcile.
 func heartbeat() LookAlike {
 	beat := func(c client.Client) reconcile.Func {
 		return func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// reconciler is what each catalogue operator's reconcile function gets: a client, and which version of the operator to be.
+// reconciler is passed to each catalogue operator's reconcile function. It holds a client, and says whether to run the fixed code.
 type reconciler struct {
 	client.Client
 	// Fixed selects the version that does not make the mistake.
@@ -28,7 +28,7 @@ type operator struct {
 	// Name is "apps" by default.
 	Name      string
 	Reconcile func(context.Context, reconciler, *v1.App) (ctrl.Result, error)
-	// A change to an object of a kind in Owns reconciles its owner. A change to one of a kind in Watches reconciles the App "web".
+	// Owns and Watches list kinds. A change to an owned object reconciles its owner; a change to a watched one, the App named "web".
 	Owns, Watches []client.Object
 	// SeesDeletion calls Reconcile even for an App that is being deleted.
 	SeesDeletion bool
@@ -60,7 +60,7 @@ func toWebApp(context.Context, client.Object) []ctrl.Request {
 // scenario returns a scenario that runs the operator on one App. With fixed, the operator does not make its mistake.
 func (o operator) scenario(fixed bool) harness.Scenario { return appScenario(o.candidate(fixed)) }
 
-// withSteps returns a scenario that runs the operator, without any mistake, on one App and then takes the steps.
+// withSteps returns a scenario that runs the fixed version of the operator on one App, and then runs the given steps.
 func (o operator) withSteps(steps ...harness.Step) harness.Scenario {
 	s := o.scenario(true)
 	scenarios.Then(steps...)(&s)

@@ -25,8 +25,8 @@ import (
 
 // In these loops, another controller writes to an object after the operator does, and the operator undoes that write.
 
-// emptiedPullSecrets resets a ServiceAccount every 16 minutes. Each time,
-// OpenShift makes new pull secrets for it, and the old ones pile up.
+// emptiedPullSecrets is an operator that clears a ServiceAccount's pull secrets every 16 minutes. Each
+// time, OpenShift makes new pull secrets for the account, and the old ones pile up.
 func emptiedPullSecrets() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		desired := &corev1.ServiceAccount{ObjectMeta: childOf(app)}

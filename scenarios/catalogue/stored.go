@@ -80,8 +80,8 @@ func wholeSpec() scenarios.Loop {
 	}
 }
 
-// schemaDefault updates a custom resource from a manifest that leaves out a
-// field with a default in the schema.
+// schemaDefault is an operator that compares a custom resource with its manifest, and updates it if they differ.
+// They always differ, because the manifest leaves out a field that the CRD's schema defaults.
 func schemaDefault() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		manifest := &v1.Monitor{ObjectMeta: childOf(app), Spec: v1.MonitorSpec{Target: app.Name}}
@@ -202,8 +202,8 @@ func quantityAsText() scenarios.Loop {
 	}
 }
 
-// emptyVersusNil compares an empty status list with the nil that it reads back, and so updates
-// on every reconcile. The update changes nothing that is stored, so the report has only a note.
+// emptyVersusNil is an operator that compares an empty status list with the nil that it reads back, and so updates
+// in every reconcile. The update changes nothing that is stored, so the report has a note and no finding.
 func emptyVersusNil() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		status := v1.AppStatus{Phase: "Running", FailedPods: []string{}}

@@ -71,8 +71,8 @@ func phaseReset() scenarios.Loop {
 	}
 }
 
-// MapOrder builds volume mounts by ranging over a map. With two keys, Go picks
-// the rarer order one time in eight, so most reconciles change nothing.
+// MapOrder is an operator that builds volume mounts by ranging over a map, so their order is random. With
+// two keys, Go reverses the usual order only one time in eight, so most reconciles change nothing.
 func MapOrder() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		var volumes []corev1.Volume
@@ -126,8 +126,8 @@ func newCAEveryReconcile() scenarios.Loop {
 	}
 }
 
-// timestampedConfigMap keeps rewriting a time in a ConfigMap, much as a leader-election
-// lock does. kubesettle exempts only real locks, so it must report this.
+// timestampedConfigMap is an operator that keeps rewriting a time in a ConfigMap. That resembles renewing a leader
+// election lock, which kubesettle ignores. This ConfigMap is not such a lock, so it must be reported as a loop.
 func timestampedConfigMap() scenarios.Loop {
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {
 		config := newConfigMap(app)

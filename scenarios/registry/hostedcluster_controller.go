@@ -17,7 +17,7 @@ import (
 // HostedClusterReconciler configures the image registry of each HostedCluster.
 type HostedClusterReconciler struct {
 	client.Client
-	// With Fixed, spec.storage is assigned only while its emptyDir is unset, so managementState survives.
+	// Fixed selects the corrected operator, which assigns spec.storage only if emptyDir is unset, and so keeps its managementState.
 	Fixed bool
 	// Observe, if set, is told what each reconcile did to the RegistryConfig.
 	Observe func(controllerutil.OperationResult)
@@ -57,6 +57,6 @@ func (r *HostedClusterReconciler) configure(config *registryv1.RegistryConfigSpe
 	if cluster.Infrastructure != registryv1.None || r.Fixed && config.Storage.EmptyDir != nil {
 		return
 	}
-	// The mistake: assigning the whole struct wipes managementState.
+	// The mistake: assigning the whole struct wipes storage.managementState, which the registry's operator then sets again.
 	config.Storage = registryv1.Storage{EmptyDir: &registryv1.EmptyDirStorage{}}
 }

@@ -1,6 +1,6 @@
 // Package secretsync is an operator that gives annotated Deployments a Secret.
-// On GKE Autopilot 1.21, its one Update of a Deployment leaves Kubernetes making
-// ReplicaSets without end. That mechanism is inferred from the symptom reported
+// On GKE Autopilot 1.21, a single Update that it sends to a Deployment makes Kubernetes
+// create ReplicaSets without end. That mechanism is inferred from the symptom reported
 // in 1Password/onepassword-operator issue 81.
 package secretsync
 
@@ -31,7 +31,7 @@ const (
 // DeploymentReconciler keeps the Secret "<deployment>-vault" for each annotated Deployment.
 type DeploymentReconciler struct {
 	client.Client
-	// Fixed changes finalizers by a merge patch, which touches nothing else.
+	// Fixed selects the corrected operator, which changes finalizers by a merge patch and not by a full Update.
 	Fixed bool
 
 	deployments client.Client
@@ -79,7 +79,7 @@ func (r *DeploymentReconciler) saveFinalizers(ctx context.Context, before, deplo
 	if r.Fixed {
 		return r.deployments.Patch(ctx, deployment, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	}
-	// The mistake: a full Update drops every field that the Go type lacks.
+	// The mistake: this outdated Deployment type lacks newer fields, and a full Update erases them from the stored object.
 	return r.deployments.Update(ctx, deployment)
 }
 

@@ -21,8 +21,8 @@ func Name(t T) string {
 	return Caller()
 }
 
-// Conclude ends a check. It saves the results, and fails the test with the report unless [Passes] is true. A test that passes logs
-// the report, which shows how far the run got.
+// Conclude saves a check's results, and fails the test with the report unless [Passes] is true. If the
+// test passes, the report is logged instead, so that the user can see what was checked.
 func Conclude(t T, report fmt.Stringer, verdict reports.Verdict, results ...*reports.Result) {
 	t.Helper()
 	passes, err := Passes(verdict, results...)

@@ -19,8 +19,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Each flag has an environment variable too, since `go test ./...` would
-// pass a flag to packages that do not know it.
+// Each flag can also be set by an environment variable. That is needed for `go test ./...`,
+// where a -kubesettle flag would fail every package that does not import kubesettle.
 var (
 	seed          = flagOrEnv("seed", "run every scenario with this seed")
 	backend       = flagOrEnv("backend", "run every scenario on this control plane: sim or envtest")
@@ -35,8 +35,8 @@ func flagOrEnv(name, usage string) func() string {
 	return func() string { return cmp.Or(*value, os.Getenv(variable)) }
 }
 
-// UnsetOverrides removes the variables that override every run's seed
-// and backend, for a program that has flags of its own for those.
+// UnsetOverrides unsets KUBESETTLE_SEED and KUBESETTLE_BACKEND, which would otherwise override every run's
+// seed and backend. It is for a program that has its own flags for those settings.
 func UnsetOverrides() error {
 	return errors.Join(os.Unsetenv("KUBESETTLE_SEED"), os.Unsetenv("KUBESETTLE_BACKEND"))
 }
@@ -58,8 +58,8 @@ func Backend(given string) string {
 	return cmp.Or(backend(), given)
 }
 
-// HelperVariable is an environment variable that is set in a copy of the test binary that runs cases for the fuzzer.
-// Its value names the fuzzing search that the copy works for.
+// HelperVariable names the environment variable that marks a fuzzer's worker process, which is
+// a copy of the test binary. Its value says which fuzzing search the worker runs cases for.
 const HelperVariable = "KUBESETTLE_FUZZ_HELPER"
 
 // Save writes results to the folder that -kubesettle.reports or KUBESETTLE_REPORTS names, if any. It does nothing in the fuzzer's
@@ -102,8 +102,8 @@ func Caller() string {
 	return cmp.Or(specNameOf(stack), name)
 }
 
-// Label adds the test's details to a result: its name, if the result has none, the source lines, and the command that reruns the
-// test.
+// Label adds to a result the command that reruns the test, and a source location for each finding.
+// If the result has no name, it gets the test's name.
 func Label(result *reports.Result, test string) {
 	if test == "" {
 		return
@@ -125,7 +125,7 @@ func packageFolder() string {
 	return "./" + filepath.ToSlash(relative)
 }
 
-// selectorFlag returns the go test flag that selects a Go test, or a Ginkgo spec, whose name is free text.
+// selectorFlag returns the go test flag that selects one test by name: -run for a Go test, or -ginkgo.focus for a Ginkgo spec.
 func selectorFlag(test string) string {
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	if top, _, _ := strings.Cut(test, "/"); strings.Contains(test, " ") || !testFunction.MatchString("."+top) {
@@ -134,7 +134,8 @@ func selectorFlag(test string) string {
 	return "-run " + quote(Pattern(test, ""))
 }
 
-// Pattern returns a -run pattern for a Go test's name. start, such as "^", is put before each part of the name.
+// Pattern returns a -run pattern for a Go test's name. Each slash-separated part gets start in front
+// and "$" behind, so "TestA/b" with start "^" gives "^TestA$/^b$".
 func Pattern(test, start string) string {
 	parts := strings.Split(test, "/")
 	for i, part := range parts {

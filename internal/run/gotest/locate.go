@@ -13,9 +13,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Locate gives each finding a file and line inside the project, which GitHub code scanning needs. If the finding's own line is
-// outside, as in a library, Locate uses the first line from sources that is inside. Paths from sources are absolute, or relative
-// to the working directory.
+// Locate gives each finding a file and line inside the user's project, which GitHub code scanning needs. If a finding points
+// outside the project, as into a library, Locate calls sources for other places related to the finding's object, and
+// uses the first that is in the project. Those paths may be absolute, or relative to the working directory.
 func Locate(result *reports.Result, sources func(reports.Object) []reports.Site) {
 	if len(result.Findings)+len(result.Warnings) == 0 {
 		return
@@ -67,8 +67,8 @@ func testLines(reports.Object) (lines []reports.Site) {
 	frames := runtime.CallersFrames(counters[:runtime.Callers(2, counters[:])])
 	for frame, more := frames.Next(); more; frame, more = frames.Next() {
 		if strings.HasSuffix(frame.File, "_test.go") {
-			// With -trimpath the full path does not exist. The base name works, as
-			// go test runs in the package's folder.
+			// Add the file twice: by its full path, and by its base name. Under -trimpath the full path does
+			// not exist, but the base name does, since go test runs in the package's folder.
 			lines = append(lines, reports.Site{File: frame.File, Line: frame.Line}, reports.Site{File: filepath.Base(frame.File), Line: frame.Line})
 		}
 	}

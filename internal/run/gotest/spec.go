@@ -10,13 +10,12 @@ import (
 	"strings"
 )
 
-// ginkgoPackage identifies Ginkgo's frames in a stack. A spec's name is read from its source file, because importing Ginkgo to ask
-// for the name would make every user compile it.
-
+// ginkgoPackage is the prefix of Ginkgo's function names in a stack trace. This package finds a spec's name from the stack and
+// the spec's source file. Asking Ginkgo would mean importing it, which would make every user of kubesettle compile it.
 const ginkgoPackage = "github.com/onsi/ginkgo/"
 
-// specNameOf names the Ginkgo spec whose goroutine has this stack, innermost frame
-// first. The name is the spec's full text, or else a part of it, or "".
+// specNameOf returns the name of the Ginkgo spec that a goroutine is running, given its stack with the innermost frame first.
+// The name may be partial, if the source file does not spell all of it out. It is "" outside a spec.
 func specNameOf(stack []runtime.Frame) string {
 	var body runtime.Frame
 	var inSpec bool
@@ -39,8 +38,9 @@ func specNameOf(stack []runtime.Frame) string {
 	return specNameAt(files, file, body.Line)
 }
 
-// specNameAt joins the texts of the Describe, Context and It calls around a line. A text may be unknown, because it is not a
-// literal or a helper function lies between two calls. Then the result is only the innermost run of known texts.
+// specNameAt builds a Ginkgo spec's name by joining the texts of the Describe, Context and It calls that enclose a line. Part of the
+// name is unknown if a text is not a string literal, or if a helper function lies between two calls. The result is then
+// only the last stretch of the name that has no unknown part in it.
 func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 	var texts []string
 	var gap bool
@@ -69,7 +69,7 @@ func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 			if literal && text != "" {
 				texts = append(texts, text)
 			}
-			// In a DescribeTable, the Entry's text follows the table's text in the spec's name, and is unknown here.
+			// A table spec's name also has its Entry's text, which does not enclose this line. So after a DescribeTable, part is unknown.
 			gap = !literal || strings.Contains(calleeOf(node), "Table")
 		}
 		return true

@@ -38,9 +38,9 @@ var guard struct {
 	saved map[string]string
 }
 
-// Guard hides the developer's kubeconfig and in-cluster variables until every caller has
-// called release. A run that leaves goroutines behind must not call release, since they
-// could load the kubeconfig at any time. Guard must be called outside any synctest bubble.
+// Guard hides the developer's kubeconfig and in-cluster environment variables, so that no operator can reach a real cluster. They are
+// restored once every caller has called release. A run that leaves goroutines behind must not call release, since those
+// goroutines could load the kubeconfig at any time. Guard must be called outside any synctest bubble.
 func Guard() (release func(), err error) {
 	if err := prepareProcess(); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func hideVariables() {
 	for _, name := range []string{"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"} {
 		if value, set := os.LookupEnv(name); set && value != guard.inert.path {
 			guard.saved[name] = value
-			if name != "KUBECONFIG" { // without KUBECONFIG, even for a moment, clients would load ~/.kube/config
+			if name != "KUBECONFIG" { // KUBECONFIG is overwritten below. If it were ever unset, clients would load ~/.kube/config.
 				os.Unsetenv(name)
 			}
 		}

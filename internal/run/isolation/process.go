@@ -25,8 +25,8 @@ var prepareProcess = sync.OnceValue(func() error {
 // controller-runtime would print a stack dump about the missing logger after 30 seconds, which pass at once in virtual time.
 func silenceRootLogger() { log.SetLogger(logr.New(log.NullLogSink{})) }
 
-// dropErrorBackoff removes the handler that rate-limits apimachinery's HandleError. It compares with a
-// timestamp from the real clock, and virtual time starts in the year 2000, so it would sleep for decades.
+// dropErrorBackoff removes the rate limiter from apimachinery's HandleError. The limiter compares the current time with a
+// timestamp from the real clock. Virtual time starts in the year 2000, so the limiter would sleep for decades.
 func dropErrorBackoff() {
 	utilruntime.ErrorHandlers = slices.DeleteFunc(slices.Clone(utilruntime.ErrorHandlers), func(handler utilruntime.ErrorHandler) bool {
 		name := runtime.FuncForPC(reflect.ValueOf(handler).Pointer()).Name()
@@ -34,8 +34,8 @@ func dropErrorBackoff() {
 	})
 }
 
-// initResolver makes package net create its process-wide channels now. If they were created inside one
-// synctest bubble, using them in another would be fatal. Local files answer these lookups, so nothing is sent.
+// initResolver does two lookups so that package net creates its process-wide channels now, outside any synctest bubble. A channel
+// that is created in one bubble crashes the process when another uses it. Local files answer the lookups, so nothing is sent.
 func initResolver() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
