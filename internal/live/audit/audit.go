@@ -1,4 +1,4 @@
-// Package audit judges audit logs. They may come in any order, and overlap.
+// Package audit looks for loops in the writes that Kubernetes audit logs record. The logs may be given in any order, and may overlap.
 package audit
 
 import (
@@ -18,13 +18,13 @@ type Audit struct {
 	summary auditlog.Summary
 }
 
-// New returns an Audit that has read nothing.
+// New returns an empty Audit.
 func New() *Audit { return &Audit{sorter: sorter{limit: runSize}} }
 
-// Close removes what it has put on disk.
+// Close deletes the temporary file in which a large log is sorted.
 func (a *Audit) Close() { a.sorter.close() }
 
-// Read takes in one log. Errors in it begin with name.
+// Read adds the writes in one audit log to the Audit. name identifies the log in error messages.
 func (a *Audit) Read(ctx context.Context, name string, log io.Reader) error {
 	summary, err := auditlog.Read(name, log, func(r *auditlog.Record) error {
 		if r.DryRun || window.Ignores(r.Resource.GroupResource(), r.Subresource) {
@@ -39,7 +39,7 @@ func (a *Audit) Read(ctx context.Context, name string, log io.Reader) error {
 	return err
 }
 
-// Judge returns the result of all that was read.
+// Judge looks for loops in all the writes that Read has added, and returns the verdict and the findings.
 func (a *Audit) Judge(ctx context.Context, config window.Config) (*reports.Result, error) {
 	j := window.New(config)
 	var writes int

@@ -15,7 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// busyCluster returns a script with all the entries of healthyActivity, each in a namespace of its own.
+// busyCluster returns the requests of a cluster in which every case of healthyActivity runs, each in its own namespace.
 func busyCluster() *script {
 	s := newScript()
 	for i, name := range slices.Sorted(maps.Keys(healthyActivity)) {
@@ -146,8 +146,7 @@ func TestLogsOfTwoClustersAreKeptApart(t *testing.T) {
 	expectFindings(t, judgeLogs(t, window.Config{}, log), 0, "with 24 writes")
 }
 
-// FuzzAudit repeats the fuzzed log lines as often as a loop would, so that they exercise loop
-// detection and the report.
+// FuzzAudit repeats the fuzzed log lines many times, so that they look like a loop and reach the code that detects and reports loops.
 func FuzzAudit(f *testing.F) {
 	for _, name := range slices.Sorted(maps.Keys(loops)) {
 		s := newScript()

@@ -22,8 +22,8 @@ import (
 
 var logBytes = flag.Int64("log-bytes", 1e9, "the size of BenchmarkLargeLog's log")
 
-// BenchmarkLargeLog compares judging a log with merely decoding it: into plain values, and into Events, whose
-// bodies stay undecoded. Each runs in a process of its own, so that its CPU time and its peak memory are its own.
+// BenchmarkLargeLog measures finding the loops in a large log. It compares that with two baselines that only decode the JSON, into an any
+// and into audit Events. Each of the three runs in a child process, so that its CPU time and peak memory can be measured alone.
 func BenchmarkLargeLog(b *testing.B) {
 	if work, path, ok := strings.Cut(os.Getenv("KUBESETTLE_BENCHMARK"), " "); ok {
 		runBenchmarkMode(b, work, path)
@@ -39,8 +39,8 @@ func BenchmarkLargeLog(b *testing.B) {
 				child := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^$", "-test.bench=LargeLog", "-test.benchtime=1x")
 				child.Env = append(os.Environ(), "KUBESETTLE_BENCHMARK="+work+" "+path)
 				output, err := child.CombinedOutput()
-				// Read the peak memory from /proc. In a child's rusage it starts at the peak of its
-				// parent, which has built the log.
+				// Take the child's peak memory from the /proc/self/status that it printed. The figure in rusage would include the peak of
+				// this parent process, which has built the log.
 				_, peak, _ := strings.Cut(string(output), "VmHWM:")
 				var kibibytes float64
 				if _, unread := fmt.Sscan(peak, &kibibytes); err != nil || unread != nil {
@@ -93,9 +93,9 @@ func runBenchmarkMode(b *testing.B, work, path string) {
 	}
 }
 
-// writeLargeLog writes a log that has only writes, which cost the most to judge. It repeats a busy cluster with two
-// loops and objects of about 2 KB in more and more namespaces. So the log is out of order, and every object's history
-// stays in use until the end.
+// writeLargeLog writes a large audit log that is a worst case to analyse. It has only writes, with objects of about 2 KB. It repeats the
+// same period of a busy cluster with two loops, each time in new namespaces. So the log is not in order of time, and no object's history
+// can be dropped early.
 func writeLargeLog(b *testing.B, path string, l auditLevel) {
 	s := busyCluster()
 	restartedPod(30*second, 12)(s)

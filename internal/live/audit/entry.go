@@ -12,10 +12,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// This file turns a record into an entry for the sorter, and that into a write.
-// An entry is a list of fields, each after its length.
+// Audit records are sorted by time as byte strings, called entries, so that they can be moved to disk. This file encodes a record as an
+// entry, and decodes an entry as a window.Write. An entry is a sequence of fields, each prefixed with its length.
 
-// stringFields lists the fields of an entry that are strings.
+// stringFields returns pointers to the record's string fields, in the order in which they are encoded.
 func stringFields(r *auditlog.Record) [14]*string {
 	return [...]*string{
 		&r.ID, &r.Cluster, &r.User, &r.UserAgent, &r.FieldManager, &r.Source, &r.Verb,
@@ -35,8 +35,8 @@ func appendEntry(entry []byte, r *auditlog.Record) []byte {
 	var refusal, webhooks []byte
 	if r.Refusal != nil {
 		refusal, _ = json.Marshal(r.Refusal) // cannot fail, as the status was decoded from JSON
-		// Keep a rejected request's body only for a Secret. The error may quote its values, and
-		// the body says which to hide.
+		// Drop the bodies of a rejected request, except a Secret's request body. The error message may quote the Secret's values, and the
+		// body is needed to know which values to redact.
 		if r.Response = nil; r.Resource.Resource != "secrets" {
 			r.Request = nil
 		}
@@ -70,7 +70,7 @@ func verbOf(r *auditlog.Record) trace.Verb {
 	return trace.Verb(r.Verb)
 }
 
-// decodeEntry returns an entry's write, and the ID of its request.
+// decodeEntry decodes what appendEntry encoded. It returns the write, and the audit ID of the request.
 func decodeEntry(at int64, entry []byte) (w *window.Write, id string) {
 	next := func() (field []byte) {
 		size, n := binary.Uvarint(entry)

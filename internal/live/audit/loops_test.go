@@ -34,8 +34,8 @@ func wipedDefault(period, delay time.Duration, turns int) func(*script) {
 	}
 }
 
-// loops holds each loop, with the text that its report must have at every audit level (says), and the further text
-// that it must have if the log has bodies (bodiesSay).
+// loops holds the test cases that must be reported as loops. says is text that the report must contain at every audit level. bodiesSay is
+// text that it must also contain if the log has request and response bodies.
 var loops = map[string]struct {
 	write           func(*script)
 	says, bodiesSay []string

@@ -58,8 +58,8 @@ type call struct {
 
 func newScript() *script { return &script{namespace: "shop", random: rand.New(rand.NewPCG(1, 2))} }
 
-// addCall adds a request, such as "operator update deployments.apps/status web". A user may name its program, as in
-// "ci@helm".
+// addCall adds a request. line has the form "user verb resource name", as in "operator update deployments.apps/status web". The user
+// "ci@helm" means the user ci with the user agent helm.
 func (s *script) addCall(at time.Duration, line, change string, args ...any) *call {
 	words := strings.Fields(line)
 	c := &call{at: at, user: words[0], verb: words[1], namespace: s.namespace, name: words[3], patch: fmt.Sprintf(cmp.Or(change, "{}"), args...)}
@@ -68,14 +68,14 @@ func (s *script) addCall(at time.Duration, line, change string, args ...any) *ca
 	return c
 }
 
-// every calls turn n times, a period apart, give or take 2%.
+// every calls the function turn n times, with times that are one period apart, give or take 2%.
 func (s *script) every(period time.Duration, n int, turn func(t time.Duration, i int)) {
 	for i := range n {
 		turn(time.Duration(i+1)*period+s.jitter(period/50), i)
 	}
 }
 
-// atRandomIntervals calls turn n times, with random pauses as between independent events.
+// atRandomIntervals calls the function turn n times. Each gap is least plus an exponentially distributed time with the given mean.
 func (s *script) atRandomIntervals(least, mean time.Duration, n int, turn func(t time.Duration, i int)) {
 	var t time.Duration
 	for i := range n {
@@ -84,14 +84,14 @@ func (s *script) atRandomIntervals(least, mean time.Duration, n int, turn func(t
 	}
 }
 
-// rateLimited makes a client write each of its objects in turn, as fast as its rate limit lets it.
+// rateLimited calls write for several objects in rotation, one every gap, like a client that is held back by its rate limiter.
 func (s *script) rateLimited(gap time.Duration, objects, rounds int, write func(t time.Duration, name string, round int)) {
 	for i := range objects * rounds {
 		write(time.Duration(i)*gap+s.jitter(gap/20), fmt.Sprint("w", i%objects), i/objects)
 	}
 }
 
-// cronJob has Kubernetes run a CronJob.
+// cronJob adds the requests with which the CronJob controller creates n Jobs, one per period. It calls run shortly after each create.
 func (s *script) cronJob(period time.Duration, n int, run func(t time.Duration, i int)) {
 	for i := range n {
 		t := time.Duration(i+1)*period + s.jitter(100*ms)
@@ -114,13 +114,13 @@ func (s *script) suffix() string {
 	return string(suffix)
 }
 
-// startPod has the scheduler and the kubelet start a Pod.
+// startPod adds the requests with which the scheduler binds a Pod and the kubelet reports it Running.
 func (s *script) startPod(t time.Duration, pod string) {
 	s.addCall(t+20*ms, "system:kube-scheduler create pods/binding "+pod, "")
 	s.addCall(t+400*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Running"}}`)
 }
 
-// deletePod deletes a Pod that runs, which takes until t+grace.
+// deletePod adds the requests of a running Pod's graceful deletion. The user deletes it at t, and the kubelet removes it at t+grace.
 func (s *script) deletePod(t, grace time.Duration, user, pod string) {
 	s.addCall(t, user+" delete pods "+pod, "").graceful = true
 	s.addCall(t+grace-10*ms, "system:node:a patch pods/status "+pod, `{"status":{"phase":"Succeeded"}}`)

@@ -12,17 +12,17 @@ import (
 	"slices"
 )
 
-// runSize is how many bytes of entries are sorted in memory at once.
+// runSize is how many bytes of encoded audit records are sorted in memory before they are moved to a temporary file.
 const runSize = 48 << 20
 
-// sorter puts entries in the order of their times. What does not fit in memory goes to one temporary file, in sorted
-// runs.
+// sorter sorts encoded audit records by time. If they do not fit in memory, it writes them to a temporary file in sorted batches, called
+// runs, and merges the runs at the end.
 type sorter struct {
 	limit   int
 	data    []byte
 	index   []indexEntry
 	file    *os.File
-	runEnds []int64 // the offset in file at which each sorted run ends
+	runEnds []int64 // the offset in file at which each sorted batch ends
 }
 
 type indexEntry struct {
@@ -30,7 +30,7 @@ type indexEntry struct {
 	from, to int
 }
 
-// add adds one entry, which encode must append to the buffer that it is given.
+// add adds one record with the given time. encode must append the record's bytes to the buffer that it is given.
 func (s *sorter) add(time int64, encode func([]byte) []byte) error {
 	if s.data == nil {
 		s.data = make([]byte, 0, s.limit+s.limit/8)
@@ -76,13 +76,13 @@ func (s *sorter) spill() (err error) {
 
 func (s *sorter) close() {
 	if s.file != nil {
-		_ = s.file.Close() // nothing in it is needed any more
+		_ = s.file.Close() // an error does not matter, as the file is being discarded
 		_ = os.Remove(s.file.Name())
 	}
 }
 
-// each yields the entries in order of time, and those with equal times in the order they were added.
-// The caller may keep them.
+// each calls yield for every record in order of time. Records with equal times come in the order in which they were added. yield may keep
+// the bytes.
 func (s *sorter) each(yield func(time int64, entry []byte) error) error {
 	if s.file == nil {
 		s.sort()
@@ -127,7 +127,7 @@ func (s *sorter) each(yield func(time int64, entry []byte) error) error {
 	return nil
 }
 
-// sortedRun is a sorted part of the file, with the time and the size of its next entry.
+// sortedRun reads one sorted batch of records from the temporary file. time and size are those of its next record.
 type sortedRun struct {
 	in         *bufio.Reader
 	number     int
@@ -141,7 +141,7 @@ func (r *sortedRun) advance() (err error) {
 	return err
 }
 
-// runHeap is a heap, with the earliest entry first.
+// runHeap is a heap of sorted batches, for merging them. The batch whose next record is earliest is on top.
 type runHeap []*sortedRun
 
 func (h *runHeap) Len() int      { return len(*h) }

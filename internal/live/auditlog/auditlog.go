@@ -21,16 +21,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
 )
 
-// Record is one finished request with a writing verb, whether or not it succeeded.
-// Dry runs and reviews are among them.
+// Record is one finished write request from an audit log, whether or not it succeeded. That includes dry runs, and creates of kinds that
+// are never stored, such as TokenReview.
 type Record struct {
 	ID string
 	// Time is when the server received the request.
 	Time time.Time
-	// Cluster is set by exports that can hold several.
+	// Cluster names the cluster that received the request. Only GKE's and AKS's exports, which can mix several clusters, set it.
 	Cluster string
 
-	// User is the impersonated one, if there is one.
+	// User is the client's user name or, if the client impersonated another user, that user's name.
 	User, UserAgent, FieldManager string
 	// Source is the client's address.
 	Source string
@@ -41,20 +41,19 @@ type Record struct {
 
 	Resource    schema.GroupVersionResource
 	Subresource string
-	// Name is empty for a create with generateName, which only the Response names.
+	// Name is empty for a create with generateName. The generated name is then only in Response.
 	Namespace, Name string
 	// SentVersion is the resourceVersion that an update was based on.
 	SentVersion string
 
-	// Code is the HTTP status. Refusal is set if it is 300 or more.
+	// Code is the response's HTTP status code. If it is 300 or more, Refusal holds the API server's error.
 	Code    int
 	Refusal *metav1.Status
 
-	// Request and Response are nil where the log has no bodies. The Request of a
-	// built-in kind is already defaulted, and that of a patch is the patch. The
-	// Response of a refusal, and of some deletes, is a Status.
+	// Request and Response are the bodies, or nil if the log does not have them. For a built-in kind, Request already has the API
+	// server's defaults. For a patch, Request is the patch. For a failed request and for some deletes, Response is a Status.
 	Request, Response json.RawMessage
-	// Webhooks are the mutating ones that were called, in order.
+	// Webhooks lists the mutating webhooks that were called, in order.
 	Webhooks []Webhook
 }
 
@@ -68,15 +67,15 @@ type Webhook struct {
 	Patch json.RawMessage `json:"patch,omitempty"`
 }
 
-// Summary says what a log held.
+// Summary holds the size and the time range of an audit log.
 type Summary struct {
-	// Events counts the audit events, reads too. Skipped counts the lines that are cut off or are no audit event.
+	// Events counts all audit events, including reads. Skipped counts the lines that are truncated or are not audit events.
 	Events, Skipped int
 	// First and Last are when the earliest and the latest request were received.
 	First, Last time.Time
 }
 
-// Add takes in the summary of another log.
+// Add merges the summary of another log into s.
 func (s *Summary) Add(other Summary) {
 	s.Events, s.Skipped = s.Events+other.Events, s.Skipped+other.Skipped
 	if other.Events > 0 {
@@ -94,13 +93,13 @@ func (s *Summary) extendTimeRange(t time.Time) {
 	}
 }
 
-// ErrNoEvent is wrapped by the error for a file that has text, and no audit event.
+// ErrNoEvent means that a file is not empty, but contains no audit event. [Read] returns it wrapped.
 var ErrNoEvent = errors.New("no audit event in it: expected audit.k8s.io Events, or an export of EKS, GKE or AKS, as JSON with times in RFC 3339")
 
-// Read calls yield with each record of a log, in the order of the file, and stops
-// at its first error. Records are the caller's to keep. The log may be JSON lines
-// or arrays, gzipped or not. One that has text and no audit event is an error.
-// Errors other than yield's begin with name.
+// Read calls yield for each write request in a log, in file order, and stops if yield returns an error. yield may keep the records. The
+// log may be JSON lines or JSON arrays, and may be gzipped.
+//
+// A log that is not empty but has no audit event gives [ErrNoEvent]. Every error except yield's is prefixed with name.
 func Read(name string, r io.Reader, yield func(*Record) error) (Summary, error) {
 	var summary Summary
 	text, err := decompress(r)
@@ -137,8 +136,8 @@ func Read(name string, r io.Reader, yield func(*Record) error) (Summary, error) 
 	return summary, nil
 }
 
-// isQueryDetail recognises the other fields and the statistics that a CloudWatch Logs Insights result
-// has beside its log messages.
+// isQueryDetail reports whether a JSON object is a part of a CloudWatch Logs Insights result other than a log message, such as the
+// @timestamp field or the query's statistics. Such an object does not count as a skipped line.
 func isQueryDetail(data []byte) bool {
 	field := rawjson.Text(data, "field")
 	return field != "" && field != "@message" || rawjson.Get(data, "recordsMatched") != nil

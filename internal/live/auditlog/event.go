@@ -35,15 +35,15 @@ type logEntry struct {
 	Annotations                   map[string]string
 	RequestReceivedTimestamp      string
 
-	// CloudWatch, and AKS's diagnostics, hold an Event as a string.
+	// CloudWatch and AKS's diagnostic logs wrap the audit Event's JSON in a string, in one of these fields.
 	Message    string
 	AtMessage  json.RawMessage `json:"@message"`
 	LogColumn  string          `json:"log_s"`
 	Properties struct{ Log string }
-	// The results of a Logs Insights query have an object for each cell.
+	// CloudWatch Logs Insights returns each column of a row as its own object, such as {"field": "@message", "value": "..."}.
 	Field, Value string
 
-	// AKS has these beside an Event's fields.
+	// AKS adds these fields to those of an audit Event.
 	RequestReceivedTime string
 	ResourceID          string
 	ResourceIDColumn    string `json:"_ResourceId"`
@@ -51,11 +51,12 @@ type logEntry struct {
 	cloudLogEntry
 }
 
-// decode reads one entry of a log, in any format. For an event that is not a finished
-// write, the record has only its time.
+// decode parses one log entry in any supported format, and reports whether it is an audit event. If the event is not a finished write
+// request, only the record's Time is set.
 func decode(data []byte) (record *Record, isEvent bool) {
 	var e logEntry
-	// A field with an unexpected type belongs to another log format. json.Unmarshal skips it and decodes the rest.
+	// Tolerate a field of an unexpected type, since the log formats use some of the same field names differently. json.Unmarshal skips
+	// such a field and decodes the rest.
 	_, mistyped := errors.AsType[*json.UnmarshalTypeError](json.Unmarshal(data, &e))
 	if mistyped && e.RequestReceivedTime != "" {
 		_ = json.Unmarshal(unquoteColumns(data), &e)
@@ -77,7 +78,8 @@ func decode(data []byte) (record *Record, isEvent bool) {
 	return record, isEvent
 }
 
-// unquoteColumns undoes what the az command does to a table's columns of JSON, which it prints as strings.
+// unquoteColumns repairs a row of an AKS log table as the Azure CLI prints it. The CLI prints JSON columns as quoted strings, so this
+// turns them back into JSON.
 func unquoteColumns(row []byte) []byte {
 	var columns map[string]json.RawMessage
 	_ = json.Unmarshal(row, &columns) // cannot fail, as the caller has already decoded the row
@@ -90,7 +92,7 @@ func unquoteColumns(row []byte) []byte {
 	return row
 }
 
-// unquoted returns what a JSON string holds, and any other value as it is.
+// unquoted returns the contents of a JSON string. Any other JSON value is returned unchanged.
 func unquoted(value json.RawMessage) (text string) {
 	if len(value) == 0 || json.Unmarshal(value, &text) != nil {
 		return string(value)
@@ -100,7 +102,7 @@ func unquoted(value json.RawMessage) (text string) {
 
 // numberToInt reads a number that an export may have turned into 200.0 or "200".
 func numberToInt(number json.Number) int {
-	value, _ := number.Float64() // an absent one is 0
+	value, _ := number.Float64() // a missing number gives 0
 	return int(value)
 }
 
@@ -132,12 +134,12 @@ func (e *logEntry) record() (*Record, bool) {
 	return r.normalize(), true
 }
 
-// normalize evens out the fields that the log formats give differently.
+// normalize makes a record the same whichever log format it came from. For example, it clears the namespace of a write to a Namespace.
 func (r *Record) normalize() *Record {
 	if r.Resource.Group == "" && r.Resource.Resource == "namespaces" {
 		r.Namespace = ""
 	}
-	// A delete carries its options in its body.
+	// A delete sends dryRun in the DeleteOptions of its body, and not in the URL.
 	if strings.HasPrefix(r.Verb, "delete") && bytes.Contains(r.Request, []byte(`"dryRun"`)) {
 		r.DryRun = true
 	}

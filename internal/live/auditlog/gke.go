@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// cloudLogEntry is an entry of Cloud Logging, into which GKE translates an Event.
+// cloudLogEntry is an entry of Google Cloud Logging, the format in which GKE stores audit events.
 type cloudLogEntry struct {
 	ProtoPayload *struct {
 		ServiceName, MethodName, ResourceName string
@@ -102,7 +102,7 @@ func (r *Record) parseResourceName(name string) bool {
 	return true
 }
 
-// withoutTypeField returns a body without the field that Cloud Logging adds.
+// withoutTypeField returns a request or response body without the "@type" field that Cloud Logging adds.
 func withoutTypeField(fields map[string]json.RawMessage) json.RawMessage {
 	if delete(fields, "@type"); len(fields) == 0 {
 		return nil

@@ -8,8 +8,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
 )
 
-// Secrets turns each body and webhook patch of a write to a Secret into a Secret of its
-// own, so that all their values can be hidden.
+// Secrets takes the request body, the response body and the webhook patches of a write to a Secret, and returns each as a Secret object.
+// The caller can then collect every secret value in them, to redact it from reports.
 func Secrets(request, response []byte, webhooks []Webhook) (secrets []*unstructured.Unstructured) {
 	bodies := [][]byte{request, response}
 	for _, webhook := range webhooks {
@@ -32,7 +32,8 @@ func asSecret(body []byte) *unstructured.Unstructured {
 		for _, item := range content {
 			operation, _ := item.(map[string]any)
 			if path, _ := operation["path"].(string); len(path) > 1 && operation["value"] != nil {
-				_ = unstructured.SetNestedField(secret.Object, operation["value"], strings.Split(path[1:], "/")...) // skip a path that does not fit, as the server rejects it too
+				// Ignore a patch operation whose path is impossible in a Secret. The API server would reject it too.
+				_ = unstructured.SetNestedField(secret.Object, operation["value"], strings.Split(path[1:], "/")...)
 			}
 		}
 	}

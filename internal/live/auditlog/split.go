@@ -6,35 +6,35 @@ import (
 	"regexp"
 )
 
-// maxEntryBytes is several times the largest event, which holds an object of 3 MiB twice, and patches.
+// maxEntryBytes is the size above which a log entry is skipped. It is several times the largest real audit event, which has a request and
+// a response of up to 3 MiB each, and the webhooks' patches.
 const maxEntryBytes = 32 << 20
 
 // wrapperListStart matches the start of the list in an object that wraps log entries: an EventList, or a response of
 // CloudWatch, Event Hubs or Cloud Logging.
 var wrapperListStart = regexp.MustCompile(`"(items|results|events|logEvents|records|entries)"\s*:\s*\[$`)
 
-// splitter cuts a stream into its JSON objects. Unlike a json.Decoder it recovers after a line that
-// is cut off, and skips what stands before an object, such as a node's name or a timestamp.
+// splitter splits a stream into JSON objects. Unlike a json.Decoder, it recovers after a truncated line, and skips any text before an
+// object, such as a Node's name or a timestamp.
 type splitter struct {
 	source io.Reader
 	err    error
-	// buffer[start:at] is the object so far, and the rest is yet to be looked at.
+	// buffer[start:at] is the part of the current JSON object that has been scanned. buffer[at:] has not been scanned yet.
 	buffer    []byte
 	start, at int
 
 	depth             int
 	inString, escaped bool
 	lineStart         bool
-	// quoted is whether the current object is inside a JSON string. afterQuote is whether the last byte was a quote,
-	// so that an object which starts here is inside one.
+	// Some logs wrap each object in a JSON string, as in "{\"kind\":...}". quoted is true while such an object is scanned. afterQuote is
+	// true if the previous byte was a quote, which is how the start of such an object is recognised.
 	quoted, afterQuote bool
 
-	// skipped counts the lines that were skipped. hasStrayText is whether the current line has text but no object so
-	// far.
+	// skipped counts the lines that were skipped. hasStrayText is true if the current line has had text, but no JSON object yet.
 	skipped                                  int
 	hasStrayText, lineCounted, lineHasObject bool
-	// wrapped is whether a wrapper such as an EventList has been entered. Its other fields do
-	// not count as skipped lines.
+	// wrapped is true once the scan has entered a list of entries inside an outer object, such as an EventList's items. The outer
+	// object's other fields then do not count as skipped lines.
 	wrapped bool
 }
 
@@ -42,7 +42,7 @@ func newSplitter(source io.Reader) *splitter {
 	return &splitter{source: source, buffer: make([]byte, 0, 32<<10)}
 }
 
-// skip counts the current line, once.
+// skip counts the current line as skipped, unless it has been counted already.
 func (s *splitter) skip() {
 	if !s.lineCounted {
 		s.skipped++
@@ -50,7 +50,7 @@ func (s *splitter) skip() {
 	s.lineCounted = true
 }
 
-// next returns an object, which is valid until the next call, or io.EOF.
+// next returns the next JSON object, or io.EOF at the end of the stream. The bytes are valid only until the next call.
 func (s *splitter) next() ([]byte, error) {
 	for {
 		for s.at < len(s.buffer) {

@@ -11,10 +11,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// change is a field that was set or removed, or an item that entered or left the list at the path.
+// change is one difference between two versions of an object. Either the field at path was set or removed, or (with isItem) an item was
+// added to or removed from the list at path.
 type change struct {
 	path fieldpath.Path
-	// from or to is nil for what is absent.
+	// from is the old value, and is nil if the field or item was added. to is the new value, and is nil if it was removed.
 	from, to any
 
 	isItem bool
@@ -34,8 +35,8 @@ func toJSON(value any) string {
 	return string(text)
 }
 
-// changesOf lists the differences between two values. Unlike fieldpath.Diff it splits every
-// list into items and keeps their positions, which a mutation needs.
+// changesOf lists the differences between two values. Unlike fieldpath.Diff, it reports each added or removed list item with its
+// position, so that the learned rule can add items in the same order.
 func changesOf(path fieldpath.Path, from, to any) (changes []change) {
 	oldFields, wasMap := from.(map[string]any)
 	newFields, isMap := to.(map[string]any)
@@ -72,7 +73,8 @@ func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 		}
 		return changes
 	case !areMappings && len(to) > 0 && (repeats || !slices.Equal(kept, oldIDs)):
-		// The order of arguments matters, so unless the list was only appended to, treat it as one value.
+		// In a list of plain values, such as a container's args, the order matters. So if items were removed, reordered or repeated,
+		// record one change that replaces the whole list.
 		whole := change{path: path, to: to}
 		if len(from) > 0 {
 			whole.from = from
@@ -94,7 +96,7 @@ func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 	return changes
 }
 
-// keyField is the field that tells the items of each list apart, or "".
+// keyField returns the field, "mountPath" or "name", whose value is unique among the items of each list. It returns "" if neither is.
 func keyField(lists ...[]any) string {
 	for _, key := range []string{"mountPath", "name"} {
 		if every(lists, func(items []any) bool {
@@ -121,8 +123,9 @@ func itemKeys(items []any, key string) []string {
 
 var randomSuffix = regexp.MustCompile(`-([b-df-hj-np-tv-z0-9]{5,}|[0-9a-f]{6,})$`)
 
-// itemName identifies a list item across objects. It masks the object's name and namespace and any random suffix,
-// which a webhook may put in the name of an item that it adds.
+// itemName returns a name by which the same list item can be recognised in different objects. A webhook may put the object's name, its
+// namespace or a random suffix in an item's name, so those parts become placeholders: in the Pod web, "web-certs-x7k2p" becomes
+// "${request.name}-certs-*".
 func itemName(item any, s *sample) string {
 	name := toJSON(item)
 	if key := keyField([]any{item}); key != "" {
@@ -131,16 +134,18 @@ func itemName(item any, s *sample) string {
 	return withVariables(name, identityVariables(s))
 }
 
-// changeKey identifies the same change across objects: a field, or a named item of a list.
+// changeKey says which field or list item a change affects. Changes to different objects have equal keys if they affect the same field or
+// item, so that they can be grouped.
 type changeKey struct {
 	// path has [*] in place of a container's name, so that one mutation can apply to all containers.
 	path string
-	// item is the itemName of what is added or removed. It is empty for a field.
+	// item names the list item that is added or removed. It is empty if the change is to a field.
 	item    string
 	removal bool
 }
 
-// containerStep returns the index of the path's last list step if that chooses a container, or else -1.
+// containerStep returns the index of the step that selects a container, such as [name=app] in spec.containers[name=app].image. It returns
+// -1 if there is no such step, or if a later step selects an item of another list.
 func containerStep(path fieldpath.Path) int {
 	for i, step := range slices.Backward(path) {
 		if step.InList && step.Key == "name" && strings.HasSuffix(strings.ToLower(path[i-1].Field), "containers") {
@@ -152,10 +157,13 @@ func containerStep(path fieldpath.Path) int {
 	return -1
 }
 
-// wildcardIndex returns the index of the path step that chooses a container and can become [*], or -1.
+// wildcardIndex returns the index of the path step, such as [name=app], that may be replaced by [*] so that the change applies to every
+// container. It returns -1 if there is none.
 func (c change) wildcardIndex() int {
 	if c.isItem && c.to == nil {
-		return -1 // in a removal's CEL condition, "item" must mean the removed item, not the container
+		// The rule that removes a list item may have a CEL condition on "item". With containers[*] in the rule's path, it would be
+		// ambiguous whether "item" is the container or the removed item.
+		return -1
 	}
 	return containerStep(c.path)
 }
@@ -178,20 +186,21 @@ func (c change) item() any {
 	return c.to
 }
 
-// observation is what happened to one field or list item (a changeKey) in one write (a sample). It may be no change
-// at all.
+// observation records what the cluster did to one field or list item during one write. If the cluster left the field or item alone, from
+// equals to.
 type observation struct {
 	*sample
 	change
-	// container is the name of the container that [*] in the changeKey's path stands for.
+	// container names the container that the field belongs to, if the learned path has containers[*].
 	container string
-	// injected marks a container that the cluster added.
+	// injected is true if the cluster added that container to the object, as with a sidecar.
 	injected bool
 }
 
 func (i observation) changed() bool { return !deepEqual(i.from, i.to) }
 
-// unchangedObservations lists the places in a sample where the same change could have been made, and was not.
+// unchangedObservations returns the places in a write where the cluster could have made the example change, but did not. For a change to
+// a container's field, each container is a separate place.
 func unchangedObservations(s *sample, example change, place changeKey) (found []observation) {
 	candidates := []observation{{sample: s, change: change{path: example.path}}}
 	if at := example.wildcardIndex(); at >= 0 {
@@ -223,7 +232,8 @@ func unchangedObservations(s *sample, example change, place changeKey) (found []
 	return found
 }
 
-// hasItems reports whether the list items on the path exist. A mutation never creates the items on its path.
+// hasItems reports whether the object has every list item that the path goes through, such as the container app in
+// spec.containers[name=app].image. A learned rule does not create such items, so it cannot apply without them.
 func hasItems(object map[string]any, path fieldpath.Path) bool {
 	for i, step := range path {
 		if step.InList && fieldpath.Get(object, path[:i+1]) == nil {

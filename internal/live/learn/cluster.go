@@ -33,16 +33,16 @@ type Cluster struct {
 	metadata metadata.Interface
 	// objectCache caches the objects that get has fetched. The entry is nil if the request failed.
 	objectCache map[objectKey]*unstructured.Unstructured
-	// webhooks is nil if the configurations cannot be read.
+	// webhooks holds the cluster's mutating webhooks. It is nil if the MutatingWebhookConfigurations could not be listed.
 	webhooks []registrationv1.MutatingWebhook
 }
 
-// Connect fails unless the cluster answers.
+// Connect returns a Cluster for the config. It returns an error if the API server cannot be reached or refuses the credentials.
 func Connect(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dryRunOnlyTransport{next} })
 	config.UserAgent, config.WarningHandlerWithContext = "kubesettle-learn", rest.NoWarnings{}
-	// Each webhook may take 30 seconds.
+	// The timeout is long, because a request may pass through several webhooks, and each may take 30 seconds.
 	config.Timeout, config.QPS, config.Burst = 2*time.Minute, cmp.Or(config.QPS, 20), 50
 	versions, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -82,13 +82,13 @@ func (t dryRunOnlyTransport) RoundTrip(r *http.Request) (*http.Response, error) 
 func toTyped[T any](object *unstructured.Unstructured) *T {
 	value := new(T)
 	if object != nil {
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value) // the server has validated it
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, value) // cannot fail, as the API server has validated the object
 	}
 	return value
 }
 
-// get reads an object, once, and returns nil if it is missing or forbidden. Errors are
-// ignored, since only the rules' names and assumptions depend on the result.
+// get returns an object from the real cluster, and caches the result. It returns nil on any error, such as NotFound or Forbidden, because
+// learning can continue without the object.
 func (c *Cluster) get(ctx context.Context, key objectKey) *unstructured.Unstructured {
 	if _, asked := c.objectCache[key]; !asked {
 		c.objectCache[key], _ = c.dynamic.Resource(key.resource).Namespace(key.namespace).Get(ctx, key.name, metav1.GetOptions{})
@@ -96,7 +96,7 @@ func (c *Cluster) get(ctx context.Context, key objectKey) *unstructured.Unstruct
 	return c.objectCache[key]
 }
 
-// getCRD returns nil if the cluster has no CRD for the resource, or does not show it.
+// getCRD returns the cluster's CRD for a resource, or nil if there is none or the user may not read it.
 func (c *Cluster) getCRD(ctx context.Context, resource schema.GroupVersionResource) *apiextensionsv1.CustomResourceDefinition {
 	key := objectKey{resource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), name: resource.GroupResource().String()}
 	if object := c.get(ctx, key); object != nil {
@@ -115,9 +115,10 @@ func (c *Cluster) create(ctx context.Context, s dryRunObject) (*unstructured.Uns
 	return c.dynamic.Resource(s.resource).Namespace(s.GetNamespace()).Create(ctx, s.Unstructured, metav1.CreateOptions{DryRun: dryRun})
 }
 
-// update sends s as a dry-run update of the cluster's object of that name, of which it reads only the metadata.
+// update sends s as a dry-run update of the cluster's object with the same name. To get the resourceVersion, it first reads that object's
+// metadata, and nothing else of it.
 func (c *Cluster) update(ctx context.Context, s dryRunObject) (stored *unstructured.Unstructured, err error) {
-	const attempts = 5 // conflicts are likely, since the object may be in a loop
+	const attempts = 5 // conflicts are likely, since a looping operator may be updating the object
 	for range attempts {
 		var live *metav1.PartialObjectMetadata
 		if live, err = c.metadata.Resource(s.resource).Namespace(s.GetNamespace()).Get(ctx, s.GetName(), metav1.GetOptions{}); err != nil {
@@ -132,8 +133,8 @@ func (c *Cluster) update(ctx context.Context, s dryRunObject) (stored *unstructu
 	return stored, err
 }
 
-// isServerVerdict reports whether err is nil or the API server's verdict on one object. It is false for a failure
-// that every request would meet, such as a network error or expired credentials.
+// isServerVerdict reports whether the API server accepted or refused this particular object. It is false for an error that any other
+// request would get too, such as a network error or expired credentials.
 func isServerVerdict(err error) bool {
 	var status apierrors.APIStatus
 	return err == nil || errors.As(err, &status) && !apierrors.IsUnauthorized(err)

@@ -14,12 +14,14 @@ import (
 )
 
 var (
-	// metadataPaths lead to the labels and annotations by which objects opt in and out.
+	// metadataPaths are the paths of an object's labels and annotations, and of its Pod template's. Webhooks often use these to decide
+	// whether to mutate the object.
 	metadataPaths = [][]string{
 		{"metadata", "labels"}, {"metadata", "annotations"},
 		{"spec", "template", "metadata", "labels"}, {"spec", "template", "metadata", "annotations"},
 	}
-	// generatedKey matches the labels whose values no other cluster would repeat.
+	// generatedKey matches label and annotation keys with generated values, such as pod-template-hash. A learned rule must not depend on
+	// such a value, since it would be different in another cluster.
 	generatedKey     = regexp.MustCompile(`(hash|uid|checksum|revision|generation)$`)
 	plainField       = regexp.MustCompile(`^[a-z][A-Za-z0-9]*$`)
 	celReservedWords = strings.Fields("as break const continue else false for function if import in let loop namespace null package return true var void while")
@@ -47,7 +49,8 @@ func celAccessor(root string, path fieldpath.Path) string {
 	return strings.Replace(root, "object.?metadata", "object.metadata", 1) + ".orValue('')"
 }
 
-// valueExpression returns the CEL expression that reads the field which a mutation of the path changes.
+// valueExpression returns the CEL expression with which a rule's condition reads the field at path. The expression starts at "item" if
+// the field is inside a list item, and otherwise at "object".
 func valueExpression(path fieldpath.Path) string {
 	for i, step := range slices.Backward(path) {
 		if step.InList {
@@ -57,7 +60,7 @@ func valueExpression(path fieldpath.Path) string {
 	return celAccessor("object", path)
 }
 
-// celQuote makes a CEL string. Go's escapes are CEL's too.
+// celQuote returns text as a CEL string literal. It can use strconv.Quote, because CEL accepts Go's escape sequences.
 func celQuote(text string) string {
 	quoted := strconv.Quote(text)
 	if strings.Contains(text, "'") {
@@ -81,8 +84,8 @@ func celList(values []string) string {
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
-// featuresOf returns the values that a webhook is likely to select objects
-// by, keyed by the CEL expression that reads each.
+// featuresOf returns the properties of a written object that a webhook is likely to select by, such as labels and the owner's kind. The
+// map's keys are the CEL expressions that read those properties.
 func (l *learner) featuresOf(s *sample) map[string]string {
 	if s.features != nil {
 		return s.features
@@ -108,13 +111,15 @@ func (l *learner) featuresOf(s *sample) map[string]string {
 	return s.features
 }
 
-// feature is a property that a condition can test, such as a label: its CEL expression, and a function that reads it.
+// feature is a property of an object, such as one label, that a learned rule's condition can test. expression reads it in CEL, and
+// valueOf reads it in Go.
 type feature struct {
 	expression string
 	valueOf    func(observation) string
 }
 
-// featuresFor lists the features that might tell the observations apart, the likeliest first.
+// featuresFor lists the properties, such as labels, that might explain why the cluster changed some of the observed objects and not
+// others. The likeliest explanations come first.
 func (l *learner) featuresFor(observations []observation) (features []feature) {
 	first := observations[0]
 	if first.container != "" {
@@ -126,16 +131,16 @@ func (l *learner) featuresFor(observations []observation) (features []feature) {
 			expressions[expression] = true
 		}
 	}
-	// Try keys with a domain first, as opt-in keys have one. A workload's own labels are more
-	// likely to match by coincidence.
+	// Try label and annotation keys with a domain first, because webhooks select by such keys, as with sidecar.istio.io/inject. Keys such
+	// as "app" and "app.kubernetes.io/name" are more likely to match by coincidence.
 	isOwn := func(expression string) int {
 		return strings.Count(expression, "app.kubernetes.io/") - strings.Count(expression, "/")*2
 	}
 	for _, expression := range slices.SortedFunc(maps.Keys(expressions), func(a, b string) int { return cmp.Or(isOwn(a)-isOwn(b), cmp.Compare(a, b)) }) {
 		features = append(features, feature{expression, func(i observation) string { return i.features[expression] }})
 	}
-	// A condition may also test a list's length, except for the lists that Kubernetes' default admission plugins add
-	// to before a learned rule sees them.
+	// A webhook may add an item only to a list of a certain length, such as an empty one, so a condition may test the length. Skip the
+	// lists to which Kubernetes' default admission plugins also add items, as their lengths are not reliable.
 	if first.isItem && first.to != nil && !slices.Contains([]string{"tolerations", "volumes", "volumeMounts"}, first.path.Leaf()) {
 		features = append(features, feature{"string(size(" + valueExpression(first.path) + "))", func(i observation) string {
 			items, _ := fieldpath.Get(i.before, i.path).([]any)
@@ -145,7 +150,7 @@ func (l *learner) featuresFor(observations []observation) (features []feature) {
 	return append(features, feature{first.nameExpression(), func(i observation) string { return i.name }})
 }
 
-// condition holds for the observations whose feature has one of the values.
+// condition limits a learned rule to the objects in which one property, such as a label, has one of the listed values.
 type condition struct {
 	feature
 	values []string
@@ -153,8 +158,8 @@ type condition struct {
 
 func (c condition) holds(i observation) bool { return slices.Contains(c.values, c.valueOf(i)) }
 
-// findConditions finds conditions that hold for all the changed observations, and for as few of the unchanged as
-// possible. It returns them, and the unchanged observations that they do not rule out.
+// findConditions looks for conditions, such as a label's value, that are true of every object that the cluster changed, and of as few as
+// possible that it left unchanged. remaining holds the unchanged objects that still meet all the conditions.
 func (l *learner) findConditions(changed, unchanged []observation) (conditions []condition, remaining []observation) {
 	if len(unchanged) == 0 {
 		return nil, nil
@@ -167,9 +172,10 @@ func (l *learner) findConditions(changed, unchanged []observation) (conditions [
 		var best condition
 		var bestScore float64
 		for _, c := range candidates {
-			// Prefer a condition on one shared value to one that lists several.
+			// The score is the number of unchanged objects that the condition excludes, divided by the number of values that it lists. So
+			// "label == x" beats "label in [x, y, z]".
 			score := float64(len(unchanged)-len(filter(unchanged, c.holds))) / float64(len(c.values))
-			// Slightly prefer a key that the unchanged objects do not have at all.
+			// To break a tie, prefer a label or annotation that none of the unchanged objects has.
 			if every(unchanged, func(i observation) bool { return c.valueOf(i) == "" }) {
 				score *= 1.001
 			}

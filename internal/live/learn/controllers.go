@@ -17,7 +17,8 @@ import (
 
 const versionsPerObject = 32
 
-// recordsByObject holds the latest writes to each object, which give the object as it was before a write.
+// recordsByObject holds each object's latest audit records, oldest first. The response in one record shows the object as it was before
+// the next write.
 type recordsByObject map[objectKey][]*auditlog.Record
 
 type objectKey struct {
@@ -56,13 +57,14 @@ func (l *Log) isOperator(r *auditlog.Record) bool {
 	return name == r.User || name == writerOf(r) || strings.HasSuffix(writerOf(r), "/"+name) || name == programOf(r) || name == r.FieldManager
 }
 
-// isKubernetes reports whether one of Kubernetes' own components made a write.
-// kubectl counts too, since a person is not a platform's controller.
+// isKubernetes reports whether a write came from one of Kubernetes' own components, or from kubectl. Neither belongs to a platform, so no
+// rule is learned from their writes.
 func isKubernetes(r *auditlog.Record) bool {
 	return slices.Contains([]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"}, programOf(r))
 }
 
-// addControllers makes a sample of each change that another writer made to an object of the operator's.
+// addControllers collects the changes that other controllers made to the objects that the operator writes. It adds each change to
+// l.samples.
 func (l *Log) addControllers() error {
 	var others []string
 	found, limit := false, len(l.samples)+maxComparedWrites
@@ -99,8 +101,8 @@ func (l *Log) addControllers() error {
 	return nil
 }
 
-// addChange makes a sample of how a write changed the object since the previous write. It reports false if
-// the two cannot be compared.
+// addChange adds a sample that compares the object after the write r with the object after the previous write. It reports false if they
+// cannot be compared, as when the object was recreated in between.
 func (l *Log) addChange(previous, r *auditlog.Record) bool {
 	old, stored := &unstructured.Unstructured{Object: parse(previous.Response)}, &unstructured.Unstructured{Object: parse(r.Response)}
 	isNext := previous == r || r.SentVersion == "" || r.SentVersion == old.GetResourceVersion()
@@ -114,8 +116,8 @@ func (l *Log) addChange(previous, r *auditlog.Record) bool {
 	if !l.setSampleObjects(s, old.Object, stored.Object) {
 		return false
 	}
-	// Ignore the changed fields that the patch does not mention. They come from a write that
-	// is not in the log, or from one to the scale.
+	// If a field changed but the patch does not mention it, the patch did not change it, so ignore it. Such a change comes from a write
+	// that is missing from the log, or from a write to the scale subresource.
 	if patch := string(r.Request); r.Verb == "patch" {
 		for _, c := range fieldpath.Diff(s.before, s.after) {
 			if leaf := c.Path.Leaf(); c.New != nil && !strings.Contains(patch, leaf) && !strings.Contains(patch, strings.ReplaceAll(leaf, "/", "~1")) {

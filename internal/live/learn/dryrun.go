@@ -20,21 +20,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// DryRunOptions say where the objects go.
+// DryRunOptions configure [Cluster.Learn].
 type DryRunOptions struct {
-	// Source names the cluster in the file.
+	// Source is the cluster's name, for the description in the learned platform file.
 	Source string
-	// Namespace, if set, is where every namespaced object is sent. Otherwise Fallback is used for an object whose own
-	// namespace the cluster lacks.
+	// If Namespace is set, every namespaced object is sent to it. Otherwise each object is sent to its own namespace, or to Fallback if
+	// the real cluster has no such namespace.
 	Namespace, Fallback string
-	// Secrets are values that must be neither sent to the cluster nor written to the file. The credentials in the
-	// writes are added to them.
+	// Secrets holds the values that must be neither sent to the cluster nor written to the platform file. Learn adds the credentials that
+	// it finds in the operator's writes.
 	Secrets *redact.Secrets
 	// Progress is called before each object is sent.
 	Progress func(doing string)
 }
 
-// dryRunner sends dry runs to one cluster, and collects the results as samples.
+// dryRunner sends dry-run requests to a real cluster, and records each object as it was sent and as it came back.
 type dryRunner struct {
 	*learner
 	cluster          *Cluster
@@ -42,7 +42,8 @@ type dryRunner struct {
 	operatorWebhooks sets.Set[string]
 }
 
-// Learn sends what the operator wrote in a simulated run as dry runs, and compares the answers.
+// Learn sends the objects that the operator wrote in a simulated run to the real cluster, as dry-run requests. It builds a platform file
+// from the changes that the cluster makes to them.
 func (c *Cluster) Learn(ctx context.Context, writes []*trace.Write, options DryRunOptions) (*Platform, error) {
 	d := dryRunner{newLearner(options.Secrets), c, options, operatorWebhookNames(writes)}
 	objects := d.selectDryRunObjects(writes, d.operatorWebhooks)
@@ -62,8 +63,8 @@ func (c *Cluster) Learn(ctx context.Context, writes []*trace.Write, options DryR
 	return d.buildPlatform(options.Source)
 }
 
-// tryObject learns what it can from dry runs of one object. It returns an error only if no further object should be
-// tried.
+// tryObject sends dry runs of one object, and records how the cluster changes it. If the cluster refuses the object, that is only noted.
+// An error, such as a network failure, means that the caller should stop.
 func (d dryRunner) tryObject(ctx context.Context, original dryRunObject) error {
 	// Send a custom kind only if a CRD serves it. An aggregated API server may ignore dryRun, and store the object.
 	if kind := original.GroupVersionKind(); isCustom(kind) && d.cluster.getCRD(ctx, original.resource) == nil {
@@ -76,7 +77,7 @@ func (d dryRunner) tryObject(ctx context.Context, original dryRunObject) error {
 		}
 	})
 	known := len(d.samples)
-	for range 4 { // the first attempt, and one more after each fix that adaptToRefusal can make
+	for range 4 { // one attempt, and a retry for each of the three refusals that adaptToRefusal can work around
 		created, err := d.send(ctx, original, s, admission.Create, false)
 		if err == nil && created != nil {
 			return d.sendVariations(ctx, original, s, created)
@@ -118,8 +119,8 @@ func (d dryRunner) tryUpdate(ctx context.Context, original, s dryRunObject) erro
 	return nil
 }
 
-// adaptToRefusal adapts an object after a refusal that is about the cluster and not the
-// object, such as a missing namespace or a name that is taken.
+// adaptToRefusal returns a copy of s that avoids the error with which the cluster refused it, and whether that is possible. It handles a
+// name that is taken, a missing namespace and a missing ServiceAccount.
 func (d dryRunner) adaptToRefusal(original, s dryRunObject, refusal error) (_ dryRunObject, adapted bool) {
 	details := refusal.(apierrors.APIStatus).Status().Details
 	account, _ := fieldpath.Get(s.Object, serviceAccountPath).(string)
@@ -150,8 +151,8 @@ func (d dryRunner) noteRefusal(s dryRunObject, err error) {
 	}
 }
 
-// reasonOf summarises a refusal. It leaves out the object's name, so that equal refusals share a
-// line, and the values that validation quotes from the cluster's own object.
+// reasonOf returns a short reason for the API server's refusal. It leaves out the object's name, so that objects refused for the same
+// reason can be listed together. It also leaves out the values in validation errors, which may come from the real cluster's object.
 func reasonOf(refusal error) string {
 	if details := refusal.(apierrors.APIStatus).Status().Details; details != nil && len(details.Causes) > 0 && apierrors.IsInvalid(refusal) && refusedBy(refusal.Error()) == "" {
 		return "invalid " + joinFirstFew(distinct(details.Causes, func(cause metav1.StatusCause) string { return cause.Field }))
@@ -168,7 +169,8 @@ func (s dryRunObject) edited(edit func(*unstructured.Unstructured)) dryRunObject
 	return s
 }
 
-// renamed returns a copy with a suffix on its name. It cuts the name to the shortest limit of any kind, a CronJob's.
+// renamed returns a copy with a suffix on its name. The name is cut to 52 characters, the limit for a CronJob, so that it is short enough
+// for every kind.
 func (s dryRunObject) renamed(suffix string) dryRunObject {
 	const maxName = 52
 	return s.edited(func(object *unstructured.Unstructured) {
@@ -177,8 +179,8 @@ func (s dryRunObject) renamed(suffix string) dryRunObject {
 	})
 }
 
-// send makes one dry run of s, which is original or a variation of it, and records the result as a sample. The sample
-// is nil if the response cannot be used.
+// send makes one dry-run request with s, which is original or an altered copy of it. It adds the sent and the returned object to
+// d.samples, and returns that sample. The sample is nil if the response cannot be decoded.
 func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation admission.Operation, isVariation bool) (*sample, error) {
 	request := d.cluster.create
 	if operation == admission.Update {
@@ -190,8 +192,8 @@ func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation
 	}
 	sent := s.DeepCopy()
 	if isCustom(s.GroupVersionKind()) {
-		// Apply the cluster's own CRD, whose pruning and defaults may differ from the
-		// simulated run's. If it does not compile, they show up as changes.
+		// Prune and default the sent object by the real cluster's CRD, so that the CRD's effects are not taken for a webhook's. If the
+		// CRD's schema cannot be compiled, carry on without that.
 		_ = admission.Default(sent, d.cluster.getCRD(ctx, s.resource))
 	}
 	result := &sample{
@@ -201,8 +203,8 @@ func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation
 	if !d.setSampleObjects(result, sent.Object, stored.Object) {
 		return nil, nil
 	}
-	// Undo what the operator's own webhooks change: it may be installed on the
-	// cluster, but is not part of the platform.
+	// The operator may be installed on the real cluster too. Its own webhooks are not part of the platform, so undo their changes in the
+	// response.
 	for _, c := range original.operatorChanges {
 		if !c.Reordered {
 			result.after, _ = fieldpath.With(result.after, c.Path, fieldpath.Get(result.before, c.Path)).(map[string]any)
@@ -211,8 +213,8 @@ func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation
 	result.authorOf = d.guessAuthors(ctx, s, result)
 	if account := fieldpath.Get(original.Object, serviceAccountPath); account != fieldpath.Get(s.Object, serviceAccountPath) {
 		d.featuresOf(result)[celAccessor("object", serviceAccountPath)] = account.(string)
-		// The Pod was sent with the default ServiceAccount in place of its own, so
-		// the pull secrets that it got mean nothing.
+		// The Pod was sent with the default ServiceAccount, because the cluster lacks the Pod's own. Ignore the imagePullSecrets that it
+		// inherited from the default one.
 		if result.authorOf(change{path: pullSecretsPath}).name == serviceAccountAuthor {
 			result.after, _ = fieldpath.With(result.after, pullSecretsPath, nil).(map[string]any)
 		}
@@ -221,8 +223,8 @@ func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation
 	return result, nil
 }
 
-// guessAuthors guesses who made each change from the webhook configurations,
-// since a dry run's response does not say.
+// guessAuthors returns a function that names the webhook or admission plugin that probably made a change. A dry run's response does not
+// say, so the guess comes from the webhooks that are registered for the object.
 func (d dryRunner) guessAuthors(ctx context.Context, s dryRunObject, result *sample) func(change) author {
 	registered := func(operation admission.Operation) []string {
 		names := d.cluster.webhooksFor(ctx, s, registrationv1.OperationType(operation))
@@ -249,14 +251,15 @@ func (d dryRunner) guessAuthors(ctx context.Context, s dryRunObject, result *sam
 	}
 }
 
-// sendVariations sends variations of an object that the cluster changed, to see what the changes depend on.
+// sendVariations sends dry runs of altered copies of an object that the cluster changed, such as a copy without its labels. The responses
+// show what the cluster's changes depend on.
 func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject, first *sample) error {
 	changes := changesOf(nil, first.before, first.after)
 	if len(changes) == 0 {
 		return nil
 	}
-	// send dry-runs a variation. fewer is whether it lacks one of the changes that the cluster
-	// made to the original.
+	// send makes a dry run of an altered copy. fewer is true if the cluster changed something in the original that it left alone in the
+	// copy.
 	send := func(variation dryRunObject) (fewer bool, err error) {
 		result, err := d.send(ctx, original, variation, admission.Create, true)
 		if !isServerVerdict(err) {
@@ -268,7 +271,8 @@ func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject,
 			})
 		}), nil
 	}
-	// Sending it again shows which values are random, and sending it under another name which come from the name.
+	// Send the same object again, to see which of the added values are random. Also send it under another name, to see which values are
+	// derived from the name.
 	variations := []dryRunObject{s}
 	if s.GetName() != "" {
 		variations = append(variations, s.renamed("-p"))
@@ -278,7 +282,9 @@ func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject,
 			return err
 		}
 	}
-	// Webhooks often select objects by a label or an annotation, and skip those that they have already marked.
+	// Webhooks often select objects by a label or annotation, so send a copy without those. Webhooks also skip an object that has the
+	// annotation that they add, so send a copy with what the cluster added. If either copy gets fewer changes, try its labels and
+	// annotations one at a time.
 	for _, entries := range [][]change{optInRemovals(s), addedMetadata(changes, first.at)} {
 		const maxEntries = 16
 		if len(entries) == 0 {
@@ -303,8 +309,8 @@ func (s dryRunObject) withChanges(entries ...change) dryRunObject {
 	})
 }
 
-// optInRemovals returns a removal of each label and annotation that no selector needs, since any of
-// them may opt in to a webhook.
+// optInRemovals returns changes that remove the object's labels and annotations, since any of them may be what makes a webhook select the
+// object. It keeps those with generated values, and the Pod template labels that spec.selector needs.
 func optInRemovals(s dryRunObject) (removals []change) {
 	selected, _, _ := unstructured.NestedStringMap(s.Object, "spec", "selector", "matchLabels")
 	for _, path := range metadataPaths {
@@ -318,8 +324,8 @@ func optInRemovals(s dryRunObject) (removals []change) {
 	return removals
 }
 
-// addedMetadata returns the labels and annotations that the cluster added. A timestamp among them is moved an hour
-// back, to see whether the cluster renews it.
+// addedMetadata returns the labels and annotations that the cluster added, so that they can be sent back to it. A value that is the
+// current time is moved back an hour, to see whether the cluster overwrites it.
 func addedMetadata(changes []change, at time.Time) (added []change) {
 	for _, c := range changes {
 		text, isText := c.to.(string)

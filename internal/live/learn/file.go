@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// Heading begins every learned file.
+	// Heading is the first line of every platform file that this package writes.
 	Heading = "# Written by kubesettle learn."
 	// AnyNamespace is the setting that makes the learned rules apply in every namespace, not only in
 	// those that were observed.
 	AnyNamespace = "any-namespace"
 )
 
-// file has the keys of docs/platform-files.md that a learned platform needs.
+// file is the YAML structure of a platform file (see docs/platform-files.md). It has only the keys that this package writes.
 type file struct {
 	Version     int              `yaml:"version"`
 	Description string           `yaml:"description"`
@@ -44,7 +44,7 @@ type rule struct {
 	namespaces []string
 }
 
-// mutationSpec is a mutation as a platform file writes it.
+// mutationSpec is one entry under a rule's "mutations" in a platform file, such as "set: spec.replicas" with its "when" and "value".
 type mutationSpec struct {
 	verb, target, when string
 	value              any
@@ -74,8 +74,8 @@ func putNamesFirst(node *yaml.Node) {
 	}
 }
 
-// buildFile builds the file, with one rule for each webhook or controller and kind. All of a rule's conditions then
-// see the object as it was before that rule changed it.
+// buildFile builds a platform file from the mutations. All that one webhook or controller does to one kind goes into a single rule. That
+// way each mutation's condition is tested on the object as it was before any of the rule's mutations ran.
 func buildFile(mutations []*mutation, source string) *file {
 	f := &file{Version: 1, Description: "Learned from " + source, Settings: []string{AnyNamespace}}
 	type owner struct {
@@ -161,7 +161,7 @@ func conjunction(conditions []string) string {
 	return strings.Join(conditions, " && ")
 }
 
-// add appends a mutation to the rule. Consecutive ones that add items to the same list are merged.
+// add appends a mutation to the rule. If the previous mutation adds items to the same list under the same condition, the two are merged.
 func (r *rule) add(m mutationSpec) {
 	if n := len(r.Mutations) - 1; n >= 0 && r.Mutations[n].verb == m.verb && r.Mutations[n].target == m.target && r.Mutations[n].when == m.when {
 		switch last := &r.Mutations[n]; m.verb {
@@ -180,8 +180,8 @@ func (m *mutation) addsFinalizer() bool {
 	return m.path == "metadata.finalizers" && m.observations[0].isItem && m.observations[0].to != nil
 }
 
-// addDependencies adds what a mutation depends on: the RuntimeClass or PriorityClass that it names, or a controller that
-// removes the finalizer that it adds.
+// addDependencies adds to the file what a mutation needs in order to work in the simulator. If the mutation sets a RuntimeClass or
+// PriorityClass, that is the class. If it adds a finalizer, that is a controller which removes the finalizer on deletion.
 func (f *file) addDependencies(m *mutation) {
 	first := m.observations[0]
 	name, _ := first.to.(string)
@@ -214,7 +214,7 @@ func (f *file) addDependencies(m *mutation) {
 	}
 }
 
-// summary has a line for each rule.
+// summary describes each of the file's rules in one line, for the user to read.
 func (f *file) summary() (lines []string) {
 	for _, r := range slices.Concat(f.Webhooks, f.Controllers) {
 		var operations []string

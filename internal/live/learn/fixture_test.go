@@ -26,7 +26,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// fakeCluster is a simulated cluster. It plays either the real cluster, or the run whose writes are sent as dry runs.
+// fakeCluster is a simulated cluster. Tests use one in place of the real cluster to learn from, and another to record the operator's
+// writes, which are then sent to the first as dry runs.
 type fakeCluster struct {
 	t      *testing.T
 	config *rest.Config
@@ -59,7 +60,7 @@ func newCluster(t *testing.T, plugins ...admission.Plugin) *fakeCluster {
 	return c
 }
 
-// object reads YAML that may leave out the apiVersion v1, and the namespace shop.
+// object parses an object from YAML. apiVersion defaults to v1, and the namespace to "shop".
 func object(t *testing.T, text string) *unstructured.Unstructured {
 	t.Helper()
 	content, err := yaml.YAMLToJSON([]byte(text))
@@ -103,7 +104,7 @@ func (c *fakeCluster) update(text string) *unstructured.Unstructured {
 	return stored
 }
 
-// learnByDryRuns learns from an operator that creates the objects.
+// learnByDryRuns learns a platform from c, by sending it the objects as dry runs, as if an operator had created them.
 func (c *fakeCluster) learnByDryRuns(objects ...string) *Platform {
 	c.t.Helper()
 	run := newCluster(c.t)
@@ -128,7 +129,7 @@ func (c *fakeCluster) learnFromRun(run *fakeCluster) *Platform {
 	return platform
 }
 
-// records are what a log at level RequestResponse has for the cluster's writes.
+// records returns the cluster's successful writes as the records of an audit log at level RequestResponse.
 func (c *fakeCluster) records() (records []*auditlog.Record) {
 	for n, w := range filter(c.writes, func(w *trace.Write) bool { return w.Refusal == nil }) {
 		records = append(records, &auditlog.Record{
@@ -154,7 +155,7 @@ func learnFromLog(t *testing.T, options LogOptions, records ...*auditlog.Record)
 	return platform
 }
 
-// clusterWithPlatform returns a cluster with the learned platform's webhooks and objects.
+// clusterWithPlatform returns a simulated cluster that has loaded a learned platform file.
 func clusterWithPlatform(t *testing.T, platform *Platform, settings ...string) *fakeCluster {
 	t.Helper()
 	file, err := platformfile.Read("learned.yaml", bytes.NewReader(platform.File))
@@ -188,8 +189,8 @@ func differences(t *testing.T, a, b *unstructured.Unstructured) (changes []strin
 	return changes
 }
 
-// webhook is a company's own mutating webhook. Kubernetes' admission plugins run again after
-// it has changed an object.
+// webhook turns a function into a mutating webhook for the tests to learn. As in kube-apiserver, the default admission plugins run again
+// after it has changed an object.
 type webhook[T client.Object] func(*admission.Request, T)
 
 func (webhook[T]) Name() string { return "acme" }

@@ -44,7 +44,7 @@ func (c *fakeCluster) writeGenerated(kinds []kubegen.Kind, each uint64) {
 	}
 }
 
-// The shipped platforms are as intricate as any company's webhooks.
+// The platforms that kubesettle ships, such as Istio, serve here as realistic webhooks to learn from.
 func TestShippedPlatformsAreLearnedFromGeneratedObjects(t *testing.T) {
 	kinds := filter(kubegen.Kinds(), func(k kubegen.Kind) bool { return slices.Contains([]string{"Pod", "Deployment"}, k.Kind) })
 	run := newCluster(t)
@@ -66,7 +66,8 @@ func TestShippedPlatformsAreLearnedFromGeneratedObjects(t *testing.T) {
 				}
 			}
 			expectFileContains(t, learned, "mutations:")
-			// The resource requests that Kyverno sets depend on the limits, which no learned condition tests.
+			// Kyverno derives a container's requests from its limits. A learned rule cannot express that, so for Kyverno the file is
+			// expected to warn that it does not always match the cluster.
 			if name != "kyverno" {
 				expectNoMention(t, learned, "does not always give")
 			}

@@ -1,8 +1,9 @@
-// Package learn writes a platform file from what a real cluster did to objects.
+// Package learn watches how a real cluster changes objects, and writes a platform file: YAML rules that make the simulator change them in
+// the same way.
 //
-// An audit log or a dry run gives samples: an object as it was sent, and as the cluster left it.
-// What stock Kubernetes does is taken out of both. The changes that remain are grouped by field.
-// Each group becomes a mutation, with conditions that exclude the samples which did not get it.
+// The input is a set of samples, from an audit log or from dry runs. A sample is an object as it was sent, and as the cluster stored it.
+// The differences that stock Kubernetes causes are ignored, and the rest are grouped by field. Each group becomes a mutation in the file,
+// with conditions that exclude the objects which the cluster left alone.
 package learn
 
 import (
@@ -20,47 +21,47 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// Platform is what was learned.
+// Platform is the result of learning from a cluster: a platform file, and a summary for the user.
 type Platform struct {
-	// File is the platform file. It has the Gaps as comments.
+	// File is the YAML of the platform file. The Gaps are repeated in a comment at its top.
 	File []byte
-	// Observed counts the writes that were compared with stock Kubernetes.
+	// Observed counts the writes that were examined for changes that stock Kubernetes would not make.
 	Observed int
-	// Learned has a line for each rule.
+	// Learned describes each rule of the file in one line.
 	Learned []string
 	// Gaps say what could not be learned, and what is assumed in its place.
 	Gaps []string
-	// Blind is set if the cluster's answer to some write is unknown.
+	// Blind is true if it is unknown how the cluster would change some object, as when a dry run was refused or the log has no bodies.
 	Blind bool
 }
 
-// sample is one write, before and after the cluster changed it.
+// sample holds an object before and after the real cluster changed it, either in admission or through a controller.
 type sample struct {
 	kind schema.GroupVersionKind
-	// operation is empty if a controller made the change.
+	// operation is Create or Update for a change made in admission. It is empty for a change that a controller made later.
 	operation admission.Operation
 	at        time.Time
-	// namespace and name are the object's in the scenario. A dry run may have used another namespace or name, and
-	// before and after then hold those.
+	// namespace and name identify the object as the operator wrote it. A dry run may have had to use another namespace or name, which
+	// then appears in the fields before and after.
 	namespace, name string
-	// groupName is the object's name, or its generateName followed by "*". So it is shared by the writes of one
-	// object, and by the Pods of one template.
+	// groupName is the object's name or, if the name is generated, its generateName followed by "*". So all the Pods of one ReplicaSet
+	// have the same groupName.
 	groupName string
-	// isVariation marks an altered copy of an object, which is sent only to see what a change depends on.
+	// isVariation is true for an extra dry run, such as one without the object's labels, that only tests what a change depends on.
 	isVariation bool
 
-	// admitted is the object as a webhook receives it. before and after are the sent and the stored object, both
-	// without what Kubernetes itself adds.
+	// admitted is the object as the first webhook receives it. before is the object as sent, and after is the object as stored. The
+	// fields that Kubernetes generates, such as uid, are removed from before and after.
 	admitted, before, after map[string]any
-	// authorOf names who made a change.
+	// authorOf returns the webhook or controller that made one of the changes between before and after.
 	authorOf func(change) author
-	// delay is how long a controller took.
+	// delay is the time between the previous write to the object and the controller's change. It is 0 for admission.
 	delay time.Duration
 
 	features map[string]string
 }
 
-// author is a webhook or a controller.
+// author is the webhook, admission plugin or controller that made a change.
 type author struct {
 	name string
 	// getsUpdates is whether the webhook is known to be called for updates of the kind.
@@ -69,10 +70,11 @@ type author struct {
 
 const (
 	webhookPrefix = "webhook "
-	// These authors stand for default admission plugins, which act on objects that only the real cluster has.
+	// These names are used for changes by the ServiceAccount and LimitRanger admission plugins. The simulator has both plugins, but not
+	// the real cluster's ServiceAccounts and LimitRanges, so their changes must be learned too.
 	serviceAccountAuthor = "the cluster's ServiceAccount"
 	limitRangeAuthor     = "the cluster's LimitRange"
-	// unknownAuthor stands for admission policies and plugins, which no record names.
+	// unknownAuthor is the name used when it is unknown who made a change. For example, audit logs name no admission plugin.
 	unknownAuthor = "cluster admission"
 )
 
@@ -88,13 +90,13 @@ func (s *sample) String() string {
 	return s.kind.Kind + " " + strings.TrimPrefix(s.namespace+"/"+s.groupName, "/")
 }
 
-// learner gathers samples, and what is missing from them.
+// learner collects objects before and after the cluster changed them, and notes for the user on what could not be learned.
 type learner struct {
 	secrets *redact.Secrets
 	samples []*sample
 	// gaps maps each note about what was not learned to the objects that it concerns.
 	gaps map[string][]string
-	// unknownOutcomes holds the notes about writes whose outcome is unknown.
+	// unknownOutcomes holds those keys of gaps that say it is unknown how the cluster would change an object.
 	unknownOutcomes []string
 }
 
@@ -102,8 +104,8 @@ func newLearner(secrets *redact.Secrets) *learner {
 	return &learner{secrets: secrets, gaps: map[string][]string{}}
 }
 
-// noteGap records something that could not be learned about the named object or field. Notes with the same text share
-// a line.
+// noteGap adds a note for the user on something that could not be learned about subject, an object or a field. Subjects whose notes have
+// the same text are printed on one line.
 func (l *learner) noteGap(subject, format string, args ...any) {
 	const maxSubjects = 100
 	text := fmt.Sprintf(format, args...)
@@ -112,7 +114,8 @@ func (l *learner) noteGap(subject, format string, args ...any) {
 	}
 }
 
-// noteUnknownOutcome records a note about a write for which the cluster's response is unknown. That sets Platform.Blind.
+// noteUnknownOutcome is like noteGap, for when it is unknown how the cluster would change an object, as after a refused dry run. Any such
+// note sets Platform.Blind.
 func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); l.gaps[text] == nil {
 		l.unknownOutcomes = append(l.unknownOutcomes, text)
@@ -120,7 +123,7 @@ func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	l.noteGap(subject, format, args...)
 }
 
-// gapLines returns the notes on what was not learned. Those about writes with an unknown outcome come first.
+// gapLines returns the notes on what could not be learned, one line each. The notes from noteUnknownOutcome come first.
 func (l *learner) gapLines() (lines []string) {
 	others := filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
 	for _, text := range append(slices.Sorted(slices.Values(l.unknownOutcomes)), others...) {
@@ -147,7 +150,7 @@ func oneLine(text string) string {
 	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[1 : len(quoted)-1])
 }
 
-// buildPlatform turns the samples into a file. source says where they came from.
+// buildPlatform builds the platform file from the collected samples. source names the cluster or log that they came from.
 func (l *learner) buildPlatform(source string) (*Platform, error) {
 	slices.SortStableFunc(l.samples, func(a, b *sample) int {
 		return cmp.Or(cmp.Compare(a.kind.String(), b.kind.String()), a.at.Compare(b.at))
@@ -176,7 +179,7 @@ func (l *learner) buildPlatform(source string) (*Platform, error) {
 	return platform, err
 }
 
-// groupBy also returns the keys, in the order in which they were first met.
+// groupBy groups items by key. It also returns the keys in the order of their first appearance.
 func groupBy[T any, K comparable](items []T, keyOf func(T) K) (groups map[K][]T, order []K) {
 	groups = map[K][]T{}
 	for _, item := range items {
@@ -197,7 +200,7 @@ func every[T any](items []T, holds func(T) bool) bool {
 	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
 }
 
-// distinct returns the values that the items have, sorted.
+// distinct calls valueOf on each item, and returns the results sorted and without duplicates.
 func distinct[T any, V cmp.Ordered](items []T, valueOf func(T) V) []V {
 	values := make([]V, len(items))
 	for i, item := range items {

@@ -41,8 +41,8 @@ properties: {size: {type: integer, default: 3}, tier: {type: string}}}}}}}]}}`
 	app    = "image: 'app:1'"
 )
 
-// Each webhook is learned from the objects in seen, both by dry runs and from an audit log. The learned file must
-// then change those, and the objects in follow, as the webhook does. It must leave the objects in beyond alone.
+// Each case learns a webhook from the objects in seen, both by dry runs and from an audit log. The learned file must then treat the
+// objects in seen and follow exactly as the webhook does. It must not change the objects in beyond.
 func TestWebhooks(t *testing.T) {
 	for name, test := range map[string]struct {
 		webhook                admission.Plugin

@@ -19,12 +19,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// These bound what is kept of a log, which repeats itself and may be far larger than memory.
+// These limit how many of an audit log's records are kept in memory. A log may be far larger than memory, and is mostly repetition.
 const (
 	writesPerGroup  = 4
 	groupsPerBucket = 50
 	maxKeptBytes    = 128 << 20
-	// Far less is compared than is kept, since a parsed object takes many times the memory of its JSON.
+	// These limit how many of the kept records are parsed and examined. They are much lower, because a parsed object takes many times the
+	// memory of its JSON.
 	maxComparedWrites = 1000
 	maxComparedBytes  = 10 << 20
 )
@@ -33,11 +34,12 @@ const (
 type LogOptions struct {
 	// Namespace, if set, leaves out the objects in other namespaces.
 	Namespace string
-	// Operator, if set, names a writer. What others then do to its objects is learned too.
+	// Operator, if set, is the operator's user, ServiceAccount, program or field manager. The changes that other controllers make to the
+	// objects that it writes are then learned too.
 	Operator string
 }
 
-// Log learns from the records of audit logs, which may come in any order.
+// Log learns a platform from the records of audit logs. The records may be added in any order.
 type Log struct {
 	*learner
 	options  LogOptions
@@ -49,8 +51,8 @@ type Log struct {
 	keptBytes      int
 }
 
-// writeBucket is the key of a set of similar writes. Only those of groupsPerBucket objects are kept. Writes that a
-// webhook mutated have their own bucket, so that the many unchanged ones cannot crowd them out.
+// writeBucket is the key by which similar writes are grouped. Each bucket keeps the writes of at most groupsPerBucket objects. Writes
+// that a webhook mutated have their own bucket, so that the many unmutated writes cannot crowd them out.
 type writeBucket struct {
 	resource        schema.GroupVersionResource
 	namespace, verb string
@@ -71,11 +73,11 @@ func NewLog(options LogOptions) *Log {
 }
 
 func parse(body []byte) (content map[string]any) {
-	_ = json.Unmarshal(body, &content) // anything but an object counts as no body
+	_ = json.Unmarshal(body, &content) // content stays nil unless the body is a JSON object
 	return content
 }
 
-// Add takes one record.
+// Add takes in one audit record. It returns an error if the record is from a different cluster than earlier records.
 func (l *Log) Add(r *auditlog.Record) error {
 	if r.Cluster != "" {
 		if l.clusters.Insert(r.Cluster).Len() > 1 {
@@ -120,7 +122,8 @@ func (l *Log) Add(r *auditlog.Record) error {
 
 const statusCreated = 201
 
-// isIgnoredResource reports the resources that are not stored, or that no operator compares with what it sent.
+// isIgnoredResource reports whether writes to a resource are useless for learning. Either the resource is never stored, as with
+// TokenReviews, or no operator compares it with what it sent, as with Events.
 func isIgnoredResource(resource schema.GroupResource) bool {
 	return resource.Group == "authentication.k8s.io" || resource.Group == "authorization.k8s.io" ||
 		resource.Resource == "events" || resource.Group == "" && slices.Contains([]string{"bindings", "nodes"}, resource.Resource)
@@ -145,7 +148,7 @@ func sizeOf(r *auditlog.Record) int {
 	return size
 }
 
-// keep holds on to the latest few writes of each object.
+// keep stores a record for later examination. Only the latest few records of each object are stored.
 func (l *Log) keep(r *auditlog.Record) {
 	place, groupName := writeBucket{r.Resource, r.Namespace, r.Verb, len(mutators(r)) > 0}, groupNameOf(r)
 	if l.writes[place] == nil {
@@ -169,7 +172,7 @@ func (l *Log) hasRoom(r *auditlog.Record) bool {
 	return true
 }
 
-// insertBounded adds a record to those that are kept in order of time, and drops the earliest beyond a limit.
+// insertBounded inserts a record into a list that is sorted by time. If the list is then longer than limit, it drops the oldest record.
 func (l *Log) insertBounded(kept []*auditlog.Record, r *auditlog.Record, limit int) []*auditlog.Record {
 	at, isRepeat := slices.BinarySearchFunc(kept, r, byTime)
 	if isRepeat {
@@ -199,8 +202,8 @@ func (l *Log) Platform(source string) (*Platform, error) {
 	return l.buildPlatform(source)
 }
 
-// selectWrites picks the writes to compare, up to the limits. It takes one object from each writeBucket in turn,
-// starting with those that webhooks changed.
+// selectWrites picks the stored records to examine, up to maxComparedWrites and maxComparedBytes. So that every resource and namespace is
+// covered, it takes one object from each in turn. Objects that a webhook mutated go first in each round.
 func (l *Log) selectWrites() (records []*auditlog.Record) {
 	type candidate struct {
 		turn   int
@@ -270,7 +273,7 @@ func (l *Log) addSample(r *auditlog.Record) {
 	}
 }
 
-// objectsOf returns the object that a request asked for, and what the cluster made of it.
+// objectsOf returns the object of a logged write as the client sent it, and as the cluster stored it.
 func objectsOf(r *auditlog.Record, operation admission.Operation) (sent, stored map[string]any, err error) {
 	sent, stored = parse(r.Request), parse(r.Response)
 	switch {
@@ -283,12 +286,14 @@ func objectsOf(r *auditlog.Record, operation admission.Operation) (sent, stored 
 	case stored["kind"] == nil:
 		stored, err = afterWebhooks(r, sent, operation)
 	case r.Verb == "patch" && isCustom((&unstructured.Unstructured{Object: sent}).GroupVersionKind()):
-		sent, err = beforeWebhooks(r, stored) // an apply's body lacks the schema's defaults
+		// The body of a server-side apply lacks the CRD's defaults, which would then look like a webhook's changes. So derive the sent
+		// object from the response.
+		sent, err = beforeWebhooks(r, stored)
 	}
 	return sent, stored, err
 }
 
-// refusedBy names the webhook or policy behind the message of a refusal, or is "".
+// refusedBy returns the webhook or ValidatingAdmissionPolicy that an error message names as refusing a request, or "" if it names none.
 func refusedBy(message string) string {
 	for _, marker := range []string{`admission webhook "`, "ValidatingAdmissionPolicy '"} {
 		if _, rest, found := strings.Cut(message, marker); found {

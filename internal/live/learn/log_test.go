@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 )
 
-// configMapRecord returns the record of a write to the ConfigMap shop/app, some seconds into a log. request and
-// response give the ConfigMap's data in each body.
+// configMapRecord returns the audit record of a write to the ConfigMap shop/app. second is the write's time from the start of the log.
+// request and response are the ConfigMap's data in the request and in the response.
 func configMapRecord(second int, user, verb, request, response string, webhooks ...auditlog.Webhook) *auditlog.Record {
 	body := func(data string) []byte {
 		if data == "" {

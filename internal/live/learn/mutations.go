@@ -11,19 +11,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// mutation is a change that the cluster was seen to make, with the observations that show it.
+// mutation is one learned edit, such as "append this container", that goes into the platform file. observations holds the writes in which
+// the real cluster made that edit.
 type mutation struct {
 	changeKey
 	observations []observation
 
 	verb, target string
 	value        any
-	// guard is a CEL condition on the value that is replaced. applies tests the
-	// same in Go, together with what the verb implies.
+	// guard is a CEL condition that the field's old value must meet. applies is the same test in Go. It also tests what verb requires,
+	// such as that the field is absent for "default".
 	guard   string
 	applies func(observation) bool
-	// inexact marks a value that will differ from the cluster's: a random one, a timestamp, or a
-	// credential's placeholder.
+	// inexact is true if value cannot equal what the real cluster wrote, because it is random, a timestamp or a redacted credential.
 	inexact bool
 
 	author     author
@@ -39,7 +39,7 @@ func (m *mutation) String() string {
 	return m.path + " of " + m.observations[0].kind.Kind
 }
 
-// mutationsOf finds the mutations in the samples of one kind.
+// mutationsOf returns the edits that reproduce what the cluster did to the samples, which must all be of one kind.
 func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
 	var all []observation
 	for _, s := range samples {
@@ -112,8 +112,8 @@ func (l *learner) removalMutation(place changeKey, removed []observation) *mutat
 	return m
 }
 
-// assignmentMutations groups the observed changes so that one template gives all the values of a group, and returns
-// one mutation for each group.
+// assignmentMutations returns the mutations that give a field or list item the values that the cluster gave it. Values that fit one
+// template, such as "${request.name}-tls", share a mutation.
 func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb string, observations []observation, applies func(observation) bool) (mutations []*mutation) {
 	const maxVariants = 12
 	if len(observations) == 0 {
@@ -139,8 +139,8 @@ func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb s
 	}
 	for _, variant := range variants {
 		m := &mutation{changeKey: place, observations: variant, verb: verb, target: place.path, applies: applies}
-		// Grouping compared only the first and last few observations, so no template may fit them all. Then use the
-		// first one's; replay reports the difference.
+		// The grouping above compared each value with only a few others, so there may be no template that fits the whole group. In that
+		// case use the first value's template. The later check of the file (replay) tells the user of the mismatch.
 		var ok bool
 		if m.value, ok = g.template(variant); !ok {
 			m.value, _ = g.template(variant[:1])
@@ -163,7 +163,8 @@ func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb s
 	return mutations
 }
 
-// firstAndLastFew shortens a long list of observations. Comparing only with its two ends keeps grouping linear.
+// firstAndLastFew returns the first four and the last four observations. Comparing a new value with only these, and not with the whole
+// list, avoids quadratic time.
 func firstAndLastFew(observations []observation) []observation {
 	const each = 4
 	if len(observations) <= 2*each {
@@ -172,7 +173,8 @@ func firstAndLastFew(observations []observation) []observation {
 	return slices.Concat(observations[:each], observations[len(observations)-each:])
 }
 
-// addGuard limits a mutation to the values that it was seen to replace, unless there were many.
+// addGuard makes a mutation that overwrites a field apply only to the old values that the cluster was seen to overwrite. If there were
+// three or more such values, or one was a credential, the mutation overwrites any value.
 func (l *learner) addGuard(m *mutation) {
 	const many = 3
 	first := m.observations[0]
@@ -199,13 +201,14 @@ func (l *learner) addGuard(m *mutation) {
 	m.guard, m.applies = celOneOf(expression, replaced), func(i observation) bool { return i.from != nil && slices.Contains(replaced, textOf(i)) }
 }
 
-// imageFolder is the registry and the folders of an image, with their last slash.
+// imageFolder returns an image reference up to its last slash, such as "quay.io/team/" for "quay.io/team/db:2".
 func imageFolder(image any) string {
 	text, _ := image.(string)
 	return text[:strings.LastIndex(text, "/")+1]
 }
 
-// splitImages picks the images that only moved to another registry or folder.
+// splitImages separates the changes that only replace an image's registry or folder, as from quay.io/db:2 to mirror.example/db:2, from
+// all other changes.
 func splitImages(replaced []observation) (moved, others []observation) {
 	for _, i := range replaced {
 		from, _ := i.from.(string)
@@ -219,8 +222,8 @@ func splitImages(replaced []observation) (moved, others []observation) {
 	return moved, others
 }
 
-// imageRewrites returns mutations that move any image from a registry folder
-// that was seen, so that they still apply to a new tag.
+// imageRewrites returns a mutation for each observed change of image prefix, such as from "quay.io/" to "mirror.example/". The mutation
+// replaces only the prefix, so it also applies to other images and tags.
 func imageRewrites(place changeKey, moved []observation) (mutations []*mutation) {
 	moves, order := groupBy(moved, func(i observation) [2]string { return [2]string{imageFolder(i.from), imageFolder(i.to)} })
 	for _, move := range order {
@@ -241,8 +244,8 @@ func imageRewrites(place changeKey, moved []observation) (mutations []*mutation)
 	return mutations
 }
 
-// unlearnableFields lists the fields that are never learned, because setting one
-// needs something else that the simulator lacks.
+// unlearnableFields maps each field whose changes are never learned to the reason. For example, a Pod that got a scheduling gate would
+// stay Pending for ever, because the simulator lacks the controller that removes the gate.
 var unlearnableFields = map[string]string{
 	"schedulingGates":    "the controller that lifts the gate is unknown",
 	"readinessGates":     "the controller that sets the condition is unknown",
@@ -282,8 +285,8 @@ func (l *learner) isLearnable(m *mutation) bool {
 
 var writableField = regexp.MustCompile(`^[^\]="'*]+$`)
 
-// addConditions adds conditions to a mutation, so that it leaves alone the objects that the
-// cluster did not change. It reports false if no condition does that.
+// addConditions adds conditions to a mutation, so that it skips the objects that the real cluster left unchanged. It reports false if the
+// mutation should be dropped, because the cluster later left an object unchanged that no condition can exclude.
 func (l *learner) addConditions(m *mutation, all []observation) bool {
 	type place struct {
 		*sample
@@ -297,12 +300,12 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 	m.author = latest.authorOf(latest.change)
 
 	unchanged := filter(all, func(i observation) bool {
-		// A controller need not make every change in each write. So its other writes to the same object are no
-		// evidence against the mutation.
+		// A controller may spread its changes to an object over several writes. So if one write made this change, the other writes to
+		// that object do not count as leaving it unchanged.
 		isSameObject := i.operation == "" && slices.Contains(groups, i.String())
 		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isSameObject
 	})
-	// An injected container is learned with all its fields, so other mutations must leave it alone.
+	// The mutation that injects a sidecar already gives it all its final fields. So mutations of containers[*] must skip the sidecar.
 	injected := distinct(filter(unchanged, func(i observation) bool { return i.injected }), func(i observation) string { return i.container })
 	injected = filter(injected, func(name string) bool {
 		return every(m.observations, func(i observation) bool { return i.container != name })
@@ -340,7 +343,8 @@ func (l *learner) extendOperations(m *mutation) {
 	isPod := first.kind.GroupKind() == podKind
 	switch {
 	case m.operations[0] == admission.Update:
-		// If the loop began before the log did, the log has no create. The simulated run needs one to start the loop.
+		// The object may have been created before the log began. Assume that creates are mutated too, or else the loop would never start
+		// in the simulator.
 		l.noteGap(m.String(), "it was seen only on updates, and is taken to happen on creates too")
 	case isPod && !first.path.Under("metadata"), strings.HasSuffix(m.item, "-*"):
 		return
@@ -355,8 +359,8 @@ func (l *learner) extendOperations(m *mutation) {
 	m.operations = []admission.Operation{admission.Create, admission.Update}
 }
 
-// compareMutations sorts changes to containers before the containers that are added, and items in the order of their
-// list.
+// compareMutations orders the mutations of a rule. Edits to containers[*] come before the mutations that add containers, so that they
+// miss the added ones. Items that are added to one list end up in the order that was observed.
 func compareMutations(a, b *mutation) int {
 	rank := func(m *mutation) (group, index int) {
 		switch first := m.observations[0]; m.verb {

@@ -19,13 +19,14 @@ import (
 )
 
 const (
-	// Objects of one kind and owner are mostly alike, and each costs the cluster a few requests.
+	// These limit how many objects are sent as dry runs. Each object costs the real cluster several requests, and objects of the same
+	// kind and owner are mostly alike.
 	maxObjectsPerOwner      = 10
 	maxStockObjectsPerOwner = 2
 	maxDryRunObjects        = 300
 )
 
-// dryRunObject is an object of the simulated run, ready to be sent.
+// dryRunObject is an object that was written in the simulated run, prepared for sending to the real cluster as a dry run.
 type dryRunObject struct {
 	resource schema.GroupVersionResource
 	*unstructured.Unstructured
@@ -39,8 +40,8 @@ func (s dryRunObject) String() string {
 	return s.GetKind() + " " + strings.TrimPrefix(s.GetNamespace()+"/"+s.groupName(), "/")
 }
 
-// selectDryRunObjects picks the objects that the operator wrote, and the workloads and claims that Kubernetes made
-// from those.
+// selectDryRunObjects picks the objects to send as dry runs. They are the objects that the operator wrote, and the Pods, ReplicaSets,
+// Jobs and PersistentVolumeClaims that Kubernetes' controllers created for them.
 func (l *learner) selectDryRunObjects(writes []*trace.Write, operatorWebhooks sets.Set[string]) (objects []dryRunObject) {
 	type group struct {
 		kind             schema.GroupKind
@@ -84,7 +85,8 @@ func (l *learner) selectDryRunObjects(writes []*trace.Write, operatorWebhooks se
 
 func (l *learner) toDryRunObject(w *trace.Write, operatorWebhooks sets.Set[string]) dryRunObject {
 	asked := w.Asked
-	// An update carries what the simulator allocated, which another cluster would refuse.
+	// An update of a Service includes the cluster IPs and node ports that the simulator allocated. Clear them, since the real cluster
+	// would refuse them.
 	if service, ok := asked.(*corev1.Service); ok {
 		service = service.DeepCopy()
 		policy := service.Spec.IPFamilyPolicy
@@ -118,8 +120,8 @@ func (l *learner) toDryRunObject(w *trace.Write, operatorWebhooks sets.Set[strin
 	return s
 }
 
-// operatorWebhookNames names the mutating webhooks of the simulated run. They belong to the operator and not to the
-// platform.
+// operatorWebhookNames returns the names of the mutating webhooks that were registered in the simulated run. These are the operator's
+// own, so their changes must not be learned as the platform's.
 func operatorWebhookNames(writes []*trace.Write) sets.Set[string] {
 	names := sets.New[string]()
 	for _, w := range writes {

@@ -55,7 +55,7 @@ func (o patchOperation) fieldPathIn(object map[string]any) (path fieldpath.Path)
 	return path
 }
 
-// webhookThatChanged names the webhook whose patch made a change, or is "".
+// webhookThatChanged returns the name of the webhook whose logged patch made a change, or "" if no patch did.
 func webhookThatChanged(c change, r *auditlog.Record) (name string) {
 	value := toJSON(c.to)
 	if key := keyField([]any{c.to}); key != "" {
@@ -103,8 +103,8 @@ func afterWebhooks(r *auditlog.Record, sent map[string]any, operation admission.
 	return parse(text), nil
 }
 
-// beforeWebhooks returns the object as a client's patch left it, before the webhooks ran. The log lacks the object
-// that was patched, so it undoes the webhooks' patches in the response.
+// beforeWebhooks reconstructs a patched object as it was after the client's patch and before the webhooks. An audit log does not record
+// that state, so it starts from the stored object and undoes each webhook's patch.
 func beforeWebhooks(r *auditlog.Record, stored map[string]any) (map[string]any, error) {
 	asked := applyClientPatch(stored, r.Request)
 	var object any = runtime.DeepCopyJSON(stored)
@@ -136,7 +136,8 @@ func beforeWebhooks(r *auditlog.Record, stored map[string]any) (map[string]any, 
 	return object.(map[string]any), nil
 }
 
-// applyClientPatch applies a client's patch to an object. The patch's type is not logged, so it tries the likeliest.
+// applyClientPatch applies a client's patch to an object. An audit log does not record the patch's type. So an array is taken as a JSON
+// Patch, and anything else as a strategic merge patch or, for a custom resource, a merge patch.
 func applyClientPatch(object map[string]any, patch []byte) map[string]any {
 	text := []byte(toJSON(object))
 	var result []byte

@@ -15,8 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// replay checks the learned file. It loads it as a run would, sends each sample through its webhooks, and notes where
-// the result differs from the real cluster's.
+// replay tests the learned platform file. It loads the file, passes each sampled object through the file's webhooks, and adds a note for
+// the user wherever the result differs from what the real cluster stored.
 func (l *learner) replay(f *file, mutations []*mutation) error {
 	text, err := f.encode(nil)
 	if err != nil {
@@ -46,8 +46,8 @@ func (l *learner) replay(f *file, mutations []*mutation) error {
 	return nil
 }
 
-// applyPlugins returns the sample's object after the plugins have mutated it, in a form that can be compared with
-// s.after.
+// applyPlugins returns the sample's object after the admission plugins have mutated it. Generated fields such as uid are removed, so that
+// the result can be compared with s.after.
 func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error) {
 	object, err := decode(s.admitted)
 	if err != nil {
@@ -61,7 +61,7 @@ func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error
 		builtin.Default(object)
 	}
 	if s.kind.GroupKind() == podKind && s.operation == admission.Create {
-		_ = builtin.PrepareCreate(object, nil) // it can fail only for a Service
+		_ = builtin.PrepareCreate(object, nil) // PrepareCreate never fails for a Pod
 	}
 	before, err := decode(s.admitted)
 	if err != nil {
@@ -71,8 +71,8 @@ func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error
 	return after, nil
 }
 
-// mayDifferAt reports whether the mutation is expected to give the sample a different
-// value at the path than the cluster did, as for a random one.
+// mayDifferAt reports whether it is expected that the mutation writes a different value at path than the real cluster did. That is so for
+// a random value or a timestamp, and for a value built from a name or namespace that the dry run had to change.
 func (m *mutation) mayDifferAt(s *sample, path string) bool {
 	differs := m.inexact || s.wasRenamedOrMoved() && strings.Contains(toJSON(m.value), "${request.")
 	return differs && fieldpath.Overlap(fieldpath.WithoutItems(path), strings.ReplaceAll(fieldpath.WithoutItems(m.path), "[*]", ""))

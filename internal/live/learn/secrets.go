@@ -10,10 +10,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// placeholder is valid wherever a credential was, in a label and as base64 too.
+// placeholder replaces a credential. This word is also a valid label value and valid base64, so it is accepted in any such field.
 const placeholder = "redacted"
 
-// secretPlaceholder is valid in every type of Secret, some of which must hold JSON.
+// secretPlaceholder replaces each value in a Secret's data. It is "{}", because some types of Secret must hold JSON.
 var secretPlaceholder = base64.StdEncoding.EncodeToString([]byte("{}"))
 
 // redactText returns the replacement for a text that is or holds a credential, and whether it replaced anything.
@@ -30,8 +30,8 @@ func redactText(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.P
 		}
 		return strings.ReplaceAll(scrubbed, redact.Mark, placeholder), true
 	}
-	// A webhook may copy from a Secret that was never seen, so also hide values
-	// that are named like a credential or look like one.
+	// A webhook may have copied the value from a Secret that is not among the known secrets. So also hide a value that looks like a
+	// credential, or whose key or variable is named like one.
 	var noKnownSecrets redact.Secrets
 	switch n := len(path); {
 	case n > 1 && path.Leaf() == "value" && path[n-2].Key == "name":

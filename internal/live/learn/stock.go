@@ -44,8 +44,8 @@ func isCustom(kind schema.GroupVersionKind) bool {
 	return strings.Contains(kind.Group, ".") && !apiserver.Scheme().IsGroupRegistered(kind.Group)
 }
 
-// decode returns a copy with Kubernetes' defaults, typed if it is built in. That also
-// evens out the defaults and fields in which the cluster's release differs from the simulator's.
+// decode returns a copy of an object. A built-in kind is converted to its Go type, gets the simulator's defaults, and loses the fields
+// that the simulator does not know. So a difference between Kubernetes releases does not look like a webhook's change.
 func decode(content map[string]any) (client.Object, error) {
 	object := &unstructured.Unstructured{Object: content}
 	typed, err := apiserver.Scheme().New(object.GroupVersionKind())
@@ -75,13 +75,14 @@ func admit(content map[string]any, operation admission.Operation) (client.Object
 	}
 	for _, plugin := range admission.Stock() {
 		if mutator, ok := plugin.(admission.Mutator); ok {
-			_ = mutator.Mutate(context.Background(), request) // a plugin that cannot find a class leaves the object as it is
+			_ = mutator.Mutate(context.Background(), request) // this fails if, say, the PriorityClass is missing; the plugin then changes nothing
 		}
 	}
 	return object, nil
 }
 
-// setSampleObjects sets a sample's admitted, before and after. It reports false, with a note, if it cannot read them.
+// setSampleObjects fills in s.admitted, s.before and s.after from an object as it was sent and as it was stored. If the API version is
+// unsupported or an object cannot be decoded, it adds a note for the user and reports false.
 func (l *learner) setSampleObjects(s *sample, sent, stored map[string]any) bool {
 	if !builtinKinds().Has(s.kind) && !isCustom(s.kind) {
 		l.noteGap(s.kind.Kind+" in "+s.kind.GroupVersion().String(), "platform files have no rules for that version")
@@ -101,13 +102,13 @@ func (l *learner) setSampleObjects(s *sample, sent, stored map[string]any) bool 
 	return true
 }
 
-// withoutStock removes from both objects what the API server allocates or generates, or takes from a PriorityClass,
-// RuntimeClass or default StorageClass.
+// withoutStock returns both objects without the fields that Kubernetes itself fills in, so that the differences left are the platform's.
+// Examples are uid, a Service's clusterIP, a Pod's priority and a claim's default storageClassName.
 func withoutStock(before, after client.Object, operation admission.Operation) (_, _ map[string]any) {
 	switch before := before.(type) {
 	case *corev1.Pod:
 		if operation == admission.Create {
-			_ = builtin.PrepareCreate(before, nil) // it can fail only for a Service
+			_ = builtin.PrepareCreate(before, nil) // PrepareCreate never fails for a Pod
 		}
 		if stored := &after.(*corev1.Pod).Spec; stored.PriorityClassName == before.Spec.PriorityClassName {
 			stored.Priority, stored.PreemptionPolicy = before.Spec.Priority, before.Spec.PreemptionPolicy
@@ -136,7 +137,8 @@ func withoutGenerated(object client.Object) map[string]any {
 	case *batchv1.Job:
 		clearJobSelector(object)
 	case *certificatesv1.CertificateSigningRequest:
-		object.Spec = certificatesv1.CertificateSigningRequestSpec{} // the server fills in the requester, and undoes every update
+		// Ignore the whole spec. The API server adds the requesting user to it on create, and discards changes to it on update.
+		object.Spec = certificatesv1.CertificateSigningRequestSpec{}
 	case *corev1.ServiceAccount:
 		for i, secret := range object.Secrets {
 			object.Secrets[i] = corev1.ObjectReference{Name: secret.Name}
@@ -202,8 +204,9 @@ func isDefault(object map[string]any, path fieldpath.Path) bool {
 	return err == nil && deepEqual(fieldpath.Get(fieldpath.Fields(decoded), path), fieldpath.Get(object, path))
 }
 
-// withoutDefaults removes the fields that Kubernetes would default anyway from template, which is the learned value
-// for the path. It keeps emptyDir, though that is a default too, so that a volume stays readable.
+// withoutDefaults shortens a learned value, such as an injected container, by removing the fields that Kubernetes would default anyway.
+// template is that value, and path is its place in object. emptyDir is a default too, but is kept so that a reader sees the volume's
+// type.
 func withoutDefaults(template any, object map[string]any, path fieldpath.Path) any {
 	switch template := template.(type) {
 	case []any:

@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// variable is a CEL expression, with the value that it had in a sample.
+// variable is a CEL expression that a learned value may contain, such as request.name, with its value in one observed write.
 type variable struct{ expression, value string }
 
 func (s *sample) nameExpression() string {
@@ -34,8 +34,8 @@ func identityVariables(s *sample) []variable {
 	return []variable{{s.nameExpression(), s.sent().GetName()}, {s.namespaceExpression(), s.sent().GetNamespace()}}
 }
 
-// candidateVariables lists the sets of variables that a text may be built from, the
-// likeliest first. The empty set means a constant.
+// candidateVariables lists the inputs from which the cluster may have built a string, such as the object's name, its namespace or a
+// label. Each entry is one combination to try, the likeliest first. The empty combination means that the string is a constant.
 func candidateVariables(i observation) [][]variable {
 	identity := identityVariables(i.sample)
 	all := [][]variable{identity, identity[:1], identity[1:], nil}
@@ -53,7 +53,8 @@ func candidateVariables(i observation) [][]variable {
 	return all
 }
 
-// withVariables returns the template for a text, with an expression wherever a variable's value stands as whole words.
+// withVariables turns a string into a template, by replacing each variable's value with its expression. If request.name is "web",
+// "web-tls" becomes "${request.name}-tls". Only whole words are replaced, so "webhook" stays as it is.
 func withVariables(text string, variables []variable) string {
 	isWord := func(at int) bool {
 		return at >= 0 && at < len(text) && ('a' <= text[at]|0x20 && text[at]|0x20 <= 'z' || '0' <= text[at] && text[at] <= '9')
@@ -80,19 +81,21 @@ func withVariables(text string, variables []variable) string {
 
 func escapeTemplate(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
-// observedValue is the value that one write got, or a part of that value.
+// observedValue is a value that the cluster set in one write, or a field or item nested in that value.
 type observedValue struct {
 	observation
 	value any
 }
 
-// templateFinder finds one template that gives all the values which a field or list item got in different writes.
+// templateFinder generalises the values that the cluster gave a field in different writes into one template. For example, "web-tls" in
+// the object web and "db-tls" in the object db become "${request.name}-tls".
 type templateFinder struct {
 	secrets *redact.Secrets
-	// varying holds the places within the value that differ between otherwise identical writes.
+	// varying holds the paths within the value, such as "/env/0/value", whose strings differ even between identical writes. Those strings
+	// are taken to be random.
 	varying map[string]bool
-	// These say why the last template does not reproduce the observed values: they are random,
-	// timestamps or credentials.
+	// These say whether the template that was last built contains a random value, a timestamp or a redacted credential. Such a template
+	// cannot reproduce the observed values exactly.
 	random, timestamp, redacted bool
 }
 
@@ -124,8 +127,8 @@ func newTemplateFinder(secrets *redact.Secrets, all []observation) *templateFind
 		if len(distinct(seen, func(r observedValue) string { return r.value.(string) })) < len(seen) {
 			repeated[key.place] = true
 		}
-		// The value is random only if it changed although its input did not: two writes sent the same value, or one
-		// sent what an earlier one got back.
+		// A different result suggests a random value only if the input was the same. That is so if two writes sent the same value, or if
+		// a write sent back the value that the cluster gave an earlier write.
 		for n, a := range seen {
 			if slices.ContainsFunc(seen[:n], func(b observedValue) bool { return deepEqual(a.from, b.from) || deepEqual(a.from, b.to) }) {
 				g.varying[key.place] = true
@@ -146,8 +149,9 @@ func (g *templateFinder) template(observations []observation) (any, bool) {
 	return g.valueTemplate("", observations[0].path, values)
 }
 
-// valueTemplate returns one value, perhaps with placeholders, that reproduces what the cluster wrote at a path in every
-// sample, or false if there is none. path starts at the object's root, and place at the value that was added.
+// valueTemplate returns one value, whose strings may contain ${...} expressions, that reproduces all of the values. ok is false if there
+// is none. It recurses into maps and lists: path is the current position in the object, and place is the position within the value that
+// the cluster set.
 func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values []observedValue) (_ any, ok bool) {
 	inner := func(step fieldpath.Step) []observedValue {
 		parts := slices.Clone(values)
@@ -261,8 +265,8 @@ func (c timeFormat) isNear(text string, at time.Time) bool {
 
 var wordPattern = regexp.MustCompile(`[A-Za-z0-9]+|[^A-Za-z0-9]+`)
 
-// randomTemplate returns a template that keeps the words which all the values share, and replaces each other word
-// with random characters of the same length.
+// randomTemplate returns a template for strings that are partly random, such as "token-x7k2p" and "token-9fq4d". It keeps the words that
+// all the strings share, and replaces each other word with random characters of the same length.
 func randomTemplate(values []observedValue) string {
 	const digits = 64
 	var split [][]string
