@@ -15,11 +15,11 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Run is [harness.Run] that also returns every write of the candidates, in order,
-// whether or not it stored anything. The candidates need not use a fake clientset.
+// Run is like [harness.Run], but also returns the candidates' write requests, in order, as client-go actions. That includes requests that
+// failed or changed nothing. The candidates need not use a fake clientset.
 //
-// A create or update holds the object as it was sent, typed if it is built in or
-// in the scenario's scheme. Unlike a result, actions hold Secret values.
+// A create or update action holds the object as it was sent. The object has its Go type if its kind is built in or in the scenario's
+// scheme. Secret values are redacted in the result, but not in the actions.
 func Run(ctx context.Context, s harness.Scenario) (*reports.Result, []clienttesting.Action, error) {
 	var writes []*trace.Write
 	result, err := stages.Run(ctx, s, stages.Observers{Writes: func(all []*trace.Write) { writes = all }})
@@ -56,10 +56,10 @@ func actionOf(w *trace.Write, scheme schemeWithBuiltins) (clienttesting.Action, 
 	return clienttesting.UpdateActionImpl{ActionImpl: base, Object: object}, err
 }
 
-// copyOf returns a copy of an object, as its Go type if that is known. A typed copy has
-// no apiVersion or kind, like the literals that a test compares it with.
+// copyOf returns a copy of an object, converted to its Go type if the scheme knows that. A typed copy has apiVersion and kind cleared, so
+// that it equals the struct literal that a test expects.
 func (t schemeWithBuiltins) copyOf(object runtime.Object) (runtime.Object, error) {
-	if object == nil { // a body that the server could not read
+	if object == nil { // the API server could not decode the request's body
 		return nil, nil
 	}
 	object = object.DeepCopyObject()

@@ -9,7 +9,7 @@ import (
 	builtin "k8s.io/client-go/kubernetes/scheme"
 )
 
-// schemeWithBuiltins looks a kind up in the user's scheme, which may be nil, and then among the built-in ones.
+// schemeWithBuiltins looks a kind up in the user's scheme, which may be nil, and then among Kubernetes' built-in kinds.
 type schemeWithBuiltins struct{ userScheme *runtime.Scheme }
 
 func (t schemeWithBuiltins) New(kind schema.GroupVersionKind) (runtime.Object, error) {
@@ -46,8 +46,8 @@ func unstructuredCodec() runtime.Codec {
 	return runtime.NewCodec(unstructured.UnstructuredJSONScheme, unstructuredDecoder{})
 }
 
-// unstructuredDecoder decodes responses as unstructured objects, except a Status, from
-// which client-go makes its errors.
+// unstructuredDecoder decodes responses as unstructured objects. A Status is decoded to its Go type, because client-go needs that to
+// build its errors.
 type unstructuredDecoder struct{}
 
 func (unstructuredDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {

@@ -16,16 +16,14 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 )
 
-// Connect sends the calls of a generated fake clientset, watches included, to
-// the cluster that [harness.Func] was given. Make and connect the clientset
-// afresh at every start, before anything uses it:
+// Connect makes a generated fake clientset send its calls, including watches, to the simulated cluster. config is the one that
+// [harness.Func] passes to your function. Each time that function is called, create a new clientset and connect it before use:
 //
 //	clients := fake.NewClientset()
 //	err := clientgo.Connect(config, &clients.Fake, nil)
 //
-// The scheme holds the clientset's own types. It may be nil, since built-in kinds
-// are always known. The cluster takes the place of the fake's tracker and of the
-// objects in it. Prepended reactors still come first.
+// scheme must hold the clientset's custom types, and may be nil if it has only built-in kinds. The fake's object tracker, and any objects
+// in it, are no longer used. Reactors that were added with PrependReactor still run first.
 func Connect(config *rest.Config, fake *clienttesting.Fake, scheme *runtime.Scheme) error {
 	return connect(config, fake, typedCodec(scheme))
 }
@@ -57,8 +55,8 @@ type reactor interface {
 	Handles(clienttesting.Action) bool
 }
 
-// replaceTracker replaces the reactor of the fake's object tracker. A generated clientset installs that as the last
-// reactor that handles every action.
+// replaceTracker replaces the reactor that answers from the fake's in-memory object tracker. In a generated clientset, that is the last
+// reactor in the chain that handles every verb and resource.
 func replaceTracker[R reactor](chain []R, replacement R) []R {
 	for i, r := range slices.Backward(chain) {
 		if r.Handles(clienttesting.ActionImpl{}) {
@@ -72,7 +70,8 @@ func replaceTracker[R reactor](chain []R, replacement R) []R {
 type forwarder struct {
 	fake   *clienttesting.Fake
 	sender actionSender
-	// fillsResources is false if the user has filled in the fake's Resources.
+	// fillsResources is true if the fake's Resources, which its discovery client returns, should be fetched from the cluster. It is false
+	// if the user has set them.
 	fillsResources bool
 }
 
@@ -96,7 +95,7 @@ func (b *forwarder) discover(action clienttesting.Action) (err error) {
 	}
 	var resources []*metav1.APIResourceList
 	b.withoutLock(func() { resources, err = b.sender.discoverResources() })
-	// The fake's discovery client reads the list without the lock, so write it only if it changed.
+	// The fake's discovery client reads Resources without the lock. To avoid a data race, assign the field only if the list changed.
 	if err == nil && !equality.Semantic.DeepEqual(resources, b.fake.Resources) {
 		b.fake.Resources = resources
 	}

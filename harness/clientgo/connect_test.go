@@ -28,7 +28,8 @@ import (
 	vaultv1 "github.com/kubesettle/kubesettle/scenarios/secretsync/api/v1"
 )
 
-// newConnectedFake returns a fake on a server that has the namespace shop, the VaultItem kind and no controllers.
+// newConnectedFake returns a fake clientset that is connected to a new simulated API server. The server has the namespace "shop" and the
+// custom kind VaultItem, and no controllers run.
 func newConnectedFake(t *testing.T) (*fake.Clientset, *rest.Config) {
 	server := must(apiserver.New(apiserver.Options{}))
 	t.Cleanup(server.Close)

@@ -18,7 +18,7 @@ import (
 
 type syncFunc func(context.Context, kubernetes.Interface, *corev1.Service) error
 
-// runServiceController has the usual shape: an informer, a lister, a queue and workers.
+// runServiceController runs a typical client-go controller for Services, with an informer, a lister, a work queue and workers.
 func runServiceController(ctx context.Context, clients kubernetes.Interface, sync syncFunc) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(clients, 0, informers.WithNamespace("shop"))
 	services := factory.Core().V1().Services()
@@ -56,7 +56,7 @@ func annotate(value func() string) syncFunc {
 	}
 }
 
-// vaultItems is what client-gen writes for the fake of a custom resource.
+// vaultItems returns a fake client for the custom resource VaultItem, like the one that client-gen would generate.
 func vaultItems(fake *clienttesting.Fake) *gentype.FakeClientWithList[*vaultv1.VaultItem, *vaultv1.VaultItemList] {
 	return gentype.NewFakeClientWithList(fake, "shop", vaultResource, vaultv1.GroupVersion.WithKind("VaultItem"),
 		func() *vaultv1.VaultItem { return &vaultv1.VaultItem{} },

@@ -18,8 +18,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 )
 
-// actionSender turns actions into the requests that a real clientset would have made.
-// Actions carry no context; the harness ends a stopped candidate's requests itself.
+// actionSender turns a fake clientset's actions into the HTTP requests that a real clientset would have made. An action has no context,
+// so the requests use context.Background. The harness cancels them when it stops the candidate.
 type actionSender struct{ client *rest.RESTClient }
 
 func newActionSender(config *rest.Config, codec runtime.Codec) (actionSender, error) {
@@ -74,7 +74,7 @@ func (s actionSender) requestFor(action clienttesting.Action) (*rest.Request, er
 
 func (s actionSender) createRequest(a clienttesting.CreateActionImpl) *rest.Request {
 	method := http.MethodPost
-	if a.Matches("create", "namespaces/finalize") { // The fake clientset calls this update a create.
+	if a.Matches("create", "namespaces/finalize") { // The fake clientset records Namespaces().Finalize as a create, but it is a PUT.
 		method = http.MethodPut
 	}
 	request := s.newRequest(method, a, &a.CreateOptions).Body(a.Object)
@@ -120,7 +120,7 @@ func withDeleteOptions(request *rest.Request, options metav1.DeleteOptions) (*re
 	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body), err
 }
 
-// nameOf returns an object's name, or "" if it has no metadata. The request is then refused.
+// nameOf returns an object's name, or "" if it has no metadata. client-go returns an error for a request with an empty name.
 func nameOf(object runtime.Object) string {
 	name, _ := meta.NewAccessor().Name(object)
 	return name

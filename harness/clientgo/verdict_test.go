@@ -84,7 +84,8 @@ func TestAnEditReachesTheInformer(t *testing.T) {
 	}
 }
 
-// The harness pauses a busy candidate in mid-request, while its other worker waits for the Fake's mutex.
+// The harness pauses a candidate's request when the candidate makes very many. If the request held the Fake's mutex, the other worker
+// would block on that mutex, and virtual time could not advance.
 func TestWorkersThatShareAFakeDoNotStopTheClock(t *testing.T) {
 	t.Parallel()
 	settle := annotate(func() string { return "yes" })

@@ -71,8 +71,8 @@ type matcher struct {
 	predicate   func(outcome) (bool, error)
 	// argumentErr is what was wrong with the matcher's arguments.
 	argumentErr error
-	// report is kept from the last Match for the failure message, since
-	// running the scenario again might fail differently.
+	// report is the text report from the last call of Match. The failure message reuses it, since running the scenario again might give
+	// another result.
 	report string
 }
 

@@ -1,4 +1,4 @@
-// Package atomicfile writes files that readers see whole or not at all.
+// Package atomicfile writes files atomically, so that a reader never sees a partly written file.
 package atomicfile
 
 import (
@@ -16,7 +16,7 @@ import (
 // file only, a symbolic link is followed, and a device or pipe is written to.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	if err := write(path, data, perm); err != nil {
-		// Report only the system's error, since the temporary file's name would confuse.
+		// Keep only the errno. The full error names the temporary file, which would confuse the user.
 		var errno syscall.Errno
 		if errors.As(err, &errno) {
 			err = errno
@@ -44,11 +44,11 @@ func write(path string, data []byte, perm fs.FileMode) error {
 	if err := replace(target, data, old.Mode().Perm()); err != nil {
 		return err
 	}
-	return os.Chmod(target, old.Mode().Perm()) // the umask may have narrowed it
+	return os.Chmod(target, old.Mode().Perm()) // the umask may have removed some of the old file's permissions
 }
 
-// replace writes a hidden file beside path, since a rename is atomic only
-// within one file system.
+// replace writes data to a temporary file, and renames that to path. The temporary file is in the same folder, because a rename is atomic
+// only within one file system.
 func replace(path string, data []byte, perm fs.FileMode) error {
 	temporary := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
@@ -60,7 +60,7 @@ func replace(path string, data []byte, perm fs.FileMode) error {
 		err = os.Rename(temporary, path)
 	}
 	if err != nil {
-		_ = os.Remove(temporary) // the first error is the one to report
+		_ = os.Remove(temporary) // if this fails too, err is still the more useful error
 	}
 	return err
 }

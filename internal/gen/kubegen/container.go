@@ -14,8 +14,8 @@ func (g Gen) Image() string {
 		"example.com:5000/app", "example.com/app"+digest, "app:latest"+digest)
 }
 
-// Container generates a container that refers to nothing else in its Pod.
-// Containers with different indexes can share a Pod.
+// Container generates a container that depends on nothing else in its Pod, such as a volume. Containers with different indexes have
+// different names, so they can share a Pod.
 func (g Gen) Container(index int) corev1.Container {
 	container := g.plainContainer(numbered("main", index))
 	container.Ports = list(g, 0, 2, func(i int) corev1.ContainerPort { return g.ContainerPort(2*index + i) })

@@ -91,7 +91,7 @@ func (g Gen) resourceSlice(slice *resourcev1.ResourceSlice) {
 
 func (g Gen) updateResourceSlice(slice *resourcev1.ResourceSlice) {
 	slice.Spec.Pool.Generation = int64(g.count())
-	// Always have a device: the real API server returns an empty list as null, which these Go types cannot represent.
+	// Generate at least one device. A real API server returns an empty list as "devices: null", which the Go type cannot reproduce.
 	slice.Spec.Devices = list(g, 1, 2, g.device)
 }
 

@@ -1,6 +1,8 @@
-// Package kubegen generates valid objects of the stable built-in kinds, valid updates of them, and the Kubernetes types that
-// custom resources embed. Every random choice comes from a Source. Choice 0 is always the simplest, so a Source that returns only
-// zeros gives the simplest value.
+// Package kubegen generates random valid objects of the stable built-in kinds, and valid updates of them. It also generates the
+// Kubernetes types that custom resources embed, such as PodSpec.
+//
+// Every random choice is a number from a Source, and 0 always picks the simplest option. So a Source that returns only zeros gives the
+// simplest value.
 package kubegen
 
 import (
@@ -14,7 +16,8 @@ type Source interface {
 	Intn(n int) int
 }
 
-// Gen generates Kubernetes values. The same numbers from the Source give equal values, which share no memory.
+// Gen generates random Kubernetes values. Given the same numbers from its Source, it generates equal values. Generated values share no
+// memory, so the caller may modify them.
 type Gen struct {
 	Source Source
 	// Gated makes the generator also set fields whose feature gate is off, which the API server drops.
@@ -77,7 +80,7 @@ func rarelySet[V any](g Gen, generate func() V) *V {
 	return nil
 }
 
-// list returns between least and most items, each generated from its index.
+// list returns a slice whose random length is in the range [least, most]. Item i is generate(i).
 func list[V any](g Gen, least, most int, generate func(i int) V) []V {
 	var items []V
 	for i := range least + g.intn(most-least+1) {
@@ -86,7 +89,7 @@ func list[V any](g Gen, least, most int, generate func(i int) V) []V {
 	return items
 }
 
-// upTo returns between zero and most generated items.
+// upTo returns a slice of generated items, whose random length is in the range [0, most].
 func upTo[V any](g Gen, most int, generate func() V) []V {
 	return list(g, 0, most, func(int) V { return generate() })
 }

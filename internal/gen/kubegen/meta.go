@@ -29,7 +29,7 @@ func (g Gen) stringMap(keys ...string) map[string]string {
 	return entries
 }
 
-// Labels generates labels, which also serve as a node selector.
+// Labels generates a map of labels. It can also be used as a nodeSelector.
 func (g Gen) Labels() map[string]string { return g.stringMap("tier", "example.com/team", "track") }
 
 // Annotations generates annotations.
@@ -54,7 +54,7 @@ func (g Gen) labelRequirement() metav1.LabelSelectorRequirement {
 	return requirement
 }
 
-// time returns a time in 1999, so that the conformance tests never take it for a time that a server set.
+// time returns a time in 1999, so that tests can tell a generated time from one that an API server set.
 func (g Gen) time() metav1.Time {
 	return metav1.Date(1999, time.March, 1+g.intn(3), 12, 0, 0, 0, time.UTC)
 }

@@ -53,9 +53,10 @@ func (g Gen) Object(kind Kind, namespace, name string) client.Object {
 	return object
 }
 
-// Update returns a changed copy of a stored object, valid as an update of the subresource, or of the object itself if subresource
-// is "". It may also change parts that the API server ignores in that request, such as the spec in a status update. For a Pod with
-// pod-level resources, no resize is valid.
+// Update returns a randomly changed copy of a stored object. The copy is a valid update of the subresource, or of the main resource if
+// subresource is "". The exception is a resize of a Pod with pod-level resources, which the API server always refuses.
+//
+// The copy may also have changes that the API server ignores, such as to the spec in a status update.
 func (g Gen) Update(kind Kind, stored client.Object, subresource string) client.Object {
 	object := stored.DeepCopyObject().(client.Object)
 	if g.oneInFour() {
@@ -102,8 +103,8 @@ func typed[T client.Object](change func(Gen, T)) edit {
 	return func(g Gen, object client.Object) { change(g, object.(T)) }
 }
 
-// namespaced starts the entry in Kinds for a namespaced kind. Unless withUpdate is called, an update runs create
-// again on the stored object.
+// namespaced describes a namespaced kind for the list in Kinds. create fills in a new object with random values. It is also used to
+// generate updates, unless withUpdate gives another function.
 func namespaced[V any, T objectPointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) kindBuilder[T] {
 	return kindBuilder[T]{Kind{
 		GroupVersionKind: version.WithKind(reflect.TypeFor[V]().Name()),
@@ -129,7 +130,7 @@ func (e kindBuilder[T]) withUpdate(update func(Gen, T)) kindBuilder[T] {
 	return e
 }
 
-// immutable marks a kind whose updates change only its metadata.
+// immutable says that the kind cannot be updated, apart from its metadata. Generated updates then change only the metadata.
 func (e kindBuilder[T]) immutable() kindBuilder[T] { return e.withUpdate(func(Gen, T) {}) }
 
 func (e kindBuilder[T]) subresource(name string, update func(Gen, T)) kindBuilder[T] {

@@ -63,7 +63,7 @@ func TestUpdateChangesACopy(t *testing.T) {
 	}
 }
 
-// specgen shrinks towards the sample that is generated from zeros, so zeros must give the simplest value.
+// To minimise a failing case, package specgen moves its random choices towards 0. That works only if 0 gives the simplest value.
 func TestZeroChoicesGiveTheSimplestValue(t *testing.T) {
 	g := kubegen.Gen{Source: zeros{}, Gated: true}
 	for _, c := range []struct{ got, want any }{

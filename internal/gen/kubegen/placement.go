@@ -76,7 +76,8 @@ func (g Gen) podAffinityTerm() corev1.PodAffinityTerm {
 	return term
 }
 
-// matchLabelKeys returns label keys that no generated selector uses, since the API server rejects a key that is in both places.
+// matchLabelKeys returns keys for a matchLabelKeys field. No generated labelSelector uses these keys, because the API server rejects a
+// key that is in both.
 func (g Gen) matchLabelKeys() []string { return subset(g, "track", "pod-template-hash") }
 
 // TopologySpreadConstraint generates a constraint. The index chooses its topologyKey, so that a list has no duplicates.

@@ -10,8 +10,8 @@ func (g Gen) PodTemplateSpec() corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{ObjectMeta: g.templateMeta(), Spec: g.PodSpec()}
 }
 
-// PodSpec generates a spec with the restartPolicy Always, which an empty cluster admits: it names no ServiceAccount,
-// PriorityClass or RuntimeClass that would have to exist.
+// PodSpec generates a Pod spec with restartPolicy Always. It names no ServiceAccount, PriorityClass or RuntimeClass, so admission accepts
+// it even in an empty cluster.
 func (g Gen) PodSpec() corev1.PodSpec {
 	spec := corev1.PodSpec{
 		Containers:                    list(g, 1, 2, g.Container),

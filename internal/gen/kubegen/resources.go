@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// ascendingQuantities lists quantities from small to large, so that a limit can be picked that is not below its request. Many are
-// not in the canonical form that the API server stores, as with 1000m for 1.
+// ascendingQuantities lists quantities from small to large, so that it is easy to pick a limit that is not below its request. Many are
+// deliberately not in canonical form: for example, the API server stores 1000m as 1.
 type ascendingQuantities []string
 
 var (

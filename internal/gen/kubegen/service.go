@@ -69,12 +69,13 @@ func (g Gen) service(service *corev1.Service) {
 	service.Spec = spec
 }
 
-// updateService makes one of two updates that operators send. One is a fresh spec, which lacks the addresses and ports that the
-// API server allocated. The other changes only the type, which leaves fields of the old type behind.
+// updateService changes a Service in one of two ways, as operators do. It either replaces the spec with a new one, which lacks the
+// allocated cluster IPs and node ports, or changes the type and leaves the old type's fields in place.
 func (g Gen) updateService(service *corev1.Service) {
 	spec, serviceType := &service.Spec, oneOf(g, serviceTypes...)
 	if spec.ClusterIP == corev1.ClusterIPNone {
-		// A headless Service must stay headless, since its type and IP families depend on that.
+		// Keep the type of a headless Service, because other types cannot be headless. Replace its ports, and clear the IP fields so that
+		// the API server restores them.
 		spec.Ports, spec.ClusterIP, spec.ClusterIPs, spec.IPFamilies = list(g, 0, 2, g.ServicePort), "", nil, nil
 		return
 	}

@@ -35,8 +35,8 @@ var registry struct {
 	listening map[string]string
 }
 
-// NewAnswer prepares a server for the address. Call it outside any synctest
-// bubble, so that the server's goroutines run in real time.
+// NewAnswer returns an Answer for an address such as "db.shop.svc:8008", and starts a local HTTP server for its port. Call it outside any
+// testing/synctest bubble, so that the server's goroutines run in real time.
 func NewAnswer(address string, handler http.Handler) (*Answer, error) {
 	host, port, err := net.SplitHostPort(address)
 	_, patternErr := path.Match(host, "")
@@ -75,8 +75,8 @@ func findAnswer(host, port string) *Answer {
 	return nil
 }
 
-// processLoopbackIP is a random loopback address for this process, so that parallel test binaries
-// can use the same port. Only Linux has more than one such address.
+// processLoopbackIP returns a random loopback address for this process, so that test binaries running in parallel can listen on the same
+// port. It falls back to 127.0.0.1 on a system that has no other loopback address.
 var processLoopbackIP = sync.OnceValue(func() net.IP {
 	ip := net.IPv4(127, byte(128+rand.N(127)), byte(rand.N(256)), byte(1+rand.N(254)))
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip})
@@ -87,9 +87,9 @@ var processLoopbackIP = sync.OnceValue(func() net.IP {
 	return ip
 })
 
-// idleTimeout is how long the server keeps an idle HTTP/2 connection, such as gRPC's; 0 means for ever. A goroutine that reads
-// from such a connection stops virtual time, so the run's watchdog closes it. On Windows the watchdog cannot, and a time-out is
-// the last resort, although on a busy machine it also drops calls that are under way.
+// idleTimeout returns how long the server keeps an idle HTTP/2 connection, such as gRPC's, or 0 for no limit. Virtual time cannot advance
+// while a client's goroutine reads from such a connection, so package virtualtime closes idle connections. It cannot do that on Windows,
+// so there the server uses a short timeout, which on a busy machine may also drop calls in progress.
 func idleTimeout() time.Duration {
 	if runtime.GOOS == "windows" {
 		return 200 * time.Millisecond
@@ -105,7 +105,8 @@ func listen(port string) error {
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(processLoopbackIP().String(), port))
 	if err != nil {
-		// The port is privileged or taken. Listen on any free one, to which redirectDefaults sends http.DefaultTransport.
+		// The port is privileged or in use, so listen on any free port. redirectDefaults makes http.DefaultTransport dial that port
+		// instead.
 		if listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: processLoopbackIP()}); err != nil {
 			return fmt.Errorf("listening on loopback: %w", err)
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// The server must not close an idle connection. A gRPC client would reconnect and retry on a timer, and virtual time
-// stands still while it reconnects, so that timer could never fire.
+// The server must keep an idle connection open. Otherwise a gRPC client would try to reconnect and wait for a retry timer. Virtual time
+// does not advance during the reconnection, so that timer would never fire.
 func TestASlowClientKeepsItsConnection(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("there the server has to close idle connections")

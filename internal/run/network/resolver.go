@@ -9,8 +9,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// dialNameServer connects Go's resolver to an in-process name server. That server resolves the host of each active
-// [Answer], and forwards other queries to the real one.
+// dialNameServer connects Go's resolver to an in-process DNS server. That server resolves the host of each active [Answer] to a loopback
+// address, and forwards other queries to the real DNS server.
 func dialNameServer(ctx context.Context, _, server string) (net.Conn, error) {
 	client, own := net.Pipe()
 	go func() {
@@ -23,7 +23,7 @@ func dialNameServer(ctx context.Context, _, server string) (net.Conn, error) {
 		if reply == nil {
 			reply = forwardQuery(ctx, server, question)
 		}
-		_ = writeMessage(own, reply) // The resolver reports a missing reply.
+		_ = writeMessage(own, reply) // If this fails, the resolver gets no reply and returns its own error.
 	}()
 	return client, nil
 }
@@ -58,7 +58,6 @@ func forwardQuery(ctx context.Context, server string, question []byte) []byte {
 }
 
 // readMessage reads one DNS message from a stream, where each is preceded by its length.
-
 func readMessage(r io.Reader) ([]byte, error) {
 	var length uint16
 	if err := binary.Read(r, binary.BigEndian, &length); err != nil {

@@ -38,8 +38,8 @@ func CheckExpressions(object client.Object) (errs field.ErrorList) {
 	return errs
 }
 
-// expressionSource holds the CEL expressions to compile. If Hook is nil, Spec is a policy's
-// spec. Otherwise Spec holds only the matchConditions of the webhook at index *Hook.
+// expressionSource holds the CEL expressions of one policy or one webhook. For a policy, Hook is nil. For a webhook, Hook is its index in
+// its configuration, and Spec has only MatchConditions set.
 type expressionSource struct {
 	Hook *int
 	Spec registrationv1.ValidatingAdmissionPolicySpec

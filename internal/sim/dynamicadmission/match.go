@@ -86,8 +86,8 @@ func matchAnyVersion(request *admission.Request, list []registrationv1.NamedRule
 	return "", false
 }
 
-// sentVersion returns the API version that the client used. For a resource that has
-// removed versions, it includes the group, as in "extensions/v1beta1".
+// sentVersion returns the API version that the client used, such as "v1". If the simulated Kubernetes release also serves the resource in
+// versions that have since been removed, the result includes the group, as in "extensions/v1beta1".
 func sentVersion(request *admission.Request) string {
 	if len(request.APIVersions) > 0 {
 		return request.APIVersions[0]
@@ -95,14 +95,14 @@ func sentVersion(request *admission.Request) string {
 	return request.Resource.Version
 }
 
-// resourceAndKindIn returns the request's resource and kind in another API version. If
-// request.APIVersions is set, version includes the group, which may differ from the request's.
+// resourceAndKindIn returns the request's resource and kind in another API version. version is usually bare, such as "v1". If
+// request.APIVersions is set, version includes a group, as in "extensions/v1beta1", which replaces the request's group.
 func resourceAndKindIn(request *admission.Request, version string) (schema.GroupVersionResource, schema.GroupVersionKind) {
 	groupVersion, kind := schema.GroupVersion{Group: request.Resource.Group, Version: version}, request.Kind
 	if len(request.APIVersions) > 0 {
 		groupVersion = schema.FromAPIVersionAndKind(version, "").GroupVersion()
 	}
-	// A Scale keeps its own API version, whichever version of the parent resource is used.
+	// Leave the kind alone if it has its own API version. For example, a Scale is autoscaling/v1 for every version of a Deployment.
 	if kind.GroupVersion() == request.Resource.GroupVersion() {
 		kind = groupVersion.WithKind(kind.Kind)
 	}

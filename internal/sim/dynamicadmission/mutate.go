@@ -18,8 +18,8 @@ import (
 // Reinvocation says when a mutating webhook or policy is run a second time on the same request.
 type Reinvocation int
 
-// A webhook with reinvocationPolicy IfNeeded gets AfterLaterChange: it runs again if something after it changed
-// the object. A policy with IfNeeded gets AfterAnyChange, for which its own change counts too.
+// A webhook with reinvocationPolicy IfNeeded uses AfterLaterChange: it runs again if a later webhook or plugin changed the object. A
+// MutatingAdmissionPolicy with IfNeeded uses AfterAnyChange: it runs again if anything changed the object, even the policy itself.
 const (
 	Never Reinvocation = iota
 	AfterLaterChange
@@ -63,12 +63,13 @@ func Mutate(ctx context.Context, request *admission.Request, mutations []Mutatio
 	return nil
 }
 
-// mutationRunner runs mutations on one request, and counts their changes to decide which of them to reinvoke.
+// mutationRunner runs the mutating webhooks or policies for one request. It counts the changes to the object, to decide which of them
+// must run a second time.
 type mutationRunner struct {
 	request *admission.Request
 	changes int
-	// changesAtLastRun maps the index of each mutation that may be reinvoked to the number of
-	// changes that it has seen. The mutation is reinvoked if changes has grown since.
+	// changesAtLastRun holds, by index, each webhook or policy that may be reinvoked. The value is the count in changes just after it
+	// ran, or 0 for AfterAnyChange. It runs again if changes is now higher.
 	changesAtLastRun map[int]int
 }
 

@@ -69,7 +69,7 @@ func (s *autoscalerSync) scale(recommend Recommender) error {
 	scale, err := s.writer.GetScale(scaleTargetKey(s.autoscaler))
 	if err != nil {
 		s.setCondition(autoscalingv2.AbleToScale, false, "FailedGetScale", "the HPA controller was unable to get the target's current scale: %v", err)
-		return nil // The target's next change triggers another sync.
+		return nil // No retry is needed: the autoscaler is synced again when its target changes.
 	}
 	current := scale.Spec.Replicas
 	s.status.CurrentReplicas = current

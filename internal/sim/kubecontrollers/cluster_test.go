@@ -20,12 +20,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// The conformance tests compare final states with kube-controller-manager's. The tests in this package
-// cover the steps in between, the passing of time, and the stand-ins for the kubelet and the cloud.
+// The tests in conformance/ compare the final state of objects with what a real kube-controller-manager produces. The tests in this
+// package cover the rest: intermediate states, timing, and the simulated kubelet and cloud controllers.
 
 const testNamespace = metav1.NamespaceDefault
 
-// testCluster runs every controller in virtual time. A Pod's image name selects its PodScript.
+// testCluster is a simulated cluster that runs every controller in virtual time. A Pod's image name chooses how the Pod behaves.
 type testCluster struct {
 	*testing.T
 	controller.Client

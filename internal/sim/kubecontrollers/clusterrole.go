@@ -38,8 +38,8 @@ func aggregateRules(writer controller.Client, role *rbacv1.ClusterRole) error {
 	return err
 }
 
-// sameRule compares two rules without reflection, for speed: every run starts by
-// checking the roles admin, edit and view.
+// sameRule reports whether two rules are equal. It avoids reflection for speed, because the many rules of the ClusterRoles admin, edit
+// and view are aggregated at the start of every run.
 func sameRule(a, b rbacv1.PolicyRule) bool {
 	return slices.Equal(a.Resources, b.Resources) && slices.Equal(a.Verbs, b.Verbs) && slices.Equal(a.APIGroups, b.APIGroups) &&
 		slices.Equal(a.ResourceNames, b.ResourceNames) && slices.Equal(a.NonResourceURLs, b.NonResourceURLs)

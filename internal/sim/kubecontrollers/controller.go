@@ -70,9 +70,9 @@ func enqueueAll(kind schema.GroupKind) mapFunc {
 	return func(controller.Reader, controller.Event) []controller.Key { return []controller.Key{{Kind: kind}} }
 }
 
-// syncWithRequeue makes a syncFunc from a function that syncs one object and returns the delay until its next
-// sync. A key with no name stands for every object of the kind in its namespace, or in all namespaces if that is
-// empty too. That lets a mapFunc queue many objects without listing them.
+// syncWithRequeue makes a syncFunc from a function that syncs one object and returns the delay until its next sync. Given a key with no
+// name, the syncFunc syncs every object of the kind in the key's namespace, or in all namespaces if the key has none. So a watch handler
+// can queue many objects without listing them.
 func syncWithRequeue[T client.Object](sync func(controller.Client, T) (time.Duration, error)) syncFunc {
 	return func(writer controller.Client, key controller.Key) (time.Duration, error) {
 		if key.Name != "" {

@@ -32,7 +32,7 @@ type cronJobSync struct {
 	writer  controller.Client
 	cronJob *batchv1.CronJob
 	status  *batchv1.CronJobStatus
-	// active holds the unfinished Jobs that the schedule started, and not those started by hand.
+	// active holds the unfinished Jobs that this controller created on schedule. It leaves out Jobs that a user created by hand.
 	active []*batchv1.Job
 }
 
@@ -133,7 +133,7 @@ func (c *cronJobSync) saveStatus() error {
 	for _, job := range c.active {
 		ref := referenceTo(job)
 		if i := slices.IndexFunc(listed, func(ref corev1.ObjectReference) bool { return ref.UID == job.UID }); i >= 0 {
-			ref = listed[i] // keep the resourceVersion with which the Job was first listed
+			ref = listed[i] // keep the existing entry, so that a new resourceVersion of the Job causes no status write
 		}
 		c.status.Active = append(c.status.Active, ref)
 	}

@@ -44,8 +44,8 @@ func (r *deploymentSync) hasTemplate(set *appsv1.ReplicaSet) bool {
 	return semanticEqual(&a, &b)
 }
 
-// templatesClearlyDiffer compares a few cheap fields, which saves a deep comparison for most old ReplicaSets. False does not
-// mean that the templates are equal. It ignores quantities, because 1Gi equals 1024Mi.
+// templatesClearlyDiffer is a fast check on a few fields of two Pod templates, which saves a deep comparison for most old ReplicaSets. If
+// it returns false, the templates may still differ. It skips resource quantities, which can be equal though written differently.
 func templatesClearlyDiffer(a, b *corev1.PodTemplateSpec) bool {
 	alike := func(a, b corev1.Container) bool {
 		return a.Image == b.Image && len(a.Env) == len(b.Env) && a.SecurityContext.Size() == b.SecurityContext.Size()
@@ -119,8 +119,8 @@ func (r *deploymentSync) setRevisionAnnotation() {
 	metav1.SetMetaDataAnnotation(&r.deployment.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
 }
 
-// createCurrent creates the ReplicaSet for the Deployment's template. If admission changes the ReplicaSet's template, the
-// next sync finds no matching ReplicaSet and gets a hash collision, as in Kubernetes.
+// createCurrent creates the ReplicaSet for the Deployment's template. If admission changes that ReplicaSet's template, the next sync
+// finds that it does not match, counts a hash collision, and creates another. Kubernetes does the same.
 func (r *deploymentSync) createCurrent() error {
 	set := r.newReplicaSet()
 	created, err := createObject(r.writer, set, "no ReplicaSet matches the template")

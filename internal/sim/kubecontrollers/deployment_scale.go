@@ -36,7 +36,7 @@ func (r *deploymentSync) maxUnavailable() int32 {
 	}
 	n := resolveIntOrPercent(rolling.MaxUnavailable, r.replicas, false)
 	if n == 0 && r.maxSurge() == 0 {
-		n = 1 // with both limits rounded to 0, the rollout could never replace a Pod
+		n = 1 // if maxUnavailable and maxSurge were both 0, the rollout could never replace a Pod
 	}
 	return min(n, r.replicas)
 }

@@ -155,7 +155,8 @@ func (r *deploymentSync) condition(kind appsv1.DeploymentConditionType) *appsv1.
 	return nil
 }
 
-// setCondition sets a condition, unless only its message would change. A changed condition moves to the end.
+// setCondition sets a condition of the Deployment, and moves it to the end of the list. It does nothing if the condition already has this
+// status and reason, even if the message differs.
 func (r *deploymentSync) setCondition(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
 	now := apiNow()
 	next := appsv1.DeploymentCondition{Type: kind, Status: status, Reason: reason, Message: message, LastUpdateTime: now, LastTransitionTime: now}

@@ -40,7 +40,7 @@ func TestARollingUpdateUsesItsBudgetAndNoMore(t *testing.T) {
 		"maxSurge: 0, maxUnavailable: 1":  {9, 10},
 		"maxSurge: 1, maxUnavailable: 0":  {10, 11},
 		"maxSurge: 0, maxUnavailable: 5%": {9, 10},
-		"maxSurge: 100%":                  {8, 18}, // the sync that adds ten new Pods also removes two old ones
+		"maxSurge: 100%":                  {8, 18}, // 18 and not 20, as two old Pods are removed together with adding ten new ones
 	} {
 		inCluster(t, func(c *testCluster) {
 			web := c.addDeployment("v1", "replicas: 10, strategy: {rollingUpdate: {"+strategy+"}}")
@@ -110,8 +110,8 @@ template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: o
 	})
 }
 
-// If admission adds a field to ReplicaSets that the Deployment's template lacks, no ReplicaSet matches, and the Deployment
-// controller keeps creating more. So an operator that removes such a field from the template once leaves a real cluster looping.
+// If admission adds a field to each ReplicaSet's template, no ReplicaSet matches the Deployment's template. The Deployment controller
+// then keeps creating ReplicaSets, as in a real cluster, until the Deployment's template has the field too.
 func TestAdmissionThatChangesReplicaSetsAloneCollidesUntilTheTemplateHasTheChange(t *testing.T) {
 	harden := func(spec *corev1.PodSpec) { spec.AutomountServiceAccountToken = new(false) }
 	plugin := admission.Mutate("hardening", func(_ *admission.Request, set *appsv1.ReplicaSet) error {

@@ -87,8 +87,8 @@ func subsetsOf(service *corev1.Service, groups []*backendGroup) []endpointSubset
 	return subsets
 }
 
-// groupByPort regroups a Service's Pods as the subsets of Endpoints do. Each port appears once, with all the Pods that serve
-// it, and ports with the same Pods share a group. EndpointSlices need no regrouping, because they list each Pod once.
+// groupByPort regroups a Service's Pods into the subsets of an Endpoints object. Each port is in exactly one subset, with all the Pods
+// that serve it. Ports that are served by the same Pods share a subset.
 func groupByPort(service *corev1.Service, groups []*backendGroup) []*backendGroup {
 	if len(service.Spec.Ports) == 0 {
 		return groups

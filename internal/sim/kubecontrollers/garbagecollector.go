@@ -172,8 +172,8 @@ func ownerResolvable(reader controller.Reader, dependent client.Object, ref meta
 	})
 }
 
-// servedInOtherVersion reports whether the API server serves this version of a kind that it stores in another version. That
-// holds for a CRD's served versions, and for autoscaling/v1.
+// servedInOtherVersion reports whether the API server serves this version of a kind, although it stores the kind in another version. That
+// is true of a CRD's served versions, and of HorizontalPodAutoscaler in autoscaling/v1.
 func servedInOtherVersion(reader controller.Reader, kind schema.GroupVersionKind) bool {
 	for _, crd := range controller.List[*apiextensionsv1.CustomResourceDefinition](reader, crdKind, "") {
 		if crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {

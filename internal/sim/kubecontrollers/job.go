@@ -48,7 +48,8 @@ func enqueueForJobPod(reader controller.Reader, event controller.Event) []contro
 	return keys
 }
 
-// hasTrackingFinalizer reports whether a Pod has yet to be counted by its Job.
+// hasTrackingFinalizer reports whether a Pod has the batch.kubernetes.io/job-tracking finalizer, which stays until the Job has counted
+// the Pod.
 func hasTrackingFinalizer(pod *corev1.Pod) bool {
 	return hasFinalizer(pod, batchv1.JobTrackingFinalizer)
 }

@@ -87,7 +87,8 @@ func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 	}
 	inARow := 0
 	for _, pod := range filter(pods, j.podFailed) {
-		// Skip a Pod that was deleted after losing its tracking finalizer, as on suspension: it is not a failure.
+		// Do not count a terminating Pod that has no tracking finalizer. The Job controller itself deleted it, as when the Job is
+		// suspended, so it has not failed.
 		if end := podFinishTime(pod); end.After(lastSuccess) && (hasTrackingFinalizer(pod) || !isDeleting(pod)) {
 			inARow++
 			lastFailure = slices.MaxFunc([]time.Time{lastFailure, end}, time.Time.Compare)

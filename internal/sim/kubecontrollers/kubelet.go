@@ -35,8 +35,10 @@ type PodScript struct {
 	Backdate time.Duration
 }
 
-// Kubelet returns a stand-in for the scheduler and every Node's kubelet. It binds Pods, runs them as script says, and
-// finishes deleting them. script may be nil. It is called at every sync, and must always give the same answer for the same Pod.
+// Kubelet returns a stand-in for the scheduler and every Node's kubelet. It binds Pods to Nodes, updates their status, and completes
+// their deletion.
+//
+// script says how each Pod behaves, and may be nil. It is called at every sync, and must always return the same for the same Pod.
 func Kubelet(script func(*corev1.Pod) PodScript) controller.Controller {
 	sync := func(writer controller.Client, pod *corev1.Pod) (time.Duration, error) {
 		if script == nil {
@@ -51,7 +53,7 @@ func Kubelet(script func(*corev1.Pod) PodScript) controller.Controller {
 	}
 }
 
-// enqueueNewNodeAndPods queues a new Node, and every Pod, since some may have waited for a Node.
+// enqueueNewNodeAndPods queues a Node that was just created. It also queues every Pod, since some may be waiting to be scheduled.
 func enqueueNewNodeAndPods(reader controller.Reader, event controller.Event) []controller.Key {
 	if event.Old != nil {
 		return nil
@@ -101,7 +103,7 @@ type podSync struct {
 	pod    *corev1.Pod
 	script PodScript
 	status *corev1.PodStatus
-	// now is the present time minus PodScript.Backdate. Every time in the status is shifted likewise.
+	// now is the present time minus PodScript.Backdate. The times in the Pod's status are earlier by the same amount.
 	now time.Time
 	// requeueAfter is the delay until the Pod's status next changes, or 0 if no change is due.
 	requeueAfter time.Duration

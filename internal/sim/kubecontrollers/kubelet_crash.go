@@ -15,8 +15,8 @@ const (
 	maxRestarts = 5
 )
 
-// crashLoops reports whether the Pod is scripted to fail and should go into CrashLoopBackOff, as on a real Node. That
-// applies to a Pod of a workload such as a ReplicaSet. If such a Pod ended instead, the workload would replace it for ever,
+// crashLoops reports whether a Pod whose PodScript has Fail set should go into CrashLoopBackOff, and not end in phase Failed. That is so
+// for the Pods of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Those controllers would replace failed Pods for ever,
 // which would look like a loop.
 func (r *podSync) crashLoops() bool {
 	owner := metav1.GetControllerOfNoCopy(r.pod)

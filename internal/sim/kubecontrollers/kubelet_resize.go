@@ -78,8 +78,8 @@ func (r *podSync) applyResources(c *corev1.Container, status *corev1.ContainerSt
 	status.Resources = appliedResources(c)
 }
 
-// whyResizePending returns the reason and message of the PodResizePending condition, or "" if the resize fits on the Node.
-// It checks only the requests that grow, because the simulated scheduler may have overfilled the Node.
+// whyResizePending returns the reason and message of the PodResizePending condition, or "" if the resize fits on the Node. It checks only
+// the requests that grow: the simulated scheduler can overfill a Node, and that must not block other resizes.
 func (r *podSync) whyResizePending() (reason, message string) {
 	var grown []corev1.ResourceName
 	r.forEachRunningContainer(func(c *corev1.Container, status *corev1.ContainerStatus) {

@@ -95,7 +95,7 @@ func (r *podSync) completedStatus(c *corev1.Container, status corev1.ContainerSt
 	return status
 }
 
-// runningStatus returns the status of a long-running container, which restarts when its image changes.
+// runningStatus returns the next status of a container that keeps running. It restarts the container if its image has changed.
 func (r *podSync) runningStatus(c *corev1.Container, status corev1.ContainerStatus) corev1.ContainerStatus {
 	if status.State.Running == nil {
 		status = r.startedStatus(c.Name, c.Image, status.RestartCount)

@@ -22,8 +22,8 @@ func wantsLoadBalancer(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil && !isDeleting(service)
 }
 
-// enqueueIfLoadBalancerChanged queues a Service whose load balancer may need to change. It ignores the loss of the
-// finalizer or the status, as the real controller does. So an operator that drops the finalizer starts no fight.
+// enqueueIfLoadBalancerChanged queues a Service whose load balancer may need to change. Like the real controller, it does not react when
+// only the finalizer or the status is removed. So an operator that removes the finalizer does not get into a fight over it.
 func enqueueIfLoadBalancerChanged(reader controller.Reader, event controller.Event) []controller.Key {
 	service, exists := event.New.(*corev1.Service)
 	old, existed := event.Old.(*corev1.Service)

@@ -10,9 +10,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// loopbackAddress picks the IP address of a Pod or load balancer. It is a loopback address, so that an operator's calls to
-// it cannot leave the machine. It is derived from the resourceVersion, which no two objects share. It is never in 127.0.x.x,
-// where local servers listen.
+// loopbackAddress returns the IP address for a Pod or load balancer. It is a loopback address, so that an operator's calls to it cannot
+// leave the machine. The address is derived from the object's resourceVersion, so that it is unique. It avoids 127.0.x.x, where the
+// machine's own servers listen.
 func loopbackAddress(object client.Object) string {
 	n, err := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 	if err != nil {

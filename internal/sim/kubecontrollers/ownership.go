@@ -52,9 +52,9 @@ func (m controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client
 	return nil
 }
 
-// claim returns a parent's children, after releasing any that the parent no longer selects. With adoptOrphans, it also
-// adopts the orphans that the parent selects. That lists the whole namespace, so callers ask for it only when the parent's
-// spec is new. syncOrphan handles orphans that appear later.
+// claim returns the objects that a parent controls, such as a ReplicaSet's Pods, after releasing any that no longer match its selector.
+// With adoptOrphans, it also adopts matching objects that have no controller. Adopting lists the whole namespace, so callers ask for it
+// only when the parent's spec has changed; syncOrphan adopts the orphans that appear later.
 func (m controllerRefManager[Parent, Child]) claim(writer controller.Client, parent Parent, adoptOrphans bool) ([]Child, error) {
 	selected := m.selectorOf(parent)
 	var children []Child

@@ -30,10 +30,10 @@ func podFromTemplate(template *corev1.PodTemplateSpec, parent client.Object) *co
 	}
 }
 
-// templateHash returns the hash that names one version of a Pod template, as in the pod-template-hash label. The values
-// differ from a real cluster's, which hashes a dump of its Go types. Real values also differ between Kubernetes releases.
+// templateHash returns the hash of a Pod template, as used in the pod-template-hash label. The values differ from a real cluster's. No
+// operator can rely on the real values, since they change between Kubernetes releases.
 func templateHash(template *corev1.PodTemplateSpec, collisions *int32) string {
-	encoded, _ := template.Marshal() // generated code that has no way to fail
+	encoded, _ := template.Marshal() // marshalling a PodTemplateSpec to protobuf cannot fail
 	if collisions != nil && *collisions > 0 {
 		encoded = binary.LittleEndian.AppendUint32(encoded, uint32(*collisions))
 	}
@@ -76,8 +76,8 @@ func readySince(pod *corev1.Pod) time.Time {
 	return podCondition(&pod.Status, corev1.PodReady).LastTransitionTime.Time
 }
 
-// availabilityChecker tells whether Pods have been ready for minReadySeconds. Its requeueAfter is the time until the next of
-// the checked Pods becomes available.
+// availabilityChecker tells whether Pods are available, which means ready for minReadySeconds. As it checks Pods, it records in
+// requeueAfter how long it is until the next of them becomes available.
 type availabilityChecker struct {
 	minReadySeconds int32
 	requeueAfter    time.Duration

@@ -17,8 +17,8 @@ type podFinder struct {
 	reader    controller.Reader
 	namespace string
 	searched  bool
-	// byLabel indexes the Pods by label. It is built at the second search, so that syncing
-	// every Service or PodDisruptionBudget in a namespace takes linear time.
+	// byLabel indexes the Pods by label key and value, so that each Service or PodDisruptionBudget need not scan all the Pods. It is
+	// built only when a second search is made, since a single search is cheaper without it.
 	byLabel map[[2]string][]*corev1.Pod
 }
 
@@ -55,8 +55,8 @@ func (f *podFinder) candidates(required map[string]string) []*corev1.Pod {
 	return fewest
 }
 
-// syncWithPodFinder is like syncWithRequeue, for kinds that select Pods without owning them, such as Service. When one key
-// syncs all the Services of a namespace, they share a podFinder, so that the Pods are indexed only once.
+// syncWithPodFinder is like syncWithRequeue, for kinds that select Pods without owning them, such as Service. If all the Services of a
+// namespace are synced together, they share one podFinder, so that the Pods are indexed only once.
 func syncWithPodFinder[T client.Object](sync func(controller.Client, T, *podFinder) (time.Duration, error)) syncFunc {
 	return func(writer controller.Client, key controller.Key) (time.Duration, error) {
 		finder := &podFinder{reader: writer, namespace: key.Namespace}

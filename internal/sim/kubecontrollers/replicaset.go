@@ -115,8 +115,8 @@ func (r replicaManager) deletePods(writer controller.Client, active []*corev1.Po
 	return active[by:], nil
 }
 
-// podsOnNodes counts, by Node, the active Pods of all the ReplicaSets of the owner's Deployment. A scale-down uses the
-// counts to keep the whole Deployment spread evenly.
+// podsOnNodes counts the active Pods on each Node, over all the ReplicaSets of the Deployment that owns this ReplicaSet. A scale-down
+// prefers to delete Pods from the fullest Nodes, so that the Deployment stays evenly spread.
 func (r replicaManager) podsOnNodes(reader controller.Reader) map[string]int {
 	parent := metav1.GetControllerOfNoCopy(r.owner)
 	if parent == nil {

@@ -41,7 +41,8 @@ func enqueueClaimOrItsVolume(reader controller.Reader, event controller.Event) [
 }
 
 func enqueueVolumeAndClaims(reader controller.Reader, event controller.Event) []controller.Key {
-	claims := controller.Key{Kind: claimKind} // no name means every claim, since any may want a free volume
+	// A key with no name queues every claim, because any claim might bind to a volume that has no claimRef.
+	claims := controller.Key{Kind: claimKind}
 	if ref := event.Object().(*corev1.PersistentVolume).Spec.ClaimRef; ref != nil {
 		claims = keyOf(claimKind, ref.Namespace, ref.Name)
 	}

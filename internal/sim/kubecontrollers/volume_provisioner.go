@@ -10,8 +10,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// volumeProvisioner stands in for the driver of every StorageClass: it creates,
-// expands and deletes volumes. It also picks a claim's Node, as the scheduler would.
+// volumeProvisioner stands in for the CSI driver of every StorageClass: it creates, expands and deletes PersistentVolumes. For a
+// WaitForFirstConsumer claim, it also sets the selected-node annotation, as the scheduler would.
 func volumeProvisioner() controller.Controller {
 	justScheduled := func(event controller.Event) bool {
 		pod, ok := event.New.(*corev1.Pod)

@@ -64,7 +64,8 @@ func TestAFailingJobBacksOffGivesUpAndExpires(t *testing.T) {
 }
 
 func TestACronJobKeepsItsPolicyAndABoundedHistory(t *testing.T) {
-	// In 66 minutes the schedule is due six times, and each Job takes 25 minutes.
+	// The CronJob runs every 10 minutes, so it is due six times in the test's 66 minutes. Each Job takes 25 minutes, so the
+	// concurrencyPolicy decides how many Jobs start, how many are still active, and how many exist at the end.
 	for policy, want := range map[string]struct{ Started, Active, Kept int }{"Allow": {6, 2, 3}, "Forbid": {3, 1, 2}, "Replace": {6, 1, 1}} {
 		inCluster(t, func(c *testCluster) {
 			cron := c.add(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: task}, spec: {schedule: "*/10 * * * *", concurrencyPolicy: %s,

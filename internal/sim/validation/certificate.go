@@ -109,8 +109,8 @@ func parseCertificates(text []byte) error {
 	return nil
 }
 
-// checkSigningConditions validates a CertificateSigningRequest's conditions. Apart from metadata, a write to the approval
-// subresource gets no other check.
+// checkSigningConditions validates a CertificateSigningRequest's conditions. For a write to the approval subresource, only these
+// conditions and the metadata are validated.
 func checkSigningConditions(root fieldValidator, request, old *certificatesv1.CertificateSigningRequest) {
 	p := root.child("status", "conditions")
 	outcomes := []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed}

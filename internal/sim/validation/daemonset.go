@@ -7,7 +7,8 @@ import (
 
 func checkDaemonSet(root fieldValidator, set *appsv1.DaemonSet) {
 	p, spec := root.child("spec"), &set.Spec
-	// Unlike the other workloads, a DaemonSet gets no extra error for a selector that is missing or malformed.
+	// For a missing or malformed selector, kube-apiserver gives a DaemonSet fewer errors than other workloads. So those two cases do not
+	// go through checkSelector.
 	if _, err := metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
 		p.child("selector").labelSelector(spec.Selector)
 	} else if spec.Selector == nil {

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 )
 
-// selectorEnvironment is the CEL environment of device selectors. The one in k8s.io/dynamic-resource-allocation is not used,
-// because it panics if the user's module has a newer k8s.io/apiserver.
+// selectorEnvironment is the CEL environment in which a ResourceClaim's device selectors are compiled. k8s.io/dynamic-resource-allocation
+// has such an environment, but it panics if the user's module requires a newer k8s.io/apiserver.
 var selectorEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	byDomainAndName := func(value *apiservercel.DeclType) *apiservercel.DeclType {
 		byName := apiservercel.NewMapType(apiservercel.StringType, value, deviceListLimit)

@@ -103,7 +103,7 @@ func checkResourceFieldRef(p fieldValidator, ref *corev1.ResourceFieldSelector) 
 }
 
 func checkDivisor(p fieldValidator, ref *corev1.ResourceFieldSelector, resource string, allowed ...string) {
-	divisor := ref.Divisor // String caches its result, so work on a copy
+	divisor := ref.Divisor // Quantity.String modifies its receiver, so call it on a copy
 	if !slices.Contains(allowed, divisor.String()) {
 		p.child("divisor").invalid(ref.Resource,
 			"only divisor's values "+strings.Join(allowed, ", ")+" are supported with the "+resource+" resource")

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// fieldValidator is the path of a field under validation, and the list that collects its errors.
+// fieldValidator validates one field. It holds the field's path, and a pointer to the list that collects the whole object's errors.
 type fieldValidator struct {
 	path *field.Path
 	errs *field.ErrorList

@@ -24,7 +24,7 @@ func checkNewMetadata(p fieldValidator, object metav1.Object, name apivalidation
 	if name == nil {
 		name = apivalidation.NameIsDNSSubdomain
 	}
-	// An object with a namespace is of a namespaced kind: the API server checked that when it routed the request.
+	// Treat the kind as namespaced if the object has a namespace. The API server has already checked that this fits the kind.
 	namespaced := object.GetNamespace() != ""
 	p.add(apivalidation.ValidateObjectMetaAccessor(object, namespaced, name, p.path)...)
 }
@@ -96,7 +96,8 @@ var ownerReferencePath = regexp.MustCompile(`^metadata\.ownerReferences\[\d+\]`)
 // MatchKubeAPIServerErrors rewrites validation errors to match those of Kubernetes 1.34, where the newer k8s.io libraries that this module
 // imports report them differently. It changes the list in place.
 func MatchKubeAPIServerErrors(errs field.ErrorList) field.ErrorList {
-	// A fraction in an integer field gets two errors. Drop the "Checked value" error, since the other names the field.
+	// A value such as 1.5 in an integer field gets two errors. Drop the one that starts with "Checked value", as it does not name the
+	// field.
 	errs = slices.DeleteFunc(errs, func(err *field.Error) bool { return strings.HasPrefix(err.Detail, "Checked value must be of type") })
 	for i, err := range errs {
 		if ownerReferencePath.MatchString(err.Field) {

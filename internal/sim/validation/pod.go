@@ -58,7 +58,8 @@ func checkPodTemplate(root fieldValidator, template *corev1.PodTemplate) {
 	checkTemplate(root.child("template"), &template.Template)
 }
 
-// checkTemplate validates a Pod template. It leaves "metadata" out of the errors' paths, as the server does.
+// checkTemplate validates a Pod template. Like kube-apiserver, it reports errors under template.labels and template.annotations, without
+// "metadata" in the path.
 func checkTemplate(p fieldValidator, template *corev1.PodTemplateSpec) {
 	p.child("labels").labels(template.Labels)
 	p.child("annotations").annotations(template.Annotations)
@@ -71,7 +72,7 @@ func checkTemplate(p fieldValidator, template *corev1.PodTemplateSpec) {
 }
 
 func checkPodSpec(p fieldValidator, spec *corev1.PodSpec) {
-	// An invalid volume counts as missing when the mounts are checked.
+	// Check the containers against only the valid volumes, so that a mount of an invalid volume is reported as not found.
 	mountable := *spec
 	mountable.Volumes = checkVolumes(p.child("volumes"), spec.Volumes)
 	checkPodClaims(p.child("resourceClaims"), spec.ResourceClaims)

@@ -37,7 +37,8 @@ func checkRuntimeClass(root fieldValidator, class *nodev1.RuntimeClass) {
 	}
 	p := root.child("scheduling", "tolerations")
 	root.child("scheduling", "nodeSelector").labels(class.Scheduling.NodeSelector)
-	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations) // kube-apiserver also has "tolerations" twice in this path
+	// The errors' path is scheduling.tolerations.tolerations, as in kube-apiserver.
+	checkTolerations(p.child("tolerations"), class.Scheduling.Tolerations)
 	var tolerations seenValues[corev1.Toleration]
 	for i, toleration := range class.Scheduling.Tolerations {
 		toleration.TolerationSeconds = nil

@@ -47,8 +47,8 @@ func checkResizedContainers(p fieldValidator, list string, containers, old []cor
 				p.forbidden(onlyCPUAndMemory)
 			}
 		}
-		// kube-apiserver drops resources.claims from one side when it compares the old and new resources. So it refuses to
-		// resize a Pod whose container has any claim.
+		// kube-apiserver refuses to resize a Pod if a container has resources.claims, even unchanged. It drops the claims from one side
+		// before it compares the old and new resources, so they always differ.
 		if len(updated.Claims)+len(before.Claims) > 0 {
 			p.forbidden(onlyCPUAndMemory)
 		}

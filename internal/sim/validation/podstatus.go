@@ -61,7 +61,8 @@ func checkPodClaimStatuses(p fieldValidator, pod *corev1.Pod) {
 			p.index(i).child("name").invalid(claim.Name, "must match the name of an entry in `spec.resourceClaims`")
 		}
 		names.checkUnique(p.index(i).child("name"), claim.Name)
-		p.index(i).child("name").nilOrFormat(claim.ResourceClaimName, dnsSubdomain) // kube-apiserver also reports resourceClaimName's errors under "name"
+		// kube-apiserver reports an invalid resourceClaimName under the field "name".
+		p.index(i).child("name").nilOrFormat(claim.ResourceClaimName, dnsSubdomain)
 	}
 }
 

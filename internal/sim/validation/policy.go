@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// This file does not compile a policy's expressions: dynamicadmission.CheckExpressions does.
+// The checks in this file do not compile a policy's CEL expressions. dynamicadmission.CheckExpressions does that.
 
 func checkAdmissionPolicy(root fieldValidator, policy *registrationv1.ValidatingAdmissionPolicy) {
 	p, spec := root.child("spec"), &policy.Spec

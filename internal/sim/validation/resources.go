@@ -86,7 +86,7 @@ func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequiremen
 	}
 	for i, claim := range requirements.Claims {
 		at := p.child("claims").index(i)
-		// An entry that names a whole ResourceClaim duplicates an entry that names one of that claim's requests.
+		// An entry with no request stands for the whole ResourceClaim. So it is a duplicate of any other entry for the same claim.
 		overlaps := func(c corev1.ResourceClaim) bool {
 			return c.Name == claim.Name && (c.Request == claim.Request || c.Request == "" || claim.Request == "")
 		}

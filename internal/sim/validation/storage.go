@@ -134,7 +134,8 @@ func checkVolumeAttributesClassUpdate(root fieldValidator, class, old *storagev1
 }
 
 func checkCSIDriverUpdate(root fieldValidator, driver, old *storagev1.CSIDriver) {
-	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired) // kube-apiserver misspells this path too
+	// The field is attachRequired, but kube-apiserver reports its error under attachedRequired.
+	root.child("spec", "attachedRequired").immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired)
 	root.child("spec", "volumeLifecycleModes").immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
 }
 

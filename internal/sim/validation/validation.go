@@ -1,8 +1,8 @@
-// Package validation refuses the built-in objects that kube-apiserver refuses. It takes Go types in the
-// preferred API version, after defaulting and after the server has prepared them for the create or update.
+// Package validation rejects the same invalid built-in objects as kube-apiserver. The objects must be Go types in the preferred API
+// version. They must already have their defaults, and the fields that the API server sets on a create or update.
 //
-// Error types and field paths are the real server's, oddities included. Where a rule is in doubt
-// the object is accepted, since a wrong refusal would make a correct controller look stuck.
+// The error types and field paths match kube-apiserver's, even where those have typos. If it is unclear whether kube-apiserver would
+// reject an object, it is accepted, since a wrong rejection would make a correct controller look stuck.
 package validation
 
 import (
@@ -44,7 +44,8 @@ type kindRules[T client.Object] struct {
 	createOrUpdate func(root fieldValidator, object T)
 	create         func(root fieldValidator, object T)
 	update         func(root fieldValidator, object, old T)
-	// subresources holds a check for each subresource, which runs in place of createOrUpdate and update.
+	// subresources maps a subresource, such as "status", to the function that validates a write to it. createOrUpdate and update do not
+	// run for such a write.
 	subresources subresources[T]
 }
 

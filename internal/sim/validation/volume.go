@@ -33,7 +33,7 @@ func chooseSource(p fieldValidator, s *corev1.VolumeSource) string {
 		optionalField{"secret", s.Secret != nil}, optionalField{"nfs", s.NFS != nil}, optionalField{"iscsi", s.ISCSI != nil},
 		optionalField{"glusterfs", s.Glusterfs != nil}, optionalField{"flocker", s.Flocker != nil},
 		optionalField{"persistentVolumeClaim", s.PersistentVolumeClaim != nil}, optionalField{"rbd", s.RBD != nil}, optionalField{"cinder", s.Cinder != nil},
-		optionalField{"cephFS", s.CephFS != nil}, optionalField{"quobyte", s.Quobyte != nil}, optionalField{"downwarAPI", s.DownwardAPI != nil}, // kube-apiserver misspells downwardAPI here too
+		optionalField{"cephFS", s.CephFS != nil}, optionalField{"quobyte", s.Quobyte != nil}, optionalField{"downwarAPI", s.DownwardAPI != nil}, // "downwarAPI" is kube-apiserver's own typo
 		optionalField{"fc", s.FC != nil}, optionalField{"flexVolume", s.FlexVolume != nil}, optionalField{"configMap", s.ConfigMap != nil},
 		optionalField{"azureFile", s.AzureFile != nil}, optionalField{"vsphereVolume", s.VsphereVolume != nil},
 		optionalField{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, optionalField{"portworxVolume", s.PortworxVolume != nil},
@@ -69,7 +69,8 @@ func checkVolumeSource(p fieldValidator, source *corev1.VolumeSource, name strin
 		at.child("driver").driverName(source.CSI.Driver)
 		if secret := source.CSI.NodePublishSecretRef; secret != nil {
 			at.child("nodePublishSecretRef", "name").requireValue(secret.Name)
-			at.child("name").optionalFormat(secret.Name, dnsSubdomain) // kube-apiserver also leaves nodePublishSecretRef out of this path
+			// kube-apiserver reports this error under csi.name, and not csi.nodePublishSecretRef.name.
+			at.child("name").optionalFormat(secret.Name, dnsSubdomain)
 		}
 	case "ephemeral":
 		checkEphemeralVolume(at.child("volumeClaimTemplate"), source.Ephemeral.VolumeClaimTemplate)

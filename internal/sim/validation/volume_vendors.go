@@ -83,7 +83,7 @@ func checkPersistentSource(p fieldValidator, spec *corev1.PersistentVolumeSpec, 
 		optionalField{"photonPersistentDisk", s.PhotonPersistentDisk != nil}, optionalField{"portworxVolume", s.PortworxVolume != nil},
 		optionalField{"azureDisk", s.AzureDisk != nil}, optionalField{"scaleIO", s.ScaleIO != nil}, optionalField{"local", s.Local != nil},
 		optionalField{"storageos", s.StorageOS != nil}, optionalField{"csi", s.CSI != nil})
-	if s.FlexVolume != nil { // the server accepts a flexVolume beside another source
+	if s.FlexVolume != nil { // kube-apiserver allows flexVolume together with another source, so drop that error
 		at := p.child("flexVolume")
 		*p.errs = slices.DeleteFunc(*p.errs, func(err *field.Error) bool { return err.Field == at.path.String() })
 		checkFlexVolume(at, &corev1.FlexVolumeSource{Driver: s.FlexVolume.Driver, Options: s.FlexVolume.Options})

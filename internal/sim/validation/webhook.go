@@ -86,7 +86,7 @@ func checkWebhookRule(p fieldValidator, rule registrationv1.RuleWithOperations) 
 	}
 	for i, resource := range rule.Resources {
 		p.child("resources").index(i).requireValue(resource)
-		// A subresource is rejected if an earlier wildcard already covers it.
+		// Reject a subresource such as "pods/status" if "pods/*" or "*/status" comes earlier in the list.
 		if main, sub, ok := strings.Cut(resource, "/"); ok {
 			for _, wildcard := range []string{main + "/*", "*/" + sub} {
 				if slices.Contains(rule.Resources[:i], wildcard) {
@@ -98,7 +98,8 @@ func checkWebhookRule(p fieldValidator, rule registrationv1.RuleWithOperations) 
 	if len(rule.Resources) > 1 && slices.Contains(rule.Resources, "*/*") {
 		p.child("resources").invalid(rule.Resources, "if '*/*' is present, must not specify other resources")
 	}
-	// "*" may not be listed with a plain resource such as "pods". Like kube-apiserver, check only the last resource for that.
+	// "*" may not be listed together with a plain resource such as "pods". kube-apiserver notices that only if the plain resource is last
+	// in the list, and so does this check.
 	if last := len(rule.Resources) - 1; last > 0 && slices.Contains(rule.Resources, "*") && rule.Resources[last] != "*" && !strings.Contains(rule.Resources[last], "/") {
 		p.child("resources").invalid(rule.Resources, "if '*' is present, must not specify other resources without subresources")
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Delayed returns a controller that waits for the delay before it syncs a queued key. It keeps state, so each run
-// needs its own.
+// Delayed wraps a controller so that each queued key is synced only after the delay. The result remembers which keys are waiting, so it
+// must not be shared between runs.
 func Delayed(inner controller.Controller, delay time.Duration) controller.Controller {
 	return delayedController{inner, delay, map[controller.Key]time.Time{}}
 }

@@ -34,10 +34,11 @@ func Guard(name string, f func() error) (err error) {
 // Edit holds a user's function that changes an object in place, whatever Go type the function takes.
 type Edit struct {
 	name string
-	// kind is empty if the function's type alone selects its objects.
+	// kind limits the edit to objects of one kind. If it is empty, the Go type of the function's parameter decides which objects are
+	// edited.
 	kind  schema.GroupKind
 	typed scopedMutator
-	// wantsUnstructured is set if built-in kinds must be converted for the function.
+	// wantsUnstructured is true if the function takes an *unstructured.Unstructured, so that typed objects must be converted first.
 	wantsUnstructured bool
 }
 
@@ -46,7 +47,8 @@ type scopedMutator interface {
 	admission.Scoped
 }
 
-// NewEdit returns an Edit that calls f. T is as for [admission.Mutate], and kind narrows it.
+// NewEdit returns an Edit that calls f on each object of type T. If kind is set, only objects of that kind are edited. kind is required
+// if T is *unstructured.Unstructured or an interface such as client.Object.
 func NewEdit[T client.Object](name string, f func(T), kind schema.GroupKind) (Edit, error) {
 	t := reflect.TypeFor[T]()
 	isUnstructured := t == reflect.TypeFor[*unstructured.Unstructured]()
@@ -73,7 +75,7 @@ func (e Edit) Covers(kind schema.GroupVersionKind, object client.Object) bool {
 	return e.wantsUnstructured || e.typed.Handles(&admission.Request{Kind: kind, Object: object})
 }
 
-// Apply edits an object that the edit covers, in place.
+// Apply calls the user's function, which changes the object in place. The caller must first check the object with Covers.
 func (e Edit) Apply(kind schema.GroupVersionKind, object client.Object) error {
 	mutate := func(object client.Object) error {
 		return e.typed.Mutate(context.Background(), &admission.Request{Kind: kind, Object: object})
@@ -109,8 +111,8 @@ func viaUnstructured(object client.Object, mutate func(client.Object) error) err
 	return json.Unmarshal(encoded, object)
 }
 
-// Writer returns a controller that applies the edit after every change, and
-// writes the result to the subresource ("" for none).
+// Writer returns a controller that applies the edit whenever a matching object is created or updated. If that changes the object, the
+// controller writes it to the subresource, or to the main resource if subresource is "".
 func (e Edit) Writer(subresource string) controller.Controller {
 	wake := func(_ controller.Reader, event controller.Event) []controller.Key {
 		if event.New == nil || !e.Covers(event.New.GetObjectKind().GroupVersionKind(), event.New) {

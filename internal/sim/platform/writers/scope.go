@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 )
 
-// IsUserNamespace reports whether a namespace is not one of Kubernetes'
-// own. "default" counts, because tests so often use it.
+// IsUserNamespace reports whether a namespace is other than kube-system, kube-public and kube-node-lease. It is true for "default",
+// because tests often put their objects there.
 func IsUserNamespace(name string) bool {
 	return name != metav1.NamespaceSystem && name != metav1.NamespacePublic && name != corev1.NamespaceNodeLease
 }

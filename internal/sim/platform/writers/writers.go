@@ -1,5 +1,5 @@
-// Package writers simulates the controllers of a cloud or an add-on that change an object after
-// an operator has written it. It also runs such changes that users write themselves.
+// Package writers helps to build the controllers of a platform, such as a cloud or an add-on, that change an object after an operator has
+// written it. It also turns a user's own edit function into such a controller.
 package writers
 
 import (
@@ -15,10 +15,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// WakeFunc returns the keys to sync because of an event.
+// WakeFunc maps a watch event to the keys of the objects that a controller should sync.
 type WakeFunc func(controller.Reader, controller.Event) []controller.Key
 
-// New returns a controller that syncs the keys that any of wakes returns.
+// New returns a controller. It passes each watch event to all the wakes, and calls sync for each key that they return.
 func New(name string, sync func(controller.Client, controller.Key) error, wakes ...WakeFunc) controller.Controller {
 	return funcController{name, sync, wakes}
 }
