@@ -21,7 +21,11 @@ var (
 		"endpoint engine env environment file folder format host hostname image kind label level login method mode name namespace namespaces ns " +
 		"path policy port protocol provider ref region registry repository role schema scheme selector server service sslmode tag time timeout ttl type " +
 		"configmap deployment instance issuer map owner project queue source table target tenant topic uri url user username version vhost zone")
+	// ownerWords are the descriptive words that, after a credential, say whose it is: PASSWORD_DB is a password, but PASSWORD_FILE is not.
+	ownerWords = wordSet("account app backend cluster controller database db deployment env environment instance login owner project queue " +
+		"region registry repository role server service target tenant user zone")
 	maybeCredentialWords = wordSet("auth authorization code cookie cred credential credentials creds key keys license pass pin pw pwd salt secret secrets seed")
+	passwordWords        = wordSet("pass pw pwd secret")
 	// A name that ends in one of credentialEndings names a credential. No separator is needed before the ending, as in PGPASSWORD.
 	credentialEndings = []string{"password", "passwd", "passphrase", "token", "apikey", "accesskey", "privatekey", "clientsecret", "requirepass"}
 )
@@ -29,11 +33,20 @@ var (
 func wordSet(words string) sets.Set[string] { return sets.New(strings.Fields(words)...) }
 
 func sensitivityOf(name string) sensitivity {
-	words := splitWords(name)
+	return sensitivityOfWords(splitWords(name))
+}
+
+func sensitivityOfWords(words []string) sensitivity {
 	if len(words) == 0 {
 		return unknown
 	}
 	last, joined := words[len(words)-1], strings.Join(words, "")
+	if before := words[:len(words)-1]; ownerWords.Has(last) && len(before) > 0 {
+		// After other words that may name a credential, as in AUTH_USER or keyServer, the last word is what the value holds.
+		if level := sensitivityOfWords(before); level == credential || passwordWords.Has(before[len(before)-1]) {
+			return level
+		}
+	}
 	if descriptiveWords.Has(last) {
 		return descriptive
 	}

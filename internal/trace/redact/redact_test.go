@@ -155,6 +155,17 @@ func TestTheOperatorsSettingsAreHidden(t *testing.T) {
 	}
 }
 
+func TestACredentialIsHiddenThoughItsNameEndsInWhoseItIs(t *testing.T) {
+	s := new(Secrets)
+	s.Learn(secret("password-db", "Summer.2024", "password_user", "correct-horse-battery", "auth-user", "postgres", "password-policy", "long.enough"))
+	s.LearnEnv("GITHUB_TOKEN_APP=open-sesame", "PASS_DB=hocus-pocus", "TOKEN_SERVICE_NAME=token-issuer")
+	s.LearnArgs("manager", "--password-db-user=abra.cadabra")
+	const public = "postgres long.enough token-issuer"
+	if got := s.Scrub("Summer.2024 correct-horse-battery open-sesame hocus-pocus abra.cadabra " + public); got != strings.Repeat(Mark+" ", 5)+public {
+		t.Error(got)
+	}
+}
+
 func TestFieldsAreHiddenByTheirPlace(t *testing.T) {
 	type fields = map[string]any
 	for _, test := range []struct {
