@@ -1,17 +1,13 @@
 package harness_test
 
 import (
-	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/kubesettle/kubesettle/harness"
@@ -83,23 +79,5 @@ func TestARecreateNamesWhatSetTheDeleteOff(t *testing.T) {
 				t.Errorf("want one recreate with the fields %q", test.fields)
 			}
 		})
-	}
-}
-
-func TestAppliesThatShareAFieldManagerAreToldSo(t *testing.T) {
-	t.Parallel()
-	appliesKey := func(key string) reconcileFunc {
-		return func(r widgetReconcile) error {
-			return r.Apply(r.ctx, corev1apply.ConfigMap("config", "shop").WithData(map[string]string{key: "on"}), client.FieldOwner("op"))
-		}
-	}
-	const advice = "share one field manager"
-	expect(t, scenario(operator("op", func(r widgetReconcile) error { return errors.Join(appliesKey("a")(r), appliesKey("b")(r)) })), reports.Diverged, advice)
-	expect(t, scenario(operator("a", requeueEvery(time.Minute, appliesKey("a"))), operator("b", requeueEvery(time.Minute, appliesKey("b")))), reports.Diverged, advice)
-
-	var turn int
-	alternates := scenario(operator("op", func(r widgetReconcile) error { turn++; return appliesKey([]string{"a", "b"}[turn%2])(r) }))
-	if report := expect(t, alternates, reports.Diverged).String(); strings.Contains(report, advice) {
-		t.Error("one apply whose content is unstable has no other to share a manager with")
 	}
 }

@@ -3,6 +3,9 @@ package judge
 import (
 	"regexp"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
@@ -14,6 +17,8 @@ var (
 	notFound     = regexp.MustCompile(`[\w.]+ \\?"([^"\\]+)\\?" not found`)
 	nothingFound = regexp.MustCompile(`(?i)\bno [\w ./"-]{1,80} (was |were )?found\b|no matches for |the server could not find the requested resource`)
 	nodeLabel    = regexp.MustCompile(`(?i)\bnodes?\b[^:;]*\blabels?\b|\blabels?\b[^:;]*\bnodes?\b`)
+	// absence tells "node a has no label b" from "failed to label node a: index out of range".
+	absence = regexp.MustCompile(`(?i)\b(no|not|none|missing|lack\w*|without|empty|absent|unset|requir\w+|need\w*|must|find|get|determine)\b|n't`)
 )
 
 // doubtsFailure reports whether a persistent error is due to something missing in the scenario.
@@ -24,9 +29,9 @@ func (j *Judge) doubtsFailure(origin trace.Origin, failure trace.Failure) bool {
 		doubt.Grounds = trace.OutsideCall
 	case failure.File != "":
 		doubt.Grounds, doubt.File = trace.MissingFile, failure.File
-	case missing != nil && j.isOwnDeletion(origin.Subject, missing[1]):
+	case missing != nil && (j.isOwnDeletion(origin.Subject, missing[1]) || j.isOwnCreation(origin.Actor, missing[0])):
 		return false
-	case nodeLabel.MatchString(failure.Message):
+	case nodeLabel.MatchString(failure.Message) && absence.MatchString(failure.Message):
 		doubt.Grounds = trace.MissingLabel
 	case missing != nil:
 		doubt.Grounds = trace.MissingObject
@@ -34,7 +39,7 @@ func (j *Judge) doubtsFailure(origin trace.Origin, failure trace.Failure) bool {
 			doubt.Key = key
 		}
 	case nothingFound.MatchString(failure.Message):
-		doubt.Grounds = trace.MissingObject
+		doubt.Grounds = trace.NothingFound
 	default:
 		return false
 	}
@@ -47,6 +52,22 @@ func (j *Judge) doubtsFailure(origin trace.Origin, failure trace.Failure) bool {
 func (j *Judge) isOwnDeletion(subject, missing string) bool {
 	key := j.keyOfSubject(subject)
 	return key.Name == missing && j.objects[key] != nil && j.objects[key].gone
+}
+
+// isOwnCreation reports whether a message such as `ConfigMap "web" not found` names an object that the same candidate has
+// created, and that exists. The candidate then looks in the wrong place, such as another namespace, and the scenario lacks nothing.
+func (j *Judge) isOwnCreation(candidate trace.Actor, message string) bool {
+	resource, name, _ := strings.Cut(message, " ")
+	resource, _, _ = strings.Cut(strings.ToLower(resource), ".")
+	for key, o := range j.objects {
+		if key.Name != strings.Trim(strings.TrimSuffix(name, " not found"), `\"`) || o.gone || o.input || o.family == nil || o.family.maker != candidate {
+			continue
+		}
+		if plural, singular := meta.UnsafeGuessKindToResource(key.Kind.WithVersion("")); resource == plural.Resource || resource == singular.Resource {
+			return true
+		}
+	}
+	return false
 }
 
 // isScenarioGap reports whether a request keeps failing because the scenario lacks an object or the platform rejects it.

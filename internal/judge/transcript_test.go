@@ -106,13 +106,15 @@ func (p *player) number(text string) int {
 	return n
 }
 
-var placeholder = regexp.MustCompile(`<(i|now|salt|dice|version)(?:([%+-])(\d+))?>`)
+var placeholder = regexp.MustCompile(`<(i|left|now|salt|dice|version)(?:([%+-])(\d+))?>`)
 
 func (p *player) fill(line string, turn int) string {
 	return placeholder.ReplaceAllStringFunc(line, func(text string) string {
 		match := placeholder.FindStringSubmatch(text)
 		n := turn
 		switch match[1] {
+		case "left":
+			n = 1_000_000 - turn
 		case "now":
 			return text
 		case "salt":
@@ -216,6 +218,8 @@ func (p *player) write(verb trace.Verb, key trace.Key, settings []string) {
 		w.Before, object = object, object.DeepCopy()
 	}
 	for _, setting := range settings {
+		expiry := time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
+		setting = strings.ReplaceAll(setting, "<until>", strconv.FormatInt(expiry.Sub(p.now).Milliseconds(), 10))
 		path, text, _ := strings.Cut(strings.ReplaceAll(setting, "<now>", p.now.Format(time.RFC3339Nano)), "=")
 		fields := strings.Split(path, "/")
 		var value any = text

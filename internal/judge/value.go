@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -45,6 +46,7 @@ var (
 		`|\b(\d+(\.\d+)?(ns|µs|ms|s|m|h|d))+\b|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*\b|\b(\d\d? )?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)( +\d\d?\b)?`)
 	number     = regexp.MustCompile(`\d+(\.\d+)?`)
 	quantity   = regexp.MustCompile(`^-?\d+(\.\d+)? ?[A-Za-z%/]{0,5}$`)
+	oneUnit    = regexp.MustCompile(`^[\d.]+[a-zµ]+$`)
 	hexDigest  = regexp.MustCompile(`\b[0-9a-f]{8,}\b`)
 	maxSkew    = (400 * 24 * time.Hour).Seconds()
 	clockUnits = []float64{1, 1e3, 1e6, 1e9}
@@ -78,6 +80,9 @@ type history struct {
 	figure    extremes
 	length    extremes
 	changes   int
+	// firstFigure is the number that the field got in its first change, at firstChange.
+	firstFigure float64
+	firstChange time.Time
 }
 
 // histories has a history for each path of an object.
@@ -132,10 +137,10 @@ func (h *history) classify(c fieldpath.Change, e *Entry) movement {
 	m := movement{motion: fresh, derived: len(text) < maxKeptValue && isDigest(text)}
 	from, to, alike := figuresOf(c.Old, c.New, e.Time)
 	if h.changes == 1 {
-		h.figure = extremesAt(from)
+		h.figure, h.firstFigure, h.firstChange = extremesAt(from), to, e.Time
 	}
 	switch {
-	case alike && from == to:
+	case alike && (from == to || to < from && h.countsDown(to, e.Time)):
 		m.motion, m.reading = ticked, true
 	case alike && copiesVersion(to, c.Path, e):
 		m.reading, m.derived = true, true
@@ -153,6 +158,17 @@ func (h *history) classify(c fieldpath.Change, e *Entry) movement {
 		m.motion = [...]motion{shrank, fresh, grew}[h.length.move(lengthOf(c.New))+1]
 	}
 	return m
+}
+
+// countsDown reports whether a number falls by exactly the time that passes, as "seconds until the certificate
+// expires" does, and is more than a day from zero. It then only shows the clock, and is no work that nears its end.
+func (h *history) countsDown(figure float64, now time.Time) bool {
+	const day, rounding = 24 * 60 * 60, 1.5
+	// A number that falls by one in each change counts items, even if one is done each second.
+	return h.firstFigure-figure != float64(h.changes-1) && slices.ContainsFunc(clockUnits, func(perSecond float64) bool {
+		fallen := (h.firstFigure - figure) / perSecond
+		return figure/perSecond > day && math.Abs(fallen-now.Sub(h.firstChange).Seconds()) < rounding
+	})
 }
 
 // figuresOf reports whether two values differ only in their numbers and timestamps.
@@ -182,6 +198,11 @@ func figureOf(value any, clock time.Time) (sum float64, shape string) {
 	case string:
 		if len(v) > maxScanned {
 			return 0, ""
+		}
+		// "330m" may be a CPU request, and "30s" a timeout that is raised in steps. So a duration that is the whole
+		// value counts as a number. Its shape is still that of a duration, since "59s" may be followed by "1m0s".
+		if duration, err := time.ParseDuration(v); err == nil && oneUnit.MatchString(v) {
+			return duration.Seconds(), "\x00"
 		}
 		shape = number.ReplaceAllStringFunc(clockText.ReplaceAllString(v, "\x00"), func(digits string) string {
 			n, _ := strconv.ParseFloat(digits, 64) // the pattern matches only numbers

@@ -76,6 +76,7 @@ const (
 	ErrorsLogged    Grounds = "errors-logged" // a binary keeps logging an error that may be harmless
 	MissingFile     Grounds = "missing-file"
 	MissingObject   Grounds = "missing-object"
+	NothingFound    Grounds = "nothing-found" // an error such as "no ready Pod was found", which may or may not be about an object
 	MissingLabel    Grounds = "missing-label"
 	OutsideCall     Grounds = "outside-call"
 	WorkloadRefused Grounds = "refused"
@@ -83,7 +84,7 @@ const (
 
 // IsGap reports whether the run is inconclusive because the scenario lacks something that the candidate needs.
 func (g Grounds) IsGap() bool {
-	return slices.Contains([]Grounds{NoWork, Unseen, Ignored, ErrorsLogged, MissingFile, MissingObject, MissingLabel, OutsideCall, WorkloadRefused}, g)
+	return slices.Contains([]Grounds{NoWork, Unseen, Ignored, ErrorsLogged, MissingFile, MissingObject, NothingFound, MissingLabel, OutsideCall, WorkloadRefused}, g)
 }
 
 // Doubt is why a run is inconclusive. The harness records one when it has to give a run up.

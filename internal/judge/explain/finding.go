@@ -43,6 +43,9 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 			l.fields = append(l.fields, spelling.Stored.Path.Stable())
 		}
 	}
+	if f.Type == reports.Growth && f.Start == nil && len(l.fields) == 0 && !x.run.Window {
+		l.fields = []string{l.namingField()}
+	}
 	finding := reports.Finding{
 		Type: f.Type, Object: objectOf(f.Key), Others: f.Others, Fields: l.fields, Writers: l.writers(),
 		Site: siteOf(f.Origin.Site), Step: f.Step, Turns: f.Turns, Duration: f.Duration,
@@ -70,6 +73,15 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 		x.blamed[e] = append(x.blamed[e], x.blamedChanges(l, e)...)
 	}
 	return finding
+}
+
+// namingField returns the field through which each of the objects that pile up gets a name of its own.
+func (l *loop) namingField() string {
+	generated := func(e *judge.Entry) bool { return e.Created() && e.After != nil && e.After.GetGenerateName() != "" }
+	if slices.ContainsFunc(l.Cycle, generated) {
+		return "metadata.generateName"
+	}
+	return "metadata.name"
 }
 
 func blame(f *judge.Finding, c judge.Cause) []judge.Field {
@@ -132,11 +144,14 @@ func (x *explainer) step(l *loop, e *judge.Entry) reports.Write {
 	} else if e.Subresource != "" && e.Actor.Role == trace.Stock && (e.Reason != "" || len(changes) > 1) {
 		changes = nil // the controller's reason is shown instead
 	}
-	w.Changes = nil
+	w.Changes, w.Server = nil, x.blamedChanges(l, e)
 	for _, change := range changes[:min(len(changes), maxChanges)] {
-		w.Changes = append(w.Changes, x.change(e.Key, change))
+		// A change that the server made is not shown as the writer's as well.
+		shown := x.change(e.Key, change)
+		if !slices.ContainsFunc(w.Server, func(server reports.ServerChange) bool { return server.Change == shown }) {
+			w.Changes = append(w.Changes, shown)
+		}
 	}
-	w.Server = x.blamedChanges(l, e)
 	return w
 }
 
@@ -174,7 +189,9 @@ func (l *loop) writers() []reports.Writer {
 // store nothing and for changes on a timer, since other loops should be fixed. For a real cluster
 // (window is true) it is offered for every finding, since the loop may be in somebody else's controller.
 func (l *loop) allowance(window bool) string {
-	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || l.Type == reports.Churn && l.pace() == trace.ByTimer || l.Periodic || l.retiresByAge())
+	// If undoing a change by the API server ends the churn, it is no deliberate rotation.
+	timedChurn := l.Type == reports.Churn && l.pace() == trace.ByTimer && len(l.cause.Fields) == 0
+	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || timedChurn || l.Periodic || l.retiresByAge())
 	if !acceptable && !window {
 		return ""
 	}

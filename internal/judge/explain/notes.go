@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/kubesettle/kubesettle/internal/judge"
@@ -15,7 +16,9 @@ const maxNotes = 12
 func (x *explainer) notes() []string {
 	var notes []string
 	for _, note := range x.run.Notes {
-		notes = append(notes, x.note(note))
+		if note.Topic != judge.WastedCall || !x.takesPartInLoop(note.Entry) {
+			notes = append(notes, x.note(note))
+		}
 	}
 	if len(notes) > maxNotes {
 		notes = append(notes[:maxNotes-1], fmt.Sprintf("and %d more notes", len(notes)-maxNotes+1))
@@ -33,6 +36,15 @@ func (x *explainer) notes() []string {
 		notes = append(notes, fmt.Sprintf("time was real: it stayed quiet for %s, and longer timers were not seen", x.run.Limits[trace.Horizon]))
 	}
 	return notes
+}
+
+// takesPartInLoop reports whether a finding shows the same line storing changes to the same object. The call is then not just wasted.
+func (x *explainer) takesPartInLoop(call *judge.Entry) bool {
+	return slices.ContainsFunc(x.run.Findings, func(f *judge.Finding) bool {
+		return slices.ContainsFunc(f.Cycle, func(e *judge.Entry) bool {
+			return e.Stored() && e.Key == call.Key && e.Actor == call.Actor && e.Verb == call.Verb && e.Site.File == call.Site.File && e.Site.Line == call.Site.Line
+		})
+	})
 }
 
 func (x *explainer) note(note judge.Note) string {
@@ -138,6 +150,8 @@ func (x *explainer) reason(d *trace.Doubt) string {
 			missing = d.Key.String()
 		}
 		return fmt.Sprintf("%s keeps failing for a missing %s: %s\nadd it to Scenario.Objects, or its kind to Scenario.CRDs", who, missing, text)
+	case trace.NothingFound:
+		return fmt.Sprintf("%s keeps failing for something that it does not find: %s\nif that is an object in the cluster, add it to Scenario.Objects, or its kind to Scenario.CRDs", who, text)
 	case trace.OutsideCall:
 		return fmt.Sprintf("%s keeps failing on a call that is not simulated: %s\ngive the candidate a stub for that call", who, text)
 	}

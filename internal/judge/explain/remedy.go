@@ -15,6 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
+const aggregationController = "clusterrole-aggregation-controller"
+
 // remedy is advice for the findings that it fits. In the text, FIELD stands for the fields concerned,
 // RIVAL for the other writer, and STAGE for the admission plugin or server stage that is blamed.
 type remedy struct {
@@ -46,10 +48,13 @@ var remedies = []remedy{
 	{reports.Recreate, func(l *loop) bool { return len(l.Edited) > 0 }, "others change FIELD once the object exists: compare only what you set, or a hash of what you sent"},
 
 	{reports.Fight, (*loop).bothMeanIt, "RIVAL wants another value in FIELD: let only one of the two write it, and have the other ask for the change"},
+	{reports.Fight, func(l *loop) bool { return l.rival() == aggregationController }, "RIVAL owns all the rules of a ClusterRole that has an aggregationRule: leave them alone, and put yours in a ClusterRole that it selects"},
+	{reports.Fight, func(l *loop) bool { return l.hasRival() && l.applies() }, "leave FIELD to RIVAL: omit it from what you apply"},
 	{reports.Fight, (*loop).hasRival, "leave FIELD to RIVAL: keep the live value and set only your own fields, with a merge patch or server-side apply"},
 	{reports.Fight, always, "two resources write FIELD of the same object: give each an object or a key of its own, or compute the value from all of them"},
 
 	{reports.Growth, func(l *loop) bool { return l.Key.Kind.Kind == "Event" }, "record an Event when something changes, and not in every reconcile; use an event recorder, which counts repeats"},
+	{reports.Growth, (*loop).onlyServerAppends, "STAGE adds to FIELD on every write: have it add only what is missing, and write only when something differs"},
 	{reports.Growth, func(l *loop) bool { return len(l.Paths) > 0 }, "update the entry that is already in FIELD and do not add another, or bound how many it holds"},
 	{reports.Growth, func(l *loop) bool { return l.Periodic }, "they are made on a timer and none is removed: if each is wanted, give the history a limit; if one is enough, find it before creating another"},
 	{reports.Growth, func(l *loop) bool { return l.Start == nil }, "give the object a name that follows from its owner, or find the one you made before creating another"},
@@ -58,6 +63,7 @@ var remedies = []remedy{
 	{reports.Churn, func(l *loop) bool { return l.Returning && changes(fieldpath.Change.IsReordering)(l) }, "only the order of FIELD changes, as it does when code ranges over a Go map: sort the keys first"},
 	{reports.Churn, func(l *loop) bool { return l.Period == trace.Restarting }, "read the value back from the cluster at start, and do not generate it afresh"},
 	{reports.Churn, (*loop).recordsOwnVersion, "FIELD records the object's own generation or resourceVersion, which that write raises: record a hash of the spec"},
+	{reports.Churn, (*loop).recordsVersionItRaises, "FIELD records the resourceVersion of an object that you write as well, which each such write raises: record its generation, or a hash of its spec"},
 	{reports.Churn, (*loop).flipsWithinPass, "work out the final value of FIELD first, and write it once, only if it differs"},
 	{reports.Churn, func(l *loop) bool { return len(l.blamed) > 0 }, "STAGE changes FIELD, so what you compare never matches: compare only what you set, or a hash of what you sent"},
 	{reports.Churn, func(l *loop) bool { return l.Returning }, "earlier values of FIELD keep coming back: work the value out from your inputs alone, and keep the stored one while that is still right"},
@@ -86,7 +92,7 @@ var remedies = []remedy{
 	}, "the object is already gone: use client.IgnoreNotFound"},
 	{reports.Stuck, refusedAs(metav1.StatusReasonConflict), "write with the resourceVersion that you last read, or patch; for an apply, give up the field or force it"},
 	{reports.Stuck, func(l *loop) bool { return l.otherManagers() != "" }, "if both managers are yours, take the old one's fields over before you apply (csaupgrade, or rename its entry in managedFields)"},
-	{reports.Stuck, (*loop).changesImmutable, "FIELD cannot change: keep the live value and report the difference in a condition, or reject the edit when it is made"},
+	{reports.Stuck, (*loop).changesImmutable, "FIELD cannot change in this way: for such an edit, keep the live value and report the difference in a condition, or reject the edit when it is made"},
 	{reports.Stuck, refusedAs(metav1.StatusReasonInvalid, metav1.StatusReasonForbidden, metav1.StatusReasonBadRequest), "no retry can succeed: send what the server accepts, or report the refusal in a condition"},
 }
 
@@ -213,6 +219,30 @@ func (l *loop) recordsOwnVersion() bool {
 			_, isText := c.New.(string)
 			return isText && l.concerns(c.Path.String()) && (value == e.Before.GetResourceVersion() || value == fmt.Sprint(generation) && e.After.GetGeneration() > generation)
 		})
+	})
+}
+
+// recordsVersionItRaises matches a field that is set to the resourceVersion which the same writer's write to another object gave it.
+func (l *loop) recordsVersionItRaises() bool {
+	return slices.ContainsFunc(l.Cycle, func(other *judge.Entry) bool {
+		if other.Actor != l.Origin.Actor || other.Key == l.Key || other.Before == nil || other.After == nil {
+			return false
+		}
+		return changes(func(c fieldpath.Change) bool {
+			return c.New == other.Before.GetResourceVersion() || c.New == other.After.GetResourceVersion()
+		})(l)
+	})
+}
+
+// applies reports whether the controller at fault writes with server-side apply.
+func (l *loop) applies() bool {
+	return slices.ContainsFunc(l.Cycle, func(e *judge.Entry) bool { return e.Actor == l.Origin.Actor && e.Key == l.Key && e.Verb == trace.Apply })
+}
+
+// onlyServerAppends matches a list that grows although the writer sends it unchanged, because admission adds to it.
+func (l *loop) onlyServerAppends() bool {
+	return len(l.Paths) > 0 && len(l.blamed) > 0 && !slices.ContainsFunc(l.Cycle, func(e *judge.Entry) bool {
+		return e.Key == l.Key && (e.Asked == nil || slices.ContainsFunc(e.Requested(), func(c fieldpath.Change) bool { return c.New != nil && l.concerns(c.Path.String()) }))
 	})
 }
 

@@ -31,6 +31,7 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 	causes := make([]judge.Cause, len(outcome.Findings))
 	s := &search{ctx: ctx, plan: *plan, originalFindings: outcome.Findings, originalDoubt: outcome.Doubt, experiments: map[string]*experiment{}}
 	s.plan.StopAt = func(f *judge.Finding) bool { return s.target.Same(f) || !s.isKnown(f) }
+	s.plan.Sought = func(found *judge.Finding) bool { return slices.ContainsFunc(s.originalFindings, found.Same) }
 	s.plan.Log, s.plan.KeepWrites = nil, false
 	if report := plan.Progress; report != nil {
 		s.plan.Progress = func(doing string) { report(fmt.Sprintf("finding the cause, experiment %d: %s", s.runs, doing)) }
@@ -39,14 +40,7 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 	// Undoing one of the API server's changes can start a different loop, so limit how long a rerun may go on.
 	s.plan.Limits.Iterations = min(outcome.Limits.Iterations, max(experimentChanges, 2*len(outcome.Log)))
 	for i, f := range outcome.Findings {
-		s.target, s.partial, s.unfinishedReason = f, false, ""
-		s.plan.Sought = func(found *judge.Finding) bool { return slices.ContainsFunc(s.originalFindings, found.Same) }
-		s.plan.Limits.ForcedPasses = outcome.Limits.ForcedPasses
-		if f.Type == reports.Futile && f.Turns >= outcome.Limits.ForcedPasses {
-			// If the futile write recurred in every forced reconcile, a few forced reconciles are enough for a rerun to show it
-			// again.
-			s.plan.Limits.ForcedPasses = min(outcome.Limits.ForcedPasses, experimentPasses)
-		}
+		s.study(f, outcome.Limits.ForcedPasses)
 		c := &causes[i]
 		c.Suspects = judge.Suspects(f)
 		for _, parts := range s.neededBehaviors() {
@@ -60,7 +54,28 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 		}
 		c.Partial, c.Unfinished = s.partial, s.unfinishedReason
 	}
+	// A loop may come from a change that the API server makes to a different write. For example, an operator restarts a
+	// Deployment again and again because the status field in which it records the restart is pruned.
+	for i, f := range outcome.Findings {
+		for _, other := range causes {
+			if c := &causes[i]; len(c.Fields)+len(c.Spellings) == 0 && len(other.Fields) > 0 && f.Type != reports.Stuck {
+				if s.study(f, outcome.Limits.ForcedPasses); s.endsWithout(other.Fields) {
+					c.Fields, c.Cleared, c.Partial = other.Fields, false, c.Partial || s.partial
+				}
+			}
+		}
+	}
 	return causes
+}
+
+// study makes f the finding that the next reruns look for. forcedPasses is how many forced reconciles the original run had.
+func (s *search) study(f *judge.Finding, forcedPasses int) {
+	s.target, s.partial, s.unfinishedReason = f, false, ""
+	s.plan.Limits.ForcedPasses = forcedPasses
+	if f.Type == reports.Futile && f.Turns >= forcedPasses {
+		// If the futile write recurred in every forced reconcile, a few forced reconciles are enough for a rerun to show it again.
+		s.plan.Limits.ForcedPasses = min(forcedPasses, experimentPasses)
+	}
 }
 
 type search struct {
@@ -164,25 +179,27 @@ func (s *search) neededBehaviors() []int {
 	return minimalSubset(indexes, func(index int) int { return index }, without)
 }
 
+// endsWithout reports whether the loop under study is gone when these changes by the API server are undone.
+func (s *search) endsWithout(fields []judge.Field) bool {
+	plan := s.plan
+	plan.Withhold = undoChanges(fields)
+	return s.endsLoop(plan, fmt.Sprintf("fields %#v", fields))
+}
+
 // neededFields returns the API server's changes that the loop needs: without them it ends. ruledOut is true if the loop goes
 // on even with all the suspected changes undone.
 func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, ruledOut bool) {
-	without := func(withheld []judge.Field) bool {
-		plan := s.plan
-		plan.Withhold = undoChanges(withheld)
-		return s.endsLoop(plan, fmt.Sprintf("fields %#v", withheld))
-	}
 	if len(suspects) == 0 {
 		return nil, false
 	}
-	loopEnded := without(suspects)
+	loopEnded := s.endsWithout(suspects)
 	switch {
 	case s.loopRemained:
 		// Undoing all changes at once may break an admission plugin that relies on another plugin's change, so also try undoing
 		// one plugin at a time.
 		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.Field) bool { return !f.ByPlugin() || f.IsRoutine() })
 		if slices.ContainsFunc(plugins, func(f judge.Field) bool { return f.Stage != plugins[0].Stage }) {
-			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, without)
+			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, s.endsWithout)
 		}
 		return needed, needed == nil
 	// A futile write stores nothing. Each of the suspected changes would cause that by itself, so there is nothing to narrow down.
@@ -193,7 +210,7 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 		if len(withheld) == len(suspects) {
 			return loopEnded
 		}
-		return without(withheld)
+		return s.endsWithout(withheld)
 	}), false
 }
 

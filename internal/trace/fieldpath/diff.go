@@ -146,7 +146,7 @@ func (d *differ) diffLists(path Path, before, after []any) {
 		}
 	}
 	if len(before) == len(after) && len(before) > 0 {
-		if _, ofMaps := before[0].(map[string]any); ofMaps {
+		if _, ofMaps := before[0].(map[string]any); ofMaps && !isPermutation(before, after) {
 			for i := range before {
 				d.diffValues(path.with(Step{Index: i, InList: true}), before[i], after[i])
 			}
@@ -156,6 +156,20 @@ func (d *differ) diffLists(path Path, before, after []any) {
 	if !equal(before, after) {
 		d.changes = append(d.changes, Change{Path: path, Old: before, New: after})
 	}
+}
+
+// isPermutation reports whether two lists of equal length have the same items, in any order.
+func isPermutation(before, after []any) bool {
+	unmatched := slices.Clone(after)
+	for _, item := range before {
+		i := slices.IndexFunc(unmatched, func(other any) bool { return equal(item, other) })
+		if i < 0 {
+			return false
+		}
+		unmatched[i] = unmatched[0]
+		unmatched = unmatched[1:]
+	}
+	return true
 }
 
 func (d *differ) diffKeyedItems(path Path, key string, before, after map[string]any) {

@@ -33,6 +33,7 @@ var diffs = map[string]struct {
 	"items by key":               {`{l: [{name: a, v: 1}]}`, `{l: [{name: a, v: 2}, {name: b}]}`, []string{"l[name=a].v: 1 > 2", "l[name=b]: <nil> > map[name:b]"}, 2},
 	"a repeated key gives way":   {`{l: [{name: a, mountPath: /x}, {name: a, mountPath: /y}]}`, `{l: [{name: a, mountPath: /x}]}`, []string{"l[mountPath=/y]: map[mountPath:/y name:a] > <nil>"}, 1},
 	"items by position":          {`{l: [{v: 1}, {v: 2}]}`, `{l: [{v: 1}, {v: 3}]}`, []string{"l[1].v: 2 > 3"}, 1},
+	"unkeyed items that moved":   {`{l: [{v: 1}, {v: 2}]}`, `{l: [{v: 2}, {v: 1}]}`, []string{"l: [map[v:1] map[v:2]] > [map[v:2] map[v:1]]"}, 1},
 	"a list of scalars":          {`{l: [a, b]}`, `{l: [b, a]}`, []string{"l: [a b] > [b a]"}, 1},
 }
 
