@@ -65,7 +65,7 @@ func (r *run) buildCluster() error {
 	return err
 }
 
-// record is called by the API server for every write. It hands the write to the judge, and wakes the built-in controllers.
+// record is called by the API server for every write. It hands the write to the loop detector, and wakes the built-in controllers.
 func (r *run) record(w *trace.Write) {
 	// Detect an error or panic in a user's own admission function, such as that of platform.Mutator. Admission has turned
 	// the error into a Status, so only the message identifies it.

@@ -13,8 +13,8 @@ const (
 	// While forced reconciles keep causing changes, the rounds go on for up to this many times Limits.ForcedPasses. That
 	// lets a counter that rises with each reconcile reach its limit and stop.
 	maxForcedMultiple = 8
-	// roundsAfterFinding limits the rounds of forced reconciles once a loop has been reported, since the loop makes each round
-	// slow. Forty rounds still catch, in 199 runs of 200, code that depends on the iteration order of a Go map with two keys.
+	// roundsAfterFinding limits the rounds of forced reconciles once a loop has been reported, since the loop makes each round slow. Forty
+	// are still enough to catch a second bug, such as output that depends on the iteration order of a two-key Go map, in 199 runs of 200.
 	roundsAfterFinding = 40
 	// maxDeliveryWait limits how long a round of forced reconciles waits for its watch events to be delivered, since a
 	// hot loop never runs out of events.
@@ -27,8 +27,11 @@ const (
 	pauseAfterTouch = 300 * time.Millisecond
 )
 
-// forceReconciles reconciles every object again, round after round, until at least the last half of Limits.ForcedPasses
-// rounds have changed nothing. It stops with errSameAsBase if sameAsBase returns true after the first round.
+// forceReconciles reconciles every object again and again, in rounds. It normally runs Limits.ForcedPasses rounds, and goes on until half
+// that many in a row have changed nothing.
+//
+// After the first round it calls sameAsBase, which reports whether another run of the platform matrix has already passed the same checks.
+// If so, it returns errSameAsBase.
 func (r *run) forceReconciles(sameAsBase func() bool) error {
 	if r.hasRealClockBinary() {
 		return r.forceByTouch()
@@ -81,8 +84,8 @@ func (r *run) forcedEnough(rounds, quietRounds int) bool {
 	case r.status.Looping:
 		enough = min(enough, roundsAfterFinding)
 	case r.status.Returned:
-		// A forced reconcile has made a change that is not progress, such as restoring a field's earlier value. It may do
-		// so only rarely, so require all of Limits.ForcedPasses rounds to pass with no further change.
+		// A forced reconcile has made a change that may be part of a loop, such as restoring a field's earlier value. That may happen only
+		// rarely, so require Limits.ForcedPasses rounds in a row with no further change.
 		return quietRounds >= enough
 	}
 	return rounds >= enough && quietRounds >= (enough+1)/2

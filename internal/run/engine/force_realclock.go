@@ -15,8 +15,8 @@ const (
 	// A binary's reconcile is assumed to be over once the binary has sent no request for firstSilence. That wait doubles,
 	// up to maxSilence, whenever a touch interrupts a reconcile and makes its write fail with a conflict.
 	firstSilence, maxSilence = 15 * time.Millisecond, 500 * time.Millisecond
-	// On the real clock, forcing stops after ampleRounds rounds with no change. That catches, in 98 runs of 100, code that depends
-	// on the iteration order of a Go map with two keys. A slow binary gets fewer rounds, but at least minQuietRounds.
+	// On the real clock, the forced reconciles stop after ampleRounds rounds with no change. That is enough to catch output that depends on
+	// the iteration order of a two-key Go map in 98 runs of 100. A slow binary gets fewer rounds, but at least minQuietRounds.
 	ampleRounds, minQuietRounds = 32, 8
 	maxTouched                  = 16
 )
@@ -32,9 +32,10 @@ type touchForcing struct {
 	// no longer touched: a candidate may copy their resourceVersion, so each touch would cause a real change.
 	touchedVersions map[string]trace.Key
 	noTouch         map[trace.Key]bool
-	// lastStored holds the resourceVersion of the candidates' last change to each object. rewroteOwnChange is whether the
-	// event of such a change woke a reconcile that wrote the object again and stored nothing. That write may be a
-	// timestamp in whole seconds, which would loop if events came later: see touchWithSlowEvents.
+	// lastStored holds the resourceVersion of the candidates' last change to each object.
+	//
+	// rewroteOwnChange is whether the watch event of such a change made a candidate send a no-op write to the same object. The candidate
+	// may be writing a timestamp in whole seconds, and would then loop if its events came a second later.
 	lastStored       map[trace.Key]uint64
 	rewroteOwnChange bool
 }
@@ -50,8 +51,8 @@ func (r *run) newTouchForcing() *touchForcing {
 	return p
 }
 
-// targets returns the objects to touch in one round. Rounds alternate between the scenario's objects and those that
-// candidates created. The latter are touched one at a time, since a second touch would interrupt their owner's reconcile.
+// targets returns the objects to touch in one round. Rounds alternate between the scenario's objects and the children that candidates
+// created. Only one child is touched in a round, since touching a second would interrupt the owner's reconcile.
 func (p *touchForcing) targets(round int) []trace.Key {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -86,8 +87,8 @@ func (p *touchForcing) observe(w *trace.Write) {
 				p.noTouch[p.touchedVersions[version]] = true
 			}
 		}
-		// A candidate has changed an object. Some operators hash the resourceVersions of their ConfigMaps and Secrets into a Pod
-		// template, so a touch may be the cause: stop touching the other ConfigMaps and Secrets that candidates created.
+		// A candidate has changed an object, perhaps only because of a touch: some operators hash the resourceVersions of their ConfigMaps
+		// and Secrets into a Pod template. So stop touching the other ConfigMaps and Secrets that candidates created.
 		for _, key := range p.outputs {
 			p.noTouch[key] = p.noTouch[key] || isConfigMapOrSecret(key) && key != w.Key
 		}
@@ -101,7 +102,7 @@ func (r *run) forceByTouch() error {
 		return err
 	}
 	if activity, _ := r.binaryActivity(); !activity.Watching && !r.anyInstance(func(s candidate.State) bool { return !s.HiddenReconciles }) {
-		return nil // a program that watches nothing polls, and cannot be woken
+		return nil // a program that has no watch only polls, so a touch cannot wake it
 	}
 	p := r.newTouchForcing()
 	r.touchForcing.Store(p)
@@ -150,9 +151,9 @@ func (r *run) awaitFirstWork() error {
 	return r.awaitQuiet(r.timing.minQuiet)
 }
 
-// touchedEnough reports whether to stop forcing reconciles, given for how many rounds and how long nothing has changed.
-// It requires over a second, so that a timestamp in whole seconds would differ. If an earlier round changed something, it
-// requires twice the usual rounds and time.
+// touchedEnough reports whether to stop forcing reconciles. rounds and quiet are the number of rounds and the time since the last change.
+// quiet must be over a second, so that a timestamp in whole seconds would have changed. If an earlier round changed something, twice the
+// usual rounds and time are required.
 func (r *run) touchedEnough(rounds int, quiet time.Duration, changedEarlier bool) bool {
 	minQuiet, ample := max(min(r.limits.Horizon/2, binaryQuiet), r.timing.minQuiet, r.load.reaction), ampleRounds
 	if changedEarlier {

@@ -25,16 +25,16 @@ type timing struct {
 	// minQuiet is the shortest time without changes that counts as settled.
 	// No built-in controller pauses for that long.
 	minQuiet time.Duration
-	// turns is how many repeats prove a loop, or 0 for the judge's default. maxTimeouts is how many times the default
-	// Limits.Timeout a run may take while it still makes progress.
+	// turns is how many repeats prove a loop, or 0 for the default. maxTimeouts is how many times the default Limits.Timeout may run out
+	// before a run that still makes progress is ended.
 	turns, maxTimeouts int
 	// faults is the minimum time for which faults are injected. startup is
 	// how long a candidate may take to get ready.
 	faults, startup time.Duration
 	// shutdown is how long a stopped candidate gets to return.
 	shutdown time.Duration
-	// garbageCollection is how long the garbage collector takes to delete an object that keeps being recreated. It
-	// imitates the real collector's client rate limit, so it applies only after a burst of deletions.
+	// garbageCollection is how long the garbage collector waits before it deletes an object that keeps being recreated. The wait imitates
+	// the real collector's client rate limit, so it begins only after a burst of deletions.
 	garbageCollection time.Duration
 	// backdate moves Pods' start times into the past, so that checks such as "Ready for 30 seconds" pass at once.
 	backdate time.Duration
@@ -56,7 +56,8 @@ var (
 // one-minute timer fire. binaryQuiet, the time without changes that counts as settled, is longer than most polling intervals.
 const binaryHorizon, binaryQuiet = 70 * time.Second, 10 * time.Second
 
-// realClockTiming returns the timing for a run in real time. With a binary, a short Limits.Horizon also shortens minQuiet.
+// realClockTiming returns the timing for a run in real time. If a candidate is a binary, the horizon is longer, and so is the time
+// without changes that counts as settled. The latter is not lengthened beyond Limits.Horizon.
 func (p *Plan) realClockTiming() timing {
 	t := realTiming
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return c.External }) {
@@ -66,8 +67,8 @@ func (p *Plan) realClockTiming() timing {
 	return t
 }
 
-// binaryStall is the default Limits.Stall when a candidate is a binary. On a busy machine, starting a binary and reading
-// its table of source lines can take longer than the usual 15 seconds.
+// binaryStall is the default Limits.Stall when a candidate is a binary. On a busy machine, starting a binary and reading its debug
+// information can take longer than the usual 15 seconds.
 const binaryStall = 3 * time.Minute
 
 // limits returns the plan's limits, with the defaults filled in.
@@ -91,15 +92,15 @@ func (l Limits) withDefaults(t timing) Limits {
 	return l
 }
 
-// judgeConfig returns the judge's configuration: the run's limits, and the findings that the scenario allows.
+// judgeConfig returns the configuration of the loop detector, package judge: the run's limits, and the findings that the scenario allows.
 func (r *run) judgeConfig() judge.Config {
 	config := judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject, Turns: r.timing.turns, Horizon: r.limits.Horizon,
 		Allow: r.plan.Allow, Strict: r.plan.Strict, Refusers: r.plan.Refusers, Sought: r.plan.Sought, StopAt: r.plan.StopAt,
 	}
 	if r.plan.Virtual() {
-		// Even if Limits.Horizon is short, a controller that retries a limited number of
-		// times gets ten minutes to give up.
+		// Lasting is how long repeated writes must go on to count as a loop. Keep it at ten minutes or more, so that a controller with a
+		// limited number of retries has time to give up.
 		config.Lasting = max(r.limits.Horizon/3, 10*time.Minute)
 	} else {
 		config.Brief, config.Lasting, config.Slow = r.limits.Horizon, 2*r.limits.Horizon, 2*r.limits.Timeout

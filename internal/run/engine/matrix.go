@@ -33,14 +33,15 @@ type Matrix struct {
 // clusterView is what the candidates could see of the cluster once a step had settled. It counts how often each fact occurred.
 type clusterView map[visibleFact]int
 
-// visibleFact is one thing that a candidate could see, such as a write or an object. Only one of the groups of fields below is set.
+// visibleFact is one thing that a candidate could see, such as a write or an object. Exactly one of these is set: requested, write, kind
+// (with or without shape), or answeringPlatform.
 type visibleFact struct {
 	// requested is a resource that candidates have sent a request for, whether or not the API server serves it.
 	requested string
 	// write is a write, by anyone, to a resource that candidates have sent a request for.
 	write writeSummary
-	// kind is a served kind that candidates have sent a request for or may have discovered. shape, if set, is an object
-	// of that kind, as JSON and without the values that differ from run to run.
+	// kind is a kind that the API server serves, and that candidates have requested or may have seen through API discovery. shape, if set,
+	// is the JSON of one object of that kind, without the values that differ from run to run.
 	kind  schema.GroupVersionKind
 	shape string
 	// answeringPlatform names a platform that answers some requests itself: those for the server's version, pods/exec or pods/log.
@@ -63,13 +64,14 @@ const discovery = "/"
 
 var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// viewRecorder records what the candidates see in one run of a platform matrix. It identifies a resource by its plural
-// name alone. Two API groups that share a name are then confused, which is safe: the run only skips less.
+// viewRecorder records what the candidates see in one run of a platform matrix, so that the run can skip its checks if the platform makes
+// no difference to them. It identifies a resource by its plural alone. Two API groups with the same plural are then mixed up, which at
+// worst makes the run skip fewer checks.
 type viewRecorder struct {
 	// base holds what the candidates saw in each step of the matrix's first run. It is nil in the first run itself.
 	base []clusterView
-	// views holds what the candidates saw in each step so far. An entry is nil if a new request or write came after the
-	// step had settled, since the view was then incomplete.
+	// views holds what the candidates had seen when each step settled. An entry is nil if a new request or write came later in that step,
+	// since the entry would then be incomplete.
 	views []clusterView
 	// shortenedSteps counts the steps whose checks were skipped, because the candidates saw the same as in the matrix's first run.
 	shortenedSteps int
@@ -149,7 +151,7 @@ func (r *run) checkSettledStep() error {
 	}
 	step, seen, size, settled := len(v.views), r.currentView(), v.size(), r.status.LastChange
 	nothingNew := func() bool { return v.size() == size && r.status.LastChange.Equal(settled) }
-	// Skip nothing while a built-in or platform controller waits on a timer: it may yet change what the candidates see.
+	// Skip no checks while a built-in or platform controller waits on a timer: it may yet change what the candidates see.
 	_, waits := r.clusterControllers.Due()
 	asInBase := step < len(v.base) && v.base[step] != nil && maps.Equal(seen, v.base[step]) && !waits && !r.status.Looping
 	err := r.tryToUnsettle(func() bool { return asInBase && nothingNew() })

@@ -7,12 +7,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// maxSuspectedLoopGap is the longest delay between the turns of a suspected loop. The judge needs such a loop to last for
-// hours of virtual time, and the delay makes those hours take few reconciles.
+// maxSuspectedLoopGap is the longest delay that the run inserts between the turns of a suspected loop. To be reported, such a loop must
+// last for hours of virtual time. With the delay, those hours take few reconciles and so little real time.
 const maxSuspectedLoopGap = 5 * time.Minute
 
 // setPace delays reconciles that only repeat a reported, allowed or suspected loop, so that hours of virtual time take few
-// reconciles. If the cluster changes while a heartbeat is late, it puts heartbeats back on time for the rest of the step.
+// reconciles. Heartbeats are delayed too. If the cluster changes while a heartbeat is late, the delay may be the cause, so heartbeats
+// are not delayed for the rest of the step.
 func (r *run) setPace() {
 	if !r.scheduler.Virtual() {
 		return
@@ -25,8 +26,8 @@ func (r *run) setPace() {
 	pace.TimersOnTime.Store(r.heartbeatsOnTime || status.MaybeHot && !status.Routine)
 	pace.OnlyKnownLoops.Store(status.Routine)
 	switch {
-	// Only reported or allowed loops are still writing, so slow them as far as possible. The exception is while reconciles are
-	// forced in a candidate whose work queue cannot be reached: watch events force those, and would be delayed too.
+	// Only reported or allowed loops are still writing, so slow them as far as possible. Do not do so while forcing reconciles in a
+	// candidate such as a binary: its reconciles are forced through watch events, which would be delayed too.
 	case status.Routine && (waiting || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles })):
 		pace.SlowLoops(candidate.MaxGap, true)
 	case waiting && status.Cycling && time.Since(status.LastChange) < 2*maxSuspectedLoopGap && !r.plan.noDelays:

@@ -10,11 +10,13 @@ import (
 const (
 	// Faults are injected for at least this many times Faults.CacheLag, so that several reconciles see stale data.
 	cacheLagMultiple = 20
-	// To test that a heartbeat comes from a timer, its controller's watch events are held back for this many of the heartbeat's periods.
+	// heldHeartbeats is for how many heartbeat intervals a controller gets no watch events, to test that a timer drives its heartbeat. If
+	// the writes go on without events, it does.
 	heldHeartbeats = 3
 )
 
-// settle carries out one step. It calls change, lets wait pass, waits for the writes to stop, and then checks that they stay stopped.
+// settle carries out one step of the scenario. It calls change, runs the cluster for the duration wait, and waits for the writes to stop.
+// Then it checks that they stay stopped.
 func (r *run) settle(change func() error, wait time.Duration) error {
 	r.loopsIfConfirmed, r.heartbeatsOnTime = 0, r.plan.noDelays
 	r.host.Pace.BeginStep()
@@ -38,8 +40,9 @@ func (r *run) settle(change func() error, wait time.Duration) error {
 	return r.beginPeriod(trace.Settled, 0)
 }
 
-// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time
-// pass. It stops with errSameAsBase if sameAsBase returns true after the first round of forced reconciles.
+// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time pass. After the
+// first round of forced reconciles it calls sameAsBase, which reports whether another run of the platform matrix has already passed the
+// same checks. If so, it skips the rest and returns errSameAsBase.
 func (r *run) tryToUnsettle(sameAsBase func() bool) error {
 	if err := r.forceReconciles(sameAsBase); err != nil {
 		return err
@@ -52,8 +55,8 @@ func (r *run) tryToUnsettle(sameAsBase func() bool) error {
 	return nil
 }
 
-// beginPeriod tells the judge that a period of the run starts, such as the forced reconciles, or a further round of it.
-// It returns errRunOver if the judge then ends the run.
+// beginPeriod records that the run enters a phase, such as forcing reconciles or restarting the candidates, or starts another round of
+// that phase. It returns errRunOver if the run now has its verdict.
 func (r *run) beginPeriod(period trace.Period, round int) error {
 	r.period = period
 	r.reportPeriod(period)
@@ -69,8 +72,8 @@ func (r *run) tellJudge(event trace.Event) error {
 	return nil
 }
 
-// changeWithFaults makes a step's change while the scenario's faults, if any, are injected. The judge starts to look for
-// loops only after the faults have stopped.
+// changeWithFaults makes a step's change to the cluster while the scenario's faults, if any, are injected. The search for loops starts
+// only after the faults have stopped.
 func (r *run) changeWithFaults(change func() error) error {
 	faults := r.plan.Faults
 	if faults != (candidate.FaultBudget{}) {
@@ -120,8 +123,8 @@ func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 		case !now.Before(until):
 			until = now.Add(silence / 2)
 		case r.status.Vacancies > vacancies && r.scheduler.Virtual():
-			// A candidate creates objects on a timer, such as Jobs, and the last of them has just been deleted. Force a
-			// reconcile: a real schedule waits for its timer, while a recreate loop replaces the object at once.
+			// A candidate seems to create objects, such as Jobs, on a schedule, and the last of them has just been deleted. Force a reconcile
+			// to find out: a schedule waits for its timer, while a loop recreates the object at once.
 			vacancies = r.status.Vacancies
 			if err := r.forceRound(r.newTouchTargets(), 0); err != nil {
 				return err
@@ -156,9 +159,9 @@ func (r *run) waitOutHorizon() error {
 	}
 }
 
-// testHeartbeats checks that periodic writes, such as of a timestamp in a status, come from a timer. Where the trace does
-// not show that, it holds back the candidate's watch events. If the writes then stop, each was a late reaction to the
-// event of the one before, which is a loop.
+// testHeartbeats checks that periodic writes, such as of a timestamp in a status, come from a timer. If that is still in doubt,
+// it holds back the candidate's watch events for a while. Writes that then stop were a loop, in which each write's own watch
+// event triggered the next write.
 func (r *run) testHeartbeats() error {
 	candidates, period := r.judge.Unproven()
 	if len(candidates) == 0 || r.plan.DelayTimersEarly {
@@ -167,7 +170,8 @@ func (r *run) testHeartbeats() error {
 	if err := r.beginPeriod(trace.Holding, 0); err != nil {
 		return err
 	}
-	// Stop delaying timers, or a late heartbeat would look as if it had stopped for lack of watch events.
+	// The run may be firing timers late to save time. Fire them on time now, or a late heartbeat would look as if it had
+	// stopped for lack of watch events.
 	r.heartbeatsOnTime = true
 	r.setPace()
 	r.host.Pace.HoldEvents(candidates)

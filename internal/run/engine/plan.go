@@ -34,15 +34,15 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
-	// DelayTimersEarly and NoRestart make the fuzzer's first run of a case cheap, so its verdict is only a hint. With DelayTimersEarly, short
-	// timers are delayed almost from the start, and the run waits for nothing beyond Limits.Horizon. With NoRestart, the
-	// candidates are not restarted to see whether that changes anything.
+	// DelayTimersEarly and NoRestart make a run faster and its verdict less certain. The fuzzer sets them to screen its cases. With
+	// DelayTimersEarly, the candidates' short timers are slowed down almost from the start, and the run waits for nothing beyond
+	// Limits.Horizon. NoRestart skips the check that restarting the candidates changes nothing.
 	DelayTimersEarly, NoRestart bool
 	// Refusers names the platforms' admission plugins whose rejections are not the candidate's fault, such as Autopilot's. If such
 	// a plugin keeps rejecting a write, the run is inconclusive and the candidate is not reported as stuck.
 	Refusers []string
-	// Withhold is set in a rerun that looks for a loop's cause. It is given each change that the API server makes to a
-	// write, such as a default, and may undo it. It returns the object to go on with.
+	// Withhold, if set, is called for each change that the API server makes to a written object, such as setting a default. It returns the
+	// object to continue with, and so can undo the change. Experiments use it to test whether that change causes a loop.
 	Withhold func(trace.Stage) client.Object
 	// Sought, if set, reports whether a finding is the loop that an earlier run has proven. A few turns of that loop are
 	// then enough to report it.
@@ -55,24 +55,26 @@ type Plan struct {
 	Progress func(doing string)
 	// KeepWrites fills in Outcome.Writes.
 	KeepWrites bool
-	// Matrix, if set, lets the run skip the checks that the first run with the same Matrix has already made.
+	// Matrix, if set, is shared by the runs of one scenario on several platforms. It lets a run skip checks that the first of those runs
+	// has passed, if the candidates see no difference.
 	Matrix *Matrix
 	// Log, if set, keeps what the candidates log.
 	Log *candidate.Log
-	// OwnClock lets the run go in parallel with others, on a virtual clock of its own. Set it only if the candidates keep no
-	// channels or timers in package variables, since using those under two clocks crashes the process.
+	// OwnClock gives the run a virtual clock of its own, so that it can run in parallel with others. Set it only if the candidates keep no
+	// channels or timers in package variables: Go crashes if one is used in two synctest bubbles.
 	OwnClock bool
-	// clockContinued marks the second attempt at a run that stalled. Its clock starts at the latest time that earlier runs reached.
+	// clockContinued marks the retry of a run in which virtual time got stuck. The retry's clock starts at the latest time that earlier
+	// runs reached, so that a ticker which they left in a package variable can fire.
 	clockContinued bool
-	// noDelays turns off the delaying of heartbeats and suspected loops, and the skipping of timers. It is set for a
-	// rerun, when those ways of saving time may have changed the verdict.
+	// noDelays makes every timer fire on time. Normally a run saves real time by delaying heartbeats and suspected loops, and by skipping
+	// some timers. If that may have changed the verdict, the run is repeated with noDelays.
 	noDelays bool
-	// noSkippedTimers turns off only the skipping of timers: see [candidate.TimerSkipper]. It is set for a rerun, when a
-	// skipped timer may have caused a failure.
+	// noSkippedTimers makes the run fire the periodic timers that it would normally skip to save time: see [candidate.TimerSkipper]. It is
+	// set for a rerun, when a skipped timer may have caused a failure.
 	noSkippedTimers bool
 }
 
-// Step is one change to the run's inputs, or one check, or both.
+// Step is one step of a scenario: a change to the cluster, an assertion, or both.
 type Step struct {
 	Name string
 	// Act, if set, makes the step's change to the cluster.

@@ -8,13 +8,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// On the real clock, a busy machine makes controllers react late, which must not be taken for a settled cluster. The run
-// measures the load by how long its scheduler's steps take, and waits longer to match.
+// On the real clock, a busy machine makes controllers react late, and that silence must not be taken for a settled cluster. The run
+// estimates the machine's load from how long its calls of Scheduler.Step take, and waits longer when they are slow.
 const (
-	// wakeupsPerReaction is how many times a controller may have to wait for a CPU before it has reacted to a change.
-	// Each wait is assumed to be as long as the slowest recent step of the run's scheduler.
+	// wakeupsPerReaction is how many times a controller is assumed to wait for a CPU between a change and its reaction. Multiplied by the
+	// longest recent delay on this machine, it estimates how late a controller may react.
 	wakeupsPerReaction = 10
-	// latenessMemory is for how long one slow step of the run's scheduler counts as a sign that the machine is busy.
+	// latenessMemory is how long the machine counts as busy after one slow call of Scheduler.Step.
 	latenessMemory = 10 * time.Second
 	maxLateness    = 3 * time.Second
 	// A cluster has not settled while a simulated controller has a timer that is due within maxSimulatedTimer of the last change,
@@ -43,7 +43,7 @@ func missingFrom(plane ControlPlane, controllers []controller.Controller) []cont
 
 // machineLoad estimates how busy the machine has been, so that a run on the real clock can wait longer. It stays zero in virtual time.
 type machineLoad struct {
-	// lateness is the duration of the slowest recent scheduler step, which ended at lateAt.
+	// lateness is how long the slowest recent call of Scheduler.Step took. lateAt is when that call returned.
 	lateness time.Duration
 	lateAt   time.Time
 	// reaction is how long any controller may currently take to react to a change.
@@ -52,8 +52,8 @@ type machineLoad struct {
 	lost time.Duration
 }
 
-// measureLoad updates run.load from the duration of the scheduler step that began at start. It returns an error if a real
-// control plane has failed.
+// measureLoad updates the estimate of how busy the machine is, from how long the call of Scheduler.Step that began at start took. It
+// returns an error if a real control plane has failed.
 func (r *run) measureLoad(start time.Time) error {
 	if r.scheduler.Virtual() {
 		return nil
@@ -80,7 +80,8 @@ func (r *run) measureLoad(start time.Time) error {
 // quietAt returns when the cluster will count as settled if nothing more changes: normally at lastChange plus silence. On
 // the real clock it is later if the machine is busy or a controller has work pending.
 func (r *run) quietAt(lastChange time.Time, silence time.Duration) time.Time {
-	// Count the quiet time from when the last real controller finished starting, but within a limit: its cache may never sync.
+	// A real controller cannot react while it is starting, so count the time without changes from when the last one became ready. Give that
+	// up after timing.startup, since a controller's cache may never sync.
 	if realPlane, ok := r.plane.(realControlPlane); ok {
 		if warming := realPlane.Warming(); warming.Sub(lastChange) < r.timing.startup {
 			lastChange = later(lastChange, warming)
@@ -96,8 +97,8 @@ func (r *run) quietAt(lastChange time.Time, silence time.Duration) time.Time {
 	return until
 }
 
-// stopwatch times one period of a run, such as the wait for the writes to stop, against a limit that comes from
-// Limits.Timeout. Time lost to a busy machine does not count. expiries is how many times the limit has run out.
+// stopwatch enforces the time limit on one phase of a run, such as the wait for the writes to stop. The limit comes from Limits.Timeout,
+// and delays caused by a busy machine do not count. expiries is how many times the limit has run out.
 type stopwatch struct {
 	run      *run
 	start    time.Time
@@ -110,8 +111,8 @@ func (r *run) stopwatch(limit time.Duration) *stopwatch {
 	return &stopwatch{run: r, start: time.Now(), lost: r.load.lost, limit: limit}
 }
 
-// timeoutsAllowed is how many times Limits.Timeout a run may take while it still makes progress. A timeout that the user set is
-// never extended. The default is short, so that loops are reported soon, and is extended so that a large rollout can finish.
+// timeoutsAllowed returns how many times Limits.Timeout may run out before a run that still makes progress is ended. It is 1 if the user
+// set the timeout. The default timeout is short so that loops are reported soon, and is renewed so that a large rollout can finish.
 func (r *run) timeoutsAllowed() int {
 	if r.plan.Limits.Timeout != 0 {
 		return 1
@@ -123,8 +124,8 @@ func (s *stopwatch) spentAt(moment time.Time) time.Duration {
 	return moment.Sub(s.start) - (s.run.load.lost - s.lost)
 }
 
-// check tells the judge if the cluster's last change came after the time limit. It returns errRunOver if the judge then
-// ends the run. Otherwise the period gets the same time again.
+// check records a time-out if the cluster was still changing after the stopwatch's limit. It returns errRunOver if that ends the run. If
+// the run may go on, the limit is extended by its original length.
 func (s *stopwatch) check(lastChange time.Time) error {
 	r := s.run
 	if s.spentAt(lastChange) < time.Duration(s.expiries+1)*s.limit {
@@ -134,7 +135,7 @@ func (s *stopwatch) check(lastChange time.Time) error {
 	idle := r.scheduler.Virtual() && time.Since(r.status.LastWork) > s.limit
 	err := r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.Timeout, Final: s.expiries >= r.timeoutsAllowed() || idle})
 	if err != nil {
-		r.limits.Timeout *= time.Duration(s.expiries) // the report shows this limit, so include its extensions
+		r.limits.Timeout *= time.Duration(s.expiries) // the report shows this limit, so make it the total of all the times that it ran out
 	}
 	return err
 }

@@ -28,7 +28,7 @@ var errRunOver = errors.New("the run is over")
 // errCandidate is wrapped by the error of a candidate that has failed.
 var errCandidate = errors.New("candidate")
 
-// Outcome is the judge's outcome, plus the limits and times of the run.
+// Outcome is the result of a run: its verdict and findings, and the limits and times with which it ran.
 type Outcome struct {
 	*judge.Outcome
 	Limits  Limits
@@ -40,8 +40,8 @@ type Outcome struct {
 	Secrets *redact.Secrets
 	// Writes are all of the run's writes, in order, if Plan.KeepWrites is set.
 	Writes []*trace.Write
-	// SameAsBase is whether the platform made no difference to the candidates: in every step they saw just what they had
-	// seen in the first run of Plan.Matrix. Most of the checks were then skipped.
+	// SameAsBase is whether the platform made no difference to the candidates: in every step they saw the same as in the first run of the
+	// platform matrix. Most checks that the cluster stays settled were then skipped.
 	SameAsBase bool
 }
 
@@ -55,7 +55,7 @@ type run struct {
 	ctx     context.Context
 
 	judge *judge.Judge
-	// status is the judge's status, as of the last call of tick or tellJudge.
+	// status is a copy of what the loop detector, package judge, knows of the run so far. tick and tellJudge refresh it.
 	status             judge.Status
 	trace              trace.Sink
 	secrets            *redact.Secrets
@@ -67,7 +67,8 @@ type run struct {
 	// instances is replaced as a whole, never modified, since webhook calls read it concurrently.
 	instances atomic.Pointer[[]*candidate.Instance]
 	recording atomic.Bool
-	// usedPlatformFiles holds the names of the platform files whose rules have had a part in a write.
+	// usedPlatformFiles holds the names of the user's platform.File definitions whose webhooks or controllers have made or changed a write.
+	// The report has a note about each of the others.
 	usedPlatformFiles sync.Map
 	keptMu            sync.Mutex
 	keptWrites        []*trace.Write // for Outcome.Writes
@@ -75,18 +76,21 @@ type run struct {
 	step   string
 	period trace.Period
 	inputs []trace.Key // the objects that the scenario wrote, which are touched to force reconciles
-	// loopsIfConfirmed is 0 until a suspected loop is slowed down in this step. It is then the number of loops that the
-	// judge will have counted, in status.Explained, once it confirms that loop.
+	// loopsIfConfirmed is the count of reported and allowed loops, status.Explained, that this step will reach if the suspected loop that
+	// it is slowing down proves real. It is 0 if no suspected loop has been slowed down.
 	loopsIfConfirmed int
-	// slowedLoopEnded is whether a suspected loop ended while it was slowed down. The delay may be why, so the run is repeated.
+	// slowedLoopEnded is whether a suspected loop stopped while the run was delaying its reconciles to save time. The delay may be what
+	// stopped it, so the run is repeated without delays.
 	slowedLoopEnded bool
-	// heartbeatsOnTime stops the delaying of heartbeats for the rest of the step.
+	// heartbeatsOnTime is set when heartbeat timers must fire on time for the rest of the step. Otherwise the run may
+	// fire them late, to save real time.
 	heartbeatsOnTime bool
-	// changedDuringDelay is whether the cluster changed while a heartbeat was being delayed, perhaps because it was late.
+	// changedDuringDelay is whether the cluster changed while the run was delaying a heartbeat to save time. A controller may have
+	// reacted to the late heartbeat.
 	changedDuringDelay bool
 	timerSkips         timerSkips
 	load               machineLoad
-	platformFailure    atomic.Pointer[error] // set if a user's platform function has failed
+	platformFailure    atomic.Pointer[error] // the error or panic of a user's admission function, as in platform.Mutator
 
 	viewRecorder      *viewRecorder // nil unless the run is one of several on different platforms: see Matrix
 	workCheck         *workCheck
@@ -104,8 +108,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	r := &run{plan: plan, timing: plan.realClockTiming(), scheme: plan.borrowScheme(), secrets: new(redact.Secrets), viewRecorder: plan.newViewRecorder(), workCheck: plan.newWorkCheck()}
 	reached := virtualtime.LatestTime()
 	outcome, err := r.run(ctx)
-	// If the run stalled, the cause may be a ticker that an earlier run left in a package variable. Each run sets the clock back,
-	// so that ticker's next tick is hours away. Try again, with the clock starting where the earlier run ended.
+	// If virtual time got stuck, a candidate may be waiting on a ticker that an earlier run left in a package variable. Each run sets the
+	// virtual clock back, so that ticker's next tick is hours away. Try again, with the clock starting where the earlier run ended.
 	if err == nil && outcome.Doubt != nil && outcome.Doubt.Grounds == trace.Stalled && plan.Virtual() && !plan.ownClock() && !plan.clockContinued && reached.After(plan.Start) {
 		later := *plan
 		later.Start, later.clockContinued = reached, true
@@ -127,8 +131,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 		again.noSkippedTimers = true
 		return Run(ctx, &again)
 	}
-	// A platform matrix skips checks on a platform that makes no difference to the candidates. If such a run then fails,
-	// repeat it with nothing skipped: a later step may have relied on the skipped time, and a finding needs the evidence.
+	// In a platform matrix, a run skips most checks if its platform makes no difference to the candidates. If such a run fails, repeat it
+	// with nothing skipped. A later step may have needed the time that the checks take, and a report needs their results.
 	if r.viewRecorder != nil && r.viewRecorder.shortenedSteps > 0 && (err != nil || outcome.Verdict() != reports.Converged) {
 		whole := *plan
 		whole.Matrix = nil
@@ -202,7 +206,8 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 	switch e := result.Load(); {
 	case err != nil && !stalled:
 		return nil, err
-	case e != nil && !errors.Is(e.err, context.Canceled): // the run had finished, so any stall came while stopping
+	// The run produced a result. If virtual time also got stuck, that was later, while the candidates were being stopped.
+	case e != nil && !errors.Is(e.err, context.Canceled):
 		if e.outcome != nil {
 			e.outcome.Leaked = leaked
 		}

@@ -47,7 +47,7 @@ func (p *Plan) NewScheme() *runtime.Scheme {
 	return scheme
 }
 
-// idleSchemes keeps unmodified schemes for later runs, since building one takes a tenth of a short run.
+// idleSchemes keeps unmodified schemes for reuse by later runs, since building a scheme takes a tenth of a short run's time.
 var idleSchemes struct {
 	sync.Mutex
 	loans []schemeLoan
@@ -55,8 +55,8 @@ var idleSchemes struct {
 
 const maxIdleSchemes = 16
 
-// schemeLoan is a scheme that one run at a time may use. It was built from userScheme, which is Plan.Scheme. userTypes
-// and types are the two schemes' numbers of types at that time, which show whether either has changed since.
+// schemeLoan is a reusable scheme, lent to one run at a time. scheme is built from userScheme, the user's Plan.Scheme. types and
+// userTypes are how many types each had then, so that a later addition to either can be detected.
 type schemeLoan struct {
 	userScheme, scheme *runtime.Scheme
 	userTypes, types   int

@@ -10,7 +10,8 @@ import (
 // hour, so that an operator which acts at a certain minute of each hour has done so by then.
 const skipPollsAfter = time.Hour + 5*time.Minute
 
-// timerSkips records whether the run has skipped timers to save time, and whether the cluster changed afterwards.
+// timerSkips records whether the run has saved time by not firing some of the candidates' periodic timers, and whether
+// the cluster changed afterwards.
 type timerSkips struct {
 	stepStart time.Time
 	// skippedAt is when a timer was first skipped in this step. changedAfterSkip is whether the cluster has changed since.
@@ -24,9 +25,11 @@ func (t *timerSkips) beginStep() {
 	t.stepStart, t.skippedAt, t.changedAfterSkip = time.Now(), time.Time{}, false
 }
 
-// skipTimers saves time by skipping most firings of two sorts of timer: those that have long been creating objects on a schedule,
-// and those that poll a cluster in which nothing changes. Skipping ends shortly before quietAt, when the step would count as
-// settled. It also ends for the rest of the step once anything else changes, and pauses while reconciles fail.
+// skipTimers saves real time by skipping most firings of two sorts of timer: those that have long been creating objects on a schedule,
+// and those that poll a cluster in which nothing changes.
+//
+// Skipping ends shortly before quietAt, the time at which the step would count as settled. It pauses while reconciles fail. If the
+// cluster changes after a skip, nothing more is skipped in that step.
 func (r *run) skipTimers(quietAt time.Time) {
 	t, status := &r.timerSkips, r.status
 	if r.host.TimerSkipper.TakeSkipped() && t.skippedAt.IsZero() {
@@ -35,7 +38,8 @@ func (r *run) skipTimers(quietAt time.Time) {
 	if !t.skippedAt.IsZero() && !status.LastChange.Before(t.skippedAt) {
 		t.changedAfterSkip = true
 	}
-	// Skip nothing while a counter in a status is rising, since the controller may act when it reaches a limit.
+	// Skip no timers while a counter in a status, such as a retry count, is rising. The controller may act
+	// when the counter reaches a limit.
 	counting := time.Since(status.LastCount) < candidate.MaxGap
 	if t.changedAfterSkip || status.Troubled || counting || r.plan.noDelays || r.plan.noSkippedTimers || !r.scheduler.Virtual() {
 		quietAt = time.Time{}

@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// notePlatformFiles records which of the user's platform files had a part in a write, through a controller or a mutating
-// webhook that the file defines.
+// notePlatformFiles marks a platform that the user defined with platform.File as used, if one of its controllers made this write or one
+// of its mutating webhooks changed it.
 func (r *run) notePlatformFiles(w *trace.Write) {
 	for _, parts := range r.plan.Platform {
 		for _, rule := range parts.Rules {
@@ -18,8 +18,8 @@ func (r *run) notePlatformFiles(w *trace.Write) {
 	}
 }
 
-// noteUnusedPlatformFiles adds a note to the report for each platform file that changed nothing, as when its rules are for other
-// namespaces.
+// noteUnusedPlatformFiles adds a note to the report for each platform.File whose webhooks and controllers changed nothing, as when its
+// rules are for other namespaces.
 func (r *run) noteUnusedPlatformFiles() {
 	for _, parts := range r.plan.Platform {
 		if _, acted := r.usedPlatformFiles.Load(parts.Name); len(parts.Rules) > 0 && !acted {

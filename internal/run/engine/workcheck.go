@@ -15,8 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// maxScopes limits how many namespaces and selectors a report lists, when it says which objects a binary asked for in
-// place of the scenario's.
+// If a binary never requests the scenario's custom resources, the report lists the namespaces and selectors that it did request.
+// maxScopes limits the length of that list.
 const maxScopes = 4
 
 // workCheck looks for a sign that binaries worked on the scenario's custom resources. A binary's reconciles cannot be
@@ -38,7 +38,8 @@ func (p *Plan) newWorkCheck() *workCheck {
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External }) {
 		return new(workCheck)
 	}
-	// A scenario with an assertion checks for itself that the binaries did their work, so no write needs to show it.
+	// Normally a binary must write something that mentions a custom resource, to show that it did any work. That is not required if the
+	// scenario has an assertion, which checks the work itself.
 	return &workCheck{resources: p.ownResources(), worked: slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Check != nil })}
 }
 

@@ -26,7 +26,7 @@ var inheritedVariables = []string{
 	"SystemRoot", "ComSpec", "PATHEXT",
 }
 
-// sandboxFolders is the sandbox's temporary folder, which holds the home and /tmp of one start of a binary.
+// sandboxFolders is the path of a temporary folder that is made each time a binary starts. It holds the binary's HOME and /tmp.
 type sandboxFolders string
 
 func (f sandboxFolders) home() string       { return filepath.Join(string(f), "home") }

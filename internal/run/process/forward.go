@@ -22,10 +22,11 @@ const (
 	// A stub can be a server program that the user supplies. These set how long that program has to open its port, and how often
 	// the port is checked.
 	stubPortTimeout, stubPortPollInterval = time.Minute, 20 * time.Millisecond
-	// A server on the real clock needs real time to answer, so virtual time is slowed to real time after each request to one. The
-	// slowdown lasts until the response, up to responseTimeout, and then for realPaceAfterResponse more.
+	// A server outside the simulation, such as a real database, needs real time to answer. So after the binary sends it a
+	// request, virtual time runs no faster than real time. That lasts until the response or responseTimeout, and for
+	// realPaceAfterResponse after the response.
 	responseTimeout, realPaceAfterResponse = 5 * time.Second, 100 * time.Millisecond
-	// A stub's program may open its port before it is ready. It counts as ready once it has
+	// A server program that the user supplied as a stub may open its port before it is ready. It counts as ready once it has
 	// answered this many connections.
 	answersUntilReady = 20
 )
@@ -60,8 +61,9 @@ func (n *network) forward(listener net.Listener, address string, dial func() (ne
 type pacedConn struct {
 	net.Conn
 	group *binaryGroup
-	// stubProcess is the server if that is a stub's program, and nil for a server on the host's network. After a stub's program
-	// has answered once on this connection, virtual time need not be slowed: its threads show when it is idle.
+	// stubProcess is the server at the other end if the harness started it for a stub, and nil for a server on the host's network.
+	// The harness can tell from a stub's threads when it is idle. So once a stub has answered on this connection, virtual time is
+	// not slowed for later requests.
 	stubProcess *stubProcess
 	answered    chan struct{}
 }
@@ -87,7 +89,9 @@ func (c pacedConn) Read(buffer []byte) (int, error) {
 	size, err := c.Conn.Read(buffer)
 	if first := !c.hasAnswered(); first || c.stubProcess == nil {
 		if c.stubProcess != nil && c.stubProcess.answerCount.Add(1) > answersUntilReady {
-			c.group.sandboxes.KeepRealPace(0) // stop slowing time once the stub is ready: many operators reconnect for each call
+			// The stub server has warmed up, so return to full speed at once. Many operators open a connection for each call, and a
+			// pause after each would add up.
+			c.group.sandboxes.KeepRealPace(0)
 		} else {
 			c.group.sandboxes.KeepRealPace(realPaceAfterResponse)
 		}

@@ -72,8 +72,8 @@ func (g *binaryGroup) Due() time.Time {
 	if due.IsZero() || exact {
 		return due
 	}
-	// Fire no timer while the harness is delaying watch events. Otherwise each retry would act on a cache that the harness itself
-	// has made stale.
+	// Fire none of the binary's timers while the harness is delaying watch events. A retry that a timer started would read a cache that the
+	// harness itself has made stale.
 	if g.host.DelaysEvents() {
 		return time.Time{}
 	}
@@ -92,8 +92,8 @@ func (g *binaryGroup) noteFailedExit() {
 	}
 }
 
-// noteWork tells the timer pacer that a binary did something other than renew its Lease. noteChange also says that something was
-// changed.
+// noteWork records that a binary did something other than renew its Lease. The harness fires timers later the
+// longer a binary has been idle.
 func (g *binaryGroup) noteWork() { g.noteActivity(false) }
 
 func (g *binaryGroup) noteChange() { g.noteActivity(true) }

@@ -27,7 +27,7 @@ type network struct {
 	nameServer *nameServer
 
 	mu sync.Mutex
-	// portsByAddress holds the port that answers for each address, as HOST:PORT.
+	// portsByAddress maps each HOST:PORT that the binary has dialled to the loopback port of the stub or proxy that serves it.
 	portsByAddress map[string]uint16
 	closers        []func() error
 }
@@ -140,8 +140,8 @@ func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for known, port := range n.portsByAddress {
-		// Also accept a port that this function returned earlier. The sandbox rewrites the address of a connect call
-		// in the program's memory, so a C program that reuses that memory dials the loopback port directly.
+		// Also match a connection that is made directly to a loopback port that this function returned earlier. The sandbox redirects a
+		// connect call by overwriting its sockaddr in the program's memory, and a C program may reuse that sockaddr.
 		if known == address || local && port == to.Port() {
 			return port, nil
 		}

@@ -154,8 +154,8 @@ func (o *output) remedy() string {
 	return ""
 }
 
-// findStartFailure searches the output for one of startFailures. It returns the indexes of the line and of the failure; line is -1
-// if there is none. Of several matches it picks the earliest entry of startFailures, on its last line.
+// findStartFailure searches the output for the known start-up errors in startFailures. It returns the index of the output line, or -1,
+// and the index in startFailures. If several match, it prefers the earliest entry of startFailures, and the last line that shows it.
 func (o *output) findStartFailure() (line, failure int) {
 	line, failure = -1, len(startFailures)
 	for i, text := range o.lines {

@@ -70,7 +70,8 @@ func (p *placeholders) value(text string) string {
 	return text
 }
 
-// port returns a free port for {{port}} or {{port:NAME}}. The same name always gets the same port, and no name gets a new one.
+// port returns a free port for {{port}} or {{port:NAME}}. Each plain {{port}} gets a new port, and every use
+// of one NAME gets the same port.
 func (p *placeholders) port(name string) int {
 	if port, known := p.namedPorts[name]; known && name != "" {
 		return port

@@ -89,16 +89,17 @@ func (e *containerEnv) expand(match string) string {
 	return match
 }
 
-// arguments returns what the container passes to its program, behind any wrapper such as tini.
+// arguments returns the arguments that the container passes to the operator's program. For the command "tini
+// /manager --v=2", that is "--v=2".
 func (e *containerEnv) arguments(program string) []string {
 	words := slices.Concat(e.pod.container.Command, e.pod.container.Args)
 	if command := e.pod.container.Command; len(command) > 0 {
 		at := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == program })
 		if at == 1 && command[at] == program && !slices.Contains(entrypointWrappers, path.Base(command[0])) {
-			at = 0 // the word is a subcommand and not the program, as in "/operator manager"
+			at = 0 // the match is a subcommand, as when the program is named manager and the command is "/operator manager"
 		}
 		if at < 0 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(command[0])) {
-			return nil // the arguments are a shell script's, and not the program's
+			return nil // the container runs a shell, so its arguments are not meant for the operator's program
 		}
 		if at < 0 && slices.Contains(command, "--") {
 			at = min(slices.Index(command, "--")+1, len(words)-1)

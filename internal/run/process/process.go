@@ -121,8 +121,8 @@ func (s *binarySpec) whyRealClock() string {
 	return ""
 }
 
-// limitations returns a note for the report on what this system's sandbox cannot keep from the binary, such as the user's files.
-// It is empty if the sandbox is complete.
+// limitations returns a note for the report if this system cannot fully sandbox the binary, so that it could read the user's files, for
+// example. Otherwise it returns "".
 func (s *binarySpec) limitations() string {
 	switch {
 	case s.features.Namespaces:

@@ -107,8 +107,8 @@ func (t *apiTransport) callSite(r *http.Request) trace.Site {
 		t.process.host.Remark("findings name no line of " + t.process.name + ": " + err.Error())
 		return trace.Site{}
 	}
-	// The sending goroutine can be found only once it is waiting for the response. If it is not waiting yet, reuse the line of the
-	// last request with the same method and path.
+	// The source line comes from the stack of the binary's goroutine that is waiting for this response. If no goroutine is waiting yet,
+	// reuse the line found for the last request with the same method and path.
 	key := r.Method + " " + r.URL.Path
 	if frames := stacks.Sender(r.Method, r.URL.Path); frames != nil {
 		t.callSites[key] = candidate.SiteOf(frames)

@@ -91,7 +91,9 @@ func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
 		if at := slices.IndexFunc(v.mounts, func(m sandbox.Mount) bool { return m.Target == standard.Target }); at < 0 {
 			v.mounts = append(v.mounts, standard)
 		} else if standard.Target == serviceAccountPath {
-			v.mounts[at] = standard // replace the mounted ca.crt, which did not sign this server's certificate
+			// The Pod has its own volume at the service account's path. Replace it, since its ca.crt did not sign
+			// this API server's certificate.
+			v.mounts[at] = standard
 		} else if standard.Source == v.servingCertDir() && !c.features.Namespaces {
 			failures = append(failures, os.RemoveAll(standard.Source), os.Symlink(v.mounts[at].Source, standard.Source))
 		}

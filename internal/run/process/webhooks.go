@@ -32,8 +32,8 @@ const (
 	probeTimeout       = 5 * time.Second
 	// logDelay is how long after a webhook's answer the binary's log line about it may still arrive.
 	logDelay = 10 * time.Millisecond
-	// These limit the wait for the binary to open a webhook port that only the manifests name. The port may never open, since the
-	// binary's webhooks may be switched off.
+	// These limit the wait for the binary to open a webhook port that was taken from the manifests and not given by the user. The port may
+	// never open, since the binary's webhooks may be switched off.
 	virtualPortTimeout, realPortTimeout = 3 * time.Minute, 15 * time.Second
 )
 
@@ -127,7 +127,8 @@ func (w *webhooks) awaitedPort() string {
 }
 
 // route returns a proxy to the binary's webhook at a path, or false if the binary does not serve the path. The manifests may also
-// configure other programs' webhooks, so unless a Service leads to the binary's Pod, route first probes the path.
+// configure the webhooks of other programs. So unless the webhook's Service selects the binary's Pod, route first sends a test request to
+// see whether the binary serves the path.
 func (w *webhooks) route(path string) (http.Handler, bool) {
 	declared := w.portsByPath()[path]
 	port := cmp.Or(w.configuredPort, declared)

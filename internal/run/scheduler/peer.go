@@ -6,22 +6,22 @@ import (
 	"time"
 )
 
-// PeerAttributionWindow is how long after a watch event the writes of an operator's separate process count as caused by that
-// event. The process's reconciles cannot be seen, and a rate limiter may delay them.
+// PeerAttributionWindow applies to an operator that runs as a separate process. Its writes within this time after a watch event count as
+// caused by that event. A time window is needed because its reconciles cannot be seen, and a rate limiter may delay them.
 const PeerAttributionWindow = 300 * time.Millisecond
 
 // Peer is something outside the synctest bubble that follows virtual time, such as an operator's binary. Its methods are called
 // only while every goroutine in the bubble is blocked.
 type Peer interface {
-	// Exchange advances the peer's clock to now, and waits in real time until the
-	// peer is idle. It reports whether that woke any goroutine in the bubble.
+	// Exchange advances the external process's clock to the current virtual time, and waits in real time until the process is idle. It
+	// reports whether the process woke any of the run's goroutines, as by sending a request.
 	Exchange() bool
-	// Due is when the peer next needs an Exchange, or zero.
+	// Due returns when the external process's next timer should fire, through a call of Exchange. It is zero if there is none.
 	Due() time.Time
 }
 
-// AddPeer makes the scheduler keep a peer's clock in step with virtual time, and wait for the peer to be idle. It requires virtual
-// time.
+// AddPeer makes the scheduler keep an external process's clock in step with virtual time, and wait for that process to be idle. The
+// scheduler must be in virtual time.
 func (s *Scheduler) AddPeer(peer Peer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,20 +34,19 @@ func (s *Scheduler) currentPeers() []Peer {
 	return s.peers
 }
 
-// waitUntilAllIdle returns once the run's goroutines and all peers are idle at the same time.
+// waitUntilAllIdle returns once the run's goroutines and all external processes, such as operators' binaries, are idle at the same time.
 func (s *Scheduler) waitUntilAllIdle() {
 	for synctest.Wait(); slices.ContainsFunc(s.currentPeers(), Peer.Exchange); synctest.Wait() {
 		s.OnProgress()
 	}
 }
 
-// releaseInOrder delivers the oldest waiting watch event, and returns the last resourceVersion delivered. Order matters to an
-// operator in a separate process, which reconciles after each event without waiting for the rest. Out of order, it could see the
-// status that a reconcile wrote, but not the objects that the same reconcile had created before.
+// releaseInOrder delivers the oldest waiting watch event, and returns the last resourceVersion delivered. Order matters to an operator in
+// a separate process, which reconciles after each event without waiting for the rest. Out of order, it could see the status that a
+// reconcile wrote, but not the objects that the same reconcile had created before.
 //
-// Creates and deletes from the same instant are delivered together, because no resourceVersion conflict stops a
-// controller from repeating those. One that saw only the first of its five new Pods would create four more, and
-// after the second another three.
+// Creates and deletes from the same instant are delivered together, because no resourceVersion conflict stops a controller with a stale
+// cache from repeating them. A controller that had created five Pods and seen only the first would create four more.
 func releaseInOrder(ready []Watch) (revision uint64) {
 	watch := oldestPending(ready)
 	instant, _ := watch.Next()
@@ -76,8 +75,8 @@ func oldestPending(watches []Watch) (found Watch) {
 	return found
 }
 
-// syncStock runs one sync of a built-in controller. If an operator runs as a separate process, the sync gets its own goroutine. It
-// may call that operator's webhook, which can answer only while the scheduler's goroutine waits for the process to be idle.
+// syncStock runs one sync of a built-in controller. If an operator runs as a separate process, the sync gets its own goroutine. The sync
+// may call that operator's webhook, and the process only runs while the scheduler's goroutine is free to wait for it.
 func (s *Scheduler) syncStock() {
 	if len(s.currentPeers()) == 0 {
 		s.stockControllers.Step()

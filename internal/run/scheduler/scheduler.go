@@ -44,8 +44,8 @@ type Watch interface {
 // Scheduler lets one watch event, reconcile or built-in controller run at a time. Only one goroutine may call Step; any may call
 // the other methods.
 type Scheduler struct {
-	// OnProgress is called during a long wait for busy peers, so that the watchdog does not take the run for stalled. Set it before the
-	// first Step.
+	// OnProgress is called repeatedly while the scheduler waits for a busy external process, so that a long wait is not reported as a
+	// hang. Set it before the first Step.
 	OnProgress func()
 
 	virtual          bool
@@ -62,7 +62,7 @@ type Scheduler struct {
 	causeAt time.Time
 	// inDelivery is set from the release of a watch event until every goroutine that it woke is blocked again.
 	inDelivery bool
-	// peerCacheStale is set while a watch event is being delivered to a [Peer] and further events are still waiting.
+	// peerCacheStale is set while an operator in a separate process handles one watch event and later events have yet to be delivered.
 	peerCacheStale atomic.Bool
 }
 
@@ -131,8 +131,8 @@ func (s *Scheduler) Wake() {
 	}
 }
 
-// Cause returns what triggered any work that starts now: the watch event being delivered, or else a timer. Set ofPeer for work in
-// a separate process, which counts as caused by an event for PeerAttributionWindow after its delivery.
+// Cause returns what triggered any work that starts now: the watch event being delivered, or else a timer. Set ofPeer if the work is done
+// by a separate process. Such work counts as caused by an event until PeerAttributionWindow after the event's delivery.
 func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -260,8 +260,8 @@ func (s *Scheduler) deliver(ready []Watch) {
 	if revision != 0 {
 		s.cause = trace.Wake{Trigger: trace.ByEvent, Revision: revision}
 	}
-	// Record whether more watch events are waiting. A separate process runs only during the wait below, so its reaction to this
-	// event cannot have caused any of them.
+	// If more watch events are waiting, an operator in a separate process will handle this one with a stale cache. Check now, before the
+	// process runs in WaitUntilIdle, so that events from its own new writes are not counted.
 	s.peerCacheStale.Store(len(s.peers) > 0 && s.hasPendingEvent())
 	s.mu.Unlock()
 	s.WaitUntilIdle()
