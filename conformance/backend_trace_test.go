@@ -152,8 +152,8 @@ func (p *testBackend) waitForWrite(t *testing.T, what string, test func(*trace.W
 func (p *testBackend) describeWrites() []string {
 	paths := func(before, after client.Object) (list []string) {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(before), fieldpath.Fields(after)) {
-			// Skip what differs between the backends: the status of built-in kinds, which real controllers
-			// write, and a generated name, which the simulator records as the change of a pipeline stage.
+			// Skip what differs between the real and the simulated backend. Only real controllers write the status of built-in kinds here, and
+			// only the simulator records generating a name as a change to the object.
 			if !change.Path.Under("metadata", "name") && (!change.Path.Under("status") || before.GetObjectKind().GroupVersionKind().Group == "example.com") {
 				list = append(list, change.Path.Stable())
 			}

@@ -14,8 +14,8 @@ import (
 
 // objectField is one struct field within a generated object, whether it is set or not.
 type objectField struct {
-	// typePath names the field and its parent field, such as "PodSpec.containers.image". Fields with the same typePath are
-	// validated by the same rules in every object, so only one of them needs to be damaged.
+	// typePath names the field and its parent field, such as "PodSpec.containers.image". Fields with the same typePath are validated by the
+	// same rules in every object, so only one of them needs to be tested.
 	typePath    string
 	jsonPointer string
 	goType      reflect.Type
@@ -27,7 +27,7 @@ type damage struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
 	Value any    `json:"value"`
-	// name identifies the damage, and maxObjects limits how many objects it is tried on.
+	// name identifies the change, such as "PodSpec.containers.image removed". maxObjects limits how many objects it is tried on.
 	name       string
 	maxObjects int
 }
@@ -116,8 +116,8 @@ func badValues(goType reflect.Type) []any {
 	return values
 }
 
-// validValues holds the values that valid objects have in each field, by objectField.typePath. Copied into another object, such a
-// value tests the validation rules that relate one field to another.
+// validValues holds, for each field, values that it has in valid generated objects. The test copies such a value into another object,
+// where it may conflict with other fields, to exercise cross-field validation. The key is objectField.typePath.
 type validValues map[string][]any
 
 func (d validValues) record(field objectField) {
@@ -131,7 +131,8 @@ func (d validValues) record(field objectField) {
 	}
 }
 
-// damagesFor lists the ways to damage a field. Those that leave the value well formed come first, and wellFormed is their number.
+// damagesFor lists the changes to a field that may make its object invalid, such as removing the field or setting a bad value. The first
+// wellFormed of them leave the field's own value well formed.
 func (d validValues) damagesFor(field objectField) (damages []damage, wellFormed int) {
 	set := func(way string, limit int, value any) {
 		if !reflect.DeepEqual(value, field.value) {
@@ -156,8 +157,8 @@ func (d validValues) damagesFor(field objectField) (damages []damage, wellFormed
 	return damages, wellFormed
 }
 
-// nestedDamagesFor covers a struct field that no generated object sets. It returns damages that each add the
-// struct with one nested field set.
+// nestedDamagesFor tests validation inside an optional struct that no generated object has. Each change that it returns adds the struct,
+// with one of its fields set to a test value.
 func (d validValues) nestedDamagesFor(field objectField) (damages []damage) {
 	goType, wrap := derefType(field.goType), func(value any) any { return value }
 	if goType.Kind() == reflect.Slice {

@@ -30,18 +30,20 @@ var (
 	damagedSample = flag.Uint("damaged.sample", 1, "the live test tries one in so many of its faults")
 )
 
-// damagedObjects is how many objects of each kind are generated, to find fields to damage.
+// damagedObjects is how many valid objects of each kind are generated. Their fields are then removed or given bad values, one at a time,
+// to compare the two servers' validation.
 const damagedObjects = 100
 
-// skippedFields matches the type and metadata fields that are never damaged here. All kinds validate them alike,
-// and the scripts in testdata cover them.
+// skippedFields matches the apiVersion, kind and metadata fields that this test never removes or gives a bad value. All kinds validate
+// them alike, and the request scripts in testdata cover them.
 var skippedFields = regexp.MustCompile(`^/(kind|apiVersion|metadata)$|^/metadata/(?:[^nf]|namespace)`)
 
-// damageComparison sends the real API server and the simulator the same objects as dry runs, each with one field damaged.
+// damageComparison compares the validation of the real API server and the simulator. It sends both the same objects as dry runs, each
+// with one field removed or set to a value that may be invalid.
 type damageComparison struct {
 	t               *testing.T
 	real, simulated endpoint
-	// wanted reports whether to try the damage with this name, so that a run can try only a sample.
+	// wanted reports whether to try the field change with this name, so that a run can try only a sample of the changes.
 	wanted      func(name string) bool
 	validValues validValues
 	tried       map[string]int
@@ -63,8 +65,8 @@ func tryDamaged(t *testing.T, real endpoint, wanted func(name string) bool) {
 	real.transport = panicAs500{real.transport}
 	comparison := damageComparison{t: t, real: real, simulated: endpointFor(t, servers.Simulator(t)), wanted: wanted, validValues: validValues{}, tried: map[string]int{}}
 	kinds := kubegen.Kinds()
-	// A field that several kinds share, such as a Pod template, is damaged only in the
-	// first kind that has it. Shuffle the kinds, so that the seed decides which that is.
+	// A field that several kinds share, such as a Pod template, is tested only in the first kind that has it. Shuffle the kinds, so that
+	// the seed decides which kind that is.
 	rand.New(rand.NewPCG(*damagedSeed, 0)).Shuffle(len(kinds), reflect.Swapper(kinds))
 	for _, kind := range kinds {
 		comparison.damageKind(kind)
@@ -103,7 +105,8 @@ func (d *damageComparison) damageKind(kind kubegen.Kind) {
 	}
 }
 
-// damageStored creates an object on both servers, tries the damaging patches on it, and deletes it.
+// damageStored creates a valid object on both servers, and compares their answers to dry-run patches that may make it
+// invalid. It then deletes the object.
 func (d *damageComparison) damageStored(kind kubegen.Kind, collection string, object client.Object, index uint64, updates []damage) {
 	const statusObjects = 8
 	withStatus := index < statusObjects && slices.Contains(kind.Subresources(), "status")
@@ -140,11 +143,12 @@ func (d *damageComparison) listFields(object client.Object, status bool) []objec
 	return fields
 }
 
-// untried returns the damages to these fields that have yet to be tried in this sort of write: "create", "update" or "status".
+// untried returns the possibly invalid changes to these fields that have yet to be tried in this sort of write:
+// "create", "update" or "status".
 func (d *damageComparison) untried(write string, fields []objectField, onlyWellFormed bool) (chosen []damage) {
 	for _, field := range fields {
-		// A damage that would change nothing in this object is left for a later object. Look at each field in at
-		// most four objects.
+		// Visit each field in up to four objects. One is not enough, because a test value is skipped in an
+		// object that already has that value.
 		visitKey := fmt.Sprint(write, field.typePath, field.value == nil)
 		if d.tried[visitKey]++; d.tried[visitKey] > 4 {
 			continue
@@ -200,7 +204,7 @@ func (d *damageComparison) compareDryRun(change damage, method, path, contentTyp
 		}
 	case want.Code == http.StatusInternalServerError && got.Refused():
 	case !want.Refused() && strings.Contains(got.Message, "provided port is not in the valid range"):
-		// The real server checks a node port's range when it allocates the port, which a dry run skips.
+		// The two may differ here: the real server checks a node port's range only when it allocates the port, which a dry run skips.
 	case want.Refused() && want.Code == got.Code:
 		if *showWording {
 			d.t.Logf("%s: %s", what, differences[0])

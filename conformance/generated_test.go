@@ -21,8 +21,8 @@ var (
 	firstSeed      = flag.Uint64("generated.seed", 0, "seed of the first object of each kind")
 )
 
-// compareGenerated takes generated objects of every kind through the same writes
-// on both servers, and compares every answer whole.
+// compareGenerated generates objects of every kind, and sends the same series of writes for each to the real API server and the
+// simulator. It compares the responses in full.
 func compareGenerated(t *testing.T, real endpoint) {
 	perKind := *objectsPerKind
 	if testing.Short() {

@@ -101,8 +101,8 @@ func (d openAPIDefinitions) prune(s *openAPISchema, value any, path string) (unk
 	return unknown
 }
 
-// setEveryField gives each list and map one item. It skips the types that
-// encode themselves, such as Quantity: they have no fields on the wire.
+// setEveryField fills in every field of a value, recursively, and gives each list and map one item. It skips types with their own JSON
+// encoding, such as Quantity, since their Go fields do not appear in the JSON.
 func setEveryField(value reflect.Value) {
 	if _, opaque := value.Addr().Interface().(json.Marshaler); opaque {
 		return

@@ -64,7 +64,8 @@ func runScript(t *testing.T, server endpoint, s script) []compare.Answer {
 	return answers
 }
 
-// resolve expands ${name.path} to that field of a saved answer, and a number such as ${123} to that many x's.
+// resolve expands a reference in a request script. ${name.path} becomes that field of the response that was saved under name. A number,
+// such as ${123}, becomes that many x's, to test length limits.
 func (p *scriptRunner) resolve(reference string) string {
 	name := reference[2 : len(reference)-1]
 	if length, err := strconv.Atoi(name); err == nil {
@@ -79,8 +80,8 @@ func (p *scriptRunner) step(r scriptRequest) (compare.Answer, error) {
 		return p.events(r.target)
 	}
 	response, body, err := p.exchange(r)
-	// A real server's caches and built-in controllers lag behind a write. So repeat the request while
-	// the answer lacks the text of the "until" option, or says that storage is not ready.
+	// A real server's caches and built-in controllers lag behind a write. So repeat the request until the response contains the text that
+	// the script gave in its "until" option, and no longer says that storage is initializing.
 	early := func() bool {
 		return !bytes.Contains(body, []byte(r.options["until"])) || bytes.Contains(body, []byte("storage is (re)initializing"))
 	}

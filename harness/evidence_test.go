@@ -33,8 +33,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The judge's rules are tested on recorded traces, in internal/judge. The tests in this file check that a whole run
-// records the evidence that those rules need.
+// The rules that detect loops are tested in internal/judge, on recorded writes and events. The tests in this file check that a whole run
+// records what those rules need.
 
 // onService returns a scenario whose candidate is a client-go program that calls act for each watch event of a Service.
 func onService(act func(context.Context, kubernetes.Interface, *corev1.Service)) harness.Scenario {

@@ -66,7 +66,7 @@ func TestLeaderElectionIsQuietAndSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	elected := harness.WithManagerOptions(func(o *manager.Options) {
 		o.LeaderElection, o.LeaderElectionID = true, "op"
-		o.HealthProbeBindAddress, o.Metrics.BindAddress = "127.0.0.1:-1", "127.0.0.1:-1" // would fail if they were not turned off
+		o.HealthProbeBindAddress, o.Metrics.BindAddress = "127.0.0.1:-1", "127.0.0.1:-1" // invalid ports, so the run fails unless the harness turns these servers off
 	})
 	s := scenario(operator("op", setsFixedConfig, harness.For(widget("")), elected))
 	s.Limits.Horizon = 10 * time.Minute

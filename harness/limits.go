@@ -9,19 +9,19 @@ import (
 // Limits bound how long the cluster is observed after the start, and after each step. Zero means the
 // default. If a limit runs out while the controllers still make progress, the run is Inconclusive.
 type Limits struct {
-	// Iterations is the most writes that may change something, counted anew for each step. The default is 30,000.
+	// Iterations limits how many writes may change the cluster. The count starts again at each step. The default is 30,000.
 	Iterations int
-	// ChangesPerObject is how many changes to one field prove a loop, however fast they come. A rising counter, or
-	// objects that pile up, need a multiple of it. The default is 1,200.
+	// ChangesPerObject is how many changes to one field prove a loop, however fast they come. The default is 1,200. A counter that keeps
+	// rising, or a growing number of objects, may be progress, and is reported only after several times as many changes.
 	ChangesPerObject int
-	// ForcedPasses is how often each object is reconciled again, with no event,
-	// once the writes have stopped. The default is 64.
+	// ForcedPasses is how many times each object is reconciled again once the writes have stopped, to check that this
+	// changes nothing. The default is 64.
 	ForcedPasses int
-	// Horizon is how long the cluster must go without a change once the writes have stopped. The
-	// default is just over three hours, or five seconds on the real clock.
+	// Horizon is how long the cluster must go without a change once the writes have stopped. The default is just over three hours. On the
+	// real clock it is five seconds, or 70 seconds with a [Process].
 	Horizon time.Duration
-	// Timeout is how long the cluster may go on changing. The default is eight times Horizon, and
-	// that default is extended while the changes may be progress.
+	// Timeout is how long the cluster may go on changing. The default is eight times Horizon, and is extended while the controllers seem to
+	// make progress. A Timeout that you set is never extended.
 	Timeout time.Duration
 	// Stall is how long, in real time, a blocked candidate may keep virtual time from moving. The default is 15 seconds,
 	// or three minutes with a [Process]. A candidate that is computing and not blocked gets four times as long.

@@ -65,7 +65,7 @@ func (s Scenario) convert(source string, objects []client.Object) ([]engine.Obje
 		if isNil(object) {
 			return nil, fmt.Errorf("%s is nil", source)
 		}
-		if loaded, ok := object.(engine.Object); ok { // the command line has read it from a file
+		if loaded, ok := object.(engine.Object); ok { // the kubesettle command passes objects that it has already loaded from files
 			converted = append(converted, loaded)
 			continue
 		}

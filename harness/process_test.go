@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/harness"
 )
 
-// The tests of cmd/kubesettle judge real operators through Process.
+// This covers only the errors of Process. The tests in cmd/kubesettle run real operator binaries through it.
 func TestProcessSaysWhyItCannotRun(t *testing.T) {
 	with := harness.WithProcessOptions
 	var log strings.Builder

@@ -34,8 +34,8 @@ func inEveryFormat(t *testing.T, result *reports.Result, check func(format repor
 
 func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 	t.Parallel()
-	// marker is unchanged by every encoding but base64, so a report that contains it has leaked a secret. pin is too
-	// short to be recognised by its value elsewhere, so it tests that all data in a Secret is hidden.
+	// Of the encodings tested, only base64 changes marker, so a report that contains marker has leaked a secret. pin is too short for the
+	// redactor to search for in other text. It tests that a Secret's data is hidden whatever its length.
 	const marker, pin = "XYZZY", "XYZZY"
 	const password = marker + `<&>"/ ?` + marker
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login"}, Data: map[string][]byte{"password": []byte(password)}}

@@ -16,8 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// snapshots returns a scenario whose operator creates a ConfigMap once every period, and then calls also. The operator
-// deletes all but the last two ConfigMaps, except those for which keep returns true.
+// snapshots returns a scenario whose operator creates a ConfigMap once every period, like a scheduled backup. It deletes all but the
+// latest two, sparing any for which keep returns true. Each reconcile ends by calling the function also.
 func snapshots(period time.Duration, keep func(made time.Time) bool, also reconcileFunc) harness.Scenario {
 	s := scenario(operator("op", func(r widgetReconcile) error {
 		slot := time.Now().Truncate(period)
@@ -99,8 +99,8 @@ func TestSkippingRunsInventsNoFailure(t *testing.T) {
 	expect(t, s, reports.Converged)
 }
 
-// The first run must report the error. A rerun would not see it: the rerun's clock starts before the time kept in last,
-// so the reconcile would return nil.
+// The operator polls every minute and always fails. The harness must report that in its first run, without skipping timers. A rerun would
+// miss the error: its clock starts before the time in the variable last, so each reconcile would return nil.
 func TestAPollThatFailsIsFollowedOnTime(t *testing.T) {
 	t.Parallel()
 	var last time.Time

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// addStubs adds to the plan the stubs that the simulated cluster itself must answer:
-// those for pods/exec, and those that label Pods.
+// addStubs adds to the plan the fakes of the operator's application that the simulated cluster must provide: the stubs that answer
+// pods/exec, and those that label Pods.
 func (s Scenario) addStubs(plan *engine.Plan) error {
 	var stubs []Stub
 	for _, c := range s.Candidates {

@@ -40,8 +40,8 @@ type Saved struct {
 
 var unsafeInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// Save writes the case to the folder atomically. The file's name is the topic and a hash of the case, so shards that find the same
-// case write the same file, and different cases never overwrite each other.
+// Save writes the case to the folder atomically. The file is named after topic and a hash of the case. So parallel fuzz jobs that find
+// the same case write the same file, and different cases never overwrite each other.
 func Save(folder, topic, found string, c Case) (path string, err error) {
 	topic = strings.Trim(unsafeInName.ReplaceAllString(strings.ToLower(topic), "-"), "-")
 	sum := sha256.Sum256([]byte(c.String()))

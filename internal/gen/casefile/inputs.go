@@ -15,15 +15,17 @@ import (
 // inputKey marks a patch value that refers to a field of a starting object: {$input: "App shop/web spec.env[name=TOKEN].value"}.
 const inputKey = "$input"
 
-// Inputs are a scenario's starting objects. A merge patch that changes one item of a list repeats the whole list, credentials
-// included. Inputs replaces those credentials by references, so that they stay out of saved files.
+// Inputs holds a scenario's starting objects, in order to keep their credentials out of saved fuzz cases. A merge patch that changes
+// one item of a list, such as env, repeats the whole list with any passwords in it. [Inputs.Refer] replaces each such value by a
+// reference to the starting object's field.
 type Inputs struct {
 	Objects map[Ref]*unstructured.Unstructured
 	// Secrets knows the values of the scenario's Secrets.
 	Secrets *redact.Secrets
 }
 
-// Refer returns the case with a reference in place of each credential that it copies from the inputs.
+// Refer returns a copy of the case that is safe to save. Each credential that its patches copied from a starting object is replaced by an
+// $input reference to that object's field.
 func (in Inputs) Refer(c Case) Case {
 	referred, _ := c.mapPatchValues(func(object Ref, value any) (any, error) {
 		text, isText := value.(string)

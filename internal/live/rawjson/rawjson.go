@@ -1,6 +1,6 @@
-// Package rawjson looks into JSON without decoding all of it. Most writes in a cluster change a
-// few fields of a large object, and decoding each whole would take longer than reading the log.
-// Input that is no valid JSON gives fewer members, and never a panic.
+// Package rawjson reads parts of a JSON document without decoding the rest. Most writes in a cluster's audit log or watch stream
+// change a few fields of a large object, so decoding every object in full would be the slowest part of reading them. Invalid JSON
+// gives incomplete results, and never a panic.
 package rawjson
 
 import (
@@ -95,7 +95,8 @@ func Decode(value []byte) (decoded any) {
 	return decoded
 }
 
-// Differing decodes the members in which two objects differ, except those with the name ignored.
+// Differing compares two JSON objects recursively, and returns for each the decoded fields that differ from the other's. It skips fields,
+// at any depth, whose name equals the argument ignored.
 func Differing(a, b []byte, ignored string) (ofA, ofB map[string]any) {
 	ofA, ofB = map[string]any{}, map[string]any{}
 	others := map[string][]byte{}

@@ -35,7 +35,7 @@ func siteScenario() harness.Scenario {
 	}
 }
 
-// A spec for the existing suite. It needs nothing from suite_test.go.
+// This Ginkgo spec runs beside the envtest suite in suite_test.go, but has its own simulated cluster.
 var _ = Describe("Site controller", func() {
 	It("settles on GKE Autopilot", func() {
 		scenario := siteScenario()
@@ -44,7 +44,7 @@ var _ = Describe("Site controller", func() {
 	})
 })
 
-// The same without Ginkgo, on every platform, and through an edit.
+// This plain Go test checks on every platform that the operator settles, before and after a change of image.
 func TestSettlesEverywhere(t *testing.T) {
 	sample := &webv1.Site{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "storefront"}}
 	scenario := siteScenario()
@@ -64,13 +64,13 @@ func TestSettlesEverywhere(t *testing.T) {
 	harness.CheckMatrix(t, scenario)
 }
 
-// A short search for each pull request. The nightly campaign runs the same test
-// for longer, through KUBESETTLE_FUZZ_TIME and KUBESETTLE_FUZZ_SHARD.
+// TestSearch fuzzes the operator with 30 cases, few enough for each pull request. The nightly CI job runs the same test for longer, by
+// setting KUBESETTLE_FUZZ_TIME and KUBESETTLE_FUZZ_SHARD.
 func TestSearch(t *testing.T) {
 	fuzz.Check(t, siteScenario(), fuzz.Cases(30))
 }
 
-// For go test -fuzz FuzzSite, which steers the search by code coverage.
+// FuzzSite is for `go test -fuzz FuzzSite`, which uses code coverage to choose the cases to try.
 func FuzzSite(f *testing.F) {
 	fuzz.Target(f, siteScenario())
 }

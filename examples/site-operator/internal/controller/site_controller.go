@@ -69,7 +69,7 @@ func (r *SiteReconciler) SetupWithManager(mgr ctrl.Manager) error {
 func deploymentFor(site *webv1.Site) *appsapply.DeploymentApplyConfiguration {
 	server := coreapply.Container().WithName("server").WithImage(site.Spec.Image).
 		WithPorts(coreapply.ContainerPort().WithName("http").WithContainerPort(site.Spec.Port))
-	// In the map's own order, the template would differ from pass to pass.
+	// Sort the names. In Go's random map order, the Pod template would change from one reconcile to the next.
 	for _, name := range slices.Sorted(maps.Keys(site.Spec.Env)) {
 		server.WithEnv(coreapply.EnvVar().WithName(name).WithValue(site.Spec.Env[name]))
 	}

@@ -20,7 +20,7 @@ import (
 	webv1 "example.com/site-operator/api/v1"
 )
 
-// This is the envtest suite that an operator already has, with two lines of kubesettle.
+// This is an ordinary envtest suite. Only the calls of simenv.Use and simenv.Check were added for kubesettle.
 
 var k8sClient client.Client
 

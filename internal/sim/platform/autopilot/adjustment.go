@@ -55,7 +55,8 @@ func (p podResources) all() []containerResources {
 	return slices.Concat(p.InitContainers, p.Containers)
 }
 
-// annotate records a change on the object itself, not on its Pod template.
+// annotate adds Autopilot's resource-adjustment annotation, which lists the resources before and after. The annotation goes on the
+// workload itself, not on its Pod template.
 func (r Rules) annotate(w workload, before, after podResources) {
 	annotations := w.object.GetAnnotations()
 	if annotations == nil {
@@ -71,8 +72,8 @@ func (r Rules) annotate(w workload, before, after podResources) {
 	w.object.SetAnnotations(annotations)
 }
 
-// changedContainers lists either the containers whose resources were defaulted or those whose resources were
-// adjusted, and says whether CPU was among the resources.
+// changedContainers lists the containers that one of Autopilot's warnings names, and says whether their CPU was changed. There is one
+// list for containers that got defaults, and one for those whose given resources were adjusted.
 type changedContainers struct {
 	containers  []string
 	includesCPU bool

@@ -24,14 +24,14 @@ const (
 // computeClass holds the defaults and bounds of a Pod's compute class. Zero means that there is no rule.
 type computeClass struct {
 	name string
-	// defaults and defaultStorage are for each container, and the rest for the
-	// Pod's total.
+	// defaults and defaultStorage apply to each container. The minimums, maximum and ratios below apply to the Pod's total requests.
 	defaults         cpuAndMemory
 	defaultStorage   int64
 	minimum, maximum cpuAndMemory
-	// isolatedMinimum applies to a Pod that keeps others off its Node.
+	// isolatedMinimum replaces minimum for a Pod that needs separate Nodes, such as one that uses GKE's workload separation or
+	// is marked as not safe to evict.
 	isolatedMinimum cpuAndMemory
-	// The range of memory to CPU, in MiB for each vCPU.
+	// minRatio and maxRatio bound a Pod's ratio of memory to CPU, in MiB for each vCPU.
 	minRatio, maxRatio int64
 }
 

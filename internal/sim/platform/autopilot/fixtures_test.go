@@ -38,8 +38,8 @@ func resources(text string) corev1.ResourceList {
 	return list
 }
 
-// podOf names its containers c0, c1 and so on. Sizes that begin with "init "
-// are an init container's.
+// podOf returns a Pod spec with one container, named c0, c1 and so on, for each string of resources, such as "500m/2Gi". A string that
+// begins with "init " makes an init container.
 func podOf(sizes ...string) corev1.PodSpec {
 	var spec corev1.PodSpec
 	for i, text := range sizes {

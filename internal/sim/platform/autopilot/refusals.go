@@ -28,7 +28,7 @@ const (
 	noCapability     constraint = "autogke-default-linux-capabilities"
 	podLimits        constraint = "autogke-pod-limit-constraints"
 
-	// These rules are documented, but their real names are not known.
+	// Google documents these restrictions, but not their constraint names, so the names here are made up.
 	noManagedNamespace constraint = "managed-namespaces"
 	noExternalIPs      constraint = "no-external-ips"
 	noUnsafeSysctls    constraint = "no-unsafe-sysctls"

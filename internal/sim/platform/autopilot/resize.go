@@ -10,9 +10,8 @@ import (
 
 const (
 	primaryContainerAnnotation = "autopilot.gke.io/primary-container"
-	// smallestMemory is the lowest minimum of any compute class. A container that requests only memory,
-	// and less than this, gets the default CPU and not the CPU that the class's memory-to-CPU ratio gives.
-	// That rule rests on one known case.
+	// smallestMemory is the lowest minimum memory of any compute class. If a container requests less memory than this, and no CPU, it gets
+	// the default CPU request and not one derived from its memory. That rule is inferred from a single known example.
 	smallestMemory = 52 * mi
 )
 
@@ -72,7 +71,8 @@ func (c computeClass) fillDefaults(container *corev1.Container) {
 	defaultRequest(container, storage, c.defaultStorage)
 }
 
-// raiseTotals raises the primary container's requests until the Pod's totals meet the compute class's rules.
+// raiseTotals raises one container's requests until the Pod's totals meet the compute class's minimums and memory-to-CPU ratio. Autopilot
+// calls that container the primary one.
 func (r Rules) raiseTotals(w workload, c computeClass) {
 	have := cpuAndMemory{totalRequests(w.spec, cpu), totalRequests(w.spec, memory)}
 	want := r.raiseToClassRules(have, c)
@@ -88,8 +88,8 @@ func (r Rules) raiseToClassRules(s cpuAndMemory, c computeClass) cpuAndMemory {
 	if !c.hasRatio() {
 		return s
 	}
-	// Some classes allow only one ratio of memory to CPU. There, memory that was only rounded
-	// up to a whole MiB must not raise the CPU, or each write would raise both again.
+	// Raise the CPU to match the memory, unless the excess memory comes only from rounding up to a whole MiB. Otherwise, in a class with a
+	// fixed memory-to-CPU ratio, every write would raise both again.
 	if s.memory > c.minMemoryFor(s.cpu) {
 		s.cpu = max(s.cpu, c.minCPUFor(s.memory))
 	}

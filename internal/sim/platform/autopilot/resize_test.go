@@ -34,8 +34,8 @@ func expectSizes(t *testing.T, spec *corev1.PodSpec, sizes ...string) {
 
 func stringList(sizes ...string) []string { return sizes }
 
-// Each case is what a real cluster answered, or what Google documents. Where
-// a source shows only some figures, the others follow from the rules.
+// Each case gives a workload's resources before and after Autopilot, as seen on a real cluster or documented by Google. Where the source
+// shows only some of the figures, the others are derived from Autopilot's rules.
 func TestKnownVectors(t *testing.T) {
 	for _, s := range []resizeCase{
 		{"V1 under the minimum", legacy, "StatefulSet", stringList("100m/100Mi 1/500Mi"), stringList("250m/512Mi/1Gi ="), nil},
@@ -55,7 +55,8 @@ func TestKnownVectors(t *testing.T) {
 		{"V12 no resources", bursting, "Deployment", stringList(""), stringList("500m/2Gi/1Gi -/-/1Gi"), nil},
 		{"V13 memory under the ratio", bursting, "Deployment", stringList("100m/100Mi/1Gi 500m/500Mi/1Gi"), stringList("100m/103Mi/1Gi 500m/500Mi/1Gi"), nil},
 		{"V14 only storage is missing", bursting, "Deployment", stringList("250m/512Mi ="), stringList("250m/512Mi/1Gi ="), nil},
-		// The real sidecar got no storage, for an unknown reason. Here it gets the documented default.
+		// On the real cluster, the second container got no ephemeral-storage request, for an unknown reason. This case expects
+		// the documented default of 1Gi.
 		{"V15 memory alone", bursting, "Deployment", stringList("-/500Mi =", "-/12Mi -/26Mi"), stringList("76m/578Mi/1Gi -/578Mi/1Gi", "500m/12Mi/1Gi -/26Mi/1Gi"), nil},
 		{"V16 bursting", bursting, "Pod", stringList("4/1Gi/10Mi"), stringList("4/4Gi/10Mi -/-/10Mi"), nil},
 		{"V16 no bursting", noBursting, "Pod", stringList("4/1Gi/10Mi"), stringList("4/4Gi/10Mi ="), nil},

@@ -37,8 +37,8 @@ func (r Rules) workloadOf(object client.Object) (workload, bool) {
 	case *batchv1.CronJob:
 		return templated("CronJob", &o.Spec.JobTemplate.Spec.Template), true
 	case *appsv1.ReplicaSet:
-		// Only the 2021 rules are thought to mutate ReplicaSets. A ReplicaSet whose template
-		// differs from its Deployment's makes the Deployment controller loop.
+		// As far as is known, Autopilot mutated ReplicaSets only under its legacy rules of 2021. That matters because a ReplicaSet whose
+		// template differs from its Deployment's makes the Deployment controller loop.
 		return templated("ReplicaSet", &o.Spec.Template), r.Legacy
 	}
 	return workload{}, false

@@ -1,5 +1,5 @@
-// Package behavior holds what a platform.Behavior adds to a cluster. harness/platform builds
-// these parts and the engine reads them, without their being public API.
+// Package behavior holds the admission plugins, controllers and objects that a platform.Behavior adds to a cluster. It is a separate
+// package so that harness/platform can build them and the engine can read them without making them public API.
 package behavior
 
 import (
@@ -17,8 +17,8 @@ type Parts struct {
 	// Err says why the behaviour cannot be used. A run reports it.
 	Err error
 
-	// Managed marks a provider's platform. If its plugins refuse a workload, the result says
-	// that the platform refuses it, and does not blame the operator under test.
+	// Managed marks a provider's platform, such as GKE Autopilot. If its admission plugins reject a workload, the result says so, and does
+	// not blame the operator under test.
 	Managed bool
 	// Stub marks a behaviour that stands in for the application that the operator manages. It is never
 	// taken for the cause of a loop.
@@ -28,15 +28,16 @@ type Parts struct {
 	Early, Plugins []admission.Plugin
 	// WebhooksLast runs the Plugins of every behaviour after the admission webhooks that are configured in the cluster.
 	WebhooksLast bool
-	// Controllers write after an object is stored. One that has the name of a Kubernetes controller replaces it.
+	// Controllers are the platform's own controllers. One that has the name of a built-in Kubernetes controller replaces that controller.
 	Controllers []controller.Controller
 	// Stateful holds constructors for further Plugins and Controllers that keep state, and so are made anew for each
 	// run.
 	Stateful []func() Parts
-	// Objects, CRDs included, are created before the scenario's own. A CRD, PriorityClass or RuntimeClass gives
-	// way to one of the same name in the scenario.
+	// Objects, CRDs included, are created before the scenario's own. A CRD, PriorityClass or RuntimeClass is left out if the
+	// scenario has one of the same name.
 	Objects []client.Object
-	// Rules names the webhooks and controllers of a user's platform file. If none of them acts, the run adds a note.
+	// Rules names the webhooks and controllers of a platform that the user defined with platform.File. If none of them
+	// changes anything, the report says so.
 	Rules []string
 	// Version overrides what /version reports.
 	Version string

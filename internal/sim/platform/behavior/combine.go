@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission/webhooks"
 )
 
-// Combine returns one behaviour that does all that the members do, and that
-// [Parts.Split] takes apart again.
+// Combine returns one behaviour with the plugins, controllers and objects of all the members, under a name such as "istio+vault".
+// [Parts.Split] returns the members again.
 func Combine(members ...Parts) Parts {
 	var names []string
 	var split []Parts
@@ -22,8 +22,8 @@ func Combine(members ...Parts) Parts {
 	return combined
 }
 
-// Merge returns one behaviour that does all that the pieces do. Unlike the result of [Combine], it cannot be split
-// again.
+// Merge returns one behaviour with the plugins, controllers and objects of all the pieces. Unlike the result of
+// [Combine], it cannot be split again.
 func Merge(name string, pieces ...Parts) Parts {
 	merged := Parts{Name: name, managedPlugins: []string{}}
 	for _, p := range pieces {
@@ -48,8 +48,8 @@ func Merge(name string, pieces ...Parts) Parts {
 	return merged
 }
 
-// Split returns the members of a combination, or else the behaviour alone. A
-// run lists them one by one, so that a report can blame just one.
+// Split returns the members of a combined behaviour such as "istio+vault", so that a report can name the one that causes a loop. For any
+// other behaviour, it returns just that behaviour.
 func (p Parts) Split() []Parts {
 	if p.members == nil {
 		return []Parts{p}
@@ -57,8 +57,8 @@ func (p Parts) Split() []Parts {
 	return p.members
 }
 
-// Refusers names the admission plugins that came from Managed behaviours. The operator under test
-// is not blamed if they refuse a workload.
+// Refusers names the admission plugins that belong to a provider's platform, such as GKE Autopilot. The operator under test is not
+// blamed if they reject a workload.
 func (p Parts) Refusers() []string {
 	if p.managedPlugins != nil || !p.Managed {
 		return p.managedPlugins
@@ -70,14 +70,14 @@ func (p Parts) Refusers() []string {
 	return names
 }
 
-// Acts reports whether the behaviour can change stored objects. A Stub does not count, and
-// nor does a behaviour that only adds kinds, or answers exec and logs.
+// Acts reports whether the behaviour can change stored objects. It is false for a behaviour that only adds kinds or answers pods/exec and
+// pods/log, and for a stub of the application that the operator manages.
 func (p Parts) Acts() bool {
 	return !p.Stub && (p.WebhooksLast || len(p.Early)+len(p.Plugins)+len(p.Controllers)+len(p.Stateful) > 0)
 }
 
-// ForRun gives each behaviour fresh state. The server and the controllers of
-// one run must be built from the same result.
+// ForRun returns copies of the behaviours for one run, with new instances of the plugins and controllers that keep state. Build the run's
+// API server and its controllers from the same copies, so that they share that state.
 func ForRun(platform []Parts) []Parts {
 	started := slices.Clone(platform)
 	for i, parts := range platform {
@@ -89,8 +89,8 @@ func ForRun(platform []Parts) []Parts {
 	return started
 }
 
-// Webhooks returns the platform's plugins and the one that calls the cluster's
-// stored webhooks, in the order in which they run.
+// Webhooks returns the admission plugins of the webhook phase, in the order in which they run. They are the platform's own plugins, and a
+// plugin that calls the webhooks configured in the cluster.
 func Webhooks(platform []Parts, route webhooks.Router, skipped func(webhook, why string)) []admission.Plugin {
 	all, stored := Merge("", platform...), webhooks.New(route, skipped)
 	if !all.WebhooksLast {
