@@ -21,8 +21,8 @@ const (
 	// defaultSlowCases is the default number of cases when each takes seconds: with an operator
 	// binary, or on the real clock.
 	defaultSlowCases = 40
-	// "Late cases" delete in the foreground, or copy an object to another namespace under the same name. They start after
-	// lateCasesAfter cases, or half-way through the search. See caseSource.allowLateCases for why.
+	// lateCasesAfter is how many cases run before the search also tries foreground deletions, and same-name copies in another
+	// namespace. Many operators loop on those, which would hide rarer loops. A shorter search starts trying them half-way through.
 	lateCasesAfter = 300
 	// As a spot check, one case in spotCheckEvery is run again for longer, even if its short run showed nothing new.
 	spotCheckEvery = 25
@@ -46,24 +46,29 @@ type campaign struct {
 	scenarioResult *reports.Result // from running the unchanged scenario
 	scenarioLog    []string
 	source         *caseSource
-	// shortRunLevel sets how high the limits of the short runs are. It rises when they prove too low for the operator.
+	// shortRunLevel scales the limits of the short run that each case gets first: they double at each level. The level rises when a
+	// short run fails or reaches a limit, but a longer run of the same case converges.
 	shortRunLevel int
-	// firstRunLength is the shortest run in which the operator creates all of the scenario's objects.
+	// firstRunLength is how long each case's first run lasts. It is the shortest length in which the operator creates everything that
+	// it creates in a full run of the unchanged scenario.
 	firstRunLength runLength
 	seenFeatures   map[feature]bool
-	// seenCreates holds the feature.Write of each create request that the operator has made, in the scenario or
-	// in a converged case.
+	// seenCreates identifies the creates that the operator has made so far, by line of code and kind (see feature.Write). It covers the
+	// unchanged scenario and the cases that converged.
 	seenCreates []string
 	// scenarioFindings are the findings of the unchanged scenario. The search ignores them when a case shows them again.
 	scenarioFindings []*judge.Finding
-	// accountedFor are the findings that belong to a failure already recorded, so that no root cause is shrunk twice.
+	// accountedFor holds the findings that an already recorded failure explains. The search skips them when they recur, so that it
+	// shrinks each root cause only once.
 	accountedFor []*judge.Finding
 	failures     []*failure
 	outOfTime    bool
-	// slowCasesHandedOver counts the slow cases that a go test -fuzz worker has left for the coordinator to judge.
+	// slowCasesHandedOver counts the cases that this go test -fuzz worker process had no time to finish, and saved for the parent
+	// process to run.
 	slowCasesHandedOver int
-	// helperCount is how many helper processes to start. trialsBySignature holds one finished run for each
-	// helperResponse.Signature, so that a case for which a helper reports that signature need not be run again.
+	// helperCount is how many copies of the test binary to start, to run cases on other cores. Such a helper process reports only a
+	// signature of how a run ended. trialsBySignature holds a finished run for each known signature, which is reused instead of running
+	// the case again in this process.
 	helperCount       int
 	helpers           *helpers
 	trialsBySignature map[string]*trial
@@ -231,8 +236,8 @@ type failingCase struct {
 	firstRun *trial
 }
 
-// rerunUndecided takes the first runs of some cases, and reruns for longer each case that its first run left undecided. It counts
-// all the cases, and returns those that have a new failure.
+// rerunUndecided takes the short first runs of some cases, and runs a case again for longer if its first run looked suspicious or
+// showed something new. It adds every case to the search's totals, and returns the cases that have a new failure.
 func (c *campaign) rerunUndecided(ctx context.Context, firstRuns []*trial) (failingCases []failingCase) {
 	next, hasNewFeature := map[*trial]*runOptions{}, map[*trial]bool{}
 	for i, firstRun := range firstRuns {
@@ -267,7 +272,8 @@ func (c *campaign) rerunUndecided(ctx context.Context, firstRuns []*trial) (fail
 			c.accountedFor = append(c.accountedFor, slices.DeleteFunc(slices.Clone(firstRun.failures), c.isAccountedFor)...)
 		}
 		if t.converged() && (len(firstRun.failures) > 0 || firstRun.doubt != nil && firstRun.doubt.Grounds == trace.LimitReached) {
-			c.shortRunLevel = min(c.shortRunLevel+1, maxShortRunLevel) // the short run's limits were too low for this operator
+			// The short run failed or reached a limit, yet a longer run converged. So the short runs' limits are too low: raise them.
+			c.shortRunLevel = min(c.shortRunLevel+1, maxShortRunLevel)
 		}
 		if (c.recordFeatures(t) || hasNewFeature[firstRun]) && t.converged() && c.source != nil {
 			c.source.corpus = append(c.source.corpus, t.Case)
@@ -296,7 +302,8 @@ func (c *campaign) rerunOptions(firstRun *trial, spotCheck bool) *runOptions {
 		return nil
 	case slices.ContainsFunc(firstRun.setAsideReasons(), func(a *setAsideGroup) bool { return c.groupOf(a) == nil }),
 		firstRun.converged() && (spotCheck || slices.ContainsFunc(firstRun.features, func(b feature) bool { return !c.seenFeatures[b] })):
-		// If the operator creates objects on a schedule, force the full number of reconciles, to tell those writes from a loop.
+		// Rerun with low limits, but for the whole horizon. If the operator creates objects on a timer, also force as many reconciles
+		// as a full run does, which is needed to tell those creates from a loop.
 		return &runOptions{shortLevel: c.shortRunLevel, wholeHorizon: true, allForcedReconciles: firstRun.hasSchedule}
 	}
 	return nil
@@ -315,7 +322,8 @@ func (c *campaign) needsFullRun(firstRun *trial) bool {
 	case !firstRun.converged():
 		return false
 	case firstRun.hasSchedule:
-		return false // scheduled work writes after the cluster has settled, so first try a longer run with low limits
+		// An operator that creates objects on a timer is expected to write after the cluster has settled, so that is not suspicious.
+		return false
 	}
 	return slices.ContainsFunc(firstRun.features, func(b feature) bool { return b.Late && !c.seenFeatures[b] })
 }

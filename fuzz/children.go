@@ -23,8 +23,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// children describes the objects that the operator created in the unchanged scenario. In a real cluster other people
-// and tools change such objects, so the search does too.
+// children describes the objects that the operator created when the unchanged scenario ran. The fuzzer edits and deletes these objects,
+// as people and other tools would in a real cluster.
 type children struct {
 	// childChanges holds one step for each outside change to try, such as deleting a child or removing its labels. The steps
 	// likeliest to find a loop come first.

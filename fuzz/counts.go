@@ -15,16 +15,16 @@ import (
 
 // caseCounts records how the search's cases ended, for the report.
 type caseCounts struct {
-	// discarded counts the cases that the API server rejected, and judged all the others. setAside counts the judged cases that
-	// were stuck or inconclusive.
+	// judged counts the cases that the API server accepted, and discarded counts those that it rejected. setAside counts the accepted
+	// cases that neither converged nor failed the search, because they were stuck or inconclusive.
 	judged, discarded, setAside int
 	// acceptedSpecs counts the judged cases that change more than an object's metadata. lastRefusal is the API server's latest
 	// reason for rejecting a case.
 	acceptedSpecs  int
 	lastRefusal    string
 	setAsideGroups []*setAsideGroup
-	// replayed counts the saved cases that converge. inconclusive describes the saved cases that gave no verdict, and the failures
-	// that there was no time to confirm.
+	// replayed counts the cases saved by earlier searches that now converge. inconclusive holds a message for each saved case that gave
+	// no verdict, and for each failure that the search had no time to confirm.
 	replayed     int
 	inconclusive []string
 	notes        []string
@@ -34,7 +34,8 @@ type caseCounts struct {
 
 // setAsideGroup is a group of cases that neither converge nor fail the search, all for the same reason, such as a missing Secret.
 type setAsideGroup struct {
-	// The group's reason is either a finding, or the text that inconclusiveCause returns for an inconclusive run or an error.
+	// finding is the finding that the group's cases share. If they have none, because they were inconclusive or could not run, cause
+	// holds the reason as text.
 	finding       *judge.Finding
 	cause         string
 	notReproduced bool
@@ -54,8 +55,8 @@ func inconclusiveCause(t *trial) string {
 	return fmt.Sprint(t.doubt.Grounds, t.doubt.Key.Kind, t.doubt.Origin.Actor, callStackKey(t.doubt.Origin.Site))
 }
 
-// setAsideReasons returns an empty group for each reason, other than a failure, why a run did not converge:
-// being stuck, say, or inconclusive.
+// setAsideReasons returns the reasons why a run did not converge, leaving out those that fail the search. Examples are a stuck
+// controller and an inconclusive verdict. Each reason is returned as a setAsideGroup that has no cases yet.
 func (t *trial) setAsideReasons() (causes []*setAsideGroup) {
 	for _, f := range t.otherFindings {
 		causes = append(causes, &setAsideGroup{finding: f})
@@ -124,7 +125,7 @@ func (c *campaign) count(ctx context.Context, t *trial) {
 	}
 }
 
-// groupOf returns the existing group of set-aside cases that has the same cause, or nil.
+// groupOf returns the recorded group of cases that did not converge for the same reason as cause, or nil if that reason is new.
 func (counts *caseCounts) groupOf(cause *setAsideGroup) *setAsideGroup {
 	for _, a := range counts.setAsideGroups {
 		if a.cause == cause.cause && a.notReproduced == cause.notReproduced && (a.finding == nil || sameCause(a.finding, cause.finding)) {
@@ -145,7 +146,8 @@ func sameCause(a, b *judge.Finding) bool {
 	if findSameCause([]*judge.Finding{a}, b) != nil {
 		return true
 	}
-	// Compare the error texts only if neither finding names fields. Otherwise the fields tell them apart.
+	// Findings that name no fields also match if the same line of code got the same error. Findings that name fields were compared by
+	// those fields above.
 	return len(a.Paths)+len(b.Paths) == 0 && shape(a) != "" && shape(a) == shape(b) && codeLocationOf(a) == codeLocationOf(b)
 }
 
@@ -159,7 +161,7 @@ func (counts *caseCounts) addToSetAside(cause *setAsideGroup, k casefile.Case, d
 	a.count++
 }
 
-// setAsideLines describes the groups of set-aside cases for the report, the largest first.
+// setAsideLines returns a report entry for each reason why cases were stuck or inconclusive, the most common reason first.
 func (counts *caseCounts) setAsideLines(scrub func(string) string) (lines []string) {
 	for _, a := range slices.SortedStableFunc(slices.Values(counts.setAsideGroups), func(a, b *setAsideGroup) int { return cmp.Compare(b.count, a.count) }) {
 		lines = append(lines, fmt.Sprintf("%s, %s\n  such as %s", pluralize(a.count, "case"), a.description, shortLine(scrub(a.example))))
@@ -174,8 +176,8 @@ func pluralize(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// A search is inconclusive if fewer than one in minUsableOneIn of its cases is valid, or is conclusive. That rule needs at least
-// minSampleSize rejected or set-aside cases.
+// A search is inconclusive if fewer than 1 in minUsableOneIn of its cases are accepted by the API server, or reach a verdict. To keep
+// chance from deciding, at least minSampleSize cases must have been rejected, or have reached no verdict.
 const (
 	minUsableOneIn = 5
 	minSampleSize  = 5

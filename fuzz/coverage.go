@@ -20,10 +20,10 @@ type feature struct {
 	Write string
 	// Late marks a write that came after the cluster had settled. A short run cannot tell whether such a write is part of a loop.
 	Late bool
-	// Creates marks a successful create by the operator. It is set only on the feature for the whole write, whose Detail is "".
+	// Creates marks a successful create by the operator. It is set only if Detail is empty, so that each create counts once.
 	Creates bool
-	// Detail is a field that the write sets, or an admission stage that changes the object. It is "" in the
-	// feature for the write as a whole.
+	// Detail names a field that the write sets, or an admission stage that changes the object. A write gives one feature for each such
+	// detail, and one more with an empty Detail.
 	Detail string
 }
 
@@ -36,8 +36,8 @@ func callStackKey(site trace.Site) string {
 	return text
 }
 
-// detailedWritesPerType is how many writes of each type have their fields examined for features. The limit saves
-// time in a run that repeats a write.
+// detailedWritesPerType limits how many writes of one type (same line of code, verb and kind) are diffed to see which fields they set.
+// The limit saves time in a run that repeats a write.
 const detailedWritesPerType = 2
 
 func featuresOf(outcome *judge.Outcome) (features []feature) {
@@ -59,14 +59,16 @@ func featuresOf(outcome *judge.Outcome) (features []feature) {
 		}
 		f.Creates = e.Created() && e.Actor.Role == trace.Candidate
 		if add(f) <= detailedWritesPerType && e.Actor.Role == trace.Candidate {
-			// Do not mark the fields of a create as late: one more field in a new object is no sign of a loop.
+			// Late is meant to flag a possible loop. Clear it for the fields of a create, since one more field in a new object is no
+			// sign of a loop.
 			f.Late, f.Creates = late && e.Verb != trace.Create && !e.Created(), false
 			for _, f.Detail = range detailsOf(e) {
 				add(f)
 			}
 		}
 	}
-	// A new RequeueAfter delay is a feature too, since it may lead to writes after a short run has ended.
+	// Also record the rough size of each RequeueAfter delay. A new delay makes a case worth a longer run, since the requeued reconcile
+	// may write only after a short run has ended.
 	for _, pass := range outcome.Requeued {
 		add(feature{Write: fmt.Sprint(pass.Actor, bits.Len64(uint64(pass.Requeue/time.Minute)))})
 	}

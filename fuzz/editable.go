@@ -28,7 +28,8 @@ type editableObject struct {
 	ref casefile.Ref
 	// custom is set for a custom resource.
 	custom, namespaced bool
-	// child is set for an object that is created during the run. Only its kind is stored in Object.
+	// child is set for an object that is created during the run, usually by the operator. The Object field then gives its kind, but not
+	// its content.
 	child bool
 	// space generates the object's variations. It is nil if the object is not varied.
 	space *specgen.Space

@@ -22,10 +22,12 @@ type failure struct {
 	inBaseline bool
 }
 
-// maxReruns is how many runs a failure gets to show again. A failure that depends on Go's map order may not show each time.
+// maxReruns is how many times a failing case is rerun in an attempt to reproduce the failure. One rerun is not enough, since a failure
+// that depends on Go's map order does not occur every time.
 const maxReruns = 3
 
-// confirmFailures reruns, shrinks and saves each new failure of a case. A failure that does not show again is set aside.
+// confirmFailures reruns, shrinks and saves each new failure of a case. A failure that cannot be reproduced does not fail the search,
+// and is only counted for the report.
 func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	for _, f := range s.failures {
 		if c.isAccountedFor(f) || !c.shouldContinue() {
@@ -57,8 +59,8 @@ func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	}
 }
 
-// findingInFirstRun returns the short first run's counterpart of f, a finding of the full run, or nil. The two may differ: a short
-// run delays timers, so it may report a consequence of the loop instead of the loop.
+// findingInFirstRun takes f, a finding of the case's full run, and returns the matching finding of its short first run, or nil. The two
+// may differ: a short run delays timers, so it may report a consequence of the loop instead of the loop itself.
 func (s failingCase) findingInFirstRun(f *judge.Finding) *judge.Finding {
 	switch {
 	case s.firstRun == s.trial:
@@ -80,9 +82,11 @@ func (c *campaign) reproduce(ctx context.Context, k casefile.Case, f *judge.Find
 	return nil
 }
 
-// shrinkAndConfirm returns a full run of the smallest case that still has the finding f, or nil if f does not show again. If
-// shortRunFinding (f as a short run reports it) is given, shrinking uses short runs, which are faster. If ctx ends, the smallest
-// case known to fail is returned.
+// shrinkAndConfirm shrinks a failing case, and returns a full run of the smallest case that still has the finding f. It returns nil if
+// f cannot be reproduced. If ctx ends, it returns the smallest case known to fail.
+//
+// shortRunFinding is f as a run with low limits reports it, or nil. If it is given, shrinking tries such runs first, as they are
+// faster.
 func (c *campaign) shrinkAndConfirm(ctx context.Context, confirmed *trial, f, shortRunFinding *judge.Finding) *trial {
 	c.showProgress(true)
 	shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)
@@ -107,7 +111,8 @@ func (c *campaign) shrinkAndConfirm(ctx context.Context, confirmed *trial, f, sh
 		}
 	}
 	if !c.plan.Virtual() {
-		return confirmed // keep the unshrunk case: it failed two full runs, and real time is less repeatable
+		// Runs on the real clock are not fully repeatable. The original case has failed two full runs, so report it unshrunk.
+		return confirmed
 	}
 	return nil
 }
@@ -180,8 +185,8 @@ func (c *campaign) savedCases() ([]casefile.Saved, error) {
 	return cases, nil
 }
 
-// replay runs a saved case, which must converge. If the case is now stuck or cannot run, nothing shows that its loop is gone, so
-// the search does not pass.
+// replay runs a case that an earlier search saved as a failure, and expects it to converge now. If the case is stuck or cannot run, the
+// search does not pass, since nothing shows that the loop was fixed.
 func (c *campaign) replay(ctx context.Context, saved casefile.Saved) {
 	t := c.runCase(ctx, saved.Case, runOptions{})
 	switch findings := slices.Concat(t.failures, t.otherFindings); {

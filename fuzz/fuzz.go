@@ -1,12 +1,11 @@
-// Package fuzz searches for the spec, the cluster and the schedule that make a
-// controller loop. It starts from a scenario, and needs no further code:
+// Package fuzz varies a scenario's specs, platforms and timing, in search of a case that makes a controller loop. It needs no code
+// besides the scenario:
 //
 //	func TestNoLoops(t *testing.T) { fuzz.Check(t, scenario()) }
 //	func FuzzNoLoops(f *testing.F) { fuzz.Target(f, scenario()) }
 //
-// A failure is confirmed by a rerun, shrunk, reported as a difference from the
-// scenario, and saved under testdata, from where every later test replays it.
-// docs/fuzzing.md is the manual.
+// A failing case is confirmed by a rerun, shrunk, and reported as a difference from the scenario. It is also saved under testdata, so
+// that later runs of the test replay it. docs/fuzzing.md is the manual.
 package fuzz
 
 import (
@@ -30,7 +29,8 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 	case served != "" && served == c.name:
 		err = c.serveAsHelper(context.Background()) // As a helper process, run cases for the main one. The test then ends as usual.
 	case served != "":
-		c.cases = new(0) // This process is a helper for another search of the test, so skip this one.
+		// This process was started to run cases for a different fuzz.Check call in the same test, so generate no cases here.
+		c.cases = new(0)
 		fallthrough
 	default:
 		result, err = c.run(context.Background())
@@ -47,13 +47,11 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 	return result
 }
 
-// Run searches, and returns one finding for each root cause, or else a Converged summary. The result is
-// Inconclusive if too few cases were judged. If the unchanged scenario cannot be judged to its end, Run returns
-// that run's result without searching.
+// Run fuzzes the scenario. The result has one finding for each root cause, and is Converged if there is none. It is Inconclusive if too
+// few cases could be judged. If the unchanged scenario cannot be judged to its end, Run returns that run's result without searching.
 //
-// An error means that the search could not run. If ctx ends, a failure that has
-// been confirmed is returned as far as it is shrunk. Without one, an
-// Inconclusive summary may come with the error.
+// An error means that the search could not run. If ctx ends after a failure has been confirmed, Run returns that failure, even if
+// shrinking is unfinished. If ctx ends before that, Run may return an Inconclusive result along with the error.
 func Run(ctx context.Context, base harness.Scenario, options ...Option) (*reports.Result, error) {
 	s, err := newSettings(options)
 	if err != nil {

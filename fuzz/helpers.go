@@ -219,8 +219,8 @@ func (c *campaign) offerToHelpers(cases []casefile.Case) *batch {
 	return b
 }
 
-// firstRunOf returns the first run of the batch's case i. It avoids running the case here if a helper process has run it, and that
-// run was refused or ended like an earlier run in this process.
+// firstRunOf returns the first run of case i of the batch. If a helper process has already run the case, its answer is used when the
+// API server rejected the case, or when the outcome equals that of an earlier run in this process. Otherwise the case is run here.
 func (c *campaign) firstRunOf(ctx context.Context, b *batch, i int) *trial {
 	var response *helperResponse
 	if b.claimed[i].Swap(true) {

@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// inputsOf collects the scenario's objects. A saved case refers to a credential in these objects instead of
-// copying it into the file.
+// inputsOf collects the scenario's objects and the credentials in them. When a failing case is saved, each credential is replaced with
+// a reference to these objects, so that no secret is written to the file.
 func inputsOf(plan *engine.Plan, editable []*editableObject) casefile.Inputs {
 	inputs := casefile.Inputs{Objects: map[casefile.Ref]*unstructured.Unstructured{}, Secrets: new(redact.Secrets)}
 	var objects []client.Object

@@ -21,7 +21,8 @@ type mutator struct {
 	deletable []*editableObject
 	// addablePlatforms names the platforms that do not conflict with the scenario's own.
 	addablePlatforms []string
-	// lateCasesAllowed allows foreground deletions, and copies with the same name in another namespace.
+	// lateCasesAllowed lets mutations delete with foreground propagation, and copy a custom resource to another namespace under the
+	// same name. It is false early in a search, because the loops that these often cause would hide rarer ones.
 	lateCasesAllowed bool
 }
 

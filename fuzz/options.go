@@ -36,7 +36,7 @@ var dimensions = []Dimension{Specs, Clusters, Histories, Schedules}
 type Progress struct {
 	// Cases counts the cases that were judged, and Discarded those that the API server rejected.
 	Cases, Discarded int
-	// SetAside counts the stuck and inconclusive cases, and Failures the root causes found.
+	// SetAside counts the cases that were stuck or inconclusive. Failures counts the different root causes found so far.
 	SetAside, Failures int
 	// Behaviors counts the different types of write that the operator has made.
 	Behaviors int

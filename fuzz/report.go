@@ -28,8 +28,8 @@ func (c *campaign) report() *reports.Result {
 		result = c.reportFailures()
 	}
 	c.addWarnings(result)
-	// Set the reason even if there are failures. Otherwise an unfinished search would pass once a baseline had
-	// filtered the failures out.
+	// Record why the search is inconclusive even if it also has failures. A baseline may filter those failures out later, and the
+	// unfinished search must not then count as a pass.
 	if result.Reason = cmp.Or(c.scrub(c.inconclusiveReason()), result.Reason); result.Reason != "" && len(c.failures) == 0 {
 		result.Verdict = reports.Inconclusive
 	}
@@ -82,8 +82,8 @@ func (c *campaign) log() []string {
 	return c.scenarioLog
 }
 
-// offsetWriteIDs raises the IDs of a finding's writes. A report may hold findings from several runs, and their IDs must not
-// collide with those in its timeline.
+// offsetWriteIDs adds an offset to the IDs of a finding's writes. Every run numbers its writes afresh, so without the offset a finding
+// from one run would seem to refer to writes in the report's timeline, which comes from another run.
 func offsetWriteIDs(f *reports.Finding, by int) {
 	move := func(w *reports.Write) {
 		if w.ID += by; w.WokenBy > 0 {
@@ -125,6 +125,6 @@ func (c *campaign) withSearchDetails(run *reports.Result, saved string) *reports
 // trigger returns a case as the YAML that a report shows, with its credentials hidden.
 func (c *campaign) trigger(k casefile.Case) string { return c.scrub(c.inputs.Refer(k).String()) }
 
-// scrub hides the values of the scenario's Secrets in text. A case's patch may repeat one, since a merge patch
-// holds a changed list whole.
+// scrub hides the values of the scenario's Secrets in text. A case's merge patch can contain such a value, because changing one item of
+// a list, such as env, repeats the whole list.
 func (c *campaign) scrub(text string) string { return c.inputs.Secrets.Scrub(text) }

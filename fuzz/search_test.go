@@ -171,7 +171,7 @@ func TestTooFewValidInputsFail(t *testing.T) {
 	result := search(t, s, reports.Inconclusive, specsOnly, fuzz.Cases(30))
 	mustSay(t, result.String(), "too few inputs were valid", "Sites are frozen", "fuzz.Pin")
 
-	// A search also fails if all of its cases are set aside.
+	// A search is also inconclusive if the operator is stuck in all of its cases, here on a missing Secret.
 	s = siteScenario(func(p *siteReconcile) error {
 		if p.Spec.SecretName != "" {
 			return errors.New("no such Secret")

@@ -69,7 +69,8 @@ func (s *shrinker) tryEdit(edit func(*casefile.Case)) bool {
 	t := s.runCase(s.ctx, k, s.options)
 	shown := t.findingLike(s.options.stopAt) != nil || t.findingLike(s.finding) != nil
 	if !shown && s.options.shortLevel > 0 && s.finding.Type == reports.Churn {
-		// A loop that depends on Go's map order needs more reconciles to show than a short run forces.
+		// The loop may depend on Go's map order, and then a short run forces too few reconciles to show it. Try again with the full
+		// number.
 		again := s.options
 		again.allForcedReconciles = true
 		t = s.runCase(s.ctx, k, again)
@@ -96,8 +97,8 @@ func (s *shrinker) dropPlatforms() {
 	}
 }
 
-// narrowPlatforms simplifies the case's platforms, so that different seeds shrink to the same one. It tries each with its default
-// settings, and tries single behaviours in place of a distribution such as GKE.
+// narrowPlatforms tries to replace each of the case's platforms with a simpler one, so that searches with different seeds report the
+// same platform. It tries the platform's default settings, and tries replacing a distribution such as GKE with a single behaviour.
 func (s *shrinker) narrowPlatforms() {
 	for i, name := range s.smallest.Platform {
 		others := slices.Concat(s.scenarioPlatforms(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
@@ -123,7 +124,7 @@ func (s *shrinker) shrinkSteps() {
 			s.tryEdit(func(k *casefile.Case) { k.Steps = slices.Delete(k.Steps, i, i+2) })
 		}
 	}
-	// Try to drop the first edit by starting the object with the edited content.
+	// If the first step edits an object, try removing that step and creating the object with the edit already made.
 	for len(s.smallest.Steps) > 0 && s.editsSpec(s.smallest.Steps[0]) && s.tryEdit(func(k *casefile.Case) {
 		ref := k.Steps[0].Object
 		*k = s.withContent(*k, ref, s.contentAfter(*k, ref, 1))

@@ -10,14 +10,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/specgen"
 )
 
-// caseSource generates a search's cases. It alternates between trying each single change once (see sweep), many random changes at
-// once, and mutations of the cases that showed a new type of write.
+// caseSource generates the cases (variations of the scenario) that a search runs. It alternates between three methods: making one
+// change at a time, making many random changes at once, and mutating an earlier case in which the operator made a new type of write.
 type caseSource struct {
 	*mutator
 	settings *settings
 	random   *rand.Rand
-	// rotation is the order in which the sweeps supply cases, and position counts the cases taken from it. A nil
-	// or finished sweep supplies a random case.
+	// rotation lists the generators that take turns to supply the next case, and position counts the turns taken so far. On the turn of
+	// a nil or exhausted generator, a random case is used instead.
 	rotation []*sweep
 	position int
 	// platformQueue holds the cases that tryOnPlatforms has queued. Until it is empty, every second case comes from this queue.
@@ -30,13 +30,13 @@ type caseSource struct {
 	fieldsWithoutValue int
 }
 
-// sweep iterates over all the cases of one sort, such as one case for each platform.
+// sweep is a generator for a finite list of cases, such as one case for each platform.
 type sweep struct {
 	next func() (casefile.Case, bool)
 	stop func()
 }
 
-// After maxDuplicatesInARow cases that were all generated before, the search takes it that no new case is left.
+// maxDuplicatesInARow is how many duplicate cases may be generated in a row before the search concludes that it has tried them all.
 const maxDuplicatesInARow = 300
 
 func newCaseSource(m *mutator, s *settings, seed uint64) *caseSource {
@@ -124,8 +124,8 @@ func (s *caseSource) randomCase() (c casefile.Case) {
 		}
 		mutations--
 	case choice < 5 && len(s.corpus) > 0:
-		// Taking the larger of two random indexes favours recent cases. Pick two cases that way and keep the one that is quicker
-		// to run, or mutated cases would only ever grow.
+		// Start from an earlier case, preferably a recent one: the larger of two random indexes tends to be near the end. Pick two such
+		// cases and keep the one that runs faster. Otherwise repeated mutation would make the cases ever larger and slower.
 		recent := func() casefile.Case { return s.corpus[max(random.IntN(len(s.corpus)), random.IntN(len(s.corpus)))] }
 		c = slices.MinFunc([]casefile.Case{recent(), recent()}, func(a, b casefile.Case) int { return cost(a) - cost(b) })
 	default:
@@ -137,7 +137,8 @@ func (s *caseSource) randomCase() (c casefile.Case) {
 	return c
 }
 
-// cost estimates how long a case takes to run. After each step, every object and replica must settle again.
+// cost estimates how long a case takes to run, relative to other cases. The cluster must settle again after every step, so the number
+// of steps multiplies the work that the case's objects, platforms and replicas cause.
 func cost(c casefile.Case) int {
 	actors := 2 + 2*len(c.Objects) + len(c.Platform)
 	if c.SecondReplica {
@@ -160,9 +161,9 @@ func (s *caseSource) platformCases(random *rand.Rand) iter.Seq[casefile.Case] {
 	return slices.Values(append(usual, others...))
 }
 
-// tryOnPlatforms queues a case to be run on every platform. It is for a case in which the operator creates a new sort of object,
-// which a platform may mutate. Add-ons that do not conflict share a run. A distribution, such as GKE, gets a run of its own, since
-// it may reject the workload.
+// tryOnPlatforms queues copies of a case that together cover every platform. It is called when the case makes the operator create a new
+// sort of object, which some platform may mutate. Compatible add-ons share a copy, to save time. A distribution such as GKE gets its
+// own copy, since it may reject the workload.
 func (s *caseSource) tryOnPlatforms(c casefile.Case) {
 	var addOns, distributions [][]string
 	for i, name := range s.addablePlatforms {
@@ -186,8 +187,8 @@ func (s *caseSource) tryOnPlatforms(c casefile.Case) {
 
 const maxAddOnsPerCase = 6
 
-// objectCases yields a case for each variation that the function of generates. The varied objects take turns, and custom resources
-// get more turns than built-in kinds.
+// objectCases yields one case for each variation of each object. The parameter "of" generates an object's variations, and "build" turns
+// a variation into a case. The objects take turns, and custom resources get more turns than built-in kinds.
 func (s *caseSource) objectCases(d Dimension, of func(*specgen.Space) iter.Seq[map[string]any], build func(*editableObject, map[string]any) casefile.Case) iter.Seq[casefile.Case] {
 	return func(yield func(casefile.Case) bool) {
 		if !s.varies(d) {
@@ -247,7 +248,8 @@ func (s *caseSource) childChangeCases(*rand.Rand) iter.Seq[casefile.Case] {
 	}
 }
 
-// copyDeletionAndFaultCases yields one case for each type of copy, deletion and fault, and one with a second replica of the operator.
+// copyDeletionAndFaultCases yields cases that each do one thing: add a copy of a custom resource, delete an object, inject a fault, or
+// run a second replica of the operator.
 func (s *caseSource) copyDeletionAndFaultCases(*rand.Rand) iter.Seq[casefile.Case] {
 	var none casefile.Case
 	var cases []casefile.Case
@@ -277,8 +279,9 @@ func (s *caseSource) copyDeletionAndFaultCases(*rand.Rand) iter.Seq[casefile.Cas
 	return slices.Values(cases)
 }
 
-// allowLateCases starts generating foreground deletions, and copies with the same name in another namespace. Many operators loop
-// on these whatever the spec, so trying them early would hide rarer loops.
+// allowLateCases enables two sorts of case that are held back at the start of a search: deleting an object with foreground propagation,
+// and copying a custom resource to another namespace under the same name. Many operators loop on these whatever the spec, so trying
+// them early would hide rarer loops.
 func (s *caseSource) allowLateCases() {
 	if s.lateCasesAllowed {
 		return
@@ -300,8 +303,8 @@ func (s *caseSource) canCopy(object *editableObject) bool {
 	return s.varies(Specs) && object.custom && object.space.Size() > 0
 }
 
-// dropFailingPlatform stops using a platform in later cases, if the shrunk failing case is just that platform. Every case with the
-// platform would show the same failure.
+// dropFailingPlatform stops adding a platform to later cases if that platform alone, with no other change, makes the scenario fail.
+// Every later case with the platform would only repeat the same failure. minimal is a failing case after shrinking.
 func (s *caseSource) dropFailingPlatform(minimal casefile.Case) {
 	rest := minimal
 	if rest.Platform = nil; len(minimal.Platform) == 1 && rest.IsZero() {

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// handoverVariable names the folder in which go test -fuzz's worker processes leave cases for
-	// its coordinator to judge.
+	// handoverVariable is the environment variable that names a folder shared by the processes of go test -fuzz. Worker processes save
+	// failing or slow cases there, and the parent process runs them once fuzzing stops.
 	handoverVariable = "KUBESETTLE_FUZZ_HANDOVER"
 	// inputTime is how long a worker process spends on one input, since Go kills a worker that takes ten seconds.
 	inputTime = 7 * time.Second
@@ -58,8 +58,8 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
 	if result != nil || !c.shouldContinue() {
-		// go test rejects a fuzz target that neither calls f.Fuzz nor fails. That would happen here if the failure is in the
-		// baseline, so skip the target.
+		// The search has ended before fuzzing began, so f.Fuzz is never called. go test rejects such a target unless it fails or is
+		// skipped. A failure that the baseline lists does not fail the test, so skip the test then.
 		defer func() {
 			if !f.Failed() {
 				f.Skip("kubesettle: there is nothing to search until that is fixed")
@@ -68,8 +68,8 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 	} else {
 		handover := prepareFuzzing(f)
 		c.chooseFirstRunLength(ctx)
-		// This is the coordinator process, in which Go calls the function only for the inputs in testdata.
-		// Worker processes do the fuzzing.
+		// This is the parent process of go test -fuzz. Here Go calls the fuzz function only for the inputs in testdata, and leaves
+		// generated inputs to the worker processes.
 		f.Fuzz(func(_ *testing.T, input []byte) { c.judgeCase(ctx, lazyMutator().decode(input)) })
 		handedOver, err := casefile.Load(handover)
 		if err != nil {
@@ -143,7 +143,7 @@ func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string)
 		}
 		c.accountedFor = append(c.accountedFor, f)
 	}
-	// A case that is too slow to judge here is judged once fuzzing stops.
+	// If this worker process ran out of time for the case, save the case for the parent process to run once fuzzing stops.
 	if ctx.Err() != nil && c.slowCasesHandedOver < maxSlowCasesHandedOver {
 		c.slowCasesHandedOver++
 		leave()

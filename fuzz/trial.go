@@ -46,7 +46,8 @@ type trial struct {
 	err                     error
 	// log is what the operator logged. It is kept only for a full run.
 	log []string
-	// hasSchedule is whether the operator created objects on a schedule. It is set only by a short run without wholeHorizon.
+	// hasSchedule is whether a timer made the operator keep creating objects, as for backups. Only the shortest type of run (low
+	// limits, and not the whole horizon) sets it.
 	hasSchedule bool
 
 	// plan and outcome are nil if the case could not run, or if a helper process ran it.
@@ -65,8 +66,8 @@ func (t *trial) refused() bool {
 	return apierrors.IsInvalid(t.err) || apierrors.IsForbidden(t.err) || apierrors.IsBadRequest(t.err)
 }
 
-// findingLike returns the run's failure that has the same root cause as f, or nil. If f is a write that merely omits defaulted
-// fields, a warning may match too.
+// findingLike returns the run's failure that has the same root cause as f, or nil. If f is about an update that only omits defaulted
+// fields, the run's warnings are searched too, since such an update may be reported as either.
 func (t *trial) findingLike(f *judge.Finding) *judge.Finding {
 	if f.Defaulted {
 		return cmp.Or(findSameCause(t.failures, f), findSameCause(t.warnings, f))
@@ -153,15 +154,17 @@ func (c *campaign) outcomeOfCrash(panicked *trace.Failure) *engine.Outcome {
 	return &engine.Outcome{Outcome: &judge.Outcome{Findings: []*judge.Finding{f}}, Start: c.plan.Start, Secrets: c.inputs.Secrets}
 }
 
-// classifyFindings divides a run's findings into those that fail the search and the rest. It also fills in the
-// run's warnings and features.
+// classifyFindings divides a run's findings into those that fail the search and the rest, and drops those that the unchanged scenario
+// has too. It also records the run's warnings, and the types of write and requeue that the run showed.
 func (c *campaign) classifyFindings(t *trial) {
 	for _, f := range t.outcome.Findings {
 		switch {
 		case findSameCause(c.scenarioFindings, f) != nil:
 		case c.failsSearch(t.Case, f):
 			t.failures = append(t.failures, f)
-		case f.Type != reports.Unmet || f.Key != (trace.Key{}): // skip failed assertions, which were written for the unchanged spec
+		case f.Type != reports.Unmet || f.Key != (trace.Key{}):
+			// The condition above leaves out the scenario's failed assertions. They were written for the unchanged spec, so a case may
+			// break them.
 			t.otherFindings = append(t.otherFindings, f)
 		}
 	}
@@ -179,14 +182,14 @@ func (c *campaign) failsSearch(k casefile.Case, f *judge.Finding) bool {
 	case !slices.Contains(c.failOn, f.Type), k.SecondReplica && !c.deploysReplicas():
 		return false
 	}
-	// A built-in object that the search has changed can loop without the operator, so require that the
-	// operator takes part in the loop.
+	// If the case changed a built-in object such as a Deployment, other controllers may loop over that object through no fault of the
+	// operator. So count such a loop only if the operator is the one that writes.
 	variesBuiltIn := slices.ContainsFunc(c.changedObjects(k), func(s *editableObject) bool { return !s.custom })
 	return !variesBuiltIn || f.Type == reports.Unmet || f.Origin.Actor.Role == trace.Candidate
 }
 
-// resultOf returns the report of a run. If only is not nil, the report has just that finding. findCause allows the reruns that
-// find what a loop depends on.
+// resultOf returns the report of a run. If the parameter "only" is not nil, the report has just that finding. If findCause is set,
+// resultOf may rerun the case to find what its loop depends on.
 func (c *campaign) resultOf(ctx context.Context, t *trial, only *judge.Finding, findCause bool) *reports.Result {
 	result := stages.Result(ctx, t.plan, t.outcome, findCause && !c.base.SkipCause && !t.crashed)
 	if i := slices.Index(t.outcome.Findings, only); i >= 0 {

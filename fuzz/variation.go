@@ -122,8 +122,9 @@ const replicaSuffix = "/2"
 
 func firstReplica(name string) string { return strings.TrimSuffix(name, replicaSuffix) }
 
-// deploysReplicas reports whether the scenario has a Deployment with several replicas, which may be the operator's own. Only then
-// does a loop between two replicas fail the search: most operators turn leader election on in main, which no scenario calls.
+// deploysReplicas reports whether the scenario has a Deployment with several replicas, which may be the operator's own. A loop between
+// two replicas of the operator fails the search only if this is true. Otherwise the loop is probably a false alarm: most operators turn
+// on leader election in their main function, which a scenario does not run.
 func (sc *loadedScenario) deploysReplicas() bool {
 	return slices.ContainsFunc(sc.plan.Objects, func(o engine.Object) bool {
 		replicas, _, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")

@@ -18,8 +18,8 @@ type warnings struct {
 	caseWarnings []reports.Finding
 }
 
-// codeLocationOf returns a key for the controller, the kind and the line of code behind a finding. It is the
-// same for both replicas.
+// codeLocationOf returns a key for the controller, the kind and the line of code behind a finding. If the operator runs as two
+// replicas, the key does not depend on which of them made the write.
 func codeLocationOf(f *judge.Finding) string {
 	return fmt.Sprint(firstReplica(f.Origin.Actor.Name), f.Origin.Actor.Controller, f.Key.Kind, callStackKey(f.Origin.Site))
 }
@@ -31,7 +31,8 @@ func (c *campaign) confirmWarnings(ctx context.Context, first *trial) {
 			continue
 		}
 		c.warnedLocations[codeLocationOf(f)] = true
-		final := first // On the real clock the first run was a full one, and reruns would take minutes.
+		// Shrink and confirm the case only on virtual time. On the real clock reruns take minutes, and the first run was a full one.
+		final := first
 		if c.plan.Virtual() {
 			shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)
 			s := newShrinker(shrinking, c, first.Case, f, c.firstRunOptions().stoppingAt(f))
@@ -54,8 +55,8 @@ func (c *campaign) confirmWarnings(ctx context.Context, first *trial) {
 func (c *campaign) addWarnings(result *reports.Result) {
 	result.Warnings = slices.Concat(c.scenarioResult.Warnings, c.caseWarnings)
 	for i := range result.Warnings {
-		// The result's timeline is that of one run. Give new write IDs to a warning from any other run, so that
-		// they do not collide.
+		// The report's timeline lists the writes of a single run, by ID. If a warning comes from a different run, renumber its writes
+		// so that their IDs do not point into that timeline.
 		if i >= len(c.scenarioResult.Warnings) || len(c.failures) > 0 {
 			offsetWriteIDs(&result.Warnings[i], len(result.Timeline)+result.Omitted)
 		}
