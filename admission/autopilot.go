@@ -75,8 +75,8 @@ func (Autopilot2021) Validate(_ context.Context, request *Request) error {
 	return autopilot.Rules{Legacy: true}.Validate(request.Object)
 }
 
-// autopilotHandles reports whether Autopilot handles the request. Pod updates
-// are left out, since they may change almost nothing.
+// autopilotHandles reports whether Autopilot handles the request. Pod updates are left out, since nearly all of a Pod's spec is
+// immutable.
 func autopilotHandles(request *Request) bool {
 	_, isPod := request.Object.(*corev1.Pod)
 	return request.Subresource == "" && (request.Operation == Create || request.Operation == Update && !isPod)

@@ -43,8 +43,8 @@ type kindRules struct {
 	crdSchema *crd.Schema
 }
 
-// rulesAndCopy returns the rules for an object, and a copy of it in the form that
-// plugins expect.
+// rulesAndCopy returns the defaulting and validation rules for an object's kind, and a copy of the object to pass to plugins. The copy
+// is typed for a built-in kind, and unstructured for a custom resource.
 func rulesAndCopy(object client.Object, crds []*apiextensionsv1.CustomResourceDefinition) (kindRules, client.Object, error) {
 	if object == nil || reflect.ValueOf(object).IsZero() {
 		return kindRules{}, nil, errors.New("the object is nil")

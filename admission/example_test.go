@@ -60,8 +60,8 @@ func widget(spec map[string]any) *unstructured.Unstructured {
 	}}
 }
 
-// A controller that compares the Pod it sent with the Pod it reads back must
-// expect all of this.
+// The default admission plugins add image pull secrets, a token mount and tolerations to a new Pod. A controller that compares the Pod
+// it sent with the Pod it reads back must expect these additions.
 func ExampleChain_Create() {
 	chain := admission.Chain{
 		Plugins: admission.Stock(),

@@ -58,7 +58,7 @@ type Request struct {
 	Namespace   string
 	Name        string
 	DryRun      bool
-	// User is who sent the request. It is empty outside a run.
+	// User is who sent the request. It is empty if no scenario is running, as with [Chain].
 	User authenticationv1.UserInfo
 
 	// Object is a built-in kind's Go type, or *unstructured.Unstructured for a
@@ -67,22 +67,22 @@ type Request struct {
 	// Old is the stored object, which must not be changed. It is nil for a Create.
 	Old client.Object
 
-	// Cluster reads other objects. It may be nil outside a run.
+	// Cluster reads the cluster's other objects. It may be nil in a Request that a test builds itself.
 	Cluster Reader
-	// Authorizer answers from the cluster's roles. It may be nil outside a run.
+	// Authorizer answers permission checks from the cluster's RBAC roles. It may be nil if no scenario is running, as with [Chain].
 	Authorizer Authorizer
-	// RandomSuffix returns five characters from the run's seed. It may be nil
-	// outside a run.
+	// RandomSuffix returns five random characters for a generated name, which are the same whenever the scenario's seed is. It may be
+	// nil if no scenario is running, as with [Chain].
 	RandomSuffix func() string
-	// Credit attributes the changes made to Object so far to the given name, for the report. It is for a
-	// plugin that acts for several writers, such as one that calls webhooks. It may be nil outside a run.
+	// Credit makes reports show name as the author of the changes made to Object so far. It is for a plugin that acts for several
+	// writers, such as one that calls webhooks. It may be nil if no scenario is running, as with [Chain].
 	Credit func(name string)
-	// APIVersions is set when the simulated release also serves this built-in resource in API versions
-	// that Kubernetes has since removed. It lists every served version, starting with the one that the
-	// client used. Kind and Object are still in the current version.
+	// APIVersions lists the versions in which this built-in resource is served, starting with the one that the client used. It is set
+	// only when simulating an old release that still serves a since-removed version, such as batch/v1beta1. Kind and Object are in the
+	// current version even then.
 	APIVersions []string
-	// Convert returns a custom resource in another of its versions, or a built-in
-	// object in one of APIVersions. It may be nil outside a run.
+	// Convert converts a custom resource to another of its versions, or a built-in object to one of APIVersions. It may be nil if no
+	// scenario is running, as with [Chain].
 	Convert func(ctx context.Context, object *unstructured.Unstructured, version string) (*unstructured.Unstructured, error)
 	// Warnings that a plugin appends are sent to the client.
 	Warnings []string
@@ -108,7 +108,7 @@ func (r *Request) Reinvoke(ctx context.Context) error {
 	return nil
 }
 
-// Allows reports whether a user may do something to a resource. It is false outside a run.
+// Allows reports whether RBAC gives a user the access. It returns false if the request has no Authorizer, as with [Chain].
 func (r *Request) Allows(user authenticationv1.UserInfo, access authorizationv1.ResourceAttributes) bool {
 	return r.Authorizer != nil && r.Authorizer.Allows(authorizationv1.SubjectAccessReviewSpec{User: user.Username, Groups: user.Groups, ResourceAttributes: &access})
 }
@@ -118,8 +118,8 @@ func (r *Request) Allows(user authenticationv1.UserInfo, access authorizationv1.
 type Authorizer interface {
 	// Allows answers as a SubjectAccessReview does, about any user.
 	Allows(review authorizationv1.SubjectAccessReviewSpec) bool
-	// Require reports whether the request's user has a permission. Use it when the plugin will
-	// refuse the request otherwise: the run's result then names the missing rule.
+	// Require reports whether the request's user has a permission. If not, it also records the missing RBAC rule for the report. Use it
+	// when the plugin refuses requests that lack the permission.
 	Require(access authorizationv1.ResourceAttributes) bool
 }
 

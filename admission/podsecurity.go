@@ -18,8 +18,8 @@ import (
 
 var podKind = schema.GroupKind{Kind: "Pod"}
 
-// podSecurity applies the Pod Security Standards that a namespace's labels ask
-// for, by Kubernetes' own library.
+// podSecurity enforces the Pod Security Standards that a namespace's labels ask for. It uses Kubernetes' own pod-security-admission
+// library.
 type podSecurity struct{}
 
 func (podSecurity) Name() string { return "PodSecurity admission" }

@@ -41,7 +41,7 @@ func Stock() []Plugin {
 type builtinPlugin struct {
 	name    string
 	handles func(*Request) bool
-	// Either may be nil.
+	// mutate is nil for a plugin that only validates, and validate is nil for one that only mutates.
 	mutate, validate func(*Request) error
 }
 

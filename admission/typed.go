@@ -39,7 +39,7 @@ type typedPlugin[T client.Object] struct {
 
 func newTyped[T client.Object](name string, call func(*Request, T) error) typedPlugin[T] {
 	plugin := typedPlugin[T]{name: name, call: call}
-	// A custom resource may share a built-in kind's name, as Knative's Service does.
+	// Tell a custom resource by T's Go package, and not by T's name: Knative's Service, for example, has the name of a built-in kind.
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/") {
 		plugin.customKind = t.Elem().Name()
 	}

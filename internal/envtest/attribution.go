@@ -53,7 +53,8 @@ func (p *ControlPlane) inferStockOrigin(w *trace.Write) {
 	}
 	w.Subject = w.Key.Path()
 	related := []types.UID{object.GetUID()}
-	// A controller that writes status is syncing the object itself. Otherwise it is syncing the object's owner.
+	// Guess which object the controller was syncing. For a status write, that is the written object. For a write to the main resource
+	// it is the object's owner, as when the ReplicaSet controller creates a Pod.
 	if w.Subresource == "" {
 		for _, owner := range object.GetOwnerReferences() {
 			related, w.Subject = append(related, owner.UID), trace.Key{Namespace: w.Key.Namespace, Name: owner.Name}.Path()

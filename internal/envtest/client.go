@@ -23,8 +23,8 @@ import (
 // touchActor is the writer of the empty updates that kubesettle sends to wake an operator. The trace omits them.
 var touchActor = trace.Actor{Role: trace.Scenario, Name: "kubesettle-touch"}
 
-// Client returns a client for the simulated controllers, Kubernetes' and a platform's.
-// Its field manager is the actor's name.
+// Client returns a client for a controller that kubesettle simulates, whether it is one of Kubernetes' own or a platform's. The
+// client's field manager is the name of origin's actor.
 func (p *ControlPlane) Client(origin trace.Origin) controller.Client {
 	p.recorder.recording.Store(true)
 	return &controllerClient{p.Reader(), p, origin}
@@ -146,6 +146,6 @@ func (p *ControlPlane) Touch(key trace.Key) {
 	others := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == own.Manager })
 	patch := map[string]any{"metadata": map[string]any{"resourceVersion": object.GetResourceVersion(), "managedFields": append(others, own)}}
 	writer := controllerClient{plane: p, origin: trace.Origin{Actor: touchActor}}
-	// The error is ignored: a conflict means that another write is giving the watchers an event anyway.
+	// Ignore the error. A conflict means that someone else has just changed the object, so its watchers get an event anyway.
 	_, _ = writer.send(http.MethodPatch, key, "", "", patch, "")
 }

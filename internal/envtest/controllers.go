@@ -45,7 +45,8 @@ var realControllers = map[string]string{
 	"ttl-after-finished-controller":      "ttl-after-finished-controller",
 }
 
-// controllerManager runs kube-controller-manager behind a proxy, which tells its controllers apart.
+// controllerManager runs kube-controller-manager. The process connects through a proxy, which works out from each request's user agent
+// which controller sent it.
 type controllerManager struct {
 	// proxy is nil if kube-controller-manager is not installed.
 	proxy      *serve.Server
@@ -167,7 +168,7 @@ func (c *controllerManager) close() {
 	process := c.process.Swap(nil)
 	c.mu.Unlock()
 	if process != nil {
-		_ = process.Stop() // Err has already reported it if the process ended early.
+		_ = process.Stop() // Stop fails if the process had already exited, which ControlPlane.Err has reported.
 	}
 	if c.proxy != nil {
 		c.proxy.Close()

@@ -60,8 +60,8 @@ type ControlPlane struct {
 
 var errClosed = errors.New("the control plane has been stopped")
 
-// Start starts a new, empty control plane. The caller must Close it. Of the
-// options, Seed, Lenient and Withhold have no effect.
+// Start starts a new, empty control plane, which the caller must Close. It ignores the options Seed, Lenient and Withhold, which only
+// the simulator supports.
 func Start(options apiserver.Options) (*ControlPlane, error) {
 	shadow, fresh, err := apiserver.NewShadow(options)
 	if err != nil {

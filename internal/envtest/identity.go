@@ -29,8 +29,8 @@ func (p *ControlPlane) bindUnrestricted() error {
 func (p *ControlPlane) forwardAsSender(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	sender := p.shadow.SenderOf(request)
 	groups := sender.User.Groups
-	// Also bypass RBAC for CRDs and admissionregistration objects. The proxy may have turned an authorized patch into an update,
-	// which the sender's role may not allow.
+	// Bypass RBAC if the scenario does not enforce the sender's rules. Bypass it for CRDs and admissionregistration objects too: the
+	// proxy may have rewritten an authorized patch of those as an update, which the sender's role may not allow.
 	if !sender.Enforced || admittedByProxy(call.Key.Kind.Group) {
 		groups = append(slices.Clip(groups), unrestrictedGroup)
 	}

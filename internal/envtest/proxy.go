@@ -31,7 +31,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	reads := request.Method == http.MethodGet || request.Method == http.MethodHead || request.Method == ""
 	switch {
 	case call.Streams:
-		// The real server would dial a kubelet or a Pod, and there are none.
+		// For a request such as pods/exec, the real server would dial a kubelet or a Pod. Neither is running, so the simulator answers.
 		return p.shadow.RoundTrip(request)
 	case reads && known:
 		return p.read(request, call)
@@ -56,7 +56,8 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	return response, err
 }
 
-// ServeHTTP is RoundTrip for a client on a socket, which can also call pods/exec.
+// ServeHTTP serves a client that connects over a socket. It does what RoundTrip does, and also supports streaming calls such as
+// pods/exec.
 func (p *ControlPlane) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if call, _ := p.shadow.ParseRequest(request); call.Streams {
 		p.shadow.ServeHTTP(w, request)

@@ -29,7 +29,7 @@ type change struct {
 // writeLock reserves an object for a write that is in flight. Writes to one object are serialised,
 // so any change to the object in the meantime was made by that write.
 type writeLock struct {
-	// key has no name for a create with generateName, and for a deletecollection.
+	// key identifies the locked object. Its Name is empty for a create with generateName, and for a deletecollection.
 	key trace.Key
 	// collection is true for a deletecollection, which locks every object of the kind in the namespace.
 	collection bool
@@ -166,8 +166,8 @@ func (r *recorder) replace(kind schema.GroupKind, present []change, revision uin
 	})
 }
 
-// awaitRevision waits until a watch has delivered the object at the given revision, or its deletion if revision is 0. It returns
-// that change, and whether the trace still lacks it. The caller must hold the object's write lock.
+// awaitRevision waits until a watch has delivered the object at the given resourceVersion, or its deletion if revision is 0. reached is
+// the change that was delivered, and isNew is true if it is not in the trace yet. The caller must hold the object's write lock.
 func (r *recorder) awaitRevision(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
 	err = r.await(ctx, func() bool {
 		for _, c := range r.pending {
@@ -226,7 +226,8 @@ func (r *recorder) apiServerWrite(c change) *trace.Write {
 	return w
 }
 
-// awaitRecorded waits until every write that may have produced the given revision is in the trace.
+// awaitRecorded waits until the object's change with the given resourceVersion is in the trace, or until no write to the object is in
+// flight.
 func (r *recorder) awaitRecorded(ctx context.Context, key trace.Key, revision uint64) error {
 	return r.await(ctx, func() bool { return r.revisions[key] >= revision || !r.isLocked(key) })
 }

@@ -49,8 +49,9 @@ func webhooksOf(content map[string]any) (webhooks []map[string]any) {
 	return webhooks
 }
 
-// redirect adds the redirection (see redirectMarker) to a webhook configuration or a CRD, in place, and reports
-// whether it did. For a server-side apply, content is what was sent and whole is the resulting object.
+// redirect edits content, a webhook configuration or a CRD, so that the real server never dials the webhooks in it (see
+// redirectMarker). It reports whether it changed anything. whole is the complete object, which differs from content only for a
+// server-side apply, where content holds just the fields that were sent.
 func (h *webhookServer) redirect(kind schema.GroupKind, content, whole map[string]any) (changed bool) {
 	if hasWebhooks(kind) {
 		for _, webhook := range webhooksOf(content) {

@@ -50,8 +50,8 @@ func (p *ControlPlane) reviewMutation(call *http.Request, review *admissionv1.Ad
 	if len(stages) == 0 {
 		return nil
 	}
-	// The objects before and after are encoded from the same Go types, so the patch
-	// leaves alone any field that only the real server knows.
+	// Build the patch by diffing the object before and after the plugins ran. Both come from kubesettle's Go types, so a field that
+	// only the real server knows is in neither, and the patch leaves it alone.
 	before, errBefore := json.Marshal(stages[0].Before)
 	after, errAfter := json.Marshal(stages[len(stages)-1].After)
 	patch, errPatch := jsonpatch.CreatePatch(before, after)
@@ -69,8 +69,8 @@ func (p *ControlPlane) reviewValidation(call *http.Request, review *admissionv1.
 	return err
 }
 
-// review answers an AdmissionReview by running the plugins. It returns no log if they did not run:
-// for the server's own writes, and for those that the proxy has already admitted.
+// review answers an AdmissionReview by running the admission plugins, and returns the record of what they did. It skips the plugins and
+// returns nil for kube-apiserver's own writes, and for writes on which the proxy has already run them.
 func (p *ControlPlane) review(ctx context.Context, review *admissionv1.AdmissionReview, run func(context.Context, *admission.Request, *admissionLog) *metav1.Status) (*admissionLog, error) {
 	received := review.Request
 	if received == nil {

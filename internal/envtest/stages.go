@@ -15,7 +15,7 @@ import (
 // The values are all the real server's. result is nil if the request was refused.
 func (f *pendingWrite) stages(result client.Object) []trace.Stage {
 	w := f.record
-	// No report needs the stages of a status write by Kubernetes' own controllers.
+	// Skip writes to a subresource, such as status, by Kubernetes' own controllers. No report shows how the API server changed those.
 	if w.Asked == nil || w.Subresource != "" && w.Actor.Role == trace.Stock {
 		return nil
 	}
@@ -53,8 +53,8 @@ func predictions(stages []trace.Stage) []prediction {
 	return predicted
 }
 
-// stageIndexFor returns the index of the first stage that changed the path, or len(predicted) if none did.
-// If no stage changed that very list item, one that changed the same field of another item counts.
+// stageIndexFor returns the index of the first API server stage that changed the field path, or len(predicted) if none did. If there is
+// no exact match, it ignores which list item the path names: a change to one container's image then matches any container's image.
 func stageIndexFor(path string, predicted []prediction) int {
 	for _, form := range []func(string) string{func(path string) string { return path }, fieldpath.WithoutItems} {
 		for i, stage := range predicted {

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// serverTimeout limits each wait for the real server. Most take milliseconds, but a busy machine needs far longer.
+	// serverTimeout limits each wait for the real server. A wait usually takes milliseconds, but can take far longer on a busy machine.
 	serverTimeout = 3 * time.Minute
 	pollInterval  = 25 * time.Millisecond
 )

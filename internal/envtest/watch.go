@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// heldWatch wraps the response body of a real watch, and holds each event back until the scheduler releases it. That simulates
-// cache lag, and shows which event woke a reconcile.
+// heldWatch wraps the response body of a real watch, and holds each event back until kubesettle's scheduler releases it. Holding events
+// lets kubesettle simulate cache lag, and know which event woke a reconcile.
 type heldWatch struct {
 	name     string
 	ctx      context.Context
@@ -32,8 +32,8 @@ type heldWatch struct {
 	ended    bool
 }
 
-// delivery is the unit in which the scheduler releases a watch's events. It is one event, or else all the watch's initial events,
-// and then its revision is 0.
+// delivery is what the scheduler releases to a watch's client in one go: either a single event, or all the initial events that list the
+// existing objects. For the initial events, revision is 0.
 type delivery struct {
 	bytes    []byte
 	revision uint64
@@ -115,8 +115,8 @@ func (h *heldWatch) Next() (since time.Time, ok bool) {
 	return h.queue[h.released].since, true
 }
 
-// Peek always reports false for createsOrDeletes. The scheduler uses that only to release events together
-// for a separate process that runs on virtual time, and this backend runs on real time.
+// Peek returns the resourceVersion of the next event that is held back, or 0. createsOrDeletes is always false: the scheduler needs it
+// only for an operator binary on virtual time, and this backend runs on real time.
 func (h *heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -155,8 +155,8 @@ func (h *heldWatch) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// advance moves the next released delivery, if any, to unread. It reports false once the watch
-// has ended and nothing is queued.
+// advance takes the next events that the scheduler has released, if any, and puts their bytes in h.unread for Read to return. It
+// reports false once the watch has ended and nothing is queued.
 func (h *heldWatch) advance() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -22,9 +22,10 @@ import (
 
 var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 
-// admittedByProxy reports whether an API group's writes go through the admission plugins in the proxy, and not in kubesettle's
-// webhook. kube-apiserver calls no webhook for admissionregistration objects. For a CRD, the webhook would see the replaced
-// conversion address (see redirectMarker).
+// admittedByProxy reports whether the proxy itself runs the admission plugins on an API group's writes. For other groups,
+// kube-apiserver runs them by calling kubesettle's webhook. That cannot work for admissionregistration objects, for which
+// kube-apiserver calls no webhook. Nor does it suit CRDs, since the plugins would see kubesettle's conversion URL in place of the
+// original one.
 func admittedByProxy(group string) bool {
 	return group == registrationv1.GroupName || group == crdKind.Group
 }
@@ -88,8 +89,8 @@ func (f *pendingWrite) admitInProxy() ([]fieldpath.Change, *metav1.Status) {
 	return fieldpath.Diff(fieldpath.Fields(defaulted), fieldpath.Fields(request.Object)), refusal
 }
 
-// rewrite puts the plugins' changes and the redirection of webhooks (see redirectMarker) into the request.
-// A patch cannot carry them, so it becomes an update with the same effect.
+// rewrite edits the request before it goes to the real server. It applies the admission plugins' changes, and keeps the server from
+// dialling the object's webhooks (see redirectMarker). A patch cannot carry these edits, so it becomes an update with the same effect.
 func (f *pendingWrite) rewrite(changes []fieldpath.Change) error {
 	w := f.record
 	whole := withChanges(fieldpath.Fields(w.Asked), changes)

@@ -74,8 +74,9 @@ func (p *ControlPlane) startWebhookServer() error {
 	h.server.EnableHTTP2 = true
 	h.server.StartTLS()
 	h.baseURL, h.caBundle = h.server.URL+secret, chain
-	// Register the webhook configurations now if the platform has admission plugins. One plugin is always present, to call the
-	// scenario's own webhooks. It needs no registration until the scenario creates a webhook configuration.
+	// If the platform has admission plugins, create kubesettle's webhook configurations now, so that kube-apiserver calls those
+	// plugins. The plugin that calls the scenario's own webhooks does not count: it has nothing to do until the scenario creates a
+	// webhook configuration.
 	if len(h.plugins) > 1 || len(h.plugins) == 1 && h.plugins[0].Name() != webhooks.New(nil, nil).Name() {
 		return h.register()
 	}

@@ -21,7 +21,8 @@ type pendingWrite struct {
 	call    apiserver.Call
 	request *http.Request
 	body    []byte
-	// record starts as the simulator's prediction for the request, and is corrected from the real response.
+	// record is the write's entry in the trace. It is first filled in by running the request in the simulator, and is then corrected
+	// from the real server's response.
 	record       *trace.Write
 	admissionLog admissionLog
 }
@@ -82,8 +83,8 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 			response, refusal, refusedBy = errorResponse(f.request, own), own, plugin
 		}
 	}
-	// If the simulator did not understand the write, the trace lacks it, so tell the user that the verdict leaves it out. The
-	// trace lacks a dry-run delete too, but that needs no note.
+	// f.record is nil if the simulator did not understand the write. The write is then missing from the trace, so tell the user that
+	// the verdict ignores it. Deletes are exempt, since a dry-run delete has no record either and is harmless.
 	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
 		p.reportUnsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
 	}
@@ -124,7 +125,9 @@ func (f *pendingWrite) recordRefusal(refusal *metav1.Status, by string) {
 		by = cmp.Or(by, w.RefusedBy)
 	}
 	if refusal.Code == http.StatusForbidden && w.Asked != nil {
-		_ = f.admissionLog.sender.CheckEscalation(w.Verb, w.Asked, w.Before) // If a missing RBAC rule was the reason, this records it.
+		// The server may have refused a role or binding that grants more than its sender has. If so, CheckEscalation records the
+		// missing permission for the report.
+		_ = f.admissionLog.sender.CheckEscalation(w.Verb, w.Asked, w.Before)
 	}
 	w.Refusal, w.RefusedBy, w.Stages = refusal, by, f.stages(nil)
 	f.plane.recorder.recordNoOp(w)
@@ -177,8 +180,8 @@ func (f *pendingWrite) storedRevision() (uint64, error) {
 	return revisionOf(metadataOf(body).ResourceVersion), err
 }
 
-// inRequestVersion converts an object to the request's API version. It returns the
-// stored version if the conversion webhook has gone.
+// inRequestVersion converts an object to the API version that the request used. If conversion fails, as when the conversion webhook has
+// stopped, it returns the object unconverted.
 func (f *pendingWrite) inRequestVersion(object client.Object) client.Object {
 	if object == nil {
 		return nil

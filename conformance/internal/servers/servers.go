@@ -17,7 +17,7 @@ import (
 // KUBESETTLE_CONFORMANCE=1.
 func Real(t testing.TB) *rest.Config {
 	t.Helper()
-	// Turn priority and fairness off, so that nothing but the test writes to a FlowSchema.
+	// Turn API Priority and Fairness off. Otherwise kube-apiserver would write to the FlowSchemas that a test creates.
 	config := binaries.StartForTest(t, binaries.Options{Flags: map[string]string{
 		"enable-priority-and-fairness": "false", "service-cluster-ip-range": builtin.ServiceCIDR,
 		// This admission plugin never refuses an administrator, so it affects only the test scripts that impersonate another user.

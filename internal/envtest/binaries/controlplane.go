@@ -182,8 +182,8 @@ func (c *ControlPlane) await(program Program, ready func(context.Context) error)
 	return err
 }
 
-// StartControllerManager runs kube-controller-manager against this control
-// plane, with its CA and its ServiceAccount key. Stop ends it with the rest.
+// StartControllerManager runs kube-controller-manager against this control plane, with the control plane's CA and ServiceAccount key.
+// ControlPlane.Stop also stops this process.
 func (c *ControlPlane) StartControllerManager(options ControllerManagerOptions) (*ControllerManager, error) {
 	return c.StartControllerManagerAt(c.Kubeconfig, options)
 }

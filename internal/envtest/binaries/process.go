@@ -47,7 +47,7 @@ func startProcess(program Program, arguments []string, environment ...string) (*
 	return p, nil
 }
 
-// Err says why the process ended by itself. It is nil while the process runs.
+// Err returns why the process exited unexpectedly. It returns nil if the process is still running, or was stopped on purpose.
 func (p *process) Err() error {
 	if p.running() {
 		return nil

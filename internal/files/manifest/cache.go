@@ -8,8 +8,8 @@ import (
 // parsedFiles is a cache, so that only the first run parses the CRDs.
 var parsedFiles cache
 
-// The cache starts afresh once its files add up to maxCacheBytes. Each counts
-// as at least minEntryBytes, which bounds their number too.
+// The cache is emptied once the sizes of its files add up to maxCacheBytes. Each file counts as at least minEntryBytes, so that the
+// number of files is limited too.
 const (
 	maxCacheBytes = 32 << 20
 	minEntryBytes = 4 << 10
@@ -21,7 +21,8 @@ type cache struct {
 	bytes   int
 }
 
-// cacheKey includes the file's name, because the cached sources and errors mention it.
+// cacheKey identifies a cached file by its name as well as its content, because the cached result has the name in its "file:line"
+// locations and its errors.
 type cacheKey struct {
 	name string
 	hash [sha256.Size]byte

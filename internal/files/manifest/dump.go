@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// serverMetadata are the fields that only an API server sets. An object
-// with any of them came from kubectl get.
+// serverMetadata are the metadata fields that only an API server should set. They are removed from a loaded object. If the object had
+// any of them, its status is removed too.
 var serverMetadata = []string{
 	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
 	"deletionGracePeriodSeconds", "managedFields", "selfLink",

@@ -35,7 +35,7 @@ func checkEntryCount(name, text string) error {
 
 // normalized returns a file's text with Unix line endings, or an error if it is not text.
 func normalized(name string, data []byte) (string, error) {
-	// Joining files leaves a byte-order mark at the start of each.
+	// Remove a byte-order mark from the start of any line, not only the first: files joined with cat each keep their own.
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	text = strings.ReplaceAll("\n"+text, "\n"+byteOrderMark, "\n")[1:]
 	if at := strings.IndexByte(text, 0); at >= 0 {

@@ -39,7 +39,7 @@ var kindShapes = map[reflect.Kind]string{
 	reflect.String: shapeString, reflect.Bool: shapeBool,
 }
 
-// unknownKeys says what becomes of a key that a type does not have.
+// unknownKeys says whether to skip or to reject a YAML key for which the Go type has no field.
 type unknownKeys bool
 
 const skipUnknown, refuseUnknown unknownKeys = true, false

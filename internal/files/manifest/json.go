@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// parseJSON reads one JSON value after another into the trees that YAML would give.
+// parseJSON parses a sequence of JSON values. It returns them as yaml.Nodes, so that later code treats JSON and YAML alike.
 func parseJSON(name, text string) ([]*yaml.Node, error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()

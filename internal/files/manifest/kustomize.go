@@ -23,8 +23,8 @@ func isKustomizationFile(path string) bool {
 	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 }
 
-// kustomizationIn returns the path of a folder's kustomization, or "". One that
-// lists nothing does not count: scaffolding leaves those beside the real files.
+// kustomizationIn returns the path of a folder's kustomization file, or "". It ignores a kustomization that lists nothing, since
+// scaffolding tools leave such empty files beside the real manifests.
 func kustomizationIn(dir string) string {
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
 		path := filepath.Join(dir, name)
@@ -60,7 +60,7 @@ var builds = struct {
 
 const maxBuilds = 64
 
-// build is a kustomization's output, and the file system that it was read through.
+// build is one run of kustomize. It holds the output, and wraps the file system so that it can check every file that kustomize reads.
 type build struct {
 	filesys.FileSystem
 	content   *parsedFile
@@ -69,7 +69,8 @@ type build struct {
 	firstErr error
 }
 
-// kustomize builds as kubectl kustomize does by default, with no plugins and no Helm, but offline.
+// kustomize builds the kustomization at path, as kubectl kustomize does by default: with no plugins and no Helm. Unlike kubectl, it
+// refuses to fetch anything remote.
 func kustomize(path string) (*parsedFile, error) {
 	builds.Lock()
 	defer builds.Unlock()
@@ -122,9 +123,9 @@ func (b *build) isCurrent() bool {
 	return true
 }
 
-// CleanedAbs rejects a kustomization that names anything remote, since kustomize has no
-// option to stay offline. kustomize calls it for each file before reading, with the name
-// that it knows the file by, which may be a link's.
+// CleanedAbs wraps the file system's method, to reject a kustomization that names a remote resource: kustomize has no offline option.
+// The check is here because kustomize calls CleanedAbs before it reads each file, and before symlinks are resolved. So a
+// kustomization.yaml that links to a file of another name is checked too.
 func (b *build) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
 	if isKustomizationFile(path) && b.Exists(path) {
 		nodes, err := DecodeFile(path)
@@ -148,7 +149,8 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 		return nil, b.firstErr
 	}
 	b.checksums[path] = sha256.Sum256(text)
-	return b.FileSystem.ReadFile(path) // read it again, since a generator needs the bytes unconverted
+	// Read the file again: text has been converted to UTF-8, and a configMapGenerator or secretGenerator needs the original bytes.
+	return b.FileSystem.ReadFile(path)
 }
 
 var (
@@ -175,7 +177,8 @@ func refuseRemote(documents []*Node) error {
 	return nil
 }
 
-// findRemote finds an entry that kustomize would fetch.
+// findRemote returns the first value under n that kustomize would fetch from a URL or a Git repository, or nil. isPath says whether n
+// is under a key, such as "resources", whose values kustomize loads.
 func (n *Node) findRemote(isPath bool) *Node {
 	if text := n.text(); isPath && text != "" {
 		inline, _ := decode("", []byte(text)) // the entry may be a plugin's inline configuration and not a path

@@ -1,9 +1,8 @@
-// Package manifest reads Kubernetes objects from files as people have them:
-// YAML or JSON, typed by hand, rendered by Helm or dumped by kubectl, from any
-// operating system. Scalars get the types that kubectl gives them.
+// Package manifest reads Kubernetes objects from YAML or JSON files. The files may be written by hand, rendered by Helm or dumped by
+// kubectl, on any operating system. Scalars get the types that kubectl gives them.
 //
-// A file may have 32 MiB, two million lines and list entries, and 256 levels.
-// Its aliases may add 32 MiB.
+// A file is limited to 32 MiB, to two million lines and list entries, and to 256 levels of nesting. Expanding its YAML aliases may add
+// at most another 32 MiB.
 package manifest
 
 import (
@@ -18,8 +17,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/input"
 )
 
-// Document is one object, ready to be created: whatever an earlier cluster set
-// on it is gone. The caller may change it.
+// Document is one object from a file, ready to be created. If the file came from kubectl get, the fields that the server had set, such
+// as uid and status, have been removed. The caller may change the Document.
 type Document struct {
 	Object *unstructured.Unstructured
 	// Source is "file:line".
@@ -29,10 +28,9 @@ type Document struct {
 	Owners []metav1.OwnerReference
 }
 
-// Load reads files and folders in order, each file once. A kustomization is built.
-// Another folder gives its .yaml, .yml and .json files that hold objects or, if it
-// has none, those of the folders below it. It is an error for a folder, or all
-// paths, to hold no objects.
+// Load reads the objects in the given files and folders, in order, and reads each file once. A folder with a kustomization is built
+// with kustomize. From any other folder, Load reads the .yaml, .yml and .json files that hold objects, and looks in subfolders only if
+// there are none. It returns an error if a folder holds no objects, or if all the paths together hold none.
 func Load(paths ...string) ([]Document, error) {
 	var loaded loader
 	for _, path := range paths {
@@ -65,10 +63,11 @@ func Read(name string, r io.Reader) ([]Document, error) {
 	return content.copyDocuments(), nil
 }
 
-// parsedFile is what a well-formed file holds. It is shared, and never changed.
+// parsedFile is the content of a file that is valid YAML or JSON. It is cached and shared, so it must not be changed.
 type parsedFile struct {
 	documents []Document
-	// err says why the file holds something other than objects. notManifest means that it is not a manifest at all.
+	// err is set if the file's documents are not all valid Kubernetes objects. notManifest is set if none of them even resembles an
+	// object, as in a Helm values file.
 	err         error
 	notManifest bool
 	// patches are the files that a kustomization names as patches.

@@ -11,7 +11,8 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// checkAnyInput demands an error that names the file, or objects that survive a round trip.
+// checkAnyInput checks what must hold for Read on any text. An error must name the file, and each object that is returned must come
+// back unchanged when it is encoded and read again.
 func checkAnyInput(t *testing.T, text string) {
 	t.Helper()
 	documents, err := Read("f.yaml", strings.NewReader(text))

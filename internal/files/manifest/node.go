@@ -18,8 +18,7 @@ type Node struct {
 	content any
 }
 
-// Decode returns the documents of a YAML or JSON file, but for the empty ones.
-// Errors begin with name and a line.
+// Decode returns the non-empty documents of a YAML or JSON file. Error messages begin with the given name and a line number.
 func Decode(name string, r io.Reader) ([]*Node, error) {
 	data, err := input.Read(name, r, maxFileBytes)
 	if err != nil {
@@ -82,7 +81,7 @@ func (n *Node) text() string { return contentAs[string](n) }
 
 func (n *Node) isNull() bool { return n == nil || n.content == nil }
 
-// The shapes of a node, worded for errors.
+// The types of value that a Node can hold, worded as they appear in error messages.
 const (
 	shapeNull    = "nothing"
 	shapeMapping = "a mapping"
@@ -108,7 +107,8 @@ func (n *Node) shape() string {
 	return shapeNull
 }
 
-// checkShape rejects a value that is present and has another shape. what names it in the error.
+// checkShape returns an error unless the node is absent or holds the given type of value, such as shapeString. The parameter "what" is
+// the value's name in the error message.
 func (n *Node) checkShape(what, shape string) error {
 	switch found := n.shape(); {
 	case found == shape || found == shapeNull:

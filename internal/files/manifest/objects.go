@@ -69,7 +69,8 @@ func objectsOf(nodes []*Node, apiVersion, kind string) ([]Document, error) {
 	return documents, nil
 }
 
-// isList tells a PodList from a custom resource such as an AllowList, which has a name.
+// isList reports whether the node is a list of objects, such as a List or a PodList. A custom resource whose kind ends in "List", such
+// as an AllowList, is told apart by its metadata.name.
 func (n *Node) isList() bool {
 	kind := n.Field("kind").text()
 	return kind == "List" || strings.HasSuffix(kind, "List") && n.Field("items") != nil && n.Field("metadata").Field("name").text() == ""

@@ -7,15 +7,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// resolver turns one file's syntax trees into Nodes. An alias shares its
-// anchor's content, so an expansion is measured before it takes any memory.
+// resolver turns one file's YAML syntax trees into Nodes. A YAML alias shares its anchor's content instead of copying it, so a file
+// whose aliases would expand too far is rejected before it uses that memory.
 type resolver struct {
 	file       string
 	anchors    map[*yaml.Node]resolved
 	aliasBytes int
 }
 
-// resolved is a Node with the size and height that it has once expanded.
+// resolved is a Node, with the size in bytes and the depth of nesting that it would have with its YAML aliases expanded.
 type resolved struct {
 	Node
 	bytes, height int
@@ -114,7 +114,8 @@ func separatorHint(fields map[string]*Node) string {
 	return ""
 }
 
-// merge applies "<<" keys: a mapping's own keys win, and then the earlier source's.
+// merge applies YAML's "<<" merge keys, by adding the keys of the merged mappings to fields. A key that is already in fields is kept.
+// If several merged mappings have the same key, the first wins.
 func merge(fields map[string]*Node, merged []*Node) error {
 	for _, value := range merged {
 		sources := []*Node{value}

@@ -46,7 +46,7 @@ func scalarValue(node *yaml.Node) (any, error) {
 	case float64:
 		return jsonNumber(node, value)
 	case string:
-		return strings.ToValidUTF8(value, "\uFFFD"), nil // !!binary may hold anything
+		return strings.ToValidUTF8(value, "\uFFFD"), nil // a YAML !!binary value may hold bytes that are not UTF-8
 	case nil, bool, int64:
 		return value, nil
 	}

@@ -10,8 +10,8 @@ type Format struct {
 	// Name is what errors call such a file, as in "scenario".
 	Name    string
 	Version int64
-	// IfObject is the advice for a file that holds a Kubernetes object
-	// instead, and IfSeveral for one that has more than one document.
+	// IfObject is the advice that the error gives if the file turns out to hold a Kubernetes object. IfSeveral is the advice if the
+	// file has more than one document.
 	IfObject, IfSeveral string
 }
 

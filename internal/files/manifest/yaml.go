@@ -41,8 +41,8 @@ func decode(name string, data []byte) ([]*Node, error) {
 
 var jsonStart = regexp.MustCompile(`^[\s\[]*\{\s*"`)
 
-// parse reads a text as JSON, or else as YAML. JSON comes first, since YAML refuses some of its escapes,
-// and values that follow each other with no separator. A text that only starts like JSON may still be YAML.
+// parse parses text as JSON if it starts like JSON, and otherwise, or if that fails, as YAML. The YAML parser alone would not do: it
+// rejects some of JSON's string escapes, and several JSON values with no "---" between them.
 func parse(name, text string) ([]*yaml.Node, error) {
 	if !jsonStart.MatchString(text) {
 		return parseYAML(name, text)
@@ -77,7 +77,8 @@ func parseYAML(name, text string) ([]*yaml.Node, error) {
 	if exact, ok := firstBadLine(lines, from, err); ok {
 		line = exact
 	}
-	// A line that parses as a bare word makes the parser fail on the next one, so check both.
+	// Look for a hint in the previous line too. After a line that is a bare word, such as a key without its colon, the parser reports
+	// the error on the next line.
 	line = min(line, len(lines))
 	hint := cmp.Or(syntaxHint(lines[line-1]), syntaxHint(lines[max(line-2, 0)]))
 	return nil, fmt.Errorf("%s:%d: invalid YAML: %s%s", name, line, cause, hint)
@@ -106,7 +107,7 @@ func splitYAMLError(err error) (line int, cause string) {
 	return max(line, 1), cause
 }
 
-// maxSearchBytes keeps firstBadLine quick on a huge file.
+// maxSearchBytes limits how much text firstBadLine searches for a parse error, so that it stays quick on a huge file.
 const maxSearchBytes = 1 << 20
 
 // firstBadLine finds the line that causes a parse error, by bisection. The parser itself

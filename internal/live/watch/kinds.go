@@ -78,7 +78,7 @@ func (w *watcher) discover(ctx context.Context) (kinds []kind, failed []string, 
 // selectKinds returns the kinds that are asked for, and an error for a name that fits none.
 func (o *Options) selectKinds(all []kind) (chosen []kind, err error) {
 	for _, k := range all {
-		// Leases are most of a cluster's writes, and their renewal is no loop.
+		// Leave Leases out by default. Their renewals make up most of a cluster's writes, and are not a loop.
 		byDefault := len(o.Kinds) == 0 && (k.Namespaced || o.Namespace == "") && k.resource().GroupResource() != leases
 		if byDefault || slices.ContainsFunc(o.Kinds, k.matchesName) {
 			chosen = append(chosen, k)

@@ -30,9 +30,8 @@ const (
 	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
-// listAndWatch watches one kind until the context ends. It keeps no copy of the kind's objects: a
-// list only gives the resourceVersion to start from. After a failure it starts from the
-// present, since a backlog of events would look like a burst.
+// listAndWatch watches one kind until the context ends. It lists only to get a resourceVersion to start from, and keeps no objects.
+// After an error it skips the events that it missed, because receiving them all at once would look like a burst of writes.
 func (w *watcher) listAndWatch(ctx context.Context, k kind, started func()) {
 	defer started()
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {

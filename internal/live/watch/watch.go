@@ -1,4 +1,4 @@
-// Package watch judges a live cluster. It only lists and watches, and of Secrets only the metadata.
+// Package watch finds write loops in a live cluster. It sends only list and watch requests, and reads only the metadata of Secrets.
 package watch
 
 import (
@@ -35,13 +35,13 @@ const (
 // Options say what to watch.
 type Options struct {
 	window.Config
-	// Namespace is empty for all of them, and then kinds without a namespace are watched too.
+	// Namespace is the namespace to watch. If it is empty, all namespaces are watched, and so are cluster-scoped kinds.
 	Namespace string
 	// Kinds are named as for kubectl. The default is all but Events and Leases.
 	Kinds []string
 	// For is how long to watch. If it is zero, the watch goes on until the context ends.
 	For time.Duration
-	// Started is told how many kinds are watched, once each has begun or failed.
+	// Started is called with the number of kinds being watched, once every kind's watch has either opened or failed.
 	Started func(kinds int)
 }
 
@@ -53,7 +53,7 @@ type watcher struct {
 
 	mu    sync.Mutex
 	judge *window.Judge
-	// watched has the kinds whose watch has been open, and failures the last error of each kind.
+	// watched holds the kinds for which a watch has opened at least once. failures holds the last error of each kind.
 	watched  map[string]bool
 	failures map[string]error
 	// openWatches counts the open watches, and lastClosed is when one last ended. downtime sums the earlier periods
@@ -63,7 +63,7 @@ type watcher struct {
 	downtime    time.Duration
 }
 
-// Run watches until the time is up or the context ends, and returns the result of that window.
+// Run watches the cluster until options.For has passed or the context ends, and returns a verdict on the writes that it saw.
 func Run(ctx context.Context, config *rest.Config, options Options) (*reports.Result, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout, config.WarningHandler = 50, 300, 0, rest.NoWarnings{}
@@ -103,7 +103,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (*reports.Re
 	}
 	for sleep(ctx, discoveryInterval) == nil {
 		if all, failed, err := w.discover(ctx); err == nil {
-			kinds, _ := options.selectKinds(all) // a kind that was named may have gone since
+			kinds, _ := options.selectKinds(all) // ignore the error: a kind that the user named may have been removed since the start
 			if watchers.startNew(ctx, kinds); len(failed) == 0 {
 				watchers.stopAllExcept(kinds)
 			}
@@ -225,7 +225,7 @@ func isDeleting(object []byte) bool {
 // withoutAnnotations drops a Secret's annotations, since kubectl apply keeps a copy of the data there.
 func withoutAnnotations(secret []byte) []byte {
 	var kept metav1.PartialObjectMetadata
-	_ = json.Unmarshal(secret, &kept) // what cannot be read is dropped too
+	_ = json.Unmarshal(secret, &kept) // on an error, the fields that could not be decoded are left out, which is safe
 	kept.Annotations = nil
 	secret, _ = json.Marshal(kept)
 	return secret

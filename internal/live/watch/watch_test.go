@@ -20,8 +20,8 @@ import (
 
 const password = "tR7-kq92Lm-xP4zW"
 
-// fakeCluster serves ConfigMaps and Secrets, and forbids Pods. streams has what each kind's watches send, one after
-// another.
+// fakeCluster is an API server that serves ConfigMaps and Secrets, and forbids Pods. streams holds response bodies by resource: each
+// new watch request gets the next one.
 type fakeCluster struct {
 	mu       sync.Mutex
 	streams  map[string][]string
@@ -62,7 +62,7 @@ func (c *fakeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// run watches until a number of loops are proven.
+// run watches the fake cluster until the given number of loops have been found, and returns the result.
 func (c *fakeCluster) run(t *testing.T, loops int, kinds ...string) (*reports.Result, error) {
 	server := httptest.NewServer(c)
 	defer server.Close()

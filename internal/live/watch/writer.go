@@ -21,8 +21,8 @@ func inferWriter(w *window.Write, before []byte) {
 	old, now := window.ManagedFields(before), window.ManagedFields(w.Object)
 	by, presumed := newest(slices.DeleteFunc(slices.Clone(now), func(e managedEntry) bool { return !hasWritten(e, old) })), false
 	if by == nil {
-		// No entry changed. Their times are in whole seconds, so a manager's second write of the
-		// same fields may not show. Go by who owns the changed fields.
+		// No managedFields entry changed. That happens when a manager writes the same fields twice within a second, since the entries'
+		// times are in whole seconds. So take the writer to be the manager that owns the changed fields.
 		changes := fieldpath.Diff(rawjson.Differing(before, w.Object, "managedFields"))
 		set := slices.DeleteFunc(slices.Clone(changes), func(c fieldpath.Change) bool { return c.New == nil })
 		by = newest(slices.DeleteFunc(slices.Clone(now), func(e managedEntry) bool {
@@ -70,8 +70,8 @@ func fieldsOf(e managedEntry) []byte {
 	return e.FieldsV1.GetRawBytes()
 }
 
-// newest returns the latest entry, or nil. One with no time, as for the scale subresource,
-// counts as the latest.
+// newest returns the managedFields entry with the latest time, or nil if there are none. An entry with no time, such as that of the
+// scale subresource, counts as the latest.
 func newest(entries []managedEntry) *managedEntry {
 	if len(entries) == 0 {
 		return nil
@@ -93,14 +93,14 @@ func boolToInt(holds bool) int {
 	return 0
 }
 
-// ownedDepth counts the leading steps of a path under which a manager owns something. It does not tell a list's items
-// apart.
+// ownedDepth returns how many leading segments of path are in fields, a manager's FieldsV1. For example, if the manager owns only
+// spec.replicas, the depth of spec.paused is 1. Any item of a list matches any other.
 func ownedDepth(fields []byte, path fieldpath.Path) (deepest int) {
 	if len(path) == 0 {
 		return 0
 	}
 	if string(fields) == "{}" {
-		return len(path) // it owns the whole value
+		return len(path) // the manager owns this whole value, and so everything below it
 	}
 	for name, below := range rawjson.Members(fields) {
 		if path[0].InList && !strings.HasPrefix(string(name), "f:") && string(name) != "." || string(name) == "f:"+path[0].Field {

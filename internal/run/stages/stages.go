@@ -23,7 +23,8 @@ type Observers struct {
 	Progress func(doing string)
 	// Writes is called once the run has ended, with all of its writes.
 	Writes func([]*trace.Write)
-	// Matrix is shared by the runs of one scenario on several platforms, so that later runs can skip checks that the first has made.
+	// Matrix is shared by the runs of one scenario on several platforms. If the operator sees the same cluster as in the first run, a
+	// later run skips the slow checks, such as restarts and waiting for the horizon.
 	Matrix *engine.Matrix
 }
 

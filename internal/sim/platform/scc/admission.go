@@ -28,7 +28,7 @@ func (Admission) Handles(request *admission.Request) bool {
 		writers.IsUserNamespace(request.Namespace) && (pod.Spec.OS == nil || pod.Spec.OS.Name != corev1.Windows)
 }
 
-// Mutate fills in what the chosen constraint sets.
+// Mutate picks the first constraint that allows the Pod, and fills in that constraint's defaults, such as runAsUser.
 func (a Admission) Mutate(_ context.Context, request *admission.Request) error {
 	if !a.Handles(request) {
 		return nil

@@ -27,7 +27,7 @@ var Kind = schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityConte
 // Resource is the plural of Kind.
 const Resource = "securitycontextconstraints"
 
-// constraint has the fields of a SecurityContextConstraints that are enforced.
+// constraint is an OpenShift SecurityContextConstraints object, with only the fields that the simulator enforces.
 type constraint struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Priority          int32    `json:"priority"`
@@ -40,7 +40,7 @@ type constraint struct {
 	HostPID     bool `json:"allowHostPID"`
 	HostIPC     bool `json:"allowHostIPC"`
 	HostPath    bool `json:"allowHostDirVolumePlugin"`
-	// Escalation is allowed if it is unset.
+	// Escalation is nil if the constraint does not set it, and then privilege escalation is allowed.
 	Escalation *bool `json:"allowPrivilegeEscalation"`
 
 	Allowed []corev1.Capability `json:"allowedCapabilities"`
@@ -54,7 +54,8 @@ type constraint struct {
 	FSGroup strategy `json:"fsGroup"`
 }
 
-// strategy says how an ID or label is chosen. What it leaves unset comes from the namespace.
+// strategy is a constraint's rule for a Pod's user ID, fsGroup or SELinux label. If the rule gives no range or label, the one in the
+// namespace's annotations applies.
 type strategy struct {
 	Type    string                 `json:"type"`
 	UID     *int64                 `json:"uid"`

@@ -77,7 +77,8 @@ func rangesOf(reader admission.Reader, name string) namespaceRanges {
 	return namespaceRanges{parseRange(annotations[uidAnnotation]), parseRange(annotations[groupsAnnotation]), cmp.Or(annotations[levelAnnotation], defaultLevel)}
 }
 
-// Controllers give each namespace its ranges, and its Pod Security labels.
+// Controllers returns two of OpenShift's controllers. One annotates each namespace with its ranges of user and group IDs, and the other
+// sets the namespace's Pod Security labels.
 func Controllers() []controller.Controller {
 	return []controller.Controller{
 		writers.New("cluster-policy-controller", writers.Existing(allocateRanges), writers.On(namespaceKind)),
@@ -137,8 +138,8 @@ func managedByAnother(namespace *corev1.Namespace, label string) bool {
 	})
 }
 
-// requiredPodSecurityLevel returns the least strict Pod Security level that the
-// constraints of the namespace's ServiceAccounts need.
+// requiredPodSecurityLevel returns the Pod Security level that a namespace needs: that of the most permissive constraint that any of
+// its ServiceAccounts may use.
 func requiredPodSecurityLevel(reader controller.Reader, namespace string) psa.Level {
 	authorizer := rbac.Authorizer{Reader: reader}
 	allows := func(userInfo authenticationv1.UserInfo, access authorizationv1.ResourceAttributes) bool {

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/podspec"
 )
 
-// provider applies a constraint to the Pods of one namespace, whose ranges fill in what the constraint leaves unset.
-// The name is OpenShift's.
+// provider applies one constraint to the Pods of one namespace, like the type of that name in OpenShift's code. Where the constraint
+// gives no ID range or SELinux level, the namespace's is used.
 type provider struct {
 	constraint
 	namespace namespaceRanges
@@ -34,7 +34,8 @@ func (r provider) uids() *idRange {
 	return &r.namespace.uids
 }
 
-// fsGroups returns the allowed fsGroup ranges: the constraint's own, or else the first group of the namespace.
+// fsGroups returns the allowed fsGroup ranges, or nil if any is allowed. If the constraint lists no ranges, only the first group ID of
+// the namespace's range is allowed.
 func (r provider) fsGroups() []idRange {
 	switch {
 	case r.FSGroup.Type != mustRunAs:
