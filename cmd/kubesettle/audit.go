@@ -21,7 +21,7 @@ import (
 )
 
 func newAuditCommand() *cobra.Command {
-	var flags windowFlags
+	var flags auditWatchFlags
 	cmd := &cobra.Command{
 		Use:   "audit [flags] FILE...",
 		Short: "Find loops in a cluster's audit log",
@@ -54,14 +54,14 @@ Exit status: 0 no loop in the window, 1 a loop, 2 bad usage or input, 3 inconclu
 					inputs = append(inputs, log.path)
 				}
 			}
-			return flags.judge(cmd, inputs, func(config window.Config) (*reports.Result, error) { return judgeLogs(cmd, logs, config) })
+			return flags.runAndReport(cmd, inputs, func(config window.Config) (*reports.Result, error) { return judgeLogs(cmd, logs, config) })
 		},
 	}
 	flags.register(cmd)
 	return cmd
 }
 
-// logFile is an audit log that the command line names, or that lies in a folder that it names.
+// logFile is a file to read as an audit log. inFolder is set if the user named only its folder, so it may be some other kind of file.
 type logFile struct {
 	path     string
 	inFolder bool
@@ -77,7 +77,7 @@ func findLogs(paths []string) (logs []logFile, err error) {
 		case err != nil:
 			return nil, input.Error(path, err)
 		}
-		// Exports and rotated logs have names of every form, so each file is tried.
+		// Take every file that is not hidden, since exported and rotated audit logs follow no naming rule.
 		before := len(logs)
 		if err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 			file := filepath.Join(path, name)
@@ -96,46 +96,45 @@ func findLogs(paths []string) (logs []logFile, err error) {
 }
 
 func judgeLogs(cmd *cobra.Command, logs []logFile, config window.Config) (*reports.Result, error) {
-	progress := newProgress(cmd.ErrOrStderr(), true)
+	progress := newProgressLine(cmd.ErrOrStderr(), true)
 	defer progress.stop()
-	show := func(doing string) {
-		if progress.width > 0 { // in a pipe, a line for each of a thousand files would bury the report
-			progress.show(doing)
+	show := func(activity string) {
+		if progress.width > 0 { // only in a terminal; elsewhere each of a thousand files would print its own line
+			progress.show(activity)
 		}
 	}
-	all := audit.New()
-	defer all.Close()
-	others, err := readLogs(cmd, logs, func(name string, log io.Reader) error {
+	events := audit.New()
+	defer events.Close()
+	skipped, err := readLogs(cmd, logs, func(name string, log io.Reader) error {
 		show("reading " + name)
-		return all.Read(cmd.Context(), name, log)
+		return events.Read(cmd.Context(), name, log)
 	})
 	if err != nil {
 		return nil, err
 	}
 	show("judging")
-	result, err := all.Judge(cmd.Context(), config)
-	if err == nil && len(others) > 0 {
-		result.Notes = append(result.Notes, skippedFiles(others))
+	result, err := events.Judge(cmd.Context(), config)
+	if err == nil && len(skipped) > 0 {
+		result.Notes = append(result.Notes, describeSkippedFiles(skipped))
 	}
 	return result, err
 }
 
-// readLogs calls read for each log. It skips the files in folders that hold no audit
-// event, and returns their paths.
-func readLogs(cmd *cobra.Command, logs []logFile, read func(name string, log io.Reader) error) (others []string, err error) {
+// readLogs calls read for each log. A file that was found in a folder and holds no audit event is skipped, unless every file would be.
+func readLogs(cmd *cobra.Command, logs []logFile, read func(name string, log io.Reader) error) (skipped []string, err error) {
 	for _, log := range logs {
 		err := readLog(cmd, log.path, read)
-		if log.inFolder && errors.Is(err, auditlog.ErrNoEvent) && len(others) < len(logs)-1 {
-			others = append(others, log.path)
+		if log.inFolder && errors.Is(err, auditlog.ErrNoEvent) && len(skipped) < len(logs)-1 {
+			skipped = append(skipped, log.path)
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	return others, nil
+	return skipped, nil
 }
 
-func skippedFiles(others []string) string {
-	return fmt.Sprintf("files skipped: %d, which hold no audit event, such as %s", len(others), others[0])
+func describeSkippedFiles(skipped []string) string {
+	return fmt.Sprintf("files skipped: %d, which hold no audit event, such as %s", len(skipped), skipped[0])
 }
 
 func readLog(cmd *cobra.Command, path string, read func(name string, log io.Reader) error) error {

@@ -15,7 +15,7 @@ import (
 
 const standardInput = "-"
 
-// clusterFlags say what the cluster holds, and how it behaves.
+// clusterFlags are -f, -n and --platform, which set the cluster's starting objects and its platforms.
 type clusterFlags struct {
 	files     []string
 	namespace string
@@ -32,9 +32,9 @@ func (f *clusterFlags) register(cmd *cobra.Command) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("platform", completePlatform))
 }
 
-// documents reads every -f. An object without a namespace is given the namespace of -n, whatever its kind.
-// If the kind turns out to be cluster-scoped, the namespace is removed again when the object is created.
-func (f *clusterFlags) documents(stdin io.Reader) ([]manifest.Document, error) {
+// loadManifests reads the files of every -f, and gives the namespace of -n to each object that has none. A cluster-scoped object loses
+// that namespace again when it is created.
+func (f *clusterFlags) loadManifests(stdin io.Reader) ([]manifest.Document, error) {
 	if problems := validation.IsDNS1123Label(f.namespace); f.namespace != "" && len(problems) > 0 {
 		return nil, fmt.Errorf("%q cannot be a namespace: %s", f.namespace, strings.Join(problems, "; "))
 	}
@@ -58,8 +58,7 @@ func (f *clusterFlags) documents(stdin io.Reader) ([]manifest.Document, error) {
 	return documents, nil
 }
 
-// behaviors parses every --platform.
-func (f *clusterFlags) behaviors() ([]platform.Behavior, error) {
+func (f *clusterFlags) parsePlatforms() ([]platform.Behavior, error) {
 	var behaviors []platform.Behavior
 	for _, selection := range f.platforms {
 		behavior, err := platform.Parse(selection)

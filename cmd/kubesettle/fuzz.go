@@ -15,8 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// jobIndex is what Kubernetes gives each Pod of an Indexed Job, counting from 0.
-const jobIndex = "JOB_COMPLETION_INDEX"
+// jobIndexVariable is the environment variable that tells each Pod of an Indexed Job its index, counting from 0.
+const jobIndexVariable = "JOB_COMPLETION_INDEX"
 
 type fuzzFlags struct {
 	cases, workers, shards int
@@ -50,17 +50,17 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 
   # Only replay the failures that were saved
   kubesettle fuzz --scenario scenario.yaml --cases 0`,
-		Args: onlyAfterDash,
+		Args: requireArgsAfterDash,
 		RunE: func(cmd *cobra.Command, argv []string) error {
-			options, err := search.options(cmd, os.Getenv(jobIndex))
+			options, err := search.options(cmd, os.Getenv(jobIndexVariable))
 			if err != nil {
 				return usageError(cmd, err)
 			}
-			return flags.judge(cmd, argv, func(ctx context.Context, s *session) (outcome, reports.Verdict, error) {
+			return flags.runAndReport(cmd, argv, func(ctx context.Context, s *session) (resultOrSuite, reports.Verdict, error) {
 				if search.workers > 1 && s.hasFixedPort() {
 					return nil, "", errors.New("workers cannot share one webhook port; give the operator {{webhook-port}} to listen on")
 				}
-				return s.search(ctx, options)
+				return s.runFuzzer(ctx, options)
 			})
 		},
 	}
@@ -75,7 +75,7 @@ func (f *fuzzFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.time, "time", 0, "the `TIME` to search for; shrinking a failure comes on top")
 	flags.IntVar(&f.workers, "workers", 1, "the `NUMBER` of cases to judge at once")
 	flags.StringVar(&f.shard, "shard", "", "search one share of the cases, as `NUMBER/COUNT`, from 1")
-	flags.IntVar(&f.shards, "shards", 0, "the `COUNT` of shards, when "+jobIndex+" says which this is")
+	flags.IntVar(&f.shards, "shards", 0, "the `COUNT` of shards, when "+jobIndexVariable+" says which this is")
 	flags.StringVar(&f.saveIn, "save-in", "kubesettle-cases", "replay the cases in `FOLDER`, and save failures there")
 	flags.BoolVar(&f.keepGoing, "keep-going", true, "search on past a failure, and report each root cause once; false stops at the first")
 	flags.StringSliceVar(&f.only, "only", nil, "vary only these `DIMENSIONS`: specs, clusters, histories, schedules")
@@ -87,9 +87,9 @@ func (f *fuzzFlags) register(cmd *cobra.Command) {
 }
 
 func (f *fuzzFlags) options(cmd *cobra.Command, index string) ([]fuzz.Option, error) {
-	number, count, err := f.share(index)
+	number, count, err := f.chosenShard(index)
 	options := []fuzz.Option{
-		fuzz.Shard(number, count), fuzz.Workers(f.workers), fuzz.SaveIn(f.saveIn), fuzz.Pin(f.pins...), fuzz.FailOn(convert[reports.FindingType](f.failOn)...),
+		fuzz.Shard(number, count), fuzz.Workers(f.workers), fuzz.SaveIn(f.saveIn), fuzz.Pin(f.pins...), fuzz.FailOn(convertStrings[reports.FindingType](f.failOn)...),
 	}
 	if cmd.Flags().Changed("cases") {
 		options = append(options, fuzz.Cases(f.cases))
@@ -98,7 +98,7 @@ func (f *fuzzFlags) options(cmd *cobra.Command, index string) ([]fuzz.Option, er
 		options = append(options, fuzz.Time(f.time))
 	}
 	if len(f.only) > 0 {
-		options = append(options, fuzz.Only(convert[fuzz.Dimension](f.only)...))
+		options = append(options, fuzz.Only(convertStrings[fuzz.Dimension](f.only)...))
 	}
 	if !f.keepGoing {
 		options = append(options, fuzz.FailFast())
@@ -106,7 +106,7 @@ func (f *fuzzFlags) options(cmd *cobra.Command, index string) ([]fuzz.Option, er
 	return options, err
 }
 
-func convert[T ~string](words []string) []T {
+func convertStrings[T ~string](words []string) []T {
 	converted := make([]T, len(words))
 	for i, word := range words {
 		converted[i] = T(word)
@@ -114,8 +114,9 @@ func convert[T ~string](words []string) []T {
 	return converted
 }
 
-// share returns this shard's number and the number of shards, from the flags or else from a Job's index.
-func (f *fuzzFlags) share(index string) (number, count int, err error) {
+// chosenShard returns which shard of the fuzz cases to run, counting from 1, and how many shards there are. Without --shard, it uses
+// index, the value of JOB_COMPLETION_INDEX.
+func (f *fuzzFlags) chosenShard(index string) (number, count int, err error) {
 	switch {
 	case f.shard != "":
 		left, right, _ := strings.Cut(f.shard, "/")
@@ -128,39 +129,39 @@ func (f *fuzzFlags) share(index string) (number, count int, err error) {
 		}
 		return number, count, err
 	case index == "" && f.shards != 0:
-		return 0, 0, fmt.Errorf("--shards needs %s, which an Indexed Job sets; elsewhere, use --shard NUMBER/COUNT", jobIndex)
+		return 0, 0, fmt.Errorf("--shards needs %s, which an Indexed Job sets; elsewhere, use --shard NUMBER/COUNT", jobIndexVariable)
 	case index == "":
 		return 1, 1, nil
 	case f.shards < 1:
-		return 0, 0, fmt.Errorf("%s is set, but not how many shards there are; give --shards the Job's completions", jobIndex)
+		return 0, 0, fmt.Errorf("%s is set, but not how many shards there are; give --shards the Job's completions", jobIndexVariable)
 	}
 	if number, err = strconv.Atoi(index); err != nil || number < 0 || number >= f.shards {
-		return 0, 0, fmt.Errorf("%s is %q, and with --shards %d must be from 0 to %d", jobIndex, index, f.shards, f.shards-1)
+		return 0, 0, fmt.Errorf("%s is %q, and with --shards %d must be from 0 to %d", jobIndexVariable, index, f.shards, f.shards-1)
 	}
 	return number + 1, f.shards, nil
 }
 
-// search runs the fuzzer. It returns what has been found even if it is interrupted.
-func (s *session) search(ctx context.Context, options []fuzz.Option) (outcome, reports.Verdict, error) {
-	scenario, err := s.scenario(s.logOf(""))
+// runFuzzer fuzzes the scenario. After Ctrl-C it still returns the findings so far.
+func (s *session) runFuzzer(ctx context.Context, options []fuzz.Option) (resultOrSuite, reports.Verdict, error) {
+	scenario, err := s.buildScenario(s.logWriters(""))
 	if err != nil {
 		return nil, "", err
 	}
 	s.progress.show("judging the scenario as it is")
 	result, err := fuzz.Run(ctx, scenario, append(options,
 		fuzz.OnProgress(func(p fuzz.Progress) {
-			_, counts, _ := strings.Cut(p.String(), ": ") // the line has the time already
+			_, counts, _ := strings.Cut(p.String(), ": ") // drop the elapsed time, which the progress line already shows
 			s.progress.show(counts)
 		}),
 		fuzz.Rerun(func(saved string) string {
 			if saved == "" {
-				return s.rerun(nil, nil)
+				return s.rerunCommand(nil, nil)
 			}
-			return s.rerun([]string{"cases", "time", "shard", "shards", "keep-going"}, []string{"--cases", "0"})
+			return s.rerunCommand([]string{"cases", "time", "shard", "shards", "keep-going"}, []string{"--cases", "0"})
 		}))...)
 	if result == nil {
 		return nil, "", err
 	}
-	s.finish(result)
+	s.prepareForReport(result)
 	return result, result.Verdict, nil
 }

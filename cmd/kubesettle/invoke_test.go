@@ -13,53 +13,54 @@ import (
 
 const scenariosFolder = "../../scenarios/"
 
-// invocation is a command line that has run.
+// invocation is the exit status and output of a finished kubesettle command.
 type invocation struct {
 	t                   *testing.T
 	status              int
 	stdout, stderr, log string
 }
 
-// judged runs `kubesettle command` on the real clock. Its time-out is for slow machines, and args may override it.
-func judged(ctx context.Context, t *testing.T, command, stdin string, args ...string) invocation {
+// executeOnRealClock runs a kubesettle subcommand with --real-clock. Its long --timeout allows for slow machines, and args may
+// override it.
+func executeOnRealClock(ctx context.Context, t *testing.T, command, stdin string, args ...string) invocation {
 	t.Helper()
-	return logged(ctx, t, command, stdin, append([]string{"--real-clock", "--timeout", "3m", "--quiet-for", "2s"}, args...))
+	return executeWithLog(ctx, t, command, stdin, append([]string{"--real-clock", "--timeout", "3m", "--quiet-for", "2s"}, args...))
 }
 
-// drivenRun runs `kubesettle run` with its defaults, so the operator runs in virtual time.
-func drivenRun(t *testing.T, args ...string) invocation {
+// runInVirtualTime runs `kubesettle run` with its defaults, so the operator runs in virtual time.
+func runInVirtualTime(t *testing.T, args ...string) invocation {
 	t.Helper()
-	return logged(t.Context(), t, "run", "", args)
+	return executeWithLog(t.Context(), t, "run", "", args)
 }
 
-func logged(ctx context.Context, t *testing.T, command, stdin string, args []string) invocation {
+func executeWithLog(ctx context.Context, t *testing.T, command, stdin string, args []string) invocation {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	logPath := filepath.Join(t.TempDir(), "operator.log")
 	args = slices.Concat([]string{command, "--log", logPath}, args)
 	status := execute(ctx, args, strings.NewReader(stdin), &stdout, &stderr)
-	log, _ := os.ReadFile(logPath) // a silent operator has none
+	log, _ := os.ReadFile(logPath) // the file does not exist if the operator printed nothing
 	return invocation{t, status, stdout.String(), stderr.String(), string(log)}
 }
 
-func judgedRun(t *testing.T, args ...string) invocation {
+func runOnRealClock(t *testing.T, args ...string) invocation {
 	t.Helper()
-	return judged(t.Context(), t, "run", "", args...)
+	return executeOnRealClock(t.Context(), t, "run", "", args...)
 }
 
-func (i invocation) exits(status int, says ...string) invocation {
+func (i invocation) wantExit(status int, phrases ...string) invocation {
 	i.t.Helper()
 	output := i.stdout + i.stderr
 	if i.status != status {
 		i.t.Fatalf("the exit status is %d, want %d:\n%s\nlog:\n%s", i.status, status, output, i.log)
 	}
-	return i.says(says...)
+	return i.wantOutput(phrases...)
 }
 
-func (i invocation) says(says ...string) invocation {
+func (i invocation) wantOutput(phrases ...string) invocation {
 	i.t.Helper()
 	output := i.stdout + i.stderr
-	for _, words := range says {
+	for _, words := range phrases {
 		if !strings.Contains(output, words) {
 			i.t.Errorf("it does not say %q:\n%s", words, output)
 		}
@@ -67,8 +68,8 @@ func (i invocation) says(says ...string) invocation {
 	return i
 }
 
-// together runs subtests all at once. They mostly wait, so the limit of -parallel would only slow them.
-func together(t *testing.T, tests map[string]func(*testing.T)) {
+// runConcurrently starts all the subtests at once. They mostly wait, so t.Parallel, which runs only a few at a time, would be slower.
+func runConcurrently(t *testing.T, tests map[string]func(*testing.T)) {
 	var running sync.WaitGroup
 	for name, test := range tests {
 		running.Go(func() { t.Run(name, test) })
@@ -85,7 +86,9 @@ func testBinary(t *testing.T) string {
 	return path
 }
 
-func scenarioFile(t *testing.T, text string) string {
+// writeScenarioFile writes text to a temporary file and returns its path. SELF in the text becomes the test binary, and HERE this
+// package's folder.
+func writeScenarioFile(t *testing.T, text string) string {
 	t.Helper()
 	here, err := os.Getwd()
 	path := filepath.Join(t.TempDir(), "scenario.yaml")

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// kubeconfigFlags choose a real cluster, as kubectl's do. Only watch and learn have them.
+// kubeconfigFlags choose a real cluster, like kubectl's flags of the same names. Only the watch and learn subcommands have them.
 type kubeconfigFlags struct {
 	path      string
 	overrides clientcmd.ConfigOverrides
@@ -32,7 +32,7 @@ type kubeContext struct {
 
 func (c kubeContext) String() string { return fmt.Sprintf("context %q (%s)", c.name, c.config.Host) }
 
-// load reads the kubeconfig, and sends nothing.
+// load reads the kubeconfig and returns the chosen context. It does not contact the cluster.
 func (f *kubeconfigFlags) load() (c kubeContext, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = f.path, nil

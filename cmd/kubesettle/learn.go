@@ -51,7 +51,7 @@ Exit status: 0 the file is written, 2 bad usage or input, 3 nothing could be lea
 			if at := cmd.ArgsLenAtDash(); at >= 0 {
 				logs, argv = args[:at], args[at:]
 			}
-			if err := flags.check(cmd, logs, argv); err != nil {
+			if err := flags.validate(cmd, logs, argv); err != nil {
 				return usageError(cmd, err)
 			}
 			var platform *learn.Platform
@@ -76,7 +76,7 @@ Exit status: 0 the file is written, 2 bad usage or input, 3 nothing could be lea
 	return cmd
 }
 
-func (f *learnFlags) check(cmd *cobra.Command, logs, argv []string) (err error) {
+func (f *learnFlags) validate(cmd *cobra.Command, logs, argv []string) (err error) {
 	if len(logs) > 0 && len(argv) > 0 {
 		return fmt.Errorf("%q is taken for an audit log, and an operator is given too; put -f before each manifest, or leave the operator out", logs[0])
 	}
@@ -97,15 +97,16 @@ func (f *learnFlags) check(cmd *cobra.Command, logs, argv []string) (err error) 
 	}
 	if len(logs) == 0 && f.scenario.log != standardOutput {
 		inputs := slices.Concat(f.scenario.cluster.files, argv, []string{f.scenario.file, f.kubeconfig.path})
-		if err := checkDestinations([]destination{{"log", f.scenario.log}}, inputs); err != nil {
+		if err := checkOutputFiles([]outputFile{{"log", f.scenario.log}}, inputs); err != nil {
 			return err
 		}
 	}
-	return checkLearnedFile(f.output)
+	return checkPlatformFileOverwrite(f.output)
 }
 
-// checkLearnedFile refuses to overwrite a file unless it is empty or `kubesettle learn` wrote it.
-func checkLearnedFile(path string) error {
+// checkPlatformFileOverwrite returns an error if --output names an existing file, unless the file is empty or `kubesettle learn` wrote
+// it.
+func checkPlatformFileOverwrite(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case path == standardOutput, err != nil:
@@ -135,7 +136,7 @@ func (f *learnFlags) fromLogs(cmd *cobra.Command, paths []string) (*learn.Platfo
 		return nil, err
 	}
 	var total auditlog.Summary
-	others, err := readLogs(cmd, logs, func(name string, text io.Reader) error {
+	skipped, err := readLogs(cmd, logs, func(name string, text io.Reader) error {
 		summary, err := auditlog.Read(name, text, add)
 		if err == nil {
 			total.Add(summary)
@@ -146,8 +147,8 @@ func (f *learnFlags) fromLogs(cmd *cobra.Command, paths []string) (*learn.Platfo
 		return nil, err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "audit events read: %d; lines skipped: %d\n", total.Events, total.Skipped)
-	if len(others) > 0 {
-		fmt.Fprintln(cmd.ErrOrStderr(), skippedFiles(others))
+	if len(skipped) > 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), describeSkippedFiles(skipped))
 	}
 	var names []string
 	for _, path := range paths {
@@ -160,14 +161,14 @@ func (f *learnFlags) fromLogs(cmd *cobra.Command, paths []string) (*learn.Platfo
 }
 
 func (f *learnFlags) byDryRuns(cmd *cobra.Command, argv []string) (*learn.Platform, error) {
-	job, err := f.scenario.loadOrDiscover(cmd, argv)
+	config, err := f.scenario.loadOrDiscover(cmd, argv)
 	if err != nil {
 		return nil, err
-	} else if job.matrix && len(f.scenario.cluster.platforms) > 0 {
+	} else if config.matrix && len(f.scenario.cluster.platforms) > 0 {
 		return nil, usageError(cmd, errors.New("learn makes one run, so --platform cannot be all"))
 	}
-	// Leave out the platform file that is being written, which the scenario file may list.
-	job.Platforms = slices.DeleteFunc(job.Platforms, func(selection string) bool {
+	// The scenario file may list the platform file that this command is about to replace. Run without that platform.
+	config.Platforms = slices.DeleteFunc(config.Platforms, func(selection string) bool {
 		path, _, _ := strings.Cut(selection, "=")
 		return sameFile(path, f.output)
 	})
@@ -181,12 +182,12 @@ func (f *learnFlags) byDryRuns(cmd *cobra.Command, argv []string) (*learn.Platfo
 		return nil, err
 	}
 
-	s, err := newSession(cmd, job, &f.scenario)
+	s, err := newSession(cmd, config, &f.scenario)
 	if err != nil {
 		return nil, err
 	}
 	var writes []*trace.Write
-	s.keep = func(all []*trace.Write) { writes = all }
+	s.onWrites = func(all []*trace.Write) { writes = all }
 	result, err := s.run(cmd.Context(), nil)
 	var platform *learn.Platform
 	if err == nil {
@@ -195,11 +196,11 @@ func (f *learnFlags) byDryRuns(cmd *cobra.Command, argv []string) (*learn.Platfo
 			Source: "dry runs in the context " + context.name, Namespace: f.sendTo, Fallback: context.namespace, Secrets: s.secrets, Progress: s.progress.show,
 		})
 	}
-	return platform, s.end(err)
+	return platform, s.close(err)
 }
 
-// write saves the file. It saves none if nothing was learned and some writes were not seen,
-// since an empty file would claim that the cluster changes nothing.
+// write saves the platform file, and prints what was learned. If no rule was learned but the cluster's answer to some or all writes is
+// unknown, it saves nothing: an empty file would wrongly claim that the cluster changes nothing.
 func (f *learnFlags) write(cmd *cobra.Command, platform *learn.Platform) error {
 	say := func(heading string, lines []string) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "\n"+strings.Join(append([]string{heading}, lines...), "\n  "))

@@ -105,7 +105,7 @@ func TestLiveLearn(t *testing.T) {
 		create(document.Object)
 	}
 
-	// Make the operator loop on the real cluster.
+	// Run the operator against the real API server until the audit log shows it sending a needless patch.
 	operator := []string{testBinary(t), asOperator, "--controller=index-server"}
 	process := exec.Command(operator[0], operator[1:]...)
 	process.Env = []string{"KUBECONFIG=" + plane.Kubeconfig}
@@ -122,9 +122,9 @@ func TestLiveLearn(t *testing.T) {
 
 	scenario := slices.Concat([]string{"-f", config, "--"}, operator)
 	byLog, byDryRuns := filepath.Join(folder, "by-log.yaml"), filepath.Join(folder, "by-dry-runs.yaml")
-	learnFrom(t, "", auditLog, "-o", byLog).exits(exitConverged, "webhook sizer.acme.example changes Deployment in shop, on create and update")
-	logged(t.Context(), t, "learn", "", append([]string{"--kubeconfig", plane.Kubeconfig, "-o", byDryRuns, "--quiet-for", "2s"}, scenario...)).
-		exits(exitConverged, `dry runs will go to context "kubesettle-control-plane"`, "webhook sizer.acme.example changes Deployment in shop, on create and update")
+	learnFrom(t, "", auditLog, "-o", byLog).wantExit(exitConverged, "webhook sizer.acme.example changes Deployment in shop, on create and update")
+	executeWithLog(t.Context(), t, "learn", "", append([]string{"--kubeconfig", plane.Kubeconfig, "-o", byDryRuns, "--quiet-for", "2s"}, scenario...)).
+		wantExit(exitConverged, `dry runs will go to context "kubesettle-control-plane"`, "webhook sizer.acme.example changes Deployment in shop, on create and update")
 
 	sent := map[string]int{}
 	for _, e := range auditEvents(t, auditLog) {
@@ -146,13 +146,15 @@ func TestLiveLearn(t *testing.T) {
 		}
 		args := append([]string{"--platform", file}, scenario...)
 		tests[filepath.Base(file)] = func(t *testing.T) {
-			drivenRun(t, args...).exits(exitDiverged, "futile writes to Deployment", "resources.limits", "webhook sizer.acme.example", "converges without "+file)
+			runInVirtualTime(t, args...).wantExit(exitDiverged, "futile writes to Deployment", "resources.limits", "webhook sizer.acme.example", "converges without "+file)
 		}
 		if !testing.Short() {
-			tests[filepath.Base(file)+" fixed"] = func(t *testing.T) { drivenRun(t, append(slices.Clip(args), "--fixed")...).exits(exitConverged) }
+			tests[filepath.Base(file)+" fixed"] = func(t *testing.T) {
+				runInVirtualTime(t, append(slices.Clip(args), "--fixed")...).wantExit(exitConverged)
+			}
 		}
 	}
-	together(t, tests)
+	runConcurrently(t, tests)
 }
 
 func auditEvents(t *testing.T, path string) (events []auditv1.Event) {

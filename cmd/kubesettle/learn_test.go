@@ -28,25 +28,25 @@ const (
 func TestLearnReplacesOnlyItsOwnFile(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "acme.yaml")
 	for range 2 {
-		learnFrom(t, eventWithBodies, "-", "-o", file).exits(exitConverged, "changes ConfigMap in shop, on create: metadata.labels.site")
+		learnFrom(t, eventWithBodies, "-", "-o", file).wantExit(exitConverged, "changes ConfigMap in shop, on create: metadata.labels.site")
 	}
 	if _, err := platform.Parse(file + "=any-namespace"); err != nil {
 		t.Error(err)
 	}
-	learnFrom(t, eventWithoutBodies, "-", "-o", file).exits(exitInconclusive, "level Request or RequestResponse")
+	learnFrom(t, eventWithoutBodies, "-", "-o", file).wantExit(exitInconclusive, "level Request or RequestResponse")
 	if text, _ := os.ReadFile(file); string(text) != learnFrom(t, eventWithBodies, "-").stdout {
 		t.Errorf("the file is not what standard output gets:\n%s", text)
 	}
-	learnFrom(t, eventWithBodies, "-", "-o", scenarioFile(t, "version: 1")).exits(exitBadInput, "which kubesettle learn did not write")
+	learnFrom(t, eventWithBodies, "-", "-o", writeScenarioFile(t, "version: 1")).wantExit(exitBadInput, "which kubesettle learn did not write")
 }
 
 func TestLearnReadsAFolderAsAuditDoes(t *testing.T) {
-	inNewFolder(t, map[string]string{"logs/a/audit.log": eventWithBodies, "logs/aws-logs-write-test": "Permission Check Successful"})
-	learnFrom(t, "", "logs").exits(exitConverged, "changes ConfigMap in shop", "files skipped: 1")
+	chdirToNewFolder(t, map[string]string{"logs/a/audit.log": eventWithBodies, "logs/aws-logs-write-test": "Permission Check Successful"})
+	learnFrom(t, "", "logs").wantExit(exitConverged, "changes ConfigMap in shop", "files skipped: 1")
 }
 
 func TestLearnSaysWhatIsWrong(t *testing.T) {
-	kubeconfig := scenarioFile(t, "{apiVersion: v1, kind: Config, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]}")
+	kubeconfig := writeScenarioFile(t, "{apiVersion: v1, kind: Config, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]}")
 	for line, want := range map[string]string{
 		"absent.log":                              "absent.log",
 		"testdata/bundle.yaml":                    "no audit event in it",
@@ -58,6 +58,6 @@ func TestLearnSaysWhatIsWrong(t *testing.T) {
 		"--kubeconfig " + kubeconfig + " -- true": "no cluster is chosen",
 		"--kubeconfig " + kubeconfig + " --context b -- true": `context "b" does not exist`,
 	} {
-		learnFrom(t, "", strings.Fields(line)...).exits(exitBadInput, want)
+		learnFrom(t, "", strings.Fields(line)...).wantExit(exitBadInput, want)
 	}
 }

@@ -9,11 +9,11 @@ import (
 	"sync"
 )
 
-// maxLog keeps a hot loop, or a long fuzzing run, from filling the disk.
-const maxLog = 256 << 20
+// maxLogBytes keeps an operator that logs in a tight loop, or a long fuzzing run, from filling the disk.
+const maxLogBytes = 256 << 20
 
-// operatorLog is the file that all processes of a session write to. It is made
-// at the first line, and a failure to write it fails nothing else.
+// operatorLog is the --log file, which collects the output of every operator process. The file is created when the first line arrives.
+// A write error does not fail the run; close reports it.
 type operatorLog struct {
 	path    string
 	console io.Writer
@@ -29,14 +29,14 @@ type prefixedLog struct {
 	prefix string
 }
 
-func (l *operatorLog) prefixed(prefix string) io.Writer { return prefixedLog{l, prefix} }
+func (l *operatorLog) withPrefix(prefix string) io.Writer { return prefixedLog{l, prefix} }
 
 func (p prefixedLog) Write(line []byte) (int, error) {
-	p.log.add(append([]byte(p.prefix), line...))
+	p.log.write(append([]byte(p.prefix), line...))
 	return len(line), nil
 }
 
-func (l *operatorLog) add(line []byte) {
+func (l *operatorLog) write(line []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.path == standardOutput {
@@ -48,8 +48,8 @@ func (l *operatorLog) add(line []byte) {
 			l.file, l.err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 		}
 	}
-	if l.written += len(line); l.err == nil && l.written > maxLog {
-		l.err = fmt.Errorf("%s has reached its bound of %d MiB", l.path, maxLog>>20)
+	if l.written += len(line); l.err == nil && l.written > maxLogBytes {
+		l.err = fmt.Errorf("%s has reached its bound of %d MiB", l.path, maxLogBytes>>20)
 	}
 	if l.err == nil {
 		_, l.err = l.file.Write(line)

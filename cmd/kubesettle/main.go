@@ -1,5 +1,4 @@
-// Command kubesettle tells whether an operator's writes stop once its inputs
-// have. docs/cli.md is its manual.
+// Command kubesettle checks that a Kubernetes operator stops writing once its inputs stop changing. Its manual is docs/cli.md.
 package main
 
 import (
@@ -14,9 +13,10 @@ import (
 
 func main() {
 	log.SetLogger(logr.Discard()) // without a logger, controller-runtime prints a stack trace after 30s
-	// Further signals are caught too: exiting at once would leave the operator running.
+	// A second Ctrl-C is caught like the first, because exiting at once would leave the operator's process running.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// Catch SIGPIPE, as after "| head". Ignoring it instead would be inherited by the operator.
+	// Survive a closed standard output, as after "| head". signal.Ignore would do that too, but the operator's process would inherit
+	// the setting.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	status := execute(ctx, pluginArgs(os.Args), os.Stdin, os.Stdout, os.Stderr)
 	stop()

@@ -19,11 +19,12 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/cmd/operators"
 )
 
-// The test binary is also the operators that the tests judge, which saves linking others.
-const asOperator, asStamper = "be-operator", "be-stamper"
+// With one of these as its first argument, the test binary acts as an operator instead of running tests. That saves building separate
+// binaries.
+const asOperator, asLabelWebhook = "be-operator", "be-stamper"
 
 func TestMain(m *testing.M) {
-	roles := map[string]func([]string) error{asOperator: operators.Run, asStamper: runStamper, asScript: runScript}
+	roles := map[string]func([]string) error{asOperator: operators.Run, asLabelWebhook: runLabelWebhook, asScript: runScript}
 	if len(os.Args) < 2 || roles[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}
@@ -33,8 +34,9 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// runStamper serves a webhook with the default certificates, and makes a ConfigMap that goes through it.
-func runStamper(args []string) error {
+// runLabelWebhook serves a webhook that sets the label "stamp", with certificates from controller-runtime's default folder. It then
+// creates a ConfigMap for the webhook to label.
+func runLabelWebhook(args []string) error {
 	ctx := ctrl.SetupSignalHandler()
 	port, err := strconv.Atoi(args[0])
 	if err != nil {
@@ -45,7 +47,7 @@ func runStamper(args []string) error {
 		return err
 	}
 	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: port})
-	server.Register("/stamp", &webhook.Admission{Handler: stamp})
+	server.Register("/stamp", &webhook.Admission{Handler: setStampLabel})
 	go func() {
 		made := metav1.ObjectMeta{Namespace: "system", Name: "made", Labels: map[string]string{"stamp": "wanted"}}
 		_ = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
@@ -55,6 +57,6 @@ func runStamper(args []string) error {
 	return server.Start(ctx)
 }
 
-var stamp = admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+var setStampLabel = admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
 	return admission.Patched("", webhook.JSONPatchOp{Operation: "replace", Path: "/metadata/labels/stamp", Value: "given"})
 })

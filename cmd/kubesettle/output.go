@@ -13,15 +13,15 @@ import (
 
 const standardOutput = "-"
 
-// outcome is a *reports.Result or a *reports.Suite.
-type outcome interface {
+// resultOrSuite is a *reports.Result or a *reports.Suite.
+type resultOrSuite interface {
 	Write(io.Writer, reports.Format) error
 	WriteFile(string, reports.Format) error
 }
 
 type fileFormat struct {
-	format reports.Format
-	what   string
+	format      reports.Format
+	description string
 }
 
 var fileFormats = [...]fileFormat{
@@ -32,27 +32,27 @@ var fileFormats = [...]fileFormat{
 	{reports.Markdown, "Markdown"},
 }
 
-// outputFlags hold the path, if any, for each of the fileFormats.
+// outputFlags are --json, --junit and the like. Element i is the path to write fileFormats[i] to, or "".
 type outputFlags [len(fileFormats)]string
 
 func (f *outputFlags) register(cmd *cobra.Command) {
 	for i, file := range fileFormats {
-		cmd.Flags().StringVar(&f[i], string(file.format), "", "write the result as "+file.what+" to `FILE`, or - for standard output")
+		cmd.Flags().StringVar(&f[i], string(file.format), "", "write the result as "+file.description+" to `FILE`, or - for standard output")
 	}
 }
 
-func (f *outputFlags) destinations() (destinations []destination) {
+func (f *outputFlags) files() (files []outputFile) {
 	for i, path := range f {
 		if path != "" {
-			destinations = append(destinations, destination{string(fileFormats[i].format), path})
+			files = append(files, outputFile{string(fileFormats[i].format), path})
 		}
 	}
-	return destinations
+	return files
 }
 
-// write saves every file that it can, and prints the text report: to standard
-// error if another format has taken standard output.
-func (f *outputFlags) write(cmd *cobra.Command, o outcome) error {
+// write writes each requested report, even if an earlier one fails, and prints the text report. The text goes to standard error if a
+// flag such as "--json -" has taken standard output.
+func (f *outputFlags) write(cmd *cobra.Command, o resultOrSuite) error {
 	var failures []error
 	text := cmd.OutOrStdout()
 	for i, path := range f {

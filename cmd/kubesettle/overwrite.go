@@ -15,33 +15,32 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// destination is a file that a flag has the command write.
-type destination struct{ flag, path string }
+// outputFile is a file that the command will write, and the flag that names it, as in --junit report.xml.
+type outputFile struct{ flag, path string }
 
-// checkDestinations rejects outputs that would overwrite an input or each
-// other. Call it before the work starts.
-func checkDestinations(destinations []destination, inputs []string) error {
-	for i, d := range destinations {
-		for _, other := range destinations[:i] {
-			if sameFile(d.path, other.path) || d.path == standardOutput && other.path == standardOutput {
-				return fmt.Errorf("--%s and --%s both write to %s; give each a file of its own", other.flag, d.flag, d.path)
+// checkOutputFiles returns an error if an output would overwrite an input file or another output. Call it before anything is written.
+func checkOutputFiles(outputs []outputFile, inputs []string) error {
+	for i, output := range outputs {
+		for _, other := range outputs[:i] {
+			if sameFile(output.path, other.path) || output.path == standardOutput && other.path == standardOutput {
+				return fmt.Errorf("--%s and --%s both write to %s; give each a file of its own", other.flag, output.flag, output.path)
 			}
 		}
-		if info, err := os.Stat(d.path); err == nil && info.IsDir() {
-			return fmt.Errorf("--%s needs a file, and %s is a folder", d.flag, d.path)
+		if info, err := os.Stat(output.path); err == nil && info.IsDir() {
+			return fmt.Errorf("--%s needs a file, and %s is a folder", output.flag, output.path)
 		}
-		if slices.ContainsFunc(inputs, func(path string) bool { return sameFile(d.path, path) }) {
-			return fmt.Errorf("--%s would overwrite the input %s", d.flag, d.path)
+		if slices.ContainsFunc(inputs, func(path string) bool { return sameFile(output.path, path) }) {
+			return fmt.Errorf("--%s would overwrite the input %s", output.flag, output.path)
 		}
-		if content := inputIn(d.path); content != "" && (content != "baseline" || d.flag != "write-baseline") {
-			return fmt.Errorf("--%s would overwrite the %s in %s", d.flag, content, d.path)
+		if content := kindOfInputIn(output.path); content != "" && (content != "baseline" || output.flag != "write-baseline") {
+			return fmt.Errorf("--%s would overwrite the %s in %s", output.flag, content, output.path)
 		}
 	}
 	return nil
 }
 
-// sameFile reports whether two paths lead to one file, through links, even if it
-// does not exist yet. Devices such as /dev/null never count.
+// sameFile reports whether two paths name the same file, following symbolic links. The file need not exist yet. It is false for a
+// device such as /dev/null, which several outputs may share.
 func sameFile(a, b string) bool {
 	if a == "" || b == "" || a == standardOutput || b == standardOutput {
 		return false
@@ -54,9 +53,9 @@ func sameFile(a, b string) bool {
 	return first.Mode().IsRegular() && os.SameFile(first, second)
 }
 
-// inputIn says what sort of input a file holds, such as "baseline", or returns "". It keeps an output from overwriting
-// an input that no flag names directly: one read through a folder, a kustomization, a platform, a step or a pipe.
-func inputIn(path string) string {
+// kindOfInputIn returns "baseline", "manifests" or "YAML" if the file's content looks like an input, and otherwise "". This protects
+// inputs that no flag names, such as a manifest in a folder or a kustomization, from being overwritten.
+func kindOfInputIn(path string) string {
 	extension := strings.ToLower(filepath.Ext(path))
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !slices.Contains([]string{".yaml", ".yml", ".json"}, extension) || isReport(path) {
 		return ""
@@ -77,7 +76,7 @@ func inputIn(path string) string {
 
 var reportStart = regexp.MustCompile(`(?s)^(\s*\{.*"verdict"\s*:\s*"|\{.*sarif.*"name": "kubesettle"|<\?xml.*name="kubesettle"|<!DOCTYPE.*<title>kubesettle:|## kubesettle:)`)
 
-// isReport reports whether a file is one that this command writes.
+// isReport reports whether the file is a kubesettle report, in any format, judging by its first 4 KiB.
 func isReport(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false
@@ -91,14 +90,14 @@ func isReport(path string) bool {
 	return reportStart.Match(start)
 }
 
-// retireReports overwrites the reports that the command is about to replace with inconclusive ones,
-// so that an old pass never outlives a run that fails or is killed. It reads the arguments itself,
-// since a mistake in any other flag would end cobra's parsing.
-func retireReports(args []string) (err error) {
+// invalidateOldReports overwrites each existing report that --json, --junit and the like name with an "inconclusive" placeholder.
+// Otherwise, if this run failed or was killed, CI could read an earlier run's passing report. It parses args by hand, because cobra
+// stops at the first bad flag.
+func invalidateOldReports(args []string) (err error) {
 	var outputs outputFlags
-	var others []string
+	var otherArgs []string
 	if end := slices.Index(args, "--"); end >= 0 {
-		args, others = args[:end], slices.Clone(args[end+1:])
+		args, otherArgs = args[:end], slices.Clone(args[end+1:])
 	}
 	if len(args) == 0 || !slices.Contains([]string{"run", "fuzz", "audit", "watch", "report"}, args[0]) || slices.Contains(args, "--help") || slices.Contains(args, "-h") {
 		return nil
@@ -108,7 +107,7 @@ func retireReports(args []string) (err error) {
 		format := slices.IndexFunc(fileFormats[:], func(f fileFormat) bool { return name == "--"+string(f.format) })
 		switch {
 		case format < 0:
-			others = append(others, args[i], value)
+			otherArgs = append(otherArgs, args[i], value)
 		case hasValue:
 			outputs[format] = value
 		case i+1 < len(args):
@@ -118,11 +117,12 @@ func retireReports(args []string) (err error) {
 	}
 	placeholder := &reports.Result{Verdict: reports.Inconclusive, Reason: "kubesettle " + args[0] + " ended before it wrote this report\nits own output says why"}
 	for i, path := range outputs {
+		// A report can also be an input: `kubesettle report out --json out/all.json` reads out/all.json.
 		isInput := func(other string) bool {
 			inside, _ := filepath.Rel(input.Resolve(other), input.Resolve(path))
 			return sameFile(path, other) || args[0] == "report" && other != "" && fileFormats[i].format == reports.JSON && filepath.IsLocal(inside)
 		}
-		if path != standardOutput && isReport(path) && !slices.ContainsFunc(others, isInput) {
+		if path != standardOutput && isReport(path) && !slices.ContainsFunc(otherArgs, isInput) {
 			err = errors.Join(err, placeholder.WriteFile(path, fileFormats[i].format))
 		}
 	}

@@ -15,7 +15,7 @@ func writeFile(t *testing.T, path, text string) {
 	}
 }
 
-func refused(t *testing.T, args, want string) {
+func expectBadInput(t *testing.T, args, want string) {
 	t.Helper()
 	var output strings.Builder
 	if status := execute(t.Context(), strings.Fields(args), nil, &output, &output); status != exitBadInput || !strings.Contains(output.String(), want) {
@@ -48,7 +48,7 @@ func TestNoOutputOverwritesAnInputOrAnotherOutput(t *testing.T) {
 		"run --json - --sarif - -- ./op.sh":                   "--json and --sarif both write to",
 		"run --junit here -- ./op.sh":                         "here is a folder",
 	} {
-		refused(t, args, want)
+		expectBadInput(t, args, want)
 	}
 	for path, want := range files {
 		if got, _ := os.ReadFile(path); string(got) != want {
@@ -64,14 +64,14 @@ func TestAFailedCommandLeavesNoOldPass(t *testing.T) {
 			if err := (&reports.Result{Verdict: reports.Converged}).WriteFile("old", file.format); err != nil {
 				t.Fatal(err)
 			}
-			refused(t, strings.Replace(args, "OUT", "--"+string(file.format)+" old", 1), "error:")
+			expectBadInput(t, strings.Replace(args, "OUT", "--"+string(file.format)+" old", 1), "error:")
 			if got, _ := os.ReadFile("old"); !strings.Contains(string(got), "ended before it wrote this report") {
 				t.Errorf("%s leaves this %s: %.300s", args, file.format, got)
 			}
 		}
 	}
 	writeFile(t, "notes.md", "mine")
-	refused(t, "run --bogus --markdown=notes.md", "error:")
+	expectBadInput(t, "run --bogus --markdown=notes.md", "error:")
 	if got, _ := os.ReadFile("notes.md"); string(got) != "mine" {
 		t.Errorf("a file that is no report now holds %s", got)
 	}

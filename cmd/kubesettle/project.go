@@ -13,9 +13,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// loadOrDiscover loads the job. If the command line names no operator and no scenario file,
-// it takes what is missing from the kubebuilder project around the working directory.
-func (f *scenarioFlags) loadOrDiscover(cmd *cobra.Command, argv []string) (*job, error) {
+// loadOrDiscover is like load, but lets a bare `kubesettle run` work in a kubebuilder project. If the command line names no operator
+// and no scenario file, it builds the project's manager and adds the project's manifests.
+func (f *scenarioFlags) loadOrDiscover(cmd *cobra.Command, argv []string) (*scenarioConfig, error) {
 	var p *project.Project
 	if len(argv) == 0 && f.file == "" {
 		p = project.Find()
@@ -23,48 +23,48 @@ func (f *scenarioFlags) loadOrDiscover(cmd *cobra.Command, argv []string) (*job,
 	if p == nil {
 		return f.load(cmd, argv)
 	}
-	main, err := p.Main()
+	main, err := p.MainPackage()
 	if err != nil {
 		return nil, err
 	}
-	var chosen []string
-	say := func(format string, args ...any) {
-		chosen = append(chosen, fmt.Sprintf(format, args...))
-		fmt.Fprintln(cmd.ErrOrStderr(), chosen[len(chosen)-1])
+	var announced []string
+	announce := func(format string, args ...any) {
+		announced = append(announced, fmt.Sprintf(format, args...))
+		fmt.Fprintln(cmd.ErrOrStderr(), announced[len(announced)-1])
 	}
-	if err := f.cluster.addProject(p, say); err != nil {
+	if err := f.cluster.addProject(p, announce); err != nil {
 		return nil, err
 	}
-	say("the operator is built from %s; a command after -- replaces it", main)
+	announce("the operator is built from %s; a command after -- replaces it", main)
 	binary, err := p.Build(cmd.Context(), main)
 	if err != nil {
 		return nil, err
 	}
-	j, err := f.load(cmd, []string{binary})
+	config, err := f.load(cmd, []string{binary})
 	if err != nil {
 		return nil, err
 	}
-	// Samples often have the same object in each version of its API. Keep only one.
+	// Samples often define the same object once for each API version. Keep only the first.
 	seen := map[trace.Key]bool{}
-	j.Documents = slices.DeleteFunc(j.Documents, func(d manifest.Document) bool {
+	config.Documents = slices.DeleteFunc(config.Documents, func(d manifest.Document) bool {
 		key := trace.KeyOf(d.Object)
 		if seen[key] && key.Name != "" {
-			say("left out a second %s, of %s", key, d.Object.GetAPIVersion())
+			announce("left out a second %s, of %s", key, d.Object.GetAPIVersion())
 			return true
 		}
 		seen[key] = true
 		return false
 	})
 	if f.process.Name == "" {
-		j.Name = p.Name()
+		config.Name = p.Name()
 	}
-	j.notes = append(chosen, j.notes...)
-	return j, nil
+	config.notes = append(announced, config.notes...)
+	return config, nil
 }
 
-// addProject adds the project's manifests, unless the files of -f include a CRD. It also adds
-// the project's samples if there is no -f at all.
-func (f *clusterFlags) addProject(p *project.Project, say func(string, ...any)) error {
+// addProject adds the project's install manifests to the files of -f, and its samples too if there is no -f. It adds nothing if the
+// user's files include a CRD or standard input. It calls announce to tell the user each choice.
+func (f *clusterFlags) addProject(p *project.Project, announce func(string, ...any)) error {
 	given, err := manifest.Load(slices.DeleteFunc(slices.Clone(f.files), func(path string) bool { return path == standardInput })...)
 	if err != nil || slices.ContainsFunc(given, project.IsCRD) || slices.Contains(f.files, standardInput) {
 		return err
@@ -74,18 +74,18 @@ func (f *clusterFlags) addProject(p *project.Project, say func(string, ...any)) 
 		return err
 	}
 	if len(install) > 0 {
-		say("the manifests are %s; -f with CRDs replaces them", strings.Join(install, ", "))
+		announce("the manifests are %s; -f with CRDs replaces them", strings.Join(install, ", "))
 	}
 	if len(f.files) == 0 {
 		if f.files = p.Samples(); len(f.files) > 0 {
-			say("the samples are %s; -f replaces them", strings.Join(f.files, ", "))
+			announce("the samples are %s; -f replaces them", strings.Join(f.files, ", "))
 		}
 	}
 	f.files = append(install, f.files...)
 	documents, err := manifest.Load(install...)
 	if watched := watchedNamespace(documents); f.namespace == "" && watched != "" {
 		f.namespace = watched
-		say("objects with no namespace go in %s, which WATCH_NAMESPACE names; -n changes that", watched)
+		announce("objects with no namespace go in %s, which WATCH_NAMESPACE names; -n changes that", watched)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func scaffold(t *testing.T) {
+func chdirToNewProject(t *testing.T) {
 	t.Helper()
 	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
 	if err != nil {
@@ -42,7 +42,7 @@ func scaffold(t *testing.T) {
 }
 
 func TestABareRunFindsTheProjectsParts(t *testing.T) {
-	scaffold(t)
+	chdirToNewProject(t)
 	t.Chdir("config")
 	const installed = "shop-system/shop-manager shop-system/apps.example.com "
 	for args, want := range map[string]string{"": installed + "shop-system/web", "-f ../mine.yaml": installed + "shop-system/mine"} {
@@ -55,19 +55,19 @@ func TestABareRunFindsTheProjectsParts(t *testing.T) {
 		if err := cmd.ParseFlags(strings.Fields(args)); err != nil {
 			t.Fatal(err)
 		}
-		j, err := flags.loadOrDiscover(cmd, nil)
+		config, err := flags.loadOrDiscover(cmd, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var got []string
-		for _, d := range j.Documents {
+		for _, d := range config.Documents {
 			got = append(got, d.Object.GetNamespace()+"/"+d.Object.GetName())
 		}
-		if strings.Join(got, " ") != want || exec.Command(j.Processes[0].Command[0]).Run() != nil {
-			t.Errorf("with %q it loads %v, and runs %v", args, got, j.Processes[0].Command)
+		if strings.Join(got, " ") != want || exec.Command(config.Processes[0].Command[0]).Run() != nil {
+			t.Errorf("with %q it loads %v, and runs %v", args, got, config.Processes[0].Command)
 		}
 		for _, choice := range []string{filepath.FromSlash("config/default"), "built from ./cmd"} {
-			if !strings.Contains(said.String(), choice) || !strings.Contains(strings.Join(j.notes, "\n"), choice) {
+			if !strings.Contains(said.String(), choice) || !strings.Contains(strings.Join(config.notes, "\n"), choice) {
 				t.Errorf("it does not say %q:\n%s", choice, &said)
 			}
 		}
@@ -75,16 +75,16 @@ func TestABareRunFindsTheProjectsParts(t *testing.T) {
 }
 
 func TestABareRunSaysWhyTheManagerDoesNotBuild(t *testing.T) {
-	scaffold(t)
+	chdirToNewProject(t)
 	writeFile(t, "cmd/main.go", "package main\n\nfunc main() { missing() }\n")
-	refused(t, "run", "undefined: missing")
+	expectBadInput(t, "run", "undefined: missing")
 	if err := os.RemoveAll("cmd"); err != nil {
 		t.Fatal(err)
 	}
-	refused(t, "run", "put the operator's command after --")
+	expectBadInput(t, "run", "put the operator's command after --")
 }
 
 func TestABareRunOutsideAProjectAsksForTheOperator(t *testing.T) {
 	t.Chdir(t.TempDir())
-	refused(t, "run", "there is no operator to run")
+	expectBadInput(t, "run", "there is no operator to run")
 }

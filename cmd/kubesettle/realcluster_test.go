@@ -50,7 +50,7 @@ const auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 rules:
-  - {level: RequestResponse, namespaces: [loops-full, twins-full], verbs: [create, update, patch, delete]}
+  - {level: RequestResponse, namespaces: [loops-full, fixed-full], verbs: [create, update, patch, delete]}
   - {level: Metadata}`
 
 func startRealCluster(t *testing.T) *realCluster {
@@ -78,8 +78,8 @@ func (c *realCluster) must(err error) {
 	}
 }
 
-// as returns a config that impersonates a ServiceAccount named after the program, with a matching user agent.
-func (c *realCluster) as(program string) *rest.Config {
+// configFor returns a config that impersonates a ServiceAccount named after the program, with a matching user agent.
+func (c *realCluster) configFor(program string) *rest.Config {
 	config := rest.CopyConfig(c.Config)
 	config.UserAgent, config.WarningHandler = program+"/v1", rest.NoWarnings{}
 	config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:ops:" + program, Groups: []string{"system:masters"}}
@@ -87,7 +87,7 @@ func (c *realCluster) as(program string) *rest.Config {
 }
 
 func (c *realCluster) client(program string) client.Client {
-	made, err := client.New(c.as(program), client.Options{})
+	made, err := client.New(c.configFor(program), client.Options{})
 	c.must(err)
 	return made
 }
@@ -104,7 +104,8 @@ func (c *realCluster) await(what string, done func() error) {
 	}
 }
 
-// create retries, since kinds and ServiceAccounts take a moment to appear.
+// create creates the documents in the namespace; err is the error from loading them. It retries, since a new CRD or a namespace's
+// default ServiceAccount takes a moment to appear.
 func (c *realCluster) create(namespace string, documents []manifest.Document, err error) {
 	c.t.Helper()
 	c.must(err)
@@ -114,15 +115,16 @@ func (c *realCluster) create(namespace string, documents []manifest.Document, er
 	}
 }
 
-func (c *realCluster) createFrom(namespace, yaml string, args ...any) {
+func (c *realCluster) createFromYAML(namespace, yaml string, args ...any) {
 	c.t.Helper()
 	documents, err := manifest.Read("test", strings.NewReader(fmt.Sprintf(yaml, args...)))
 	c.create(namespace, documents, err)
 }
 
-// operate runs an operator on some namespaces, at a request rate that leaves the machine time for the rest.
-func (c *realCluster) operate(name string, scheme *runtime.Scheme, namespaces []string, setup func(ctrl.Manager) error) {
-	connection, scope := c.as(name), map[string]ctrlcache.Config{}
+// startOperator starts a manager that watches the namespaces. It is limited to 10 requests a second, so that a looping operator does
+// not starve the rest of the test of CPU.
+func (c *realCluster) startOperator(name string, scheme *runtime.Scheme, namespaces []string, setup func(ctrl.Manager) error) {
+	connection, scope := c.configFor(name), map[string]ctrlcache.Config{}
 	connection.QPS, connection.Burst = 10, 10
 	for _, namespace := range namespaces {
 		scope[namespace] = ctrlcache.Config{}
@@ -136,13 +138,14 @@ func (c *realCluster) operate(name string, scheme *runtime.Scheme, namespaces []
 	c.running.Go(func() { _ = mgr.Start(c.t.Context()) })
 }
 
-// runPods stands in for the scheduler and the kubelet. A Pod takes startUp, and then claims to have been ready for a minute.
-func (c *realCluster) runPods(startUp time.Duration) {
+// startFakeKubelet stands in for the scheduler and the kubelet. It binds each new Pod, and after startUp reports that the Pod has been
+// Ready for a minute.
+func (c *realCluster) startFakeKubelet(startUp time.Duration) {
 	ctx := c.t.Context()
-	kubelet, scheduler := kubernetes.NewForConfigOrDie(c.as("kubelet")).CoreV1(), kubernetes.NewForConfigOrDie(c.as("kube-scheduler")).CoreV1()
-	c.createFrom("", "{apiVersion: v1, kind: Node, metadata: {name: a}}")
-	// Errors are ignored, since most are about Pods that are already deleted. Any other fails the
-	// test later, when the expected loop does not appear.
+	kubelet, scheduler := kubernetes.NewForConfigOrDie(c.configFor("kubelet")).CoreV1(), kubernetes.NewForConfigOrDie(c.configFor("kube-scheduler")).CoreV1()
+	c.createFromYAML("", "{apiVersion: v1, kind: Node, metadata: {name: a}}")
+	// API errors are ignored, since most are about Pods that are already deleted. Any other error fails the test later, when the
+	// expected loop does not appear.
 	start := func(pod *corev1.Pod) {
 		_ = scheduler.Pods(pod.Namespace).Bind(ctx, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: "a"}}, metav1.CreateOptions{})
 		phase := corev1.PodRunning
@@ -169,7 +172,8 @@ func (c *realCluster) runPods(startUp time.Duration) {
 	c.running.Go(func() { informer.RunWithContext(ctx) })
 }
 
-// imitateAutopilot serves a webhook that gives new workloads a seccomp profile, and new Jobs resources.
+// imitateAutopilot serves a mutating webhook like GKE Autopilot's. It adds a seccomp profile to new Deployments and ReplicaSets, and a
+// CPU request to new Jobs.
 func (c *realCluster) imitateAutopilot() {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -185,7 +189,7 @@ func (c *realCluster) imitateAutopilot() {
 	}))
 	c.t.Cleanup(server.Close)
 	authority, _ := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	c.createFrom("", `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: warden}, webhooks: [{
+	c.createFromYAML("", `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: warden}, webhooks: [{
   name: warden.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
   rules: [{operations: [CREATE], apiGroups: [apps, batch], apiVersions: [v1], resources: [deployments, replicasets, jobs]}]}]}`, server.URL, authority)
 }

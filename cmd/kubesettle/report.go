@@ -61,8 +61,8 @@ func (f *reportFlags) validate(paths []string) error {
 		if sameFile(f.output[i], f.baseline) || sameFile(f.output[i], f.writeBaseline) {
 			return fmt.Errorf("--%s would overwrite the baseline %s", file.format, f.output[i])
 		}
-		// The merged JSON may overwrite one of its input files, since nothing is lost, unless a
-		// baseline removes findings.
+		// The merged JSON contains all its inputs, so it may overwrite one of them. That is unsafe with --baseline, which removes
+		// findings.
 		lossless := file.format == reports.JSON && f.baseline == ""
 		for _, path := range paths {
 			if !lossless && sameFile(f.output[i], path) {
@@ -70,7 +70,7 @@ func (f *reportFlags) validate(paths []string) error {
 			}
 		}
 	}
-	return checkDestinations(append(f.output.destinations(), destination{"write-baseline", f.writeBaseline}), nil)
+	return checkOutputFiles(append(f.output.files(), outputFile{"write-baseline", f.writeBaseline}), nil)
 }
 
 func (f *reportFlags) report(cmd *cobra.Command, paths []string) error {
@@ -79,29 +79,29 @@ func (f *reportFlags) report(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	var remarks string
-	var unwritten error
+	var writeErr error
 	switch {
 	case f.baseline != "":
 		baseline, err := reports.LoadBaseline(f.baseline)
 		if err != nil {
 			return fmt.Errorf("--baseline: %w", err)
 		}
-		suite, remarks = baseline.Filter(suite), describeStale(f.baseline, baseline.Stale(suite))
+		suite, remarks = baseline.Filter(suite), describeStaleFindings(f.baseline, baseline.Stale(suite))
 	case f.writeBaseline != "":
 		baseline := suite.Baseline()
-		if unwritten = baseline.WriteFile(f.writeBaseline); unwritten == nil {
+		if writeErr = baseline.WriteFile(f.writeBaseline); writeErr == nil {
 			suite, remarks = baseline.Filter(suite), fmt.Sprintf("\nWrote %s. Findings in it: %d\n", f.writeBaseline, len(baseline.Findings))
 		}
 	}
-	unwritten = errors.Join(unwritten, f.output.write(cmd, suite))
+	writeErr = errors.Join(writeErr, f.output.write(cmd, suite))
 	fmt.Fprint(cmd.ErrOrStderr(), remarks)
-	if unwritten != nil {
-		return unwritten
+	if writeErr != nil {
+		return writeErr
 	}
-	return exitWith(suite.Verdict())
+	return exitErrorFor(suite.Verdict())
 }
 
-func describeStale(path string, stale []reports.KnownFinding) string {
+func describeStaleFindings(path string, stale []reports.KnownFinding) string {
 	if len(stale) == 0 {
 		return ""
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// saveShards fills the working directory with folders of results, as go test leaves them.
+// saveShards changes to a new folder, and saves results in its subfolders as go test does with KUBESETTLE_REPORTS.
 func saveShards(t *testing.T) {
 	t.Chdir(t.TempDir())
 	loop := func(name, fingerprint string) *reports.Result {

@@ -12,40 +12,42 @@ import (
 )
 
 var (
-	// aboutOutput are the flags that change nothing about a verdict.
-	aboutOutput = []string{"json", "junit", "html", "sarif", "markdown", "log", "workers"}
-	plainWord   = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-	notInName   = regexp.MustCompile(`[^A-Z0-9]+`)
+	// flagsOmittedFromRerun cannot affect the verdict, so the command that a report gives for repeating the run leaves them out.
+	flagsOmittedFromRerun = []string{"json", "junit", "html", "sarif", "markdown", "log", "workers"}
+	shellSafeWord         = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	invalidInVariableName = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
-// rerun returns the command that repeats this run, leaving out the flags in without and adding those
-// in further. Reports get published, so the command refers to credentials by environment variable.
-func (s *session) rerun(without, further []string) string {
+// rerunCommand returns a shell command that repeats this run, without omitFlags and with extraArgs. The command appears in reports,
+// which get published, so it takes credentials from environment variables.
+func (s *session) rerunCommand(omitFlags, extraArgs []string) string {
 	words := strings.Fields(s.cmd.CommandPath())
 	flags := s.cmd.Flags()
 	flags.Visit(func(flag *pflag.Flag) {
-		if !slices.Contains(aboutOutput, flag.Name) && !slices.Contains(without, flag.Name) {
-			words = append(words, s.asTyped(flag)...)
+		if !slices.Contains(flagsOmittedFromRerun, flag.Name) && !slices.Contains(omitFlags, flag.Name) {
+			words = append(words, s.rerunFlagArgs(flag)...)
 		}
 	})
-	words = append(words, further...)
+	words = append(words, extraArgs...)
 	for i, word := range words {
-		words[i] = quoted(word)
+		words[i] = shellQuote(word)
 	}
 	if flags.NArg() > 0 {
-		words = slices.Concat(words, []string{"--", quoted(flags.Arg(0))}, s.operatorArgs(flags.Args()[1:]))
+		words = slices.Concat(words, []string{"--", shellQuote(flags.Arg(0))}, s.rerunOperatorArgs(flags.Args()[1:]))
 	}
 	return strings.Join(words, " ")
 }
 
-func quoted(word string) string {
-	if plainWord.MatchString(word) {
+func shellQuote(word string) string {
+	if shellSafeWord.MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-func (s *session) asTyped(flag *pflag.Flag) (words []string) {
+// rerunFlagArgs turns a parsed flag back into arguments. It drops "--platform all", so that a rerun is a single run, and the value of
+// a --env that holds a credential. It also drops a boolean flag that is set to false.
+func (s *session) rerunFlagArgs(flag *pflag.Flag) (words []string) {
 	name := "--" + flag.Name
 	if flag.Shorthand != "" {
 		name = "-" + flag.Shorthand
@@ -59,7 +61,7 @@ func (s *session) asTyped(flag *pflag.Flag) (words []string) {
 		switch {
 		case flag.NoOptDefVal == value:
 			words = append(words, name)
-		case flag.NoOptDefVal != "", flag.Name == "platform" && isAll(value):
+		case flag.NoOptDefVal != "", flag.Name == "platform" && isAllPlatforms(value):
 		case flag.Name == "env" && s.secrets.Hides(variable, setting):
 			words = append(words, name, variable)
 		default:
@@ -69,31 +71,31 @@ func (s *session) asTyped(flag *pflag.Flag) (words []string) {
 	return words
 }
 
-// operatorArgs quotes the operator's arguments for a rerun command. Each credential
-// becomes a required shell variable: --token="${TOKEN:?}".
-func (s *session) operatorArgs(args []string) (words []string) {
-	var taken []string
+// rerunOperatorArgs quotes the operator's arguments for a shell. It replaces each credential with a variable that the user must set:
+// --token=abc becomes --token="${TOKEN:?}".
+func (s *session) rerunOperatorArgs(args []string) (words []string) {
+	var usedVariables []string
 	if env, ok := s.cmd.Flags().Lookup("env").Value.(pflag.SliceValue); ok {
 		for _, setting := range env.GetSlice() {
 			variable, _, _ := strings.Cut(setting, "=")
-			taken = append(taken, variable)
+			usedVariables = append(usedVariables, variable)
 		}
 	}
 	for i, arg := range args {
 		name, value := redact.Argument(args, i)
 		if !s.secrets.Hides(name, value) {
-			words = append(words, quoted(arg))
+			words = append(words, shellQuote(arg))
 			continue
 		}
-		variable := strings.TrimLeft(notInName.ReplaceAllString(strings.ToUpper(name), "_"), "_0123456789")
-		// Name the variable after the argument's position if the flag gives no usable name, or the name is taken.
-		if len(variable) < 2 || slices.Contains(taken, variable) {
+		variable := strings.TrimLeft(invalidInVariableName.ReplaceAllString(strings.ToUpper(name), "_"), "_0123456789")
+		// Fall back on the argument's position, as in ARG4, if its flag gives no usable variable name or that name is in use.
+		if len(variable) < 2 || slices.Contains(usedVariables, variable) {
 			variable = fmt.Sprint("ARG", i+1)
 		}
-		taken = append(taken, variable)
+		usedVariables = append(usedVariables, variable)
 		flag := strings.TrimSuffix(arg, value)
 		if flag != "" {
-			flag = quoted(flag)
+			flag = shellQuote(flag)
 		}
 		words = append(words, flag+`"${`+variable+`:?}"`)
 	}

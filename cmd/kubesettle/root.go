@@ -22,13 +22,13 @@ const (
 	exitInterrupted = 130
 )
 
-// exitStatus is the error of a command that has already printed its outcome.
+// exitStatus is an error that only sets the process's exit status. A subcommand returns it when it has already printed its result.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// exitWith is what a command returns once it has reported the verdict.
-func exitWith(verdict reports.Verdict) error {
+// exitErrorFor returns the error that makes the process exit with the verdict's status. It is nil for Converged.
+func exitErrorFor(verdict reports.Verdict) error {
 	switch verdict {
 	case reports.Converged:
 		return nil
@@ -41,11 +41,11 @@ func exitWith(verdict reports.Verdict) error {
 // execute runs a command line, and returns its exit status.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRootCommand()
-	root.SetArgs(append([]string{}, args...)) // for nil, cobra would read os.Args
+	root.SetArgs(append([]string{}, args...)) // never nil, or cobra would read os.Args instead
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := retireReports(args); err != nil {
+	if err := invalidateOldReports(args); err != nil {
 		fmt.Fprintln(stderr, "warning: an earlier report stays:", err)
 	}
 	err := root.ExecuteContext(ctx)
@@ -106,7 +106,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return usageError(cmd, err)
 }
 
-// usageError is for a mistake on the command line itself.
+// usageError adds a pointer to --help to an error about a flag or an argument.
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 }

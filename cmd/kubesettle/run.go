@@ -20,7 +20,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Runs mostly wait, so a few at once suit even a small machine.
+// defaultMatrixWorkers is how many platforms --platform all runs at once. A run mostly waits, so even a small machine copes with four.
 const defaultMatrixWorkers = 4
 
 func newRunCommand() *cobra.Command {
@@ -55,12 +55,12 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 
   # Steps, assertions and several processes
   kubesettle run --scenario upgrade.yaml`,
-		Args: onlyAfterDash,
+		Args: requireArgsAfterDash,
 		RunE: func(cmd *cobra.Command, argv []string) error {
 			if workers < 1 {
 				return usageError(cmd, errors.New("--workers must be at least 1"))
 			}
-			return flags.judge(cmd, argv, func(ctx context.Context, s *session) (outcome, reports.Verdict, error) {
+			return flags.runAndReport(cmd, argv, func(ctx context.Context, s *session) (resultOrSuite, reports.Verdict, error) {
 				if s.matrix {
 					suite, err := s.runMatrix(ctx, workers)
 					return suite, suite.Verdict(), err
@@ -79,31 +79,31 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 	return cmd
 }
 
-// run judges the job once, with further platforms added.
+// run runs the scenario once, with the added platforms on top of its own. matrix is nil unless the run is part of --platform all.
 func (s *session) run(ctx context.Context, matrix *engine.Matrix, added ...platform.Behavior) (*reports.Result, error) {
 	var label string
 	for _, behavior := range added {
 		label += " on " + behavior.String()
 	}
-	scenario, err := s.scenario(s.logOf(label))
+	scenario, err := s.buildScenario(s.logWriters(label))
 	if err != nil {
 		return nil, err
 	}
 	scenario.Platform = append(scenario.Platform, added...)
-	observers := stages.Observers{Writes: s.keep, Matrix: matrix}
-	if len(added) == 0 { // only the first run shows its progress, since the matrix's others run in parallel
+	observers := stages.Observers{Writes: s.onWrites, Matrix: matrix}
+	if len(added) == 0 { // the runs that add a platform are parallel, and cannot share the one progress line
 		observers.Progress = s.progress.show
 	}
 	result, err := stages.Run(ctx, scenario, observers)
 	if err != nil {
 		return nil, err
 	}
-	result.Rerun = s.rerun(nil, platformFlags(added))
-	s.finish(result)
+	result.Rerun = s.rerunCommand(nil, platformFlags(added))
+	s.prepareForReport(result)
 	return result, nil
 }
 
-// platformFlags returns the flags that rerun one cell of the matrix.
+// platformFlags returns a --platform flag for each added platform.
 func platformFlags(added []platform.Behavior) (args []string) {
 	for _, behavior := range added {
 		args = append(args, "--platform", behavior.String())
@@ -111,8 +111,8 @@ func platformFlags(added []platform.Behavior) (args []string) {
 	return args
 }
 
-// runMatrix runs the job on every platform. It runs the plain job first, since an
-// operator that cannot start would fail everywhere alike.
+// runMatrix runs the scenario on every platform, for --platform all. It first runs with no platform added, so that an operator that
+// cannot start fails once, and not on every platform.
 func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, error) {
 	cells := slices.DeleteFunc(platform.All(), func(b platform.Behavior) bool { return slices.Contains(s.Platforms, b.String()) })
 	suite := &reports.Suite{Results: make([]*reports.Result, 1+len(cells))}
@@ -120,15 +120,15 @@ func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, e
 		mu   sync.Mutex
 		done int
 	)
-	record := func(place int, name string, result *reports.Result) {
+	record := func(index int, name string, result *reports.Result) {
 		mu.Lock()
 		defer mu.Unlock()
-		suite.Results[place], done = result, done+1
-		standing := string(result.Verdict)
+		suite.Results[index], done = result, done+1
+		status := string(result.Verdict)
 		if result.Refused {
-			standing = "refused"
+			status = "refused"
 		}
-		s.progress.show(fmt.Sprintf("%d of %d platforms: %s %s", done, len(suite.Results), name, standing))
+		s.progress.show(fmt.Sprintf("%d of %d platforms: %s %s", done, len(suite.Results), name, status))
 	}
 	matrix := new(engine.Matrix)
 	base, err := s.run(ctx, matrix)
@@ -140,7 +140,7 @@ func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, e
 	if s.hasFixedPort() {
 		workers = 1
 	}
-	// A run that fails because a parallel run was using its port is repeated in a second round, one at a time.
+	// Parallel runs can collide on a TCP port. The second iteration repeats, one at a time, the runs that failed for that reason.
 	for _, limit := range []int{workers, 1} {
 		var group errgroup.Group
 		group.SetLimit(limit)
@@ -154,7 +154,7 @@ func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, e
 					return ctx.Err()
 				}
 				if err != nil {
-					result = s.failedCell(base, cell, err)
+					result = s.failedCellResult(base, cell, err)
 				}
 				result.Optional = true
 				record(1+i, cell.String(), result)
@@ -168,17 +168,18 @@ func (s *session) runMatrix(ctx context.Context, workers int) (*reports.Suite, e
 	return suite, nil
 }
 
-// hasFixedPort reports whether two runs would need the same port of this machine.
-func (j *job) hasFixedPort() bool {
-	return !sandbox.Probe().Namespaces && slices.ContainsFunc(j.Processes, func(p scenariofile.Process) bool { return p.WebhookPort != 0 })
+// hasFixedPort reports whether parallel runs would collide on a webhook port: the user has fixed the port, and this machine cannot
+// give each run its own network namespace.
+func (c *scenarioConfig) hasFixedPort() bool {
+	return !sandbox.Probe().Namespaces && slices.ContainsFunc(c.Processes, func(p scenariofile.Process) bool { return p.WebhookPort != 0 })
 }
 
-// failedCell is the inconclusive result of a platform on which the job cannot
-// run, so that the rest of the matrix is still reported.
-func (s *session) failedCell(base *reports.Result, cell platform.Behavior, err error) *reports.Result {
+// failedCellResult turns the error of a run on one platform into an inconclusive result, so that the other platforms are still
+// reported.
+func (s *session) failedCellResult(base *reports.Result, cell platform.Behavior, err error) *reports.Result {
 	return &reports.Result{
 		Name: base.Name, Verdict: reports.Inconclusive, Reason: "it could not run on this platform\n" + inCommandLineTerms(err.Error()),
 		Seed: base.Seed, Backend: base.Backend, Platform: append(slices.Clone(base.Platform), cell.String()), RealClock: base.RealClock,
-		Rerun: s.rerun(nil, platformFlags([]platform.Behavior{cell})), Refused: engine.IsRefusedObject(err),
+		Rerun: s.rerunCommand(nil, platformFlags([]platform.Behavior{cell})), Refused: engine.IsRefusedObject(err),
 	}
 }

@@ -24,8 +24,8 @@ func TestLiveBinariesAndScripts(t *testing.T) {
 
 	tests := map[string]func(*testing.T){}
 	pair := func(name string, broken, fixed []string, says ...string) {
-		tests[name+" loops"] = func(t *testing.T) { judgedRun(t, broken...).exits(exitDiverged, says...) }
-		tests[name+" settles"] = func(t *testing.T) { judgedRun(t, fixed...).exits(exitConverged) }
+		tests[name+" loops"] = func(t *testing.T) { runOnRealClock(t, broken...).wantExit(exitDiverged, says...) }
+		tests[name+" settles"] = func(t *testing.T) { runOnRealClock(t, fixed...).wantExit(exitConverged) }
 	}
 	operator := func(controller, folder, platform string, says ...string) {
 		args := []string{"-f", scenariosFolder + folder + "/config", "--platform", platform, "--", "operator", "--controller", controller}
@@ -36,7 +36,7 @@ func TestLiveBinariesAndScripts(t *testing.T) {
 	operator("index-builder", "indexer", "autopilot", "recreate loop on Job", "resources")
 	operator("index-server", "indexer", "autopilot", "futile writes to Deployment", "resources")
 	pair("hosted-clusters", []string{"--scenario", scenariosFolder + "cmd/wiped-default.yaml"}, []string{
-		"--scenario", scenarioFile(t, "{version: 1, processes: [{name: image-registry, command: [operator, --controller=image-registry]}]}"),
+		"--scenario", writeScenarioFile(t, "{version: 1, processes: [{name: image-registry, command: [operator, --controller=image-registry]}]}"),
 		"-f", scenariosFolder + "registry/config/crd/bases", "-f", scenariosFolder + "registry/config/samples",
 		"--", "operator", "--controller=hosted-clusters", "--fixed",
 	}, "fight", "spec.storage.managementState")
@@ -45,10 +45,10 @@ func TestLiveBinariesAndScripts(t *testing.T) {
 		return []string{"--quiet-for", "5s", "--", scenariosFolder + "cmd/" + name}
 	}
 	pair("a script", script("looping.sh"), script("settling.sh"), "churn on ConfigMap default/settings", "data.synced")
-	together(t, tests)
+	runConcurrently(t, tests)
 }
 
 func TestLiveProcessOnEnvtest(t *testing.T) {
 	binaries.SkipUnlessLive(t, binaries.APIServerProgram, binaries.EtcdProgram)
-	judgedRun(t, electedTablets(t, "--backend", "envtest", "--require-condition", "Available")...).exits(exitConverged, "Available=True")
+	runOnRealClock(t, leaderElectedTabletsArgs(t, "--backend", "envtest", "--require-condition", "Available")...).wantExit(exitConverged, "Available=True")
 }

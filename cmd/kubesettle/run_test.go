@@ -17,30 +17,30 @@ import (
 )
 
 func TestRun(t *testing.T) {
-	together(t, map[string]func(*testing.T){
+	runConcurrently(t, map[string]func(*testing.T){
 		"a fight between two processes diverges":      twoProcessesFight,
 		"a leader converges, and again after restart": leaderConverges,
 		"a binary that never leads is inconclusive":   neverLeads,
-		"forced reconciles show a futile write":       forcedPassesShowWaste,
+		"forced reconciles show a futile write":       forcedReconcilesShowFutileWrite,
 		"the matrix has a cell for each platform":     matrixHasEveryCell,
 		"fuzz reports a loop":                         fuzzFindsTheLoop,
 		"webhooks are routed or skipped":              webhooksAreRouted,
-		"a binary that never calls is inconclusive":   neverCalls,
-		"a binary has the surroundings of its Pod":    hasPodSurroundings,
+		"a binary that never calls is inconclusive":   neverCallsAPIServer,
+		"a binary has the surroundings of its Pod":    hasPodEnvironment,
 		"a known failure gets its remedy":             failsAtStart,
 		"an interrupt leaves nothing behind":          isInterrupted,
 	})
 }
 
 func twoProcessesFight(t *testing.T) {
-	file, junit := scenarioFile(t, `
+	file, junit := writeScenarioFile(t, `
 version: 1
 manifests: [HERE/../../scenarios/registry/config/crd/bases, HERE/../../scenarios/registry/config/samples]
 processes:
   - {name: hosted-clusters, command: [SELF, be-operator, --controller=hosted-clusters]}
   - {name: image-registry, command: [SELF, be-operator, --controller=image-registry]}
 `), filepath.Join(t.TempDir(), "junit.xml")
-	run := judgedRun(t, "--scenario", file, "--json", "-", "--junit", junit, "-e", "API_TOKEN=swordfish", "-e", "APP_NAME=it's so").exits(exitDiverged)
+	run := runOnRealClock(t, "--scenario", file, "--json", "-", "--junit", junit, "-e", "API_TOKEN=swordfish", "-e", "APP_NAME=it's so").wantExit(exitDiverged)
 	var result reports.Result
 	if err := json.Unmarshal([]byte(run.stdout), &result); err != nil {
 		t.Fatal(err)
@@ -56,19 +56,20 @@ processes:
 	}
 }
 
-// The write fires no event, so only a forced reconcile repeats it.
-func forcedPassesShowWaste(t *testing.T) {
-	judgedRun(t, "-f", scenariosFolder+"indexer/config", "--platform", "autopilot", "--", testBinary(t), asOperator, "--controller=index-server").
-		exits(exitDiverged, "futile writes to Deployment shop/products-server", "allow: [{finding: futile,")
+// The operator's patch changes nothing, and so causes no watch event. Only a forced reconcile makes the operator repeat it.
+func forcedReconcilesShowFutileWrite(t *testing.T) {
+	runOnRealClock(t, "-f", scenariosFolder+"indexer/config", "--platform", "autopilot", "--", testBinary(t), asOperator, "--controller=index-server").
+		wantExit(exitDiverged, "futile writes to Deployment shop/products-server", "allow: [{finding: futile,")
 }
 
-// runaway returns the arguments for the loop that is found soonest, since Kubernetes' own controllers keep it going.
-func runaway(t *testing.T, flags ...string) []string {
+// replicaSetGrowthArgs returns the arguments to run the secretsync operator, whose ReplicaSets multiply on the platform
+// autopilot-2021. Of the example loops it is the quickest to detect, since Kubernetes' own controllers keep it going.
+func replicaSetGrowthArgs(t *testing.T, flags ...string) []string {
 	return slices.Concat([]string{"-f", scenariosFolder + "secretsync/config"}, flags, []string{"--", testBinary(t), asOperator, "--controller=secretsync"})
 }
 
 func matrixHasEveryCell(t *testing.T) {
-	run := judgedRun(t, runaway(t, "--platform", "autopilot-2021", "--platform", "all", "--json", "-")...).exits(exitDiverged, "autopilot-2021 + istio")
+	run := runOnRealClock(t, replicaSetGrowthArgs(t, "--platform", "autopilot-2021", "--platform", "all", "--json", "-")...).wantExit(exitDiverged, "autopilot-2021 + istio")
 	var suite reports.Suite
 	if err := json.Unmarshal([]byte(run.stdout), &suite); err != nil || len(suite.Results) != 1+len(platform.All()) {
 		t.Fatalf("got %d results, %v", len(suite.Results), err)
@@ -81,20 +82,20 @@ func matrixHasEveryCell(t *testing.T) {
 }
 
 func fuzzFindsTheLoop(t *testing.T) {
-	args := runaway(t, "--platform", "autopilot-2021", "--cases", "1", "--keep-going=false", "--shard", "1/2", "--save-in", t.TempDir())
-	judged(t.Context(), t, "fuzz", "", args...).exits(exitDiverged, "growth of ReplicaSet", " kubesettle fuzz -")
+	args := replicaSetGrowthArgs(t, "--platform", "autopilot-2021", "--cases", "1", "--keep-going=false", "--shard", "1/2", "--save-in", t.TempDir())
+	executeOnRealClock(t.Context(), t, "fuzz", "", args...).wantExit(exitDiverged, "growth of ReplicaSet", " kubesettle fuzz -")
 }
 
-func electedTablets(t *testing.T, flags ...string) []string {
+func leaderElectedTabletsArgs(t *testing.T, flags ...string) []string {
 	return slices.Concat([]string{"-f", scenariosFolder + "tablets/config"}, flags,
 		[]string{"--", testBinary(t), asOperator, "--controller=tablets", "--fixed", "--leader-elect", "--health-probe-bind-address=127.0.0.1:{{port}}"})
 }
 
-// The Tablet is Available only once its Pod has been ready for 30 seconds, and
-// the Lease's namespace comes by the downward API.
+// leaderConverges also checks that the run waits for the Tablet, which is Available only once its Pod has been ready for 30 seconds. Leader
+// election works only if the operator gets its namespace through the downward API.
 func leaderConverges(t *testing.T) {
-	run := judgedRun(t, electedTablets(t, "--platform", "pull-secrets=regcred", "--require-condition", "Available")...).
-		exits(exitConverged, "Available=True", "quiet for 2s, and longer timers were not seen", "forcing reconciles")
+	run := runOnRealClock(t, leaderElectedTabletsArgs(t, "--platform", "pull-secrets=regcred", "--require-condition", "Available")...).
+		wantExit(exitConverged, "Available=True", "quiet for 2s, and longer timers were not seen", "forcing reconciles")
 	if starts := strings.Count(run.log, "Starting workers"); starts != 2 {
 		t.Errorf("it led %d times, want 2:\n%s", starts, run.log)
 	}
@@ -103,9 +104,9 @@ func leaderConverges(t *testing.T) {
 func neverLeads(t *testing.T) {
 	const held = `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: tablets-system, name: tablets},
 		spec: {holderIdentity: other, leaseDurationSeconds: 3600}}`
-	// A slow machine may need longer to get as far as the election.
+	// Retry with a longer timeout, since on a slow machine the operator may not reach its leader election in 4s.
 	for _, timeout := range []string{"4s", "30s"} {
-		run := judged(t.Context(), t, "run", strings.ReplaceAll(held, "\t", ""), electedTablets(t, "-f", "-", "--timeout", timeout)...).exits(exitInconclusive)
+		run := executeOnRealClock(t.Context(), t, "run", strings.ReplaceAll(held, "\t", ""), leaderElectedTabletsArgs(t, "-f", "-", "--timeout", timeout)...).wantExit(exitInconclusive)
 		if strings.Contains(run.stdout, "has not won its leader election, for leases tablets-system/tablets") {
 			return
 		}
@@ -115,7 +116,7 @@ func neverLeads(t *testing.T) {
 }
 
 func webhooksAreRouted(t *testing.T) {
-	judgedRun(t, "--scenario", scenarioFile(t, `
+	runOnRealClock(t, "--scenario", writeScenarioFile(t, `
 version: 1
 namespace: system
 manifests: [HERE/testdata/bundle.yaml]
@@ -125,16 +126,17 @@ steps:
   - assert: {kind: ConfigMap, name: made, fields: {metadata: {labels: {stamp: given}}}}
   - delete: {kind: ConfigMap, name: settings}
   - assert: {kind: ConfigMap, name: settings, absent: true}
-`)).exits(exitConverged, "webhook elsewhere.example.com was skipped", "Issuer.cert-manager.io objects were left out")
+`)).wantExit(exitConverged, "webhook elsewhere.example.com was skipped", "Issuer.cert-manager.io objects were left out")
 }
 
-// lingerer ignores SIGTERM, leaves a child and a temporary file, and says where its kubeconfig is.
-const lingerer = `trap '' TERM; sh -c 'sleep 600; :' "$HOME" & echo "$HOME $(mktemp) $KUBECONFIG"; touch "$0/started"; wait`
+// stubbornShellScript is hard to clean up after: it ignores SIGTERM, starts a child and creates a temporary file. It prints the paths
+// of its home, that file and its kubeconfig, so that a test can check that they are removed.
+const stubbornShellScript = `trap '' TERM; sh -c 'sleep 600; :' "$HOME" & echo "$HOME $(mktemp) $KUBECONFIG"; touch "$0/started"; wait`
 
-func neverCalls(t *testing.T) {
-	judgedRun(t, "--", "true").exits(exitInconclusive, "never called the API server")
-	run := judgedRun(t, "--timeout", "3s", "--", "sh", "-c", lingerer, t.TempDir()).exits(exitInconclusive, "sh has not called the API server after 3s")
-	leftNothing(t, run.log)
+func neverCallsAPIServer(t *testing.T) {
+	runOnRealClock(t, "--", "true").wantExit(exitInconclusive, "never called the API server")
+	run := runOnRealClock(t, "--timeout", "3s", "--", "sh", "-c", stubbornShellScript, t.TempDir()).wantExit(exitInconclusive, "sh has not called the API server after 3s")
+	expectNothingLeftBehind(t, run.log)
 }
 
 func isInterrupted(t *testing.T) {
@@ -147,10 +149,10 @@ func isInterrupted(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}()
-	leftNothing(t, judged(ctx, t, "run", "", "--workdir", folder, "--", "sh", "-c", lingerer, folder).exits(exitInterrupted).log)
+	expectNothingLeftBehind(t, executeOnRealClock(ctx, t, "run", "", "--workdir", folder, "--", "sh", "-c", stubbornShellScript, folder).wantExit(exitInterrupted).log)
 }
 
-func leftNothing(t *testing.T, log string) {
+func expectNothingLeftBehind(t *testing.T, log string) {
 	t.Helper()
 	words := strings.Fields(log)
 	if len(words) < 3 {
@@ -169,15 +171,15 @@ func leftNothing(t *testing.T, log string) {
 	}
 }
 
-func hasPodSurroundings(t *testing.T) {
+func hasPodEnvironment(t *testing.T) {
 	const script = `
 		echo "pod=$POD_NAME cpus=$CPUS memory=$MEBIBYTES mode=$SET_MODE level=$LEVEL address=$ADDRESS password=$PASSWORD"
 		echo "folder=$(basename "$(pwd)") namespace=$1 certificates=$(ls "$2" | xargs)"
 		[ "$3" = "$4" ] && [ "$3" != "$5" ] && [ "$KUBECONFIG" = "$HOME/.kube/config" ] && echo "ports and home are right"
 		exit 7`
-	run := judgedRun(t, "-f", "testdata/bundle.yaml", "--env", "LEVEL=debug", "--workdir", "testdata", "--",
+	run := runOnRealClock(t, "-f", "testdata/bundle.yaml", "--env", "LEVEL=debug", "--workdir", "testdata", "--",
 		"sh", "-c", script, "sh", "{{namespace}}", "{{cert-dir}}", "{{port:a}}", "{{port:a}}", "{{port}}").
-		exits(exitBadInput, "exit status 7", "pod=stamper-controller-manager-",
+		wantExit(exitBadInput, "exit status 7", "pod=stamper-controller-manager-",
 			"cpus=2 memory=128 mode=fast level=debug address=stamper.system.svc $(APP) $(UNKNOWN) password=<redacted>",
 			"folder=testdata namespace=system certificates=ca.crt tls.crt tls.key", "ports and home are right")
 	if !strings.Contains(run.log, "password=<redacted>") || strings.Contains(run.log, "correct-horse") {
@@ -187,5 +189,5 @@ func hasPodSurroundings(t *testing.T) {
 
 func failsAtStart(t *testing.T) {
 	const script = `echo "open /var/run/secrets/kubernetes.io/serviceaccount/namespace: no such file or directory"; seq 100; exit 1`
-	judgedRun(t, "--", "sh", "-c", script).exits(exitBadInput, "serviceaccount/namespace: no such file", "  100\n", "turn leader election off")
+	runOnRealClock(t, "--", "sh", "-c", script).wantExit(exitBadInput, "serviceaccount/namespace: no such file", "  100\n", "turn leader election off")
 }

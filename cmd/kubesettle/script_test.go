@@ -26,13 +26,14 @@ import (
 
 const asScript = "be-script"
 
-// script is an operator that does what its arguments say, and then waits for a signal.
-type script struct {
+// scriptedOperator is a fake operator for tests. It carries out its arguments in order, such as "sleep 5s" or "save done" (create the
+// ConfigMap done), and then waits for a signal.
+type scriptedOperator struct {
 	signalled context.Context
 }
 
 func runScript(steps []string) error {
-	s := script{ctrl.SetupSignalHandler()}
+	s := scriptedOperator{ctrl.SetupSignalHandler()}
 	for _, step := range steps {
 		verb, object, _ := strings.Cut(step, " ")
 		if err := s.do(verb, object); err != nil {
@@ -43,7 +44,7 @@ func runScript(steps []string) error {
 	return nil
 }
 
-func (s script) do(verb, object string) error {
+func (s scriptedOperator) do(verb, object string) error {
 	ctx := context.Background()
 	period, _ := time.ParseDuration(object)
 	switch verb {
@@ -66,14 +67,14 @@ func (s script) do(verb, object string) error {
 		if err != nil {
 			return err
 		}
-		go count(listener)
+		go serveRequestCount(listener)
 	case "stamp":
 		port, _ := strconv.Atoi(object)
 		server := webhook.NewServer(webhook.Options{Port: port})
-		server.Register("/stamp", &webhook.Admission{Handler: stamp})
+		server.Register("/stamp", &webhook.Admission{Handler: setStampLabel})
 		go func() { fmt.Println(server.Start(s.signalled)) }()
 	case "follow":
-		go follow(object)
+		go logFileSize(object)
 	case "incluster":
 		config, err := rest.InClusterConfig()
 		if err != nil {
@@ -93,7 +94,7 @@ func (s script) do(verb, object string) error {
 	return nil
 }
 
-func (s script) call(ctx context.Context, c client.Client, verb, object string) error {
+func (s scriptedOperator) call(ctx context.Context, c client.Client, verb, object string) error {
 	switch verb {
 	case "save":
 		if c.Get(ctx, client.ObjectKey{Name: object}, new(corev1.ConfigMap)) == nil {
@@ -115,7 +116,7 @@ func (s script) call(ctx context.Context, c client.Client, verb, object string) 
 			}
 			time.Sleep(period)
 		}
-	case "resync": // returns if a resync comes a minute late
+	case "resync": // list ConfigMaps once a period, and go on to the next step only if the timer fires a minute late
 		period, _ := time.ParseDuration(object)
 		for last := time.Now(); time.Since(last) < period+time.Minute; {
 			if err := c.List(ctx, new(corev1.ConfigMapList)); err != nil {
@@ -160,13 +161,13 @@ func (s script) call(ctx context.Context, c client.Client, verb, object string) 
 	return nil
 }
 
-// count answers each request with its number.
-func count(listener net.Listener) {
+// serveRequestCount answers the first HTTP request with "call 1", the second with "call 2", and so on.
+func serveRequestCount(listener net.Listener) {
 	var calls atomic.Int32
 	_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "call ", calls.Add(1)) }))
 }
 
-func follow(path string) {
+func logFileSize(path string) {
 	for last := -1; ; time.Sleep(time.Minute) {
 		if data, _ := os.ReadFile(path); len(data) != last {
 			last = len(data)

@@ -14,9 +14,9 @@ func TestARerunTakesCredentialsFromTheEnvironment(t *testing.T) {
 	var flags sessionFlags
 	var got string
 	cmd := &cobra.Command{Use: "run", RunE: func(cmd *cobra.Command, argv []string) error {
-		job, err := flags.scenario.load(cmd, argv)
+		config, err := flags.scenario.load(cmd, argv)
 		if err == nil {
-			got = (&session{job: job, cmd: cmd, secrets: secretsOf(job)}).rerun(nil, nil)
+			got = (&session{scenarioConfig: config, cmd: cmd, secrets: secretsOf(config)}).rerunCommand(nil, nil)
 		}
 		return err
 	}}
@@ -27,7 +27,7 @@ func TestARerunTakesCredentialsFromTheEnvironment(t *testing.T) {
 	if err := cmd.Execute(); err != nil {
 		t.Fatal(err)
 	}
-	want := `run -e DB_PASS -e URL -e OTHER -e LEVEL=debug -e 'BIND=:{{port}}' -f postgres.yaml -- ` + quoted(operator) +
+	want := `run -e DB_PASS -e URL -e OTHER -e LEVEL=debug -e 'BIND=:{{port}}' -f postgres.yaml -- ` + shellQuote(operator) +
 		` --api-token="${API_TOKEN:?}" --password "${PASSWORD:?}" "${ARG4:?}" --user postgres --key ./tls.key` +
 		` --db-pass="${ARG9:?}" --api-token="${ARG10:?}"`
 	if got != want {
@@ -37,8 +37,8 @@ func TestARerunTakesCredentialsFromTheEnvironment(t *testing.T) {
 
 func TestTheOperatorsSettingsReachNoLogOrError(t *testing.T) {
 	t.Parallel()
-	run := judgedRun(t, "-e", "DB_PASS=open-sesame", "-e", "URL=db://u:letmein@db", "--", "sh", "-c", `echo "with $DB_PASS, letmein and $1"; exit 1`, "sh", "--token=abracadabra").
-		exits(exitBadInput, "with <redacted>, <redacted> and --token=<redacted>")
+	run := runOnRealClock(t, "-e", "DB_PASS=open-sesame", "-e", "URL=db://u:letmein@db", "--", "sh", "-c", `echo "with $DB_PASS, letmein and $1"; exit 1`, "sh", "--token=abracadabra").
+		wantExit(exitBadInput, "with <redacted>, <redacted> and --token=<redacted>")
 	if want := "with <redacted>, <redacted> and --token=<redacted>\n"; run.log != want {
 		t.Errorf("the log is %q", run.log)
 	}

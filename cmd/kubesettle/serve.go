@@ -60,7 +60,7 @@ Nothing is judged, and nothing is kept.`,
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command) error {
-	options, err := f.standalone(cmd)
+	options, err := f.standaloneOptions(cmd)
 	if err != nil {
 		return err
 	}
@@ -85,32 +85,32 @@ func (f *serveFlags) serve(cmd *cobra.Command) error {
 	return server.RemoveKubeconfig(f.kubeconfig)
 }
 
-// standalone checks the flags and loads what they name.
-func (f *serveFlags) standalone(cmd *cobra.Command) (options engine.StandaloneOptions, err error) {
+// standaloneOptions validates the flags, and loads the manifests and platforms into options for the simulated cluster.
+func (f *serveFlags) standaloneOptions(cmd *cobra.Command) (options engine.StandaloneOptions, err error) {
 	if f.kubeconfig == "" || f.kubeconfig == standardInput {
 		return options, usageError(cmd, errors.New("--kubeconfig must name the file to write"))
 	}
-	if options.Without, err = switchedOff(f.controllers); err != nil {
+	if options.Without, err = disabledControllers(f.controllers); err != nil {
 		return options, usageError(cmd, err)
 	}
-	behaviors, err := f.behaviors()
+	behaviors, err := f.parsePlatforms()
 	if err != nil {
 		return options, err
 	}
 	for _, given := range behaviors {
 		options.Platform = append(options.Platform, behavior.Behavior(given).Parts())
 	}
-	documents, err := f.documents(cmd.InOrStdin())
+	documents, err := f.loadManifests(cmd.InOrStdin())
 	if err != nil {
 		return options, err
 	}
-	options.Objects = engine.InInstallOrder(append(bundle.Objects(documents), contextNamespace(f.namespace)...))
-	options.Note = onceEach(cmd.ErrOrStderr())
+	options.Objects = engine.InInstallOrder(append(bundle.Objects(documents), namespaceObject(f.namespace)...))
+	options.Note = newDedupingPrinter(cmd.ErrOrStderr())
 	return options, nil
 }
 
-// switchedOff names the built-in controllers that a value of --controllers leaves out.
-func switchedOff(which string) ([]string, error) {
+// disabledControllers names the built-in controllers that a value of --controllers leaves out.
+func disabledControllers(which string) ([]string, error) {
 	var off []controller.Controller
 	switch which {
 	case allControllers:
@@ -123,7 +123,8 @@ func switchedOff(which string) ([]string, error) {
 	}
 	var names []string
 	for _, controller := range off {
-		// Without a default ServiceAccount no Pod could be created, not even from -f.
+		// The ServiceAccount controller always runs: without a default ServiceAccount no Pod could be created, not even one given with
+		// -f.
 		if controller.Name() != kubecontrollers.ServiceAccountController {
 			names = append(names, controller.Name())
 		}
@@ -131,9 +132,9 @@ func switchedOff(which string) ([]string, error) {
 	return names, nil
 }
 
-// contextNamespace returns a Namespace object for -n, so that the namespace exists. The object
+// namespaceObject returns a Namespace object for -n, so that the namespace exists. The object
 // has only a name, so it changes nothing in a Namespace that exists already.
-func contextNamespace(name string) []engine.Object {
+func namespaceObject(name string) []engine.Object {
 	if name == "" {
 		return nil
 	}
@@ -142,15 +143,16 @@ func contextNamespace(name string) []engine.Object {
 	}}}}
 }
 
-// onceEach prints each distinct line once, from any goroutine.
-func onceEach(out io.Writer) func(string) {
+// newDedupingPrinter returns a function that prints a line unless it has printed the same line before. The function is safe for
+// concurrent use.
+func newDedupingPrinter(out io.Writer) func(string) {
 	var mu sync.Mutex
-	said := map[string]bool{}
+	printed := map[string]bool{}
 	return func(line string) {
 		mu.Lock()
 		defer mu.Unlock()
-		if !said[line] {
-			said[line] = true
+		if !printed[line] {
+			printed[line] = true
 			fmt.Fprintln(out, line)
 		}
 	}

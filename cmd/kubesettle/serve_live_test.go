@@ -10,21 +10,21 @@ import (
 	"github.com/kubesettle/kubesettle/internal/envtest/binaries"
 )
 
-// kubectlFor runs the real kubectl against a server, and checks whether it fails and what it prints.
-type kubectlFor struct {
+// kubectlRunner runs the real kubectl against `kubesettle serve`, and checks whether it fails and what it prints.
+type kubectlRunner struct {
 	t                          *testing.T
 	path, kubeconfig, cacheDir string
 }
 
-func newKubectl(t *testing.T, s served) kubectlFor {
+func newKubectl(t *testing.T, s runningServer) kubectlRunner {
 	path, err := binaries.Find(binaries.KubectlProgram)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return kubectlFor{t, path, s.kubeconfig, t.TempDir()}
+	return kubectlRunner{t, path, s.kubeconfig, t.TempDir()}
 }
 
-func (k kubectlFor) run(stdin, line string, succeeds bool, want string) {
+func (k kubectlRunner) run(stdin, line string, succeeds bool, want string) {
 	k.t.Helper()
 	ctx, cancel := context.WithTimeout(k.t.Context(), 3*time.Minute)
 	defer cancel()
@@ -36,7 +36,7 @@ func (k kubectlFor) run(stdin, line string, succeeds bool, want string) {
 	}
 }
 
-func (k kubectlFor) prints(line, want string) {
+func (k kubectlRunner) prints(line, want string) {
 	k.t.Helper()
 	k.run("", line, true, want)
 }

@@ -30,17 +30,17 @@ spec:
     spec: {containers: [{name: web, image: "web:1", ports: [{containerPort: 80}]}]}
 `
 
-// served is a running `kubesettle serve`.
-type served struct {
+// runningServer is a running `kubesettle serve`.
+type runningServer struct {
 	kubeconfig string
 	clients    *kubernetes.Clientset
 	// stop ends the command as Ctrl-C would. It returns the exit status and standard error.
 	stop func() (int, string)
 }
 
-func startServe(t *testing.T, stdin string, args ...string) served {
+func startServe(t *testing.T, stdin string, args ...string) runningServer {
 	t.Helper()
-	s := served{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	s := runningServer{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	ctx, signal := context.WithCancel(t.Context())
 	var stderr bytes.Buffer
 	exited := make(chan int, 1)
@@ -86,7 +86,7 @@ func TestServeHoldsItsObjectsOnceReadyAndLeavesNothingBehind(t *testing.T) {
 	if status, stderr := s.stop(); status != 0 {
 		t.Errorf("a signal gave exit status %d:\n%s", status, stderr)
 	}
-	for range pods.ResultChan() { // The watch must end.
+	for range pods.ResultChan() { // Blocks for ever unless stopping the server has closed the watch.
 	}
 	if _, err := os.Stat(s.kubeconfig); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the kubeconfig is still there: %v", err)
@@ -96,7 +96,8 @@ func TestServeHoldsItsObjectsOnceReadyAndLeavesNothingBehind(t *testing.T) {
 func TestServeWithoutControllersStillTakesPods(t *testing.T) {
 	t.Parallel()
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: lone}, spec: {containers: [{name: c, image: c}]}}"
-	// The Pod in the namespace "last" delays start-up until any running controller has seen the objects before it.
+	// The Pod in the namespace "last" only delays start-up. That gives a controller that is wrongly running time to act on the earlier
+	// objects.
 	s := startServe(t, servedDeployment+"---\n"+pod+"\n---\n"+strings.Replace(pod, "lone", "lone, namespace: last", 1), "-f", "-", "--controllers", "none")
 	sets, err := s.clients.AppsV1().ReplicaSets("").List(t.Context(), metav1.ListOptions{})
 	if err != nil || len(sets.Items) > 0 {

@@ -18,7 +18,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// sessionFlags are those that run and fuzz share.
+// sessionFlags are the flags that the run and fuzz subcommands share.
 type sessionFlags struct {
 	scenario scenarioFlags
 	output   outputFlags
@@ -29,99 +29,102 @@ func (f *sessionFlags) register(cmd *cobra.Command) {
 	f.output.register(cmd)
 }
 
-// session is a job that is being run.
+// session is the state of one run, fuzz or learn command: its scenario, the operator's log, the progress line and the credentials to
+// hide.
 type session struct {
-	*job
+	*scenarioConfig
 	cmd *cobra.Command
-	// file is the scenario file, if any.
-	file     string
-	secrets  *redact.Secrets
-	log      *operatorLog
-	progress *progress
-	// keep, if set, is given the writes of a run.
-	keep func([]*trace.Write)
+	// scenarioPath is the value of --scenario, or "".
+	scenarioPath string
+	secrets      *redact.Secrets
+	log          *operatorLog
+	progress     *progressLine
+	// onWrites, if set, is called after a run with all its API writes. The learn subcommand sends them to a real cluster as dry runs.
+	onWrites func([]*trace.Write)
 }
 
-// judge loads the job, does the work, and reports its outcome.
-func (f *sessionFlags) judge(cmd *cobra.Command, argv []string, work func(context.Context, *session) (outcome, reports.Verdict, error)) error {
-	destinations := f.output.destinations()
+// runAndReport loads the scenario, calls work to run or fuzz it, and writes the reports. The error that it returns sets the exit
+// status.
+func (f *sessionFlags) runAndReport(cmd *cobra.Command, argv []string, work func(context.Context, *session) (resultOrSuite, reports.Verdict, error)) error {
+	outputs := f.output.files()
 	if f.scenario.log != standardOutput { // "--log -" means standard error, and names no file
-		destinations = append(destinations, destination{"log", f.scenario.log})
+		outputs = append(outputs, outputFile{"log", f.scenario.log})
 	}
-	if err := checkDestinations(destinations, slices.Concat(f.scenario.cluster.files, argv, []string{f.scenario.file})); err != nil {
+	if err := checkOutputFiles(outputs, slices.Concat(f.scenario.cluster.files, argv, []string{f.scenario.file})); err != nil {
 		return usageError(cmd, err)
 	}
-	job, err := f.scenario.loadOrDiscover(cmd, argv)
+	config, err := f.scenario.loadOrDiscover(cmd, argv)
 	if err != nil {
 		return err
 	}
-	for _, process := range job.Processes {
-		if err := checkDestinations(destinations, process.Command); err != nil {
+	for _, process := range config.Processes {
+		if err := checkOutputFiles(outputs, process.Command); err != nil {
 			return usageError(cmd, err)
 		}
 	}
-	s, err := newSession(cmd, job, &f.scenario)
+	s, err := newSession(cmd, config, &f.scenario)
 	if err != nil {
 		return err
 	}
-	found, verdict, err := work(cmd.Context(), s)
-	if err := s.end(err); err != nil {
+	result, verdict, err := work(cmd.Context(), s)
+	if err := s.close(err); err != nil {
 		return err
 	}
-	if err := f.output.write(cmd, found); err != nil {
+	if err := f.output.write(cmd, result); err != nil {
 		return err
 	}
-	return exitWith(verdict)
+	return exitErrorFor(verdict)
 }
 
-func newSession(cmd *cobra.Command, job *job, flags *scenarioFlags) (*session, error) {
+func newSession(cmd *cobra.Command, config *scenarioConfig, flags *scenarioFlags) (*session, error) {
 	// KUBESETTLE_SEED and KUBESETTLE_BACKEND are meant for go test, and would override the flags.
 	if err := gotest.UnsetOverrides(); err != nil {
 		return nil, err
 	}
-	s := &session{job: job, cmd: cmd, file: flags.file, secrets: secretsOf(job), progress: newProgress(cmd.ErrOrStderr(), flags.log != standardOutput)}
+	s := &session{scenarioConfig: config, cmd: cmd, scenarioPath: flags.file, secrets: secretsOf(config), progress: newProgressLine(cmd.ErrOrStderr(), flags.log != standardOutput)}
 	s.log = &operatorLog{path: flags.log, console: s.progress}
 	return s, nil
 }
 
-// end stops the progress line and says where the operator's output is. It hides
-// credentials in the error, and rewords it with flags in place of Go fields.
-func (s *session) end(err error) error {
+// close stops the progress line, closes the operator's log and prints where the log is. Given the run's error, it returns that error
+// with credentials hidden, and with flags in place of Go field names.
+func (s *session) close(err error) error {
 	s.progress.stop()
-	logged := s.log.close()
+	logNote := s.log.close()
 	if err != nil {
-		return errors.New(inCommandLineTerms(s.secrets.Scrub(err.Error())) + logged)
+		return errors.New(inCommandLineTerms(s.secrets.Scrub(err.Error())) + logNote)
 	}
-	if logged != "" {
-		fmt.Fprintln(s.cmd.ErrOrStderr(), logged[1:])
+	if logNote != "" {
+		fmt.Fprintln(s.cmd.ErrOrStderr(), logNote[1:])
 	}
 	return nil
 }
 
-// logOf returns the log writer for each process. Lines are prefixed with the process and
-// the label, if there is more than one source.
-func (s *session) logOf(label string) func(process string) io.Writer {
+// logWriters returns a function that gives each process its writer into the operator's log. If several processes or runs share the
+// log, each line starts with the process name and label, as in "[manager on istio] ".
+func (s *session) logWriters(label string) func(process string) io.Writer {
 	return func(process string) io.Writer {
 		if label == "" && len(s.Processes) == 1 {
-			return s.log.prefixed("")
+			return s.log.withPrefix("")
 		}
-		return s.log.prefixed("[" + process + label + "] ")
+		return s.log.withPrefix("[" + process + label + "] ")
 	}
 }
 
-const missingSurroundings = "the operator has no image here, and nothing runs in the Pods; if it fails for lack of one of their files, " +
+const missingPodEnvironmentNote = "the operator has no image here, and nothing runs in the Pods; if it fails for lack of one of their files, " +
 	"answers or status fields, give it that with --mount, a stub or a patch step"
 
-// failsByItself reports whether a finding is a recurring reconcile error that no rejected API request explains.
-func failsByItself(f reports.Finding) bool {
+// isUnexplainedReconcileError reports whether a finding is a recurring reconcile error that no rejected API request explains.
+func isUnexplainedReconcileError(f reports.Finding) bool {
 	return f.Type == reports.Stuck && len(f.Cycle) == 0 && f.Remedy == ""
 }
 
-// finish rewords a result for the command line, with flags in place of Go fields.
-func (s *session) finish(result *reports.Result) {
+// prepareForReport edits a result before it is written. It replaces Go field names with flags, adds the session's notes, hides
+// credentials, and gives each finding a file and line.
+func (s *session) prepareForReport(result *reports.Result) {
 	result.Reason = inCommandLineTerms(result.Reason)
-	if slices.ContainsFunc(result.Findings, failsByItself) {
-		result.Notes = slices.Concat([]string{missingSurroundings}, result.Notes)
+	if slices.ContainsFunc(result.Findings, isUnexplainedReconcileError) {
+		result.Notes = slices.Concat([]string{missingPodEnvironmentNote}, result.Notes)
 	}
 	result.Notes = slices.Concat(result.Notes, s.notes)
 	for i, note := range result.Notes {
@@ -133,17 +136,17 @@ func (s *session) finish(result *reports.Result) {
 		}
 	}
 	s.secrets.ScrubResult(result)
-	gotest.Locate(result, s.sourcesOf)
+	gotest.Locate(result, s.sourceLocations)
 }
 
-func secretsOf(j *job) *redact.Secrets {
+func secretsOf(config *scenarioConfig) *redact.Secrets {
 	secrets := new(redact.Secrets)
 	var objects []client.Object
-	for _, document := range j.Documents {
+	for _, document := range config.Documents {
 		objects = append(objects, document.Object)
 	}
 	secrets.Learn(objects...)
-	for _, process := range j.Processes {
+	for _, process := range config.Processes {
 		secrets.LearnArgs(process.Command[1:]...)
 		for name, value := range process.Env {
 			secrets.LearnEnv(name + "=" + value)
@@ -152,9 +155,9 @@ func secretsOf(j *job) *redact.Secrets {
 	return secrets
 }
 
-// sourcesOf lists where a finding on an object may come from, the likeliest first: the
-// object's manifest, the scenario file, a custom resource, any manifest, the operator.
-func (s *session) sourcesOf(object reports.Object) []reports.Site {
+// sourceLocations lists the files that a report could point to for a finding on the object. The best comes first: the object's own
+// manifest, then the scenario file, any custom resource, any other manifest, and the operator's binary.
+func (s *session) sourceLocations(object reports.Object) []reports.Site {
 	var own, custom, others []reports.Site
 	for _, document := range s.Documents {
 		at := strings.LastIndex(document.Source, ":")
@@ -169,5 +172,5 @@ func (s *session) sourcesOf(object reports.Object) []reports.Site {
 			others = append(others, site)
 		}
 	}
-	return slices.Concat(own, []reports.Site{{File: s.file}}, custom, others, []reports.Site{{File: s.Processes[0].Command[0]}})
+	return slices.Concat(own, []reports.Site{{File: s.scenarioPath}}, custom, others, []reports.Site{{File: s.Processes[0].Command[0]}})
 }

@@ -40,17 +40,17 @@ func TestMistakesExitWith2AndSayWhatToDo(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			args := strings.Fields(line)
-			judged(t.Context(), t, args[0], widget, args[1:]...).exits(exitBadInput, want)
+			executeOnRealClock(t.Context(), t, args[0], widget, args[1:]...).wantExit(exitBadInput, want)
 		})
 	}
 }
 
 func TestWorkersShareAWebhookPortOnlyInNetworksOfTheirOwn(t *testing.T) {
-	got := judged(t.Context(), t, "fuzz", "", "--workers", "2", "--webhook-port", "9443", "--", "true")
+	got := executeOnRealClock(t.Context(), t, "fuzz", "", "--workers", "2", "--webhook-port", "9443", "--", "true")
 	if sandbox.Probe().Namespaces {
-		got.exits(exitInconclusive, "never called the API server")
+		got.wantExit(exitInconclusive, "never called the API server")
 	} else {
-		got.exits(exitBadInput, "cannot share one webhook port")
+		got.wantExit(exitBadInput, "cannot share one webhook port")
 	}
 }
 
@@ -58,7 +58,7 @@ func TestShardComesFromFlagsOrTheJobsIndex(t *testing.T) {
 	for _, c := range []struct {
 		flags         fuzzFlags
 		index         string
-		number, count int // zero for an error
+		number, count int // both are 0 if an error is expected
 	}{
 		{fuzzFlags{}, "", 1, 1},
 		{fuzzFlags{shard: "3/8"}, "0", 3, 8},
@@ -67,7 +67,7 @@ func TestShardComesFromFlagsOrTheJobsIndex(t *testing.T) {
 		{fuzzFlags{shards: 8}, "8", 0, 0},
 		{fuzzFlags{shards: 8}, "", 0, 0},
 	} {
-		if number, count, err := c.flags.share(c.index); number != c.number || count != c.count || (err != nil) != (c.count == 0) {
+		if number, count, err := c.flags.chosenShard(c.index); number != c.number || count != c.count || (err != nil) != (c.count == 0) {
 			t.Errorf("%+v with index %q: got %d/%d, %v", c.flags, c.index, number, count, err)
 		}
 	}
@@ -87,7 +87,7 @@ func TestOperatorsDeploymentIsToldFromOthers(t *testing.T) {
 	web, first, second := deployment("web", "nginx"), deployment("a-operator", "a"), deployment("b-operator", "b")
 	for _, c := range []struct {
 		manifests, binary, want string
-		rivals                  int
+		tied                    int
 	}{
 		{web, "bin/op", "/", 0},
 		{web + first, "bin/op", "a-operator/a", 0},
@@ -99,8 +99,8 @@ func TestOperatorsDeploymentIsToldFromOthers(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, rivals, err := bundle.Operator(documents, c.binary, ""); err != nil || got.String() != c.want || len(rivals) != c.rivals {
-			t.Errorf("%s in\n%sgot %s, %v, %v", c.binary, c.manifests, got, rivals, err)
+		if got, tied, err := bundle.FindOperator(documents, c.binary, ""); err != nil || got.String() != c.want || len(tied) != c.tied {
+			t.Errorf("%s in\n%sgot %s, %v, %v", c.binary, c.manifests, got, tied, err)
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 type watchFlags struct {
-	windowFlags
+	auditWatchFlags
 	kubeconfig    kubeconfigFlags
 	allNamespaces bool
 	duration      time.Duration
@@ -62,7 +62,7 @@ func (f *watchFlags) watch(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, fmt.Errorf("%q cannot be a namespace", namespace))
 	}
 	inputs := append(clientcmd.NewDefaultClientConfigLoadingRules().GetLoadingPrecedence(), f.kubeconfig.path)
-	return f.judge(cmd, inputs, func(config window.Config) (*reports.Result, error) {
+	return f.runAndReport(cmd, inputs, func(config window.Config) (*reports.Result, error) {
 		cluster, err := f.kubeconfig.load()
 		if err != nil {
 			return nil, err
@@ -80,7 +80,7 @@ func (f *watchFlags) watch(cmd *cobra.Command, args []string) error {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Watching %s of %s %s. Kinds: %d\n", scope, cluster, until, kinds)
 		}
 		options.Found = func(summary string) {
-			// Quote the summary: it holds names from the cluster, and goes to a terminal.
+			// Escape control characters, since the summary holds names from the cluster and is printed to a terminal.
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s  loop: %s\n", time.Now().Format(time.TimeOnly), strings.Trim(fmt.Sprintf("%q", summary), `"`))
 		}
 		// Discard client-go's log, since the report says which requests failed.
@@ -88,8 +88,8 @@ func (f *watchFlags) watch(cmd *cobra.Command, args []string) error {
 	})
 }
 
-// pluginArgs returns the arguments of a command line. When the binary runs as the kubectl
-// plugin, the subcommand defaults to watch.
+// pluginArgs returns argv without the program's name. If the program is the kubectl plugin, kubectl-settle, and argv has no
+// subcommand, it inserts "watch".
 func pluginArgs(argv []string) []string {
 	args := argv[1:]
 	if strings.TrimSuffix(filepath.Base(argv[0]), ".exe") != "kubectl-settle" {

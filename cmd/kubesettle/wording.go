@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// commandLineTerms turns the library's advice, which names Go fields, into flags and keys.
+// commandLineTerms rewrites advice that is meant for Go tests so that it suits the command line. For example, "Limits.Timeout" becomes
+// "--timeout".
 var commandLineTerms = strings.NewReplacer(
 	"add it to Scenario.Objects, or its kind to Scenario.CRDs", "load it, or its CRD, with -f",
 	"add an object that one of them watches to Scenario.Objects", "load an object that it watches with -f",
@@ -38,15 +39,16 @@ var commandLineTerms = strings.NewReplacer(
 
 func inCommandLineTerms(text string) string { return commandLineTerms.Replace(text) }
 
-var goField = regexp.MustCompile(`[{ ][A-Z]\w+: (reports\.\w+)?`)
+var goFieldKey = regexp.MustCompile(`[{ ][A-Z]\w+: (reports\.\w+)?`)
 
-// allowanceInYAML turns a harness.Allowance literal into the key of a scenario file.
+// allowanceInYAML rewrites a suggested allowance so that it can be pasted into a scenario file.
+// For example, harness.Allowance{Kind: "Pod"} becomes allow: [{kind: "Pod"}].
 func allowanceInYAML(literal string) string {
 	fields, ok := strings.CutPrefix(literal, "harness.Allowance")
 	if !ok {
 		return literal
 	}
-	return "allow: [" + goField.ReplaceAllStringFunc(fields, func(field string) string {
+	return "allow: [" + goFieldKey.ReplaceAllStringFunc(fields, func(field string) string {
 		return strings.ToLower(strings.Replace(field, "reports.", "", 1))
 	}) + "]"
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-// GitHub's page "Uploading a SARIF file to GitHub" lists these permissions. A private repository needs all three.
+// The example workflow must have the three permissions that GitHub's page "Uploading a SARIF file to GitHub" requires in a private
+// repository.
 func TestTheExampleWorkflowMayUploadSARIF(t *testing.T) {
 	workflow, err := manifest.DecodeFile("../../examples/site-operator/.github/workflows/kubesettle.yml")
 	if err != nil {

@@ -9,16 +9,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/engine"
 )
 
-// addOnGroups belong to software that bundles expect beside the operator: for its
-// certificates, metrics, scaling and packaging. An unknown kind of any other
-// group is more likely a sample whose CRD was forgotten.
+// addOnGroups are the API groups of add-ons, such as cert-manager and Prometheus, that install bundles often assume. Their objects are
+// skipped if the CRD is missing. In any other group a missing CRD is an error, since the user probably forgot it.
 var addOnGroups = []string{
 	"cert-manager.io", "monitoring.coreos.com", "monitoring.googleapis.com", "autoscaling.k8s.io", "apiregistration.k8s.io",
 	"operators.coreos.com", "scorecard.operatorframework.io", "security.openshift.io", "console.openshift.io", "route.openshift.io",
 	"networking.istio.io", "security.istio.io", "cilium.io",
 }
 
-// Objects returns the documents in an order in which they can be created.
+// Objects returns the documents in an order in which they can be created. It marks add-ons' objects and PodSecurityPolicies as
+// optional.
 func Objects(documents []manifest.Document) []engine.Object {
 	objects := engine.FromDocuments(documents)
 	for i, object := range objects {

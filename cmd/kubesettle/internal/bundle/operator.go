@@ -17,10 +17,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/suggest"
 )
 
-// None is the name by which a user says that no Deployment runs the operator.
-const None = "none"
+// NoDeployment is the value of --deployment that says that no Deployment in the manifests runs the operator.
+const NoDeployment = "none"
 
-// Container is one container of a Deployment. The zero value is none.
+// Container identifies one container of a Deployment. The zero value means no container.
 type Container struct {
 	Deployment types.NamespacedName
 	Name       string
@@ -29,36 +29,35 @@ type Container struct {
 // String returns DEPLOYMENT/CONTAINER, the form in which a user names the container.
 func (c Container) String() string { return c.Deployment.Name + "/" + c.Name }
 
-type scored struct {
+type scoredContainer struct {
 	Container
 	score int
 }
 
-// Operator finds the container that would run the binary: the one chosen as
-// DEPLOYMENT[/CONTAINER], or else the likeliest. If several are equally likely,
-// it returns no operator, and lists them in rivals.
-func Operator(documents []manifest.Document, binary, chosen string) (operator Container, rivals []Container, err error) {
-	if chosen == None {
+// FindOperator finds the container in the manifests that would run the binary on a real cluster. chosen is the user's
+// DEPLOYMENT[/CONTAINER], or "" to guess. If several containers are equally likely, it returns them in tied, and no operator.
+func FindOperator(documents []manifest.Document, binary, chosen string) (operator Container, tied []Container, err error) {
+	if chosen == NoDeployment {
 		return Container{}, nil, nil
 	}
-	all := containers(documents, binary)
-	slices.SortStableFunc(all, func(a, b scored) int { return cmp.Compare(b.score, a.score) })
+	all := scoreContainers(documents, binary)
+	slices.SortStableFunc(all, func(a, b scoredContainer) int { return cmp.Compare(b.score, a.score) })
 	if chosen != "" {
-		operator, err = choose(all, chosen)
+		operator, err = findByName(all, chosen)
 		return operator, nil, err
 	}
 	for _, c := range all {
-		if c.score > 0 && c.score == all[0].score && !slices.Contains(rivals, c.Container) {
-			rivals = append(rivals, c.Container)
+		if c.score > 0 && c.score == all[0].score && !slices.Contains(tied, c.Container) {
+			tied = append(tied, c.Container)
 		}
 	}
-	if len(rivals) == 1 {
-		return rivals[0], nil, nil
+	if len(tied) == 1 {
+		return tied[0], nil, nil
 	}
-	return Container{}, rivals, nil
+	return Container{}, tied, nil
 }
 
-func choose(all []scored, chosen string) (Container, error) {
+func findByName(all []scoredContainer, chosen string) (Container, error) {
 	var names []string
 	for _, c := range all {
 		if chosen == c.Deployment.Name || chosen == c.String() {
@@ -73,7 +72,7 @@ func choose(all []scored, chosen string) (Container, error) {
 	return Container{}, fmt.Errorf("the manifests have no Deployment %q; as DEPLOYMENT/CONTAINER, they have %s", chosen, cmp.Or(strings.Join(names, ", "), "none"))
 }
 
-func containers(documents []manifest.Document, binary string) (all []scored) {
+func scoreContainers(documents []manifest.Document, binary string) (all []scoredContainer) {
 	for _, document := range documents {
 		var deployment appsv1.Deployment
 		if document.Object.GroupVersionKind() != appsv1.SchemeGroupVersion.WithKind("Deployment") ||
@@ -82,25 +81,25 @@ func containers(documents []manifest.Document, binary string) (all []scored) {
 		}
 		key := types.NamespacedName{Namespace: cmp.Or(deployment.Namespace, "default"), Name: deployment.Name}
 		for i, container := range deployment.Spec.Template.Spec.Containers {
-			all = append(all, scored{Container{key, container.Name}, likelihood(&deployment, i, filepath.Base(binary))})
+			all = append(all, scoredContainer{Container{key, container.Name}, operatorScore(&deployment, i, filepath.Base(binary))})
 		}
 	}
 	return all
 }
 
-// likelihood scores how much a container looks like the operator. It is 0 for
-// one with no such sign, such as a sample workload's.
-func likelihood(deployment *appsv1.Deployment, index int, binary string) (score int) {
+// operatorScore rates how likely the Deployment's container at index is to run the binary, mostly by its name and image. It is 0 if
+// nothing suggests an operator, as for a sample's nginx container.
+func operatorScore(deployment *appsv1.Deployment, index int, binary string) (score int) {
 	pod := deployment.Spec.Template.Spec
 	container := pod.Containers[index]
 	if strings.HasSuffix(container.Name, "-proxy") {
 		return 0
 	}
 	image, _, _ := strings.Cut(path.Base(container.Image), ":")
-	hasPod := func(v corev1.EnvVar) bool { return v.ValueFrom != nil && v.ValueFrom.FieldRef != nil }
+	usesDownwardAPI := func(v corev1.EnvVar) bool { return v.ValueFrom != nil && v.ValueFrom.FieldRef != nil }
 	for weight, signs := range [][]bool{
-		1: {index == 0 && !slices.Contains([]string{"", "default"}, pod.ServiceAccountName), slices.ContainsFunc(container.Env, hasPod)},
-		2: {namesOperator(deployment.Name), namesOperator(container.Name)},
+		1: {index == 0 && !slices.Contains([]string{"", "default"}, pod.ServiceAccountName), slices.ContainsFunc(container.Env, usesDownwardAPI)},
+		2: {hasOperatorLikeName(deployment.Name), hasOperatorLikeName(container.Name)},
 		3: {strings.HasSuffix(container.Name, "-"+binary) || strings.HasSuffix(image, "-"+binary)},
 		4: {container.Name == binary || image == binary || len(container.Command) > 0 && path.Base(container.Command[0]) == binary},
 	} {
@@ -113,6 +112,6 @@ func likelihood(deployment *appsv1.Deployment, index int, binary string) (score 
 	return score
 }
 
-func namesOperator(name string) bool {
+func hasOperatorLikeName(name string) bool {
 	return slices.ContainsFunc([]string{"operator", "controller", "manager"}, func(word string) bool { return strings.Contains(name, word) })
 }

@@ -17,17 +17,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-// Project is an operator's source tree. Its paths are relative to the working directory.
+// Project is an operator's source tree. Root, and the paths that Manifests and Samples return, are relative to the working directory.
 type Project struct{ Root string }
 
 // Find returns the project that the working directory is in, or nil.
 func Find() *Project {
 	p := &Project{"."}
 	for range strings.Count(input.Resolve("."), string(filepath.Separator)) + 1 {
-		if p.first("PROJECT", "config/default", "config/crd", "deploy/crds") != "" && p.first("PROJECT", "go.mod") != "" {
+		if p.firstExisting("PROJECT", "config/default", "config/crd", "deploy/crds") != "" && p.firstExisting("PROJECT", "go.mod") != "" {
 			return p
 		}
-		if p.first("go.mod", ".git") != "" {
+		if p.firstExisting("go.mod", ".git") != "" {
 			break
 		}
 		p.Root = filepath.Join(p.Root, "..")
@@ -35,8 +35,8 @@ func Find() *Project {
 	return nil
 }
 
-// first returns the first of the paths that exists, or "".
-func (p *Project) first(paths ...string) string {
+// firstExisting joins each path to the project's root, and returns the first that exists, or "".
+func (p *Project) firstExisting(paths ...string) string {
 	for _, path := range paths {
 		path = filepath.Join(p.Root, filepath.FromSlash(path))
 		if _, err := os.Stat(path); err == nil {
@@ -52,9 +52,9 @@ func (p *Project) Name() string { return filepath.Base(input.Resolve(p.Root)) }
 // Manifests returns the paths of the manifests that install the operator: what "make deploy" applies, and the CRDs.
 func (p *Project) Manifests() (paths []string, err error) {
 	var documents []manifest.Document
-	install := p.first("config/default")
-	if install == "" && p.first("config/crd") == "" {
-		install = p.first("deploy")
+	install := p.firstExisting("config/default")
+	if install == "" && p.firstExisting("config/crd") == "" {
+		install = p.firstExisting("deploy")
 	}
 	if install != "" {
 		if documents, err = manifest.Load(install); err != nil {
@@ -62,7 +62,7 @@ func (p *Project) Manifests() (paths []string, err error) {
 		}
 		paths = append(paths, install)
 	}
-	if crds := p.first("config/crd/bases", "config/crd", "deploy/crds"); crds != "" && !slices.ContainsFunc(documents, IsCRD) {
+	if crds := p.firstExisting("config/crd/bases", "config/crd", "deploy/crds"); crds != "" && !slices.ContainsFunc(documents, IsCRD) {
 		paths = append(paths, crds)
 	}
 	return paths, nil
@@ -71,10 +71,10 @@ func (p *Project) Manifests() (paths []string, err error) {
 // IsCRD reports whether a document is a CustomResourceDefinition.
 func IsCRD(d manifest.Document) bool { return d.Object.GetKind() == "CustomResourceDefinition" }
 
-// Samples returns the paths of the sample resources. Their kustomization is often out of
-// date, so if it does not build, the files are listed one by one.
+// Samples returns the config/samples folder. The kustomization there is often out of date, so if the folder does not load, Samples
+// returns its YAML files instead.
 func (p *Project) Samples() []string {
-	folder := p.first("config/samples")
+	folder := p.firstExisting("config/samples")
 	if folder == "" {
 		return nil
 	}
@@ -85,11 +85,11 @@ func (p *Project) Samples() []string {
 	return slices.DeleteFunc(files, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "kustomization.") })
 }
 
-// Main returns the manager's package, from the project's root.
-func (p *Project) Main() (string, error) {
-	main := p.first("cmd/main.go", "main.go", "cmd/manager/main.go", "cmd/operator/main.go", "cmd/controller/main.go")
+// MainPackage returns the path of the manager's main package relative to the project's root, such as "./cmd".
+func (p *Project) MainPackage() (string, error) {
+	main := p.firstExisting("cmd/main.go", "main.go", "cmd/manager/main.go", "cmd/operator/main.go", "cmd/controller/main.go")
 	others, _ := filepath.Glob(filepath.Join(p.Root, "cmd", "*", "main.go"))
-	for _, isManager := range []func(string) bool{makesManager, isNamedAsManager} {
+	for _, isManager := range []func(string) bool{callsNewManager, hasManagerLikeFolder} {
 		if likely := slices.DeleteFunc(slices.Clone(others), func(path string) bool { return !isManager(path) }); len(likely) > 0 {
 			others = likely
 		}
@@ -104,18 +104,18 @@ func (p *Project) Main() (string, error) {
 	return strings.TrimSuffix("./"+filepath.ToSlash(folder), "/."), err
 }
 
-func makesManager(main string) bool {
+func callsNewManager(main string) bool {
 	source, _ := os.ReadFile(main) // an unreadable file would not build either
 	return strings.Contains(string(source), ".NewManager(")
 }
 
-func isNamedAsManager(main string) bool {
+func hasManagerLikeFolder(main string) bool {
 	return slices.ContainsFunc([]string{"manager", "operator", "controller"}, func(word string) bool {
 		return strings.HasSuffix(filepath.Dir(main), word)
 	})
 }
 
-// Build builds a package into the user's cache, where the next run finds it up to date.
+// Build compiles the main package. The binary is kept in the user's cache folder, so that go build has little to do on the next run.
 func (p *Project) Build(ctx context.Context, main string) (binary string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {

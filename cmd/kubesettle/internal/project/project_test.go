@@ -21,7 +21,7 @@ func TestTheManagerIsToldFromOtherCommands(t *testing.T) {
 				t.Fatal("cannot write in", folder)
 			}
 		}
-		if got, err := p.Main(); got != want || (err != nil) != (want == "") {
+		if got, err := p.MainPackage(); got != want || (err != nil) != (want == "") {
 			t.Errorf("of %v it takes %q, with the error %v; want %q", commands, got, err, want)
 		}
 	}

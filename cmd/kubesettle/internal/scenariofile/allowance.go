@@ -21,5 +21,5 @@ func (f *File) addAllowance(a allowance, n *manifest.Node) error {
 		return n.Errorf("the allowance has no reason; say why this is acceptable")
 	}
 	f.Allow = append(f.Allow, harness.Allowance(a))
-	return oneOf(n, "finding", string(a.Finding), findingTypes)
+	return checkOneOf(n, "finding", string(a.Finding), findingTypes)
 }

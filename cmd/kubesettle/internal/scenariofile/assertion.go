@@ -17,7 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
 )
 
-func (a *assertion) step(n *manifest.Node) (Step, error) {
+func (a *assertion) step(n *manifest.Node) (StepBuilder, error) {
 	if a.Absent && (a.Condition != "" || a.Fields != nil) {
 		return nil, n.Errorf("an object that is absent has no condition or fields")
 	}
@@ -25,12 +25,12 @@ func (a *assertion) step(n *manifest.Node) (Step, error) {
 	if a.Condition != "" && (err != nil || condition.kind != "") {
 		return nil, n.Field("condition").Errorf("condition must be of the form TYPE or TYPE=STATUS, such as Ready")
 	}
-	return a.on(n, func(object *unstructured.Unstructured) harness.Step {
-		return harness.Assert(a.claim(), func(ctx context.Context, c client.Client) error {
+	return a.stepOnObject(n, func(object *unstructured.Unstructured) harness.Step {
+		return harness.Assert(a.description(), func(ctx context.Context, c client.Client) error {
 			live := object.DeepCopy()
 			key := client.ObjectKeyFromObject(live)
 			if key.Namespace == "" {
-				key.Namespace = "default" // the client ignores it for a cluster-scoped kind
+				key.Namespace = "default" // the client ignores the namespace for a cluster-scoped kind
 			}
 			switch err := c.Get(ctx, key, live); {
 			case a.Absent && apierrors.IsNotFound(err):
@@ -40,16 +40,16 @@ func (a *assertion) step(n *manifest.Node) (Step, error) {
 			case a.Absent:
 				return errors.New("it exists")
 			case a.Condition != "":
-				if err := condition.heldBy(live); err != nil {
+				if err := condition.checkObject(live); err != nil {
 					return err
 				}
 			}
-			return matches(a.Fields, live.Object, "", live.GetKind() == "Secret")
+			return checkSubset(a.Fields, live.Object, "", live.GetKind() == "Secret")
 		})
 	})
 }
 
-func (a *assertion) claim() string {
+func (a *assertion) description() string {
 	subject := a.Kind + " " + a.Name
 	switch {
 	case a.Absent:
@@ -62,14 +62,14 @@ func (a *assertion) claim() string {
 	return subject + " exists"
 }
 
-// matches checks that got contains everything in want. Each item of a wanted list must match
-// some item of the actual list, and a wanted null means that the field must be absent.
-func matches(want, got any, path string, secret bool) error {
+// checkSubset returns an error unless got contains everything in want. Each item of a list in want must match some item in got, and a
+// null in want requires the field to be absent. If secret is set, the error shows no values.
+func checkSubset(want, got any, path string, secret bool) error {
 	switch want := want.(type) {
 	case map[string]any:
 		fields, _ := got.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(want)) {
-			if err := matches(want[key], fields[key], strings.TrimPrefix(path+"."+key, "."), secret); err != nil {
+			if err := checkSubset(want[key], fields[key], strings.TrimPrefix(path+"."+key, "."), secret); err != nil {
 				return err
 			}
 		}
@@ -80,13 +80,13 @@ func matches(want, got any, path string, secret bool) error {
 			return fmt.Errorf("%s is not empty", path)
 		}
 		for i, wanted := range want {
-			if !slices.ContainsFunc(items, func(item any) bool { return matches(wanted, item, path, secret) == nil }) {
+			if !slices.ContainsFunc(items, func(item any) bool { return checkSubset(wanted, item, path, secret) == nil }) {
 				return fmt.Errorf("none of the %d items of %s matches item %d of the assertion", len(items), path, i+1)
 			}
 		}
 		return nil
 	}
-	switch wanted, found := show(want), show(got); {
+	switch wanted, found := formatValue(want), formatValue(got); {
 	case wanted == found:
 		return nil
 	case secret:
@@ -96,10 +96,10 @@ func matches(want, got any, path string, secret bool) error {
 	}
 }
 
-func show(value any) string {
+func formatValue(value any) string {
 	if value == nil {
 		return "absent"
 	}
-	data, _ := json.Marshal(value) // it came from JSON
+	data, _ := json.Marshal(value) // cannot fail, since the value was decoded from JSON
 	return string(data)
 }

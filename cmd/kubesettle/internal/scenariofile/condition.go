@@ -19,7 +19,7 @@ import (
 
 var conditionForm = regexp.MustCompile(`^(?:(\w+)(?:/([\w.-]+))?:)?([\w./-]+)(?:=(?i:(true|false|unknown)))?$`)
 
-// Condition is an entry of status.conditions that must be reached.
+// Condition is a status condition that objects must reach, such as Ready=True. It comes from --require-condition or the scenario file.
 type Condition struct {
 	text                              string
 	kind, name, conditionType, status string
@@ -27,15 +27,15 @@ type Condition struct {
 
 // ParseCondition reads [KIND[/NAME]:]TYPE[=STATUS].
 func ParseCondition(text string) (Condition, error) {
-	parts := conditionForm.FindStringSubmatch(strings.TrimPrefix(text, "condition=")) // the prefix of kubectl wait --for
+	parts := conditionForm.FindStringSubmatch(strings.TrimPrefix(text, "condition=")) // also accept the form of kubectl wait --for=condition=Ready
 	if parts == nil {
 		return Condition{}, fmt.Errorf("the condition %.80q is not of the form [KIND[/NAME]:]TYPE[=True|False|Unknown], such as Ready or Cluster/main:Degraded=False", text)
 	}
 	return Condition{text, parts[1], parts[2], parts[3], cmp.Or(parts[4], "True")}, nil
 }
 
-// Step returns a step that asserts the condition. If no kind was given, it checks every object
-// of each custom kind in which at least one object has a condition of that type.
+// Step returns a step that asserts the condition. A condition without a kind, such as "Ready", applies to custom resources: if any
+// object of a kind has a Ready condition, every object of that kind must be Ready.
 func (c Condition) Step(documents []manifest.Document) (harness.Step, error) {
 	kinds := customKinds(documents)
 	if c.kind != "" {
@@ -53,7 +53,7 @@ func (c Condition) Step(documents []manifest.Document) (harness.Step, error) {
 }
 
 func (c Condition) check(ctx context.Context, cluster client.Client, kinds []schema.GroupVersionKind) error {
-	var all, concerned []unstructured.Unstructured
+	var all, toCheck []unstructured.Unstructured
 	for _, kind := range kinds {
 		list := new(unstructured.UnstructuredList)
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
@@ -61,25 +61,25 @@ func (c Condition) check(ctx context.Context, cluster client.Client, kinds []sch
 			return err
 		}
 		objects := slices.DeleteFunc(list.Items, func(o unstructured.Unstructured) bool { return c.name != "" && o.GetName() != c.name })
-		if all = append(all, objects...); slices.ContainsFunc(objects, func(o unstructured.Unstructured) bool { return c.in(&o) != nil }) {
-			concerned = append(concerned, objects...)
+		if all = append(all, objects...); slices.ContainsFunc(objects, func(o unstructured.Unstructured) bool { return c.findIn(&o) != nil }) {
+			toCheck = append(toCheck, objects...)
 		}
 	}
 	switch {
 	case len(all) == 0:
 		return errors.New("there is no " + cmp.Or(strings.TrimSpace(c.kind+" "+c.name), "custom resource"))
-	case len(concerned) == 0:
-		concerned = all
+	case len(toCheck) == 0:
+		toCheck = all
 	}
-	for _, object := range concerned {
-		if err := c.heldBy(&object); err != nil {
+	for _, object := range toCheck {
+		if err := c.checkObject(&object); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c Condition) in(object *unstructured.Unstructured) map[string]any {
+func (c Condition) findIn(object *unstructured.Unstructured) map[string]any {
 	for _, condition := range listAt(object, "status", "conditions") {
 		if strings.EqualFold(fmt.Sprint(condition["type"]), c.conditionType) {
 			return condition
@@ -88,9 +88,9 @@ func (c Condition) in(object *unstructured.Unstructured) map[string]any {
 	return nil
 }
 
-func (c Condition) heldBy(object *unstructured.Unstructured) error {
+func (c Condition) checkObject(object *unstructured.Unstructured) error {
 	subject := object.GetKind() + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
-	condition := c.in(object)
+	condition := c.findIn(object)
 	if condition == nil {
 		return fmt.Errorf("%s has no condition %s", subject, c.conditionType)
 	}
@@ -99,8 +99,8 @@ func (c Condition) heldBy(object *unstructured.Unstructured) error {
 	}
 	text := fmt.Sprintf("%s has %s=%v", subject, c.conditionType, condition["status"])
 	for _, key := range []string{"reason", "message"} {
-		if said, _ := condition[key].(string); said != "" {
-			text += ": " + said
+		if value, _ := condition[key].(string); value != "" {
+			text += ": " + value
 		}
 	}
 	return errors.New(text)

@@ -1,4 +1,4 @@
-// Package scenariofile reads the file that describes a run of the command line.
+// Package scenariofile reads the YAML file given to --scenario, which lists a run's manifests, processes, steps and limits.
 // docs/cli.md defines the format.
 package scenariofile
 
@@ -23,7 +23,7 @@ import (
 // AllPlatforms, in a scenario's list of platforms, asks for a run on each built-in platform.
 const AllPlatforms = "all"
 
-// File is a scenario, checked and with its manifests loaded. Its paths are relative to the working directory.
+// File is a validated scenario file, with its manifests loaded. Its paths have been rewritten to be relative to the working directory.
 type File struct {
 	Name, Namespace string
 	Documents       []manifest.Document
@@ -32,7 +32,7 @@ type File struct {
 	Require         []Condition
 	Stubs           []stub.Stub
 	RealClock       bool
-	Steps           []Step
+	Steps           []StepBuilder
 	Allow           []harness.Allowance
 	Limits          harness.Limits
 	Seed            uint64
@@ -40,7 +40,7 @@ type File struct {
 	Backend         string
 }
 
-// Load reads the file at path, and those that it names.
+// Load reads the scenario file at path, and the manifests and platform files that it refers to.
 func Load(path string) (*File, error) {
 	file, err := os.Open(path)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
@@ -50,11 +50,12 @@ func Load(path string) (*File, error) {
 	return reader{filepath.Dir(path), manifest.Load, platform.Parse}.read(path, file)
 }
 
-// reader resolves the files that a scenario refers to.
+// reader parses a scenario file that lies in dir. Its functions are fields so that the fuzz test can keep them from opening arbitrary
+// files.
 type reader struct {
-	dir      string
-	load     func(paths ...string) ([]manifest.Document, error)
-	platform func(selection string) (platform.Behavior, error)
+	dir           string
+	loadManifests func(paths ...string) ([]manifest.Document, error)
+	parsePlatform func(selection string) (platform.Behavior, error)
 }
 
 func (r reader) read(name string, input io.Reader) (*File, error) {
@@ -65,7 +66,7 @@ func (r reader) read(name string, input io.Reader) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var s stored
+	var s fileYAML
 	if err := root.Into(&s); err != nil {
 		return nil, err
 	}
@@ -106,9 +107,9 @@ func appendTo[T any](list *[]T) func([]T, error) error {
 	}
 }
 
-// path resolves a path from the scenario's folder. The result is never a
-// bare name, which would be looked for on the PATH.
-func (r reader) path(path string) string {
+// resolvePath joins a relative path to the scenario file's folder. It returns "./manager" rather than "manager", which as a command
+// would be looked up on the PATH.
+func (r reader) resolvePath(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -118,7 +119,7 @@ func (r reader) path(path string) string {
 	return path
 }
 
-// documents reads a path, an object, or a list of either.
+// documents returns the Kubernetes objects that a YAML node gives: a path to manifests, an inline object, or a list of either.
 func (r reader) documents(n *manifest.Node) (documents []manifest.Document, err error) {
 	for _, item := range n.Items() {
 		if err := appendTo(&documents)(r.documents(item)); err != nil {
@@ -129,7 +130,7 @@ func (r reader) documents(n *manifest.Node) (documents []manifest.Document, err 
 	case []any:
 		return documents, nil
 	case string:
-		if documents, err = r.load(r.path(value)); err != nil {
+		if documents, err = r.loadManifests(r.resolvePath(value)); err != nil {
 			return nil, n.Errorf("%w", err)
 		}
 		return documents, nil
@@ -138,8 +139,8 @@ func (r reader) documents(n *manifest.Node) (documents []manifest.Document, err 
 }
 
 func (r reader) addPlatform(f *File, selection string, n *manifest.Node) error {
-	selection = platform.Rebase(selection, r.path)
-	if _, err := r.platform(selection); err != nil && selection != AllPlatforms {
+	selection = platform.Rebase(selection, r.resolvePath)
+	if _, err := r.parsePlatform(selection); err != nil && selection != AllPlatforms {
 		return n.Errorf("%w", err)
 	}
 	f.Platforms = append(f.Platforms, selection)
@@ -147,7 +148,7 @@ func (r reader) addPlatform(f *File, selection string, n *manifest.Node) error {
 }
 
 func (r reader) addProcess(f *File, p Process, n *manifest.Node) error {
-	p, err := r.process(p, n)
+	p, err := r.resolveProcess(p, n)
 	if err == nil && slices.ContainsFunc(f.Processes, func(other Process) bool { return other.Name == p.Name }) {
 		err = n.Errorf("two processes are named %q; give each a name of its own", p.Name)
 	}
@@ -155,25 +156,25 @@ func (r reader) addProcess(f *File, p Process, n *manifest.Node) error {
 	return err
 }
 
-func (r reader) process(p Process, n *manifest.Node) (Process, error) {
+func (r reader) resolveProcess(p Process, n *manifest.Node) (Process, error) {
 	if len(p.Command) == 0 || p.Command[0] == "" {
 		return p, n.Errorf("a process needs a command, such as [./bin/manager, --leader-elect=false]")
 	}
-	p.Name, p.Workdir = cmp.Or(p.Name, filepath.Base(p.Command[0])), r.path(p.Workdir)
-	p.Command[0] = r.program(p.Command[0])
+	p.Name, p.Workdir = cmp.Or(p.Name, filepath.Base(p.Command[0])), r.resolvePath(p.Workdir)
+	p.Command[0] = r.resolveProgram(p.Command[0])
 	for i, mount := range p.Mounts {
-		source, target, moved := strings.Cut(mount, ":/")
-		if p.Mounts[i] = r.path(source); moved {
+		source, target, hasTarget := strings.Cut(mount, ":/")
+		if p.Mounts[i] = r.resolvePath(source); hasTarget {
 			p.Mounts[i] += ":/" + target
 		}
 	}
 	return p, nil
 }
 
-// program resolves a command's path like any other, but leaves a bare name to be looked up on the PATH.
-func (r reader) program(name string) string {
+// resolveProgram is resolvePath for a command, except that a bare name such as "python3" is left to be looked up on the PATH.
+func (r reader) resolveProgram(name string) string {
 	if strings.ContainsAny(name, `/\`) {
-		return r.path(name)
+		return r.resolvePath(name)
 	}
 	return name
 }
@@ -183,7 +184,7 @@ func (r reader) addStub(f *File, s stub.Stub, n *manifest.Node) error {
 		return n.Errorf("%w", err)
 	}
 	if len(s.Command) > 0 {
-		s.Command[0] = r.program(s.Command[0])
+		s.Command[0] = r.resolveProgram(s.Command[0])
 	}
 	f.Stubs = append(f.Stubs, s)
 	return nil

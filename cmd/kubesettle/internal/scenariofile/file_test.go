@@ -26,7 +26,7 @@ func TestVersion1StillOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	var upgrades []Process
-	if err := build(got, &upgrades); err != nil {
+	if err := buildSteps(got, &upgrades); err != nil {
 		t.Fatal(err)
 	}
 	if len(got.Documents) != 2 || len(got.Steps) != 10 {
@@ -50,10 +50,10 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
-// build makes every step, and gathers the processes of the upgrades.
-func build(f *File, upgrades *[]Process) error {
+// buildSteps builds every step of the file, and appends the process of each upgrade step to upgrades.
+func buildSteps(f *File, upgrades *[]Process) error {
 	for _, step := range f.Steps {
-		_, err := step(Setting{Documents: f.Documents, Candidate: func(p Process) (harness.Candidate, error) {
+		_, err := step(StepContext{Documents: f.Documents, Candidate: func(p Process) (harness.Candidate, error) {
 			*upgrades = append(*upgrades, p)
 			return harness.Candidate{}, nil
 		}})
@@ -90,7 +90,7 @@ func TestMistakesNameTheirLineAndCause(t *testing.T) {
 	} {
 		f, err := reader{".", manifest.Load, platform.Parse}.read("s.yaml", strings.NewReader(text))
 		if err == nil {
-			err = build(f, new([]Process))
+			err = buildSteps(f, new([]Process))
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
@@ -107,11 +107,11 @@ func TestFieldsMatchAsASubset(t *testing.T) {
 		`{spec: {ports: []}}`:                                     "spec.ports is not empty",
 		`{status: {phase: Done}}`:                                 `status.phase is absent, and not "Done"`,
 	} {
-		if err := matches(parse(t, fields), object, "", false); (err == nil) != (want == "") || err != nil && err.Error() != want {
+		if err := checkSubset(parse(t, fields), object, "", false); (err == nil) != (want == "") || err != nil && err.Error() != want {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
 		}
 	}
-	if err := matches(parse(t, `{data: {key: other}}`), object, "", true); err == nil || err.Error() != "data.key differs" {
+	if err := checkSubset(parse(t, `{data: {key: other}}`), object, "", true); err == nil || err.Error() != "data.key differs" {
 		t.Errorf("for a Secret, got %v", err)
 	}
 }
@@ -126,7 +126,7 @@ func TestConditionSaysWhatItFound(t *testing.T) {
 	} {
 		condition, err := ParseCondition(text)
 		if err == nil {
-			err = condition.heldBy(object)
+			err = condition.checkObject(object)
 		}
 		if (err == nil) != (want == "") || err != nil && err.Error() != want {
 			t.Errorf("%s: got %v, want %q", text, err, want)
@@ -142,7 +142,7 @@ func parse(t *testing.T, text string) (fields map[string]any) {
 	return fields
 }
 
-// Whatever the file holds, reading it does not panic, and an error names it.
+// FuzzRead checks that no scenario file makes the parser panic, and that every error starts with the file's name.
 func FuzzRead(f *testing.F) {
 	sample, err := os.ReadFile(version1)
 	if err != nil {
@@ -152,14 +152,14 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte(`{"version": 1, "steps": [null, {"apply": [[]]}, {"upgrade": {"name": "a"}}], "processes": [null], "allow": [null]}`))
 	f.Add([]byte("version: 1\nobjects: &a [{apiVersion: v1, kind: List, items: []}]\nsteps: [{apply: *a}, {wait: ~}]\nmanifests: [~]"))
 	offline := reader{
-		dir:      ".",
-		load:     func(...string) ([]manifest.Document, error) { return manifest.Load("testdata/v1/crd.yaml") },
-		platform: func(string) (platform.Behavior, error) { return platform.Behavior{}, nil },
+		dir:           ".",
+		loadManifests: func(...string) ([]manifest.Document, error) { return manifest.Load("testdata/v1/crd.yaml") },
+		parsePlatform: func(string) (platform.Behavior, error) { return platform.Behavior{}, nil },
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := offline.read("fuzzed.yaml", bytes.NewReader(data))
 		if err == nil {
-			err = build(file, new([]Process))
+			err = buildSteps(file, new([]Process))
 		}
 		if err != nil && !strings.HasPrefix(err.Error(), "fuzzed.yaml") {
 			t.Errorf("the error does not name the file: %v", err)

@@ -12,9 +12,9 @@ import (
 // version is the version of the file format. A later release may add keys, but must not change what these keys mean.
 const version = 1
 
-// stored is the layout of a scenario file. Fields of type any are read from their YAML nodes
-// instead, so that errors can give a line number.
-type stored struct {
+// fileYAML is the layout of a scenario file. Fields of type any only declare their key: their values are read from the YAML nodes, so
+// that errors can give a line number.
+type fileYAML struct {
 	Version   int         `json:"version"`
 	Name      string      `json:"name"`
 	Namespace string      `json:"namespace"`
@@ -33,20 +33,21 @@ type stored struct {
 	Backend   string      `json:"backend"`
 }
 
-// Process is a binary to judge.
+// Process is an operator's binary to run, with its arguments and environment.
 type Process struct {
 	Name    string            `json:"name"`
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env"`
 	Workdir string            `json:"workdir"`
-	// Deployment is DEPLOYMENT[/CONTAINER], "none", or "" for the likeliest.
+	// Deployment names the container that the process takes its arguments, variables and volumes from, as DEPLOYMENT[/CONTAINER]. It
+	// is "none" for no container, or "" to guess.
 	Deployment   string   `json:"deployment"`
 	WebhookPort  int      `json:"webhookPort"`
 	Mounts       []string `json:"mounts"`
 	AllowNetwork []string `json:"allowNetwork"`
 }
 
-// step has exactly one of its fields set.
+// step is one entry under "steps" in a scenario file. Exactly one of its keys must be present.
 type step struct {
 	Apply   any        `json:"apply"`
 	Patch   *patch     `json:"patch"`
@@ -57,8 +58,8 @@ type step struct {
 	Assert  *assertion `json:"assert"`
 }
 
-// target names an object. Its apiVersion is needed only where two groups have the kind.
-type target struct {
+// objectRef names the object that a step acts on. APIVersion is needed only if two API groups have a kind of that name.
+type objectRef struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace"`
@@ -66,17 +67,17 @@ type target struct {
 }
 
 type patch struct {
-	target
+	objectRef
 	Merge map[string]any `json:"merge"`
 }
 
 type deletion struct {
-	target
+	objectRef
 	Cascade string `json:"cascade"`
 }
 
 type assertion struct {
-	target
+	objectRef
 	Condition string         `json:"condition"`
 	Fields    map[string]any `json:"fields"`
 	Absent    bool           `json:"absent"`

@@ -23,20 +23,22 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Step builds a harness.Step, once the flags have been merged into the scenario.
-type Step func(Setting) (harness.Step, error)
+// StepBuilder builds a harness.Step. Building is put off until after parsing, because flags such as -n and -f can still change the
+// namespace and add CRDs.
+type StepBuilder func(StepContext) (harness.Step, error)
 
-// Setting is what steps need to know of the whole run.
-type Setting struct {
+// StepContext is what a StepBuilder needs from the scenario, once the command line's flags are merged in.
+type StepContext struct {
 	Namespace string
 	// Documents are the starting objects. Their CRDs are used to look kinds up by name.
 	Documents []manifest.Document
+	// Candidate builds the replacement process of an upgrade step.
 	Candidate func(Process) (harness.Candidate, error)
 }
 
 var (
-	stepKeys = []string{"apply", "patch", "delete", "restart", "upgrade", "wait", "assert"}
-	cascades = []string{"background", "foreground", "orphan"}
+	stepKeys     = []string{"apply", "patch", "delete", "restart", "upgrade", "wait", "assert"}
+	cascadeModes = []string{"background", "foreground", "orphan"}
 )
 
 func (r reader) addStep(f *File, s step, n *manifest.Node) error {
@@ -53,7 +55,7 @@ func (r reader) addStep(f *File, s step, n *manifest.Node) error {
 	return err
 }
 
-func (r reader) step(key string, s step, n *manifest.Node) (Step, error) {
+func (r reader) step(key string, s step, n *manifest.Node) (StepBuilder, error) {
 	switch key {
 	case "apply":
 		return r.apply(n)
@@ -67,31 +69,31 @@ func (r reader) step(key string, s step, n *manifest.Node) (Step, error) {
 		if s.Upgrade.Name == "" {
 			return nil, n.Errorf("upgrade needs the name of the process that it replaces")
 		}
-		next, err := r.process(*s.Upgrade, n)
-		return func(setting Setting) (harness.Step, error) {
-			candidate, err := setting.Candidate(next)
+		next, err := r.resolveProcess(*s.Upgrade, n)
+		return func(scenario StepContext) (harness.Step, error) {
+			candidate, err := scenario.Candidate(next)
 			return harness.Upgrade(next.Name, candidate), err
 		}, err
 	case "wait":
-		return fixed(harness.Wait(time.Duration(s.Wait))), nil
+		return constantStep(harness.Wait(time.Duration(s.Wait))), nil
 	}
-	return fixed(harness.Restart(s.Restart...)), nil
+	return constantStep(harness.Restart(s.Restart...)), nil
 }
 
-func fixed(step harness.Step) Step {
-	return func(Setting) (harness.Step, error) { return step, nil }
+func constantStep(step harness.Step) StepBuilder {
+	return func(StepContext) (harness.Step, error) { return step, nil }
 }
 
-func (r reader) apply(n *manifest.Node) (Step, error) {
+func (r reader) apply(n *manifest.Node) (StepBuilder, error) {
 	documents, err := r.documents(n)
 	if err == nil && len(documents) == 0 {
 		err = n.Errorf("apply has no objects")
 	}
-	return func(setting Setting) (harness.Step, error) {
+	return func(scenario StepContext) (harness.Step, error) {
 		objects := bundle.Objects(documents)
 		for i, object := range objects {
 			objects[i].Unstructured = object.DeepCopy()
-			objects[i].SetNamespace(cmp.Or(object.GetNamespace(), setting.Namespace))
+			objects[i].SetNamespace(cmp.Or(object.GetNamespace(), scenario.Namespace))
 		}
 		name := "apply " + trace.KeyOf(objects[0].Unstructured).String()
 		if len(objects) > 1 {
@@ -108,37 +110,38 @@ func (r reader) apply(n *manifest.Node) (Step, error) {
 	}, err
 }
 
-func (p *patch) step(n *manifest.Node) (Step, error) {
+func (p *patch) step(n *manifest.Node) (StepBuilder, error) {
 	merge, err := json.Marshal(p.Merge)
 	if err != nil || len(p.Merge) == 0 {
 		return nil, n.Errorf("patch needs the fields to change, under \"merge\"")
 	}
-	return p.on(n, func(object *unstructured.Unstructured) harness.Step { return harness.Patch(object, string(merge)) })
+	return p.stepOnObject(n, func(object *unstructured.Unstructured) harness.Step { return harness.Patch(object, string(merge)) })
 }
 
-func (d *deletion) step(n *manifest.Node) (Step, error) {
-	if err := oneOf(n, "cascade", d.Cascade, cascades); err != nil {
+func (d *deletion) step(n *manifest.Node) (StepBuilder, error) {
+	if err := checkOneOf(n, "cascade", d.Cascade, cascadeModes); err != nil {
 		return nil, err
 	}
-	cascade := cmp.Or(d.Cascade, cascades[0])
+	cascade := cmp.Or(d.Cascade, cascadeModes[0])
 	policy := metav1.DeletionPropagation(strings.ToUpper(cascade[:1]) + cascade[1:])
-	return d.on(n, func(object *unstructured.Unstructured) harness.Step {
+	return d.stepOnObject(n, func(object *unstructured.Unstructured) harness.Step {
 		return harness.Delete(object, client.PropagationPolicy(policy))
 	})
 }
 
-// on returns a Step that acts on the object that the target names.
-func (t target) on(n *manifest.Node, step func(*unstructured.Unstructured) harness.Step) (Step, error) {
-	if t.Kind == "" || t.Name == "" {
+// stepOnObject returns a StepBuilder for a step on the referenced object. It calls step with an object that has only its apiVersion,
+// kind, namespace and name.
+func (ref objectRef) stepOnObject(n *manifest.Node, step func(*unstructured.Unstructured) harness.Step) (StepBuilder, error) {
+	if ref.Kind == "" || ref.Name == "" {
 		return nil, n.Errorf("the step needs the kind and the name of its object")
 	}
-	return func(setting Setting) (harness.Step, error) {
+	return func(scenario StepContext) (harness.Step, error) {
 		object := new(unstructured.Unstructured)
-		object.SetGroupVersionKind(schema.FromAPIVersionAndKind(t.APIVersion, t.Kind))
-		object.SetNamespace(cmp.Or(t.Namespace, setting.Namespace))
-		object.SetName(t.Name)
-		if t.APIVersion == "" {
-			kind, err := findKind(t.Kind, setting.Documents)
+		object.SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+		object.SetNamespace(cmp.Or(ref.Namespace, scenario.Namespace))
+		object.SetName(ref.Name)
+		if ref.APIVersion == "" {
+			kind, err := findKind(ref.Kind, scenario.Documents)
 			if err != nil {
 				return harness.Step{}, n.Field("kind").Errorf("%w", err)
 			}
@@ -148,13 +151,13 @@ func (t target) on(n *manifest.Node, step func(*unstructured.Unstructured) harne
 	}, nil
 }
 
-// findKind looks a kind up by name. It prefers the user's kinds to the built-in ones, and
-// the core group to the rest.
+// findKind finds the group and version of a kind such as "Deployment". It searches the CRDs among the documents first, then the core
+// group, then the other built-in groups.
 func findKind(name string, documents []manifest.Document) (schema.GroupVersionKind, error) {
 	kinds := customKinds(documents)
-	for _, group := range []bool{true, false} {
+	for _, core := range []bool{true, false} {
 		for _, version := range apiserver.Scheme().PrioritizedVersionsAllGroups() {
-			if (version.Group == "") == group && !strings.Contains(version.Version, "alpha") && !strings.Contains(version.Version, "beta") {
+			if (version.Group == "") == core && !strings.Contains(version.Version, "alpha") && !strings.Contains(version.Version, "beta") {
 				for kind := range apiserver.Scheme().KnownTypes(version) {
 					kinds = append(kinds, version.WithKind(kind))
 				}
@@ -175,7 +178,7 @@ func findKind(name string, documents []manifest.Document) (schema.GroupVersionKi
 	return schema.GroupVersionKind{}, fmt.Errorf("unknown kind %.80q; load its CRD, or give its apiVersion", name)
 }
 
-// customKinds gives the storage version of each CRD.
+// customKinds returns the kind that each CRD among the documents defines, at its storage version.
 func customKinds(documents []manifest.Document) (kinds []schema.GroupVersionKind) {
 	for _, object := range engine.FromDocuments(documents) {
 		if !object.IsCRD() {
@@ -203,8 +206,8 @@ func listAt(object *unstructured.Unstructured, path ...string) (items []map[stri
 	return items
 }
 
-// oneOf checks the value of a key that may be left out.
-func oneOf(n *manifest.Node, key, value string, known []string) error {
+// checkOneOf returns an error, at the line of the key, unless the value is empty or one of known.
+func checkOneOf(n *manifest.Node, key, value string, known []string) error {
 	if value == "" || slices.Contains(known, value) {
 		return nil
 	}

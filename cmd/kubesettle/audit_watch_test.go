@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-func command(t *testing.T, stdin string, args ...string) invocation {
+func executeWithStdin(t *testing.T, stdin string, args ...string) invocation {
 	var stdout, stderr strings.Builder
 	status := execute(t.Context(), args, strings.NewReader(stdin), &stdout, &stderr)
 	return invocation{t: t, status: status, stdout: stdout.String(), stderr: stderr.String()}
 }
 
-// recreateLog returns an audit log in which a Pod is deleted and recreated once a minute, between the given minutes.
+// recreateLog returns an audit log in which a Pod is deleted and recreated once a minute, from 10:<from> until 10:<to>.
 func recreateLog(from, to int) (log string) {
 	for i := 2 * from; i < 2*to; i++ {
 		log += fmt.Sprintf(`{"stage":"ResponseComplete","verb":%q,"user":{"username":"operator"},"objectRef":{"resource":"pods","namespace":"shop","name":"web-0"},`+
@@ -24,7 +24,7 @@ func recreateLog(from, to int) (log string) {
 	return log
 }
 
-func inNewFolder(t *testing.T, files map[string]string) {
+func chdirToNewFolder(t *testing.T, files map[string]string) {
 	t.Chdir(t.TempDir())
 	for path, text := range files {
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil || os.WriteFile(path, []byte(text), 0o600) != nil {
@@ -34,27 +34,27 @@ func inNewFolder(t *testing.T, files map[string]string) {
 }
 
 func TestAuditJudgesItsInputsAsOneWindow(t *testing.T) {
-	inNewFolder(t, map[string]string{"logs/b/old": recreateLog(0, 3), "logs/a.log": recreateLog(3, 5), "logs/aws-logs-write-test": "Permission Check Successful"})
-	command(t, "", "audit", "logs/a.log").exits(exitConverged, "no loop in this window of 1m")
-	command(t, recreateLog(5, 8), "audit", "-", "logs").exits(exitDiverged, "recreate loop on Pod shop/web-0 (7 times in 6m", "files skipped: 1")
-	command(t, "", "audit").exits(exitInconclusive, "the log is empty")
+	chdirToNewFolder(t, map[string]string{"logs/b/old": recreateLog(0, 3), "logs/a.log": recreateLog(3, 5), "logs/aws-logs-write-test": "Permission Check Successful"})
+	executeWithStdin(t, "", "audit", "logs/a.log").wantExit(exitConverged, "no loop in this window of 1m")
+	executeWithStdin(t, recreateLog(5, 8), "audit", "-", "logs").wantExit(exitDiverged, "recreate loop on Pod shop/web-0 (7 times in 6m", "files skipped: 1")
+	executeWithStdin(t, "", "audit").wantExit(exitInconclusive, "the log is empty")
 }
 
 func TestAuditTakesAllowancesAndBaselinesAsRunDoes(t *testing.T) {
-	inNewFolder(t, map[string]string{"monday.log": recreateLog(0, 8), "tuesday.log": recreateLog(20, 40)})
-	_, allowance, _ := strings.Cut(command(t, "", "audit", "monday.log", "--json", "monday.json").exits(exitDiverged).stdout, "Allow ")
+	chdirToNewFolder(t, map[string]string{"monday.log": recreateLog(0, 8), "tuesday.log": recreateLog(20, 40)})
+	_, allowance, _ := strings.Cut(executeWithStdin(t, "", "audit", "monday.log", "--json", "monday.json").wantExit(exitDiverged).stdout, "Allow ")
 	allowance, _, _ = strings.Cut(strings.TrimSpace(allowance), "\n")
-	command(t, "", "audit", "tuesday.log", "--json", "tuesday.json", "--html", "t.html", "--sarif", "t.sarif", "--junit", "t.xml", "--markdown", "t.md").exits(exitDiverged)
-	command(t, "", "report", "monday.json", "--write-baseline", "baseline.json").exits(exitConverged)
-	command(t, "", "report", "tuesday.json", "--baseline", "baseline.json").exits(exitConverged)
+	executeWithStdin(t, "", "audit", "tuesday.log", "--json", "tuesday.json", "--html", "t.html", "--sarif", "t.sarif", "--junit", "t.xml", "--markdown", "t.md").wantExit(exitDiverged)
+	executeWithStdin(t, "", "report", "monday.json", "--write-baseline", "baseline.json").wantExit(exitConverged)
+	executeWithStdin(t, "", "report", "tuesday.json", "--baseline", "baseline.json").wantExit(exitConverged)
 	if err := os.WriteFile("known.yaml", []byte("version: 1\n"+allowance), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	command(t, "", "audit", "tuesday.log", "--scenario", "known.yaml").exits(exitConverged, "allowed (recreate Pod shop/web-0)")
+	executeWithStdin(t, "", "audit", "tuesday.log", "--scenario", "known.yaml").wantExit(exitConverged, "allowed (recreate Pod shop/web-0)")
 }
 
 func TestMistakesWithRealClustersExitWith2(t *testing.T) {
-	inNewFolder(t, map[string]string{"audit.log": recreateLog(0, 1), "app/app.log": "started\n", "empty": ""})
+	chdirToNewFolder(t, map[string]string{"audit.log": recreateLog(0, 1), "app/app.log": "started\n", "empty": ""})
 	for line, want := range map[string]string{
 		"audit absent.log":                       "absent.log: no such file",
 		"audit app":                              "app.log: no audit event in it",
@@ -66,7 +66,7 @@ func TestMistakesWithRealClustersExitWith2(t *testing.T) {
 		"watch --kubeconfig empty --for 0s":      "more than zero",
 		"watch --kubeconfig empty -n Production": "cannot be a namespace",
 	} {
-		t.Run(line, func(t *testing.T) { command(t, "", strings.Fields(line)...).exits(exitBadInput, want) })
+		t.Run(line, func(t *testing.T) { executeWithStdin(t, "", strings.Fields(line)...).wantExit(exitBadInput, want) })
 	}
 }
 

@@ -12,23 +12,24 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// windowFlags are the flags of audit and watch, which look for loops in a span of a real cluster's history.
-type windowFlags struct {
+// auditWatchFlags are the flags that the audit and watch subcommands share.
+type auditWatchFlags struct {
 	scenario string
 	strict   bool
 	output   outputFlags
 }
 
-func (f *windowFlags) register(cmd *cobra.Command) {
+func (f *auditWatchFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.scenario, "scenario", "", "take allow, strict and name from the scenario `FILE`")
 	cmd.Flags().BoolVar(&f.strict, "strict", false, "also fail calls that are only wasted, such as a write of what is already stored")
 	cobra.CheckErr(cmd.MarkFlagFilename("scenario", "yaml", "yml", "json"))
 	f.output.register(cmd)
 }
 
-// judge does the work, which reads the inputs, and reports its result.
-func (f *windowFlags) judge(cmd *cobra.Command, inputs []string, work func(window.Config) (*reports.Result, error)) error {
-	if err := checkDestinations(f.output.destinations(), append(slices.Clip(inputs), f.scenario)); err != nil {
+// runAndReport calls work to look for loops, and writes the reports. inputs are the files that work reads, which no report may
+// overwrite.
+func (f *auditWatchFlags) runAndReport(cmd *cobra.Command, inputs []string, work func(window.Config) (*reports.Result, error)) error {
+	if err := checkOutputFiles(f.output.files(), append(slices.Clip(inputs), f.scenario)); err != nil {
 		return usageError(cmd, err)
 	}
 	file := &scenariofile.File{Name: cmd.Name()}
@@ -54,5 +55,5 @@ func (f *windowFlags) judge(cmd *cobra.Command, inputs []string, work func(windo
 	if err := f.output.write(cmd, result); err != nil {
 		return err
 	}
-	return exitWith(result.Verdict)
+	return exitErrorFor(result.Verdict)
 }

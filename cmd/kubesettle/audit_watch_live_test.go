@@ -39,58 +39,61 @@ import (
 	tabletsv1 "github.com/kubesettle/kubesettle/scenarios/tablets/api/v1"
 )
 
-// TestLiveAuditAndWatch runs operators that cause four loops, and their fixed versions among other writers that do
-// not loop. Each runs in one namespace whose audit events have bodies, and in one whose events have only metadata.
+// TestLiveAuditAndWatch checks that audit and watch find four loops on a real control plane, and none once the operators are fixed.
+// Each operator runs in a "-full" namespace, whose audit events have bodies, and in a "-meta" one, whose events have only metadata.
 func TestLiveAuditAndWatch(t *testing.T) {
 	c := startRealCluster(t)
-	// Without -short, the first loop is a slow one, and a CronJob has time to run.
+	// Without -short, Pods take 12s to start, which makes the Pod recreate loop a slow one. The test also lasts long enough for a
+	// CronJob to run.
 	startUp, rounds := 100*time.Millisecond, 13
 	if !testing.Short() {
 		startUp, rounds = 12*time.Second, 65
 	}
-	c.runPods(startUp)
+	c.startFakeKubelet(startUp)
 	c.imitateAutopilot()
-	loops, twins := []string{"loops-full", "loops-meta"}, []string{"twins-full", "twins-meta"}
+	loopNamespaces, fixedNamespaces := []string{"loops-full", "loops-meta"}, []string{"fixed-full", "fixed-meta"}
 	for _, folder := range []string{"tablets", "secretsync", "indexer", "registry"} {
 		documents, err := manifest.Load(scenariosFolder + folder + "/config/crd/bases")
 		c.create("", documents, err)
 	}
-	for _, namespace := range slices.Concat(loops, twins) {
-		c.createFrom("", "{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", namespace)
+	for _, namespace := range slices.Concat(loopNamespaces, fixedNamespaces) {
+		c.createFromYAML("", "{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", namespace)
 		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "default"}}
 		c.await("the default ServiceAccount", func() error {
 			return c.admin.Patch(t.Context(), account, mergePatch(`{"imagePullSecrets":[{"name":"regcred"}]}`))
 		})
 	}
-	c.createFrom("twins-full", viewer)
+	c.createFromYAML("fixed-full", viewerRBAC)
 
-	onLoops := c.watch("-n", "loops-full")
-	onTwins := c.watch("-n", "twins-full")
-	asViewer := c.watch("-n", "twins-full", "--as", "viewer")
-	for _, namespace := range slices.Concat(loops, twins) {
-		c.createFrom(namespace, samples, secretsync.ItemAnnotation)
+	onLoops := c.startWatch("-n", "loops-full")
+	onFixed := c.startWatch("-n", "fixed-full")
+	asViewer := c.startWatch("-n", "fixed-full", "--as", "viewer")
+	for _, namespace := range slices.Concat(loopNamespaces, fixedNamespaces) {
+		c.createFromYAML(namespace, sampleResources, secretsync.ItemAnnotation)
 	}
-	c.operateAll(loops, false)
-	c.operateAll(twins, true)
+	c.startOperators(loopNamespaces, false)
+	c.startOperators(fixedNamespaces, true)
 	var round atomic.Int64
-	for _, namespace := range twins {
-		c.keepBusy(namespace, &round)
+	for _, namespace := range fixedNamespaces {
+		c.startHealthyWriters(namespace, &round)
 	}
 
-	c.await("the honest writers", func() error { return errorUnless(round.Load() >= int64(rounds*len(twins)), "they are still at work") })
+	c.await("the healthy writers", func() error {
+		return errorUnless(round.Load() >= int64(rounds*len(fixedNamespaces)), "they are still at work")
+	})
 	c.await("watch to name four loops", func() error {
 		return errorUnless(strings.Count(onLoops.stderr.String(), "loop: ") >= 4, onLoops.stderr.String())
 	})
 	in := func(namespace string) func(string) bool { return func(other string) bool { return other == namespace } }
-	for _, namespace := range loops {
+	for _, namespace := range loopNamespaces {
 		c.await("four loops in the audit log", func() error {
 			got := c.audit(in(namespace))
 			return errorUnless(strings.Contains(got.stdout, "4 of 4"), got.stdout)
 		})
 	}
-	watched := onLoops.end()
-	onTwins.end().exits(exitConverged, "no loop in this window of")
-	asViewer.end().exits(exitConverged, "kinds watched in the namespace twins-full: 2", "you may not list and watch these kinds")
+	watched := onLoops.stop()
+	onFixed.stop().wantExit(exitConverged, "no loop in this window of")
+	asViewer.stop().wantExit(exitConverged, "kinds watched in the namespace fixed-full: 2", "you may not list and watch these kinds")
 
 	operators := []string{"tablets", "index-builder", "secretsync", "hosted-clusters", "image-registry"}
 	everywhere := slices.Concat(operators, []string{"4 of 4", "recreate loop on Pod loops-", "/tablet-0", "recreate loop on Job", "growth of ReplicaSet", "fight over", "about every"})
@@ -99,17 +102,17 @@ func TestLiveAuditAndWatch(t *testing.T) {
 		"Field  spec.template.spec.containers[name=build].resources", "Field  spec.template.spec.securityContext.seccompProfile",
 		"leave spec.storage.managementState to ",
 	}
-	bare, full := c.audit(in("loops-meta")), c.audit(in("loops-full"))
-	bare.exits(exitDiverged, everywhere...).says("webhook warden.example.com changes what is sent", "fight over registryconfigs")
-	full.exits(exitDiverged, everywhere...).says(fields...).says("webhook warden.example.com  + spec.template.spec.securityContext", "that update drops")
-	watched.exits(exitDiverged, everywhere...).says(fields...)
-	healthy := c.audit(func(namespace string) bool { return !slices.Contains(loops, namespace) }).exits(exitConverged, "no loop in this window of")
-	t.Log(bare.stdout, full.stdout, watched.stderr, watched.stdout, healthy.stdout)
+	metadataOnly, full := c.audit(in("loops-meta")), c.audit(in("loops-full"))
+	metadataOnly.wantExit(exitDiverged, everywhere...).wantOutput("webhook warden.example.com changes what is sent", "fight over registryconfigs")
+	full.wantExit(exitDiverged, everywhere...).wantOutput(fields...).wantOutput("webhook warden.example.com  + spec.template.spec.securityContext", "that update drops")
+	watched.wantExit(exitDiverged, everywhere...).wantOutput(fields...)
+	healthy := c.audit(func(namespace string) bool { return !slices.Contains(loopNamespaces, namespace) }).wantExit(exitConverged, "no loop in this window of")
+	t.Log(metadataOnly.stdout, full.stdout, watched.stderr, watched.stdout, healthy.stdout)
 
-	verbs, twinsAtWork := map[string]int{}, map[string]bool{}
+	verbs, activeFixedOperators := map[string]int{}, map[string]bool{}
 	for _, line := range c.auditLines() {
-		if namespace := rawjson.Text(line, "objectRef", "namespace"); slices.Contains(twins, namespace) && rawjson.Text(line, "verb") != "list" && rawjson.Text(line, "verb") != "watch" {
-			twinsAtWork[namespace+" "+rawjson.Text(line, "userAgent")] = true
+		if namespace := rawjson.Text(line, "objectRef", "namespace"); slices.Contains(fixedNamespaces, namespace) && rawjson.Text(line, "verb") != "list" && rawjson.Text(line, "verb") != "watch" {
+			activeFixedOperators[namespace+" "+rawjson.Text(line, "userAgent")] = true
 		}
 		if strings.HasPrefix(rawjson.Text(line, "userAgent"), "kubesettle/") {
 			verb := rawjson.Text(line, "verb")
@@ -119,10 +122,10 @@ func TestLiveAuditAndWatch(t *testing.T) {
 			verbs[verb]++
 		}
 	}
-	for _, namespace := range twins {
+	for _, namespace := range fixedNamespaces {
 		for _, operator := range operators {
-			if !twinsAtWork[namespace+" "+operator+"/v1"] {
-				t.Errorf("the twin of %s did nothing in %s", operator, namespace)
+			if !activeFixedOperators[namespace+" "+operator+"/v1"] {
+				t.Errorf("the fixed %s did nothing in %s", operator, namespace)
 			}
 		}
 	}
@@ -131,7 +134,7 @@ func TestLiveAuditAndWatch(t *testing.T) {
 	}
 }
 
-const samples = `
+const sampleResources = `
 {apiVersion: tablets.example.com/v1, kind: Tablet, metadata: {name: tablet}, spec: {image: "example.com/tablet:1"}}
 ---
 {apiVersion: indexer.example.com/v1, kind: Indexer, metadata: {name: products}, spec: {image: "example.com/indexer:1"}}
@@ -143,12 +146,12 @@ const samples = `
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {%s: database}}, spec: {selector: {matchLabels: {app: web}},
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: "example.com/web:1"}]}}}}`
 
-const viewer = `
+const viewerRBAC = `
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: viewer}, rules: [{apiGroups: [""], resources: [pods, secrets], verbs: [list, watch]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: viewer}, subjects: [{kind: User, name: viewer}], roleRef: {kind: Role, name: viewer}}`
 
-const workloads = `
+const healthyWorkloads = `
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {selector: {matchLabels: {app: shop}},
   template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: app, image: "app:0"}]}}}}
 ---
@@ -178,7 +181,7 @@ func mergePatch(format string, args ...any) client.Patch {
 	return client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))
 }
 
-func (c *realCluster) operateAll(namespaces []string, fixed bool) {
+func (c *realCluster) startOperators(namespaces []string, fixed bool) {
 	scheme := runtime.NewScheme()
 	apis := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, tabletsv1.AddToScheme, secretsyncv1.AddToScheme, indexerv1.AddToScheme, registryv1.AddToScheme)
 	c.must(apis.AddToScheme(scheme))
@@ -199,13 +202,14 @@ func (c *realCluster) operateAll(namespaces []string, fixed bool) {
 			return (&registry.RegistryConfigReconciler{Client: m.GetClient()}).SetupWithManager(m)
 		},
 	} {
-		c.operate(name, scheme, namespaces, setup)
+		c.startOperator(name, scheme, namespaces, setup)
 	}
 }
 
-// keepBusy does each second what a healthy cluster does in a minute.
-func (c *realCluster) keepBusy(namespace string, rounds *atomic.Int64) {
-	c.createFrom(namespace, workloads)
+// startHealthyWriters makes repeated writes that must not be reported as loops, such as Lease renewals, rollouts and scaling. Each
+// round takes a second, and adds one to rounds.
+func (c *realCluster) startHealthyWriters(namespace string, rounds *atomic.Int64) {
+	c.createFromYAML(namespace, healthyWorkloads)
 	ctx, named := c.t.Context(), func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: name} }
 	kubelet, pipeline, autoscaler, runner := c.client("kubelet"), c.client("pipeline"), c.client("autoscaler"), c.client("runner")
 	job := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "job", Image: "job"}}}
@@ -238,10 +242,10 @@ func (c *realCluster) keepBusy(namespace string, rounds *atomic.Int64) {
 	})
 }
 
-// audit judges the log's events in some namespaces.
-func (c *realCluster) audit(takes func(namespace string) bool) invocation {
-	lines := slices.DeleteFunc(c.auditLines(), func(line []byte) bool { return !takes(rawjson.Text(line, "objectRef", "namespace")) })
-	return command(c.t, string(slices.Concat(lines...)), "audit", "-")
+// audit runs `kubesettle audit` on the cluster's audit log, keeping only the events of namespaces for which include is true.
+func (c *realCluster) audit(include func(namespace string) bool) invocation {
+	lines := slices.DeleteFunc(c.auditLines(), func(line []byte) bool { return !include(rawjson.Text(line, "objectRef", "namespace")) })
+	return executeWithStdin(c.t, string(slices.Concat(lines...)), "audit", "-")
 }
 
 func (c *realCluster) auditLines() [][]byte {
@@ -250,10 +254,10 @@ func (c *realCluster) auditLines() [][]byte {
 	return slices.Collect(bytes.Lines(log))
 }
 
-// watching is a `kubesettle watch` under way.
-type watching struct {
+// runningWatch is a `kubesettle watch` command in progress. stop ends it as Ctrl-C would.
+type runningWatch struct {
 	stderr sharedBuffer
-	end    func() invocation
+	stop   func() invocation
 }
 
 type sharedBuffer struct {
@@ -273,15 +277,15 @@ func (b *sharedBuffer) String() string {
 	return b.text.String()
 }
 
-// watch starts `kubesettle watch`, and returns once it is watching. The result's end stops it as Ctrl-C would.
-func (c *realCluster) watch(args ...string) *watching {
+// startWatch starts `kubesettle watch`, and returns once the command has printed that it is watching.
+func (c *realCluster) startWatch(args ...string) *runningWatch {
 	ctx, interrupt := context.WithCancel(c.t.Context())
 	var stdout strings.Builder
-	w, status := new(watching), make(chan int, 1)
+	w, status := new(runningWatch), make(chan int, 1)
 	c.running.Go(func() {
 		status <- execute(ctx, append([]string{"watch", "--kubeconfig", c.Kubeconfig}, args...), nil, &stdout, &w.stderr)
 	})
-	w.end = func() invocation {
+	w.stop = func() invocation {
 		interrupt()
 		ended := <-status
 		return invocation{t: c.t, status: ended, stdout: stdout.String(), stderr: w.stderr.String()}
