@@ -13,6 +13,11 @@ import (
 
 // RoundTrip hands a request to the real server, and records what it does.
 func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) {
+	return p.RoundTripHeld(request, nil)
+}
+
+// RoundTripHeld implements [apiserver.Transport].
+func (p *ControlPlane) RoundTripHeld(request *http.Request, holder apiserver.Holder) (*http.Response, error) {
 	if request.Body != nil {
 		defer request.Body.Close()
 	}
@@ -34,7 +39,7 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 		// For a request such as pods/exec, the real server would dial a kubelet or a Pod. Neither is running, so the simulator answers.
 		return p.shadow.RoundTrip(request)
 	case reads && known:
-		return p.read(request, call)
+		return p.read(request, call, holder)
 	case reads:
 		return p.forwardDiscovery(request)
 	}
@@ -73,7 +78,7 @@ func readBody(request *http.Request) ([]byte, error) {
 	return io.ReadAll(request.Body)
 }
 
-func (p *ControlPlane) read(request *http.Request, call apiserver.Call) (*http.Response, error) {
+func (p *ControlPlane) read(request *http.Request, call apiserver.Call, holder apiserver.Holder) (*http.Response, error) {
 	ctx := request.Context()
 	request = request.Clone(ctx)
 	setRequestBody(request, nil)
@@ -90,7 +95,7 @@ func (p *ControlPlane) read(request *http.Request, call apiserver.Call) (*http.R
 	if err != nil {
 		return nil, err
 	}
-	switch holder := apiserver.HolderFrom(ctx); {
+	switch {
 	case call.Verb == "get" && response.StatusCode == http.StatusNotFound && p.options.Missed != nil:
 		p.options.Missed(trace.OriginFrom(ctx), call.Key)
 	case call.Verb == "watch" && response.StatusCode == http.StatusOK && holder != nil:

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesettle/kubesettle/internal/run/scheduler"
+	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 	"github.com/kubesettle/kubesettle/internal/sim/rbac"
 	"github.com/kubesettle/kubesettle/internal/trace"
@@ -41,7 +42,7 @@ type Host struct {
 	// Accounts holds the ServiceAccount of each operator under test, by the operator's name.
 	Accounts map[string]rbac.Account
 
-	Server          http.RoundTripper
+	Server          apiserver.Transport
 	Scheduler       *scheduler.Scheduler
 	Trace           trace.Sink
 	Scheme          *runtime.Scheme

@@ -116,7 +116,7 @@ func (i *Instance) read(request *http.Request, origin trace.Origin) (*http.Respo
 		ctx, cancel = context.WithCancel(ctx)
 		detach := context.AfterFunc(i.ctx, cancel)
 		context.AfterFunc(ctx, func() { detach() })
-		ctx = apiserver.HoldWatches(ctx, func(w apiserver.HeldWatch) func() {
+		return i.host.Server.RoundTripHeld(request.WithContext(ctx), func(w apiserver.HeldWatch) func() {
 			i.host.Scheduler.AddWatch(i.Program.Name, w, i.eventDelay)
 			return i.host.Scheduler.Wake
 		})

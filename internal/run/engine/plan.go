@@ -4,7 +4,6 @@ package engine
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"time"
 
@@ -102,7 +101,7 @@ type Backend struct {
 
 // ControlPlane is an API server whose writes are recorded.
 type ControlPlane interface {
-	http.RoundTripper
+	apiserver.Transport
 	Reader() controller.Reader
 	Client(trace.Origin) controller.Client
 	// Touch sends an object's watchers an event, and changes nothing.

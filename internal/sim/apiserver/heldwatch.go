@@ -2,7 +2,7 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
+	"net/http"
 	"time"
 
 	"github.com/kubesettle/kubesettle/internal/sim/store"
@@ -31,19 +31,12 @@ type HeldWatch interface {
 // the returned function after it queues each event.
 type Holder func(HeldWatch) (arrived func())
 
-type holderKey struct{}
-
-// HoldWatches returns a context that makes every watch opened with it a [HeldWatch], which is passed to holder. Such a
-// watch delivers an event only when Release is called, and the simulator ignores its timeoutSeconds. The holder travels
-// in the context so that it reaches the server through any http.RoundTripper wrappers.
-func HoldWatches(ctx context.Context, holder Holder) context.Context {
-	return context.WithValue(ctx, holderKey{}, holder)
-}
-
-// HolderFrom returns the Holder that HoldWatches put in the context, or nil.
-func HolderFrom(ctx context.Context) Holder {
-	holder, _ := ctx.Value(holderKey{}).(Holder)
-	return holder
+// Transport is an API server that a client in this process can call, and whose watches can be held.
+type Transport interface {
+	http.RoundTripper
+	// RoundTripHeld is like RoundTrip, but a watch that the request opens is passed to holder. That watch
+	// delivers an event only when Release is called. With a nil holder, it is the same as RoundTrip.
+	RoundTripHeld(request *http.Request, holder Holder) (*http.Response, error)
 }
 
 type heldWatch struct{ watcher *watcher }

@@ -28,14 +28,17 @@ type response struct {
 }
 
 // RoundTrip answers a request on the caller's goroutine, with no socket.
-func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) { return s.RoundTripHeld(r, nil) }
+
+// RoundTripHeld implements [Transport]. A held watch ignores its timeoutSeconds.
+func (s *Server) RoundTripHeld(r *http.Request, holder Holder) (*http.Response, error) {
 	if r.Body != nil {
 		defer r.Body.Close()
 	}
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
-	answer := s.responseFor(r)
+	answer := s.responseFor(r, holder)
 	if answer.upgrade != nil {
 		s.reportUnsupported(r.Context(), true, "pods/exec without a socket")
 		answer = plainJSON.errorResponse(apierrors.NewBadRequest("Upgrade request required"))
@@ -54,7 +57,7 @@ func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // ServeHTTP answers a request from another process. It checks no credentials.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	answer := s.responseFor(r)
+	answer := s.responseFor(r, nil)
 	if answer.upgrade != nil {
 		answer.upgrade(w, r)
 		return
@@ -95,7 +98,7 @@ func (a *response) setHeaders(header http.Header) {
 	}
 }
 
-func (s *Server) responseFor(r *http.Request) (answer response) {
+func (s *Server) responseFor(r *http.Request, holder Holder) (answer response) {
 	defer func() {
 		// Patch libraries and admission plugins can panic. Like kube-apiserver, answer with an error and keep serving.
 		if cause := recover(); cause != nil {
@@ -103,7 +106,7 @@ func (s *Server) responseFor(r *http.Request) (answer response) {
 			answer = plainJSON.errorResponse(apierrors.NewInternalError(fmt.Errorf("the request caused a panic: %v", cause)))
 		}
 	}()
-	answer, err := s.route(r)
+	answer, err := s.route(r, holder)
 	if s.isPlainTextNotFound(r, err) {
 		return response{code: http.StatusNotFound, contentType: "text/plain; charset=utf-8", body: []byte("404 page not found\n")}
 	}

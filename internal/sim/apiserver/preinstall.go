@@ -94,7 +94,7 @@ func validateCRDOnce(origin trace.Origin, content *unstructured.Unstructured) *v
 		return nil
 	}
 	create.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}, "User-Agent": {origin.Actor.Name}}
-	answer := empty.responseFor(create)
+	answer := empty.responseFor(create, nil)
 	entry := empty.store.Entry(trace.Key{Kind: crdKind, Name: content.GetName()})
 	if answer.code != http.StatusCreated || len(answer.warnings) > 0 || !fullySupported || entry == nil {
 		return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-func (s *Server) route(r *http.Request) (response, error) {
+func (s *Server) route(r *http.Request, holder Holder) (response, error) {
 	sender, err := s.authorize(r)
 	if err != nil {
 		return response{}, err
@@ -25,9 +25,9 @@ func (s *Server) route(r *http.Request) (response, error) {
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	switch root := parts[0]; {
 	case root == "api" && len(parts) > 2:
-		return s.serveResource(r, sender, schema.GroupVersion{Version: parts[1]}, parts[2:])
+		return s.serveResource(r, holder, sender, schema.GroupVersion{Version: parts[1]}, parts[2:])
 	case root == "apis" && len(parts) > 3 && parts[1] != "":
-		return s.serveResource(r, sender, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:])
+		return s.serveResource(r, holder, sender, schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:])
 	case r.Method != "" && r.Method != http.MethodGet && r.Method != http.MethodHead:
 		return response{}, noSuchMethod()
 	case root == "api", root == "apis":
@@ -48,12 +48,14 @@ type httpCall struct {
 	http   *http.Request
 	params url.Values
 	format responseFormat
+	// holder, if set, is given the watch that this call opens.
+	holder Holder
 }
 
 // serveResource serves a request for a resource. parts is the URL path after the group
 // and version: [watch/][namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
-func (s *Server) serveResource(r *http.Request, sender Sender, groupVersion schema.GroupVersion, parts []string) (response, error) {
-	c := &httpCall{request: &request{server: s, ctx: r.Context(), sender: sender}, http: r, params: r.URL.Query()}
+func (s *Server) serveResource(r *http.Request, holder Holder, sender Sender, groupVersion schema.GroupVersion, parts []string) (response, error) {
+	c := &httpCall{request: &request{server: s, ctx: r.Context(), sender: sender}, http: r, params: r.URL.Query(), holder: holder}
 	if parts = c.parseNamespaceAndResource(groupVersion, parts); c.endpoint == nil {
 		s.noteUnserved(r.Context(), groupVersion.WithResource(parts[0]))
 		return response{}, noSuchPath()

@@ -177,7 +177,7 @@ func (s *Shadow) PredictWrite(r *http.Request, body []byte) *trace.Write {
 	query := trial.URL.Query()
 	query.Del("dryRun")
 	trial.URL.RawQuery = query.Encode()
-	s.server.responseFor(trial)
+	s.server.responseFor(trial, nil)
 	record, _ := s.records.LoadAndDelete(number)
 	w, _ := record.(*trace.Write)
 	if w != nil && w.RefusedBy == (stopBeforeStoring{}).Name() {

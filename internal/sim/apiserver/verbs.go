@@ -225,7 +225,7 @@ func (c *httpCall) serveWatch(q *listQuery) (response, error) {
 	case runtime.ContentTypeYAML:
 		return response{}, statusError(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "a watch cannot be sent as YAML")
 	}
-	body, err := c.watch(q, c.format)
+	body, err := c.watch(q, c.format, c.holder)
 	if err != nil {
 		return response{}, err
 	}

@@ -53,8 +53,7 @@ func (d queueItem) memoryBytes() int {
 	return d.change.MemoryBytes()
 }
 
-func (r *request) watch(q *listQuery, f responseFormat) (*watchBody, error) {
-	holder := HolderFrom(r.ctx)
+func (r *request) watch(q *listQuery, f responseFormat, holder Holder) (*watchBody, error) {
 	w := &watcher{request: r, query: q, format: f, held: holder != nil, wake: make(chan struct{}, 1)}
 	if err := r.server.subscribe(w); err != nil {
 		return nil, err

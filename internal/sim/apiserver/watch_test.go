@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,7 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
@@ -87,13 +90,29 @@ func TestWatchReplaysToTheList(t *testing.T) {
 	}
 }
 
+type holdingTransport struct {
+	server *Server
+	holder Holder
+}
+
+func (h holdingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	return h.server.RoundTripHeld(r, h.holder)
+}
+
+// holdingConfig configures a client whose watches are passed to holder.
+func (f *fixture) holdingConfig(holder Holder) *rest.Config {
+	config := rest.CopyConfig(f.config)
+	config.Transport = holdingTransport{f.Server, holder}
+	return config
+}
+
 func TestHeldWatchDeliversOneReleaseAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, Options{})
 		first := f.create(&corev1.ConfigMap{ObjectMeta: named("a")})
 		var held HeldWatch
-		ctx := HoldWatches(f.context, func(h HeldWatch) func() { held = h; return nil })
-		w := must(metadata.NewForConfigOrDie(f.config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Watch(ctx, metav1.ListOptions{
+		config := f.holdingConfig(func(h HeldWatch) func() { held = h; return nil })
+		w := must(metadata.NewForConfigOrDie(config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Watch(f.context, metav1.ListOptions{
 			SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(1)),
 		}))
 		f.create(&corev1.ConfigMap{ObjectMeta: named("b")})
@@ -127,7 +146,8 @@ func TestWatchEnds(t *testing.T) {
 		equal(t, "events at the timeout", typesOf(readyEvents(timed)), "BOOKMARK")
 
 		var abandoned HeldWatch
-		defer must(api.Watch(HoldWatches(f.context, func(h HeldWatch) func() { abandoned = h; return nil }), metav1.ListOptions{})).Stop()
+		holding := kubernetes.NewForConfigOrDie(f.holdingConfig(func(h HeldWatch) func() { abandoned = h; return nil }))
+		defer must(holding.CoreV1().ConfigMaps("default").Watch(f.context, metav1.ListOptions{})).Stop()
 		large := f.create(&corev1.ConfigMap{ObjectMeta: named("b"), Data: map[string]string{"k": strings.Repeat("x", 1e6)}})
 		for range 300 {
 			f.Touch(trace.KeyOf(large))
