@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -32,7 +32,7 @@ func (r *request) bind(binding *corev1.Binding) error {
 		for key, value := range binding.Annotations {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
 		}
-		setPodCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
+		builtin.SetPodCondition(&pod.Status, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: now()})
 		w.record.Asked, w.object = pod, pod
 		return w.save()
 	})
@@ -60,18 +60,4 @@ func (w *write) checkBinding(binding *corev1.Binding) error {
 		return conflict("pod %s has non-empty .spec.schedulingGates", pod.Name)
 	}
 	return w.checkUID(binding.UID)
-}
-
-func setPodCondition(pod *corev1.Pod, condition corev1.PodCondition) {
-	condition.LastTransitionTime = now()
-	conditions := pod.Status.Conditions
-	i := slices.IndexFunc(conditions, func(other corev1.PodCondition) bool { return other.Type == condition.Type })
-	if i < 0 {
-		pod.Status.Conditions = append(conditions, condition)
-		return
-	}
-	if conditions[i].Status == condition.Status {
-		condition.LastTransitionTime = conditions[i].LastTransitionTime
-	}
-	conditions[i] = condition
 }

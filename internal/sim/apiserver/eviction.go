@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
@@ -40,7 +41,10 @@ func (r *request) evict(eviction *policyv1.Eviction) error {
 		if err := checkBudgets(w.server.store, pod); err != nil {
 			return err
 		}
-		setPodCondition(pod, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting"})
+		builtin.SetPodCondition(&pod.Status, corev1.PodCondition{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: now(),
+			Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
+		})
 		w.object = pod
 		return w.delete(options)
 	})

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
 // dropDisabledInPodSpec drops the fields of these feature gates, which are off by default:
@@ -24,7 +26,7 @@ func dropDisabledInPodSpec(spec *corev1.PodSpec) {
 	forEach(spec.Containers, func(container *corev1.Container) { container.RestartPolicy = nil })
 	forEach(spec.EphemeralContainers, func(container *corev1.EphemeralContainer) { container.RestartPolicy = nil })
 	forEach(spec.InitContainers, func(container *corev1.Container) {
-		if !isSidecar(container) {
+		if !podtotal.IsSidecar(*container) {
 			container.RestartPolicy = nil
 		}
 	})

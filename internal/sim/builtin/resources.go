@@ -6,7 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
 // roundUpToMilli rounds quantities up to whole thousandths, as the API server does: a cpu of 0.1005 becomes 101m.
@@ -44,28 +45,30 @@ func defaultPodResources(spec *corev1.PodSpec) {
 	hugePages := containerTotal(spec, func(c *corev1.Container) corev1.ResourceList { return c.Resources.Limits })
 	maps.DeleteFunc(hugePages, func(name corev1.ResourceName, _ resource.Quantity) bool {
 		_, requested := own.Requests[name]
-		return requested || !isHugePages(name)
+		return requested || !IsHugePages(name)
 	})
 	copyMissingResources(&own.Limits, hugePages)
 	if len(own.Limits) == 0 {
 		return
 	}
 	requests := containerTotal(spec, func(c *corev1.Container) corev1.ResourceList { return c.Resources.Requests })
-	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !isCPUOrMemory(name) })
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool { return !IsCPUOrMemory(name) })
 	copyMissingResources(&own.Requests, requests)
 
 	limits := maps.Clone(own.Limits)
 	maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
-		return !isCPUOrMemory(name) && !isHugePages(name)
+		return !IsCPUOrMemory(name) && !IsHugePages(name)
 	})
 	copyMissingResources(&own.Requests, limits)
 }
 
-func isCPUOrMemory(name corev1.ResourceName) bool {
+// IsCPUOrMemory reports whether a resource is cpu or memory.
+func IsCPUOrMemory(name corev1.ResourceName) bool {
 	return name == corev1.ResourceCPU || name == corev1.ResourceMemory
 }
 
-func isHugePages(name corev1.ResourceName) bool {
+// IsHugePages reports whether a resource is huge pages of some size, such as hugepages-2Mi.
+func IsHugePages(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
@@ -75,7 +78,7 @@ func containerTotal(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.R
 	total, sidecars, startup := corev1.ResourceList{}, corev1.ResourceList{}, corev1.ResourceList{}
 	forEach(spec.Containers, func(container *corev1.Container) { addResources(total, needs(container)) })
 	forEach(spec.InitContainers, func(container *corev1.Container) {
-		if isSidecar(container) {
+		if podtotal.IsSidecar(*container) {
 			addResources(total, needs(container))
 			addResources(sidecars, needs(container))
 			maxResources(startup, sidecars)
@@ -88,10 +91,6 @@ func containerTotal(spec *corev1.PodSpec, needs func(*corev1.Container) corev1.R
 	})
 	maxResources(total, startup)
 	return total
-}
-
-func isSidecar(container *corev1.Container) bool {
-	return ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
 func addResources(sum, more corev1.ResourceList) {

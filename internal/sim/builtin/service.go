@@ -33,7 +33,7 @@ func defaultService(service *corev1.Service) {
 			port.TargetPort = intstr.FromInt32(port.Port)
 		}
 	})
-	if isExternallyAccessible(spec) {
+	if IsExternallyAccessible(spec) {
 		setIfZero(&spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
 	}
 	if hasClusterIP(spec) {
@@ -67,7 +67,8 @@ func isLoadBalancer(spec *corev1.ServiceSpec) bool {
 	return spec.Type == corev1.ServiceTypeLoadBalancer
 }
 
-func hasNodePorts(spec *corev1.ServiceSpec) bool {
+// HasNodePorts reports whether a Service's type is one that can have node ports.
+func HasNodePorts(spec *corev1.ServiceSpec) bool {
 	return spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(spec)
 }
 
@@ -79,8 +80,9 @@ func hasHealthCheckPort(spec *corev1.ServiceSpec) bool {
 	return isLoadBalancer(spec) && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
-func isExternallyAccessible(spec *corev1.ServiceSpec) bool {
-	return hasNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
+// IsExternallyAccessible reports whether a Service can be reached from outside the cluster.
+func IsExternallyAccessible(spec *corev1.ServiceSpec) bool {
+	return HasNodePorts(spec) || spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
 }
 
 func usesNodePort(spec *corev1.ServiceSpec, number int32) bool {
@@ -137,7 +139,7 @@ func dropFieldsOfOldType(spec, old *corev1.ServiceSpec) {
 		clearIfUnchanged(&spec.IPFamilyPolicy, old.IPFamilyPolicy)
 	}
 	isNew := func(port corev1.ServicePort) bool { return port.NodePort != 0 && !usesNodePort(old, port.NodePort) }
-	if lost(hasNodePorts) && !slices.ContainsFunc(spec.Ports, isNew) {
+	if lost(HasNodePorts) && !slices.ContainsFunc(spec.Ports, isNew) {
 		forEach(spec.Ports, func(port *corev1.ServicePort) { port.NodePort = 0 })
 	}
 	if lost(hasHealthCheckPort) && spec.HealthCheckNodePort == old.HealthCheckNodePort {
@@ -147,7 +149,7 @@ func dropFieldsOfOldType(spec, old *corev1.ServiceSpec) {
 		clearIfUnchanged(&spec.AllocateLoadBalancerNodePorts, old.AllocateLoadBalancerNodePorts)
 		clearIfUnchanged(&spec.LoadBalancerClass, old.LoadBalancerClass)
 	}
-	if lost(isExternallyAccessible) && spec.ExternalTrafficPolicy == old.ExternalTrafficPolicy {
+	if lost(IsExternallyAccessible) && spec.ExternalTrafficPolicy == old.ExternalTrafficPolicy {
 		spec.ExternalTrafficPolicy = ""
 	}
 }

@@ -138,7 +138,7 @@ func (a *allocator) findFree(first, last uint32, taken func(uint32) bool) (uint3
 
 func (a *allocator) allocateNodePorts() *field.Error {
 	spec := &a.service.Spec
-	if !hasNodePorts(spec) {
+	if !HasNodePorts(spec) {
 		return nil
 	}
 	creating := a.old.Type == ""

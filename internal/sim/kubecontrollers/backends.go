@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
 // backendGroup is some of a Service's Pods, and the port numbers that they all serve. A Service has several groups if a
@@ -53,7 +54,7 @@ func targetPort(port corev1.ServicePort, pod *corev1.Pod) (int32, bool) {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal, true
 	}
-	for _, container := range slices.Concat(pod.Spec.Containers, filter(pod.Spec.InitContainers, isSidecar)) {
+	for _, container := range slices.Concat(pod.Spec.Containers, filter(pod.Spec.InitContainers, podtotal.IsSidecar)) {
 		for _, offered := range container.Ports {
 			if offered.Name == port.TargetPort.StrVal && offered.Protocol == port.Protocol {
 				return offered.ContainerPort, true
@@ -61,10 +62,6 @@ func targetPort(port corev1.ServicePort, pod *corev1.Pod) (int32, bool) {
 		}
 	}
 	return 0, false
-}
-
-func isSidecar(container corev1.Container) bool {
-	return ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
 // hostnameIn returns the Pod's hostname if the Pod's subdomain is the Service's name, and otherwise "".

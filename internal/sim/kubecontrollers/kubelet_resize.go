@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
@@ -129,7 +130,7 @@ func resourceAmount(name corev1.ResourceName, list corev1.ResourceList) int64 {
 }
 
 func (r *podSync) setResizeCondition(kind corev1.PodConditionType, reason, message string) {
-	setPodCondition(r.status, corev1.PodCondition{
+	builtin.SetPodCondition(r.status, corev1.PodCondition{
 		Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: apiTime(r.now), ObservedGeneration: r.pod.Generation,
 	})
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
+	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
 const (
@@ -47,7 +50,7 @@ func (r *podSync) runContainers() {
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for _, c := range r.pod.Spec.InitContainers {
 		run := r.completedStatus
-		if isSidecar(c) {
+		if podtotal.IsSidecar(c) {
 			run = r.runningStatus
 		}
 		status.InitContainerStatuses = append(status.InitContainerStatuses, run(&c, statusNamed(last.InitContainerStatuses, c.Name)))
@@ -170,7 +173,7 @@ func (r *podSync) setConditions() {
 		if !holds {
 			condition.Status, condition.Reason, condition.Message = corev1.ConditionFalse, reason, message
 		}
-		setPodCondition(r.status, condition)
+		builtin.SetPodCondition(r.status, condition)
 	}
 	incomplete := unreadyNames(r.status.InitContainerStatuses)
 	set(corev1.PodReadyToStartContainers, r.status.Phase == corev1.PodRunning, "", "")
@@ -214,17 +217,4 @@ func unreadyNames(statuses []corev1.ContainerStatus) []string {
 		}
 	}
 	return names
-}
-
-// setPodCondition adds or replaces a condition. It keeps lastTransitionTime unless the status changes.
-func setPodCondition(status *corev1.PodStatus, condition corev1.PodCondition) {
-	last := podCondition(status, condition.Type)
-	if last == nil {
-		status.Conditions = append(status.Conditions, condition)
-		return
-	}
-	if last.Status == condition.Status {
-		condition.LastTransitionTime = last.LastTransitionTime
-	}
-	*last = condition
 }

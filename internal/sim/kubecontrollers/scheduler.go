@@ -8,6 +8,7 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
@@ -41,7 +42,7 @@ func markUnschedulable(writer controller.Client, pod *corev1.Pod) error {
 		return nil
 	}
 	return updateStatus(writer, pod, "the cluster has no Nodes", func(pod *corev1.Pod) {
-		setPodCondition(&pod.Status, corev1.PodCondition{
+		builtin.SetPodCondition(&pod.Status, corev1.PodCondition{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: apiNow(),
 			Reason: corev1.PodReasonUnschedulable, Message: "no nodes available to schedule pods",
 		})

@@ -29,6 +29,11 @@ func WithOverhead(spec *corev1.PodSpec) (requested, limited corev1.ResourceList)
 	return quotav1.Add(Requests(spec), spec.Overhead), quotav1.Add(limited, quotav1.Mask(spec.Overhead, bounded))
 }
 
+// IsSidecar reports whether an init container keeps running beside the ordinary containers.
+func IsSidecar(container corev1.Container) bool {
+	return ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}
+
 // resourceGetter picks either the requests or the limits.
 type resourceGetter func(corev1.ResourceRequirements) corev1.ResourceList
 
@@ -50,7 +55,7 @@ func containerTotal(spec *corev1.PodSpec, get resourceGetter) corev1.ResourceLis
 	var running, peak corev1.ResourceList
 	for _, container := range spec.InitContainers {
 		together := quotav1.Add(running, get(container.Resources))
-		if peak = quotav1.Max(peak, together); ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if peak = quotav1.Max(peak, together); IsSidecar(container) {
 			running = together
 		}
 	}

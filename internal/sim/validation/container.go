@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
 // checkContainers validates the init, ordinary and ephemeral containers,
@@ -68,7 +70,7 @@ func checkEphemeralContainer(p fieldValidator, container *corev1.EphemeralContai
 }
 
 func checkInitContainer(p fieldValidator, container *corev1.Container, pod *corev1.PodSpec) {
-	if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+	if podtotal.IsSidecar(*container) {
 		checkProbesAndHooks(p, container, pod)
 		return
 	}

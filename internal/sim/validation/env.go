@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 )
 
 // These are the Pod fields that a downward API fieldRef may name: envFields in an environment variable, and fileFields in a
@@ -97,7 +99,7 @@ func checkResourceFieldRef(p fieldValidator, ref *corev1.ResourceFieldSelector) 
 	switch _, resource, _ := strings.Cut(ref.Resource, "."); {
 	case resource == "cpu":
 		checkDivisor(p, ref, resource, "1m", "1")
-	case resource == "memory", resource == "ephemeral-storage", isHugePages(corev1.ResourceName(resource)):
+	case resource == "memory", resource == "ephemeral-storage", builtin.IsHugePages(corev1.ResourceName(resource)):
 		checkDivisor(p, ref, resource, "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
 	}
 }

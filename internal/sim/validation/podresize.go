@@ -59,6 +59,6 @@ func checkResizedContainers(p fieldValidator, list string, containers, old []cor
 
 func withoutCPUAndMemory(list corev1.ResourceList) corev1.ResourceList {
 	rest := maps.Clone(list)
-	maps.DeleteFunc(rest, func(name corev1.ResourceName, _ resource.Quantity) bool { return isCPUOrMemory(name) })
+	maps.DeleteFunc(rest, func(name corev1.ResourceName, _ resource.Quantity) bool { return builtin.IsCPUOrMemory(name) })
 	return rest
 }

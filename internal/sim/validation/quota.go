@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 )
 
 // These are the resource names that a ResourceQuota may use without a domain prefix.
@@ -161,7 +163,7 @@ func checkLimitRatios(p fieldValidator, item corev1.LimitRangeItem) {
 	}
 	for _, name := range sortedKeys(item.DefaultRequest) {
 		request := item.DefaultRequest[name]
-		if limit, ok := item.Default[name]; ok && (isExtendedResource(name) || isHugePages(name)) && request.Cmp(limit) != 0 {
+		if limit, ok := item.Default[name]; ok && (isExtendedResource(name) || builtin.IsHugePages(name)) && request.Cmp(limit) != 0 {
 			p.child("defaultRequest").key(string(name)).invalid(request, fmt.Sprintf("default value %s must equal to defaultRequest value %s in %s", &limit, &request, name))
 		}
 	}

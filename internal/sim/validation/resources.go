@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
 )
 
@@ -18,10 +19,6 @@ func sortedKeys[M ~map[K]V, K ~string, V any](m M) []K {
 		return nil
 	}
 	return slices.Sorted(maps.Keys(m))
-}
-
-func isHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
 // isExtendedResource reports whether a resource name has a domain outside kubernetes.io, such as nvidia.com/gpu.
@@ -43,7 +40,7 @@ func containerResourceName(name string) []string {
 		return nil
 	}
 	details := qualifiedName(name)
-	if !strings.Contains(name, "/") && !isHugePages(corev1.ResourceName(name)) {
+	if !strings.Contains(name, "/") && !builtin.IsHugePages(corev1.ResourceName(name)) {
 		details = append(details, "must be a standard resource for containers")
 	}
 	if isExtendedResource(corev1.ResourceName(name)) && strings.HasPrefix(name, corev1.DefaultResourceRequestsPrefix) {
@@ -59,7 +56,7 @@ func (p fieldValidator) quantity(name corev1.ResourceName, amount resource.Quant
 	if (isExtendedResource(name) || slices.Contains(countedResources, string(name))) && amount.MilliValue()%1000 != 0 {
 		p.invalid(amount, "must be an integer")
 	}
-	if !isHugePages(name) {
+	if !builtin.IsHugePages(name) {
 		return
 	}
 	if page, err := resource.ParseQuantity(string(name[len(corev1.ResourceHugePagesPrefix):])); err == nil && page.Value() > 0 && amount.Value()%page.Value() != 0 {
@@ -81,7 +78,7 @@ func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequiremen
 	for _, name := range sortedKeys(requirements.Requests) {
 		checkRequestAgainstLimit(p, name, requirements)
 	}
-	if hasResource(requirements, isHugePages) && !hasResource(requirements, isCPUOrMemory) {
+	if hasResource(requirements, builtin.IsHugePages) && !hasResource(requirements, builtin.IsCPUOrMemory) {
 		p.forbidden("HugePages require cpu or memory")
 	}
 	for i, claim := range requirements.Claims {
@@ -107,7 +104,7 @@ func checkRequirements(p fieldValidator, requirements *corev1.ResourceRequiremen
 func checkRequestAgainstLimit(p fieldValidator, name corev1.ResourceName, requirements *corev1.ResourceRequirements) {
 	request := requirements.Requests[name]
 	limit, limited := requirements.Limits[name]
-	mustEqualLimit := isExtendedResource(name) || isHugePages(name) // such resources cannot be overcommitted
+	mustEqualLimit := isExtendedResource(name) || builtin.IsHugePages(name) // such resources cannot be overcommitted
 	switch {
 	case mustEqualLimit && !limited:
 		p.child("limits").required("Limit must be set for non overcommitable resources")
@@ -116,10 +113,6 @@ func checkRequestAgainstLimit(p fieldValidator, name corev1.ResourceName, requir
 	case limited && request.Cmp(limit) > 0:
 		p.child("requests").invalid(request.String(), fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String()))
 	}
-}
-
-func isCPUOrMemory(name corev1.ResourceName) bool {
-	return name == corev1.ResourceCPU || name == corev1.ResourceMemory
 }
 
 func hasResource(requirements *corev1.ResourceRequirements, match func(corev1.ResourceName) bool) bool {
@@ -147,7 +140,7 @@ func checkPodResources(p fieldValidator, spec *corev1.PodSpec) {
 func checkPodLevelResources(p fieldValidator, spec *corev1.PodSpec) {
 	supported := func(at fieldValidator, list corev1.ResourceList) {
 		for _, name := range sortedKeys(list) {
-			if !isHugePages(name) && len(resourceName(string(name))) == 0 {
+			if !builtin.IsHugePages(name) && len(resourceName(string(name))) == 0 {
 				oneOf(at.key(string(name)), name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
 			}
 		}

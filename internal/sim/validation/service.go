@@ -7,13 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 )
 
 func isHeadless(spec *corev1.ServiceSpec) bool { return spec.ClusterIP == corev1.ClusterIPNone }
-
-func hasNodePorts(spec *corev1.ServiceSpec) bool {
-	return spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer
-}
 
 func checkService(root fieldValidator, service *corev1.Service) {
 	p, spec := root.child("spec"), &service.Spec
@@ -58,7 +56,7 @@ func checkExternalName(p fieldValidator, spec *corev1.ServiceSpec) {
 }
 
 func checkServiceAddresses(p fieldValidator, spec *corev1.ServiceSpec) {
-	if isHeadless(spec) && hasNodePorts(spec) {
+	if isHeadless(spec) && builtin.HasNodePorts(spec) {
 		p.child("clusterIPs").index(0).invalid(spec.ClusterIP, fmt.Sprintf("may not be set to 'None' for %s services", spec.Type))
 	}
 	if len(spec.ClusterIPs) > 0 && (spec.ClusterIPs[0] != spec.ClusterIP || spec.ClusterIP == "") {
@@ -157,7 +155,7 @@ func needsHealthCheck(spec *corev1.ServiceSpec) bool {
 }
 
 func checkTrafficPolicies(p fieldValidator, spec *corev1.ServiceSpec) {
-	if hasNodePorts(spec) || (spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0) {
+	if builtin.IsExternallyAccessible(spec) {
 		requiredOneOf(p.child("externalTrafficPolicy"), spec.ExternalTrafficPolicy,
 			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
 	} else if spec.ExternalTrafficPolicy != "" {
