@@ -122,7 +122,7 @@ func checkGeneratedSelector(root fieldValidator, job *batchv1.Job) {
 	for _, key := range sortedKeys(generated) {
 		if value, ok := job.Spec.Template.Labels[key]; !ok {
 			root.child("spec", "template", "metadata", "labels").key(key).required(fmt.Sprintf("must be '%s'", generated[key]))
-		} else if ok && value != generated[key] {
+		} else if value != generated[key] {
 			root.child("spec", "template", "metadata", "labels").key(key).invalid(job.Spec.Template.Labels, fmt.Sprintf("must be '%s'", generated[key]))
 		}
 	}
