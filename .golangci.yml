@@ -14,6 +14,10 @@ linters:
     # Each part imports only those below it: see docs/architecture.md.
     depguard:
       rules:
+        slicesx:
+          files: ["**/internal/slicesx/**", "!$test"]
+          deny:
+            - {pkg: github.com/kubesettle/kubesettle, desc: every other package lies above slicesx}
         files:
           files: ["**/internal/files/**", "!$test"]
           deny:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -63,8 +64,8 @@ func changesOf(path fieldpath.Path, from, to any) (changes []change) {
 func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 	key := keyField(from, to)
 	oldIDs, newIDs := itemKeys(from, key), itemKeys(to, key)
-	kept := filter(newIDs, func(id string) bool { return slices.Contains(oldIDs, id) })
-	areMappings := every(slices.Concat(from, to), func(item any) bool { _, ok := item.(map[string]any); return ok })
+	kept := slicesx.Filter(newIDs, func(id string) bool { return slices.Contains(oldIDs, id) })
+	areMappings := slicesx.All(slices.Concat(from, to), func(item any) bool { _, ok := item.(map[string]any); return ok })
 	repeats := len(distinct(newIDs, func(id string) string { return id })) < len(newIDs)
 	switch {
 	case key == "" && areMappings && len(from) == len(to) && len(kept) < len(from):
@@ -99,7 +100,7 @@ func listChanges(path fieldpath.Path, from, to []any) (changes []change) {
 // keyField returns the field, "mountPath" or "name", whose value is unique among the items of each list. It returns "" if neither is.
 func keyField(lists ...[]any) string {
 	for _, key := range []string{"mountPath", "name"} {
-		if every(lists, func(items []any) bool {
+		if slicesx.All(lists, func(items []any) bool {
 			ids := distinct(itemKeys(items, key), func(id string) string { return id })
 			return len(ids) == len(items) && !slices.Contains(ids, "")
 		}) {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -174,9 +175,9 @@ func (l *learner) findConditions(changed, unchanged []observation) (conditions [
 		for _, c := range candidates {
 			// The score is the number of unchanged objects that the condition excludes, divided by the number of values that it lists. So
 			// "label == x" beats "label in [x, y, z]".
-			score := float64(len(unchanged)-len(filter(unchanged, c.holds))) / float64(len(c.values))
+			score := float64(len(unchanged)-len(slicesx.Filter(unchanged, c.holds))) / float64(len(c.values))
 			// To break a tie, prefer a label or annotation that none of the unchanged objects has.
-			if every(unchanged, func(i observation) bool { return c.valueOf(i) == "" }) {
+			if slicesx.All(unchanged, func(i observation) bool { return c.valueOf(i) == "" }) {
 				score *= 1.001
 			}
 			if score > bestScore {
@@ -186,7 +187,7 @@ func (l *learner) findConditions(changed, unchanged []observation) (conditions [
 		if bestScore == 0 {
 			break
 		}
-		conditions, unchanged = append(conditions, best), filter(unchanged, best.holds)
+		conditions, unchanged = append(conditions, best), slicesx.Filter(unchanged, best.holds)
 	}
 	return conditions, unchanged
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -71,7 +72,7 @@ func (l *Log) addControllers() error {
 	for _, key := range slices.SortedFunc(maps.Keys(l.histories), func(a, b objectKey) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
 		history := l.histories[key]
 		if !slices.ContainsFunc(history, func(r *auditlog.Record) bool { return l.isOperator(r) && r.Subresource == "" }) {
-			others = append(others, distinct(filter(history, func(r *auditlog.Record) bool { return !isKubernetes(r) }), writerOf)...)
+			others = append(others, distinct(slicesx.Filter(history, func(r *auditlog.Record) bool { return !isKubernetes(r) }), writerOf)...)
 			continue
 		}
 		if found = true; len(l.samples) >= limit {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
@@ -228,7 +229,7 @@ func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation
 func (d dryRunner) guessAuthors(ctx context.Context, s dryRunObject, result *sample) func(change) author {
 	registered := func(operation admission.Operation) []string {
 		names := d.cluster.webhooksFor(ctx, s, registrationv1.OperationType(operation))
-		return distinct(filter(names, func(name string) bool { return !d.operatorWebhooks.Has(name) }), func(name string) string { return name })
+		return distinct(slicesx.Filter(names, func(name string) bool { return !d.operatorWebhooks.Has(name) }), func(name string) string { return name })
 	}
 	called, onUpdate := registered(admission.Create), registered(admission.Update)
 	if result.operation == admission.Update {
@@ -236,7 +237,7 @@ func (d dryRunner) guessAuthors(ctx context.Context, s dryRunObject, result *sam
 	}
 	webhooks := author{name: unknownAuthor}
 	if len(called) > 0 {
-		webhooks = author{webhookPrefix + strings.Join(called, " or "), every(called, func(name string) bool { return slices.Contains(onUpdate, name) })}
+		webhooks = author{webhookPrefix + strings.Join(called, " or "), slicesx.All(called, func(name string) bool { return slices.Contains(onUpdate, name) })}
 		if len(called) > 3 {
 			webhooks.name = unknownAuthor
 		}

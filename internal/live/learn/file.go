@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -139,12 +140,12 @@ func ruleOf(mutations []*mutation) rule {
 		}
 		conditions[n] = append(conditions[n], m.conditions...)
 	}
-	shared := filter(conditions[0], func(c string) bool {
-		return !strings.Contains(c, "item.") && !strings.Contains(c, "item[") && every(conditions, func(others []string) bool { return slices.Contains(others, c) })
+	shared := slicesx.Filter(conditions[0], func(c string) bool {
+		return !strings.Contains(c, "item.") && !strings.Contains(c, "item[") && slicesx.All(conditions, func(others []string) bool { return slices.Contains(others, c) })
 	})
 	r.When = conjunction(shared)
 	for n, m := range mutations {
-		own := filter(append(conditions[n], m.guard), func(c string) bool { return c != "" && !slices.Contains(shared, c) })
+		own := slicesx.Filter(append(conditions[n], m.guard), func(c string) bool { return c != "" && !slices.Contains(shared, c) })
 		r.add(mutationSpec{m.verb, m.target, conjunction(own), m.value})
 	}
 	if first.operation == "" {

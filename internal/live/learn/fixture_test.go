@@ -21,6 +21,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 	"github.com/kubesettle/kubesettle/internal/sim/platform/platformfile"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
@@ -131,7 +132,7 @@ func (c *fakeCluster) learnFromRun(run *fakeCluster) *Platform {
 
 // records returns the cluster's successful writes as the records of an audit log at level RequestResponse.
 func (c *fakeCluster) records() (records []*auditlog.Record) {
-	for n, w := range filter(c.writes, func(w *trace.Write) bool { return w.Refusal == nil }) {
+	for n, w := range slicesx.Filter(c.writes, func(w *trace.Write) bool { return w.Refusal == nil }) {
 		records = append(records, &auditlog.Record{
 			ID: fmt.Sprint(n), Time: w.Time.Add(time.Duration(n) * time.Millisecond), Verb: string(w.Verb), Resource: w.Resource, Namespace: w.Key.Namespace, Name: w.Asked.GetName(),
 			Request: []byte(toJSON(fieldpath.Fields(w.Asked))), Response: []byte(toJSON(fieldpath.Fields(w.After))),

@@ -20,6 +20,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/kubegen"
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -46,7 +47,7 @@ func (c *fakeCluster) writeGenerated(kinds []kubegen.Kind, each uint64) {
 
 // The platforms that kubesettle ships, such as Istio, serve here as realistic webhooks to learn from.
 func TestShippedPlatformsAreLearnedFromGeneratedObjects(t *testing.T) {
-	kinds := filter(kubegen.Kinds(), func(k kubegen.Kind) bool { return slices.Contains([]string{"Pod", "Deployment"}, k.Kind) })
+	kinds := slicesx.Filter(kubegen.Kinds(), func(k kubegen.Kind) bool { return slices.Contains([]string{"Pod", "Deployment"}, k.Kind) })
 	run := newCluster(t)
 	run.writeGenerated(kinds, 3)
 	for _, name := range []string{"istio", "linkerd", "eks", "kyverno"} {
@@ -85,7 +86,7 @@ func TestLiveAPlainClusterTeachesNothing(t *testing.T) {
 	real.config.WarningHandlerWithContext = rest.NoWarnings{}
 	real.create(baseObjects...)
 	// Leave out the kinds whose objects would make the cluster mutate or reject requests, or call other servers.
-	kinds := filter(kubegen.Kinds(), func(k kubegen.Kind) bool {
+	kinds := slicesx.Filter(kubegen.Kinds(), func(k kubegen.Kind) bool {
 		return !slices.Contains([]string{"LimitRange", "ResourceQuota", "PriorityClass", "IngressClass", "APIService"}, k.Kind) && k.Group != "admissionregistration.k8s.io"
 	})
 	run := newCluster(t)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
@@ -125,7 +126,7 @@ func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 
 // gapLines returns the notes on what could not be learned, one line each. The notes from noteUnknownOutcome come first.
 func (l *learner) gapLines() (lines []string) {
-	others := filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
+	others := slicesx.Filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
 	for _, text := range append(slices.Sorted(slices.Values(l.unknownOutcomes)), others...) {
 		if subjects := joinFirstFew(slices.Sorted(slices.Values(l.gaps[text]))); subjects != "" {
 			text = subjects + ": " + text
@@ -190,14 +191,6 @@ func groupBy[T any, K comparable](items []T, keyOf func(T) K) (groups map[K][]T,
 		groups[key] = append(groups[key], item)
 	}
 	return groups, order
-}
-
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-func every[T any](items []T, holds func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
 }
 
 // distinct calls valueOf on each item, and returns the results sorted and without duplicates.

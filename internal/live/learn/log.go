@@ -16,6 +16,7 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 	"github.com/kubesettle/kubesettle/internal/sim/platform/writers"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
@@ -130,7 +131,7 @@ func isIgnoredResource(resource schema.GroupResource) bool {
 }
 
 func mutators(r *auditlog.Record) []string {
-	return distinct(filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }), func(w auditlog.Webhook) string { return w.Name })
+	return distinct(slicesx.Filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }), func(w auditlog.Webhook) string { return w.Name })
 }
 
 func groupNameOf(r *auditlog.Record) string {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubesettle/kubesettle/admission"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -75,19 +76,19 @@ func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
 // deriveMutations returns the mutations that reproduce the changes seen in one field or list item.
 func (l *learner) deriveMutations(place changeKey, changed []observation) (mutations []*mutation) {
 	isAbsent := func(i observation) bool { return i.from == nil }
-	removed := filter(changed, func(i observation) bool { return i.to == nil })
+	removed := slicesx.Filter(changed, func(i observation) bool { return i.to == nil })
 	if len(removed) > 0 {
 		mutations = append(mutations, l.removalMutation(place, removed))
 	}
-	changed = filter(changed, func(i observation) bool { return i.to != nil })
+	changed = slicesx.Filter(changed, func(i observation) bool { return i.to != nil })
 	if len(changed) == 0 {
 		return mutations
 	}
 	g := newTemplateFinder(l.secrets, changed)
-	if _, ok := g.template(changed); ok && (g.random || g.timestamp) && !every(changed, isAbsent) {
+	if _, ok := g.template(changed); ok && (g.random || g.timestamp) && !slicesx.All(changed, isAbsent) {
 		return append(mutations, l.assignmentMutations(place, g, "set", changed, func(observation) bool { return true })...)
 	}
-	rewritten, replaced := splitImages(filter(changed, func(i observation) bool { return i.from != nil }))
+	rewritten, replaced := splitImages(slicesx.Filter(changed, func(i observation) bool { return i.from != nil }))
 	mutations = append(mutations, imageRewrites(place, rewritten)...)
 	for _, m := range l.assignmentMutations(place, g, "set", replaced, nil) {
 		l.addGuard(m)
@@ -97,7 +98,7 @@ func (l *learner) deriveMutations(place changeKey, changed []observation) (mutat
 	if changed[0].isItem {
 		verb = "append"
 	}
-	return append(mutations, l.assignmentMutations(place, g, verb, filter(changed, isAbsent), isAbsent)...)
+	return append(mutations, l.assignmentMutations(place, g, verb, slicesx.Filter(changed, isAbsent), isAbsent)...)
 }
 
 func (l *learner) removalMutation(place changeKey, removed []observation) *mutation {
@@ -259,9 +260,9 @@ func (l *learner) isLearnable(m *mutation) bool {
 	first := m.observations[0]
 	reason := unlearnableFields[first.path.Leaf()]
 	switch {
-	case every(m.observations, func(i observation) bool { return i.isVariation }), first.path.Leaf() == "serviceAccount" && !isCustom(first.kind):
+	case slicesx.All(m.observations, func(i observation) bool { return i.isVariation }), first.path.Leaf() == "serviceAccount" && !isCustom(first.kind):
 		return false
-	case m.verb == "default" && every(m.observations, func(i observation) bool { return isDefault(i.after, i.path) }):
+	case m.verb == "default" && slicesx.All(m.observations, func(i observation) bool { return isDefault(i.after, i.path) }):
 		return false
 	case reason != "" && !isCustom(first.kind):
 	case slices.ContainsFunc(first.path, func(s fieldpath.Step) bool {
@@ -296,24 +297,24 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 	groups := distinct(m.observations, func(i observation) string { return i.String() })
 	m.namespaces = distinct(m.observations, func(i observation) string { return i.namespace })
 	m.operations = distinct(m.observations, func(i observation) admission.Operation { return i.operation })
-	latest := slices.MaxFunc(filter(m.observations, func(i observation) bool { return !i.isVariation }), func(a, b observation) int { return a.at.Compare(b.at) })
+	latest := slices.MaxFunc(slicesx.Filter(m.observations, func(i observation) bool { return !i.isVariation }), func(a, b observation) int { return a.at.Compare(b.at) })
 	m.author = latest.authorOf(latest.change)
 
-	unchanged := filter(all, func(i observation) bool {
+	unchanged := slicesx.Filter(all, func(i observation) bool {
 		// A controller may spread its changes to an object over several writes. So if one write made this change, the other writes to
 		// that object do not count as leaving it unchanged.
 		isSameObject := i.operation == "" && slices.Contains(groups, i.String())
 		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isSameObject
 	})
 	// The mutation that injects a sidecar already gives it all its final fields. So mutations of containers[*] must skip the sidecar.
-	injected := distinct(filter(unchanged, func(i observation) bool { return i.injected }), func(i observation) string { return i.container })
-	injected = filter(injected, func(name string) bool {
-		return every(m.observations, func(i observation) bool { return i.container != name })
+	injected := distinct(slicesx.Filter(unchanged, func(i observation) bool { return i.injected }), func(i observation) string { return i.container })
+	injected = slicesx.Filter(injected, func(name string) bool {
+		return slicesx.All(m.observations, func(i observation) bool { return i.container != name })
 	})
-	unchanged = filter(unchanged, func(i observation) bool { return !i.injected && !slices.Contains(injected, i.container) })
+	unchanged = slicesx.Filter(unchanged, func(i observation) bool { return !i.injected && !slices.Contains(injected, i.container) })
 
-	conditions, remaining := l.findConditions(m.observations, filter(unchanged, func(i observation) bool { return slices.Contains(m.operations, i.operation) }))
-	if remaining = filter(remaining, func(i observation) bool { return !i.isVariation }); len(remaining) > 0 {
+	conditions, remaining := l.findConditions(m.observations, slicesx.Filter(unchanged, func(i observation) bool { return slices.Contains(m.operations, i.operation) }))
+	if remaining = slicesx.Filter(remaining, func(i observation) bool { return !i.isVariation }); len(remaining) > 0 {
 		l.noteGap(m.String(), "like writes fared differently, for no reason that shows in them, so the latest counts")
 		if slices.ContainsFunc(remaining, func(i observation) bool { return i.at.After(latest.at) }) {
 			return false
@@ -326,12 +327,12 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 	}
 	for _, c := range conditions {
 		m.conditions = append(m.conditions, celOneOf(c.expression, c.values))
-		unchanged = filter(unchanged, c.holds)
+		unchanged = slicesx.Filter(unchanged, c.holds)
 	}
 	if len(injected) > 0 && !slices.ContainsFunc(conditions, func(c condition) bool { return c.expression == "item.name" }) {
 		m.conditions = append(m.conditions, "!(item.name in "+celList(injected)+")")
 	}
-	if m.operations[0] != "" && len(m.operations) == 1 && every(unchanged, func(i observation) bool { return i.operation == m.operations[0] }) {
+	if m.operations[0] != "" && len(m.operations) == 1 && slicesx.All(unchanged, func(i observation) bool { return i.operation == m.operations[0] }) {
 		l.extendOperations(m)
 	}
 	return true

@@ -15,6 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -61,7 +62,7 @@ func webhookThatChanged(c change, r *auditlog.Record) (name string) {
 	if key := keyField([]any{c.to}); key != "" {
 		value = toJSON(itemKeys([]any{c.to}, key)[0])
 	}
-	for _, webhook := range filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }) {
+	for _, webhook := range slicesx.Filter(r.Webhooks, func(w auditlog.Webhook) bool { return w.Mutated }) {
 		for _, o := range operationsOf(webhook) {
 			segments, overlaps := o.segments(), true
 			for i := range min(len(segments), len(c.path)) {

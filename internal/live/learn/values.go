@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
@@ -163,7 +164,7 @@ func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values
 	switch first := values[0].value.(type) {
 	case map[string]any:
 		template := map[string]any{}
-		ok = every(values, func(r observedValue) bool {
+		ok = slicesx.All(values, func(r observedValue) bool {
 			other, is := r.value.(map[string]any)
 			return is && len(other) == len(first)
 		})
@@ -178,23 +179,23 @@ func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values
 		return template, ok
 	case []any:
 		template := make([]any, len(first))
-		ok = every(values, func(r observedValue) bool { other, is := r.value.([]any); return is && len(other) == len(first) })
+		ok = slicesx.All(values, func(r observedValue) bool { other, is := r.value.([]any); return is && len(other) == len(first) })
 		for n := 0; n < len(first) && ok; n++ {
 			template[n], ok = g.valueTemplate(place+"/"+strconv.Itoa(n), path, inner(fieldpath.Step{InList: true, Index: n}))
 		}
 		return template, ok
 	case string:
-		if every(values, func(r observedValue) bool { _, is := r.value.(string); return is }) {
+		if slicesx.All(values, func(r observedValue) bool { _, is := r.value.(string); return is }) {
 			return g.stringTemplate(place, path, values)
 		}
 	}
-	return values[0].value, every(values, func(r observedValue) bool { return deepEqual(r.value, values[0].value) })
+	return values[0].value, slicesx.All(values, func(r observedValue) bool { return deepEqual(r.value, values[0].value) })
 }
 
 func (g *templateFinder) stringTemplate(place string, path fieldpath.Path, values []observedValue) (string, bool) {
 	first := values[0]
 	for _, clock := range timeFormats {
-		if every(values, func(r observedValue) bool { return clock.isNear(r.value.(string), r.at) }) {
+		if slicesx.All(values, func(r observedValue) bool { return clock.isNear(r.value.(string), r.at) }) {
 			g.timestamp = true
 			return clock.template, true
 		}
@@ -217,7 +218,7 @@ func (g *templateFinder) stringTemplate(place string, path fieldpath.Path, value
 	}
 	for _, variables := range candidateVariables(first.observation) {
 		template := withVariables(first.value.(string), variables)
-		if every(values[1:], func(r observedValue) bool { return r.matchesTemplate(template) }) {
+		if slicesx.All(values[1:], func(r observedValue) bool { return r.matchesTemplate(template) }) {
 			return template, true
 		}
 	}
@@ -275,7 +276,7 @@ func randomTemplate(values []observedValue) string {
 	}
 	template, used := "", 0
 	for n, word := range split[0] {
-		if every(split, func(other []string) bool { return n < len(other) && other[n] == word }) && !strings.Contains(word, "$") {
+		if slicesx.All(split, func(other []string) bool { return n < len(other) && other[n] == word }) && !strings.Contains(word, "$") {
 			template += withVariables(word, identityVariables(values[0].sample))
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -30,7 +31,7 @@ type burst struct {
 }
 
 func (b *burst) extend(l *writeLog, pw *pastWrite) {
-	recent := tail(l.writes, maxKeptWrites/2)
+	recent := slicesx.Tail(l.writes, maxKeptWrites/2)
 	slowed := len(recent) == maxKeptWrites/2 && pw.at.Sub(recent[0].at) >= maxKeptWrites/2*minHeartbeatPeriod
 	if b.writes <= 0 || slowed || len(recent) > 0 && pw.at.Sub(l.lastTime()) > burstIdleTimeout {
 		*b = burst{since: pw.at, newObjectWritesAtStart: pw.by.newObjectWrites}
@@ -59,21 +60,21 @@ func (j *Judge) detectChurn(o *objectHistory, l *writeLog) *proof {
 // detectHotLoop looks for an object that is written more than about once a second, for longer than legitimate work such as a rollout
 // would take.
 func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
-	b, last := l.burst, lastOf(l.writes)
+	b, last := l.burst, slicesx.Last(l.writes)
 	if b.writes < minOscillatingWrites || last.by.isStock() {
 		return nil
 	}
 	// Count only the writes from one IP address. Many agents may share a ServiceAccount, and would together look like one fast writer.
-	writes := filter(tail(l.writes, b.writes), func(pw *pastWrite) bool { return pw.by.Client == last.by.Client && pw.by.Source == last.by.Source })
+	writes := slicesx.Filter(slicesx.Tail(l.writes, b.writes), func(pw *pastWrite) bool { return pw.by.Client == last.by.Client && pw.by.Source == last.by.Source })
 	lasted := last.at.Sub(b.since)
 	gap := lasted / time.Duration(b.writes-1)
 	if 4*len(writes) < 3*min(len(l.writes), b.writes) || gap >= minHeartbeatPeriod || mostFollowParentEdit(writes, func(pw *pastWrite) bool { return pw.followsParentEdit }) {
 		return nil
 	}
-	p := &proof{findingType: reports.Churn, turns: writes, writes: writes, cycle: tail(writes, 1), count: b.writes, since: b.since}
+	p := &proof{findingType: reports.Churn, turns: writes, writes: writes, cycle: slicesx.Tail(writes, 1), count: b.writes, since: b.since}
 	p.evidence = "it is written faster than any heartbeat, without a pause"
 	needed, duration := minWritesWithoutBodies, maxFiniteWork
-	if most(writes, func(pw *pastWrite) bool { return len(pw.edits) > 0 }) {
+	if slicesx.Most(writes, func(pw *pastWrite) bool { return len(pw.edits) > 0 }) {
 		needed = minProgressWrites
 		byPath := changesByPath(writes)
 		for _, path := range slices.Sorted(maps.Keys(byPath)) {
@@ -83,14 +84,14 @@ func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
 			}
 			switch p.paths = append(p.paths, path); {
 			case oscillates(changes) && !last.isScale:
-				needed, duration, p.oscillating, p.cycle = minOscillatingWrites, maxFiniteWork/5, true, tail(writes, 2)
-			case !most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
+				needed, duration, p.oscillating, p.cycle = minOscillatingWrites, maxFiniteWork/5, true, slicesx.Tail(writes, 2)
+			case !slicesx.Most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
 				needed, duration = min(needed, minNewValueWrites), maxFiniteWork/5
 			}
 		}
 		// A field that is new in every write, such as a timestamp, may only accompany a progress counter. So if most writes also
 		// change something like a counter, require more writes before reporting a loop.
-		if needed == minNewValueWrites && most(writes, func(pw *pastWrite) bool {
+		if needed == minNewValueWrites && slicesx.Most(writes, func(pw *pastWrite) bool {
 			return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.mayBeProgress })
 		}) {
 			needed, duration = minWritesWithoutBodies, maxFiniteWork
@@ -133,12 +134,12 @@ func (j *Judge) hasBusyChildren(parent *objectHistory, since time.Time) bool {
 // detectReorderOrRevert looks for two patterns that are loops even at a slow pace. In one, the writes only reorder the items of a list
 // or a string. In the other, a client changes a spec field and at once changes it back.
 func detectReorderOrRevert(writes []*pastWrite) *proof {
-	writes = filter(writes, func(pw *pastWrite) bool { return !pw.by.isStock() && len(pw.edits) > 0 })
-	reordering := filter(writes, func(pw *pastWrite) bool {
-		return count(pw.edits, func(e fieldEdit) bool { return e.reorders }) == len(pw.edits)
+	writes = slicesx.Filter(writes, func(pw *pastWrite) bool { return !pw.by.isStock() && len(pw.edits) > 0 })
+	reordering := slicesx.Filter(writes, func(pw *pastWrite) bool {
+		return slicesx.Count(pw.edits, func(e fieldEdit) bool { return e.reorders }) == len(pw.edits)
 	})
 	if len(reordering) >= someTurns && 2*len(reordering) > len(writes) && periodOf(reordering) < maintenancePeriod {
-		last := lastOf(reordering)
+		last := slicesx.Last(reordering)
 		return &proof{
 			findingType: reports.Churn, paths: []string{last.edits[0].path}, turns: reordering, writes: reordering, cycle: []*pastWrite{last},
 			oscillating: true, evidence: "only the order changes",

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -19,7 +20,7 @@ func (j *Judge) detectFight(o *objectHistory, l *writeLog) *proof {
 	if len(l.writes) < 2*fewTurns-4 || !slices.ContainsFunc(l.writes, func(pw *pastWrite) bool { return pw.by.Actor != l.writes[0].by.Actor }) {
 		return nil
 	}
-	if !most(l.writes, func(pw *pastWrite) bool { return pw.editsKnown }) {
+	if !slicesx.Most(l.writes, func(pw *pastWrite) bool { return pw.editsKnown }) {
 		return j.detectFightByTiming(o, l.writes)
 	}
 	var found *proof
@@ -94,19 +95,19 @@ func (o *objectHistory) detectFieldFight(changes []fieldChange) *proof {
 	// Choose the writer to blame: prefer one that is not a Kubernetes controller, and then one that removes the
 	// value. Break ties by name, so that the choice does not depend on who wrote first.
 	longest := len(slices.MaxFunc(sides, func(a, b []undo) int { return len(a) - len(b) }))
-	sides = filter(sides, func(side []undo) bool { return len(side) >= longest-1 })
+	sides = slicesx.Filter(sides, func(side []undo) bool { return len(side) >= longest-1 })
 	undos := slices.MinFunc(sides, func(a, b []undo) int {
-		x, y := lastOf(a).change, lastOf(b).change
+		x, y := slicesx.Last(a).change, slicesx.Last(b).change
 		return cmp.Or(compareBool(x.by.isStock(), y.by.isStock()), compareBool(x.new != 0, y.new != 0), cmp.Compare(x.by.Name, y.by.Name), cmp.Compare(x.by.Controller, y.by.Controller))
 	})
 	turns := mapSlice(undos, func(u undo) *pastWrite { return u.change.pastWrite })
-	period, last := periodOf(turns), lastOf(undos)
+	period, last := periodOf(turns), slicesx.Last(undos)
 	if len(undos) < fewTurns-2 || period >= maintenancePeriod || mostFollowParentEdit(undos, func(u undo) bool { return u.change.followsParentEdit || u.undone.followsParentEdit }) {
 		return nil
 	}
 	hot := period < 2*minHeartbeatPeriod
 	reactsQuickly := slices.ContainsFunc(sides, func(side []undo) bool {
-		return most(side, func(u undo) bool {
+		return slicesx.Most(side, func(u undo) bool {
 			return u.delay() <= max(min(maxReactionTime, period/4), min(hpaReactionTime, period/10))
 		})
 	})
@@ -114,7 +115,7 @@ func (o *objectHistory) detectFieldFight(changes []fieldChange) *proof {
 	// One writer may be asking for work and the other acknowledging it, which is not a fight. For example, a user adds a "restart"
 	// annotation, and the operator restarts, updates the status and removes the annotation.
 	acknowledges := !last.change.isUnder("status") && (len(sides) == 1 || last.change.new == 0 || !steady) &&
-		most(undos, func(u undo) bool { return o.updatesStatusNear(u.change.pastWrite, period/2) })
+		slicesx.Most(undos, func(u undo) bool { return o.updatesStatusNear(u.change.pastWrite, period/2) })
 	needed := manyTurns
 	switch presumed := last.change.by.Presumed || last.undone.by.Presumed; {
 	case hot:
@@ -177,11 +178,11 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 	}
 	// runs splits the writes of the two busiest clients into stretches of consecutive writes by the same client.
 	var runs [][]*pastWrite
-	for _, pw := range filter(writes, func(pw *pastWrite) bool { return slices.Contains(clients[:2], pw.by.Client) }) {
-		if len(runs) == 0 || lastOf(runs)[0].by.Client != pw.by.Client {
+	for _, pw := range slicesx.Filter(writes, func(pw *pastWrite) bool { return slices.Contains(clients[:2], pw.by.Client) }) {
+		if len(runs) == 0 || slicesx.Last(runs)[0].by.Client != pw.by.Client {
 			runs = append(runs, nil)
 		}
-		runs[len(runs)-1] = append(lastOf(runs), pw)
+		runs[len(runs)-1] = append(slicesx.Last(runs), pw)
 	}
 	if a, b := runs[0][0], runs[1][0]; a.by.isStock() && b.by.isStock() || a.isScale && b.isScale {
 		return nil
@@ -237,8 +238,8 @@ func detectFollower(runs [][]*pastWrite, follower string, full bool) *proof {
 	if len(turns) < fewTurns || period >= maintenancePeriod || mostFollowParentEdit(turns, func(t turn) bool { return t.lead[0].followsParentEdit || t.answer[0].followsParentEdit }) {
 		return nil
 	}
-	last := lastOf(turns)
-	p := &proof{findingType: reports.Fight, turns: leads, writes: slices.Concat(runs...), cycle: []*pastWrite{lastOf(last.lead), last.answer[0]}}
+	last := slicesx.Last(turns)
+	p := &proof{findingType: reports.Fight, turns: leads, writes: slices.Concat(runs...), cycle: []*pastWrite{slicesx.Last(last.lead), last.answer[0]}}
 	if period < minHeartbeatPeriod {
 		p.evidence, p.doubt = "they take turns faster than any heartbeat", doubtIf(len(turns) < manyTurns && (!full || len(turns) < someTurns), tooFewTurns)
 		return p
@@ -252,7 +253,7 @@ func detectFollower(runs [][]*pastWrite, follower string, full bool) *proof {
 	if last.answer[0].isStatus {
 		return nil
 	}
-	if !nearlyAll(turns, func(t turn) bool { return lastOf(t.answer).at.Sub(t.lead[0].at) <= soon }) {
+	if !nearlyAll(turns, func(t turn) bool { return slicesx.Last(t.answer).at.Sub(t.lead[0].at) <= soon }) {
 		// The second client does not react at once, but this may still be a fight. When two controllers fight over many objects, each
 		// object waits its turn in both work queues.
 		delay := median(mapSlice(turns, func(t turn) time.Duration { return t.answer[0].at.Sub(t.lead[0].at) }))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -64,7 +65,7 @@ func (j *Judge) findingOf(o *objectHistory, p *proof) *judge.Finding {
 		return entries[pw]
 	}
 	f.Cycle = mapSlice(p.cycle, entryOf)
-	for _, pw := range tail(p.writes, maxReportedWrites) {
+	for _, pw := range slicesx.Tail(p.writes, maxReportedWrites) {
 		entryOf(pw)
 	}
 	for _, e := range entries {
@@ -96,7 +97,7 @@ func compareEntries(a, b *judge.Entry) int {
 // explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ between creates, and
 // any updates by other clients. It leaves both out if an admission plugin changes the object, since that is the likelier cause.
 func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
-	last := lastOf(p.lifetimes)
+	last := slicesx.Last(p.lifetimes)
 	if !last.isDeletedByOtherClient() && last.delete.by.Client != "" {
 		// Attribute the deletes to the creator. A delete names no field manager, so the same
 		// program would otherwise look like a second writer.
@@ -112,7 +113,7 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	for _, pw := range last.foreignUpdates {
 		f.Edited = append(f.Edited, j.toEntry(k, pw, false))
 	}
-	creates := filter(f.Writes, func(e *judge.Entry) bool { return e.Verb == trace.Create && e.Asked != nil })
+	creates := slicesx.Filter(f.Writes, func(e *judge.Entry) bool { return e.Verb == trace.Create && e.Asked != nil })
 	if n := len(creates); n > 1 && contentsDiffer(p.lifetimes) {
 		for _, c := range fieldpath.Diff(fieldpath.Fields(creates[n-2].Asked), fieldpath.Fields(creates[n-1].Asked)) {
 			if !c.Path.Under("metadata") && len(f.Varying) < maxEdits {
@@ -125,8 +126,8 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 // triggeringWrite returns the last write to an owner by anyone but Kubernetes' controllers. If that write came before
 // the log or the watch began, its writer is taken from managedFields.
 func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
-	if writes := filter(parent.updates.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
-		return j.toEntry(parent.key, lastOf(writes), false)
+	if writes := slicesx.Filter(parent.updates.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
+		return j.toEntry(parent.key, slicesx.Last(writes), false)
 	}
 	if parent.current.isAlive() {
 		return j.toEntry(parent.key, parent.current.create, false)

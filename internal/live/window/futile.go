@@ -3,6 +3,7 @@ package window
 import (
 	"slices"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -26,8 +27,8 @@ func (j *Judge) detectFutileWrites(o *objectHistory) *proof {
 	if len(o.noOps.writes) < fewTurns {
 		return j.detectFutilePatches(o)
 	}
-	last := lastOf(o.noOps.writes)
-	writes := filter(o.noOps.writes, func(pw *pastWrite) bool { return pw.by.Actor == last.by.Actor && pw.verb == last.verb })
+	last := slicesx.Last(o.noOps.writes)
+	writes := slicesx.Filter(o.noOps.writes, func(pw *pastWrite) bool { return pw.by.Actor == last.by.Actor && pw.verb == last.verb })
 	if len(writes) < fewTurns || last.by.isStock() || periodOf(writes) >= maintenancePeriod {
 		return nil
 	}
@@ -87,12 +88,12 @@ func (j *Judge) detectFutilePatches(o *objectHistory) *proof {
 	if o.resource.Group != "apps" || !j.resource(o.resource).hasStatus || len(o.updates.writes) < someTurns {
 		return nil
 	}
-	last := lastOf(o.updates.writes)
-	writes := filter(o.updates.writes, func(pw *pastWrite) bool { return pw.at.After(o.lastStatusUpdate) })
+	last := slicesx.Last(o.updates.writes)
+	writes := slicesx.Filter(o.updates.writes, func(pw *pastWrite) bool { return pw.at.After(o.lastStatusUpdate) })
 	futile := func(pw *pastWrite) bool {
 		return pw.by.Actor == last.by.Actor && pw.verb == trace.Patch && pw.mutated && !pw.editsKnown
 	}
-	if len(writes) < someTurns || count(writes, futile) < len(writes) || last.at.Sub(writes[0].at) < maxReactionTime || periodOf(writes) >= maintenancePeriod || o.lastStatusUpdate.IsZero() && o.resource.Resource != "deployments" {
+	if len(writes) < someTurns || slicesx.Count(writes, futile) < len(writes) || last.at.Sub(writes[0].at) < maxReactionTime || periodOf(writes) >= maintenancePeriod || o.lastStatusUpdate.IsZero() && o.resource.Resource != "deployments" {
 		return nil
 	}
 	return &proof{findingType: reports.Futile, turns: writes, writes: writes, cycle: []*pastWrite{last}, storedNothing: true, evidence: "a webhook changes each, and Kubernetes never sees a change to answer"}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -62,10 +63,10 @@ func (j *Judge) detectHashCollisions(group *objectHistory) *proof {
 	if r == nil || len(r.writes) < someTurns {
 		return nil
 	}
-	p := &proof{findingType: reports.Growth, turns: r.writes, writes: r.writes, cycle: tail(r.writes, 1)}
+	p := &proof{findingType: reports.Growth, turns: r.writes, writes: r.writes, cycle: slicesx.Tail(r.writes, 1)}
 	p.evidence = "Kubernetes makes one after another for an owner that has not changed, so stopping an operator does not end it"
 	if c := r.collision; c != nil && c.at.After(r.writes[len(r.writes)-2].at) {
-		if p.cycle = []*pastWrite{lastOf(r.writes), c}; c.at.Before(r.lastTime()) {
+		if p.cycle = []*pastWrite{slicesx.Last(r.writes), c}; c.at.Before(r.lastTime()) {
 			p.cycle[0] = r.writes[len(r.writes)-2]
 		}
 	}
@@ -119,13 +120,13 @@ func (c *createTracker) dropLeaksFor(name string, l *lifetime) {
 func (j *Judge) detectLeak(o *objectHistory, p *possibleLeak) *proof {
 	period, lasted := periodOf(p.writes), p.lastTime().Sub(p.since)
 	// A POST to an aggregated API is logged as a create even if it stores nothing. So require some sign that the objects exist.
-	stores := builtInKind(o.resource) != "" || j.resource(o.resource).stored || lastOf(p.writes).hasObject()
+	stores := builtInKind(o.resource) != "" || j.resource(o.resource).stored || slicesx.Last(p.writes).hasObject()
 	if p.count < minLeakedObjects || !stores || j.now.Sub(p.lastTime()) > 3*period+burstIdleTimeout || !areNearMedian(gapsOf(p.writes), 2) && period > hotLoopInterval {
 		return nil
 	}
 	proven := p.count >= minLeakedInBurst && lasted >= time.Minute || lasted >= maxFiniteWork && (period < shortLifetime || p.contentHash != 0 && !j.runsToCompletion(o, p)) || lasted >= 25*time.Hour
 	return &proof{
-		findingType: reports.Growth, name: p.namePrefix + "*", turns: p.writes, writes: p.writes, cycle: tail(p.writes, 1), count: p.count, since: p.since,
+		findingType: reports.Growth, name: p.namePrefix + "*", turns: p.writes, writes: p.writes, cycle: slicesx.Tail(p.writes, 1), count: p.count, since: p.since,
 		evidence: "they are made at a steady pace, and none is deleted", doubt: doubtIf(!proven, "a schedule or a large rollout looks the same so far"),
 	}
 }
@@ -145,19 +146,19 @@ func (pw *pastWrite) hasObject() bool { return pw.bodies != nil && versionOf(pw.
 
 // detectRepeatedItem looks for evidence that a list keeps gaining an item that it already has.
 func detectRepeatedItem(l *writeLog) *proof {
-	adding := filter(l.writes, func(pw *pastWrite) bool {
+	adding := slicesx.Filter(l.writes, func(pw *pastWrite) bool {
 		return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.addsDuplicate })
 	})
 	byPath := changesByPath(adding)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
-		changes := filter(changesByPath(l.writes)[path], func(c fieldChange) bool { return !c.by.isStock() })
+		changes := slicesx.Filter(changesByPath(l.writes)[path], func(c fieldChange) bool { return !c.by.isStock() })
 		needed := someTurns
 		if len(changes) > 0 && changes[0].isUnder("status") {
 			needed = maxKeptWrites // a status list may be a history of results that has not yet reached its size limit
 		}
-		if len(changes) >= needed && count(tail(changes, needed), func(c fieldChange) bool { return c.addsDuplicate }) == needed {
+		if len(changes) >= needed && slicesx.Count(slicesx.Tail(changes, needed), func(c fieldChange) bool { return c.addsDuplicate }) == needed {
 			writes := writesOf(changes)
-			return &proof{findingType: reports.Growth, paths: []string{path}, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "each write adds an item that the list already has"}
+			return &proof{findingType: reports.Growth, paths: []string{path}, turns: writes, writes: writes, cycle: slicesx.Tail(writes, 1), evidence: "each write adds an item that the list already has"}
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -102,7 +103,7 @@ type writeLog struct {
 }
 
 func (l *writeLog) add(pw *pastWrite) {
-	l.writes, l.count = appendBounded(l.writes, pw, maxKeptWrites), l.count+1
+	l.writes, l.count = slicesx.AppendBounded(l.writes, pw, maxKeptWrites), l.count+1
 	if old := len(l.writes) - 1 - maxKeptBodies; old >= 0 {
 		l.writes[old].bodies = nil
 	}
@@ -116,37 +117,7 @@ func (l *writeLog) lastTime() time.Time {
 	if len(l.writes) == 0 {
 		return time.Time{}
 	}
-	return lastOf(l.writes).at
-}
-
-// appendBounded appends an item, and keeps only the last n.
-func appendBounded[T any](items []T, item T, n int) []T {
-	if len(items) >= n {
-		items = slices.Delete(items, 0, len(items)-n+1)
-	}
-	return append(items, item)
-}
-
-func tail[T any](items []T, n int) []T { return items[max(len(items)-n, 0):] }
-
-func lastOf[T any](items []T) T { return items[len(items)-1] }
-
-func count[T any](items []T, holds func(T) bool) (n int) {
-	for _, item := range items {
-		if holds(item) {
-			n++
-		}
-	}
-	return n
-}
-
-func filter[T any](items []T, keep func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
+	return slicesx.Last(l.writes).at
 }
 
 func mapSlice[T, U any](items []T, to func(T) U) []U {
@@ -157,10 +128,8 @@ func mapSlice[T, U any](items []T, to func(T) U) []U {
 	return results
 }
 
-func most[T any](items []T, holds func(T) bool) bool { return 2*count(items, holds) > len(items) }
-
 // nearlyAll reports whether holds is true for at least 90% of the items. The rest allows for rare exceptions, such as a write that is
 // late because its controller restarted.
 func nearlyAll[T any](items []T, holds func(T) bool) bool {
-	return len(items) > 0 && 10*count(items, holds) >= 9*len(items)
+	return len(items) > 0 && 10*slicesx.Count(items, holds) >= 9*len(items)
 }

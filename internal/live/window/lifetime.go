@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -88,7 +89,7 @@ func (j *Judge) observeCreate(o *objectHistory, pw *pastWrite) {
 		body = w.Request
 	}
 	if o.name == "" {
-		creates.unnamed = appendBounded(creates.unnamed, pw, maxKeptBodies)
+		creates.unnamed = slicesx.AppendBounded(creates.unnamed, pw, maxKeptBodies)
 		creates.trackLeak(pw, rawjson.Text(body, "metadata", "generateName"), hashContent(w))
 		return
 	}
@@ -202,10 +203,10 @@ func (j *Judge) observeDelete(o *objectHistory, pw *pastWrite) {
 }
 
 func (o *objectHistory) addLifetime(l *lifetime) {
-	if len(o.lifetimes) == 0 || l.length() > maxReactionTime || l.create.at.Sub(lastOf(o.lifetimes).goneAt) > maxReactionTime {
+	if len(o.lifetimes) == 0 || l.length() > maxReactionTime || l.create.at.Sub(slicesx.Last(o.lifetimes).goneAt) > maxReactionTime {
 		o.shortLivedSince = l.delete.at
 	}
-	o.lifetimes = appendBounded(o.lifetimes, l, maxKeptLifetimes+1)
+	o.lifetimes = slicesx.AppendBounded(o.lifetimes, l, maxKeptLifetimes+1)
 	if old := len(o.lifetimes) - 4; old >= 0 {
 		o.lifetimes[old].dropBodies()
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -64,13 +65,13 @@ type affectedObject struct {
 }
 
 func (m *affectedObject) update(p *proof) {
-	m.turns = max(m.turns+count(p.turns, func(turn *pastWrite) bool { return turn.at.After(m.last) }), p.count)
+	m.turns = max(m.turns+slicesx.Count(p.turns, func(turn *pastWrite) bool { return turn.at.After(m.last) }), p.count)
 	if m.since.IsZero() {
 		if m.since = p.turns[0].at; !p.since.IsZero() {
 			m.since = p.since
 		}
 	}
-	m.last = lastOf(p.turns).at
+	m.last = slicesx.Last(p.turns).at
 }
 
 func (p *proof) key(o *objectHistory) key {

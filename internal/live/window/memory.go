@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 const (
@@ -46,11 +48,11 @@ func (o *objectHistory) logs() []*writeLog {
 // forEachWithBodies calls yield for each of the object's writes that is recent enough to still hold its JSON.
 func (o *objectHistory) forEachWithBodies(yield func(*pastWrite)) {
 	for _, l := range o.logs() {
-		for _, pw := range tail(l.writes, maxKeptBodies) {
+		for _, pw := range slicesx.Tail(l.writes, maxKeptBodies) {
 			yield(pw)
 		}
 	}
-	for _, l := range tail(o.lifetimes, 3) {
+	for _, l := range slicesx.Tail(o.lifetimes, 3) {
 		yield(l.create)
 		yield(l.delete)
 	}
@@ -68,7 +70,7 @@ func (j *Judge) updateMemoryUsage(o *objectHistory) {
 	size, bodies := objectSize+len(o.name)+3*writeSize*len(o.lifetimes), len(o.body)
 	for _, l := range o.logs() {
 		if len(l.writes) > 0 {
-			size += len(l.writes) * (writeSize + editSize*len(lastOf(l.writes).edits))
+			size += len(l.writes) * (writeSize + editSize*len(slicesx.Last(l.writes).edits))
 		}
 	}
 	o.forEachWithBodies(func(pw *pastWrite) { bodies += pw.bodyBytes() })
@@ -123,7 +125,7 @@ func (o *objectHistory) dropBodies() {
 			pw.bodies = nil
 		}
 	})
-	for _, l := range tail(o.lifetimes, 3) {
+	for _, l := range slicesx.Tail(o.lifetimes, 3) {
 		l.foreignUpdates = nil
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // recentEdits remembers which objects were changed in the last few seconds. It is used to recognise a write that only passes on a
@@ -100,5 +102,5 @@ func (edits *recentEdits) latestParentEdit(o *objectHistory, edit objectEdit) (f
 // mostFollowParentEdit reports whether at least half of the repeated writes came right after another client edited a parent object,
 // such as the owner. Such writes are not a loop. Half is enough, because some edits of the parent may not have been observed.
 func mostFollowParentEdit[T any](turns []T, followsEdit func(T) bool) bool {
-	return 2*count(turns, followsEdit) >= len(turns)
+	return 2*slicesx.Count(turns, followsEdit) >= len(turns)
 }

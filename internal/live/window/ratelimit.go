@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -84,12 +85,12 @@ func (s *streak) isDefaultLimit() bool {
 // detectRateLimitedLoop looks for a hot loop spread over many objects, including o: a client rewrites them one after another, as fast
 // as its rate limit allows.
 func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
-	last := lastOf(l.writes)
+	last := slicesx.Last(l.writes)
 	s := j.streaks[streakKey{last.by, o.cluster, o.resource}]
 	if s == nil || last.at.Sub(s.since) < maxFiniteWork/5 {
 		return nil
 	}
-	writes := filter(l.writes, func(pw *pastWrite) bool { return pw.by == last.by && !pw.at.Before(s.since) })
+	writes := slicesx.Filter(l.writes, func(pw *pastWrite) bool { return pw.by == last.by && !pw.at.Before(s.since) })
 	// Count writes that come close together as one turn, since one reconcile may write twice.
 	var turns []*pastWrite
 	for i, pw := range writes {
@@ -101,7 +102,7 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	if len(turns) < someTurns || !s.isRateLimited(period) || !areNearMedian(gapsOf(turns), 2) || !haveNoOutsideCause(writes) {
 		return nil
 	}
-	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: tail(writes, 1)}
+	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: slicesx.Tail(writes, 1)}
 	p.evidence = fmt.Sprintf("its writer goes round many objects without a pause, %.0f times a second, as a rate limit makes a hot loop do", float64(time.Second)/float64(s.gap))
 
 	// Use the changed fields to decide how much evidence is needed. A counter may be real progress. A change outside the status, or to
@@ -118,9 +119,9 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 			// Treat the flipping field as strong evidence only if it changes about once per reconcile. If it changes twice, it may be
 			// a condition such as Reconciling, which each reconcile sets and then clears.
 			if len(changes) <= len(turns) && 10*len(changes) >= 9*len(turns) {
-				needed, p.oscillating, p.cycle = someTurns, true, tail(writes, 2)
+				needed, p.oscillating, p.cycle = someTurns, true, slicesx.Tail(writes, 2)
 			}
-		case most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
+		case slicesx.Most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
 			progresses = true
 		case !changes[0].isUnder("status") || strings.HasSuffix(path, ".lastTransitionTime"):
 			isHeartbeat = false

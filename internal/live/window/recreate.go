@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -51,7 +52,7 @@ func (l *lifetime) hasExpired() bool {
 // detectRecreate looks for evidence that an object is deleted and replaced by an equal one
 // again and again, under one name or under generated ones.
 func (j *Judge) detectRecreate(o *objectHistory) *proof {
-	lifetimes := tail(filter(o.lifetimes, func(l *lifetime) bool { return !l.replacedAt.IsZero() }), maxKeptLifetimes)
+	lifetimes := slicesx.Tail(slicesx.Filter(o.lifetimes, func(l *lifetime) bool { return !l.replacedAt.IsZero() }), maxKeptLifetimes)
 	if len(lifetimes) < fewTurns-2 {
 		return nil
 	}
@@ -60,9 +61,9 @@ func (j *Judge) detectRecreate(o *objectHistory) *proof {
 	switch {
 	case periodOf(creates) >= maintenancePeriod, mostFollowParentEdit(lifetimes, func(l *lifetime) bool { return l.create.followsParentEdit || l.delete.followsParentEdit }):
 		return nil
-	case most(lifetimes, func(l *lifetime) bool { return l.create.by.isStock() && l.delete.by.isStock() }):
+	case slicesx.Most(lifetimes, func(l *lifetime) bool { return l.create.by.isStock() && l.delete.by.isStock() }):
 		return nil // Kubernetes' own controllers both create and delete the objects, as in scaling, which is not a loop
-	case lastOf(lifetimes).create.by.isStock() && contentsDiffer(lifetimes):
+	case slicesx.Last(lifetimes).create.by.isStock() && contentsDiffer(lifetimes):
 		return nil // a Kubernetes controller creates different contents each time, so these are rollouts of a changing spec
 	}
 	judge := o.isRecreateLoop
@@ -76,7 +77,7 @@ func (j *Judge) detectRecreate(o *objectHistory) *proof {
 	if outside := j.outsideCause(o, lifetimes, creates); outside != "" {
 		doubt = outside
 	}
-	last := lastOf(lifetimes)
+	last := slicesx.Last(lifetimes)
 	p := &proof{findingType: reports.Recreate, turns: creates, cycle: []*pastWrite{last.create, last.delete}, lifetimes: lifetimes, doubt: doubt}
 	for _, l := range lifetimes {
 		p.writes = append(p.writes, l.create, l.delete)
@@ -88,14 +89,14 @@ func (j *Judge) detectRecreate(o *objectHistory) *proof {
 
 // outsideCause names something other than a loop that would replace the objects in this way, or returns "".
 func (j *Judge) outsideCause(o *objectHistory, lifetimes []*lifetime, creates []*pastWrite) string {
-	byOtherClient := most(lifetimes, (*lifetime).isDeletedByOtherClient)
+	byOtherClient := slicesx.Most(lifetimes, (*lifetime).isDeletedByOtherClient)
 	switch {
 	case areScripted(mapSlice(lifetimes, func(l *lifetime) *pastWrite { return l.delete })), !byOtherClient && areScripted(creates):
 		return "a script on a schedule does that"
-	case byOtherClient || most(lifetimes, func(l *lifetime) bool { return l.length() < shortLifetime }):
+	case byOtherClient || slicesx.Most(lifetimes, func(l *lifetime) bool { return l.length() < shortLifetime }):
 	case o.resource == namespaces:
 		return "tests that each begin with a fresh namespace do that"
-	case !most(lifetimes, (*lifetime).isReplacedAtOnce) && j.schedules.coincideWith(o.cluster, creates):
+	case !slicesx.Most(lifetimes, (*lifetime).isReplacedAtOnce) && j.schedules.coincideWith(o.cluster, creates):
 		return "it keeps time with the runs of a CronJob"
 	}
 	return ""
@@ -110,24 +111,24 @@ func contentsDiffer(lifetimes []*lifetime) bool {
 const tooFewTurns = "the window has too few turns to tell"
 
 func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWrite) (proven bool, doubt string) {
-	short, replacedSoon := nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < shortLifetime }), 4*count(lifetimes, (*lifetime).isReplacedSoon) >= 3*len(lifetimes)
+	short, replacedSoon := nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < shortLifetime }), 4*slicesx.Count(lifetimes, (*lifetime).isReplacedSoon) >= 3*len(lifetimes)
 	steady, newContents := isSteady(gapsOf(creates)), contentsDiffer(lifetimes)
 	enough := len(lifetimes) >= someTurns || !short && len(lifetimes) >= fewTurns
-	switch expired := most(lifetimes, (*lifetime).hasExpired); {
-	case expired || most(lifetimes, (*lifetime).hasFinished):
+	switch expired := slicesx.Most(lifetimes, (*lifetime).hasExpired); {
+	case expired || slicesx.Most(lifetimes, (*lifetime).hasFinished):
 		// It is normal to rerun a finished Job or Pod on a schedule. Report a loop only if an identical one is created right after
 		// each deletion, which shows that the deletion triggers the rerun.
-		rerun := expired || short && (o.resource != pods || most(lifetimes, func(l *lifetime) bool { return l.completion == failed }))
+		rerun := expired || short && (o.resource != pods || slicesx.Most(lifetimes, func(l *lifetime) bool { return l.completion == failed }))
 		return enough && rerun && !newContents && nearlyAll(lifetimes, (*lifetime).isReplacedAtOnce), ""
 	case short && replacedSoon:
-	case short && steady && !newContents && (nearlyAll(lifetimes, (*lifetime).isDeletedByOtherClient) || lastOf(lifetimes).owned):
+	case short && steady && !newContents && (nearlyAll(lifetimes, (*lifetime).isDeletedByOtherClient) || slicesx.Last(lifetimes).owned):
 		// This is a loop even though the replacement is slow: a controller recreates the object on a timer, and each time it is
 		// deleted within seconds.
 	case !replacedSoon:
 		return false, doubtIf(steady && len(lifetimes) >= someTurns, "a probe does that too")
 	case newContents:
 		return false, doubtIf(steady && len(lifetimes) >= someTurns, "each has new contents, as in a rollout or a rotation")
-	case lastOf(lifetimes).contentHash == 0 && o.resource != pods && o.resource.Group != "apps" && periodOf(creates) > minRotationPeriod:
+	case slicesx.Last(lifetimes).contentHash == 0 && o.resource != pods && o.resource.Group != "apps" && periodOf(creates) > minRotationPeriod:
 		return false, doubtIf(steady && enough, "without bodies, a rotation looks the same")
 	case len(lifetimes) >= someTurns && nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < minWorkerLifetime/2 }):
 		// Many objects in a row that each lived under a minute are a loop, however much their ages vary. Only for longer-lived objects
@@ -142,19 +143,19 @@ func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWri
 // needs more evidence than isRecreateLoop, because one-off workers such as CI runner Pods also come and go under such names.
 func (o *objectHistory) isGroupRecreateLoop(lifetimes []*lifetime, creates []*pastWrite) (proven bool, doubt string) {
 	lengths := mapSlice(lifetimes, (*lifetime).length)
-	span := lastOf(creates).at.Sub(creates[0].at)
+	span := slicesx.Last(creates).at.Sub(creates[0].at)
 	if len(lifetimes) < someTurns || contentsDiffer(lifetimes) || !nearlyAll(lifetimes, (*lifetime).isReplacedAtOnce) || !nearlyAll(lifetimes, (*lifetime).isReplacedSoon) ||
-		most(lifetimes, (*lifetime).hasFinished) || most(lifetimes, (*lifetime).hasExpired) || span < median(lengths)/2 {
+		slicesx.Most(lifetimes, (*lifetime).hasFinished) || slicesx.Most(lifetimes, (*lifetime).hasExpired) || span < median(lengths)/2 {
 		return false, ""
 	}
 	short, byOtherClient := nearlyAll(lengths, func(d time.Duration) bool { return d < shortLifetime }), nearlyAll(lifetimes, (*lifetime).isDeletedByOtherClient)
 	if !short && !areNearMedian(lengths, 1.25) {
 		return false, ""
 	}
-	if last := lastOf(lifetimes); last.contentHash != 0 && (median(lengths) <= minWorkerLifetime || byOtherClient) || byOtherClient && last.create.by.isStock() {
+	if last := slicesx.Last(lifetimes); last.contentHash != 0 && (median(lengths) <= minWorkerLifetime || byOtherClient) || byOtherClient && last.create.by.isStock() {
 		return true, ""
 	}
-	if median(lengths) < minHeartbeatPeriod && lastOf(lifetimes).delete.at.Sub(o.shortLivedSince) >= maxFiniteWork {
+	if median(lengths) < minHeartbeatPeriod && slicesx.Last(lifetimes).delete.at.Sub(o.shortLivedSince) >= maxFiniteWork {
 		return true, "" // objects that live for under a second cannot be doing useful work
 	}
 	return false, "workers that each do one job look the same"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -21,22 +22,22 @@ var (
 // detectResyncFlips looks for a field outside the status that keeps switching between a few values, in time
 // with its writer's resync.
 func (j *Judge) detectResyncFlips(o *objectHistory, writes []*pastWrite) (found *proof) {
-	if lastOf(writes).isStatus {
+	if slicesx.Last(writes).isStatus {
 		return nil
 	}
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		changes := byPath[path]
-		last := lastOf(changes)
+		last := slicesx.Last(changes)
 		if len(changes) < someTurns || last.isUnder("status") || last.by.isStock() || replicaFieldPattern.MatchString(path) || !oscillates(changes) {
 			continue
 		}
 		turns := writesOf(changes)
 		if slices.ContainsFunc(turns, func(pw *pastWrite) bool { return pw.by.Actor != last.by.Actor || pw.isScale }) || !haveNoOutsideCause(turns) ||
-			most(turns, func(pw *pastWrite) bool { return setsUniqueValue(pw, byPath) }) || j.followsSchedule(o, changes) {
+			slicesx.Most(turns, func(pw *pastWrite) bool { return setsUniqueValue(pw, byPath) }) || j.followsSchedule(o, changes) {
 			continue
 		}
-		p := &proof{findingType: reports.Churn, paths: []string{path}, turns: turns, writes: turns, cycle: tail(turns, 2), oscillating: true}
+		p := &proof{findingType: reports.Churn, paths: []string{path}, turns: turns, writes: turns, cycle: slicesx.Tail(turns, 2), oscillating: true}
 		switch period := periodOf(turns); {
 		case period < minHeartbeatPeriod || period >= maintenancePeriod || last.at.Sub(turns[0].at) < time.Minute && len(turns) < minOscillatingWrites:
 			continue
@@ -69,15 +70,15 @@ func haveNoOutsideCause(turns []*pastWrite) bool {
 // real work, such as a key rotation, even if another field only flips back and forth.
 func setsUniqueValue(pw *pastWrite, byPath map[string][]fieldChange) bool {
 	return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool {
-		return !e.isUnder("status") && count(byPath[e.path], func(c fieldChange) bool { return c.new == e.new }) == 1
+		return !e.isUnder("status") && slicesx.Count(byPath[e.path], func(c fieldChange) bool { return c.new == e.new }) == 1
 	})
 }
 
 // followsSchedule reports whether a field is set to the same value whenever some CronJob runs. The CronJob then explains why the field
 // keeps flipping.
 func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
-	return slices.ContainsFunc(tail(changes, 2), func(to fieldChange) bool {
-		same := filter(changes, func(c fieldChange) bool { return c.new == to.new })
+	return slices.ContainsFunc(slicesx.Tail(changes, 2), func(to fieldChange) bool {
+		same := slicesx.Filter(changes, func(c fieldChange) bool { return c.new == to.new })
 		return j.schedules.coincideWith(o.cluster, writesOf(same))
 	})
 }
@@ -95,28 +96,28 @@ func areRandomOnTicks(changes []fieldChange) bool {
 		gapsByValue[changes[i].new] = append(gapsByValue[changes[i].new], gap)
 	}
 	return nearlyAll(gaps, func(gap time.Duration) bool { return gap > tick/2 && (gap-gap.Round(tick)).Abs() <= tick/8 }) &&
-		!most(changes[:len(gaps)], func(c fieldChange) bool { return areNearMedian(gapsByValue[c.new], 1.25) })
+		!slicesx.Most(changes[:len(gaps)], func(c fieldChange) bool { return areNearMedian(gapsByValue[c.new], 1.25) })
 }
 
 // detectTimedRollouts looks for a Pod template that changes at regular intervals, with no new image, Secret or ConfigMap to explain
 // the change.
 func detectTimedRollouts(writes []*pastWrite) *proof {
-	writes = filter(writes, func(pw *pastWrite) bool {
+	writes = slicesx.Filter(writes, func(pw *pastWrite) bool {
 		return !pw.by.isStock() && !pw.followsParentEdit && slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.isUnder("spec.template") })
 	})
 	period := periodOf(writes)
 	if len(writes) < someTurns || period >= maintenancePeriod || !isSteady(gapsOf(writes)) {
 		return nil
 	}
-	p := &proof{findingType: reports.Churn, turns: writes, writes: writes, cycle: tail(writes, 1), evidence: "its Pods are replaced at each tick of one timer, with no new image or configuration"}
+	p := &proof{findingType: reports.Churn, turns: writes, writes: writes, cycle: slicesx.Tail(writes, 1), evidence: "its Pods are replaced at each tick of one timer, with no new image or configuration"}
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
 		if changes := byPath[path]; len(changes) >= someTurns && changes[0].isUnder("spec.template") {
 			p.paths = append(p.paths, path)
 		}
 	}
-	last := lastOf(writes)
-	explained := most(writes, func(pw *pastWrite) bool {
+	last := slicesx.Last(writes)
+	explained := slicesx.Most(writes, func(pw *pastWrite) bool {
 		return pw.followsConfigChange || slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return imageFieldPattern.MatchString(e.path) })
 	})
 	if explained || len(p.paths) == 0 || period > minRotationPeriod || last.at.Sub(writes[0].at) < maxFiniteWork/5 || areScripted(writes) ||

@@ -3,6 +3,8 @@ package window
 import (
 	"slices"
 	"time"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 const (
@@ -49,5 +51,5 @@ func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) 
 // areScripted reports whether the writes look like those of a cron script: most come from a tool such as kubectl, about a minute or
 // more apart. A script does not react to the cluster, so its writes are not a loop.
 func areScripted(turns []*pastWrite) bool {
-	return periodOf(slices.SortedFunc(slices.Values(turns), byTime)) >= shortestSchedule && most(turns, func(pw *pastWrite) bool { return pw.by.Tool })
+	return periodOf(slices.SortedFunc(slices.Values(turns), byTime)) >= shortestSchedule && slicesx.Most(turns, func(pw *pastWrite) bool { return pw.by.Tool })
 }

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -45,7 +46,7 @@ func (j *Judge) observeRefusal(o *objectHistory, pw *pastWrite) {
 	}
 	at := slices.IndexFunc(o.refusals, func(r *refusedWrites) bool { return r.matches(pw) })
 	if at < 0 {
-		o.refusals = appendBounded(o.refusals, &refusedWrites{client: pw.by.Client, subresource: pw.bodies.Subresource, verb: pw.verb, since: pw.at}, maxRefusals)
+		o.refusals = slicesx.AppendBounded(o.refusals, &refusedWrites{client: pw.by.Client, subresource: pw.bodies.Subresource, verb: pw.verb, since: pw.at}, maxRefusals)
 		at = len(o.refusals) - 1
 	}
 	o.refusals[at].add(pw)
@@ -65,11 +66,11 @@ func (o *objectHistory) clearRefusals(pw *pastWrite) {
 func (j *Judge) detectStuck(r *refusedWrites) *proof {
 	// Report nothing if the client seems to have given up. With exponential backoff, its next retry would have come within twice the
 	// longest pause so far.
-	if r.count < someTurns || lastOf(r.writes).bodies == nil || j.now.Sub(r.lastTime()) > 2*slices.Max(gapsOf(r.writes))+burstIdleTimeout || periodOf(r.writes) >= maintenancePeriod {
+	if r.count < someTurns || slicesx.Last(r.writes).bodies == nil || j.now.Sub(r.lastTime()) > 2*slices.Max(gapsOf(r.writes))+burstIdleTimeout || periodOf(r.writes) >= maintenancePeriod {
 		return nil
 	}
 	return &proof{
-		findingType: reports.Stuck, turns: r.writes, writes: r.writes, cycle: tail(r.writes, 1), count: r.count, since: r.since, storedNothing: true,
+		findingType: reports.Stuck, turns: r.writes, writes: r.writes, cycle: slicesx.Tail(r.writes, 1), count: r.count, since: r.since, storedNothing: true,
 		evidence: "it is still refused at the end of the window", doubt: doubtIf(r.lastTime().Sub(r.since) < stuckAfter, "it may yet succeed"),
 	}
 }

@@ -12,6 +12,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
@@ -58,7 +59,7 @@ func (j *Judge) observeUpdate(o *objectHistory, pw *pastWrite) {
 			j.observeNoOp(o, pw)
 			return
 		}
-		if !pw.isStatus && len(o.noOps.writes) > 0 && lastOf(o.noOps.writes).by.Client == pw.by.Client {
+		if !pw.isStatus && len(o.noOps.writes) > 0 && slicesx.Last(o.noOps.writes).by.Client == pw.by.Client {
 			o.noOps = writeLog{} // the client has now stored a change, so its earlier no-op writes prove nothing
 		}
 	}
@@ -179,7 +180,7 @@ func (j *Judge) editsOf(o *objectHistory, pw *pastWrite) (edits []fieldEdit) {
 		case []any:
 			e.reorders = c.Reordered || len(now) == len(old) && c.IsReordering()
 			e.addsDuplicate = len(now) > len(old) && len(old) > 0 && reflect.DeepEqual(now[:len(old)], old) &&
-				slices.ContainsFunc(old, func(item any) bool { return reflect.DeepEqual(item, lastOf(now)) })
+				slices.ContainsFunc(old, func(item any) bool { return reflect.DeepEqual(item, slicesx.Last(now)) })
 			e.mayBeProgress = len(now) != len(old)
 		case int64, float64:
 			e.mayBeProgress = true

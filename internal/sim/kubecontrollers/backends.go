@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubesettle/kubesettle/internal/sim/podtotal"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // backendGroup is some of a Service's Pods, and the port numbers that they all serve. A Service has several groups if a
@@ -54,7 +55,7 @@ func targetPort(port corev1.ServicePort, pod *corev1.Pod) (int32, bool) {
 	if port.TargetPort.Type == intstr.Int {
 		return port.TargetPort.IntVal, true
 	}
-	for _, container := range slices.Concat(pod.Spec.Containers, filter(pod.Spec.InitContainers, podtotal.IsSidecar)) {
+	for _, container := range slices.Concat(pod.Spec.Containers, slicesx.Filter(pod.Spec.InitContainers, podtotal.IsSidecar)) {
 		for _, offered := range container.Ports {
 			if offered.Name == port.TargetPort.StrVal && offered.Protocol == port.Protocol {
 				return offered.ContainerPort, true

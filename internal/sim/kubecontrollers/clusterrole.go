@@ -6,6 +6,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 func aggregationController() controller.Controller {
@@ -20,10 +21,10 @@ func aggregateRules(writer controller.Client, role *rbacv1.ClusterRole) error {
 	if role.AggregationRule == nil {
 		return nil
 	}
-	others := filter(controller.List[*rbacv1.ClusterRole](writer, clusterRoleKind, ""), func(other *rbacv1.ClusterRole) bool { return other.Name != role.Name })
+	others := slicesx.Filter(controller.List[*rbacv1.ClusterRole](writer, clusterRoleKind, ""), func(other *rbacv1.ClusterRole) bool { return other.Name != role.Name })
 	var rules []rbacv1.PolicyRule
 	for _, selector := range role.AggregationRule.ClusterRoleSelectors {
-		for _, source := range filter(others, matchesSelector[*rbacv1.ClusterRole](&selector)) {
+		for _, source := range slicesx.Filter(others, matchesSelector[*rbacv1.ClusterRole](&selector)) {
 			for _, rule := range source.Rules {
 				if !slices.ContainsFunc(rules, func(known rbacv1.PolicyRule) bool { return sameRule(known, rule) }) {
 					rules = append(rules, rule)

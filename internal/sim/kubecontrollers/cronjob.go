@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 func cronJobController() controller.Controller {
@@ -144,7 +145,7 @@ func (c *cronJobSync) saveStatus() error {
 }
 
 func (c *cronJobSync) trimHistory(jobs []*batchv1.Job, end batchv1.JobConditionType, field string, limit *int32) error {
-	ended := filter(jobs, func(job *batchv1.Job) bool { return jobCondition(&job.Status, end) != nil && !isDeleting(job) })
+	ended := slicesx.Filter(jobs, func(job *batchv1.Job) bool { return jobCondition(&job.Status, end) != nil && !isDeleting(job) })
 	if limit == nil || len(ended) <= int(*limit) {
 		return nil
 	}

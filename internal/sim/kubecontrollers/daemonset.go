@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 var (
@@ -112,7 +113,7 @@ func (d *daemonSetSync) isUpdated(pod *corev1.Pod) bool {
 // managePods creates and deletes Pods so that each eligible Node has one. It advances a rolling update only if no Node
 // needed such a change.
 func (d *daemonSetSync) managePods(entries []*nodePods) error {
-	wanted := filter(entries, func(entry *nodePods) bool { return entry.shouldRun })
+	wanted := slicesx.Filter(entries, func(entry *nodePods) bool { return entry.shouldRun })
 	surge, unavailable := d.surgeAndUnavailable(int32(len(wanted)))
 	idle := true
 	for _, entry := range entries {
@@ -179,7 +180,7 @@ func (d *daemonSetSync) createPod(entry *nodePods, reason string) error {
 
 // oldAndUpdatedPods returns a Node's active Pod of an old revision, and its active Pod of the current revision. Either may be nil.
 func (d *daemonSetSync) oldAndUpdatedPods(entry *nodePods) (old, updated *corev1.Pod) {
-	for _, pod := range filter(entry.pods, podActive) {
+	for _, pod := range slicesx.Filter(entry.pods, podActive) {
 		if d.isUpdated(pod) {
 			updated = pod
 		} else {

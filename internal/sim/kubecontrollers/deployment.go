@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 var deploymentReplicaSets = controllerRefManager[*appsv1.Deployment, *appsv1.ReplicaSet]{
@@ -185,7 +186,7 @@ func (r *deploymentSync) hasRunningPods(set *appsv1.ReplicaSet) bool {
 // trimHistory deletes the empty ReplicaSets beyond revisionHistoryLimit.
 func (r *deploymentSync) trimHistory() error {
 	limit := r.deployment.Spec.RevisionHistoryLimit
-	history := filter(r.old, func(set *appsv1.ReplicaSet) bool { return !isDeleting(set) })
+	history := slicesx.Filter(r.old, func(set *appsv1.ReplicaSet) bool { return !isDeleting(set) })
 	if limit == nil || len(history) <= int(*limit) {
 		return nil
 	}

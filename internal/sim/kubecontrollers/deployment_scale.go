@@ -10,6 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // resolveIntOrPercent turns a value such as 3 or "25%" into a number of Pods out of total. It ignores errors, because
@@ -68,7 +70,7 @@ func (r *deploymentSync) desiredReplicasDiffer(set *appsv1.ReplicaSet) bool {
 }
 
 func (r *deploymentSync) activeReplicaSets() []*appsv1.ReplicaSet {
-	return filter(r.allReplicaSets(), func(set *appsv1.ReplicaSet) bool { return replicasOf(set) > 0 })
+	return slicesx.Filter(r.allReplicaSets(), func(set *appsv1.ReplicaSet) bool { return replicasOf(set) > 0 })
 }
 
 // isScalingEvent reports whether spec.replicas has changed since the ReplicaSets were last scaled.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 func (c *testCluster) addDeployment(image, spec string) *appsv1.Deployment {
@@ -63,7 +64,7 @@ func TestRecreateNeverRunsTwoTemplates(t *testing.T) {
 		web := c.addDeployment("v1", "replicas: 2, strategy: {type: Recreate}")
 		c.settle()
 		c.afterSync = func() {
-			running := filter(c.pods(), func(pod *corev1.Pod) bool { return !podFinished(pod) })
+			running := slicesx.Filter(c.pods(), func(pod *corev1.Pod) bool { return !podFinished(pod) })
 			if len(running) > 2 {
 				c.Fatalf("%d Pods run at once", len(running))
 			}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -42,7 +43,7 @@ func syncSlices(writer controller.Client, service *corev1.Service, finder *podFi
 // reconcileSlices makes an owner's EndpointSlices match wanted. It leaves matching slices alone, and updates an outdated
 // slice in preference to creating a new one. It deletes the slices that are left over.
 func reconcileSlices(writer controller.Client, owner client.Object, manager string, wanted []*discoveryv1.EndpointSlice, reason string) error {
-	unmatched := filter(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
+	unmatched := slicesx.Filter(controlledBy[*discoveryv1.EndpointSlice](writer, owner), func(slice *discoveryv1.EndpointSlice) bool {
 		return slice.Labels[discoveryv1.LabelManagedBy] == manager && !isDeleting(slice)
 	})
 	take := func(fits func(*discoveryv1.EndpointSlice) bool) (slice *discoveryv1.EndpointSlice) {
@@ -52,7 +53,7 @@ func reconcileSlices(writer controller.Client, owner client.Object, manager stri
 		}
 		return slice
 	}
-	missing := filter(wanted, func(want *discoveryv1.EndpointSlice) bool {
+	missing := slicesx.Filter(wanted, func(want *discoveryv1.EndpointSlice) bool {
 		return take(func(slice *discoveryv1.EndpointSlice) bool {
 			return maps.Equal(slice.Labels, want.Labels) && semanticEqual(slice.Ports, want.Ports) && semanticEqual(slice.Endpoints, want.Endpoints)
 		}) == nil

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -24,7 +25,7 @@ func TestEachPropagationPolicyRemovesInItsOwnOrder(t *testing.T) {
 			c.must(deleteWithOptions(c, web, propagation(policy), ""))
 			c.settle()
 			var removed []string
-			for _, w := range filter(c.writes, (*trace.Write).Removed) {
+			for _, w := range slicesx.Filter(c.writes, (*trace.Write).Removed) {
 				removed = append(removed, w.Key.Kind.Kind)
 			}
 			expect(c, string(policy), removed, want)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // revisionHistory manages the ControllerRevisions of a StatefulSet or DaemonSet.
@@ -117,7 +118,7 @@ func (h *revisionHistory) createRevision(template *corev1.PodTemplateSpec, data 
 
 // trim deletes the oldest unused ControllerRevisions, until at most limit unused ones are left.
 func (h *revisionHistory) trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) error {
-	unused := filter(h.revisions, func(revision *appsv1.ControllerRevision) bool { return !inUse(revision) && !isDeleting(revision) })
+	unused := slicesx.Filter(h.revisions, func(revision *appsv1.ControllerRevision) bool { return !inUse(revision) && !isDeleting(revision) })
 	if limit == nil || *limit < 0 || len(unused) <= int(*limit) {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 var jobPods = controllerRefManager[*batchv1.Job, *corev1.Pod]{
@@ -33,7 +34,7 @@ func jobController() controller.Controller {
 func enqueueJobOrItsPods(reader controller.Reader, event controller.Event) []controller.Key {
 	keys := enqueueObject(reader, event)
 	if event.New == nil {
-		for _, pod := range filter(controlledBy[*corev1.Pod](reader, event.Old), hasTrackingFinalizer) {
+		for _, pod := range slicesx.Filter(controlledBy[*corev1.Pod](reader, event.Old), hasTrackingFinalizer) {
 			keys = append(keys, keyOf(podKind, pod.Namespace, pod.Name))
 		}
 	}
@@ -104,7 +105,7 @@ func syncJob(writer controller.Client, job *batchv1.Job) (time.Duration, error) 
 	if finishedCondition(job) != nil || isDeleting(job) {
 		return 0, removeTrackingFinalizers(writer, pods, "its Job has ended")
 	}
-	j := &jobSync{writer: writer, job: job, status: job.Status.DeepCopy(), pods: pods, active: filter(pods, podActive)}
+	j := &jobSync{writer: writer, job: job, status: job.Status.DeepCopy(), pods: pods, active: slicesx.Filter(pods, podActive)}
 	ended := j.countFinishedPods()
 	j.setSuspendedCondition()
 	err = j.manageOrFinish()
@@ -115,7 +116,7 @@ func syncJob(writer controller.Client, job *batchv1.Job) (time.Duration, error) 
 }
 
 func removeTrackingFinalizers(writer controller.Client, pods []*corev1.Pod, reason string) error {
-	for _, pod := range filter(pods, hasTrackingFinalizer) {
+	for _, pod := range slicesx.Filter(pods, hasTrackingFinalizer) {
 		if err := dropFinalizer(writer, pod, batchv1.JobTrackingFinalizer, reason); err != nil {
 			return err
 		}
@@ -128,18 +129,18 @@ func removeTrackingFinalizers(writer controller.Client, pods []*corev1.Pod, reas
 // status.succeeded or status.failed. It returns the Pods whose finalizers the caller should now remove.
 func (j *jobSync) countFinishedPods() []*corev1.Pod {
 	stillTracked := sets.New[types.UID]()
-	for _, pod := range filter(j.pods, hasTrackingFinalizer) {
+	for _, pod := range slicesx.Filter(j.pods, hasTrackingFinalizer) {
 		stillTracked.Insert(pod.UID)
 	}
 	last := ptr.Deref(j.status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
-	uncounted := &batchv1.UncountedTerminatedPods{Succeeded: filter(last.Succeeded, stillTracked.Has), Failed: filter(last.Failed, stillTracked.Has)}
+	uncounted := &batchv1.UncountedTerminatedPods{Succeeded: slicesx.Filter(last.Succeeded, stillTracked.Has), Failed: slicesx.Filter(last.Failed, stillTracked.Has)}
 	j.status.Succeeded += int32(len(last.Succeeded) - len(uncounted.Succeeded))
 	j.status.Failed += int32(len(last.Failed) - len(uncounted.Failed))
 	j.status.UncountedTerminatedPods = uncounted
 	j.completed, j.failed = parseIndexes(j.status.CompletedIndexes), parseIndexes(ptr.Deref(j.status.FailedIndexes, ""))
 
 	listed := sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...)
-	ended := filter(j.pods, func(pod *corev1.Pod) bool {
+	ended := slicesx.Filter(j.pods, func(pod *corev1.Pod) bool {
 		return hasTrackingFinalizer(pod) && (pod.Status.Phase == corev1.PodSucceeded || j.podFailed(pod))
 	})
 	for _, pod := range ended {

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 const (
@@ -52,7 +54,7 @@ func (j *jobSync) podsWithBadIndex() []*corev1.Pod {
 		return nil
 	}
 	taken := sets.New[int]()
-	return filter(j.active, func(pod *corev1.Pod) bool {
+	return slicesx.Filter(j.active, func(pod *corev1.Pod) bool {
 		index := indexOf(pod)
 		spare := taken.Has(index) || !j.inRange(index)
 		taken.Insert(index)
@@ -87,7 +89,7 @@ func (j *jobSync) newIndexedPods(limit int) []*corev1.Pod {
 
 func (j *jobSync) failuresAmong(pods []*corev1.Pod) int {
 	failures := 0
-	for _, pod := range filter(pods, j.podFailed) {
+	for _, pod := range slicesx.Filter(pods, j.podFailed) {
 		n := earlierFailures(pod)
 		if action, _ := j.failureAction(pod); action != batchv1.PodFailurePolicyActionIgnore {
 			n++

@@ -8,6 +8,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // A Job replaces a failed Pod after a delay that doubles with each failure in a row.
@@ -86,7 +88,7 @@ func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 		}
 	}
 	inARow := 0
-	for _, pod := range filter(pods, j.podFailed) {
+	for _, pod := range slicesx.Filter(pods, j.podFailed) {
 		// Do not count a terminating Pod that has no tracking finalizer. The Job controller itself deleted it, as when the Job is
 		// suspended, so it has not failed.
 		if end := podFinishTime(pod); end.After(lastSuccess) && (hasTrackingFinalizer(pod) || !isDeleting(pod)) {

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // podFromTemplate returns a new Pod that is made from a template and controlled by parent.
@@ -136,23 +138,7 @@ func restartCount(pod *corev1.Pod) int32 {
 	return total
 }
 
-// filter returns the items that match a predicate, in a new slice.
-func filter[T any](items []T, predicate func(T) bool) []T {
-	var kept []T
-	for _, item := range items {
-		if predicate(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
+// count returns an int32, the type of the counts in a status.
 func count[T any](items []T, predicate func(T) bool) int32 {
-	var n int32
-	for _, item := range items {
-		if predicate(item) {
-			n++
-		}
-	}
-	return n
+	return int32(slicesx.Count(items, predicate))
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // podFinder finds the Pods of one namespace by selector, in order of name.
@@ -26,7 +27,7 @@ func (f *podFinder) selectedBy(selector *metav1.LabelSelector) []*corev1.Pod {
 	if selector == nil {
 		return nil
 	}
-	return filter(f.candidates(selector.MatchLabels), matchesSelector[*corev1.Pod](selector))
+	return slicesx.Filter(f.candidates(selector.MatchLabels), matchesSelector[*corev1.Pod](selector))
 }
 
 func (f *podFinder) candidates(required map[string]string) []*corev1.Pod {

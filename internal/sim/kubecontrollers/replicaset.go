@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // burstReplicas is the most Pods that one sync creates or deletes.
@@ -40,7 +41,7 @@ func syncReplicaSet(writer controller.Client, set *appsv1.ReplicaSet) (time.Dura
 		return 0, err
 	}
 	r := replicaManager{owner: set, template: &set.Spec.Template, replicas: replicasOf(set), minReadySeconds: set.Spec.MinReadySeconds}
-	status, requeueAfter, err := r.manageReplicas(writer, filter(pods, podActive), set.Status.Conditions)
+	status, requeueAfter, err := r.manageReplicas(writer, slicesx.Filter(pods, podActive), set.Status.Conditions)
 	if !semanticEqual(&status, &set.Status) {
 		err = errors.Join(err, updateStatus(writer, set, readyPodsMessage(status.ReadyReplicas, status.Replicas), func(set *appsv1.ReplicaSet) { set.Status = status }))
 	}
@@ -127,7 +128,7 @@ func (r replicaManager) podsOnNodes(reader controller.Reader) map[string]int {
 		if sibling.Status.Replicas == 0 {
 			continue
 		}
-		for _, pod := range filter(controlledBy[*corev1.Pod](reader, sibling), podActive) {
+		for _, pod := range slicesx.Filter(controlledBy[*corev1.Pod](reader, sibling), podActive) {
 			counts[pod.Spec.NodeName]++
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 var replicationControllerPods = controllerRefManager[*corev1.ReplicationController, *corev1.Pod]{
@@ -40,7 +41,7 @@ func syncReplicationController(writer controller.Client, rc *corev1.ReplicationC
 		})
 	}
 	r := replicaManager{owner: rc, template: rc.Spec.Template, replicas: ptr.Deref(rc.Spec.Replicas, 1), minReadySeconds: rc.Spec.MinReadySeconds}
-	counts, requeueAfter, err := r.manageReplicas(writer, filter(pods, podActive), conditions)
+	counts, requeueAfter, err := r.manageReplicas(writer, slicesx.Filter(pods, podActive), conditions)
 	if status := replicationStatus(counts); !semanticEqual(&status, &rc.Status) {
 		err = errors.Join(err, updateStatus(writer, rc, readyPodsMessage(status.ReadyReplicas, status.Replicas), func(rc *corev1.ReplicationController) { rc.Status = status }))
 	}

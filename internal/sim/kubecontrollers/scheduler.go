@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -26,7 +27,7 @@ func schedule(writer controller.Client, pod *corev1.Pod) error {
 	suits := func(node *corev1.Node) bool {
 		return !node.Spec.Unschedulable && selectsNode(pod, node) && tolerates(pod, node, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
 	}
-	if suitable := filter(nodes, suits); len(suitable) > 0 {
+	if suitable := slicesx.Filter(nodes, suits); len(suitable) > 0 {
 		nodes = suitable
 	} else {
 		writer.NotSimulated("Pods that stay Pending because no Node suits their selector, affinity or tolerations; they ran on any Node")

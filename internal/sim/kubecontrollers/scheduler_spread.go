@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // weightedPods is a set of Pods that a new Pod should be placed near to, or far from.
@@ -33,7 +34,7 @@ func bestNode(reader controller.Reader, pod *corev1.Pod, nodes []*corev1.Node) *
 	penalty := map[*corev1.Node]int{}
 	for _, group := range podsAffectingPlacement(reader, pod) {
 		inDomain := map[string]int{}
-		for _, other := range filter(group.pods, podActive) {
+		for _, other := range slicesx.Filter(group.pods, podActive) {
 			if node, ok := getObject[*corev1.Node](reader, nodeKind, "", other.Spec.NodeName); ok {
 				inDomain[node.Labels[group.topologyKey]]++
 			}

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 func claimName(template *corev1.PersistentVolumeClaim, pod *corev1.Pod) string {
@@ -67,7 +69,7 @@ func (s *statefulSetSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 		if !slices.ContainsFunc(others, controls) {
 			wanted = s.claimOwner(pod, ordinal)
 		}
-		if slices.EqualFunc(filter(claim.OwnerReferences, ours), wanted, sameOwner) {
+		if slices.EqualFunc(slicesx.Filter(claim.OwnerReferences, ours), wanted, sameOwner) {
 			continue
 		}
 		_, err := updateObject(s.writer, claim, "its owner follows persistentVolumeClaimRetentionPolicy", func(claim *corev1.PersistentVolumeClaim) {

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // ephemeralVolumeController creates a PersistentVolumeClaim for each of a Pod's ephemeral volumes.
@@ -30,7 +31,7 @@ func createEphemeralClaims(writer controller.Client, pod *corev1.Pod) error {
 	if isDeleting(pod) || namespaceTerminating(writer, pod.Namespace) {
 		return nil
 	}
-	for _, volume := range filter(pod.Spec.Volumes, isEphemeralVolume) {
+	for _, volume := range slicesx.Filter(pod.Spec.Volumes, isEphemeralVolume) {
 		name, template := pod.Name+"-"+volume.Name, volume.Ephemeral.VolumeClaimTemplate
 		if writer.Get(claimKind, pod.Namespace, name) != nil {
 			continue
