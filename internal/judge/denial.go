@@ -20,7 +20,7 @@ func (j *Judge) observeDenial(d trace.Denial) {
 		j.note(Note{Topic: Remark, Text: deniedText(d) + ", so its Events are lost"})
 		return
 	}
-	j.subject(d.Origin).denial = d
+	j.reconcilesOf(d.Origin).denial = d
 	// RBAC denials are counted for the whole operator and not for each reconciled object, since
 	// the same missing rule affects every object.
 	origin := trace.Origin{Actor: trace.Actor{Role: d.Actor.Role, Name: d.Actor.Name}}
@@ -30,7 +30,7 @@ func (j *Judge) observeDenial(d trace.Denial) {
 func deniedText(d trace.Denial) string {
 	verb := d.Verb
 	if isListing(verb) {
-		verb = "list and watch" // a cache needs both
+		verb = "list and watch" // an informer needs both verbs
 	}
 	if d.Group == "" || strings.HasPrefix(d.Resource, "/") {
 		return d.User + " may not " + verb + " " + d.Resource
@@ -41,30 +41,32 @@ func deniedText(d trace.Denial) string {
 
 func isListing(verb string) bool { return verb == "list" || verb == "watch" }
 
-func (j *Judge) judgeDenials(lasts func(*recurringError) bool) {
-	for _, t := range j.sortedErrors() {
-		if d := t.denial; d != nil && lasts(t) {
-			f := &Finding{Type: reports.Stuck, Step: j.mark.Step, Origin: d.Origin, Turns: t.count, Denial: d, Failure: &t.failure, errorText: t.failure.Message}
-			if f.Key = j.keyOfResource(d); !j.allows(f) {
-				j.add(&j.outcome.Findings, f)
+// judgeDenials reports a Stuck finding for each RBAC denial for which persists returns true.
+func (j *Judge) judgeDenials(persists func(*recurringError) bool) {
+	for _, recurring := range j.sortedErrors() {
+		if d := recurring.denial; d != nil && persists(recurring) {
+			f := &Finding{Type: reports.Stuck, Step: j.mark.Step, Origin: d.Origin, Turns: recurring.count, Denial: d, Failure: &recurring.failure, errorText: recurring.failure.Message}
+			if f.Key = j.keyOfDenied(d); !j.allows(f) {
+				j.addFinding(&j.outcome.Findings, f)
 			}
 		}
 	}
 }
 
-// keyOfResource names the object of a request that RBAC denied. The name is "*" for a list,
-// and also for a create, since the server denies that without reading the name from its body.
-func (j *Judge) keyOfResource(d *trace.Denial) trace.Key {
+// keyOfDenied returns the key of the object in a request that RBAC denied. The name is "*" for a list. RBAC does not see the name in a
+// create either, so that name is taken from the refused write, if the trace has one.
+func (j *Judge) keyOfDenied(d *trace.Denial) trace.Key {
 	key := trace.Key{Namespace: d.Namespace, Name: cmp.Or(d.Name, "*")}
 	key.Kind.Group, key.Kind.Kind = d.Group, cmp.Or(d.Kind, d.Resource)
-	if refusal := j.subject(d.Origin).refusal; refusal != nil && refusal.Refusal.Reason == metav1.StatusReasonForbidden && refusal.Time.Equal(d.Time) {
+	if refusal := j.reconcilesOf(d.Origin).refusal; refusal != nil && refusal.Refusal.Reason == metav1.StatusReasonForbidden &&
+		refusal.Time.Equal(d.Time) {
 		return refusal.Key
 	}
 	return key
 }
 
-// isDenied reports whether an error message is about an RBAC denial that is already a finding.
-func (j *Judge) isDenied(message string) bool {
+// isReportedDenial reports whether an error message is about an RBAC denial that is already a finding.
+func (j *Judge) isReportedDenial(message string) bool {
 	return slices.ContainsFunc(j.outcome.Findings, func(f *Finding) bool {
 		if f.Denial == nil || !strings.Contains(message, f.Denial.Resource) {
 			return false

@@ -12,69 +12,70 @@ import (
 type edit struct {
 	path   string
 	status bool
-	movement
-	// lost marks a change that was asked for and not stored.
-	lost bool
+	valueChange
+	// notStored marks a change that the writer asked for and the API server did not store.
+	notStored bool
 }
 
-// observeUpdate splits an update into one edit for each field, and adds each edit to that field's series.
+// observeUpdate splits an update into one edit for each changed field. Each edit that is no heartbeat counts as a turn of a possible
+// loop on that field.
 func (j *Judge) observeUpdate(e *Entry) {
 	o := e.object
 	if !e.by(trace.Stock) {
-		if o.edits++; o.edits == 1 && e.by(trace.Candidate) && !o.replaced() {
-			j.step.resized = e.sequence
-			j.noteRoll(e)
+		if o.updates++; o.updates == 1 && e.by(trace.Candidate) && !o.keepsBeingRecreated() {
+			j.step.lastObjectProgress = e.sequence
+			j.noteRolloutProgress(e)
 		}
-	} else if o.edits < 2 {
+	} else if o.updates < 2 {
 		return // a built-in controller's update matters only if it may be undoing someone else's
 	}
 	edits := editsOf(e)
 	j.observeStatusEdits(e, edits)
-	hasTimestamp := slices.ContainsFunc(edits, func(change edit) bool { return change.motion == ticked })
+	hasTimestamp := slices.ContainsFunc(edits, func(change edit) bool { return change.changeType == toNewTime })
 	changing := filter(edits, func(change edit) bool {
-		change.reading = change.reading || change.manyValues && hasTimestamp
+		change.mayBeHeartbeat = change.mayBeHeartbeat || change.manyValues && hasTimestamp
 		return !j.isHeartbeat(e, change)
 	})
 	if e.heartbeat = len(edits) > 0 && len(changing) == 0; e.heartbeat {
 		return
 	}
-	j.doubtTouch(e, slices.ContainsFunc(changing, func(change edit) bool { return change.motion != returned }))
+	j.discountIfAfterTouch(e, slices.ContainsFunc(changing, func(change edit) bool { return change.changeType != toEarlierValue }))
 	for _, change := range changing {
 		s := j.seriesOfEdit(e, change)
-		s.status, s.lost = change.status, change.lost
-		j.turn(s, e, change.movement)
+		s.status, s.notStored = change.status, change.notStored
+		j.addTurn(s, e, change.valueChange)
 	}
 }
 
 func editsOf(e *Entry) []edit {
 	if e.OnlyRaisedVersion() {
-		return lostEdits(e)
+		return unstoredEdits(e)
 	}
 	var edits []edit
-	var members []fieldpath.Change
+	var addedOrRemoved []fieldpath.Change
 	histories := &e.object.fields
 	for _, c := range e.Changes() {
 		path, status := c.Path.String(), c.Path.Under("status")
 		if list := rotatedList(e, c.Path); list != "" {
 			if len(edits) == 0 || lastOf(edits).path != list {
-				edits = append(edits, edit{path: list, status: status, movement: movement{motion: rotated, reading: true}})
+				edits = append(edits, edit{path: list, status: status, valueChange: valueChange{changeType: itemsRotated, mayBeHeartbeat: true}})
 			}
 			continue
 		}
-		m := histories.observe(path, c, e)
-		// A map key or list item that appears or disappears for the first time
-		// counts as a change to the map or list.
+		how := histories.observe(path, c, e)
+		// A map key or list item that is added or removed for the first time counts as a change to the whole map or list. Otherwise a
+		// map that keeps gaining new keys would never seem to repeat anything.
 		if (c.Old == nil || c.New == nil) && (*histories)[path].changes <= 2 && len(c.Path) > 1 {
-			members = append(members, c)
+			addedOrRemoved = append(addedOrRemoved, c)
 		} else {
-			edits = append(edits, edit{path: path, status: status, movement: m})
+			edits = append(edits, edit{path: path, status: status, valueChange: how})
 		}
 	}
-	return append(edits, memberEdits(e, members)...)
+	return append(edits, containerEdits(e, addedOrRemoved)...)
 }
 
-// memberEdits makes one edit for each map or list that has gained or lost keys or items.
-func memberEdits(e *Entry, members []fieldpath.Change) (edits []edit) {
+// containerEdits takes the changes that add or remove a map key or a list item, and returns one edit for each map or list affected.
+func containerEdits(e *Entry, addedOrRemoved []fieldpath.Change) (edits []edit) {
 	container := func(c fieldpath.Change) fieldpath.Path {
 		path := c.Path[:len(c.Path)-1]
 		for len(path) > 1 && (fieldpath.Get(e.before, path) == nil || fieldpath.Get(e.after, path) == nil) {
@@ -82,40 +83,40 @@ func memberEdits(e *Entry, members []fieldpath.Change) (edits []edit) {
 		}
 		return path
 	}
-	for _, changes := range partition(members, func(c fieldpath.Change) string { return container(c).String() }) {
+	for _, changes := range partition(addedOrRemoved, func(c fieldpath.Change) string { return container(c).String() }) {
 		path := container(changes[0])
-		before, after := membersOf(fieldpath.Get(e.before, path)), membersOf(fieldpath.Get(e.after, path))
-		// The count of keys or items gets a history of its own. The NUL suffix keeps it apart from the
-		// history of the field's value, which is stored under the plain path.
+		before, after := itemCount(fieldpath.Get(e.before, path)), itemCount(fieldpath.Get(e.after, path))
+		// The number of keys or items gets a history of its own. The NUL suffix keeps that history apart from the history of the
+		// field's value, which is stored under the plain path.
 		key := path.String() + "\x00"
 		h := e.object.fields[key]
 		if h == nil {
-			h = &history{length: extremesAt(before)}
+			h = &fieldHistory{length: extremesAt(before)}
 			e.object.fields[key] = h
 		}
-		m := movement{motion: [...]motion{shrank, fresh, grew}[h.length.move(after)+1]}
-		if m.motion == fresh && before == after {
-			m = movement{motion: rotated, reading: true}
+		how := valueChange{changeType: [...]changeType{shrank, toNewValue, grew}[h.length.update(after)+1]}
+		if how.changeType == toNewValue && before == after {
+			how = valueChange{changeType: itemsRotated, mayBeHeartbeat: true}
 		}
 		for _, c := range changes {
 			if c.New == nil && len(e.object.fields) > maxRemembered {
 				delete(e.object.fields, c.Path.String())
 			}
 		}
-		edits = append(edits, edit{path: path.String(), status: path.Under("status"), movement: m})
+		edits = append(edits, edit{path: path.String(), status: path.Under("status"), valueChange: how})
 	}
 	return edits
 }
 
-func membersOf(value any) float64 {
+func itemCount(value any) float64 {
 	if fields, ok := value.(map[string]any); ok {
 		return float64(len(fields))
 	}
 	return lengthOf(value)
 }
 
-// rotatedList returns the path of the list that contains a change, if the list
-// gained an item at one end and lost one at the other, as a bounded history does.
+// rotatedList returns the path of the list around a changed field, if that list gained an item at one end and lost an item at the
+// other, as a list of the last ten runs does. Otherwise it returns "".
 func rotatedList(e *Entry, path fieldpath.Path) string {
 	if i := slices.IndexFunc(path, func(step fieldpath.Step) bool { return step.InList }); i >= 0 {
 		path = path[:i]
@@ -135,14 +136,15 @@ func rotatedList(e *Entry, path fieldpath.Path) string {
 	return ""
 }
 
-// lostEdits returns the edits of a write that raised the resourceVersion, and so sent an event, but changed no field.
-func lostEdits(e *Entry) (edits []edit) {
-	same := movement{motion: returned, visits: e.object.edits}
+// unstoredEdits returns the edits that a write asked for, when the write raised the resourceVersion but changed no field. Such a write
+// still sends a watch event, so it can keep a loop going.
+func unstoredEdits(e *Entry) (edits []edit) {
+	same := valueChange{changeType: toEarlierValue, timesSeen: e.object.updates}
 	for _, c := range e.Requested() {
-		edits = append(edits, edit{path: c.Path.String(), status: c.Path.Under("status"), movement: same, lost: true})
+		edits = append(edits, edit{path: c.Path.String(), status: c.Path.Under("status"), valueChange: same, notStored: true})
 	}
 	if len(edits) == 0 {
-		edits = append(edits, edit{path: "metadata.managedFields", movement: same})
+		edits = append(edits, edit{path: "metadata.managedFields", valueChange: same})
 	}
 	return edits
 }

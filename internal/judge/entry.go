@@ -9,41 +9,43 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// Entry is a write, with what the judge has worked out about it.
+// Entry is a write from the trace, with what the judge has worked out about it, such as its cause and the fields that it changed.
 type Entry struct {
 	*trace.Write
-	// ID is the entry's position in the log, counting from 1. It is 0 if the log omits the entry.
+	// ID is the entry's position in Outcome.Log, counting from 1. It is 0 if the log omits the entry.
 	ID     int
 	Period trace.Period
 
-	sequence int // its position among all writes
+	sequence int // the write's position among all writes of the run, counting from 1
 	round    int
-	previous *Entry // the stored write before it under the same key
+	previous *Entry // the last stored write to an object of the same kind, namespace and name
 	object   *object
-	family   *family
-	series   []*series // each run of repeated writes that this one continues
-	chain
+	siblings *siblingSet
+	series   []*series // the runs of repeated writes that this write continues, one for each changed field
+	wakeChain
 
-	// onlyNewStatus marks a write that changed only status fields, each to a value that it has never had.
+	// onlyNewStatus marks a write that changed only status fields, and gave each field a value that the field never had before.
 	onlyNewStatus bool
 
 	heartbeat bool
-	routine   bool // part of a loop that is already reported or allowed, or of scheduled work
+	known     bool // part of a schedule, or of a loop that is already reported or allowed
 
-	weight int
-	// pinned keeps the objects of a write that a finding shows. trimmed means that they were dropped to save memory.
+	// retainedBytes estimates the memory that the write's objects take.
+	retainedBytes int
+	// pinned marks a write that a finding shows, so its objects must stay in memory. trimmed marks a write whose objects have been
+	// dropped to save memory.
 	pinned, trimmed bool
 
-	// before and after cache the objects' unstructured forms until the next write to the object has been compared.
-	before, after      map[string]any
-	changes, requested []fieldpath.Change
-	diffed, compared   bool
+	// before and after cache Before and After as unstructured maps. The next write to the object reuses after, and then clears both.
+	before, after                  map[string]any
+	changes, requested             []fieldpath.Change
+	changesCached, requestedCached bool
 }
 
 // Cause returns the write whose event woke the writer, or nil.
 func (e *Entry) Cause() *Entry { return e.cause }
 
-// Latest returns the last form that the written object had in the run.
+// Latest returns the written object as it is now, after any later writes. For a deleted object, that is its last state.
 func (e *Entry) Latest() client.Object {
 	if e.object == nil {
 		return e.Object()
@@ -51,17 +53,17 @@ func (e *Entry) Latest() client.Object {
 	return e.object.current
 }
 
-// OwnerTerminating reports whether the object's owner was being deleted at the time.
+// OwnerTerminating reports whether the object's owner had a deletionTimestamp at the time of the write.
 func (e *Entry) OwnerTerminating() bool { return e.ownerTerminating }
 
 // Changes returns what a write changed in a stored object. It is empty for a
 // create, a removal and a write that stored nothing.
 func (e *Entry) Changes() []fieldpath.Change {
-	if !e.diffed && e.Stored() && e.Before != nil && e.After != nil {
+	if !e.changesCached && e.Stored() && e.Before != nil && e.After != nil {
 		e.before, e.after = e.fieldsBefore(), fieldpath.Fields(e.After)
 		e.changes = fieldpath.Diff(e.before, e.after)
 	}
-	e.diffed = true
+	e.changesCached = true
 	return e.changes
 }
 
@@ -74,8 +76,8 @@ func (e *Entry) fieldsBefore() map[string]any {
 	return fieldpath.Fields(e.Before)
 }
 
-// OnlyRaisedVersion reports whether the write raised the resourceVersion, and so
-// sent an event, but changed only the metadata that the server sets.
+// OnlyRaisedVersion reports whether the write changed only metadata that the API server sets, such as the resourceVersion. Such a write
+// still sends a watch event.
 func (e *Entry) OnlyRaisedVersion() bool {
 	return e.Stored() && e.Before != nil && e.After != nil && e.Verb != trace.Delete && !e.trimmed && len(e.Changes()) == 0
 }
@@ -83,29 +85,29 @@ func (e *Entry) OnlyRaisedVersion() bool {
 // Requested returns how the object that an update sent differs from the stored one. A field that the endpoint
 // ignores, such as status in a plain update, is included only if the caller clearly meant to set it.
 func (e *Entry) Requested() []fieldpath.Change {
-	if !e.compared && e.Before != nil && e.Asked != nil {
+	if !e.requestedCached && e.Before != nil && e.Asked != nil {
 		changes := fieldpath.Significant(fieldpath.Diff(fieldpath.Fields(e.Before), fieldpath.Fields(e.Asked)))
 		e.requested = slices.DeleteFunc(changes, func(c fieldpath.Change) bool {
 			// The request's URL gives the namespace, so its body may leave that out.
-			return !e.MayWrite(c.Path) && !meant(c) || c.Path.String() == "metadata.namespace" && isZero(c.New)
+			return !e.MayWrite(c.Path) && !isDeliberate(c) || c.Path.String() == "metadata.namespace" && isZero(c.New)
 		})
 	}
-	e.compared = true
+	e.requestedCached = true
 	return e.requested
 }
 
-// meant reports whether a value that was sent to the wrong subresource, such as a spec field
-// in a status update, was set on purpose. A Go zero value does not count, nor does a spec
-// field that was only defaulted, reordered or written in another form ("1Gi" for "1024Mi").
-func meant(c fieldpath.Change) bool {
-	return !isZero(c.New) && (c.Old != nil && !c.IsReordering() && !respelled(c.Old, c.New) || c.Path.Under("status") || c.Path.Under("metadata"))
+// isDeliberate reports whether a value that was sent to the wrong subresource, such as a spec field in a status update, was set on
+// purpose. A Go zero value does not count, nor does a spec field that was only defaulted, reordered or written in another form ("1Gi"
+// for "1024Mi").
+func isDeliberate(c fieldpath.Change) bool {
+	return !isZero(c.New) && (c.Old != nil && !c.IsReordering() && !isRespelled(c.Old, c.New) || c.Path.Under("status") || c.Path.Under("metadata"))
 }
 
 func isZero(value any) bool {
 	return fieldpath.Empty(value) || value == int64(0) || value == float64(0) || value == false
 }
 
-// MayWrite reports whether the subresource that the write went to accepts changes to the path.
+// MayWrite reports whether the write's endpoint accepts changes to the path. For example, a status update cannot change the spec.
 func (e *Entry) MayWrite(path fieldpath.Path) bool {
 	if e.Subresource == "status" {
 		return path.Under("status")
@@ -115,14 +117,15 @@ func (e *Entry) MayWrite(path fieldpath.Path) bool {
 
 func (e *Entry) by(role trace.Role) bool { return e.Actor.Role == role }
 
-// deletes reports whether the write removes the object or sets its deletionTimestamp.
-func (e *Entry) deletes() bool {
+// startsDeletion reports whether the write removes the object or sets its deletionTimestamp. The later removal of an object that
+// already has a deletionTimestamp does not count.
+func (e *Entry) startsDeletion() bool {
 	return e.Stored() && e.Before != nil && e.Before.GetDeletionTimestamp() == nil &&
 		(e.After == nil || e.After.GetDeletionTimestamp() != nil)
 }
 
-// writer is who made a write. A controller under test counts as a
-// separate writer for each object that it reconciles.
+// writer is who made a write. A controller under test counts as a separate writer for each object that it reconciles, so that a fight
+// between its reconciles of two objects can be seen.
 type writer struct {
 	actor   trace.Actor
 	subject string
@@ -135,20 +138,20 @@ func (e *Entry) writer() writer {
 	return writer{actor: e.Actor}
 }
 
-// sameReconcile reports whether two writes come from the same reconcile. The reconciles of an
-// operator that runs as a separate binary cannot be seen, so there it compares the writes' times.
+// sameReconcile reports whether two writes come from the same reconcile. An operator binary's reconciles cannot be seen, so its writes
+// count as one reconcile if their times are equal.
 func sameReconcile(a, b *Entry) bool {
 	return a.Actor == b.Actor && a.Pass == b.Pass && (a.Pass != 0 || a.Time.Equal(b.Time))
 }
 
-// mayShareReconcile is like sameReconcile, but allows for the time that a binary takes between two writes.
+// mayShareReconcile is like sameReconcile, but also accepts two writes by an operator binary that are less than about a second apart.
 func (e *Entry) mayShareReconcile(other *Entry) bool {
 	return sameReconcile(e, other) || e.Pass == 0 && other.Pass == 0 && e.isCloseTo(other)
 }
 
 // isCloseTo reports whether one actor made both writes, less than about a second apart.
 func (e *Entry) isCloseTo(other *Entry) bool {
-	return other.Actor == e.Actor && e.Time.Sub(other.Time).Abs() < minBeat
+	return other.Actor == e.Actor && e.Time.Sub(other.Time).Abs() < minHeartbeatPeriod
 }
 
-func inOrder(a, b *Entry) int { return a.sequence - b.sequence }
+func bySequence(a, b *Entry) int { return a.sequence - b.sequence }

@@ -11,22 +11,24 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
+// A report shows at most maxCycle writes for one turn of a loop. To show what woke a writer, it goes back at most maxCycleHops writes.
 const maxCycle, maxCycleHops = 8, 2
 
 // Finding is one fault, reported once for all the objects that it affects.
 type Finding struct {
 	Type reports.FindingType
-	// Key is the first object affected. A generated name is given as a pattern, such as "web-*".
+	// Key is the first object affected, and Others counts the rest. A generated name is given as a pattern, such as "web-*".
 	Key    trace.Key
 	Others int
 	Paths  []string
 	Step   string
-	// Origin is the candidate's write or reconcile at fault, if there is one.
+	// Origin identifies the candidate's write or reconcile that is at fault, if there is one.
 	Origin trace.Origin
 
-	// Writes are the loop's most recent writes, and Cycle the writes of one repetition.
+	// Writes are the loop's most recent writes, and Cycle the writes of one turn.
 	Writes, Cycle []*Entry
-	// Start is the write that set off a loop which others then keep going without any candidate.
+	// Start is set if no candidate takes part in the loop, as when the Deployment controller keeps creating ReplicaSets. It is the
+	// candidate's or the scenario's write that set the loop off.
 	Start    *Entry
 	Turns    int
 	Duration time.Duration
@@ -36,22 +38,22 @@ type Finding struct {
 
 	// Varying lists, for a Recreate, the fields in which each create request differs from the one before.
 	Varying []string
-	// Edited lists, for a Recreate, what others change in the object between its creation and its deletion.
+	// Edited lists, for a Recreate, the writes with which other controllers changed the object between its creation and its deletion.
 	Edited []*Entry
-	// Spellings lists, for a Recreate, the values that the deleted object spells differently from their source.
+	// Spellings lists, for a Recreate, the values that the deleted object holds in another form than was asked for, such as "1536Mi"
+	// for "1.5Gi".
 	Spellings []Spelling
-	// Periodic marks objects that are created on a timer. Returning marks a
-	// field that goes back to an earlier value.
+	// Periodic is whether a timer creates the loop's objects. Returning is whether the loop's field keeps going back to earlier values.
 	Periodic, Returning bool
 
-	// Wasted marks a Futile write that sends what is already stored. Defaulted
-	// marks one that only omits fields which the API server fills in by default.
+	// Wasted marks a Futile write that sends what is already stored. Defaulted marks a Futile write that differs from the stored object
+	// only by omitting fields which the API server defaults.
 	Wasted, Defaulted bool
 	// Failure is the error that keeps coming back (Stuck), or that of a failed assertion (Unmet).
 	Failure *trace.Failure
-	// errorText is the error by which two Stuck findings are compared. errorAbout is the
-	// object's name, which the comparison ignores.
-	errorText, errorAbout string
+	// errorText is the error message by which two Stuck findings are compared. The comparison ignores the object name errorSubject, so
+	// that the same error on two objects is one finding.
+	errorText, errorSubject string
 	// Denial is the request that RBAC keeps refusing.
 	Denial *trace.Denial
 }
@@ -64,12 +66,13 @@ type Consequence struct {
 	Actor trace.Actor
 }
 
-// Same reports whether two findings have one root cause: the same line does the
-// same to the same fields of one kind, whatever the objects' names.
+// Same reports whether two findings have one root cause: they have the same type, and the same line of code writes the same fields of
+// one kind. The objects' names do not matter.
 func (f *Finding) Same(other *Finding) bool {
 	a, b := f.Origin.Site, other.Origin.Site
 	sameLine := a.File == "" || b.File == "" || sameSite(&a, &b)
-	if f.Type != other.Type || f.Key.Kind != other.Key.Kind || f.Origin.Actor != other.Origin.Actor || !sameLine || shapeOf(f.errorText, f.errorAbout) != shapeOf(other.errorText, other.errorAbout) {
+	if f.Type != other.Type || f.Key.Kind != other.Key.Kind || f.Origin.Actor != other.Origin.Actor || !sameLine ||
+		normalizeError(f.errorText, f.errorSubject) != normalizeError(other.errorText, other.errorSubject) {
 		return false
 	}
 	if f.Type == reports.Unmet {
@@ -82,13 +85,13 @@ func (f *Finding) Same(other *Finding) bool {
 	})
 }
 
-// ErrorShape returns a Stuck or Unmet finding's error with UIDs, hashes and numbers blanked out.
-// Credentials are hidden first, since one would no longer be recognised once its digits are blanked.
+// ErrorShape returns a Stuck or Unmet finding's error with UIDs, hashes and numbers blanked out, so that it can be compared between
+// runs. scrub hides credentials. It runs first, since a credential with its digits blanked would not be recognised.
 func (f *Finding) ErrorShape(scrub func(string) string) string {
 	if f.Type == reports.Unmet && f.Failure != nil {
-		return shapeOf(scrub(f.Failure.Message), "")
+		return normalizeError(scrub(f.Failure.Message), "")
 	}
-	return shapeOf(scrub(f.errorText), f.errorAbout)
+	return normalizeError(scrub(f.errorText), f.errorSubject)
 }
 
 func (f Finding) withoutCallers() *Finding {
@@ -103,20 +106,20 @@ func sameSite(a, b *trace.Site) bool {
 	return a.File == b.File && a.Line == b.Line && sameSite(a.Caller, b.Caller)
 }
 
-// report turns a group of repeated writes with one root cause into a finding. The run
-// continues, and those writes no longer keep the cluster from counting as settled.
+// report makes a finding of a proven loop. The run continues, and the loop's writes no longer keep the cluster from counting as
+// settled.
 func (j *Judge) report(g *group, period trace.Period) {
 	g.finding = j.findingOf(g, period)
-	j.explain(g, reported)
-	j.add(&j.outcome.Findings, g.finding)
+	j.markKnown(g, reported)
+	j.addFinding(&j.outcome.Findings, g.finding)
 }
 
-// add appends a finding to the list, or merges it into an earlier finding with the same root cause.
-func (j *Judge) add(list *[]*Finding, f *Finding) {
+// addFinding appends a finding to the list, or merges it into an earlier finding with the same root cause.
+func (j *Judge) addFinding(list *[]*Finding, f *Finding) {
 	same := f.Same
 	if list == &j.outcome.Warnings {
-		// Compare warnings by the line that writes, whoever calls it. One helper function often omits
-		// the defaulted fields for all its callers, and is the one place to fix.
+		// Compare warnings by the line that writes, and ignore its callers. One shared function often omits the defaulted fields for
+		// all its callers, and is the only place to fix.
 		same = func(other *Finding) bool { return f.withoutCallers().Same(other.withoutCallers()) }
 	}
 	if i := slices.IndexFunc(*list, same); i >= 0 {
@@ -141,24 +144,24 @@ func (j *Judge) add(list *[]*Finding, f *Finding) {
 }
 
 func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
-	s, lead := g.root, g.root.lead()
-	anchor := s.anchor()
+	change, firstSeries := g.root, g.root.firstSeries()
+	shown := change.firstShownWrite()
 	f := &Finding{
-		Type: s.kind, Key: s.key, Paths: s.paths, Step: j.mark.Step, Period: period, Writes: slices.Clone(s.entries), Origin: anchor.Origin,
-		Turns: lead.turns + lead.doubted, Duration: lead.last.Sub(lead.since), Returning: lead.trend() == returned,
+		Type: change.findingType, Key: change.key, Paths: change.paths, Step: j.mark.Step, Period: period, Writes: slices.Clone(change.entries), Origin: shown.Origin,
+		Turns: firstSeries.turns + firstSeries.afterTouch, Duration: firstSeries.last.Sub(firstSeries.since), Returning: firstSeries.trend() == toEarlierValue,
 	}
-	if f.Cycle = lead.cycle; f.Cycle == nil || f.Cycle[0].trimmed || f.Cycle[0].writer() != anchor.writer() {
-		f.Cycle = j.oneTurn(s, anchor)
+	if f.Cycle = firstSeries.cycle; f.Cycle == nil || f.Cycle[0].trimmed || f.Cycle[0].writer() != shown.writer() {
+		f.Cycle = j.oneTurn(change, shown)
 	}
-	if cr := lead.creates; cr != nil {
-		f.Periodic = cr.timely >= minTurns && 2*cr.timely >= cr.batches && !cr.ruledOut
+	if creates := firstSeries.creates; creates != nil {
+		f.Periodic = creates.onTimer >= minTurns && 2*creates.onTimer >= creates.reconciles && !creates.ruledOut
 	}
-	if s.kind == reports.Recreate {
-		f.Varying = lead.creates.varying
-		for _, e := range slices.Backward(s.entries) {
+	if change.findingType == reports.Recreate {
+		f.Varying = firstSeries.creates.varying
+		for _, e := range slices.Backward(change.entries) {
 			// If a candidate deletes the object that it created, the report points at the delete.
-			if e.deletes() {
-				if f.Edited = editsBefore(e); e.by(trace.Candidate) && e.Actor == anchor.Actor {
+			if e.startsDeletion() {
+				if f.Edited = editsBefore(e); e.by(trace.Candidate) && e.Actor == shown.Actor {
 					f.Origin = e.Origin
 				}
 				if e.by(trace.Candidate) && !e.trimmed {
@@ -168,22 +171,22 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 			}
 		}
 	}
-	if !s.byCandidate() {
-		if f.Start = startingWrite(anchor.object); f.Start != nil {
+	if !change.byCandidate() {
+		if f.Start = startingWrite(shown.object); f.Start != nil {
 			f.Origin = f.Start.Origin
 		}
 	}
-	g.describe(f)
+	g.updateFinding(f)
 	return f
 }
 
-// describe adds to a finding how many other objects are affected, and which other changes the loop causes.
-func (g *group) describe(f *Finding) {
-	f.Others = len(partition(slices.Concat([]*symptom{g.root}, g.twins), func(s *symptom) trace.Key { return s.key })) - 1
+// updateFinding sets the finding's count of other affected objects, and its list of the other changes that the loop causes.
+func (g *group) updateFinding(f *Finding) {
+	f.Others = len(partition(slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects), func(change *repeatedChange) trace.Key { return change.key })) - 1
 	f.Also = nil
-	for _, s := range g.followers {
-		if s.key != g.root.key || s.rank() == ownChange && g.root.kind != reports.Recreate {
-			f.Also = append(f.Also, Consequence{s.kind, s.key, s.paths, s.anchor().Actor})
+	for _, change := range g.sideEffects {
+		if change.key != g.root.key || change.rank() == ownChange && g.root.findingType != reports.Recreate {
+			f.Also = append(f.Also, Consequence{change.findingType, change.key, change.paths, change.firstShownWrite().Actor})
 		}
 	}
 }
@@ -198,24 +201,26 @@ func editsBefore(deletion *Entry) (edits []*Entry) {
 	return edits
 }
 
-// oneTurn returns the last complete repetition of a loop: the looping writer's own writes, and
-// the writes by others that woke it in between.
-func (j *Judge) oneTurn(s *symptom, anchor *Entry) []*Entry {
-	turns := filter(s.entries, func(e *Entry) bool {
-		return e.ID != 0 && e.writer() == anchor.writer() && e.Site == anchor.Site && e.Created() == anchor.Created() && e.deletes() == anchor.deletes()
+// oneTurn returns the writes of a loop's last complete turn, for the report. The turn begins with a write from the same line as shown, and includes the
+// writes by others that woke the writer on the way.
+func (j *Judge) oneTurn(change *repeatedChange, shown *Entry) []*Entry {
+	turns := filter(change.entries, func(e *Entry) bool {
+		return e.ID != 0 && e.writer() == shown.writer() && e.Site == shown.Site && e.Created() == shown.Created() &&
+			e.startsDeletion() == shown.startsDeletion()
 	})
 	if len(turns) < 2 {
-		return []*Entry{anchor}
+		return []*Entry{shown}
 	}
 	first, next := turns[len(turns)-2], lastOf(turns)
-	// One line of code may write several different values before the cycle repeats.
+	// One line of code may write several values in rotation, such as A, B, A. Go back to the write that made the same change as the
+	// latest.
 	for _, e := range turns[max(len(turns)-1-maxCycle, 0) : len(turns)-1] {
 		if len(next.Changes()) > 0 && reflect.DeepEqual(e.Changes(), next.Changes()) {
 			first = e
 		}
 	}
 	between := j.log[first.ID-1 : next.ID-1]
-	chosen := filter(between, func(e *Entry) bool { return slices.Contains(s.entries, e) })
+	chosen := filter(between, func(e *Entry) bool { return slices.Contains(change.entries, e) })
 	chosen = chosen[:min(len(chosen), maxCycle)]
 	add := func(e *Entry) {
 		if e != nil && e.ID > first.ID && e.ID < next.ID && len(chosen) < maxCycle && !slices.Contains(chosen, e) {
@@ -223,8 +228,8 @@ func (j *Judge) oneTurn(s *symptom, anchor *Entry) []*Entry {
 		}
 	}
 	for _, e := range append(slices.Clone(chosen), next) {
-		if e.deletes() && e.by(trace.Candidate) && e.cause == nil {
-			add(lastStockStatus(e)) // the status that the controller was probably polling for
+		if e.startsDeletion() && e.by(trace.Candidate) && e.cause == nil {
+			add(lastStockStatus(e)) // no event woke the controller, so it was probably polling for this status
 		}
 		for cause, hops := e.cause, 0; cause != nil && hops < maxCycleHops && !e.by(trace.Stock); cause, hops = cause.cause, hops+1 {
 			if add(cause); cause.by(trace.Stock) {
@@ -232,8 +237,8 @@ func (j *Judge) oneTurn(s *symptom, anchor *Entry) []*Entry {
 			}
 		}
 	}
-	if !s.byCandidate() {
-		// What a controller writes in response to a rejected request belongs to the same repetition.
+	if !change.byCandidate() {
+		// A rejected request, and the controller's next write in response, belong to the turn too.
 		refused := false
 		for _, e := range between {
 			if e.Actor == first.Actor && e.Subject == first.Subject && (refused || e.Refusal != nil) {
@@ -242,7 +247,7 @@ func (j *Judge) oneTurn(s *symptom, anchor *Entry) []*Entry {
 			}
 		}
 	}
-	slices.SortFunc(chosen, inOrder)
+	slices.SortFunc(chosen, bySequence)
 	return chosen
 }
 
@@ -255,14 +260,14 @@ func lastStockStatus(e *Entry) *Entry {
 	return nil
 }
 
-// startingWrite returns the latest write by a candidate or the scenario that created the object or one of its
-// owners, or changed it outside status and metadata. That write set off the loop which others keep going.
+// startingWrite finds the write that set off a loop in which no candidate takes part. That is the latest write by a candidate or the
+// scenario that created o or an owner of o, or changed more than its status and metadata. It returns nil if there is none.
 func startingWrite(o *object) (latest *Entry) {
-	incidental := func(c fieldpath.Change) bool { return c.Path.Under("status") || c.Path.Under("metadata") }
+	isStatusOrMetadata := func(c fieldpath.Change) bool { return c.Path.Under("status") || c.Path.Under("metadata") }
 	o.selfOrOwner(func(o *object) bool {
 		for e := o.last; e != nil; e = e.previous {
 			outside := e.by(trace.Candidate) || e.by(trace.Scenario)
-			if outside && (e.Created() || !all(e.Changes(), incidental)) {
+			if outside && (e.Created() || !all(e.Changes(), isStatusOrMetadata)) {
 				if latest == nil || e.sequence > latest.sequence {
 					latest = e
 				}
@@ -274,5 +279,6 @@ func startingWrite(o *object) (latest *Entry) {
 	return latest
 }
 
-// incidental matches what differs between two attempts at the same thing: UIDs, hashes, suffixes and numbers.
-var incidental = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8,}\b|-[bcdfghjklmnpqrstvwxz2456789]{5,10}\b|` + clockText.String() + `|\d+`)
+// variableText matches the parts of a name or an error message that differ from one attempt to the next: UIDs, hashes, generated
+// suffixes, times and numbers.
+var variableText = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{8,}\b|-[bcdfghjklmnpqrstvwxz2456789]{5,10}\b|` + clockText.String() + `|\d+`)

@@ -9,247 +9,254 @@ import (
 )
 
 const (
-	// linkSamples is how many of a symptom's most recent writes are traced back to their causes.
-	linkSamples = 9
-	// maxFollowerTurns is how often a consequence may repeat for each repetition of the loop that causes it.
-	maxFollowerTurns = 8
+	// causeSamples is how many of the latest writes are examined to decide whether one repeated change causes another.
+	causeSamples = 9
+	// maxSideEffectTurns is how often a side effect of a loop may repeat in one turn of that loop. A change that repeats much more
+	// often must have another cause.
+	maxSideEffectTurns = 8
 )
 
-// group is everything with one root cause. The root is the symptom that gets reported, twins
-// are the same symptom on other objects, and followers are the symptoms that the root causes.
+// group holds the repeated changes that have one root cause, and becomes at most one finding.
 type group struct {
-	root             *symptom
-	twins, followers []*symptom
-	reason           reason
-	finding          *Finding
-	// turns counts the repetitions of the root and its twins since the group was reported,
-	// allowed or recognised as a schedule.
+	// root is the change that the finding names.
+	root *repeatedChange
+	// onOtherObjects holds the same change by the same code to other objects. sideEffects holds the changes that the loop causes.
+	onOtherObjects, sideEffects []*repeatedChange
+	state                       groupState
+	finding                     *Finding
+	// turns counts the turns of root and onOtherObjects since the group was reported, allowed or recognised as a schedule.
 	turns int
 }
 
-// reason is why a group's writes no longer count as changes.
-type reason int
+// groupState says whether a group of repeated changes is still being judged, or else what it was found to be.
+type groupState int
 
 const (
-	unexplained reason = iota
+	undecided groupState = iota
 	reported
 	allowed
 	scheduled
 )
 
-func newGroup(root *symptom) *group { return &group{root: root} }
+func newGroup(root *repeatedChange) *group { return &group{root: root} }
 
-func (g *group) isLoop() bool { return g.reason != scheduled }
+func (g *group) isLoop() bool { return g.state != scheduled }
 
-func (g *group) symptoms() []*symptom {
-	return slices.Concat([]*symptom{g.root}, g.twins, g.followers)
+func (g *group) changes() []*repeatedChange {
+	return slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects, g.sideEffects)
 }
 
 func (g *group) allSeries() (all []*series) {
-	for _, s := range g.symptoms() {
-		all = append(all, s.series...)
+	for _, change := range g.changes() {
+		all = append(all, change.series...)
 	}
 	return all
 }
 
-// regroup sorts series by root cause. Those that belong to an already
-// explained group are added to it, and the rest are returned as new groups.
-func (j *Judge) regroup(active []*series) (groups []*group) {
+// groupByCause sorts repeated writes by root cause. Writes that belong to a schedule, or to a loop that is already reported or allowed,
+// are added to that group. The rest are returned as new groups.
+func (j *Judge) groupByCause(active []*series) (groups []*group) {
 	var indexes []*groupIndex
-	for _, g := range j.explained {
+	for _, g := range j.knownGroups {
 		indexes = append(indexes, indexOf(g))
 	}
-	for _, s := range j.symptomsOf(active) {
-		if all(s.series, func(one *series) bool { return one.group != nil }) {
+	for _, change := range j.repeatedChangesOf(active) {
+		if all(change.series, func(s *series) bool { return s.group != nil }) {
 			continue
 		}
-		own := newGroup(s)
-		if s.allowance != 0 {
-			own.reason = allowed
-		} else if s.lead().isSchedule() {
-			own.reason = scheduled
+		own := newGroup(change)
+		if change.allowance != 0 {
+			own.state = allowed
+		} else if change.firstSeries().isSchedule() {
+			own.state = scheduled
 		}
-		twin := func(r *groupIndex) bool {
-			return r.root.isTwin(s) && (r.reason == own.reason || r.reason == reported && own.reason == unexplained)
+		sameElsewhere := func(index *groupIndex) bool {
+			return index.root.isSameOnOtherObject(change) && (index.state == own.state || index.state == reported && own.state == undecided)
 		}
 		var parent *groupIndex
-		if i := slices.IndexFunc(indexes, twin); i >= 0 {
+		if i := slices.IndexFunc(indexes, sameElsewhere); i >= 0 {
 			parent = indexes[i]
-			parent.twins = append(parent.twins, s)
-		} else if i := slices.IndexFunc(indexes, func(r *groupIndex) bool { return own.reason != scheduled && r.drives(s) }); i >= 0 {
+			parent.onOtherObjects = append(parent.onOtherObjects, change)
+		} else if i := slices.IndexFunc(indexes, func(index *groupIndex) bool { return own.state != scheduled && index.causes(change) }); i >= 0 {
 			parent = indexes[i]
-			parent.followers = append(parent.followers, s)
+			parent.sideEffects = append(parent.sideEffects, change)
 		} else {
-			for _, one := range s.series {
-				one.group = nil // another writer has joined in, so the series is judged again
+			for _, s := range change.series {
+				s.group = nil // another writer has joined a known loop, so judge its writes again
 			}
 			groups, indexes = append(groups, own), append(indexes, indexOf(own))
 			continue
 		}
-		if parent.add(s); slices.Contains(j.explained, parent.group) {
-			parent.claim(s)
-			j.step.explained++
+		if parent.add(change); slices.Contains(j.knownGroups, parent.group) {
+			parent.claim(change)
+			j.step.knownLoopUpdates++
 			if parent.finding != nil {
-				parent.describe(parent.finding)
+				parent.updateFinding(parent.finding)
 			}
 		}
 	}
 	return groups
 }
 
-// explain marks a group as reported, allowed or scheduled, so that its writes no longer
-// keep the cluster from settling. Another actor's writes to the same field still do.
-func (j *Judge) explain(g *group, why reason) {
-	g.reason, j.explained = why, append(j.explained, g)
-	for _, s := range g.symptoms() {
-		g.claim(s)
+// markKnown records that a group is reported, allowed or a schedule. The group's writes then no longer keep the cluster from counting
+// as settled, though another actor's writes to the same field still do.
+func (j *Judge) markKnown(g *group, why groupState) {
+	g.state, j.knownGroups = why, append(j.knownGroups, g)
+	for _, change := range g.changes() {
+		g.claim(change)
 	}
-	j.step.cycling = 0
-	j.step.explained++
+	j.step.suspectedLoopAt = 0
+	j.step.knownLoopUpdates++
 	switch why {
 	case allowed:
 		j.useAllowance(g.root.allowance)
 	case scheduled:
-		j.note(Note{Topic: Scheduled, Entry: g.root.anchor()})
+		j.note(Note{Topic: Scheduled, Entry: g.root.firstShownWrite()})
 	}
 }
 
-func (g *group) claim(s *symptom) {
-	for _, one := range s.series {
-		one.group, one.follows, one.followerTurns = g, slices.Contains(g.followers, s), 0
+// claim marks a repeated change's writes as belonging to the group.
+func (g *group) claim(change *repeatedChange) {
+	for _, s := range change.series {
+		s.group, s.sideEffect, s.sideEffectTurns = g, slices.Contains(g.sideEffects, change), 0
 	}
-	for _, e := range s.entries {
-		e.routine = true
-		e.object.explained = e.object.explained || !s.lead().status || s.kind == reports.Fight
+	for _, e := range change.entries {
+		e.known = true
+		e.object.inKnownLoop = e.object.inKnownLoop || !change.firstSeries().status || change.findingType == reports.Fight
 	}
 }
 
-// count records one repetition of a series in the group. A supposed consequence that repeats far more
-// often than the root, or keeps itself going, is removed from the group, to be judged separately.
-func (g *group) count(s *series, e *Entry) {
-	if !s.follows {
+// countTurn records that one of the group's writes has repeated. If a supposed side effect repeats far more often than the loop itself,
+// or keeps itself going, countTurn takes it out of the group to be judged separately.
+func (g *group) countTurn(s *series, e *Entry) {
+	if !s.sideEffect {
 		g.turns++
 		return
 	}
 	if s.groupTurn != g.turns {
-		s.groupTurn, s.followerTurns = g.turns, 0
+		s.groupTurn, s.sideEffectTurns = g.turns, 0
 	}
-	if s.followerTurns++; s.followerTurns > 2*maxFollowerTurns*s.members() && e.by(trace.Candidate) || s.loopsWithout(g) {
+	if s.sideEffectTurns++; s.sideEffectTurns > 2*maxSideEffectTurns*s.objectCount() && e.by(trace.Candidate) || s.loopsWithout(g) {
 		s.group, s.independent = nil, true
-		g.followers = slices.DeleteFunc(g.followers, func(follower *symptom) bool { return slices.Contains(follower.series, s) })
+		g.sideEffects = slices.DeleteFunc(g.sideEffects, func(change *repeatedChange) bool { return slices.Contains(change.series, s) })
 		if g.finding != nil {
-			g.describe(g.finding)
+			g.updateFinding(g.finding)
 		}
 	}
 }
 
-// reopen makes a group's writes count as changes again, once it can no longer be taken for a schedule.
-func (j *Judge) reopen(g *group) {
+// unmarkSchedule withdraws the decision that a group is a schedule, so that its writes are judged again.
+func (j *Judge) unmarkSchedule(g *group) {
 	for _, s := range g.allSeries() {
 		s.group = nil
 	}
-	j.explained = slices.DeleteFunc(j.explained, func(other *group) bool { return other == g })
-	anchor := g.root.anchor()
-	j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == Scheduled && n.Origin.Site == anchor.Site })
+	j.knownGroups = slices.DeleteFunc(j.knownGroups, func(other *group) bool { return other == g })
+	shown := g.root.firstShownWrite()
+	j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == Scheduled && n.Origin.Site == shown.Site })
 }
 
-// groupIndex is a group with an index of its recent writes, to find out whether they caused another symptom.
+// groupIndex is a group with its recent writes, reconciles, objects and writers in sets. The sets make it quick to check whether the
+// group caused some other write.
 type groupIndex struct {
 	*group
-	entries map[*Entry]bool
-	passes  map[int]bool
-	objects map[*object]bool
-	writers map[writer]bool
+	entries    map[*Entry]bool
+	reconciles map[int]bool
+	objects    map[*object]bool
+	writers    map[writer]bool
 }
 
 func indexOf(g *group) *groupIndex {
-	r := &groupIndex{g, map[*Entry]bool{}, map[int]bool{}, map[*object]bool{}, map[writer]bool{}}
-	for _, s := range g.symptoms() {
-		r.add(s)
+	index := &groupIndex{g, map[*Entry]bool{}, map[int]bool{}, map[*object]bool{}, map[writer]bool{}}
+	for _, change := range g.changes() {
+		index.add(change)
 	}
-	return r
+	return index
 }
 
-func (r *groupIndex) add(s *symptom) {
-	for _, one := range s.series {
-		for _, e := range one.writes {
-			r.entries[e], r.objects[e.object], r.writers[e.writer()] = true, true, true
+func (index *groupIndex) add(change *repeatedChange) {
+	for _, s := range change.series {
+		for _, e := range s.writes {
+			index.entries[e], index.objects[e.object], index.writers[e.writer()] = true, true, true
 			if e.Pass != 0 {
-				r.passes[e.Pass] = true
+				index.reconciles[e.Pass] = true
 			}
 		}
 	}
 }
 
-// drives reports whether a symptom is a consequence of the group.
-func (r *groupIndex) drives(s *symptom) bool {
-	last := lastOf(s.entries)
-	sample := tail(s.entries, linkSamples)
-	// Everything that is recreated under an owner that is being deleted has the same cause.
-	if root := lastOf(r.root.entries); r.root.kind == reports.Recreate && root.ownerTerminating && (s.kind == reports.Recreate || !s.byCandidate()) &&
+// causes reports whether a repeated change is only a side effect of the group's loop, and so needs no finding of its own.
+func (index *groupIndex) causes(change *repeatedChange) bool {
+	last := lastOf(change.entries)
+	sample := tail(change.entries, causeSamples)
+	// All the children that are recreated while one owner is being deleted have the same cause.
+	if root := lastOf(index.root.entries); index.root.findingType == reports.Recreate && root.ownerTerminating &&
+		(change.findingType == reports.Recreate || !change.byCandidate()) &&
 		last.object.selfOrOwner(func(o *object) bool { return o == root.object.owner }) {
 		return true
 	}
-	if r.reason != unexplained && s.lead().independent || slices.ContainsFunc(s.series, func(one *series) bool { return one.loopsWithout(r.group) }) {
+	if index.state != undecided && change.firstSeries().independent ||
+		slices.ContainsFunc(change.series, func(s *series) bool { return s.loopsWithout(index.group) }) {
 		return false
 	}
-	if !s.byCandidate() {
-		return most(sample, func(e *Entry) bool { return r.owns(e) || r.reaches(e) })
+	if !change.byCandidate() {
+		return most(sample, func(e *Entry) bool { return index.writesObjectOrOwner(e) || index.ledTo(e) })
 	}
-	// A symptom that repeats much faster than the group cannot depend on it.
-	if s.lead().meanGap()*maxFollowerTurns < r.root.lead().meanGap() && r.root.lead().meanGap() > silenceSlack {
+	// A change that repeats much faster than the loop cannot be a side effect of the loop.
+	if change.firstSeries().meanGap()*maxSideEffectTurns < index.root.firstSeries().meanGap() && index.root.firstSeries().meanGap() > silenceSlack {
 		return false
 	}
-	switch rank := s.rank(); {
-	case r.reason != unexplained && s.kind == reports.Growth:
+	switch rank := change.rank(); {
+	case index.state != undecided && change.findingType == reports.Growth:
 		return false // a leak is always a finding of its own
-	case rank >= statusChange && s.reorders() && !r.root.reorders():
-		return false // an unstable order is a fault of its own
+	case rank >= statusChange && change.reorders() && !index.root.reorders():
+		return false // a list whose order keeps changing is a separate bug
 	case rank >= statusChange:
-		// A controller that polls reacts to the group's changes without an event that links the two.
-		return most(sample, r.reaches) || r.reason != allowed && (r.writers[last.writer()] || r.isOwnedBy(last.object))
-	case rank == derivedChange, r.reason == scheduled && s.kind != reports.Fight:
-		return most(sample, r.reaches)
-	case r.root.kind == reports.Recreate && s.lead().creates == nil && r.objects[last.object]:
-		return true // the same updates follow each new object's create
-	case s.kind == reports.Fight || s.kind == reports.Recreate:
+		// A controller that polls sees the loop's changes without a watch event. So a status change also counts as a side effect if its
+		// writer takes part in the loop, or its object is the looping object or an owner.
+		return most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
+	case rank == derivedChange, index.state == scheduled && change.findingType != reports.Fight:
+		return most(sample, index.ledTo)
+	case index.root.findingType == reports.Recreate && change.firstSeries().creates == nil && index.objects[last.object]:
+		return true // these are the updates that each recreated object gets
+	case change.findingType == reports.Fight || change.findingType == reports.Recreate:
 		return false
 	}
-	return r.isCopiedBy(s) || r.reason == unexplained && all(sample, func(e *Entry) bool { return r.entries[e] })
+	return index.isCopiedBy(change) || index.state == undecided && all(sample, func(e *Entry) bool { return index.entries[e] })
 }
 
-func (r *groupIndex) owns(e *Entry) bool {
-	return e.object.selfOrOwner(func(o *object) bool { return r.objects[o] })
+// writesObjectOrOwner reports whether the group writes to e's object, or to an owner of that object.
+func (index *groupIndex) writesObjectOrOwner(e *Entry) bool {
+	return e.object.selfOrOwner(func(o *object) bool { return index.objects[o] })
 }
 
-func (r *groupIndex) isOwnedBy(owner *object) bool {
-	return lastOf(r.root.lead().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
+// isOwnedBy reports whether the given object is the one that the group's loop writes, or an owner of it.
+func (index *groupIndex) isOwnedBy(owner *object) bool {
+	return lastOf(index.root.firstSeries().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
 }
 
-// reaches reports whether one of the group's writes led to this write,
-// through watch events or in the same reconcile.
-func (r *groupIndex) reaches(e *Entry) bool {
+// ledTo reports whether one of the group's writes led to e, either through watch events or by being in the same reconcile.
+func (index *groupIndex) ledTo(e *Entry) bool {
 	ours := func(other *Entry) bool {
-		return r.entries[other] || r.passes[other.Pass] || other.by(trace.Stock) && r.owns(other)
+		return index.entries[other] || index.reconciles[other.Pass] || other.by(trace.Stock) && index.writesObjectOrOwner(other)
 	}
-	if ours(e) || e.upstream(ours) != nil {
+	if ours(e) || e.findCause(ours) != nil {
 		return true
 	}
-	return e.Pass == 0 && slices.ContainsFunc(r.root.lead().writes, e.isCloseTo)
+	return e.Pass == 0 && slices.ContainsFunc(index.root.firstSeries().writes, e.isCloseTo)
 }
 
-// isCopiedBy reports whether the symptom only copies, into another object, a value that the root keeps changing.
-func (r *groupIndex) isCopiedBy(s *symptom) bool {
-	const minTelling = 16 // shorter strings, and timestamps, can be equal by chance
+// isCopiedBy reports whether a repeated change only copies, into another object, a value that the group's loop keeps changing.
+func (index *groupIndex) isCopiedBy(change *repeatedChange) bool {
+	const minLength = 16 // shorter strings, and timestamps, can be equal by chance
 	var values []string
-	for _, e := range r.root.lead().writes {
+	for _, e := range index.root.firstSeries().writes {
 		for _, c := range e.Changes() {
-			if text, _ := c.New.(string); len(text) >= minTelling && !clockText.MatchString(text[:min(len(text), maxKeptValue)]) {
+			if text, _ := c.New.(string); len(text) >= minLength && !clockText.MatchString(text[:min(len(text), maxKeptValue)]) {
 				values = append(values, text)
 			}
 		}
 	}
-	return s.key != r.root.key && most(s.entries, func(e *Entry) bool {
+	return change.key != index.root.key && most(change.entries, func(e *Entry) bool {
 		for _, c := range e.Changes() {
 			if text, _ := c.New.(string); slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) }) {
 				return true

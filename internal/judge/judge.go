@@ -1,15 +1,17 @@
 // Package judge reads a trace and decides whether the writes stop. It only observes:
 // the same events always give the same outcome, whichever backend recorded them.
 //
-// docs/verdicts.md states the rules. The code follows a write through these terms:
+// docs/verdicts.md states the rules. The code builds a finding up from single writes:
 //
-//   - An entry is a write, linked to the write whose event caused it (entry.go, cause.go).
-//   - An edit is what it did to one field, classified by the field's history (edit.go, value.go).
-//   - A series is one writer's repeated edits of one field, or its repeated creates. Each
-//     repetition is a turn (series.go). A series that lasts long enough is a loop (proof.go).
-//   - A symptom is the series that the same lines of code write to one object (symptom.go).
-//   - A group is the symptoms with one root cause, and becomes a finding (group.go). Once it is
-//     reported, allowed or recognised as a schedule it is explained, and the run goes on past it.
+//   - An Entry is one write, linked to the write whose watch event caused it (entry.go, wakechain.go).
+//   - An edit is what a write did to one field, such as setting it back to an earlier value (edit.go, value.go).
+//   - A series is one write that keeps repeating: one writer's edits of one field, or its creates of one name or of sibling
+//     objects, such as a ReplicaSet's Pods. Each repeat is a turn (series.go). A series that lasts long enough is a loop (proof.go).
+//   - A repeatedChange is all the series that the same lines of code write to one object (repeatedchange.go).
+//   - A group is the repeated changes that have one root cause, and becomes a finding (group.go).
+//
+// A group is "known" once it is reported, allowed by the user, or recognised as a schedule. The run then goes on as if the group's
+// writes did not happen, so that it can find further loops.
 package judge
 
 import (
@@ -24,27 +26,32 @@ import (
 
 // Config holds a run's limits and allowances. A zero field means the default for virtual time.
 type Config struct {
-	// Iterations limits how many writes may change something after one step of the scenario.
+	// Iterations is how many writes may change the cluster after one step of the scenario.
+	Iterations int
 	// ChangesPerObject is how many changes to one field prove a loop, however quickly they come.
-	Iterations, ChangesPerObject int
-	// A repeated change is a loop once it has happened Turns times and gone on for Lasting, or ten
-	// times as often and gone on for Brief. If its values are always new it must go on for
-	// Horizon, and if it could be progress, as a rising counter could, for Slow.
-	Turns                         int
-	Brief, Lasting, Horizon, Slow time.Duration
-	Allow                         []Allowance
+	ChangesPerObject int
+	// Turns is how often a change must repeat to be a loop. The change must also go on for one of the durations below.
+	Turns int
+	// Lasting is how long a field must keep returning to earlier values. Brief is enough after ten times as many turns.
+	Brief, Lasting time.Duration
+	// Horizon is how long a field must keep getting new values, such as the current time.
+	Horizon time.Duration
+	// Slow is how long a change must go on if it could be progress, as a rising counter could.
+	Slow  time.Duration
+	Allow []Allowance
 	// Strict turns warnings and wasted calls into findings.
 	Strict bool
-	// Refusers names the admission plugins of the simulated platforms. If one of them rejects a
-	// write, the run is inconclusive, and the operator is not reported as stuck.
+	// Refusers names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive, and
+	// the operator is not reported as stuck.
 	Refusers []string
-	// Sought recognises a loop that an earlier run has proven. A few repetitions of it are then enough.
+	// Sought reports whether a possible finding matches a loop that an earlier run has proven. A few turns then confirm the loop, which
+	// keeps reruns short.
 	Sought func(*Finding) bool
 	// StopAt ends the run at the first finding for which it returns true. If it is nil, every step is run.
 	StopAt func(*Finding) bool
 }
 
-// WithDefaults fills in the zero fields. Each count is at least twice what a correct
+// WithDefaults fills in the zero fields. The default counts leave room for large but finite work: each is at least twice what a correct
 // operator needs to create 500 Deployments and count them in their owner's status.
 func (c Config) WithDefaults() Config {
 	c.Iterations, c.ChangesPerObject = cmp.Or(c.Iterations, 30_000), cmp.Or(c.ChangesPerObject, 1200)
@@ -59,95 +66,101 @@ type Judge struct {
 	config Config
 
 	mu sync.Mutex
-	// mark is the trace event that began the current period of the run, such as settling or forcing
-	// reconciles. hasPeriods is false for a trace without such events, as from a real cluster.
+	// mark is the trace event that began the current period of the run, such as settling or forcing reconciles.
 	mark        trace.Mark
-	hasPeriods  bool
+	hasPeriods  bool // false if the trace marks no periods, as when it was not recorded from a scenario
 	periodStart time.Time
-	step        step
-	over        bool
-	unseen      *trace.Doubt
-	// handled is the first error that an operator binary keeps logging without returning it from
-	// Reconcile. It makes the run inconclusive only if there is no finding and no other reason.
-	handled *trace.Doubt
+	step        stepState
+	// over is set once the run has finished or the judge has given it up. Later events are ignored.
+	over bool
+	// unseenDoubt is set if an operator binary never read the scenario's custom resources, or wrote nothing that mentions them.
+	unseenDoubt *trace.Doubt
+	// loggedErrorDoubt holds the first error that an operator binary keeps logging without returning it from Reconcile. Such an error
+	// may be harmless, so it makes the run inconclusive only if nothing else is wrong.
+	loggedErrorDoubt *trace.Doubt
 
 	writes     int
-	inputs     int // the objects that the scenario has written
+	inputCount int // how many objects the scenario has written
 	log        []*Entry
-	retained   retained
+	retained   retainedWrites
 	byRevision map[uint64]*Entry
 	touches    map[uint64]*trace.Touch
 	objects    map[trace.Key]*object
 	byUID      map[types.UID]*object
-	// byPath maps "namespace/name" to the first object of that name, which a
-	// reconcile of the name is assumed to be for.
-	byPath   map[string]trace.Key
-	families map[familyKey]*family
-	series   map[seriesKey]*series
-	// explained holds the groups that are already reported, allowed or recognised as schedules.
-	explained []*group
+	// byName maps "namespace/name" to the first object created with that name. A reconcile request names no kind, so the judge assumes
+	// that it is for this object.
+	byName      map[string]trace.Key
+	siblingSets map[siblingKey]*siblingSet
+	series      map[seriesKey]*series
+	// knownGroups holds the loops that are already reported or allowed, and the recognised schedules. Their writes no longer keep the
+	// cluster from counting as settled.
+	knownGroups []*group
 
-	repeats         map[repeatKey]*repeat
-	subjects        map[writer]*subject
+	unstoredCalls   map[unstoredCallKey]*unstoredCall
+	reconciles      map[writer]*reconcileHistory
 	recurringErrors map[errorKey]*recurringError
-	floods          map[floodKey]*flood
-	missed          map[trace.Actor]trace.Key
-	// rejected holds the writes that a platform rejected and that the writer has not since made successfully.
-	rejected []*Entry
-	used     []bool // which allowances matched
-	outcome  Outcome
+	eventFloods     map[floodKey]*eventFlood
+	lastNotFound    map[trace.Actor]trace.Key
+	// rejected holds the writes that a platform's admission rejected, and that no later attempt has got through.
+	rejected      []*Entry
+	allowanceUsed []bool // for each entry of Config.Allow, whether it has matched a finding
+	outcome       Outcome
 }
 
-// step holds the counters that are reset whenever the scenario changes its objects.
-type step struct {
+// stepState holds what the judge has counted since the scenario last changed its objects.
+type stepState struct {
 	number int
-	began  time.Time
-	// epoch is incremented at each sign of progress, which restarts the count of every cycle's repetitions.
-	epoch int
-	// lastChange is the time of the last write that is neither a heartbeat nor part of a known
-	// (reported, allowed or scheduled) loop. routine counts the writes of known loops since then.
-	lastChange time.Time
-	routine    int
+	start  time.Time
+	// progressCount rises at each sign that finite work is under way, such as a counter reaching a new high. Each rise makes every
+	// suspected loop count its turns from zero again.
+	progressCount int
+	// lastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
+	// knownWrites counts the writes of such schedules and loops since then.
+	lastChange  time.Time
+	knownWrites int
 	// lastWork is like lastChange, but ignores updates by built-in controllers.
 	lastWork time.Time
-	// resized is the sequence number of the last write with which a candidate first
-	// updated an object, or brought the number of its objects to a new high or low.
-	resized int
-	// cycling is the value that epoch had when a change last repeated so often that the harness may slow it down.
-	cycling int
+	// lastObjectProgress is the sequence number of the last write in which a candidate reached a further object: its first update of
+	// that object, or a create or delete that took the number of objects to a new high or low.
+	lastObjectProgress int
+	// suspectedLoopAt is the value that progressCount had when a change last repeated often enough to look like a loop. While the two
+	// are equal, the engine may slow that loop down.
+	suspectedLoopAt int
 
 	changes, writes int
-	// explained counts the times that a loop was reported or allowed, or that more writes were
-	// attributed to such a loop.
-	explained int
-	// work is the total size of all writes, and grown how much the stored objects have grown, both in bytes.
-	work, grown int
+	// knownLoopUpdates rises when a loop is reported or allowed, a schedule is recognised, or further writes are attributed to either.
+	knownLoopUpdates int
+	// bytesWritten is the total size of the written objects. bytesAdded is how much the cluster's stored objects have grown.
+	bytesWritten, bytesAdded int
 
-	// repeating holds the series that have repeated at least minTurns times.
-	repeating  []*series
+	// repeating holds the series (repeats of one write) with at least minTurns turns. Only these can become findings.
+	repeating []*series
+	// reviewDue asks for a call of Judge.review, which is costly and so waits for the write with the sequence number nextReview.
 	reviewDue  bool
 	nextReview int
 
-	// followed holds the reconciles that create objects on a schedule, and have done so
-	// followedRuns times since anything else changed.
-	followed []trace.Origin
-	// troubled is whether an error other than a conflict has come since the last change.
-	troubled bool
+	// skippableSchedules holds the reconciles that have created objects on a schedule runsBeforeSkipping times while nothing else
+	// changed.
+	skippableSchedules []trace.Origin
+	// errorSinceChange is whether a reconcile or a request has failed since lastChange. Conflicts do not count.
+	errorSinceChange bool
 
-	vacancies int
-	counted   time.Time // the last heartbeat that raised a counter
-	returned  bool      // a forced reconcile has brought an old value back
-	restarted int       // the last round of restarts that changed something, counting from 1
-	beating   bool      // some controller writes a heartbeat
-	maybeHot  bool
-	// rolls holds, for each line of code that updates or deletes objects of one kind, the sequence
-	// number of its first such write.
-	rolls map[roll]int
-	// touch is the harness's latest update that only raised a resourceVersion, to force a reconcile.
-	// suspectTouches holds, for each object, the consecutive touches after which a candidate wrote a new value.
-	touch          *trace.Touch
-	suspectTouches map[trace.Key][]*trace.Touch
-	unproven       []*series // heartbeats that may be reactions to their own watch events, and not to a timer
+	// timesAllGone counts the times that a suspected schedule was left with no objects, as when its only Job is deleted.
+	timesAllGone         int
+	lastCounterHeartbeat time.Time // when a heartbeat last raised a counter
+	forcedNonProgress    bool      // a forced reconcile has made a change that is not progress
+	lastChangingRestart  int       // the last round of restarts that changed something, counting from 1
+	hasHeartbeat         bool      // some controller writes a heartbeat
+	maybeHotLoop         bool      // a controller whose heartbeat is being delayed asked for a requeue in under a second
+	// rolloutStarts holds the sequence number at which each line of code first updated or deleted an object of some kind.
+	rolloutStarts map[rolloutKey]int
+	// lastTouch is the harness's latest touch: an update that only raises a resourceVersion, to force a reconcile.
+	lastTouch *trace.Touch
+	// copiedTouches holds, for each touched object, the consecutive touches after which a candidate wrote a new value. The candidate
+	// may be copying that object's resourceVersion.
+	copiedTouches map[trace.Key][]*trace.Touch
+	// heartbeatsToTest holds the apparent heartbeats that may really be delayed reactions to the writer's own watch events.
+	heartbeatsToTest []*series
 }
 
 // New returns a Judge that has seen nothing.
@@ -159,15 +172,15 @@ func New(config Config) *Judge {
 		touches:         map[uint64]*trace.Touch{},
 		objects:         map[trace.Key]*object{},
 		byUID:           map[types.UID]*object{},
-		byPath:          map[string]trace.Key{},
-		families:        map[familyKey]*family{},
+		byName:          map[string]trace.Key{},
+		siblingSets:     map[siblingKey]*siblingSet{},
 		series:          map[seriesKey]*series{},
-		repeats:         map[repeatKey]*repeat{},
-		subjects:        map[writer]*subject{},
+		unstoredCalls:   map[unstoredCallKey]*unstoredCall{},
+		reconciles:      map[writer]*reconcileHistory{},
 		recurringErrors: map[errorKey]*recurringError{},
-		floods:          map[floodKey]*flood{},
-		missed:          map[trace.Actor]trace.Key{},
-		used:            make([]bool, len(config.Allow)),
+		eventFloods:     map[floodKey]*eventFlood{},
+		lastNotFound:    map[trace.Actor]trace.Key{},
+		allowanceUsed:   make([]bool, len(config.Allow)),
 		outcome:         Outcome{Active: map[string]bool{}, Wrote: map[string]int{}},
 	}
 	j.beginStep()
@@ -185,16 +198,16 @@ func (j *Judge) Observe(event trace.Event) {
 	case *trace.Write:
 		j.observeWrite(event)
 	case trace.Pass:
-		j.observePass(event)
+		j.observeReconcile(event)
 	case trace.Mark:
 		j.observeMark(event)
 	case trace.Touch:
-		j.touches[event.Revision], j.step.touch = &event, &event
+		j.touches[event.Revision], j.step.lastTouch = &event, &event
 		j.noteIdleReconcile(nil, time.Time{})
 	case trace.Deadline:
 		j.observeDeadline(event)
 	case trace.Miss:
-		j.missed[event.Actor] = event.Key
+		j.lastNotFound[event.Actor] = event.Key
 	case trace.Denial:
 		j.observeDenial(event)
 	case trace.LoggedError:
@@ -207,7 +220,7 @@ func (j *Judge) Observe(event trace.Event) {
 		j.note(Note{Topic: Remark, Text: event.Text})
 	case trace.Doubt:
 		if event.Grounds == trace.Unseen || event.Grounds == trace.Ignored {
-			j.unseen = &event // kept for the end of the run, since a recurring error would be a better explanation
+			j.unseenDoubt = &event // applied at the end of the run, since a recurring error would be a better reason to give
 		} else {
 			j.giveUp(event)
 		}
@@ -221,7 +234,7 @@ func (j *Judge) observeMark(mark trace.Mark) {
 		switch mark.Period {
 		case trace.Disturbed, trace.Settling:
 			j.beginStep()
-			j.step.began = mark.Time
+			j.step.start = mark.Time
 		case trace.Holding:
 			j.beginHold()
 		case trace.Settled:
@@ -234,7 +247,7 @@ func (j *Judge) observeMark(mark trace.Mark) {
 }
 
 func (j *Judge) closePeriod(now time.Time) {
-	j.closeRepeats(now)
+	j.markPersistentCalls(now)
 	switch j.mark.Period {
 	case trace.Restarting:
 		j.judgeRestarts()
@@ -243,52 +256,58 @@ func (j *Judge) closePeriod(now time.Time) {
 	}
 }
 
-// beginStep resets the counters, since what happened with other inputs or during faults is no evidence now.
+// beginStep resets the counters. Writes made for the previous step's objects, or while faults were injected, are no evidence of a loop
+// in the new step.
 func (j *Judge) beginStep() {
-	j.step = step{number: j.step.number + 1, epoch: j.step.epoch + 1, lastChange: j.step.lastChange, rolls: map[roll]int{}, suspectTouches: map[trace.Key][]*trace.Touch{}}
-	// The scenario's objects have changed, so a candidate must show again that it creates objects on a schedule.
-	for _, g := range filter(j.explained, func(g *group) bool { return g.reason == scheduled && g.root.lead().writer.actor.Role != trace.Stock }) {
-		j.reopen(g)
+	j.step = stepState{
+		number: j.step.number + 1, progressCount: j.step.progressCount + 1, lastChange: j.step.lastChange,
+		rolloutStarts: map[rolloutKey]int{}, copiedTouches: map[trace.Key][]*trace.Touch{},
 	}
-	clear(j.repeats)
+	// The scenario's objects have changed, so a candidate must show again that it creates objects on a schedule.
+	for _, g := range filter(j.knownGroups, func(g *group) bool {
+		return g.state == scheduled && g.root.firstSeries().writer.actor.Role != trace.Stock
+	}) {
+		j.unmarkSchedule(g)
+	}
+	clear(j.unstoredCalls)
 	clear(j.recurringErrors)
-	clear(j.floods)
+	clear(j.eventFloods)
 	clear(j.touches)
 }
 
 func (j *Judge) closeStep(now time.Time) {
-	j.judgeRepeats()
+	j.judgeUnstoredCalls()
 	j.judgeFloods(now)
-	j.noteSlowSeries(now)
+	j.noteUpkeep(now)
 }
 
 func (j *Judge) finish(now time.Time) {
 	if !j.hasPeriods {
-		j.review(now, func(s *series) bool { return j.provenAtLimit(s) && s.noProgress >= j.config.Turns })
+		j.review(now, func(s *series) bool { return j.isLoopAtLimit(s) && s.noProgress >= j.config.Turns })
 		j.closeStep(now)
 	}
 	j.judgeRejections()
 	j.judgeFailures(now)
-	if j.handled != nil && len(j.outcome.Findings) == 0 {
-		j.doubt(*j.handled)
+	if j.loggedErrorDoubt != nil && len(j.outcome.Findings) == 0 {
+		j.markInconclusive(*j.loggedErrorDoubt)
 	}
-	if j.unseen != nil {
-		j.doubt(*j.unseen)
+	if j.unseenDoubt != nil {
+		j.markInconclusive(*j.unseenDoubt)
 	}
 	if len(j.outcome.Active) == 0 {
-		j.doubt(trace.Doubt{Grounds: trace.NoWork})
+		j.markInconclusive(trace.Doubt{Grounds: trace.NoWork})
 	}
 	for i, allowance := range j.config.Allow {
-		if !j.used[i] {
+		if !j.allowanceUsed[i] {
 			j.note(Note{Topic: UnusedAllowance, Allowance: allowance})
 		}
 	}
 	j.over = true
 }
 
-// judging reports whether writes count as evidence of a loop now. They do not while the
-// harness injects faults or holds back watch events.
-func (j *Judge) judging() bool {
+// isJudging reports whether writes now count as evidence of a loop. No write counts while the harness injects faults or holds back
+// watch events.
+func (j *Judge) isJudging() bool {
 	return j.mark.Period != trace.Disturbed && j.mark.Period != trace.Holding
 }
 
@@ -300,13 +319,13 @@ func (j *Judge) observeWrite(w *trace.Write) {
 		j.outcome.Omitted++
 		return
 	}
-	if e.by(trace.Candidate) && !isElection(e) {
+	if e.by(trace.Candidate) && !isLeaderElection(e) {
 		j.outcome.Active[e.Actor.Name] = true
 	}
 	e.cause = j.byRevision[e.Wake.Revision]
 	j.noteRejection(e)
-	j.noteAttempt(e)
-	keep := j.noteRepeat(e)
+	j.noteWriteInHold(e)
+	keep := j.noteUnstoredCall(e)
 	if e.Stored() {
 		keep = j.observeChange(e)
 	}
@@ -318,50 +337,51 @@ func (j *Judge) observeWrite(w *trace.Write) {
 	}
 	j.retain(e)
 	if e.Stored() && !e.by(trace.Scenario) {
-		j.checkProof(e)
+		j.checkAfterWrite(e)
 	}
 }
 
-// observeChange records a write that stored something, and reports whether the log should keep it.
+// observeChange records a write that changed the cluster. It returns true if the write belongs in Outcome.Log, which keeps only a
+// sample of heartbeats and of known loops.
 func (j *Judge) observeChange(e *Entry) bool {
 	j.byRevision[e.Revision] = e
 	j.track(e)
-	j.link(e)
-	if e.by(trace.Candidate) && !isLock(e) {
+	j.linkToCause(e)
+	if e.by(trace.Candidate) && !isLeaderLock(e) {
 		j.outcome.Wrote[e.Key.Kind.Kind]++
 	}
 	switch {
 	case e.by(trace.Scenario):
-		j.step.epoch++
+		j.step.progressCount++
 	case e.Created():
 		j.observeCreate(e)
-	case e.deletes() || e.Removed():
+	case e.startsDeletion() || e.Removed():
 		j.observeDelete(e)
 	default:
 		j.observeUpdate(e)
 	}
 	if e.heartbeat {
 		e.object.heartbeats++
-		return e.object.heartbeats <= loggedHeartbeats && !isLock(e)
+		return e.object.heartbeats <= loggedHeartbeats && !isLeaderLock(e)
 	}
-	if e.routine = j.isRoutine(e); e.routine {
-		j.step.routine++
-		return j.step.routine <= loggedRoutine
+	if e.known = j.isKnownWrite(e); e.known {
+		j.step.knownWrites++
+		return j.step.knownWrites <= loggedKnownWrites
 	}
-	j.step.lastChange, j.step.routine, j.step.followed, j.step.troubled = e.Time, 0, nil, false
+	j.step.lastChange, j.step.knownWrites, j.step.skippableSchedules, j.step.errorSinceChange = e.Time, 0, nil, false
 	j.step.changes++
 	if !e.by(trace.Stock) || e.Created() {
 		j.step.lastWork = e.Time
 	}
 	if e.by(trace.Candidate) {
-		j.subject(e.Origin).changed = e.Time
-		if e.Period == trace.Restarting && !isLock(e) {
-			j.step.restarted = e.round + 1
+		j.reconcilesOf(e.Origin).lastChange = e.Time
+		if e.Period == trace.Restarting && !isLeaderLock(e) {
+			j.step.lastChangingRestart = e.round + 1
 		}
 	}
 	return true
 }
 
-// The log keeps this many heartbeats for each object, and this many consecutive writes of
-// loops that are already known.
-const loggedHeartbeats, loggedRoutine = 200, 200
+// To bound its size, Outcome.Log keeps only so many heartbeats for each object, and so many consecutive writes of schedules and of
+// loops that are already reported or allowed.
+const loggedHeartbeats, loggedKnownWrites = 200, 200

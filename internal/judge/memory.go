@@ -10,19 +10,18 @@ import (
 )
 
 const (
-	// maxRetained limits the bytes of the writes whose objects are kept.
-	// Older writes keep only their changed fields.
-	maxRetained = 48 << 20
-	// maxKeptValue limits the size of each value that an older write keeps, and maxKeptChanges their number.
+	// maxRetainedBytes limits the memory for recent writes' whole objects. Older writes keep only their changed fields.
+	maxRetainedBytes = 48 << 20
+	// Once its objects are dropped, a write keeps at most maxKeptChanges changed fields, and values of at most maxKeptValue bytes.
 	maxKeptValue, maxKeptChanges = 512, 8
 	// objectOverhead is roughly the memory that a small object takes as a Go struct.
 	objectOverhead = 1500
 )
 
-// retained holds the writes whose objects are still kept, oldest first.
-type retained struct {
+// retainedWrites holds the writes whose objects are still in memory, oldest first.
+type retainedWrites struct {
 	entries []*Entry
-	weight  int
+	bytes   int
 }
 
 func sizeOf(object client.Object) int {
@@ -37,17 +36,17 @@ func sizeOf(object client.Object) int {
 
 func (j *Judge) retain(e *Entry) {
 	r := &j.retained
-	e.weight = sizeOf(e.Object()) * (2 + len(e.Stages))
-	r.entries, r.weight = append(r.entries, e), r.weight+e.weight
-	for r.weight > maxRetained && len(r.entries) > minTurns {
+	e.retainedBytes = sizeOf(e.Object()) * (2 + len(e.Stages))
+	r.entries, r.bytes = append(r.entries, e), r.bytes+e.retainedBytes
+	for r.bytes > maxRetainedBytes && len(r.entries) > minTurns {
 		oldest := r.entries[0]
-		r.entries[0], r.entries, r.weight = nil, r.entries[1:], r.weight-oldest.weight
-		j.release(oldest)
+		r.entries[0], r.entries, r.bytes = nil, r.entries[1:], r.bytes-oldest.retainedBytes
+		j.trim(oldest)
 	}
 }
 
-// release drops an old write's objects, to save memory.
-func (j *Judge) release(e *Entry) {
+// trim replaces an old write's objects with a little of their metadata, to save memory. A write that a finding shows is left whole.
+func (j *Judge) trim(e *Entry) {
 	if e.pinned {
 		return
 	}
@@ -59,9 +58,9 @@ func (j *Judge) release(e *Entry) {
 		e.Changes()
 	}
 	e.changes, e.requested = elide(e.changes), elide(e.requested)
-	e.before, e.after, e.diffed, e.compared, e.trimmed = nil, nil, true, true, true
+	e.before, e.after, e.changesCached, e.requestedCached, e.trimmed = nil, nil, true, true, true
 	w := *e.Write
-	w.Before, w.Asked, w.After, w.Stages, w.Patch = identity(w.Before), identity(w.Asked), identity(w.After), nil, nil
+	w.Before, w.Asked, w.After, w.Stages, w.Patch = identifyingMetadata(w.Before), identifyingMetadata(w.Asked), identifyingMetadata(w.After), nil, nil
 	if o := e.object; o != nil && o.last == e && o.gone {
 		o.current, o.fields = w.Object(), nil
 	}
@@ -82,7 +81,7 @@ func elide(changes []fieldpath.Change) (kept []fieldpath.Change) {
 	return kept
 }
 
-func identity(object client.Object) client.Object {
+func identifyingMetadata(object client.Object) client.Object {
 	if object == nil {
 		return nil
 	}

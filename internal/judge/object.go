@@ -15,46 +15,46 @@ const maxOwnerDepth = 8
 
 // object is the history of one kind, namespace and name, across deletions and recreations.
 type object struct {
-	last    *Entry
-	current client.Object
-	gone    bool
-	size    int
-	family  *family
-	owner   *object
-	// born is the sequence number of the create, or 0 if the trace lacks it.
-	born int
-	// made is the series of creates that produced the object.
-	made *series
-	// input is whether the scenario has written the object. explained is whether a loop or
-	// a schedule that is already known changes it.
-	input, explained bool
-	heartbeats       int
+	last     *Entry
+	current  client.Object
+	gone     bool
+	size     int
+	siblings *siblingSet
+	owner    *object
+	// createdAt is the sequence number of the write that created the object, or 0 if the trace lacks that write.
+	createdAt int
+	// createdBy is the run of repeated creates that produced the object.
+	createdBy *series
+	// input is whether the scenario has written the object. inKnownLoop is whether a schedule, or a reported or allowed loop, changes
+	// the object.
+	input, inKnownLoop bool
+	heartbeats         int
 
 	// The remaining fields are reset at each step. edits counts the updates by anyone but built-in controllers.
-	step   int
-	edits  int
-	fields histories
+	step    int
+	updates int
+	fields  fieldHistories
 }
 
-// family is the objects of one kind that one line of code creates for one owner, such as a ReplicaSet's Pods.
-type family struct {
-	familyKey
-	stem string // what all names begin with
-	live int
-	// size holds the highest and lowest number of its objects in this step.
+// siblingSet is the objects of one kind that one line of code creates for one owner, such as a ReplicaSet's Pods.
+type siblingSet struct {
+	siblingKey
+	namePrefix string // the longest prefix that all the names share
+	live       int
+	// size holds the highest and lowest number of these objects that have existed at once in this step.
 	size extremes
 	step int
 }
 
-type familyKey struct {
+type siblingKey struct {
 	kind      schema.GroupKind
 	namespace string
 	owner     string
-	maker     trace.Actor
+	creator   trace.Actor
 	site      trace.Site
 }
 
-// track records a stored write in the history of its object and of the object's family.
+// track records a stored write in the history of its object, and keeps the count of the object's siblings up to date.
 func (j *Judge) track(e *Entry) {
 	o := j.objects[e.Key]
 	if o == nil {
@@ -62,20 +62,20 @@ func (j *Judge) track(e *Entry) {
 		j.objects[e.Key] = o
 	}
 	if o.step != j.step.number {
-		o.step, o.edits, o.fields = j.step.number, 0, nil
+		o.step, o.updates, o.fields = j.step.number, 0, nil
 	}
 	e.previous, e.object = o.last, o
 	o.last, o.current, o.gone = e, e.Object(), e.Removed()
 	if !o.input && e.by(trace.Scenario) {
 		o.input = true
-		j.inputs++
+		j.inputCount++
 	}
 	size := 0
 	if !o.gone {
 		size = sizeOf(o.current)
 	}
 	if !e.by(trace.Scenario) {
-		j.step.grown += size - o.size
+		j.step.bytesAdded += size - o.size
 	}
 	o.size = size
 
@@ -85,23 +85,23 @@ func (j *Judge) track(e *Entry) {
 	}
 	j.byUID[o.current.GetUID()] = o
 	if e.Created() {
-		o.family, o.born = j.familyOf(e, owner), e.sequence
+		o.siblings, o.createdAt = j.siblingsOf(e, owner), e.sequence
 		// Keep the first object with this name, which is the likeliest to be the reconciled one:
 		// children that share their owner's name are created after it.
-		if first, ok := j.byPath[e.Key.Path()]; !ok || first.Kind.Kind == "Namespace" {
-			j.byPath[e.Key.Path()] = e.Key
+		if first, ok := j.byName[e.Key.Path()]; !ok || first.Kind.Kind == "Namespace" {
+			j.byName[e.Key.Path()] = e.Key
 		}
 	}
-	if e.family = o.family; e.family == nil {
+	if e.siblings = o.siblings; e.siblings == nil {
 		return
 	}
-	if f := e.family; f.step != j.step.number {
-		f.step, f.size = j.step.number, extremesAt(float64(f.live))
+	if siblings := e.siblings; siblings.step != j.step.number {
+		siblings.step, siblings.size = j.step.number, extremesAt(float64(siblings.live))
 	}
 	if e.Created() {
-		e.family.live++
-	} else if e.deletes() {
-		e.family.live--
+		e.siblings.live++
+	} else if e.startsDeletion() {
+		e.siblings.live--
 	}
 }
 
@@ -115,74 +115,74 @@ func ownerOf(object client.Object) *metav1.OwnerReference {
 	return nil
 }
 
-func (j *Judge) familyOf(e *Entry, owner *metav1.OwnerReference) *family {
-	key := familyKey{e.Key.Kind, e.Key.Namespace, e.Subject, e.Actor, e.Site}
+func (j *Judge) siblingsOf(e *Entry, owner *metav1.OwnerReference) *siblingSet {
+	key := siblingKey{e.Key.Kind, e.Key.Namespace, e.Subject, e.Actor, e.Site}
 	if owner != nil {
 		key.owner = owner.Kind + "/" + owner.Name
 	}
-	f := j.families[key]
-	if f == nil {
-		f = &family{familyKey: key, stem: e.Key.Name}
-		j.families[key] = f
+	siblings := j.siblingSets[key]
+	if siblings == nil {
+		siblings = &siblingSet{siblingKey: key, namePrefix: e.Key.Name}
+		j.siblingSets[key] = siblings
 	}
-	f.adopt(e.Key.Name)
-	return f
+	siblings.addName(e.Key.Name)
+	return siblings
 }
 
-func (f *family) adopt(name string) {
-	for !strings.HasPrefix(name, f.stem) {
-		f.stem = f.stem[:len(f.stem)-1]
+func (siblings *siblingSet) addName(name string) {
+	for !strings.HasPrefix(name, siblings.namePrefix) {
+		siblings.namePrefix = siblings.namePrefix[:len(siblings.namePrefix)-1]
 	}
 }
 
-// pattern returns a key whose name matches the whole family, such as "web-*".
-func (f *family) pattern() trace.Key {
-	stem := f.stem
+// pattern returns a key whose name matches all the siblings, such as "web-*".
+func (siblings *siblingSet) pattern() trace.Key {
+	stem := siblings.namePrefix
 	if dash := strings.LastIndex(stem, "-"); dash >= 0 {
 		stem = stem[:dash+1]
 	}
-	return trace.Key{Kind: f.kind, Namespace: f.namespace, Name: stem + "*"}
+	return trace.Key{Kind: siblings.kind, Namespace: siblings.namespace, Name: stem + "*"}
 }
 
-// selfOrOwner reports whether the object, or any owner above it, satisfies the predicate.
-func (o *object) selfOrOwner(holds func(*object) bool) bool {
+// selfOrOwner reports whether matches is true of the object, its owner, its owner's owner, and so on: any one of them is enough.
+func (o *object) selfOrOwner(matches func(*object) bool) bool {
 	for depth := 0; o != nil && depth < maxOwnerDepth; o, depth = o.owner, depth+1 {
-		if holds(o) {
+		if matches(o) {
 			return true
 		}
 	}
 	return false
 }
 
-// replaced reports whether the object, or an owner of it, keeps being deleted and created again.
-// Writes to it then do not count as progress, since the object that it replaced got the same writes.
-func (o *object) replaced() bool {
-	return o.selfOrOwner(func(o *object) bool { return o.made != nil && o.made.turns >= minTurns && !o.made.trend().isProgress() })
+// keepsBeingRecreated reports whether the object, or an owner of it, keeps being deleted and created again. Writes to such an object
+// are not progress, since its predecessor got the same writes.
+func (o *object) keepsBeingRecreated() bool {
+	return o.selfOrOwner(func(o *object) bool {
+		return o.createdBy != nil && o.createdBy.turns >= minTurns && !o.createdBy.trend().isProgress()
+	})
 }
 
-// transient reports whether the object, or an owner of it, is created on a schedule or by a
-// loop that is already reported or allowed.
-func (o *object) transient() bool {
-	return o.selfOrOwner(func(o *object) bool { return o.made != nil && o.made.group != nil })
+// isTransient reports whether the object, or an owner of it, is created on a schedule or by a loop that is already reported or allowed.
+func (o *object) isTransient() bool {
+	return o.selfOrOwner(func(o *object) bool { return o.createdBy != nil && o.createdBy.group != nil })
 }
 
-// runState says whether an object runs Pods, and how they ended.
-type runState int
+// workloadState says whether an object is a workload, such as a Pod or a Job, and whether it has finished.
+type workloadState int
 
 const (
-	inert runState = iota
+	notWorkload workloadState = iota
 	running
 	succeeded
 	failed
 )
 
-// stateOf reads the state of a Pod or a Job from its status. Any other
-// object with a Pod template counts as running.
-func stateOf(object client.Object) runState {
+// workloadStateOf reads the state of a Pod or a Job from its status. Any other object with a Pod template counts as running.
+func workloadStateOf(object client.Object) workloadState {
 	fields := fieldpath.Fields(object)
 	switch trace.KeyOf(object).Kind {
 	case schema.GroupKind{Kind: "Pod"}:
-		switch at(fields, "status", "phase") {
+		switch nestedField(fields, "status", "phase") {
 		case "Succeeded":
 			return succeeded
 		case "Failed":
@@ -190,26 +190,26 @@ func stateOf(object client.Object) runState {
 		}
 		return running
 	case schema.GroupKind{Group: "batch", Kind: "Job"}:
-		for name, state := range map[string]runState{"Complete": succeeded, "Failed": failed} {
+		for name, state := range map[string]workloadState{"Complete": succeeded, "Failed": failed} {
 			condition := fieldpath.Path{{Field: "status"}, {Field: "conditions"}, {InList: true, Key: "type", Value: name}, {Field: "status"}}
 			if fieldpath.Get(fields, condition) == "True" {
 				return state
 			}
 		}
 	}
-	if at(fields, "spec", "template", "spec", "containers") != nil {
+	if nestedField(fields, "spec", "template", "spec", "containers") != nil {
 		return running
 	}
-	return inert
+	return notWorkload
 }
 
 // HasFailed reports whether the object is a Pod or a Job that has failed.
-func HasFailed(object client.Object) bool { return stateOf(object) == failed }
+func HasFailed(object client.Object) bool { return workloadStateOf(object) == failed }
 
 // HasSucceeded reports whether the object is a Pod or a Job that has run to completion.
-func HasSucceeded(object client.Object) bool { return stateOf(object) == succeeded }
+func HasSucceeded(object client.Object) bool { return workloadStateOf(object) == succeeded }
 
-func at(value any, fields ...string) any {
+func nestedField(value any, fields ...string) any {
 	for _, field := range fields {
 		parent, _ := value.(map[string]any)
 		value = parent[field]

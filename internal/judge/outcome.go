@@ -13,29 +13,29 @@ import (
 
 const maxNotes = 100
 
-// Outcome is all that the judge has to say about a run.
+// Outcome is the judge's result for a run. Package explain turns it into a report.
 type Outcome struct {
 	Findings []*Finding
 	// Warnings are shown like findings, but do not fail the run.
 	Warnings []*Finding
-	// Doubt is set if the run is inconclusive. Its findings still stand.
+	// Doubt says why the run could not be judged in full, or is nil. Any findings are valid either way.
 	Doubt *trace.Doubt
 	Notes []Note
 
-	// Log is the writes in order, and Omitted counts those not kept.
+	// Log holds the run's writes in order. Omitted counts the writes left out of Log, such as Events and most heartbeats.
 	Log     []*Entry
 	Omitted int
 	Passes  int
-	// Active holds the candidates that reconciled or wrote something, and Wrote counts their stored writes by kind.
+	// Active holds the names of the candidates that reconciled or wrote something. Wrote counts the candidates' stored writes by kind.
 	Active map[string]bool
 	Wrote  map[string]int
-	// Objects are those that exist at the end of the run, sorted by kind, namespace and name.
+	// Objects holds the objects that exist at the end of the run, sorted by kind, namespace and name.
 	Objects []client.Object
-	// Requeued are the last reconciles that asked to run again.
+	// Requeued holds each object's last reconcile, if that reconcile succeeded and returned a RequeueAfter.
 	Requeued []trace.Pass
 }
 
-// Verdict sums the outcome up.
+// Verdict is Diverged if there is a finding, or else Inconclusive if there is a Doubt, or else Converged.
 func (o *Outcome) Verdict() reports.Verdict {
 	switch {
 	case len(o.Findings) > 0:
@@ -49,7 +49,7 @@ func (o *Outcome) Verdict() reports.Verdict {
 // Topic is what a Note is about.
 type Topic int
 
-// The topics.
+// The topics of notes. Package explain has the sentence for each.
 const (
 	WastedCall Topic = iota + 1
 	Heartbeat
@@ -77,7 +77,7 @@ type Note struct {
 	Text      string
 }
 
-// note adds a note, unless there is one with the same topic from the same line of code.
+// note adds a note to the outcome, unless the same line of code already has a note on that topic or there are maxNotes already.
 func (j *Judge) note(note Note) {
 	if note.Entry != nil {
 		note.Origin = note.Entry.Origin
@@ -91,31 +91,34 @@ func (j *Judge) note(note Note) {
 	}
 }
 
-func (j *Judge) doubt(doubt trace.Doubt) {
+// markInconclusive records why the run cannot be judged in full. Only the first reason is kept.
+func (j *Judge) markInconclusive(doubt trace.Doubt) {
 	if j.outcome.Doubt == nil {
 		j.outcome.Doubt = &doubt
 	}
 }
 
-// giveUp ends a run before its last step is judged.
+// giveUp ends the run early, for the given reason.
 func (j *Judge) giveUp(doubt trace.Doubt) {
-	j.doubt(doubt)
+	j.markInconclusive(doubt)
 	j.over = true
 	if doubt.Grounds == trace.NotStarted || doubt.Grounds == trace.Stalled {
 		// An informer that may not list its kind never syncs, so the denial explains why nothing started.
-		j.judgeDenials(func(t *recurringError) bool { return t.count >= minTurns || isListing(t.denial.Verb) })
+		j.judgeDenials(func(recurring *recurringError) bool {
+			return recurring.count >= minTurns || isListing(recurring.denial.Verb)
+		})
 	}
 }
 
 func (j *Judge) observeUnmet(unmet trace.Unmet) {
 	f := &Finding{Type: reports.Unmet, Key: unmet.Key, Step: unmet.Step, Failure: &trace.Failure{Message: unmet.Message}}
-	// If a reported loop keeps a deletion from finishing, that is no separate finding.
-	heldUp := slices.ContainsFunc(j.explained, func(g *group) bool {
+	// If a reported loop keeps the object's deletion from finishing, the failed assertion is not a separate finding.
+	heldUp := slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		last := lastOf(g.root.entries)
-		return g.reason == reported && last.ownerTerminating && last.object.owner == j.objects[unmet.Key]
+		return g.state == reported && last.ownerTerminating && last.object.owner == j.objects[unmet.Key]
 	})
 	if !heldUp && !j.allows(f) {
-		j.add(&j.outcome.Findings, f)
+		j.addFinding(&j.outcome.Findings, f)
 	}
 }
 
@@ -135,7 +138,7 @@ func (j *Judge) Outcome() *Outcome {
 			o.Objects = append(o.Objects, object.current)
 		}
 	}
-	for _, s := range j.sortedSubjects() {
+	for _, s := range j.sortedReconciles() {
 		if s.last.Requeue > 0 && s.last.Failure == nil {
 			o.Requeued = append(o.Requeued, s.last)
 		}
@@ -143,8 +146,8 @@ func (j *Judge) Outcome() *Outcome {
 	return &o
 }
 
-// dropExplainedAssertions turns failed assertions into notes if something missing in the scenario kept them from
-// holding. An assertion that fails beside a stuck reconcile stays a finding, so that a baseline cannot hide it.
+// dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator
+// never started. A stuck reconcile is no such excuse: a baseline that accepts the stuck finding must not hide the assertion too.
 func (o *Outcome) dropExplainedAssertions() {
 	if o.Doubt == nil || !o.Doubt.Grounds.IsGap() && o.Doubt.Grounds != trace.NotStarted {
 		return
@@ -157,17 +160,16 @@ func (o *Outcome) dropExplainedAssertions() {
 	})
 }
 
-// dropExplainedErrors turns stuck reconciles into notes if the cluster does not let the
-// workload run, or an operator binary lacks a file or a service that it calls. An operator may
-// well keep failing while it waits for those. A panic or a missing permission stays a finding.
+// dropExplainedErrors turns Stuck findings into notes if the cluster does not let the workload run, or if an operator binary lacks a
+// file or a service. A correct operator would keep failing then too. A panic or a missing permission stays a finding.
 func (o *Outcome) dropExplainedErrors() {
 	d := o.Doubt
 	if d == nil {
 		return
 	}
 	noWorkload := d.Grounds == trace.WorkloadRefused || d.Grounds == trace.MissingObject && d.Origin.Actor.Role == trace.Stock
-	// An operator binary's error often does not name its cause: a refused connection may be logged as a
-	// time-out. So its stuck errors are put down to the missing service or file, whatever their text.
+	// An operator binary's error often does not name its cause: a refused connection may be logged as a time-out. So if the binary
+	// lacks a service or a file, that is taken to explain its errors, whatever their text.
 	lacks := d.Origin.Pass == 0 && slices.Contains([]trace.Grounds{trace.OutsideCall, trace.MissingFile}, d.Grounds)
 	o.Findings = slices.DeleteFunc(o.Findings, func(f *Finding) bool {
 		explained := f.Type == reports.Stuck && f.Denial == nil && f.Failure != nil && !f.Failure.Panicked &&
@@ -179,6 +181,7 @@ func (o *Outcome) dropExplainedErrors() {
 	})
 }
 
+// precedence orders the types of finding for the report, lowest first.
 func precedence(t reports.FindingType) int {
 	return slices.Index([]reports.FindingType{
 		reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,

@@ -8,31 +8,30 @@ import (
 )
 
 const (
-	// forcedTurns is how many repetitions under forced reconciles prove a
-	// cycle. Values that are always new need four times as many.
+	// forcedTurns is how many turns under forced reconciles prove a loop in which earlier values come back. A loop whose values are
+	// always new needs four times as many.
 	forcedTurns = 8
-	// soughtTurns is how many repetitions confirm a loop that an earlier run has proven.
-	soughtTurns = 8
-	// maxFailures is how many Pods in a row must fail before replacing them counts as a loop. It
-	// is more than twice as many as a retry with a limit would create.
-	maxFailures = 250
-	// weightPerLimit is how many bytes a series must write to prove a loop by size, as
-	// ChangesPerObject does by count.
-	weightPerLimit = 64 << 20
-	// Objects with generated names are a leak once they take leakedBytes.
+	// turnsToConfirm is how many turns confirm a loop that an earlier run has proven.
+	turnsToConfirm = 8
+	// maxFailedPods is how many Pods in a row must fail before replacing them counts as a loop. It is more than twice as many as a
+	// retry with a limit would create.
+	maxFailedPods = 250
+	// Repeated writes that add up to bytesPerLimit count as ChangesPerObject turns, so that a loop on a large object is proven sooner.
+	bytesPerLimit = 64 << 20
+	// Objects with generated names that pile up are a leak once they take leakedBytes.
 	leakedBytes = 24 << 20
-	// One step may add maxGrown bytes to the cluster, and grownPerInput more for each of the scenario's objects.
-	maxGrown, grownPerInput = 96 << 20, 16 << 10
-	// Counting heartbeats and known loops too, one step may make busyFactor times
-	// Config.Iterations writes, and write maxWork bytes in all.
-	busyFactor, maxWork = 8, 4 << 30
+	// One step may add maxBytesAdded to the cluster, and bytesAddedPerInput more for each of the scenario's objects.
+	maxBytesAdded, bytesAddedPerInput = 96 << 20, 16 << 10
+	// One step may make allWritesFactor times Config.Iterations writes, of maxBytesWritten in all. These two limits also count
+	// heartbeats and reported loops, which Config.Iterations does not.
+	allWritesFactor, maxBytesWritten = 8, 4 << 30
 )
 
-// checkProof checks whether a write proves a loop or uses up a limit.
-func (j *Judge) checkProof(e *Entry) {
-	t := &j.step
-	t.writes, t.work = t.writes+1, t.work+e.object.size
-	if !j.judging() {
+// checkAfterWrite reports any loop that this write proves, and ends the run if the write uses up a limit.
+func (j *Judge) checkAfterWrite(e *Entry) {
+	step := &j.step
+	step.writes, step.bytesWritten = step.writes+1, step.bytesWritten+e.object.size
+	if !j.isJudging() {
 		return
 	}
 	due := false
@@ -40,233 +39,245 @@ func (j *Judge) checkProof(e *Entry) {
 		if s.group != nil || s.turns < minTurns {
 			continue
 		}
-		if t.cycling != t.epoch && j.isCycling(s) {
-			t.cycling = t.epoch
-			j.keepTurns(e.Time)
+		if step.suspectedLoopAt != step.progressCount && j.isSuspectedLoop(s) {
+			step.suspectedLoopAt = step.progressCount
+			j.saveTurnsForReport(e.Time)
 		}
-		if s.turns >= s.nextLook {
-			s.nextLook = s.turns + 1 + s.turns/2
-			t.reviewDue = t.reviewDue || len(j.explained) > 0 || len(j.config.Allow) > 0 || j.config.Sought != nil
+		if s.turns >= s.nextReviewTurn {
+			s.nextReviewTurn = s.turns + 1 + s.turns/2
+			step.reviewDue = step.reviewDue || len(j.knownGroups) > 0 || len(j.config.Allow) > 0 || j.config.Sought != nil
 		}
-		if s.turns >= s.nextProof && j.proven(s) {
-			s.nextProof, due = s.turns+1+s.turns/4, true
+		if s.turns >= s.nextProofTurn && j.isProvenLoop(s) {
+			s.nextProofTurn, due = s.turns+1+s.turns/4, true
 		}
 	}
-	if due || t.reviewDue && e.sequence >= t.nextReview {
-		j.review(e.Time, j.proven)
+	if due || step.reviewDue && e.sequence >= step.nextReview {
+		j.review(e.Time, j.isProvenLoop)
 	}
 	if limit := j.limitReached(); limit != "" && !j.over {
 		j.endAtLimit(e, limit)
 	}
 }
 
-// keepTurns saves one repetition of each loop for the report, before the harness changes its timing.
-func (j *Judge) keepTurns(now time.Time) {
-	for _, s := range j.symptomsOf(filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.active(now, j.mark.Period) })) {
-		if lead := s.lead(); lead.cycle == nil {
-			lead.cycle = j.oneTurn(s, s.anchor())
+// saveTurnsForReport saves one turn of each suspected loop before the engine slows the loop down, so that the report shows its natural
+// order and timing.
+func (j *Judge) saveTurnsForReport(now time.Time) {
+	for _, s := range j.repeatedChangesOf(filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
+		if firstSeries := s.firstSeries(); firstSeries.cycle == nil {
+			firstSeries.cycle = j.oneTurn(s, s.firstShownWrite())
 		}
 	}
 }
 
-// isCycling reports whether a series has repeated often enough, with no
-// progress anywhere, that it is a loop if it also lasts long enough.
-func (j *Judge) isCycling(s *series) bool {
-	switch turns := s.noProgress / s.members(); {
+// isSuspectedLoop reports whether a write has repeated often enough to be a loop, with no progress anywhere in the cluster meanwhile.
+// To be proven, the loop must also go on for long enough.
+func (j *Judge) isSuspectedLoop(s *series) bool {
+	switch turns := s.noProgress / s.objectCount(); {
 	case s.creates == nil && s.writer.actor.Role == trace.Stock:
 		return false
-	case s.trend() == returned:
-		return turns >= j.config.Turns && 2*s.visits >= j.config.Turns
-	case s.trend() == ticked:
+	case s.trend() == toEarlierValue:
+		return turns >= j.config.Turns && 2*s.sameValueCount >= j.config.Turns
+	case s.trend() == toNewTime:
 		return turns >= j.config.Turns
 	default:
-		return s.trend() == fresh && turns >= 10*j.config.Turns // new values need more proof: they could be a rollout's phases
+		return s.trend() == toNewValue && turns >= 10*j.config.Turns // new values need more turns, since they could be a rollout's phases
 	}
 }
 
-// proven reports whether a series of repeated writes is a loop: it has gone on for longer than
-// work that changes a value in the same way would, if that work had an end.
-func (j *Judge) proven(s *series) bool {
+// isProvenLoop reports whether a write has repeated for longer than any finite work would. How long that is depends on how the value
+// changes; docs/verdicts.md has the table.
+func (j *Judge) isProvenLoop(s *series) bool {
 	c, trend := &j.config, s.trend()
 	if s.writer.actor.Role == trace.Stock && (s.creates == nil || trend == grew) {
-		return s.creates != nil && j.runsAway(s)
+		return s.creates != nil && j.isBuiltInRunaway(s)
 	}
 	// A child is recreated while its owner is being deleted, so the deletion finishes only by luck.
-	if s.creates != nil && s.creates.last.ownerTerminating && s.creates.last.by(trace.Candidate) && s.creates.underTerminating/s.members() >= forcedTurns {
+	if s.creates != nil && s.creates.last.ownerTerminating && s.creates.last.by(trace.Candidate) &&
+		s.creates.whileOwnerTerminating/s.objectCount() >= forcedTurns {
 		return true
 	}
 	if s.isUpkeep() && trend != grew {
 		return false
 	}
-	slow := s.turns/s.members() >= 8*c.Turns && s.last.Sub(s.since) >= c.Slow
+	slow := s.turns/s.objectCount() >= 8*c.Turns && s.last.Sub(s.since) >= c.Slow
 	switch trend {
 	case shrank:
 		return false
 	case grew:
-		return j.outgrows(s)
-	case counted:
-		return slow || j.exceeds(s, 8) || s.creates != nil && j.exceeds(s, 1) && s.turns > 2*s.members()
+		return j.growsWithoutBound(s)
+	case counterAdvanced:
+		return slow || j.exceedsLimit(s, 8) || s.creates != nil && j.exceedsLimit(s, 1) && s.turns > 2*s.objectCount()
 	}
-	turns, lasted := s.noProgress/s.members(), s.last.Sub(s.noProgressSince)
+	turns, lasted := s.noProgress/s.objectCount(), s.last.Sub(s.noProgressSince)
 	lasting, forced := c.Horizon, 4*forcedTurns
-	if trend == returned {
+	if trend == toEarlierValue {
 		lasting, forced = c.Lasting, forcedTurns
 	}
-	if lasting = max(lasting, c.Lasting); s.creates == nil && lastOf(s.writes).object.transient() {
-		lasting = c.Brief // the object is soon replaced, and its successor gets the same writes
+	if lasting = max(lasting, c.Lasting); s.creates == nil && lastOf(s.writes).object.isTransient() {
+		lasting = c.Brief // a short-lived object cannot show a long loop, and its replacement gets the same writes
 	}
-	if j.isCycling(s) && (lasted >= lasting || trend == returned && turns >= 10*c.Turns && lasted >= c.Brief) ||
-		s.noProgressForced/s.members() >= forced || turns >= minTurns && s.noProgress == s.turns && j.exceeds(s, 1) || turns >= c.ChangesPerObject {
+	if j.isSuspectedLoop(s) && (lasted >= lasting || trend == toEarlierValue && turns >= 10*c.Turns && lasted >= c.Brief) ||
+		s.noProgressForced/s.objectCount() >= forced || turns >= minTurns && s.noProgress == s.turns && j.exceedsLimit(s, 1) ||
+		turns >= c.ChangesPerObject {
 		return true
 	}
-	// The series may be a loop even while something else makes progress, since no retry makes this many
-	// attempts. Work that keeps reaching new objects is exempt, and changes to a status get more time.
-	resizing := j.step.resized >= s.writes[0].sequence
-	return !resizing && (slow || j.exceeds(s, 8) || !s.status && s.turns/s.members() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
+	// Progress elsewhere in the cluster excuses only so many repeats, since no retry makes this many attempts. A candidate that keeps
+	// reaching new objects is exempt, and changes to a status get more time.
+	reachesNewObjects := j.step.lastObjectProgress >= s.writes[0].sequence
+	return !reachesNewObjects && (slow || j.exceedsLimit(s, 8) || !s.status && s.turns/s.objectCount() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
 }
 
-// exceeds reports whether a series has used the given multiple of ChangesPerObject, in changes or in bytes.
-func (j *Judge) exceeds(s *series, times int) bool {
-	return s.turns >= times*j.config.ChangesPerObject || s.turns >= j.config.Turns && s.weight >= times*weightPerLimit
+// exceedsLimit reports whether a write has repeated at least times × ChangesPerObject times, or has written the equivalent in bytes.
+func (j *Judge) exceedsLimit(s *series, times int) bool {
+	return s.turns >= times*j.config.ChangesPerObject || s.turns >= j.config.Turns && s.bytesWritten >= times*bytesPerLimit
 }
 
-// outgrows reports whether a field, or a number of objects, has kept growing for so long that
-// it would have levelled off if it had a limit.
-func (j *Judge) outgrows(s *series) bool {
-	c, cr := &j.config, s.creates
+// growsWithoutBound reports whether a field, or a number of objects, has kept growing for so long that it would have levelled off if it
+// had a limit.
+func (j *Judge) growsWithoutBound(s *series) bool {
+	c, creates := &j.config, s.creates
 	if s.turns >= 8*c.Turns && s.last.Sub(s.since) >= c.Slow {
 		return true
 	}
-	if cr == nil {
+	if creates == nil {
 		// A list or map in one object gets a lower limit than a growing number of objects.
-		return s.turns >= c.ChangesPerObject || j.exceeds(s, 4) || s.turns >= 16*c.Turns && s.last.Sub(s.since) >= 2*c.Horizon
+		return s.turns >= c.ChangesPerObject || j.exceedsLimit(s, 4) || s.turns >= 16*c.Turns && s.last.Sub(s.since) >= 2*c.Horizon
 	}
-	if cr.generated {
-		return cr.failures >= maxFailures || s.turns >= 2*c.ChangesPerObject || s.weight >= leakedBytes && cr.batches >= c.Turns
+	if creates.usesGenerateName {
+		return creates.failedPods >= maxFailedPods || s.turns >= 2*c.ChangesPerObject ||
+			s.bytesWritten >= leakedBytes && creates.reconciles >= c.Turns
 	}
 	// A few reconciles that each create many objects with fixed names are a large rollout, not a leak.
-	return cr.failures >= maxFailures || s.turns >= 4*c.ChangesPerObject && cr.batches >= c.Turns
+	return creates.failedPods >= maxFailedPods || s.turns >= 4*c.ChangesPerObject && creates.reconciles >= c.Turns
 }
 
-// runsAway reports whether a built-in controller keeps creating objects that no
-// spec asks for: after hash collisions, or to replace Pods that fail or do not
-// match its selector. A Job's failing Pods are exempt, as backoffLimit ends them.
-func (j *Judge) runsAway(s *series) bool {
+// isBuiltInRunaway reports whether a built-in controller keeps creating objects that no spec asks for. That happens after template hash
+// collisions, and when Pods keep failing or do not match their owner's selector. A Job's failing Pods are exempt, as backoffLimit ends
+// them.
+func (j *Judge) isBuiltInRunaway(s *series) bool {
 	owner := s.creates.last.object.owner
 	ofJob := owner != nil && owner.last.Key.Kind.Kind == "Job"
-	return max(s.creates.collisions, s.creates.replacedOrphans) >= j.config.Turns || s.creates.failures >= maxFailures && !ofJob
+	return max(s.creates.collisions, s.creates.replacedOrphans) >= j.config.Turns || s.creates.failedPods >= maxFailedPods && !ofJob
 }
 
-// provenAtLimit is a less demanding form of proven, for a run that has reached a limit and cannot continue.
-func (j *Judge) provenAtLimit(s *series) bool {
+// isLoopAtLimit is like isProvenLoop but accepts less evidence. It is used when the run has reached a limit and can gather no more.
+func (j *Judge) isLoopAtLimit(s *series) bool {
 	c := &j.config
 	if s.writer.actor.Role == trace.Stock && (s.creates == nil || s.trend() == grew) {
 		return s.creates != nil && s.creates.collisions >= forcedTurns
 	}
-	aged := s.turns >= c.Turns && s.last.Sub(s.since) >= c.Slow
+	slow := s.turns >= c.Turns && s.last.Sub(s.since) >= c.Slow
 	switch s.trend() {
 	case shrank:
 		return false
 	case grew:
-		return aged || s.turns >= c.ChangesPerObject && (s.creates == nil || s.creates.generated || s.creates.batches >= c.Turns) ||
-			j.overgrown() && s.creates != nil && s.creates.batches >= c.Turns
-	case counted:
-		return aged || s.turns/s.members() >= 10*c.Turns
+		return slow || s.turns >= c.ChangesPerObject && (s.creates == nil || s.creates.usesGenerateName || s.creates.reconciles >= c.Turns) ||
+			j.addedTooManyBytes() && s.creates != nil && s.creates.reconciles >= c.Turns
+	case counterAdvanced:
+		return slow || s.turns/s.objectCount() >= 10*c.Turns
 	}
-	return s.epoch == j.step.epoch && s.noProgress/s.members() >= minTurns || j.step.resized < s.writes[0].sequence && (aged || s.turns/s.members() >= 10*c.Turns)
+	return s.progressCount == j.step.progressCount && s.noProgress/s.objectCount() >= minTurns ||
+		j.step.lastObjectProgress < s.writes[0].sequence && (slow || s.turns/s.objectCount() >= 10*c.Turns)
 }
 
-func (j *Judge) overgrown() bool { return j.step.grown >= maxGrown+j.inputs*grownPerInput }
+func (j *Judge) addedTooManyBytes() bool {
+	return j.step.bytesAdded >= maxBytesAdded+j.inputCount*bytesAddedPerInput
+}
 
 func (j *Judge) limitReached() trace.Limit {
-	switch t := &j.step; {
-	case t.changes >= j.config.Iterations, j.overgrown():
+	switch step := &j.step; {
+	case step.changes >= j.config.Iterations, j.addedTooManyBytes():
 		return trace.Iterations
-	case t.writes >= busyFactor*j.config.Iterations, t.work >= maxWork:
+	case step.writes >= allWritesFactor*j.config.Iterations, step.bytesWritten >= maxBytesWritten:
 		return trace.Horizon
 	}
 	return ""
 }
 
-// endAtLimit ends the run as inconclusive, unless it finds the loop that used up the limit.
+// endAtLimit ends the run as inconclusive. If a loop turns out to have used up the limit on changes, it reports that loop and lets the
+// run go on.
 func (j *Judge) endAtLimit(e *Entry, limit trace.Limit) {
-	if j.review(e.Time, j.provenAtLimit) {
+	if j.review(e.Time, j.isLoopAtLimit) {
 		if j.step.changes = 0; j.limitReached() == "" {
 			return
 		}
 	}
 	doubt := trace.Doubt{Grounds: trace.LimitReached, Limit: limit}
-	if j.overgrown() {
+	if j.addedTooManyBytes() {
 		doubt.Limit = ""
 	}
 	j.giveUp(doubt)
 }
 
 func (j *Judge) observeDeadline(d trace.Deadline) {
-	proven := func(s *series) bool {
+	isLoop := func(s *series) bool {
 		progress := s.trend().isProgress() || s.writer.actor.Role == trace.Stock && s.creates == nil
 		switch {
 		case d.Limit == trace.ForcedPasses && d.Final:
 			// Forced reconciles change no input, so changes that keep following them are not progress.
-			return s.forced/s.members() >= minTurns && s.trend() != shrank || s.trend() == grew && s.forced >= forcedTurns && s.writer.actor.Role != trace.Stock
+			return s.forced/s.objectCount() >= minTurns && s.trend() != shrank ||
+				s.trend() == grew && s.forced >= forcedTurns && s.writer.actor.Role != trace.Stock
 		case d.Final:
-			return j.provenAtLimit(s)
+			return j.isLoopAtLimit(s)
 		case d.Limit == trace.ForcedPasses:
-			return !progress && s.epoch == j.step.epoch && s.noProgressForced/s.members() >= minTurns
+			return !progress && s.progressCount == j.step.progressCount && s.noProgressForced/s.objectCount() >= minTurns
 		}
-		return !progress && s.epoch == j.step.epoch && s.noProgress/s.members() >= min(forcedTurns, j.config.Turns/2) && !s.isUpkeep()
+		return !progress && s.progressCount == j.step.progressCount && s.noProgress/s.objectCount() >= min(forcedTurns, j.config.Turns/2) &&
+			!s.isUpkeep()
 	}
-	if !j.review(d.Time, proven) && d.Final {
+	if !j.review(d.Time, isLoop) && d.Final {
 		j.giveUp(trace.Doubt{Grounds: trace.LimitReached, Limit: d.Limit})
 	}
 }
 
-// judgeRestarts reports a change that follows every restart of the operator, if it rolls a workload's Pods. It also
-// reports the change if it followed forced reconciles too, since the value is then computed anew in every reconcile.
+// judgeRestarts judges the changes that follow every restart of the operator. Such a change is a finding if it restarts a workload's
+// Pods, or if it followed forced reconciles too, which shows that every reconcile computes a new value. Otherwise it is only a note.
 func (j *Judge) judgeRestarts() {
-	everyTime := func(s *series) bool { return s.restarts >= minTurns && s.group == nil && !isLock(lastOf(s.writes)) }
-	for _, g := range j.regroup(filter(j.step.repeating, everyTime)) {
+	everyTime := func(s *series) bool {
+		return s.restarts >= minTurns && s.group == nil && !isLeaderLock(lastOf(s.writes))
+	}
+	for _, g := range j.groupByCause(filter(j.step.repeating, everyTime)) {
 		switch {
-		case g.reason != unexplained:
-			j.explain(g, g.reason)
-		case g.root.lead().doubted > 0:
+		case g.state != undecided:
+			j.markKnown(g, g.state)
+		case g.root.firstSeries().afterTouch > 0:
 			j.report(g, trace.Forcing)
-		case slices.ContainsFunc(g.symptoms(), (*symptom).restartsPods):
+		case slices.ContainsFunc(g.changes(), (*repeatedChange).restartsPods):
 			j.report(g, trace.Restarting)
 		default:
-			j.note(Note{Topic: ChangeOnRestart, Entry: g.root.anchor()})
+			j.note(Note{Topic: ChangeOnRestart, Entry: g.root.firstShownWrite()})
 		}
 	}
 }
 
-// review groups the active series by root cause, and reports the groups that are proven
-// loops. It returns whether any group was reported, allowed or recognised as a schedule.
-func (j *Judge) review(now time.Time, proven func(*series) bool) (explained bool) {
-	t := &j.step
-	t.reviewDue, t.nextReview = false, j.writes+len(t.repeating)
+// review groups the writes that are still repeating by root cause, and reports each group in which isLoop accepts some series. It
+// returns true if any group was reported, allowed or recognised as a schedule.
+func (j *Judge) review(now time.Time, isLoop func(*series) bool) (anyKnown bool) {
+	step := &j.step
+	step.reviewDue, step.nextReview = false, j.writes+len(step.repeating)
 	period := j.mark.Period
 	if period == trace.Restarting {
 		period = trace.Settling // the loop continues after the restart, so the restart is not its cause
 	}
-	for _, g := range j.regroup(filter(t.repeating, func(s *series) bool { return s.active(now, period) })) {
+	for _, g := range j.groupByCause(filter(step.repeating, func(s *series) bool { return s.isActive(now, period) })) {
 		switch {
-		case g.reason != unexplained:
-			j.explain(g, g.reason)
-		case slices.ContainsFunc(g.allSeries(), proven), j.isSought(g, period):
+		case g.state != undecided:
+			j.markKnown(g, g.state)
+		case slices.ContainsFunc(g.allSeries(), isLoop), j.confirmsEarlierLoop(g, period):
 			j.report(g, period)
 		default:
 			continue
 		}
-		explained = true
+		anyKnown = true
 	}
-	return explained
+	return anyKnown
 }
 
-func (j *Judge) isSought(g *group, period trace.Period) bool {
-	lead := g.root.lead()
-	turns := lead.turns
-	if lead.trend() != grew {
-		turns /= lead.members()
+func (j *Judge) confirmsEarlierLoop(g *group, period trace.Period) bool {
+	firstSeries := g.root.firstSeries()
+	turns := firstSeries.turns
+	if firstSeries.trend() != grew {
+		turns /= firstSeries.objectCount()
 	}
-	return j.config.Sought != nil && turns >= soughtTurns && j.config.Sought(j.findingOf(g, period))
+	return j.config.Sought != nil && turns >= turnsToConfirm && j.config.Sought(j.findingOf(g, period))
 }

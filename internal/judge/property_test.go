@@ -16,9 +16,9 @@ import (
 
 const seeds = 3
 
-// holds runs the verdict function on every transcript with several seeds. The function alters
-// the transcript at random, in a way that must not change the verdict.
-func holds(t *testing.T, verdict func(t *testing.T, tr transcript, random *rand.Rand) (got, want string)) {
+// checkEveryTranscript calls verdict for every transcript with several seeds, and fails if got and want differ. verdict should alter
+// the transcript at random, in a way that must not change the judge's verdict.
+func checkEveryTranscript(t *testing.T, verdict func(t *testing.T, tr transcript, random *rand.Rand) (got, want string)) {
 	t.Parallel()
 	for n, tr := range transcripts(t) {
 		t.Run(tr.name, func(t *testing.T) {
@@ -34,11 +34,11 @@ func holds(t *testing.T, verdict func(t *testing.T, tr transcript, random *rand.
 func TestRenamingChangesNoVerdict(t *testing.T) {
 	// The transcripts name their fields "one" and "two". These replacements would mislead a judge
 	// that drew conclusions from field names.
-	tempting := []string{"image", "latency", "lastTransitionTime", "replicas", "count", "hash", "checksum", "observedGeneration", "resourceVersion", "age", "flags", "time"}
-	holds(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
-		fields := random.Perm(len(tempting))
+	misleading := []string{"image", "latency", "lastTransitionTime", "replicas", "count", "hash", "checksum", "observedGeneration", "resourceVersion", "age", "flags", "time"}
+	checkEveryTranscript(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
+		fields := random.Perm(len(misleading))
 		names := map[string]string{
-			"one": tempting[fields[0]], "two": tempting[fields[1]],
+			"one": misleading[fields[0]], "two": misleading[fields[1]],
 			"Thing": []string{"Backup", "Certificate", "Heartbeat", "Lock"}[random.IntN(4)],
 			"thing": []string{"leader", "xkcdz", "backup-123456", "lock"}[random.IntN(4)],
 		}
@@ -46,26 +46,26 @@ func TestRenamingChangesNoVerdict(t *testing.T) {
 			return regexp.MustCompile(`\b(one|two|Thing|thing)\b`).ReplaceAllStringFunc(text, func(word string) string { return names[word] })
 		}
 		lines := strings.Split(rename(strings.Join(tr.lines, "\n")), "\n")
-		return sorted(verdictOf(t, lines, onTime)), sorted(rename(strings.Join(tr.want, "\n")))
+		return sortedWords(verdictOf(t, lines, onTime)), sortedWords(rename(strings.Join(tr.want, "\n")))
 	})
 }
 
-// sorted sorts a verdict's words, since the order of its findings and fields depends on their names.
-func sorted(verdict string) string {
+// sortedWords sorts the words of a verdict, since renaming fields and objects changes the order in which they are listed.
+func sortedWords(verdict string) string {
 	words := strings.Fields(verdict)
 	slices.Sort(words)
 	return strings.Join(words, " ")
 }
 
 func TestDelayingAWakeUpChangesNoVerdict(t *testing.T) {
-	holds(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
+	checkEveryTranscript(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
 		late := func() time.Duration { return time.Duration(random.Int64N(int64(2 * time.Second))) }
 		return verdictOf(t, tr.lines, late), strings.Join(tr.want, "\n")
 	})
 }
 
 func TestQuietObjectsChangeNoVerdict(t *testing.T) {
-	holds(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
+	checkEveryTranscript(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
 		quiet := []string{
 			fmt.Sprint("repeat ", 1+random.IntN(60)),
 			"0s scenario - create Quiet/quiet-<i> spec/size=<dice>",

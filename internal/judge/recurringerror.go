@@ -14,7 +14,8 @@ import (
 // maxErrors limits how many distinct errors are tracked in one step.
 const maxErrors = 1024
 
-// conflictText is part of the API server's Conflict error, which every controller retries.
+// conflictText is part of the message of the API server's Conflict error. Every controller retries a conflict, so it is no sign of
+// being stuck.
 const conflictText = "the object has been modified"
 
 type errorKey struct {
@@ -22,7 +23,7 @@ type errorKey struct {
 	shape string
 }
 
-// recurringError is an error that keeps recurring, even if some reconciles succeed in between.
+// recurringError counts one error of one controller. The count goes on even if some reconciles succeed in between.
 type recurringError struct {
 	origin  trace.Origin
 	failure trace.Failure
@@ -34,54 +35,56 @@ type recurringError struct {
 	forced, restarted bool
 }
 
+// noteError counts one occurrence of an error, and returns that error's record.
 func (j *Judge) noteError(origin trace.Origin, when time.Time, failure trace.Failure) *recurringError {
-	key := errorKey{writer{origin.Actor, origin.Subject}, shapeOf(failure.Message, origin.Subject)}
+	key := errorKey{writer{origin.Actor, origin.Subject}, normalizeError(failure.Message, origin.Subject)}
 	// Errors during a restart do not count, since stopping an operator often makes it log one. Nor do conflicts.
-	j.step.troubled = j.step.troubled || j.mark.Period != trace.Restarting && !strings.Contains(failure.Message, conflictText)
-	t := j.recurringErrors[key]
-	if t == nil {
-		t = &recurringError{order: len(j.recurringErrors)}
-		if len(j.recurringErrors) >= maxErrors || !j.judging() {
-			return t
+	j.step.errorSinceChange = j.step.errorSinceChange || j.mark.Period != trace.Restarting && !strings.Contains(failure.Message, conflictText)
+	recurring := j.recurringErrors[key]
+	if recurring == nil {
+		recurring = &recurringError{order: len(j.recurringErrors)}
+		if len(j.recurringErrors) >= maxErrors || !j.isJudging() {
+			return recurring
 		}
-		j.recurringErrors[key] = t
+		j.recurringErrors[key] = recurring
 	}
-	t.origin, t.failure, t.count = origin, failure, t.count+1
-	if len(t.times) == 0 || when.Sub(lastOf(t.times)) >= minBeat {
-		t.times = latest(t.times, when, minTurns)
+	recurring.origin, recurring.failure, recurring.count = origin, failure, recurring.count+1
+	if len(recurring.times) == 0 || when.Sub(lastOf(recurring.times)) >= minHeartbeatPeriod {
+		recurring.times = appendKeepingLast(recurring.times, when, minTurns)
 	}
-	t.forced, t.restarted = t.forced || j.mark.Period == trace.Forcing, t.restarted || j.mark.Period == trace.Restarting
-	return t
+	recurring.forced, recurring.restarted = recurring.forced || j.mark.Period == trace.Forcing, recurring.restarted ||
+		j.mark.Period == trace.Restarting
+	return recurring
 }
 
-// lasts reports whether the error is still recurring, or came back both on forced
-// reconciles and after a restart.
-func (t *recurringError) lasts(now time.Time) bool {
-	if t.count < minTurns {
+// persists reports whether the error is still recurring at about its usual pace. An operator binary's error also persists if it
+// appeared both during forced reconciles and after a restart.
+func (recurring *recurringError) persists(now time.Time) bool {
+	if recurring.count < minTurns {
 		return false
 	}
-	if n := len(t.times); n == minTurns {
-		pause := max(t.times[1].Sub(t.times[0]), t.times[2].Sub(t.times[1]))
-		if now.Sub(t.times[2]) <= pause*5/2 {
+	if n := len(recurring.times); n == minTurns {
+		pause := max(recurring.times[1].Sub(recurring.times[0]), recurring.times[2].Sub(recurring.times[1]))
+		if now.Sub(recurring.times[2]) <= pause*5/2 {
 			return true
 		}
 	}
-	return t.forced && t.restarted && t.origin.Pass == 0 && !strings.Contains(t.failure.Message, conflictText)
+	return recurring.forced && recurring.restarted && recurring.origin.Pass == 0 && !strings.Contains(recurring.failure.Message, conflictText)
 }
 
-// shapeOf returns an error message with the object's name, UIDs, hashes
-// and numbers blanked out, so that repeats match.
-func shapeOf(message, subject string) string {
+// normalizeError blanks out the reconciled object's name, and any UIDs, hashes and numbers, so that two occurrences of one error
+// compare equal.
+func normalizeError(message, subject string) string {
 	message = message[:min(len(message), 4*maxKeptValue)]
 	for name := range strings.SplitSeq(subject, "/") {
 		message = withoutWord(message, name)
 	}
-	return incidental.ReplaceAllString(message, "*")
+	return variableText.ReplaceAllString(message, "*")
 }
 
 var word = regexp.MustCompile(`[A-Za-z0-9]+`)
 
-// withoutWord blanks a name where it is not part of a longer word.
+// withoutWord replaces name with "*" wherever it is not part of a longer word.
 func withoutWord(text, name string) string {
 	if name == "" {
 		return text

@@ -10,25 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// hugeExponent matches the quantities that would take very long to parse.
+// hugeExponent matches a quantity such as "1e-999999999", which resource.ParseQuantity would take very long to parse.
 var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
-// respelled reports whether the sent value is the stored one as a Go type
-// writes it back, such as "1Gi" for "1024Mi", or "1m0s" for "60s".
-func respelled(stored, sent any) bool {
+// isRespelled reports whether sent is just the stored value after a round trip through a Go type, such as "1Gi" for "1024Mi", or "1m0s"
+// for "60s".
+func isRespelled(stored, sent any) bool {
 	switch sent := sent.(type) {
 	case []any:
 		list, _ := stored.([]any)
-		return slices.EqualFunc(list, sent, respelled)
+		return slices.EqualFunc(list, sent, isRespelled)
 	case map[string]any:
 		fields, _ := stored.(map[string]any)
-		return maps.EqualFunc(fields, sent, respelled)
+		return maps.EqualFunc(fields, sent, isRespelled)
 	case string:
 		return slices.Contains(spellingsOf(fmt.Sprint(stored)), sent)
 	}
-	return digestOf(stored) == digestOf(sent)
+	return hashOf(stored) == hashOf(sent)
 }
 
+// spellingsOf returns the text itself, followed by its canonical form as a quantity, a duration or a time, where it parses as one.
 func spellingsOf(text string) []string {
 	spellings := []string{text}
 	if !hugeExponent.MatchString(text) {

@@ -10,32 +10,33 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// These patterns recognise errors that come from something missing in the scenario,
-// which is not the operator's fault and makes the run inconclusive. Only the text can
-// tell: a cached read never reaches the server, and operators wrap errors as strings.
+// These patterns recognise errors that come from something missing in the scenario, such as a Secret. That is not the operator's fault,
+// so the run is inconclusive. The error's text is the only evidence: a cached read never reaches the API server, and operators wrap
+// errors as strings.
 var (
 	notFound     = regexp.MustCompile(`[\w.]+ \\?"([^"\\]+)\\?" not found`)
 	nothingFound = regexp.MustCompile(`(?i)\bno [\w ./"-]{1,80} (was |were )?found\b|no matches for |the server could not find the requested resource`)
 	nodeLabel    = regexp.MustCompile(`(?i)\bnodes?\b[^:;]*\blabels?\b|\blabels?\b[^:;]*\bnodes?\b`)
-	// absence tells "node a has no label b" from "failed to label node a: index out of range".
-	absence = regexp.MustCompile(`(?i)\b(no|not|none|missing|lack\w*|without|empty|absent|unset|requir\w+|need\w*|must|find|get|determine)\b|n't`)
+	// saysMissing matches words for something missing. It tells "node a has no label b" from "failed to label node a: index out of
+	// range".
+	saysMissing = regexp.MustCompile(`(?i)\b(no|not|none|missing|lack\w*|without|empty|absent|unset|requir\w+|need\w*|must|find|get|determine)\b|n't`)
 )
 
-// doubtsFailure reports whether a persistent error is due to something missing in the scenario.
-func (j *Judge) doubtsFailure(origin trace.Origin, failure trace.Failure) bool {
+// blameErrorOnScenario makes the run inconclusive, and returns true, if a persistent error is due to something that the scenario lacks.
+func (j *Judge) blameErrorOnScenario(origin trace.Origin, failure trace.Failure) bool {
 	doubt := trace.Doubt{Origin: origin, Text: failure.Message}
 	switch missing := notFound.FindStringSubmatch(failure.Message); {
 	case failure.Outside:
 		doubt.Grounds = trace.OutsideCall
 	case failure.File != "":
 		doubt.Grounds, doubt.File = trace.MissingFile, failure.File
-	case missing != nil && (j.isOwnDeletion(origin.Subject, missing[1]) || j.isOwnCreation(origin.Actor, missing[0])):
+	case missing != nil && (j.isReconciledObjectGone(origin.Subject, missing[1]) || j.isOwnCreation(origin.Actor, missing[0])):
 		return false
-	case nodeLabel.MatchString(failure.Message) && absence.MatchString(failure.Message):
+	case nodeLabel.MatchString(failure.Message) && saysMissing.MatchString(failure.Message):
 		doubt.Grounds = trace.MissingLabel
 	case missing != nil:
 		doubt.Grounds = trace.MissingObject
-		if key := j.missed[origin.Actor]; key.Name == missing[1] {
+		if key := j.lastNotFound[origin.Actor]; key.Name == missing[1] {
 			doubt.Key = key
 		}
 	case nothingFound.MatchString(failure.Message):
@@ -43,51 +44,56 @@ func (j *Judge) doubtsFailure(origin trace.Origin, failure trace.Failure) bool {
 	default:
 		return false
 	}
-	j.doubt(doubt)
+	j.markInconclusive(doubt)
 	return true
 }
 
-// isOwnDeletion reports whether the missing object is the one being
-// reconciled. Every reconciler must cope with that.
-func (j *Judge) isOwnDeletion(subject, missing string) bool {
+// isReconciledObjectGone reports whether the missing object is the one being reconciled, and has been deleted. Every reconciler must
+// cope with that, so the scenario is not to blame.
+func (j *Judge) isReconciledObjectGone(subject, missing string) bool {
 	key := j.keyOfSubject(subject)
 	return key.Name == missing && j.objects[key] != nil && j.objects[key].gone
 }
 
-// isOwnCreation reports whether a message such as `ConfigMap "web" not found` names an object that the same candidate has
-// created, and that exists. The candidate then looks in the wrong place, such as another namespace, and the scenario lacks nothing.
+// isOwnCreation reports whether a message such as `ConfigMap "web" not found` names an existing object that the same candidate created.
+// The candidate is then looking in the wrong place, such as another namespace, and the scenario lacks nothing.
 func (j *Judge) isOwnCreation(candidate trace.Actor, message string) bool {
 	resource, name, _ := strings.Cut(message, " ")
 	resource, _, _ = strings.Cut(strings.ToLower(resource), ".")
 	for key, o := range j.objects {
-		if key.Name != strings.Trim(strings.TrimSuffix(name, " not found"), `\"`) || o.gone || o.input || o.family == nil || o.family.maker != candidate {
+		if key.Name != strings.Trim(strings.TrimSuffix(name, " not found"), `\"`) || o.gone || o.input || o.siblings == nil ||
+			o.siblings.creator != candidate {
 			continue
 		}
-		if plural, singular := meta.UnsafeGuessKindToResource(key.Kind.WithVersion("")); resource == plural.Resource || resource == singular.Resource {
+		if plural, singular := meta.UnsafeGuessKindToResource(key.Kind.WithVersion("")); resource == plural.Resource ||
+			resource == singular.Resource {
 			return true
 		}
 	}
 	return false
 }
 
-// isScenarioGap reports whether a request keeps failing because the scenario lacks an object or the platform rejects it.
-func (j *Judge) isScenarioGap(e *Entry) bool {
+// blameRefusalOnScenario reports whether a write keeps failing through no fault of the operator: the scenario lacks an object, or the
+// platform rejects the write. For a missing object it also makes the run inconclusive.
+func (j *Judge) blameRefusalOnScenario(e *Entry) bool {
 	lacksSubresource := e.object != nil && e.Subresource != "" && e.RefusedBy == ""
-	if message := e.Refusal.Message; e.Verb != trace.Delete && !lacksSubresource && (notFound.MatchString(message) || nothingFound.MatchString(message)) {
-		j.doubt(trace.Doubt{Grounds: trace.MissingObject, Origin: e.Origin, Text: message})
+	if message := e.Refusal.Message; e.Verb != trace.Delete && !lacksSubresource &&
+		(notFound.MatchString(message) || nothingFound.MatchString(message)) {
+		j.markInconclusive(trace.Doubt{Grounds: trace.MissingObject, Origin: e.Origin, Text: message})
 		return true
 	}
-	return j.isRejection(e)
+	return j.isPlatformRejection(e)
 }
 
-// isRejection reports whether a platform's admission rejected the write. An RBAC denial does not count.
-func (j *Judge) isRejection(e *Entry) bool {
-	denial := j.subject(e.Origin).denial
+// isPlatformRejection reports whether a platform's admission rejected the write. An RBAC denial does not count.
+func (j *Judge) isPlatformRejection(e *Entry) bool {
+	denial := j.reconcilesOf(e.Origin).denial
 	return slices.Contains(j.config.Refusers, e.RefusedBy) && (denial.Verb == "" || !denial.Time.Equal(e.Time))
 }
 
+// noteRejection remembers a write that a platform rejected, and forgets the rejection once the writer stores that object after all.
 func (j *Judge) noteRejection(e *Entry) {
-	rejected := e.RefusedBy != "" && j.isRejection(e)
+	rejected := e.RefusedBy != "" && j.isPlatformRejection(e)
 	if !rejected && (len(j.rejected) == 0 || !e.Stored() || e.Subresource != "") {
 		return
 	}
@@ -104,6 +110,6 @@ func (j *Judge) noteRejection(e *Entry) {
 // object that the candidate wants, even if the candidate ignores the error.
 func (j *Judge) judgeRejections() {
 	for _, e := range j.rejected {
-		j.doubt(trace.Doubt{Grounds: trace.WorkloadRefused, Origin: e.Origin, Key: e.Key, Text: e.Refusal.Message})
+		j.markInconclusive(trace.Doubt{Grounds: trace.WorkloadRefused, Origin: e.Origin, Key: e.Key, Text: e.Refusal.Message})
 	}
 }

@@ -9,139 +9,149 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// minSchedule is the shortest period of a schedule, which creates objects on a timer as
-// a CronJob does. Anything faster is a retry.
-const minSchedule = 10 * time.Second
+// minSchedulePeriod is how often a timer may create objects and still count as a schedule, like a CronJob's. Anything faster is a
+// retry.
+const minSchedulePeriod = 10 * time.Second
 
-// followedRuns is how many times scheduled work must run on time, while nothing else changes,
-// before the harness may skip most of its later runs.
-const followedRuns = 12
+// runsBeforeSkipping is how many times a schedule must run, while nothing else changes, before the engine may skip most of its later
+// runs to save time.
+const runsBeforeSkipping = 12
 
 var cronJobKind = schema.GroupKind{Group: "batch", Kind: "CronJob"}
 
-// cadence holds the evidence on whether objects are created on a schedule.
-type cadence struct {
+// scheduleEvidence holds what shows whether repeated creates are a schedule, like a CronJob's, and not a loop.
+type scheduleEvidence struct {
 	period time.Duration
-	// timely counts the creates that a timer caused. early counts the
-	// consecutive creates that came well before it was due.
-	timely, early int
-	// alone counts the creates since the cluster's last other change, which was at aloneSince.
-	alone      int
-	aloneSince time.Time
-	// ruledOut is set if this cannot be a schedule: extra reconciles created extra objects,
-	// or a workload was deleted while it ran.
+	// onTimer counts the creates that a timer caused. early counts the consecutive creates that came well before the timer was due.
+	onTimer, early int
+	// quietRuns counts the schedule's runs since anything else in the cluster changed, which was at quietSince.
+	quietRuns  int
+	quietSince time.Time
+	// ruledOut is set if the creates cannot be a schedule: extra reconciles created extra objects, or a workload was deleted while it
+	// ran.
 	ruledOut bool
-	// expires is whether Kubernetes deletes the objects after a time. succeeds is whether any has run to completion.
-	expires, succeeds bool
+	// hasTTL is whether the objects set ttlSecondsAfterFinished. anySucceeded is whether any of them ran to completion before its
+	// deletion.
+	hasTTL, anySucceeded bool
 
-	// deletion is the latest delete. vacated is the delete that removed the last remaining object, and
-	// is nil again after the next create. refills counts the creates that came when no object existed.
-	deletion, vacated *Entry
-	vacantSince       time.Time
-	refills           int
-	// idle is when a reconcile first found no object and still created none. waits is whether that
-	// happened well before the next create, which shows that the controller waits for its timer.
-	idle  time.Time
-	waits bool
+	// lastDelete is the latest delete of one of the objects. emptiedBy is the delete that left no object at all, at emptySince. The
+	// next create resets emptiedBy to nil.
+	lastDelete, emptiedBy *Entry
+	emptySince            time.Time
+	// createsWhenEmpty counts the creates that came while none of the objects existed. Those may be replacements, and not scheduled
+	// runs.
+	createsWhenEmpty int
+	// idleAt is when a reconcile first ran while none of the objects existed, and still created nothing. waitsForTimer is set if that
+	// was well before the next create, which shows that the controller does not simply replace a missing object.
+	idleAt        time.Time
+	waitsForTimer bool
 }
 
-func (j *Judge) observeCadence(s *series, e *Entry) {
-	cr := s.creates
-	j.follow(s, e)
+// updateScheduleEvidence records what a create shows about whether its objects are made on a schedule. The Jobs of a Kubernetes CronJob
+// count as a schedule at once.
+func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
+	creates := s.creates
+	j.countScheduledRun(s, e)
 	if owner := e.object.owner; e.by(trace.Stock) {
 		if owner != nil && owner.last.Key.Kind == cronJobKind && s.group == nil {
-			owner.explained = true
-			j.explain(newGroup(j.symptomOf(s)), scheduled)
+			owner.inKnownLoop = true
+			j.markKnown(newGroup(j.repeatedChangeOf(s)), scheduled)
 		}
 		return
 	}
-	c := &cr.cadence
-	if cr.last == nil || sameReconcile(cr.last, e) {
+	evidence := &creates.scheduleEvidence
+	if creates.last == nil || sameReconcile(creates.last, e) {
 		return
 	}
-	switch gap := e.Time.Sub(cr.last.Time); {
-	case e.root == trace.ByTimer && e.laps == 0 && gap-e.Wake.Held >= minSchedule || c.timely > 0 && e.Wake.Held > maxHeld && e.cause == nil:
-		c.timely, c.early, c.period = c.timely+1, 0, gap
-	case c.timely > 0 && gap < c.period/2:
-		c.early++
-		c.ruledOut = c.ruledOut || c.early >= minTurns
+	switch gap := e.Time.Sub(creates.last.Time); {
+	case e.firstTrigger == trace.ByTimer && e.laps == 0 && gap-e.Wake.Held >= minSchedulePeriod ||
+		evidence.onTimer > 0 && e.Wake.Held > maxHarnessDelay && e.cause == nil:
+		evidence.onTimer, evidence.early, evidence.period = evidence.onTimer+1, 0, gap
+	case evidence.onTimer > 0 && gap < evidence.period/2:
+		evidence.early++
+		evidence.ruledOut = evidence.ruledOut || evidence.early >= minTurns
 	}
-	// Stop counting once the harness skips runs of the schedule, since all its objects may
-	// then expire between two runs.
-	if c.vacated != nil && !sameReconcile(c.vacated, e) && c.alone <= followedRuns {
-		c.refills++
-		c.waits = c.waits || !c.idle.IsZero() && e.Time.Sub(c.idle) >= minSchedule/2
+	// Stop counting replacements once the engine skips runs of the schedule, since all its objects may then expire between two runs.
+	if evidence.emptiedBy != nil && !sameReconcile(evidence.emptiedBy, e) && evidence.quietRuns <= runsBeforeSkipping {
+		evidence.createsWhenEmpty++
+		evidence.waitsForTimer = evidence.waitsForTimer || !evidence.idleAt.IsZero() && e.Time.Sub(evidence.idleAt) >= minSchedulePeriod/2
 	}
-	c.vacated, c.idle = nil, time.Time{}
-	c.expires = at(cr.asked, "spec", "ttlSecondsAfterFinished") != nil
+	evidence.emptiedBy, evidence.idleAt = nil, time.Time{}
+	evidence.hasTTL = nestedField(creates.asked, "spec", "ttlSecondsAfterFinished") != nil
 
 	switch is := s.isSchedule(); {
 	case is && s.group == nil:
 		j.step.reviewDue, j.step.nextReview = true, 0
-	case !is && s.group != nil && s.group.reason == scheduled && !s.follows:
-		j.reopen(s.group)
+	case !is && s.group != nil && s.group.state == scheduled && !s.sideEffect:
+		j.unmarkSchedule(s.group)
 	}
 }
 
-// follow counts the runs of a recognised schedule, and after followedRuns of them lets
-// the engine skip most of the rest.
-func (j *Judge) follow(s *series, e *Entry) {
-	c := &s.creates.cadence
-	if s.group == nil || s.group.reason != scheduled || s.follows || !c.aloneSince.Equal(j.step.lastChange) {
-		c.alone, c.aloneSince = 0, j.step.lastChange
+// countScheduledRun counts the runs of a recognised schedule while nothing else changes. After runsBeforeSkipping runs, it lets the
+// engine skip most of the rest.
+func (j *Judge) countScheduledRun(s *series, e *Entry) {
+	evidence := &s.creates.scheduleEvidence
+	if s.group == nil || s.group.state != scheduled || s.sideEffect || !evidence.quietSince.Equal(j.step.lastChange) {
+		evidence.quietRuns, evidence.quietSince = 0, j.step.lastChange
 	} else if !sameReconcile(s.creates.last, e) {
-		if c.alone++; c.alone == followedRuns {
-			j.step.followed = append(slices.Clip(j.step.followed), e.Origin)
+		if evidence.quietRuns++; evidence.quietRuns == runsBeforeSkipping {
+			j.step.skippableSchedules = append(slices.Clip(j.step.skippableSchedules), e.Origin)
 		}
 	}
 }
 
+// observeRemoval records what a delete shows about a possible schedule: whether the workload was still running, and whether any object
+// is left.
 func (j *Judge) observeRemoval(s *series, e *Entry) {
 	if s.writer.actor.Role == trace.Stock || e.by(trace.Scenario) {
 		return
 	}
-	c := &s.creates.cadence
-	if e.deletes() {
-		state := stateOf(e.Before)
-		c.ruledOut, c.succeeds, c.deletion = c.ruledOut || state == running, c.succeeds || state == succeeded, e
+	evidence := &s.creates.scheduleEvidence
+	if e.startsDeletion() {
+		state := workloadStateOf(e.Before)
+		evidence.ruledOut, evidence.anySucceeded, evidence.lastDelete = evidence.ruledOut || state == running, evidence.anySucceeded ||
+			state == succeeded, e
 	}
-	if e.Removed() && c.deletion != nil && e.object == s.creates.last.object && (s.family == nil || s.family.live == 0) {
-		c.vacated, c.vacantSince = c.deletion, e.Time
-		if c.timely > 0 && !c.waits && !c.ruledOut && c.refills <= 2*minTurns && c.alone < followedRuns {
-			j.step.vacancies++
+	if e.Removed() && evidence.lastDelete != nil && e.object == s.creates.last.object && (s.siblings == nil || s.siblings.live == 0) {
+		evidence.emptiedBy, evidence.emptySince = evidence.lastDelete, e.Time
+		if evidence.onTimer > 0 && !evidence.waitsForTimer && !evidence.ruledOut && evidence.createsWhenEmpty <= 2*minTurns &&
+			evidence.quietRuns < runsBeforeSkipping {
+			j.step.timesAllGone++
 		}
 	}
 }
 
-// noteIdleReconcile records that a reconcile created nothing although the last object is gone. The reconciles
-// of an operator binary cannot be seen, so pass is nil, and the harness's attempt to force one counts instead.
+// noteIdleReconcile records that a reconcile created nothing although all the objects of its suspected schedule are gone. An operator
+// binary's reconciles cannot be seen, so for a binary pass is nil and a touch stands in for the reconcile.
 func (j *Judge) noteIdleReconcile(pass *trace.Pass, now time.Time) {
-	if j.step.vacancies == 0 {
+	if j.step.timesAllGone == 0 {
 		return
 	}
 	for _, s := range j.step.repeating {
-		if s.creates == nil || s.creates.vacated == nil || !s.creates.idle.IsZero() {
+		if s.creates == nil || s.creates.emptiedBy == nil || !s.creates.idleAt.IsZero() {
 			continue
 		}
-		switch maker := s.creates.last; {
-		case pass == nil && maker.Pass == 0:
-			s.creates.idle = s.creates.vacantSince
-		case pass != nil && pass.Actor == maker.Actor && pass.Subject == maker.Subject && pass.Pass != s.creates.vacated.Pass:
-			s.creates.idle = now
+		switch lastCreate := s.creates.last; {
+		case pass == nil && lastCreate.Pass == 0:
+			s.creates.idleAt = s.creates.emptySince
+		case pass != nil && pass.Actor == lastCreate.Actor && pass.Subject == lastCreate.Subject && pass.Pass != s.creates.emptiedBy.Pass:
+			s.creates.idleAt = now
 		}
 	}
 }
 
-// isSchedule reports whether the series creates objects on a timer and
-// keeps only a limited number, as a CronJob does.
+// isSchedule reports whether these writes create objects on a timer and only a limited number of the objects are kept, as with a
+// CronJob.
 func (s *series) isSchedule() bool {
 	if s.creates == nil {
 		return false
 	}
-	cr := s.creates
-	bounded := cr.sinceNewHigh >= minTurns || cr.expires
+	creates := s.creates
+	bounded := creates.sinceNewHigh >= minTurns || creates.hasTTL
 	// An object that is created because the previous one is gone is a replacement, not a schedule.
-	replaces := 2*cr.refills > cr.batches-1 && !cr.waits
-	// Reusing one name is a schedule only for objects that run to completion, such as Jobs. If all of them fail, it is a retry.
-	return cr.timely >= minTurns && 2*cr.timely >= cr.batches && !cr.ruledOut && bounded && !replaces && (s.family != nil || cr.succeeds)
+	replaces := 2*creates.createsWhenEmpty > creates.reconciles-1 && !creates.waitsForTimer
+	// Creating one name again and again is a schedule only if the object runs to completion, as a Job does. If it always fails, that is
+	// a retry.
+	return creates.onTimer >= minTurns && 2*creates.onTimer >= creates.reconciles && !creates.ruledOut && bounded && !replaces &&
+		(s.siblings != nil || creates.anySucceeded)
 }

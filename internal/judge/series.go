@@ -10,76 +10,77 @@ import (
 const (
 	// minTurns is the fewest times that anything must happen to be called repeated.
 	minTurns = 3
-	// A series keeps this many of its most recent writes and repetitions.
+	// Of a write that keeps repeating, the judge remembers only the last keptWrites writes and the last keptTurns turns.
 	keptWrites, keptTurns = 24, 12
-	// A series has stopped once it is silent for maxSilence times its longest recent pause, plus silenceSlack.
+	// A write has stopped repeating once it has not come for maxSilence times its longest recent pause, plus silenceSlack.
 	maxSilence, silenceSlack = 3, 3 * time.Second
-	// Writes that come at most twice a day are upkeep, such as a backup or a scale-down
-	// for the night, and not a loop. upkeepGap is a little less, since such writes may be late.
+	// Writes that come at most twice a day are upkeep, such as a backup or a scale-down for the night, and not a loop. upkeepGap is a
+	// little under twelve hours, since one late write shortens the next gap.
 	upkeepGap = 11*time.Hour + 30*time.Minute
-	// Upkeep may change a field several times in a row, as a rollout does to a Ready condition. So the writes
-	// within burstLength of the first count as one burst. A series keeps the times of its last keptBursts.
+	// Upkeep such as a nightly rollout may change a Ready condition several times in a row. So the writes within burstLength of the
+	// first count as one burst, and the period is measured over the last keptBursts bursts.
 	burstLength, keptBursts = time.Hour, 3
 )
 
-// seriesKey identifies one writer's edits of one field, the creates of one name, or the creates of one family.
+// seriesKey identifies what repeats: one writer's edits of one field, its creates of one name, or its creates of sibling objects.
 type seriesKey struct {
-	key    trace.Key
-	writer writer
-	path   string
-	family *family
+	key      trace.Key
+	writer   writer
+	path     string
+	siblings *siblingSet
 }
 
-// series is one write that is made again and again. Each repetition is called a turn.
+// series is one write that is made again and again, such as a controller setting spec.replicas of one Deployment. Each repeat is a
+// turn.
 type series struct {
 	seriesKey
-	// status marks edits under status. lost marks edits that are requested but never stored.
-	status, lost bool
-	// group is the reported or allowed loop, or the schedule, that the series belongs to. It may be nil.
+	// status marks edits of a status field. notStored marks edits that the writer asks for and the API server never stores.
+	status, notStored bool
+	// group is the schedule, or the reported or allowed loop, that these writes belong to. It is nil while they are still being judged.
 	group *group
-	// follows marks a series that is only a side effect of its group's loop. followerTurns counts
-	// how often the series has repeated since the loop's own repetition number groupTurn.
-	follows                  bool
-	followerTurns, groupTurn int
-	beat                     beat
-	streak                   statusStreak
-	// creates is set for a series of creates.
-	creates *creates
+	// sideEffect marks writes that are only caused by the group's loop, and are not the loop itself.
+	sideEffect bool
+	// sideEffectTurns counts how often the side effect has repeated within one turn of the loop. groupTurn is the number of that turn.
+	sideEffectTurns, groupTurn int
+	timing                     heartbeatTiming
+	newValues                  newStatusValues
+	// creates is nil unless the writes create objects.
+	creates *createHistory
 	writes  []*Entry
-	count
+	seriesCounts
 }
 
-// count is what a series has done in one step.
-type count struct {
+// seriesCounts holds the counters of a repeated write. They are reset at each step of the scenario.
+type seriesCounts struct {
 	step        int
 	turns       int
 	since, last time.Time
 	recent      []turn
 	bursts      []time.Time // when each of the latest bursts of writes began
-	// visits is the most times that the field has had one value. weight is the size of the writes in bytes.
-	visits, weight int
+	// sameValueCount is the most times that the field has had any one value. bytesWritten is the total size of the written objects.
+	sameValueCount, bytesWritten int
 
-	// noProgress counts the repetitions since anything in the cluster last made progress, and
-	// epoch is the value of step.epoch that the count belongs to. noProgressForced counts those of
-	// them that happened during forced reconciles.
-	epoch, noProgress, noProgressForced int
-	noProgressSince                     time.Time
+	// noProgress counts the turns since anything in the cluster last made progress, and noProgressForced those of them that came during
+	// forced reconciles. Both start again when the step's progressCount differs from the copy kept here.
+	progressCount, noProgress, noProgressForced int
+	noProgressSince                             time.Time
 
-	// forced counts the repetitions during forced reconciles. doubted counts the writes that may only copy a
-	// resourceVersion that the harness raised. restarts counts the operator restarts after which the series wrote.
-	forced, doubted, restarts int
-	lastRestart               int
-	// To save work, the series is not examined again until it has repeated this many times.
-	nextLook, nextProof int
-	// independent marks a series that was thought to be a side effect of another loop, but went on without that loop.
+	// forced counts the turns during forced reconciles. afterTouch counts the writes that were not taken as turns, because they may
+	// only copy a resourceVersion that the harness raised. restarts counts the operator restarts that the write followed.
+	forced, afterTouch, restarts int
+	lastRestart                  int
+	// To save work, the write must reach nextReviewTurn turns before it is compared with known loops again, and nextProofTurn turns
+	// before it is tested for being a loop again.
+	nextReviewTurn, nextProofTurn int
+	// independent marks writes that were taken for a side effect of another loop, but went on without that loop.
 	independent bool
-	// cycle holds the writes of one repetition, from before the harness changed the timing.
+	// cycle holds the writes of one turn for the report, saved before the engine slowed the loop down.
 	cycle []*Entry
 }
 
 type turn struct {
 	time time.Time
-	movement
+	valueChange
 }
 
 func (j *Judge) seriesOf(key seriesKey) *series {
@@ -89,9 +90,9 @@ func (j *Judge) seriesOf(key seriesKey) *series {
 		j.series[key] = s
 	}
 	if s.step != j.step.number {
-		s.count = count{step: j.step.number}
+		s.seriesCounts = seriesCounts{step: j.step.number}
 		if s.creates != nil {
-			s.creates.progress = progress{}
+			s.creates.createCounts = createCounts{}
 		}
 	}
 	return s
@@ -101,27 +102,28 @@ func (j *Judge) seriesOfEdit(e *Entry, change edit) *series {
 	return j.seriesOf(seriesKey{key: e.Key, writer: e.writer(), path: change.path})
 }
 
-// turn records a write as one more repetition of a series.
-func (j *Judge) turn(s *series, e *Entry, m movement) {
+// addTurn records that a write repeats the earlier writes of s, and how it changed the value.
+func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 	if slices.Contains(e.series, s) {
 		return
 	}
-	e.series, s.writes = append(e.series, s), latest(s.writes, e, keptWrites)
-	if e.doubted {
-		s.doubted++
+	e.series, s.writes = append(e.series, s), appendKeepingLast(s.writes, e, keptWrites)
+	if e.mayCopyTouch {
+		s.afterTouch++
 		return
 	}
 	if e.Period == trace.Holding {
 		return
 	}
 	if s.group != nil {
-		s.group.count(s, e)
+		s.group.countTurn(s, e)
 	}
-	if m.motion.isProgress() && s.group == nil && e.by(trace.Candidate) && !e.object.owner.replaced() && (e.Created() || !e.object.replaced()) {
-		j.step.epoch++
+	if how.changeType.isProgress() && s.group == nil && e.by(trace.Candidate) && !e.object.owner.keepsBeingRecreated() &&
+		(e.Created() || !e.object.keepsBeingRecreated()) {
+		j.step.progressCount++
 	}
-	if s.epoch != j.step.epoch {
-		s.epoch, s.noProgress, s.noProgressForced, s.noProgressSince = j.step.epoch, 0, 0, e.Time
+	if s.progressCount != j.step.progressCount {
+		s.progressCount, s.noProgress, s.noProgressForced, s.noProgressSince = j.step.progressCount, 0, 0, e.Time
 	}
 	if s.turns++; s.turns == 1 {
 		s.since = e.Time
@@ -130,15 +132,15 @@ func (j *Judge) turn(s *series, e *Entry, m movement) {
 		j.step.repeating = append(j.step.repeating, s)
 	}
 	s.noProgress++
-	s.last, s.recent = e.Time, latest(s.recent, turn{e.Time, m}, keptTurns)
+	s.last, s.recent = e.Time, appendKeepingLast(s.recent, turn{e.Time, how}, keptTurns)
 	if len(s.bursts) == 0 || e.Time.Sub(lastOf(s.bursts)) >= burstLength {
-		s.bursts = latest(s.bursts, e.Time, keptBursts)
+		s.bursts = appendKeepingLast(s.bursts, e.Time, keptBursts)
 	}
-	s.visits, s.weight = max(s.visits, m.visits), s.weight+e.object.size
+	s.sameValueCount, s.bytesWritten = max(s.sameValueCount, how.timesSeen), s.bytesWritten+e.object.size
 	switch e.Period {
 	case trace.Forcing:
 		s.forced, s.noProgressForced = s.forced+1, s.noProgressForced+1
-		j.step.returned = j.step.returned || s.group == nil && e.by(trace.Candidate) && !m.motion.isProgress()
+		j.step.forcedNonProgress = j.step.forcedNonProgress || s.group == nil && e.by(trace.Candidate) && !how.changeType.isProgress()
 	case trace.Restarting:
 		if s.lastRestart != e.round+1 {
 			s.lastRestart, s.restarts = e.round+1, s.restarts+1
@@ -146,30 +148,31 @@ func (j *Judge) turn(s *series, e *Entry, m movement) {
 	}
 }
 
-// trend returns the prevailing way in which the recent repetitions changed the value.
-func (s *series) trend() motion {
-	var times [began + 1]int
+// trend returns how the value changed in most of the recent turns: for example, it grew, or went back to an earlier value.
+func (s *series) trend() changeType {
+	var times [firstChange + 1]int
 	for _, t := range s.recent {
-		times[t.motion]++
+		times[t.changeType]++
 	}
 	switch n := len(s.recent); {
 	case 4*times[grew] > n && times[grew] > times[shrank]:
 		return grew
 	case 2*times[shrank] > n:
 		return shrank
-	case 2*times[counted] > n:
-		return counted
-	case 2*times[returned] > n:
-		return returned
-	case 2*(times[returned]+times[ticked]) > n:
-		return ticked
+	case 2*times[counterAdvanced] > n:
+		return counterAdvanced
+	case 2*times[toEarlierValue] > n:
+		return toEarlierValue
+	case 2*(times[toEarlierValue]+times[toNewTime]) > n:
+		return toNewTime
 	}
-	return fresh
+	return toNewValue
 }
 
-func (s *series) derived() bool { return most(s.recent, func(t turn) bool { return t.derived }) }
+func (s *series) isDerived() bool { return most(s.recent, func(t turn) bool { return t.derived }) }
 
-// longestGap is the longest of the last few gaps. One gap alone may be short, because a resync came before the timer.
+// longestGap returns the longest pause before any of the last few turns. The last pause alone could mislead, since a resync may come
+// before the timer is due.
 func (s *series) longestGap(few int) (longest time.Duration) {
 	for i := max(len(s.recent)-few, 1); i < len(s.recent); i++ {
 		longest = max(longest, s.recent[i].time.Sub(s.recent[i-1].time))
@@ -177,18 +180,18 @@ func (s *series) longestGap(few int) (longest time.Duration) {
 	return longest
 }
 
-// period is the average of the last two gaps between bursts of writes. Two are used because a
-// value may flip and flip back after different delays.
-func (s *series) period() time.Duration {
+// burstPeriod returns the average of the last two gaps between bursts of writes, or 0 if there are too few bursts. It takes two gaps
+// because they may differ, as with a scale-down at 22:00 and a scale-up at 06:00.
+func (s *series) burstPeriod() time.Duration {
 	if len(s.bursts) < keptBursts {
 		return 0
 	}
 	return lastOf(s.bursts).Sub(s.bursts[0]) / (keptBursts - 1)
 }
 
-func (s *series) isUpkeep() bool { return s.period() >= upkeepGap }
+func (s *series) isUpkeep() bool { return s.burstPeriod() >= upkeepGap }
 
-// meanGap is the average time between the recent repetitions.
+// meanGap returns the average time between the recent turns.
 func (s *series) meanGap() time.Duration {
 	if n := len(s.recent); n > 1 {
 		return s.last.Sub(s.recent[0].time) / time.Duration(n-1)
@@ -196,26 +199,26 @@ func (s *series) meanGap() time.Duration {
 	return 0
 }
 
-// active reports whether the series is still repeating. During forced reconciles it counts
-// as repeating even if only some of them write.
-func (s *series) active(now time.Time, period trace.Period) bool {
+// isActive reports whether the write is still repeating. While reconciles are being forced, it is enough that a few of them made the
+// write.
+func (s *series) isActive(now time.Time, period trace.Period) bool {
 	return now.Sub(s.last) <= maxSilence*s.longestGap(keptTurns)+silenceSlack || period == trace.Forcing && s.forced >= minTurns
 }
 
-// members is how many objects the series covers. A loop over several objects has repeated once
-// when it has written each of them.
-func (s *series) members() int {
-	if s.family != nil {
-		return max(int(s.family.size.high), 1)
+// objectCount returns how many objects the repeated write is spread over. Callers divide by it, since a loop that recreates five Pods
+// makes five creates in one turn.
+func (s *series) objectCount() int {
+	if s.siblings != nil {
+		return max(int(s.siblings.size.high), 1)
 	}
 	return 1
 }
 
-// noteSlowSeries adds a note for each write that still repeats at the end of a step, but too seldom to be a loop.
-func (j *Judge) noteSlowSeries(now time.Time) {
+// noteUpkeep adds a note for each write that still repeats at the end of a step, but too seldom to be a loop.
+func (j *Judge) noteUpkeep(now time.Time) {
 	for _, s := range j.step.repeating {
-		if s.group == nil && s.writer.actor.Role == trace.Candidate && s.isUpkeep() && s.active(now, trace.Waiting) {
-			j.note(Note{Topic: Upkeep, Entry: lastOf(s.writes), Text: s.period().Round(time.Hour).String()})
+		if s.group == nil && s.writer.actor.Role == trace.Candidate && s.isUpkeep() && s.isActive(now, trace.Waiting) {
+			j.note(Note{Topic: Upkeep, Entry: lastOf(s.writes), Text: s.burstPeriod().Round(time.Hour).String()})
 		}
 	}
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Cause is what a loop needs in order to go on, as found by rerunning the scenario with suspects removed.
+// Cause is what a loop depends on. It is found by rerunning the scenario without one platform behaviour or API server change at a time.
 type Cause struct {
 	// Platform is a smallest set of platform behaviours without which the loop ends.
 	Platform []string
 	// Fields is a smallest set of the API server's changes without which the loop ends.
 	Fields []Field
-	// Spellings is a smallest set of the finding's spellings that end the loop once they agree.
+	// Spellings is a smallest set of values, each written in two forms such as "1.5Gi" and "1536Mi", that end the loop once both forms
+	// agree.
 	Spellings []Spelling
-	// Suspects are all the changes that the server makes to the loop's writes.
+	// Suspects are all the changes that the API server and admission make to the loop's writes.
 	Suspects []Field
-	// Cleared is whether the loop continued even with every suspect undone.
+	// Cleared is whether the loop continued even with all the Suspects undone, so that none of them is to blame.
 	Cleared bool
 	// Partial is whether other findings remain once the cause is removed.
 	Partial bool
@@ -27,7 +28,7 @@ type Cause struct {
 	Unfinished string
 }
 
-// sampledWrites is how many of a loop's last writes are searched for suspects.
+// sampledWrites is how many of a loop's last writes are searched for changes that the API server made.
 const sampledWrites = 12
 
 // Effect is what an API server stage, such as defaulting or an admission plugin, does to a field.
@@ -40,9 +41,8 @@ const (
 	Changes Effect = "change"
 )
 
-// Field is one change that an API server stage, such as defaulting or an admission plugin,
-// makes to written objects. It names no kind on purpose: a rerun that undid the change for a
-// Deployment but not for its ReplicaSets would itself start a loop.
+// Field is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. The object's kind
+// is left out on purpose: a rerun that undid the change for a Deployment but not for its ReplicaSets would itself start a loop.
 type Field struct {
 	Stage  string
 	Path   string
@@ -54,32 +54,33 @@ func (f Field) ByPlugin() bool {
 	return !slices.Contains([]string{trace.StagePruning, trace.StageSchema, trace.StageDefaulting, trace.StageRules, trace.StageConversion}, f.Stage)
 }
 
-// IsRoutine reports whether every cluster makes this change to every Pod: the
-// priority, the two default tolerations, or the ServiceAccount and its token.
+// IsRoutine reports whether every cluster makes this change to every Pod, which makes it an unlikely cause of a loop. Those changes set
+// the priority, the two default tolerations, and the ServiceAccount with its token.
 func (f Field) IsRoutine() bool {
 	plugin, _, _ := strings.Cut(f.Stage, " ")
 	// If the token's volume or mount is the only one, the change is to the whole list.
 	token := strings.Contains(f.Path, "kube-api-access") || strings.HasSuffix(f.Path, ".volumes") || strings.HasSuffix(f.Path, ".volumeMounts")
-	return plugin == "Priority" || plugin == "DefaultTolerationSeconds" || plugin == "ServiceAccount" && (token || strings.HasPrefix(f.Path, "spec.serviceAccount"))
+	return plugin == "Priority" || plugin == "DefaultTolerationSeconds" ||
+		plugin == "ServiceAccount" && (token || strings.HasPrefix(f.Path, "spec.serviceAccount"))
 }
 
-// ServerChange is a Field with the values that it had in one write.
+// ServerChange is one change that the API server or admission made to one write, with the old and the new value.
 type ServerChange struct {
 	Field  Field
 	Change fieldpath.Change
 }
 
-// ServerChanges lists what the API server and admission changed in a
-// write, in the fields that its subresource accepts.
+// ServerChanges lists what the API server and admission changed in a write. It leaves out the fields that the write's endpoint ignores,
+// such as the spec in a status update.
 func ServerChanges(e *Entry) []ServerChange {
 	var changes []ServerChange
 	for _, stage := range e.Stages {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)) {
 			// Pruning removes only empty values from metadata, which is not worth reporting.
-			tidied := stage.Name == trace.StagePruning && change.Path.Under("metadata") && fieldpath.Empty(change.Old)
+			prunedEmpty := stage.Name == trace.StagePruning && change.Path.Under("metadata") && fieldpath.Empty(change.Old)
 			// A Secret's stringData is moved into data, but the value is still the writer's own.
-			folded := stage.Name == trace.StageDefaulting && e.Key.Kind.Kind == "Secret" && change.Path.Under("data")
-			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !tidied && !folded {
+			fromStringData := stage.Name == trace.StageDefaulting && e.Key.Kind.Kind == "Secret" && change.Path.Under("data")
+			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !prunedEmpty && !fromStringData {
 				changes = append(changes, ServerChange{FieldOf(stage.Name, change), change})
 			}
 		}
@@ -87,7 +88,7 @@ func ServerChanges(e *Entry) []ServerChange {
 	return changes
 }
 
-// FieldOf names a change that a stage has made.
+// FieldOf describes a change by its stage, path and effect, without the values, so that it can be matched in another write.
 func FieldOf(stage string, change fieldpath.Change) Field {
 	field := Field{stage, change.Path.Stable(), Changes}
 	if change.Old == nil {
@@ -98,7 +99,8 @@ func FieldOf(stage string, change fieldpath.Change) Field {
 	return field
 }
 
-// Suspects lists what the server does to a finding's writes, plugins first.
+// Suspects lists the changes that the API server makes to a finding's writes, any of which may cause the loop. Admission plugins'
+// changes come first.
 func Suspects(f *Finding) []Field {
 	var plugins, server []Field
 	for _, e := range tail(f.Writes, sampledWrites) {

@@ -2,8 +2,8 @@ package judge
 
 import "slices"
 
-func all[T any](items []T, holds func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
+func all[T any](items []T, matches func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !matches(item) })
 }
 
 func filter[T any](items []T, keep func(T) bool) []T {
@@ -17,7 +17,9 @@ func filter[T any](items []T, keep func(T) bool) []T {
 }
 
 // most reports whether more than half of the items satisfy the predicate.
-func most[T any](items []T, holds func(T) bool) bool { return 2*len(filter(items, holds)) > len(items) }
+func most[T any](items []T, matches func(T) bool) bool {
+	return 2*len(filter(items, matches)) > len(items)
+}
 
 // partition groups items by key, in order of first appearance.
 func partition[K comparable, T any](items []T, key func(T) K) [][]T {
@@ -34,8 +36,8 @@ func partition[K comparable, T any](items []T, key func(T) K) [][]T {
 	return groups
 }
 
-// latest appends an item, and keeps only the last n.
-func latest[T any](items []T, item T, n int) []T {
+// appendKeepingLast appends an item, and drops the oldest items so that at most n remain.
+func appendKeepingLast[T any](items []T, item T, n int) []T {
 	if len(items) >= n {
 		items = slices.Delete(items, 0, len(items)-n+1)
 	}

@@ -7,13 +7,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// maxSpellings bounds the work of searching a large object, and of the reruns that follow.
+// maxSpellings limits how many differently spelled values are collected from one object, since each may cost a rerun to test.
 const maxSpellings = 8
 
-// Spelling is one value that two fields spell differently, such as "1.5Gi" and "1536Mi". A controller that
-// compares the two as text sees a difference that never ends. It is only a suspect until a rerun proves it.
+// Spelling is one value that two fields spell differently, such as "1.5Gi" and "1536Mi". A controller that compares the two as text
+// always sees a difference, and may keep recreating the object. Only a rerun can prove that this is the cause.
 type Spelling struct {
-	// Given is the field in which the value was specified, and Stored the field of the deleted object that has it.
+	// Given is the field in which the value was asked for. Stored is the field of the deleted object that holds the other spelling.
 	Given, Stored FieldValue
 }
 
@@ -24,8 +24,8 @@ type FieldValue struct {
 	Value string
 }
 
-// Rewrite returns the field that a rerun changes so that both spellings agree, and the value to give it.
-// A status can be made to repeat the spec. Any other field is respelled by its Go type, so the input must change.
+// Rewrite returns the field that a rerun must change to make both spellings agree, and the value to give it. A status field is changed
+// to match the spec. Any other stored field gets its spelling from its Go type, so the given field is changed to match.
 func (s Spelling) Rewrite() (field FieldValue, to string) {
 	if s.Stored.Path.Under("status") {
 		return s.Stored, s.Given.Value
@@ -33,10 +33,10 @@ func (s Spelling) Rewrite() (field FieldValue, to string) {
 	return s.Given, s.Stored.Value
 }
 
-// spellingsIn searches an object that a candidate deletes for values that are spelled differently from
-// their source: the object's own spec for its status, and otherwise the scenario's objects that it was made for.
+// spellingsIn searches an object that a candidate deletes for values that are spelled differently from their source. It compares the
+// object's status with its spec, and its other fields with the scenario's objects that it was made for.
 func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
-	stored := valuesOf(deletion.Key, fieldpath.Fields(deletion.Before))
+	stored := shortStringsOf(deletion.Key, fieldpath.Fields(deletion.Before))
 	add := func(given FieldValue, matches func(FieldValue) bool) {
 		i := slices.IndexFunc(stored, func(field FieldValue) bool { return field.Value != given.Value && matches(field) })
 		if i >= 0 && len(found) < maxSpellings {
@@ -51,7 +51,7 @@ func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 		}
 	}
 	for _, input := range j.inputsOf(deletion) {
-		for _, given := range valuesOf(input.last.Key, fieldpath.Fields(input.current)) {
+		for _, given := range shortStringsOf(input.last.Key, fieldpath.Fields(input.current)) {
 			if others := spellingsOf(given.Value)[1:]; len(others) > 0 && !given.Path.Under("status") {
 				add(given, func(field FieldValue) bool {
 					return !field.Path.Under("status") && slices.Contains(others, field.Value)
@@ -62,7 +62,8 @@ func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 	return found
 }
 
-// inputsOf returns the scenario's objects that own the deleted object, or whose reconcile deletes it.
+// inputsOf returns the scenario's objects that the deleted object may have been built from: its owners, the object being reconciled,
+// and that object's owners.
 func (j *Judge) inputsOf(deletion *Entry) (inputs []*object) {
 	for _, start := range []*object{deletion.object.owner, j.objects[j.keyOfSubject(deletion.Subject)]} {
 		start.selfOrOwner(func(o *object) bool {
@@ -81,8 +82,8 @@ func isSameItemField(a, b fieldpath.Path) bool {
 	return len(a) > 2 && len(b) > 2 && a[len(a)-2].Key != "" && slices.Equal(a[len(a)-2:], b[len(b)-2:])
 }
 
-// valuesOf lists an object's short strings, except those in its metadata.
-func valuesOf(key trace.Key, fields map[string]any) (values []FieldValue) {
+// shortStringsOf lists an object's short string fields, except those in its metadata.
+func shortStringsOf(key trace.Key, fields map[string]any) (values []FieldValue) {
 	const maxValues = 2000
 	fieldpath.Walk(fields, func(path fieldpath.Path, value any) {
 		if text, isText := value.(string); isText && len(text) < maxKeptValue && !path.Under("metadata") && len(values) < maxValues {

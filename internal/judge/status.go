@@ -12,23 +12,27 @@ import (
 type Status struct {
 	// Over is whether the judge has ended the run.
 	Over bool
-	// Overrun is whether so much has changed that the engine should stop injecting faults, and let the judging begin.
+	// Overrun is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a loop
+	// would otherwise run unchecked.
 	Overrun bool
-	// LastChange is the time of the last write that is neither a heartbeat nor part of a known
-	// (reported, allowed or scheduled) loop. LastWork also ignores updates by built-in controllers.
+	// LastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
+	// LastWork is the same, but also ignores updates by built-in controllers.
 	LastChange, LastWork time.Time
-	// LastCount is the time of the last heartbeat that raised a counter, which may be heading for a limit.
+	// LastCount is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some limit,
+	// so its timer must not be delayed or skipped.
 	LastCount time.Time
-	// Cycling is whether a change has repeated often enough, and only has to go on for longer to
-	// be a loop. Routine is whether only known loops are still writing. In both cases the engine
-	// may delay reconciles, so that virtual time passes faster.
-	Cycling, Routine bool
-	// Beating is whether any controller refreshes a status or Lease on a timer, which other controllers may rely on.
+	// Cycling is whether a change has repeated often enough to be a loop, and only has to go on for longer. The engine may then delay
+	// reconciles, so that virtual time passes faster.
+	Cycling bool
+	// Routine is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those too.
+	Routine bool
+	// Beating is whether any controller keeps a heartbeat. Other controllers may rely on that heartbeat being on time.
 	Beating bool
-	// MaybeHot is whether a controller whose heartbeat the harness has been delaying asked to be
-	// requeued in under a second. It must run without the delay to show whether it is a hot loop.
+	// MaybeHot is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat. Only a run
+	// without the delay can show whether that is a hot loop.
 	MaybeHot bool
-	// Explained rises whenever a loop of this step is reported or allowed.
+	// Explained rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are attributed
+	// to either.
 	Explained int
 	// Looping is whether a loop has been reported.
 	Looping bool
@@ -37,53 +41,55 @@ type Status struct {
 	// Returned is whether a forced reconcile has made a change that is not progress, such as
 	// setting a field back to an earlier value.
 	Returned bool
-	// RestartAgain is whether to restart once more: every restart so far has changed
-	// something, but there have been too few to conclude that each one does.
+	// RestartAgain is whether the engine should restart the candidates once more. Every restart so far has changed something, but there
+	// have been too few to conclude that every restart does.
 	RestartAgain bool
-	// Vacancies rises when the last of the objects that a timer keeps creating is gone. Forcing a
-	// reconcile then shows whether the controller waits for its timer or replaces the object at once.
+	// Vacancies rises each time that all the objects which a timer keeps creating are gone. The engine then forces a reconcile, to see
+	// whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
 	Vacancies int
-	// Followed holds the reconciles that have created objects on a schedule so many times, with
-	// nothing else changing, that the engine may skip most of their later runs.
+	// Followed holds the reconciles that have created objects on a schedule many times while nothing else changed. The engine may skip
+	// most of their later runs.
 	Followed []trace.Origin
-	// Troubled is whether a reconcile has failed, or a request has been refused, since the last change.
+	// Troubled is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
 	Troubled bool
 }
 
-// routineAfter is how many consecutive writes by already known loops show that nothing else is going on.
-const routineAfter = 12
+// After this many writes in a row by loops that are already reported or allowed, the judge concludes that nothing else is going on.
+const onlyKnownLoopsAfter = 12
 
-// Status reports how the run stands.
+// Status returns the state of the run so far.
 func (j *Judge) Status() Status {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	s := &j.step
+	step := &j.step
 	return Status{
-		Over: j.over, Overrun: s.changes >= j.config.ChangesPerObject || s.grown >= leakedBytes,
-		LastChange: s.lastChange, LastWork: s.lastWork, LastCount: s.counted,
-		Cycling: s.cycling == s.epoch, Beating: s.beating, MaybeHot: s.maybeHot,
-		Routine:   s.routine >= routineAfter && slices.ContainsFunc(j.explained, (*group).isLoop),
-		Explained: s.explained, Followed: s.followed, Troubled: s.troubled,
-		Looping: slices.ContainsFunc(j.explained, func(g *group) bool { return g.finding != nil }),
-		Worked:  len(j.outcome.Active) > 0, Returned: s.returned, Vacancies: s.vacancies,
-		RestartAgain: s.restarted == j.mark.Round+1 && s.restarted < minTurns,
+		Over: j.over, Overrun: step.changes >= j.config.ChangesPerObject || step.bytesAdded >= leakedBytes,
+		LastChange: step.lastChange, LastWork: step.lastWork, LastCount: step.lastCounterHeartbeat,
+		Cycling: step.suspectedLoopAt == step.progressCount, Beating: step.hasHeartbeat, MaybeHot: step.maybeHotLoop,
+		Routine:   step.knownWrites >= onlyKnownLoopsAfter && slices.ContainsFunc(j.knownGroups, (*group).isLoop),
+		Explained: step.knownLoopUpdates, Followed: step.skippableSchedules, Troubled: step.errorSinceChange,
+		Looping: slices.ContainsFunc(j.knownGroups, func(g *group) bool { return g.finding != nil }),
+		Worked:  len(j.outcome.Active) > 0, Returned: step.forcedNonProgress, Vacancies: step.timesAllGone,
+		RestartAgain: step.lastChangingRestart == j.mark.Round+1 && step.lastChangingRestart < minTurns,
 	}
 }
 
-// Runaways names the built-in controllers that keep a reported or allowed loop going with no controller under test.
+// Runaways names the built-in controllers that keep a reported or allowed loop going without any candidate, so that the engine can slow
+// them down.
 func (j *Judge) Runaways() (names []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, g := range j.explained {
+	for _, g := range j.knownGroups {
 		if g.isLoop() && !g.root.byCandidate() {
-			names = append(names, g.root.anchor().Actor.Name)
+			names = append(names, g.root.firstShownWrite().Actor.Name)
 		}
 	}
 	return names
 }
 
-// Expected returns the time until which more changes may come. They may come from a repeated write that is slowing
-// down, or from a RequeueAfter that is due before the given time and has not yet been seen to expire without a change.
+// Expected returns the time until which the engine should wait for more changes. Two things can make it wait: a repeated write that is
+// slowing down, and a RequeueAfter that is due before the given time. A RequeueAfter is ignored once a similar one has expired and
+// changed nothing.
 func (j *Judge) Expected(before time.Time) (until time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -92,7 +98,7 @@ func (j *Judge) Expected(before time.Time) (until time.Time) {
 			until = later(until, s.last.Add(gap*9/4))
 		}
 	}
-	for _, s := range j.subjects {
+	for _, s := range j.reconciles {
 		due := s.last.End.Add(s.last.Requeue)
 		if s.last.Requeue > 0 && s.last.Failure == nil && due.Before(before) && !s.hasIdledFor(s.last.Requeue, j.step.lastChange) {
 			until = later(until, due.Add(time.Minute))
@@ -101,25 +107,25 @@ func (j *Judge) Expected(before time.Time) (until time.Time) {
 	return until
 }
 
-// Unproven returns the candidates whose periodic status or Lease writes may be delayed reactions to their
-// own watch events, and the longest period among them. The engine finds out by holding those events back.
+// Unproven returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the longest
+// period of those heartbeats. The engine finds out by holding the events back.
 func (j *Judge) Unproven() (candidates []string, period time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, s := range j.step.unproven {
-		if s.beat.needsTest() {
-			candidates, period = append(candidates, s.writer.actor.Name), max(period, s.beat.period)
+	for _, s := range j.step.heartbeatsToTest {
+		if s.timing.needsHold() {
+			candidates, period = append(candidates, s.writer.actor.Name), max(period, s.timing.period)
 		}
 	}
 	return candidates, period
 }
 
-// MustNotTouch reports whether the harness must stop forcing reconciles by raising the object's resourceVersion.
-// A candidate seems to copy that resourceVersion, so each such update would cause a real change.
+// MustNotTouch reports whether the harness must stop forcing reconciles by raising this object's resourceVersion. A candidate seems to
+// copy that resourceVersion, so each touch would cause a real change.
 func (j *Judge) MustNotTouch(key trace.Key) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return len(j.step.suspectTouches[key]) >= minTurns
+	return len(j.step.copiedTouches[key]) >= minTurns
 }
 
 // Inputs returns the objects that the scenario has written and that still exist.
@@ -127,16 +133,16 @@ func (j *Judge) Inputs() []trace.Key {
 	return j.existing(func(o *object) bool { return o.input })
 }
 
-// Outputs returns the existing objects that candidates created and, separately, the objects
-// whose updates ask for a change but store nothing.
+// Outputs returns the existing objects that candidates created. futilelyWritten holds the objects whose updates ask for a change that
+// the API server does not store.
 func (j *Judge) Outputs() (made, futilelyWritten []trace.Key) {
 	made = j.existing(func(o *object) bool {
-		return o.family != nil && o.family.maker.Role == trace.Candidate && !isLock(o.last)
+		return o.siblings != nil && o.siblings.creator.Role == trace.Candidate && !isLeaderLock(o.last)
 	})
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, r := range j.sortedRepeats(func(r *repeat) bool { return r.waste == futile }) {
-		futilelyWritten = append(futilelyWritten, r.key)
+	for _, call := range j.sortedUnstoredCalls(func(call *unstoredCall) bool { return call.reason == futile }) {
+		futilelyWritten = append(futilelyWritten, call.key)
 	}
 	return made, futilelyWritten
 }

@@ -9,15 +9,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// A status often changes along with a loop only because it describes that loop. This file
-// recognises one that would go on changing if the loop were fixed, and so is a second finding.
+// A status often keeps changing only because it describes a loop on some other object. This file recognises a status that would go on
+// changing even if that loop were fixed, and so is a second finding.
 
-// statusStreak counts the consecutive reconciles that gave a status field a value which it has never had.
-type statusStreak struct {
-	length int
-	// selfWoken counts those that the watch event of the writer's own status write set off.
+// newStatusValues counts the consecutive reconciles that gave one status field a value which the field never had before.
+type newStatusValues struct {
+	inARow int
+	// selfWoken counts how many of these reconciles were woken by the writer's own status write.
 	selfWoken int
-	// succeeded is how many of the writer's reconciles had succeeded when it last changed the field.
+	// succeeded is the writer's count of successful reconciles when it last changed the field. It shows whether a later reconcile left
+	// the field alone.
 	succeeded int
 }
 
@@ -31,62 +32,66 @@ func (j *Judge) observeStatusEdits(e *Entry, edits []edit) {
 		if !change.isNewStatus() {
 			continue
 		}
-		streak := &j.seriesOfEdit(e, change).streak
-		succeeded := j.subject(e.Origin).succeeded
-		if succeeded > streak.succeeded+1 {
-			*streak = statusStreak{}
+		values := &j.seriesOfEdit(e, change).newValues
+		succeeded := j.reconcilesOf(e.Origin).succeeded
+		if succeeded > values.succeeded+1 {
+			*values = newStatusValues{}
 		}
-		streak.length, streak.succeeded = streak.length+1, succeeded
-		if e.followsOwnStatus() {
-			streak.selfWoken++
+		values.inARow, values.succeeded = values.inARow+1, succeeded
+		if e.wokenByOwnStatus() {
+			values.selfWoken++
 		}
 	}
 }
 
-// isNewStatus reports whether a status field got a value that it has never had, and that is no hash or version of something else.
+// isNewStatus reports whether the edit gave a status field a value that the field never had before. A hash or a resourceVersion does
+// not count, since it only mirrors a change elsewhere.
 func (change edit) isNewStatus() bool {
-	return change.status && !change.derived && (change.motion == ticked || change.motion == fresh || change.motion == counted)
+	return change.status && !change.derived && (change.changeType == toNewTime || change.changeType == toNewValue || change.changeType == counterAdvanced)
 }
 
-// followsOwnStatus reports whether the writer was woken by its own write to the same object's status.
-func (e *Entry) followsOwnStatus() bool {
+// wokenByOwnStatus reports whether the writer was woken by its own write to the same object's status.
+func (e *Entry) wokenByOwnStatus() bool {
 	return e.cause != nil && e.cause.object == e.object && e.cause.writer() == e.writer() && e.cause.Subresource == "status"
 }
 
-// loopsWithout reports whether a status field keeps itself changing, with no need of the group's loop.
+// loopsWithout reports whether this status field would keep changing even if the group's loop were fixed.
 func (s *series) loopsWithout(g *group) bool {
-	if !s.status || g.reason == scheduled {
+	if !s.status || g.state == scheduled {
 		return false
 	}
-	// The plainest evidence is one new value that leads straight to the next, while the loop writes nothing.
-	chained := filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.followsOwnStatus() && e.cause.onlyNewStatus })
-	// A loop that writes in every reconcile leaves no such gap, so a field that changes in every reconcile counts too.
-	// It may yet be written only when the loop writes, so this is too little to fail a run whose loop is allowed.
-	// It also says nothing of a binary, whose reconciles cannot be counted.
-	always := g.reason != allowed && lastOf(s.writes).Pass != 0 && s.streak.length >= keptTurns && s.streak.selfWoken >= minTurns
-	if len(chained) < linkSamples && !always {
+	// The best evidence is a status write whose watch event leads straight to the next status write, in a reconcile where the loop
+	// writes nothing.
+	chained := filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
+	// If the loop writes in every reconcile, that evidence cannot appear, so a field that changes in every reconcile counts too. This
+	// is weaker, since the field may be written only when the loop writes. So it is not used if the loop is allowed, nor for an
+	// operator binary, whose reconciles cannot be counted.
+	always := g.state != allowed && lastOf(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
+	if len(chained) < causeSamples && !always {
 		return false
 	}
-	loop := g.writesNear(s.writer)
+	loop := g.loopWritesFor(s.writer)
 	alone := func(e *Entry) bool { return !slices.ContainsFunc(loop, e.mayShareReconcile) }
 	copied := func(e *Entry) bool { return copiesAny(e, s.path, loop) }
-	return (always || len(filter(chained, alone)) >= linkSamples) && !most(tail(s.writes, linkSamples), copied)
+	return (always || len(filter(chained, alone)) >= causeSamples) && !most(tail(s.writes, causeSamples), copied)
 }
 
-// writesNear returns, in order, the loop's recent writes to its first object and to any other that the writer writes.
-func (g *group) writesNear(w writer) (writes []*Entry) {
-	for _, s := range slices.Concat([]*symptom{g.root}, g.twins) {
-		if s == g.root || slices.ContainsFunc(s.series, func(one *series) bool { return lastOf(one.writes).writer() == w }) {
-			for _, one := range s.series {
-				writes = append(writes, one.writes...)
+// loopWritesFor returns the loop's recent writes in order: those to the object that the finding names, and those to any other object on
+// which w makes the same loop.
+func (g *group) loopWritesFor(w writer) (writes []*Entry) {
+	for _, change := range slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects) {
+		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return lastOf(s.writes).writer() == w }) {
+			for _, s := range change.series {
+				writes = append(writes, s.writes...)
 			}
 		}
 	}
-	slices.SortFunc(writes, inOrder)
+	slices.SortFunc(writes, bySequence)
 	return slices.Compact(writes)
 }
 
-// copiesAny reports whether the value that a write gave to the path comes from one of the other writes, which are in order.
+// copiesAny reports whether the value that e wrote at path was copied from one of the other writes. others must be sorted by sequence
+// number.
 func copiesAny(e *Entry, path string, others []*Entry) bool {
 	const minEmbedded = 8 // a shorter text may be part of another by chance
 	changes := e.Changes()
@@ -96,7 +101,7 @@ func copiesAny(e *Entry, path string, others []*Entry) bool {
 	}
 	value := fmt.Sprint(changes[i].New)
 	// Look only at the nearest writes, since a counter soon equals some earlier resourceVersion by chance.
-	next, _ := slices.BinarySearchFunc(others, e, inOrder)
+	next, _ := slices.BinarySearchFunc(others, e, bySequence)
 	return slices.ContainsFunc(others[max(next-2, 0):min(next+1, len(others))], func(other *Entry) bool {
 		return slices.ContainsFunc(copiableValues(other), func(source string) bool {
 			return value == source || len(source) >= minEmbedded && strings.Contains(value, source)
@@ -104,8 +109,8 @@ func copiesAny(e *Entry, path string, others []*Entry) bool {
 	})
 }
 
-// copiableValues returns the values that a write changed, and its object's name, UID, resourceVersion and
-// generation. It leaves out timestamps, which are equal whenever two writes read the clock at once.
+// copiableValues returns the values that a status might copy from a write: its new field values, and its object's name, UID,
+// resourceVersion and generation. Timestamps are left out, since two writes in the same second share one without any copying.
 func copiableValues(e *Entry) []string {
 	values := []string{e.Key.Name, fmt.Sprint(e.Revision)}
 	if object := e.Object(); object != nil {

@@ -14,58 +14,59 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// subject tracks one controller's reconciles of one object.
-type subject struct {
+// reconcileHistory tracks one controller's reconciles of one object.
+type reconcileHistory struct {
 	writer
 	last      trace.Pass
 	failures  int // consecutive failed reconciles
 	succeeded int // all successful reconciles
-	// timed is when a timer last caused a reconcile, and changed is when a reconcile last stored a change.
-	timed, changed time.Time
-	// idled is the longest RequeueAfter that has expired, and led to no change, since the cluster last changed.
-	idled       time.Duration
-	refusal     *Entry
-	denial      trace.Denial
-	unsupported trace.Unsupported
+	// lastOnTimer is when a timer last caused a reconcile. lastChange is when a reconcile last stored a change.
+	lastOnTimer, lastChange time.Time
+	// longestIdleRequeue is the longest RequeueAfter that has expired since the cluster last changed. Waiting that long again is
+	// unlikely to show anything new.
+	longestIdleRequeue time.Duration
+	refusal            *Entry
+	denial             trace.Denial
+	unsupported        trace.Unsupported
 }
 
-// hasIdledFor reports whether a RequeueAfter of about this length has already expired
-// without leading to a change.
-func (s *subject) hasIdledFor(requeue time.Duration, lastChange time.Time) bool {
-	return s.timed.After(lastChange) && requeue <= max(2*s.idled, time.Hour)
+// hasIdledFor reports whether a RequeueAfter of about this length has already expired and changed nothing, so that the run need not
+// wait for the next.
+func (history *reconcileHistory) hasIdledFor(requeue time.Duration, lastChange time.Time) bool {
+	return history.lastOnTimer.After(lastChange) && requeue <= max(2*history.longestIdleRequeue, time.Hour)
 }
 
-func (j *Judge) subject(origin trace.Origin) *subject {
+func (j *Judge) reconcilesOf(origin trace.Origin) *reconcileHistory {
 	key := writer{origin.Actor, origin.Subject}
-	if j.subjects[key] == nil {
-		j.subjects[key] = &subject{writer: key}
+	if j.reconciles[key] == nil {
+		j.reconciles[key] = &reconcileHistory{writer: key}
 	}
-	return j.subjects[key]
+	return j.reconciles[key]
 }
 
-func (j *Judge) sortedSubjects() []*subject {
-	return slices.SortedFunc(maps.Values(j.subjects), func(a, b *subject) int {
+func (j *Judge) sortedReconciles() []*reconcileHistory {
+	return slices.SortedFunc(maps.Values(j.reconciles), func(a, b *reconcileHistory) int {
 		return cmp.Or(cmp.Compare(a.actor.Name, b.actor.Name), cmp.Compare(a.actor.Controller, b.actor.Controller), cmp.Compare(a.subject, b.subject))
 	})
 }
 
-func (j *Judge) observePass(pass trace.Pass) {
+func (j *Judge) observeReconcile(pass trace.Pass) {
 	j.outcome.Passes++
 	j.outcome.Active[pass.Actor.Name] = true
-	s := j.subject(pass.Origin)
+	history := j.reconcilesOf(pass.Origin)
 	if pass.Wake.Trigger == trace.ByTimer {
-		if !s.timed.After(j.step.lastChange) {
-			s.idled = 0
+		if !history.lastOnTimer.After(j.step.lastChange) {
+			history.longestIdleRequeue = 0
 		}
-		s.timed, s.idled = pass.End, max(s.idled, s.last.Requeue)
+		history.lastOnTimer, history.longestIdleRequeue = pass.End, max(history.longestIdleRequeue, history.last.Requeue)
 	}
-	s.last = pass
+	history.last = pass
 	if pass.Failure == nil {
-		s.failures, s.succeeded = 0, s.succeeded+1
+		history.failures, history.succeeded = 0, history.succeeded+1
 		j.noteIdleReconcile(&pass, pass.End)
 		return
 	}
-	s.failures++
+	history.failures++
 	j.noteError(pass.Origin, pass.End, *pass.Failure)
 }
 
@@ -74,76 +75,81 @@ func (j *Judge) observeLogged(e trace.LoggedError) { j.noteError(e.Origin, e.Tim
 func (j *Judge) observeUnsupported(u trace.Unsupported) {
 	j.note(Note{Topic: NotSimulated, Text: u.What})
 	if u.Refused && u.Actor.Role == trace.Candidate {
-		j.subject(u.Origin).unsupported = u
+		j.reconcilesOf(u.Origin).unsupported = u
 		if u.Pass == 0 {
 			j.noteError(u.Origin, u.Time, trace.Failure{Message: u.What, Outside: true})
 		}
 	}
 }
 
-// judgeFailures judges what still fails after the last step. Earlier failures
-// may only have been waiting for a later step.
+// judgeFailures reports the reconciles and requests that still fail after the last step. A failure in an earlier step is ignored, since
+// a later step may supply what was missing.
 func (j *Judge) judgeFailures(now time.Time) {
-	j.judgeDenials(func(t *recurringError) bool { return t.lasts(now) })
+	j.judgeDenials(func(recurring *recurringError) bool { return recurring.persists(now) })
 	judged := map[writer]bool{}
-	for _, s := range j.sortedSubjects() {
-		switch failure := s.last.Failure; {
+	for _, history := range j.sortedReconciles() {
+		switch failure := history.last.Failure; {
 		case failure != nil && failure.Terminal:
-			j.note(Note{Topic: TerminalError, Origin: s.last.Origin, Text: failure.Message})
-			judged[s.writer] = true
-		case s.failures >= minTurns && !s.last.End.Before(j.step.began): // an upgrade may have removed the controller
-			j.judgeFailure(s, s.last.Origin, *failure, s.failures)
-			judged[s.writer] = true
+			j.note(Note{Topic: TerminalError, Origin: history.last.Origin, Text: failure.Message})
+			judged[history.writer] = true
+		case history.failures >= minTurns && !history.last.End.Before(j.step.start): // older failures may be from a controller that an upgrade removed
+			j.judgeFailure(history, history.last.Origin, *failure, history.failures)
+			judged[history.writer] = true
 		}
 	}
-	for _, r := range j.sortedRepeats(func(r *repeat) bool { return r.waste == refused && r.lasted != "" }) {
-		// Conflicts are normal for controllers that are not under test, which retry. They are also normal
-		// for a candidate that is in a loop, or while the harness updates its objects to force reconciles.
-		touched := r.last.Pass == 0 && r.lasted == trace.Forcing
-		racing := (r.actor.Role != trace.Candidate || touched || j.inLoop(r.last.Origin)) && isRace(r.last)
-		if !racing && !judged[writer{r.actor, r.last.Subject}] && !j.isScenarioGap(r.last) && !j.isDenied(r.last.Refusal.Message) {
-			j.addStuck(r.finding(reports.Stuck, j.mark.Step), r.last)
+	for _, call := range j.sortedUnstoredCalls(func(call *unstoredCall) bool { return call.reason == refused && call.persistedIn != "" }) {
+		// A conflict does not mean that the writer is stuck if it is a built-in or platform controller, which retries. Nor does it for
+		// a candidate that is in a reported loop, or whose objects the harness is touching to force reconciles.
+		touched := call.last.Pass == 0 && call.persistedIn == trace.Forcing
+		racing := (call.actor.Role != trace.Candidate || touched || j.isInReportedLoop(call.last.Origin)) && isRace(call.last)
+		if !racing && !judged[writer{call.actor, call.last.Subject}] && !j.blameRefusalOnScenario(call.last) &&
+			!j.isReportedDenial(call.last.Refusal.Message) {
+			j.addStuck(call.finding(reports.Stuck, j.mark.Step), call.last)
 		}
 	}
-	for _, t := range j.sortedErrors() {
-		s := j.subject(t.origin)
-		if t.failure.Terminal && t.origin.Pass == 0 {
-			j.note(Note{Topic: TerminalError, Origin: t.origin, Text: t.failure.Message})
+	for _, recurring := range j.sortedErrors() {
+		history := j.reconcilesOf(recurring.origin)
+		if recurring.failure.Terminal && recurring.origin.Pass == 0 {
+			j.note(Note{Topic: TerminalError, Origin: recurring.origin, Text: recurring.failure.Message})
 		}
-		if t.denial != nil || judged[s.writer] || t.failure.Terminal {
+		if recurring.denial != nil || judged[history.writer] || recurring.failure.Terminal {
 			continue
 		}
 		// A recurring error does not mean that the controller is stuck if its reconciles of the same
 		// object have changed something since the error first appeared.
-		working := s.changed.After(t.times[0]) || j.inLoop(t.origin) || strings.Contains(t.failure.Message, conflictText)
-		if lasts := t.lasts(now); lasts && (t.failure.Panicked || !working) {
-			j.judgeFailure(s, t.origin, t.failure, t.count)
-		} else if t.origin.Pass == 0 && t.restarted && !working {
-			j.note(Note{Topic: ErrorAtStart, Origin: t.origin, Text: t.failure.Message})
+		working := history.lastChange.After(recurring.times[0]) || j.isInReportedLoop(recurring.origin) ||
+			strings.Contains(recurring.failure.Message, conflictText)
+		if persists := recurring.persists(now); persists && (recurring.failure.Panicked || !working) {
+			j.judgeFailure(history, recurring.origin, recurring.failure, recurring.count)
+		} else if recurring.origin.Pass == 0 && recurring.restarted && !working {
+			j.note(Note{Topic: ErrorAtStart, Origin: recurring.origin, Text: recurring.failure.Message})
 		}
 	}
 }
 
+// isRace reports whether a write was refused because someone else had just changed or deleted the object.
 func isRace(e *Entry) bool {
 	return e.Refusal.Reason == metav1.StatusReasonConflict || e.Refusal.Reason == metav1.StatusReasonNotFound && e.Verb != trace.Create
 }
 
-func (j *Judge) judgeFailure(s *subject, origin trace.Origin, failure trace.Failure, count int) {
-	f := &Finding{Type: reports.Stuck, Key: j.keyOfSubject(s.subject), Step: j.mark.Step, Origin: origin, Turns: count, Failure: &failure}
-	f.Origin.Site, f.errorText, f.errorAbout = failure.Site, failure.Message, s.subject
-	refusal := s.refusal
+// judgeFailure decides what an error that keeps recurring amounts to: a Stuck finding, an inconclusive run, or only a note.
+func (j *Judge) judgeFailure(history *reconcileHistory, origin trace.Origin, failure trace.Failure, count int) {
+	f := &Finding{Type: reports.Stuck, Key: j.keyOfSubject(history.subject), Step: j.mark.Step, Origin: origin, Turns: count, Failure: &failure}
+	f.Origin.Site, f.errorText, f.errorSubject = failure.Site, failure.Message, history.subject
+	refusal := history.refusal
 	if origin.Pass == 0 && refusal == nil {
-		refusal = j.subject(trace.Origin{Actor: trace.Actor{Role: origin.Actor.Role, Name: origin.Actor.Name}}).refusal
+		refusal = j.reconcilesOf(trace.Origin{Actor: trace.Actor{Role: origin.Actor.Role, Name: origin.Actor.Name}}).refusal
 	}
 	switch {
 	case failure.Panicked:
-	case j.isDenied(failure.Message), s.denial.Verb != "" && origin.Pass != 0 && s.denial.Pass == origin.Pass && j.isDenied("cannot "+s.denial.Verb+" resource "+s.denial.Resource):
+	case j.isReportedDenial(failure.Message), history.denial.Verb != "" && origin.Pass != 0 && history.denial.Pass == origin.Pass &&
+		j.isReportedDenial("cannot "+history.denial.Verb+" resource "+history.denial.Resource):
 		return
-	case origin.Pass != 0 && s.unsupported.Pass == origin.Pass:
-		j.doubt(trace.Doubt{Grounds: trace.OutsideCall, Origin: origin, Text: s.unsupported.What})
+	case origin.Pass != 0 && history.unsupported.Pass == origin.Pass:
+		j.markInconclusive(trace.Doubt{Grounds: trace.OutsideCall, Origin: origin, Text: history.unsupported.What})
 		return
-	case refusal != nil && refusal.Pass == origin.Pass && failsFor(failure, refusal):
-		if !j.isScenarioGap(refusal) && (!isRace(refusal) || !j.inLoop(origin)) {
+	case refusal != nil && refusal.Pass == origin.Pass && isCausedBy(failure, refusal):
+		if !j.blameRefusalOnScenario(refusal) && (!isRace(refusal) || !j.isInReportedLoop(origin)) {
 			f.Key, f.Origin, f.Writes, f.Cycle = refusal.Key, refusal.Origin, []*Entry{refusal}, []*Entry{refusal}
 			j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == WastedCall && n.Origin.Site == refusal.Site })
 			j.addStuck(f, refusal)
@@ -152,29 +158,30 @@ func (j *Judge) judgeFailure(s *subject, origin trace.Origin, failure trace.Fail
 	case failure.Advisory:
 		j.note(Note{Topic: LoggedAdvice, Origin: origin, Text: failure.Message})
 		return
-	case j.doubtsFailure(origin, failure):
+	case j.blameErrorOnScenario(origin, failure):
 		return
 	case failure.Handled:
-		if !j.allows(f) && j.handled == nil {
-			j.handled = &trace.Doubt{Grounds: trace.ErrorsLogged, Origin: origin, Key: f.Key, Text: failure.Message}
+		if !j.allows(f) && j.loggedErrorDoubt == nil {
+			j.loggedErrorDoubt = &trace.Doubt{Grounds: trace.ErrorsLogged, Origin: origin, Key: f.Key, Text: failure.Message}
 		}
 		return
 	}
 	if !j.allows(f) {
-		j.add(&j.outcome.Findings, f)
+		j.addFinding(&j.outcome.Findings, f)
 	}
 }
 
-// failsFor reports whether the reconcile failed because of the rejected request, as opposed to ignoring it.
-func failsFor(failure trace.Failure, refusal *Entry) bool {
-	return refusal.Pass != 0 && wasteOf(refusal) == refused || strings.Contains(failure.Message, refusal.Refusal.Message)
+// isCausedBy reports whether the reconcile's failure comes from the refused write. The controller may instead have ignored the refusal
+// and failed for another reason.
+func isCausedBy(failure trace.Failure, refusal *Entry) bool {
+	return refusal.Pass != 0 && whyUnstored(refusal) == refused || strings.Contains(failure.Message, refusal.Refusal.Message)
 }
 
-// Blame takes a Stuck finding's fields and error from the write that is refused.
+// Blame fills in a Stuck finding's fields and error text from the write that keeps being refused.
 func (f *Finding) Blame(refusal *Entry) {
 	f.Paths, f.errorText = refusedPaths(refusal), string(refusal.Refusal.Reason)
 	if len(f.Paths) == 0 {
-		f.errorText, f.errorAbout = refusal.Refusal.Message, refusal.Key.Path()
+		f.errorText, f.errorSubject = refusal.Refusal.Message, refusal.Key.Path()
 	}
 }
 
@@ -189,17 +196,17 @@ func (j *Judge) addStuck(f *Finding, refusal *Entry) {
 		}
 	}
 	if !j.allows(f) {
-		j.add(&j.outcome.Findings, f)
+		j.addFinding(&j.outcome.Findings, f)
 	}
 }
 
-// refusedPaths returns the fields for which a write was rejected. If the server
-// names only "spec", it returns the fields that the write changed there.
+// refusedPaths returns the fields for which a write was rejected. If the API server names only a parent, such as "spec", it returns the
+// fields that the write changed under that parent.
 func refusedPaths(e *Entry) (paths []string) {
 	switch reason := e.Refusal.Reason; {
 	case reason == metav1.StatusReasonAlreadyExists && e.object != nil && e.Asked != nil:
 		for _, c := range fieldpath.Diff(fieldpath.Fields(e.object.current), fieldpath.Fields(e.Asked)) {
-			if !omits(c.Old, c.New) && !c.Path.Under("status") && !c.Path.Under("stringData") {
+			if !equalExceptOmitted(c.Old, c.New) && !c.Path.Under("status") && !c.Path.Under("stringData") {
 				paths = addPath(paths, c.Path.String())
 			}
 		}
@@ -231,7 +238,7 @@ func refusedPaths(e *Entry) (paths []string) {
 
 // keyOfSubject finds the object being reconciled. Its kind is a guess, since a reconcile request has only a name.
 func (j *Judge) keyOfSubject(subject string) trace.Key {
-	if key, ok := j.byPath[subject]; ok {
+	if key, ok := j.byName[subject]; ok {
 		return key
 	}
 	return trace.Key{Name: subject}

@@ -55,7 +55,7 @@ func transcripts(t *testing.T) (all []transcript) {
 	return all
 }
 
-// player turns a transcript into events.
+// player turns a transcript's lines into trace events.
 type player struct {
 	t      *testing.T
 	sink   trace.Sink
@@ -245,7 +245,7 @@ func (p *player) write(verb trace.Verb, key trace.Key, settings []string) {
 	p.sink(w)
 }
 
-// Small limits keep the transcripts that reach them short.
+// With a low limit, a transcript needs fewer repeats to reach it.
 var smallLimits = judge.Config{ChangesPerObject: 100}
 
 func summary(outcome *judge.Outcome) (lines []string) {

@@ -12,30 +12,31 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// motion classifies a change to a value by the value's history. The field's name plays no part.
-type motion int
+// changeType says how a field's new value relates to its earlier values. The field's name plays no part.
+type changeType int
 
 const (
-	// These four are not progress.
-	returned motion = iota // to a value that it has had
-	ticked                 // only a time or duration in it changed
-	rotated                // a bounded history took a new item and dropped an old one
-	fresh                  // to an arbitrary new value, such as a salt
+	// A change of these four types brings no work closer to its end.
+	toEarlierValue changeType = iota // the field has had this value before
+	toNewTime                        // only a time or a duration in the value changed
+	itemsRotated                     // a list or map gained an item and dropped another, as a bounded history does
+	toNewValue                       // any other new value, such as a random salt
 
-	// These may be progress towards an end.
-	counted // to a number beyond any before
-	grew    // to a size above any before
-	shrank  // towards zero, below any before
-	began   // the field has its first change
+	// A change of these types may be progress in work that will end.
+	counterAdvanced // a number reached a new high, or a new low below zero
+	grew            // a size or a number of objects reached a new high
+	shrank          // a number or a size reached a new low on its way to zero
+	firstChange     // the field had not changed before in this step
 )
 
-func (m motion) isProgress() bool { return m >= counted }
+func (m changeType) isProgress() bool { return m >= counterAdvanced }
 
 const (
+	// maxRemembered limits how many values are remembered for one field, and how many removed map keys or list items for one object.
 	maxRemembered = 256
 	// A number that has taken more than fewValues different values is treated as a measurement.
 	fewValues = 4
-	// maxScanned bounds the text that is searched for times and numbers.
+	// A string longer than maxScanned bytes is not searched for times and numbers.
 	maxScanned = 64 << 10
 )
 
@@ -44,145 +45,147 @@ var (
 	// clockText matches dates, times of day and durations in the forms that programs print.
 	clockText = regexp.MustCompile(`\d{4}-?\d\d-?\d\d[T _-]?\d\d[:-]?\d\d([:-]?\d\d)?(\.\d+)?|\d{4}[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(:\d\d)?(\.\d+)?([AP]M)?|m=\+[\d.]+` +
 		`|\b(\d+(\.\d+)?(ns|µs|ms|s|m|h|d))+\b|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*\b|\b(\d\d? )?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)( +\d\d?\b)?`)
-	number     = regexp.MustCompile(`\d+(\.\d+)?`)
-	quantity   = regexp.MustCompile(`^-?\d+(\.\d+)? ?[A-Za-z%/]{0,5}$`)
-	oneUnit    = regexp.MustCompile(`^[\d.]+[a-zµ]+$`)
-	hexDigest  = regexp.MustCompile(`\b[0-9a-f]{8,}\b`)
-	maxSkew    = (400 * 24 * time.Hour).Seconds()
-	clockUnits = []float64{1, 1e3, 1e6, 1e9}
+	number             = regexp.MustCompile(`\d+(\.\d+)?`)
+	quantity           = regexp.MustCompile(`^-?\d+(\.\d+)? ?[A-Za-z%/]{0,5}$`)
+	singleUnitDuration = regexp.MustCompile(`^[\d.]+[a-zµ]+$`)
+	hexDigest          = regexp.MustCompile(`\b[0-9a-f]{8,}\b`)
+	maxSecondsFromNow  = (400 * 24 * time.Hour).Seconds()
+	unitsPerSecond     = []float64{1, 1e3, 1e6, 1e9}
 )
 
 // extremes holds the highest value that a number has had, and the lowest value since that high.
 type extremes struct{ high, low float64 }
 
-func extremesAt(figure float64) extremes { return extremes{figure, figure} }
+func extremesAt(n float64) extremes { return extremes{n, n} }
 
-// move reports whether a figure is a new high (1), a new low (-1) or neither.
-func (x *extremes) move(figure float64) int {
+// update records a number. It returns 1 if the number is a new high, -1 if it is a new low, and otherwise 0.
+func (x *extremes) update(n float64) int {
 	switch {
-	case figure > x.high:
-		*x = extremesAt(figure)
+	case n > x.high:
+		*x = extremesAt(n)
 		return 1
-	case figure < x.low:
-		x.low = figure
+	case n < x.low:
+		x.low = n
 		return -1
 	}
 	return 0
 }
 
-// history is the values that one field has had in a step.
-type history struct {
-	visits map[uint64]int
-	// next maps each value to the one that followed it. irregular is whether
-	// some value was followed by two different ones.
+// fieldHistory remembers the values that one field has had in the current step.
+type fieldHistory struct {
+	timesSeen map[uint64]int
+	// next maps the hash of each value to the hash of the value that followed it. irregular is set once the same value has had two
+	// different successors, as a measurement does and a fixed cycle does not.
 	next      map[uint64]uint64
 	irregular bool
-	figure    extremes
+	number    extremes
 	length    extremes
 	changes   int
-	// firstFigure is the number that the field got in its first change, at firstChange.
-	firstFigure float64
-	firstChange time.Time
+	// firstNumber is the number that the field got in its first change, at the time firstChangeAt.
+	firstNumber   float64
+	firstChangeAt time.Time
 }
 
-// histories has a history for each path of an object.
-type histories map[string]*history
+// fieldHistories holds the history of each changed field of one object, by path.
+type fieldHistories map[string]*fieldHistory
 
-// movement describes one change of a value, compared with the value's history.
-type movement struct {
-	motion motion
-	// visits is how often the field has had the new value.
-	visits int
-	// reading marks a time, a counter or a measurement: the sorts of value that a controller may
-	// refresh on a timer without being in a loop.
-	reading bool
-	// manyValues marks a number that has had many values. If a timestamp changes in the same
-	// write, the number counts as a measurement even if its values repeat in a fixed order.
+// valueChange describes one change of a field, compared with the field's earlier values.
+type valueChange struct {
+	changeType changeType
+	// timesSeen is how often the field has had the new value, this time included.
+	timesSeen int
+	// mayBeHeartbeat marks a time, a counter or a measurement. A controller may refresh such a value on a timer without being in a
+	// loop.
+	mayBeHeartbeat bool
+	// manyValues marks a number that has had more than fewValues values. If a timestamp changes in the same write, such a number counts
+	// as a measurement, even if its values repeat in a fixed order.
 	manyValues bool
-	// derived marks a value that looks computed from something else: a digest, or a version.
+	// derived marks a value that looks computed from something else: a hash, a generation or a resourceVersion.
 	derived bool
 }
 
 // observe classifies a change, and adds it to the field's history.
-func (all *histories) observe(path string, c fieldpath.Change, e *Entry) movement {
+func (all *fieldHistories) observe(path string, c fieldpath.Change, e *Entry) valueChange {
 	if *all == nil {
-		*all = histories{}
+		*all = fieldHistories{}
 	}
-	old, now := digestOf(c.Old), digestOf(c.New)
+	old, now := hashOf(c.Old), hashOf(c.New)
 	h := (*all)[path]
 	if h == nil {
-		h = &history{length: extremesAt(lengthOf(c.Old))}
+		h = &fieldHistory{length: extremesAt(lengthOf(c.Old))}
 		(*all)[path] = h
 	}
-	if h.visits == nil || len(h.visits) > maxRemembered {
-		h.visits, h.next = map[uint64]int{old: 1}, map[uint64]uint64{}
+	if h.timesSeen == nil || len(h.timesSeen) > maxRemembered {
+		h.timesSeen, h.next = map[uint64]int{old: 1}, map[uint64]uint64{}
 	}
 	if successor, ok := h.next[old]; ok && successor != now {
 		h.irregular = true
 	}
 	h.next[old] = now
-	h.visits[now]++
+	h.timesSeen[now]++
 	h.changes++
 
-	m := h.classify(c, e)
-	if m.visits = h.visits[now]; m.visits > 1 {
-		m.motion, m.manyValues = returned, len(h.visits) > fewValues && isQuantity(c.New)
-		m.reading = m.manyValues && h.irregular
+	how := h.classify(c, e)
+	if how.timesSeen = h.timesSeen[now]; how.timesSeen > 1 {
+		how.changeType, how.manyValues = toEarlierValue, len(h.timesSeen) > fewValues && isQuantity(c.New)
+		how.mayBeHeartbeat = how.manyValues && h.irregular
 	}
-	return m
+	return how
 }
 
-func (h *history) classify(c fieldpath.Change, e *Entry) movement {
+func (h *fieldHistory) classify(c fieldpath.Change, e *Entry) valueChange {
 	text, _ := c.New.(string)
-	m := movement{motion: fresh, derived: len(text) < maxKeptValue && isDigest(text)}
-	from, to, alike := figuresOf(c.Old, c.New, e.Time)
+	how := valueChange{changeType: toNewValue, derived: len(text) < maxKeptValue && isDigest(text)}
+	from, to, alike := compareNumbers(c.Old, c.New, e.Time)
 	if h.changes == 1 {
-		h.figure, h.firstFigure, h.firstChange = extremesAt(from), to, e.Time
+		h.number, h.firstNumber, h.firstChangeAt = extremesAt(from), to, e.Time
 	}
 	switch {
-	case alike && (from == to || to < from && h.countsDown(to, e.Time)):
-		m.motion, m.reading = ticked, true
+	case alike && (from == to || to < from && h.isClockCountdown(to, e.Time)):
+		how.changeType, how.mayBeHeartbeat = toNewTime, true
 	case alike && copiesVersion(to, c.Path, e):
-		m.reading, m.derived = true, true
+		how.mayBeHeartbeat, how.derived = true, true
 	case alike:
-		m.reading = true
-		if direction := h.figure.move(to); direction < 0 && to >= 0 {
-			m.motion = shrank
+		how.mayBeHeartbeat = true
+		if direction := h.number.update(to); direction < 0 && to >= 0 {
+			how.changeType = shrank
 		} else if direction != 0 {
-			m.motion = counted
+			how.changeType = counterAdvanced
 		}
 	case h.changes == 1:
-		m.motion = began
-		h.length.move(lengthOf(c.New))
+		how.changeType = firstChange
+		h.length.update(lengthOf(c.New))
 	default:
-		m.motion = [...]motion{shrank, fresh, grew}[h.length.move(lengthOf(c.New))+1]
+		how.changeType = [...]changeType{shrank, toNewValue, grew}[h.length.update(lengthOf(c.New))+1]
 	}
-	return m
+	return how
 }
 
-// countsDown reports whether a number falls by exactly the time that passes, as "seconds until the certificate
-// expires" does, and is more than a day from zero. It then only shows the clock, and is no work that nears its end.
-func (h *history) countsDown(figure float64, now time.Time) bool {
+// isClockCountdown reports whether a number falls by exactly the time that passes and is more than a day from zero, like "seconds until
+// the certificate expires". Such a number only reflects the clock, so its fall is not progress.
+func (h *fieldHistory) isClockCountdown(n float64, now time.Time) bool {
 	const day, rounding = 24 * 60 * 60, 1.5
-	// A number that falls by one in each change counts items, even if one is done each second.
-	return h.firstFigure-figure != float64(h.changes-1) && slices.ContainsFunc(clockUnits, func(perSecond float64) bool {
-		fallen := (h.firstFigure - figure) / perSecond
-		return figure/perSecond > day && math.Abs(fallen-now.Sub(h.firstChange).Seconds()) < rounding
+	// A number that falls by exactly one in each change is taken to count items, even if one item is done each second.
+	return h.firstNumber-n != float64(h.changes-1) && slices.ContainsFunc(unitsPerSecond, func(perSecond float64) bool {
+		fallen := (h.firstNumber - n) / perSecond
+		return n/perSecond > day && math.Abs(fallen-now.Sub(h.firstChangeAt).Seconds()) < rounding
 	})
 }
 
-// figuresOf reports whether two values differ only in their numbers and timestamps.
-// It also returns the sum of each value's numbers, timestamps excluded.
-func figuresOf(old, now any, clock time.Time) (from, to float64, alike bool) {
-	from, oldShape := figureOf(old, clock)
-	to, newShape := figureOf(now, clock)
+// compareNumbers returns the sum of the numbers in each value, leaving out timestamps. alike is true if the values differ only in
+// numbers and timestamps, as "1 of 3 ready" and "2 of 3 ready" do.
+func compareNumbers(old, now any, clock time.Time) (from, to float64, alike bool) {
+	from, oldShape := sumAndShape(old, clock)
+	to, newShape := sumAndShape(now, clock)
 	return from, to, oldShape != "" && oldShape == newShape
 }
 
-func figureOf(value any, clock time.Time) (sum float64, shape string) {
+// sumAndShape returns the sum of the numbers in a value, and the value's text with numbers and times blanked out. A number close to the
+// current Unix time counts as a time. The shape is "" for a value that is neither a number nor a string, or is too long.
+func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 	add := func(n float64) {
-		for _, unit := range clockUnits {
-			if math.Abs(n/unit-float64(clock.Unix())) < maxSkew {
+		for _, unit := range unitsPerSecond {
+			if math.Abs(n/unit-float64(clock.Unix())) < maxSecondsFromNow {
 				return
 			}
 		}
@@ -199,9 +202,9 @@ func figureOf(value any, clock time.Time) (sum float64, shape string) {
 		if len(v) > maxScanned {
 			return 0, ""
 		}
-		// "330m" may be a CPU request, and "30s" a timeout that is raised in steps. So a duration that is the whole
-		// value counts as a number. Its shape is still that of a duration, since "59s" may be followed by "1m0s".
-		if duration, err := time.ParseDuration(v); err == nil && oneUnit.MatchString(v) {
+		// A duration that is the whole value counts as a number, since "330m" may be a CPU request and "30s" a timeout that is raised
+		// in steps. It gets the shape of any other duration, so that "59s" and "1m0s" are alike.
+		if duration, err := time.ParseDuration(v); err == nil && singleUnitDuration.MatchString(v) {
 			return duration.Seconds(), "\x00"
 		}
 		shape = number.ReplaceAllStringFunc(clockText.ReplaceAllString(v, "\x00"), func(digits string) string {
@@ -216,12 +219,12 @@ func figureOf(value any, clock time.Time) (sum float64, shape string) {
 // copiesVersion reports whether a number equals the generation or resourceVersion of the
 // written object, or of the object whose watch event woke the writer. Such a number does not
 // count as progress, since it rises only because of the writes themselves.
-func copiesVersion(figure float64, path fieldpath.Path, e *Entry) bool {
+func copiesVersion(n float64, path fieldpath.Path, e *Entry) bool {
 	is := func(other *Entry) bool {
 		inStatus := other != e || path.Under("status")
-		return other != e && float64(other.Revision) == figure || inStatus && float64(other.Object().GetGeneration()) == figure
+		return other != e && float64(other.Revision) == n || inStatus && float64(other.Object().GetGeneration()) == n
 	}
-	return is(e) || e.previous != nil && float64(e.previous.Revision) == figure || e.cause != nil && e.cause.object != e.object && is(e.cause)
+	return is(e) || e.previous != nil && float64(e.previous.Revision) == n || e.cause != nil && e.cause.object != e.object && is(e.cause)
 }
 
 func isQuantity(value any) bool {
@@ -249,7 +252,7 @@ func lengthOf(value any) float64 {
 	return 0
 }
 
-func digestOf(value any) uint64 {
+func hashOf(value any) uint64 {
 	if text, ok := value.(string); ok {
 		return maphash.String(valueSeed, text)
 	}

@@ -14,50 +14,51 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
+// maxNamed is how many items a list in a sentence may name. A longer list ends in "and 5 more".
 const maxNamed = 3
 
-// account describes a loop's cause: what was proved by rerunning the scenario with suspects
-// removed, or else what the trace suggests.
-func (x *explainer) account(l *loop) reports.Cause {
-	var account reports.Cause
+// describeCause writes the Cause and Suspects lines of a finding: what reruns of the scenario proved, or else which of the API server's
+// changes are suspected.
+func (x *explainer) describeCause(l *loop) reports.Cause {
+	var cause reports.Cause
 	ends := "converges"
 	if l.cause.Partial {
 		ends = "this ends"
 	}
 	if len(l.cause.Platform) > 0 {
-		account.Proven = append(account.Proven, ends+" without "+list(l.cause.Platform))
+		cause.Proven = append(cause.Proven, ends+" without "+joinWithAnd(l.cause.Platform))
 	}
 	for _, spelling := range l.cause.Spellings {
 		field, to := spelling.Rewrite()
-		account.Proven = append(account.Proven, fmt.Sprintf("%s when %s of %s is spelled %s, and not %s", ends, field.Path, objectOf(field.Key),
+		cause.Proven = append(cause.Proven, fmt.Sprintf("%s when %s of %s is spelled %s, and not %s", ends, field.Path, objectOf(field.Key),
 			x.value(field.Key, field.Path, to), x.value(field.Key, field.Path, field.Value)))
 	}
 	if len(l.cause.Fields) > 0 {
-		account.Proven = append(account.Proven, ends+" when "+strings.Join(clauses(l.cause.Fields, "does not %s"), ", and "))
+		cause.Proven = append(cause.Proven, ends+" when "+strings.Join(describeServerChanges(l.cause.Fields, "does not %s"), ", and "))
 	} else {
-		account.Suspects = clauses(l.blamed, "%ss")
+		cause.Suspects = describeServerChanges(l.blamed, "%ss")
 	}
-	if l.cause.Unfinished != "" && len(account.Proven) == 0 {
-		account.Suspects = append(account.Suspects, "nothing is proven, since "+x.message(l.cause.Unfinished))
+	if l.cause.Unfinished != "" && len(cause.Proven) == 0 {
+		cause.Suspects = append(cause.Suspects, "nothing is proven, since "+x.message(l.cause.Unfinished))
 	}
-	return account
+	return cause
 }
 
-// clauses returns a phrase for each API server stage or admission plugin, saying what it does
-// to the fields. verbForm is a format for the verb, such as "does not %s".
-func clauses(fields []judge.Field, verbForm string) []string {
-	var said []string
+// describeServerChanges returns a phrase for each API server stage or admission plugin and what it does, such as "schema defaulting
+// adds spec.replicas". verbForm is a format for the verb, such as "%ss" or "does not %s".
+func describeServerChanges(fields []judge.Field, verbForm string) []string {
+	var phrases []string
 	for len(fields) > 0 {
 		first := fields[0]
 		alike := func(f judge.Field) bool { return f.Stage == first.Stage && f.Effect == first.Effect }
 		paths := pathsOf(slices.DeleteFunc(slices.Clone(fields), func(f judge.Field) bool { return !alike(f) }))
-		said = append(said, first.Stage+" "+fmt.Sprintf(verbForm, first.Effect)+" "+list(condense(paths)))
+		phrases = append(phrases, first.Stage+" "+fmt.Sprintf(verbForm, first.Effect)+" "+joinWithAnd(collapseResources(paths)))
 		fields = slices.DeleteFunc(slices.Clone(fields), alike)
 	}
-	return said
+	return phrases
 }
 
-func list(items []string) string {
+func joinWithAnd(items []string) string {
 	switch n := len(items); {
 	case n == 0:
 		return ""
@@ -70,8 +71,8 @@ func list(items []string) string {
 	}
 }
 
-// pace returns the most common trigger of the candidate's writes in the loop.
-func (l *loop) pace() trace.Trigger {
+// usualTrigger returns what most often woke the candidate for its writes in the loop, such as a timer or a watch event.
+func (l *loop) usualTrigger() trace.Trigger {
 	counts := map[trace.Trigger]int{}
 	var commonest trace.Trigger
 	for _, e := range l.Writes {
@@ -84,11 +85,12 @@ func (l *loop) pace() trace.Trigger {
 	return commonest
 }
 
-// requeues reports whether the candidate was seen to set the timer that wakes it.
+// requeues reports whether the candidate is known to set the timer that wakes it, as with RequeueAfter.
 func (l *loop) requeues() bool {
 	return slices.ContainsFunc(l.Writes, func(e *judge.Entry) bool { return e.Wake.Requeued })
 }
 
+// detail returns the finding's Detail line, which mostly says what keeps the loop going, or "" if there is nothing to add.
 func (x *explainer) detail(l *loop) string {
 	switch {
 	case l.Failure != nil && len(l.Cycle) == 0:
@@ -98,17 +100,17 @@ func (x *explainer) detail(l *loop) string {
 	case l.Defaulted:
 		return "only Kubernetes' own defaults come back, so the call is wasted and nothing spins"
 	case l.Type == reports.Stuck:
-		return l.otherManagers()
+		return l.describeSharedManagers()
 	case l.Type == reports.Futile:
 		return ""
-	case collected(true)(l):
+	case garbageCollected(true)(l):
 		return "it depends on a race: it goes on while its rate limit keeps the garbage collector slower than the candidate; on an idle cluster the deletion may end by luck"
 	case l.Key.Kind.Kind == "Event":
 		return "new Events come faster than one in five seconds, and each is kept for an hour"
 	case l.recreatedWhileOwnerIsDeleted():
 		return "its owner has a deletionTimestamp: one reconcile deletes it, and the next creates it again"
 	case l.Type == reports.Recreate && l.Start == nil && l.Period != trace.Restarting:
-		return l.deleteFacts()
+		return l.describeDelete()
 	case l.Start != nil:
 		return "no candidate takes part in the loop, so stopping the operator does not end it"
 	case l.Period == trace.Restarting:
@@ -116,10 +118,10 @@ func (x *explainer) detail(l *loop) string {
 	case l.Type != reports.Churn && l.Type != reports.Growth:
 		return ""
 	}
-	if l.withinOnePass() {
+	if l.withinOneReconcile() {
 		return "all within one reconcile, which never returns"
 	}
-	switch l.pace() {
+	switch l.usualTrigger() {
 	case trace.ByForce:
 		return "it shows on forced reconciles: in a real cluster, each reconcile sets it off"
 	case trace.ByTimer:
@@ -128,7 +130,7 @@ func (x *explainer) detail(l *loop) string {
 		}
 		return fmt.Sprintf("paced by a timer, about every %s", l.period())
 	}
-	if l.pace() != trace.ByEvent {
+	if l.usualTrigger() != trace.ByEvent {
 		return ""
 	}
 	if l.Period == trace.Forcing {
@@ -137,7 +139,7 @@ func (x *explainer) detail(l *loop) string {
 	return "each write wakes the reconcile that makes the next"
 }
 
-// period is the time between two repetitions, without the delays that the harness added.
+// period returns the median time between two turns of the loop, without the delays that the harness added.
 func (l *loop) period() time.Duration {
 	var gaps []time.Duration
 	var last *judge.Entry
@@ -160,8 +162,9 @@ func (l *loop) period() time.Duration {
 	return gaps[len(gaps)/2].Round(time.Second)
 }
 
-// otherManagers names the other field managers that own the fields of a rejected server-side apply.
-func (l *loop) otherManagers() string {
+// describeSharedManagers returns a sentence that names the field managers which share the fields of a rejected server-side apply. It
+// returns "" unless there are at least two.
+func (l *loop) describeSharedManagers() string {
 	if len(l.Cycle) == 0 || l.Cycle[0].Verb != trace.Apply || l.Cycle[0].Before == nil {
 		return ""
 	}
@@ -178,30 +181,30 @@ func (l *loop) otherManagers() string {
 	if len(managers) < 2 {
 		return ""
 	}
-	return "the field managers " + list(managers) + " each own a part of it, and the server merges them"
+	return "the field managers " + joinWithAnd(managers) + " each own a part of it, and the server merges them"
 }
 
-func (l *loop) withinOnePass() bool {
+func (l *loop) withinOneReconcile() bool {
 	return l.Writes[0].Pass != 0 && l.Writes[0].Pass == l.Writes[len(l.Writes)-1].Pass
 }
 
 func (l *loop) also() []string {
 	var lines []string
 	for _, c := range l.Also {
-		if line := consequence(c); !slices.Contains(lines, line) {
+		if line := describeConsequence(c); !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
 	return lines
 }
 
-func consequence(c judge.Consequence) string {
+func describeConsequence(c judge.Consequence) string {
 	object, writer := objectOf(c.Key), writerOf(c.Actor)
 	switch {
 	case len(c.Paths) > 0:
-		return fmt.Sprintf("%s keeps changing %s of %s", writer, list(c.Paths), object)
+		return fmt.Sprintf("%s keeps changing %s of %s", writer, joinWithAnd(c.Paths), object)
 	case c.Type == reports.Growth && c.Actor.Role == trace.Stock:
-		return fmt.Sprintf("%s keeps making another %s", writer, object) // not called a leak: its history limit may yet be reached
+		return fmt.Sprintf("%s keeps making another %s", writer, object) // not called a leak, since a limit such as revisionHistoryLimit may yet apply
 	case c.Type == reports.Growth:
 		return fmt.Sprintf("a leak: %s piles up, made by %s", object, writer)
 	}

@@ -6,14 +6,14 @@ import (
 	"strings"
 )
 
-// part is a range of a text's bytes.
-type part struct{ from, to int }
+// span is a range of bytes in a text.
+type span struct{ from, to int }
 
 func isWordBreak(c byte) bool { return strings.IndexByte(" \t\r\n,;&{}[]", c) >= 0 }
 
-// changedWords finds the words in which two texts differ. Each comes with
-// the word before it on its line, which is usually the name of a setting.
-func changedWords(old, now string) (oldParts, newParts []part) {
+// changedWords finds the words in which two texts differ. Each span also takes in the preceding word on the line, which is usually the
+// name of a setting, as in "timeout: 30".
+func changedWords(old, now string) (oldSpans, newSpans []span) {
 	shorter, start, tail := min(len(old), len(now)), 0, 0
 	for start < shorter && old[start] == now[start] {
 		start++
@@ -21,52 +21,52 @@ func changedWords(old, now string) (oldParts, newParts []part) {
 	for tail < shorter-start && old[len(old)-1-tail] == now[len(now)-1-tail] {
 		tail++
 	}
-	// Widen the range to whole words, but only up to a limit.
+	// Widen the differing range to whole words, by at most maxValue/2 bytes on each side.
 	for stop := max(start-maxValue/2, 0); start > stop && !isWordBreak(old[start-1]); {
 		start--
 	}
 	for stop := max(tail-maxValue/2, 0); tail > stop && !isWordBreak(old[len(old)-tail]); {
 		tail--
 	}
-	oldWords, newWords := words(old, part{start, len(old) - tail}), words(now, part{start, len(now) - tail})
-	return differing(old, oldWords, now, newWords, start), differing(now, newWords, old, oldWords, start)
+	oldWords, newWords := words(old, span{start, len(old) - tail}), words(now, span{start, len(now) - tail})
+	return wordsNotIn(old, oldWords, now, newWords, start), wordsNotIn(now, newWords, old, oldWords, start)
 }
 
 // words splits a range of the text into words, up to as many as a report can show.
-func words(text string, within part) (found []part) {
+func words(text string, within span) (found []span) {
 	for from := within.from; from < within.to && len(found) < maxValue; from++ {
 		to := from
 		for to < within.to && !isWordBreak(text[to]) {
 			to++
 		}
 		if to > from {
-			found = append(found, part{from, to})
+			found = append(found, span{from, to})
 		}
 		from = to
 	}
 	return found
 }
 
-// differing returns the words that the other text lacks. If there are
-// none, the words were reordered, and it returns the first that differs.
-func differing(text string, own []part, other string, others []part, start int) (parts []part) {
-	changed := slices.DeleteFunc(slices.Clone(own), func(w part) bool {
-		return slices.ContainsFunc(others, func(o part) bool { return text[w.from:w.to] == other[o.from:o.to] })
+// wordsNotIn returns the words of text that the other text lacks. If the other text has them all, as after a reordering, it returns the
+// first word of the differing range.
+func wordsNotIn(text string, own []span, other string, others []span, start int) (spans []span) {
+	changed := slices.DeleteFunc(slices.Clone(own), func(w span) bool {
+		return slices.ContainsFunc(others, func(o span) bool { return text[w.from:w.to] == other[o.from:o.to] })
 	})
 	if len(changed) == 0 {
 		if changed = own[:min(len(own), 1)]; len(own) == 0 {
-			changed = []part{{start, start}}
+			changed = []span{{start, start}}
 		}
 	}
 	for _, word := range changed {
 		word.from = wordBefore(text, word.from)
-		if n := len(parts); n > 0 && word.from <= parts[n-1].to+len(omitted) {
-			parts[n-1].to = word.to
+		if n := len(spans); n > 0 && word.from <= spans[n-1].to+len(omitted) {
+			spans[n-1].to = word.to
 		} else {
-			parts = append(parts, word)
+			spans = append(spans, word)
 		}
 	}
-	return parts
+	return spans
 }
 
 // wordBefore returns where the word before an offset begins, if it is short and on the same line.
@@ -79,7 +79,8 @@ func wordBefore(text string, offset int) int {
 	return max(offset-maxWhole, 0) + len(before) - len(word)
 }
 
-// changedItems drops the leading items that two lists share. It keeps a command-line flag together with its value.
+// changedItems replaces the leading items that two lists share with "...". It keeps a flag such as "--password" in front of its changed
+// value, so that the value can still be understood, or hidden.
 func changedItems(old, now []any) (oldItems, newItems []any) {
 	same := 0
 	for same < min(len(old), len(now)) && reflect.DeepEqual(old[same], now[same]) {

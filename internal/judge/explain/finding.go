@@ -14,26 +14,27 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// loop is a finding with what is known of its cause.
+// loop is a finding of any type, with what is known of its cause.
 type loop struct {
 	*judge.Finding
 	cause judge.Cause
 	// blamed are the API server's changes that are proven to cause the loop, or else the likeliest suspects.
 	blamed []judge.Field
+	// fields are the paths that the report lists under Field.
 	fields []string
 }
 
 func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
-	l := &loop{Finding: f, cause: c, blamed: blame(f, c)}
+	l := &loop{Finding: f, cause: c, blamed: fieldsToBlame(f, c)}
 	l.fields = slices.Clone(f.Paths)
-	for _, path := range condense(pathsOf(l.blamed)) {
+	for _, path := range collapseResources(pathsOf(l.blamed)) {
 		if !l.concerns(path) {
 			l.fields = append(l.fields, path)
 		}
 	}
 	if f.Type == reports.Recreate && len(c.Fields) == 0 {
 		// If the trace shows which fields cause the delete, name those instead of the fields that are only suspected.
-		if shown := l.triggers(); len(shown) > 0 {
+		if shown := l.fieldsBehindDelete(); len(shown) > 0 {
 			l.fields, l.blamed = shown, nil
 		}
 	}
@@ -49,20 +50,21 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 	finding := reports.Finding{
 		Type: f.Type, Object: objectOf(f.Key), Others: f.Others, Fields: l.fields, Writers: l.writers(),
 		Site: siteOf(f.Origin.Site), Step: f.Step, Turns: f.Turns, Duration: f.Duration,
-		Detail: x.detail(l), Also: l.also(), Cause: x.account(l), Remedy: l.remedy(),
+		Detail: x.detail(l), Also: l.also(), Cause: x.describeCause(l), Remedy: l.remedy(),
 		Allowance: l.allowance(x.run.Window), Error: f.ErrorShape(x.message), Fingerprint: l.fingerprint(),
 	}
 	if f.Start != nil {
-		start := x.step(l, f.Start)
+		start := x.turnWrite(l, f.Start)
 		finding.Start = &start
 	}
 	for _, e := range f.Cycle {
-		step := x.step(l, e)
-		// If the write that woke this writer belongs to the loop's previous repetition, which the
-		// report does not show, point at the matching write of the repetition that it does show.
+		step := x.turnWrite(l, e)
+		// The report shows only one turn. If this writer was woken by a write of the turn before, point at the matching write of the
+		// turn that is shown.
 		if cause := e.Cause(); cause != nil && cause.ID < f.Cycle[0].ID && len(f.Cycle) > 1 {
 			for _, like := range f.Cycle {
-				if like.Actor == cause.Actor && like.Site == cause.Site && like.Verb == cause.Verb && like.Subresource == cause.Subresource && like.Key.Kind == cause.Key.Kind {
+				if like.Actor == cause.Actor && like.Site == cause.Site && like.Verb == cause.Verb && like.Subresource == cause.Subresource &&
+					like.Key.Kind == cause.Key.Kind {
 					step.WokenBy = like.ID
 				}
 			}
@@ -75,7 +77,7 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 	return finding
 }
 
-// namingField returns the field through which each of the objects that pile up gets a name of its own.
+// namingField returns the field to blame when objects pile up: metadata.generateName if they use it, or else metadata.name.
 func (l *loop) namingField() string {
 	generated := func(e *judge.Entry) bool { return e.Created() && e.After != nil && e.After.GetGenerateName() != "" }
 	if slices.ContainsFunc(l.Cycle, generated) {
@@ -84,11 +86,12 @@ func (l *loop) namingField() string {
 	return "metadata.name"
 }
 
-func blame(f *judge.Finding, c judge.Cause) []judge.Field {
+// fieldsToBlame returns the API server's changes that reruns proved to cause the finding, or else the suspects worth showing.
+func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.Field {
 	if len(c.Fields) > 0 {
 		return c.Fields
 	}
-	return unusualFirst(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect judge.Field) bool {
+	return dropUnlikelySuspects(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect judge.Field) bool {
 		switch {
 		case f.Type == reports.Futile:
 			return false
@@ -114,8 +117,9 @@ func pathsOf(fields []judge.Field) []string {
 	return paths
 }
 
-// condense replaces several paths under one container's resources by the path of resources itself.
-func condense(paths []string) []string {
+// collapseResources replaces several paths under one container's resources, such as requests.cpu and limits.cpu, with the path of
+// resources itself.
+func collapseResources(paths []string) []string {
 	var condensed []string
 	for _, path := range paths {
 		if at := strings.Index(path, ".resources."); at >= 0 {
@@ -131,18 +135,20 @@ func condense(paths []string) []string {
 	return condensed
 }
 
+// concerns reports whether the path is, contains or lies inside one of the fields that the finding names.
 func (l *loop) concerns(path string) bool {
 	return slices.ContainsFunc(l.fields, func(field string) bool { return fieldpath.Overlap(field, path) })
 }
 
-// step describes a write of the cycle, with only the changes that matter.
-func (x *explainer) step(l *loop, e *judge.Entry) reports.Write {
+// turnWrite describes one write of the loop for the report. If the write changed any of the finding's fields, only those changes are
+// shown.
+func (x *explainer) turnWrite(l *loop, e *judge.Entry) reports.Write {
 	w := x.write(e)
 	changes := changesOf(e)
 	if relevant := slices.DeleteFunc(slices.Clone(changes), func(c fieldpath.Change) bool { return !l.concerns(c.Path.String()) }); len(relevant) > 0 {
 		changes = relevant
 	} else if e.Subresource != "" && e.Actor.Role == trace.Stock && (e.Reason != "" || len(changes) > 1) {
-		changes = nil // the controller's reason is shown instead
+		changes = nil // for a built-in controller's status write, its short reason says more than the fields
 	}
 	w.Changes, w.Server = nil, x.blamedChanges(l, e)
 	for _, change := range changes[:min(len(changes), maxChanges)] {
@@ -185,18 +191,18 @@ func (l *loop) writers() []reports.Writer {
 	return writers
 }
 
-// allowance returns the narrowest Allowance that accepts a finding. It is offered only for writes that
-// store nothing and for changes on a timer, since other loops should be fixed. For a real cluster
-// (window is true) it is offered for every finding, since the loop may be in somebody else's controller.
-func (l *loop) allowance(window bool) string {
-	// If undoing a change by the API server ends the churn, it is no deliberate rotation.
-	timedChurn := l.Type == reports.Churn && l.pace() == trace.ByTimer && len(l.cause.Fields) == 0
-	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || timedChurn || l.Periodic || l.retiresByAge())
-	if !acceptable && !window {
+// allowance returns Go source for the narrowest harness.Allowance that accepts the finding, or "". In a scenario, only futile writes
+// and changes on a timer get one, since other loops should be fixed. On a real cluster every finding does, since the loop may be in
+// somebody else's controller.
+func (l *loop) allowance(realCluster bool) string {
+	// Churn on a timer may be intended, like the rotation of a token, but not if a change by the API server is proven to cause it.
+	timedChurn := l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && len(l.cause.Fields) == 0
+	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || timedChurn || l.Periodic || l.deletesByAge())
+	if !acceptable && !realCluster {
 		return ""
 	}
 	scopes := []string{"Finding: reports." + strings.ToUpper(string(l.Type[:1])) + string(l.Type[1:]), fmt.Sprintf("Kind: %q", l.Key.Kind.Kind)}
-	if l.Others == 0 && window && l.Key.Namespace != "" {
+	if l.Others == 0 && realCluster && l.Key.Namespace != "" {
 		scopes = append(scopes, fmt.Sprintf("Namespace: %q", l.Key.Namespace))
 	}
 	if l.Others == 0 {

@@ -38,11 +38,13 @@ func (x *explainer) notes() []string {
 	return notes
 }
 
-// takesPartInLoop reports whether a finding shows the same line storing changes to the same object. The call is then not just wasted.
+// takesPartInLoop reports whether the line that made a wasted call also changes the same object in a reported loop. A note about the
+// wasted call would then add nothing to the finding.
 func (x *explainer) takesPartInLoop(call *judge.Entry) bool {
 	return slices.ContainsFunc(x.run.Findings, func(f *judge.Finding) bool {
 		return slices.ContainsFunc(f.Cycle, func(e *judge.Entry) bool {
-			return e.Stored() && e.Key == call.Key && e.Actor == call.Actor && e.Verb == call.Verb && e.Site.File == call.Site.File && e.Site.Line == call.Site.Line
+			return e.Stored() && e.Key == call.Key && e.Actor == call.Actor && e.Verb == call.Verb && e.Site.File == call.Site.File &&
+				e.Site.Line == call.Site.Line
 		})
 	})
 }
@@ -98,8 +100,8 @@ func scopeOf(a judge.Allowance) string {
 	return strings.Join(strings.Fields(strings.Join([]string{string(a.Finding), a.Kind, path.Join(a.Namespace, a.Name), a.Field}, " ")), " ")
 }
 
-// reason says why a run is inconclusive on its first line, and what to do on its second.
-func (x *explainer) reason(d *trace.Doubt) string {
+// inconclusiveReason returns the text for an inconclusive run. Its first line says why, and the second, if any, says what to do.
+func (x *explainer) inconclusiveReason(d *trace.Doubt) string {
 	who, text := whoAndWhere(d.Origin), x.message(d.Text)
 	switch d.Grounds {
 	case trace.LimitReached:

@@ -1,4 +1,5 @@
-// Package explain puts the judge's outcome into words and plain data.
+// Package explain turns the judge's outcome into a reports.Result: it words the findings and notes, picks the advice, and hides
+// credentials.
 package explain
 
 import (
@@ -18,10 +19,10 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// maxTimeline limits the writes in a result. Of a longer run, the first and the last are kept.
+// maxTimeline limits how many writes a result lists. A longer run loses the writes in its middle.
 const maxTimeline = 10_000
 
-// Run is an outcome, with the facts about its run. Every field but Outcome is optional.
+// Run is the judge's outcome, with the facts about the run that a report shows. Every field but Outcome is optional.
 type Run struct {
 	*judge.Outcome
 	// Secrets are the credentials to hide. If it is nil, they are learnt from the writes in the log.
@@ -32,22 +33,23 @@ type Run struct {
 	RealClock            bool
 	Start                time.Time
 	Elapsed              time.Duration
-	// Limits holds each limit's value as text.
+	// Limits holds the value of each of the run's limits as text, for messages such as "Limits.Timeout (24h) ran out".
 	Limits map[trace.Limit]string
-	// Leaked is whether a candidate left goroutines behind.
+	// Leaked is whether a candidate left goroutines running after its context ended.
 	Leaked bool
-	// Window is set if the writes were recorded on a real cluster, by audit or watch, and not in a scenario.
+	// Window is set if the writes come from a real cluster, through `kubesettle audit` or `kubesettle watch`, and not from a scenario.
 	Window bool
 }
 
 type explainer struct {
 	run     Run
 	secrets *redact.Secrets
-	// blamed holds the API server's changes to the findings' writes, for the timeline.
+	// blamed holds, for each write of a finding, the API server's changes that are blamed for the loop. The timeline shows them too.
 	blamed map[*judge.Entry][]reports.ServerChange
 }
 
-// Result turns a run into a report. causes is nil, or holds for each finding what reruns showed about its cause.
+// Result turns a run into a report. causes holds what reruns showed about each of run.Findings, in the same order. It is nil if there
+// were no reruns.
 func Result(run Run, causes []judge.Cause) *reports.Result {
 	x := &explainer{run, run.Secrets, map[*judge.Entry][]reports.ServerChange{}}
 	if x.secrets == nil {
@@ -71,7 +73,7 @@ func Result(run Run, causes []judge.Cause) *reports.Result {
 		result.Warnings = append(result.Warnings, x.finding(f, judge.Cause{Suspects: judge.Suspects(f)}))
 	}
 	if doubt := run.Doubt; doubt != nil {
-		result.Reason = x.reason(doubt)
+		result.Reason = x.inconclusiveReason(doubt)
 		result.Refused = result.Verdict == reports.Inconclusive && doubt.Grounds == trace.WorkloadRefused
 	}
 

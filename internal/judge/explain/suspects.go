@@ -7,11 +7,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/judge"
 )
 
-// unusualFirst shortens the list of API server changes that may cause a loop, when no rerun has
-// tested them. It drops what every cluster does to every Pod, since an operator that looped on
-// that would never have shipped, and then changes to metadata. It never drops them all.
-func unusualFirst(f *judge.Finding, suspects []judge.Field) []judge.Field {
-	for _, unlikely := range []func(judge.Field) bool{judge.Field.IsRoutine, isMark} {
+// dropUnlikelySuspects shortens the list of API server changes that may cause a loop, for a finding that names no field. First it drops
+// what every cluster does to every Pod, since an operator that looped on that would never have shipped. Then it drops changes to
+// metadata. Either step is skipped if it would leave no suspect.
+func dropUnlikelySuspects(f *judge.Finding, suspects []judge.Field) []judge.Field {
+	for _, unlikely := range []func(judge.Field) bool{judge.Field.IsRoutine, isMetadata} {
 		if rest := slices.DeleteFunc(slices.Clone(suspects), unlikely); len(f.Paths) == 0 && len(rest) > 0 {
 			suspects = rest
 		}
@@ -19,4 +19,4 @@ func unusualFirst(f *judge.Finding, suspects []judge.Field) []judge.Field {
 	return suspects
 }
 
-func isMark(field judge.Field) bool { return strings.HasPrefix(field.Path, "metadata.") }
+func isMetadata(field judge.Field) bool { return strings.HasPrefix(field.Path, "metadata.") }

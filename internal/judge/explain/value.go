@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// A text of up to maxWhole bytes is shown whole.
-	maxWhole   = 48
+	// A changed string of up to maxWhole bytes is shown whole. Of a longer string, only the words that differ are shown.
+	maxWhole = 48
+	// A field's value is cut off after maxValue bytes, and an error message after maxMessage bytes.
 	maxValue   = 120
 	maxMessage = 600
 	omitted    = "..."
@@ -27,24 +28,24 @@ var (
 	keyword  = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off)$`)
 )
 
-// value renders a field's value as one line of YAML, with no secret in it.
+// value renders a field's value as one line of YAML, with credentials hidden.
 func (x *explainer) value(key trace.Key, path fieldpath.Path, value any) string {
 	if value == nil {
 		return ""
 	}
 	var text strings.Builder
-	x.flow(&text, redact.Field(key.Kind, path, value))
-	return cut(text.String(), maxValue)
+	x.writeFlowYAML(&text, redact.Field(key.Kind, path, value))
+	return truncate(text.String(), maxValue)
 }
 
-// change renders a change with no secret in it. Of a long text or list it shows only what differs.
+// change renders a field's old and new value, with credentials hidden. Of a long text or list it shows only what differs.
 func (x *explainer) change(key trace.Key, c fieldpath.Change) reports.Change {
 	change := reports.Change{Path: x.secrets.Scrub(c.Path.String())}
 	old, wasText := redact.Field(key.Kind, c.Path, c.Old).(string)
 	now, isText := redact.Field(key.Kind, c.Path, c.New).(string)
 	if wasText && isText && old != now && max(len(old), len(now)) > maxWhole {
-		oldParts, newParts := changedWords(old, now)
-		change.Old, change.New = x.parts(old, oldParts), x.parts(now, newParts)
+		oldSpans, newSpans := changedWords(old, now)
+		change.Old, change.New = x.excerpt(old, oldSpans), x.excerpt(now, newSpans)
 		return change
 	}
 	change.Old, change.New = x.value(key, c.Path, c.Old), x.value(key, c.Path, c.New)
@@ -57,11 +58,11 @@ func (x *explainer) change(key trace.Key, c fieldpath.Change) reports.Change {
 	return change
 }
 
-// parts renders the given parts of a text, with "..." for what lies between them.
-func (x *explainer) parts(text string, parts []part) string {
+// excerpt renders the given spans of a text, with "..." in place of the rest.
+func (x *explainer) excerpt(text string, spans []span) string {
 	var shown strings.Builder
 	end := 0
-	for _, p := range parts {
+	for _, p := range spans {
 		if shown.Len() > maxValue {
 			break
 		}
@@ -74,10 +75,11 @@ func (x *explainer) parts(text string, parts []part) string {
 	if end < len(text) {
 		shown.WriteString(omitted)
 	}
-	return scalar(cut(shown.String(), maxValue))
+	return yamlScalar(truncate(shown.String(), maxValue))
 }
 
-func (x *explainer) flow(text *strings.Builder, value any) {
+// writeFlowYAML writes a value in YAML's one-line flow style, such as {name: web, ports: [80]}. It stops soon after maxValue bytes.
+func (x *explainer) writeFlowYAML(text *strings.Builder, value any) {
 	if text.Len() > maxValue {
 		return
 	}
@@ -88,15 +90,15 @@ func (x *explainer) flow(text *strings.Builder, value any) {
 		// Show only the first line: it identifies the text, and later lines may hold a password.
 		first, _, _ := strings.Cut(strings.TrimSpace(v), "\n")
 		if end := strings.Index(v, first) + len(first); len(v) > maxWhole {
-			text.WriteString(x.parts(v, []part{{0, end}}))
+			text.WriteString(x.excerpt(v, []span{{0, end}}))
 		} else {
-			text.WriteString(scalar(x.secrets.Scrub(v)))
+			text.WriteString(yamlScalar(x.secrets.Scrub(v)))
 		}
 	case []any:
 		text.WriteString("[")
 		for i, item := range v[:min(len(v), maxValue)] {
 			text.WriteString(comma(i))
-			x.flow(text, item)
+			x.writeFlowYAML(text, item)
 		}
 		text.WriteString("]")
 	case map[string]any:
@@ -105,8 +107,8 @@ func (x *explainer) flow(text *strings.Builder, value any) {
 			if text.Len() > maxValue {
 				break
 			}
-			text.WriteString(comma(i) + scalar(x.secrets.Scrub(name)) + ": ")
-			x.flow(text, v[name])
+			text.WriteString(comma(i) + yamlScalar(x.secrets.Scrub(name)) + ": ")
+			x.writeFlowYAML(text, v[name])
 		}
 		text.WriteString("}")
 	default:
@@ -114,7 +116,8 @@ func (x *explainer) flow(text *strings.Builder, value any) {
 	}
 }
 
-// nameFirst sorts "name" and "type" first, so that a truncated value can still be identified.
+// nameFirst sorts the keys "name" and "type" first, so that a container or a condition can still be identified when its text is cut
+// off.
 func nameFirst(a, b string) int {
 	identifies := func(field string) bool { return field == "name" || field == "type" }
 	switch {
@@ -133,7 +136,7 @@ func comma(i int) string {
 	return ", "
 }
 
-func scalar(s string) string {
+func yamlScalar(s string) string {
 	if s == redact.Mark || s == omitted || bareWord.MatchString(s) && !keyword.MatchString(s) {
 		return s
 	}
@@ -142,10 +145,10 @@ func scalar(s string) string {
 
 // message shortens an error to one line for a report, and hides credentials in it.
 func (x *explainer) message(s string) string {
-	return cut(strings.Join(strings.Fields(x.secrets.Excerpt(s, 0, min(len(s), 16*maxMessage))), " "), maxMessage)
+	return truncate(strings.Join(strings.Fields(x.secrets.Excerpt(s, 0, min(len(s), 16*maxMessage))), " "), maxMessage)
 }
 
-func cut(s string, limit int) string {
+func truncate(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}

@@ -63,7 +63,8 @@ func siteOf(site trace.Site) reports.Site {
 	return shown
 }
 
-// ModuleRoot is the folder of the go.mod above the working directory, or "".
+// ModuleRoot returns the nearest folder at or above the working directory that has a go.mod, or "". Reports give source paths relative
+// to that folder.
 var ModuleRoot = sync.OnceValue(func() string {
 	dir, err := os.Getwd()
 	for ; err == nil; dir = filepath.Dir(dir) {

@@ -12,13 +12,14 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// These built-in controllers delete an object because of one of its own fields.
+// These built-in controllers delete an object because of one field: metadata.ownerReferences and spec.ttlSecondsAfterFinished,
+// respectively.
 const garbageCollector, ttlController = "garbage-collector", "ttl-after-finished-controller"
 
 var pathInText = regexp.MustCompile(`\b(metadata|spec|data)(\.[\w-]+|\[[^\]]+\])+`)
 
-// deletion is the last delete of a recreate loop, or nil.
-func (l *loop) deletion() *judge.Entry {
+// lastDelete returns the latest delete in a recreate loop, or nil.
+func (l *loop) lastDelete() *judge.Entry {
 	for _, e := range slices.Backward(slices.Concat(l.Writes, l.Cycle)) {
 		if e.Verb == trace.Delete && e.Before != nil && e.Before.GetDeletionTimestamp() == nil {
 			return e
@@ -27,22 +28,22 @@ func (l *loop) deletion() *judge.Entry {
 	return nil
 }
 
-// deletedOnCompletion reports whether a candidate deletes the Job or Pod in answer to its success.
+// deletedOnCompletion reports whether a candidate deletes the Job or Pod when a watch event shows that it has succeeded.
 func (l *loop) deletedOnCompletion() bool {
-	e := l.deletion()
+	e := l.lastDelete()
 	return e != nil && e.Actor.Role == trace.Candidate && judge.HasSucceeded(e.Before) && e.Cause() != nil && e.Cause().Key == e.Key
 }
 
-// recreatedWhileOwnerIsDeleted reports whether a candidate cleans up after an
-// owner that is being deleted, and also goes on creating the object for it.
+// recreatedWhileOwnerIsDeleted reports whether a candidate keeps deleting a child and creating it again while the child's owner has a
+// deletionTimestamp.
 func (l *loop) recreatedWhileOwnerIsDeleted() bool {
-	e := l.deletion()
+	e := l.lastDelete()
 	return l.Type == reports.Recreate && e != nil && e.Actor.Role == trace.Candidate && e.OwnerTerminating()
 }
 
-// triggers returns the fields that, according to the trace, cause the delete in a recreate loop.
-func (l *loop) triggers() (paths []string) {
-	deletion := l.deletion()
+// fieldsBehindDelete returns the fields that, according to the trace, cause the delete in a recreate loop.
+func (l *loop) fieldsBehindDelete() (paths []string) {
+	deletion := l.lastDelete()
 	switch {
 	case deletion == nil:
 		return nil
@@ -70,31 +71,32 @@ func (l *loop) triggers() (paths []string) {
 	return slices.Compact(paths)
 }
 
-// retiresByAge matches a recreate loop in which no field is to blame, and the operator, woken
-// by a timer, deletes an object that has existed for a long time.
-func (l *loop) retiresByAge() bool {
+// deletesByAge matches a recreate loop that looks like intended rotation: no field is to blame, and a timer makes the operator delete
+// an object that is at least half an hour old.
+func (l *loop) deletesByAge() bool {
 	const longLife = 30 * time.Minute
-	deletion := l.deletion()
+	deletion := l.lastDelete()
 	return l.Type == reports.Recreate && len(l.fields) == 0 && deletion != nil && deletion.Actor.Role == trace.Candidate &&
 		deletion.Wake.Trigger == trace.ByTimer && deletion.Time.Sub(deletion.Before.GetCreationTimestamp().Time)-deletion.Wake.Held >= longLife
 }
 
-// deleteFacts describes what came before the delete, for a recreate loop in which no field is to blame.
-func (l *loop) deleteFacts() string {
-	deletion := l.deletion()
+// describeDelete says who deletes the object in a recreate loop, what woke that controller, and how old the object was. It returns ""
+// if a field is to blame, since the field explains more.
+func (l *loop) describeDelete() string {
+	deletion := l.lastDelete()
 	if deletion == nil || len(l.fields) > 0 {
 		return ""
 	}
-	prompt := "on a timer"
+	trigger := "on a timer"
 	switch cause := deletion.Cause(); {
 	case cause != nil:
-		prompt = fmt.Sprintf("when %s's %s of %s wakes it", writerOf(cause.Actor), cause.Verb, cause.Key)
+		trigger = fmt.Sprintf("when %s's %s of %s wakes it", writerOf(cause.Actor), cause.Verb, cause.Key)
 	case deletion.Wake.Trigger != trace.ByTimer:
-		prompt = "whenever it reconciles"
+		trigger = "whenever it reconciles"
 	}
 	age := deletion.Time.Sub(deletion.Before.GetCreationTimestamp().Time).Round(time.Second)
 	if deletion.Wake.Held > time.Second {
-		return fmt.Sprintf("%s deletes it %s", writerOf(deletion.Actor), prompt)
+		return fmt.Sprintf("%s deletes it %s", writerOf(deletion.Actor), trigger)
 	}
-	return fmt.Sprintf("%s deletes it %s, at the age of %s", writerOf(deletion.Actor), prompt, age)
+	return fmt.Sprintf("%s deletes it %s, at the age of %s", writerOf(deletion.Actor), trigger, age)
 }

@@ -1,0 +1,107 @@
+package judge
+
+import (
+	"slices"
+
+	"github.com/kubesettle/kubesettle/internal/trace"
+)
+
+const (
+	// maxHops limits how far back a chain of writes, each woken by the event of the one before, is searched.
+	maxHops = 40
+	// A writer that has been woken by the results of its own write this many times in a row keeps itself going. What first woke it,
+	// such as a timer or a forced reconcile, then no longer matters.
+	selfSustainingLaps = 8
+)
+
+// wakeChain records what led to a write: the write whose watch event woke the writer, the write that led to that one, and so on.
+type wakeChain struct {
+	cause *Entry
+	// firstTrigger is what started the chain, such as a timer or a restart.
+	firstTrigger trace.Trigger
+	// touch is set if the writer was woken by the harness raising an object's resourceVersion, to force a reconcile.
+	touch *trace.Touch
+	// laps counts the earlier writes in the chain by the same writer to the same object. Above 0, the writer has woken itself.
+	laps int
+	// mayCopyTouch marks a write that may only be copying a resourceVersion which the harness has just raised. Such a write is no
+	// evidence of a loop.
+	mayCopyTouch bool
+	// timing is set if the write changed a field that might be a heartbeat.
+	timing *heartbeatTiming
+	// ownerTerminating is whether the object's owner had a deletionTimestamp at the time of the write.
+	ownerTerminating bool
+}
+
+// linkToCause fills in the entry's wakeChain from the write whose watch event woke the writer.
+func (j *Judge) linkToCause(e *Entry) {
+	e.firstTrigger = e.Wake.Trigger
+	if owner := e.object.owner; owner != nil {
+		e.ownerTerminating = !owner.gone && owner.current.GetDeletionTimestamp() != nil
+	}
+	if e.touch = j.touches[e.Wake.Revision]; e.touch == nil && e.cause == nil && e.Period == trace.Forcing && e.by(trace.Candidate) && e.Pass == 0 {
+		e.touch = j.step.lastTouch // an operator binary may react late, so assume that the latest touch woke it
+	}
+	if e.touch != nil {
+		e.firstTrigger = trace.ByForce
+	}
+	if e.cause == nil {
+		return
+	}
+	e.firstTrigger, e.mayCopyTouch = e.cause.firstTrigger, e.cause.mayCopyTouch
+	if earlier := e.findCause(e.isSameWriteAs); earlier != nil {
+		e.laps = earlier.laps + 1
+	}
+	if e.laps >= selfSustainingLaps {
+		e.firstTrigger, e.mayCopyTouch = trace.ByEvent, false
+	}
+}
+
+// isSameWriteAs reports whether one actor made both writes to the same object. Two creates also match if one line of code made both for
+// the same owner.
+func (e *Entry) isSameWriteAs(other *Entry) bool {
+	return other.Actor == e.Actor && (other.object == e.object || e.Created() && other.Created() && other.siblings == e.siblings)
+}
+
+// findCause walks back through the writes whose watch events led to e, and returns the first that matches, or nil.
+func (e *Entry) findCause(matches func(*Entry) bool) *Entry {
+	for cause, hops := e.cause, 0; cause != nil && hops < maxHops; cause, hops = cause.cause, hops+1 {
+		if matches(cause) {
+			return cause
+		}
+	}
+	return nil
+}
+
+// discountIfAfterTouch marks a write as no evidence of a loop if it stores a new value right after a touch, since the value may be
+// derived from the resourceVersion that the harness raised. A value that the field has had before (isNew is false) cannot come from a
+// new resourceVersion, so that write still counts.
+func (j *Judge) discountIfAfterTouch(e *Entry, isNew bool) {
+	switch {
+	case e.touch == nil || !e.by(trace.Candidate):
+	case isNew:
+		e.mayCopyTouch = true
+		if touches := j.step.copiedTouches[e.touch.Key]; !slices.Contains(touches, e.touch) {
+			j.step.copiedTouches[e.touch.Key] = append(touches, e.touch)
+		}
+	case !slices.Contains(j.step.copiedTouches[e.touch.Key], e.touch):
+		delete(j.step.copiedTouches, e.touch.Key)
+	}
+}
+
+// isKnownWrite reports whether a write belongs to a schedule, or to a loop that is already reported or allowed. Such a write does not
+// keep the cluster from counting as settled.
+func (j *Judge) isKnownWrite(e *Entry) bool {
+	if len(j.knownGroups) == 0 || e.by(trace.Scenario) {
+		return false
+	}
+	transient := e.object.isTransient()
+	if e.by(trace.Stock) {
+		// Built-in controllers only react to others, so their write is known if its cause, its object or an owner is.
+		return transient || e.cause != nil && e.cause.known || e.object.selfOrOwner(func(o *object) bool { return o.inKnownLoop })
+	}
+	if len(e.series) == 0 {
+		return transient
+	}
+	// A loop that replaces objects may also update each new object a few times. Those updates are part of the loop.
+	return all(e.series, func(s *series) bool { return s.group != nil || transient && s.turns <= minTurns })
+}
