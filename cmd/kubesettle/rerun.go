@@ -46,7 +46,7 @@ func shellQuote(word string) string {
 }
 
 // rerunFlagArgs turns a parsed flag back into arguments. It drops "--platform all", so that a rerun is a single run, and the value of
-// a --env that holds a credential. It also drops a boolean flag that is set to false.
+// a --env that holds a credential.
 func (s *session) rerunFlagArgs(flag *pflag.Flag) (words []string) {
 	name := "--" + flag.Name
 	if flag.Shorthand != "" {
@@ -61,7 +61,9 @@ func (s *session) rerunFlagArgs(flag *pflag.Flag) (words []string) {
 		switch {
 		case flag.NoOptDefVal == value:
 			words = append(words, name)
-		case flag.NoOptDefVal != "", flag.Name == "platform" && isAllPlatforms(value):
+		case flag.NoOptDefVal != "":
+			words = append(words, name+"="+value)
+		case flag.Name == "platform" && isAllPlatforms(value):
 		case flag.Name == "env" && s.secrets.Hides(variable, setting):
 			words = append(words, name, variable)
 		default:

@@ -22,12 +22,12 @@ func TestARerunTakesCredentialsFromTheEnvironment(t *testing.T) {
 	}}
 	flags.register(cmd)
 	operator := filepath.ToSlash(testBinary(t))
-	cmd.SetArgs(append(strings.Fields("-f postgres.yaml -e DB_PASS=a -e URL=db://u:letmein@db -e OTHER=q8Zk2mPw -e LEVEL=debug -e BIND=:{{port}} --"),
+	cmd.SetArgs(append(strings.Fields("-f postgres.yaml --strict=false -e DB_PASS=a -e URL=db://u:letmein@db -e OTHER=q8Zk2mPw -e LEVEL=debug -e BIND=:{{port}} --"),
 		operator, "--api-token=abc", "--password", "x y", "open-sesame", "--user", "postgres", "--key", "./tls.key", "--db-pass=b", "--api-token=def"))
 	if err := cmd.Execute(); err != nil {
 		t.Fatal(err)
 	}
-	want := `run -e DB_PASS -e URL -e OTHER -e LEVEL=debug -e 'BIND=:{{port}}' -f postgres.yaml -- ` + shellQuote(operator) +
+	want := `run -e DB_PASS -e URL -e OTHER -e LEVEL=debug -e 'BIND=:{{port}}' -f postgres.yaml --strict=false -- ` + shellQuote(operator) +
 		` --api-token="${API_TOKEN:?}" --password "${PASSWORD:?}" "${ARG4:?}" --user postgres --key ./tls.key` +
 		` --db-pass="${ARG9:?}" --api-token="${ARG10:?}"`
 	if got != want {
