@@ -108,7 +108,8 @@ func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	for _, c := range changes {
 		own := creates.content.observe(c.Path.Stable(), c, e)
 		if own.changeType > counterAdvanced {
-			own.changeType = toNewValue // a longer field in a new object is not growth; only a rising number of objects is
+			// A longer field in a new object is not growth. For creates, only a rising number of objects is.
+			own.changeType = toNewValue
 		}
 		how.changeType, how.derived = max(how.changeType, own.changeType), how.derived && own.derived
 		if !c.Path.Under("metadata", "name") && len(creates.varying) < maxKeptChanges {

@@ -201,15 +201,15 @@ func editsBefore(deletion *Entry) (edits []*Entry) {
 	return edits
 }
 
-// oneTurn returns the writes of a loop's last complete turn, for the report. The turn begins with a write from the same line as shown, and includes the
-// writes by others that woke the writer on the way.
-func (j *Judge) oneTurn(change *repeatedChange, shown *Entry) []*Entry {
+// oneTurn returns the writes of a loop's last complete turn, for the report. A turn runs from one write by firstWrite's line of code to
+// the next, and includes the writes by others that woke the writer in between.
+func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 	turns := filter(change.entries, func(e *Entry) bool {
-		return e.ID != 0 && e.writer() == shown.writer() && e.Site == shown.Site && e.Created() == shown.Created() &&
-			e.startsDeletion() == shown.startsDeletion()
+		return e.ID != 0 && e.writer() == firstWrite.writer() && e.Site == firstWrite.Site && e.Created() == firstWrite.Created() &&
+			e.startsDeletion() == firstWrite.startsDeletion()
 	})
 	if len(turns) < 2 {
-		return []*Entry{shown}
+		return []*Entry{firstWrite}
 	}
 	first, next := turns[len(turns)-2], lastOf(turns)
 	// One line of code may write several values in rotation, such as A, B, A. Go back to the write that made the same change as the

@@ -57,7 +57,8 @@ type holdResult int
 const (
 	notHeldYet holdResult = iota
 	beingHeld
-	stoppedInHold    // the writes stopped with the events, and the next write will decide
+	// stoppedInHold means that the writes stopped with the events. How soon they resume shows which of the next two it is.
+	stoppedInHold
 	wokenByTimer     // the writer has a timer of its own
 	wokenByOwnEvents // each write is a delayed reaction to the watch event of the previous write
 )
@@ -136,7 +137,7 @@ func (timing *heartbeatTiming) observe(e *Entry) {
 	case last == nil || e.cause != nil || e.firstTrigger != trace.ByTimer && e.firstTrigger != "":
 		timing.tooSoon = false
 	case last.firstTrigger != e.firstTrigger || last.cause != nil:
-		// The previous write had another cause than the timer, so the gap is not the timer's period.
+		// The timer did not cause the previous write, so the gap between the two writes is not the timer's period.
 	case timing.hold != beingHeld:
 		timing.period = e.Time.Sub(last.Time) - e.Wake.Held
 		timing.tooSoon = timing.period < minHeartbeatPeriod
@@ -168,8 +169,8 @@ func (j *Judge) noteWriteInHold(e *Entry) {
 func (j *Judge) endHold(now time.Time) {
 	for _, s := range j.step.heartbeatsToTest {
 		if timing := &s.timing; timing.hold == beingHeld {
-			// Writes that went on without watch events prove a timer. The margin allows for one write that
-			// was already under way when the events were stopped.
+			// If the writes went on while watch events were held back, a timer causes them. The margin allows for one write that was
+			// already under way when the events stopped.
 			if timing.hold, timing.holdEnded = stoppedInHold, now; timing.lastWriteInHold.Sub(j.periodStart) > timing.period*5/4 {
 				timing.hold = wokenByTimer
 			}

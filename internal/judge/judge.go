@@ -30,13 +30,15 @@ type Config struct {
 	Iterations int
 	// ChangesPerObject is how many changes to one field prove a loop, however quickly they come.
 	ChangesPerObject int
-	// Turns is how often a change must repeat to be a loop. The change must also go on for one of the durations below.
+	// Turns is how often a change must repeat to be a loop. The change must also go on for Lasting, Horizon or Slow, depending on how
+	// its value moves.
 	Turns int
-	// Lasting is how long a field must keep returning to earlier values. Brief is enough after ten times as many turns.
+	// A field that keeps returning to earlier values is a loop once that has gone on for Lasting. After ten times Turns repeats, Brief
+	// is long enough.
 	Brief, Lasting time.Duration
-	// Horizon is how long a field must keep getting new values, such as the current time.
+	// A field that keeps getting new values, such as the current time, is a loop once that has gone on for Horizon.
 	Horizon time.Duration
-	// Slow is how long a change must go on if it could be progress, as a rising counter could.
+	// A change that could be progress, such as a rising counter, is a loop once it has gone on for Slow.
 	Slow  time.Duration
 	Allow []Allowance
 	// Strict turns warnings and wasted calls into findings.

@@ -30,7 +30,8 @@ type object struct {
 	input, inKnownLoop bool
 	heartbeats         int
 
-	// The remaining fields are reset at each step. edits counts the updates by anyone but built-in controllers.
+	// The remaining fields are reset when a new step of the scenario begins. updates counts the object's updates by anyone but built-in
+	// controllers.
 	step    int
 	updates int
 	fields  fieldHistories
@@ -144,7 +145,7 @@ func (siblings *siblingSet) pattern() trace.Key {
 	return trace.Key{Kind: siblings.kind, Namespace: siblings.namespace, Name: stem + "*"}
 }
 
-// selfOrOwner reports whether matches is true of the object, its owner, its owner's owner, and so on: any one of them is enough.
+// selfOrOwner reports whether matches returns true for the object or for any owner above it, such as a Pod's ReplicaSet or Deployment.
 func (o *object) selfOrOwner(matches func(*object) bool) bool {
 	for depth := 0; o != nil && depth < maxOwnerDepth; o, depth = o.owner, depth+1 {
 		if matches(o) {

@@ -147,7 +147,8 @@ func (j *Judge) Outcome() *Outcome {
 }
 
 // dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator
-// never started. A stuck reconcile is no such excuse: a baseline that accepts the stuck finding must not hide the assertion too.
+// never started. An assertion that fails beside a Stuck finding stays a finding, so that a baseline which accepts the one does not hide
+// the other.
 func (o *Outcome) dropExplainedAssertions() {
 	if o.Doubt == nil || !o.Doubt.Grounds.IsGap() && o.Doubt.Grounds != trace.NotStarted {
 		return

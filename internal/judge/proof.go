@@ -62,9 +62,9 @@ func (j *Judge) checkAfterWrite(e *Entry) {
 // saveTurnsForReport saves one turn of each suspected loop before the engine slows the loop down, so that the report shows its natural
 // order and timing.
 func (j *Judge) saveTurnsForReport(now time.Time) {
-	for _, s := range j.repeatedChangesOf(filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
-		if firstSeries := s.firstSeries(); firstSeries.cycle == nil {
-			firstSeries.cycle = j.oneTurn(s, s.firstShownWrite())
+	for _, change := range j.repeatedChangesOf(filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
+		if firstSeries := change.firstSeries(); firstSeries.cycle == nil {
+			firstSeries.cycle = j.oneTurn(change, change.firstShownWrite())
 		}
 	}
 }
@@ -121,8 +121,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		turns >= c.ChangesPerObject {
 		return true
 	}
-	// Progress elsewhere in the cluster excuses only so many repeats, since no retry makes this many attempts. A candidate that keeps
-	// reaching new objects is exempt, and changes to a status get more time.
+	// A write that repeats this often is a loop even while something else in the cluster makes progress, since no retry makes this many
+	// attempts. A candidate that keeps reaching new objects is exempt, and changes to a status get more time.
 	reachesNewObjects := j.step.lastObjectProgress >= s.writes[0].sequence
 	return !reachesNewObjects && (slow || j.exceedsLimit(s, 8) || !s.status && s.turns/s.objectCount() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
 }

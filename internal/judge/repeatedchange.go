@@ -103,7 +103,7 @@ func (j *Judge) repeatedChangesOf(active []*series) (changes []*repeatedChange) 
 type causeRank int
 
 const (
-	ownChange     causeRank = iota // a candidate's change to what it manages, or a fight
+	ownChange     causeRank = iota // a candidate changes an object outside its status, or takes part in a fight
 	derivedChange                  // a candidate writes a hash or a version of something else
 	platformChange
 	stockChange

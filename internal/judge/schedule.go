@@ -24,7 +24,8 @@ type scheduleEvidence struct {
 	period time.Duration
 	// onTimer counts the creates that a timer caused. early counts the consecutive creates that came well before the timer was due.
 	onTimer, early int
-	// quietRuns counts the schedule's runs since anything else in the cluster changed, which was at quietSince.
+	// quietRuns counts how often the schedule has run while nothing else in the cluster changed. quietSince is when something else last
+	// did.
 	quietRuns  int
 	quietSince time.Time
 	// ruledOut is set if the creates cannot be a schedule: extra reconciles created extra objects, or a workload was deleted while it

@@ -60,8 +60,8 @@ type seriesCounts struct {
 	// sameValueCount is the most times that the field has had any one value. bytesWritten is the total size of the written objects.
 	sameValueCount, bytesWritten int
 
-	// noProgress counts the turns since anything in the cluster last made progress, and noProgressForced those of them that came during
-	// forced reconciles. Both start again when the step's progressCount differs from the copy kept here.
+	// noProgress counts the turns since anything in the cluster last made progress. noProgressForced counts only the turns of forced
+	// reconciles. Both are reset when stepState.progressCount moves on from the copy kept here.
 	progressCount, noProgress, noProgressForced int
 	noProgressSince                             time.Time
 
@@ -69,8 +69,8 @@ type seriesCounts struct {
 	// only copy a resourceVersion that the harness raised. restarts counts the operator restarts that the write followed.
 	forced, afterTouch, restarts int
 	lastRestart                  int
-	// To save work, the write must reach nextReviewTurn turns before it is compared with known loops again, and nextProofTurn turns
-	// before it is tested for being a loop again.
+	// The checks of a repeating write are costly, so they run ever more rarely. nextReviewTurn is the turn at which it is next compared
+	// with known loops and allowances, and nextProofTurn the earliest turn at which it is next tested for being a loop.
 	nextReviewTurn, nextProofTurn int
 	// independent marks writes that were taken for a side effect of another loop, but went on without that loop.
 	independent bool

@@ -34,7 +34,7 @@ const sampledWrites = 12
 // Effect is what an API server stage, such as defaulting or an admission plugin, does to a field.
 type Effect string
 
-// The effects.
+// A stage may add a field, remove it, or change its value.
 const (
 	Adds    Effect = "add"
 	Removes Effect = "remove"
@@ -58,7 +58,7 @@ func (f Field) ByPlugin() bool {
 // the priority, the two default tolerations, and the ServiceAccount with its token.
 func (f Field) IsRoutine() bool {
 	plugin, _, _ := strings.Cut(f.Stage, " ")
-	// If the token's volume or mount is the only one, the change is to the whole list.
+	// If the ServiceAccount token is the Pod's only volume or mount, the path is that of the whole list.
 	token := strings.Contains(f.Path, "kube-api-access") || strings.HasSuffix(f.Path, ".volumes") || strings.HasSuffix(f.Path, ".volumeMounts")
 	return plugin == "Priority" || plugin == "DefaultTolerationSeconds" ||
 		plugin == "ServiceAccount" && (token || strings.HasPrefix(f.Path, "spec.serviceAccount"))

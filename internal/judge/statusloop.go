@@ -15,7 +15,7 @@ import (
 // newStatusValues counts the consecutive reconciles that gave one status field a value which the field never had before.
 type newStatusValues struct {
 	inARow int
-	// selfWoken counts how many of these reconciles were woken by the writer's own status write.
+	// selfWoken counts the reconciles in this run of new values that the writer's own status write woke.
 	selfWoken int
 	// succeeded is the writer's count of successful reconciles when it last changed the field. It shows whether a later reconcile left
 	// the field alone.
@@ -63,9 +63,9 @@ func (s *series) loopsWithout(g *group) bool {
 	// The best evidence is a status write whose watch event leads straight to the next status write, in a reconcile where the loop
 	// writes nothing.
 	chained := filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
-	// If the loop writes in every reconcile, that evidence cannot appear, so a field that changes in every reconcile counts too. This
-	// is weaker, since the field may be written only when the loop writes. So it is not used if the loop is allowed, nor for an
-	// operator binary, whose reconciles cannot be counted.
+	// If the loop writes in every reconcile, the status is never written alone. So a status field that changes in every reconcile
+	// counts too. That is weaker evidence, since the field may change only because the loop writes. It is not used if the loop is
+	// allowed, nor for an operator binary, whose reconciles cannot be counted.
 	always := g.state != allowed && lastOf(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
 	if len(chained) < causeSamples && !always {
 		return false
@@ -100,7 +100,7 @@ func copiesAny(e *Entry, path string, others []*Entry) bool {
 		return false
 	}
 	value := fmt.Sprint(changes[i].New)
-	// Look only at the nearest writes, since a counter soon equals some earlier resourceVersion by chance.
+	// Compare only with the writes just before and after, since a rising counter soon equals some older resourceVersion by chance.
 	next, _ := slices.BinarySearchFunc(others, e, bySequence)
 	return slices.ContainsFunc(others[max(next-2, 0):min(next+1, len(others))], func(other *Entry) bool {
 		return slices.ContainsFunc(copiableValues(other), func(source string) bool {

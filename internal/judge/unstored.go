@@ -40,8 +40,8 @@ type unstoredCall struct {
 	calls int
 	// recent holds the times of the last few calls in the current period of the run.
 	recent []callTime
-	// persistedIn is set if the call was still being made in the second half of the forced reconciles, or of the final wait. It names
-	// the later such period. A call that stopped sooner is not reported.
+	// persistedIn is trace.Forcing or trace.Waiting if the call was still being made in the second half of that period of the run. It
+	// is empty for a call that stopped sooner, which is not reported.
 	persistedIn trace.Period
 }
 
@@ -141,8 +141,8 @@ func (j *Judge) sortedUnstoredCalls(keep func(*unstoredCall) bool) []*unstoredCa
 	return calls
 }
 
-// judgeUnstoredCalls makes a finding, a warning or a note of each call that succeeds or is harmless, but keeps storing nothing. It runs
-// once a step has settled.
+// judgeUnstoredCalls runs once a step has settled. It makes a finding, a warning or a note of each call by a candidate that keeps
+// storing nothing. Calls that really fail are left to judgeFailures.
 func (j *Judge) judgeUnstoredCalls() {
 	for _, call := range j.sortedUnstoredCalls(func(call *unstoredCall) bool {
 		return call.persistedIn != "" && call.reason != refused && call.actor.Role == trace.Candidate

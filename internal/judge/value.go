@@ -29,7 +29,7 @@ const (
 	firstChange     // the field had not changed before in this step
 )
 
-func (m changeType) isProgress() bool { return m >= counterAdvanced }
+func (t changeType) isProgress() bool { return t >= counterAdvanced }
 
 const (
 	// maxRemembered limits how many values are remembered for one field, and how many removed map keys or list items for one object.
@@ -48,7 +48,7 @@ var (
 	number             = regexp.MustCompile(`\d+(\.\d+)?`)
 	quantity           = regexp.MustCompile(`^-?\d+(\.\d+)? ?[A-Za-z%/]{0,5}$`)
 	singleUnitDuration = regexp.MustCompile(`^[\d.]+[a-zµ]+$`)
-	hexDigest          = regexp.MustCompile(`\b[0-9a-f]{8,}\b`)
+	hexHash            = regexp.MustCompile(`\b[0-9a-f]{8,}\b`)
 	maxSecondsFromNow  = (400 * 24 * time.Hour).Seconds()
 	unitsPerSecond     = []float64{1, 1e3, 1e6, 1e9}
 )
@@ -135,7 +135,7 @@ func (all *fieldHistories) observe(path string, c fieldpath.Change, e *Entry) va
 
 func (h *fieldHistory) classify(c fieldpath.Change, e *Entry) valueChange {
 	text, _ := c.New.(string)
-	how := valueChange{changeType: toNewValue, derived: len(text) < maxKeptValue && isDigest(text)}
+	how := valueChange{changeType: toNewValue, derived: len(text) < maxKeptValue && looksLikeHash(text)}
 	from, to, alike := compareNumbers(c.Old, c.New, e.Time)
 	if h.changes == 1 {
 		h.number, h.firstNumber, h.firstChangeAt = extremesAt(from), to, e.Time
@@ -237,8 +237,8 @@ func isQuantity(value any) bool {
 	return false
 }
 
-func isDigest(text string) bool {
-	found := hexDigest.FindString(text)
+func looksLikeHash(text string) bool {
+	found := hexHash.FindString(text)
 	return found != "" && 2*len(found) > len(text) && number.FindString(found) != found
 }
 

@@ -152,7 +152,7 @@ func (x *explainer) turnWrite(l *loop, e *judge.Entry) reports.Write {
 	}
 	w.Changes, w.Server = nil, x.blamedChanges(l, e)
 	for _, change := range changes[:min(len(changes), maxChanges)] {
-		// A change that the server made is not shown as the writer's as well.
+		// If the API server made this change, it is already listed under the server's name.
 		shown := x.change(e.Key, change)
 		if !slices.ContainsFunc(w.Server, func(server reports.ServerChange) bool { return server.Change == shown }) {
 			w.Changes = append(w.Changes, shown)
