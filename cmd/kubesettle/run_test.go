@@ -17,6 +17,7 @@ import (
 )
 
 func TestRun(t *testing.T) {
+	t.Parallel()
 	runConcurrently(t, map[string]func(*testing.T){
 		"a fight between two processes diverges":      twoProcessesFight,
 		"a leader converges, and again after restart": leaderConverges,

@@ -20,6 +20,7 @@ func skipUnlessFullSandbox(t *testing.T) {
 }
 
 func TestInVirtualTime(t *testing.T) {
+	t.Parallel()
 	skipUnlessFullSandbox(t)
 	runConcurrently(t, map[string]func(*testing.T){
 		"a loop has its field, line and cause":      recreateLoopIsExplained,
