@@ -69,7 +69,7 @@ func (t *trial) refused() bool {
 // findingLike returns the run's failure that has the same root cause as f, or nil. If f is about an update that only omits defaulted
 // fields, the run's warnings are searched too, since such an update may be reported as either.
 func (t *trial) findingLike(f *judge.Finding) *judge.Finding {
-	if f.Defaulted {
+	if f.OnlyOmitsDefaults {
 		return cmp.Or(findSameCause(t.failures, f), findSameCause(t.warnings, f))
 	}
 	return findSameCause(t.failures, f)

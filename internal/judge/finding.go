@@ -43,12 +43,12 @@ type Finding struct {
 	// Spellings lists, for a Recreate, the values that the deleted object holds in another form than was asked for, such as "1536Mi"
 	// for "1.5Gi".
 	Spellings []Spelling
-	// Periodic is whether a timer creates the loop's objects. Returning is whether the loop's field keeps going back to earlier values.
-	Periodic, Returning bool
+	// Periodic is whether a timer creates the loop's objects. RepeatsEarlierValues is whether the loop's field keeps going back to earlier values.
+	Periodic, RepeatsEarlierValues bool
 
-	// Wasted marks a Futile write that sends what is already stored. Defaulted marks a Futile write that differs from the stored object
+	// Wasted marks a Futile write that sends what is already stored. OnlyOmitsDefaults marks a Futile write that differs from the stored object
 	// only by omitting fields which the API server defaults.
-	Wasted, Defaulted bool
+	Wasted, OnlyOmitsDefaults bool
 	// Failure is the error that keeps coming back (Stuck), or that of a failed assertion (Unmet).
 	Failure *trace.Failure
 	// errorText is the error message by which two Stuck findings are compared. The comparison ignores the object name errorSubject, so
@@ -148,7 +148,7 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 	shown := change.firstShownWrite()
 	f := &Finding{
 		Type: change.findingType, Key: change.key, Paths: change.paths, Step: j.mark.Step, Period: period, Writes: slices.Clone(change.entries), Origin: shown.Origin,
-		Turns: firstSeries.turns + firstSeries.afterTouch, Duration: firstSeries.last.Sub(firstSeries.since), Returning: firstSeries.trend() == toEarlierValue,
+		Turns: firstSeries.turns + firstSeries.afterTouch, Duration: firstSeries.last.Sub(firstSeries.since), RepeatsEarlierValues: firstSeries.trend() == toEarlierValue,
 	}
 	if f.Cycle = firstSeries.cycle; f.Cycle == nil || f.Cycle[0].trimmed || f.Cycle[0].writer() != shown.writer() {
 		f.Cycle = j.oneTurn(change, shown)

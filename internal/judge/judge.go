@@ -43,12 +43,12 @@ type Config struct {
 	Allow []Allowance
 	// Strict turns warnings and wasted calls into findings.
 	Strict bool
-	// Refusers names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive, and
+	// PlatformPlugins names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive, and
 	// the operator is not reported as stuck.
-	Refusers []string
-	// Sought reports whether a possible finding matches a loop that an earlier run has proven. A few turns then confirm the loop, which
+	PlatformPlugins []string
+	// MatchesEarlierLoop reports whether a possible finding matches a loop that an earlier run has proven. A few turns then confirm the loop, which
 	// keeps reruns short.
-	Sought func(*Finding) bool
+	MatchesEarlierLoop func(*Finding) bool
 	// StopAt ends the run at the first finding for which it returns true. If it is nil, every step is run.
 	StopAt func(*Finding) bool
 }

@@ -45,7 +45,7 @@ func (j *Judge) checkAfterWrite(e *Entry) {
 		}
 		if s.turns >= s.nextReviewTurn {
 			s.nextReviewTurn = s.turns + 1 + s.turns/2
-			step.reviewDue = step.reviewDue || len(j.knownGroups) > 0 || len(j.config.Allow) > 0 || j.config.Sought != nil
+			step.reviewDue = step.reviewDue || len(j.knownGroups) > 0 || len(j.config.Allow) > 0 || j.config.MatchesEarlierLoop != nil
 		}
 		if s.turns >= s.nextProofTurn && j.isProvenLoop(s) {
 			s.nextProofTurn, due = s.turns+1+s.turns/4, true
@@ -279,5 +279,5 @@ func (j *Judge) confirmsEarlierLoop(g *group, period trace.Period) bool {
 	if firstSeries.trend() != grew {
 		turns /= firstSeries.objectCount()
 	}
-	return j.config.Sought != nil && turns >= turnsToConfirm && j.config.Sought(j.findingOf(g, period))
+	return j.config.MatchesEarlierLoop != nil && turns >= turnsToConfirm && j.config.MatchesEarlierLoop(j.findingOf(g, period))
 }

@@ -88,7 +88,7 @@ func (j *Judge) blameRefusalOnScenario(e *Entry) bool {
 // isPlatformRejection reports whether a platform's admission rejected the write. An RBAC denial does not count.
 func (j *Judge) isPlatformRejection(e *Entry) bool {
 	denial := j.reconcilesOf(e.Origin).denial
-	return slices.Contains(j.config.Refusers, e.RefusedBy) && (denial.Verb == "" || !denial.Time.Equal(e.Time))
+	return slices.Contains(j.config.PlatformPlugins, e.RefusedBy) && (denial.Verb == "" || !denial.Time.Equal(e.Time))
 }
 
 // noteRejection remembers a write that a platform rejected, and forgets the rejection once the writer stores that object after all.

@@ -13,15 +13,15 @@ import (
 type Cause struct {
 	// Platform is a smallest set of platform behaviours without which the loop ends.
 	Platform []string
-	// Fields is a smallest set of the API server's changes without which the loop ends.
-	Fields []Field
+	// ServerEdits is a smallest set of the API server's changes without which the loop ends.
+	ServerEdits []ServerEdit
 	// Spellings is a smallest set of values, each written in two forms such as "1.5Gi" and "1536Mi", that end the loop once both forms
 	// agree.
 	Spellings []Spelling
 	// Suspects are all the changes that the API server and admission make to the loop's writes.
-	Suspects []Field
-	// Cleared is whether the loop continued even with all the Suspects undone, so that none of them is to blame.
-	Cleared bool
+	Suspects []ServerEdit
+	// SuspectsRuledOut is whether the loop continued even with all the Suspects undone, so that none of them is to blame.
+	SuspectsRuledOut bool
 	// Partial is whether other findings remain once the cause is removed.
 	Partial bool
 	// Unfinished says why the reruns were cut short, and is empty if they were not.
@@ -41,22 +41,22 @@ const (
 	Changes Effect = "change"
 )
 
-// Field is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. The object's kind
+// ServerEdit is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. The object's kind
 // is left out on purpose: a rerun that undid the change for a Deployment but not for its ReplicaSets would itself start a loop.
-type Field struct {
+type ServerEdit struct {
 	Stage  string
 	Path   string
 	Effect Effect
 }
 
 // ByPlugin reports whether an admission plugin makes the change, and not the server itself.
-func (f Field) ByPlugin() bool {
+func (f ServerEdit) ByPlugin() bool {
 	return !slices.Contains([]string{trace.StagePruning, trace.StageSchema, trace.StageDefaulting, trace.StageRules, trace.StageConversion}, f.Stage)
 }
 
-// IsRoutine reports whether every cluster makes this change to every Pod, which makes it an unlikely cause of a loop. Those changes set
+// AppliesToEveryPod reports whether every cluster makes this change to every Pod, which makes it an unlikely cause of a loop. Those changes set
 // the priority, the two default tolerations, and the ServiceAccount with its token.
-func (f Field) IsRoutine() bool {
+func (f ServerEdit) AppliesToEveryPod() bool {
 	plugin, _, _ := strings.Cut(f.Stage, " ")
 	// If the ServiceAccount token is the Pod's only volume or mount, the path is that of the whole list.
 	token := strings.Contains(f.Path, "kube-api-access") || strings.HasSuffix(f.Path, ".volumes") || strings.HasSuffix(f.Path, ".volumeMounts")
@@ -66,7 +66,7 @@ func (f Field) IsRoutine() bool {
 
 // ServerChange is one change that the API server or admission made to one write, with the old and the new value.
 type ServerChange struct {
-	Field  Field
+	Edit   ServerEdit
 	Change fieldpath.Change
 }
 
@@ -81,16 +81,16 @@ func ServerChanges(e *Entry) []ServerChange {
 			// A Secret's stringData is moved into data, but the value is still the writer's own.
 			fromStringData := stage.Name == trace.StageDefaulting && e.Key.Kind.Kind == "Secret" && change.Path.Under("data")
 			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !prunedEmpty && !fromStringData {
-				changes = append(changes, ServerChange{FieldOf(stage.Name, change), change})
+				changes = append(changes, ServerChange{ServerEditOf(stage.Name, change), change})
 			}
 		}
 	}
 	return changes
 }
 
-// FieldOf describes a change by its stage, path and effect, without the values, so that it can be matched in another write.
-func FieldOf(stage string, change fieldpath.Change) Field {
-	field := Field{stage, change.Path.Stable(), Changes}
+// ServerEditOf describes a change by its stage, path and effect, without the values, so that it can be matched in another write.
+func ServerEditOf(stage string, change fieldpath.Change) ServerEdit {
+	field := ServerEdit{stage, change.Path.Stable(), Changes}
 	if change.Old == nil {
 		field.Effect = Adds
 	} else if change.New == nil {
@@ -101,11 +101,11 @@ func FieldOf(stage string, change fieldpath.Change) Field {
 
 // Suspects lists the changes that the API server makes to a finding's writes, any of which may cause the loop. Admission plugins'
 // changes come first.
-func Suspects(f *Finding) []Field {
-	var plugins, server []Field
+func Suspects(f *Finding) []ServerEdit {
+	var plugins, server []ServerEdit
 	for _, e := range tail(f.Writes, sampledWrites) {
 		for _, change := range ServerChanges(e) {
-			field, list := change.Field, &server
+			field, list := change.Edit, &server
 			if field.ByPlugin() {
 				list = &plugins
 			}

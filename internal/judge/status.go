@@ -12,46 +12,46 @@ import (
 type Status struct {
 	// Over is whether the judge has ended the run.
 	Over bool
-	// Overrun is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a loop
+	// TooManyChanges is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a loop
 	// would otherwise run unchecked.
-	Overrun bool
+	TooManyChanges bool
 	// LastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
 	// LastWork is the same, but also ignores updates by built-in controllers.
 	LastChange, LastWork time.Time
-	// LastCount is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some limit,
+	// LastCounterHeartbeat is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some limit,
 	// so its timer must not be delayed or skipped.
-	LastCount time.Time
-	// Cycling is whether a change has repeated often enough to be a loop, and only has to go on for longer. The engine may then delay
+	LastCounterHeartbeat time.Time
+	// SuspectsLoop is whether a change has repeated often enough to be a loop, and only has to go on for longer. The engine may then delay
 	// reconciles, so that virtual time passes faster.
-	Cycling bool
-	// Routine is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those too.
-	Routine bool
-	// Beating is whether any controller keeps a heartbeat. Other controllers may rely on that heartbeat being on time.
-	Beating bool
-	// MaybeHot is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat. Only a run
+	SuspectsLoop bool
+	// OnlyKnownLoops is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those too.
+	OnlyKnownLoops bool
+	// HasHeartbeat is whether any controller keeps a heartbeat. Other controllers may rely on that heartbeat being on time.
+	HasHeartbeat bool
+	// MaybeHotLoop is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat. Only a run
 	// without the delay can show whether that is a hot loop.
-	MaybeHot bool
-	// Explained rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are attributed
+	MaybeHotLoop bool
+	// KnownLoopUpdates rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are attributed
 	// to either.
-	Explained int
-	// Looping is whether a loop has been reported.
-	Looping bool
-	// Worked is whether any candidate has reconciled or written anything.
-	Worked bool
-	// Returned is whether a forced reconcile has made a change that is not progress, such as
+	KnownLoopUpdates int
+	// LoopReported is whether a loop has been reported.
+	LoopReported bool
+	// CandidateActive is whether any candidate has reconciled or written anything.
+	CandidateActive bool
+	// ForcedNonProgress is whether a forced reconcile has made a change that is not progress, such as
 	// setting a field back to an earlier value.
-	Returned bool
+	ForcedNonProgress bool
 	// RestartAgain is whether the engine should restart the candidates once more. Every restart so far has changed something, but there
 	// have been too few to conclude that every restart does.
 	RestartAgain bool
-	// Vacancies rises each time that all the objects which a timer keeps creating are gone. The engine then forces a reconcile, to see
+	// TimesAllGone rises each time that all the objects which a timer keeps creating are gone. The engine then forces a reconcile, to see
 	// whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
-	Vacancies int
-	// Followed holds the reconciles that have created objects on a schedule many times while nothing else changed. The engine may skip
+	TimesAllGone int
+	// SkippableSchedules holds the reconciles that have created objects on a schedule many times while nothing else changed. The engine may skip
 	// most of their later runs.
-	Followed []trace.Origin
-	// Troubled is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
-	Troubled bool
+	SkippableSchedules []trace.Origin
+	// ErrorSinceChange is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
+	ErrorSinceChange bool
 }
 
 // After this many writes in a row by loops that are already reported or allowed, the judge concludes that nothing else is going on.
@@ -63,20 +63,20 @@ func (j *Judge) Status() Status {
 	defer j.mu.Unlock()
 	step := &j.step
 	return Status{
-		Over: j.over, Overrun: step.changes >= j.config.ChangesPerObject || step.bytesAdded >= leakedBytes,
-		LastChange: step.lastChange, LastWork: step.lastWork, LastCount: step.lastCounterHeartbeat,
-		Cycling: step.suspectedLoopAt == step.progressCount, Beating: step.hasHeartbeat, MaybeHot: step.maybeHotLoop,
-		Routine:   step.knownWrites >= onlyKnownLoopsAfter && slices.ContainsFunc(j.knownGroups, (*group).isLoop),
-		Explained: step.knownLoopUpdates, Followed: step.skippableSchedules, Troubled: step.errorSinceChange,
-		Looping: slices.ContainsFunc(j.knownGroups, func(g *group) bool { return g.finding != nil }),
-		Worked:  len(j.outcome.Active) > 0, Returned: step.forcedNonProgress, Vacancies: step.timesAllGone,
+		Over: j.over, TooManyChanges: step.changes >= j.config.ChangesPerObject || step.bytesAdded >= leakedBytes,
+		LastChange: step.lastChange, LastWork: step.lastWork, LastCounterHeartbeat: step.lastCounterHeartbeat,
+		SuspectsLoop: step.suspectedLoopAt == step.progressCount, HasHeartbeat: step.hasHeartbeat, MaybeHotLoop: step.maybeHotLoop,
+		OnlyKnownLoops:   step.knownWrites >= onlyKnownLoopsAfter && slices.ContainsFunc(j.knownGroups, (*group).isLoop),
+		KnownLoopUpdates: step.knownLoopUpdates, SkippableSchedules: step.skippableSchedules, ErrorSinceChange: step.errorSinceChange,
+		LoopReported:    slices.ContainsFunc(j.knownGroups, func(g *group) bool { return g.finding != nil }),
+		CandidateActive: len(j.outcome.Active) > 0, ForcedNonProgress: step.forcedNonProgress, TimesAllGone: step.timesAllGone,
 		RestartAgain: step.lastChangingRestart == j.mark.Round+1 && step.lastChangingRestart < minTurns,
 	}
 }
 
-// Runaways names the built-in controllers that keep a reported or allowed loop going without any candidate, so that the engine can slow
+// LoopingBuiltInControllers names the built-in controllers that keep a reported or allowed loop going without any candidate, so that the engine can slow
 // them down.
-func (j *Judge) Runaways() (names []string) {
+func (j *Judge) LoopingBuiltInControllers() (names []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, g := range j.knownGroups {
@@ -87,10 +87,10 @@ func (j *Judge) Runaways() (names []string) {
 	return names
 }
 
-// Expected returns the time until which the engine should wait for more changes. Two things can make it wait: a repeated write that is
+// ChangesExpectedUntil returns the time until which the engine should wait for more changes. Two things can make it wait: a repeated write that is
 // slowing down, and a RequeueAfter that is due before the given time. A RequeueAfter is ignored once a similar one has expired and
 // changed nothing.
-func (j *Judge) Expected(before time.Time) (until time.Time) {
+func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, s := range j.step.repeating {
@@ -107,9 +107,9 @@ func (j *Judge) Expected(before time.Time) (until time.Time) {
 	return until
 }
 
-// Unproven returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the longest
+// HeartbeatsToTest returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the longest
 // period of those heartbeats. The engine finds out by holding the events back.
-func (j *Judge) Unproven() (candidates []string, period time.Duration) {
+func (j *Judge) HeartbeatsToTest() (candidates []string, period time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, s := range j.step.heartbeatsToTest {

@@ -177,8 +177,8 @@ func isCausedBy(failure trace.Failure, refusal *Entry) bool {
 	return refusal.Pass != 0 && whyUnstored(refusal) == refused || strings.Contains(failure.Message, refusal.Refusal.Message)
 }
 
-// Blame fills in a Stuck finding's fields and error text from the write that keeps being refused.
-func (f *Finding) Blame(refusal *Entry) {
+// SetRefusal fills in a Stuck finding's fields and error text from the write that keeps being refused.
+func (f *Finding) SetRefusal(refusal *Entry) {
 	f.Paths, f.errorText = refusedPaths(refusal), string(refusal.Refusal.Reason)
 	if len(f.Paths) == 0 {
 		f.errorText, f.errorSubject = refusal.Refusal.Message, refusal.Key.Path()
@@ -186,7 +186,7 @@ func (f *Finding) Blame(refusal *Entry) {
 }
 
 func (j *Judge) addStuck(f *Finding, refusal *Entry) {
-	f.Blame(refusal)
+	f.SetRefusal(refusal)
 	// If a built-in controller's write is rejected, blame whoever wrote the object's owner.
 	if !refusal.by(trace.Candidate) && refusal.Asked != nil {
 		if owner := ownerOf(refusal.Asked); owner != nil {

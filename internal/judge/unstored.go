@@ -154,13 +154,13 @@ func (j *Judge) judgeUnstoredCalls() {
 			}
 		}
 		f.Wasted = len(f.Paths) == 0
-		f.Defaulted = !f.Wasted && onlyOmitsDefaults(call.last)
+		f.OnlyOmitsDefaults = !f.Wasted && onlyOmitsDefaults(call.last)
 		switch {
 		case j.isPartOfReportedLoop(call):
 		case f.Wasted && !j.config.Strict:
 			j.note(Note{Topic: WastedCall, Entry: call.first})
 		case j.allows(f):
-		case f.Defaulted && !j.config.Strict:
+		case f.OnlyOmitsDefaults && !j.config.Strict:
 			j.addFinding(&j.outcome.Warnings, f)
 		default:
 			j.addFinding(&j.outcome.Findings, f)
@@ -197,7 +197,7 @@ func onlyOmitsDefaults(e *Entry) bool {
 		return false
 	}
 	others := filter(ServerChanges(e), func(c ServerChange) bool {
-		return c.Field.Stage != trace.StageDefaulting && c.Field.Stage != trace.StageRules
+		return c.Edit.Stage != trace.StageDefaulting && c.Edit.Stage != trace.StageRules
 	})
 	return all(e.Requested(), func(c fieldpath.Change) bool {
 		// A Secret's stringData is write-only, and is stored as its data.

@@ -33,8 +33,8 @@ func (x *explainer) describeCause(l *loop) reports.Cause {
 		cause.Proven = append(cause.Proven, fmt.Sprintf("%s when %s of %s is spelled %s, and not %s", ends, field.Path, objectOf(field.Key),
 			x.value(field.Key, field.Path, to), x.value(field.Key, field.Path, field.Value)))
 	}
-	if len(l.cause.Fields) > 0 {
-		cause.Proven = append(cause.Proven, ends+" when "+strings.Join(describeServerChanges(l.cause.Fields, "does not %s"), ", and "))
+	if len(l.cause.ServerEdits) > 0 {
+		cause.Proven = append(cause.Proven, ends+" when "+strings.Join(describeServerChanges(l.cause.ServerEdits, "does not %s"), ", and "))
 	} else {
 		cause.Suspects = describeServerChanges(l.blamed, "%ss")
 	}
@@ -46,12 +46,12 @@ func (x *explainer) describeCause(l *loop) reports.Cause {
 
 // describeServerChanges returns a phrase for each API server stage or admission plugin and what it does, such as "schema defaulting
 // adds spec.replicas". verbForm is a format for the verb, such as "%ss" or "does not %s".
-func describeServerChanges(fields []judge.Field, verbForm string) []string {
+func describeServerChanges(fields []judge.ServerEdit, verbForm string) []string {
 	var phrases []string
 	for len(fields) > 0 {
 		first := fields[0]
-		alike := func(f judge.Field) bool { return f.Stage == first.Stage && f.Effect == first.Effect }
-		paths := pathsOf(slices.DeleteFunc(slices.Clone(fields), func(f judge.Field) bool { return !alike(f) }))
+		alike := func(f judge.ServerEdit) bool { return f.Stage == first.Stage && f.Effect == first.Effect }
+		paths := pathsOf(slices.DeleteFunc(slices.Clone(fields), func(f judge.ServerEdit) bool { return !alike(f) }))
 		phrases = append(phrases, first.Stage+" "+fmt.Sprintf(verbForm, first.Effect)+" "+joinWithAnd(collapseResources(paths)))
 		fields = slices.DeleteFunc(slices.Clone(fields), alike)
 	}
@@ -97,7 +97,7 @@ func (x *explainer) detail(l *loop) string {
 		return x.message(l.Failure.Message)
 	case l.Wasted:
 		return "the call asks for nothing new, and Scenario.Strict fails such calls"
-	case l.Defaulted:
+	case l.OnlyOmitsDefaults:
 		return "only Kubernetes' own defaults come back, so the call is wasted and nothing spins"
 	case l.Type == reports.Stuck:
 		return l.describeSharedManagers()

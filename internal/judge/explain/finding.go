@@ -19,7 +19,7 @@ type loop struct {
 	*judge.Finding
 	cause judge.Cause
 	// blamed are the API server's changes that are proven to cause the loop, or else the likeliest suspects.
-	blamed []judge.Field
+	blamed []judge.ServerEdit
 	// fields are the paths that the report lists under Field.
 	fields []string
 }
@@ -32,7 +32,7 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 			l.fields = append(l.fields, path)
 		}
 	}
-	if f.Type == reports.Recreate && len(c.Fields) == 0 {
+	if f.Type == reports.Recreate && len(c.ServerEdits) == 0 {
 		// If the trace shows which fields cause the delete, name those instead of the fields that are only suspected.
 		if shown := l.fieldsBehindDelete(); len(shown) > 0 {
 			l.fields, l.blamed = shown, nil
@@ -44,14 +44,14 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 			l.fields = append(l.fields, spelling.Stored.Path.Stable())
 		}
 	}
-	if f.Type == reports.Growth && f.Start == nil && len(l.fields) == 0 && !x.run.Window {
+	if f.Type == reports.Growth && f.Start == nil && len(l.fields) == 0 && !x.run.RealCluster {
 		l.fields = []string{l.namingField()}
 	}
 	finding := reports.Finding{
 		Type: f.Type, Object: objectOf(f.Key), Others: f.Others, Fields: l.fields, Writers: l.writers(),
 		Site: siteOf(f.Origin.Site), Step: f.Step, Turns: f.Turns, Duration: f.Duration,
 		Detail: x.detail(l), Also: l.also(), Cause: x.describeCause(l), Remedy: l.remedy(),
-		Allowance: l.allowance(x.run.Window), Error: f.ErrorShape(x.message), Fingerprint: l.fingerprint(),
+		Allowance: l.allowance(x.run.RealCluster), Error: f.ErrorShape(x.message), Fingerprint: l.fingerprint(),
 	}
 	if f.Start != nil {
 		start := x.turnWrite(l, f.Start)
@@ -87,27 +87,27 @@ func (l *loop) namingField() string {
 }
 
 // fieldsToBlame returns the API server's changes that reruns proved to cause the finding, or else the suspects worth showing.
-func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.Field {
-	if len(c.Fields) > 0 {
-		return c.Fields
+func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.ServerEdit {
+	if len(c.ServerEdits) > 0 {
+		return c.ServerEdits
 	}
-	return dropUnlikelySuspects(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect judge.Field) bool {
+	return dropUnlikelySuspects(f, slices.DeleteFunc(slices.Clone(c.Suspects), func(suspect judge.ServerEdit) bool {
 		switch {
 		case f.Type == reports.Futile:
 			return false
 		case f.Type == reports.Stuck && len(f.Paths) == 0, f.Key.Kind.Kind == "Event":
 			return true
 		case suspect.Stage == trace.StagePruning:
-			return c.Cleared
+			return c.SuspectsRuledOut
 		case len(f.Paths) > 0:
 			return !slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, suspect.Path) })
 		}
 		// If reruns have ruled out every suspect, show none.
-		return c.Cleared || !suspect.ByPlugin()
+		return c.SuspectsRuledOut || !suspect.ByPlugin()
 	}))
 }
 
-func pathsOf(fields []judge.Field) []string {
+func pathsOf(fields []judge.ServerEdit) []string {
 	var paths []string
 	for _, field := range fields {
 		if !slices.Contains(paths, field.Path) {
@@ -166,8 +166,8 @@ func (x *explainer) blamedChanges(l *loop, e *judge.Entry) (changes []reports.Se
 		return nil
 	}
 	for _, server := range judge.ServerChanges(e) {
-		if slices.Contains(l.blamed, server.Field) {
-			changes = append(changes, reports.ServerChange{By: server.Field.Stage, Change: x.change(e.Key, server.Change)})
+		if slices.Contains(l.blamed, server.Edit) {
+			changes = append(changes, reports.ServerChange{By: server.Edit.Stage, Change: x.change(e.Key, server.Change)})
 		}
 	}
 	return changes
@@ -196,7 +196,7 @@ func (l *loop) writers() []reports.Writer {
 // somebody else's controller.
 func (l *loop) allowance(realCluster bool) string {
 	// Churn on a timer may be intended, like the rotation of a token, but not if a change by the API server is proven to cause it.
-	timedChurn := l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && len(l.cause.Fields) == 0
+	timedChurn := l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && len(l.cause.ServerEdits) == 0
 	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || timedChurn || l.Periodic || l.deletesByAge())
 	if !acceptable && !realCluster {
 		return ""

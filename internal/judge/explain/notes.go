@@ -29,7 +29,7 @@ func (x *explainer) notes() []string {
 			notes = append(notes, name+" never reconciled and wrote nothing")
 		}
 	}
-	if converged && x.run.Leaked {
+	if converged && x.run.LeakedGoroutines {
 		notes = append(notes, "a candidate left goroutines running after its context ended")
 	}
 	if converged && x.run.RealClock && x.run.Limits != nil {

@@ -60,13 +60,13 @@ var remedies = []remedy{
 	{reports.Growth, func(l *loop) bool { return l.Start == nil }, "give the object a name that follows from its owner, or find the one you made before creating another"},
 
 	{reports.Churn, (*loop).onlyMovesTransitionTime, "move lastTransitionTime only when the condition's status changes: call meta.SetStatusCondition, once in a reconcile"},
-	{reports.Churn, func(l *loop) bool { return l.Returning && hasChange(fieldpath.Change.IsReordering)(l) }, "only the order of FIELD changes, as it does when code ranges over a Go map: sort the keys first"},
+	{reports.Churn, func(l *loop) bool { return l.RepeatsEarlierValues && hasChange(fieldpath.Change.IsReordering)(l) }, "only the order of FIELD changes, as it does when code ranges over a Go map: sort the keys first"},
 	{reports.Churn, func(l *loop) bool { return l.Period == trace.Restarting }, "read the value back from the cluster at start, and do not generate it afresh"},
 	{reports.Churn, (*loop).recordsOwnVersion, "FIELD records the object's own generation or resourceVersion, which that write raises: record a hash of the spec"},
 	{reports.Churn, (*loop).recordsVersionItRaises, "FIELD records the resourceVersion of an object that you write as well, which each such write raises: record its generation, or a hash of its spec"},
 	{reports.Churn, (*loop).flipsWithinReconcile, "work out the final value of FIELD first, and write it once, only if it differs"},
 	{reports.Churn, func(l *loop) bool { return len(l.blamed) > 0 }, "STAGE changes FIELD, so what you compare never matches: compare only what you set, or a hash of what you sent"},
-	{reports.Churn, func(l *loop) bool { return l.Returning }, "earlier values of FIELD keep coming back: work the value out from your inputs alone, and keep the stored one while that is still right"},
+	{reports.Churn, func(l *loop) bool { return l.RepeatsEarlierValues }, "earlier values of FIELD keep coming back: work the value out from your inputs alone, and keep the stored one while that is still right"},
 	{reports.Churn, func(l *loop) bool {
 		return l.usualTrigger() == trace.ByTimer && l.requeues() && l.period() < time.Second
 	}, "requeue after a second or more, or write FIELD only when there is something new to say"},
@@ -213,7 +213,7 @@ func (l *loop) podsFail() bool {
 
 func (l *loop) onlyMovesTransitionTime() bool {
 	stamp := func(path string) bool { return strings.HasSuffix(path, ".lastTransitionTime") }
-	return slices.ContainsFunc(l.Paths, stamp) && !l.Returning &&
+	return slices.ContainsFunc(l.Paths, stamp) && !l.RepeatsEarlierValues &&
 		!slices.ContainsFunc(l.Paths, func(path string) bool { return strings.HasSuffix(path, "].status") })
 }
 

@@ -35,10 +35,10 @@ type Run struct {
 	Elapsed              time.Duration
 	// Limits holds the value of each of the run's limits as text, for messages such as "Limits.Timeout (24h) ran out".
 	Limits map[trace.Limit]string
-	// Leaked is whether a candidate left goroutines running after its context ended.
-	Leaked bool
-	// Window is set if the writes come from a real cluster, through `kubesettle audit` or `kubesettle watch`, and not from a scenario.
-	Window bool
+	// LeakedGoroutines is whether a candidate left goroutines running after its context ended.
+	LeakedGoroutines bool
+	// RealCluster is set if the writes come from a real cluster, through `kubesettle audit` or `kubesettle watch`, and not from a scenario.
+	RealCluster bool
 }
 
 type explainer struct {
@@ -60,7 +60,7 @@ func Result(run Run, causes []judge.Cause) *reports.Result {
 	}
 	result := &reports.Result{
 		Verdict: run.Verdict(), Progress: x.progress(), Notes: x.notes(), Platform: run.Platform,
-		Seed: run.Seed, Backend: run.Backend, RealClock: run.RealClock, Start: run.Start.UTC(), Elapsed: run.Elapsed, Window: run.Window,
+		Seed: run.Seed, Backend: run.Backend, RealClock: run.RealClock, Start: run.Start.UTC(), Elapsed: run.Elapsed, Window: run.RealCluster,
 	}
 	for i, f := range run.Findings {
 		cause := judge.Cause{Suspects: judge.Suspects(f)}

@@ -10,8 +10,8 @@ import (
 // dropUnlikelySuspects shortens the list of API server changes that may cause a loop, for a finding that names no field. First it drops
 // what every cluster does to every Pod, since an operator that looped on that would never have shipped. Then it drops changes to
 // metadata. Either step is skipped if it would leave no suspect.
-func dropUnlikelySuspects(f *judge.Finding, suspects []judge.Field) []judge.Field {
-	for _, unlikely := range []func(judge.Field) bool{judge.Field.IsRoutine, isMetadata} {
+func dropUnlikelySuspects(f *judge.Finding, suspects []judge.ServerEdit) []judge.ServerEdit {
+	for _, unlikely := range []func(judge.ServerEdit) bool{judge.ServerEdit.AppliesToEveryPod, isMetadata} {
 		if rest := slices.DeleteFunc(slices.Clone(suspects), unlikely); len(f.Paths) == 0 && len(rest) > 0 {
 			suspects = rest
 		}
@@ -19,4 +19,4 @@ func dropUnlikelySuspects(f *judge.Finding, suspects []judge.Field) []judge.Fiel
 	return suspects
 }
 
-func isMetadata(field judge.Field) bool { return strings.HasPrefix(field.Path, "metadata.") }
+func isMetadata(field judge.ServerEdit) bool { return strings.HasPrefix(field.Path, "metadata.") }

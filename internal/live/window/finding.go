@@ -56,7 +56,7 @@ func (j *Judge) traceKey(k key) trace.Key {
 
 func (j *Judge) findingOf(o *objectHistory, p *proof) *judge.Finding {
 	k := p.key(o)
-	f := &judge.Finding{Type: p.findingType, Key: j.traceKey(k), Paths: p.paths, Returning: p.oscillating, Wasted: p.wasted}
+	f := &judge.Finding{Type: p.findingType, Key: j.traceKey(k), Paths: p.paths, RepeatsEarlierValues: p.oscillating, Wasted: p.wasted}
 	entries := map[*pastWrite]*judge.Entry{}
 	entryOf := func(pw *pastWrite) *judge.Entry {
 		if entries[pw] == nil {
@@ -78,7 +78,7 @@ func (j *Judge) findingOf(o *objectHistory, p *proof) *judge.Finding {
 	case p.findingType == reports.Recreate:
 		j.explainRecreate(k, p, f)
 	case p.findingType == reports.Stuck:
-		f.Blame(f.Cycle[0])
+		f.SetRefusal(f.Cycle[0])
 	case p.findingType == reports.Churn && len(p.cycle) == 2 && p.count == 0 && periodOf(p.cycle) < hotLoopInterval:
 		// The two writes are so close together that one reconcile must have made both, so give them the same reconcile number.
 		f.Cycle[0].Pass, f.Cycle[1].Pass = 1, 1
@@ -107,7 +107,7 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 			}
 		}
 	}
-	if slices.ContainsFunc(judge.Suspects(f), func(s judge.Field) bool { return s.ByPlugin() && !s.IsRoutine() }) && !contentsDiffer(p.lifetimes) {
+	if slices.ContainsFunc(judge.Suspects(f), func(s judge.ServerEdit) bool { return s.ByPlugin() && !s.AppliesToEveryPod() }) && !contentsDiffer(p.lifetimes) {
 		return
 	}
 	for _, pw := range last.foreignUpdates {

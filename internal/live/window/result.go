@@ -43,7 +43,7 @@ func (j *Judge) Result(start, end time.Time) *reports.Result {
 		outcome.Notes = append(outcome.Notes, note)
 	}
 
-	result := explain.Result(explain.Run{Outcome: outcome, Secrets: &j.secrets, RealClock: true, Start: start, Elapsed: end.Sub(start), Window: true}, nil)
+	result := explain.Result(explain.Run{Outcome: outcome, Secrets: &j.secrets, RealClock: true, Start: start, Elapsed: end.Sub(start), RealCluster: true}, nil)
 	for i, l := range loops {
 		l.rewriteFinding(&result.Findings[i])
 	}

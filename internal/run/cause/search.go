@@ -47,9 +47,9 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 			c.Platform = append(c.Platform, plan.Platform[parts].Name)
 		}
 		if f.Type != reports.Stuck {
-			c.Fields, c.Cleared = s.neededFields(c.Suspects)
+			c.ServerEdits, c.SuspectsRuledOut = s.neededFields(c.Suspects)
 		}
-		if len(c.Fields) == 0 {
+		if len(c.ServerEdits) == 0 {
 			c.Spellings = s.neededSpellings(f.Spellings)
 		}
 		c.Partial, c.Unfinished = s.partial, s.unfinishedReason
@@ -58,9 +58,9 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 	// Deployment again and again because the status field in which it records the restart is pruned.
 	for i, f := range outcome.Findings {
 		for _, other := range causes {
-			if c := &causes[i]; len(c.Fields)+len(c.Spellings) == 0 && len(other.Fields) > 0 && f.Type != reports.Stuck {
-				if s.study(f, outcome.Limits.ForcedPasses); s.endsWithout(other.Fields) {
-					c.Fields, c.Cleared, c.Partial = other.Fields, false, c.Partial || s.partial
+			if c := &causes[i]; len(c.ServerEdits)+len(c.Spellings) == 0 && len(other.ServerEdits) > 0 && f.Type != reports.Stuck {
+				if s.study(f, outcome.Limits.ForcedPasses); s.endsWithout(other.ServerEdits) {
+					c.ServerEdits, c.SuspectsRuledOut, c.Partial = other.ServerEdits, false, c.Partial || s.partial
 				}
 			}
 		}
@@ -180,7 +180,7 @@ func (s *search) neededBehaviors() []int {
 }
 
 // endsWithout reports whether the loop under study is gone when these changes by the API server are undone.
-func (s *search) endsWithout(fields []judge.Field) bool {
+func (s *search) endsWithout(fields []judge.ServerEdit) bool {
 	plan := s.plan
 	plan.Withhold = undoChanges(fields)
 	return s.endsLoop(plan, fmt.Sprintf("fields %#v", fields))
@@ -188,7 +188,7 @@ func (s *search) endsWithout(fields []judge.Field) bool {
 
 // neededFields returns the API server's changes that the loop needs: without them it ends. ruledOut is true if the loop goes
 // on even with all the suspected changes undone.
-func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, ruledOut bool) {
+func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.ServerEdit, ruledOut bool) {
 	if len(suspects) == 0 {
 		return nil, false
 	}
@@ -197,16 +197,16 @@ func (s *search) neededFields(suspects []judge.Field) (needed []judge.Field, rul
 	case s.loopRemained:
 		// Undoing all changes at once may break an admission plugin that relies on another plugin's change, so also try undoing
 		// one plugin at a time.
-		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.Field) bool { return !f.ByPlugin() || f.IsRoutine() })
-		if slices.ContainsFunc(plugins, func(f judge.Field) bool { return f.Stage != plugins[0].Stage }) {
-			needed = minimalSubset(plugins, func(f judge.Field) string { return f.Stage }, s.endsWithout)
+		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.ServerEdit) bool { return !f.ByPlugin() || f.AppliesToEveryPod() })
+		if slices.ContainsFunc(plugins, func(f judge.ServerEdit) bool { return f.Stage != plugins[0].Stage }) {
+			needed = minimalSubset(plugins, func(f judge.ServerEdit) string { return f.Stage }, s.endsWithout)
 		}
 		return needed, needed == nil
 	// A futile write stores nothing. Each of the suspected changes would cause that by itself, so there is nothing to narrow down.
 	case loopEnded && s.target.Type == reports.Futile:
 		return suspects, false
 	}
-	return minimalSubset(suspects, func(f judge.Field) string { return f.Stage }, func(withheld []judge.Field) bool {
+	return minimalSubset(suspects, func(f judge.ServerEdit) string { return f.Stage }, func(withheld []judge.ServerEdit) bool {
 		if len(withheld) == len(suspects) {
 			return loopEnded
 		}

@@ -15,15 +15,15 @@ import (
 
 // undoChanges returns a hook for the simulated API server. The hook reverts each given field right after the stage, such as
 // defaulting, that changed it.
-func undoChanges(fields []judge.Field) func(trace.Stage) client.Object {
+func undoChanges(fields []judge.ServerEdit) func(trace.Stage) client.Object {
 	return func(stage trace.Stage) client.Object {
-		if !slices.ContainsFunc(fields, func(f judge.Field) bool { return f.Stage == stage.Name }) {
+		if !slices.ContainsFunc(fields, func(f judge.ServerEdit) bool { return f.Stage == stage.Name }) {
 			return stage.After
 		}
 		before, after := fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)
 		var content any = after
 		for _, change := range fieldpath.Diff(before, after) {
-			if slices.Contains(fields, judge.FieldOf(stage.Name, change)) {
+			if slices.Contains(fields, judge.ServerEditOf(stage.Name, change)) {
 				content = restoreField(content, before, change.Path)
 			}
 		}

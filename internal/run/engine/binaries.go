@@ -114,7 +114,7 @@ func (r *run) lastOutput(outcome *judge.Outcome) (output string) {
 // error, and then any error that ends the run.
 func (r *run) recheck(check func(context.Context, client.Client) error, failure error) (_, err error) {
 	changed := r.judge.Status().LastChange
-	for start := time.Now(); failure != nil && !r.assertionTimedOut && r.judge.Status().Worked; {
+	for start := time.Now(); failure != nil && !r.assertionTimedOut && r.judge.Status().CandidateActive; {
 		r.assertionTimedOut = time.Since(start) > r.limits.Timeout
 		r.reportProgress("waiting for " + r.step)
 		if err := r.runFor(recheckGap); err != nil {

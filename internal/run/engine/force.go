@@ -81,9 +81,9 @@ func (r *run) forceReconciles(sameAsBase func() bool) error {
 func (r *run) forcedEnough(rounds, quietRounds int) bool {
 	enough := r.limits.ForcedPasses
 	switch {
-	case r.status.Looping:
+	case r.status.LoopReported:
 		enough = min(enough, roundsAfterFinding)
-	case r.status.Returned:
+	case r.status.ForcedNonProgress:
 		// A forced reconcile has made a change that may be part of a loop, such as restoring a field's earlier value. That may happen only
 		// rarely, so require Limits.ForcedPasses rounds in a row with no further change.
 		return quietRounds >= enough

@@ -142,10 +142,10 @@ func (r *run) forceByTouch() error {
 // awaitFirstWork waits for up to Limits.Horizon if no candidate has reconciled or written anything yet. If one then does,
 // it waits for the writes to stop.
 func (r *run) awaitFirstWork() error {
-	if r.judge.Status().Worked {
+	if r.judge.Status().CandidateActive {
 		return nil
 	}
-	if worked, err := r.await(r.limits.Horizon, func() bool { return r.status.Worked }); !worked {
+	if worked, err := r.await(r.limits.Horizon, func() bool { return r.status.CandidateActive }); !worked {
 		return err
 	}
 	return r.awaitQuiet(r.timing.minQuiet)

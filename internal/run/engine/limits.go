@@ -96,7 +96,7 @@ func (l Limits) withDefaults(t timing) Limits {
 func (r *run) judgeConfig() judge.Config {
 	config := judge.Config{
 		Iterations: r.limits.Iterations, ChangesPerObject: r.limits.ChangesPerObject, Turns: r.timing.turns, Horizon: r.limits.Horizon,
-		Allow: r.plan.Allow, Strict: r.plan.Strict, Refusers: r.plan.Refusers, Sought: r.plan.Sought, StopAt: r.plan.StopAt,
+		Allow: r.plan.Allow, Strict: r.plan.Strict, PlatformPlugins: r.plan.Refusers, MatchesEarlierLoop: r.plan.Sought, StopAt: r.plan.StopAt,
 	}
 	if r.plan.Virtual() {
 		// Lasting is how long repeated writes must go on to count as a loop. Keep it at ten minutes or more, so that a controller with a

@@ -153,7 +153,7 @@ func (r *run) checkSettledStep() error {
 	nothingNew := func() bool { return v.size() == size && r.status.LastChange.Equal(settled) }
 	// Skip no checks while a built-in or platform controller waits on a timer: it may yet change what the candidates see.
 	_, waits := r.clusterControllers.Due()
-	asInBase := step < len(v.base) && v.base[step] != nil && maps.Equal(seen, v.base[step]) && !waits && !r.status.Looping
+	asInBase := step < len(v.base) && v.base[step] != nil && maps.Equal(seen, v.base[step]) && !waits && !r.status.LoopReported
 	err := r.tryToUnsettle(func() bool { return asInBase && nothingNew() })
 	if errors.Is(err, errSameAsBase) {
 		v.shortenedSteps, err = v.shortenedSteps+1, nil

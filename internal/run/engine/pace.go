@@ -20,23 +20,23 @@ func (r *run) setPace() {
 	}
 	pace, status := &r.host.Pace, r.status
 	waiting := r.period == trace.Settling || r.period == trace.Waiting
-	if pace.NoteChange(status.LastChange) && status.Beating && waiting {
+	if pace.NoteChange(status.LastChange) && status.HasHeartbeat && waiting {
 		r.changedDuringDelay, r.heartbeatsOnTime = true, true
 	}
-	pace.TimersOnTime.Store(r.heartbeatsOnTime || status.MaybeHot && !status.Routine)
-	pace.OnlyKnownLoops.Store(status.Routine)
+	pace.TimersOnTime.Store(r.heartbeatsOnTime || status.MaybeHotLoop && !status.OnlyKnownLoops)
+	pace.OnlyKnownLoops.Store(status.OnlyKnownLoops)
 	switch {
 	// Only reported or allowed loops are still writing, so slow them as far as possible. Do not do so while forcing reconciles in a
 	// candidate such as a binary: its reconciles are forced through watch events, which would be delayed too.
-	case status.Routine && (waiting || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles })):
+	case status.OnlyKnownLoops && (waiting || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles })):
 		pace.SlowLoops(candidate.MaxGap, true)
-	case waiting && status.Cycling && time.Since(status.LastChange) < 2*maxSuspectedLoopGap && !r.plan.noDelays:
-		r.loopsIfConfirmed = status.Explained + 1
-		pace.SlowLoops(maxSuspectedLoopGap, !status.Beating)
+	case waiting && status.SuspectsLoop && time.Since(status.LastChange) < 2*maxSuspectedLoopGap && !r.plan.noDelays:
+		r.loopsIfConfirmed = status.KnownLoopUpdates + 1
+		pace.SlowLoops(maxSuspectedLoopGap, !status.HasHeartbeat)
 	default:
 		pace.SlowLoops(0, false)
 	}
-	if r.clusterControllers.Slowed, r.clusterControllers.SlowedBy = nil, candidate.MaxGap; status.Routine {
-		r.clusterControllers.Slowed = r.judge.Runaways()
+	if r.clusterControllers.Slowed, r.clusterControllers.SlowedBy = nil, candidate.MaxGap; status.OnlyKnownLoops {
+		r.clusterControllers.Slowed = r.judge.LoopingBuiltInControllers()
 	}
 }

@@ -36,7 +36,7 @@ func (r *run) settle(change func() error, wait time.Duration) error {
 	if err := r.checkSettledStep(); err != nil {
 		return err
 	}
-	r.slowedLoopEnded = r.slowedLoopEnded || r.loopsIfConfirmed > r.status.Explained
+	r.slowedLoopEnded = r.slowedLoopEnded || r.loopsIfConfirmed > r.status.KnownLoopUpdates
 	return r.beginPeriod(trace.Settled, 0)
 }
 
@@ -84,7 +84,7 @@ func (r *run) changeWithFaults(change func() error) error {
 		if err := change(); err != nil {
 			return err
 		}
-		if _, err := r.await(max(r.timing.faults, cacheLagMultiple*faults.CacheLag), func() bool { return r.status.Overrun }); err != nil {
+		if _, err := r.await(max(r.timing.faults, cacheLagMultiple*faults.CacheLag), func() bool { return r.status.TooManyChanges }); err != nil {
 			return err
 		}
 		r.host.Faults.Set(candidate.FaultBudget{}, 0)
@@ -102,7 +102,7 @@ func (r *run) awaitQuiet(silence time.Duration) error {
 }
 
 func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
-	vacancies := r.status.Vacancies
+	vacancies := r.status.TimesAllGone
 	for {
 		starting, err := r.awaitBinaries()
 		if err != nil {
@@ -122,10 +122,10 @@ func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 			return nil
 		case !now.Before(until):
 			until = now.Add(silence / 2)
-		case r.status.Vacancies > vacancies && r.scheduler.Virtual():
+		case r.status.TimesAllGone > vacancies && r.scheduler.Virtual():
 			// A candidate seems to create objects, such as Jobs, on a schedule, and the last of them has just been deleted. Force a reconcile
 			// to find out: a schedule waits for its timer, while a loop recreates the object at once.
-			vacancies = r.status.Vacancies
+			vacancies = r.status.TimesAllGone
 			if err := r.forceRound(r.newTouchTargets(), 0); err != nil {
 				return err
 			}
@@ -148,7 +148,7 @@ func (r *run) waitOutHorizon() error {
 		if err := r.awaitQuietTimed(watch, r.limits.Horizon); err != nil || !r.scheduler.Virtual() || r.plan.DelayTimersEarly {
 			return err
 		}
-		left := time.Until(r.judge.Expected(watch.start.Add(r.limits.Timeout)))
+		left := time.Until(r.judge.ChangesExpectedUntil(watch.start.Add(r.limits.Timeout)))
 		if left <= 0 {
 			return nil
 		}
@@ -163,7 +163,7 @@ func (r *run) waitOutHorizon() error {
 // it holds back the candidate's watch events for a while. Writes that then stop were a loop, in which each write's own watch
 // event triggered the next write.
 func (r *run) testHeartbeats() error {
-	candidates, period := r.judge.Unproven()
+	candidates, period := r.judge.HeartbeatsToTest()
 	if len(candidates) == 0 || r.plan.DelayTimersEarly {
 		return nil
 	}

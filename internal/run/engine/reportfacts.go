@@ -12,7 +12,7 @@ func (p *Plan) ReportFacts(outcome *Outcome) explain.Run {
 	limits := outcome.Limits
 	run := explain.Run{
 		Outcome: outcome.Outcome, Secrets: outcome.Secrets, Seed: p.Seed, Backend: p.Backend.Name,
-		RealClock: !p.Virtual(), Start: outcome.Start, Elapsed: outcome.Elapsed, Leaked: outcome.Leaked,
+		RealClock: !p.Virtual(), Start: outcome.Start, Elapsed: outcome.Elapsed, LeakedGoroutines: outcome.Leaked,
 		Limits: map[trace.Limit]string{
 			trace.Iterations: fmt.Sprint(limits.Iterations), trace.ChangesPerObject: fmt.Sprint(limits.ChangesPerObject),
 			trace.ForcedPasses: fmt.Sprint(limits.ForcedPasses), trace.Timeout: limits.Timeout.String(), trace.Horizon: limits.Horizon.String(),

@@ -40,12 +40,12 @@ func (r *run) skipTimers(quietAt time.Time) {
 	}
 	// Skip no timers while a counter in a status, such as a retry count, is rising. The controller may act
 	// when the counter reaches a limit.
-	counting := time.Since(status.LastCount) < candidate.MaxGap
-	if t.changedAfterSkip || status.Troubled || counting || r.plan.noDelays || r.plan.noSkippedTimers || !r.scheduler.Virtual() {
+	counting := time.Since(status.LastCounterHeartbeat) < candidate.MaxGap
+	if t.changedAfterSkip || status.ErrorSinceChange || counting || r.plan.noDelays || r.plan.noSkippedTimers || !r.scheduler.Virtual() {
 		quietAt = time.Time{}
 	}
 	// Skip no polling timers while a controller writes a heartbeat, since other controllers may rely on it. Skip none
 	// during a reported or allowed loop either, since setPace slows that down instead.
-	polls := !status.Beating && !status.Routine && time.Since(later(status.LastChange, t.stepStart)) > skipPollsAfter
-	r.host.TimerSkipper.Set(quietAt.Add(-r.timing.minQuiet).Truncate(time.Minute), status.Followed, polls)
+	polls := !status.HasHeartbeat && !status.OnlyKnownLoops && time.Since(later(status.LastChange, t.stepStart)) > skipPollsAfter
+	r.host.TimerSkipper.Set(quietAt.Add(-r.timing.minQuiet).Truncate(time.Minute), status.SkippableSchedules, polls)
 }

@@ -74,7 +74,7 @@ func (r *run) checkStep(step Step) error {
 }
 
 func (r *run) counterIsRising() bool {
-	return r.scheduler.Virtual() && !r.plan.DelayTimersEarly && time.Since(r.status.LastCount) < r.limits.Horizon/2
+	return r.scheduler.Virtual() && !r.plan.DelayTimersEarly && time.Since(r.status.LastCounterHeartbeat) < r.limits.Horizon/2
 }
 
 // findInputs sets run.inputs to the objects that the scenario has written, other than CRDs. The candidates probably watch those.
