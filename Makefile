@@ -19,10 +19,16 @@ PARSERS := internal/sim/apiserver:FuzzPath internal/sim/apiserver:FuzzBody inter
 FUZZ_BUILD := $(GO_TEST) -c -gcflags='github.com/kubesettle/kubesettle/...=-d=libfuzzer'
 FUZZ_FLAGS = -test.fuzztime $(FUZZTIME) -test.fuzzcachedir $(CURDIR)/bin/fuzz-cache
 
-.PHONY: test demo lint examples newest control-plane conformance browser seeds race-build race fuzz fuzz-parsers cross bench
+.PHONY: test test-all demo lint examples newest control-plane conformance browser seeds race-build race fuzz fuzz-parsers cross bench
+
+# Linking the test binaries takes a third of the time, and is faster if the linker collects garbage only when it must.
+test test-all: GO_TEST += -toolexec 'env GOGC=off GOMEMLIMIT=1500MiB'
 
 test:
-	$(GO_TEST) ./...
+	$(GO_TEST) -short ./...
+
+test-all:
+	$(GO_TEST) -timeout 30m ./...
 
 demo:
 	@$(GO_TEST) ./scenarios -count=1 -v -run '^TestDemo'

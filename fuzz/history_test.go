@@ -85,6 +85,9 @@ func TestNoCaseIsSpentOnADefaultSpeltOut(t *testing.T) {
 
 // The helper process reruns this test, and creates a file to show that it has run a case.
 func TestHelpersChangeNoResult(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	mark := os.Getenv("HELPER_MARK")
 	helping := mark != ""

@@ -53,6 +53,9 @@ func TestTheFirstRunLastsUntilTheScenarioHasCreatedEverything(t *testing.T) {
 }
 
 func TestALateLoopIsFoundBesideAFrequentSchedule(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	start := time.Now().Truncate(time.Hour).Add(time.Hour)
 	s := siteScenario(func(p *siteReconcile) error {
 		if _, err := p.backUp(time.Minute); err != nil || !p.Spec.TLS {

@@ -61,6 +61,9 @@ func appliesMode(manager, value string) reconcileFunc {
 }
 
 func TestFurtherLoops(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	t.Parallel()
 	for name, test := range map[string]struct {
 		candidates []harness.Candidate

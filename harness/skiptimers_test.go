@@ -161,6 +161,9 @@ func TestRunsThatAreCountedAreNotSkipped(t *testing.T) {
 // The Job is named after the current minute, as a scheduled Job would be. But the operator creates another as soon as the
 // last is gone, so this is a recreate loop.
 func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	t.Parallel()
 	for advice, ttl := range map[string]*int32{"when its TTL removes it": new(int32(0)), "once you have deleted it": nil} {
 		const enough = 500

@@ -15,6 +15,9 @@ import (
 )
 
 func TestAStatusBesideALoopIsAFindingOnlyIfItWouldGoOnAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	t.Parallel()
 	both := func(first, second reconcileFunc) reconcileFunc {
 		return func(r widgetReconcile) error { return errors.Join(first(r), second(r)) }

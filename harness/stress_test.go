@@ -22,6 +22,9 @@ func liveHeap() uint64 {
 }
 
 func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	s := scenario(operator("op", setsFixedConfig))
 	s.Limits = harness.Limits{ForcedPasses: 1, Horizon: time.Minute}
 	runs := func(from, to uint64) {

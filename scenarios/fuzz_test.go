@@ -63,6 +63,9 @@ func withSpec(object string, lines ...string) string {
 // Given a broken operator in a scenario that converges, the fuzzer must find the change that sets the loop off, and shrink
 // it to the one in minimalCases. It must succeed with at least 19 of 20 seeds.
 func TestFuzzRediscovers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	skipInRealTime(t, true)
 	found := 0
 	for _, loop := range slices.Concat(scenarios.Loops(), catalogue.Loops()) {

@@ -14,7 +14,12 @@ import (
 
 func TestThreeLoops(t *testing.T) { testLoops(t, scenarios.Loops()) }
 
-func TestCatalogue(t *testing.T) { testLoops(t, catalogue.Loops()) }
+func TestCatalogue(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
+	testLoops(t, catalogue.Loops())
+}
 
 func testLoops(t *testing.T, loops []scenarios.Loop) {
 	for _, loop := range loops {

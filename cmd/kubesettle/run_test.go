@@ -17,6 +17,9 @@ import (
 )
 
 func TestRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	t.Parallel()
 	runConcurrently(t, map[string]func(*testing.T){
 		"a fight between two processes diverges":      twoProcessesFight,

@@ -20,6 +20,9 @@ func skipUnlessFullSandbox(t *testing.T) {
 }
 
 func TestInVirtualTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	t.Parallel()
 	skipUnlessFullSandbox(t)
 	runConcurrently(t, map[string]func(*testing.T){
@@ -30,7 +33,6 @@ func TestInVirtualTime(t *testing.T) {
 		"a binary must see the custom resources":    unseenResourcesDoNotPass,
 		"a file of its image is asked for":          missingImageFileIsInconclusive,
 		"a leader converges, and leads again":       leaderConvergesInVirtualTime,
-		"a loop on an hourly timer is found":        hourlyLoopIsFound,
 		"a late timer is not blamed on the binary":  onlyItsOwnCrashFails,
 		"a binary has its Pod's files and hooks":    runsAsItsPod,
 		"stubs answer what it tries to reach":       stubsAnswer,
@@ -107,7 +109,9 @@ func writeScriptedScenario(t *testing.T, extraYAML string, steps ...string) stri
 	return writeScenarioFile(t, fmt.Sprintf("version: 1\nprocesses: [{name: script, command: [SELF, %s, '%s']}]\n%s", asScript, strings.Join(steps, "', '"), extraYAML))
 }
 
-func hourlyLoopIsFound(t *testing.T) {
+func TestABinarysLoopOnAnHourlyTimerIsFound(t *testing.T) {
+	t.Parallel()
+	skipUnlessFullSandbox(t)
 	runInVirtualTime(t, "--scenario", writeScriptedScenario(t, "", "flip 1h")).wantExit(exitDiverged, "ConfigMap default/flipped", "script_test.go:")
 }
 

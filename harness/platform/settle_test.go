@@ -17,6 +17,9 @@ import (
 
 // If a platform's own writes never stopped, every operator would seem to loop on it.
 func TestPlainWorkloadsSettleEverywhere(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	clusters := [][]Behavior{
 		{Autopilot2021()},
 		{Autopilot2021(OnUpdate)},

@@ -113,6 +113,9 @@ func schemaPaths(prefix string, schema *apiextensionsv1.JSONSchemaProps) (paths 
 }
 
 func TestObjectsAreValidAndSetEveryField(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	for path, s := range measuredSpaces() {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			contents := generated(s, 400)

@@ -16,6 +16,9 @@ import (
 )
 
 func TestFastPathAgreesWithTheFieldManager(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow; make test-all runs it")
+	}
 	shared := []string{
 		`{}`, `{"metadata":{"labels":{"a":"v%d"}}}`, `{"metadata":{"labels":{"a":null}}}`,
 		`{"metadata":{"labels":{"a":null,"k%d":"v"}}}`, `{"metadata":{"labels":null}}`, `{"metadata":{"labels":{}}}`,
