@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -26,10 +27,6 @@ type Allowance struct {
 	Reason string
 }
 
-var findingTypes = []reports.FindingType{
-	reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
-}
-
 func (a Allowance) validate() error {
 	switch {
 	case strings.Trim(string(a.Finding)+a.Kind+a.Namespace+a.Name+a.Field, "* ") == "":
@@ -38,8 +35,8 @@ func (a Allowance) validate() error {
 		return errors.New("it has no Reason; say why this is acceptable")
 	case a.Finding == reports.Recreate && a.Field != "":
 		return errors.New("a recreate loop is of a whole object, so Field cannot match; use Kind and Name")
-	case a.Finding != "" && !slices.Contains(findingTypes, a.Finding):
-		return fmt.Errorf("%q is not a type of finding; the types are %v", a.Finding, findingTypes)
+	case a.Finding != "" && !slices.Contains(judge.FindingTypes, a.Finding):
+		return fmt.Errorf("%q is not a type of finding; the types are %v", a.Finding, judge.FindingTypes)
 	}
 	for _, pattern := range []string{a.Namespace, a.Name} {
 		if _, err := path.Match(pattern, ""); err != nil {

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -128,7 +129,7 @@ func (j *Judge) observeDelete(e *Entry) {
 		return
 	}
 	if s := e.object.createdBy; s != nil {
-		e.series, s.writes = append(e.series, s), appendKeepingLast(s.writes, e, keptWrites)
+		e.series, s.writes = append(e.series, s), slicesx.AppendBounded(s.writes, e, keptWrites)
 	}
 	fewer := e.siblings == nil || e.siblings.size.update(float64(e.siblings.live)) < 0
 	// A delete that takes the number of objects to a new low is progress, unless the same name or its owner keeps being recreated.

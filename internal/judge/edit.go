@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
@@ -32,7 +33,7 @@ func (j *Judge) observeUpdate(e *Entry) {
 	edits := editsOf(e)
 	j.observeStatusEdits(e, edits)
 	hasTimestamp := slices.ContainsFunc(edits, func(change edit) bool { return change.changeType == toNewTime })
-	changing := filter(edits, func(change edit) bool {
+	changing := slicesx.Filter(edits, func(change edit) bool {
 		change.mayBeHeartbeat = change.mayBeHeartbeat || change.manyValues && hasTimestamp
 		return !j.isHeartbeat(e, change)
 	})
@@ -57,7 +58,7 @@ func editsOf(e *Entry) []edit {
 	for _, c := range e.Changes() {
 		path, status := c.Path.String(), c.Path.Under("status")
 		if list := rotatedList(e, c.Path); list != "" {
-			if len(edits) == 0 || lastOf(edits).path != list {
+			if len(edits) == 0 || slicesx.Last(edits).path != list {
 				edits = append(edits, edit{path: list, status: status, valueChange: valueChange{changeType: itemsRotated, mayBeHeartbeat: true}})
 			}
 			continue

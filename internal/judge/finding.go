@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -134,7 +135,7 @@ func (j *Judge) addFinding(list *[]*Finding, f *Finding) {
 		}
 		return
 	}
-	for _, e := range slices.Concat(tail(f.Writes, sampledWrites), f.Cycle, f.Edited) {
+	for _, e := range slices.Concat(slicesx.Tail(f.Writes, sampledWrites), f.Cycle, f.Edited) {
 		e.pinned = true
 	}
 	*list = append(*list, f)
@@ -204,14 +205,14 @@ func editsBefore(deletion *Entry) (edits []*Entry) {
 // oneTurn returns the writes of a loop's last complete turn, for the report. A turn runs from one write by firstWrite's line of code to
 // the next, and includes the writes by others that woke the writer in between.
 func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
-	turns := filter(change.entries, func(e *Entry) bool {
+	turns := slicesx.Filter(change.entries, func(e *Entry) bool {
 		return e.ID != 0 && e.writer() == firstWrite.writer() && e.Site == firstWrite.Site && e.Created() == firstWrite.Created() &&
 			e.startsDeletion() == firstWrite.startsDeletion()
 	})
 	if len(turns) < 2 {
 		return []*Entry{firstWrite}
 	}
-	first, next := turns[len(turns)-2], lastOf(turns)
+	first, next := turns[len(turns)-2], slicesx.Last(turns)
 	// One line of code may write several values in rotation, such as A, B, A. Go back to the write that made the same change as the
 	// latest.
 	for _, e := range turns[max(len(turns)-1-maxCycle, 0) : len(turns)-1] {
@@ -220,7 +221,7 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 		}
 	}
 	between := j.log[first.ID-1 : next.ID-1]
-	chosen := filter(between, func(e *Entry) bool { return slices.Contains(change.entries, e) })
+	chosen := slicesx.Filter(between, func(e *Entry) bool { return slices.Contains(change.entries, e) })
 	chosen = chosen[:min(len(chosen), maxCycle)]
 	add := func(e *Entry) {
 		if e != nil && e.ID > first.ID && e.ID < next.ID && len(chosen) < maxCycle && !slices.Contains(chosen, e) {
@@ -267,7 +268,7 @@ func startingWrite(o *object) (latest *Entry) {
 	o.selfOrOwner(func(o *object) bool {
 		for e := o.last; e != nil; e = e.previous {
 			outside := e.by(trace.Candidate) || e.by(trace.Scenario)
-			if outside && (e.Created() || !all(e.Changes(), isStatusOrMetadata)) {
+			if outside && (e.Created() || !slicesx.All(e.Changes(), isStatusOrMetadata)) {
 				if latest == nil || e.sequence > latest.sequence {
 					latest = e
 				}

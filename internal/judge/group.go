@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -61,7 +62,7 @@ func (j *Judge) groupByCause(active []*series) (groups []*group) {
 		indexes = append(indexes, indexOf(g))
 	}
 	for _, change := range j.repeatedChangesOf(active) {
-		if all(change.series, func(s *series) bool { return s.group != nil }) {
+		if slicesx.All(change.series, func(s *series) bool { return s.group != nil }) {
 			continue
 		}
 		own := newGroup(change)
@@ -186,10 +187,10 @@ func (index *groupIndex) add(change *repeatedChange) {
 
 // causes reports whether a repeated change is only a side effect of the group's loop, and so needs no finding of its own.
 func (index *groupIndex) causes(change *repeatedChange) bool {
-	last := lastOf(change.entries)
-	sample := tail(change.entries, causeSamples)
+	last := slicesx.Last(change.entries)
+	sample := slicesx.Tail(change.entries, causeSamples)
 	// All the children that are recreated while one owner is being deleted have the same cause.
-	if root := lastOf(index.root.entries); index.root.findingType == reports.Recreate && root.ownerTerminating &&
+	if root := slicesx.Last(index.root.entries); index.root.findingType == reports.Recreate && root.ownerTerminating &&
 		(change.findingType == reports.Recreate || !change.byCandidate()) &&
 		last.object.selfOrOwner(func(o *object) bool { return o == root.object.owner }) {
 		return true
@@ -199,7 +200,7 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 		return false
 	}
 	if !change.byCandidate() {
-		return most(sample, func(e *Entry) bool { return index.writesObjectOrOwner(e) || index.ledTo(e) })
+		return slicesx.Most(sample, func(e *Entry) bool { return index.writesObjectOrOwner(e) || index.ledTo(e) })
 	}
 	// A change that repeats much faster than the loop cannot be a side effect of the loop.
 	if change.firstSeries().meanGap()*maxSideEffectTurns < index.root.firstSeries().meanGap() && index.root.firstSeries().meanGap() > silenceSlack {
@@ -213,15 +214,15 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	case rank >= statusChange:
 		// A controller that polls sees the loop's changes without a watch event. So a status change also counts as a side effect if its
 		// writer takes part in the loop, or its object is the looping object or an owner.
-		return most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
+		return slicesx.Most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
 	case rank == derivedChange, index.state == scheduled && change.findingType != reports.Fight:
-		return most(sample, index.ledTo)
+		return slicesx.Most(sample, index.ledTo)
 	case index.root.findingType == reports.Recreate && change.firstSeries().creates == nil && index.objects[last.object]:
 		return true // these are the updates that each recreated object gets
 	case change.findingType == reports.Fight || change.findingType == reports.Recreate:
 		return false
 	}
-	return index.isCopiedBy(change) || index.state == undecided && all(sample, func(e *Entry) bool { return index.entries[e] })
+	return index.isCopiedBy(change) || index.state == undecided && slicesx.All(sample, func(e *Entry) bool { return index.entries[e] })
 }
 
 // writesObjectOrOwner reports whether the group writes to e's object, or to an owner of that object.
@@ -231,7 +232,7 @@ func (index *groupIndex) writesObjectOrOwner(e *Entry) bool {
 
 // isOwnedBy reports whether the given object is the one that the group's loop writes, or an owner of it.
 func (index *groupIndex) isOwnedBy(owner *object) bool {
-	return lastOf(index.root.firstSeries().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
+	return slicesx.Last(index.root.firstSeries().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
 }
 
 // ledTo reports whether one of the group's writes led to e, either through watch events or by being in the same reconcile.
@@ -256,7 +257,7 @@ func (index *groupIndex) isCopiedBy(change *repeatedChange) bool {
 			}
 		}
 	}
-	return change.key != index.root.key && most(change.entries, func(e *Entry) bool {
+	return change.key != index.root.key && slicesx.Most(change.entries, func(e *Entry) bool {
 		for _, c := range e.Changes() {
 			if text, _ := c.New.(string); slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) }) {
 				return true

@@ -21,6 +21,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -266,7 +267,7 @@ func (j *Judge) beginStep() {
 		rolloutStarts: map[rolloutKey]int{}, copiedTouches: map[trace.Key][]*trace.Touch{},
 	}
 	// The scenario's objects have changed, so a candidate must show again that it creates objects on a schedule.
-	for _, g := range filter(j.knownGroups, func(g *group) bool {
+	for _, g := range slicesx.Filter(j.knownGroups, func(g *group) bool {
 		return g.state == scheduled && g.root.firstSeries().writer.actor.Role != trace.Stock
 	}) {
 		j.unmarkSchedule(g)

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -114,7 +115,7 @@ func (j *Judge) observeUnmet(unmet trace.Unmet) {
 	f := &Finding{Type: reports.Unmet, Key: unmet.Key, Step: unmet.Step, Failure: &trace.Failure{Message: unmet.Message}}
 	// If a reported loop keeps the object's deletion from finishing, the failed assertion is not a separate finding.
 	heldUp := slices.ContainsFunc(j.knownGroups, func(g *group) bool {
-		last := lastOf(g.root.entries)
+		last := slicesx.Last(g.root.entries)
 		return g.state == reported && last.ownerTerminating && last.object.owner == j.objects[unmet.Key]
 	})
 	if !heldUp && !j.allows(f) {
@@ -132,7 +133,7 @@ func (j *Judge) Outcome() *Outcome {
 	o.Notes = slices.DeleteFunc(o.Notes, func(n Note) bool { return n.Topic == Heartbeat && n.Entry.Trigger() == trace.ByEvent })
 	o.dropExplainedAssertions()
 	o.dropExplainedErrors()
-	slices.SortStableFunc(o.Findings, func(a, b *Finding) int { return cmp.Compare(precedence(a.Type), precedence(b.Type)) })
+	slices.SortStableFunc(o.Findings, func(a, b *Finding) int { return cmp.Compare(Precedence(a.Type), Precedence(b.Type)) })
 	for _, key := range slices.SortedFunc(maps.Keys(j.objects), compareKeys) {
 		if object := j.objects[key]; !object.gone {
 			o.Objects = append(o.Objects, object.current)
@@ -182,12 +183,13 @@ func (o *Outcome) dropExplainedErrors() {
 	})
 }
 
-// precedence orders the types of finding for the report, lowest first.
-func precedence(t reports.FindingType) int {
-	return slices.Index([]reports.FindingType{
-		reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
-	}, t)
+// FindingTypes lists every type of finding, in the order in which a report shows them.
+var FindingTypes = []reports.FindingType{
+	reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
 }
+
+// Precedence returns the position of a type in FindingTypes, for sorting findings.
+func Precedence(t reports.FindingType) int { return slices.Index(FindingTypes, t) }
 
 func compareKeys(a, b trace.Key) int {
 	return cmp.Or(cmp.Compare(a.Kind.Group, b.Kind.Group), cmp.Compare(a.Kind.Kind, b.Kind.Kind),

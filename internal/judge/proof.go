@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -62,7 +63,7 @@ func (j *Judge) checkAfterWrite(e *Entry) {
 // saveTurnsForReport saves one turn of each suspected loop before the engine slows the loop down, so that the report shows its natural
 // order and timing.
 func (j *Judge) saveTurnsForReport(now time.Time) {
-	for _, change := range j.repeatedChangesOf(filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
+	for _, change := range j.repeatedChangesOf(slicesx.Filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
 		if firstSeries := change.firstSeries(); firstSeries.cycle == nil {
 			firstSeries.cycle = j.oneTurn(change, change.firstShownWrite())
 		}
@@ -113,7 +114,7 @@ func (j *Judge) isProvenLoop(s *series) bool {
 	if trend == toEarlierValue {
 		lasting, forced = c.Lasting, forcedTurns
 	}
-	if lasting = max(lasting, c.Lasting); s.creates == nil && lastOf(s.writes).object.isTransient() {
+	if lasting = max(lasting, c.Lasting); s.creates == nil && slicesx.Last(s.writes).object.isTransient() {
 		lasting = c.Brief // a short-lived object cannot show a long loop, and its replacement gets the same writes
 	}
 	if j.isSuspectedLoop(s) && (lasted >= lasting || trend == toEarlierValue && turns >= 10*c.Turns && lasted >= c.Brief) ||
@@ -234,9 +235,9 @@ func (j *Judge) observeDeadline(d trace.Deadline) {
 // Pods, or if it followed forced reconciles too, which shows that every reconcile computes a new value. Otherwise it is only a note.
 func (j *Judge) judgeRestarts() {
 	everyTime := func(s *series) bool {
-		return s.restarts >= minTurns && s.group == nil && !isLeaderLock(lastOf(s.writes))
+		return s.restarts >= minTurns && s.group == nil && !isLeaderLock(slicesx.Last(s.writes))
 	}
-	for _, g := range j.groupByCause(filter(j.step.repeating, everyTime)) {
+	for _, g := range j.groupByCause(slicesx.Filter(j.step.repeating, everyTime)) {
 		switch {
 		case g.state != undecided:
 			j.markKnown(g, g.state)
@@ -259,7 +260,7 @@ func (j *Judge) review(now time.Time, isLoop func(*series) bool) (anyKnown bool)
 	if period == trace.Restarting {
 		period = trace.Settling // the loop continues after the restart, so the restart is not its cause
 	}
-	for _, g := range j.groupByCause(filter(step.repeating, func(s *series) bool { return s.isActive(now, period) })) {
+	for _, g := range j.groupByCause(slicesx.Filter(step.repeating, func(s *series) bool { return s.isActive(now, period) })) {
 		switch {
 		case g.state != undecided:
 			j.markKnown(g, g.state)

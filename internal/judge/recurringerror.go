@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -49,8 +50,8 @@ func (j *Judge) noteError(origin trace.Origin, when time.Time, failure trace.Fai
 		j.recurringErrors[key] = recurring
 	}
 	recurring.origin, recurring.failure, recurring.count = origin, failure, recurring.count+1
-	if len(recurring.times) == 0 || when.Sub(lastOf(recurring.times)) >= minHeartbeatPeriod {
-		recurring.times = appendKeepingLast(recurring.times, when, minTurns)
+	if len(recurring.times) == 0 || when.Sub(slicesx.Last(recurring.times)) >= minHeartbeatPeriod {
+		recurring.times = slicesx.AppendBounded(recurring.times, when, minTurns)
 	}
 	recurring.forced, recurring.restarted = recurring.forced || j.mark.Period == trace.Forcing, recurring.restarted ||
 		j.mark.Period == trace.Restarting

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -81,7 +82,7 @@ func (j *Judge) repeatedChangesOf(active []*series) (changes []*repeatedChange) 
 			if own.creates == nil && own.writer.actor.Role == trace.Stock {
 				continue
 			}
-			s := j.repeatedChangeOf(own, filter(onObject, func(other *series) bool {
+			s := j.repeatedChangeOf(own, slicesx.Filter(onObject, func(other *series) bool {
 				return own.path != "" && other.path != "" && other.writer != own.writer && fieldpath.Overlap(own.path, other.path)
 			})...)
 			id := fmt.Sprint(s.findingType, own.status, s.allowance, own.group != nil && s.findingType != reports.Fight, actorsAndLines(s.entries))
@@ -93,7 +94,7 @@ func (j *Judge) repeatedChangesOf(active []*series) (changes []*repeatedChange) 
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b *repeatedChange) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(precedence(a.findingType), precedence(b.findingType)),
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(Precedence(a.findingType), Precedence(b.findingType)),
 			cmp.Compare(a.ownerDepth(), b.ownerDepth()), compareKeys(a.key, b.key))
 	})
 	return changes
@@ -112,7 +113,7 @@ const (
 )
 
 func (change *repeatedChange) rank() causeRank {
-	derived := all(change.series, (*series).isDerived) &&
+	derived := slicesx.All(change.series, (*series).isDerived) &&
 		!slices.ContainsFunc(change.paths, func(path string) bool { return fieldpath.Within(path, "data") })
 	switch {
 	case change.findingType == reports.Fight && change.byCandidate():
@@ -154,14 +155,14 @@ func (change *repeatedChange) isSameOnOtherObject(other *repeatedChange) bool {
 
 func (change *repeatedChange) reorders() bool {
 	return slices.ContainsFunc(change.series, func(s *series) bool {
-		return s.trend() == toEarlierValue && most(s.writes, func(e *Entry) bool {
+		return s.trend() == toEarlierValue && slicesx.Most(s.writes, func(e *Entry) bool {
 			return slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool { return c.Path.String() == s.path && c.IsReordering() })
 		})
 	})
 }
 
 func (change *repeatedChange) restartsPods() bool {
-	return workloadStateOf(lastOf(change.entries).Latest()) == running &&
+	return workloadStateOf(slicesx.Last(change.entries).Latest()) == running &&
 		(change.firstSeries().creates != nil || slices.ContainsFunc(change.paths, func(path string) bool { return strings.HasPrefix(path, "spec.template") }))
 }
 
@@ -178,7 +179,7 @@ func (change *repeatedChange) firstShownWrite() *Entry {
 	}
 	matches := change.entries
 	if i := slices.IndexFunc(preferences, func(preferred func(*Entry) bool) bool { return slices.ContainsFunc(change.entries, preferred) }); i >= 0 {
-		matches = filter(change.entries, preferences[i])
+		matches = slicesx.Filter(change.entries, preferences[i])
 	}
 	// Choose the writer by name, so that the report does not depend on who wrote first. Reversing makes MinFunc return that writer's
 	// latest write.

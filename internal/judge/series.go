@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -107,7 +108,7 @@ func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 	if slices.Contains(e.series, s) {
 		return
 	}
-	e.series, s.writes = append(e.series, s), appendKeepingLast(s.writes, e, keptWrites)
+	e.series, s.writes = append(e.series, s), slicesx.AppendBounded(s.writes, e, keptWrites)
 	if e.mayCopyTouch {
 		s.afterTouch++
 		return
@@ -132,9 +133,9 @@ func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 		j.step.repeating = append(j.step.repeating, s)
 	}
 	s.noProgress++
-	s.last, s.recent = e.Time, appendKeepingLast(s.recent, turn{e.Time, how}, keptTurns)
-	if len(s.bursts) == 0 || e.Time.Sub(lastOf(s.bursts)) >= burstLength {
-		s.bursts = appendKeepingLast(s.bursts, e.Time, keptBursts)
+	s.last, s.recent = e.Time, slicesx.AppendBounded(s.recent, turn{e.Time, how}, keptTurns)
+	if len(s.bursts) == 0 || e.Time.Sub(slicesx.Last(s.bursts)) >= burstLength {
+		s.bursts = slicesx.AppendBounded(s.bursts, e.Time, keptBursts)
 	}
 	s.sameValueCount, s.bytesWritten = max(s.sameValueCount, how.timesSeen), s.bytesWritten+e.object.size
 	switch e.Period {
@@ -169,7 +170,9 @@ func (s *series) trend() changeType {
 	return toNewValue
 }
 
-func (s *series) isDerived() bool { return most(s.recent, func(t turn) bool { return t.derived }) }
+func (s *series) isDerived() bool {
+	return slicesx.Most(s.recent, func(t turn) bool { return t.derived })
+}
 
 // longestGap returns the longest pause before any of the last few turns. The last pause alone could mislead, since a resync may come
 // before the timer is due.
@@ -186,7 +189,7 @@ func (s *series) burstPeriod() time.Duration {
 	if len(s.bursts) < keptBursts {
 		return 0
 	}
-	return lastOf(s.bursts).Sub(s.bursts[0]) / (keptBursts - 1)
+	return slicesx.Last(s.bursts).Sub(s.bursts[0]) / (keptBursts - 1)
 }
 
 func (s *series) isUpkeep() bool { return s.burstPeriod() >= upkeepGap }
@@ -218,7 +221,7 @@ func (s *series) objectCount() int {
 func (j *Judge) noteUpkeep(now time.Time) {
 	for _, s := range j.step.repeating {
 		if s.group == nil && s.writer.actor.Role == trace.Candidate && s.isUpkeep() && s.isActive(now, trace.Waiting) {
-			j.note(Note{Topic: Upkeep, Entry: lastOf(s.writes), Text: s.burstPeriod().Round(time.Hour).String()})
+			j.note(Note{Topic: Upkeep, Entry: slicesx.Last(s.writes), Text: s.burstPeriod().Round(time.Hour).String()})
 		}
 	}
 }

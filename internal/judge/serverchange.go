@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -103,7 +104,7 @@ func ServerEditOf(stage string, change fieldpath.Change) ServerEdit {
 // changes come first.
 func Suspects(f *Finding) []ServerEdit {
 	var plugins, server []ServerEdit
-	for _, e := range tail(f.Writes, sampledWrites) {
+	for _, e := range slicesx.Tail(f.Writes, sampledWrites) {
 		for _, change := range ServerChanges(e) {
 			field, list := change.Edit, &server
 			if field.ByPlugin() {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -150,7 +151,7 @@ func (j *Judge) Outputs() (made, futilelyWritten []trace.Key) {
 func (j *Judge) existing(keep func(*object) bool) []trace.Key {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	keys := filter(slices.Collect(maps.Keys(j.objects)), func(key trace.Key) bool { return !j.objects[key].gone && keep(j.objects[key]) })
+	keys := slicesx.Filter(slices.Collect(maps.Keys(j.objects)), func(key trace.Key) bool { return !j.objects[key].gone && keep(j.objects[key]) })
 	slices.SortFunc(keys, compareKeys)
 	return keys
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
@@ -27,7 +28,7 @@ func (j *Judge) observeStatusEdits(e *Entry, edits []edit) {
 	if !e.by(trace.Candidate) {
 		return
 	}
-	e.onlyNewStatus = len(edits) > 0 && all(edits, edit.isNewStatus)
+	e.onlyNewStatus = len(edits) > 0 && slicesx.All(edits, edit.isNewStatus)
 	for _, change := range edits {
 		if !change.isNewStatus() {
 			continue
@@ -62,25 +63,25 @@ func (s *series) loopsWithout(g *group) bool {
 	}
 	// The best evidence is a status write whose watch event leads straight to the next status write, in a reconcile where the loop
 	// writes nothing.
-	chained := filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
+	chained := slicesx.Filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
 	// If the loop writes in every reconcile, the status is never written alone. So a status field that changes in every reconcile
 	// counts too. That is weaker evidence, since the field may change only because the loop writes. It is not used if the loop is
 	// allowed, nor for an operator binary, whose reconciles cannot be counted.
-	always := g.state != allowed && lastOf(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
+	always := g.state != allowed && slicesx.Last(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
 	if len(chained) < causeSamples && !always {
 		return false
 	}
 	loop := g.loopWritesFor(s.writer)
 	alone := func(e *Entry) bool { return !slices.ContainsFunc(loop, e.mayShareReconcile) }
 	copied := func(e *Entry) bool { return copiesAny(e, s.path, loop) }
-	return (always || len(filter(chained, alone)) >= causeSamples) && !most(tail(s.writes, causeSamples), copied)
+	return (always || len(slicesx.Filter(chained, alone)) >= causeSamples) && !slicesx.Most(slicesx.Tail(s.writes, causeSamples), copied)
 }
 
 // loopWritesFor returns the loop's recent writes in order: those to the object that the finding names, and those to any other object on
 // which w makes the same loop.
 func (g *group) loopWritesFor(w writer) (writes []*Entry) {
 	for _, change := range slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects) {
-		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return lastOf(s.writes).writer() == w }) {
+		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return slicesx.Last(s.writes).writer() == w }) {
 			for _, s := range change.series {
 				writes = append(writes, s.writes...)
 			}

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -223,7 +224,7 @@ func refusedPaths(e *Entry) (paths []string) {
 	for _, cause := range e.Refusal.Details.Causes {
 		named := strings.TrimPrefix(cause.Field, ".")
 		whole := named == "" || named == "[]" || named == "<nil>" // what the server says when an error is about the whole object
-		inside := filter(changes, func(c fieldpath.Change) bool {
+		inside := slicesx.Filter(changes, func(c fieldpath.Change) bool {
 			return whole || fieldpath.Within(fieldpath.WithoutItems(c.Path.String()), fieldpath.WithoutItems(named))
 		})
 		for _, change := range inside {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -79,9 +80,9 @@ func (j *Judge) noteUnstoredCall(e *Entry) bool {
 		call = &unstoredCall{unstoredCallKey: key, first: e}
 		j.unstoredCalls[key] = call
 	}
-	if len(call.recent) == 0 || e.Pass == 0 || e.Pass != lastOf(call.recent).pass {
+	if len(call.recent) == 0 || e.Pass == 0 || e.Pass != slicesx.Last(call.recent).pass {
 		call.calls++
-		call.recent = appendKeepingLast(call.recent, callTime{e.Time, e.round, e.Pass}, minTurns)
+		call.recent = slicesx.AppendBounded(call.recent, callTime{e.Time, e.round, e.Pass}, minTurns)
 	}
 	if call.last == nil || e.Wake.Trigger != trace.ByStartup || call.last.Wake.Trigger == trace.ByStartup {
 		// Keep a copy, since the entry's objects may be dropped to save memory before the step ends.
@@ -120,12 +121,12 @@ func (j *Judge) markPersistentCalls(now time.Time) {
 	for _, call := range j.unstoredCalls {
 		switch {
 		case j.mark.Period == trace.Forcing:
-			late := filter(call.recent, func(m callTime) bool { return m.round >= rounds/2 })
+			late := slicesx.Filter(call.recent, func(m callTime) bool { return m.round >= rounds/2 })
 			if call.calls > 1 && len(late) >= min(minTurns, (rounds+1)/2) {
 				call.persistedIn = trace.Forcing
 			}
 		case j.mark.Period == trace.Waiting || !j.hasPeriods:
-			if call.calls >= minTurns && len(call.recent) > 1 && lastOf(call.recent).time.After(middle) {
+			if call.calls >= minTurns && len(call.recent) > 1 && slicesx.Last(call.recent).time.After(middle) {
 				call.persistedIn = trace.Waiting
 			}
 		}
@@ -134,7 +135,7 @@ func (j *Judge) markPersistentCalls(now time.Time) {
 }
 
 func (j *Judge) sortedUnstoredCalls(keep func(*unstoredCall) bool) []*unstoredCall {
-	calls := filter(slices.Collect(maps.Values(j.unstoredCalls)), keep)
+	calls := slicesx.Filter(slices.Collect(maps.Values(j.unstoredCalls)), keep)
 	slices.SortFunc(calls, func(a, b *unstoredCall) int {
 		return cmp.Or(compareKeys(a.key, b.key), cmp.Compare(a.site.File, b.site.File), cmp.Compare(a.site.Line, b.site.Line), bySequence(a.first, b.first))
 	})
@@ -196,10 +197,10 @@ func onlyOmitsDefaults(e *Entry) bool {
 	if !clientgoscheme.Scheme.Recognizes(kind) && kind.Group != "apiextensions.k8s.io" && kind.Group != "apiregistration.k8s.io" {
 		return false
 	}
-	others := filter(ServerChanges(e), func(c ServerChange) bool {
+	others := slicesx.Filter(ServerChanges(e), func(c ServerChange) bool {
 		return c.Edit.Stage != trace.StageDefaulting && c.Edit.Stage != trace.StageRules
 	})
-	return all(e.Requested(), func(c fieldpath.Change) bool {
+	return slicesx.All(e.Requested(), func(c fieldpath.Change) bool {
 		// A Secret's stringData is write-only, and is stored as its data.
 		return e.MayWrite(c.Path) && (equalExceptOmitted(c.Old, c.New) || c.Path.Under("stringData")) &&
 			!slices.ContainsFunc(others, func(other ServerChange) bool {

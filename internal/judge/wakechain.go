@@ -3,6 +3,7 @@ package judge
 import (
 	"slices"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -103,5 +104,5 @@ func (j *Judge) isKnownWrite(e *Entry) bool {
 		return transient
 	}
 	// A loop that replaces objects may also update each new object a few times. Those updates are part of the loop.
-	return all(e.series, func(s *series) bool { return s.group != nil || transient && s.turns <= minTurns })
+	return slicesx.All(e.series, func(s *series) bool { return s.group != nil || transient && s.turns <= minTurns })
 }

@@ -155,10 +155,9 @@ func compareKeys(a, b key) int {
 
 // rootLoops returns the loops to report. A loop that another one causes is listed as a consequence of that one.
 func (j *Judge) rootLoops() (roots []*loop) {
-	order := []reports.FindingType{reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck}
 	loops := slices.Clone(j.loops)
 	slices.SortStableFunc(loops, func(a, b *loop) int {
-		return cmp.Or(slices.Index(order, a.finding.Type)-slices.Index(order, b.finding.Type), compareBool(a.isStatus, b.isStatus))
+		return cmp.Or(judge.Precedence(a.finding.Type)-judge.Precedence(b.finding.Type), compareBool(a.isStatus, b.isStatus))
 	})
 	for _, l := range loops {
 		at := slices.IndexFunc(roots, func(root *loop) bool { return root.causes(l) })
