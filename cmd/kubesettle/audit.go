@@ -120,7 +120,8 @@ func judgeLogs(cmd *cobra.Command, logs []logFile, config window.Config) (*repor
 	return result, err
 }
 
-// readLogs calls read for each log. A file that was found in a folder and holds no audit event is skipped, unless every file would be.
+// readLogs calls read for each log. A file that was found in a folder and holds no audit event is skipped. It is an error if that leaves no
+// file at all.
 func readLogs(cmd *cobra.Command, logs []logFile, read func(name string, log io.Reader) error) (skipped []string, err error) {
 	for _, log := range logs {
 		err := readLog(cmd, log.path, read)

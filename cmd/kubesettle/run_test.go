@@ -95,8 +95,9 @@ func leaderElectedTabletsArgs(t *testing.T, flags ...string) []string {
 		[]string{"--", testBinary(t), asOperator, "--controller=tablets", "--fixed", "--leader-elect", "--health-probe-bind-address=127.0.0.1:{{port}}"})
 }
 
-// leaderConverges also checks that the run waits for the Tablet, which is Available only once its Pod has been ready for 30 seconds. Leader
-// election works only if the operator gets its namespace through the downward API.
+// leaderConverges runs an operator with leader election, which works only if the operator gets its namespace through the downward API. It
+// also checks that the run waits for the operator's custom resource, a Tablet, which is Available only once its Pod has been ready for 30
+// seconds.
 func leaderConverges(t *testing.T) {
 	run := runOnRealClock(t, leaderElectedTabletsArgs(t, "--platform", "pull-secrets=regcred", "--require-condition", "Available")...).
 		wantExit(exitConverged, "Available=True", "quiet for 2s, and longer timers were not seen", "forcing reconciles")

@@ -116,7 +116,8 @@ func (s scriptedOperator) call(ctx context.Context, c client.Client, verb, objec
 			}
 			time.Sleep(period)
 		}
-	case "resync": // list ConfigMaps once a period, and go on to the next step only if the timer fires a minute late
+	// The resync step lists ConfigMaps on a timer. It ends, and lets the script go on, only if that timer fires a minute late.
+	case "resync":
 		period, _ := time.ParseDuration(object)
 		for last := time.Now(); time.Since(last) < period+time.Minute; {
 			if err := c.List(ctx, new(corev1.ConfigMapList)); err != nil {

@@ -132,8 +132,8 @@ func disabledControllers(which string) ([]string, error) {
 	return names, nil
 }
 
-// namespaceObject returns a Namespace object for -n, so that the namespace exists. The object
-// has only a name, so it changes nothing in a Namespace that exists already.
+// namespaceObject returns the Namespace that -n names, so that serve creates it. The object has only a name, so it changes nothing if that
+// Namespace exists already.
 func namespaceObject(name string) []engine.Object {
 	if name == "" {
 		return nil

@@ -96,8 +96,8 @@ func TestServeHoldsItsObjectsOnceReadyAndLeavesNothingBehind(t *testing.T) {
 func TestServeWithoutControllersStillTakesPods(t *testing.T) {
 	t.Parallel()
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: lone}, spec: {containers: [{name: c, image: c}]}}"
-	// The Pod in the namespace "last" only delays start-up. That gives a controller that is wrongly running time to act on the earlier
-	// objects.
+	// The extra Pod, in the namespace "last", is there only to make start-up take longer. If a controller were running by mistake, it would
+	// then have time to act on the objects created before that Pod.
 	s := startServe(t, servedDeployment+"---\n"+pod+"\n---\n"+strings.Replace(pod, "lone", "lone, namespace: last", 1), "-f", "-", "--controllers", "none")
 	sets, err := s.clients.AppsV1().ReplicaSets("").List(t.Context(), metav1.ListOptions{})
 	if err != nil || len(sets.Items) > 0 {

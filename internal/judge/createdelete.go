@@ -44,8 +44,8 @@ type createCounts struct {
 // that name. Otherwise it is counted with the objects that the same line of code creates for the same owner.
 func (j *Judge) observeCreate(e *Entry) {
 	key := seriesKey{writer: writer{actor: e.Actor}, siblings: e.siblings}
-	// A known recreate loop may take its names from the clock, so that a name recurs now and then. Keep counting such a create with
-	// that loop, or each recurring name would look like new work.
+	// A recreate loop may derive its names from the clock, so that a name recurs now and then. If that loop is already reported or allowed,
+	// count the create as part of it. Otherwise each recurring name would look like a new loop, and the cluster would never settle.
 	if e.previous != nil && !j.series[key].isKnownRecreateLoop() {
 		key = seriesKey{key: e.Key, writer: writer{actor: e.Actor}}
 	}
@@ -89,8 +89,8 @@ func (s *series) isKnownRecreateLoop() bool {
 	return s != nil && s.group != nil && s.group.isLoop() && s.group.root.findingType == reports.Recreate && s.group.root.firstSeries() == s
 }
 
-// compareWithLast classifies how a create request differs from the previous one. If several fields differ, it uses the difference that
-// looks most like progress.
+// compareWithLast classifies how a create request differs from the previous one: not at all, in a timestamp, in a rising counter, and so
+// on. If several fields differ, it returns the type of difference that looks most like finite work.
 func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	how := valueChange{changeType: toEarlierValue, timesSeen: creates.reconciles + 1, derived: true}
 	if e.by(trace.Stock) || e.Asked == nil {
@@ -109,7 +109,8 @@ func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	for _, c := range changes {
 		own := creates.content.observe(c.Path.Stable(), c, e)
 		if own.changeType > counterAdvanced {
-			// A longer field in a new object is not growth. For creates, only a rising number of objects is.
+			// A field that is longer or shorter than in the previous create is just a new value. For creates, growth means only a rising
+			// number of objects.
 			own.changeType = toNewValue
 		}
 		how.changeType, how.derived = max(how.changeType, own.changeType), how.derived && own.derived
@@ -132,7 +133,8 @@ func (j *Judge) observeDelete(e *Entry) {
 		e.series, s.writes = append(e.series, s), slicesx.AppendBounded(s.writes, e, keptWrites)
 	}
 	fewer := e.siblings == nil || e.siblings.size.update(float64(e.siblings.live)) < 0
-	// A delete that takes the number of objects to a new low is progress, unless the same name or its owner keeps being recreated.
+	// A delete that takes the number of objects to a new low is a sign of finite work, such as a scale-down. That does not hold if the
+	// deleted object, or its owner, keeps being recreated.
 	if createdBy := e.object.createdBy; fewer && e.by(trace.Candidate) && !e.object.owner.keepsBeingRecreated() &&
 		(createdBy == nil || createdBy.siblings != nil) {
 		j.step.progressCount++
@@ -151,8 +153,9 @@ type rolloutKey struct {
 	kind  schema.GroupKind
 }
 
-// noteRolloutProgress counts an object's first update, or its delete, as progress if the object already existed when that line of code
-// began to write objects of its kind. There are only so many such objects, so the work must end.
+// noteRolloutProgress recognises a controller that works through existing objects one by one, as in a rolling restart of Pods. An object's
+// first update, or its delete, counts as progress if the object is older than the first such write by that line of code. There are only so
+// many of those objects, so the work must end.
 func (j *Judge) noteRolloutProgress(e *Entry) {
 	key := rolloutKey{e.Actor, e.Site, e.Verb, e.Key.Kind}
 	if j.step.rolloutStarts[key] == 0 {

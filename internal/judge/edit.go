@@ -28,7 +28,8 @@ func (j *Judge) observeUpdate(e *Entry) {
 			j.noteRolloutProgress(e)
 		}
 	} else if o.updates < 2 {
-		return // a built-in controller's update matters only if it may be undoing someone else's
+		// Ignore a built-in controller's update until others have updated the object twice. Before that, the two cannot be in a fight.
+		return
 	}
 	edits := editsOf(e)
 	j.observeStatusEdits(e, edits)
@@ -137,8 +138,8 @@ func rotatedList(e *Entry, path fieldpath.Path) string {
 	return ""
 }
 
-// unstoredEdits returns the edits that a write asked for, when the write raised the resourceVersion but changed no field. Such a write
-// still sends a watch event, so it can keep a loop going.
+// unstoredEdits handles a write that raised the resourceVersion but changed no field. It returns the field changes that the write asked
+// for. Such a write still sends a watch event, so it can keep a loop going.
 func unstoredEdits(e *Entry) (edits []edit) {
 	same := valueChange{changeType: toEarlierValue, timesSeen: e.object.updates}
 	for _, c := range e.Requested() {

@@ -36,7 +36,8 @@ type Entry struct {
 	// dropped to save memory.
 	pinned, trimmed bool
 
-	// before and after cache Before and After as unstructured maps. The next write to the object reuses after, and then clears both.
+	// before and after cache Before and After as unstructured maps. The next write to the object takes this after as its own before, to
+	// save a conversion, and then clears both fields here.
 	before, after                  map[string]any
 	changes, requested             []fieldpath.Change
 	changesCached, requestedCached bool

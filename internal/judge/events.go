@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// floodGap is the longest pause between two Events that still counts as a flood. Events expire after an hour, so at this rate 720
-// Events about one object exist at any time.
+// floodGap is the longest pause between two Events that still counts as a flood. Events expire after an hour, so at one every five seconds
+// the cluster holds 720 Events about a single object.
 const floodGap = 5 * time.Second
 
 func isEvent(kind schema.GroupKind) bool {

@@ -44,16 +44,17 @@ type Finding struct {
 	// Spellings lists, for a Recreate, the values that the deleted object holds in another form than was asked for, such as "1536Mi"
 	// for "1.5Gi".
 	Spellings []Spelling
-	// Periodic is whether a timer creates the loop's objects. RepeatsEarlierValues is whether the loop's field keeps going back to earlier values.
+	// Periodic is whether a timer creates the loop's objects. RepeatsEarlierValues is whether the loop's field keeps going back to earlier
+	// values.
 	Periodic, RepeatsEarlierValues bool
 
-	// Wasted marks a Futile write that sends what is already stored. OnlyOmitsDefaults marks a Futile write that differs from the stored object
-	// only by omitting fields which the API server defaults.
+	// Wasted marks a Futile write that sends what is already stored. OnlyOmitsDefaults marks a Futile write that differs from the stored
+	// object only by omitting fields which the API server defaults.
 	Wasted, OnlyOmitsDefaults bool
 	// Failure is the error that keeps coming back (Stuck), or that of a failed assertion (Unmet).
 	Failure *trace.Failure
-	// errorText is the error message by which two Stuck findings are compared. The comparison ignores the object name errorSubject, so
-	// that the same error on two objects is one finding.
+	// errorText is the error message by which two Stuck findings are compared. errorSubject is the name of the object that the error is
+	// about. That name is blanked out for the comparison, so that the same error on two objects is one finding.
 	errorText, errorSubject string
 	// Denial is the request that RBAC keeps refusing.
 	Denial *trace.Denial
@@ -119,8 +120,8 @@ func (j *Judge) report(g *group, period trace.Period) {
 func (j *Judge) addFinding(list *[]*Finding, f *Finding) {
 	same := f.Same
 	if list == &j.outcome.Warnings {
-		// Compare warnings by the line that writes, and ignore its callers. One shared function often omits the defaulted fields for
-		// all its callers, and is the only place to fix.
+		// Two warnings are the same if the same line makes the write, whoever called it. Often one shared function omits the defaulted
+		// fields for all its callers, and is the only place to fix.
 		same = func(other *Finding) bool { return f.withoutCallers().Same(other.withoutCallers()) }
 	}
 	if i := slices.IndexFunc(*list, same); i >= 0 {
@@ -160,7 +161,8 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 	if change.findingType == reports.Recreate {
 		f.Varying = firstSeries.creates.varying
 		for _, e := range slices.Backward(change.entries) {
-			// If a candidate deletes the object that it created, the report points at the delete.
+			// Find the loop's latest delete. If the candidate that creates the object also deletes it, the report points at the line that
+			// deletes.
 			if e.startsDeletion() {
 				if f.Edited = editsBefore(e); e.by(trace.Candidate) && e.Actor == shown.Actor {
 					f.Origin = e.Origin
@@ -213,8 +215,8 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 		return []*Entry{firstWrite}
 	}
 	first, next := turns[len(turns)-2], slicesx.Last(turns)
-	// One line of code may write several values in rotation, such as A, B, A. Go back to the write that made the same change as the
-	// latest.
+	// One line of code may cycle through several values, such as A, B, C, A. Start the turn at the last write that made the same change as
+	// the newest write, so that the report shows the whole cycle.
 	for _, e := range turns[max(len(turns)-1-maxCycle, 0) : len(turns)-1] {
 		if len(next.Changes()) > 0 && reflect.DeepEqual(e.Changes(), next.Changes()) {
 			first = e
@@ -230,7 +232,8 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 	}
 	for _, e := range append(slices.Clone(chosen), next) {
 		if e.startsDeletion() && e.by(trace.Candidate) && e.cause == nil {
-			add(lastStockStatus(e)) // no event woke the controller, so it was probably polling for this status
+			// No watch event led to this delete, so the controller was probably polling the object's status. Show the last status write.
+			add(lastStockStatus(e))
 		}
 		for cause, hops := e.cause, 0; cause != nil && hops < maxCycleHops && !e.by(trace.Stock); cause, hops = cause.cause, hops+1 {
 			if add(cause); cause.by(trace.Stock) {

@@ -25,7 +25,8 @@ type group struct {
 	onOtherObjects, sideEffects []*repeatedChange
 	state                       groupState
 	finding                     *Finding
-	// turns counts the turns of root and onOtherObjects since the group was reported, allowed or recognised as a schedule.
+	// turns counts how often the loop itself, without its side effects, has repeated since it was reported, allowed or recognised as a
+	// schedule.
 	turns int
 }
 
@@ -54,8 +55,8 @@ func (g *group) allSeries() (all []*series) {
 	return all
 }
 
-// groupByCause sorts repeated writes by root cause. Writes that belong to a schedule, or to a loop that is already reported or allowed,
-// are added to that group. The rest are returned as new groups.
+// groupByCause groups repeated writes by root cause. A write that belongs to an existing group (a schedule, or a reported or allowed loop)
+// is added to that group. The other writes form new groups, which are returned.
 func (j *Judge) groupByCause(active []*series) (groups []*group) {
 	var indexes []*groupIndex
 	for _, g := range j.knownGroups {
@@ -83,7 +84,8 @@ func (j *Judge) groupByCause(active []*series) (groups []*group) {
 			parent.sideEffects = append(parent.sideEffects, change)
 		} else {
 			for _, s := range change.series {
-				s.group = nil // another writer has joined a known loop, so judge its writes again
+				// These writes may have been part of a reported or allowed loop that a new writer has now joined. Judge them afresh.
+				s.group = nil
 			}
 			groups, indexes = append(groups, own), append(indexes, indexOf(own))
 			continue
@@ -99,8 +101,8 @@ func (j *Judge) groupByCause(active []*series) (groups []*group) {
 	return groups
 }
 
-// markKnown records that a group is reported, allowed or a schedule. The group's writes then no longer keep the cluster from counting
-// as settled, though another actor's writes to the same field still do.
+// markKnown records that a group of repeated writes is a reported loop, an allowed loop or a schedule. From then on the cluster can count
+// as settled although those writes continue. Another actor's writes to the same field are still judged.
 func (j *Judge) markKnown(g *group, why groupState) {
 	g.state, j.knownGroups = why, append(j.knownGroups, g)
 	for _, change := range g.changes() {
@@ -156,8 +158,8 @@ func (j *Judge) unmarkSchedule(g *group) {
 	j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == Scheduled && n.Origin.Site == shown.Site })
 }
 
-// groupIndex is a group with its recent writes, reconciles, objects and writers in sets. The sets make it quick to check whether the
-// group caused some other write.
+// groupIndex adds lookup sets to a group: its recent writes, and their reconciles, objects and writers. The sets make it quick to check
+// whether the group's loop caused some other write.
 type groupIndex struct {
 	*group
 	entries    map[*Entry]bool
@@ -212,13 +214,14 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	case rank >= statusChange && change.reorders() && !index.root.reorders():
 		return false // a list whose order keeps changing is a separate bug
 	case rank >= statusChange:
-		// A controller that polls sees the loop's changes without a watch event. So a status change also counts as a side effect if its
-		// writer takes part in the loop, or its object is the looping object or an owner.
+		// A status change is a side effect if the loop's writes led to it. A controller that polls leaves no such trail of watch events, so
+		// it is also enough that the status's writer takes part in the loop, or that the status is that of the looping object or an owner.
 		return slicesx.Most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
 	case rank == derivedChange, index.state == scheduled && change.findingType != reports.Fight:
 		return slicesx.Most(sample, index.ledTo)
 	case index.root.findingType == reports.Recreate && change.firstSeries().creates == nil && index.objects[last.object]:
-		return true // these are the updates that each recreated object gets
+		// An update of an object that the loop keeps recreating repeats only because the object is recreated.
+		return true
 	case change.findingType == reports.Fight || change.findingType == reports.Recreate:
 		return false
 	}

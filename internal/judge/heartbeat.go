@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// minHeartbeatPeriod is how often a timer may refresh a status or a Lease. Anything faster is a hot loop. The limit is one second,
-	// less some room for jitter.
+	// minHeartbeatPeriod is the shortest interval at which a timer may refresh a status or a Lease: one second, less some room for jitter.
+	// Anything faster is a hot loop.
 	minHeartbeatPeriod = 900 * time.Millisecond
 	// If the harness delayed a reconcile by more than maxHarnessDelay, the time of its write says nothing about the controller's own
 	// timer.
@@ -57,14 +57,15 @@ type holdResult int
 const (
 	notHeldYet holdResult = iota
 	beingHeld
-	// stoppedInHold means that the writes stopped with the events. How soon they resume shows which of the next two it is.
+	// stoppedInHold means that the writes stopped while watch events were held back. How soon they resume afterwards decides between
+	// wokenByTimer and wokenByOwnEvents.
 	stoppedInHold
 	wokenByTimer     // the writer has a timer of its own
 	wokenByOwnEvents // each write is a delayed reaction to the watch event of the previous write
 )
 
-// Trigger returns what woke the writer. An apparent timer is reported as a watch event if
-// holding back the writer's watch events showed that it only reacts to them after a delay.
+// Trigger returns what woke the writer. A controller that reacts to its own watch events after a delay seems to be woken by a timer. If
+// holding back its events exposed that, Trigger returns trace.ByEvent.
 func (e *Entry) Trigger() trace.Trigger {
 	if e.Wake.Trigger == trace.ByTimer && e.timing != nil && e.timing.hold == wokenByOwnEvents {
 		return trace.ByEvent
@@ -106,7 +107,8 @@ func (j *Judge) isHeartbeat(e *Entry, change edit) bool {
 	j.step.hasHeartbeat = j.step.hasHeartbeat || !election && timing.beats >= minTurns && e.firstTrigger == trace.ByTimer
 	if change.changeType.isProgress() && !election && (e.firstTrigger == trace.ByTimer || e.firstTrigger == trace.ByEvent) &&
 		e.Period != trace.Forcing {
-		// A counter in a heartbeat is progress: it may count finished work, or the attempts of a retry that will give up.
+		// A counter that a heartbeat keeps advancing is taken as a sign of work that will end. It may count finished items, or the attempts
+		// of a retry that will give up.
 		if j.step.progressCount++; e.firstTrigger == trace.ByTimer {
 			j.step.lastCounterHeartbeat = e.Time
 		}
@@ -131,7 +133,8 @@ func (timing *heartbeatTiming) observe(e *Entry) {
 		}
 	case last != nil && (e.Wake.Held > maxHarnessDelay || sameReconcile(last, e)):
 	case last != nil && !e.Wake.Requeued && e.cause == nil && last.Wake.Held > time.Second:
-		// The timer may have expired while the harness delayed the previous write, so the gap means nothing.
+		// The harness delayed the previous write, and the controller's timer may have expired during that delay. So the gap between the two
+		// writes is not the timer's period.
 	case e.laps > 0:
 		timing.tooSoon = true
 	case last == nil || e.cause != nil || e.firstTrigger != trace.ByTimer && e.firstTrigger != "":
@@ -144,7 +147,8 @@ func (timing *heartbeatTiming) observe(e *Entry) {
 	}
 }
 
-// beginHold starts the test of the apparent heartbeats, as the harness begins to hold back watch events.
+// beginHold is called when the harness starts to withhold watch events from the candidates. That tests each apparent heartbeat: a real one
+// runs on a timer and continues, while a delayed reaction to the writer's own events stops.
 func (j *Judge) beginHold() {
 	for _, s := range j.step.heartbeatsToTest {
 		if s.timing.needsHold() {
@@ -169,8 +173,8 @@ func (j *Judge) noteWriteInHold(e *Entry) {
 func (j *Judge) endHold(now time.Time) {
 	for _, s := range j.step.heartbeatsToTest {
 		if timing := &s.timing; timing.hold == beingHeld {
-			// If the writes went on while watch events were held back, a timer causes them. The margin allows for one write that was
-			// already under way when the events stopped.
+			// If the writes went on while watch events were held back, a timer causes them. Writes in the first 1.25 periods are ignored,
+			// since an event from before the hold may have caused them.
 			if timing.hold, timing.holdEnded = stoppedInHold, now; timing.lastWriteInHold.Sub(j.periodStart) > timing.period*5/4 {
 				timing.hold = wokenByTimer
 			}

@@ -25,17 +25,17 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Config holds a run's limits and allowances. A zero field means the default for virtual time.
+// Config holds a run's limits and allowances. A field left at zero gets a default that suits a run in virtual time.
 type Config struct {
 	// Iterations is how many writes may change the cluster after one step of the scenario.
 	Iterations int
 	// ChangesPerObject is how many changes to one field prove a loop, however quickly they come.
 	ChangesPerObject int
-	// Turns is how often a change must repeat to be a loop. The change must also go on for Lasting, Horizon or Slow, depending on how
-	// its value moves.
+	// Turns is how often a change must repeat to be a loop. The change must also go on for one of the durations below, depending on how the
+	// field's value changes.
 	Turns int
-	// A field that keeps returning to earlier values is a loop once that has gone on for Lasting. After ten times Turns repeats, Brief
-	// is long enough.
+	// A field that keeps returning to earlier values is a loop once that has gone on for the duration Lasting. The shorter duration Brief
+	// is enough if the change has repeated 10 × Turns times.
 	Brief, Lasting time.Duration
 	// A field that keeps getting new values, such as the current time, is a loop once that has gone on for Horizon.
 	Horizon time.Duration
@@ -44,18 +44,18 @@ type Config struct {
 	Allow []Allowance
 	// Strict turns warnings and wasted calls into findings.
 	Strict bool
-	// PlatformPlugins names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive, and
-	// the operator is not reported as stuck.
+	// PlatformPlugins names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive,
+	// and the operator is not reported as stuck.
 	PlatformPlugins []string
-	// MatchesEarlierLoop reports whether a possible finding matches a loop that an earlier run has proven. A few turns then confirm the loop, which
-	// keeps reruns short.
+	// MatchesEarlierLoop reports whether a possible finding matches a loop that an earlier run has proven. A few turns then confirm the
+	// loop, which keeps reruns short.
 	MatchesEarlierLoop func(*Finding) bool
 	// StopAt ends the run at the first finding for which it returns true. If it is nil, every step is run.
 	StopAt func(*Finding) bool
 }
 
-// WithDefaults fills in the zero fields. The default counts leave room for large but finite work: each is at least twice what a correct
-// operator needs to create 500 Deployments and count them in their owner's status.
+// WithDefaults fills in the zero fields. The default limits leave room for large but finite work. Each is at least twice what a correct
+// operator needs to create 500 Deployments and keep a count of them in their owner's status.
 func (c Config) WithDefaults() Config {
 	c.Iterations, c.ChangesPerObject = cmp.Or(c.Iterations, 30_000), cmp.Or(c.ChangesPerObject, 1200)
 	c.Turns, c.Horizon = cmp.Or(c.Turns, 25), cmp.Or(c.Horizon, 3*time.Hour+time.Minute)
@@ -123,11 +123,11 @@ type stepState struct {
 	knownWrites int
 	// lastWork is like lastChange, but ignores updates by built-in controllers.
 	lastWork time.Time
-	// lastObjectProgress is the sequence number of the last write in which a candidate reached a further object: its first update of
-	// that object, or a create or delete that took the number of objects to a new high or low.
+	// lastObjectProgress is the sequence number of the last write which showed a candidate working through a set of objects, as in a
+	// rollout. Such a write is the first update of an object, or a create or delete that takes the number of objects to a new high or low.
 	lastObjectProgress int
-	// suspectedLoopAt is the value that progressCount had when a change last repeated often enough to look like a loop. While the two
-	// are equal, the engine may slow that loop down.
+	// suspectedLoopAt is the value that progressCount had when a write last repeated often enough to look like a loop. While the two are
+	// equal, nothing has made progress since, and the engine may delay the loop's reconciles so that virtual time passes faster.
 	suspectedLoopAt int
 
 	changes, writes int
@@ -138,12 +138,13 @@ type stepState struct {
 
 	// repeating holds the series (repeats of one write) with at least minTurns turns. Only these can become findings.
 	repeating []*series
-	// reviewDue asks for a call of Judge.review, which is costly and so waits for the write with the sequence number nextReview.
+	// reviewDue is set when the repeating writes need to be grouped and judged again by Judge.review. That is costly, so it is put off
+	// until the write whose sequence number is nextReview.
 	reviewDue  bool
 	nextReview int
 
-	// skippableSchedules holds the reconciles that have created objects on a schedule runsBeforeSkipping times while nothing else
-	// changed.
+	// skippableSchedules identifies the schedules that have run runsBeforeSkipping times while nothing else changed, by the reconcile that
+	// creates their objects. The engine may skip most of their later runs to save time.
 	skippableSchedules []trace.Origin
 	// errorSinceChange is whether a reconcile or a request has failed since lastChange. Conflicts do not count.
 	errorSinceChange bool
@@ -159,8 +160,8 @@ type stepState struct {
 	rolloutStarts map[rolloutKey]int
 	// lastTouch is the harness's latest touch: an update that only raises a resourceVersion, to force a reconcile.
 	lastTouch *trace.Touch
-	// copiedTouches holds, for each touched object, the consecutive touches after which a candidate wrote a new value. The candidate
-	// may be copying that object's resourceVersion.
+	// copiedTouches helps to detect a candidate that copies an object's resourceVersion into some field. For each touched object, it holds
+	// the latest touches in a row that were each followed by a candidate writing a new value.
 	copiedTouches map[trace.Key][]*trace.Touch
 	// heartbeatsToTest holds the apparent heartbeats that may really be delayed reactions to the writer's own watch events.
 	heartbeatsToTest []*series
@@ -223,7 +224,8 @@ func (j *Judge) Observe(event trace.Event) {
 		j.note(Note{Topic: Remark, Text: event.Text})
 	case trace.Doubt:
 		if event.Grounds == trace.Unseen || event.Grounds == trace.Ignored {
-			j.unseenDoubt = &event // applied at the end of the run, since a recurring error would be a better reason to give
+			// Save this reason for an inconclusive verdict until the run ends, since a recurring error may turn up and explain more.
+			j.unseenDoubt = &event
 		} else {
 			j.giveUp(event)
 		}

@@ -104,7 +104,8 @@ func (j *Judge) giveUp(doubt trace.Doubt) {
 	j.markInconclusive(doubt)
 	j.over = true
 	if doubt.Grounds == trace.NotStarted || doubt.Grounds == trace.Stalled {
-		// An informer that may not list its kind never syncs, so the denial explains why nothing started.
+		// An informer never syncs if RBAC denies its list or watch. So even one such denial is reported, since it explains why the operator
+		// did not start.
 		j.judgeDenials(func(recurring *recurringError) bool {
 			return recurring.count >= minTurns || isListing(recurring.denial.Verb)
 		})
@@ -147,9 +148,8 @@ func (j *Judge) Outcome() *Outcome {
 	return &o
 }
 
-// dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator
-// never started. An assertion that fails beside a Stuck finding stays a finding, so that a baseline which accepts the one does not hide
-// the other.
+// dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator never
+// started. A Stuck finding does not excuse a failed assertion, or a baseline that lists the Stuck finding would hide the assertion too.
 func (o *Outcome) dropExplainedAssertions() {
 	if o.Doubt == nil || !o.Doubt.Grounds.IsGap() && o.Doubt.Grounds != trace.NotStarted {
 		return
@@ -170,8 +170,8 @@ func (o *Outcome) dropExplainedErrors() {
 		return
 	}
 	noWorkload := d.Grounds == trace.WorkloadRefused || d.Grounds == trace.MissingObject && d.Origin.Actor.Role == trace.Stock
-	// An operator binary's error often does not name its cause: a refused connection may be logged as a time-out. So if the binary
-	// lacks a service or a file, that is taken to explain its errors, whatever their text.
+	// An operator binary's error often does not name its cause: a refused connection may be logged as a time-out. So if the scenario lacks
+	// a service or a file that the binary needs, its errors are blamed on that, whatever their text.
 	lacks := d.Origin.Pass == 0 && slices.Contains([]trace.Grounds{trace.OutsideCall, trace.MissingFile}, d.Grounds)
 	o.Findings = slices.DeleteFunc(o.Findings, func(f *Finding) bool {
 		explained := f.Type == reports.Stuck && f.Denial == nil && f.Failure != nil && !f.Failure.Panicked &&

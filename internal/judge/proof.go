@@ -9,22 +9,24 @@ import (
 )
 
 const (
-	// forcedTurns is how many turns under forced reconciles prove a loop in which earlier values come back. A loop whose values are
-	// always new needs four times as many.
+	// forcedTurns is how many turns during forced reconciles prove a loop, if the field keeps returning to earlier values. If the field
+	// gets a new value each time, four times as many turns are needed.
 	forcedTurns = 8
 	// turnsToConfirm is how many turns confirm a loop that an earlier run has proven.
 	turnsToConfirm = 8
-	// maxFailedPods is how many Pods in a row must fail before replacing them counts as a loop. It is more than twice as many as a
-	// retry with a limit would create.
+	// maxFailedPods is how many Pods in a row must fail before replacing them counts as a loop. It is high so that an operator which gives
+	// up after a hundred attempts is not reported.
 	maxFailedPods = 250
-	// Repeated writes that add up to bytesPerLimit count as ChangesPerObject turns, so that a loop on a large object is proven sooner.
+	// A repeated write whose objects total bytesPerLimit bytes is treated as if it had repeated Config.ChangesPerObject times. A loop on a
+	// large object is thus proven in fewer turns.
 	bytesPerLimit = 64 << 20
 	// Objects with generated names that pile up are a leak once they take leakedBytes.
 	leakedBytes = 24 << 20
-	// One step may add maxBytesAdded to the cluster, and bytesAddedPerInput more for each of the scenario's objects.
+	// In one step of the scenario, the stored objects may grow by maxBytesAdded bytes, plus bytesAddedPerInput for each object that the
+	// scenario has written. Growth beyond that ends the run.
 	maxBytesAdded, bytesAddedPerInput = 96 << 20, 16 << 10
-	// One step may make allWritesFactor times Config.Iterations writes, of maxBytesWritten in all. These two limits also count
-	// heartbeats and reported loops, which Config.Iterations does not.
+	// One step of the scenario may make at most allWritesFactor times Config.Iterations writes, which may total maxBytesWritten bytes.
+	// Unlike Config.Iterations, these two limits also count heartbeats and the writes of reported loops.
 	allWritesFactor, maxBytesWritten = 8, 4 << 30
 )
 
@@ -81,7 +83,8 @@ func (j *Judge) isSuspectedLoop(s *series) bool {
 	case s.trend() == toNewTime:
 		return turns >= j.config.Turns
 	default:
-		return s.trend() == toNewValue && turns >= 10*j.config.Turns // new values need more turns, since they could be a rollout's phases
+		// A field that gets a new value each time needs ten times the turns, since the values could be the phases of a long rollout.
+		return s.trend() == toNewValue && turns >= 10*j.config.Turns
 	}
 }
 
@@ -92,7 +95,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 	if s.writer.actor.Role == trace.Stock && (s.creates == nil || trend == grew) {
 		return s.creates != nil && j.isBuiltInRunaway(s)
 	}
-	// A child is recreated while its owner is being deleted, so the deletion finishes only by luck.
+	// A candidate keeps recreating a child whose owner has a deletionTimestamp. That is a loop even if the owner's deletion does finish,
+	// since it finishes only if it happens to find the child absent.
 	if s.creates != nil && s.creates.last.ownerTerminating && s.creates.last.by(trace.Candidate) &&
 		s.creates.whileOwnerTerminating/s.objectCount() >= forcedTurns {
 		return true
@@ -115,20 +119,24 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		lasting, forced = c.Lasting, forcedTurns
 	}
 	if lasting = max(lasting, c.Lasting); s.creates == nil && slicesx.Last(s.writes).object.isTransient() {
-		lasting = c.Brief // a short-lived object cannot show a long loop, and its replacement gets the same writes
+		// The object is created by a schedule or by another loop, and may be deleted before a long wait is over. A short wait is enough,
+		// since each replacement will get the same writes.
+		lasting = c.Brief
 	}
 	if j.isSuspectedLoop(s) && (lasted >= lasting || trend == toEarlierValue && turns >= 10*c.Turns && lasted >= c.Brief) ||
 		s.noProgressForced/s.objectCount() >= forced || turns >= minTurns && s.noProgress == s.turns && j.exceedsLimit(s, 1) ||
 		turns >= c.ChangesPerObject {
 		return true
 	}
-	// A write that repeats this often is a loop even while something else in the cluster makes progress, since no retry makes this many
-	// attempts. A candidate that keeps reaching new objects is exempt, and changes to a status get more time.
+	// A write that repeats hundreds of times is a loop even while other work in the cluster makes progress, since no retry makes so many
+	// attempts. A status write needs more repeats than other writes. The rule is suspended while a candidate is still working through
+	// further objects, as in a large rollout.
 	reachesNewObjects := j.step.lastObjectProgress >= s.writes[0].sequence
 	return !reachesNewObjects && (slow || j.exceedsLimit(s, 8) || !s.status && s.turns/s.objectCount() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
 }
 
-// exceedsLimit reports whether a write has repeated at least times × ChangesPerObject times, or has written the equivalent in bytes.
+// exceedsLimit reports whether a write has repeated at least times × Config.ChangesPerObject times. For large objects, Config.Turns repeats
+// are enough if they total times × bytesPerLimit bytes.
 func (j *Judge) exceedsLimit(s *series, times int) bool {
 	return s.turns >= times*j.config.ChangesPerObject || s.turns >= j.config.Turns && s.bytesWritten >= times*bytesPerLimit
 }
@@ -141,7 +149,8 @@ func (j *Judge) growsWithoutBound(s *series) bool {
 		return true
 	}
 	if creates == nil {
-		// A list or map in one object gets a lower limit than a growing number of objects.
+		// Here a field of one object grows, such as a list or a map. That takes fewer turns to prove than a growing number of objects,
+		// below.
 		return s.turns >= c.ChangesPerObject || j.exceedsLimit(s, 4) || s.turns >= 16*c.Turns && s.last.Sub(s.since) >= 2*c.Horizon
 	}
 	if creates.usesGenerateName {
@@ -195,8 +204,8 @@ func (j *Judge) limitReached() trace.Limit {
 	return ""
 }
 
-// endAtLimit ends the run as inconclusive. If a loop turns out to have used up the limit on changes, it reports that loop and lets the
-// run go on.
+// endAtLimit handles a run that has reached a limit on its writes. If a loop used up the limit on changes, it reports that loop and resets
+// the count, so that the run goes on. Otherwise it ends the run as inconclusive.
 func (j *Judge) endAtLimit(e *Entry, limit trace.Limit) {
 	if j.review(e.Time, j.isLoopAtLimit) {
 		if j.step.changes = 0; j.limitReached() == "" {
@@ -215,7 +224,8 @@ func (j *Judge) observeDeadline(d trace.Deadline) {
 		progress := s.trend().isProgress() || s.writer.actor.Role == trace.Stock && s.creates == nil
 		switch {
 		case d.Limit == trace.ForcedPasses && d.Final:
-			// Forced reconciles change no input, so changes that keep following them are not progress.
+			// The run has used up its forced reconciles, and they still cause changes. The scenario's objects stayed the same throughout,
+			// so even a rising counter now counts as a loop.
 			return s.forced/s.objectCount() >= minTurns && s.trend() != shrank ||
 				s.trend() == grew && s.forced >= forcedTurns && s.writer.actor.Role != trace.Stock
 		case d.Final:
@@ -251,8 +261,8 @@ func (j *Judge) judgeRestarts() {
 	}
 }
 
-// review groups the writes that are still repeating by root cause, and reports each group in which isLoop accepts some series. It
-// returns true if any group was reported, allowed or recognised as a schedule.
+// review groups the writes that are still repeating by root cause. It reports a group as a finding if isLoop is true for any of the group's
+// repeated writes. It returns true if any group was reported, allowed or recognised as a schedule.
 func (j *Judge) review(now time.Time, isLoop func(*series) bool) (anyKnown bool) {
 	step := &j.step
 	step.reviewDue, step.nextReview = false, j.writes+len(step.repeating)

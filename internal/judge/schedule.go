@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// minSchedulePeriod is how often a timer may create objects and still count as a schedule, like a CronJob's. Anything faster is a
-// retry.
+// minSchedulePeriod is the shortest interval at which a timer may create objects and still count as a schedule, like a CronJob's. Faster
+// creates are taken for retries.
 const minSchedulePeriod = 10 * time.Second
 
 // runsBeforeSkipping is how many times a schedule must run, while nothing else changes, before the engine may skip most of its later
@@ -24,12 +24,11 @@ type scheduleEvidence struct {
 	period time.Duration
 	// onTimer counts the creates that a timer caused. early counts the consecutive creates that came well before the timer was due.
 	onTimer, early int
-	// quietRuns counts how often the schedule has run while nothing else in the cluster changed. quietSince is when something else last
-	// did.
+	// quietRuns counts the schedule's runs since quietSince, which is the last time that anything else in the cluster changed.
 	quietRuns  int
 	quietSince time.Time
-	// ruledOut is set if the creates cannot be a schedule: extra reconciles created extra objects, or a workload was deleted while it
-	// ran.
+	// ruledOut is set if the creates cannot be a schedule: several came well before the timer was due, or a workload was deleted while it
+	// was still running.
 	ruledOut bool
 	// hasTTL is whether the objects set ttlSecondsAfterFinished. anySucceeded is whether any of them ran to completion before its
 	// deletion.
@@ -48,8 +47,8 @@ type scheduleEvidence struct {
 	waitsForTimer bool
 }
 
-// updateScheduleEvidence records what a create shows about whether its objects are made on a schedule. The Jobs of a Kubernetes CronJob
-// count as a schedule at once.
+// updateScheduleEvidence records what a create shows about whether the objects are made on a schedule, such as whether a timer caused it.
+// The Jobs of a Kubernetes CronJob need no evidence, and count as a schedule from the first create.
 func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
 	creates := s.creates
 	j.countScheduledRun(s, e)
@@ -72,7 +71,8 @@ func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
 		evidence.early++
 		evidence.ruledOut = evidence.ruledOut || evidence.early >= minTurns
 	}
-	// Stop counting replacements once the engine skips runs of the schedule, since all its objects may then expire between two runs.
+	// A create that comes while none of the objects exists may be a replacement, and is counted as evidence against a schedule. It is not
+	// counted once the engine skips runs of the schedule, since the skipping itself may let all the objects expire.
 	if evidence.emptiedBy != nil && !sameReconcile(evidence.emptiedBy, e) && evidence.quietRuns <= runsBeforeSkipping {
 		evidence.createsWhenEmpty++
 		evidence.waitsForTimer = evidence.waitsForTimer || !evidence.idleAt.IsZero() && e.Time.Sub(evidence.idleAt) >= minSchedulePeriod/2
@@ -122,8 +122,9 @@ func (j *Judge) observeRemoval(s *series, e *Entry) {
 	}
 }
 
-// noteIdleReconcile records that a reconcile created nothing although all the objects of its suspected schedule are gone. An operator
-// binary's reconciles cannot be seen, so for a binary pass is nil and a touch stands in for the reconcile.
+// noteIdleReconcile records that a reconcile created nothing although all the objects of a suspected schedule are gone. That suggests that
+// the controller waits for its timer. An operator binary's reconciles cannot be seen, so for a binary this is called at a touch, with a nil
+// pass.
 func (j *Judge) noteIdleReconcile(pass *trace.Pass, now time.Time) {
 	if j.step.timesAllGone == 0 {
 		return
@@ -151,8 +152,8 @@ func (s *series) isSchedule() bool {
 	bounded := creates.sinceNewHigh >= minTurns || creates.hasTTL
 	// An object that is created because the previous one is gone is a replacement, not a schedule.
 	replaces := 2*creates.createsWhenEmpty > creates.reconciles-1 && !creates.waitsForTimer
-	// Creating one name again and again is a schedule only if the object runs to completion, as a Job does. If it always fails, that is
-	// a retry.
+	// Creating an object of the same name again and again is a schedule only if the object has run to completion at least once, as a Job
+	// does. If the object always fails, the creates are retries.
 	return creates.onTimer >= minTurns && 2*creates.onTimer >= creates.reconciles && !creates.ruledOut && bounded && !replaces &&
 		(s.siblings != nil || creates.anySucceeded)
 }

@@ -13,13 +13,14 @@ const (
 	minTurns = 3
 	// Of a write that keeps repeating, the judge remembers only the last keptWrites writes and the last keptTurns turns.
 	keptWrites, keptTurns = 24, 12
-	// A write has stopped repeating once it has not come for maxSilence times its longest recent pause, plus silenceSlack.
+	// A repeated write is considered to have stopped once the time since its last repeat exceeds maxSilence times the longest recent gap
+	// between repeats, plus silenceSlack.
 	maxSilence, silenceSlack = 3, 3 * time.Second
 	// Writes that come at most twice a day are upkeep, such as a backup or a scale-down for the night, and not a loop. upkeepGap is a
 	// little under twelve hours, since one late write shortens the next gap.
 	upkeepGap = 11*time.Hour + 30*time.Minute
-	// Upkeep such as a nightly rollout may change a Ready condition several times in a row. So the writes within burstLength of the
-	// first count as one burst, and the period is measured over the last keptBursts bursts.
+	// A rare job, such as a nightly rollout, may change a Ready condition several times in a row. So all the writes within burstLength of
+	// the first count as one burst. How often the job runs is measured over the last keptBursts bursts.
 	burstLength, keptBursts = time.Hour, 3
 )
 
@@ -41,7 +42,8 @@ type series struct {
 	group *group
 	// sideEffect marks writes that are only caused by the group's loop, and are not the loop itself.
 	sideEffect bool
-	// sideEffectTurns counts how often the side effect has repeated within one turn of the loop. groupTurn is the number of that turn.
+	// sideEffectTurns is used if these writes are a side effect of another loop. It counts their repeats within one turn of that loop, and
+	// groupTurn says which turn that is.
 	sideEffectTurns, groupTurn int
 	timing                     heartbeatTiming
 	newValues                  newStatusValues
@@ -61,17 +63,19 @@ type seriesCounts struct {
 	// sameValueCount is the most times that the field has had any one value. bytesWritten is the total size of the written objects.
 	sameValueCount, bytesWritten int
 
-	// noProgress counts the turns since anything in the cluster last made progress. noProgressForced counts only the turns of forced
-	// reconciles. Both are reset when stepState.progressCount moves on from the copy kept here.
+	// noProgress counts this write's turns since the last sign of finite work anywhere in the cluster, such as a counter reaching a new
+	// high. noProgressForced counts those of them made in forced reconciles. progressCount is a copy of stepState.progressCount: when the
+	// two differ, there has been progress, and both counts start again.
 	progressCount, noProgress, noProgressForced int
 	noProgressSince                             time.Time
 
-	// forced counts the turns during forced reconciles. afterTouch counts the writes that were not taken as turns, because they may
-	// only copy a resourceVersion that the harness raised. restarts counts the operator restarts that the write followed.
+	// forced counts the turns during forced reconciles. afterTouch counts the writes that followed a touch and may only have copied the
+	// resourceVersion which the touch raised; they are not counted as turns. restarts counts how many restarts of the operator were
+	// followed by this write.
 	forced, afterTouch, restarts int
 	lastRestart                  int
-	// The checks of a repeating write are costly, so they run ever more rarely. nextReviewTurn is the turn at which it is next compared
-	// with known loops and allowances, and nextProofTurn the earliest turn at which it is next tested for being a loop.
+	// Checking a repeated write is costly, so the checks are spaced further apart as its turns add up. At turn nextReviewTurn, the write is
+	// next compared with the reported loops and the allowances. From turn nextProofTurn on, it is again tested for being a loop.
 	nextReviewTurn, nextProofTurn int
 	// independent marks writes that were taken for a side effect of another loop, but went on without that loop.
 	independent bool
@@ -103,7 +107,7 @@ func (j *Judge) seriesOfEdit(e *Entry, change edit) *series {
 	return j.seriesOf(seriesKey{key: e.Key, writer: e.writer(), path: change.path})
 }
 
-// addTurn records that a write repeats the earlier writes of s, and how it changed the value.
+// addTurn counts e as one more repeat of the write that s tracks. how says how the value changed, such as back to an earlier value.
 func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 	if slices.Contains(e.series, s) {
 		return
@@ -174,8 +178,8 @@ func (s *series) isDerived() bool {
 	return slicesx.Most(s.recent, func(t turn) bool { return t.derived })
 }
 
-// longestGap returns the longest pause before any of the last few turns. The last pause alone could mislead, since a resync may come
-// before the timer is due.
+// longestGap returns the longest gap between repeats among the last few turns. The latest gap alone could understate a timer's period,
+// since a resync may cause a write before the timer is due.
 func (s *series) longestGap(few int) (longest time.Duration) {
 	for i := max(len(s.recent)-few, 1); i < len(s.recent); i++ {
 		longest = max(longest, s.recent[i].time.Sub(s.recent[i-1].time))
@@ -202,8 +206,8 @@ func (s *series) meanGap() time.Duration {
 	return 0
 }
 
-// isActive reports whether the write is still repeating. While reconciles are being forced, it is enough that a few of them made the
-// write.
+// isActive reports whether the write is still repeating: it came recently, judging by its usual pace. During forced reconciles, a write
+// also counts as repeating if those reconciles have made it at least minTurns times.
 func (s *series) isActive(now time.Time, period trace.Period) bool {
 	return now.Sub(s.last) <= maxSilence*s.longestGap(keptTurns)+silenceSlack || period == trace.Forcing && s.forced >= minTurns
 }

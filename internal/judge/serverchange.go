@@ -16,8 +16,8 @@ type Cause struct {
 	Platform []string
 	// ServerEdits is a smallest set of the API server's changes without which the loop ends.
 	ServerEdits []ServerEdit
-	// Spellings is a smallest set of values, each written in two forms such as "1.5Gi" and "1536Mi", that end the loop once both forms
-	// agree.
+	// Spellings is a smallest set of values that cause the loop by being written in two forms, such as "1.5Gi" and "1536Mi". The loop ends
+	// once the forms agree.
 	Spellings []Spelling
 	// Suspects are all the changes that the API server and admission make to the loop's writes.
 	Suspects []ServerEdit
@@ -55,8 +55,8 @@ func (f ServerEdit) ByPlugin() bool {
 	return !slices.Contains([]string{trace.StagePruning, trace.StageSchema, trace.StageDefaulting, trace.StageRules, trace.StageConversion}, f.Stage)
 }
 
-// AppliesToEveryPod reports whether every cluster makes this change to every Pod, which makes it an unlikely cause of a loop. Those changes set
-// the priority, the two default tolerations, and the ServiceAccount with its token.
+// AppliesToEveryPod reports whether every cluster makes this change to every Pod, which makes it an unlikely cause of a loop. Those changes
+// set the priority, the two default tolerations, and the ServiceAccount with its token.
 func (f ServerEdit) AppliesToEveryPod() bool {
 	plugin, _, _ := strings.Cut(f.Stage, " ")
 	// If the ServiceAccount token is the Pod's only volume or mount, the path is that of the whole list.
@@ -77,9 +77,9 @@ func ServerChanges(e *Entry) []ServerChange {
 	var changes []ServerChange
 	for _, stage := range e.Stages {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(stage.Before), fieldpath.Fields(stage.After)) {
-			// Pruning removes only empty values from metadata, which is not worth reporting.
+			// Ignore an empty value that pruning removes from metadata, since nothing is lost.
 			prunedEmpty := stage.Name == trace.StagePruning && change.Path.Under("metadata") && fieldpath.Empty(change.Old)
-			// A Secret's stringData is moved into data, but the value is still the writer's own.
+			// Ignore the move of a Secret's stringData into data, since the value is still the one that the writer sent.
 			fromStringData := stage.Name == trace.StageDefaulting && e.Key.Kind.Kind == "Secret" && change.Path.Under("data")
 			if e.MayWrite(change.Path) && !change.Path.Under("metadata", "name") && !prunedEmpty && !fromStringData {
 				changes = append(changes, ServerChange{ServerEditOf(stage.Name, change), change})

@@ -24,8 +24,8 @@ type FieldValue struct {
 	Value string
 }
 
-// Rewrite returns the field that a rerun must change to make both spellings agree, and the value to give it. A status field is changed
-// to match the spec. Any other stored field gets its spelling from its Go type, so the given field is changed to match.
+// Rewrite returns the field that a rerun must change to make both spellings agree, and the value to give it. If Stored is a status field,
+// it is changed to match the spec. Otherwise Given is changed, since a Go type such as resource.Quantity would only respell Stored again.
 func (s Spelling) Rewrite() (field FieldValue, to string) {
 	if s.Stored.Path.Under("status") {
 		return s.Stored, s.Given.Value
@@ -33,8 +33,9 @@ func (s Spelling) Rewrite() (field FieldValue, to string) {
 	return s.Given, s.Stored.Value
 }
 
-// spellingsIn searches an object that a candidate deletes for values that are spelled differently from their source. It compares the
-// object's status with its spec, and its other fields with the scenario's objects that it was made for.
+// spellingsIn searches an object that a candidate deletes for values that are spelled differently from their source, such as "1536Mi" for
+// "1.5Gi". It compares the object's status with its spec. It compares the other fields with the scenario's objects that it may have been
+// built from, such as its owner.
 func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 	stored := shortStringsOf(deletion.Key, fieldpath.Fields(deletion.Before))
 	add := func(given FieldValue, matches func(FieldValue) bool) {

@@ -13,27 +13,29 @@ import (
 type Status struct {
 	// Over is whether the judge has ended the run.
 	Over bool
-	// TooManyChanges is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a loop
-	// would otherwise run unchecked.
+	// TooManyChanges is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a
+	// loop would otherwise run unchecked.
 	TooManyChanges bool
 	// LastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
 	// LastWork is the same, but also ignores updates by built-in controllers.
 	LastChange, LastWork time.Time
-	// LastCounterHeartbeat is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some limit,
-	// so its timer must not be delayed or skipped.
+	// LastCounterHeartbeat is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some
+	// limit, so its timer must not be delayed or skipped.
 	LastCounterHeartbeat time.Time
 	// SuspectsLoop is whether a change has repeated often enough to be a loop, and only has to go on for longer. The engine may then delay
 	// reconciles, so that virtual time passes faster.
 	SuspectsLoop bool
-	// OnlyKnownLoops is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those too.
+	// OnlyKnownLoops is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those
+	// too.
 	OnlyKnownLoops bool
-	// HasHeartbeat is whether any controller keeps a heartbeat. Other controllers may rely on that heartbeat being on time.
+	// HasHeartbeat is whether any controller writes a heartbeat. The engine needs to know before it delays timers, since another controller
+	// may react to a late heartbeat.
 	HasHeartbeat bool
-	// MaybeHotLoop is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat. Only a run
-	// without the delay can show whether that is a hot loop.
+	// MaybeHotLoop is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat to save
+	// time. The controller may be in a hot loop, or just catching up. Only a run without the delay can tell which.
 	MaybeHotLoop bool
-	// KnownLoopUpdates rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are attributed
-	// to either.
+	// KnownLoopUpdates rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are
+	// attributed to either.
 	KnownLoopUpdates int
 	// LoopReported is whether a loop has been reported.
 	LoopReported bool
@@ -45,11 +47,11 @@ type Status struct {
 	// RestartAgain is whether the engine should restart the candidates once more. Every restart so far has changed something, but there
 	// have been too few to conclude that every restart does.
 	RestartAgain bool
-	// TimesAllGone rises each time that all the objects which a timer keeps creating are gone. The engine then forces a reconcile, to see
-	// whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
+	// TimesAllGone counts the times that a suspected schedule was left with no objects, as when its only Job is deleted. Each time, the
+	// engine forces a reconcile to see whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
 	TimesAllGone int
-	// SkippableSchedules holds the reconciles that have created objects on a schedule many times while nothing else changed. The engine may skip
-	// most of their later runs.
+	// SkippableSchedules identifies the schedules that have run many times while nothing else changed, by the reconcile that creates their
+	// objects. The engine may skip most of their later runs to save time.
 	SkippableSchedules []trace.Origin
 	// ErrorSinceChange is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
 	ErrorSinceChange bool
@@ -75,8 +77,8 @@ func (j *Judge) Status() Status {
 	}
 }
 
-// LoopingBuiltInControllers names the built-in controllers that keep a reported or allowed loop going without any candidate, so that the engine can slow
-// them down.
+// LoopingBuiltInControllers names the built-in controllers that keep a reported or allowed loop going without any candidate, so that the
+// engine can slow them down.
 func (j *Judge) LoopingBuiltInControllers() (names []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -88,9 +90,9 @@ func (j *Judge) LoopingBuiltInControllers() (names []string) {
 	return names
 }
 
-// ChangesExpectedUntil returns the time until which the engine should wait for more changes. Two things can make it wait: a repeated write that is
-// slowing down, and a RequeueAfter that is due before the given time. A RequeueAfter is ignored once a similar one has expired and
-// changed nothing.
+// ChangesExpectedUntil returns the time until which the engine should wait for more changes. It allows for the next repeat of each
+// repeating write, even after twice its usual gap, and for each RequeueAfter that is due before the given time. A RequeueAfter is ignored
+// once one of similar length has expired and changed nothing.
 func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -108,8 +110,8 @@ func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	return until
 }
 
-// HeartbeatsToTest returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the longest
-// period of those heartbeats. The engine finds out by holding the events back.
+// HeartbeatsToTest returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the
+// longest period of those heartbeats. The engine finds out by holding the events back.
 func (j *Judge) HeartbeatsToTest() (candidates []string, period time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -134,8 +136,8 @@ func (j *Judge) Inputs() []trace.Key {
 	return j.existing(func(o *object) bool { return o.input })
 }
 
-// Outputs returns the existing objects that candidates created. futilelyWritten holds the objects whose updates ask for a change that
-// the API server does not store.
+// Outputs returns, in made, the existing objects that candidates created. In futilelyWritten it returns the objects for which an update
+// asked for a change that the API server did not store.
 func (j *Judge) Outputs() (made, futilelyWritten []trace.Key) {
 	made = j.existing(func(o *object) bool {
 		return o.siblings != nil && o.siblings.creator.Role == trace.Candidate && !isLeaderLock(o.last)

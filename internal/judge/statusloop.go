@@ -16,10 +16,10 @@ import (
 // newStatusValues counts the consecutive reconciles that gave one status field a value which the field never had before.
 type newStatusValues struct {
 	inARow int
-	// selfWoken counts the reconciles in this run of new values that the writer's own status write woke.
+	// selfWoken counts how many of those consecutive reconciles were triggered by the controller's own write to the status.
 	selfWoken int
-	// succeeded is the writer's count of successful reconciles when it last changed the field. It shows whether a later reconcile left
-	// the field alone.
+	// succeeded is how many successful reconciles the writer had made when it last changed the field. If that total has since risen by more
+	// than one, some reconcile left the field alone, and the counts above start again.
 	succeeded int
 }
 
@@ -61,12 +61,12 @@ func (s *series) loopsWithout(g *group) bool {
 	if !s.status || g.state == scheduled {
 		return false
 	}
-	// The best evidence is a status write whose watch event leads straight to the next status write, in a reconcile where the loop
-	// writes nothing.
+	// The best evidence that the status loops by itself is a status write whose watch event leads straight to the next status write, in a
+	// reconcile where the other loop writes nothing.
 	chained := slicesx.Filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
-	// If the loop writes in every reconcile, the status is never written alone. So a status field that changes in every reconcile
-	// counts too. That is weaker evidence, since the field may change only because the loop writes. It is not used if the loop is
-	// allowed, nor for an operator binary, whose reconciles cannot be counted.
+	// If the other loop writes in every reconcile, no reconcile ever writes only the status. So it also counts as evidence that the status
+	// field gets a new value in every reconcile. This weaker test is skipped if the other loop is allowed, and for an operator binary,
+	// whose reconciles cannot be counted.
 	always := g.state != allowed && slicesx.Last(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
 	if len(chained) < causeSamples && !always {
 		return false
@@ -77,8 +77,8 @@ func (s *series) loopsWithout(g *group) bool {
 	return (always || len(slicesx.Filter(chained, alone)) >= causeSamples) && !slicesx.Most(slicesx.Tail(s.writes, causeSamples), copied)
 }
 
-// loopWritesFor returns the loop's recent writes in order: those to the object that the finding names, and those to any other object on
-// which w makes the same loop.
+// loopWritesFor returns the loop's recent writes, oldest first. If the same loop affects several objects, it includes only the object that
+// the finding names and the objects that w writes.
 func (g *group) loopWritesFor(w writer) (writes []*Entry) {
 	for _, change := range slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects) {
 		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return slicesx.Last(s.writes).writer() == w }) {
@@ -101,7 +101,8 @@ func copiesAny(e *Entry, path string, others []*Entry) bool {
 		return false
 	}
 	value := fmt.Sprint(changes[i].New)
-	// Compare only with the writes just before and after, since a rising counter soon equals some older resourceVersion by chance.
+	// Compare the value only with the writes made just before and after e. A rising counter would soon equal some older write's
+	// resourceVersion by chance, and look like a copy of it.
 	next, _ := slices.BinarySearchFunc(others, e, bySequence)
 	return slices.ContainsFunc(others[max(next-2, 0):min(next+1, len(others))], func(other *Entry) bool {
 		return slices.ContainsFunc(copiableValues(other), func(source string) bool {

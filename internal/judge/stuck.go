@@ -93,14 +93,15 @@ func (j *Judge) judgeFailures(now time.Time) {
 		case failure != nil && failure.Terminal:
 			j.note(Note{Topic: TerminalError, Origin: history.last.Origin, Text: failure.Message})
 			judged[history.writer] = true
-		case history.failures >= minTurns && !history.last.End.Before(j.step.start): // older failures may be from a controller that an upgrade removed
+		// Failures from before the last step are ignored, since they may be from a controller that an upgrade removed.
+		case history.failures >= minTurns && !history.last.End.Before(j.step.start):
 			j.judgeFailure(history, history.last.Origin, *failure, history.failures)
 			judged[history.writer] = true
 		}
 	}
 	for _, call := range j.sortedUnstoredCalls(func(call *unstoredCall) bool { return call.reason == refused && call.persistedIn != "" }) {
-		// A conflict does not mean that the writer is stuck if it is a built-in or platform controller, which retries. Nor does it for
-		// a candidate that is in a reported loop, or whose objects the harness is touching to force reconciles.
+		// Repeated conflicts are expected, and are no finding, in three cases: the writer is a built-in or platform controller, the writer
+		// takes part in a reported loop, or the harness itself causes the conflicts by touching objects to force reconciles.
 		touched := call.last.Pass == 0 && call.persistedIn == trace.Forcing
 		racing := (call.actor.Role != trace.Candidate || touched || j.isInReportedLoop(call.last.Origin)) && isRace(call.last)
 		if !racing && !judged[writer{call.actor, call.last.Subject}] && !j.blameRefusalOnScenario(call.last) &&

@@ -36,13 +36,13 @@ type unstoredCallKey struct {
 type unstoredCall struct {
 	unstoredCallKey
 	first *Entry
-	// last is the latest of these writes. A write made at the operator's start is used only if there is no other.
+	// last is the latest of these writes that was not made during the operator's start-up, or else the latest that was.
 	last  *Entry
 	calls int
-	// recent holds the times of the last few calls in the current period of the run.
+	// recent holds the times of the last few calls in the current period of the run, such as the period of forced reconciles.
 	recent []callTime
-	// persistedIn is trace.Forcing or trace.Waiting if the call was still being made in the second half of that period of the run. It
-	// is empty for a call that stopped sooner, which is not reported.
+	// persistedIn is the period of the run in whose second half the call was still being made: trace.Forcing (the forced reconciles) or
+	// trace.Waiting (the wait for timers). It is empty if the call stopped sooner, and the call is then not reported.
 	persistedIn trace.Period
 }
 
@@ -114,8 +114,8 @@ func whyUnstored(e *Entry) unstoredReason {
 	return refused
 }
 
-// markPersistentCalls is called as a period of the run ends. It marks the calls that were still being made, and storing nothing, in the
-// period's second half.
+// markPersistentCalls is called as a period of the run ends, such as the forced reconciles. It marks each write that stores nothing and was
+// still being repeated in the second half of that period.
 func (j *Judge) markPersistentCalls(now time.Time) {
 	rounds, middle := j.mark.Round+1, j.periodStart.Add(now.Sub(j.periodStart)/2)
 	for _, call := range j.unstoredCalls {
@@ -142,8 +142,8 @@ func (j *Judge) sortedUnstoredCalls(keep func(*unstoredCall) bool) []*unstoredCa
 	return calls
 }
 
-// judgeUnstoredCalls runs once a step has settled. It makes a finding, a warning or a note of each call by a candidate that keeps
-// storing nothing. Calls that really fail are left to judgeFailures.
+// judgeUnstoredCalls runs once a step of the scenario has settled. It reports each write that a candidate keeps making without storing
+// anything, as a finding, a warning or a note. Writes that fail with a real error are left to judgeFailures.
 func (j *Judge) judgeUnstoredCalls() {
 	for _, call := range j.sortedUnstoredCalls(func(call *unstoredCall) bool {
 		return call.persistedIn != "" && call.reason != refused && call.actor.Role == trace.Candidate

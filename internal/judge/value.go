@@ -16,13 +16,13 @@ import (
 type changeType int
 
 const (
-	// A change of these four types brings no work closer to its end.
+	// The first four types of change are never progress: they could go on for ever without finishing any work.
 	toEarlierValue changeType = iota // the field has had this value before
 	toNewTime                        // only a time or a duration in the value changed
 	itemsRotated                     // a list or map gained an item and dropped another, as a bounded history does
 	toNewValue                       // any other new value, such as a random salt
 
-	// A change of these types may be progress in work that will end.
+	// The remaining types of change may be progress in work that will end, such as a count of ready replicas going up.
 	counterAdvanced // a number reached a new high, or a new low below zero
 	grew            // a size or a number of objects reached a new high
 	shrank          // a number or a size reached a new low on its way to zero
@@ -74,8 +74,8 @@ func (x *extremes) update(n float64) int {
 // fieldHistory remembers the values that one field has had in the current step.
 type fieldHistory struct {
 	timesSeen map[uint64]int
-	// next maps the hash of each value to the hash of the value that followed it. irregular is set once the same value has had two
-	// different successors, as a measurement does and a fixed cycle does not.
+	// next maps the hash of each value to the hash of the value that followed it. irregular is set once one value has been followed by two
+	// different values, as in 5, 7, 5, 6. A measurement does that, and a loop that cycles through fixed values does not.
 	next      map[uint64]uint64
 	irregular bool
 	number    extremes
@@ -97,8 +97,8 @@ type valueChange struct {
 	// mayBeHeartbeat marks a time, a counter or a measurement. A controller may refresh such a value on a timer without being in a
 	// loop.
 	mayBeHeartbeat bool
-	// manyValues marks a number that has had more than fewValues values. If a timestamp changes in the same write, such a number counts
-	// as a measurement, even if its values repeat in a fixed order.
+	// manyValues marks a number that has had more than fewValues different values, and has now returned to one of them. If the same write
+	// also updates a timestamp, the number is taken for a measurement, such as a latency, and may be part of a heartbeat.
 	manyValues bool
 	// derived marks a value that looks computed from something else: a hash, a generation or a resourceVersion.
 	derived bool
@@ -165,7 +165,8 @@ func (h *fieldHistory) classify(c fieldpath.Change, e *Entry) valueChange {
 // the certificate expires". Such a number only reflects the clock, so its fall is not progress.
 func (h *fieldHistory) isClockCountdown(n float64, now time.Time) bool {
 	const day, rounding = 24 * 60 * 60, 1.5
-	// A number that falls by exactly one in each change is taken to count items, even if one item is done each second.
+	// A number that falls by exactly one in each change is taken for a count of remaining items, and not of seconds, even if it happens to
+	// change once a second.
 	return h.firstNumber-n != float64(h.changes-1) && slices.ContainsFunc(unitsPerSecond, func(perSecond float64) bool {
 		fallen := (h.firstNumber - n) / perSecond
 		return n/perSecond > day && math.Abs(fallen-now.Sub(h.firstChangeAt).Seconds()) < rounding
@@ -180,8 +181,9 @@ func compareNumbers(old, now any, clock time.Time) (from, to float64, alike bool
 	return from, to, oldShape != "" && oldShape == newShape
 }
 
-// sumAndShape returns the sum of the numbers in a value, and the value's text with numbers and times blanked out. A number close to the
-// current Unix time counts as a time. The shape is "" for a value that is neither a number nor a string, or is too long.
+// sumAndShape returns the sum of the numbers in a value, and its shape: the text with numbers and times blanked out. For "2 of 3 ready"
+// that is 5 and "0 of 0 ready". A number close to the current Unix time is left out of the sum. The shape is "" for a very long string, and
+// for a value that is neither a number nor a string.
 func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 	add := func(n float64) {
 		for _, unit := range unitsPerSecond {
@@ -202,8 +204,8 @@ func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 		if len(v) > maxScanned {
 			return 0, ""
 		}
-		// A duration that is the whole value counts as a number, since "330m" may be a CPU request and "30s" a timeout that is raised
-		// in steps. It gets the shape of any other duration, so that "59s" and "1m0s" are alike.
+		// A value such as "330m" or "30s" is treated as a number and not as a time, since it may be a CPU request, or a timeout that is
+		// raised in steps. It is blanked out to "\x00" like any other duration, so that "59s" and "1m0s" have the same shape.
 		if duration, err := time.ParseDuration(v); err == nil && singleUnitDuration.MatchString(v) {
 			return duration.Seconds(), "\x00"
 		}

@@ -10,8 +10,8 @@ import (
 const (
 	// maxHops limits how far back a chain of writes, each woken by the event of the one before, is searched.
 	maxHops = 40
-	// A writer that has been woken by the results of its own write this many times in a row keeps itself going. What first woke it,
-	// such as a timer or a forced reconcile, then no longer matters.
+	// A writer that has been woken by the results of its own write selfSustainingLaps times in a row keeps itself going. Its writes are
+	// then attributed to watch events, and no longer to the timer or forced reconcile that first woke it.
 	selfSustainingLaps = 8
 )
 
@@ -22,7 +22,8 @@ type wakeChain struct {
 	firstTrigger trace.Trigger
 	// touch is set if the writer was woken by the harness raising an object's resourceVersion, to force a reconcile.
 	touch *trace.Touch
-	// laps counts the earlier writes in the chain by the same writer to the same object. Above 0, the writer has woken itself.
+	// laps counts how many of the writes that led to this one were made by the same writer to the same object. If it is above 0, the writer
+	// has woken itself, directly or through other controllers.
 	laps int
 	// mayCopyTouch marks a write that may only be copying a resourceVersion which the harness has just raised. Such a write is no
 	// evidence of a loop.
@@ -97,7 +98,8 @@ func (j *Judge) isKnownWrite(e *Entry) bool {
 	}
 	transient := e.object.isTransient()
 	if e.by(trace.Stock) {
-		// Built-in controllers only react to others, so their write is known if its cause, its object or an owner is.
+		// Built-in controllers only react to others. So their write belongs to a known loop or schedule if the write that woke them does,
+		// or if that loop or schedule writes the same object or one of its owners.
 		return transient || e.cause != nil && e.cause.known || e.object.selfOrOwner(func(o *object) bool { return o.inKnownLoop })
 	}
 	if len(e.series) == 0 {

@@ -204,7 +204,8 @@ func describeConsequence(c judge.Consequence) string {
 	case len(c.Paths) > 0:
 		return fmt.Sprintf("%s keeps changing %s of %s", writer, joinWithAnd(c.Paths), object)
 	case c.Type == reports.Growth && c.Actor.Role == trace.Stock:
-		return fmt.Sprintf("%s keeps making another %s", writer, object) // not called a leak, since a limit such as revisionHistoryLimit may yet apply
+		// This is not called a leak, since a limit such as revisionHistoryLimit may yet apply.
+		return fmt.Sprintf("%s keeps making another %s", writer, object)
 	case c.Type == reports.Growth:
 		return fmt.Sprintf("a leak: %s piles up, made by %s", object, writer)
 	}

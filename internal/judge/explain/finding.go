@@ -59,8 +59,8 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 	}
 	for _, e := range f.Cycle {
 		step := x.turnWrite(l, e)
-		// The report shows only one turn. If this writer was woken by a write of the turn before, point at the matching write of the
-		// turn that is shown.
+		// The report shows only one turn of the loop. If the write that woke this writer lies in an earlier turn, refer to the equivalent
+		// write in the turn that is shown.
 		if cause := e.Cause(); cause != nil && cause.ID < f.Cycle[0].ID && len(f.Cycle) > 1 {
 			for _, like := range f.Cycle {
 				if like.Actor == cause.Actor && like.Site == cause.Site && like.Verb == cause.Verb && like.Subresource == cause.Subresource &&
@@ -102,7 +102,8 @@ func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.ServerEdit {
 		case len(f.Paths) > 0:
 			return !slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, suspect.Path) })
 		}
-		// If reruns have ruled out every suspect, show none.
+		// The finding names no field, so keep only the changes that admission plugins make. Keep none if reruns have ruled out every
+		// suspect.
 		return c.SuspectsRuledOut || !suspect.ByPlugin()
 	}))
 }
@@ -191,9 +192,9 @@ func (l *loop) writers() []reports.Writer {
 	return writers
 }
 
-// allowance returns Go source for the narrowest harness.Allowance that accepts the finding, or "". In a scenario, only futile writes
-// and changes on a timer get one, since other loops should be fixed. On a real cluster every finding does, since the loop may be in
-// somebody else's controller.
+// allowance returns Go source for the narrowest harness.Allowance that accepts the finding, or "". In a scenario, it suggests an allowance
+// only for futile writes and for changes on a timer, since other loops should be fixed. On a real cluster it suggests one for every
+// finding, since the loop may be in somebody else's controller.
 func (l *loop) allowance(realCluster bool) string {
 	// Churn on a timer may be intended, like the rotation of a token, but not if a change by the API server is proven to cause it.
 	timedChurn := l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && len(l.cause.ServerEdits) == 0

@@ -193,8 +193,8 @@ func (l *loop) changesImmutable() bool {
 		(strings.Contains(l.Cycle[0].Refusal.Message, "immutable") || strings.Contains(l.Cycle[0].Refusal.Message, "Forbidden") || strings.Contains(l.Cycle[0].Refusal.Message, "may not change"))
 }
 
-// startDropsField matches a loop that began when a write removed one of the finding's fields, and in which the API server or admission
-// is blamed.
+// startDropsField matches a loop that was set off by a write which removed one of the finding's fields, if a change by the API server or
+// admission is also blamed for the loop.
 func (l *loop) startDropsField() bool {
 	return l.Start != nil && len(l.blamed) > 0 && slices.ContainsFunc(l.Start.Changes(), func(c fieldpath.Change) bool {
 		return c.New == nil && l.concerns(c.Path.String())
@@ -224,7 +224,8 @@ func (l *loop) recordsOwnVersion() bool {
 	return len(own) > 0 && !slices.ContainsFunc(own, func(e *judge.Entry) bool {
 		return !slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool {
 			value, generation := fmt.Sprint(c.New), e.Before.GetGeneration()
-			// A numeric field may equal the generation by chance, so only a string counts as a copy of it.
+			// A numeric field may equal metadata.generation by chance, so only a string field, such as an annotation, counts as a copy of
+			// the generation.
 			_, isText := c.New.(string)
 			return isText && l.concerns(c.Path.String()) &&
 				(value == e.Before.GetResourceVersion() || value == fmt.Sprint(generation) && e.After.GetGeneration() > generation)

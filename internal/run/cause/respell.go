@@ -9,7 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// respeller is an admission plugin that makes the two fields of each Spelling agree. It also sees status writes.
+// respeller is an admission plugin for reruns. Where two fields hold one value in different forms, such as "1.5Gi" and "1536Mi", it
+// rewrites one field to match the other. It also acts on status writes.
 type respeller []judge.Spelling
 
 func (respeller) Name() string { return "the search for the cause" }

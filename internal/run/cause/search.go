@@ -1,6 +1,6 @@
-// Package cause finds the cause of a loop. It reruns the scenario without some of the platform's
-// behaviours, then without single changes that the API server or admission makes, and then with
-// one spelling for values that had two.
+// Package cause finds the cause of a loop by rerunning the scenario with one thing changed, and checking whether the loop ends. It first
+// leaves out platform behaviours, and then undoes changes that the API server or admission makes. Last, it makes values agree that were
+// written in two forms, such as "1.5Gi" and "1536Mi".
 package cause
 
 import (
@@ -101,8 +101,8 @@ type experiment struct {
 	forcedPasses int
 }
 
-// run reruns the scenario with the given plan, or returns nil if it cannot. withheld describes what the plan leaves out. An
-// earlier rerun that left out the same is reused, if it went far enough to decide about the current finding too.
+// run reruns the scenario with the given plan, or returns nil if it cannot. withheld describes what the plan leaves out, and is the key
+// under which the result is cached. A cached result is reused if that rerun went to the end, or showed the finding under study.
 func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	if e := s.experiments[withheld]; e != nil {
 		complete := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
@@ -141,8 +141,8 @@ func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 		s.unfinishedReason = "an experiment was inconclusive"
 		return false
 	}
-	// A rerun that is inconclusive for a new reason, such as a rejected workload, does not show that the loop is gone. The
-	// exception is a failed outside call, such as to a database with no stub: the candidate has only got further than before.
+	// A rerun that is inconclusive for a new reason, such as a rejected workload, does not show that the loop is gone. The exception is a
+	// failed call to an outside service, such as a database: the candidate has got past the loop, to code that it never reached before.
 	if d := outcome.doubt; d != nil && d.Grounds != trace.OutsideCall && (s.originalDoubt == nil || d.Grounds != s.originalDoubt.Grounds) {
 		return false
 	}
@@ -202,7 +202,8 @@ func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.Serve
 			needed = minimalSubset(plugins, func(f judge.ServerEdit) string { return f.Stage }, s.endsWithout)
 		}
 		return needed, needed == nil
-	// A futile write stores nothing. Each of the suspected changes would cause that by itself, so there is nothing to narrow down.
+	// A futile write stores nothing because the API server undoes every change that it asks for. So all the suspects are to blame, and
+	// there is nothing to narrow down.
 	case loopEnded && s.target.Type == reports.Futile:
 		return suspects, false
 	}
@@ -214,7 +215,8 @@ func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.Serve
 	}), false
 }
 
-// neededSpellings returns the differences in spelling that the loop needs: once they agree, it ends.
+// neededSpellings returns the values that cause the loop by being written in two forms, such as "1.5Gi" and "1536Mi". It finds them by
+// rerunning the scenario with the forms made to agree.
 func (s *search) neededSpellings(suspects []judge.Spelling) []judge.Spelling {
 	return minimalSubset(suspects, func(judge.Spelling) bool { return true }, func(agreeing []judge.Spelling) bool {
 		plan := s.plan
@@ -242,8 +244,8 @@ func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop f
 	return nil
 }
 
-// shrinkSubset removes ever smaller slices of the items, for as long as endsLoop stays true of the rest. Its result always ends
-// the loop, but may not be minimal if the search reaches its limit of reruns.
+// shrinkSubset drops the items that are not needed for endsLoop to be true. It tries dropping half of them at a time, then a quarter, and
+// so on. The result may not be minimal if the search reaches its limit of reruns.
 func shrinkSubset[T any](items []T, endsLoop func([]T) bool) []T {
 	for size := (len(items) + 1) / 2; len(items) > 1; size = (size + 1) / 2 {
 		for start := 0; start < len(items) && len(items) > size; {

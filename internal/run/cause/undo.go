@@ -48,7 +48,8 @@ func toObjectLike(like client.Object, content map[string]any) client.Object {
 	}
 	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(client.Object)
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, object) != nil {
-		return like // nothing is undone, so the rerun cannot blame this field wrongly
+		// Leave the object unchanged. The loop then goes on in the rerun, so the field is not blamed by mistake.
+		return like
 	}
 	return object
 }

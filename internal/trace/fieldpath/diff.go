@@ -16,7 +16,8 @@ import (
 type Change struct {
 	Path     Path
 	Old, New any
-	// Reordered marks a list whose items only moved. Old and New hold their keys.
+	// Reordered marks a list whose items only moved. Old and New then hold the items' keys, such as container names, in the old and the new
+	// order.
 	Reordered bool
 }
 
@@ -57,7 +58,7 @@ func Diff(before, after map[string]any) []Change {
 	return d.changes
 }
 
-// Significant keeps the changes that remain when null, empty and absent are equal.
+// Significant drops the changes that mean nothing, such as from an absent field to null or to an empty list.
 func Significant(changes []Change) []Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return Empty(c.Old) && Empty(c.New) || dropsClaimType(c) })
 }
@@ -105,7 +106,7 @@ func (d *differ) diffValues(path Path, before, after any) {
 	beforeList, wasList := before.([]any)
 	afterList, isList := after.([]any)
 	switch {
-	// A map that is added or removed is reported field by field, since those are what users set.
+	// When a whole map is added or removed, report each of its fields, since a user thinks of setting one label and not the map of labels.
 	case wasMap && isMap, len(beforeMap) > 0 && after == nil, before == nil && len(afterMap) > 0:
 		d.diffMaps(path, beforeMap, afterMap)
 	case wasList && isList:

@@ -10,8 +10,7 @@ import (
 	"strings"
 )
 
-// Step is one element of a Path: a map's field, a list's item by one of its
-// keys, or else a list's item by position.
+// Step is one element of a Path. It selects a map's field, a list item by key (as in [name=app]), or a list item by position (as in [0]).
 type Step struct {
 	Field      string
 	Key, Value string
@@ -50,7 +49,8 @@ func (p Path) String() string {
 	return b.String()
 }
 
-// Stable is String with generated suffixes in item names replaced by "*".
+// Stable is like String, but replaces the random suffix in a list item's name with "*", as in volumes[name=kube-api-access-*]. The path is
+// then the same for every Pod.
 func (p Path) Stable() string { return randomItem.ReplaceAllString(p.String(), "$1*]") }
 
 // Under reports whether the path starts with the given fields.

@@ -27,7 +27,8 @@ type Condition struct {
 
 // ParseCondition reads [KIND[/NAME]:]TYPE[=STATUS].
 func ParseCondition(text string) (Condition, error) {
-	parts := conditionForm.FindStringSubmatch(strings.TrimPrefix(text, "condition=")) // also accept the form of kubectl wait --for=condition=Ready
+	// Also accept "condition=Ready", the form that kubectl wait --for takes.
+	parts := conditionForm.FindStringSubmatch(strings.TrimPrefix(text, "condition="))
 	if parts == nil {
 		return Condition{}, fmt.Errorf("the condition %.80q is not of the form [KIND[/NAME]:]TYPE[=True|False|Unknown], such as Ready or Cluster/main:Degraded=False", text)
 	}
