@@ -110,6 +110,12 @@ func TestFieldAndAdviceFitTheMistake(t *testing.T) {
 			})),
 			field: "data.source", says: "records the resourceVersion of an object that you write as well",
 		},
+		"a stamp three times a second": {
+			scenario: scenario(operator("op", requeueEvery(300*time.Millisecond, func(r widgetReconcile) error {
+				return r.setStatus("lastSync", time.Now().Format(time.RFC3339Nano))
+			}), ignoreStatus)),
+			field: "status.lastSync", says: "requeue after a second or more", omits: "Allow",
+		},
 		"objects with generated names": {
 			scenario: scenario(operator("op", requeueEvery(15*time.Minute, func(r widgetReconcile) error {
 				return r.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", GenerateName: "seed-"}})

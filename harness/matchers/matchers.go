@@ -19,6 +19,7 @@ import (
 
 	"github.com/onsi/gomega/types"
 
+	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -47,16 +48,12 @@ func HaveFinding(findingType reports.FindingType, fields ...string) types.Gomega
 		return slices.ContainsFunc(o.Results, func(r *reports.Result) bool { return slices.ContainsFunc(r.Findings, matches) }), nil
 	}}
 	switch {
-	case !slices.Contains(findingTypes, findingType):
-		m.argumentErr = fmt.Errorf("%q is not a type of finding; the types are %v", findingType, findingTypes)
+	case !slices.Contains(judge.FindingTypes, findingType):
+		m.argumentErr = fmt.Errorf("%q is not a type of finding; the types are %v", findingType, judge.FindingTypes)
 	case slices.Contains(fields, ""):
 		m.argumentErr = fmt.Errorf("a field is empty; to match any, write HaveFinding(%q)", findingType)
 	}
 	return m
-}
-
-var findingTypes = []reports.FindingType{
-	reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile, reports.Stuck, reports.Unmet,
 }
 
 func hasField(f reports.Finding, field string) bool {

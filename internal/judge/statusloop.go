@@ -65,9 +65,13 @@ func (s *series) loopsWithout(g *group) bool {
 	// reconcile where the other loop writes nothing.
 	chained := slicesx.Filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
 	// If the other loop writes in every reconcile, no reconcile ever writes only the status. So it also counts as evidence that the status
-	// field gets a new value in every reconcile. This weaker test is skipped if the other loop is allowed, and for an operator binary,
-	// whose reconciles cannot be counted.
-	always := g.state != allowed && slicesx.Last(s.writes).Pass != 0 && s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
+	// field gets a new value in every reconcile. This weaker test is skipped if the other loop is allowed. The reconciles of an
+	// operator binary cannot be counted, so there nearly every status write must have been woken by the one before.
+	inEveryReconcile := s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
+	if slicesx.Last(s.writes).Pass == 0 {
+		inEveryReconcile = len(chained) >= keptWrites-minTurns
+	}
+	always := g.state != allowed && inEveryReconcile
 	if len(chained) < causeSamples && !always {
 		return false
 	}

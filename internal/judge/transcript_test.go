@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
@@ -204,6 +205,9 @@ func (p *player) write(verb trace.Verb, key trace.Key, settings []string) {
 	p.revision++
 	p.last = p.revision
 	w := &trace.Write{Origin: p.origin, Time: p.now, Verb: verb, Key: key, Revision: p.revision}
+	if verb == trace.Update && len(settings) > 0 && slicesx.All(settings, func(setting string) bool { return strings.HasPrefix(setting, "status/") }) {
+		w.Subresource = "status"
+	}
 	object := p.objects[key]
 	switch {
 	case verb == trace.Delete && object == nil:

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/trace"
@@ -192,13 +193,17 @@ func (l *loop) writers() []reports.Writer {
 	return writers
 }
 
+// mayBeRotation reports whether a field changes on a timer, which may be intended, as when a token is rotated. Nobody
+// intends that more than once a second, or if a change by the API server is proven to cause it.
+func (l *loop) mayBeRotation() bool {
+	return l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && l.period() >= time.Second && len(l.cause.ServerEdits) == 0
+}
+
 // allowance returns Go source for the narrowest harness.Allowance that accepts the finding, or "". In a scenario, it suggests an allowance
 // only for futile writes and for changes on a timer, since other loops should be fixed. On a real cluster it suggests one for every
 // finding, since the loop may be in somebody else's controller.
 func (l *loop) allowance(realCluster bool) string {
-	// Churn on a timer may be intended, like the rotation of a token, but not if a change by the API server is proven to cause it.
-	timedChurn := l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && len(l.cause.ServerEdits) == 0
-	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || timedChurn || l.Periodic || l.deletesByAge())
+	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || l.mayBeRotation() || l.Periodic || l.deletesByAge())
 	if !acceptable && !realCluster {
 		return ""
 	}

@@ -5,13 +5,8 @@ import (
 
 	"github.com/kubesettle/kubesettle/harness"
 	"github.com/kubesettle/kubesettle/internal/files/manifest"
-	"github.com/kubesettle/kubesettle/reports"
+	"github.com/kubesettle/kubesettle/internal/judge"
 )
-
-var findingTypes = []string{
-	string(reports.Recreate), string(reports.Fight), string(reports.Growth), string(reports.Churn),
-	string(reports.Futile), string(reports.Stuck), string(reports.Unmet),
-}
 
 func (f *File) addAllowance(a allowance, n *manifest.Node) error {
 	switch {
@@ -21,5 +16,5 @@ func (f *File) addAllowance(a allowance, n *manifest.Node) error {
 		return n.Errorf("the allowance has no reason; say why this is acceptable")
 	}
 	f.Allow = append(f.Allow, harness.Allowance(a))
-	return checkOneOf(n, "finding", string(a.Finding), findingTypes)
+	return checkOneOf(n, "finding", a.Finding, judge.FindingTypes)
 }

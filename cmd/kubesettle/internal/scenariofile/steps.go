@@ -207,11 +207,15 @@ func listAt(object *unstructured.Unstructured, path ...string) (items []map[stri
 }
 
 // checkOneOf returns an error, at the line of the key, unless the value is empty or one of known.
-func checkOneOf(n *manifest.Node, key, value string, known []string) error {
-	if value == "" || slices.Contains(known, value) {
+func checkOneOf[T ~string](n *manifest.Node, key string, value T, choices []T) error {
+	if value == "" || slices.Contains(choices, value) {
 		return nil
 	}
-	if meant, ok := suggest.Closest(value, known); ok {
+	var known []string
+	for _, choice := range choices {
+		known = append(known, string(choice))
+	}
+	if meant, ok := suggest.Closest(string(value), known); ok {
 		return n.Field(key).Errorf("%s cannot be %.80q; did you mean %q?", key, value, meant)
 	}
 	return n.Field(key).Errorf("%s cannot be %.80q; it is one of %s", key, value, strings.Join(known, ", "))

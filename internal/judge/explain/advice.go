@@ -70,7 +70,7 @@ var remedies = []remedy{
 	{reports.Churn, func(l *loop) bool {
 		return l.usualTrigger() == trace.ByTimer && l.requeues() && l.period() < time.Second
 	}, "requeue after a second or more, or write FIELD only when there is something new to say"},
-	{reports.Churn, func(l *loop) bool { return l.usualTrigger() == trace.ByTimer }, "keep the stored value of FIELD while it is still valid; allow the change if it is meant to come this often"},
+	{reports.Churn, (*loop).mayBeRotation, "keep the stored value of FIELD while it is still valid; allow the change if it is meant to come this often"},
 	{reports.Churn, always, "keep the stored value of FIELD while it is still valid, and do not make a new one in every reconcile"},
 
 	{reports.Futile, func(l *loop) bool { return l.Wasted }, "read first, from the cache, and make the call only when something differs"},
