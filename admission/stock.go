@@ -36,8 +36,8 @@ func Stock() []Plugin {
 	}
 }
 
-// builtinPlugin is one of kube-apiserver's own plugins. Its mutation must be
-// idempotent, because [Request.Reinvoke] repeats it.
+// builtinPlugin is one of kube-apiserver's own admission plugins. Its mutation must be idempotent, because it runs a second time if a
+// webhook changes the object.
 type builtinPlugin struct {
 	name    string
 	handles func(*Request) bool

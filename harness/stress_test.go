@@ -46,7 +46,8 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	}
 }
 
-// Runs share a virtual clock and some caches. `make race` runs this test under the race detector.
+// Concurrent runs share a virtual clock and some caches, so this test looks for data races between them. `make race` runs it under the race
+// detector.
 func TestSixteenScenariosInParallel(t *testing.T) {
 	t.Parallel()
 	settling, looping := scenario(operator("op", setsFixedConfig)), scenario(operator("op", replacePod))

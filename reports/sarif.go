@@ -85,8 +85,8 @@ func renderSARIF(r report) ([]byte, error) {
 			}
 		}
 	}
-	// Add the errors first, since only a finding's first occurrence is kept, and the same finding
-	// may be a warning in one run and an error in a strict run.
+	// Add the errors before the warnings, since only a finding's first occurrence is kept. The same finding may be a warning in one run,
+	// and an error in another that sets Scenario.Strict.
 	for _, run := range runs {
 		if !run.Known {
 			add(run, run.Findings, "error")
@@ -98,8 +98,8 @@ func renderSARIF(r report) ([]byte, error) {
 	return encodeJSON(sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{out}})
 }
 
-// alertID identifies a finding as a code scanning alert. It includes a Stuck finding's error, since findings with different errors
-// can share a fingerprint.
+// alertID identifies a finding as a GitHub code scanning alert. If the finding has an error message, the ID includes a hash of that
+// error, since findings with different errors can have the same Fingerprint.
 func (f *Finding) alertID() string {
 	if f.Error == "" {
 		return f.Fingerprint
@@ -161,8 +161,8 @@ func sarifResultOf(r run, f *Finding, level string) sarifResult {
 	return result
 }
 
-// sarifLocationOf gives a path from the repository's root, as GitHub resolves it. A finding
-// with no file at all is put at the root, since viewers drop a result that has no location.
+// sarifLocationOf converts a source line to a SARIF location. It makes a relative path start at the repository's root, as GitHub expects. A
+// finding with no file gets the root folder as its location, since SARIF viewers drop a result that has none.
 func sarifLocationOf(root string, site Site) sarifLocation {
 	uri := url.URL{Path: cmp.Or(site.File, ".")}
 	if len(site.File) > 2 && site.File[1:3] == ":/" {

@@ -48,7 +48,7 @@ var minimalCases = map[string]string{
 // equallyMinimal lists, by loop, other smallest cases that the fuzzer may find. Any injected sidecar sets off the istio-sidecar loop.
 var equallyMinimal = map[string][]string{"istio-sidecar": {onPlatform("vault"), onPlatform("linkerd=no-native-sidecar")}}
 
-// fuzzedByDefault names the loops that are fuzzed without the flag -fuzz-all. The first three are this package's, the rest package catalogue's.
+// fuzzedByDefault names the loops that are fuzzed without the flag -fuzz-all. Those after the first three come from package catalogue.
 var fuzzedByDefault = []string{
 	"pull-secrets", "autopilot-2021", "wiped-default",
 	"probe-defaults", "gated-field", "eks-identity", "istio-sidecar", "mirrored-image", "reset-ca-bundle", "rancher-annotation", "aks-selector",

@@ -103,8 +103,8 @@ func leaderConvergesInVirtualTime(t *testing.T) {
 	}
 }
 
-// writeScriptedScenario writes a scenario file whose operator is a scriptedOperator, which carries out the steps each time it starts.
-// extraYAML is appended to the file.
+// writeScriptedScenario writes a scenario file whose operator follows a script: each time it starts, it carries out the given steps, such
+// as "sleep 10m" and "crash". extraYAML is appended to the file.
 func writeScriptedScenario(t *testing.T, extraYAML string, steps ...string) string {
 	return writeScenarioFile(t, fmt.Sprintf("version: 1\nprocesses: [{name: script, command: [SELF, %s, '%s']}]\n%s", asScript, strings.Join(steps, "', '"), extraYAML))
 }
@@ -150,7 +150,8 @@ func stubsAnswer(t *testing.T) {
   - {pod: "*-0", labels: {role: primary}}
 steps: [{assert: {kind: Pod, name: db-0, fields: {metadata: {labels: {role: primary}}}}}]
 `, steps...)).wantExit(exitConverged, `{method: GET, path: "/other"`)
-	// "call 2" shows that the stub's helper program keeps running when the operator is restarted.
+	// The stub for store.test runs a program that numbers the calls it gets. The operator calls it once at each start, so "call 2" shows
+	// that the program kept running when the operator was restarted.
 	for _, want := range []string{`200 {"keys":["a"]}`, "503 starting", "200 call 1", "200 call 2", "healthy"} {
 		if !strings.Contains(run.log, want) {
 			t.Errorf("the log lacks %q:\n%s", want, run.log)

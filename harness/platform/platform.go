@@ -39,7 +39,7 @@ const (
 	NoBursting Setting = "no-bursting"
 	// AllowNetAdmin is an [Autopilot] cluster that allows the NET_ADMIN capability.
 	AllowNetAdmin Setting = "allow-net-admin"
-	// OnUpdate makes [Autopilot2021] mutate updates as well as creates.
+	// OnUpdate makes [Autopilot2021], GKE Autopilot as it was in 2021, mutate updates as well as creates.
 	OnUpdate Setting = "on-update"
 	// OptIn makes an add-on, such as [Istio], change only the objects that ask for it by the
 	// add-on's label or annotation. Without OptIn, every object is treated as if it had asked.
@@ -53,9 +53,10 @@ const (
 	TrackingAnnotation Setting = "tracking-annotation"
 	// AllKinds makes [ArgoCD] or [Flux] undo changes to objects of built-in kinds, and not only to custom resources.
 	AllKinds Setting = "all-kinds"
-	// ClusterScoped makes the custom resource that [StandIn] serves cluster-scoped.
+	// ClusterScoped makes the kind cluster-scoped in [StandIn], which stands in for another project's CRD.
 	ClusterScoped Setting = "cluster-scoped"
-	// Ready makes [StandIn] set a true Ready condition on each of its custom resources, as their operator would.
+	// Ready is for [StandIn], which stands in for another project's CRD. Each object of that kind gets the condition Ready=True, as it
+	// would from that project's operator.
 	Ready Setting = "ready"
 )
 

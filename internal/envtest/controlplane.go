@@ -28,8 +28,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// oldestRelease is the first Kubernetes release with webhook matchConditions. kubesettle needs them
-// to keep the server from calling the addresses in a scenario's webhook configurations.
+// oldestRelease is the first Kubernetes release with webhook matchConditions. kubesettle adds an always-false condition to each of a
+// scenario's webhooks, so that kube-apiserver never calls the webhook's configured address.
 const oldestRelease = "1.28"
 
 // seededKinds are the kinds whose objects are copied to the real server at start, since a simulated cluster has them and a bare
@@ -151,7 +151,8 @@ func (p *ControlPlane) Close() {
 // Err returns nil while the control plane works, and otherwise why it has stopped.
 func (p *ControlPlane) Err() error { return cmp.Or(context.Cause(p.ctx), p.controllerManager.err()) }
 
-// Reader reads the stored objects. A write shows there before its client gets the response.
+// Reader returns direct read access to kubesettle's in-memory copy of the real server's objects. The copy is updated before the client that
+// made a write gets its response.
 func (p *ControlPlane) Reader() controller.Reader { return p.shadow.Reader() }
 
 // record passes a write on to the trace. If a CRD has changed, it signals that the set of watched

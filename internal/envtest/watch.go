@@ -27,7 +27,8 @@ type heldWatch struct {
 
 	mu    sync.Mutex
 	queue []delivery
-	// released is how many entries at the head of queue the scheduler has released, and Read may send to the client.
+	// Events are held back until kubesettle's scheduler lets them through. released is how many entries at the head of queue it has let
+	// through, which Read may now send to the client.
 	released int
 	ended    bool
 }
@@ -115,8 +116,8 @@ func (h *heldWatch) Next() (since time.Time, ok bool) {
 	return h.queue[h.released].since, true
 }
 
-// Peek returns the resourceVersion of the next event that is held back, or 0. createsOrDeletes is always false: the scheduler needs it
-// only for an operator binary on virtual time, and this backend runs on real time.
+// Peek returns the resourceVersion of the next event that the client has yet to be given, or 0. createsOrDeletes, meant to say whether that
+// event is an ADDED or a DELETED, is always false: only runs in virtual time use it, and envtest runs in real time.
 func (h *heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -155,7 +156,7 @@ func (h *heldWatch) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// advance takes the next events that the scheduler has released, if any, and puts their bytes in h.unread for Read to return. It
+// advance moves the next queued events to h.unread for Read to return, if kubesettle's scheduler has let any through to the client. It
 // reports false once the watch has ended and nothing is queued.
 func (h *heldWatch) advance() bool {
 	h.mu.Lock()

@@ -12,7 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// createHistory is what the judge remembers about repeated creates, either of one name or of sibling objects.
+// createHistory is what the judge remembers about repeated creates. They are either creates of the same name, or creates of differently
+// named objects by one line of code for one owner, such as a ReplicaSet's Pods.
 type createHistory struct {
 	last *Entry
 	// asked is the object that the last create sent. varying lists the fields in which that object differed from the one sent before.
@@ -26,14 +27,15 @@ type createHistory struct {
 // createCounts is the part of a createHistory that is reset at each step of the scenario.
 type createCounts struct {
 	content fieldHistories
-	// reconciles counts the reconciles that created an object. sinceNewHigh counts the creates since the number of objects last reached
-	// a new high.
+	// reconciles counts the reconciles that created an object. sinceNewHigh counts the creates since the number of these objects in
+	// existence last set a record. A high count means that the creates replace objects, and do not add to them.
 	reconciles, sinceNewHigh int
 	// failedPods counts the consecutive Pods that had failed by the time the next was created.
 	failedPods int
 	// collisions counts the creates that followed an AlreadyExists error, as after a Deployment's template hash collision.
 	collisions int
-	// replacedOrphans counts the creates that replaced an orphaned object, such as a Pod that does not match its ReplicaSet's selector.
+	// replacedOrphans counts the creates made after the previously created object had lost its ownerReference but still existed. For
+	// example, a ReplicaSet releases a Pod that does not match its selector, and creates another.
 	replacedOrphans int
 	// whileOwnerTerminating counts the times that an object was created again while its owner had a deletionTimestamp.
 	whileOwnerTerminating int
@@ -90,7 +92,7 @@ func (s *series) isKnownRecreateLoop() bool {
 }
 
 // compareWithLast classifies how a create request differs from the previous one: not at all, in a timestamp, in a rising counter, and so
-// on. If several fields differ, it returns the type of difference that looks most like finite work.
+// on. If several fields differ, it returns the difference that best suggests work that will end: a rising counter outranks a timestamp.
 func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	how := valueChange{changeType: toEarlierValue, timesSeen: creates.reconciles + 1, derived: true}
 	if e.by(trace.Stock) || e.Asked == nil {
@@ -109,8 +111,8 @@ func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	for _, c := range changes {
 		own := creates.content.observe(c.Path.Stable(), c, e)
 		if own.changeType > counterAdvanced {
-			// A field that is longer or shorter than in the previous create is just a new value. For creates, growth means only a rising
-			// number of objects.
+			// A field that is longer or shorter than in the previous create is classed as just a new value. For creates, the type "grew" is
+			// reserved for a rise in the number of objects.
 			own.changeType = toNewValue
 		}
 		how.changeType, how.derived = max(how.changeType, own.changeType), how.derived && own.derived
@@ -153,9 +155,9 @@ type rolloutKey struct {
 	kind  schema.GroupKind
 }
 
-// noteRolloutProgress recognises a controller that works through existing objects one by one, as in a rolling restart of Pods. An object's
-// first update, or its delete, counts as progress if the object is older than the first such write by that line of code. There are only so
-// many of those objects, so the work must end.
+// noteRolloutProgress keeps a controller that works through existing objects one by one, as in a rolling restart of Pods, from being taken
+// for a loop. It notes when a line of code first updates or deletes an object. That line's later writes to objects that already existed
+// then count as work that will end, since there are only so many such objects.
 func (j *Judge) noteRolloutProgress(e *Entry) {
 	key := rolloutKey{e.Actor, e.Site, e.Verb, e.Key.Kind}
 	if j.step.rolloutStarts[key] == 0 {
@@ -165,8 +167,8 @@ func (j *Judge) noteRolloutProgress(e *Entry) {
 	}
 }
 
-// noteDuplicate adds a note if, during faults, a reconcile creates a second copy of an object with generateName. That happens when the
-// first copy is not in the controller's cache yet.
+// noteDuplicate adds a note to the report if a reconcile creates a second copy of an object with generateName while faults, such as a stale
+// cache, are being injected. That happens when the first copy is not in the controller's cache yet.
 func (j *Judge) noteDuplicate(e, sibling *Entry) {
 	if e.Period == trace.Disturbed && e.by(trace.Candidate) && sibling != nil && !sibling.object.gone && !sameReconcile(sibling, e) &&
 		e.object.createdBy.creates.usesGenerateName && len(e.object.createdBy.creates.varying) == 0 {

@@ -14,8 +14,8 @@ const (
 	// minHeartbeatPeriod is the shortest interval at which a timer may refresh a status or a Lease: one second, less some room for jitter.
 	// Anything faster is a hot loop.
 	minHeartbeatPeriod = 900 * time.Millisecond
-	// If the harness delayed a reconcile by more than maxHarnessDelay, the time of its write says nothing about the controller's own
-	// timer.
+	// To save real time, the harness delays reconciles that come frequently. If it delayed a reconcile by more than maxHarnessDelay, the
+	// time of that reconcile's write is not used to measure the period of the controller's timer.
 	maxHarnessDelay = 2 * time.Second
 	// leaderAnnotation is where client-go kept the leader election record before it used Leases.
 	leaderAnnotation = "control-plane.alpha.kubernetes.io/leader"
@@ -46,26 +46,27 @@ type heartbeatTiming struct {
 	beats   int
 	tooSoon bool
 	hold    holdResult
-	// lastWriteInHold is when the field's writer last wrote the object while its watch events were held back. holdEnded is when the
-	// events resumed.
+	// To test whether a timer causes these writes, the harness withholds the writer's watch events for a while. lastWriteInHold is when the
+	// writer last wrote the object during that test. holdEnded is when the test ended.
 	lastWriteInHold, holdEnded time.Time
 }
 
-// holdResult is what holding back a writer's watch events has shown: whether a timer wakes the writer, or its own events do.
+// holdResult is the result of testing an apparent heartbeat by withholding watch events from its writer. The test shows whether the writes
+// come from a timer (a real heartbeat), or are each a reaction to the previous write's event (a loop).
 type holdResult int
 
 const (
 	notHeldYet holdResult = iota
 	beingHeld
-	// stoppedInHold means that the writes stopped while watch events were held back. How soon they resume afterwards decides between
-	// wokenByTimer and wokenByOwnEvents.
+	// stoppedInHold means that the writes stopped while the harness withheld the writer's watch events, as a test. If they resume as soon
+	// as the events do, the result becomes wokenByTimer. If they resume after a delay, it becomes wokenByOwnEvents.
 	stoppedInHold
 	wokenByTimer     // the writer has a timer of its own
 	wokenByOwnEvents // each write is a delayed reaction to the watch event of the previous write
 )
 
-// Trigger returns what woke the writer. A controller that reacts to its own watch events after a delay seems to be woken by a timer. If
-// holding back its events exposed that, Trigger returns trace.ByEvent.
+// Trigger returns what woke the writer, such as a timer or a watch event. A controller that reacts to its own writes after a delay looks as
+// if a timer woke it. The harness tests for that by withholding watch events, and if the test proved it, the result is trace.ByEvent.
 func (e *Entry) Trigger() trace.Trigger {
 	if e.Wake.Trigger == trace.ByTimer && e.timing != nil && e.timing.hold == wokenByOwnEvents {
 		return trace.ByEvent
@@ -120,21 +121,23 @@ func (j *Judge) isHeartbeat(e *Entry, change edit) bool {
 	return true
 }
 
-// observe takes the next write of the field, and updates the timer's period and whether the write came too soon.
+// observe records the next write of the field. It updates the estimate of the writer's timer period, and whether the write came too soon
+// after the previous write to be a heartbeat.
 func (timing *heartbeatTiming) observe(e *Entry) {
 	last := timing.last
 	timing.last = e
 	switch {
 	case timing.hold == stoppedInHold && e.Period != trace.Holding:
-		// Watch events are being delivered again. A timer that expired in the meantime fires at once,
-		// whereas a controller that reacts to its own write after a delay takes as long as before.
+		// The writes stopped while the harness withheld watch events, and this is the first write since the events resumed. If it came at
+		// once, the controller has a timer that expired in the meantime. If it took half the usual interval or more, the controller is
+		// reacting to its own watch events after a delay.
 		if timing.hold = wokenByTimer; e.Time.Sub(timing.holdEnded) >= timing.period/2 {
 			timing.hold = wokenByOwnEvents
 		}
 	case last != nil && (e.Wake.Held > maxHarnessDelay || sameReconcile(last, e)):
 	case last != nil && !e.Wake.Requeued && e.cause == nil && last.Wake.Held > time.Second:
-		// The harness delayed the previous write, and the controller's timer may have expired during that delay. So the gap between the two
-		// writes is not the timer's period.
+		// The harness delayed the previous write's reconcile to save real time, and the controller's timer may have expired during that
+		// delay. So the gap between the two writes is not the timer's period.
 	case e.laps > 0:
 		timing.tooSoon = true
 	case last == nil || e.cause != nil || e.firstTrigger != trace.ByTimer && e.firstTrigger != "":
@@ -157,8 +160,8 @@ func (j *Judge) beginHold() {
 	}
 }
 
-// noteWriteInHold records a write made while watch events are held back, which suggests that a timer woke the writer. Rejected writes
-// count too, since a cache that gets no events causes conflicts.
+// noteWriteInHold records a write made while the harness withholds watch events to test a heartbeat. With no event to wake the writer, a
+// timer probably did. Rejected writes count too, since the writer's cache goes stale without events, which causes conflicts.
 func (j *Judge) noteWriteInHold(e *Entry) {
 	if e.Period != trace.Holding {
 		return
@@ -173,8 +176,8 @@ func (j *Judge) noteWriteInHold(e *Entry) {
 func (j *Judge) endHold(now time.Time) {
 	for _, s := range j.step.heartbeatsToTest {
 		if timing := &s.timing; timing.hold == beingHeld {
-			// If the writes went on while watch events were held back, a timer causes them. Writes in the first 1.25 periods are ignored,
-			// since an event from before the hold may have caused them.
+			// The harness has been withholding watch events to test this heartbeat. If the writes went on anyway, a timer causes them.
+			// Writes in the first 1.25 heartbeat intervals are ignored, since an event from before the test may have caused them.
 			if timing.hold, timing.holdEnded = stoppedInHold, now; timing.lastWriteInHold.Sub(j.periodStart) > timing.period*5/4 {
 				timing.hold = wokenByTimer
 			}

@@ -23,10 +23,10 @@ type object struct {
 	owner    *object
 	// createdAt is the sequence number of the write that created the object, or 0 if the trace lacks that write.
 	createdAt int
-	// createdBy is the run of repeated creates that produced the object.
+	// createdBy tracks the create that made this object, together with its repeats, such as all the creates of one ReplicaSet's Pods.
 	createdBy *series
-	// input is whether the scenario has written the object. inKnownLoop is whether a schedule, or a reported or allowed loop, changes
-	// the object.
+	// input is whether the scenario itself has written the object, as a starting object or in a step. inKnownLoop is whether the object
+	// keeps changing because of a schedule, or of a loop that is already reported or allowed.
 	input, inKnownLoop bool
 	heartbeats         int
 
@@ -55,7 +55,8 @@ type siblingKey struct {
 	site      trace.Site
 }
 
-// track records a stored write in the history of its object, and keeps the count of the object's siblings up to date.
+// track records a stored write in the history of its object. It also updates the count of the object's siblings, the objects that the same
+// line of code creates for the same owner.
 func (j *Judge) track(e *Entry) {
 	o := j.objects[e.Key]
 	if o == nil {
@@ -87,8 +88,8 @@ func (j *Judge) track(e *Entry) {
 	j.byUID[o.current.GetUID()] = o
 	if e.Created() {
 		o.siblings, o.createdAt = j.siblingsOf(e, owner), e.sequence
-		// Keep the first object with this name, which is the likeliest to be the reconciled one:
-		// children that share their owner's name are created after it.
+		// A reconcile request has a name but no kind, so byName guesses which object it means. Keep the first object that was created with
+		// the name, since children that share their owner's name are created after the owner.
 		if first, ok := j.byName[e.Key.Path()]; !ok || first.Kind.Kind == "Namespace" {
 			j.byName[e.Key.Path()] = e.Key
 		}
@@ -155,8 +156,8 @@ func (o *object) selfOrOwner(matches func(*object) bool) bool {
 	return false
 }
 
-// keepsBeingRecreated reports whether the object, or an owner of it, keeps being deleted and created again. Writes to such an object
-// are not progress, since its predecessor got the same writes.
+// keepsBeingRecreated reports whether the object, or an owner of it, keeps being deleted and created again. Writes to such an object are no
+// sign of work that will end, since each new copy gets the same writes.
 func (o *object) keepsBeingRecreated() bool {
 	return o.selfOrOwner(func(o *object) bool {
 		return o.createdBy != nil && o.createdBy.turns >= minTurns && !o.createdBy.trend().isProgress()

@@ -39,8 +39,8 @@ type recurringError struct {
 // noteError counts one occurrence of an error, and returns that error's record.
 func (j *Judge) noteError(origin trace.Origin, when time.Time, failure trace.Failure) *recurringError {
 	key := errorKey{writer{origin.Actor, origin.Subject}, normalizeError(failure.Message, origin.Subject)}
-	// Errors during a restart do not set errorSinceChange, since stopping an operator often makes it log an error. Conflicts do not set it
-	// either.
+	// Record that something has failed since the cluster last changed. Ignore conflicts, which are routine, and errors during a restart,
+	// since stopping an operator often makes it log an error.
 	j.step.errorSinceChange = j.step.errorSinceChange || j.mark.Period != trace.Restarting && !strings.Contains(failure.Message, conflictText)
 	recurring := j.recurringErrors[key]
 	if recurring == nil {

@@ -13,36 +13,36 @@ import (
 type Status struct {
 	// Over is whether the judge has ended the run.
 	Over bool
-	// TooManyChanges is whether so much has changed that the engine should stop injecting faults. Nothing is judged during faults, so a
-	// loop would otherwise run unchecked.
+	// TooManyChanges is whether so much has changed that the engine should stop injecting faults, such as stale caches. Loops are not
+	// detected while faults are injected, so without this limit a loop could make any number of writes.
 	TooManyChanges bool
 	// LastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
 	// LastWork is the same, but also ignores updates by built-in controllers.
 	LastChange, LastWork time.Time
-	// LastCounterHeartbeat is the time of the last heartbeat that raised a counter. The controller may act once that counter reaches some
-	// limit, so its timer must not be delayed or skipped.
+	// LastCounterHeartbeat is the time of the last heartbeat that raised a counter, such as a retry count. The controller may act once the
+	// counter reaches a limit. So while it rises, the engine must not save time by postponing the controller's timers.
 	LastCounterHeartbeat time.Time
-	// SuspectsLoop is whether a change has repeated often enough to be a loop, and only has to go on for longer. The engine may then delay
-	// reconciles, so that virtual time passes faster.
+	// SuspectsLoop is whether a change has repeated often enough to be a loop, but has not yet lasted long enough to be reported. The
+	// engine may then space out the reconciles, so that the remaining virtual time takes less real time.
 	SuspectsLoop bool
-	// OnlyKnownLoops is whether the only writes left are those of loops that are already reported or allowed. The engine may delay those
-	// too.
+	// OnlyKnownLoops is whether all recent writes belong to loops that are already reported or allowed. The engine may then space out those
+	// loops' reconciles, to save real time.
 	OnlyKnownLoops bool
-	// HasHeartbeat is whether any controller writes a heartbeat. The engine needs to know before it delays timers, since another controller
-	// may react to a late heartbeat.
+	// HasHeartbeat is whether any controller writes a heartbeat. The engine sometimes fires controllers' timers late to save real time.
+	// That is risky if there is a heartbeat, since another controller may react to the heartbeat being late.
 	HasHeartbeat bool
-	// MaybeHotLoop is whether a controller asked to be requeued in under a second while the harness was delaying its heartbeat to save
-	// time. The controller may be in a hot loop, or just catching up. Only a run without the delay can tell which.
+	// MaybeHotLoop is whether a controller that writes a heartbeat asked to be requeued in under a second, after the harness had delayed
+	// its reconcile to save real time. It may be in a hot loop, or only making up for the delay. The engine stops the delays to find out.
 	MaybeHotLoop bool
-	// KnownLoopUpdates rises whenever, in this step, a loop is reported or allowed, a schedule is recognised, or further writes are
-	// attributed to either.
+	// KnownLoopUpdates counts the times in this step that the judge has explained some repeated writes: as a loop that it reports or
+	// allows, as a schedule, or as part of an earlier loop or schedule. A rise tells the engine that a suspected loop was confirmed.
 	KnownLoopUpdates int
 	// LoopReported is whether a loop has been reported.
 	LoopReported bool
 	// CandidateActive is whether any candidate has reconciled or written anything.
 	CandidateActive bool
-	// ForcedNonProgress is whether a forced reconcile has made a change that is not progress, such as
-	// setting a field back to an earlier value.
+	// ForcedNonProgress is whether a forced reconcile has made a change that could repeat for ever, such as setting a field back to an
+	// earlier value. The engine then forces more reconciles, to see if the change recurs.
 	ForcedNonProgress bool
 	// RestartAgain is whether the engine should restart the candidates once more. Every restart so far has changed something, but there
 	// have been too few to conclude that every restart does.
@@ -50,8 +50,8 @@ type Status struct {
 	// TimesAllGone counts the times that a suspected schedule was left with no objects, as when its only Job is deleted. Each time, the
 	// engine forces a reconcile to see whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
 	TimesAllGone int
-	// SkippableSchedules identifies the schedules that have run many times while nothing else changed, by the reconcile that creates their
-	// objects. The engine may skip most of their later runs to save time.
+	// SkippableSchedules lists the schedules that have run many times while nothing else changed. Each is given as the controller and the
+	// reconciled object that create the scheduled objects. To save real time, the engine may skip most of their later runs.
 	SkippableSchedules []trace.Origin
 	// ErrorSinceChange is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
 	ErrorSinceChange bool
@@ -90,9 +90,9 @@ func (j *Judge) LoopingBuiltInControllers() (names []string) {
 	return names
 }
 
-// ChangesExpectedUntil returns the time until which the engine should wait for more changes. It allows for the next repeat of each
-// repeating write, even after twice its usual gap, and for each RequeueAfter that is due before the given time. A RequeueAfter is ignored
-// once one of similar length has expired and changed nothing.
+// ChangesExpectedUntil returns how long the engine should keep waiting in case the cluster changes again. That is until each repeating
+// write is overdue by more than twice its recent gap, and each RequeueAfter that is due before the given time has expired. A RequeueAfter
+// is not waited for if an earlier one of similar length changed nothing.
 func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -110,8 +110,9 @@ func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	return until
 }
 
-// HeartbeatsToTest returns the candidates whose apparent heartbeats may really be delayed reactions to their own watch events, and the
-// longest period of those heartbeats. The engine finds out by holding the events back.
+// HeartbeatsToTest returns the candidates with an apparent heartbeat that may really be a loop, in which each write's watch event causes
+// the next write after a delay. period is the longest interval of those heartbeats. To find out, the engine withholds the candidates' watch
+// events and sees whether the writes stop.
 func (j *Judge) HeartbeatsToTest() (candidates []string, period time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -18,8 +18,8 @@ type newStatusValues struct {
 	inARow int
 	// selfWoken counts how many of those consecutive reconciles were triggered by the controller's own write to the status.
 	selfWoken int
-	// succeeded is how many successful reconciles the writer had made when it last changed the field. If that total has since risen by more
-	// than one, some reconcile left the field alone, and the counts above start again.
+	// succeeded is the writer's total of successful reconciles when it last changed the field. If the total has risen by two or more at the
+	// next change, a reconcile in between left the field alone, so inARow and selfWoken are reset.
 	succeeded int
 }
 
@@ -56,17 +56,18 @@ func (e *Entry) wokenByOwnStatus() bool {
 	return e.cause != nil && e.cause.object == e.object && e.cause.writer() == e.writer() && e.cause.Subresource == "status"
 }
 
-// loopsWithout reports whether this status field would keep changing even if the group's loop were fixed.
+// loopsWithout reports whether the status field that s tracks is in a loop of its own. It is false if the field only keeps changing because
+// of another loop, g, and would stop once g was fixed.
 func (s *series) loopsWithout(g *group) bool {
 	if !s.status || g.state == scheduled {
 		return false
 	}
-	// The best evidence that the status loops by itself is a status write whose watch event leads straight to the next status write, in a
-	// reconcile where the other loop writes nothing.
+	// A status may keep changing only because it describes another loop, g. The best evidence that it loops by itself is a status write
+	// whose watch event leads straight to the next status write, in a reconcile that makes none of g's writes.
 	chained := slicesx.Filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
-	// If the other loop writes in every reconcile, no reconcile ever writes only the status. So it also counts as evidence that the status
-	// field gets a new value in every reconcile. This weaker test is skipped if the other loop is allowed. The reconciles of an
-	// operator binary cannot be counted, so there nearly every status write must have been woken by the one before.
+	// If the other loop, g, writes in every reconcile, the status is never written alone. So also accept weaker evidence that the status
+	// loops by itself: the field gets a new value in every reconcile. This evidence is not used if the scenario allows g. A binary's
+	// reconciles cannot be seen, so for a binary require instead that nearly every status write was triggered by the previous one.
 	inEveryReconcile := s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
 	if slicesx.Last(s.writes).Pass == 0 {
 		inEveryReconcile = len(chained) >= keptWrites-minTurns
@@ -81,8 +82,8 @@ func (s *series) loopsWithout(g *group) bool {
 	return (always || len(slicesx.Filter(chained, alone)) >= causeSamples) && !slicesx.Most(slicesx.Tail(s.writes, causeSamples), copied)
 }
 
-// loopWritesFor returns the loop's recent writes, oldest first. If the same loop affects several objects, it includes only the object that
-// the finding names and the objects that w writes.
+// loopWritesFor returns the loop's recent writes, oldest first. If the loop affects several objects, the result covers only the object that
+// the loop's finding names, and the objects that the writer w writes.
 func (g *group) loopWritesFor(w writer) (writes []*Entry) {
 	for _, change := range slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects) {
 		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return slicesx.Last(s.writes).writer() == w }) {

@@ -16,7 +16,7 @@ import (
 type changeType int
 
 const (
-	// The first four types of change are never progress: they could go on for ever without finishing any work.
+	// The first four types of change are no sign of work that will end: a loop could make them for ever.
 	toEarlierValue changeType = iota // the field has had this value before
 	toNewTime                        // only a time or a duration in the value changed
 	itemsRotated                     // a list or map gained an item and dropped another, as a bounded history does
@@ -34,7 +34,8 @@ func (t changeType) isProgress() bool { return t >= counterAdvanced }
 const (
 	// maxRemembered limits how many values are remembered for one field, and how many removed map keys or list items for one object.
 	maxRemembered = 256
-	// A number that has taken more than fewValues different values is treated as a measurement.
+	// A numeric field that has had more than fewValues different values may be a measurement, such as a latency, rather than a value that a
+	// loop flips back and forth.
 	fewValues = 4
 	// A string longer than maxScanned bytes is not searched for times and numbers.
 	maxScanned = 64 << 10
@@ -161,8 +162,8 @@ func (h *fieldHistory) classify(c fieldpath.Change, e *Entry) valueChange {
 	return how
 }
 
-// isClockCountdown reports whether a number falls by exactly the time that passes and is more than a day from zero, like "seconds until
-// the certificate expires". Such a number only reflects the clock, so its fall is not progress.
+// isClockCountdown reports whether a number falls by exactly the time that passes and is more than a day from zero, like "seconds until the
+// certificate expires". Such a number only reflects the clock, so its fall is no sign of work that will end.
 func (h *fieldHistory) isClockCountdown(n float64, now time.Time) bool {
 	const day, rounding = 24 * 60 * 60, 1.5
 	// A number that falls by exactly one in each change is taken for a count of remaining items, and not of seconds, even if it happens to
@@ -204,8 +205,8 @@ func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 		if len(v) > maxScanned {
 			return 0, ""
 		}
-		// A value such as "330m" or "30s" is treated as a number and not as a time, since it may be a CPU request, or a timeout that is
-		// raised in steps. It is blanked out to "\x00" like any other duration, so that "59s" and "1m0s" have the same shape.
+		// A value such as "330m" or "30s" is returned as a number, and not ignored as times are, since it may be a CPU request or a timeout
+		// that is raised in steps. The second result is "\x00", the placeholder for any duration, so that "59s" can be matched with "1m0s".
 		if duration, err := time.ParseDuration(v); err == nil && singleUnitDuration.MatchString(v) {
 			return duration.Seconds(), "\x00"
 		}
@@ -218,9 +219,8 @@ func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 	return sum, shape
 }
 
-// copiesVersion reports whether a number equals the generation or resourceVersion of the
-// written object, or of the object whose watch event woke the writer. Such a number does not
-// count as progress, since it rises only because of the writes themselves.
+// copiesVersion reports whether a number equals the generation or resourceVersion of the written object, or of the object whose watch event
+// woke the writer. Such a number rises only because of the writes themselves, so its rise is no sign of work that will end.
 func copiesVersion(n float64, path fieldpath.Path, e *Entry) bool {
 	is := func(other *Entry) bool {
 		inStatus := other != e || path.Under("status")

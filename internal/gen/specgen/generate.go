@@ -10,7 +10,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// generator makes random values that are likely to be valid. Space validates them afterwards.
+// generator makes random values that are likely, but not certain, to be valid. The caller must validate the resulting object.
 type generator struct{ random *rand.Rand }
 
 func (g *generator) oneIn(n int) bool { return g.random.IntN(n) == 0 }
@@ -200,8 +200,8 @@ func (g *generator) withDuplicateItem(s *schemaNode, items []any) []any {
 type fieldEdit struct {
 	*generator
 	change func(s *schemaNode, old any) any
-	// regenerate, if set, is an enclosing field to generate afresh, because its present value may conflict with the change. If it
-	// is the entry of a list or map, a new entry is added instead.
+	// regenerate, if set, is a parent of the edited field whose whole value is generated afresh, because its present value may conflict
+	// with the edit. If that parent is an entry of a list or map, the existing entries are kept and a new one is added.
 	regenerate *schemaNode
 }
 
@@ -232,8 +232,8 @@ func (p fieldEdit) apply(s *schemaNode, value any, nodes []*schemaNode) any {
 	return items
 }
 
-// enclosingValue generates a value for s, a parent of the field being edited. nodes is the path from s down to that field. It picks
-// the example value of s that has the most of that path. If s has no examples, the value has only its required fields.
+// enclosingValue generates a value for s, a parent of the field being edited. nodes is the path from s down to that field. Of the example
+// values for s, it picks the one in which that path can be followed furthest. If s has no examples, the value has only its required fields.
 func (p fieldEdit) enclosingValue(s *schemaNode, nodes []*schemaNode) any {
 	samples := s.samples()
 	if len(samples) == 0 {

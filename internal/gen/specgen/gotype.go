@@ -95,8 +95,8 @@ func jsonFields(t reflect.Type) map[string]goField {
 	return fields
 }
 
-// fillWithGofuzz generates a value of the field's Go type with gofuzz, or returns nil if it cannot. Scalars and Kubernetes types
-// within the value come from the generator, since the API server refuses nearly all random ones.
+// fillWithGofuzz generates a value of the field's Go type with gofuzz, or returns nil if it cannot. Scalars and Kubernetes types within the
+// value come from g.value and not from gofuzz, since the API server would refuse nearly all of gofuzz's.
 func (g *generator) fillWithGofuzz(s *schemaNode) (value any) {
 	// gofuzz panics on a channel or a function, even in a field that JSON leaves out.
 	defer func() { _ = recover() }()

@@ -27,7 +27,8 @@ func (s *Space) Shrink(content, origin map[string]any, keep func(map[string]any)
 	})
 }
 
-// shrink simplifies one field's value, and returns the last value that keep accepted. Nil stands for an absent field.
+// shrink simplifies one field's value in a failing test case. It calls keep with simpler values, and returns the last for which keep
+// returned true, meaning that the test still fails. Nil stands for an absent field.
 func shrink(s *schemaNode, value, origin any, keep func(any) bool) any {
 	if crd.Equal(value, origin) || (origin != nil || !s.isEntry()) && keep(origin) {
 		return origin
@@ -61,8 +62,8 @@ func shrink(s *schemaNode, value, origin any, keep func(any) bool) any {
 	return firstKept(values[:min(len(values), maxSimplerValues)], value, keep)
 }
 
-// firstKept returns the first item of simpler for which keep returns true, or value if there is none. simpler is ordered simplest
-// first, so the search ends on reaching value itself.
+// firstKept returns the first replacement for value that the function keep accepts, or value if it accepts none. The replacements in the
+// slice simpler are ordered simplest first, so the search stops if it reaches value itself.
 func firstKept(simpler []any, value any, keep func(any) bool) any {
 	for _, other := range simpler {
 		if crd.Equal(other, value) || keep(other) {
@@ -186,7 +187,8 @@ func shrinkItems(s *schemaNode, items, origin []any, keep func(any) bool) []any 
 	return items
 }
 
-// shrinkInteger returns the integer nearest to origin that keep accepts, found by bisection. Without an origin, it aims at zero.
+// shrinkInteger bisects between a field's failing value and its original value, origin, or zero if there is none. It returns the integer
+// nearest to the original for which keep returns true, meaning that the test still fails.
 func shrinkInteger(value int64, origin any, keep func(any) bool) int64 {
 	good, _ := origin.(int64)
 	if origin == nil && (value == 0 || keep(good)) {

@@ -93,9 +93,9 @@ func runBenchmarkMode(b *testing.B, work, path string) {
 	}
 }
 
-// writeLargeLog writes a large audit log that is a worst case to analyse. It has only writes, with objects of about 2 KB. It repeats the
-// same period of a busy cluster with two loops, each time in new namespaces. So the log is not in order of time, and no object's history
-// can be dropped early.
+// writeLargeLog writes a large audit log that is a worst case to analyse: only writes, with objects of about 2 KB. It writes many copies of
+// one short log of a busy cluster with two loops, each copy in new namespaces. The copies have the same timestamps, so the analysis can
+// never discard an object's history as too old.
 func writeLargeLog(b *testing.B, path string, l auditLevel) {
 	s := busyCluster()
 	restartedPod(30*second, 12)(s)

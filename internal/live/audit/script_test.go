@@ -49,8 +49,8 @@ type call struct {
 	at                                        time.Duration
 	user, verb, resource, subresource, source string
 	namespace, name                           string
-	// patch is the request's merge patch to the stored object. admission is a merge patch that admission then
-	// applies, and webhook is a mutating webhook's JSON Patch.
+	// The field patch is the merge patch that the request makes to the stored object. The field admission is a further merge patch, made
+	// during admission. The field webhook is a mutating webhook's JSON Patch.
 	patch, admission, webhook string
 	generated, graceful       bool
 	errorCode                 int

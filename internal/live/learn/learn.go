@@ -42,19 +42,20 @@ type sample struct {
 	// operation is Create or Update for a change made in admission. It is empty for a change that a controller made later.
 	operation admission.Operation
 	at        time.Time
-	// namespace and name identify the object as the operator wrote it. A dry run may have had to use another namespace or name, which
-	// then appears in the fields before and after.
+	// namespace and name identify the object as the operator wrote it. A dry run may have had to use another namespace or name, so the
+	// metadata in sample.before and sample.after can differ from these.
 	namespace, name string
 	// groupName is the object's name or, if the name is generated, its generateName followed by "*". So all the Pods of one ReplicaSet
 	// have the same groupName.
 	groupName string
-	// isVariation is true for an extra dry run, such as one without the object's labels, that only tests what a change depends on.
+	// isVariation is true for an extra dry run of an altered object, such as one with its labels removed. Such a dry run only serves to
+	// find out which properties of the object make the cluster change it.
 	isVariation bool
 
-	// admitted is the object as the first webhook receives it. before is the object as sent, and after is the object as stored. The
-	// fields that Kubernetes generates, such as uid, are removed from before and after.
+	// These are three versions of the object. "before" is what the client sent, "admitted" is what the first webhook receives, and "after"
+	// is what was stored. Fields that Kubernetes generates, such as uid, are removed from "before" and "after".
 	admitted, before, after map[string]any
-	// authorOf returns the webhook or controller that made one of the changes between before and after.
+	// authorOf returns the webhook or controller that made a given change to the object.
 	authorOf func(change) author
 	// delay is the time between the previous write to the object and the controller's change. It is 0 for admission.
 	delay time.Duration
@@ -91,13 +92,15 @@ func (s *sample) String() string {
 	return s.kind.Kind + " " + strings.TrimPrefix(s.namespace+"/"+s.groupName, "/")
 }
 
-// learner collects objects before and after the cluster changed them, and notes for the user on what could not be learned.
+// learner collects the input for a platform file: objects as they were before and after the cluster changed them. It also collects notes
+// for the user about what could not be learned.
 type learner struct {
 	secrets *redact.Secrets
 	samples []*sample
 	// gaps maps each note about what was not learned to the objects that it concerns.
 	gaps map[string][]string
-	// unknownOutcomes holds those keys of gaps that say it is unknown how the cluster would change an object.
+	// unknownOutcomes lists the notes, among the keys of the gaps map, that say that it is unknown how the cluster would change an object,
+	// as after a refused dry run.
 	unknownOutcomes []string
 }
 
@@ -124,7 +127,8 @@ func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	l.noteGap(subject, format, args...)
 }
 
-// gapLines returns the notes on what could not be learned, one line each. The notes from noteUnknownOutcome come first.
+// gapLines returns the notes on what could not be learned, one line each. Notes about objects whose treatment by the cluster is unknown, as
+// after a refused dry run, come first.
 func (l *learner) gapLines() (lines []string) {
 	others := slicesx.Filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
 	for _, text := range append(slices.Sorted(slices.Values(l.unknownOutcomes)), others...) {

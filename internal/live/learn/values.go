@@ -128,8 +128,8 @@ func newTemplateFinder(secrets *redact.Secrets, all []observation) *templateFind
 		if len(distinct(seen, func(r observedValue) string { return r.value.(string) })) < len(seen) {
 			repeated[key.place] = true
 		}
-		// A different result suggests a random value only if the input was the same. That is so if two writes sent the same value, or if
-		// a write sent back the value that the cluster gave an earlier write.
+		// The cluster may be generating this string at random, but differing strings show that only if the inputs were the same. So look
+		// for two writes that sent the same value, or a write that sent back the value which the cluster gave an earlier write.
 		for n, a := range seen {
 			if slices.ContainsFunc(seen[:n], func(b observedValue) bool { return deepEqual(a.from, b.from) || deepEqual(a.from, b.to) }) {
 				g.varying[key.place] = true
@@ -140,7 +140,8 @@ func newTemplateFinder(secrets *redact.Secrets, all []observation) *templateFind
 	return g
 }
 
-// template returns one template that gives the values of all the observations, or false if it finds none.
+// template returns one value, whose strings may contain expressions such as ${request.name}, that reproduces what the cluster set in every
+// one of the observed writes. It returns false if it finds none.
 func (g *templateFinder) template(observations []observation) (any, bool) {
 	g.random, g.timestamp, g.redacted = false, false, false
 	values := make([]observedValue, len(observations))
@@ -150,9 +151,9 @@ func (g *templateFinder) template(observations []observation) (any, bool) {
 	return g.valueTemplate("", observations[0].path, values)
 }
 
-// valueTemplate returns one value, whose strings may contain ${...} expressions, that reproduces all of the values. ok is false if there
-// is none. It recurses into maps and lists: path is the current position in the object, and place is the position within the value that
-// the cluster set.
+// valueTemplate returns one value, whose strings may contain ${...} expressions, that reproduces all of the values. ok is false if there is
+// none. It recurses into maps and lists. The argument path is the current position from the object's root, and the argument place is the
+// same position from the root of the value that the cluster set, such as "/env/0/value" in an injected container.
 func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values []observedValue) (_ any, ok bool) {
 	inner := func(step fieldpath.Step) []observedValue {
 		parts := slices.Clone(values)

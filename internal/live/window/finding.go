@@ -94,8 +94,9 @@ func compareEntries(a, b *judge.Entry) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Actor.Name, b.Actor.Name))
 }
 
-// explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ between creates, and
-// any updates by other clients. It leaves both out if an admission plugin changes the object, since that is the likelier cause.
+// explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ between creates, and any
+// updates by other clients. It adds neither if the creates are alike and an admission plugin changes the object, since the plugin is then
+// the likelier cause.
 func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	last := slicesx.Last(p.lifetimes)
 	if !last.isDeletedByOtherClient() && last.delete.by.Client != "" {
@@ -123,8 +124,9 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	}
 }
 
-// triggeringWrite returns the last write to an owner by anyone but Kubernetes' controllers. If that write came before
-// the log or the watch began, its writer is taken from managedFields.
+// triggeringWrite returns the write that probably set off a loop in one of Kubernetes' own controllers: the last write by anyone else to
+// parent, the workload being reconciled. If that write came before the audit log or the watch began, its writer is taken from
+// managedFields.
 func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
 	if writes := slicesx.Filter(parent.updates.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
 		return j.toEntry(parent.key, slicesx.Last(writes), false)

@@ -131,8 +131,8 @@ func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWri
 	case slicesx.Last(lifetimes).contentHash == 0 && o.resource != pods && o.resource.Group != "apps" && periodOf(creates) > minRotationPeriod:
 		return false, doubtIf(steady && enough, "without bodies, a rotation looks the same")
 	case len(lifetimes) >= someTurns && nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < minWorkerLifetime/2 }):
-		// Many objects in a row that each lived under a minute are a loop, however much their ages vary. Only for longer-lived objects
-		// does the next case take varying ages as a sign of an outside cause.
+		// Many objects in a row that each lived under a minute are a loop, even if their lifetimes vary a lot. This empty case keeps them
+		// from the next one, which blames varying lifetimes on outside events.
 	case !isSteady(mapSlice(lifetimes, (*lifetime).length)) && len(lifetimes) >= fewTurns:
 		return false, doubtIf(len(lifetimes) >= someTurns, "its pace is uneven, as if outside events set it")
 	}

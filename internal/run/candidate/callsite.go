@@ -23,8 +23,8 @@ var libraryPackages = []string{
 // stack is a goroutine's program counters.
 type stack [64]uintptr
 
-// sites caches the source line that was found for each call stack, because resolving a stack is slow and the same few recur. callers
-// interns the values of Site.Caller, so that two Sites with the same callers compare equal with ==.
+// sites caches the source line that was found for each call stack, because resolving a stack is slow and the same few stacks recur. The map
+// callers holds one shared pointer for each distinct Site.Caller, so that Sites with the same call chain compare equal with ==.
 var (
 	sites   sync.Map // stack to trace.Site
 	callers sync.Map // trace.Site to *trace.Site

@@ -106,7 +106,8 @@ func (q observedPriorityQueue) AddWithOpts(options priorityqueue.AddOpts, reques
 	if !delayed && q.first.hold(requests...) {
 		return
 	}
-	// Ignore priorities. While reconciles are delayed the queue may never empty, so a request of low priority would never be reconciled.
+	// Ignore priorities. The harness spaces out a looping controller's reconciles to save real time, so its queue may never empty, and a
+	// request of low priority would then never be reconciled.
 	options.Priority = nil
 	q.PriorityQueue.AddWithOpts(options, requests...)
 }

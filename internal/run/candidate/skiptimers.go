@@ -8,9 +8,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// TimerSkipper speeds up a run by postponing short timers to the next quarter of an hour, once their reconciles keep doing the same
-// thing. An operator that creates a Job every minute then creates one every 15 minutes. Work that is due on the hour still happens on
-// time.
+// TimerSkipper speeds up a run by postponing a controller's short timers to the next quarter of an hour, once the reconciles that they
+// trigger keep doing the same thing. An operator that creates a Job every minute then creates one every 15 minutes. Work that is due on the
+// hour still happens on time.
 type TimerSkipper struct {
 	mu        sync.Mutex
 	until     time.Time
@@ -19,8 +19,8 @@ type TimerSkipper struct {
 	skipped   bool
 }
 
-// Set chooses which timers are postponed from now until the given time. A zero time turns postponing off. schedules lists the timers
-// by controller and reconciled object. If allTimers is set, every candidate's timers are postponed as well.
+// Set chooses which controllers' timers are postponed, to speed up the run, from now until the given time. A zero time turns that off. Each
+// entry of schedules selects the timers of one controller for one reconciled object. allTimers selects all of the candidates' timers.
 func (t *TimerSkipper) Set(until time.Time, schedules []trace.Origin, allTimers bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 const (
 	// Faults are injected for at least this many times Faults.CacheLag, so that several reconciles see stale data.
 	cacheLagMultiple = 20
-	// heldHeartbeats is for how many heartbeat intervals a controller gets no watch events, to test that a timer drives its heartbeat. If
-	// the writes go on without events, it does.
+	// To test that a timer drives a controller's heartbeat, the controller gets no watch events for heldHeartbeats intervals of that
+	// heartbeat. It passes the test if its writes go on.
 	heldHeartbeats = 3
 )
 
@@ -40,9 +40,10 @@ func (r *run) settle(change func() error, wait time.Duration) error {
 	return r.beginPeriod(trace.Settled, 0)
 }
 
-// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time pass. After the
-// first round of forced reconciles it calls sameAsBase, which reports whether another run of the platform matrix has already passed the
-// same checks. If so, it skips the rest and returns errSameAsBase.
+// tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time pass.
+//
+// In a matrix, those checks are redundant on a platform that makes no difference to the candidates, since the matrix's first run passed
+// them. sameAsBase reports that case. If it is true after one round of forced reconciles, tryToUnsettle returns errSameAsBase.
 func (r *run) tryToUnsettle(sameAsBase func() bool) error {
 	if err := r.forceReconciles(sameAsBase); err != nil {
 		return err
@@ -123,8 +124,8 @@ func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 		case !now.Before(until):
 			until = now.Add(silence / 2)
 		case r.status.TimesAllGone > vacancies && r.scheduler.Virtual():
-			// A candidate seems to create objects, such as Jobs, on a schedule, and the last of them has just been deleted. Force a reconcile
-			// to find out: a schedule waits for its timer, while a loop recreates the object at once.
+			// A candidate keeps creating objects, such as Jobs, and the only one left has just been deleted. Force a reconcile to tell a
+			// schedule from a loop: a schedule waits for its timer, while a loop recreates the object at once.
 			vacancies = r.status.TimesAllGone
 			if err := r.forceRound(r.newTouchTargets(), 0); err != nil {
 				return err
@@ -170,8 +171,8 @@ func (r *run) testHeartbeats() error {
 	if err := r.beginPeriod(trace.Holding, 0); err != nil {
 		return err
 	}
-	// The run may be firing timers late to save time. Fire them on time now, or a late heartbeat would look as if it had
-	// stopped for lack of watch events.
+	// To save real time, the harness may have been firing the candidates' timers late. Stop that before withholding their watch events, or
+	// a late heartbeat would look as if it had stopped for lack of events.
 	r.heartbeatsOnTime = true
 	r.setPace()
 	r.host.Pace.HoldEvents(candidates)

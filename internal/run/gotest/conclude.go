@@ -21,7 +21,7 @@ func Name(t T) string {
 	return Caller()
 }
 
-// Conclude saves a check's results, and fails the test with the report unless [Passes] is true. If the
+// Conclude saves the results, and fails the test with the report unless they converged or the baseline holds all their findings. If the
 // test passes, the report is logged instead, so that the user can see what was checked.
 func Conclude(t T, report fmt.Stringer, verdict reports.Verdict, results ...*reports.Result) {
 	t.Helper()

@@ -134,8 +134,8 @@ func selectorFlag(test string) string {
 	return "-run " + quote(Pattern(test, ""))
 }
 
-// Pattern returns a -run pattern for a Go test's name. Each slash-separated part gets start in front
-// and "$" behind, so "TestA/b" with start "^" gives "^TestA$/^b$".
+// Pattern returns a -run pattern for a Go test's name. The argument start is put before each slash-separated part, and "$" after it. So
+// Pattern("TestA/b", "^") is "^TestA$/^b$".
 func Pattern(test, start string) string {
 	parts := strings.Split(test, "/")
 	for i, part := range parts {

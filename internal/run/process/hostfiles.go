@@ -25,9 +25,8 @@ func hiddenFolders() []string {
 	return slices.DeleteFunc(hidden, func(folder string) bool { return !filepath.IsAbs(folder) || folder == "/" })
 }
 
-// visibleFiles returns the mounts that stay visible inside the hidden
-// folders: the working directory, the files that the user has named, and the
-// software that the inherited variables point to.
+// visibleFiles returns the mounts that let a binary see the files it needs, even inside folders that the sandbox hides, such as $HOME.
+// Those are its working directory, the files that the user has named, and the software that variables such as PATH point to.
 func visibleFiles(hidden []string, dir string, named, variables []string) (mounts []sandbox.Mount) {
 	for _, folder := range hidden {
 		hidden = append(hidden, resolveSymlinks(folder))

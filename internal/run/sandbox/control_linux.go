@@ -44,7 +44,7 @@ type startRequest struct {
 type reply struct {
 	Failure string
 	Errno   syscall.Errno
-	// ClockAt is the address of the virtual clock in the program's memory.
+	// ClockAt is the address in the sandboxed program's memory at which kubesettle writes the virtual time, for the program to read.
 	ClockAt int64
 	// PID is the program's process ID in the init process's PID namespace.
 	PID int

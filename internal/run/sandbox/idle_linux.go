@@ -16,16 +16,16 @@ const (
 	cpuPerPreemptStep, preemptStep = 200 * time.Millisecond, 11 * time.Millisecond
 	// maxCPUPerInstant is how much CPU time a program may use while virtual time stands still.
 	maxCPUPerInstant = time.Minute
-	// A program's child processes use the real clock. So after each one starts, virtual time runs no faster than
-	// real time for up to childRealPaceLimit.
+	// A sandboxed program's child processes use the real clock, so a jump in virtual time could make the program time out waiting for them.
+	// While a child runs, virtual time therefore goes no faster than real time, for at most childRealPaceLimit after the child starts.
 	childRealPaceLimit = 10 * time.Second
 )
 
 // idleState is what awaitIdle remembers about a sandboxed program between calls, such as its CPU time when it was last idle.
 type idleState struct {
 	cpu time.Duration
-	// instant is the virtual time of the last idle check. instantCPU is the program's CPU time when the clock reached that
-	// instant, which shows how long it has computed with the clock stopped.
+	// instant is the virtual time of the last idle check. instantCPU is how much CPU time the program had used when virtual time reached
+	// instant. Any CPU time beyond that was used while virtual time stood still.
 	instant    time.Time
 	instantCPU time.Duration
 	// children holds the real time at which each child process was first seen.
@@ -84,8 +84,8 @@ func (s *Sandbox) isIdle() bool {
 		return s.status.readable() || isClosed(s.exited)
 	}
 	if s.connectCalls != nil && slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_CONNECT }) && s.connectCalls.readable() {
-		// The program is paused in a connect call that kubesettle has yet to answer. Count it as idle for now, and check it again after
-		// the answer.
+		// kubesettle intercepts the program's connect system calls, and the program is blocked in one that kubesettle has yet to handle.
+		// Count the program as idle for now, and check again afterwards.
 		s.mayBeAwake.Store(true)
 		return true
 	}
@@ -100,8 +100,8 @@ func (s *Sandbox) isIdle() bool {
 	// unchanged, that has not happened.
 	s.idle.cpu = cpuTime(s.pid)
 	if s.clock == nil && s.idle.cpu != before {
-		// A program on the real clock is seldom fully idle. Count it as idle, and
-		// check again before virtual time moves far.
+		// This program, such as a fake database, uses the real clock, so its own timers keep waking it briefly. Count it as idle although
+		// it has just used some CPU, and check it again before virtual time moves far.
 		s.mayBeAwake.Store(true)
 		return true
 	}
@@ -109,8 +109,8 @@ func (s *Sandbox) isIdle() bool {
 }
 
 func (s *Sandbox) childrenAreAsleep(threads []thread) bool {
-	// Listing child processes is slow, so do it only if the program may be waiting for one. That is so if a thread is in waitid or
-	// wait4, as in Go; if there is only one thread, as in a shell; or if the program is not in Go and runs in virtual time.
+	// Listing child processes is slow, so do it only if the program may be waiting for a child. A Go program that waits has a thread in
+	// waitid or wait4. Also list them for a single-threaded program, such as a shell, and for any non-Go program in virtual time.
 	waits := slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_WAITID || t.call == unix.SYS_WAIT4 })
 	seen, realUntil := map[int]time.Duration{}, time.Duration(0)
 	if waits || len(threads) == 1 || s.clock != nil && !s.clock.isGo() {

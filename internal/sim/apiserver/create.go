@@ -27,7 +27,7 @@ func (r *request) create(asked client.Object, strictErrors []string) (outcome, e
 	})
 }
 
-// create runs the rest of the write pipeline for a new object, after startPipeline.
+// create runs admission and validation on a new object, and stores it. startPipeline must already have pruned and defaulted the object.
 func (w *write) create() error {
 	if d := w.endpoint.crd; d != nil && d.DeletionTimestamp != nil {
 		return apierrors.NewForbidden(w.endpoint.groupResource(), w.name, errors.New("create not allowed while custom resource definition is terminating"))

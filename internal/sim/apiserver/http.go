@@ -30,7 +30,8 @@ type response struct {
 // RoundTrip answers a request on the caller's goroutine, with no socket.
 func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) { return s.RoundTripHeld(r, nil) }
 
-// RoundTripHeld implements [Transport]. A held watch ignores its timeoutSeconds.
+// RoundTripHeld implements [Transport]. It is like RoundTrip, but for a watch, a non-nil holder decides when the client gets each event.
+// Such a watch ignores its timeoutSeconds.
 func (s *Server) RoundTripHeld(r *http.Request, holder Holder) (*http.Response, error) {
 	if r.Body != nil {
 		defer r.Body.Close()

@@ -99,7 +99,7 @@ func (h holdingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return h.server.RoundTripHeld(r, h.holder)
 }
 
-// holdingConfig configures a client whose watches are passed to holder.
+// holdingConfig configures a client whose watch events are held back. holder is given each new watch, and releases its events.
 func (f *fixture) holdingConfig(holder Holder) *rest.Config {
 	config := rest.CopyConfig(f.config)
 	config.Transport = holdingTransport{f.Server, holder}

@@ -68,8 +68,9 @@ func Mutate(ctx context.Context, request *admission.Request, mutations []Mutatio
 type mutationRunner struct {
 	request *admission.Request
 	changes int
-	// changesAtLastRun holds, by index, each webhook or policy that may be reinvoked. The value is the count in changes just after it
-	// ran, or 0 for AfterAnyChange. It runs again if changes is now higher.
+	// changesAtLastRun has an entry, by index, for each webhook or policy that may be reinvoked. The entry is how many times the object had
+	// been changed when that webhook or policy finished, and any further change reinvokes it. A MutatingAdmissionPolicy's entry is 0, since
+	// even its own change, or an earlier one, reinvokes it.
 	changesAtLastRun map[int]int
 }
 

@@ -146,7 +146,7 @@ func (c *testCluster) names(kind schema.GroupKind) (names []string) {
 	return names
 }
 
-// createsAndDeletes lists the objects of a kind that c.writes created, as "+name", or removed, as "-name".
+// createsAndDeletes lists the recorded creates and removals of objects of a kind, as "+name" and "-name".
 func (c *testCluster) createsAndDeletes(kind schema.GroupKind) (events []string) {
 	for _, w := range c.writes {
 		switch {

@@ -44,8 +44,8 @@ type kindRules[T client.Object] struct {
 	createOrUpdate func(root fieldValidator, object T)
 	create         func(root fieldValidator, object T)
 	update         func(root fieldValidator, object, old T)
-	// subresources maps a subresource, such as "status", to the function that validates a write to it. createOrUpdate and update do not
-	// run for such a write.
+	// subresources maps a subresource, such as "status", to the function that validates a write to it. For such a write, the functions in
+	// the fields createOrUpdate and update are not called.
 	subresources subresources[T]
 }
 
