@@ -20,9 +20,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
 )
 
-// An operator may keep state in package variables, so a search uses more cores through helper processes. A helper is a copy of the
-// test binary that runs the same test up to the same search, and then makes the first, short runs of cases. The main process
-// reruns any case that shows something new, so the result does not depend on the helpers.
+// An operator may keep state in package variables, so the fuzzer runs cases in parallel in helper processes, not goroutines. A helper is a
+// copy of the test binary. It runs the same test up to the call of the fuzzer, and then screens cases by running them with lowered limits.
+// The main process reruns any case that shows something new, so the result does not depend on the helpers.
 
 const (
 	// Helper processes start after startHelpersAfter cases, and only in a search of at least minCasesForHelpers.
@@ -35,7 +35,7 @@ const (
 // startFolder is the working directory at process start. Helper processes start there, since the test may have changed directory.
 var startFolder, _ = os.Getwd()
 
-// helperRequest asks a helper process to make a case's first, short run.
+// helperRequest asks a helper process to screen one fuzz case, by running it once with lowered limits.
 type helperRequest struct {
 	Case           []byte
 	ShortRunLevel  int
@@ -219,8 +219,9 @@ func (c *campaign) offerToHelpers(cases []casefile.Case) *batch {
 	return b
 }
 
-// firstRunOf returns the first run of case i of the batch. If a helper process has already run the case, its answer is used when the
-// API server rejected the case, or when the outcome equals that of an earlier run in this process. Otherwise the case is run here.
+// firstRunOf returns the result of the quick run that screens case i of the batch. If a helper process has already made that run, its
+// answer is used in two situations: the API server rejected the case, or the outcome equals one that this process has seen before.
+// Otherwise this process runs the case itself.
 func (c *campaign) firstRunOf(ctx context.Context, b *batch, i int) *trial {
 	var response *helperResponse
 	if b.claimed[i].Swap(true) {

@@ -9,7 +9,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/casefile"
 )
 
-// mutator makes small random changes to cases.
+// mutator makes small random changes to fuzz cases. A case is a variation of the scenario, such as an edited spec or an added platform.
 type mutator struct {
 	*loadedScenario
 	// mutations lists the changes to choose from. A change that should be chosen more often is listed several times.
@@ -231,8 +231,8 @@ func (m *mutator) addChildChange(random *rand.Rand, c casefile.Case) casefile.Ca
 	return c
 }
 
-// addUpgrade adds an upgrade, which renames the operator's field managers, and then an edit. The edit is needed because an apply
-// conflicts with the old manager only when it changes a value.
+// addUpgrade adds two steps to a case: a simulated operator upgrade, which renames the operator's field managers, and an edit of an object.
+// The edit is needed because a server-side apply conflicts with the old manager only when it changes a value.
 func (m *mutator) addUpgrade(random *rand.Rand, c casefile.Case) casefile.Case {
 	if len(m.applyManagers) == 0 {
 		return c

@@ -19,12 +19,13 @@ import (
 
 // runOptions says how thoroughly a case is run. The zero value is a full run, with the scenario's own limits.
 type runOptions struct {
-	// shortLevel, if not 0, makes this a short run: its limits are low, so its verdict is only a hint. The
-	// limits double at each level.
+	// shortLevel, if not 0, makes this a short run: one with low limits on writes and time, which is quick but gives only a hint of the
+	// verdict. The limits double at each level.
 	shortLevel int
-	// wholeHorizon makes a short run restart the operator and wait for the scenario's whole Limits.Horizon, as a full run does.
+	// wholeHorizon makes a short run (one with lowered limits) still restart the operator and wait for the scenario's whole Limits.Horizon.
 	wholeHorizon bool
-	// allForcedReconciles makes a short run force as many reconciles as a full run does (Limits.ForcedPasses).
+	// allForcedReconciles makes a short run (one with lowered limits) still force the scenario's full number of reconciles,
+	// Limits.ForcedPasses.
 	allForcedReconciles bool
 	// stopAt, if set, ends the run as soon as it shows a finding with the same root cause.
 	stopAt *judge.Finding
@@ -35,22 +36,23 @@ func (opts runOptions) stoppingAt(f *judge.Finding) runOptions {
 	return opts
 }
 
-// trial is one run of a case, with its findings.
+// trial is one run of a fuzz case (a variation of the scenario), with its findings.
 type trial struct {
 	casefile.Case
-	// failures are the findings that fail the search, and otherFindings the rest. Both omit the unchanged scenario's findings.
+	// failures are the findings that make the fuzz test fail, and otherFindings are the rest. Both leave out the findings that the scenario
+	// has even without the fuzzer's changes.
 	failures, otherFindings []*judge.Finding
 	warnings                []*judge.Finding
 	doubt                   *trace.Doubt
 	features                []feature
 	err                     error
-	// log is what the operator logged. It is kept only for a full run.
+	// log is what the operator logged. It is not kept for the quick runs with lowered limits.
 	log []string
-	// hasSchedule is whether a timer made the operator keep creating objects, as for backups. Only the shortest type of run (low
-	// limits, and not the whole horizon) sets it.
+	// hasSchedule is whether a timer made the operator keep creating objects, as for backups. It is set only by a quick run that did not
+	// wait for the whole horizon. The fuzzer then does not treat writes that come after the cluster settled as suspicious.
 	hasSchedule bool
 
-	// plan and outcome are nil if the case could not run, or if a helper process ran it.
+	// plan and outcome are nil if the case could not run, or if it ran in another process, one of the fuzzer's parallel helpers.
 	plan    *engine.Plan
 	outcome *engine.Outcome
 	// crashed marks a panic outside Reconcile, which ends the run before there is a trace to report.
@@ -90,7 +92,8 @@ func findSameCause(findings []*judge.Finding, f *judge.Finding) *judge.Finding {
 	return nil
 }
 
-// shortRunLimits lowers the limits for a short run, to values that still catch most loops.
+// shortRunLimits lowers a run's limits on writes, forced reconciles and time, so that the fuzzer can screen a case quickly. The lower
+// limits still catch most loops.
 func shortRunLimits(l engine.Limits, opts runOptions) engine.Limits {
 	bound := func(own, limit int) int { return min(cmp.Or(own, limit), limit) }
 	scale := 1 << (opts.shortLevel - 1)
@@ -105,7 +108,8 @@ func shortRunLimits(l engine.Limits, opts runOptions) engine.Limits {
 	return l
 }
 
-// maxShortRunLevel is the highest runOptions.shortLevel. At that level a short run's limits are close to the defaults.
+// maxShortRunLevel is the highest runOptions.shortLevel. The fuzzer screens cases with lowered limits, which double at each level, and at
+// this level are close to the defaults.
 const maxShortRunLevel = 5
 
 // runCase runs a case once. It may be called from several goroutines.
@@ -154,8 +158,9 @@ func (c *campaign) outcomeOfCrash(panicked *trace.Failure) *engine.Outcome {
 	return &engine.Outcome{Outcome: &judge.Outcome{Findings: []*judge.Finding{f}}, Start: c.plan.Start, Secrets: c.inputs.Secrets}
 }
 
-// classifyFindings divides a run's findings into those that fail the search and the rest, and drops those that the unchanged scenario
-// has too. It also records the run's warnings, and the types of write and requeue that the run showed.
+// classifyFindings divides a run's findings into those that make the fuzz test fail and the rest. It drops the findings that the scenario
+// has even without the fuzzer's changes. It also records the run's warnings, and the types of write and requeue seen, which guide the
+// fuzzer.
 func (c *campaign) classifyFindings(t *trial) {
 	for _, f := range t.outcome.Findings {
 		switch {
@@ -174,7 +179,7 @@ func (c *campaign) classifyFindings(t *trial) {
 	t.warnings, t.doubt, t.features = t.outcome.Warnings, t.outcome.Doubt, featuresOf(t.outcome.Outcome)
 }
 
-// failsSearch reports whether the finding f, seen in the case k, fails the search.
+// failsSearch reports whether the finding f, seen in the fuzz case k, should make the fuzz test fail.
 func (c *campaign) failsSearch(k casefile.Case, f *judge.Finding) bool {
 	switch {
 	case k.IsZero(), f.Failure != nil && f.Failure.Panicked && f.Type == reports.Stuck:

@@ -42,11 +42,11 @@ func (l Limits) validate() error {
 type Faults struct {
 	// CacheLag delays every watch event by this long, so that the candidates' caches are stale.
 	CacheLag time.Duration
-	// Conflicts is the most updates that fail with 409 Conflict.
+	// Conflicts is the maximum number of updates that are made to fail with 409 Conflict.
 	Conflicts int
-	// ServerErrors is the most writes that fail with 500 Internal Server Error.
+	// ServerErrors is the maximum number of writes that are made to fail with 500 Internal Server Error.
 	ServerErrors int
-	// Restarts is the most times that a candidate is killed right after a write, and started again.
+	// Restarts is the maximum number of times that a candidate is killed right after a write, and started again.
 	Restarts int
 }
 

@@ -60,7 +60,7 @@ type runStatus int
 
 const (
 	statusConverged       runStatus = iota
-	statusRefusedOptional           // refused by a platform that the user did not ask for
+	statusRefusedOptional           // admission rejected the workload, on a platform that the matrix included by default
 	statusKnown
 	statusRefused
 	statusInconclusive

@@ -116,7 +116,8 @@ func (s scriptedOperator) call(ctx context.Context, c client.Client, verb, objec
 			}
 			time.Sleep(period)
 		}
-	// The resync step lists ConfigMaps on a timer. It ends, and lets the script go on, only if that timer fires a minute late.
+	// "resync PERIOD" lists ConfigMaps on a timer, until the timer fires a minute after it was due. That happens when kubesettle delays an
+	// idle binary's timers to save time.
 	case "resync":
 		period, _ := time.ParseDuration(object)
 		for last := time.Now(); time.Since(last) < period+time.Minute; {

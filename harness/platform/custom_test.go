@@ -17,7 +17,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Widget is a user's Go type for a custom resource. It lacks spec.size.
+// Widget is a user's Go type for a custom resource. It has no field for spec.size, so that tests can check that an edit keeps fields which
+// the Go type lacks.
 type Widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`

@@ -23,8 +23,8 @@ func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSec
 func openShift(name string, pullSecrets controller.Controller) Behavior {
 	constraints := behavior.Parts{Managed: true, Plugins: []admission.Plugin{scc.Admission{}}, Controllers: scc.Controllers(), Objects: scc.Roles()}
 	return newBehavior(behavior.Merge(name, constraints, shippedParts("openshift"), behavior.Parts{
-		// A refusal by the security context constraints above is not blamed on the operator, because they are marked Managed.
-		// This plugin is not marked, since its refusal means that the operator's own RBAC role lacks a rule.
+		// If the security context constraints above reject a workload, the report does not blame the operator: that is what Managed means.
+		// The plugin below is left without Managed, since it rejects a write only if the operator's own RBAC role lacks a rule.
 		Plugins: []admission.Plugin{admission.OwnerReferencesPermissionEnforcement()},
 		Controllers: []controller.Controller{
 			pullSecrets,

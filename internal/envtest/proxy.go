@@ -16,7 +16,8 @@ func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) 
 	return p.RoundTripHeld(request, nil)
 }
 
-// RoundTripHeld implements [apiserver.Transport].
+// RoundTripHeld is like RoundTrip, but a watch that the request opens is passed to holder, which chooses when the client sees each event.
+// It implements [apiserver.Transport].
 func (p *ControlPlane) RoundTripHeld(request *http.Request, holder apiserver.Holder) (*http.Response, error) {
 	if request.Body != nil {
 		defer request.Body.Close()

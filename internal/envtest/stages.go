@@ -66,8 +66,9 @@ func stageIndexFor(path string, predicted []prediction) int {
 	return len(predicted)
 }
 
-// splitByStage attributes each difference between two objects to the stage that made it in the simulator. Differences that the
-// simulator did not make go to a last stage named fallbackName.
+// splitByStage says which stage of the real API server, such as defaulting, made each difference between two objects. The real server does
+// not tell, so it goes by predicted: the fields that each stage changed when the simulator ran the same request. Any other differences go
+// to a last stage named fallbackName.
 func splitByStage(from, to client.Object, predicted []prediction, fallbackName string) []trace.Stage {
 	content := fieldpath.Fields(from)
 	changesByStage := make([][]fieldpath.Change, len(predicted)+1)

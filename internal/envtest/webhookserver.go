@@ -111,7 +111,8 @@ func (p *ControlPlane) registerWebhooks() error {
 	if err := errors.Join(p.createUnrecorded(mutating), p.createUnrecorded(validating)); err != nil {
 		return err
 	}
-	// kube-apiserver sees new webhook configurations only after a delay, so send dry runs until it calls both.
+	// kube-apiserver sees new webhook configurations only after a delay. So send dry runs until it has called both of kubesettle's
+	// webhooks, the mutating and the validating one.
 	probe := urlOf(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, trace.Key{Namespace: metav1.NamespaceSystem}, "")
 	probe.RawQuery = "dryRun=All"
 	err := p.poll("kube-apiserver to call the platform's webhook", func() (bool, error) {
@@ -122,7 +123,8 @@ func (p *ControlPlane) registerWebhooks() error {
 	return err
 }
 
-// track gives a request an ID by which kubesettle's webhook finds the request's admissionLog. Call leave when the request is over.
+// track tags a write request with an ID, which kube-apiserver passes on to kubesettle's webhook. The webhook uses the ID to record what
+// admission did to this write in admissionLog. Call leave when the request is over.
 func (h *webhookServer) track(request *http.Request, admissionLog *admissionLog) (leave func()) {
 	if !h.registered.Load() || trace.OriginFrom(request.Context()).Actor == touchActor {
 		return func() {}

@@ -12,7 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// A report shows at most maxCycle writes for one turn of a loop. To show what woke a writer, it goes back at most maxCycleHops writes.
+// A report shows at most maxCycle writes for one turn of a loop. Those include the write whose watch event triggered the writer, the write
+// that triggered that one, and so on, at most maxCycleHops writes back.
 const maxCycle, maxCycleHops = 8, 2
 
 // Finding is one fault, reported once for all the objects that it affects.
@@ -37,24 +38,24 @@ type Finding struct {
 	// Also lists the other repeated changes that this loop causes.
 	Also []Consequence
 
-	// Varying lists, for a Recreate, the fields in which each create request differs from the one before.
+	// Varying is for a loop that deletes and recreates an object. It lists the fields in which each create request differs from the last.
 	Varying []string
-	// Edited lists, for a Recreate, the writes with which other controllers changed the object between its creation and its deletion.
+	// Edited is for a loop that deletes and recreates an object. It lists other controllers' writes between the create and the delete.
 	Edited []*Entry
-	// Spellings lists, for a Recreate, the values that the deleted object holds in another form than was asked for, such as "1536Mi"
-	// for "1.5Gi".
+	// Spellings is for a loop that deletes and recreates an object. It lists the values that were stored in a different but equivalent
+	// form, such as "1536Mi" for a requested "1.5Gi".
 	Spellings []Spelling
 	// Periodic is whether a timer creates the loop's objects. RepeatsEarlierValues is whether the loop's field keeps going back to earlier
 	// values.
 	Periodic, RepeatsEarlierValues bool
 
-	// Wasted marks a Futile write that sends what is already stored. OnlyOmitsDefaults marks a Futile write that differs from the stored
-	// object only by omitting fields which the API server defaults.
+	// These two refine a finding of type Futile, which is a repeated write that stores nothing. Wasted means that the write sends what is
+	// already stored. OnlyOmitsDefaults means that it differs from the stored object only by omitting fields which the API server defaults.
 	Wasted, OnlyOmitsDefaults bool
-	// Failure is the error that keeps coming back (Stuck), or that of a failed assertion (Unmet).
+	// Failure is the reconcile error that keeps recurring, for a finding of type Stuck, or the failed assertion, for type Unmet.
 	Failure *trace.Failure
-	// errorText is the error message by which two Stuck findings are compared. errorSubject is the name of the object that the error is
-	// about. That name is blanked out for the comparison, so that the same error on two objects is one finding.
+	// errorText is the message of a recurring reconcile error, and errorSubject is the name of the object that the error is about. Findings
+	// are compared by the message with that name blanked out, so that the same error on two objects is one finding.
 	errorText, errorSubject string
 	// Denial is the request that RBAC keeps refusing.
 	Denial *trace.Denial
@@ -87,8 +88,8 @@ func (f *Finding) Same(other *Finding) bool {
 	})
 }
 
-// ErrorShape returns a Stuck or Unmet finding's error with UIDs, hashes and numbers blanked out, so that it can be compared between
-// runs. scrub hides credentials. It runs first, since a credential with its digits blanked would not be recognised.
+// ErrorShape returns the finding's reconcile error or failed assertion with UIDs, hashes and numbers blanked out, so that runs can be
+// compared. The scrub function hides credentials. It is applied before the blanking, which would make a credential unrecognisable.
 func (f *Finding) ErrorShape(scrub func(string) string) string {
 	if f.Type == reports.Unmet && f.Failure != nil {
 		return normalizeError(scrub(f.Failure.Message), "")
@@ -204,8 +205,8 @@ func editsBefore(deletion *Entry) (edits []*Entry) {
 	return edits
 }
 
-// oneTurn returns the writes of a loop's last complete turn, for the report. A turn runs from one write by firstWrite's line of code to
-// the next, and includes the writes by others that woke the writer in between.
+// oneTurn returns the writes of a loop's last complete turn, for the report. A turn starts each time that the line of code which made
+// firstWrite writes again. It includes the writes by other controllers whose watch events triggered that line.
 func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 	turns := slicesx.Filter(change.entries, func(e *Entry) bool {
 		return e.ID != 0 && e.writer() == firstWrite.writer() && e.Site == firstWrite.Site && e.Created() == firstWrite.Created() &&
@@ -242,7 +243,8 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 		}
 	}
 	if !change.byCandidate() {
-		// A rejected request, and the controller's next write in response, belong to the turn too.
+		// No candidate takes part in this loop. If the API server rejected a request by the looping controller, show that request too, and
+		// the write with which the controller followed it.
 		refused := false
 		for _, e := range between {
 			if e.Actor == first.Actor && e.Subject == first.Subject && (refused || e.Refusal != nil) {

@@ -114,7 +114,7 @@ func (j *Judge) giveUp(doubt trace.Doubt) {
 
 func (j *Judge) observeUnmet(unmet trace.Unmet) {
 	f := &Finding{Type: reports.Unmet, Key: unmet.Key, Step: unmet.Step, Failure: &trace.Failure{Message: unmet.Message}}
-	// If a reported loop keeps the object's deletion from finishing, the failed assertion is not a separate finding.
+	// Do not report that an object's deletion never finished if an already reported loop on one of its dependents is the reason.
 	heldUp := slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		last := slicesx.Last(g.root.entries)
 		return g.state == reported && last.ownerTerminating && last.object.owner == j.objects[unmet.Key]
@@ -124,7 +124,8 @@ func (j *Judge) observeUnmet(unmet trace.Unmet) {
 	}
 }
 
-// Outcome returns what the trace has shown so far. Stuck reconciles are included only once the run has finished.
+// Outcome returns the findings, notes and writes of the run so far. Reconciles that keep failing are included only once the run has
+// finished.
 func (j *Judge) Outcome() *Outcome {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -149,7 +150,7 @@ func (j *Judge) Outcome() *Outcome {
 }
 
 // dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator never
-// started. A Stuck finding does not excuse a failed assertion, or a baseline that lists the Stuck finding would hide the assertion too.
+// started. A reconcile that keeps failing is no such excuse: if a baseline listed that failure, the assertion would be hidden too.
 func (o *Outcome) dropExplainedAssertions() {
 	if o.Doubt == nil || !o.Doubt.Grounds.IsGap() && o.Doubt.Grounds != trace.NotStarted {
 		return
@@ -162,8 +163,9 @@ func (o *Outcome) dropExplainedAssertions() {
 	})
 }
 
-// dropExplainedErrors turns Stuck findings into notes if the cluster does not let the workload run, or if an operator binary lacks a
-// file or a service. A correct operator would keep failing then too. A panic or a missing permission stays a finding.
+// dropExplainedErrors turns findings about reconciles that keep failing into notes, if a correct operator would fail too. That is so if the
+// cluster does not let the workload run, or if an operator binary lacks a file or a service. A panic or a missing permission stays a
+// finding.
 func (o *Outcome) dropExplainedErrors() {
 	d := o.Doubt
 	if d == nil {

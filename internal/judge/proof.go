@@ -12,21 +12,23 @@ const (
 	// forcedTurns is how many turns during forced reconciles prove a loop, if the field keeps returning to earlier values. If the field
 	// gets a new value each time, four times as many turns are needed.
 	forcedTurns = 8
-	// turnsToConfirm is how many turns confirm a loop that an earlier run has proven.
+	// turnsToConfirm is how many turns are enough to report a loop that an earlier run has already proven. A rerun that only checks whether
+	// the same loop is still there can thus end early.
 	turnsToConfirm = 8
 	// maxFailedPods is how many Pods in a row must fail before replacing them counts as a loop. It is high so that an operator which gives
 	// up after a hundred attempts is not reported.
 	maxFailedPods = 250
-	// A repeated write whose objects total bytesPerLimit bytes is treated as if it had repeated Config.ChangesPerObject times. A loop on a
-	// large object is thus proven in fewer turns.
+	// If the objects in all the repeats of one write add up to bytesPerLimit bytes, that counts as much as Config.ChangesPerObject repeats,
+	// which prove a loop. So a loop on a large object, where each turn is costly, is proven in fewer turns.
 	bytesPerLimit = 64 << 20
-	// Objects with generated names that pile up are a leak once they take leakedBytes.
+	// If a controller keeps creating objects with generateName, they count as a leak once their total size reaches leakedBytes.
 	leakedBytes = 24 << 20
 	// In one step of the scenario, the stored objects may grow by maxBytesAdded bytes, plus bytesAddedPerInput for each object that the
 	// scenario has written. Growth beyond that ends the run.
 	maxBytesAdded, bytesAddedPerInput = 96 << 20, 16 << 10
-	// One step of the scenario may make at most allWritesFactor times Config.Iterations writes, which may total maxBytesWritten bytes.
-	// Unlike Config.Iterations, these two limits also count heartbeats and the writes of reported loops.
+	// One step of the scenario may make at most allWritesFactor × Config.Iterations writes, of at most maxBytesWritten bytes in all.
+	// Config.Iterations itself does not count heartbeats or the writes of loops already reported, so without these limits those could go on
+	// unchecked.
 	allWritesFactor, maxBytesWritten = 8, 4 << 30
 )
 
@@ -62,8 +64,8 @@ func (j *Judge) checkAfterWrite(e *Entry) {
 	}
 }
 
-// saveTurnsForReport saves one turn of each suspected loop before the engine slows the loop down, so that the report shows its natural
-// order and timing.
+// saveTurnsForReport saves the writes of one turn of each suspected loop. kubesettle is about to delay the loop's reconciles, so that hours
+// pass in few turns, and the report should show the order and timing from before those delays.
 func (j *Judge) saveTurnsForReport(now time.Time) {
 	for _, change := range j.repeatedChangesOf(slicesx.Filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
 		if firstSeries := change.firstSeries(); firstSeries.cycle == nil {
@@ -119,8 +121,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		lasting, forced = c.Lasting, forcedTurns
 	}
 	if lasting = max(lasting, c.Lasting); s.creates == nil && slicesx.Last(s.writes).object.isTransient() {
-		// The object is created by a schedule or by another loop, and may be deleted before a long wait is over. A short wait is enough,
-		// since each replacement will get the same writes.
+		// The written object is short-lived, because a schedule or another loop keeps replacing it. So accept a loop that has lasted only a
+		// short time: the object may be gone before a longer wait ends, and each replacement will get the same writes.
 		lasting = c.Brief
 	}
 	if j.isSuspectedLoop(s) && (lasted >= lasting || trend == toEarlierValue && turns >= 10*c.Turns && lasted >= c.Brief) ||
@@ -129,8 +131,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		return true
 	}
 	// A write that repeats hundreds of times is a loop even while other work in the cluster makes progress, since no retry makes so many
-	// attempts. A status write needs more repeats than other writes. The rule is suspended while a candidate is still working through
-	// further objects, as in a large rollout.
+	// attempts. A status write needs more repeats than other writes. None of this applies while a candidate keeps moving on to further
+	// objects, as in a large rollout.
 	reachesNewObjects := j.step.lastObjectProgress >= s.writes[0].sequence
 	return !reachesNewObjects && (slow || j.exceedsLimit(s, 8) || !s.status && s.turns/s.objectCount() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
 }
@@ -149,8 +151,8 @@ func (j *Judge) growsWithoutBound(s *series) bool {
 		return true
 	}
 	if creates == nil {
-		// Here a field of one object grows, such as a list or a map. That takes fewer turns to prove than a growing number of objects,
-		// below.
+		// A field of one object keeps growing, such as a list or a map. Fewer repeats prove this a loop than are needed below, where the
+		// number of objects grows.
 		return s.turns >= c.ChangesPerObject || j.exceedsLimit(s, 4) || s.turns >= 16*c.Turns && s.last.Sub(s.since) >= 2*c.Horizon
 	}
 	if creates.usesGenerateName {
@@ -204,8 +206,9 @@ func (j *Judge) limitReached() trace.Limit {
 	return ""
 }
 
-// endAtLimit handles a run that has reached a limit on its writes. If a loop used up the limit on changes, it reports that loop and resets
-// the count, so that the run goes on. Otherwise it ends the run as inconclusive.
+// endAtLimit handles a run that has made too many writes. If a loop is responsible, endAtLimit reports the loop and resets the count of
+// writes that changed the cluster, so that the run can go on. If there is no loop, or a limit is still exceeded, the run ends as
+// inconclusive.
 func (j *Judge) endAtLimit(e *Entry, limit trace.Limit) {
 	if j.review(e.Time, j.isLoopAtLimit) {
 		if j.step.changes = 0; j.limitReached() == "" {
@@ -241,8 +244,9 @@ func (j *Judge) observeDeadline(d trace.Deadline) {
 	}
 }
 
-// judgeRestarts judges the changes that follow every restart of the operator. Such a change is a finding if it restarts a workload's
-// Pods, or if it followed forced reconciles too, which shows that every reconcile computes a new value. Otherwise it is only a note.
+// judgeRestarts judges a change that the operator makes each time it is restarted. The change is a finding if it restarts a workload's
+// Pods. It is also a finding if forced reconciles caused it too, since every reconcile then computes a new value. Otherwise it is only a
+// note.
 func (j *Judge) judgeRestarts() {
 	everyTime := func(s *series) bool {
 		return s.restarts >= minTurns && s.group == nil && !isLeaderLock(slicesx.Last(s.writes))
@@ -261,8 +265,8 @@ func (j *Judge) judgeRestarts() {
 	}
 }
 
-// review groups the writes that are still repeating by root cause. It reports a group as a finding if isLoop is true for any of the group's
-// repeated writes. It returns true if any group was reported, allowed or recognised as a schedule.
+// review groups the writes that are still repeating by root cause, and reports a finding for each root cause where isLoop accepts one of
+// the writes. It returns true if any root cause was reported, is covered by an allowance, or turned out to be a schedule.
 func (j *Judge) review(now time.Time, isLoop func(*series) bool) (anyKnown bool) {
 	step := &j.step
 	step.reviewDue, step.nextReview = false, j.writes+len(step.repeating)

@@ -249,7 +249,7 @@ func (p *player) write(verb trace.Verb, key trace.Key, settings []string) {
 	p.sink(w)
 }
 
-// With a low limit, a transcript needs fewer repeats to reach it.
+// smallLimits lowers the number of changes that proves a loop, so that a test needs fewer repeated writes.
 var smallLimits = judge.Config{ChangesPerObject: 100}
 
 func summary(outcome *judge.Outcome) (lines []string) {

@@ -36,13 +36,13 @@ type unstoredCallKey struct {
 type unstoredCall struct {
 	unstoredCallKey
 	first *Entry
-	// last is the latest of these writes that was not made during the operator's start-up, or else the latest that was.
+	// last is the latest of these writes. A write made during the operator's start-up is used only if there is no other.
 	last  *Entry
 	calls int
-	// recent holds the times of the last few calls in the current period of the run, such as the period of forced reconciles.
+	// recent holds the times of the write's last few repeats. It is cleared when the run enters a new phase, such as the forced reconciles.
 	recent []callTime
-	// persistedIn is the period of the run in whose second half the call was still being made: trace.Forcing (the forced reconciles) or
-	// trace.Waiting (the wait for timers). It is empty if the call stopped sooner, and the call is then not reported.
+	// persistedIn is set if the write was still repeating in the second half of one of the run's phases, and names that phase:
+	// trace.Forcing (the forced reconciles) or trace.Waiting (the wait for timers). A write that stopped sooner is not reported.
 	persistedIn trace.Period
 }
 
@@ -85,15 +85,15 @@ func (j *Judge) noteUnstoredCall(e *Entry) bool {
 		call.recent = slicesx.AppendBounded(call.recent, callTime{e.Time, e.round, e.Pass}, minTurns)
 	}
 	if call.last == nil || e.Wake.Trigger != trace.ByStartup || call.last.Wake.Trigger == trace.ByStartup {
-		// Keep a copy, since the entry's objects may be dropped to save memory before the step ends.
+		// Copy the log entry, since the original may lose its before and after objects, to save memory, before the write is judged.
 		whole := *e
 		call.last = &whole
 	}
 	return call.calls <= minTurns && (e.by(trace.Candidate) || e.Refusal != nil)
 }
 
-// reuseComparison copies the result of Entry.Requested from the previous identical call, to save a diff. The simulator records the same
-// object pointers for a repeated request, so comparing pointers is enough.
+// reuseComparison avoids diffing a request against the stored object again when the same no-op write repeats: it copies the previous
+// repeat's diff into e. The simulator records the same object pointers for a repeated request, so comparing pointers is enough.
 func (j *Judge) reuseComparison(key unstoredCallKey, e *Entry) {
 	for _, key.reason = range []unstoredReason{futile, needless} {
 		if call := j.unstoredCalls[key]; call != nil && call.last.requestedCached && call.last.Asked == e.Asked && call.last.Before == e.Before {
@@ -114,8 +114,8 @@ func whyUnstored(e *Entry) unstoredReason {
 	return refused
 }
 
-// markPersistentCalls is called as a period of the run ends, such as the forced reconciles. It marks each write that stores nothing and was
-// still being repeated in the second half of that period.
+// markPersistentCalls is called at the end of each phase of the run, such as the forced reconciles. It marks the no-op writes that were
+// still repeating in the second half of the phase. Only those are reported, since the others stopped by themselves.
 func (j *Judge) markPersistentCalls(now time.Time) {
 	rounds, middle := j.mark.Round+1, j.periodStart.Add(now.Sub(j.periodStart)/2)
 	for _, call := range j.unstoredCalls {

@@ -13,12 +13,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/envtest/binaries"
 )
 
-// Real says how to run a file's cases on a real kube-apiserver.
+// Real says how to run a file of admission test cases on a real kube-apiserver, as opposed to the simulator.
 type Real struct {
 	Flags map[string]string
 	// Lag is how long the server's admission caches may take to see a write.
 	Lag time.Duration
-	// Adapt, if set, may change each of a case's Given objects before it is created.
+	// Adapt, if set, may change each object that a test case creates as set-up, before the object is created.
 	Adapt func(*unstructured.Unstructured)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// Simulate runs each of a file's cases on a simulator of its own. configure gets
-// the case's static policies.
+// Simulate runs a file of admission test cases, each on a new simulated API server. The configure function returns that server's options,
+// given the admission policies that the case wants loaded at start-up.
 func Simulate(t *testing.T, file string, configure func(t *testing.T, static []client.Object) apiserver.Options) {
 	cases := load(t, file)
 	for i, c := range cases.Cases {

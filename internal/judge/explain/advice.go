@@ -193,8 +193,8 @@ func (l *loop) changesImmutable() bool {
 		(strings.Contains(l.Cycle[0].Refusal.Message, "immutable") || strings.Contains(l.Cycle[0].Refusal.Message, "Forbidden") || strings.Contains(l.Cycle[0].Refusal.Message, "may not change"))
 }
 
-// startDropsField matches a loop that was set off by a write which removed one of the finding's fields, if a change by the API server or
-// admission is also blamed for the loop.
+// startDropsField matches a loop that began when a write removed a field which the API server or admission adds. For example, an update
+// drops a field from a Deployment's template, admission adds it to each new ReplicaSet, and so no ReplicaSet ever matches.
 func (l *loop) startDropsField() bool {
 	return l.Start != nil && len(l.blamed) > 0 && slices.ContainsFunc(l.Start.Changes(), func(c fieldpath.Change) bool {
 		return c.New == nil && l.concerns(c.Path.String())

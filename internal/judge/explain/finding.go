@@ -34,7 +34,8 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 		}
 	}
 	if f.Type == reports.Recreate && len(c.ServerEdits) == 0 {
-		// If the trace shows which fields cause the delete, name those instead of the fields that are only suspected.
+		// If the recorded writes show which fields make the controller delete the object, report those. They replace the guess that the API
+		// server's changes are to blame.
 		if shown := l.fieldsBehindDelete(); len(shown) > 0 {
 			l.fields, l.blamed = shown, nil
 		}
@@ -87,7 +88,8 @@ func (l *loop) namingField() string {
 	return "metadata.name"
 }
 
-// fieldsToBlame returns the API server's changes that reruns proved to cause the finding, or else the suspects worth showing.
+// fieldsToBlame returns the changes by the API server or admission, such as an added default, that reruns proved to cause the finding. If
+// none was proven, it returns the changes that are likely causes.
 func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.ServerEdit {
 	if len(c.ServerEdits) > 0 {
 		return c.ServerEdits
@@ -103,8 +105,8 @@ func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.ServerEdit {
 		case len(f.Paths) > 0:
 			return !slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, suspect.Path) })
 		}
-		// The finding names no field, so keep only the changes that admission plugins make. Keep none if reruns have ruled out every
-		// suspect.
+		// The finding names no field, so only an admission plugin's change is a likely cause. Drop even that if the loop persisted in
+		// reruns without these changes.
 		return c.SuspectsRuledOut || !suspect.ByPlugin()
 	}))
 }
@@ -150,11 +152,11 @@ func (x *explainer) turnWrite(l *loop, e *judge.Entry) reports.Write {
 	if relevant := slices.DeleteFunc(slices.Clone(changes), func(c fieldpath.Change) bool { return !l.concerns(c.Path.String()) }); len(relevant) > 0 {
 		changes = relevant
 	} else if e.Subresource != "" && e.Actor.Role == trace.Stock && (e.Reason != "" || len(changes) > 1) {
-		changes = nil // for a built-in controller's status write, its short reason says more than the fields
+		changes = nil // for a built-in controller's status write, the report shows the controller's stated reason in place of the fields
 	}
 	w.Changes, w.Server = nil, x.blamedChanges(l, e)
 	for _, change := range changes[:min(len(changes), maxChanges)] {
-		// If the API server made this change, it is already listed under the server's name.
+		// Do not list a change as the writer's if w.Server already lists it as made by the API server or admission.
 		shown := x.change(e.Key, change)
 		if !slices.ContainsFunc(w.Server, func(server reports.ServerChange) bool { return server.Change == shown }) {
 			w.Changes = append(w.Changes, shown)
@@ -193,8 +195,8 @@ func (l *loop) writers() []reports.Writer {
 	return writers
 }
 
-// mayBeRotation reports whether a field changes on a timer, which may be intended, as when a token is rotated. Nobody
-// intends that more than once a second, or if a change by the API server is proven to cause it.
+// mayBeRotation reports whether a field that changes on a timer may be meant to, as when a token is rotated. It is false if the field
+// changes more than once a second, or if reruns proved that a change by the API server causes the loop.
 func (l *loop) mayBeRotation() bool {
 	return l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && l.period() >= time.Second && len(l.cause.ServerEdits) == 0
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// busyCluster returns the requests of a cluster in which every case of healthyActivity runs, each in its own namespace.
+// busyCluster returns the requests of a cluster that is busy but has no loop. Every entry of the healthyActivity table runs in it, each in
+// its own namespace.
 func busyCluster() *script {
 	s := newScript()
 	for i, name := range slices.Sorted(maps.Keys(healthyActivity)) {

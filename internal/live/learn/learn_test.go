@@ -41,8 +41,8 @@ properties: {size: {type: integer, default: 3}, tier: {type: string}}}}}}}]}}`
 	app    = "image: 'app:1'"
 )
 
-// Each case learns a webhook from the objects in seen, both by dry runs and from an audit log. The learned file must then treat the
-// objects in seen and follow exactly as the webhook does. It must not change the objects in beyond.
+// Each case passes the objects in its list "seen" through a webhook, and learns a platform file from the results, both by dry runs and from
+// an audit log. That file must treat the objects in "seen" and "follow" exactly as the webhook does, and leave those in "beyond" unchanged.
 func TestWebhooks(t *testing.T) {
 	for name, test := range map[string]struct {
 		webhook                admission.Plugin

@@ -104,7 +104,8 @@ func (c *createTracker) trackLeak(pw *pastWrite, prefix string, content uint64) 
 	if p.count == 0 || p.contentHash != content {
 		*p = possibleLeak{client: pw.by.Client, namePrefix: prefix, contentHash: content, since: pw.at}
 	}
-	// Store a copy. The object's own history holds pw too, and either holder may clear pw.bodies while the other still needs it.
+	// Store a copy of the write, because the object's history keeps pw too. Each of the two drops the request bodies of its older writes to
+	// save memory, and must not take them from the other.
 	copied := *pw
 	p.add(&copied)
 }

@@ -11,7 +11,8 @@ import (
 // recentEdits remembers which objects were changed in the last few seconds. It is used to recognise a write that only passes on a
 // change to a parent object, such as a Deployment update after a user edits the custom resource. Such a write is no sign of a loop.
 type recentEdits struct {
-	// New edits go into recent. Every few seconds recent becomes older, and the previous older is discarded.
+	// These two maps let old edits expire cheaply. New edits go into the map "recent". Every few seconds that map replaces the map "older",
+	// whose edits are discarded.
 	recent, older map[namespacedName][]objectEdit
 	since         time.Time
 }
@@ -21,12 +22,12 @@ type namespacedName struct{ cluster, namespace, name string }
 type objectEdit struct {
 	at time.Time
 	editSource
-	// root is the object and client of the write that set off this edit, directly or through other objects. If nothing set it off,
-	// root is the edit's own object and client.
+	// root is the object and client at the start of the chain of writes that led to this edit. For a ReplicaSet, that may be the custom
+	// resource and the user who edited it. If no write led to this edit, root is the edit's own object and client.
 	root editSource
 	kind string
-	// stock is whether one of Kubernetes' own controllers made the edit. In a watch those all look like one client, because they share
-	// the field manager kube-controller-manager.
+	// stock is whether one of Kubernetes' own controllers made the edit. When kubesettle watches a live cluster, those controllers all look
+	// like one client, because they share the field manager kube-controller-manager.
 	stock bool
 }
 
@@ -51,11 +52,12 @@ func (j *Judge) linkToParentEdit(o *objectHistory, pw *pastWrite, previous time.
 	edit := objectEdit{at: pw.at, editSource: editSource{o.key, pw.by.Client}, kind: j.resource(o.resource).kind, stock: pw.by.isStock()}
 	edit.root = edit.editSource
 	if parent, ok := j.recentEdits.latestParentEdit(o, edit); ok {
-		// The parent's edit explains this write only if something else set that edit off. If this client's earlier write to this same
-		// object did, the two objects form a loop.
+		// A write that follows an edit of the parent is normally just a reaction to that edit. But if the edit was itself set off by this
+		// client's earlier write to this same object, the two objects form a loop.
 		edit.root, pw.followsParentEdit = parent.root, parent.root != edit.editSource && parent.at.After(previous)
 	}
-	// Writes to any Secret or ConfigMap of a namespace are recorded under the empty name.
+	// Note whether any Secret or ConfigMap in the namespace changed just before this write, since new configuration may explain the write.
+	// One entry, with an empty name, stands for all of them.
 	configuration := namespacedName{o.cluster, o.namespace, ""}
 	if o.resource == secrets || o.resource == configMaps {
 		j.recentEdits.recent[configuration] = append(j.recentEdits.recent[configuration][:0], edit)

@@ -38,8 +38,8 @@ func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) 
 	period := periodOf(turns).Round(time.Minute)
 	for job, s := range schedules {
 		if job.cluster == cluster && period > 0 && s.period == period && nearlyAll(turns, func(pw *pastWrite) bool {
-			// Measure how long after a run's start the write came. Count from a few seconds before s.last, since that run may have
-			// started late.
+			// Check that the write came soon after one of the CronJob's runs was due. s.last, the start of the latest run, may itself have
+			// been late, so count from a few seconds before it.
 			return (pw.at.Sub(s.last.Add(-maxReactionTime))%period+period)%period <= maxPodStartup
 		}) {
 			return true

@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// sleepingReconcileWait is how long a reconcile that sleeps keeps the instance's other reconciles from starting. The
-	// sleeping one may hold a mutex, and a second reconcile that blocked on the mutex would stop the virtual clock.
+	// sleepingReconcileWait is how long a candidate's other reconciles are kept from starting while one reconcile sleeps. The sleeper may
+	// hold a mutex, and virtual time cannot advance while another goroutine is blocked on a mutex.
 	sleepingReconcileWait = 5 * time.Second
 	// Reconciles are forced in batches, called rounds. Each round queues the next forcedPerRound of a controller's objects, or more if
 	// it would otherwise take over roundsToReachAll rounds to reach them all.
 	forcedPerRound   = 400
 	roundsToReachAll = 8
-	// To save time while a known loop is being slowed down, an object gets no more forced reconciles once enoughWritingReconciles of
-	// its reconciles have written something. Up to maxFullSpeedObjects objects that get status writes are still forced, and are not
-	// slowed. That can reveal a second loop, in which writing a timestamp to the status triggers the next reconcile.
+	// While kubesettle is delaying a loop's reconciles to save time, it stops forcing reconciles of an object once enoughWritingReconciles
+	// of them have written something. The exception is up to maxFullSpeedObjects objects whose reconciles write status: those are still
+	// forced, with no delay. That can reveal a second loop, in which a timestamp written to the status triggers the next reconcile.
 	enoughWritingReconciles, maxFullSpeedObjects = 64, 4
 )
 
@@ -34,15 +34,15 @@ type (
 	queueFactory = func(string, workqueue.TypedRateLimiter[reconcile.Request]) queue
 )
 
-// controllerHook wraps one controller's reconciler and work queue, so that its reconciles can be recorded, delayed and
-// forced. The instance's mutex guards its fields.
+// controllerHook wraps one controller's reconciler and work queue, so that its reconciles can be recorded, delayed and forced. instance.mu
+// guards the fields.
 type controllerHook struct {
 	instance *Instance
 	name     string
 	inner    reconcile.Reconciler
 	queue    queue
-	// timeout is the controller's ReconciliationTimeout. The hook applies it in place of controller-runtime, so that the
-	// time spent waiting for the run's scheduler does not count.
+	// timeout is the controller's ReconciliationTimeout option. kubesettle may delay the start of a reconcile, and that wait must not
+	// count. So controllerHook applies the timeout itself, in place of controller-runtime.
 	timeout time.Duration
 
 	objects       map[reconcile.Request]*objectState
@@ -122,9 +122,9 @@ func (c *controllerHook) stateOf(request reconcile.Request) *objectState {
 	return c.objects[request]
 }
 
-// noteQueued records why a request was queued, such as a watch event, so that a report can say what triggered the reconcile. It
-// ignores AddAfter and AddRateLimited (delayed), which are normally the controller's own requeue. The exception is an event handler
-// that calls them, which can be recognised only in virtual time.
+// noteQueued records why a request was queued, such as a watch event, so that a report can say what triggered the reconcile. delayed is
+// true for AddAfter and AddRateLimited. Such a call is normally the controller's own requeue and is ignored, unless an event handler made
+// it. Only in virtual time can the two be told apart.
 func (c *controllerHook) noteQueued(request reconcile.Request, delayed bool) {
 	scheduler := c.instance.host.Scheduler
 	wake := scheduler.Cause(false)
@@ -154,7 +154,7 @@ func (c *controllerHook) force() {
 		}
 		s.fullSpeed = s.writesStatus && statusWriters <= maxFullSpeedObjects
 		if s.writes >= enoughWritingReconciles && !s.fullSpeed && c.instance.host.Pace.slowdown.Load() != nil {
-			continue // skip an object that a known loop has already reconciled many times, since one more would show nothing new
+			continue // the object is in a loop and has had many reconciles that wrote, so forcing another would show nothing new
 		}
 		if batch = append(batch, request); !s.forced {
 			s.forced = true
@@ -167,7 +167,8 @@ func (c *controllerHook) force() {
 	}
 }
 
-// Reconcile waits until the run's scheduler gives it a turn, calls the user's reconciler, and records the result in the trace.
+// Reconcile waits until kubesettle's scheduler, which decides the order of all reconciles, lets this one start. It then calls the user's
+// reconciler and records the result.
 func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	wake, forced, err := c.awaitTurn(request)
 	if err != nil {
@@ -188,14 +189,14 @@ func (c *controllerHook) Reconcile(ctx context.Context, request reconcile.Reques
 	return result, err
 }
 
-// awaitTurn blocks until the run's scheduler lets a reconcile start. It returns what woke the reconcile, and whether it
-// was forced. It returns an error if the instance is stopped meanwhile.
+// awaitTurn blocks until kubesettle's scheduler, which orders reconciles and may delay them, lets this reconcile start. It returns what
+// triggered the reconcile, and whether the reconcile was forced. It returns an error if the candidate is stopped meanwhile.
 func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool, error) {
 	i, host := c.instance, c.instance.host
 	wake, forced, state, objects := c.dequeue(request)
 	woken, virtual := time.Now(), host.Scheduler.Virtual()
 	if wake.Requeued && !state.requeueAt.IsZero() && state.requeueAt.Before(woken) {
-		woken = state.requeueAt // count the delay from when the requeue was due, since it may have queued behind another delayed reconcile
+		woken = state.requeueAt // the requeue was due earlier, but kubesettle may have been delaying the reconcile ahead of it in the queue
 	}
 	if wake.Trigger == trace.ByTimer && state.writesOnTimer {
 		host.Pace.waitingTimerWriters.Add(1)
@@ -214,7 +215,7 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 			due = state.last.Add(state.eventGap(&host.Pace, virtual))
 		}
 		if forced && host.Pace.slowdown.Load() != nil || c.isForced(request) {
-			due = time.Time{} // do not delay a forced reconcile, or one that holds up a forced reconcile of the same object
+			due = time.Time{} // start at once: this reconcile is forced, or a forced reconcile of the same object is queued behind it
 		}
 		return i.afterSleepingReconcile(due)
 	})
@@ -229,8 +230,9 @@ func (c *controllerHook) isForced(request reconcile.Request) bool {
 	return s.forced && (s.byEvent == 0 || c.instance.host.Pace.slowdown.Load() != nil)
 }
 
-// dequeue is called when a worker takes a request from the queue. It returns what woke the reconcile and whether it was forced. For
-// working out the delay, it also returns a copy of the object's state, and how many objects the controller has.
+// dequeue is called when a worker takes a request from the queue. It returns what triggered the reconcile and whether the reconcile was
+// forced. The other results, a copy of the object's state and the controller's number of objects, let the caller decide how long to delay a
+// reconcile that keeps repeating.
 func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, forced bool, state objectState, objects int) {
 	host := c.instance.host
 	c.instance.mu.Lock()
@@ -254,8 +256,8 @@ func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, fo
 	return wake, forced, *s, len(c.seen)
 }
 
-// afterSleepingReconcile returns when a reconcile that is due at the given time may start. That is later if another
-// reconcile of the instance is still running, which in virtual time means that it sleeps or waits.
+// afterSleepingReconcile postpones a reconcile's start time, due, if another reconcile of this candidate is asleep or waiting in virtual
+// time. The sleeper may hold a mutex, and virtual time cannot advance while a goroutine is blocked on a mutex.
 func (i *Instance) afterSleepingReconcile(due time.Time) time.Time {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -273,8 +275,8 @@ func (c *controllerHook) begin(request reconcile.Request, wake trace.Wake) *runn
 	defer i.mu.Unlock()
 	s := c.objects[request]
 	if s.wake.Trigger == trace.ByEvent {
-		// Another watch event came while this reconcile waited for its turn. Attribute the reconcile to that event, since
-		// it reads the newer state.
+		// Another watch event came while kubesettle was delaying the start of this reconcile. Record that event as the trigger, since the
+		// reconcile will read the newer state.
 		wake = trace.Wake{Trigger: trace.ByEvent, Revision: s.wake.Revision, Held: wake.Held}
 	}
 	s.last, s.wrote = time.Now(), false

@@ -16,7 +16,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// Func returns a Program.Run that calls a function with a client configuration.
+// Func adapts a controller that is a plain function of a *rest.Config, so that it can be the Run field of a [Program].
 func Func(run func(context.Context, *rest.Config) error) func(context.Context, *Instance) error {
 	return func(ctx context.Context, i *Instance) error {
 		i.SetReady()
@@ -24,7 +24,7 @@ func Func(run func(context.Context, *rest.Config) error) func(context.Context, *
 	}
 }
 
-// Manager returns a Program.Run that starts a controller-runtime manager.
+// Manager returns a function, for the Run field of a [Program], that creates a controller-runtime manager, calls setup on it and starts it.
 func Manager(setup func(context.Context, manager.Manager) error, adjust []func(*manager.Options)) func(context.Context, *Instance) error {
 	return func(ctx context.Context, i *Instance) error {
 		var options manager.Options
@@ -86,7 +86,8 @@ func (i *Instance) stoppable(build cache.NewCacheFunc) cache.NewCacheFunc {
 	}
 }
 
-// stoppableCluster wraps a cluster.Cluster that the user's setup adds to the manager, so that its cache is a stoppableCache too.
+// stoppableCluster wraps a cluster.Cluster that the user's setup adds to the manager. It replaces the cluster's cache with one that stops
+// waiting to sync once the candidate is stopped, since the manager would otherwise never shut down.
 type stoppableCluster struct {
 	manager.Runnable
 	cache cache.Cache
@@ -130,8 +131,8 @@ func (i *Instance) managerOptions(adjust []func(*manager.Options)) manager.Optio
 	return options
 }
 
-// ignoringStop keeps a stopped instance's informers from logging their
-// watch errors, which would look like the cause of a test's failure.
+// ignoringStop wraps an informer's watch error handler, to drop the errors that come from kubesettle stopping the candidate. In the log,
+// those errors would look like the cause of a test's failure.
 func ignoringStop(handle toolscache.WatchErrorHandlerWithContext) toolscache.WatchErrorHandlerWithContext {
 	if handle == nil {
 		handle = toolscache.DefaultWatchErrorHandler

@@ -15,8 +15,9 @@ const (
 	// A binary's reconcile is assumed to be over once the binary has sent no request for firstSilence. That wait doubles,
 	// up to maxSilence, whenever a touch interrupts a reconcile and makes its write fail with a conflict.
 	firstSilence, maxSilence = 15 * time.Millisecond, 500 * time.Millisecond
-	// On the real clock, the forced reconciles stop after ampleRounds rounds with no change. That is enough to catch output that depends on
-	// the iteration order of a two-key Go map in 98 runs of 100. A slow binary gets fewer rounds, but at least minQuietRounds.
+	// On the real clock, reconciles are forced in rounds, which stop after ampleRounds in a row change nothing. That many rounds catch
+	// output that depends on the iteration order of a two-key Go map in 98 runs of 100. A slow binary gets fewer, but at least
+	// minQuietRounds.
 	ampleRounds, minQuietRounds = 32, 8
 	maxTouched                  = 16
 )
@@ -34,8 +35,8 @@ type touchForcing struct {
 	noTouch         map[trace.Key]bool
 	// lastStored holds the resourceVersion of the candidates' last change to each object.
 	//
-	// rewroteOwnChange is whether the watch event of such a change made a candidate send a no-op write to the same object. The candidate
-	// may be writing a timestamp in whole seconds, and would then loop if its events came a second later.
+	// rewroteOwnChange is set if a candidate reacted to the watch event of its own change with a no-op write to the same object. It may be
+	// writing a timestamp in whole seconds, and would then loop on a cluster where watch events come a second later.
 	lastStored       map[trace.Key]uint64
 	rewroteOwnChange bool
 }
@@ -51,8 +52,8 @@ func (r *run) newTouchForcing() *touchForcing {
 	return p
 }
 
-// targets returns the objects to touch in one round. Rounds alternate between the scenario's objects and the children that candidates
-// created. Only one child is touched in a round, since touching a second would interrupt the owner's reconcile.
+// targets returns the objects to touch in one round of forced reconciles. Rounds alternate between the scenario's objects and the children
+// that candidates created. A round touches only one child: that starts a reconcile of the owner, which a second touch would interrupt.
 func (p *touchForcing) targets(round int) []trace.Key {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,8 +96,9 @@ func (p *touchForcing) observe(w *trace.Write) {
 	}
 }
 
-// forceByTouch forces reconciles in binaries on the real clock. To save time, each round starts as soon as the last reconcile seems
-// to have ended. Unless the user set Limits.ForcedPasses, the rounds stop once nothing has changed for a while.
+// forceByTouch forces reconciles in operator binaries on the real clock, by touching objects in repeated rounds. To save time, each round
+// starts as soon as the last reconcile seems to have ended. Unless the user set Limits.ForcedPasses, the rounds stop once nothing has
+// changed for a while.
 func (r *run) forceByTouch() error {
 	if err := r.awaitFirstWork(); err != nil {
 		return err
@@ -151,9 +153,9 @@ func (r *run) awaitFirstWork() error {
 	return r.awaitQuiet(r.timing.minQuiet)
 }
 
-// touchedEnough reports whether to stop forcing reconciles. rounds and quiet are the number of rounds and the time since the last change.
-// quiet must be over a second, so that a timestamp in whole seconds would have changed. If an earlier round changed something, twice the
-// usual rounds and time are required.
+// touchedEnough reports whether to stop forcing reconciles. Since the cluster last changed, there have been "rounds" rounds of touches, and
+// the duration "quiet" has passed. That must be over a second, so that a timestamp in whole seconds would have changed. If an earlier round
+// changed something, twice the usual rounds and time are required.
 func (r *run) touchedEnough(rounds int, quiet time.Duration, changedEarlier bool) bool {
 	minQuiet, ample := max(min(r.limits.Horizon/2, binaryQuiet), r.timing.minQuiet, r.load.reaction), ampleRounds
 	if changedEarlier {

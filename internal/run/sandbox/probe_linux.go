@@ -8,7 +8,8 @@ import (
 	"sync"
 )
 
-// Probe finds out which features this system allows, by trying them. It must be called outside any synctest bubble.
+// Probe finds out, by trying, which ways of sandboxing an operator binary this system allows, such as Linux namespaces or a virtual clock.
+// It must be called on the real clock, not from inside testing/synctest.
 func Probe() Features { return probeOnce() }
 
 var probeOnce = sync.OnceValue(func() (found Features) {
@@ -21,8 +22,8 @@ var probeOnce = sync.OnceValue(func() (found Features) {
 	return found
 })
 
-// canCreateSandbox reports whether a sandbox with these features can be made. It runs this
-// executable in one as a probe, which prints the time and waits.
+// canCreateSandbox reports whether this system allows a sandbox with these features. To find out, it starts the current executable in such
+// a sandbox, in a mode where it only prints the time and waits.
 func canCreateSandbox(features Features) bool {
 	group, err := NewGroup(features, nil)
 	if err != nil {
@@ -53,7 +54,8 @@ func canCreateSandbox(features Features) bool {
 		return false
 	case <-printed:
 	}
-	// Intercepting connections and driving the clock both need permission to inspect the running program.
+	// To intercept a sandboxed program's connections or give it a virtual clock, kubesettle needs permission to inspect the program.
+	// Reading its current system call from /proc tests for that permission.
 	_, err = os.ReadFile(taskFolder(s.pid) + strconv.Itoa(s.pid) + "/syscall")
 	if features.Clock {
 		return err == nil && s.clock.read().After(s.clock.lastSet)

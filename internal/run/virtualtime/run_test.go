@@ -51,7 +51,8 @@ func TestAStallNamesTheBlockedGoroutine(t *testing.T) {
 	}
 }
 
-// Three runs share one channel and one timer. If each run had a synctest bubble of its own, the second would crash the process.
+// Three runs share one channel and one timer, as an operator's package variables would. Go crashes if a channel made in one synctest.Test
+// call is used in another, so this passes only if the runs share one such call.
 func TestChannelsAndTimersOutliveARun(t *testing.T) {
 	var slots chan int
 	var timer *time.Timer

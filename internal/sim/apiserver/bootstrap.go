@@ -22,7 +22,8 @@ import (
 
 const (
 	serviceAddress = "10.96.0.1"
-	// serverAddress is from a range reserved for documentation, because Endpoints may not hold a loopback address.
+	// serverAddress is the API server's address in the "kubernetes" Endpoints. Endpoints may not hold a loopback address, so this one is
+	// from a range reserved for documentation.
 	serverAddress = "192.0.2.1"
 	serverPort    = 6443
 	nodeCount     = 3

@@ -48,7 +48,8 @@ type httpCall struct {
 	http   *http.Request
 	params url.Values
 	format responseFormat
-	// holder, if set, is given the watch that this call opens.
+	// holder is set if kubesettle's scheduler must choose when the client sees each watch event. It is called with the watch that this
+	// request opens.
 	holder Holder
 }
 

@@ -99,7 +99,8 @@ func (r *request) recordRefusal(verb trace.Verb, cause error) error {
 	return err
 }
 
-// storedEntry returns the stored object that the request names. If there is none, it tells the Options.Missed callback and returns NotFound.
+// storedEntry returns the stored object that the request names. If there is none, it returns NotFound. It also passes the key to
+// Options.Missed, so that a report can name an object that the operator looked for in vain.
 func (c *httpCall) storedEntry() (*store.Entry, error) {
 	if entry := c.server.store.Entry(c.key()); entry != nil {
 		return entry, nil

@@ -24,8 +24,8 @@ type watcher struct {
 	mu          sync.Mutex
 	queue       []queueItem
 	queuedBytes int
-	// released is how many items at the head of the queue HeldWatch.Release has allowed to be sent. If held
-	// is false, the watch does not wait for Release, and this count is ignored.
+	// If the field held is true, kubesettle's scheduler chooses when the client sees each event, by calling HeldWatch.Release. released is
+	// then how many items at the head of the queue may be sent. Otherwise events are sent at once, and released is ignored.
 	released int
 	// queueClosed means that the watch ends once the queued items are sent.
 	// stopped means that it has ended, and any queued items were dropped.
@@ -60,7 +60,7 @@ func (r *request) watch(q *listQuery, f responseFormat, holder Holder) (*watchBo
 	}
 	body := &watchBody{watcher: w}
 	if w.held {
-		holder(heldWatch{w}) // Ignore the returned "event arrived" callback: here a write causes every event, and wakes the scheduler.
+		holder(heldWatch{w}) // the result, a callback that announces new events, is not needed: the write behind each event already does so
 	} else if seconds := q.TimeoutSeconds; seconds != nil && *seconds > 0 {
 		body.timeout = time.After(time.Duration(min(*seconds, 1<<31)) * time.Second)
 	}
@@ -151,8 +151,8 @@ func (w *watcher) push(d queueItem) {
 	})
 }
 
-// changeAndWake calls change with the watcher's lock held. It then wakes the reader of the
-// response body, unless the reader must still wait for HeldWatch.Release.
+// changeAndWake calls the function "change" with the watcher's lock held, and then wakes the goroutine that sends events to the client. It
+// skips the wake-up if kubesettle's scheduler controls this watch's delivery and has not yet let any event through.
 func (w *watcher) changeAndWake(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

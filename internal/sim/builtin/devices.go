@@ -123,7 +123,7 @@ func dropUnknownInDeviceClaim(claim *resourcev1.DeviceClaim, in fieldPath) {
 
 func dropUnknownInDevice(device *resourcev1.Device, in fieldPath) {
 	dropField(in, "nodeAllocatableResources", device)
-	dropField(in, "nodeAllocatableResourceMappings", device) // what k8s.io/api v0.36 calls the field above
+	dropField(in, "nodeAllocatableResourceMappings", device) // the name of nodeAllocatableResources in k8s.io/api v0.36
 	dropInEach(in, "consumesCounters", device.ConsumesCounters, func(consumption *resourcev1.DeviceCounterConsumption, in fieldPath) {
 		dropField(in, "compatibilityGroups", consumption)
 	})

@@ -20,22 +20,23 @@ const (
 	// syncBurst is how many times a key may be synced with no delay. After that it is synced
 	// once a second, so that virtual time still passes while a controller loops.
 	syncBurst = 100
-	// backlogLatencies is how long a simulated backlog lasts, as a multiple of the controller's Runner.Latency. The garbage collector
-	// gets a backlog when several dependents of one owner are created at once.
+	// When several dependents of one owner are created at once, the simulated garbage collector falls behind, as the real one does under
+	// its rate limit. It then sees every event late, for a period of backlogLatencies times its Runner.Latency.
 	backlogLatencies = 10
 )
 
 // Runner is the work queue of a set of controllers. Observe may be called from
 // any goroutine. The other methods must not be called concurrently.
 type Runner struct {
-	// Latency simulates client-side rate limits, by controller name. The controller sees each new object only after this delay. If
-	// several dependents of one owner are created at once it falls behind, and for a while sees updates and deletes that late too.
+	// Latency simulates client-side rate limits, by controller name. The controller sees each new object only after this delay. If several
+	// dependents of one owner are created at once, the controller falls behind: for a while, updates and deletes are delayed too.
 	Latency map[string]time.Duration
-	// Slowed names the controllers that must wait for SlowedBy between two syncs of the same key.
+	// Slowed names the controllers that must wait for the duration SlowedBy between two syncs of the same key. A run slows the controllers
+	// of a loop that it already knows, so that hours of virtual time pass in few turns.
 	Slowed   []string
 	SlowedBy time.Duration
-	// Postponed, if set, may delay a requeue, and returns when the requeue should run. set is the
-	// time of the sync that asked for it, and due is the time that was asked for.
+	// Postponed, if set, returns when a requeue should really run. A run uses it to skip some firings of a schedule, such as a CronJob that
+	// runs every minute. The parameter "set" is when the requeue was asked for, and "due" is the time that was asked for.
 	Postponed func(actor trace.Actor, subject string, set, due time.Time) time.Time
 	// Failed, if set, is called for each sync that fails. The sync is retried anyway.
 	Failed func(error)
@@ -51,17 +52,17 @@ type Runner struct {
 	tasks     map[taskKey]*task
 	queue     taskQueue
 	lastOrder uint64
-	// urgentTasks holds the queued syncs of owners that have just had a dependent deleted. They
-	// must run before the operator can recreate the dependent: see Runner.Urgent.
+	// urgentTasks holds the garbage collector's queued syncs of owners that have just had a dependent deleted. These run before the
+	// operator sees the deletion, so that a foreground deletion can finish before the operator recreates the dependent.
 	urgentTasks []*task
 }
 
 type registeredController struct {
 	role       trace.Role
 	controller Controller
-	// behindUntil is when the controller's simulated backlog ends. Until then it sees every event late. lastCreateTask maps an owner's
-	// UID to the sync queued for its newest dependent. If that sync is still queued when another dependent is created, a backlog
-	// begins.
+	// These fields simulate a rate-limited controller that falls behind, and then sees every event late until the time behindUntil.
+	// lastCreateTask maps an owner's UID to the sync queued for its newest dependent. The controller falls behind if another dependent is
+	// created while that sync is still queued.
 	behindUntil    time.Time
 	lastCreateTask map[types.UID]*task
 }
@@ -205,8 +206,8 @@ func (r *Runner) queueObservedEvents() {
 				t := r.tasks[id]
 				delay := r.latencyFor(&r.controllers[i], t, event)
 				if delay > 0 && event.New == nil && t.heapIndex >= 0 {
-					// The controller is simulating a backlog, and must see this deletion late. So postpone the sync that is already
-					// queued, which would otherwise see the deletion before an operator could recreate the object.
+					// The controller has fallen behind its simulated rate limit, and must see this deletion late. So postpone the sync that
+					// is already queued, which would otherwise see the deletion before an operator could recreate the object.
 					heap.Remove(&r.queue, t.heapIndex)
 				}
 				r.schedule(t, time.Now().Add(delay), wake)

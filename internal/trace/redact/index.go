@@ -21,8 +21,8 @@ var seed = maphash.MakeSeed()
 func hash(text string) uint64       { return maphash.String(seed, text) }
 func hashFolded(text string) uint64 { return hash(lowerASCII(text)) }
 
-// hashSet is a set of hashes in bounded memory. It keeps its first entries, which come from the
-// user's inputs, and its latest. It forgets those in between, which a loop generated long ago.
+// hashSet is a set of hashes in bounded memory. When it is full, it keeps the earliest entries, which come from the user's inputs, and the
+// latest. It forgets the entries in between, such as the passwords that a looping operator generated long ago.
 type hashSet struct{ first, older, newer map[uint64]struct{} }
 
 func (s *hashSet) has(h uint64) bool {
@@ -54,8 +54,8 @@ func (s *hashSet) add(h uint64) bool {
 // secretIndex finds known strings in a text, whatever their case, in time that does
 // not depend on how many it knows.
 type secretIndex struct {
-	// lengths tells find which substrings are worth looking up. Its index is a hash of four bytes. Each bit of the entry stands for the
-	// length of a known secret that starts with those bytes.
+	// lengths lets a search skip most substrings of a text. It is indexed by a hash of a substring's first four bytes. Each set bit of an
+	// entry stands for the length of a known secret that starts with those bytes, so only those lengths are looked up.
 	lengths *[1 << prefixHashBits]uint32
 	// These hold the hashes of the secrets to hide. A full hashSet forgets entries, so passwords are kept apart from large keys and
 	// files, which would crowd them out.
@@ -100,7 +100,8 @@ func (x *secretIndex) find(text string) (found []span) {
 			}
 		}
 	}
-	// Widen each match: the characters next to a piece of a key are likely to be more of that key.
+	// A long secret, such as a private key, is matched in fixed-size pieces. The characters next to a matched piece are likely to be more
+	// of the same secret, so hide them too.
 	found = mergeSpans(found)
 	for i, at := range found {
 		inKey := isAlphanumeric

@@ -21,7 +21,8 @@ var (
 		"endpoint engine env environment file folder format host hostname image kind label level login method mode name namespace namespaces ns " +
 		"path policy port protocol provider ref region registry repository role schema scheme selector server service sslmode tag time timeout ttl type " +
 		"configmap deployment instance issuer map owner project queue source table target tenant topic uri url user username version vhost zone")
-	// ownerWords are the descriptive words that, after a credential, say whose it is: PASSWORD_DB is a password, but PASSWORD_FILE is not.
+	// ownerWords are the words that, at the end of a name, only say whose credential it is. PASSWORD_DB still holds a password, so "db" is
+	// listed. PASSWORD_FILE holds a path, so "file" is not.
 	ownerWords = wordSet("account app backend cluster controller database db deployment env environment instance login owner project queue " +
 		"region registry repository role server service target tenant user zone")
 	maybeCredentialWords = wordSet("auth authorization code cookie cred credential credentials creds key keys license pass pin pw pwd salt secret secrets seed")
@@ -42,7 +43,8 @@ func sensitivityOfWords(words []string) sensitivity {
 	}
 	last, joined := words[len(words)-1], strings.Join(words, "")
 	if before := words[:len(words)-1]; ownerWords.Has(last) && len(before) > 0 {
-		// After other words that may name a credential, as in AUTH_USER or keyServer, the last word is what the value holds.
+		// A name such as PASSWORD_DB holds a credential, whatever its last word. That needs a clear word before the last: AUTH_USER and
+		// keyServer just hold a user and a server.
 		if level := sensitivityOfWords(before); level == credential || passwordWords.Has(before[len(before)-1]) {
 			return level
 		}

@@ -29,16 +29,17 @@ type Secrets struct {
 	hidden secretIndex
 	// public holds the names of objects, which stay readable even if a Secret repeats them.
 	public hashSet
-	// largeBytes counts the bytes indexed so far from values that are longer than chunkSize.
+	// largeBytes counts the bytes of large secret values (longer than chunkSize) indexed so far. Once it passes largeBudget, only part of
+	// each further value is indexed.
 	largeBytes int
 }
 
 // setting is a value with the key, variable or flag that names it.
 type setting struct{ name, value string }
 
-// Learn takes note of the values of Secrets, and of credentials in the spec of an unstructured object, so that they
-// are hidden from then on. A value that is also the name of an object seen by then stays readable, so give it all of a
-// scenario's objects in one call. Nil objects are skipped.
+// Learn records the values of Secrets, and the credentials in the spec of an unstructured object, so that they are hidden from then on. A
+// value stays readable if it is also the name of an object that Learn has been given by then, so pass all of a scenario's objects in one
+// call. Nil objects are skipped.
 func (s *Secrets) Learn(objects ...client.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

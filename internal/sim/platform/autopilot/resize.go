@@ -88,8 +88,8 @@ func (r Rules) raiseToClassRules(s cpuAndMemory, c computeClass) cpuAndMemory {
 	if !c.hasRatio() {
 		return s
 	}
-	// Raise the CPU to match the memory, unless the excess memory comes only from rounding up to a whole MiB. Otherwise, in a class with a
-	// fixed memory-to-CPU ratio, every write would raise both again.
+	// If there is too much memory for the CPU, raise the CPU. Ignore an excess that comes only from rounding the memory up to a whole MiB:
+	// in a compute class with a fixed memory-to-CPU ratio, that would raise CPU and memory again on every write.
 	if s.memory > c.minMemoryFor(s.cpu) {
 		s.cpu = max(s.cpu, c.minCPUFor(s.memory))
 	}
