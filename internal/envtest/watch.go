@@ -117,7 +117,7 @@ func (h *heldWatch) Next() (since time.Time, ok bool) {
 }
 
 // Peek returns the resourceVersion of the next event that the client has yet to be given, or 0. createsOrDeletes, meant to say whether that
-// event is an ADDED or a DELETED, is always false: only runs in virtual time use it, and envtest runs in real time.
+// event creates or deletes its object, is always false: only runs in virtual time use it, and envtest runs in real time.
 func (h *heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
