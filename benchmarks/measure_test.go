@@ -77,7 +77,8 @@ func medianOf(runs int, f func()) time.Duration {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// report adds a metric. It also hides ns/op, which would time both sides of the comparison together.
+// report adds a metric to a benchmark's output. It also hides ns/op, which would be the combined time of the simulator and of whatever the
+// benchmark compares it with.
 func report(b *testing.B, unit string, value float64) {
 	b.ReportMetric(value, unit)
 	b.ReportMetric(0, "ns/op")

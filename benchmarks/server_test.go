@@ -75,7 +75,8 @@ func BenchmarkGetUpdate(b *testing.B) {
 			for _, c := range clients {
 				mustSucceed(b, c.Create(b.Context(), deployment()))
 			}
-			// Alternate between the two clients in long batches, so that each pays for collecting its own garbage.
+			// Alternate between the simulator's client and controller-runtime's fake client. The batches are long, so that Go's garbage
+			// collection is mostly timed against the client that made the garbage.
 			const batchSize = 200
 			for round := 0; b.Loop(); round += batchSize {
 				for side, c := range clients {

@@ -17,9 +17,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Check replays the test's saved cases, and runs a bounded, seeded search. It
-// fails t with the report unless the result is Converged. It searches less under
-// -short, and stops well before the test's deadline.
+// Check fuzzes the scenario in an ordinary test. It replays the failing cases that earlier runs saved, and then tries a limited number of
+// new variations, chosen from a seed. It fails t with the report unless the result is Converged. It tries fewer under -short, and stops
+// well before the test's deadline.
 func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Result {
 	t.Helper()
 	c, err := campaignFor(t, base, options)
@@ -27,9 +27,10 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 	switch served := os.Getenv(gotest.HelperVariable); {
 	case err != nil:
 	case served != "" && served == c.name:
-		err = c.serveAsHelper(context.Background()) // As a helper process, run cases for the main one. The test then ends as usual.
+		err = c.serveAsHelper(context.Background()) // This process is a copy of the test binary, started to run cases for the main one.
 	case served != "":
-		// This process was started to run cases for a different fuzz.Check call in the same test, so generate no cases here.
+		// This process is a copy of the test binary, started to run cases in parallel for a different fuzz.Check call in the same test. So
+		// this call generates no cases.
 		c.cases = new(0)
 		fallthrough
 	default:

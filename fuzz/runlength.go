@@ -7,12 +7,12 @@ import (
 	"github.com/kubesettle/kubesettle/internal/gen/casefile"
 )
 
-// runLength is how long the first run of each case lasts.
+// runLength is how long a generated case runs when it is first tried. That run is kept short, and a longer one follows only if needed.
 type runLength int
 
 const (
-	fewMinutes   runLength = iota // a run with low limits, for a few minutes of cluster time
-	wholeHorizon                  // a run with low limits, for the scenario's whole Limits.Horizon
+	fewMinutes   runLength = iota // a few minutes of virtual time, with lowered Limits on writes and forced reconciles
+	wholeHorizon                  // the scenario's whole Limits.Horizon, with lowered Limits on writes and forced reconciles
 	fullRun                       // a run with the scenario's own limits
 )
 
@@ -23,8 +23,9 @@ func (c *campaign) firstRunOptions() runOptions {
 	return runOptions{shortLevel: c.shortRunLevel, wholeHorizon: c.firstRunLength == wholeHorizon}
 }
 
-// chooseFirstRunLength makes each case's first run long enough to see all that the scenario creates. A run that ended before an
-// operator's hourly backup would never exercise the fields that configure the backup.
+// chooseFirstRunLength decides how long each generated case runs when first tried. It picks the shortest run in which the operator still
+// creates everything that it creates in a full run. A run that ended before an hourly backup would never exercise the fields that configure
+// the backup.
 func (c *campaign) chooseFirstRunLength(ctx context.Context) {
 	for ; c.firstRunLength != fullRun && len(c.seenCreates) > 0; c.firstRunLength++ {
 		firstRun := c.runCase(ctx, casefile.Case{}, c.firstRunOptions())

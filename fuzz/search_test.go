@@ -95,7 +95,8 @@ func TestTriggersAreFoundAndShrunk(t *testing.T) {
 	}
 }
 
-// The operator has a bug that needs a fault: if its create fails, as when the response is lost, it sets a flag that makes it loop.
+// The operator has a bug that shows only after an API error: if its create fails, as when the response is lost, it sets a flag that makes
+// it loop. The fuzzer must find the bug by injecting such errors.
 func TestFaultsAreFound(t *testing.T) {
 	s := siteScenario(func(p *siteReconcile) error {
 		marker := &corev1.Secret{}
@@ -118,8 +119,8 @@ func TestObjectsFromManifestsAreVaried(t *testing.T) {
 	mustSay(t, search(t, s, reports.Diverged, specsOnly).Search.Trigger, specTrigger("tls: true"))
 }
 
-// Every case also runs the scenario's own steps. An assertion among those steps must not fail a case, and a harness.Delete must
-// not keep the case's steps from running.
+// The fuzzer runs the scenario's own steps in every case that it generates. By default, a failed harness.Assert among them must not fail
+// the case. A harness.Delete among them must not keep the steps that the fuzzer adds from running.
 func TestTheScenariosOwnSteps(t *testing.T) {
 	s := siteScenario(func(p *siteReconcile) error {
 		if p.data["first"] == "" {

@@ -35,7 +35,8 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 	}
 	ctx := context.Background()
 	c.progress = nil
-	// Build the mutator on first use: it needs the operator's child objects, which are known only once the scenario has run.
+	// Build the mutator, which generates variations of the scenario, on first use. It needs the objects that the operator creates, which
+	// are known only once the scenario has run.
 	lazyMutator := sync.OnceValue(func() *mutator {
 		m := newMutator(c.loadedScenario, c.varied)
 		m.lateCasesAllowed = true
@@ -58,8 +59,8 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
 	if result != nil || !c.shouldContinue() {
-		// The search has ended before fuzzing began, so f.Fuzz is never called. go test rejects such a target unless it fails or is
-		// skipped. A failure that the baseline lists does not fail the test, so skip the test then.
+		// The scenario or a saved case has already ended the search, so f.Fuzz is never called. go test allows that only if the test fails
+		// or is skipped. The test may not have failed, as when the baseline lists the failure, so skip it then.
 		defer func() {
 			if !f.Failed() {
 				f.Skip("kubesettle: there is nothing to search until that is fixed")
@@ -109,7 +110,8 @@ func prepareFuzzing(f *testing.F) string {
 	return folder
 }
 
-// judgeCase runs one case with the full limits, and confirms, shrinks and saves its failures.
+// judgeCase runs one variation of the scenario with the scenario's own Limits. It confirms each failure by a rerun, shrinks the case and
+// saves it.
 func (c *campaign) judgeCase(ctx context.Context, k casefile.Case) {
 	if k.IsZero() || !c.shouldContinue() {
 		return
@@ -120,8 +122,8 @@ func (c *campaign) judgeCase(ctx context.Context, k casefile.Case) {
 	}
 }
 
-// judgeInWorker runs one case in a worker process of go test -fuzz, and fails t if a rerun confirms a failure. It saves failing
-// and slow cases in the handover folder, for the coordinator process to judge.
+// judgeInWorker runs one case in a worker process of go test -fuzz, and fails t if a rerun confirms a failure. It saves failing and slow
+// cases in the folder handover, for go test's parent process to run again once fuzzing stops.
 func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string) {
 	if k.IsZero() {
 		return
@@ -153,12 +155,12 @@ func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string)
 	}
 }
 
-// maxSlowCasesHandedOver limits how many slow cases one go test -fuzz worker leaves for the coordinator process to judge.
+// maxSlowCasesHandedOver limits how many cases that ran out of time one go test -fuzz worker saves for the parent process to run.
 const maxSlowCasesHandedOver = 8
 
 const (
-	// In a fuzz input, a byte of mutationStartByte or more starts a new mutation of the case. So inserting or removing bytes does
-	// not change the later mutations.
+	// The bytes from go test -fuzz are split into chunks, each of which encodes one change to the scenario. A byte of mutationStartByte or
+	// more starts a new chunk, so inserting or removing bytes in one chunk leaves the later ones as they were.
 	mutationStartByte = 0xc0
 	maxMutations      = 16
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// resendSecret updates a Secret without its default type in every reconcile, if the Site has TLS. That earns a
-// warning, but is no failure.
+// resendSecret updates a Secret in every reconcile, if the Site has TLS. It leaves out the Secret's type, which the API server defaults
+// again, so the update changes nothing. kubesettle reports that as a warning, and not as a failure.
 func resendSecret(p *siteReconcile) error {
 	if !p.Spec.TLS {
 		return nil

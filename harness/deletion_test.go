@@ -42,8 +42,8 @@ func TestForegroundDeletionOutrunsAnOperatorThatRecreatesOneChild(t *testing.T) 
 	}
 }
 
-// A plain client-go program recreates the child sooner than a controller-runtime one, since the harness does not schedule
-// its work. The owner's deletion must still finish.
+// The harness queues a controller-runtime operator's reconciles, but a plain client-go program runs as soon as it gets a watch event. So
+// such a program recreates a deleted child sooner. The foreground deletion of the child's owner must still finish.
 func TestForegroundDeletionOutrunsAClientGoProgramToo(t *testing.T) {
 	t.Parallel()
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "owner"}}

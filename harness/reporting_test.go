@@ -34,8 +34,9 @@ func inEveryFormat(t *testing.T, result *reports.Result, check func(format repor
 
 func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 	t.Parallel()
-	// Of the encodings tested, only base64 changes marker, so a report that contains marker has leaked a secret. pin is too short for the
-	// redactor to search for in other text. It tests that a Secret's data is hidden whatever its length.
+	// marker is part of the password and survives every encoding below except base64, so a report that contains marker has leaked the
+	// password. pin is a Secret value that is too short to be redacted by searching text for it. It checks that a Secret's data is hidden
+	// whatever its length.
 	const marker, pin = "XYZZY", "XYZZY"
 	const password = marker + `<&>"/ ?` + marker
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login"}, Data: map[string][]byte{"password": []byte(password)}}

@@ -11,8 +11,8 @@ import (
 type chart struct {
 	Lanes  []lane       `json:"lanes"`
 	Writes []chartWrite `json:"writes"`
-	// Loops says which writes make up each finding's loop, with one entry for each of the run's sections (htmlPanel) on the page. The
-	// entry is nil for a section about the whole run.
+	// Loops says which writes the chart highlights for each section of the HTML page. A section about a finding has that finding's loop,
+	// and a section about the whole run has nil.
 	Loops []*chartLoop `json:"loops,omitempty"`
 	// Seconds is the length of the time axis. Span is the same in words, such as "3h of cluster time".
 	Seconds float64 `json:"seconds"`

@@ -150,7 +150,7 @@ func (r Resource) describe() string {
 func (r *Result) searchFacts() facts {
 	s := *r.Search
 	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Trigger != "" }) {
-		s.Trigger, s.Saved = "", "" // each finding has already shown its own trigger and file
+		s.Trigger, s.Saved = "", "" // each finding already shows its failing input and the file that holds it
 	}
 	searched := pluralize(s.Cases, "case", "cases") + " judged"
 	if s.Discarded > 0 {

@@ -93,7 +93,8 @@ var registerAuthProvider = sync.OnceFunc(func() {
 	})
 })
 
-// installHooks sets the Environment's auth provider and Authn, so that its next Start starts the simulator.
+// installHooks makes the Environment's next Start start the simulator. envtest cannot be given another control plane, so the simulator is
+// started by a client-go auth provider, and stopped through the Authn field.
 func (c *cluster) installHooks() {
 	registerAuthProvider()
 	c.environment.UseExistingCluster = new(true)
@@ -101,8 +102,8 @@ func (c *cluster) installHooks() {
 	c.environment.ControlPlane.GetAPIServer().Authn = authn{c}
 }
 
-// Persist does nothing. It makes *cluster a rest.AuthProviderConfigPersister, because that field
-// of a rest.Config is how the cluster gets passed to the auth provider that starts it.
+// Persist does nothing. It only lets a *cluster be stored in rest.Config.AuthConfigPersister. client-go passes that field to the auth
+// provider, which is how the provider gets the cluster that it must start.
 func (*cluster) Persist(map[string]string) error { return nil }
 
 func (c *cluster) start() (err error) {

@@ -25,12 +25,12 @@ func (p *ControlPlane) bindUnrestricted() error {
 	return p.createUnrecorded(binding)
 }
 
-// forwardAsSender sends a request that has been authorized, impersonating its sender.
+// forwardAsSender passes an authorized request on to the real kube-apiserver, impersonating the user who sent it.
 func (p *ControlPlane) forwardAsSender(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	sender := p.shadow.SenderOf(request)
 	groups := sender.User.Groups
-	// Bypass RBAC if the scenario does not enforce the sender's rules. Bypass it for CRDs and admissionregistration objects too: the
-	// proxy may have rewritten an authorized patch of those as an update, which the sender's role may not allow.
+	// Bypass RBAC if the scenario does not enforce it for this sender. Bypass it for CRDs and admissionregistration objects too. kubesettle
+	// runs admission on those itself, and may forward an authorized patch as an update, which the sender's role may not allow.
 	if !sender.Enforced || admittedByProxy(call.Key.Kind.Group) {
 		groups = append(slices.Clip(groups), unrestrictedGroup)
 	}

@@ -69,8 +69,9 @@ func (p *ControlPlane) reviewValidation(call *http.Request, review *admissionv1.
 	return err
 }
 
-// review answers an AdmissionReview by running the admission plugins, and returns the record of what they did. It skips the plugins and
-// returns nil for kube-apiserver's own writes, and for writes on which the proxy has already run them.
+// review answers the real kube-apiserver's AdmissionReview by running kubesettle's admission plugins, and returns the record of what they
+// did. It skips the plugins and returns nil for kube-apiserver's own writes. It does the same for CRDs and admissionregistration objects,
+// on which the plugins ran before the request was forwarded.
 func (p *ControlPlane) review(ctx context.Context, review *admissionv1.AdmissionReview, run func(context.Context, *admission.Request, *admissionLog) *metav1.Status) (*admissionLog, error) {
 	received := review.Request
 	if received == nil {

@@ -15,14 +15,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// pendingWrite is one write that the proxy is sending to the real server.
+// pendingWrite is one write on its way through kubesettle's recording proxy to the real kube-apiserver.
 type pendingWrite struct {
 	plane   *ControlPlane
 	call    apiserver.Call
 	request *http.Request
 	body    []byte
-	// record is the write's entry in the trace. It is first filled in by running the request in the simulator, and is then corrected
-	// from the real server's response.
+	// record describes the write for the judge. It starts as the simulator's prediction of what the request will do, and is then corrected
+	// from the real kube-apiserver's response.
 	record       *trace.Write
 	admissionLog admissionLog
 }
@@ -83,8 +83,8 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 			response, refusal, refusedBy = errorResponse(f.request, own), own, plugin
 		}
 	}
-	// f.record is nil if the simulator did not understand the write. The write is then missing from the trace, so tell the user that
-	// the verdict ignores it. Deletes are exempt, since a dry-run delete has no record either and is harmless.
+	// f.record is nil if the simulator, which predicts each write in order to record it, did not understand this one. Tell the user that
+	// the verdict ignores the write. Say nothing for a delete, since a harmless dry-run delete has no record either.
 	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
 		p.reportUnsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
 	}
@@ -110,7 +110,8 @@ func (f *pendingWrite) send() (*http.Response, error) {
 		}
 	}
 	defer p.webhookServer.track(f.request, &f.admissionLog)()
-	// Leave creates of custom resources out of the latency estimate: kube-apiserver deliberately delays them after a new CRD.
+	// Time the write, to estimate how slow the real server is on this machine. Leave out creates of custom resources, which kube-apiserver
+	// deliberately delays when their CRD is new.
 	if kind, _ := p.shadow.StoredKind(f.call.Key.Kind); !kind.Custom || f.record != nil && f.record.Before != nil {
 		defer p.latency.timeWrite()()
 	}
@@ -119,8 +120,8 @@ func (f *pendingWrite) send() (*http.Response, error) {
 
 func (f *pendingWrite) recordRefusal(refusal *metav1.Status, by string) {
 	w := f.record
-	// kube-apiserver does not say which plugin refused. If the simulator refused the same request
-	// with the same code, use the name of the plugin that refused it there.
+	// kube-apiserver does not say which admission plugin refused a request. Each write is first tried on the simulator, so if that refused
+	// it with the same status code, name the plugin that refused it there.
 	if w.Refusal != nil && w.Refusal.Code == refusal.Code {
 		by = cmp.Or(by, w.RefusedBy)
 	}

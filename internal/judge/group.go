@@ -17,11 +17,13 @@ const (
 	maxSideEffectTurns = 8
 )
 
-// group holds the repeated changes that have one root cause, and becomes at most one finding.
+// group holds the repeated writes that have one root cause, such as a fight over a Deployment and the ReplicaSet updates that follow from
+// the fight. A group becomes at most one finding.
 type group struct {
-	// root is the change that the finding names.
+	// root is the repeated write that drives the loop, and that the finding names.
 	root *repeatedChange
-	// onOtherObjects holds the same change by the same code to other objects. sideEffects holds the changes that the loop causes.
+	// onOtherObjects holds the writes in which the same code makes the same change as root, but to other objects. sideEffects holds the
+	// writes that repeat only because root does.
 	onOtherObjects, sideEffects []*repeatedChange
 	state                       groupState
 	finding                     *Finding
@@ -84,7 +86,8 @@ func (j *Judge) groupByCause(active []*series) (groups []*group) {
 			parent.sideEffects = append(parent.sideEffects, change)
 		} else {
 			for _, s := range change.series {
-				// These writes may have been part of a reported or allowed loop that a new writer has now joined. Judge them afresh.
+				// This write gets a new group, so remove it from any earlier one. It may have belonged to a reported or allowed loop that
+				// another writer has now joined, and must then be judged again.
 				s.group = nil
 			}
 			groups, indexes = append(groups, own), append(indexes, indexOf(own))
@@ -118,7 +121,8 @@ func (j *Judge) markKnown(g *group, why groupState) {
 	}
 }
 
-// claim marks a repeated change's writes as belonging to the group.
+// claim assigns a repeated write to the group, which is a schedule or a reported or allowed loop. Further repeats of the write then do not
+// keep the cluster from counting as settled.
 func (g *group) claim(change *repeatedChange) {
 	for _, s := range change.series {
 		s.group, s.sideEffect, s.sideEffectTurns = g, slices.Contains(g.sideEffects, change), 0
@@ -129,8 +133,8 @@ func (g *group) claim(change *repeatedChange) {
 	}
 }
 
-// countTurn records that one of the group's writes has repeated. If a supposed side effect repeats far more often than the loop itself,
-// or keeps itself going, countTurn takes it out of the group to be judged separately.
+// countTurn records that one of the loop's writes has repeated. A write that was taken for a side effect of the loop may turn out to repeat
+// far more often than the loop, or to trigger itself. countTurn then removes that write from the group, to be judged separately.
 func (g *group) countTurn(s *series, e *Entry) {
 	if !s.sideEffect {
 		g.turns++
@@ -148,7 +152,7 @@ func (g *group) countTurn(s *series, e *Entry) {
 	}
 }
 
-// unmarkSchedule withdraws the decision that a group is a schedule, so that its writes are judged again.
+// unmarkSchedule withdraws the decision that some repeated creates are a harmless schedule, so that they can again be reported as a loop.
 func (j *Judge) unmarkSchedule(g *group) {
 	for _, s := range g.allSeries() {
 		s.group = nil
@@ -158,8 +162,8 @@ func (j *Judge) unmarkSchedule(g *group) {
 	j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == Scheduled && n.Origin.Site == shown.Site })
 }
 
-// groupIndex adds lookup sets to a group: its recent writes, and their reconciles, objects and writers. The sets make it quick to check
-// whether the group's loop caused some other write.
+// groupIndex holds a loop's recent writes, and their reconciles, objects and writers, as sets. The sets make it quick to check whether the
+// loop caused some other write.
 type groupIndex struct {
 	*group
 	entries    map[*Entry]bool
@@ -210,12 +214,13 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	}
 	switch rank := change.rank(); {
 	case index.state != undecided && change.findingType == reports.Growth:
-		return false // a leak is always a finding of its own
+		return false // objects that pile up get a finding of their own, even if another loop causes them
 	case rank >= statusChange && change.reorders() && !index.root.reorders():
 		return false // a list whose order keeps changing is a separate bug
 	case rank >= statusChange:
-		// A status change is a side effect if the loop's writes led to it. A controller that polls leaves no such trail of watch events, so
-		// it is also enough that the status's writer takes part in the loop, or that the status is that of the looping object or an owner.
+		// A repeated status write is a side effect if it follows from the loop's writes, through watch events or in the same reconcile.
+		// That cannot be seen for a controller that polls. So it is also enough that the status's writer takes part in the loop, or that
+		// the status belongs to the looping object or one of its owners.
 		return slicesx.Most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
 	case rank == derivedChange, index.state == scheduled && change.findingType != reports.Fight:
 		return slicesx.Most(sample, index.ledTo)
@@ -228,7 +233,7 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	return index.isCopiedBy(change) || index.state == undecided && slicesx.All(sample, func(e *Entry) bool { return index.entries[e] })
 }
 
-// writesObjectOrOwner reports whether the group writes to e's object, or to an owner of that object.
+// writesObjectOrOwner reports whether the loop, with its side effects, writes to e's object or to an owner of that object.
 func (index *groupIndex) writesObjectOrOwner(e *Entry) bool {
 	return e.object.selfOrOwner(func(o *object) bool { return index.objects[o] })
 }
@@ -238,7 +243,7 @@ func (index *groupIndex) isOwnedBy(owner *object) bool {
 	return slicesx.Last(index.root.firstSeries().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
 }
 
-// ledTo reports whether one of the group's writes led to e, either through watch events or by being in the same reconcile.
+// ledTo reports whether one of the loop's writes led to the write e, either through watch events or by being in the same reconcile.
 func (index *groupIndex) ledTo(e *Entry) bool {
 	ours := func(other *Entry) bool {
 		return index.entries[other] || index.reconciles[other.Pass] || other.by(trace.Stock) && index.writesObjectOrOwner(other)

@@ -64,7 +64,7 @@ func (c Config) WithDefaults() Config {
 	return c
 }
 
-// Judge turns a trace into an Outcome.
+// Judge reads the trace of a run, which records its writes and reconciles, and decides the verdict and the findings.
 type Judge struct {
 	config Config
 
@@ -76,7 +76,8 @@ type Judge struct {
 	step        stepState
 	// over is set once the run has finished or the judge has given it up. Later events are ignored.
 	over bool
-	// unseenDoubt is set if an operator binary never read the scenario's custom resources, or wrote nothing that mentions them.
+	// unseenDoubt is a reason to call the run inconclusive when it ends: an operator binary never read the scenario's custom resources, or
+	// wrote nothing that mentions them.
 	unseenDoubt *trace.Doubt
 	// loggedErrorDoubt holds the first error that an operator binary keeps logging without returning it from Reconcile. Such an error
 	// may be harmless, so it makes the run inconclusive only if nothing else is wrong.
@@ -114,56 +115,68 @@ type Judge struct {
 type stepState struct {
 	number int
 	start  time.Time
-	// progressCount rises at each sign that finite work is under way, such as a counter reaching a new high. Each rise makes every
-	// suspected loop count its turns from zero again.
+	// progressCount rises at each sign of work that will end, such as a status counter that reaches a new high. Such work is no loop, so
+	// after each rise the repeats of every write are counted from zero again.
 	progressCount int
 	// lastChange is the time of the last write that was not a heartbeat, part of a schedule, or part of a reported or allowed loop.
 	// knownWrites counts the writes of such schedules and loops since then.
 	lastChange  time.Time
 	knownWrites int
-	// lastWork is like lastChange, but ignores updates by built-in controllers.
+	// lastWork is the time of the last change to the cluster, not counting the updates and deletes of built-in controllers. As for
+	// lastChange, heartbeats, schedules, and reported or allowed loops do not count either.
 	lastWork time.Time
 	// lastObjectProgress is the sequence number of the last write which showed a candidate working through a set of objects, as in a
 	// rollout. Such a write is the first update of an object, or a create or delete that takes the number of objects to a new high or low.
 	lastObjectProgress int
-	// suspectedLoopAt is the value that progressCount had when a write last repeated often enough to look like a loop. While the two are
-	// equal, nothing has made progress since, and the engine may delay the loop's reconciles so that virtual time passes faster.
+	// suspectedLoopAt is the value of progressCount, the count of signs of progress, when a write last looked like a loop. While the two
+	// are equal, the loop is still suspected. The engine may then space out its reconciles, so that hours of virtual time cost fewer of
+	// them.
 	suspectedLoopAt int
 
 	changes, writes int
-	// knownLoopUpdates rises when a loop is reported or allowed, a schedule is recognised, or further writes are attributed to either.
+	// knownLoopUpdates counts the times that a loop was reported or allowed, a schedule was recognised, or more writes were attributed to
+	// either. The engine watches this count to learn whether a suspected loop was confirmed.
 	knownLoopUpdates int
 	// bytesWritten is the total size of the written objects. bytesAdded is how much the cluster's stored objects have grown.
 	bytesWritten, bytesAdded int
 
-	// repeating holds the series (repeats of one write) with at least minTurns turns. Only these can become findings.
+	// repeating holds each write that has repeated at least minTurns times, such as one controller's updates of one field. Only these
+	// writes can become findings.
 	repeating []*series
 	// reviewDue is set when the repeating writes need to be grouped and judged again by Judge.review. That is costly, so it is put off
 	// until the write whose sequence number is nextReview.
 	reviewDue  bool
 	nextReview int
 
-	// skippableSchedules identifies the schedules that have run runsBeforeSkipping times while nothing else changed, by the reconcile that
-	// creates their objects. The engine may skip most of their later runs to save time.
+	// skippableSchedules lists the reconciles that create objects on a timer, as a CronJob does, and have done so runsBeforeSkipping times
+	// while nothing else changed. Further runs are unlikely to show anything new, so the engine may skip most of them.
 	skippableSchedules []trace.Origin
 	// errorSinceChange is whether a reconcile or a request has failed since lastChange. Conflicts do not count.
 	errorSinceChange bool
 
-	// timesAllGone counts the times that a suspected schedule was left with no objects, as when its only Job is deleted.
+	// timesAllGone counts the times that every object which a controller seems to create on a timer was gone, as when its only Job is
+	// deleted. The next reconcile then shows whether the controller waits for its timer (a schedule) or replaces the object at once.
 	timesAllGone         int
 	lastCounterHeartbeat time.Time // when a heartbeat last raised a counter
-	forcedNonProgress    bool      // a forced reconcile has made a change that is not progress
-	lastChangingRestart  int       // the last round of restarts that changed something, counting from 1
-	hasHeartbeat         bool      // some controller writes a heartbeat
-	maybeHotLoop         bool      // a controller whose heartbeat is being delayed asked for a requeue in under a second
-	// rolloutStarts holds the sequence number at which each line of code first updated or deleted an object of some kind.
+	// forcedNonProgress is set once a candidate, in a forced reconcile, has made a change that does not look like work that will end.
+	forcedNonProgress bool
+	// lastChangingRestart says at which restart, counting from 1, a candidate last changed the cluster. The run restarts the candidates
+	// again while each restart changes something, to see whether every start does.
+	lastChangingRestart int
+	hasHeartbeat        bool // some controller writes a heartbeat
+	// maybeHotLoop is set if a controller that seemed to write a heartbeat asked for a requeue in under a second. The harness spaces out
+	// such frequent reconciles to save real time, which can make a hot loop look like a heartbeat.
+	maybeHotLoop bool
+	// rolloutStarts holds, for each line of a controller's code, the sequence number of its first update or delete of a kind. Working
+	// through objects that are older than that write counts as progress, since there are only so many of them.
 	rolloutStarts map[rolloutKey]int
 	// lastTouch is the harness's latest touch: an update that only raises a resourceVersion, to force a reconcile.
 	lastTouch *trace.Touch
-	// copiedTouches helps to detect a candidate that copies an object's resourceVersion into some field. For each touched object, it holds
-	// the latest touches in a row that were each followed by a candidate writing a new value.
+	// copiedTouches detects a candidate that copies an object's resourceVersion into some field, so that every touch causes a real write.
+	// For each object, it holds the latest consecutive touches after which a candidate wrote a new value.
 	copiedTouches map[trace.Key][]*trace.Touch
-	// heartbeatsToTest holds the apparent heartbeats that may really be delayed reactions to the writer's own watch events.
+	// heartbeatsToTest holds repeated writes that look like heartbeats, but may be a loop in which each write's watch event triggers the
+	// next after a delay. The engine tells which by withholding the writer's watch events: only a real heartbeat continues.
 	heartbeatsToTest []*series
 }
 
@@ -261,14 +274,15 @@ func (j *Judge) closePeriod(now time.Time) {
 	}
 }
 
-// beginStep resets the counters. Writes made for the previous step's objects, or while faults were injected, are no evidence of a loop
-// in the new step.
+// beginStep resets the judge's counters at the start of a scenario step. Writes made for the previous step's objects, or while API errors
+// and cache lag were injected, are no evidence of a loop in the new step.
 func (j *Judge) beginStep() {
 	j.step = stepState{
 		number: j.step.number + 1, progressCount: j.step.progressCount + 1, lastChange: j.step.lastChange,
 		rolloutStarts: map[rolloutKey]int{}, copiedTouches: map[trace.Key][]*trace.Touch{},
 	}
-	// The scenario's objects have changed, so a candidate must show again that it creates objects on a schedule.
+	// A new step changes the scenario's objects. So forget which of the candidates' repeated creates were accepted as schedules, and judge
+	// those creates again.
 	for _, g := range slicesx.Filter(j.knownGroups, func(g *group) bool {
 		return g.state == scheduled && g.root.firstSeries().writer.actor.Role != trace.Stock
 	}) {
@@ -310,8 +324,8 @@ func (j *Judge) finish(now time.Time) {
 	j.over = true
 }
 
-// isJudging reports whether writes now count as evidence of a loop. No write counts while the harness injects faults or holds back
-// watch events.
+// isJudging reports whether writes now count as evidence of a loop. They do not while the harness disturbs the candidates on purpose: by
+// injecting API errors and cache lag, or by withholding watch events to see which writes stop without them.
 func (j *Judge) isJudging() bool {
 	return j.mark.Period != trace.Disturbed && j.mark.Period != trace.Holding
 }
@@ -346,8 +360,8 @@ func (j *Judge) observeWrite(w *trace.Write) {
 	}
 }
 
-// observeChange records a write that changed the cluster. It returns true if the write belongs in Outcome.Log, which keeps only a
-// sample of heartbeats and of known loops.
+// observeChange records a write that changed the cluster. It returns true if the write belongs in Outcome.Log, which keeps only a sample of
+// heartbeats, schedules, and loops that are already reported or allowed.
 func (j *Judge) observeChange(e *Entry) bool {
 	j.byRevision[e.Revision] = e
 	j.track(e)

@@ -17,8 +17,8 @@ var (
 	notFound     = regexp.MustCompile(`[\w.]+ \\?"([^"\\]+)\\?" not found`)
 	nothingFound = regexp.MustCompile(`(?i)\bno [\w ./"-]{1,80} (was |were )?found\b|no matches for |the server could not find the requested resource`)
 	nodeLabel    = regexp.MustCompile(`(?i)\bnodes?\b[^:;]*\blabels?\b|\blabels?\b[^:;]*\bnodes?\b`)
-	// saysMissing matches words for something missing. It tells "node a has no label b" from "failed to label node a: index out of
-	// range".
+	// saysMissing matches words which say that something is missing. It matches the error "node a has no label b", which is the scenario's
+	// fault, but not "failed to label node a: index out of range", which is the operator's.
 	saysMissing = regexp.MustCompile(`(?i)\b(no|not|none|missing|lack\w*|without|empty|absent|unset|requir\w+|need\w*|must|find|get|determine)\b|n't`)
 )
 

@@ -31,8 +31,8 @@ type reconcileHistory struct {
 	unsupported        trace.Unsupported
 }
 
-// hasIdledFor reports whether a RequeueAfter of about this length has already expired and changed nothing, so that the run need not
-// wait for the next.
+// hasIdledFor reports whether the controller has already been woken by a RequeueAfter of about this length, and changed nothing. The run
+// then need not wait for another such requeue before it ends.
 func (history *reconcileHistory) hasIdledFor(requeue time.Duration, lastChange time.Time) bool {
 	return history.lastOnTimer.After(lastChange) && requeue <= max(2*history.longestIdleRequeue, time.Hour)
 }

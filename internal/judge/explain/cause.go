@@ -139,7 +139,8 @@ func (x *explainer) detail(l *loop) string {
 	return "each write wakes the reconcile that makes the next"
 }
 
-// period returns the median time between two turns of the loop, without the delays that the harness added.
+// period returns the median time between two turns of the loop. The harness postpones frequent reconciles to save real time, so period
+// subtracts those delays to give the time that a real cluster would show.
 func (l *loop) period() time.Duration {
 	var gaps []time.Duration
 	var last *judge.Entry
@@ -204,7 +205,7 @@ func describeConsequence(c judge.Consequence) string {
 	case len(c.Paths) > 0:
 		return fmt.Sprintf("%s keeps changing %s of %s", writer, joinWithAnd(c.Paths), object)
 	case c.Type == reports.Growth && c.Actor.Role == trace.Stock:
-		// This is not called a leak, since a limit such as revisionHistoryLimit may yet apply.
+		// The report does not call this a leak, since the built-in controller may yet delete old objects, as under revisionHistoryLimit.
 		return fmt.Sprintf("%s keeps making another %s", writer, object)
 	case c.Type == reports.Growth:
 		return fmt.Sprintf("a leak: %s piles up, made by %s", object, writer)

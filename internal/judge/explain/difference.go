@@ -47,8 +47,8 @@ func words(text string, within span) (found []span) {
 	return found
 }
 
-// wordsNotIn returns the words of text that the other text lacks. If the other text has them all, as after a reordering, it returns the
-// first word of the differing range.
+// wordsNotIn returns the positions of the words that text has and other lacks. own and others list the words in the part where the two
+// texts differ. If those words were only reordered, it returns the first of own.
 func wordsNotIn(text string, own []span, other string, others []span, start int) (spans []span) {
 	changed := slices.DeleteFunc(slices.Clone(own), func(w span) bool {
 		return slices.ContainsFunc(others, func(o span) bool { return text[w.from:w.to] == other[o.from:o.to] })

@@ -67,8 +67,8 @@ func TestShippedPlatformsAreLearnedFromGeneratedObjects(t *testing.T) {
 				}
 			}
 			expectFileContains(t, learned, "mutations:")
-			// Kyverno derives a container's requests from its limits. A learned rule cannot express that, so for Kyverno the file is
-			// expected to warn that it does not always match the cluster.
+			// The simulated Kyverno derives a container's requests from its limits, which a learned rule cannot express. So only the
+			// platform file that is learned from Kyverno may warn that it does not always match the cluster.
 			if name != "kyverno" {
 				expectNoMention(t, learned, "does not always give")
 			}

@@ -46,7 +46,7 @@ type Log struct {
 	options  LogOptions
 	clusters sets.Set[string]
 	writes   map[writeBucket]map[string][]*auditlog.Record
-	// calledOnUpdate holds the webhooks that were called for an update of a resource.
+	// calledOnUpdate records which webhooks the audit log shows being called for updates of which resources.
 	calledOnUpdate sets.Set[webhookCall]
 	histories      recordsByObject
 	keptBytes      int
@@ -287,8 +287,8 @@ func objectsOf(r *auditlog.Record, operation admission.Operation) (sent, stored 
 	case stored["kind"] == nil:
 		stored, err = afterWebhooks(r, sent, operation)
 	case r.Verb == "patch" && isCustom((&unstructured.Unstructured{Object: sent}).GroupVersionKind()):
-		// The body of a server-side apply lacks the CRD's defaults, which would then look like a webhook's changes. So derive the sent
-		// object from the response.
+		// The aim is to see what webhooks changed. The body of a server-side apply lacks the CRD's defaults, which would be mistaken for
+		// such changes. So rebuild the sent object from the response, by undoing the webhooks' patches.
 		sent, err = beforeWebhooks(r, stored)
 	}
 	return sent, stored, err

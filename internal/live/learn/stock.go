@@ -29,7 +29,7 @@ var (
 	secretKind = schema.GroupKind{Kind: "Secret"}
 )
 
-// builtinKinds holds the built-in kinds, in the API versions that a platform file's rules receive.
+// builtinKinds holds the built-in kinds, each in the API version in which the rules of a platform's YAML file see its objects.
 var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupVersionKind] {
 	kinds := sets.New[schema.GroupVersionKind]()
 	for _, resource := range apiserver.Resources() {
@@ -81,8 +81,8 @@ func admit(content map[string]any, operation admission.Operation) (client.Object
 	return object, nil
 }
 
-// setSampleObjects fills in s.admitted, s.before and s.after from an object as it was sent and as it was stored. If the API version is
-// unsupported or an object cannot be decoded, it adds a note for the user and reports false.
+// setSampleObjects decodes one object as it was sent and as it was stored, and puts both in s, to be compared for what the cluster changed.
+// If the API version is unsupported or an object cannot be decoded, it adds a note for the user and reports false.
 func (l *learner) setSampleObjects(s *sample, sent, stored map[string]any) bool {
 	if !builtinKinds().Has(s.kind) && !isCustom(s.kind) {
 		l.noteGap(s.kind.Kind+" in "+s.kind.GroupVersion().String(), "platform files have no rules for that version")
@@ -204,9 +204,9 @@ func isDefault(object map[string]any, path fieldpath.Path) bool {
 	return err == nil && deepEqual(fieldpath.Get(fieldpath.Fields(decoded), path), fieldpath.Get(object, path))
 }
 
-// withoutDefaults shortens a learned value, such as an injected container, by removing the fields that Kubernetes would default anyway.
-// template is that value, and path is its place in object. emptyDir is a default too, but is kept so that a reader sees the volume's
-// type.
+// withoutDefaults shortens a value that a webhook added, such as an injected container, by removing the fields that Kubernetes would
+// default anyway. template is that value, and path is its place in object. A volume's emptyDir is a default too, but is kept so that a
+// reader sees the volume's type.
 func withoutDefaults(template any, object map[string]any, path fieldpath.Path) any {
 	switch template := template.(type) {
 	case []any:

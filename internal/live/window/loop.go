@@ -18,15 +18,15 @@ const maxLoops, maxAffectedObjects = 200, 2000
 // proof is the evidence of a loop that one detector, such as detectFight, has found in one object's history.
 type proof struct {
 	findingType reports.FindingType
-	// name, if set, is reported in place of the object's name. It is for evidence about many objects, such as leaked Pods named
-	// "web-*".
+	// name, if set, is what the report shows in place of one object's name. It is a pattern such as "web-*", for a loop over many objects,
+	// such as Pods that pile up.
 	name  string
 	paths []string
 	// turns holds one write from each repetition of the loop. writes holds every write that is part of the loop. cycle holds the
 	// writes of a single repetition, as an example for the report.
 	turns, writes, cycle []*pastWrite
-	// count is the total number of repetitions, and since is the time of the first. Both include old repetitions that are no longer in
-	// turns. They are zero if the detector does not know them.
+	// count is how often the loop has repeated in all, and since is when it began. Both include old repetitions that have been dropped from
+	// the turns field. They are zero if unknown.
 	count int
 	since time.Time
 	// evidence is the report's sentence on why the writes look like a loop. doubt, if set, says why they may be harmless after all,
@@ -128,8 +128,8 @@ func (j *Judge) record(o *objectHistory, p *proof) {
 	}
 }
 
-// overlaps reports whether p, new evidence on an object that l already affects, may describe the same loop. It must have l's writer
-// and, if both list fields, one of l's fields.
+// overlaps reports whether new evidence p, about an object that the loop l already affects, may describe the same loop. For that, p must
+// include a write by l's writer. If both list fields, they must also have a field in common.
 func (l *loop) overlaps(p *proof) bool {
 	shares := slices.ContainsFunc(p.cycle, func(pw *pastWrite) bool { return pw.by.Actor == l.finding.Origin.Actor })
 	return shares && (len(p.paths) == 0 || len(l.finding.Paths) == 0 || slices.ContainsFunc(p.paths, func(path string) bool { return slices.Contains(l.finding.Paths, path) }))

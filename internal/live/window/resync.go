@@ -10,8 +10,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// This file finds slow loops with a single writer, such as a controller that changes a field at every resync. Writing on a timer is
-// not enough to report, since correct controllers poll too. A value must also change at nearly every poll.
+// This file finds slow loops with a single writer, such as a controller that changes a field at every resync. Correct controllers write on
+// a timer too, so such writes are reported only if they also change a value at nearly every tick.
 
 var (
 	// replicaFieldPattern matches replica counts. Autoscalers move these back and forth between a few numbers, which is not a loop.

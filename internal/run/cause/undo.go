@@ -48,7 +48,8 @@ func toObjectLike(like client.Object, content map[string]any) client.Object {
 	}
 	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(client.Object)
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, object) != nil {
-		// Leave the object unchanged. The loop then goes on in the rerun, so the field is not blamed by mistake.
+		// The content no longer fits the Go type, so keep the API server's change. The experiment that was meant to undo that change then
+		// still loops, and blames no field by mistake.
 		return like
 	}
 	return object

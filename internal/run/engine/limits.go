@@ -25,11 +25,10 @@ type timing struct {
 	// minQuiet is the shortest time without changes that counts as settled.
 	// No built-in controller pauses for that long.
 	minQuiet time.Duration
-	// turns is how many repeats prove a loop, or 0 for the default. maxTimeouts is how many times the default Limits.Timeout may run out
-	// before a run that still makes progress is ended.
+	// turns is how many repeats prove a loop, or 0 for the default. maxTimeouts is how many periods of the default Limits.Timeout a run may
+	// use up, as long as it still makes progress.
 	turns, maxTimeouts int
-	// faults is the minimum time for which faults are injected. startup is
-	// how long a candidate may take to get ready.
+	// faults is the minimum time for which API errors and cache lag are injected. startup is how long a candidate may take to get ready.
 	faults, startup time.Duration
 	// shutdown is how long a stopped candidate gets to return.
 	shutdown time.Duration
@@ -52,12 +51,13 @@ var (
 	}
 )
 
-// These are the defaults for a binary on the real clock, whose timers cannot be seen. binaryHorizon is long enough to see a
-// one-minute timer fire. binaryQuiet, the time without changes that counts as settled, is longer than most polling intervals.
+// These are the defaults for an operator binary that runs on the real clock, where the harness cannot tell when its timers are due.
+// binaryHorizon is long enough for a one-minute timer to fire. binaryQuiet, the time without changes that counts as settled, is longer than
+// most polling intervals.
 const binaryHorizon, binaryQuiet = 70 * time.Second, 10 * time.Second
 
-// realClockTiming returns the timing for a run in real time. If a candidate is a binary, the horizon is longer, and so is the time
-// without changes that counts as settled. The latter is not lengthened beyond Limits.Horizon.
+// realClockTiming returns the timing for a run in real time. If a candidate is a binary, the run waits longer, since it cannot tell when
+// the binary's timers are due. The time without changes that counts as settled is then raised too, but not beyond Limits.Horizon.
 func (p *Plan) realClockTiming() timing {
 	t := realTiming
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return c.External }) {
@@ -83,8 +83,8 @@ func (p *Plan) limits(t timing) Limits {
 func (l Limits) withDefaults(t timing) Limits {
 	counts := judge.Config{Iterations: l.Iterations, ChangesPerObject: l.ChangesPerObject}.WithDefaults()
 	l.Iterations, l.ChangesPerObject = counts.Iterations, counts.ChangesPerObject
-	// The default must catch code that depends on the iteration order of a Go map. A map with two keys comes in its rarer
-	// order once in eight times, so 64 reconciles miss that order only once in 5,000 runs.
+	// The default number of forced reconciles must catch code that depends on the iteration order of a Go map. Go iterates a map of two
+	// keys in reverse only about one time in eight, so 64 reconciles all miss that order in about one run in 5,000.
 	l.ForcedPasses = cmp.Or(l.ForcedPasses, 64)
 	l.Horizon = cmp.Or(l.Horizon, t.horizon)
 	l.Timeout = cmp.Or(l.Timeout, 8*max(l.Horizon, t.minQuiet))

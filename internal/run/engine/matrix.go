@@ -30,7 +30,8 @@ type Matrix struct {
 	baseViews []clusterView
 }
 
-// clusterView is what the candidates could see of the cluster once a step had settled. It counts how often each fact occurred.
+// clusterView is what the candidates could see of the cluster once a step had settled. It counts each thing that was visible, such as an
+// object or a write, so that runs on two platforms can be compared.
 type clusterView map[visibleFact]int
 
 // visibleFact is one thing that a candidate could see, such as a write or an object. Exactly one of these is set: requested, write, kind
@@ -44,7 +45,7 @@ type visibleFact struct {
 	// is the JSON of one object of that kind, without the values that differ from run to run.
 	kind  schema.GroupVersionKind
 	shape string
-	// answeringPlatform names a platform that answers some requests itself: those for the server's version, pods/exec or pods/log.
+	// answeringPlatform names a simulated platform that supplies its own responses to /version, pods/exec or pods/log.
 	answeringPlatform string
 }
 
@@ -70,8 +71,8 @@ var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api",
 type viewRecorder struct {
 	// base holds what the candidates saw in each step of the matrix's first run. It is nil in the first run itself.
 	base []clusterView
-	// views holds what the candidates had seen when each step settled. An entry is nil if a new request or write came later in that step,
-	// since the entry would then be incomplete.
+	// views holds, for each step of the scenario, what the candidates had seen when the step settled. An entry is nil if the later checks,
+	// such as forced reconciles, brought a new request or write, since the entry would then be incomplete.
 	views []clusterView
 	// shortenedSteps counts the steps whose checks were skipped, because the candidates saw the same as in the matrix's first run.
 	shortenedSteps int
@@ -108,7 +109,8 @@ func (v *viewRecorder) observeRequest(r *http.Request) {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	// Writing an Event does not count as reading Events. They differ from run to run, and would make every platform look different.
+	// Do not count Events among the resources that a candidate sees, unless it reads them. Events differ from run to run, so comparing them
+	// would make every platform look different to the candidate.
 	if resource != "events" || r.Method == http.MethodGet {
 		v.requested.Insert(resource)
 	}
@@ -137,8 +139,8 @@ func (v *viewRecorder) size() int {
 	return len(v.requested) + len(v.writes)
 }
 
-// errSameAsBase skips a step's remaining checks, because the candidates see the same cluster as in the first run of the
-// platform matrix, which passed those checks. It is not a failure.
+// errSameAsBase is not a failure. It ends the checks that follow a step (forced reconciles, a restart, the horizon) early, because the
+// candidates see the same cluster on this platform as in the matrix's first run, which passed those checks.
 var errSameAsBase = errors.New("the candidates see nothing of this platform")
 
 // checkSettledStep checks that a settled cluster stays settled. In a platform matrix, it skips most of the checks if the
@@ -151,7 +153,8 @@ func (r *run) checkSettledStep() error {
 	}
 	step, seen, size, settled := len(v.views), r.currentView(), v.size(), r.status.LastChange
 	nothingNew := func() bool { return v.size() == size && r.status.LastChange.Equal(settled) }
-	// Skip no checks while a built-in or platform controller waits on a timer: it may yet change what the candidates see.
+	// A run may skip this step's checks if its candidates see the same as in the matrix's first run. It must not while a built-in or
+	// platform controller waits on a timer, since that controller may yet change what they see.
 	_, waits := r.clusterControllers.Due()
 	asInBase := step < len(v.base) && v.base[step] != nil && maps.Equal(seen, v.base[step]) && !waits && !r.status.LoopReported
 	err := r.tryToUnsettle(func() bool { return asInBase && nothingNew() })

@@ -33,9 +33,10 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
-	// DelayTimersEarly and NoRestart make a run faster and its verdict less certain. The fuzzer sets them to screen its cases. With
-	// DelayTimersEarly, the candidates' short timers are slowed down almost from the start, and the run waits for nothing beyond
-	// Limits.Horizon. NoRestart skips the check that restarting the candidates changes nothing.
+	// DelayTimersEarly and NoRestart make a run faster and its verdict less certain, for the fuzzer's quick first run of each input.
+	// DelayTimersEarly makes the candidates' short timers, such as RequeueAfter, fire late almost from the start, so there are fewer
+	// reconciles to run. It also stops the run from waiting beyond Limits.Horizon. NoRestart skips the check that restarting the candidates
+	// changes nothing.
 	DelayTimersEarly, NoRestart bool
 	// Refusers names the platforms' admission plugins whose rejections are not the candidate's fault, such as Autopilot's. If such
 	// a plugin keeps rejecting a write, the run is inconclusive and the candidate is not reported as stuck.
@@ -52,7 +53,7 @@ type Plan struct {
 	Start time.Time
 	// Progress, if set, is told what the run is doing, whenever that changes.
 	Progress func(doing string)
-	// KeepWrites fills in Outcome.Writes.
+	// KeepWrites makes the run return its writes, in Outcome.Writes.
 	KeepWrites bool
 	// Matrix, if set, is shared by the runs of one scenario on several platforms. It lets a run skip checks that the first of those runs
 	// has passed, if the candidates see no difference.
@@ -62,14 +63,14 @@ type Plan struct {
 	// OwnClock gives the run a virtual clock of its own, so that it can run in parallel with others. Set it only if the candidates keep no
 	// channels or timers in package variables: Go crashes if one is used in two synctest bubbles.
 	OwnClock bool
-	// clockContinued marks the retry of a run in which virtual time got stuck. The retry's clock starts at the latest time that earlier
-	// runs reached, so that a ticker which they left in a package variable can fire.
+	// clockContinued marks a second attempt at a run that hung. Each run sets the virtual clock back, so a ticker that an earlier run left
+	// in a package variable may never fire. The second attempt therefore starts its clock at the latest time that earlier runs reached.
 	clockContinued bool
-	// noDelays makes every timer fire on time. Normally a run saves real time by delaying heartbeats and suspected loops, and by skipping
-	// some timers. If that may have changed the verdict, the run is repeated with noDelays.
+	// noDelays makes the candidates' timers, such as RequeueAfter, fire on time. Normally a run fires frequent timers late, so that hours
+	// of virtual time cost fewer reconciles. If that may have changed the verdict, the run is repeated with noDelays.
 	noDelays bool
-	// noSkippedTimers makes the run fire the periodic timers that it would normally skip to save time: see [candidate.TimerSkipper]. It is
-	// set for a rerun, when a skipped timer may have caused a failure.
+	// noSkippedTimers turns off [candidate.TimerSkipper], which saves real time by firing a candidate's short periodic timers only every 15
+	// minutes. It is set for a rerun, when the skipped firings may have caused a failure.
 	noSkippedTimers bool
 }
 
@@ -104,7 +105,7 @@ type ControlPlane interface {
 	apiserver.Transport
 	Reader() controller.Reader
 	Client(trace.Origin) controller.Client
-	// Touch sends an object's watchers an event, and changes nothing.
+	// Touch raises an object's resourceVersion and changes nothing else, so that the object's watchers reconcile it.
 	Touch(trace.Key)
 	Close()
 }

@@ -14,7 +14,7 @@ const (
 	// wakeupsPerReaction is how many times a controller is assumed to wait for a CPU between a change and its reaction. Multiplied by the
 	// longest recent delay on this machine, it estimates how late a controller may react.
 	wakeupsPerReaction = 10
-	// latenessMemory is how long the machine counts as busy after one slow call of Scheduler.Step.
+	// latenessMemory is how long the machine counts as busy after one slow pass through the run's event loop (Scheduler.Step).
 	latenessMemory = 10 * time.Second
 	maxLateness    = 3 * time.Second
 	// A cluster has not settled while a simulated controller has a timer that is due within maxSimulatedTimer of the last change,
@@ -43,7 +43,7 @@ func missingFrom(plane ControlPlane, controllers []controller.Controller) []cont
 
 // machineLoad estimates how busy the machine has been, so that a run on the real clock can wait longer. It stays zero in virtual time.
 type machineLoad struct {
-	// lateness is how long the slowest recent call of Scheduler.Step took. lateAt is when that call returned.
+	// lateness is the duration of the slowest recent pass through the run's event loop (Scheduler.Step). lateAt is when that pass ended.
 	lateness time.Duration
 	lateAt   time.Time
 	// reaction is how long any controller may currently take to react to a change.
@@ -80,8 +80,8 @@ func (r *run) measureLoad(start time.Time) error {
 // quietAt returns when the cluster will count as settled if nothing more changes: normally at lastChange plus silence. On
 // the real clock it is later if the machine is busy or a controller has work pending.
 func (r *run) quietAt(lastChange time.Time, silence time.Duration) time.Time {
-	// A real controller cannot react while it is starting, so count the time without changes from when the last one became ready. Give that
-	// up after timing.startup, since a controller's cache may never sync.
+	// kube-controller-manager's controllers cannot react while they are starting, so measure the time without changes from when the last of
+	// them became ready. Allow at most timing.startup for this, since a controller's cache may never sync.
 	if realPlane, ok := r.plane.(realControlPlane); ok {
 		if warming := realPlane.Warming(); warming.Sub(lastChange) < r.timing.startup {
 			lastChange = later(lastChange, warming)
@@ -124,8 +124,8 @@ func (s *stopwatch) spentAt(moment time.Time) time.Duration {
 	return moment.Sub(s.start) - (s.run.load.lost - s.lost)
 }
 
-// check records a time-out if the cluster was still changing after the stopwatch's limit. It returns errRunOver if that ends the run. If
-// the run may go on, the limit is extended by its original length.
+// check tells the judge of a time-out if the cluster was still changing after the stopwatch's limit. It returns errRunOver if the judge
+// then ends the run. Otherwise the run gets the same amount of time again.
 func (s *stopwatch) check(lastChange time.Time) error {
 	r := s.run
 	if s.spentAt(lastChange) < time.Duration(s.expiries+1)*s.limit {
@@ -135,13 +135,13 @@ func (s *stopwatch) check(lastChange time.Time) error {
 	idle := r.scheduler.Virtual() && time.Since(r.status.LastWork) > s.limit
 	err := r.tellJudge(trace.Deadline{Time: time.Now(), Limit: trace.Timeout, Final: s.expiries >= r.timeoutsAllowed() || idle})
 	if err != nil {
-		r.limits.Timeout *= time.Duration(s.expiries) // the report shows this limit, so make it the total of all the times that it ran out
+		r.limits.Timeout *= time.Duration(s.expiries) // the report quotes Limits.Timeout, so include every extension that the run was given
 	}
 	return err
 }
 
-// awaitStepCode runs the cluster until done returns true or stepTimeout has passed, and reports whether done returned
-// true. Time lost to a busy machine does not count.
+// awaitStepCode runs the cluster while a step's own function, such as that of harness.Do, is running. It reports whether done returned true
+// within stepTimeout. Time lost to a busy machine does not count.
 func (r *run) awaitStepCode(done func() bool) (bool, error) {
 	s := r.stopwatch(r.stepTimeout())
 	for left := s.limit; left > 0; left = s.limit - s.spentAt(time.Now()) {

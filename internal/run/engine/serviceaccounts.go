@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// assignAccounts tells the API server which ServiceAccount each candidate runs as. If the user named none and it was
-// inferred from the manifests, the report gets a note of that once RBAC denies the candidate a request.
+// assignAccounts tells the API server which ServiceAccount each candidate runs as. If the user named no account, one is inferred from the
+// manifests. Should RBAC then deny the candidate a request, the report says which account was inferred and why.
 func (p *Plan) assignAccounts(options *apiserver.Options, remark func(string)) {
 	objects := make([]*unstructured.Unstructured, len(p.Objects))
 	for i, object := range p.Objects {

@@ -28,7 +28,8 @@ func nextLine() int {
 	return line + 1
 }
 
-// go test strips its binary, so this also shows that no symbols are needed.
+// Three HTTP requests are in flight at once, and each must be traced to the source line that sent it. go test strips its binary, so this
+// also shows that the tracing needs no symbols.
 func TestRequestsUnderWayTogetherLeadToTheirOwnLines(t *testing.T) {
 	var arrived, sent sync.WaitGroup
 	release := make(chan struct{})
@@ -68,7 +69,7 @@ func TestRequestsUnderWayTogetherLeadToTheirOwnLines(t *testing.T) {
 	for request, line := range lines.Range {
 		method, path, _ := strings.Cut(request.(string), " ")
 		frames := process.Sender(method, path)
-		// The request can arrive before its sender has begun to wait.
+		// Retry, since the server may receive a request before the sending goroutine has blocked to wait for the response.
 		for deadline := time.Now().Add(time.Minute); frames == nil && time.Now().Before(deadline); runtime.Gosched() {
 			frames = process.Sender(method, path)
 		}

@@ -19,15 +19,16 @@ import (
 
 const dnsPort = 53
 
-// network decides where each of a binary's connections leads: to the API server,
-// to itself, to a stub, to an address that the user has allowed, or nowhere.
+// network decides where each of an operator binary's connections leads: to the API server, to the binary itself, to a stub (a fake server
+// that the scenario declares), to an address that the user has allowed, or nowhere.
 type network struct {
 	process    *binaryProcess
 	apiPort    uint16
 	nameServer *nameServer
 
 	mu sync.Mutex
-	// portsByAddress maps each HOST:PORT that the binary has dialled to the loopback port of the stub or proxy that serves it.
+	// portsByAddress maps each HOST:PORT that the binary has dialled to the loopback port that serves it. Behind that port is a fake server
+	// from the scenario, or a proxy to a host that the user has allowed.
 	portsByAddress map[string]uint16
 	closers        []func() error
 }
@@ -91,8 +92,8 @@ func (n *network) route(protocol string, to netip.AddrPort) uint16 {
 	return 0
 }
 
-// stubAdvice tells the user how to add a stub for an address. It gives one wildcard for
-// all the Pods of a namespace, since one stub usually serves them all.
+// stubAdvice tells the user how to declare a stub, or fake server, for an address that the binary could not reach. For a Pod's address it
+// suggests a wildcard that covers the whole namespace, since one stub can usually serve all those Pods.
 func stubAdvice(binary, address string) string {
 	if labels := strings.Split(address, "."); len(labels) > 2 && strings.HasPrefix(labels[len(labels)-1], "pod:") {
 		address = "*." + strings.Join(labels[len(labels)-2:], ".")
@@ -134,8 +135,8 @@ func (n *network) hostNameOf(to netip.AddrPort) (host string, ownPort uint16) {
 
 var errNoStub = errors.New("connection refused, since no stub answers this address")
 
-// loopbackPortFor returns the loopback port on which a stub, or a proxy to an allowed host, serves an address. The first call for
-// an address opens the port.
+// loopbackPortFor returns the loopback port that serves an address, through a fake server from the scenario or a proxy to a host that the
+// user has allowed. The first call for an address opens the port.
 func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort) (uint16, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -28,11 +28,12 @@ var (
 	secretKind     = schema.GroupKind{Kind: "Secret"}
 )
 
-// pod is the Pod that the binary would run in. Without a Deployment, it has only a name and a namespace.
+// pod is the Pod that the operator binary would run in on a real cluster. If the user named no Deployment for the binary, the Pod has only
+// a name and a namespace.
 type pod struct {
 	*corev1.Pod
-	// template is the source of the binary's variables and volumes. The Pod is not, because a platform's admission webhooks add
-	// some that only the real platform could provide.
+	// template is the Deployment's Pod template, from which the binary gets its environment variables and volumes. They are not taken from
+	// the Pod, because a platform's admission webhooks add some there that only the real platform could provide.
 	template  *corev1.PodSpec
 	container *corev1.Container
 }

@@ -67,9 +67,9 @@ func changeRoot(folder string, spec Spec) error {
 	return os.MkdirAll(spec.Dir, 0o755)
 }
 
-// prepareTarget returns a mount's target path with its symlinks resolved. If the target does not exist, its mount point cannot be
-// created in the host's read-only folders. So it lists the folders above the target in r.rebuilt, to be replaced by new ones with the
-// same entries.
+// prepareTarget returns a mount's target path with its symlinks resolved. A target that does not exist cannot be created inside the host's
+// folders, which are mounted read-only. So prepareTarget adds its parent folders to r.rebuilt, and the sandbox gets new, writable folders
+// with the same entries in their place.
 func (r *rootBuilder) prepareTarget(target string) string {
 	existing, missing := "/", strings.Split(strings.Trim(filepath.Clean(target), "/"), "/")
 	for ; len(missing) > 0; missing = missing[1:] {

@@ -31,8 +31,8 @@ type Spec struct {
 	Path      string
 	Args, Env []string
 	Dir       string
-	// Hostname, Hidden and Mounts need namespaces. The program sees the host's
-	// files read-only, with the Hidden folders empty and the Mounts on top.
+	// Hostname, Hidden and Mounts take effect only where Linux namespaces are available. The program then sees the host's files read-only,
+	// except that the folders in Hidden appear empty and those in Mounts are added.
 	Hostname string
 	Hidden   []string
 	Mounts   []Mount

@@ -195,8 +195,8 @@ func (s *Sandbox) AllExited() <-chan struct{} { return s.allExited }
 // Err says how the program failed, once it has exited.
 func (s *Sandbox) Err() error { return s.err }
 
-// MarkMaybeAwake makes the next Exchange wait until the program is idle again. Call it after anything that may wake the program
-// unnoticed, such as a change to a file that it watches.
+// MarkMaybeAwake keeps virtual time from advancing until the program is seen to be idle again. Call it after anything that may wake the
+// program without the sandbox noticing, such as a change to a file that the program watches.
 func (s *Sandbox) MarkMaybeAwake() { s.mayBeAwake.Store(true) }
 
 // Terminate asks the program to end.

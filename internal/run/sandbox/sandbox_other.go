@@ -17,7 +17,7 @@ import (
 // Probe finds no features: only Linux has them.
 func Probe() Features { return Features{} }
 
-// Group makes sandboxes.
+// Group creates the sandboxes of one run.
 type Group struct {
 	// OnProgress is never called on this system, which has no virtual time.
 	OnProgress func()
@@ -26,13 +26,13 @@ type Group struct {
 // NewGroup returns a Group, which on this system always runs in real time.
 func NewGroup(Features, func()) (*Group, error) { return new(Group), nil }
 
-// Exchange has nothing to do in real time.
+// Exchange does nothing and returns false. On Linux it brings the programs' clocks up to the virtual time, which this system lacks.
 func (*Group) Exchange() bool { return false }
 
 // Due returns the zero time: on the real clock, the caller need not wake for a program's timers.
 func (*Group) Due() (due time.Time, exact bool) { return time.Time{}, false }
 
-// KeepRealPace has nothing to do in real time.
+// KeepRealPace does nothing. On Linux it slows virtual time to the speed of real time, but this system has only real time.
 func (*Group) KeepRealPace(time.Duration) {}
 
 // DialHost connects to an address on the host's network.

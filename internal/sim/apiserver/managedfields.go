@@ -126,7 +126,7 @@ func (k fieldManagerAdapter) New(schema.GroupVersionKind) (runtime.Object, error
 	return k.endpoint.newObject(), nil
 }
 
-// Default does nothing. The write pipeline sets defaults in a separate stage, so that the trace shows which fields were defaulted.
+// Default does nothing. The simulator sets defaults in a separate step of each write, so that it can record which fields were defaulted.
 func (fieldManagerAdapter) Default(runtime.Object) {}
 
 func (k fieldManagerAdapter) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {

@@ -109,7 +109,8 @@ type pathStep struct {
 }
 
 // collect records the scalars that differ between a and b. It reports false if a and b differ in any other way, such as an added field.
-// zeroIsEncoded is false for a struct field, which may have omitempty: a change to or from zero may then add or remove it in JSON.
+// zeroIsEncoded says whether a zero value is sure to appear in the JSON. It is false for a struct field, where omitempty may turn a change
+// to or from zero into a removed or added field.
 func (c *changedScalars) collect(a, b reflect.Value, path []pathStep, zeroIsEncoded bool) bool {
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return a.IsValid() == b.IsValid() && !a.IsValid()

@@ -22,8 +22,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// predictionActor is the sender of the trial writes that [Shadow.PredictWrite] runs on the simulator and never stores.
-// PredictWrite puts a serial number in each write's Origin.Pass field, and uses it to find the write in Shadow.records.
+// predictionActor is the sender of the trial writes with which [Shadow.PredictWrite] predicts what a real API server will do. Each trial
+// write carries a serial number in its Origin.Pass field, by which its result is found in Shadow.records.
 var predictionActor = trace.Actor{Name: "rehearsal"}
 
 // Shadow is a simulated server that holds copies of a real API server's objects. The envtest backend uses it to parse
@@ -56,8 +56,8 @@ func NewShadow(options Options) (*Shadow, controller.Reader, error) {
 	return s, fresh, nil
 }
 
-// stopBeforeStoring is the last admission plugin of a Shadow. It refuses
-// every write, so that predicting a write's result stores nothing.
+// stopBeforeStoring is an admission plugin that refuses every write. It runs last when the simulator only predicts what a real API server
+// will do with a write, so that the prediction stores nothing.
 type stopBeforeStoring struct{}
 
 func (stopBeforeStoring) Name() string { return "end of rehearsal" }
@@ -66,7 +66,7 @@ func (stopBeforeStoring) Validate(context.Context, *admission.Request) error {
 	return errors.ErrUnsupported
 }
 
-// Reader reads the Shadow's copies of the real server's objects.
+// Reader returns a reader of the objects that have been copied from the real API server.
 func (s *Shadow) Reader() controller.Reader { return s.server.store }
 
 // RoundTrip lets the simulator answer the requests that envtest's real server
@@ -89,7 +89,7 @@ func (s *Shadow) Set(key trace.Key, object client.Object, revision uint64) error
 	return err
 }
 
-// StoredKind describes a kind whose objects the Shadow can copy from the real server.
+// StoredKind describes a kind whose objects can be copied from a real API server into the simulator.
 type StoredKind struct {
 	// Storage is the kind's storage version. Objects passed to Shadow.Set must be in that version.
 	// Served is the version to request from the real server: the storage version if that is served, and otherwise another.

@@ -15,8 +15,8 @@ import (
 // them and returns new unstructured data, or nil if there is no value.
 type template func(activation) (any, error)
 
-// template compiles a YAML value. In its strings, ${...} is a CEL expression and $${ is a literal ${.
-// literal is a copy of the value with nil in place of each string that has an expression, so that the rest can be type-checked now.
+// template compiles a YAML value, in whose strings ${...} is a CEL expression and $${ stands for a plain ${. The result named literal is a
+// copy of the value with nil in place of each string that has an expression, so that the rest can be type-checked when the file loads.
 func (c *compiler) template(node *manifest.Node) (_ template, literal any, err error) {
 	switch value := node.Value().(type) {
 	case string:

@@ -18,7 +18,7 @@ import (
 // WakeFunc maps a watch event to the keys of the objects that a controller should sync.
 type WakeFunc func(controller.Reader, controller.Event) []controller.Key
 
-// New returns a controller. It passes each watch event to all the wakes, and calls sync for each key that they return.
+// New returns a controller that passes each watch event to every WakeFunc, and calls sync for each object key that they return.
 func New(name string, sync func(controller.Client, controller.Key) error, wakes ...WakeFunc) controller.Controller {
 	return funcController{name, sync, wakes}
 }
