@@ -74,8 +74,8 @@ func serviceAccountOf(request *Request, pod *corev1.Pod) (*corev1.ServiceAccount
 	if request.Cluster == nil {
 		return &corev1.ServiceAccount{}, nil
 	}
-	// serviceAccountName is empty only when kubesettle reruns a scenario without its default
-	// value, to see whether that default causes a loop.
+	// serviceAccountName has normally been defaulted by now. It is empty only in a rerun in which kubesettle undoes that default, to see
+	// whether the default causes a loop.
 	name := cmp.Or(pod.Spec.ServiceAccountName, defaultServiceAccount)
 	account := getObject[*corev1.ServiceAccount](request, serviceAccountKind, request.Namespace, name)
 	if account == nil {

@@ -152,8 +152,8 @@ func (p *testBackend) waitForWrite(t *testing.T, what string, test func(*trace.W
 func (p *testBackend) describeWrites() []string {
 	paths := func(before, after client.Object) (list []string) {
 		for _, change := range fieldpath.Diff(fieldpath.Fields(before), fieldpath.Fields(after)) {
-			// Skip what differs between the real and the simulated backend. Only real controllers write the status of built-in kinds here, and
-			// only the simulator records generating a name as a change to the object.
+			// Skip two expected differences between the backends' traces. Only the simulator lists the name that generateName produces as a
+			// changed field. And in this test, only the real backend has controllers that write the status of built-in kinds.
 			if !change.Path.Under("metadata", "name") && (!change.Path.Under("status") || before.GetObjectKind().GroupVersionKind().Group == "example.com") {
 				list = append(list, change.Path.Stable())
 			}
@@ -311,8 +311,9 @@ func (p *testBackend) checkSameTrace(t *testing.T) {
 	}
 }
 
-// checkSidecarStages checks that the trace says who added an injected sidecar's defaults and token mount. The real API server adds
-// them after the webhook has answered, where kubesettle cannot observe it.
+// checkSidecarStages creates a Pod into which a webhook injects a sidecar. The recorded write must credit the sidecar's default values to
+// API defaulting, and its token mount to ServiceAccount admission. kubesettle has to infer this on a real API server, which makes both
+// changes internally after the webhook has answered.
 func (p *testBackend) checkSidecarStages(t *testing.T) {
 	pod := &corev1.Pod{ObjectMeta: inShopNamespace("meshed"), Spec: backendPodSpec()}
 	pod.Labels, pod.Spec.ServiceAccountName = map[string]string{"sidecar": "yes"}, "app"

@@ -40,8 +40,8 @@ type sequence struct {
 	exchanges  []exchange
 }
 
-// runSequence writes a generated object in each of the ways that controllers do. The same seed makes the same edits on both
-// servers, each applied to the object as that server stored it.
+// runSequence creates a random object on one server, and then writes it in each of the ways that controllers do. It returns the server's
+// answers. The same seed makes the same edits, so that the answers of the real and the simulated server can be compared.
 func runSequence(t *testing.T, server endpoint, kind kubegen.Kind, seed uint64) []exchange {
 	t.Helper()
 	stream := uint64(crc32.ChecksumIEEE([]byte(kind.String())))

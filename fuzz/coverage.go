@@ -14,13 +14,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// feature is a type of write or requeue that a run has shown. The search prefers cases that show a new one.
+// feature is the fuzzer's unit of coverage: one type of write or requeue that a run has shown. The fuzzer prefers inputs whose runs show a
+// feature that it has not seen before.
 type feature struct {
 	// Write identifies the writer, its line of code, the verb, the kind, and whether the write was stored or refused.
 	Write string
-	// Late marks a write that came after the cluster had settled. A short run cannot tell whether such a write is part of a loop.
+	// Late marks a write that came after the cluster had settled, which may be the start of a slow loop. The fuzzer first runs each input
+	// only briefly, so it reruns an input for longer if that shows a Late feature not seen before.
 	Late bool
-	// Creates marks a successful create by the operator. It is set only if Detail is empty, so that each create counts once.
+	// Creates marks a successful create by the operator. One write yields several features, one for each field that it sets and one with an
+	// empty Detail. Only the last has Creates set, so that each create counts once.
 	Creates bool
 	// Detail names a field that the write sets, or an admission stage that changes the object. A write gives one feature for each such
 	// detail, and one more with an empty Detail.
@@ -59,7 +62,8 @@ func featuresOf(outcome *judge.Outcome) (features []feature) {
 		}
 		f.Creates = e.Created() && e.Actor.Role == trace.Candidate
 		if add(f) <= detailedWritesPerType && e.Actor.Role == trace.Candidate {
-			// Late is meant to flag a possible loop. Clear it for the fields of a create, since one more field in a new object is no
+			// Add a feature for each field that the write sets. f.Late means that the write came after the cluster had settled, and makes
+			// the fuzzer rerun the input for longer to look for a loop. Clear it for a create, since one more field in a new object is no
 			// sign of a loop.
 			f.Late, f.Creates = late && e.Verb != trace.Create && !e.Created(), false
 			for _, f.Detail = range detailsOf(e) {
@@ -67,8 +71,8 @@ func featuresOf(outcome *judge.Outcome) (features []feature) {
 			}
 		}
 	}
-	// Also record the rough size of each RequeueAfter delay. A new delay makes a case worth a longer run, since the requeued reconcile
-	// may write only after a short run has ended.
+	// Also count the rough size of each RequeueAfter delay as coverage. The fuzzer first runs each input only briefly, which may end before
+	// the requeued reconcile writes anything. A delay that it has not seen before makes the input worth a longer run.
 	for _, pass := range outcome.Requeued {
 		add(feature{Write: fmt.Sprint(pass.Actor, bits.Len64(uint64(pass.Requeue/time.Minute)))})
 	}
@@ -83,7 +87,8 @@ func detailsOf(e *judge.Entry) (details []string) {
 		changes = e.Requested()
 	}
 	for _, change := range changes {
-		// Cut the path at labels and similar maps, whose arbitrary keys would make every case look new.
+		// Shorten a path such as metadata.labels.foo to metadata.labels. The keys of such maps are arbitrary, and each new key would
+		// otherwise count as new coverage.
 		path := change.Path
 		if i := slices.IndexFunc(path, func(step fieldpath.Step) bool { return slices.Contains(freeKeyedFields, step.Field) }); i >= 0 {
 			path = path[:i+1]
@@ -101,7 +106,7 @@ func detailsOf(e *judge.Entry) (details []string) {
 // freeKeyedFields names the maps whose keys the user chooses.
 var freeKeyedFields = []string{"labels", "annotations", "data", "stringData", "matchLabels", "nodeSelector", "selector"}
 
-// recordCoverage records the platforms, fields and steps that a judged case has exercised.
+// recordCoverage notes which platforms, fields and steps the fuzzer's input k has exercised, for the coverage figures in the report.
 func (c *campaign) recordCoverage(k casefile.Case) {
 	for _, name := range k.Platform {
 		c.tried[name] = true
@@ -119,7 +124,8 @@ func (c *campaign) recordCoverage(k casefile.Case) {
 	}
 }
 
-// describeCoverage returns the report's note on how many of the fields, platforms and changes to children the search has tried.
+// describeCoverage returns the report's note on how much the fuzzer has tried: how many of the fields, of the platforms, and of the
+// possible changes to objects that the operator creates.
 func (c *campaign) describeCoverage() string {
 	var parts []string
 	share := func(d Dimension, tried, all int, what string) {

@@ -22,16 +22,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/removed"
 )
 
-// editableObject is an object that cases may change: one of the scenario's starting objects, or one that the run creates.
+// editableObject is an object that the fuzzer may change: one of the scenario's starting objects, or one that is created during the run.
 type editableObject struct {
 	engine.Object
 	ref casefile.Ref
 	// custom is set for a custom resource.
 	custom, namespaced bool
-	// child is set for an object that is created during the run, usually by the operator. The Object field then gives its kind, but not
-	// its content.
+	// child is set for an object that is created during the run, usually by the operator. Its content is not known in advance, so the
+	// embedded engine.Object gives only its kind.
 	child bool
-	// space generates the object's variations. It is nil if the object is not varied.
+	// space generates the altered copies of this object that the fuzzer tries. It is nil if the fuzzer leaves the object's fields alone.
 	space *specgen.Space
 }
 
@@ -44,7 +44,7 @@ var builtInSections = map[string][]string{
 	"ConfigMap": {"data"}, "Secret": {}, "ServiceAccount": {}, "Namespace": {},
 }
 
-// maxPerKind limits how many objects of one kind are varied, since more would find nothing new.
+// maxPerKind limits how many objects of one kind the fuzzer alters. Further objects of that kind would exercise the same operator code.
 const maxPerKind = 3
 
 func findEditableObjects(plan *engine.Plan) ([]*editableObject, error) {
@@ -119,8 +119,8 @@ func goType(scheme *runtime.Scheme, kind schema.GroupVersionKind) reflect.Type {
 	return reflect.TypeOf(object)
 }
 
-// apply passes a Pin, Values or Generate option to every object that has the field. A path that no object has is an error, since
-// after a typo the user would wrongly believe the field to be pinned.
+// apply applies a fuzz.Pin, fuzz.Values or fuzz.Generate option to every object that has the option's field. It returns an error if no
+// object has that field. Otherwise a typo in the path would silently leave the option without effect.
 func (o fieldOption) apply(editable []*editableObject) error {
 	kind, path, ofKind := strings.Cut(o.path, ":")
 	if !ofKind {

@@ -99,8 +99,11 @@ func TestSkippingRunsInventsNoFailure(t *testing.T) {
 	expect(t, s, reports.Converged)
 }
 
-// The operator polls every minute and always fails. The harness must report that in its first run, without skipping timers. A rerun would
-// miss the error: its clock starts before the time in the variable last, so each reconcile would return nil.
+// To save time, the harness skips most firings of a timer that polls an unchanging cluster. It must not do so for this operator, whose poll
+// fails every minute.
+//
+// After skipping timers, the harness would confirm the failure by rerunning the scenario, and this test detects that. The rerun's clock
+// would start before the time saved in the variable last, so every reconcile would return nil and the error would be missed.
 func TestAPollThatFailsIsFollowedOnTime(t *testing.T) {
 	t.Parallel()
 	var last time.Time
@@ -158,8 +161,8 @@ func TestRunsThatAreCountedAreNotSkipped(t *testing.T) {
 	}), reports.Diverged, "the index is full")
 }
 
-// The Job is named after the current minute, as a scheduled Job would be. But the operator creates another as soon as the
-// last is gone, so this is a recreate loop.
+// The operator names its Job after the current minute, so it looks like a harmless schedule. But it recreates the Job as soon as the last
+// one is gone, so the run must report a loop.
 func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow; make test-all runs it")

@@ -39,9 +39,11 @@ type Finding struct {
 	// Detail is a sentence that adds what else the run showed, such as the error or how often the loop repeats.
 	Detail string `json:"detail,omitempty"`
 
-	// Start is set if the controller under test wrote once, and other controllers have kept the loop going since. It is that write.
+	// Start is the write by the controller under test that set the loop off. It is set only if that controller wrote once, and other
+	// controllers have kept the loop going since.
 	Start *Write `json:"start,omitempty"`
-	// Cycle holds the writes of one repeat of the loop. A write that changes the loop's fields lists only those changes.
+	// Cycle holds the writes of one repeat of the loop. If such a write changes any of the fields that the loop is about, its other changes
+	// are left out.
 	Cycle []Write `json:"cycle,omitempty"`
 	// Also lists the loop's consequences, such as leaked objects.
 	Also []string `json:"also,omitempty"`
@@ -50,9 +52,9 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Allowance is Go source for the narrowest harness.Allowance that accepts this finding.
 	Allowance string `json:"allowance,omitempty"`
-	// Trigger and Saved describe the fuzzer's input that led to this finding: how it differs from the user's scenario, as YAML, and the
-	// file that holds it. They are set only if the fuzzer found several failing inputs, or if the finding is a warning. Otherwise see
-	// [Search].
+	// Trigger is the fuzzer's input that led to this finding, as a YAML difference from the user's scenario. Saved is the file that holds
+	// that input. Both are set only if the fuzzer found several failing inputs, or if the finding is a warning. A single failing input is
+	// given in [Result.Search] instead.
 	Trigger string `json:"trigger,omitempty"`
 	Saved   string `json:"saved,omitempty"`
 	// Error is the error behind a Stuck or Unmet finding, without the parts that differ between
@@ -71,7 +73,7 @@ type Cause struct {
 	Suspects []string `json:"suspects,omitempty"`
 }
 
-// Object names a Kubernetes object. A generated name may end in "*".
+// Object names a Kubernetes object. In a generated name, the random suffix may be replaced by "*", as in "web-*".
 type Object struct {
 	Group     string `json:"group,omitempty"`
 	Kind      string `json:"kind,omitempty"`
@@ -98,7 +100,7 @@ type Writer struct {
 	Controller string `json:"controller,omitempty"`
 }
 
-// Site is a line of source. File is relative to the module's root if it is inside it.
+// Site is a line of source code. File is relative to the Go module's root, unless the file lies outside the module.
 type Site struct {
 	File     string `json:"file"`
 	Line     int    `json:"line"`

@@ -23,16 +23,16 @@ type Result struct {
 	Reason string `json:"reason,omitempty"`
 	// Refused marks an Inconclusive result whose platform refuses the workload.
 	Refused bool `json:"refused,omitempty"`
-	// Optional marks a result on a platform that the matrix added by default, and that the user
-	// did not ask for. If that platform refuses the workload, the suite does not fail.
+	// Optional marks a run on a platform that the user did not name, but that is in the default matrix of platforms. If such a platform
+	// refuses the workload, the test suite still passes.
 	Optional bool `json:"optional,omitempty"`
-	// Unseen marks a run of a matrix in which the platform made no difference to what the controllers under test see, compared with the
-	// matrix's first run. To save time, such a run skips most of the checks that follow settling. The first run's notes and warnings
-	// apply to it too.
+	// Unseen marks a run in a matrix of platforms in which the controllers under test saw no effect of the platform. For example, Istio
+	// changes only Pods, and the operator reads only Deployments. Such a run would only repeat the matrix's first run, so it skips most
+	// checks that the cluster stays settled. The first run's notes and warnings apply to it too.
 	Unseen   bool      `json:"unseen,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
-	// Warnings are findings that do not fail the run: updates that store nothing because the API
-	// server puts back the defaults that they omit. Scenario.Strict makes them Findings.
+	// Warnings are findings that do not fail the run. Each is an update that omits defaulted fields, and that stores nothing because the
+	// API server puts those defaults back. With Scenario.Strict, they are listed in Findings instead.
 	Warnings []Finding `json:"warnings,omitempty"`
 	// Notes are things worth knowing that do not fail the run.
 	Notes    []string `json:"notes,omitempty"`
@@ -51,7 +51,8 @@ type Result struct {
 	Window bool `json:"window,omitempty"`
 	// Rerun is the command that repeats the run.
 	Rerun string `json:"rerun,omitempty"`
-	// Root is the Go module's folder, relative to the repository's root. The files of Sites are relative to it.
+	// Root is the Go module's folder, relative to the repository's root. The source file paths in this result, such as Finding.Site.File,
+	// are relative to Root.
 	Root string `json:"root,omitempty"`
 
 	// Timeline holds the run's writes in order. Omitted counts the writes that it leaves out: repeats that stored nothing, Leases,
@@ -104,6 +105,7 @@ type Search struct {
 	Trigger string `json:"trigger,omitempty"`
 	// Saved is the file that holds the failing case.
 	Saved string `json:"saved,omitempty"`
-	// SetAside describes the stuck and inconclusive cases, which do not fail the fuzzing run.
+	// SetAside describes the fuzzer's inputs that gave no verdict, or on which the operator got stuck, as when a write is always refused.
+	// Such inputs do not fail the fuzzing run.
 	SetAside []string `json:"setAside,omitempty"`
 }

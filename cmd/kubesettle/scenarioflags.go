@@ -221,8 +221,8 @@ func (c *scenarioConfig) buildScenario(logOf func(process string) io.Writer) (s 
 	return s, nil
 }
 
-// candidate turns a process into a harness.Candidate. If p names no Deployment, it uses the Deployment of the process with the same name
-// that the scenario started with. The new binary of an upgrade step thus keeps the old binary's Deployment.
+// candidate turns an operator's process into a harness.Candidate. If p names no Deployment, it gets the Deployment of the scenario's
+// initial process of the same name. So when an upgrade step replaces a binary, the new binary keeps the old one's Deployment.
 func (c *scenarioConfig) candidate(p scenariofile.Process, log io.Writer) (_ harness.Candidate, err error) {
 	operator := c.containers[p.Name]
 	if p.Deployment != "" {

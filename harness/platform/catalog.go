@@ -25,8 +25,8 @@ type Entry struct {
 	// never have behaved that way. The matrix and the fuzzer leave it out: it runs only if a user names it.
 	Inferred bool
 
-	// The fuzzer may use only Samples[:fuzzableSamples]. A correct operator converges on those, so a loop
-	// that the fuzzer finds there is the operator's fault.
+	// fuzzableSamples is how many of the first Samples the fuzzer may use. A correct operator converges on the platforms that those select,
+	// so a loop that the fuzzer finds on one is the operator's fault.
 	fuzzableSamples int
 	// role, if set, is a job that only one behaviour in a cluster can do. For example, Istio and Linkerd are both the service mesh.
 	role exclusiveRole
@@ -115,7 +115,7 @@ func Catalog() []Entry {
 	}
 	inMatrix := slices.Concat(matrixCells()...)
 	for i, entry := range entries {
-		entries[i].InMatrix = slices.ContainsFunc(inMatrix, entry.isSelectedBy) || entry.Name == "gke" // Autopilot includes GKE.
+		entries[i].InMatrix = slices.ContainsFunc(inMatrix, entry.isSelectedBy) || entry.Name == "gke" // "gke" has no run of its own, but Autopilot includes it.
 	}
 	return entries
 }

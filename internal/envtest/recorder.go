@@ -35,7 +35,8 @@ type writeLock struct {
 	collection bool
 }
 
-// recorder builds the trace, by matching each change seen in a watch on the real server with the client's write that made it.
+// recorder builds the trace, the run's record of who wrote what, when the backend is a real API server. It watches that server, and matches
+// each change that it sees with the client's request that made it.
 type recorder struct {
 	shadow *apiserver.Shadow
 	record func(*trace.Write)
@@ -77,8 +78,8 @@ func (r *recorder) await(ctx context.Context, done func() bool) error {
 	}
 }
 
-// update runs f under the lock. Afterwards, any pending change that no client's in-flight write can have made is recorded as a
-// write by kube-apiserver itself.
+// update runs f under the lock, and then looks at the changes that a watch has shown but that are not yet matched with a request. If no
+// client's write to the object is in flight, the change is recorded as a write by kube-apiserver itself.
 func (r *recorder) update(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -132,8 +133,8 @@ func (r *recorder) latest(key trace.Key) change {
 	return change{key, r.stored(key), r.revisions[key]}
 }
 
-// observe takes a change from a watch event. Unless it is already known, it stays pending until it is matched with the write that
-// made it.
+// observe takes a change from a watch on the real server. A change that has not been seen before is queued in r.pending, until it is
+// matched with the request that made it.
 func (r *recorder) observe(c change) {
 	r.update(func() { r.queueIfNew(c) })
 }
@@ -181,8 +182,8 @@ func (r *recorder) awaitRevision(ctx context.Context, key trace.Key, revision ui
 	return reached, isNew, err
 }
 
-// recordWrite records in the trace that a write made a change. Earlier pending changes to the object count as
-// that write's too: deleting a Pod, for example, first sets its deletionTimestamp and then removes it.
+// recordWrite adds a client's write to the trace, with the change that it made. Any earlier change to the object that is not yet matched
+// with a request is attributed to this write too. Deleting a Pod, for example, first sets its deletionTimestamp and then removes it.
 func (r *recorder) recordWrite(w *trace.Write, made change) {
 	r.update(func() {
 		r.pending = slices.DeleteFunc(r.pending, func(c change) bool { return c.key == made.key && c.revision <= made.revision })
@@ -199,7 +200,8 @@ func (r *recorder) recordNoOp(w *trace.Write) {
 }
 
 func (r *recorder) commit(w *trace.Write, c change) {
-	// Set fails only for a CRD that cannot be compiled. The proxy reports that later, for each of the CRD's objects.
+	// Update r.shadow, the simulated server that mirrors the real server's objects. That fails only for a CRD that cannot be compiled. The
+	// error is ignored here, since each later request for one of that CRD's objects reports it.
 	_ = r.shadow.Set(c.key, c.object, c.revision)
 	r.revisions[c.key] = c.revision
 	if object := w.Object(); object != nil {

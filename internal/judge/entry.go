@@ -9,7 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// Entry is a write from the trace, with what the judge has worked out about it, such as its cause and the fields that it changed.
+// Entry is one recorded write to the API server, with what the judge has worked out about it: for example, which fields it changed, and
+// which earlier write woke its writer.
 type Entry struct {
 	*trace.Write
 	// ID is the entry's position in Outcome.Log, counting from 1. It is 0 if the log omits the entry.
@@ -21,7 +22,7 @@ type Entry struct {
 	previous *Entry // the last stored write to an object of the same kind, namespace and name
 	object   *object
 	siblings *siblingSet
-	series   []*series // the runs of repeated writes that this write continues, one for each changed field
+	series   []*series // for each field that this write changes, the record of this writer's repeated changes to that field
 	wakeChain
 
 	// onlyNewStatus marks a write that changed only status fields, and gave each field a value that the field never had before.
@@ -30,14 +31,14 @@ type Entry struct {
 	heartbeat bool
 	known     bool // part of a schedule, or of a loop that is already reported or allowed
 
-	// retainedBytes estimates the memory that the write's objects take.
+	// retainedBytes estimates the memory that this entry's copies of the object take: as it was before the write, as sent and as stored.
 	retainedBytes int
-	// pinned marks a write that a finding shows, so its objects must stay in memory. trimmed marks a write whose objects have been
-	// dropped to save memory.
+	// To save memory, old entries drop their copies of the written object, and trimmed is then set. pinned prevents that for a write that
+	// appears in a finding's report.
 	pinned, trimmed bool
 
-	// before and after cache Before and After as unstructured maps. The next write to the object takes this after as its own before, to
-	// save a conversion, and then clears both fields here.
+	// These two maps cache the object's old and new state (Write.Before and Write.After) in unstructured form. To save a conversion, the
+	// entry for the object's next write reuses this entry's new state as its old state, and sets both maps here to nil.
 	before, after                  map[string]any
 	changes, requested             []fieldpath.Change
 	changesCached, requestedCached bool
@@ -108,7 +109,8 @@ func isZero(value any) bool {
 	return fieldpath.Empty(value) || value == int64(0) || value == float64(0) || value == false
 }
 
-// MayWrite reports whether the write's endpoint accepts changes to the path. For example, a status update cannot change the spec.
+// MayWrite reports whether the subresource that this write was sent to can change the field at path. For example, a status update cannot
+// change the spec.
 func (e *Entry) MayWrite(path fieldpath.Path) bool {
 	if e.Subresource == "status" {
 		return path.Under("status")
@@ -125,8 +127,8 @@ func (e *Entry) startsDeletion() bool {
 		(e.After == nil || e.After.GetDeletionTimestamp() != nil)
 }
 
-// writer is who made a write. A controller under test counts as a separate writer for each object that it reconciles, so that a fight
-// between its reconciles of two objects can be seen.
+// writer identifies who made a write. A controller under test counts as a separate writer for each object that it reconciles (subject).
+// That lets the judge see a fight within one controller, as when its reconciles of two custom resources keep overwriting one ConfigMap.
 type writer struct {
 	actor   trace.Actor
 	subject string
@@ -145,7 +147,8 @@ func sameReconcile(a, b *Entry) bool {
 	return a.Actor == b.Actor && a.Pass == b.Pass && (a.Pass != 0 || a.Time.Equal(b.Time))
 }
 
-// mayShareReconcile is like sameReconcile, but also accepts two writes by an operator binary that are less than about a second apart.
+// mayShareReconcile reports whether two writes may come from the same reconcile. The harness cannot see where an operator binary's
+// reconciles begin and end, so any two of its writes that are less than about a second apart qualify.
 func (e *Entry) mayShareReconcile(other *Entry) bool {
 	return sameReconcile(e, other) || e.Pass == 0 && other.Pass == 0 && e.isCloseTo(other)
 }

@@ -10,15 +10,17 @@ import (
 )
 
 const (
-	// maxRetainedBytes limits the memory for recent writes' whole objects. Older writes keep only their changed fields.
+	// maxRetainedBytes limits the memory for the copies of objects that are kept with each recorded write. Beyond this limit, the oldest
+	// writes drop their copies and keep only a list of the fields that they changed.
 	maxRetainedBytes = 48 << 20
-	// Once its objects are dropped, a write keeps at most maxKeptChanges changed fields, and values of at most maxKeptValue bytes.
+	// An old write drops its copies of the object to save memory. It then keeps at most maxKeptChanges of its changed fields, and only
+	// those values that take at most maxKeptValue bytes.
 	maxKeptValue, maxKeptChanges = 512, 8
 	// objectOverhead is roughly the memory that a small object takes as a Go struct.
 	objectOverhead = 1500
 )
 
-// retainedWrites holds the writes whose objects are still in memory, oldest first.
+// retainedWrites lists the recorded writes that still hold full copies of the written object, oldest first.
 type retainedWrites struct {
 	entries []*Entry
 	bytes   int
@@ -45,13 +47,15 @@ func (j *Judge) retain(e *Entry) {
 	}
 }
 
-// trim replaces an old write's objects with a little of their metadata, to save memory. A write that a finding shows is left whole.
+// trim saves memory by reducing an old write's copies of the object to the metadata that identifies it. A write that appears in a finding's
+// report keeps its full copies.
 func (j *Judge) trim(e *Entry) {
 	if e.pinned {
 		return
 	}
 	if e.ID == 0 {
-		// Drop the pointers to earlier writes, or they would keep every heartbeat of the run in memory.
+		// The run's log omits this write, as it does a heartbeat. Each write points to earlier ones, so cut those pointers, or the latest
+		// write would keep all the omitted ones in memory.
 		e.cause, e.previous = nil, nil
 		delete(j.byRevision, e.Revision)
 	} else if !e.by(trace.Stock) {

@@ -10,10 +10,12 @@ import (
 // maxSpellings limits how many differently spelled values are collected from one object, since each may cost a rerun to test.
 const maxSpellings = 8
 
-// Spelling is one value that two fields spell differently, such as "1.5Gi" and "1536Mi". A controller that compares the two as text
-// always sees a difference, and may keep recreating the object. Only a rerun can prove that this is the cause.
+// Spelling is one value that two fields spell differently, such as "1.5Gi" in a custom resource and "1536Mi" in its Pod. A controller that
+// compares the two as text always sees a difference, and may keep recreating the Pod. This is only a suspected cause until a rerun, with
+// both fields spelled alike, ends the loop.
 type Spelling struct {
-	// Given is the field in which the value was asked for. Stored is the field of the deleted object that holds the other spelling.
+	// Given is the field that holds the original spelling, such as "1.5Gi" in a custom resource. Stored is the field that holds the other
+	// spelling, such as "1536Mi", in the object that the controller keeps deleting.
 	Given, Stored FieldValue
 }
 
@@ -24,8 +26,11 @@ type FieldValue struct {
 	Value string
 }
 
-// Rewrite returns the field that a rerun must change to make both spellings agree, and the value to give it. If Stored is a status field,
-// it is changed to match the spec. Otherwise Given is changed, since a Go type such as resource.Quantity would only respell Stored again.
+// Rewrite says how a rerun can make the two fields spell the value alike, to test whether that ends the loop. It returns the field to
+// change and its new text.
+//
+// A status field is changed to match the spec. In any other case the original, such as "1.5Gi" in a custom resource, is changed to the
+// stored form, "1536Mi". The reverse would not last, since a Go type such as resource.Quantity always encodes its canonical form.
 func (s Spelling) Rewrite() (field FieldValue, to string) {
 	if s.Stored.Path.Under("status") {
 		return s.Stored, s.Given.Value
@@ -33,9 +38,9 @@ func (s Spelling) Rewrite() (field FieldValue, to string) {
 	return s.Given, s.Stored.Value
 }
 
-// spellingsIn searches an object that a candidate deletes for values that are spelled differently from their source, such as "1536Mi" for
-// "1.5Gi". It compares the object's status with its spec. It compares the other fields with the scenario's objects that it may have been
-// built from, such as its owner.
+// spellingsIn looks for a reason why a candidate deleted an object: a value that the object spells differently from its source, such as
+// "1536Mi" for "1.5Gi". The object's status is compared with its own spec. Its other fields are compared with the objects that it was
+// probably built from, such as its owner.
 func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 	stored := shortStringsOf(deletion.Key, fieldpath.Fields(deletion.Before))
 	add := func(given FieldValue, matches func(FieldValue) bool) {
@@ -63,8 +68,8 @@ func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 	return found
 }
 
-// inputsOf returns the scenario's objects that the deleted object may have been built from: its owners, the object being reconciled,
-// and that object's owners.
+// inputsOf takes a write that deleted an object, and returns the scenario's objects that the controller may have built that object from.
+// They are the deleted object's owners, the object that was being reconciled, and the owners of the latter.
 func (j *Judge) inputsOf(deletion *Entry) (inputs []*object) {
 	for _, start := range []*object{deletion.object.owner, j.objects[j.keyOfSubject(deletion.Subject)]} {
 		start.selfOrOwner(func(o *object) bool {

@@ -10,23 +10,24 @@ import (
 const (
 	// maxHops limits how far back a chain of writes, each woken by the event of the one before, is searched.
 	maxHops = 40
-	// A writer that has been woken by the results of its own write selfSustainingLaps times in a row keeps itself going. Its writes are
-	// then attributed to watch events, and no longer to the timer or forced reconcile that first woke it.
+	// A controller wakes itself when its write causes, directly or through other controllers, a watch event that makes it write again.
+	// After selfSustainingLaps such rounds in a row, its writes are attributed to watch events, and no longer to the timer or forced
+	// reconcile that caused the first write.
 	selfSustainingLaps = 8
 )
 
 // wakeChain records what led to a write: the write whose watch event woke the writer, the write that led to that one, and so on.
 type wakeChain struct {
 	cause *Entry
-	// firstTrigger is what started the chain, such as a timer or a restart.
+	// firstTrigger is what woke the writer of the first write in the chain, such as a timer or a restart.
 	firstTrigger trace.Trigger
 	// touch is set if the writer was woken by the harness raising an object's resourceVersion, to force a reconcile.
 	touch *trace.Touch
 	// laps counts how many of the writes that led to this one were made by the same writer to the same object. If it is above 0, the writer
 	// has woken itself, directly or through other controllers.
 	laps int
-	// mayCopyTouch marks a write that may only be copying a resourceVersion which the harness has just raised. Such a write is no
-	// evidence of a loop.
+	// mayCopyTouch marks a write that followed a touch, by which the harness raised an object's resourceVersion to force a reconcile. The
+	// controller may only be recording that new resourceVersion, as in an annotation, so the write is no evidence of a loop.
 	mayCopyTouch bool
 	// timing is set if the write changed a field that might be a heartbeat.
 	timing *heartbeatTiming
@@ -41,7 +42,9 @@ func (j *Judge) linkToCause(e *Entry) {
 		e.ownerTerminating = !owner.gone && owner.current.GetDeletionTimestamp() != nil
 	}
 	if e.touch = j.touches[e.Wake.Revision]; e.touch == nil && e.cause == nil && e.Period == trace.Forcing && e.by(trace.Candidate) && e.Pass == 0 {
-		e.touch = j.step.lastTouch // an operator binary may react late, so assume that the latest touch woke it
+		// The harness is forcing reconciles by touching objects, and this write by an operator binary has no known cause. A binary may
+		// react to an event late, so assume that the latest touch woke it.
+		e.touch = j.step.lastTouch
 	}
 	if e.touch != nil {
 		e.firstTrigger = trace.ByForce
@@ -74,9 +77,9 @@ func (e *Entry) findCause(matches func(*Entry) bool) *Entry {
 	return nil
 }
 
-// discountIfAfterTouch marks a write as no evidence of a loop if it stores a new value right after a touch, since the value may be
-// derived from the resourceVersion that the harness raised. A value that the field has had before (isNew is false) cannot come from a
-// new resourceVersion, so that write still counts.
+// discountIfAfterTouch keeps the harness from causing a false loop. The harness forces a reconcile with a touch, which raises an object's
+// resourceVersion, and a controller may copy that number into a field. So a write that follows a touch is marked as no evidence of a loop
+// if it gives a field a value that the field never had before (isNew).
 func (j *Judge) discountIfAfterTouch(e *Entry, isNew bool) {
 	switch {
 	case e.touch == nil || !e.by(trace.Candidate):
@@ -105,6 +108,7 @@ func (j *Judge) isKnownWrite(e *Entry) bool {
 	if len(e.series) == 0 {
 		return transient
 	}
-	// A loop that replaces objects may also update each new object a few times. Those updates are part of the loop.
+	// Each changed field must belong to a known loop or schedule (s.group). The exception is an object that such a loop or schedule created
+	// (transient): its first few updates count as part of that loop or schedule too.
 	return slicesx.All(e.series, func(s *series) bool { return s.group != nil || transient && s.turns <= minTurns })
 }

@@ -16,7 +16,8 @@ import (
 
 const (
 	fileVersion = 1
-	// maxLine is enough for the line that records a write of the largest object, with a copy of it for each [Stage].
+	// maxLine limits the length of a line in a trace file. It must fit a write of the largest object, which is recorded with a copy of the
+	// object for each step that changed it, such as defaulting or an admission plugin.
 	maxLine = 64 << 20
 )
 
@@ -95,7 +96,7 @@ func NewEncoder(w io.Writer) *Encoder {
 	return e
 }
 
-// Record writes one event, and is a Sink.
+// Record writes one event as a line of JSON. The method value can be used as a [Sink].
 func (e *Encoder) Record(event Event) {
 	var l line
 	switch event := event.(type) {

@@ -21,7 +21,8 @@ type Failure struct {
 	Terminal bool
 	// Outside marks a failure to reach something that is not simulated, such as a network address.
 	Outside bool
-	// File is a file or program that an operator's binary did not find, and that its container image may have.
+	// File names the missing file or program, if that is why an operator's binary failed. The binary runs outside its container image,
+	// which may well have the file.
 	File string
 	// Handled marks an error that a binary logged during a reconcile, but did not return from Reconcile. Advisory is also set if the
 	// log line has only a message and no error value, as from log.Error(nil, "...").

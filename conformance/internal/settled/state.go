@@ -90,7 +90,8 @@ func aliasesFor(objects []unstructured.Unstructured) replacers {
 		case len(object.GetOwnerReferences()) > 0 && kind == "Job":
 			hashes = append(hashes, lastPart(name), "MINUTE")
 		case kind == "Pod" && object.GetLabels()[revisionLabel] != "":
-			// Take the hash from the Pod too, since the ControllerRevision that has the same hash may have been deleted.
+			// Map the hash in the Pod's controller-revision-hash label to the Pod's image. The ControllerRevision would give the same
+			// mapping, but it may have been deleted.
 			hashes = append(hashes, lastPart(object.GetLabels()[revisionLabel]), aliasOfHash(object, "spec", "containers"))
 		case kind == "ControllerRevision":
 			hashes = append(hashes, lastPart(name), aliasOfHash(object, "data", "spec", "template", "spec", "containers"))

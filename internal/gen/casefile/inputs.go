@@ -24,8 +24,8 @@ type Inputs struct {
 	Secrets *redact.Secrets
 }
 
-// Refer returns a copy of the case that is safe to save. Each credential that its patches copied from a starting object is replaced by an
-// $input reference to that object's field.
+// Refer returns a copy of a fuzzer input that holds no credentials, and so is safe to save in a file. If one of its patches repeats a
+// credential from a starting object, that value is replaced by a reference to the object's field: {$input: "App shop/web spec.token"}.
 func (in Inputs) Refer(c Case) Case {
 	referred, _ := c.mapPatchValues(func(object Ref, value any) (any, error) {
 		text, isText := value.(string)
@@ -79,8 +79,8 @@ func (in Inputs) Resolve(c Case) (Case, error) {
 	})
 }
 
-// eachString visits every string in a value, with its path. The path gives list items by
-// name where it can, so that a reference survives edits to the list.
+// eachString visits every string in a value, with its path. Where it can, the path identifies a list item by name and not by index, as in
+// env[name=TOKEN]. A path that is saved in a file then stays valid when the user edits the list.
 func eachString(value any, path fieldpath.Path, visit func(fieldpath.Path, string)) {
 	path = slices.Clip(path)
 	switch v := value.(type) {

@@ -19,8 +19,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/validation"
 )
 
-// embeddedType is a Kubernetes type that custom resources embed, such as a toleration. A CRD validates little of such a type. So a
-// value is validated inside a built-in object, such as a Deployment, to which an operator would copy it.
+// embeddedType is a Kubernetes type that custom resources embed, such as a toleration. A CRD's schema accepts many values of such a type
+// that the API server would reject once the operator copies them into, say, a Deployment. So each generated value is validated inside such
+// a built-in object.
 type embeddedType struct {
 	goType reflect.Type
 	fields map[string]goField
@@ -53,7 +54,9 @@ func newEmbeddedType[T any](distinctive string, generate func(kubegen.Gen, int) 
 			builtin.DropUnknown(object)
 			builtin.Default(object)
 			if d, ok := object.(*appsv1.Deployment); ok {
-				_ = builtin.PrepareCreate(d, nil) // drops feature-gated fields; the reader can be nil because a Deployment allocates nothing
+				// PrepareCreate drops the fields whose feature gate is off. It reads the cluster only to allocate things such as a
+				// Service's IP, so a Deployment needs no reader.
+				_ = builtin.PrepareCreate(d, nil)
 				return append(validation.Create(d), validateVolumeSources(d.Spec.Template.Spec.Volumes)...)
 			}
 			return validation.Create(object)
@@ -237,7 +240,8 @@ func (e *embeddedType) matchesSchema(s *schemaNode) bool {
 				return true
 			}
 		}
-		// In Kubernetes, resource limits are a map. If "limits" is a struct here, the type is the user's own.
+		// In Kubernetes' own types, "limits" is a map of resources. If this schema makes it a struct, the schema describes a similar type
+		// of the user's own.
 		return fieldPath == "limits" && schema.AdditionalProperties == nil
 	}
 	return 10*unknownFields <= len(s.schema.Properties) && !slices.ContainsFunc(e.distinctive, lacks)

@@ -16,7 +16,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/validate"
 )
 
-// valueSet holds a scalar's valid values, the simplest first.
+// valueSet holds the valid values that the fuzzer tries for one scalar field, the simplest first.
 type valueSet struct {
 	values []any
 	// usual is how many of the values, from the start, an operator is likely to accept. The rest are edge cases.
@@ -44,8 +44,8 @@ func (s *schemaNode) gatherValues() valueSet {
 	}
 	add(usual)
 	if len(p.values) < 3 && s.jsonType == stringType && len(s.enum()) == 0 && (s.constraints.Pattern != "" || s.constraints.Format != "") {
-		// Few values fit the pattern or format, so the guess from the field's name may be wrong. Add a few
-		// values of every category.
+		// The values so far were guessed from the field's name, and few of them fit its pattern or format. The guess may be wrong, so add a
+		// few strings of every sort, such as image references and host names.
 		for _, t := range stringCategories {
 			add(anys(t.values[:min(3, len(t.values))]))
 		}
@@ -122,7 +122,7 @@ func (s *schemaNode) enum() []any {
 func (s *schemaNode) guessCategory(given []any) *stringCategory {
 	named := categoryOf(s.name)
 	if s.isEntry() && s.parent.jsonType == mapType && named != quantities && s.goType != quantityType && s.jsonType == stringType {
-		named = nil // the name is that of the enclosing map, and does not say what sort of strings its values are
+		named = nil // this is a value in a map, so s.name is the map's name, which does not say what sort of string the value is
 	}
 	quantity := s.goType == quantityType || s.jsonType == intOrStringType && strings.Contains(s.constraints.Pattern, "KMGTPE")
 	switch {

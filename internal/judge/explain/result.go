@@ -44,7 +44,8 @@ type Run struct {
 type explainer struct {
 	run     Run
 	secrets *redact.Secrets
-	// blamed holds, for each write of a finding, the API server's changes that are blamed for the loop. The timeline shows them too.
+	// blamed maps each write that appears in a finding to the API server's changes to that write, such as defaults, that are blamed for the
+	// loop. It lets the report's timeline of all writes show the same changes.
 	blamed map[*judge.Entry][]reports.ServerChange
 }
 

@@ -64,8 +64,8 @@ func isKubernetes(r *auditlog.Record) bool {
 	return slices.Contains([]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl"}, programOf(r))
 }
 
-// addControllers collects the changes that other controllers made to the objects that the operator writes. It adds each change to
-// l.samples.
+// addControllers finds, in the audit log, the changes that other controllers made to the objects that the operator writes. It adds each to
+// l.samples as a pair of objects, before and after the change. The platform's rules are later learned from those pairs.
 func (l *Log) addControllers() error {
 	var others []string
 	found, limit := false, len(l.samples)+maxComparedWrites
@@ -102,8 +102,8 @@ func (l *Log) addControllers() error {
 	return nil
 }
 
-// addChange adds a sample that compares the object after the write r with the object after the previous write. It reports false if they
-// cannot be compared, as when the object was recreated in between.
+// addChange records what the write r did to an object, as an example to learn the platform's rules from. The example pairs the responses to
+// the previous write and to r. It returns false if the two cannot be compared, as when the object was recreated in between.
 func (l *Log) addChange(previous, r *auditlog.Record) bool {
 	old, stored := &unstructured.Unstructured{Object: parse(previous.Response)}, &unstructured.Unstructured{Object: parse(r.Response)}
 	isNext := previous == r || r.SentVersion == "" || r.SentVersion == old.GetResourceVersion()

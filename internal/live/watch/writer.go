@@ -54,7 +54,8 @@ func sameManager(a, b managedEntry) bool {
 	return a.Manager == b.Manager && a.Operation == b.Operation && a.Subresource == b.Subresource && (a.APIVersion == b.APIVersion || a.Operation == metav1.ManagedFieldsOperationApply)
 }
 
-// hasWritten reports whether a manager's entry is new, has a later time, or has gained a field.
+// hasWritten reports whether the manager of the managedFields entry e has written to the object since the entries in old were read. The
+// signs are that its entry is new, has a different time, or has gained a field.
 func hasWritten(e managedEntry, old []managedEntry) bool {
 	at := slices.IndexFunc(old, func(other managedEntry) bool { return sameManager(e, other) })
 	if at < 0 || !e.Time.Equal(old[at].Time) {
@@ -114,9 +115,9 @@ func owns(e managedEntry, path fieldpath.Path) bool {
 	return ownedDepth(fieldsOf(e), path) == len(path)
 }
 
-// guessRemover guesses who removed a field, which managedFields do not record. A writer that assigns a whole
-// struct wipes the fields that others have set in it. So the likeliest is a manager that did not own the
-// field, but owns fields near it.
+// guessRemover guesses which field manager removed the field at path, since managedFields do not record removals. A controller that
+// overwrites a whole struct wipes the fields that others have set in it. So the best guess is a manager that did not own the removed field,
+// but owns fields near it.
 func guessRemover(path fieldpath.Path, old, now []managedEntry) *managedEntry {
 	candidates := slices.DeleteFunc(slices.Concat(now, old), func(e managedEntry) bool { return ownedDepth(fieldsOf(e), path) == 0 })
 	if len(candidates) == 0 {

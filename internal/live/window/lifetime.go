@@ -136,8 +136,8 @@ func (j *Judge) observeCreate(o *objectHistory, pw *pastWrite) {
 	}
 }
 
-// recordReplacement pairs a new object with the last deleted object that had the same name prefix, as when Pod web-x7k2p replaces
-// web-9fz4q. It then checks the objects with that prefix for a recreate loop.
+// recordReplacement treats a new object as the replacement of the last deleted object with the same name prefix, as when Pod web-x7k2p
+// replaces web-9fz4q. It then checks whether objects with that prefix are being deleted and recreated in a loop.
 func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.Time) {
 	o.current.namePattern = prefix + "*"
 	group := j.objects[key{o.collection, o.current.namePattern}]
@@ -153,9 +153,9 @@ func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.
 	}
 }
 
-// currentLifetime returns the record of the object's latest create and delete. An audit log without responses does not show which name
-// a create with generateName got. So a generated name that is seen for the first time is paired with the oldest such create of the
-// last few seconds.
+// currentLifetime returns the record of the object's latest create and delete. An audit log without response bodies does not show which
+// name a create with generateName was given. So when a generated name first appears, the object is assumed to come from the oldest
+// unmatched generateName create of the last few seconds.
 func (j *Judge) currentLifetime(o *objectHistory) *lifetime {
 	if o.current != nil {
 		return o.current
@@ -273,7 +273,8 @@ func hashContent(w *Write) uint64 {
 		perObjectValues = append(perObjectValues, string(token[:min(len(token), 5)]))
 	}
 	if w.Resource.Resource == "replicasets" {
-		body = rawjson.Get(body, "spec") // so that spec.replicas, which varies during a rollout, is skipped below
+		// Hash the fields of a ReplicaSet's spec one by one, so that the loop below can skip spec.replicas, which varies during a rollout.
+		body = rawjson.Get(body, "spec")
 	}
 	for name, value := range rawjson.Members(body) {
 		if slices.Contains([]string{"metadata", "status", "replicas", "revision"}, string(name)) {

@@ -17,8 +17,8 @@ import (
 // The sign of the loop is that the client's requests never pause, and are evenly spaced by its rate limiter. A healthy controller with
 // one timer for each object sends its requests in clusters, with pauses between.
 
-// minRequeueAfter is the shortest RequeueAfter that controllers of many objects commonly use. Such timers can saturate a client's rate
-// limit just as a hot loop does, but they cannot rewrite one object more often than this.
+// minRequeueAfter is the shortest RequeueAfter that is common in a controller with many objects. Such a controller can be healthy and still
+// use up its client's rate limit, as a hot loop does. But its timers rewrite each object at most once per minRequeueAfter.
 const minRequeueAfter = 5 * time.Second
 
 type streakKey struct {
@@ -68,9 +68,12 @@ func (j *Judge) extendStreak(o *objectHistory, pw *pastWrite) {
 	s.gap += (gap - s.gap) / averagedGaps
 }
 
-// isRateLimited reports whether the client is sending as fast as it can, given that it rewrites each object once per period. The sign
-// is that its requests are too evenly spaced to come from a timer for each object. Near-exact spacing, as from a rate limiter, is
-// convincing with about 5 objects. Rougher spacing, as from waiting for each response, needs 50.
+// isRateLimited reports whether the client's writes are spaced so evenly that it must be sending as fast as it can. Independent timers, one
+// for each object, would give uneven gaps. period is the time between two writes to the same object, so period divided by the gap estimates
+// the number of objects.
+//
+// Nearly equal gaps, as from a rate limiter, are convincing with about 5 objects. Roughly equal gaps, as from waiting for each response,
+// are convincing only with 50.
 func (s *streak) isRateLimited(period time.Duration) bool {
 	const even, few, many = 0.85, 4.5, 50
 	objects := float64(period) / float64(s.gap)
@@ -105,8 +108,9 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: slicesx.Tail(writes, 1)}
 	p.evidence = fmt.Sprintf("its writer goes round many objects without a pause, %.0f times a second, as a rate limit makes a hot loop do", float64(time.Second)/float64(s.gap))
 
-	// Use the changed fields to decide how much evidence is needed. A counter may be real progress. A change outside the status, or to
-	// a lastTransitionTime, cannot be a heartbeat.
+	// Which fields keep changing decides how many repeats it takes to report a loop, and whether the writes may be harmless. A rising
+	// counter may be real progress, and a status field may be a heartbeat. A lastTransitionTime or a field outside the status is no
+	// heartbeat.
 	needed, isHeartbeat, progresses := 2*manyTurns, true, false
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
@@ -116,8 +120,8 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 		}
 		switch p.paths, needed = append(p.paths, path), min(needed, manyTurns); {
 		case oscillates(changes) && !replicaFieldPattern.MatchString(path) && !last.isScale:
-			// Treat the flipping field as strong evidence only if it changes about once per reconcile. If it changes twice, it may be
-			// a condition such as Reconciling, which each reconcile sets and then clears.
+			// This field keeps returning to an earlier value. That is strong evidence of a loop only if it changes about once per
+			// reconcile. A field that changes twice may be a condition such as Reconciling, which each reconcile sets and then clears.
 			if len(changes) <= len(turns) && 10*len(changes) >= 9*len(turns) {
 				needed, p.oscillating, p.cycle = someTurns, true, slicesx.Tail(writes, 2)
 			}

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// These are how many repetitions it takes to report a loop. The weaker the evidence from timing, the more are needed: fewTurns at
-	// regular intervals, someTurns for writes that never pause, and manyTurns if the timing shows nothing.
+	// These are how many times a write must repeat before it is reported as a loop. fewTurns is enough if the repeats come at regular
+	// intervals, and someTurns if they come without a pause. If their timing does not suggest a loop, it takes manyTurns.
 	fewTurns, someTurns, manyTurns = 5, 10, 25
 	// minHeartbeatPeriod is the shortest interval at which repeated writes can still be a heartbeat. Package judge uses the same
 	// value.

@@ -16,7 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The search is limited by its number of reruns and writes, and not by time, so that it always gives the same answer.
+// The search for a loop's cause stops after maxRuns reruns of the scenario, or once they have made maxWrites writes in total. It has no
+// time limit, so that it gives the same answer on a slow machine.
 const (
 	maxRuns   = 48
 	maxWrites = 12_000
@@ -68,12 +69,14 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 	return causes
 }
 
-// study makes f the finding that the next reruns look for. forcedPasses is how many forced reconciles the original run had.
+// study makes f the finding whose cause is sought: each later rerun checks whether f is still there. forcedPasses is how many forced
+// reconciles the original run had.
 func (s *search) study(f *judge.Finding, forcedPasses int) {
 	s.target, s.partial, s.unfinishedReason = f, false, ""
 	s.plan.Limits.ForcedPasses = forcedPasses
 	if f.Type == reports.Futile && f.Turns >= forcedPasses {
-		// If the futile write recurred in every forced reconcile, a few forced reconciles are enough for a rerun to show it again.
+		// A futile write asks for a change and stores nothing. If it came in every forced reconcile of the original run, a rerun needs only
+		// a few forced reconciles to show whether it still comes.
 		s.plan.Limits.ForcedPasses = min(forcedPasses, experimentPasses)
 	}
 }
@@ -101,8 +104,10 @@ type experiment struct {
 	forcedPasses int
 }
 
-// run reruns the scenario with the given plan, or returns nil if it cannot. withheld describes what the plan leaves out, and is the key
-// under which the result is cached. A cached result is reused if that rerun went to the end, or showed the finding under study.
+// run reruns the scenario with the given plan. It returns nil if the rerun fails, or if the search has used up its reruns.
+//
+// Results are cached under withheld, a text that says what the plan leaves out, such as a platform behaviour. A cached rerun that was cut
+// short is reused only if it showed s.target, the finding whose cause is sought.
 func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	if e := s.experiments[withheld]; e != nil {
 		complete := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
@@ -125,7 +130,8 @@ func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	return s.experiments[withheld]
 }
 
-// endsLoop reports whether the loop under study is gone with this plan, and nothing new has gone wrong.
+// endsLoop reruns the scenario with the given plan. It reports whether s.target, the loop whose cause is sought, is gone and nothing new
+// has gone wrong. withheld says what the plan leaves out, and is the rerun's cache key.
 func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 	s.loopRemained = false
 	outcome := s.run(plan, withheld)
@@ -136,7 +142,7 @@ func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 		return false
 	}
 	if d := outcome.doubt; d != nil && d.Grounds == trace.Stopped {
-		return false // the rerun stopped at a different loop, so this is no fix
+		return false // a different loop cut the rerun short, so the original loop may only not have shown yet
 	} else if d != nil && !d.Grounds.IsGap() {
 		s.unfinishedReason = "an experiment was inconclusive"
 		return false
@@ -163,7 +169,8 @@ func (s *search) isKnown(f *judge.Finding) bool {
 func (s *search) neededBehaviors() []int {
 	var indexes []int
 	for index, parts := range s.plan.Platform {
-		// Skip a behaviour that only installs CRDs or answers calls, since it changes no object.
+		// Skip a behaviour that only installs CRDs or fakes the output of pods/exec and pods/log. It changes no object, so it cannot cause
+		// a loop.
 		if parts.Acts() {
 			indexes = append(indexes, index)
 		}
@@ -179,15 +186,17 @@ func (s *search) neededBehaviors() []int {
 	return minimalSubset(indexes, func(index int) int { return index }, without)
 }
 
-// endsWithout reports whether the loop under study is gone when these changes by the API server are undone.
+// endsWithout reruns the scenario without the given changes that the API server makes to written objects, such as defaults. It reports
+// whether s.target, the loop whose cause is sought, is then gone.
 func (s *search) endsWithout(fields []judge.ServerEdit) bool {
 	plan := s.plan
 	plan.Withhold = undoChanges(fields)
 	return s.endsLoop(plan, fmt.Sprintf("fields %#v", fields))
 }
 
-// neededFields returns the API server's changes that the loop needs: without them it ends. ruledOut is true if the loop goes
-// on even with all the suspected changes undone.
+// neededFields finds which of the API server's changes to written objects, such as defaults, cause the loop. It reruns the scenario with
+// the suspected changes undone, and returns those without which the loop ends. ruledOut is true if the loop goes on even with all of them
+// undone.
 func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.ServerEdit, ruledOut bool) {
 	if len(suspects) == 0 {
 		return nil, false
@@ -195,15 +204,15 @@ func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.Serve
 	loopEnded := s.endsWithout(suspects)
 	switch {
 	case s.loopRemained:
-		// Undoing all changes at once may break an admission plugin that relies on another plugin's change, so also try undoing
-		// one plugin at a time.
+		// The loop went on in a rerun that undid all the suspected changes. But one admission plugin may rely on another's change, so that
+		// undoing both breaks it. So also try reruns that undo the changes of only one plugin.
 		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.ServerEdit) bool { return !f.ByPlugin() || f.AppliesToEveryPod() })
 		if slices.ContainsFunc(plugins, func(f judge.ServerEdit) bool { return f.Stage != plugins[0].Stage }) {
 			needed = minimalSubset(plugins, func(f judge.ServerEdit) string { return f.Stage }, s.endsWithout)
 		}
 		return needed, needed == nil
-	// A futile write stores nothing because the API server undoes every change that it asks for. So all the suspects are to blame, and
-	// there is nothing to narrow down.
+	// The finding is a futile write: one that stores nothing, because the API server reverts every field that it changes. Each of those
+	// reverts is part of the cause, so no reruns are needed to choose among them.
 	case loopEnded && s.target.Type == reports.Futile:
 		return suspects, false
 	}
@@ -225,8 +234,9 @@ func (s *search) neededSpellings(suspects []judge.Spelling) []judge.Spelling {
 	})
 }
 
-// minimalSubset returns a minimal subset of the items for which endsLoop is true, or nil. It tries each group of items alone, then
-// all items together, and shrinks the first set that works.
+// minimalSubset finds a small set of suspected causes whose removal ends the loop, or returns nil. endsLoop reruns the scenario without the
+// items that it is given. The items that share a groupOf value, such as one admission plugin's changes, are tried together. If no such
+// group ends the loop, all the items are tried at once. The first set that works is then shrunk.
 func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop func([]T) bool) []T {
 	var tried []F
 	for _, item := range items {
@@ -244,8 +254,9 @@ func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop f
 	return nil
 }
 
-// shrinkSubset drops the items that are not needed for endsLoop to be true. It tries dropping half of them at a time, then a quarter, and
-// so on. The result may not be minimal if the search reaches its limit of reruns.
+// shrinkSubset takes suspected causes whose removal ends the loop, and drops those that make no difference. Each call of endsLoop is a
+// rerun without the given items. It tries dropping half of the items at a time, then a quarter, and so on. The result may not be minimal if
+// the search reaches its limit of reruns.
 func shrinkSubset[T any](items []T, endsLoop func([]T) bool) []T {
 	for size := (len(items) + 1) / 2; len(items) > 1; size = (size + 1) / 2 {
 		for start := 0; start < len(items) && len(items) > size; {

@@ -112,8 +112,8 @@ func (r *run) superviseInstances() error {
 	return nil
 }
 
-// endAsStalled ends the run as inconclusive, with what as the reason. To name the user's line that is blocked, it looks
-// for a goroutine that has the given function on its stack.
+// endAsStalled ends the run as inconclusive because a candidate's code is blocked. The parameter what is the reason for the report. To add
+// the line at which the code waits, it looks for a goroutine that has the named function on its stack.
 func (r *run) endAsStalled(origin trace.Origin, function, what string) error {
 	for _, g := range r.control.Goroutines() {
 		site := candidate.SiteOf(g.Frames)

@@ -25,8 +25,8 @@ import (
 
 var serviceAccountBackoff = wait.Backoff{Duration: time.Millisecond, Factor: 1.5, Steps: 25}
 
-// populate creates the starting objects and starts the candidates. If the scenario has webhooks, the candidates serve
-// them, so they start before the objects that the webhooks may have to admit.
+// populate creates the starting objects and starts the candidates. If the scenario has admission webhooks, the candidates serve them. The
+// candidates then start first, before any object that a webhook may have to admit is created.
 func (r *run) populate() error {
 	early, late := r.plan.Objects, []Object(nil)
 	if slices.ContainsFunc(early, Object.needsWebhook) {
@@ -36,7 +36,8 @@ func (r *run) populate() error {
 	if err := r.create(early); err != nil {
 		return err
 	}
-	// A candidate's leader election Lease may be in a namespace that only a later object would create.
+	// The candidates start before the objects in late are created. Create those objects' namespaces now, since a candidate may need one for
+	// its leader election Lease.
 	if err := r.createNamespaces(late); err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (r *run) createNamespaces(objects []Object) error {
 func (o Object) Install(ctx context.Context, c client.Client) error {
 	err := Put(ctx, c, o.withOwnerReferences(ctx, c))
 	if o.Optional && meta.IsNoMatchError(err) {
-		// The client is a scenarioClient, which can add a note to the report, unless the caller has brought its own.
+		// Only a run's own client, a scenarioClient, can add a note to the report. With any other client, the object is left out silently.
 		if c, ok := c.(scenarioClient); ok {
 			c.note(fmt.Sprintf("%s objects were left out, since the cluster has no such kind", o.GroupVersionKind().GroupKind()))
 		}

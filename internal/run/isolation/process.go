@@ -34,8 +34,9 @@ func dropErrorBackoff() {
 	})
 }
 
-// initResolver does two lookups so that package net creates its process-wide channels now, outside any synctest bubble. A channel
-// that is created in one bubble crashes the process when another uses it. Local files answer the lookups, so nothing is sent.
+// initResolver makes two lookups so that package net creates its process-wide channels now, before any run starts. Each run has its own
+// testing/synctest bubble, and the process crashes if a channel created in one bubble is used in another. Local files answer the lookups,
+// so nothing is sent.
 func initResolver() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// certificateFor returns the TLS certificate that a stub server presents for a host. It prefers a matching certificate from a
-// Secret, because operators often issue their application's certificate and trust no other.
+// certificateFor returns the TLS certificate that kubesettle presents when it fakes a server that the operator calls, such as its database.
+// It prefers a certificate for that host from a Secret, because operators often issue their application's certificate and trust no other.
 func certificateFor(reader controller.Reader, host, serverName string) (*tls.Certificate, error) {
 	names := []string{serverName}
 	if serverName == "" {

@@ -104,8 +104,8 @@ func (e *election) storedLock(key lockKey) lockState {
 	return lockState{}
 }
 
-// isOwnLockRequest reports whether a request is about a leader election lock that this process
-// holds, and that the binary renews.
+// isOwnLockRequest reports whether a request reads or writes this process's own leader election lock. A lock counts only if this process
+// holds it and the binary has been seen to renew it, since operators also use Leases for other things.
 func (e *election) isOwnLockRequest(info *request.RequestInfo) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -113,8 +113,8 @@ func (e *election) isOwnLockRequest(info *request.RequestInfo) bool {
 	return e.heldLocks[key] && e.renewedLocks[key] && info.Verb != "watch" && info.Verb != "list"
 }
 
-// observe updates the election after a request has succeeded, and reports whether the binary has just become the leader. before is
-// the lock's state before the request.
+// observe learns what it can about the binary's leader election from a request that has succeeded. It reports whether that request made the
+// binary the leader. before is the state of the requested Lease, or other lock object, before the request.
 func (e *election) observe(info *request.RequestInfo, before lockState, response *http.Response) (won bool) {
 	key := lockKeyOf(info)
 	if _, mayLock := lockKinds[key.resource]; mayLock && info.Verb == "create" {
@@ -141,8 +141,9 @@ func (e *election) observe(info *request.RequestInfo, before lockState, response
 	return won
 }
 
-// awaitedLock names the leader election lock that the binary is waiting to acquire, or returns "". If the binary has no watch yet,
-// a single read of a held lock counts as waiting: a short run on the real clock may end before the second read.
+// awaitedLock names the leader election lock that the binary is waiting to acquire, or returns "". The usual sign is that the binary has
+// twice read a lock that someone else holds. One read is enough if the binary has opened no watch yet, since a short run on the real clock
+// may end before the second read.
 func (e *election) awaitedLock(watching bool) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -44,7 +44,8 @@ type binarySpec struct {
 	mounts   []sandbox.Mount
 	features sandbox.Features
 	runtime  sandbox.Runtime
-	// interpreter is the command in a script's #! line. It is set only if that interpreter can run in virtual time.
+	// interpreter is the command in the #! line, if the operator is a script. It is set only for an interpreter whose clock kubesettle can
+	// replace with virtual time, such as Python or Node.js.
 	interpreter []string
 	lineTable   func() (*gostack.Table, error)
 }

@@ -7,8 +7,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// countWakes simulates a binary with one periodic timer for three hours. It returns how often the timer fired, and the longest
-// gap.
+// countWakes runs a timerPacer, which saves real time by postponing a binary's frequent timers, on one periodic timer for three hours.
+// works is whether the binary sends API requests when the timer fires, and changes is whether those change the cluster. It returns how
+// often the timer fired, and the longest gap between two firings.
 func countWakes(period time.Duration, works, changes bool) (count int, longest time.Duration) {
 	start := time.Now()
 	p := newTimerPacer(start)

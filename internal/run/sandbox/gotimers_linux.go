@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// goTimers observes the timers of Go's runtime. An idle runtime waits in epoll until its next timer.
+// goTimers finds out when a Go binary's next timer is due, so that virtual time can jump there. An idle Go runtime waits in epoll with a
+// timeout that ends at its next timer.
 type goTimers struct {
 	pid     int
 	pollers []int

@@ -10,13 +10,14 @@ import (
 // caused by that event. A time window is needed because its reconciles cannot be seen, and a rate limiter may delay them.
 const PeerAttributionWindow = 300 * time.Millisecond
 
-// Peer is something outside the synctest bubble that follows virtual time, such as an operator's binary. Its methods are called
-// only while every goroutine in the bubble is blocked.
+// Peer is an external process that follows the run's virtual time, such as an operator's binary. The run's own goroutines get that time
+// from testing/synctest, which cannot reach another process. A Peer's methods are called only while all those goroutines are blocked.
 type Peer interface {
 	// Exchange advances the external process's clock to the current virtual time, and waits in real time until the process is idle. It
 	// reports whether the process woke any of the run's goroutines, as by sending a request.
 	Exchange() bool
-	// Due returns when the external process's next timer should fire, through a call of Exchange. It is zero if there is none.
+	// Due returns the virtual time of the external process's next timer, or zero if it has none. The scheduler fires that timer by calling
+	// Exchange at that time.
 	Due() time.Time
 }
 
@@ -41,12 +42,12 @@ func (s *Scheduler) waitUntilAllIdle() {
 	}
 }
 
-// releaseInOrder delivers the oldest waiting watch event, and returns the last resourceVersion delivered. Order matters to an operator in
-// a separate process, which reconciles after each event without waiting for the rest. Out of order, it could see the status that a
-// reconcile wrote, but not the objects that the same reconcile had created before.
+// releaseInOrder delivers the oldest of the watch events that the scheduler is holding back, and returns the last resourceVersion that it
+// delivered. The order matters to an operator in a separate process, which reconciles after each event without waiting for the rest. Out of
+// order, the operator could see the status that a reconcile wrote, but not the objects that the same reconcile had created before.
 //
-// Creates and deletes from the same instant are delivered together, because no resourceVersion conflict stops a controller with a stale
-// cache from repeating them. A controller that had created five Pods and seen only the first would create four more.
+// Creates and deletes from the same instant are delivered together. Otherwise a controller that had created five Pods and seen only the
+// first would create four more, and no resourceVersion conflict would stop it.
 func releaseInOrder(ready []Watch) (revision uint64) {
 	watch := oldestPending(ready)
 	instant, _ := watch.Next()
@@ -63,7 +64,7 @@ func releaseInOrder(ready []Watch) (revision uint64) {
 	return revision
 }
 
-// oldestPending returns the watch whose waiting event was written first, or nil if none has one.
+// oldestPending returns the watch whose next undelivered event has the lowest resourceVersion, or nil if no watch has an undelivered event.
 func oldestPending(watches []Watch) (found Watch) {
 	var least uint64
 	for _, watch := range watches {
@@ -75,8 +76,9 @@ func oldestPending(watches []Watch) (found Watch) {
 	return found
 }
 
-// syncStock runs one sync of a built-in controller. If an operator runs as a separate process, the sync gets its own goroutine. The sync
-// may call that operator's webhook, and the process only runs while the scheduler's goroutine is free to wait for it.
+// syncStock runs one sync of one of Kubernetes' own controllers. The sync may call the webhook of an operator in a separate process, and
+// such a process makes progress only while the scheduler's goroutine advances its clock. So if there is such a process, the sync gets its
+// own goroutine, to avoid a deadlock.
 func (s *Scheduler) syncStock() {
 	if len(s.currentPeers()) == 0 {
 		s.stockControllers.Step()

@@ -215,8 +215,8 @@ func (s *Server) storageEndpoint(kind schema.GroupKind) *endpoint {
 	return cmp.Or(builtinCatalog().storageByKind[kind], s.customResources.Load().storageByKind[kind])
 }
 
-// servedOrStorageVersion returns the endpoint of an API version of e's kind, if that version is served or is the storage version.
-// Otherwise, or if e is nil, it returns nil. e must be the storage version's endpoint. An unserved storage version counts
+// servedOrStorageVersion takes e, the endpoint of a kind's storage version, and returns the endpoint of the requested version. It returns
+// nil if e is nil, or if that version is neither served nor the storage version. The storage version is returned even if it is not served,
 // because the simulated Kubernetes controllers write in that version.
 func (e *endpoint) servedOrStorageVersion(kind schema.GroupVersionKind) *endpoint {
 	if e == nil {

@@ -26,12 +26,14 @@ type HeldWatch interface {
 	Closed() bool
 }
 
-// Holder is a callback that is given each new watch, and then decides when to deliver its events by calling Release. It runs on
-// the goroutine of the watch request. A backend whose events come asynchronously, as from a real API server, must call
-// the returned function after it queues each event.
+// Holder is a callback through which the scheduler takes control of each new watch. The watch then delivers an event only when the
+// scheduler calls its Release method. The callback runs on the goroutine of the watch request.
+//
+// If events are queued asynchronously, as from a real API server, the backend must call arrived after queueing each one.
 type Holder func(HeldWatch) (arrived func())
 
-// Transport is an API server that a client in this process can call, and whose watches can be held.
+// Transport is an API server that a client in this process can call. It can hold back a watch's events, so that kubesettle's scheduler
+// decides when each is delivered.
 type Transport interface {
 	http.RoundTripper
 	// RoundTripHeld is like RoundTrip, but a watch that the request opens is passed to holder. That watch

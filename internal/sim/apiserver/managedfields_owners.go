@@ -50,8 +50,8 @@ func encodeFieldSet(set *fieldpath.Set) *metav1.FieldsV1 {
 	return metav1.NewFieldsV1(text)
 }
 
-// ownedOnlyBy reports whether entries[ownIndex] is the only owner of each changed scalar. It
-// is false for a scalar that is owned only as part of an atomic list or map.
+// ownedOnlyBy reports whether the managedFields entry at ownIndex is the only owner of each scalar field that the update changed. It is
+// false if such a field lies in an atomic list or map, since managedFields then name only the whole list or map.
 func (c changedScalars) ownedOnlyBy(ownIndex int, entries []metav1.ManagedFieldsEntry) bool {
 	sets := make([]*fieldpath.Set, len(entries))
 	for i, entry := range entries {

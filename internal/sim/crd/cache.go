@@ -12,8 +12,8 @@ import (
 // cacheSize is how many compiled schemas and validation results are cached. It leaves ample room even for an operator with many CRDs.
 const cacheSize = 512
 
-// cache holds compiled CRD schemas and validation results, which are slow to compute, for all runs in the process.
-// Its values hold no channels or timers, so runs in different testing/synctest bubbles can share them.
+// cache holds compiled CRD schemas and validation results, which are slow to compute, for all runs in the process. Its values must hold no
+// channels or timers, since testing/synctest, which gives each run its virtual time, forbids sharing those between runs.
 var cache = sync.OnceValue(func() *lru.Cache { return lru.New(cacheSize) })
 
 type specDigest [sha256.Size]byte

@@ -110,8 +110,8 @@ func (d *daemonSetSync) isUpdated(pod *corev1.Pod) bool {
 	return podRevision(pod) == podRevision(d.templatePod)
 }
 
-// managePods creates and deletes Pods so that each eligible Node has one. It advances a rolling update only if no Node
-// needed such a change.
+// managePods creates and deletes Pods so that each eligible Node has one. If every Node is already in that state, it takes the next step of
+// a rolling update.
 func (d *daemonSetSync) managePods(entries []*nodePods) error {
 	wanted := slicesx.Filter(entries, func(entry *nodePods) bool { return entry.shouldRun })
 	surge, unavailable := d.surgeAndUnavailable(int32(len(wanted)))

@@ -16,8 +16,8 @@ type Entry struct {
 	Revision uint64
 	// Size is the number of bytes that etcd would hold for the object, or 0 if that is unknown.
 	Size int
-	// DefaultedOnRead is whether a real server would store the object without some defaults, and add
-	// them on each read. Writing such an object back unchanged raises its resourceVersion.
+	// DefaultedOnRead is whether a real API server would store this object without some of its defaults, and fill them in on each read. An
+	// update that sends the object back unchanged then stores those defaults, and so raises the resourceVersion.
 	DefaultedOnRead bool
 
 	// memoryBytes estimates how much memory the entry uses. Store.Put sets it.
@@ -54,8 +54,9 @@ type Change struct {
 	Key      trace.Key
 	Old, New *Entry
 	Revision uint64
-	// WriteRevision is set on the first of two changes that one write makes, such as setting a Pod's deletionTimestamp and
-	// then removing the Pod. It is the second change's revision, under which the trace records the write.
+	// WriteRevision is set if one request makes two changes, as a delete does when it sets a Pod's deletionTimestamp and then removes the
+	// Pod. The first change holds the second's revision here. The request is recorded under that revision, so the watch events of both
+	// changes can be traced back to it.
 	WriteRevision uint64
 }
 

@@ -247,7 +247,7 @@ func equal(a, b any) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// Elided stands for a value that was too large to keep.
+// Elided is a placeholder for a field's value that was dropped to save memory. Bytes is that value's estimated size.
 type Elided struct{ Bytes int }
 
 func (e Elided) String() string { return "(" + strconv.Itoa(e.Bytes) + " bytes)" }

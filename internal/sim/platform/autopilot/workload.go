@@ -14,7 +14,7 @@ import (
 type workload struct {
 	object client.Object
 	kind   string
-	// podAnnotations and spec are the template's, or the Pod's own.
+	// podAnnotations and spec come from the object's Pod template, or from the object itself if it is a Pod.
 	podAnnotations map[string]string
 	spec           *corev1.PodSpec
 }

@@ -20,13 +20,14 @@ type Parts struct {
 	// Managed marks a provider's platform, such as GKE Autopilot. If its admission plugins reject a workload, the result says so, and does
 	// not blame the operator under test.
 	Managed bool
-	// Stub marks a behaviour that stands in for the application that the operator manages. It is never
-	// taken for the cause of a loop.
+	// Stub marks a behaviour that fakes the application that the operator manages, such as by answering pods/exec for a database. The
+	// search for a loop's cause, which reruns the scenario without each behaviour, never leaves such a behaviour out.
 	Stub bool
 
 	// Early plugins run before Kubernetes' default admission plugins, and Plugins run where admission webhooks do.
 	Early, Plugins []admission.Plugin
-	// WebhooksLast runs the Plugins of every behaviour after the admission webhooks that are configured in the cluster.
+	// WebhooksLast, if any behaviour sets it, makes the platforms' admission plugins (the Plugins field) run after the webhooks that are
+	// configured in the cluster. By default they run before those webhooks.
 	WebhooksLast bool
 	// Controllers are the platform's own controllers. One that has the name of a built-in Kubernetes controller replaces that controller.
 	Controllers []controller.Controller

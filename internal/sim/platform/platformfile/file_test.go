@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// The first three constants are five-line starts of a platform file. A mutation appended to one is on line 6, which errors cite.
+	// forPods, forWidgets and onServices are each the first five lines of a platform file. A test appends a mutation, so an error in that
+	// mutation must cite line 6.
 	forPods    = "version: 1\nwebhooks:\n- name: ours\n  kinds: [Pod]\n  mutations:\n"
 	forWidgets = "version: 1\nwebhooks:\n- name: ours\n  kinds: [Widget.example.com]\n  mutations:\n"
 	onServices = "version: 1\ncontrollers:\n- name: ours\n  kinds: [Service]\n  mutations:\n"

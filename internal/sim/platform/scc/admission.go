@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/rbac"
 )
 
-// Admission admits each new Pod under the first constraint that allows it, of
-// those that its ServiceAccount or its creator may use.
+// Admission simulates OpenShift's SecurityContextConstraints admission. It admits a new Pod under the first constraint that allows the Pod.
+// It tries only the constraints that the Pod's ServiceAccount or its creator may use.
 type Admission struct{}
 
 // Name is the plugin's name in reports.
