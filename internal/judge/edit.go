@@ -18,8 +18,8 @@ type edit struct {
 	notStored bool
 }
 
-// observeUpdate splits an update into one edit for each changed field. Each edit that is no heartbeat counts as a turn of a possible
-// loop on that field.
+// observeUpdate looks for loops in an update, one changed field at a time. Unless a field's change is a heartbeat, it is recorded as one
+// turn of a possible loop on that field.
 func (j *Judge) observeUpdate(e *Entry) {
 	o := e.object
 	if !e.by(trace.Stock) {
@@ -28,7 +28,8 @@ func (j *Judge) observeUpdate(e *Entry) {
 			j.noteRolloutProgress(e)
 		}
 	} else if o.updates < 2 {
-		// Ignore a built-in controller's update until others have updated the object twice. Before that, the two cannot be in a fight.
+		// Ignore a built-in controller's update until other writers have updated the object twice. Until then, nobody can be fighting that
+		// controller over the object.
 		return
 	}
 	edits := editsOf(e)
@@ -65,8 +66,8 @@ func editsOf(e *Entry) []edit {
 			continue
 		}
 		how := histories.observe(path, c, e)
-		// A map key or list item that is added or removed for the first time counts as a change to the whole map or list. Otherwise a
-		// map that keeps gaining new keys would never seem to repeat anything.
+		// The first time that a map key or list item is added or removed, count that as a change to the whole map or list. Loops are found
+		// by repeated changes to one path, so otherwise a map that gains a new key with every write would go unnoticed.
 		if (c.Old == nil || c.New == nil) && (*histories)[path].changes <= 2 && len(c.Path) > 1 {
 			addedOrRemoved = append(addedOrRemoved, c)
 		} else {
@@ -88,8 +89,8 @@ func containerEdits(e *Entry, addedOrRemoved []fieldpath.Change) (edits []edit) 
 	for _, changes := range partition(addedOrRemoved, func(c fieldpath.Change) string { return container(c).String() }) {
 		path := container(changes[0])
 		before, after := itemCount(fieldpath.Get(e.before, path)), itemCount(fieldpath.Get(e.after, path))
-		// The number of keys or items gets a history of its own. The NUL suffix keeps that history apart from the history of the
-		// field's value, which is stored under the plain path.
+		// Track the size of the map or list from write to write, to see whether it keeps growing. The history of the field's value is
+		// stored under the plain path, so the history of its size goes under the path plus a NUL.
 		key := path.String() + "\x00"
 		h := e.object.fields[key]
 		if h == nil {

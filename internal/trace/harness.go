@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// The events of this file say what the harness did. A trace from a real cluster has none.
+// This file has the trace events that record what the harness itself did, such as starting a new phase of the run. A trace from a real
+// cluster has none of them.
 
 // Period is a phase of a run, such as settling or forcing reconciles. Which writes count as a loop depends on the phase.
 type Period string
@@ -17,7 +18,7 @@ const (
 	Forcing    Period = "forced"   // each round forces a reconcile of every object
 	Restarting Period = "restart"  // each round restarts every candidate
 	Waiting    Period = "horizon"  // hours pass, to see whether a timer changes anything
-	Holding    Period = "hold"     // watch events are held back, to see which writes stop without them
+	Holding    Period = "hold"     // watch events are withheld: a periodic write that stops was a loop, not a heartbeat
 	Settled    Period = "settled"  // the step is over
 	Finished   Period = "finished" // every step is over
 )
@@ -39,7 +40,7 @@ type Touch struct {
 	Revision uint64
 }
 
-// Limit names a bound by its field in harness.Limits.
+// Limit is the name of a field of harness.Limits, such as "Timeout".
 type Limit string
 
 // The limits that can run out.
@@ -59,10 +60,10 @@ type Deadline struct {
 	Final bool
 }
 
-// Grounds are what makes a run inconclusive.
+// Grounds is the reason why a run is inconclusive, such as a limit that ran out or a candidate that did not start.
 type Grounds string
 
-// The grounds for doubt.
+// The reasons why a run can be inconclusive.
 const (
 	LimitReached    Grounds = "limit"
 	Stalled         Grounds = "stalled"
@@ -71,12 +72,12 @@ const (
 	StepFailed      Grounds = "step-failed"
 	Stopped         Grounds = "stopped" // the caller wanted only the first finding
 	NoWork          Grounds = "no-work"
-	Unseen          Grounds = "unseen"        // no binary read the scenario's custom resources; Doubt.Text says where one looked
+	Unseen          Grounds = "unseen"        // no binary read the scenario's custom resources; Doubt.Text lists what was requested
 	Ignored         Grounds = "ignored"       // the binaries read the scenario's custom resources, but no write mentions one
 	ErrorsLogged    Grounds = "errors-logged" // a binary keeps logging an error that may be harmless
 	MissingFile     Grounds = "missing-file"
 	MissingObject   Grounds = "missing-object"
-	NothingFound    Grounds = "nothing-found" // an error such as "no ready Pod was found", which may or may not be about an object
+	NothingFound    Grounds = "nothing-found" // a candidate keeps failing with an error such as "no ready Pod was found"
 	MissingLabel    Grounds = "missing-label"
 	OutsideCall     Grounds = "outside-call"
 	WorkloadRefused Grounds = "refused"
@@ -87,7 +88,7 @@ func (g Grounds) IsGap() bool {
 	return slices.Contains([]Grounds{NoWork, Unseen, Ignored, ErrorsLogged, MissingFile, MissingObject, NothingFound, MissingLabel, OutsideCall, WorkloadRefused}, g)
 }
 
-// Doubt is why a run is inconclusive. The harness records one when it has to give a run up.
+// Doubt says why a run is inconclusive. The harness records a Doubt when it ends a run without finding out whether the writes stop.
 type Doubt struct {
 	Grounds Grounds
 	Limit   Limit

@@ -31,12 +31,12 @@ type Site struct {
 	File     string
 	Line     int
 	Function string
-	// Caller is the line in the candidate's code that called Function, if there is one. There is only one pointer for each calling
-	// line, so two Sites can be compared with ==.
+	// Caller is the line in the candidate's code that called Function, or nil. Sites with the same calling line share one Caller pointer,
+	// so that Sites can be compared with ==.
 	Caller *Site
 }
 
-// Trigger is the sort of thing that made an actor run, such as a watch event or a timer.
+// Trigger is the sort of thing that made a controller run, such as a watch event or a timer.
 type Trigger string
 
 // The triggers. The zero value means unknown.
@@ -47,12 +47,12 @@ const (
 	ByStartup Trigger = "start"
 )
 
-// Wake says what woke an actor.
+// Wake says what made a controller run, such as a particular watch event or a timer.
 type Wake struct {
 	Trigger Trigger
-	// Revision is, for ByEvent, the resourceVersion in the watch event.
+	// Revision is the resourceVersion in the watch event, if the Trigger is ByEvent.
 	Revision uint64
-	// Requeued marks a timer that the actor is known to have set itself, as with RequeueAfter.
+	// Requeued is true if the controller was woken by a timer that it is known to have set itself, as with RequeueAfter.
 	Requeued bool
 	// Held is how long the harness delayed this reconcile after it became due. The harness spaces out frequent reconciles, so that
 	// hours of virtual time take less real time.

@@ -30,8 +30,8 @@ type Activity struct {
 	Watching bool
 }
 
-// Attach tells the instance that its separate process has started. An External program
-// calls it in place of SetReady.
+// Attach tells the instance that its separate process has started. A candidate that is a binary (Program.External) calls Attach in place
+// of SetReady.
 func (i *Instance) Attach(binary Binary) {
 	i.binary.Store(&binary)
 	i.host.Scheduler.Wake()
@@ -48,8 +48,8 @@ func (i *Instance) Binary() Binary {
 // Host returns the API server, scheduler and other state that all candidates of the run share.
 func (i *Instance) Host() *Host { return i.host }
 
-// Attribute returns a context that makes the trace attribute a request to this instance. It is for requests that do not
-// go through [Instance.RoundTrip].
+// Attribute returns a context whose requests are recorded in the trace as made by this instance. [Instance.RoundTrip] does that itself, so
+// Attribute is only for requests that bypass it.
 func (i *Instance) Attribute(ctx context.Context) context.Context {
 	return trace.WithOrigin(ctx, i.origin(ctx))
 }
@@ -93,8 +93,9 @@ func (h *Host) Close() {
 	}
 }
 
-// LoopTimerGap returns the delay for a binary's timer while a loop is slowed down: see [Pace.LoopGap]. It returns 0 if
-// only watch events are being delayed.
+// LoopTimerGap returns how long to delay a binary's timer that drives a loop, given the time of the loop's last write. The harness spaces
+// out a loop's turns so that hours of virtual time take few reconciles. It returns 0 if no loop is being slowed down, or if that is done
+// by delaying watch events only.
 func (p *Pace) LoopTimerGap(write time.Time) time.Duration {
 	if slowed := p.slowdown.Load(); slowed == nil || !slowed.timers {
 		return 0
@@ -102,7 +103,8 @@ func (p *Pace) LoopTimerGap(write time.Time) time.Duration {
 	return p.LoopGap(write)
 }
 
-// DelaysEvents reports whether watch events are waiting only because the run is slowing a loop down.
+// DelaysEvents reports whether the harness is holding back watch events to space out the turns of a loop, which saves real time. Events
+// that wait because the scenario injects cache lag do not count.
 func (h *Host) DelaysEvents() bool {
 	return !h.Pace.TimersOnTime.Load() && h.Faults.cacheLag() == 0 && h.Scheduler.EventsPending()
 }

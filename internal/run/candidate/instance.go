@@ -51,16 +51,16 @@ type Host struct {
 	Faults          Faults
 	RequestedScopes RequestedScopes
 	Reader          controller.Reader
-	// Secrets are the credentials that the run has seen.
+	// Secrets holds the credentials that the run has seen, so that they can be redacted from logs and reports.
 	Secrets *redact.Secrets
 	// Log, if set, keeps what the candidates in this process log.
 	Log *Log
 	// Remark adds a note to the result.
 	Remark func(string)
-	// Requested, if set, is given every request of a candidate.
+	// Requested is an optional callback, called with every API request that a candidate makes.
 	Requested func(*http.Request)
 
-	// Stored counts the candidates' writes that have changed something.
+	// Stored is the number of the candidates' writes that have changed an object in the cluster.
 	Stored atomic.Int64
 
 	reconciles    atomic.Int64
@@ -92,8 +92,10 @@ type Instance struct {
 	running           []*runningReconcile
 	webhooks          func() *http.ServeMux
 	burst             burst
-	recentWrites      recentReconciles // used to slow down loops whose writes come from outside any controller-runtime reconcile
-	lastWritten       string
+	// recentWrites counts repeated writes made outside any controller-runtime reconcile, as by a binary. If they look like a hot loop, the
+	// harness delays the candidate's watch events to save real time.
+	recentWrites recentReconciles
+	lastWritten  string
 }
 
 // Start runs the program on a goroutine of its own.
@@ -134,8 +136,7 @@ func (i *Instance) fail(err error) {
 	i.host.Scheduler.Wake()
 }
 
-// Stop cancels the program's context and rejects its further requests. An
-// External program keeps its access to the server until it has exited.
+// Stop cancels the program's context and rejects its further requests. A binary, though, can use the API server until it has exited.
 func (i *Instance) Stop() {
 	i.terminating.Store(true)
 	i.terminate()
@@ -162,7 +163,7 @@ type State struct {
 	// HiddenReconciles is whether the instance does work outside controller-runtime controllers, as a binary or a plain client-go
 	// program does. kubesettle cannot reach the work queue of such code, so it forces a reconcile by touching the object.
 	HiddenReconciles bool
-	// Forcing is whether a forced reconcile has yet to finish.
+	// Forcing is true while a forced reconcile has yet to finish.
 	Forcing bool
 	// OldestReconcile is the reconcile that has been running longest, and ReconcilingSince is when it began.
 	// ReconcilingSince is zero if none is running.

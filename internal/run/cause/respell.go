@@ -9,8 +9,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// respeller is an admission plugin for reruns. Where two fields hold one value in different forms, such as "1.5Gi" and "1536Mi", it
-// rewrites one field to match the other. It also acts on status writes.
+// respeller is an admission plugin that tests whether a loop is caused by two fields that spell one value differently, such as "1.5Gi" and
+// "1536Mi". In a rerun of the scenario, it rewrites one field to match the other, to see whether the loop stops. It also acts on status
+// writes.
 type respeller []judge.Spelling
 
 func (respeller) Name() string { return "the search for the cause" }

@@ -132,8 +132,8 @@ func ServerOptions(platform []behavior.Parts, route webhooks.Router, skipped fun
 	return options
 }
 
-// NewRunner returns a runner for the built-in and platform controllers, with every stored object already queued. The
-// simulated kubelet moves Pods' start times into the past by backdate.
+// NewRunner returns a runner for the built-in and platform controllers, with every stored object already queued. The simulated kubelet
+// moves the times in a Pod's status into the past by backdate, so that a run in real time need not wait for minReadySeconds.
 func NewRunner(plane ControlPlane, platform []behavior.Parts, backdate time.Duration) *controller.Runner {
 	kubelet := kubecontrollers.Kubelet(func(*corev1.Pod) kubecontrollers.PodScript { return kubecontrollers.PodScript{Backdate: backdate} })
 	builtIn := slices.Concat(missingFrom(plane, kubecontrollers.Controllers()), kubecontrollers.Infrastructure(), []controller.Controller{kubelet})

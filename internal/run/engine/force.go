@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// While forced reconciles keep causing changes, the rounds go on for up to this many times Limits.ForcedPasses. That
-	// lets a counter that rises with each reconcile reach its limit and stop.
+	// A run normally forces Limits.ForcedPasses reconciles of each object. If those keep causing changes, it forces up to
+	// maxForcedMultiple times as many. That gives a counter that rises with each reconcile the time to reach its limit and stop.
 	maxForcedMultiple = 8
 	// roundsAfterFinding limits the rounds of forced reconciles once a loop has been reported, since the loop makes each round slow. Forty
-	// are still enough to catch a second bug, such as output that depends on the iteration order of a two-key Go map, in 199 runs of 200.
+	// rounds still catch a second bug that shows only now and then. For example, a write that depends on the iteration order of a two-key
+	// Go map is caught in 199 runs of 200.
 	roundsAfterFinding = 40
 	// maxDeliveryWait limits how long a round of forced reconciles waits for its watch events to be delivered, since a
 	// hot loop never runs out of events.
@@ -27,11 +28,11 @@ const (
 	pauseAfterTouch = 300 * time.Millisecond
 )
 
-// forceReconciles reconciles every object again and again, in rounds. It normally runs Limits.ForcedPasses rounds, and goes on until half
-// that many in a row have changed nothing.
+// forceReconciles forces reconciles in rounds, each of which covers every object. It normally runs Limits.ForcedPasses rounds, and more if
+// needed, until half that many rounds in a row have changed nothing.
 //
-// After the first round it calls sameAsBase, which reports whether another run of the platform matrix has already passed the same checks.
-// If so, it returns errSameAsBase.
+// In a platform matrix, a platform may change nothing that the candidates see, so that the rounds would only repeat the matrix's first
+// run. sameAsBase reports whether that is so, and forceReconciles then returns errSameAsBase after one round.
 func (r *run) forceReconciles(sameAsBase func() bool) error {
 	if r.hasRealClockBinary() {
 		return r.forceByTouch()
@@ -96,8 +97,8 @@ func (r *run) forcedEnough(rounds, quietRounds int) bool {
 type touchTargets struct{ inputs, outputs []trace.Key }
 
 func (r *run) newTouchTargets() touchTargets {
-	// Skip the RBAC objects, CRDs and the like that install the operator. Updating those would use up the
-	// rounds without causing reconciles.
+	// To force reconciles, the harness touches the scenario's objects. Leave out the RBAC objects, CRDs and the like that install the
+	// operator: only so many objects are touched in a round, and touching these would cause no reconcile.
 	t := touchTargets{inputs: slices.DeleteFunc(slices.Clone(r.inputs), func(key trace.Key) bool {
 		return slices.Contains(prerequisites, key.Kind.Kind) || r.plan.runsCandidate(key)
 	})}
@@ -113,7 +114,8 @@ func (r *run) newTouchTargets() touchTargets {
 	return t
 }
 
-// inRotation returns up to share of the keys for the given round. Successive rounds take the next keys, so every key gets a turn.
+// inRotation picks at most share keys for the given round. Each round continues where the last one stopped, wrapping around, so that every
+// key is picked in time. With keys a, b, c and a share of 2, round 0 gets a, b and round 1 gets c, a.
 func inRotation(keys []trace.Key, round, share int) (chosen []trace.Key) {
 	for i := range min(share, len(keys)) {
 		chosen = append(chosen, keys[(round*share+i)%len(keys)])
@@ -154,8 +156,8 @@ func (r *run) awaitDelivery() error {
 	return err
 }
 
-// touchOne raises an object's resourceVersion, so that its watchers get an event, and reports whether it did. It skips an
-// object whose resourceVersion a candidate copies, since the touch would then cause a real change.
+// touchOne raises an object's resourceVersion, so that its watchers get an event, and reports whether it did. It skips an object whose
+// resourceVersion a candidate copies into some field, since the candidate would then have a real change to write.
 func (r *run) touchOne(key trace.Key) bool {
 	if r.judge.MustNotTouch(key) {
 		return false

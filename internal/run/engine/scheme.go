@@ -55,8 +55,9 @@ var idleSchemes struct {
 
 const maxIdleSchemes = 16
 
-// schemeLoan is a reusable scheme, lent to one run at a time. scheme is built from userScheme, the user's Plan.Scheme. types and
-// userTypes are how many types each had then, so that a later addition to either can be detected.
+// schemeLoan is a scheme that runs reuse, one at a time, since building one is slow. Its scheme field holds the built-in types plus those
+// of userScheme, which is the user's Plan.Scheme. types and userTypes count the types in the two schemes at the time of building, so that
+// a later addition can be detected.
 type schemeLoan struct {
 	userScheme, scheme *runtime.Scheme
 	userTypes, types   int

@@ -6,18 +6,19 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/candidate"
 )
 
-// skipPollsAfter is how long periodic reconciles must have changed nothing before most of them are skipped. It is over an
-// hour, so that an operator which acts at a certain minute of each hour has done so by then.
+// skipPollsAfter is how long periodic reconciles must have changed nothing before the run skips most of them to save real time. It is over
+// an hour, so that an operator which acts at a certain minute of each hour has done so by then.
 const skipPollsAfter = time.Hour + 5*time.Minute
 
 // timerSkips records whether the run has saved time by not firing some of the candidates' periodic timers, and whether
 // the cluster changed afterwards.
 type timerSkips struct {
 	stepStart time.Time
-	// skippedAt is when a timer was first skipped in this step. changedAfterSkip is whether the cluster has changed since.
+	// skippedAt is when the run first skipped a candidate's timer in this step of the scenario. changedAfterSkip is whether the cluster
+	// has changed since.
 	skippedAt        time.Time
 	changedAfterSkip bool
-	// everSkipped is whether a timer was skipped in any step of the run.
+	// everSkipped is whether the run has skipped a candidate's periodic timer, to save real time, in any step of the scenario.
 	everSkipped bool
 }
 
@@ -44,8 +45,8 @@ func (r *run) skipTimers(quietAt time.Time) {
 	if t.changedAfterSkip || status.ErrorSinceChange || counting || r.plan.noDelays || r.plan.noSkippedTimers || !r.scheduler.Virtual() {
 		quietAt = time.Time{}
 	}
-	// Skip no polling timers while a controller writes a heartbeat, since other controllers may rely on it. Skip none
-	// during a reported or allowed loop either, since setPace slows that down instead.
+	// Timers that only poll an unchanged cluster may be skipped to save real time, with two exceptions. One is while a controller writes a
+	// heartbeat, since other controllers may rely on it. The other is during a reported or allowed loop, which setPace slows down instead.
 	polls := !status.HasHeartbeat && !status.OnlyKnownLoops && time.Since(later(status.LastChange, t.stepStart)) > skipPollsAfter
 	r.host.TimerSkipper.Set(quietAt.Add(-r.timing.minQuiet).Truncate(time.Minute), status.SkippableSchedules, polls)
 }

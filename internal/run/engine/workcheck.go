@@ -25,8 +25,9 @@ type workCheck struct {
 	resources map[schema.GroupKind]schema.GroupResource
 
 	mu sync.Mutex
-	// customResources holds each custom resource that the scenario wrote, once for every write. mentions holds patterns
-	// that match their names and UIDs. worked is whether a candidate's write has matched a pattern.
+	// customResources holds the custom resources that the scenario wrote, with one entry for each write. mentions holds patterns that
+	// match their names and UIDs. worked becomes true once a candidate writes an object that contains such a name or UID, which shows that
+	// the candidate worked on the resource.
 	customResources []client.Object
 	mentions        []*regexp.Regexp
 	worked          bool

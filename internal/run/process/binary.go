@@ -16,8 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// The time between SIGTERM and SIGKILL. It is a Pod's default in virtual time, and shorter on the real clock, where the user waits
-// for it.
+// These are the times between SIGTERM and SIGKILL. In virtual time a binary gets a Pod's default grace period. On the real clock it gets
+// less, since the user has to wait that long.
 const virtualGracePeriod, realGracePeriod = 30 * time.Second, 5 * time.Second
 
 // staleCacheError matches the errors that a controller gets when it acts on a stale cache.

@@ -90,7 +90,8 @@ func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.
 	}
 	program.Mounts = slices.Concat(program.Mounts, mounted.mounts, c.mounts)
 
-	// Drop the container's own PATH and HOME, which refer to an image that is not here.
+	// Take the container's variables from its Deployment, except those that could point at a real cluster and those already set here. For
+	// example, the container's PATH and HOME name folders in its image, and the binary runs outside that image.
 	pod := slices.DeleteFunc(mounted.rewriteMountPaths(env.variables), func(v string) bool { return isClusterAddressVariable(v) || hasVariable(program.Env, v) })
 	clusterEnv := []string{"KUBECONFIG=" + f.kubeconfig()}
 	if address, err := url.Parse(config.Host); err == nil && c.features.Namespaces {
@@ -107,8 +108,8 @@ func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.
 	return program, mounted, nil
 }
 
-// withArguments merges the arguments that the user gave with those of the Deployment's container. If the user gave none, the
-// container's are used. Otherwise the container's only replace {{args}}.
+// withArguments returns the binary's arguments. If the user gave none, they are those of the Deployment's container. Otherwise they are
+// the user's, with a "{{args}}" among them replaced by the container's arguments.
 func withArguments(userArgs, container []string) []string {
 	if len(userArgs) == 0 {
 		return container

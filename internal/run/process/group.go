@@ -18,8 +18,8 @@ const (
 	maxUnansweredNotes = 8
 )
 
-// binaryGroup is the state that all the binaries of one run share, across their restarts. In virtual time it is also the
-// scheduler.Peer that advances their clocks.
+// binaryGroup is the state that all the binaries of one run share, across their restarts. In virtual time, the scheduler also uses it (as
+// a scheduler.Peer) to advance the binaries' clocks.
 type binaryGroup struct {
 	host      *candidate.Host
 	sandboxes *sandbox.Group
@@ -28,9 +28,11 @@ type binaryGroup struct {
 	pacer         timerPacer
 	volumes       map[*volumes]bool
 	stubProcesses map[string]*stubProcess
-	// lastLateTimer is when a timer last fired more than maxSafeLateness after it was due.
+	// lastLateTimer is when the harness last fired a binary's timer more than maxSafeLateness after it was due. The harness fires timers
+	// late to save real time, and a very late one may crash the binary.
 	lastLateTimer time.Time
-	// Both maps are keyed by a binary's name. unansweredNotes holds the report's notes about calls that no stub answered.
+	// unansweredNotes holds the report's notes about a binary's calls that nothing answered, such as one to a database with no stub. This
+	// map and the next are keyed by the binary's name.
 	unansweredNotes   map[string][]string
 	electionHistories map[string]*electionHistory
 }
@@ -72,8 +74,8 @@ func (g *binaryGroup) Due() time.Time {
 	if due.IsZero() || exact {
 		return due
 	}
-	// Fire none of the binary's timers while the harness is delaying watch events. A retry that a timer started would read a cache that the
-	// harness itself has made stale.
+	// The harness sometimes delays watch events to slow a loop down, which leaves the binary's cache stale. Fire none of the binary's
+	// timers until those events are delivered, or a retry would act on the stale cache.
 	if g.host.DelaysEvents() {
 		return time.Time{}
 	}
@@ -82,8 +84,8 @@ func (g *binaryGroup) Due() time.Time {
 	return g.pacer.fireTime(due, g.host.Pace.LoopTimerGap(g.pacer.lastWork), g.host.Pace.TimersOnTime.Load())
 }
 
-// noteFailedExit is called when a binary exits with an error. If one of its timers has just fired late, it tells the run that the
-// harness may have caused the exit.
+// noteFailedExit is called when a binary exits with an error. To save real time, the harness fires a binary's timers after they are due,
+// which can crash it. If that has just happened, noteFailedExit sets a flag so that the run is repeated without such delays.
 func (g *binaryGroup) noteFailedExit() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -92,8 +94,8 @@ func (g *binaryGroup) noteFailedExit() {
 	}
 }
 
-// noteWork records that a binary did something other than renew its Lease. The harness fires timers later the
-// longer a binary has been idle.
+// noteWork records that a binary is busy: it did something other than renew its Lease. To save real time, the harness fires an idle
+// binary's timers after they are due, by a delay that grows with the time since the binary was last busy.
 func (g *binaryGroup) noteWork() { g.noteActivity(false) }
 
 func (g *binaryGroup) noteChange() { g.noteActivity(true) }

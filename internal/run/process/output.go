@@ -65,7 +65,9 @@ func (o *output) copyFrom(pipe io.Reader) {
 			return
 		}
 		text := string(line)
-		following, _ := lines.Peek(lines.Buffered()) // a log entry of several lines is one write, so its other lines are buffered
+		// Peek at the lines that follow, in case this one starts a multi-line log entry. The binary prints such an entry in one write, so
+		// the rest of it is already buffered.
+		following, _ := lines.Peek(lines.Buffered())
 		o.add(text, following)
 		for more {
 			_, more, _ = lines.ReadLine()
@@ -154,8 +156,9 @@ func (o *output) remedy() string {
 	return ""
 }
 
-// findStartFailure searches the output for the known start-up errors in startFailures. It returns the index of the output line, or -1,
-// and the index in startFailures. If several match, it prefers the earliest entry of startFailures, and the last line that shows it.
+// findStartFailure searches the binary's output for one of the known start-up errors that startFailures lists. line is the index of the
+// matching output line, or -1, and failure is the error's index in startFailures. If several errors match, the one listed first wins, and
+// line is its last occurrence.
 func (o *output) findStartFailure() (line, failure int) {
 	line, failure = -1, len(startFailures)
 	for i, text := range o.lines {

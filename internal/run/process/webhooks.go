@@ -132,7 +132,9 @@ func (w *webhooks) awaitedPort() string {
 func (w *webhooks) route(path string) (http.Handler, bool) {
 	declared := w.portsByPath()[path]
 	port := cmp.Or(w.configuredPort, declared)
-	if port == 0 && w.process.features.InterceptsConnects { // without a sandbox, the default port could be any other program's
+	// Fall back to the default port only if the sandbox intercepts the binary's connections. Otherwise that port might belong to any other
+	// program on the machine.
+	if port == 0 && w.process.features.InterceptsConnects {
 		port = defaultWebhookPort
 	}
 	address := &url.URL{Scheme: "https", Host: fmt.Sprint("127.0.0.1:", port)}
@@ -153,7 +155,8 @@ func (w *webhooks) serves(address string) bool {
 	if served, known := w.servedURLs.Load(address); known {
 		return served.(bool)
 	}
-	// The probe is not an AdmissionReview, so the binary will log an error. Keep that error out of the trace.
+	// The request below only tests whether the path is served. It is not an AdmissionReview, so the binary will log an error. Keep that
+	// error out of the trace.
 	resume := w.process.output.ignoreErrors()
 	defer func() { time.AfterFunc(logDelay, resume) }()
 	client := http.Client{Transport: w.transport, Timeout: probeTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}

@@ -9,13 +9,13 @@ import (
 )
 
 const (
-	// realStep is the size of each step of virtual time while it is slowed to real time.
+	// realStep is how far virtual time advances at once while it is slowed to the speed of real time, as by KeepRealPace.
 	realStep = 10 * time.Millisecond
 )
 
 // Group holds the sandboxes of one run, and keeps their clocks in step with the run's virtual time.
 type Group struct {
-	// OnProgress is called repeatedly while Exchange waits for a busy program, so that the run is not given up as stalled.
+	// OnProgress is called repeatedly while the Exchange method waits for a busy program, so that the wait is not reported as a hang.
 	OnProgress func()
 
 	features Features
@@ -27,17 +27,16 @@ type Group struct {
 
 	mu        sync.Mutex
 	sandboxes []*Sandbox
-	// now is the virtual time of the last Exchange. realPaceUntil is the reading of the real clock at which the slowdown that
-	// KeepRealPace asked for ends.
+	// now is the virtual time to which the Exchange method last set the programs' clocks. Until the real clock reads realPaceUntil,
+	// virtual time must run no faster than real time.
 	now           time.Time
 	realPaceUntil time.Duration
 }
 
 // NewGroup returns a Group that uses the given features. The caller must Close it.
 //
-// If wake is not nil, the group runs in lock-step with the caller's synctest
-// bubble: data passes between the bubble and the programs only in Exchange, and
-// wake is called when an Exchange is needed.
+// Pass a wake function if the caller runs in virtual time, under testing/synctest. Data then passes to and from the sandboxed programs
+// only during calls of [Group.Exchange], and the group calls wake to ask for such a call.
 func NewGroup(features Features, wake func()) (*Group, error) {
 	p, err := newPoller(wake)
 	if err != nil {
@@ -67,8 +66,8 @@ func (g *Group) currentSandboxes() []*Sandbox {
 	return g.sandboxes
 }
 
-// Exchange sets the programs' clocks to the current virtual time, sends them the buffered data, and waits until they are idle. It
-// reports whether they sent anything back. Every other goroutine of the synctest bubble must be blocked.
+// Exchange sets the sandboxed programs' clocks to the current virtual time, sends them the data buffered for their sockets and pipes, and
+// waits until they are idle. It reports whether they sent anything back. Call it only while the run's other goroutines are blocked.
 func (g *Group) Exchange() bool {
 	now, sandboxes := time.Now(), g.currentSandboxes()
 	moved := g.keepsRealPace() && g.poller.poll(min(now.Sub(g.now), realStep))
@@ -85,8 +84,8 @@ func (g *Group) Exchange() bool {
 	return g.poller.poll(0) || moved
 }
 
-// Due returns the virtual time at which the next timer of any program fires, or zero if there is none. The caller should call Exchange
-// then. It may do so later to save work, unless exact is true.
+// Due returns the virtual time at which the next timer of any sandboxed program should fire, or zero if there is none. The caller fires
+// the timer by calling [Group.Exchange] at that time. Unless exact is true, the caller may do so later, to wake the programs less often.
 func (g *Group) Due() (due time.Time, exact bool) {
 	if g.keepsRealPace() {
 		return time.Now().Add(realStep), true
@@ -107,8 +106,8 @@ func (g *Group) KeepRealPace(d time.Duration) {
 	g.realPaceUntil = realTime() + d
 }
 
-// keepsRealPace reports whether virtual time must now run no faster than real time, because of KeepRealPace or a new child
-// process.
+// keepsRealPace reports whether virtual time must now run no faster than real time. That is so after a call of KeepRealPace, and while a
+// program has a newly started child process, which needs real time to do its work.
 func (g *Group) keepsRealPace() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -116,8 +115,8 @@ func (g *Group) keepsRealPace() bool {
 	return now < g.realPaceUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realPaceUntil })
 }
 
-// DialHost connects to an address on the host's network. It has a sandbox's init process dial, since that process runs on the real
-// clock. In the caller, virtual time would stand still during the dial, so a time-out would never expire.
+// DialHost connects to an address on the host's network. It asks a sandbox's init process to make the connection, since that process runs
+// on the real clock. If the caller dialled, its virtual clock would stand still meanwhile, so a time-out would never expire.
 func (g *Group) DialHost(address string) (net.Conn, error) {
 	dialer, err := g.hostNetworkSandbox()
 	if err != nil {

@@ -54,8 +54,8 @@ func (s *socket) Accept() (net.Conn, error) {
 	return s.poller.adoptSocket(accepted, s.mayBeAwake)
 }
 
-// Read also makes the kernel acknowledge the data at once. By default it delays a TCP ACK in real time, and a program that waits
-// for the ACK would look idle.
+// Read reads from the socket, and makes the kernel acknowledge the data at once. By default the kernel delays a TCP ACK in real time. A
+// program that waits for the ACK would look idle, and virtual time would jump ahead.
 func (s *socket) Read(buffer []byte) (int, error) {
 	size, err := s.file.Read(buffer)
 	if size > 0 {
@@ -82,7 +82,7 @@ func (s *socket) WriteTo(data []byte, receiver net.Addr) (int, error) {
 	})
 }
 
-// openSocket asks the init process for a socket in the sandbox's network, and calls prepare to bind or connect it.
+// openSocket asks the sandbox's init process to create a socket in the sandbox's network, and calls prepare to bind or connect it.
 func (s *Sandbox) openSocket(kind int, prepare func(fd int) error) (*socket, error) {
 	_, attached, err := s.sendRequest(request{Socket: kind})
 	if err != nil {

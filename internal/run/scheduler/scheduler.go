@@ -21,15 +21,15 @@ const (
 	actionDuration = time.Millisecond
 	// realPause is how long the scheduler lets other goroutines run on the real clock, where it cannot call synctest.Wait.
 	realPause = 500 * time.Microsecond
-	// An idle Step sleeps no longer than this, so that its caller can check the run's limits.
+	// When there is no work, Scheduler.Step sleeps no longer than this, so that its caller can check limits such as the run's timeout.
 	maxVirtualSleep = 5 * time.Minute
 	maxRealSleep    = 20 * time.Millisecond
-	// realAttributionWindow is how long after a watch event writes count as caused by that event, in a run on the real clock.
-	// There the scheduler cannot see when a controller has finished handling an event.
+	// On the real clock, the scheduler cannot see when a controller has finished handling a watch event. So it assumes that any write
+	// within realAttributionWindow after an event was caused by that event.
 	realAttributionWindow = 200 * time.Millisecond
 )
 
-// Watch is a watch whose events are delivered only when the scheduler releases them.
+// Watch is a candidate's watch on the API server. Its events wait in a queue until the scheduler delivers them, one at a time.
 type Watch interface {
 	String() string
 	// Next reports whether an event is waiting, and since when.
@@ -60,7 +60,7 @@ type Scheduler struct {
 	peers   []Peer
 	cause   trace.Wake
 	causeAt time.Time
-	// inDelivery is set from the release of a watch event until every goroutine that it woke is blocked again.
+	// inDelivery is true while a watch event is being handled: from its delivery until every goroutine that it woke is blocked again.
 	inDelivery bool
 	// peerCacheStale is set while an operator in a separate process handles one watch event and later events have yet to be delivered.
 	peerCacheStale atomic.Bool
@@ -78,7 +78,7 @@ type waiter struct {
 	granted chan struct{}
 }
 
-// New returns a Scheduler. If virtual is set, it must be created and used inside a synctest bubble.
+// New returns a Scheduler. Set virtual for a run in virtual time. The Scheduler must then be created and used under testing/synctest.
 func New(virtual bool, seed uint64, stock *controller.Runner) *Scheduler {
 	return &Scheduler{
 		OnProgress:       func() {},
@@ -95,12 +95,12 @@ func (s *Scheduler) AddWatch(owner string, watch Watch, lag func() time.Duration
 	defer s.Wake()
 	defer s.mu.Unlock()
 	s.watches = append(s.watches, heldWatch{watch, owner + " " + watch.String(), lag})
-	// Sort by name, so that the order in which watches happen to open does not affect the schedule.
+	// Sort by name, so that the order in which watches happen to open does not affect which event is delivered next.
 	slices.SortStableFunc(s.watches, func(a, b heldWatch) int { return cmp.Compare(a.name, b.name) })
 }
 
-// AwaitTurn blocks until the scheduler lets the caller run, or until ctx ends. The caller never runs before the time that due returns.
-// Waiting callers are sorted by name, so that their order of arrival does not affect the schedule.
+// AwaitTurn blocks until the scheduler lets the caller run, or until ctx ends. The function due gives the earliest time at which the
+// caller may run. Waiting callers are sorted by name, so that their order of arrival does not affect which one runs next.
 func (s *Scheduler) AwaitTurn(ctx context.Context, name string, due func() time.Time) error {
 	w := &waiter{name, due, make(chan struct{})}
 	s.mu.Lock()
@@ -123,7 +123,7 @@ func (s *Scheduler) removeWaiter(w *waiter) {
 	s.waiters = slices.DeleteFunc(s.waiters, func(other *waiter) bool { return other == w })
 }
 
-// Wake wakes a Step that is sleeping for lack of work. Call it when there may be new work.
+// Wake interrupts [Scheduler.Step] if it is sleeping for lack of work. Call it when there may be new work.
 func (s *Scheduler) Wake() {
 	select {
 	case s.wakeups <- struct{}{}:
@@ -132,7 +132,8 @@ func (s *Scheduler) Wake() {
 }
 
 // Cause returns what triggered any work that starts now: the watch event being delivered, or else a timer. Set ofPeer if the work is done
-// by a separate process. Such work counts as caused by an event until PeerAttributionWindow after the event's delivery.
+// by an operator in a separate process. Its reconciles cannot be seen, so whatever it does within PeerAttributionWindow after a watch
+// event counts as caused by that event.
 func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -213,7 +214,8 @@ func (s *Scheduler) Step(deadline time.Time) {
 	}
 }
 
-// ready returns the watches and waiters that may run now, and the latest time at which to check again.
+// ready returns the watches that have an event due for delivery, and the callers of AwaitTurn that may run now. next is the latest time at
+// which to check again.
 func (s *Scheduler) ready(now time.Time) (watches []Watch, waiters []*waiter, next time.Time) {
 	s.mu.Lock()
 	s.watches = slices.DeleteFunc(s.watches, heldWatch.Closed)
@@ -247,7 +249,8 @@ func (s *Scheduler) ready(now time.Time) (watches []Watch, waiters []*waiter, ne
 }
 
 func (s *Scheduler) deliver(ready []Watch) {
-	// Hold the lock while releasing the event, since its receiver may call Cause at once.
+	// Hold the lock while delivering the event. The controller that receives it may at once call s.Cause to learn what woke it, and must
+	// wait until s.cause names this event.
 	s.mu.Lock()
 	s.cause, s.causeAt, s.inDelivery = trace.Wake{Trigger: trace.ByStartup}, time.Now(), true
 	var revision uint64

@@ -9,8 +9,9 @@ import (
 	"unsafe"
 )
 
-// Virtual time stands still while a goroutine reads from a socket, and HTTP and gRPC clients keep a goroutine
-// reading from each idle connection. So the watchdog shuts such connections down, as a server may do at any time.
+// Virtual time stands still while a goroutine reads from a socket, and HTTP and gRPC clients keep a goroutine reading from each idle
+// connection. So the code in this file shuts such connections down. Clients cope with that, since a server may close an idle connection at
+// any time.
 
 // disableKeepAlives keeps http.DefaultTransport from having idle connections, which would stop the virtual clock. It also
 // keeps code in a synctest bubble from reusing a connection made outside it, which would crash the process.
@@ -26,8 +27,8 @@ var (
 	clientCalls   = []string{"http.(*Transport).roundTrip", "http2.(*Transport).RoundTrip", "ResponseBody.Read", "grpc.(*clientStream)", "grpc.invoke"}
 )
 
-// These bound the pause between searches for idle connections. A search dumps every goroutine's stack, which is slow, so
-// the pause starts at firstPause. It drops to shortestPause once a search has found a connection.
+// While virtual time is stuck, kubesettle keeps searching for idle connections to shut down. A search dumps every goroutine's stack, which
+// is slow, so searches start firstPause apart. Once one has found a connection, more are likely, so the pause drops to shortestPause.
 const (
 	firstPause    = 200 * time.Millisecond
 	shortestPause = 2 * time.Millisecond
@@ -82,8 +83,8 @@ func (g Goroutine) descriptor() uintptr {
 	return (*(**runtimePollDesc)(unsafe.Pointer(&g.pollDesc))).descriptor
 }
 
-// pollDescLayoutMatches reports whether runtimePollDesc fits this version of Go. To find out, it reads the file
-// descriptor of a pipe through runtimePollDesc, and compares it with the known one.
+// pollDescLayoutMatches reports whether the struct runtimePollDesc matches the private runtime.pollDesc of this version of Go. To find
+// out, it reads a pipe's file descriptor through that struct, and compares the result with the pipe's real descriptor.
 var pollDescLayoutMatches = sync.OnceValue(func() (readable bool) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
