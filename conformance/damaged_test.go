@@ -143,12 +143,12 @@ func (d *damageComparison) listFields(object client.Object, status bool) []objec
 	return fields
 }
 
-// untried returns the possibly invalid changes to these fields that have yet to be tried in this sort of write:
-// "create", "update" or "status".
+// untried returns the changes to try on these fields, such as removing a field or giving it a bad value. It leaves out changes that were
+// already tried in this sort of write, which is "create", "update" or "status".
 func (d *damageComparison) untried(write string, fields []objectField, onlyWellFormed bool) (chosen []damage) {
 	for _, field := range fields {
-		// Visit each field in up to four objects. One is not enough, because a test value is skipped in an
-		// object that already has that value.
+		// Try each field in up to four objects. A test value is skipped if the object already has that value, so a single object would
+		// leave some values untried.
 		visitKey := fmt.Sprint(write, field.typePath, field.value == nil)
 		if d.tried[visitKey]++; d.tried[visitKey] > 4 {
 			continue

@@ -122,8 +122,8 @@ var searches = struct {
 	ofTest map[*testing.T]int
 }{ofTest: map[*testing.T]int{}}
 
-// nameSearch returns the test's name and the number of its next search, such as "TestSites 2". A helper process
-// finds its search by this name.
+// nameSearch names a new fuzz search by its test and its number within that test, such as "TestSites 2". To use more cores, the fuzzer
+// starts copies of the test binary, and this name tells each copy which search to work on.
 func nameSearch(t *testing.T) string {
 	searches.Lock()
 	defer searches.Unlock()
@@ -165,7 +165,8 @@ func campaignFor(t harness.TB, base harness.Scenario, options []Option) (*campai
 	if err != nil {
 		return nil, err
 	}
-	// Helper processes rerun the test by its name, which does not work for a Ginkgo spec.
+	// To use more cores, the fuzzer starts copies of the test binary that rerun this test by its name. A Ginkgo spec cannot be rerun that
+	// way, so this needs a plain *testing.T.
 	if plain, ok := t.(*testing.T); ok && !s.workersGiven && c.plan.Virtual() {
 		c.name, c.helperCount = nameSearch(plain), runtime.GOMAXPROCS(0)-1
 	}

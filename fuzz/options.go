@@ -36,12 +36,13 @@ var dimensions = []Dimension{Specs, Clusters, Histories, Schedules}
 type Progress struct {
 	// Cases counts the cases that were judged, and Discarded those that the API server rejected.
 	Cases, Discarded int
-	// SetAside counts the cases that were stuck or inconclusive. Failures counts the different root causes found so far.
+	// SetAside counts the cases that neither passed nor failed, because the run was inconclusive or the operator was stuck. Failures
+	// counts the different root causes found so far.
 	SetAside, Failures int
 	// Behaviors counts the different types of write that the operator has made.
 	Behaviors int
 	Elapsed   time.Duration
-	// Shrinking is set when a failure has been confirmed, and is about to be shrunk.
+	// Shrinking is true when a failing case has been confirmed, and is about to be reduced to the smallest case that still fails.
 	Shrinking bool
 }
 

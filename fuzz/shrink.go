@@ -69,8 +69,8 @@ func (s *shrinker) tryEdit(edit func(*casefile.Case)) bool {
 	t := s.runCase(s.ctx, k, s.options)
 	shown := t.findingLike(s.options.stopAt) != nil || t.findingLike(s.finding) != nil
 	if !shown && s.options.shortLevel > 0 && s.finding.Type == reports.Churn {
-		// The loop may depend on Go's map order, and then a short run forces too few reconciles to show it. Try again with the full
-		// number.
+		// To save time, that run forced only a few reconciles. A loop that depends on Go's random map order may need more to show itself,
+		// so run the case again with the full number.
 		again := s.options
 		again.allForcedReconciles = true
 		t = s.runCase(s.ctx, k, again)
@@ -97,8 +97,9 @@ func (s *shrinker) dropPlatforms() {
 	}
 }
 
-// narrowPlatforms tries to replace each of the case's platforms with a simpler one, so that searches with different seeds report the
-// same platform. It tries the platform's default settings, and tries replacing a distribution such as GKE with a single behaviour.
+// narrowPlatforms tries to replace each platform of a failing case with a simpler one that gives the same finding, so that searches with
+// different seeds blame the same platform. It tries the same platform with default settings. For a distribution such as GKE, which does
+// many things, it also tries each of the other platforms instead.
 func (s *shrinker) narrowPlatforms() {
 	for i, name := range s.smallest.Platform {
 		others := slices.Concat(s.scenarioPlatforms(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
@@ -157,7 +158,9 @@ func (s *shrinker) shrinkObjects() {
 				}
 			}
 		}
-		if s.tryEdit(drop) || o.CopyOf != "" && s.tryEdit(func(k *casefile.Case) { // try the original in place of its copy
+		// Try the case without this object's entry. If that loses the finding and the object is a copy of one in the scenario, try giving
+		// the copy's content to the original object and dropping the copy.
+		if s.tryEdit(drop) || o.CopyOf != "" && s.tryEdit(func(k *casefile.Case) {
 			*k = s.withContent(*k, object.ref, s.contentAfter(*k, ref, 0))
 			drop(k)
 			rename(k, object.ref)

@@ -20,10 +20,12 @@ type caseSource struct {
 	// a nil or exhausted generator, a random case is used instead.
 	rotation []*sweep
 	position int
-	// platformQueue holds the cases that tryOnPlatforms has queued. Until it is empty, every second case comes from this queue.
+	// platformQueue holds copies of earlier cases with platforms added, which tryOnPlatforms has queued to run. Until it is empty, every
+	// second case comes from this queue.
 	platformQueue []casefile.Case
 	tookFromQueue bool
-	// corpus holds the converged cases that showed a new type of write or requeue. Random cases often start from one of them.
+	// corpus holds the cases that converged and made the operator do a type of write or requeue that no earlier case had. Random cases are
+	// often made by changing one of these.
 	corpus    []casefile.Case
 	generated map[[sha256.Size]byte]bool
 	// fieldsWithoutValue counts the fields for which no valid value could be generated.
@@ -42,7 +44,8 @@ const maxDuplicatesInARow = 300
 func newCaseSource(m *mutator, s *settings, seed uint64) *caseSource {
 	src := &caseSource{mutator: m, settings: s, random: rand.New(rand.NewPCG(seed, uint64(s.shard))), generated: map[[sha256.Size]byte]bool{}}
 	src.isNew(casefile.Case{})
-	// Every shard generates the same lists of cases, from the same seed, and runs only its own share of each list.
+	// A search may be split into shards, as for parallel CI jobs. Every shard generates the same lists of cases from the same seed, and
+	// runs only its own share of each list.
 	streams := uint64(0)
 	start := func(cases func(*rand.Rand) iter.Seq[casefile.Case]) *sweep {
 		streams++
@@ -107,8 +110,8 @@ func (s *caseSource) isNew(c casefile.Case) bool {
 
 func (s *caseSource) varies(d Dimension) bool { return slices.Contains(s.settings.varied, d) }
 
-// randomCase makes a few random changes to the scenario or to a case in the corpus. One time in three it first sets many fields
-// and platforms, to find the loops that need several at once.
+// randomCase returns a case with a few random changes, made to the scenario or to an earlier case from s.corpus. One time in three it
+// starts by changing many fields and adding several platforms, to find loops that appear only with a combination of those.
 func (s *caseSource) randomCase() (c casefile.Case) {
 	random := s.random
 	mutations := 1 + random.IntN(3)
@@ -161,9 +164,9 @@ func (s *caseSource) platformCases(random *rand.Rand) iter.Seq[casefile.Case] {
 	return slices.Values(append(usual, others...))
 }
 
-// tryOnPlatforms queues copies of a case that together cover every platform. It is called when the case makes the operator create a new
-// sort of object, which some platform may mutate. Compatible add-ons share a copy, to save time. A distribution such as GKE gets its
-// own copy, since it may reject the workload.
+// tryOnPlatforms queues copies of a case, with platforms added, so that the case runs on every platform. It is called when the case makes
+// the operator create a new sort of object, which some platform may mutate. To save time, compatible add-ons such as injectors go in one
+// copy. A distribution such as GKE gets a copy to itself, since it may reject the workload.
 func (s *caseSource) tryOnPlatforms(c casefile.Case) {
 	var addOns, distributions [][]string
 	for i, name := range s.addablePlatforms {

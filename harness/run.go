@@ -83,7 +83,8 @@ func run(ctx context.Context, s Scenario, from caller) (result *reports.Result, 
 	}
 	plan.Log, plan.Matrix = new(candidate.Log), from.observers.Matrix
 	outcome, err := engine.Run(ctx, plan)
-	plan.Matrix = nil // the reruns that look for a loop's cause are not cells of the platform matrix
+	// The plan is reused below for the reruns that look for a loop's cause. Those must not count as runs of the platform matrix.
+	plan.Matrix = nil
 	if err != nil {
 		return nil, nil, err
 	}

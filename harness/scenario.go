@@ -35,7 +35,8 @@ type Scenario struct {
 	Candidates []Candidate
 	// Steps run in order, once the starting objects have settled. The cluster must settle again after each step.
 	Steps []Step
-	// Faults are injected at the start and at each step. They stop before the harness begins to look for loops.
+	// Faults, such as cache lag and API errors, are injected at the start and at each step. They stop before the harness begins to look
+	// for loops.
 	Faults Faults
 	// Allow exempts findings that are known and accepted.
 	Allow  []Allowance

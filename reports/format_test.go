@@ -18,7 +18,8 @@ import (
 	"golang.org/x/net/html"
 )
 
-// exampleSuite has converged, diverged, inconclusive, refused and known results, and one loop under two seeds.
+// exampleSuite has one result of each sort: converged, diverged, inconclusive, with a refused workload, and listed in the baseline. It
+// also has the same loop twice, from runs with different seeds.
 func exampleSuite() *Suite {
 	reseeded := recreateResult(2)
 	reseeded.Seed = 8

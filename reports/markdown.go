@@ -17,8 +17,8 @@ var markdownIcons = map[runStatus]string{
 	statusConverged: "✅", statusRefusedOptional: "🚫", statusKnown: "☑️", statusRefused: "🚫", statusInconclusive: "⚠️", statusDiverged: "❌",
 }
 
-// renderMarkdown puts all text that comes from the cluster in code spans and blocks. Only there does no Markdown dialect turn it
-// into markup, links or @mentions.
+// renderMarkdown renders a report as Markdown. It puts all text that comes from the cluster in code spans and code blocks, since anywhere
+// else that text could turn into markup, links or @mentions.
 func renderMarkdown(r report) ([]byte, error) {
 	var out bytes.Buffer
 	runs := r.runs()

@@ -181,7 +181,8 @@ func TestReloader(t *testing.T) {
 			update(c, config, func(m *corev1.ConfigMap) { m.Data = map[string]string{"b": "2", "a": "1"} })
 			var want []corev1.EnvVar
 			if test.reloads {
-				want = []corev1.EnvVar{{Name: "STAKATER_APP_CONF_1_CONFIGMAP", Value: "f83e99e324ba68ccc373a58ef1eb42f8ab88646a"}} // printf 'a=1;b=2' | sha1sum
+				// The value is the hash of the ConfigMap's data, as given by: printf 'a=1;b=2' | sha1sum
+				want = []corev1.EnvVar{{Name: "STAKATER_APP_CONF_1_CONFIGMAP", Value: "f83e99e324ba68ccc373a58ef1eb42f8ab88646a"}}
 			}
 			expect(c, test.key, getLatest(c, web).Spec.Template.Spec.Containers[1].Env, want)
 			web = update(c, web, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[1].Env = nil })

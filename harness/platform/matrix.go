@@ -38,9 +38,9 @@ func All() []Behavior {
 	return all
 }
 
-// Variants returns the behaviours from which the fuzzer builds its clusters, the simplest first. They are
-// the [Catalog]'s behaviours on which a correct operator converges, once for each of their usual settings.
-// Those marked [Entry.Inferred] are left out.
+// Variants returns the platform behaviours that the fuzzer may add to a cluster, the simplest first. They are those in the [Catalog] on
+// which a correct operator converges, listed once for each of their usual settings. Behaviours that were only deduced from a bug report
+// ([Entry.Inferred]) are left out.
 func Variants() []Behavior {
 	var variants []Behavior
 	for _, entry := range Catalog() {

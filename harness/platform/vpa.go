@@ -53,8 +53,8 @@ func hasResourceConstraints(reader admission.Reader, namespace string) bool {
 	return len(reader.List(schema.GroupKind{Kind: "ResourceQuota"}, namespace)) > 0
 }
 
-// autoscalerOf returns the name of the VerticalPodAutoscaler that sets the Pod's requests, or "" if there is none. Unless optIn
-// is set, a workload that no VerticalPodAutoscaler targets is treated as having one of the workload's own name.
+// autoscalerOf returns the name of the VerticalPodAutoscaler that sets the Pod's requests, or "" if there is none. If optIn is false,
+// every workload is autoscaled, so a Pod of the Deployment "web" gets the name "web" even if no VerticalPodAutoscaler exists.
 func autoscalerOf(reader admission.Reader, namespace string, pod *corev1.Pod, optIn bool) string {
 	owner := metav1.GetControllerOf(pod)
 	if owner != nil && owner.Kind == "ReplicaSet" {

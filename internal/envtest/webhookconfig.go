@@ -22,10 +22,9 @@ import (
 
 var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 
-// admittedByProxy reports whether the proxy itself runs the admission plugins on an API group's writes. For other groups,
-// kube-apiserver runs them by calling kubesettle's webhook. That cannot work for admissionregistration objects, for which
-// kube-apiserver calls no webhook. Nor does it suit CRDs, since the plugins would see kubesettle's conversion URL in place of the
-// original one.
+// admittedByProxy reports whether kubesettle's proxy in front of the real kube-apiserver runs the admission plugins on an API group's
+// writes. Normally kube-apiserver runs them, by calling a webhook that kubesettle serves. But it calls no webhook for
+// admissionregistration objects. And for a CRD, the plugins would see the conversion URL that the proxy substitutes, and not the original.
 func admittedByProxy(group string) bool {
 	return group == registrationv1.GroupName || group == crdKind.Group
 }
@@ -46,7 +45,7 @@ func (f *pendingWrite) prepareConfiguration() *metav1.Status {
 		_, refusal := f.admitInProxy()
 		return refusal
 	case w.Asked == nil:
-		return w.Refusal // The webhook addresses in an unreadable body cannot be replaced, so do not send it.
+		return w.Refusal // The body cannot be decoded, so its webhook addresses cannot be replaced. Do not forward it.
 	}
 	changes, refusal := f.admitInProxy()
 	if refusal != nil {

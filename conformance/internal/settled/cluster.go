@@ -69,7 +69,7 @@ func (c *Cluster) RunStep(ctx context.Context, of Case, step int) error {
 	return nil
 }
 
-// States returns the state of every case, by its name.
+// States returns the objects that each test case now has in the cluster, keyed by the case's name.
 func (c *Cluster) States(ctx context.Context) (map[string]State, error) {
 	byCase := map[string][]unstructured.Unstructured{}
 	for _, kind := range slices.Sorted(maps.Keys(apiVersions)) {

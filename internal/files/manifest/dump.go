@@ -17,8 +17,8 @@ var serverMetadata = []string{
 // stripServerState turns the output of kubectl get back into what someone would apply.
 func stripServerState(object *unstructured.Unstructured) {
 	metadata, _ := object.Object["metadata"].(map[string]any)
-	// Generators write "creationTimestamp: null" and an empty status into files that no server has
-	// seen. Only a uid or a resourceVersion shows that a server allocated the object's other fields.
+	// Fields that a cluster allocated, such as a clusterIP, are removed only if the object came from a cluster. Only a uid or a
+	// resourceVersion proves that, since tools such as controller-gen also write a creationTimestamp and a status into their files.
 	served := metadata["uid"] != nil || metadata["resourceVersion"] != nil
 	for _, key := range serverMetadata {
 		if _, ok := metadata[key]; ok {

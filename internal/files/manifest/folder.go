@@ -55,7 +55,8 @@ func (l *loader) add(path string, content *parsedFile) error {
 
 func (l *loader) loadFolder(dir string) error {
 	for _, deep := range []bool{false, true} {
-		// kubebuilder keeps fragments of CRDs in "patches", and volume mounts keep copies in hidden folders.
+		// Skip subfolders named "patches", where kubebuilder keeps incomplete CRDs. Skip hidden ones too, such as the ..data of a mounted
+		// ConfigMap, which hold duplicates of the files.
 		paths, err := input.List(dir, extensions, func(folder string) bool {
 			return deep && filepath.Base(folder) != "patches" && !strings.HasPrefix(filepath.Base(folder), ".")
 		})
@@ -108,7 +109,7 @@ func (n *Node) patchFiles() []string {
 // from. go test runs in the package's folder, which surprises people.
 func missingHint(path string) string {
 	dir := filepath.Dir(path)
-	entries, _ := os.ReadDir(dir) // a folder that cannot be read only gives no suggestion
+	entries, _ := os.ReadDir(dir) // if the folder cannot be read, no similar name is suggested
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())

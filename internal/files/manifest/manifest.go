@@ -23,8 +23,8 @@ type Document struct {
 	Object *unstructured.Unstructured
 	// Source is "file:line".
 	Source string
-	// Owners are the ownerReferences taken off Object. Their UIDs exist in no
-	// new cluster, so the garbage collector would delete it at once.
+	// Owners are the ownerReferences that were removed from Object. The UIDs in them do not exist in a new cluster, so if they were kept,
+	// the garbage collector would delete the object at once.
 	Owners []metav1.OwnerReference
 }
 
@@ -44,8 +44,8 @@ func Load(paths ...string) ([]Document, error) {
 	return loaded.documents, nil
 }
 
-// Read reads the objects of one stream, which errors call name. It is an error
-// to find none, as when the command that feeds a pipe has failed.
+// Read reads the objects of one stream. name identifies the stream in error messages. A stream with no objects is an error, since the
+// command that feeds a pipe has then probably failed.
 func Read(name string, r io.Reader) ([]Document, error) {
 	data, err := input.Read(name, r, maxFileBytes)
 	if err != nil {

@@ -52,8 +52,8 @@ func (r Ref) Parts() (kind, namespace, name string) {
 // Action is what a Step does.
 type Action string
 
-// The actions of a Step. Create brings a deleted object back as it was at the start. Upgrade restarts the operator and renames its
-// server-side apply field managers, as if an earlier release had used other names.
+// The actions of a Step. The Create action brings a deleted object back as it was at the start. The Upgrade action restarts the operator
+// and renames its server-side apply field managers, as if an earlier release had used other names.
 const (
 	Patch   Action = "patch"
 	Delete  Action = "delete"

@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/crd"
 )
 
-// StoredJSON returns the content as JSON, with the defaults that the API server would add. So two contents that differ only in
-// spelling out a default give the same text: no operator can tell them apart.
+// StoredJSON returns an object's content as JSON, with the defaults that the API server would add. An object that spells out a default
+// thus gives the same text as one that omits it, since no operator can tell the two apart.
 func (s *Space) StoredJSON(content map[string]any) string {
 	object := s.defaulted(content)
 	var stored any = object.Object
@@ -18,7 +18,8 @@ func (s *Space) StoredJSON(content map[string]any) string {
 	return string(text)
 }
 
-// RecordCoverage records the fields in which the content differs from the scenario's object.
+// RecordCoverage takes a generated variation of the scenario's object, and records which of its fields differ from the original. The
+// Coverage method then counts those fields as tried.
 func (s *Space) RecordCoverage(content map[string]any) {
 	if s.covered == nil {
 		s.covered = map[*schemaNode]bool{}

@@ -38,8 +38,8 @@ func (x *explainer) notes() []string {
 	return notes
 }
 
-// takesPartInLoop reports whether the line that made a wasted call also changes the same object in a reported loop. A note about the
-// wasted call would then add nothing to the finding.
+// takesPartInLoop is given an API call that changed nothing. It reports whether the same line of code also changes the same object in a
+// reported loop. If so, a separate note about the wasted call would add nothing to the finding.
 func (x *explainer) takesPartInLoop(call *judge.Entry) bool {
 	return slices.ContainsFunc(x.run.Findings, func(f *judge.Finding) bool {
 		return slices.ContainsFunc(f.Cycle, func(e *judge.Entry) bool {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// These built-in controllers delete an object because of one field: metadata.ownerReferences and spec.ttlSecondsAfterFinished,
-// respectively.
+// When one of these built-in controllers deletes an object, a single field is to blame: metadata.ownerReferences for the garbage
+// collector, and spec.ttlSecondsAfterFinished for the TTL controller.
 const garbageCollector, ttlController = "garbage-collector", "ttl-after-finished-controller"
 
 var pathInText = regexp.MustCompile(`\b(metadata|spec|data)(\.[\w-]+|\[[^\]]+\])+`)
@@ -71,8 +71,8 @@ func (l *loop) fieldsBehindDelete() (paths []string) {
 	return slices.Compact(paths)
 }
 
-// deletesByAge matches a recreate loop that looks like intended rotation: no field is to blame, and a timer makes the operator delete
-// an object that is at least half an hour old.
+// deletesByAge reports whether a delete-and-recreate loop looks intended, like the rotation of a certificate. That is so if no field
+// explains the deletes, and a timer makes the operator delete an object that is at least half an hour old.
 func (l *loop) deletesByAge() bool {
 	const longLife = 30 * time.Minute
 	deletion := l.lastDelete()
@@ -80,8 +80,8 @@ func (l *loop) deletesByAge() bool {
 		deletion.Wake.Trigger == trace.ByTimer && deletion.Time.Sub(deletion.Before.GetCreationTimestamp().Time)-deletion.Wake.Held >= longLife
 }
 
-// describeDelete says who deletes the object in a recreate loop, what woke that controller, and how old the object was. It returns ""
-// if a field is to blame, since the field explains more.
+// describeDelete says who deletes the object in a delete-and-recreate loop, what woke that controller, and how old the object was. It
+// returns "" if a field is known to cause the deletes, since naming that field is the better explanation.
 func (l *loop) describeDelete() string {
 	deletion := l.lastDelete()
 	if deletion == nil || len(l.fields) > 0 {

@@ -162,8 +162,8 @@ func containerStep(path fieldpath.Path) int {
 // container. It returns -1 if there is none.
 func (c change) wildcardIndex() int {
 	if c.isItem && c.to == nil {
-		// The rule that removes a list item may have a CEL condition on "item". With containers[*] in the rule's path, it would be
-		// ambiguous whether "item" is the container or the removed item.
+		// This change removes a list item, and the rule learned from it may pick that item with a CEL condition on the variable "item". If
+		// the rule's path had containers[*], "item" could mean either the container or the item to remove.
 		return -1
 	}
 	return containerStep(c.path)
@@ -192,7 +192,7 @@ func (c change) item() any {
 type observation struct {
 	*sample
 	change
-	// container names the container that the field belongs to, if the learned path has containers[*].
+	// container names the container that the field belongs to, if the change is being learned as a rule for all containers.
 	container string
 	// injected is true if the cluster added that container to the object, as with a sidecar.
 	injected bool
@@ -200,8 +200,8 @@ type observation struct {
 
 func (i observation) changed() bool { return !deepEqual(i.from, i.to) }
 
-// unchangedObservations returns the places in a write where the cluster could have made the example change, but did not. For a change to
-// a container's field, each container is a separate place.
+// unchangedObservations takes a change that the cluster made to some object (example), and looks for counter-examples in the write s:
+// places where the cluster could have made the same change, but did not. For a container's field, each container is a separate place.
 func unchangedObservations(s *sample, example change, place changeKey) (found []observation) {
 	candidates := []observation{{sample: s, change: change{path: example.path}}}
 	if at := example.wildcardIndex(); at >= 0 {

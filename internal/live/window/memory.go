@@ -12,8 +12,8 @@ const (
 	// defaultMemoryLimit is roughly how many bytes the records of past writes may take. The JSON bodies kept with them have a separate
 	// limit of the same size.
 	defaultMemoryLimit = 64 << 20
-	// These are roughly the bytes of memory that an objectHistory, a pastWrite, a fieldEdit and a writeBodies take,
-	// not counting the JSON that they point to.
+	// These are the rough sizes in bytes of the structs objectHistory, pastWrite, fieldEdit and writeBodies, without the JSON that they
+	// point to. They are used to estimate memory use.
 	objectSize, writeSize, editSize, writeBodiesSize = 700, 112, 96, 600
 	// maxTableEntries limits the size of each of the Judge's lookup maps, such as Judge.writers.
 	maxTableEntries = 1 << 14
@@ -28,7 +28,7 @@ type memoryUsage struct {
 	evicted int
 }
 
-// logs returns all of an object's write logs.
+// logs returns all the lists in which an object's recent writes are kept: updates, status updates, no-op writes, refused writes and so on.
 func (o *objectHistory) logs() []*writeLog {
 	logs := []*writeLog{&o.updates, &o.statusUpdates, &o.noOps}
 	for _, r := range o.refusals {

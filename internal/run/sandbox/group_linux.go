@@ -106,8 +106,8 @@ func (g *Group) KeepRealPace(d time.Duration) {
 	g.realPaceUntil = realTime() + d
 }
 
-// keepsRealPace reports whether virtual time must now run no faster than real time. That is so after a call of KeepRealPace, and while a
-// program has a newly started child process, which needs real time to do its work.
+// keepsRealPace reports whether virtual time must now run no faster than real time. That is so for a while after a call of KeepRealPace,
+// and after a program starts a child process, since child processes use the real clock.
 func (g *Group) keepsRealPace() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

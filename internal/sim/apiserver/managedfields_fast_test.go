@@ -72,8 +72,8 @@ func TestFastPathAgreesWithTheFieldManager(t *testing.T) {
 	}
 }
 
-// checkFastPath fails the test if the fast path and the field manager give different
-// managedFields for a patch. It reports whether the fast path could handle the patch.
+// checkFastPath computes a patch's managedFields twice: with Kubernetes' field manager, and with the simulator's shortcut for simple
+// updates (the fast path). It fails the test if the two differ, and reports whether the fast path could handle the patch.
 func checkFastPath(t *testing.T, r *request) bool {
 	fast, full := must(r.newAttempt(trace.Patch)), must(r.newAttempt(trace.Patch))
 	asked, _, err := r.patchedObject(r.endpoint, fast.old)

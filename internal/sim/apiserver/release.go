@@ -62,7 +62,8 @@ func (e *endpoint) existedIn(minor int) bool {
 		return false // releaseOf adds PodSecurityPolicy separately, as a removed API version.
 	}
 	marked, ok := e.newObject().(interface{ APILifecycleIntroduced() (major, minor int) })
-	// APILifecycleIntroduced is years too late for the types of authorization.k8s.io, so treat them as always present.
+	// For the types of authorization.k8s.io, APILifecycleIntroduced names a release years later than the true one. Treat those types as
+	// present in every release.
 	if !ok || e.Kind.Group == authorizationv1.GroupName {
 		return true
 	}
@@ -70,8 +71,8 @@ func (e *endpoint) existedIn(minor int) bool {
 	return introduced <= minor
 }
 
-// removedEndpoint describes a removed API version for discovery. Its
-// requests are handled by the current version's endpoint.
+// removedEndpoint returns the endpoint that discovery lists for an API version that Kubernetes later removed, such as batch/v1beta1.
+// Requests to that version are handled by the current version's endpoint.
 func removedEndpoint(version *removed.Version) *endpoint {
 	current := builtinCatalog().byKind[version.Current]
 	e := *current

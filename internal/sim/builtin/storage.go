@@ -58,7 +58,7 @@ func dropUnsupportedDataSource(spec *corev1.PersistentVolumeClaimSpec) {
 	}
 }
 
-// mirrorDataSources fills in whichever of dataSource and dataSourceRef is missing from the other.
+// mirrorDataSources copies a claim's dataSource to dataSourceRef, or the reverse, if only one of the two is set.
 func mirrorDataSources(spec *corev1.PersistentVolumeClaimSpec) {
 	if source := spec.DataSource.DeepCopy(); source != nil {
 		setIfNil(&spec.DataSourceRef, corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name})

@@ -41,7 +41,7 @@ func TestARollingUpdateUsesItsBudgetAndNoMore(t *testing.T) {
 		"maxSurge: 0, maxUnavailable: 1":  {9, 10},
 		"maxSurge: 1, maxUnavailable: 0":  {10, 11},
 		"maxSurge: 0, maxUnavailable: 5%": {9, 10},
-		"maxSurge: 100%":                  {8, 18}, // 18 and not 20, as two old Pods are removed together with adding ten new ones
+		"maxSurge: 100%":                  {8, 18}, // the peak is 18 Pods and not 20, as two old Pods are deleted when the ten new ones are created
 	} {
 		inCluster(t, func(c *testCluster) {
 			web := c.addDeployment("v1", "replicas: 10, strategy: {rollingUpdate: {"+strategy+"}}")

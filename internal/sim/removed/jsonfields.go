@@ -9,8 +9,8 @@ import (
 // renamedField is a field's dotted path in a removed API version and in the current one.
 type renamedField struct{ old, current string }
 
-// renameFields moves fields to their current paths, or to their old paths if toOld is set. It removes
-// them all before it sets any, since one field's new path may be another's old path.
+// renameFields moves fields from their paths in a removed API version to their paths in the current one, or back if toOld is set. It
+// removes all the fields before it sets any, since one field's new path may be another's old path.
 func renameFields(object jsonObject, renames []renamedField, toOld bool) {
 	values := make([]any, len(renames))
 	for i, r := range renames {

@@ -23,7 +23,8 @@ type Path []Step
 
 var (
 	plainField = regexp.MustCompile(`^[A-Za-z0-9_$-]+$`)
-	// Kubernetes draws name suffixes from these characters.
+	// randomItem matches the random suffix of a list item's name, as in [name=kube-api-access-x7k2p]. Kubernetes draws such suffixes from
+	// these characters.
 	randomItem = regexp.MustCompile(`(-)[bcdfghjklmnpqrstvwxz2456789]{5}\]`)
 	anyItem    = regexp.MustCompile(`\[([0-9]+|[A-Za-z]+=[^\]]*)\]`)
 )

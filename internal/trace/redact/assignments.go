@@ -14,8 +14,8 @@ type assignment struct {
 	maybeProse bool
 }
 
-// assignments finds the named values of JSON, YAML, INI, query strings and
-// command lines alike, since a text may be a piece of any of them.
+// assignments finds the name-value pairs in a text, such as password=x or "token": "y". It accepts the syntax of JSON, YAML, INI, query
+// strings and command lines all at once, since the text may be a piece of any of them.
 func assignments(text string) (found []assignment) {
 	isBlank := func(c byte) bool { return c == ' ' || c == '\t' }
 	isQuote := func(c byte) bool { return c == '"' || c == '\'' }
@@ -77,7 +77,8 @@ func offsetsAfter(text, marker string) iter.Seq[int] {
 	}
 }
 
-// alphabetRuns returns the maximal runs of an alphabet's bytes that are at least atLeast long.
+// alphabetRuns finds the unbroken stretches of text whose bytes all belong to an alphabet, such as base64's. It leaves out stretches
+// shorter than atLeast bytes.
 func alphabetRuns(text string, alphabet func(byte) bool, atLeast int) (found []span) {
 	for from := 0; from < len(text); from++ {
 		to := skip(text, from, alphabet)

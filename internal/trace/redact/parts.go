@@ -14,10 +14,11 @@ const (
 	// A long random secret, such as a private key, is cut into pieces of keyPieceLength bytes. Each piece is hidden wherever it
 	// appears.
 	keyPieceLength = 12
-	// A value longer than chunkSize is indexed in chunks, so that after a change only the changed chunks cost time.
+	// A secret value longer than chunkSize is added to the index of text to hide in chunks. When the value changes, only the changed
+	// chunks need to be indexed again.
 	chunkSize = 16 << 10
-	// To bound the time that huge Secrets take, only largeBudget bytes of values longer than chunkSize are indexed in full. After that,
-	// only chunksOverBudget new chunks of each such value are indexed.
+	// Indexing huge Secrets for redaction is slow. So values longer than chunkSize are indexed in full only until they total largeBudget
+	// bytes. After that, only the first chunksOverBudget new chunks of each such value are indexed.
 	largeBudget, chunksOverBudget = 16 << 20, 3
 	// maxNesting is how many layers of encoding, such as base64 within base64, are decoded.
 	maxNesting = 3
@@ -47,8 +48,8 @@ func (s *Secrets) learnValue(level sensitivity, value string) {
 	}
 }
 
-// firstChunk returns the first chunk of a large value, of up to chunkSize bytes. It picks the chunk's last line by the line's content
-// and not by its offset. So if text is inserted into the value, the later chunks stay the same and need not be indexed again.
+// firstChunk returns the first chunk of a large value, of up to chunkSize bytes. The chunk ends at a line chosen by its checksum, and not
+// at a fixed offset. So if text is inserted into the value, the later chunks stay the same and need not be indexed again.
 func firstChunk(value string) string {
 	value, end := value[:min(len(value), chunkSize)], 0
 	for line := range bytes.Lines([]byte(value)) {
@@ -62,7 +63,7 @@ func firstChunk(value string) string {
 	return value[:end]
 }
 
-// addValue learns a value and its parts: lines, settings, passwords in URLs, and random strings.
+// addValue marks a secret value to be hidden, and also its parts: lines, values of settings, passwords in URLs, and random strings.
 func (l valueIndexer) addValue(level sensitivity, value string) {
 	if !utf8.ValidString(value) {
 		l.hidden.add(&l.hidden.largeValues, value, maxPieceLength)
@@ -79,12 +80,13 @@ func (l valueIndexer) addValue(level sensitivity, value string) {
 		}
 	}
 	for _, a := range assignments(value) {
-		// Within a file, hide a value only if its name marks it as a credential or it looks random.
+		// The secret may be a whole configuration file. Hide the value of one of its settings only if the setting's name suggests a
+		// credential, or the value looks random.
 		level := sensitivityOf(a.name)
 		if level != unknown || !isWordsAndNumbers(value[a.from:a.to]) {
 			l.addPart(level, value[a.from:a.to])
 		}
-		// An unquoted password may hold spaces and commas.
+		// An unquoted password may hold spaces and commas, so hide the whole rest of the line too.
 		if rest, _, _ := strings.Cut(value[a.from:min(a.from+maxPasswordLength, len(value))], "\n"); !a.quoted && level >= maybeCredential {
 			l.addWhole(credential, strings.TrimSpace(rest))
 		}
@@ -108,7 +110,8 @@ func isStructure(line string) bool {
 	return line == "" || strings.HasPrefix(line, "-----") || strings.HasPrefix(line, "# ") || strings.ContainsAny(line[:1], "[<") || strings.ContainsAny(line[len(line)-1:], ":{[")
 }
 
-// addLine learns the passwords of formats that have no "=" or ":" between a name and its value.
+// addLine finds passwords in a line that is not written as name=value or name: value, such as a line of .pgpass or .netrc, and marks them
+// to be hidden.
 func (l valueIndexer) addLine(level sensitivity, line string) {
 	const pgpassFields = 5
 	if len(line) > 4*maxPasswordLength {
@@ -129,7 +132,7 @@ func (l valueIndexer) addLine(level sensitivity, line string) {
 	}
 }
 
-// addPart indexes a part of a value twice: as it is written, and with its escapes undone.
+// addPart marks a part of a secret value to be hidden in two forms: as it is written, and with its escape sequences decoded.
 func (l valueIndexer) addPart(level sensitivity, part string) {
 	l.addWhole(level, part)
 	if plain, _ := unescape(part); plain != part && l.depth < maxNesting {
@@ -138,9 +141,9 @@ func (l valueIndexer) addPart(level sensitivity, part string) {
 	}
 }
 
-// addWhole decides how to hide a value, and indexes it without splitting it into parts. Most values are hidden wherever they appear. A
-// short or ordinary one could turn up by chance, so it is hidden only as a whole word. A harmless one, such as a host name or "true",
-// is not hidden. level is what the value's key says about it.
+// addWhole marks a value to be hidden, without splitting it into parts. Most values are hidden wherever they appear. A short or ordinary
+// one could turn up by chance, so it is hidden only as a whole word. A harmless one, such as a host name or "true", is not hidden. level
+// says how strongly the value's key, such as "password" or "host", suggests a credential.
 func (l valueIndexer) addWhole(level sensitivity, value string) {
 	const shortWord = 8
 	plain, oneWord := isWordsAndNumbers(value), !strings.ContainsFunc(value, isSeparator)
@@ -161,7 +164,7 @@ func (l valueIndexer) addWhole(level sensitivity, value string) {
 	l.hidden.add(set, value, maxPieceLength)
 }
 
-// addRandomRun indexes a random-looking run of base64 characters, so that a fragment of it is found too.
+// addRandomRun marks a random-looking string of base64 characters to be hidden, even where a message shows only a fragment of it.
 func (l valueIndexer) addRandomRun(run string, level sensitivity) {
 	switch {
 	case level == descriptive && l.public.has(hashFolded(run)):

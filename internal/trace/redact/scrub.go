@@ -13,8 +13,8 @@ type span struct{ from, to int }
 // base64. It does not slow down as more secrets are learnt.
 func (s *Secrets) Scrub(text string) string { return s.Excerpt(text, 0, len(text)) }
 
-// Excerpt returns text[from:to], scrubbed. It also hides a secret that crosses
-// either end, and reads only as much of a long text as that takes.
+// Excerpt returns text[from:to] with its secrets hidden, including one that lies only partly within that range. For speed, it searches
+// only the range and a margin around it.
 func (s *Secrets) Excerpt(text string, from, to int) string {
 	const margin, maxPrivateKey = 512, 8 << 10
 	window := span{max(from-margin, 0), min(to+margin, len(text))}

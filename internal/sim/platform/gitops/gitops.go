@@ -28,9 +28,8 @@ var crdKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResou
 
 // Tool holds what differs between Argo CD and Flux.
 type Tool struct {
-	// AllKinds corrects drift in built-in kinds too. Without it only custom
-	// resources are corrected, since a scenario's other objects are often just
-	// what the operator is meant to change.
+	// AllKinds makes the tool correct drift in built-in kinds too. By default it corrects only custom resources, since the operator is
+	// often meant to change the scenario's other objects.
 	AllKinds bool
 
 	name string
@@ -62,7 +61,8 @@ type syncer struct {
 	mu sync.Mutex
 	// desired holds the fields that Git gives each object.
 	desired map[controller.Key]fields
-	// pendingWrites holds the scenario's writes until they are stored, since admission may yet refuse them.
+	// pendingWrites holds the fields of each write that the scenario has sent but the server has yet to store. They count as committed to
+	// Git only once they are stored, since admission may still refuse the write.
 	pendingWrites    map[objectVersion]fields
 	applicationNames map[string]bool
 	schemas          map[schema.GroupKind]apiextensionsv1.JSONSchemaProps
