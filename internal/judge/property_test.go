@@ -16,8 +16,8 @@ import (
 
 const seeds = 3
 
-// checkEveryTranscript calls verdict for every transcript with several seeds, and fails if got and want differ. verdict should alter
-// the transcript at random, in a way that must not change the judge's verdict.
+// checkEveryTranscript calls verdict, with several seeds, for every transcript: a run's writes as text in testdata, with the expected
+// verdict. It fails if got and want differ. verdict should alter the transcript at random, in a way that must not change the outcome.
 func checkEveryTranscript(t *testing.T, verdict func(t *testing.T, tr transcript, random *rand.Rand) (got, want string)) {
 	t.Parallel()
 	for n, tr := range transcripts(t) {
@@ -32,8 +32,8 @@ func checkEveryTranscript(t *testing.T, verdict func(t *testing.T, tr transcript
 }
 
 func TestRenamingChangesNoVerdict(t *testing.T) {
-	// The transcripts name their fields "one" and "two". These replacements would mislead a judge
-	// that drew conclusions from field names.
+	// The test inputs name their fields "one" and "two". Rename those to names that would mislead the loop detector if it drew conclusions
+	// from field names.
 	misleading := []string{"image", "latency", "lastTransitionTime", "replicas", "count", "hash", "checksum", "observedGeneration", "resourceVersion", "age", "flags", "time"}
 	checkEveryTranscript(t, func(t *testing.T, tr transcript, random *rand.Rand) (string, string) {
 		fields := random.Perm(len(misleading))

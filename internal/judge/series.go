@@ -24,7 +24,8 @@ const (
 	burstLength, keptBursts = time.Hour, 3
 )
 
-// seriesKey identifies what repeats: one writer's edits of one field, its creates of one name, or its creates of sibling objects.
+// seriesKey identifies a write that is repeated. It stands for one writer's edits of one field, its creates of one name, or its creates of
+// objects of one kind for one owner, such as a ReplicaSet's Pods (siblings).
 type seriesKey struct {
 	key      trace.Key
 	writer   writer
@@ -38,12 +39,14 @@ type series struct {
 	seriesKey
 	// status marks edits of a status field. notStored marks edits that the writer asks for and the API server never stores.
 	status, notStored bool
-	// group is the schedule, or the reported or allowed loop, that these writes belong to. It is nil while they are still being judged.
+	// group is the schedule, or the reported or allowed loop, that explains this repeated write. It is nil until the write has been
+	// attributed to one.
 	group *group
-	// sideEffect marks writes that are only caused by the group's loop, and are not the loop itself.
+	// sideEffect marks a repeated write that is only a consequence of a loop, such as the status updates of a Deployment that two
+	// controllers fight over.
 	sideEffect bool
-	// sideEffectTurns is used if these writes are a side effect of another loop. It counts their repeats within one turn of that loop, and
-	// groupTurn says which turn that is.
+	// If this write is a side effect of another loop, sideEffectTurns counts how often it has repeated during that loop's current turn.
+	// groupTurn is the number of that turn.
 	sideEffectTurns, groupTurn int
 	timing                     heartbeatTiming
 	newValues                  newStatusValues
@@ -63,23 +66,25 @@ type seriesCounts struct {
 	// sameValueCount is the most times that the field has had any one value. bytesWritten is the total size of the written objects.
 	sameValueCount, bytesWritten int
 
-	// noProgress counts this write's turns since the last sign of finite work anywhere in the cluster, such as a counter reaching a new
-	// high. noProgressForced counts those of them made in forced reconciles. progressCount is a copy of stepState.progressCount: when the
-	// two differ, there has been progress, and both counts start again.
+	// These count repeats that get nowhere. Progress is any sign, anywhere in the cluster, of work that will end, such as a counter
+	// reaching a new high. noProgress counts this write's repeats since the last progress, and noProgressForced only those made in forced
+	// reconciles. Both restart at 0 when progressCount falls behind the cluster-wide stepState.progressCount.
 	progressCount, noProgress, noProgressForced int
 	noProgressSince                             time.Time
 
-	// forced counts the turns during forced reconciles. afterTouch counts the writes that followed a touch and may only have copied the
-	// resourceVersion which the touch raised; they are not counted as turns. restarts counts how many restarts of the operator were
-	// followed by this write.
+	// forced counts the repeats of this write during forced reconciles. afterTouch counts the writes that may only have copied a
+	// resourceVersion which kubesettle's own touch had raised, and so are no evidence of a loop. restarts counts the restarts of the
+	// operator that this write followed.
 	forced, afterTouch, restarts int
 	lastRestart                  int
-	// Checking a repeated write is costly, so the checks are spaced further apart as its turns add up. At turn nextReviewTurn, the write is
-	// next compared with the reported loops and the allowances. From turn nextProofTurn on, it is again tested for being a loop.
+	// Checking a repeated write is costly, so it is checked less often the more it has repeated. nextReviewTurn is the repeat count at
+	// which to check again whether a reported loop or an allowance explains the write. nextProofTurn is the repeat count at which to check
+	// again whether the write is a new loop.
 	nextReviewTurn, nextProofTurn int
-	// independent marks writes that were taken for a side effect of another loop, but went on without that loop.
+	// independent marks a repeated write that first looked like a side effect of another loop, but kept repeating when that loop did not.
 	independent bool
-	// cycle holds the writes of one turn for the report, saved before the engine slowed the loop down.
+	// cycle holds the writes of one turn of the loop, for the report. They are saved before kubesettle starts to delay the loop's
+	// reconciles to save time, so they show the loop's real timing.
 	cycle []*Entry
 }
 

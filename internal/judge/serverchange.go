@@ -16,8 +16,8 @@ type Cause struct {
 	Platform []string
 	// ServerEdits is a smallest set of the API server's changes without which the loop ends.
 	ServerEdits []ServerEdit
-	// Spellings is a smallest set of values that cause the loop by being written in two forms, such as "1.5Gi" and "1536Mi". The loop ends
-	// once the forms agree.
+	// Spellings lists values that are written in two equivalent forms, such as "1.5Gi" by the operator and "1536Mi" by the API server. It
+	// is a smallest set for which making the forms agree ends the loop.
 	Spellings []Spelling
 	// Suspects are all the changes that the API server and admission make to the loop's writes.
 	Suspects []ServerEdit
@@ -25,7 +25,7 @@ type Cause struct {
 	SuspectsRuledOut bool
 	// Partial is whether other findings remain once the cause is removed.
 	Partial bool
-	// Unfinished says why the reruns were cut short, and is empty if they were not.
+	// Unfinished says why the experiments that look for the cause were cut short. It is empty if they all ran.
 	Unfinished string
 }
 
@@ -35,15 +35,16 @@ const sampledWrites = 12
 // Effect is what an API server stage, such as defaulting or an admission plugin, does to a field.
 type Effect string
 
-// A stage may add a field, remove it, or change its value.
+// These are the effects that defaulting or admission can have on a field: adding it, removing it, or changing its value.
 const (
 	Adds    Effect = "add"
 	Removes Effect = "remove"
 	Changes Effect = "change"
 )
 
-// ServerEdit is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. The object's kind
-// is left out on purpose: a rerun that undid the change for a Deployment but not for its ReplicaSets would itself start a loop.
+// ServerEdit is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. To test whether
+// the change causes a loop, the scenario is rerun with the change undone. ServerEdit names no kind, because undoing a change for a
+// Deployment but not for its ReplicaSets would itself start a loop.
 type ServerEdit struct {
 	Stage  string
 	Path   string
@@ -59,7 +60,8 @@ func (f ServerEdit) ByPlugin() bool {
 // set the priority, the two default tolerations, and the ServiceAccount with its token.
 func (f ServerEdit) AppliesToEveryPod() bool {
 	plugin, _, _ := strings.Cut(f.Stage, " ")
-	// If the ServiceAccount token is the Pod's only volume or mount, the path is that of the whole list.
+	// Recognise the ServiceAccount token's volume and mount. If the Pod had no others, admission adds the whole list, so the path ends at
+	// "volumes" or "volumeMounts" and does not name kube-api-access.
 	token := strings.Contains(f.Path, "kube-api-access") || strings.HasSuffix(f.Path, ".volumes") || strings.HasSuffix(f.Path, ".volumeMounts")
 	return plugin == "Priority" || plugin == "DefaultTolerationSeconds" ||
 		plugin == "ServiceAccount" && (token || strings.HasPrefix(f.Path, "spec.serviceAccount"))

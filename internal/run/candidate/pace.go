@@ -7,22 +7,24 @@ import (
 	"time"
 )
 
-// A reconcile takes no virtual time, so a controller that requeues after 30 ns would need billions of reconciles to reach the next
-// minute. So once an object has had undelayedReconciles in a row, each further one is delayed. The delay starts at firstGap and grows.
-// It is recorded in the trace, so that it is not mistaken for the controller's own timing.
+// A reconcile takes no virtual time, so a controller that requeues after 30 ns would need billions of reconciles to reach the next minute.
+// To avoid that, only an object's first few reconciles in a row (undelayedReconciles) run on time. Each further one waits for a delay that
+// starts at firstGap and grows. The trace records the delay, so that it is not mistaken for the controller's own timing.
 const (
 	undelayedReconciles = 8
 	firstGap            = 10 * time.Millisecond
 	// Tick is a pause of just over a second. Kubernetes stores times in whole seconds, so two timestamps a Tick apart always differ.
 	Tick = 1100 * time.Millisecond
-	// To save reconciles, short timers fire later and later while the cluster stays unchanged. Their interval is stretched to the time
-	// since the last change divided by quietTimeDivisor, up to maxTimerGap. After 80 quiet seconds, a 1 s requeue takes 10 s.
+	// While the cluster stays unchanged, kubesettle stretches a candidate's short requeue intervals, so that hours of virtual time take
+	// few reconciles. An interval becomes the time since the cluster last changed, divided by quietTimeDivisor, up to maxTimerGap. For
+	// example, after 80 quiet seconds a RequeueAfter of 1 s takes 10 s.
 	quietTimeDivisor = 8
 	maxTimerGap      = 30 * time.Second
-	// A controller with many objects is costly to run, so its timers may be delayed longer: by maxTimerGap for every objectsPerGap
-	// objects. They may also be delayed longer in a scenario step that lasts for days, by 1% of the time beyond ordinaryStep.
+	// kubesettle stretches short requeue intervals to save reconciles, normally to at most maxTimerGap. These constants raise that limit
+	// for costly runs. A controller with many objects gets maxTimerGap for every objectsPerGap objects. A scenario step that lasts longer
+	// than ordinaryStep gets 1% of the excess time, if that is more.
 	objectsPerGap, ordinaryStep = 16, 4 * time.Hour
-	// MaxGap is the longest delay that the harness adds to a reconcile or an event.
+	// MaxGap is the longest that kubesettle postpones a reconcile or a watch event in order to save reconciles.
 	MaxGap = 15 * time.Minute
 )
 
@@ -33,17 +35,19 @@ type Pace struct {
 	// controller that loops by writing the current time. Without the delay it would write the same timestamp twice, and the loop would
 	// end.
 	SlowEvents atomic.Bool
-	// DelayTimersEarly delays short timers after only a few reconciles, which makes a run cheaper and less exact.
+	// DelayTimersEarly makes kubesettle stretch a candidate's short requeue intervals after only a few reconciles, without waiting for the
+	// cluster to go quiet. The run then needs fewer reconciles, but its verdict is less certain.
 	DelayTimersEarly atomic.Bool
-	// TimersOnTime stops delaying the timers whose reconciles write something. If a heartbeat came late, another controller might
-	// conclude that its writer is down.
+	// TimersOnTime exempts reconciles that write on a timer, such as heartbeats, from the long delays that kubesettle adds to save time.
+	// It is needed when another controller might take a late heartbeat to mean that the writer is down.
 	TimersOnTime atomic.Bool
 	// OnlyKnownLoops is whether all current writes belong to loops that are already reported, or that the scenario allows.
 	OnlyKnownLoops atomic.Bool
-	// FailedAfterDelay is whether a binary failed just after its timers had been delayed. The delay may be the cause, so the run
-	// is repeated without delays.
+	// FailedAfterDelay is whether an operator's binary failed just after kubesettle had fired the binary's timers late, to save real time.
+	// The lateness may have caused the failure, so the run is then repeated with the timers on time.
 	FailedAfterDelay atomic.Bool
-	// StepNumber counts the scenario's steps so far. Each new step resets the delay that every object's reconciles have built up.
+	// StepNumber counts the scenario's steps so far. kubesettle delays an object's reconciles more the more often they repeat, and starts
+	// counting the repeats afresh when this number changes.
 	StepNumber atomic.Int64
 
 	slowdown              atomic.Pointer[loopSlowdown]
@@ -58,16 +62,17 @@ type loopSlowdown struct {
 	timers  bool
 }
 
-// BeginStep resets the delays of all objects, so that the reconciles which follow a step's change run at once.
+// BeginStep marks the start of a scenario step. It cancels the delays that kubesettle has put on often-repeated reconciles, so that the
+// candidates react at once to the step's change.
 func (p *Pace) BeginStep() {
 	p.StepNumber.Add(1)
 	p.stepStart.Store(time.Now().UnixNano())
 	p.lastChange.Store(time.Now().UnixNano())
 }
 
-// NoteChange records when the cluster last changed, which shortens the delays of timers again. It returns true if the change came
-// after a quiet period, while a timer that writes (such as a heartbeat) was being delayed. The delay itself may then have caused the
-// change.
+// NoteChange records when the cluster last changed. kubesettle stretches requeue intervals in proportion to the time since then, to save
+// reconciles. NoteChange returns true if the change ended a quiet period while a write on a timer, such as a heartbeat, was overdue for
+// that reason. A controller may then have made the change only because the heartbeat was late.
 func (p *Pace) NoteChange(at time.Time) (writerWasLate bool) {
 	before := p.lastChange.Load()
 	if at.UnixNano() <= before {
@@ -90,8 +95,8 @@ func (p *Pace) SlowLoops(longest time.Duration, timers bool) {
 	}
 }
 
-// LoopGap returns how long a loop's next turn must wait after a write at the given time. It returns 0 unless
-// [Pace.SlowLoops] is in effect.
+// LoopGap returns how long to postpone a loop's next turn, given the time of the loop's last write. Loops are slowed so that hours of
+// virtual time take few reconciles. The result is 0 unless [Pace.SlowLoops] has turned that on.
 func (p *Pace) LoopGap(write time.Time) time.Duration {
 	slowed := p.slowdown.Load()
 	if slowed == nil {
@@ -100,7 +105,8 @@ func (p *Pace) LoopGap(write time.Time) time.Duration {
 	return min(2*Tick+max(write.Sub(slowed.since), 0), slowed.longest).Truncate(time.Second)
 }
 
-// HoldEvents stops delivering watch events to the named candidates. Each call replaces the list, so HoldEvents(nil) resumes delivery.
+// HoldEvents stops delivering watch events to the named candidates, to test whether a supposed heartbeat really runs on a timer. Each call
+// replaces the list, so HoldEvents(nil) resumes delivery.
 func (p *Pace) HoldEvents(candidates []string) { p.held.Store(&candidates) }
 
 func (p *Pace) holdsEvents(candidate string) bool {
@@ -108,7 +114,8 @@ func (p *Pace) holdsEvents(candidate string) bool {
 	return held != nil && slices.Contains(*held, candidate)
 }
 
-// recentReconciles counts one object's reconciles in the current step. The more there have been, the longer the next is delayed.
+// recentReconciles counts one object's reconciles in the current scenario step. The higher the counts, the longer kubesettle postpones the
+// object's next reconcile, so that a busy controller cannot keep virtual time from advancing.
 type recentReconciles struct {
 	stepNumber       int64
 	last             time.Time
@@ -118,13 +125,14 @@ type recentReconciles struct {
 	// wrote is whether the object's last reconcile sent a write. writesOnTimer is whether, in this step, a reconcile that
 	// a timer woke has sent one.
 	wrote, writesOnTimer bool
-	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed is whether the object is one
-	// of the few that [Pace.SlowLoops] does not delay during forced reconciles, so that a loop in its status can still show.
+	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed exempts the object, during
+	// forced reconciles, from the long delays with which kubesettle slows a loop ([Pace.SlowLoops]). A few objects that write a status are
+	// exempt, so that a separate loop in the status can still be found.
 	writesStatus, fullSpeed bool
 }
 
-// count records a reconcile that is about to run, in s.byEvent if a watch event triggered it and otherwise in s.byTimer. s.byEvent
-// counts only an unbroken series, so a pause or a timer's reconcile resets it.
+// count records that the object is about to be reconciled. It adds one to s.byEvent if a watch event triggered the reconcile, and
+// otherwise to s.byTimer. s.byEvent counts only back-to-back reconciles, so it returns to 0 after a pause or when a timer fires.
 func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
 	if epoch := pace.StepNumber.Load(); epoch != s.stepNumber {
 		*s = recentReconciles{stepNumber: epoch, last: s.last}
@@ -140,8 +148,8 @@ func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
 	s.byEvent++
 }
 
-// timerGap returns the minimum time from the object's last reconcile to its next, if a timer such as RequeueAfter triggers the next.
-// objects is how many objects the controller has.
+// timerGap returns how soon after the object's last reconcile a timer, such as RequeueAfter, may trigger the next one. A shorter timer is
+// stretched to this, to save reconciles. objects is how many objects the controller has.
 func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.Duration {
 	if !virtual {
 		return growingGap(s.byTimer, 1.07, firstGap)
@@ -161,7 +169,8 @@ func (s *recentReconciles) timerGap(pace *Pace, objects int, virtual bool) time.
 	return max(gap, min(time.Duration(s.last.UnixNano()-pace.lastChange.Load())/quietTimeDivisor, limit).Truncate(time.Second))
 }
 
-// eventGap returns the minimum time from the object's last reconcile to its next, if a watch event triggers the next.
+// eventGap returns how soon after the object's last reconcile a watch event may trigger the next one. An earlier event has to wait, so
+// that a hot loop cannot keep the clock from advancing.
 func (s *recentReconciles) eventGap(pace *Pace, virtual bool) time.Duration {
 	switch gap := pace.LoopGap(s.last); {
 	case gap > 0 && s.wrote && (!s.fullSpeed || !pace.SlowEvents.Load()):

@@ -25,7 +25,8 @@ const (
 	// reconcile would keep the clock from moving, and the run could never check its limits.
 	burstRequests = 200
 	maxBurstPause = time.Minute
-	// hotWritePause is how long slowHotWrite delays each write of a reported loop. It is short enough that no client's request times out.
+	// hotWritePause is how long kubesettle holds up each rapid write of a loop that is already reported or allowed, so that the loop costs
+	// fewer requests. It is short enough that no client's request times out.
 	hotWritePause = 5 * time.Second
 	forever       = 1 << 60
 )
@@ -50,8 +51,8 @@ func (i *Instance) Config() *rest.Config {
 		QPS:            -1,
 		WarningHandler: rest.NoWarnings{},
 		WrapTransport:  i.execOverPipes,
-		// A streaming client, as for pods/exec, dials its own connection if the user has replaced WrapTransport. Proxy is
-		// called before any dial, so it can fail with an error that explains the mistake.
+		// If the user has replaced WrapTransport, a streaming client such as that of pods/exec tries to dial Host, where nothing listens.
+		// client-go calls Proxy before it dials, so Proxy is the place to return an error that explains the mistake.
 		Proxy: func(*http.Request) (*url.URL, error) { return nil, errOwnConnection },
 	}
 }
@@ -92,8 +93,8 @@ func (i *Instance) RoundTrip(request *http.Request) (*http.Response, error) {
 	i.noteWrite(request.URL.Path, origin)
 	response, err := i.host.Server.RoundTrip(request)
 	if err == nil && response.StatusCode == http.StatusConflict && origin.Pass == 0 {
-		// A conflict means that the candidate's cache is stale. Stop delaying its watch events,
-		// or every retry would conflict too.
+		// To slow a hot loop, kubesettle may be delivering the candidate's watch events late, which leaves its cache stale. After a
+		// Conflict, reset that delay, or every retry would conflict too.
 		i.mu.Lock()
 		i.recentWrites.byEvent = 0
 		i.mu.Unlock()
@@ -162,8 +163,8 @@ func (i *Instance) throttle(request *http.Request) error {
 	case mustPause:
 		due := time.Now().Add(pause)
 		if i.host.Scheduler.AwaitTurn(i.ctx, i.Program.Name+" burst", func() time.Time { return due }) != nil {
-			// The instance was stopped during the pause. End the calling goroutine: its retries would fail on the cancelled context
-			// before they got here, and so would spin for ever.
+			// The candidate was stopped while this request was paused. End the calling goroutine, and do not return an error. A retry
+			// would fail at once on the cancelled context, without reaching this transport, so a retry loop would spin for ever.
 			runtime.Goexit()
 		}
 		i.mu.Lock()
@@ -201,9 +202,9 @@ func (i *Instance) origin(ctx context.Context) trace.Origin {
 	return trace.Origin{Actor: i.actor(), Wake: wake}
 }
 
-// noteWrite counts a write, to decide how long to delay the next reconcile of the same object. For a write from outside any
-// controller-runtime reconcile, as from a binary, the object is unknown. The count is then kept for the whole instance, and delays its
-// watch events.
+// noteWrite counts a write against the object being reconciled. kubesettle uses the counts to slow down loops, by postponing that object's
+// next reconcile. If the reconcile is unknown, as in a binary, there is one count for the whole candidate, and the candidate's watch
+// events are postponed instead.
 func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -223,8 +224,9 @@ func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	if path == i.lastWritten {
 		i.recentWrites.count(&i.host.Pace, byEvent, i.host.Scheduler.Virtual())
 	}
-	// Delay the next watch events only if this write may be part of a hot loop: an event triggered it, or it repeats within a second.
-	// Delaying the events of a candidate that writes on a slow timer would only make it act on a stale cache.
+	// kubesettle slows a hot loop by delivering the candidate's watch events late. Allow that only if this write may be part of such a
+	// loop: an event triggered it, or it repeats within a second. A candidate that writes on a slow timer would gain nothing but a stale
+	// cache.
 	i.recentWrites.last, i.recentWrites.wrote, i.lastWritten = time.Now(), byEvent || i.isHot(path), path
 }
 

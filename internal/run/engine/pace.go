@@ -11,9 +11,9 @@ import (
 // last for hours of virtual time. With the delay, those hours take few reconciles and so little real time.
 const maxSuspectedLoopGap = 5 * time.Minute
 
-// setPace delays reconciles that only repeat a reported, allowed or suspected loop, so that hours of virtual time take few
-// reconciles. Heartbeats are delayed too. If the cluster changes while a heartbeat is late, the delay may be the cause, so heartbeats
-// are not delayed for the rest of the step.
+// setPace decides how long to postpone reconciles that only repeat a reported, allowed or suspected loop, or a heartbeat. Postponing them
+// lets hours of virtual time pass in few reconciles. If the cluster changes while a heartbeat is overdue, a controller may have reacted to
+// its lateness, so heartbeats then run on time for the rest of the step.
 func (r *run) setPace() {
 	if !r.scheduler.Virtual() {
 		return
@@ -26,8 +26,9 @@ func (r *run) setPace() {
 	pace.TimersOnTime.Store(r.heartbeatsOnTime || status.MaybeHotLoop && !status.OnlyKnownLoops)
 	pace.OnlyKnownLoops.Store(status.OnlyKnownLoops)
 	switch {
-	// Only reported or allowed loops are still writing, so slow them as far as possible. Do not do so while forcing reconciles in a
-	// candidate such as a binary: its reconciles are forced through watch events, which would be delayed too.
+	// Only reported or allowed loops are still writing, so save time by delaying their watch events and timers as much as possible. The
+	// exception is while reconciles are being forced in a candidate such as a binary. That is done by touching objects, and the watch
+	// events of the touches would be delayed too.
 	case status.OnlyKnownLoops && (waiting || r.period == trace.Forcing && !r.anyInstance(func(s candidate.State) bool { return s.HiddenReconciles })):
 		pace.SlowLoops(candidate.MaxGap, true)
 	case waiting && status.SuspectsLoop && time.Since(status.LastChange) < 2*maxSuspectedLoopGap && !r.plan.noDelays:

@@ -67,8 +67,8 @@ type run struct {
 	// instances is replaced as a whole, never modified, since webhook calls read it concurrently.
 	instances atomic.Pointer[[]*candidate.Instance]
 	recording atomic.Bool
-	// usedPlatformFiles holds the names of the user's platform.File definitions whose webhooks or controllers have made or changed a write.
-	// The report has a note about each of the others.
+	// usedPlatformFiles holds the name of each platform.File whose webhooks or controllers have made or changed a write. The report points
+	// out any platform.File that is missing here, since its rules may name the wrong kinds or namespaces.
 	usedPlatformFiles sync.Map
 	keptMu            sync.Mutex
 	keptWrites        []*trace.Write // for Outcome.Writes
@@ -76,8 +76,9 @@ type run struct {
 	step   string
 	period trace.Period
 	inputs []trace.Key // the objects that the scenario wrote, which are touched to force reconciles
-	// loopsIfConfirmed is the count of reported and allowed loops, status.Explained, that this step will reach if the suspected loop that
-	// it is slowing down proves real. It is 0 if no suspected loop has been slowed down.
+	// loopsIfConfirmed detects a suspected loop that stops when the run delays its reconciles to save time. When the delays begin, it is
+	// set to one more than status.KnownLoopUpdates, a counter that rises when a loop is confirmed. If the step ends with the counter still
+	// lower, the loop stopped unconfirmed. It is 0 if no suspected loop has been delayed.
 	loopsIfConfirmed int
 	// slowedLoopEnded is whether a suspected loop stopped while the run was delaying its reconciles to save time. The delay may be what
 	// stopped it, so the run is repeated without delays.
@@ -117,8 +118,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 			return again, nil
 		}
 	}
-	// The harness delays timers to save time. That may have crashed a binary, ended a suspected loop, or made a
-	// heartbeat so late that an assertion or a reconcile failed. If so, run again without the delays.
+	// To save real time, kubesettle fires the candidates' frequent timers later than they asked. The lateness may have crashed a binary,
+	// stopped a suspected loop, or held up a heartbeat until an assertion or a reconcile failed. If so, run again with the timers on time.
 	crashed := r.host != nil && r.host.Pace.FailedAfterDelay.Load()
 	mayComeFromDelay := func(f *judge.Finding) bool { return f.Type == reports.Unmet || f.Type == reports.Stuck }
 	if !plan.noDelays && (crashed || err == nil && (r.slowedLoopEnded || r.changedDuringDelay && slices.ContainsFunc(outcome.Findings, mayComeFromDelay))) {
@@ -131,8 +132,9 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 		again.noSkippedTimers = true
 		return Run(ctx, &again)
 	}
-	// In a platform matrix, a run skips most checks if its platform makes no difference to the candidates. If such a run fails, repeat it
-	// with nothing skipped. A later step may have needed the time that the checks take, and a report needs their results.
+	// In a platform matrix, a run skips the slow checks, such as waiting for the horizon, while the candidates see the same cluster as in
+	// the matrix's first run. If such a run does not converge, repeat it in full. A later step may have failed only because less time had
+	// passed, and the report needs the results of the skipped checks.
 	if r.viewRecorder != nil && r.viewRecorder.shortenedSteps > 0 && (err != nil || outcome.Verdict() != reports.Converged) {
 		whole := *plan
 		whole.Matrix = nil
@@ -200,7 +202,7 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 		r.scheme.giveBack()
 	}
 	stall, stalled := errors.AsType[*virtualtime.StallError](err)
-	if !stalled { // after a stall, keep the user's kubeconfig hidden: an abandoned goroutine may yet load it
+	if !stalled { // the user's kubeconfig is hidden from the candidates during a run; keep it hidden if a stuck goroutine may still load it
 		release()
 	}
 	switch e := result.Load(); {
@@ -220,8 +222,9 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 	return &Outcome{Outcome: r.judge.Outcome(), Limits: r.limits, Start: r.plan.Start, Secrets: r.secrets}, nil
 }
 
-// ownClock reports whether the run gets a virtual clock of its own, and so can go in parallel with others. That is always
-// safe if every candidate is a binary.
+// ownClock reports whether the run gets its own virtual clock, and so can run in parallel with others. Runs normally share one, since Go
+// crashes if a timer or channel in a package variable is used under two. A binary shares no variables with this process, so a run that has
+// only binaries always gets its own.
 func (p *Plan) ownClock() bool {
 	return p.OwnClock || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
 }

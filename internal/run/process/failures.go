@@ -44,7 +44,8 @@ var startFailures = []startFailure{
 		"set that variable for the binary, which gets none of yours, or load the Deployment that sets it"},
 }
 
-// startFailureIn returns the index of the first of the startFailures that the line shows, or -1.
+// startFailureIn looks for a common start-up error in a line of the binary's output. It returns the index of the first match in
+// startFailures, or -1.
 func startFailureIn(line string) int {
 	line = strings.ToLower(line)
 	return slices.IndexFunc(startFailures, func(f startFailure) bool {

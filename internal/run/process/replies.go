@@ -14,7 +14,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// serveReplies serves a stub's canned HTTP replies on the listener, until stop is called.
+// serveReplies serves the canned HTTP replies that the scenario gives for an address which the operator calls, until stop is called.
 func (n *network) serveReplies(listener net.Listener, address string, answers stub.Stub) (stop func() error) {
 	c := n.process
 	server := &http.Server{
@@ -35,7 +35,8 @@ func (n *network) serveReplies(listener net.Listener, address string, answers st
 	return server.Close
 }
 
-// optionalTLS is a listener that serves both TLS and plain connections, since a stub does not say which the operator will use.
+// optionalTLS is a listener that accepts both TLS and plain connections. The scenario's canned replies for an address do not say whether
+// the operator will use HTTPS or HTTP.
 type optionalTLS struct {
 	net.Listener
 	config *tls.Config
@@ -95,7 +96,8 @@ func (u *upgradeRecorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 func (u *upgradeRecorder) Flush() { _ = http.NewResponseController(u.ResponseWriter).Flush() }
 
-// reportUnansweredExec adds a note to the report if the binary ran a command through pods/exec and no stub answered it.
+// reportUnansweredExec adds a note to the report if the operator's binary ran a command through pods/exec, and the scenario has no canned
+// output (a stub) for that command.
 func (c *binaryProcess) reportUnansweredExec(r *http.Request, status int) {
 	info, command := requestInfoOf(r), r.URL.Query()["command"]
 	if info.Resource != "pods" || info.Subresource != "exec" || status == http.StatusNotFound || status == http.StatusForbidden {

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// kubesettle starts copies of its own executable with these values of argv[0]. They make the copy act as a sandbox's init process,
-// or as the test program of Probe.
+// kubesettle starts copies of its own executable with these values of argv[0]. initArgv0 makes the copy act as a sandbox's init process.
+// probeArgv0 makes it act as a trial program, which Probe runs to find out which sandbox features this system allows.
 const (
 	initArgv0  = "kubesettle-sandbox-init"
 	probeArgv0 = "kubesettle-sandbox-probe"
@@ -148,8 +148,8 @@ func (p *initProcess) start(req startRequest) (clockAt int64, attached attachmen
 		}
 	}
 	if req.Runtime != RealClock {
-		// Let the kernel expire the program's time-outs up to 10 ms late. Very short ones would otherwise keep expiring in real
-		// time, and the program would never look idle.
+		// Virtual time advances only while the program is idle. A program with very short kernel time-outs would keep waking in real time,
+		// and never look idle. So let the kernel expire its time-outs up to 10 ms late.
 		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0)
 	}
 	p.programPID, err = syscall.ForkExec(req.Path, req.Args, &syscall.ProcAttr{
@@ -174,7 +174,7 @@ func (p *initProcess) start(req startRequest) (clockAt int64, attached attachmen
 // confine sets up the program's root file system and host name, and ensures that the program inherits none of the init process's
 // capabilities.
 func (p *initProcess) confine(spec Spec) error {
-	const noRootCapabilities = 0b11 // SECBIT_NOROOT, locked
+	const noRootCapabilities = 0b11 // SECBIT_NOROOT and SECBIT_NOROOT_LOCKED: running as root grants no capabilities
 	if err := changeRoot(p.Folder, spec); err != nil {
 		return err
 	}

@@ -101,8 +101,8 @@ func (s *Sandbox) redirectConnect(call seccompNotification, route func(string, n
 	case unix.AF_INET6:
 		host, loopbackHost = raw[8:24], netip.AddrFrom16(netip.AddrFrom4(loopback).As16()).AsSlice()
 	case unix.AF_UNIX:
-		// A path outside the sandbox's folder is refused if there are no namespaces. It could be one of the user's sockets, such as an
-		// SSH agent's or Docker's.
+		// Without Linux namespaces the program sees the host's files, so refuse a Unix socket outside the sandbox's folder. It could be
+		// one of the user's own, such as an SSH agent's or Docker's.
 		return s.features.Namespaces || bytes.HasPrefix(raw[2:], []byte(s.folder+"/"))
 	default:
 		return true

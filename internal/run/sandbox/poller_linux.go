@@ -16,7 +16,8 @@ import (
 // files are non-blocking, and a goroutine that needs one waits on a channel until poll wakes it.
 type poller struct {
 	epoll int
-	// requestFlush is nil on the real clock. In virtual time, writes are buffered until flush, and each write calls requestFlush.
+	// In virtual time, data written to the sandboxed process stays in a buffer until poller.flush is called. Each write calls requestFlush
+	// to ask for that. On the real clock requestFlush is nil, and data is sent at once.
 	requestFlush func()
 
 	mu     sync.Mutex
@@ -27,8 +28,8 @@ type poller struct {
 // file is a socket or a pipe to a sandboxed process. Writes to it are buffered, and never block.
 type file struct {
 	poller *poller
-	// mayBeAwake is set after any I/O that may have woken the process at the other end, so that the sandbox checks again whether
-	// it is idle.
+	// mayBeAwake is set after any I/O that may have woken the sandboxed process. Virtual time advances only while that process is idle, so
+	// the sandbox must then check it again.
 	mayBeAwake *atomic.Bool
 	ready      chan struct{}
 

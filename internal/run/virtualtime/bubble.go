@@ -12,7 +12,8 @@ import (
 // Between jobs it waits on a channel that was made outside the bubble, which keeps its clock from moving.
 type bubble struct {
 	jobs chan job
-	// idle is true while the bubble waits for its next job. If a job hangs, it stays false.
+	// idle is true while the synctest bubble waits for the next function to run. If a function hangs, idle stays false, and the bubble is
+	// not reused.
 	idle atomic.Bool
 }
 
@@ -34,7 +35,7 @@ func newBubble() *bubble {
 
 func (b *bubble) ready() bool { return b != nil && b.idle.Load() }
 
-// retire ends the bubble once its current job has returned.
+// retire ends the synctest bubble, once the function that it is running has returned.
 func (b *bubble) retire() {
 	if b != nil {
 		close(b.jobs)
@@ -52,8 +53,8 @@ func (b *bubble) serve() {
 	current, more := <-b.jobs
 	var end jobResult
 	defer func() {
-		// synctest panics with "deadlock" if goroutines outlive the bubble, or if they all wait for ever. That counts as
-		// a leak, not as an error.
+		// synctest.Test panics with "deadlock" if goroutines remain after its function returns, or if they are all blocked for ever.
+		// Report that as leaked goroutines, not as an error.
 		if r := recover(); r != nil {
 			if end.leaked = strings.Contains(fmt.Sprint(r), "deadlock"); !end.leaked {
 				end.err = fmt.Errorf("virtual time is not available here: %v", r)
@@ -63,13 +64,13 @@ func (b *bubble) serve() {
 			current.ended <- end
 		}
 	}()
-	// Pass a zero testing.T, so that a failure in the bubble does not end the caller's test. synctest does not document
-	// this, but it works, even outside a test.
+	// Pass a zero testing.T, so that a failure inside synctest.Test does not end the caller's test. synctest does not document this, but
+	// it works, even outside a test.
 	synctest.Test(new(testing.T), func(*testing.T) {
 		state := findState()
 		if state == nil {
-			// This Go version's record of the bubble has an unknown layout, so the clock cannot be set back. Run only one
-			// job, and let the next have a new bubble.
+			// Reusing a synctest bubble means setting its clock back, by writing to a private struct of the Go runtime. That struct's
+			// layout is unknown in this Go version. So run just this one function, and let the next get a new bubble.
 			end.err = current.call()
 			return
 		}
@@ -85,7 +86,8 @@ func (b *bubble) serve() {
 	})
 }
 
-// call runs the job on its own goroutine, so that runtime.Goexit in the job does not end the bubble.
+// call runs the job on its own goroutine. If the job calls runtime.Goexit, as t.Fatal does, the goroutine that runs later jobs then
+// survives.
 func (j job) call() error {
 	returned := make(chan error)
 	go func() {

@@ -12,7 +12,8 @@ func TestAnIdleConnectionDoesNotStopTheClock(t *testing.T) {
 	for name, http2 := range map[string]bool{"HTTP/1.1": false, "HTTP/2.0": true} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				// Answer slowly, so that Run searches for idle connections during the request. It must leave this one open.
+				// Run closes idle HTTP connections, because a goroutine that reads one stops virtual time. Answer slowly, to check that
+				// Run does not close a connection whose request is still in progress.
 				time.Sleep(20 * shortestPause)
 				w.(http.Flusher).Flush()
 				time.Sleep(20 * shortestPause)

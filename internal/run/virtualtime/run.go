@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// busyFactor multiplies the watchdog's timeout while a goroutine is computing and not blocked, since such code may only be slow.
+// A run is abandoned as stalled if it makes no progress for a timeout of real time. busyFactor multiplies that timeout while a goroutine
+// is computing and not blocked, since such code may only be slow.
 const busyFactor = 4
 
 var (
@@ -23,10 +24,11 @@ var (
 type Control struct {
 	beats     atomic.Uint64
 	abandoned atomic.Bool
-	id        atomic.Value // string: how stack dumps name the bubble
+	id        atomic.Value // string: the ID that stack dumps show for the function's synctest bubble
 }
 
-// Beat tells the watchdog that the function is making progress.
+// Beat signals that the function running in virtual time is making progress. If the calls stop for too long, [Run] gives up on the
+// function and returns a *StallError.
 func (c *Control) Beat() { c.beats.Add(1) }
 
 // Abandoned reports whether the run was cancelled or has stalled. Nobody then waits for the result, so the function should return.
@@ -45,8 +47,9 @@ func (e *StallError) Error() string { return fmt.Sprintf("no progress for %s of 
 // Control.Beat for stallTimeout of real time, ctx's error if ctx ends first, and an error if f panics. leaked is whether
 // f left goroutines behind. f gets no context, because cancelling one from outside a synctest bubble crashes the process.
 //
-// Calls take turns in one synctest bubble. The code under test may keep a channel or timer in a package variable, and the
-// Go runtime ends the process if that is made in one bubble and used in another.
+// Concurrent calls run one at a time, all in the same testing/synctest bubble (a group of goroutines that share a virtual clock). They
+// share it because the code under test may keep a channel or timer in a package variable. The Go runtime ends the process if such a
+// channel or timer is made in one bubble and used in another.
 func Run(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	if currentBubble() != "" {
 		return false, errNested
@@ -73,15 +76,16 @@ var latestTime atomic.Int64
 // LatestTime returns the latest virtual time at which any call of [Run] has ended.
 func LatestTime() time.Time { return time.Unix(0, latestTime.Load()) }
 
-// sharedBubble holds the bubble that all calls of Run use, while none is using it. Taking the bubble from the channel acts as a lock.
+// sharedBubble holds the one testing/synctest bubble, and so the one virtual clock, that all calls of Run share. It also acts as a lock: a
+// call takes the bubble from the channel, and puts it back when done.
 var sharedBubble = func() chan *bubble {
 	holder := make(chan *bubble, 1)
 	holder <- nil
 	return holder
 }()
 
-// RunInOwnBubble is like [Run], but uses a new synctest bubble, so it can run in parallel with other calls. f must not
-// use a channel or timer that is kept in a package variable.
+// RunInOwnBubble is like [Run], but gives f its own virtual clock in a new testing/synctest bubble, so it can run in parallel with other
+// calls. f must not use a channel or timer that is kept in a package variable, since Go crashes if two bubbles use one.
 func RunInOwnBubble(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	if currentBubble() != "" {
 		return false, errNested
@@ -91,7 +95,8 @@ func RunInOwnBubble(ctx context.Context, stallTimeout time.Duration, f func(*Con
 	return b.run(ctx, stallTimeout, f)
 }
 
-// run starts f in the bubble and waits for it, as its watchdog. It returns early if f stalls or ctx ends.
+// run starts f in the synctest bubble, and waits for it on the real clock. It returns early if ctx ends, or if f reports no progress for
+// stallTimeout.
 func (b *bubble) run(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	disableKeepAlives()
 	control := new(Control)
