@@ -28,7 +28,7 @@ type caseCounts struct {
 	replayed     int
 	inconclusive []string
 	notes        []string
-	// tried holds the platforms and steps of the judged cases, for the note on coverage.
+	// tried holds the platforms and steps of the cases that have run, so that the report can say how much the search covered.
 	tried map[string]bool
 }
 
@@ -55,8 +55,8 @@ func inconclusiveCause(t *trial) string {
 	return fmt.Sprint(t.doubt.Grounds, t.doubt.Key.Kind, t.doubt.Origin.Actor, callStackKey(t.doubt.Origin.Site))
 }
 
-// setAsideReasons returns the reasons why a run did not converge, leaving out those that fail the search. Examples are a stuck
-// controller and an inconclusive verdict. Each reason is returned as a setAsideGroup that has no cases yet.
+// setAsideReasons returns the problems of a run that the report lists but that do not fail the search, such as a stuck controller or an
+// inconclusive verdict. Each is returned as a setAsideGroup that has no cases yet.
 func (t *trial) setAsideReasons() (causes []*setAsideGroup) {
 	for _, f := range t.otherFindings {
 		causes = append(causes, &setAsideGroup{finding: f})
@@ -176,8 +176,8 @@ func pluralize(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// A search is inconclusive if fewer than 1 in minUsableOneIn of its cases are accepted by the API server, or reach a verdict. To keep
-// chance from deciding, at least minSampleSize cases must have been rejected, or have reached no verdict.
+// A search is inconclusive if the API server accepts fewer than one case in five (minUsableOneIn), or if fewer than one in five reach a
+// verdict. So that a very short search is not inconclusive by bad luck, at least minSampleSize cases must have been unusable.
 const (
 	minUsableOneIn = 5
 	minSampleSize  = 5

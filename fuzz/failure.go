@@ -59,8 +59,9 @@ func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	}
 }
 
-// findingInFirstRun takes f, a finding of the case's full run, and returns the matching finding of its short first run, or nil. The two
-// may differ: a short run delays timers, so it may report a consequence of the loop instead of the loop itself.
+// findingInFirstRun returns the finding that corresponds to f in the case's first run, or nil. The fuzzer screens each case with a short
+// run, and f comes from the full run that followed. The two findings may differ: the short run fires the operator's timers late to save
+// time, so it may report a consequence of the loop and not the loop itself.
 func (s failingCase) findingInFirstRun(f *judge.Finding) *judge.Finding {
 	switch {
 	case s.firstRun == s.trial:
@@ -85,8 +86,8 @@ func (c *campaign) reproduce(ctx context.Context, k casefile.Case, f *judge.Find
 // shrinkAndConfirm shrinks a failing case, and returns a full run of the smallest case that still has the finding f. It returns nil if
 // f cannot be reproduced. If ctx ends, it returns the smallest case known to fail.
 //
-// shortRunFinding is f as a run with low limits reports it, or nil. If it is given, shrinking tries such runs first, as they are
-// faster.
+// shortRunFinding is the same finding as reported by one of the quick runs with which the fuzzer screens cases, or nil. If it is not nil,
+// shrinking first tries quick runs, to save time.
 func (c *campaign) shrinkAndConfirm(ctx context.Context, confirmed *trial, f, shortRunFinding *judge.Finding) *trial {
 	c.showProgress(true)
 	shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)

@@ -83,7 +83,8 @@ func TestNoCaseIsSpentOnADefaultSpeltOut(t *testing.T) {
 	}
 }
 
-// The helper process reruns this test, and creates a file to show that it has run a case.
+// The fuzzer runs cases in parallel by starting helper processes, which must not change its result. Each helper runs this same test
+// function, and creates a file to show that it has run a case.
 func TestHelpersChangeNoResult(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow; make test-all runs it")

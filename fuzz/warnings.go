@@ -24,14 +24,15 @@ func codeLocationOf(f *judge.Finding) string {
 	return fmt.Sprint(firstReplica(f.Origin.Actor.Name), f.Origin.Actor.Controller, f.Key.Kind, callStackKey(f.Origin.Site))
 }
 
-// confirmWarnings records each new warning of a case's first run, with the smallest case that still triggers it.
+// confirmWarnings records each warning of a run that the search has not seen before, with the smallest case that still triggers it.
 func (c *campaign) confirmWarnings(ctx context.Context, first *trial) {
 	for _, f := range first.warnings {
 		if c.warnedLocations[codeLocationOf(f)] {
 			continue
 		}
 		c.warnedLocations[codeLocationOf(f)] = true
-		// Shrink and confirm the case only on virtual time. On the real clock reruns take minutes, and the first run was a full one.
+		// Shrink the case and rerun it only in virtual time. On the real clock a rerun takes minutes, and is not needed to confirm the
+		// warning, because no run is shortened there.
 		final := first
 		if c.plan.Virtual() {
 			shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)

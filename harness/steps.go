@@ -58,7 +58,7 @@ func Patch(object client.Object, mergePatch string) Step {
 		if err := cmp.Or(c.Patch(ctx, target, patch), json.Unmarshal([]byte(mergePatch), &fields)); err != nil || fields["status"] == nil {
 			return err
 		}
-		return client.IgnoreNotFound(c.Status().Patch(ctx, target, patch)) // NotFound: there is no status subresource, so the first patch stored it
+		return client.IgnoreNotFound(c.Status().Patch(ctx, target, patch)) // NotFound means no status subresource, so the patch above set the status
 	})
 }
 

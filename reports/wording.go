@@ -15,7 +15,7 @@ import (
 type findingWording struct {
 	headline string // begins the finding's title, as "fight over" does in "fight over Deployment shop/web"
 	meaning  string
-	footer   string // is printed below the loop's numbered writes, such as "then 1 again"
+	footer   string // is printed below the numbered list of a loop's writes; "then 1 again" means that write 1 comes next
 }
 
 const repeatFooter = "then 1 again"
@@ -137,7 +137,8 @@ func (f *Finding) describeWrite(w *Write) string {
 	return joinNonEmpty(", ", object, w.Site.short(), f.describeTrigger(w), w.Reason, w.outcome())
 }
 
-// describeTrigger says what led to a write, such as "on a timer", or "woken by 2" for the event from the cycle's second write.
+// describeTrigger says what led to a write, such as "on a timer". The report numbers a loop's writes, so "woken by 2" means that the watch
+// event of write 2 triggered this one.
 func (f *Finding) describeTrigger(w *Write) string {
 	if w.WokenBy != 0 {
 		if i := slices.IndexFunc(f.Cycle, func(c Write) bool { return c.ID == w.WokenBy }); i >= 0 {

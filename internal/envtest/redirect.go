@@ -20,14 +20,14 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// redirectMarker tags a webhook that kubesettle has redirected. The real server must not dial a scenario's webhooks, whose
-// Services do not exist and whose hosts may be real. So an admission webhook is stored with a match condition that is never true,
-// and kubesettle's own webhook calls it instead. A conversion webhook is stored with kubesettle's URL, which encodes the original
-// address. Clients never see either change.
+// redirectMarker tags a webhook whose calls go through kubesettle. The real kube-apiserver must not dial a scenario's webhooks, whose
+// Services do not exist and whose hosts may be real. So an admission webhook is stored with a match condition that is never true.
+// kube-apiserver calls a webhook of kubesettle's instead, which calls the operator's handler. A conversion webhook is stored with
+// kubesettle's URL, which encodes the original address. Clients never see either change.
 const redirectMarker = "kubesettle.io/in-process"
 
-// defaultServicePort is the API server's default port for a webhook's Service. kubesettle applies it, since the server never sees
-// a redirected webhook's Service.
+// defaultServicePort is the default port of a webhook's Service. kubesettle calls the scenario's webhooks in place of kube-apiserver, so
+// it has to apply this default itself.
 const defaultServicePort = 443
 
 var (
@@ -76,7 +76,8 @@ func (h *webhookServer) redirect(kind schema.GroupKind, content, whole map[strin
 	}, conversionConfigPath...) == nil
 }
 
-// removeRedirect undoes the webhook redirection (see redirectMarker) in the JSON of an object, a list or a watch event.
+// removeRedirect restores the webhooks in the JSON of an object, a list or a watch event to the form in which the client wrote them. They
+// are stored altered, so that their calls go through kubesettle (see redirectMarker).
 func removeRedirect(kind schema.GroupKind, data []byte) []byte {
 	var content map[string]any
 	if !hasWebhooks(kind) && kind != crdKind || !bytes.Contains(data, []byte(redirectMarker)) || utiljson.Unmarshal(data, &content) != nil {
@@ -110,7 +111,8 @@ func removeObjectRedirect(content map[string]any) {
 	}
 }
 
-// hideOwnWebhooks keeps kubesettle's two webhook configurations out of a list or a watch.
+// hideOwnWebhooks adds a field selector to a list or watch request, so that clients do not see the two webhook configurations through
+// which the real kube-apiserver calls kubesettle.
 func hideOwnWebhooks(kind schema.GroupKind, target *url.URL) {
 	if hasWebhooks(kind) {
 		query := target.Query()
@@ -119,7 +121,8 @@ func hideOwnWebhooks(kind schema.GroupKind, target *url.URL) {
 	}
 }
 
-// forwardHidingRedirects forwards a request, and removes the webhook redirection from the response. It may change the request.
+// forwardHidingRedirects forwards a request to the real kube-apiserver. Webhooks are stored there in an altered form, so that their calls
+// go through kubesettle, and this restores their original form in the response. It may change the request.
 func (p *ControlPlane) forwardHidingRedirects(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	kind := call.Key.Kind
 	if call.Key.Name == "" && call.Verb != "create" {

@@ -13,7 +13,7 @@ import (
 
 func labelsOf(app *v1.App) map[string]string { return map[string]string{"app": app.Name} }
 
-// childOf returns the metadata of an object that the App owns and is named after.
+// childOf returns the metadata for an object that the App owns. The object gets the App's own name and namespace.
 func childOf(app *v1.App) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace:       app.Namespace,

@@ -132,8 +132,8 @@ const (
 	placeholderHint = "YAML takes the braces of %s for its own: put the whole value in quotes"
 )
 
-// placeholder matches kubesettle's own placeholders, such as {{port}}. A
-// Helm template has dots or spaces inside its braces.
+// placeholder matches kubesettle's own placeholders, such as {{port}}. It does not match a Helm template such as {{ .Values.port }}, which
+// has dots or spaces inside its braces.
 var placeholder = regexp.MustCompile(`\{\{[a-z][\w:-]*\}\}`)
 
 // syntaxHint returns a hint for the common mistakes whose parse errors are hard to understand.

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// version is the file format's version. Version 2 added $input references, upgrade steps and second replicas to version 1.
+	// version is the version of the file format. Version 2 added steps that upgrade the operator, running the operator as two replicas,
+	// and {$input: ...} values, which refer to a field of one of the scenario's starting objects.
 	version = 2
 	header  = "# A case that kubesettle's fuzzer found. It holds what differs from the scenario,\n" +
 		"# and is replayed before every search. Commit it to keep it as a regression test.\n"

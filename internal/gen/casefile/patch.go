@@ -13,7 +13,7 @@ import (
 // MergePatch is a JSON merge patch, decoded.
 type MergePatch map[string]any
 
-// Merge returns the content with a JSON merge patch applied. It changes neither argument.
+// Merge returns an object's decoded JSON, content, with a JSON merge patch applied. It changes neither argument.
 func Merge(content, patch map[string]any) map[string]any {
 	merged := make(map[string]any, len(content))
 	maps.Copy(merged, content)
@@ -31,7 +31,7 @@ func Merge(content, patch map[string]any) map[string]any {
 	return merged
 }
 
-// Diff returns the JSON merge patch that leads from one content to another.
+// Diff returns the JSON merge patch that turns one decoded JSON object into another.
 func Diff(from, to map[string]any) map[string]any {
 	patch := map[string]any{}
 	for name, value := range from {

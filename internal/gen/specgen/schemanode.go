@@ -164,8 +164,8 @@ func (s *schemaNode) scalar() bool { return s.jsonType >= stringType }
 
 func (s *schemaNode) isEntry() bool { return s.parent != nil && s.parent.entry == s }
 
-// descendKey returns the name to pass to descend to get from the parent's values to this node's: the field's
-// name, or "" for an entry.
+// descendKey returns the name with which descend finds this node's values within its parent's. That is the field's JSON name, or "" if the
+// node stands for the items of a list or the values of a map.
 func (s *schemaNode) descendKey() string {
 	if s.isEntry() {
 		return ""

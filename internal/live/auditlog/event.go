@@ -172,7 +172,7 @@ func webhooksOf(annotations map[string]string) []Webhook {
 			continue
 		}
 		if patch := annotations[patchPrefix+place]; patch != "" {
-			_ = json.Unmarshal([]byte(patch), &c.Webhook) // a truncated annotation leaves Patch empty
+			_ = json.Unmarshal([]byte(patch), &c.Webhook) // if the audit log has truncated the patch's JSON, Webhook.Patch stays empty
 		}
 		calls = append(calls, c)
 	}

@@ -283,9 +283,9 @@ func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject,
 			return err
 		}
 	}
-	// Webhooks often select objects by a label or annotation, so send a copy without those. Webhooks also skip an object that has the
-	// annotation that they add, so send a copy with what the cluster added. If either copy gets fewer changes, try its labels and
-	// annotations one at a time.
+	// Find out which labels and annotations decide whether a webhook acts. Send one copy without the object's own, since webhooks often
+	// select objects by them. Send another with those that the cluster added, since webhooks often skip an object that they have already
+	// marked. If the cluster changes a copy less than the original, try that copy's labels and annotations one at a time.
 	for _, entries := range [][]change{optInRemovals(s), addedMetadata(changes, first.at)} {
 		const maxEntries = 16
 		if len(entries) == 0 {

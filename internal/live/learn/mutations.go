@@ -20,8 +20,8 @@ type mutation struct {
 
 	verb, target string
 	value        any
-	// guard is a CEL condition that the field's old value must meet. applies is the same test in Go. It also tests what verb requires,
-	// such as that the field is absent for "default".
+	// guard is a CEL condition on the field's old value, which must hold for the mutation to apply. applies makes the same test in Go, and
+	// also tests the verb's own precondition. For example, the verb "default" applies only if the field is absent.
 	guard   string
 	applies func(observation) bool
 	// inexact is true if value cannot equal what the real cluster wrote, because it is random, a timestamp or a redacted credential.
@@ -140,8 +140,9 @@ func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb s
 	}
 	for _, variant := range variants {
 		m := &mutation{changeKey: place, observations: variant, verb: verb, target: place.path, applies: applies}
-		// The grouping above compared each value with only a few others, so there may be no template that fits the whole group. In that
-		// case use the first value's template. The later check of the file (replay) tells the user of the mismatch.
+		// Look for one template, such as "${request.name}-tls", that yields every value in this group. There may be none, because the
+		// grouping above compared each value with only a few others. Then use the first value's template. learner.replay later tests the
+		// learned file, and tells the user of the mismatch.
 		var ok bool
 		if m.value, ok = g.template(variant); !ok {
 			m.value, _ = g.template(variant[:1])
@@ -286,8 +287,9 @@ func (l *learner) isLearnable(m *mutation) bool {
 
 var writableField = regexp.MustCompile(`^[^\]="'*]+$`)
 
-// addConditions adds conditions to a mutation, so that it skips the objects that the real cluster left unchanged. It reports false if the
-// mutation should be dropped, because the cluster later left an object unchanged that no condition can exclude.
+// addConditions adds conditions to a learned mutation, so that it skips the objects that the real cluster left unchanged. There may be no
+// condition that tells such an object from the changed ones. If that object was written after all the changed ones, the cluster's latest
+// behaviour wins: addConditions returns false, and the mutation should be dropped.
 func (l *learner) addConditions(m *mutation, all []observation) bool {
 	type place struct {
 		*sample
@@ -306,7 +308,8 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 		isSameObject := i.operation == "" && slices.Contains(groups, i.String())
 		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isSameObject
 	})
-	// The mutation that injects a sidecar already gives it all its final fields. So mutations of containers[*] must skip the sidecar.
+	// Find the sidecars that the cluster injected. A learned edit of every container (containers[*]) must skip them, because the mutation
+	// that adds a sidecar already gives it all its final fields.
 	injected := distinct(slicesx.Filter(unchanged, func(i observation) bool { return i.injected }), func(i observation) string { return i.container })
 	injected = slicesx.Filter(injected, func(name string) bool {
 		return slicesx.All(m.observations, func(i observation) bool { return i.container != name })
@@ -344,8 +347,8 @@ func (l *learner) extendOperations(m *mutation) {
 	isPod := first.kind.GroupKind() == podKind
 	switch {
 	case m.operations[0] == admission.Update:
-		// The object may have been created before the log began. Assume that creates are mutated too, or else the loop would never start
-		// in the simulator.
+		// Only updates were seen to be mutated, but the object may have been created before the audit log began. Assume that creates are
+		// mutated too, or else the loop would never start in the simulator.
 		l.noteGap(m.String(), "it was seen only on updates, and is taken to happen on creates too")
 	case isPod && !first.path.Under("metadata"), strings.HasSuffix(m.item, "-*"):
 		return
@@ -360,8 +363,9 @@ func (l *learner) extendOperations(m *mutation) {
 	m.operations = []admission.Operation{admission.Create, admission.Update}
 }
 
-// compareMutations orders the mutations of a rule. Edits to containers[*] come before the mutations that add containers, so that they
-// miss the added ones. Items that are added to one list end up in the order that was observed.
+// compareMutations orders the mutations within one rule of a platform file. Edits of every container (containers[*]) come before the
+// mutations that add containers, so that an added container is not edited. Items that are added to one list end up in the order that was
+// observed.
 func compareMutations(a, b *mutation) int {
 	rank := func(m *mutation) (group, index int) {
 		switch first := m.observations[0]; m.verb {

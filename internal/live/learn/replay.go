@@ -46,8 +46,8 @@ func (l *learner) replay(f *file, mutations []*mutation) error {
 	return nil
 }
 
-// applyPlugins returns the sample's object after the admission plugins have mutated it. Generated fields such as uid are removed, so that
-// the result can be compared with s.after.
+// applyPlugins runs the admission plugins on the object that was sent to the real cluster, and returns the result. Generated fields such
+// as uid are removed, so that the result can be compared with what the real cluster returned (s.after).
 func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error) {
 	object, err := decode(s.admitted)
 	if err != nil {

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// The server ends a watch after about this long, so a connection that has died silently is noticed.
+	// The API server is asked to end each watch after a random time between watchTimeout and twice that. Reopening the watch replaces a
+	// connection that has died silently.
 	watchTimeout = 5 * time.Minute
-	// A kind that fails is tried again after a pause that doubles up to maxBackoff.
+	// If listing or watching a kind fails, it is retried after a pause that doubles from minBackoff up to maxBackoff.
 	minBackoff, maxBackoff = time.Second, time.Minute
 
 	// These Accept headers ask for metadata only. A server that does not support that rejects

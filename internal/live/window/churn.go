@@ -25,8 +25,8 @@ const (
 type burst struct {
 	since  time.Time
 	writes int
-	// newObjectWritesAtStart is the writer's newObjectWrites count when these rapid writes began. If that count has risen much since,
-	// the writer is also working through other objects, and may only be reporting its progress here.
+	// newObjectWritesAtStart is how many creates, deletes and first updates of an object the writer had made when these rapid writes
+	// began. If it has made many more since, it is working through other objects, and may only be reporting its progress in this one.
 	newObjectWritesAtStart int
 }
 
@@ -89,8 +89,8 @@ func (j *Judge) detectHotLoop(o *objectHistory, l *writeLog) *proof {
 				needed, duration = min(needed, minNewValueWrites), maxFiniteWork/5
 			}
 		}
-		// A field that is new in every write, such as a timestamp, may only accompany a progress counter. So if most writes also
-		// change something like a counter, require more writes before reporting a loop.
+		// An operator that reports its progress may write a new timestamp each time, which alone would look like a loop. So if most writes
+		// also change a field that may be a progress counter, require more writes before reporting a loop.
 		if needed == minNewValueWrites && slicesx.Most(writes, func(pw *pastWrite) bool {
 			return slices.ContainsFunc(pw.edits, func(e fieldEdit) bool { return e.mayBeProgress })
 		}) {

@@ -194,8 +194,9 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 			found = p
 		}
 	}
-	// Keep a score, across all objects, of how often one client writes right after the other. Two unrelated heartbeats with the same
-	// period do so on a few objects by chance, but two clients that fight do so on every object.
+	// Two clients with unrelated heartbeats of the same period may, by chance, write one right after the other on a few objects. Two
+	// clients that fight do so on every object. So keep a score across all their objects, and doubt the fight if most objects show no such
+	// reaction.
 	if len(runs) > 2*fewTurns && isSteady(gapsOf(alternateRunStarts(runs))) && periodOf(alternateRunStarts(runs)) >= shortLifetime/2 {
 		both := clientPair{o.cluster, o.resource, clients[0], clients[1]}
 		clearIfFull(j.reactionScores)

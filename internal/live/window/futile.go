@@ -68,8 +68,9 @@ func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (pa
 			intended = true
 		case c.Path.Under("metadata"):
 		case pw.verb == trace.Patch:
-			// A patch counts as asking for a change only on a custom resource, and only outside lists. For a built-in kind the server
-			// normalises values and merges lists, so a patch may differ from the stored object and still mean the same.
+			// Count a patched field as an attempted change only in a custom resource, and only if no list is involved. The API server
+			// normalises a built-in kind's values and merges its lists, so there a patch may differ from the stored object and still mean
+			// the same.
 			intended = custom && (c.New != nil && !isList || c.New == nil && !slices.ContainsFunc(c.Path, func(s fieldpath.Step) bool { return s.InList }))
 		default:
 			intended = !isList && !fieldpath.Empty(c.New) && c.New != int64(0) && c.New != false

@@ -32,8 +32,8 @@ func TestMemoryStaysFlatOverDaysAndASlowLoopOutlastsTheTraffic(t *testing.T) {
 		write("runner", trace.Delete, fmt.Sprintf("job-%d-pod", i-3), "")
 		write("agent", trace.Update, "beat", now.String())
 		write([]string{"first", "second"}[i%2], trace.Update, "contested", fmt.Sprint(i%2))
-		// web-0 is the slow loop that must survive eviction. It is recreated twice early on, and then only every 10 hours. In each
-		// such interval, more Pods come and go than fit in memory.
+		// Pod web-0 is in a slow loop: it is recreated twice early on, and then every 10 hours. Between two recreations, more other Pods
+		// come and go than the judge's memory limit allows it to remember. The judge must forget those, and not web-0.
 		if i%1200 == 0 || i == 100 || i == 200 {
 			write("operator", trace.Delete, "web-0", "")
 			write("operator", trace.Create, "web-0", "")

@@ -16,8 +16,8 @@ import (
 // A result has notes on at most maxUnprovenLoops suspected loops, and write counts for the maxKinds most written kinds.
 const maxUnprovenLoops, maxKinds = 8, 8
 
-// Result checks every history a last time, and returns the report for the period from start to end. Observe must
-// not be called afterwards.
+// Result checks every object's writes for loops one last time, and returns the report for the period from start to end. Observe must not
+// be called afterwards.
 func (j *Judge) Result(start, end time.Time) *reports.Result {
 	j.now = end
 	unproven := j.runFinalChecks()

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// establishInProcessCRD marks a CRD as Established before it is stored, if it came from an in-process
-// Client. kube-apiserver does so in a second write, which only HTTP clients need to see.
+// establishInProcessCRD marks a CRD as Established before it is stored, if it was written through this package's Client and not over HTTP.
+// An HTTP client sees what kube-apiserver does: the CRD is stored first, and a second write establishes it.
 func (w *write) establishInProcessCRD() {
 	if definition := asCRD(w.object); definition != nil && w.inProcess {
 		w.server.acceptCRDNames(definition)

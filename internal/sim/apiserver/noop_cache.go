@@ -36,8 +36,9 @@ type noOpRequest struct {
 	requestOptions
 	body []byte
 	time metav1.Time
-	// snapshots are the intermediate results that a repeat of the request can reuse. They are kept only once the request has
-	// been a no-op at two different times, in whole seconds, which shows that no default depends on the clock. Until then this is nil.
+	// snapshots are copies of the object after defaulting and the other stages of the write, which a repeat of the request can reuse.
+	// snapshots stays nil until the request has changed nothing in two different seconds, which shows that no default depends on the
+	// clock.
 	snapshots *pipelineSnapshots
 }
 
@@ -144,8 +145,8 @@ func (w *write) replayNoOp(earlier noOpRequest) error {
 	return w.finishUnchanged()
 }
 
-// renewManagedFieldsTimes brings the managedFields of a cached copy of the object up to date. The
-// copy was made at the time earlier, so each timestamp from then or later is set to the current time.
+// renewManagedFieldsTimes updates the managedFields timestamps in a copy of the object that was cached during a previous request. The
+// parameter earlier is the time of that request. Each timestamp at or after it is set to the current time.
 func (w *write) renewManagedFieldsTimes(earlier time.Time) {
 	entries := w.object.GetManagedFields()
 	for i, entry := range entries {

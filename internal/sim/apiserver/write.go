@@ -230,8 +230,8 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	}
 	w.snapshot = nil
 	if e.schema == nil {
-		// kube-apiserver applies defaults again when it reads an object from etcd, so do the same. That seldom
-		// changes anything, so the "before" copy that the trace needs is made only after a change is seen.
+		// kube-apiserver applies defaults again when it reads an object from etcd, so do the same. Recording what the defaults changed
+		// takes a copy of the object without them. They seldom change anything, so that copy is made only if they did.
 		if e.rules.setDefaults(w.object); !sameWhenStored(sent, w.object) {
 			if w.snapshot, _, err = e.reserialize(sent); err != nil {
 				return nil, 0, err

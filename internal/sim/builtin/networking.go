@@ -77,7 +77,8 @@ func defaultNetworkPolicy(policy *networkingv1.NetworkPolicy) {
 	}
 }
 
-// A ServiceCIDR has no status accessor here, because even a create or an ordinary update may set its status.
+// For most kinds, a create or an ordinary update cannot set the status. For a ServiceCIDR it can, so these rules do not protect the
+// status.
 var serviceCIDRRules = rules[*networkingv1.ServiceCIDR]{
 	spec:         accessorFor(func(c *networkingv1.ServiceCIDR) *networkingv1.ServiceCIDRSpec { return &c.Spec }),
 	subresources: map[string]func(c, old *networkingv1.ServiceCIDR){"status": keepMetadata[*networkingv1.ServiceCIDR]},

@@ -46,8 +46,9 @@ func convertViaInternal[From, To any](in func(*From, *apiextensions.CustomResour
 	}
 }
 
-// filterCRDErrors keeps only the validation errors that a v1beta1 CRD would get. It finds them by validating the CRD as an unchanged
-// update in v1. Like v1beta1, such an update needs no structural schema and allows preserveUnknownFields.
+// filterCRDErrors drops the validation errors that apply to a v1 CRD but not to a v1beta1 one. v1beta1 needs no structural schema, and
+// allows preserveUnknownFields. v1 is just as lenient with an update that changes nothing, so the CRD is validated as such an update to
+// see which errors remain.
 func filterCRDErrors(object client.Object, errs field.ErrorList) field.ErrorList {
 	stored := object.(*apiextensionsv1.CustomResourceDefinition).DeepCopy()
 	stored.ResourceVersion = "1"

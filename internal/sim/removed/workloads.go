@@ -18,8 +18,8 @@ import (
 
 func workload(scale *Version) differences { return differences{orphansByDefault: true, scale: scale} }
 
-// optionalSelectorWorkload returns the differences of an early workload version, such as the
-// extensions/v1beta1 Deployment, in which spec.selector was optional and mutable.
+// optionalSelectorWorkload describes how an early API version of a workload, such as the extensions/v1beta1 Deployment, differs from
+// apps/v1. In those versions spec.selector was optional and mutable.
 func optionalSelectorWorkload[T client.Object](scale *Version, defaults func(T)) differences {
 	d := workload(scale)
 	d.defaults, d.filterErrors = forType(defaults), ignoringErrors(func(err *field.Error) bool {
@@ -105,8 +105,8 @@ func keptInAnnotation(path, key string) (toCurrent, fromCurrent func(jsonObject)
 	return toCurrent, fromCurrent
 }
 
-// scales converts the beta Scale. It has the selector as text in status.targetSelector, and
-// also as a map in status.selector if the selector only tests for equality.
+// scales converts between the Scale of the removed beta APIs and that of autoscaling/v1. A beta Scale has the selector as text in
+// status.targetSelector. If the selector only tests for equality, it also has it as a map in status.selector.
 var scales = differences{
 	toCurrent: func(scale jsonObject) error {
 		takeField(scale, "status.selector")

@@ -9,8 +9,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// Field returns a copy of a field's value, in which Mark replaces whatever is secret because of its path, such as a Secret's data. A
-// secret may also turn up under an ordinary path, so the caller must still pass the text to [Secrets.Scrub].
+// Field returns a copy of a field's value that is redacted according to the field's path. For example, each value in a Secret's data is
+// replaced by the placeholder [Mark]. A credential may also turn up under an ordinary path, so the caller must still pass the text to
+// [Secrets.Scrub].
 func Field(kind schema.GroupKind, path fieldpath.Path, value any) any {
 	name := path.Leaf()
 	if n := len(path); n > 1 && name == "value" && path[n-2].Key == "name" {
@@ -46,8 +47,8 @@ func hideField(inSecret bool, path fieldpath.Path, name string, value any) any {
 		return fields
 	}
 	text, isText := value.(string)
-	// Tools such as kubectl keep a copy of the whole Secret in an annotation. The annotation's name differs between tools, so take any
-	// value that is JSON, has several lines or is long for such a copy.
+	// Tools such as kubectl keep a copy of the whole Secret in an annotation, whose name differs between tools. So assume that an
+	// annotation holds such a copy if its value is JSON, has several lines, or is long.
 	isCopy := path.Under("metadata", "annotations") && (!isText || strings.HasPrefix(text, "{") || strings.Contains(text, "\n") || len(text) > 2*maxPasswordLength)
 	if inSecret && (path.Under("data") || path.Under("stringData") || isCopy) || text != "" && !isKeyword(text) && sensitivityOf(name) == credential {
 		return Mark
@@ -55,8 +56,8 @@ func hideField(inSecret bool, path fieldpath.Path, name string, value any) any {
 	return value
 }
 
-// findByContext finds the spans that their context shows to be secret, such as a
-// URL's password, even if the value was never learnt.
+// findByContext finds credentials by the text around them, such as the password in a URL. That catches credentials which are not among the
+// known secret values.
 func findByContext(text string) []span {
 	found := slices.Concat(findURLPasswords(text), findPrivateKeys(text))
 	for _, a := range assignments(text) {

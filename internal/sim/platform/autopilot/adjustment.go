@@ -104,8 +104,8 @@ func classifyChanges(before, after podResources) (defaulted, adjusted changedCon
 	return defaulted, adjusted
 }
 
-// resourceWarnings returns Autopilot's warnings about changed resources. Today's wording is
-// known only for a change to CPU, so other changes get an older wording that names no resource.
+// resourceWarnings returns the warnings that Autopilot sends when it changes containers' resources. Autopilot's current wording is known
+// only for a change to CPU. For other changes this uses the wording of an older GKE release, which names no resource.
 func resourceWarnings(w workload, before, after podResources) []string {
 	prefix := fmt.Sprintf("autopilot-default-resources-mutator:Autopilot updated %s %s/%s: ", w.kind, w.object.GetNamespace(), w.object.GetName())
 	var warnings []string

@@ -13,7 +13,7 @@ type Rules struct {
 	NoBursting bool
 	// AllowNetAdmin lets containers add the NET_ADMIN capability.
 	AllowNetAdmin bool
-	// Legacy selects the rules of GKE 1.21, and covers ReplicaSets too.
+	// Legacy selects Autopilot's rules as of GKE 1.21. Unlike today's rules, those also apply to ReplicaSets.
 	Legacy bool
 }
 

@@ -91,8 +91,8 @@ func (c *compiler) controller(s controllerSpec, node *manifest.Node) (*controlle
 type ruleController struct {
 	*controllerRule
 	settings []string
-	// triggerErr is the first error from evaluating the rule's trigger expression. Wake evaluates
-	// the trigger but cannot return an error, so Sync returns it.
+	// triggerErr is the first error from evaluating the rule's "trigger" CEL expression on a watch event. The event handler, Wake, cannot
+	// return an error, so the next Sync returns it.
 	triggerErr error
 }
 
