@@ -132,7 +132,7 @@ func (w *chainRequest) mutate(ctx context.Context) error {
 	return nil
 }
 
-// prepare sets the metadata that belongs to the server, and applies the kind's rules.
+// prepare sets the metadata that the API server owns, and applies the kind's create or update rules, such as raising the generation.
 func (w *chainRequest) prepare() error {
 	object := w.Object
 	if old := w.Old; old != nil {

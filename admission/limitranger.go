@@ -57,8 +57,8 @@ func containerDefaults(limitRange *corev1.LimitRange) corev1.ResourceRequirement
 	return defaults
 }
 
-// fillContainers sets the default requests and limits, and returns a
-// description of each change for the annotation.
+// fillContainers sets the default requests and limits. It returns a description of each change, for the Pod's kubernetes.io/limit-ranger
+// annotation.
 func fillContainers(containers []corev1.Container, role string, defaults corev1.ResourceRequirements) (notes []string) {
 	for i := range containers {
 		container := &containers[i]

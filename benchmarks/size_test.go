@@ -78,8 +78,8 @@ func BenchmarkScale(b *testing.B) {
 	report(b, "x-memory", peak[1]/peak[0])
 }
 
-// BenchmarkFirstRun compares a process's first run with its second, on a large CRD. Run it in a process of its own, with
-// -benchtime=1x, or no run is the first.
+// BenchmarkFirstRun compares a process's first run with its second, on a large CRD. Run it alone and with -benchtime=1x. Otherwise an
+// earlier run will already have filled the process's caches.
 func BenchmarkFirstRun(b *testing.B) {
 	s := appScenario(b, 2)
 	s.CRDs = []string{largeCRD(b)}

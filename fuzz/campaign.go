@@ -21,17 +21,20 @@ const (
 	// defaultSlowCases is the default number of cases when each takes seconds: with an operator
 	// binary, or on the real clock.
 	defaultSlowCases = 40
-	// lateCasesAfter is how many cases run before the search also tries foreground deletions, and same-name copies in another
-	// namespace. Many operators loop on those, which would hide rarer loops. A shorter search starts trying them half-way through.
+	// lateCasesAfter is how many cases run before the search adds two more variations: deleting a custom resource in the foreground, and
+	// copying it into another namespace under the same name. They start late because many operators loop on them, which would hide rarer
+	// loops. A search with few cases starts them half-way through.
 	lateCasesAfter = 300
-	// As a spot check, one case in spotCheckEvery is run again for longer, even if its short run showed nothing new.
+	// To save time, most cases get only a short run. As a spot check, one case in spotCheckEvery is also run for longer, even if its short
+	// run showed nothing new.
 	spotCheckEvery = 25
-	// Cases are generated in batches of up to this size, however many cores run them, so that one seed gives one search.
+	// maxBatch is the most cases that are generated at a time. It does not depend on the number of cores, so that a seed gives the same
+	// cases on every machine.
 	maxBatch = 32
 )
 
-// campaign is the state of one search, driven by one goroutine. To save time, each case first gets a short run with low limits.
-// Only the cases that then look suspicious get a full run.
+// campaign is the state of one fuzzing search, and is used by one goroutine. To save time, each generated case first gets a short run, with
+// lower harness.Limits. Only the cases that then look suspicious are run again with the scenario's own limits (a full run).
 type campaign struct {
 	*settings
 	*loadedScenario
@@ -39,18 +42,19 @@ type campaign struct {
 	test, name string
 	seed       uint64
 	testShort  bool
-	// searchBy, shrinkBy and confirmBy are when searching, shrinking and the last reruns must end, to meet the test's deadline.
+	// searchBy, shrinkBy and confirmBy are the deadlines for generating cases, for shrinking the failing ones, and for running those a last
+	// time. They keep the search within go test's timeout.
 	searchBy, shrinkBy, confirmBy time.Time
 
 	start          time.Time
 	scenarioResult *reports.Result // from running the unchanged scenario
 	scenarioLog    []string
 	source         *caseSource
-	// shortRunLevel scales the limits of the short run that each case gets first: they double at each level. The level rises when a
-	// short run fails or reaches a limit, but a longer run of the same case converges.
+	// shortRunLevel sets the limits, such as Limits.ChangesPerObject, of the short trial run that each case gets first. They double at each
+	// level. The level rises when they prove too low: a short run fails or reaches a limit, but a longer run of that case converges.
 	shortRunLevel int
-	// firstRunLength is how long each case's first run lasts. It is the shortest length in which the operator creates everything that
-	// it creates in a full run of the unchanged scenario.
+	// firstRunLength is how long each case's first run lasts. It is as short as possible, but long enough for the operator to make every
+	// create that it makes in the unchanged scenario, such as that of an hourly backup Job.
 	firstRunLength runLength
 	seenFeatures   map[feature]bool
 	// seenCreates identifies the creates that the operator has made so far, by line of code and kind (see feature.Write). It covers the
@@ -66,9 +70,9 @@ type campaign struct {
 	// slowCasesHandedOver counts the cases that this go test -fuzz worker process had no time to finish, and saved for the parent
 	// process to run.
 	slowCasesHandedOver int
-	// helperCount is how many copies of the test binary to start, to run cases on other cores. Such a helper process reports only a
-	// signature of how a run ended. trialsBySignature holds a finished run for each known signature, which is reused instead of running
-	// the case again in this process.
+	// helperCount is how many copies of the test binary to start, to run cases on other cores. Such a helper process returns only a
+	// signature: a string that sums up how a run ended. trialsBySignature holds the details of one earlier run for each signature. If a
+	// helper returns a signature that is not there, this process runs the case again to get the details.
 	helperCount       int
 	helpers           *helpers
 	trialsBySignature map[string]*trial
@@ -113,8 +117,8 @@ func (c *campaign) failed() bool {
 	return slices.ContainsFunc(c.failures, func(f *failure) bool { return !f.inBaseline })
 }
 
-// failsWithoutSearch reports whether the search failed, and every failure is a saved case or the unchanged scenario. The rerun
-// command can then skip the search.
+// failsWithoutSearch reports whether the test failed, and every failure came from a saved case file or the unchanged scenario. The command
+// that the report gives for reproducing the failures then need not generate new cases.
 func (c *campaign) failsWithoutSearch() bool {
 	return c.failed() && !slices.ContainsFunc(c.failures, func(f *failure) bool { return f.savedPath == "" && !f.IsZero() })
 }
@@ -272,7 +276,8 @@ func (c *campaign) rerunUndecided(ctx context.Context, firstRuns []*trial) (fail
 			c.accountedFor = append(c.accountedFor, slices.DeleteFunc(slices.Clone(firstRun.failures), c.isAccountedFor)...)
 		}
 		if t.converged() && (len(firstRun.failures) > 0 || firstRun.doubt != nil && firstRun.doubt.Grounds == trace.LimitReached) {
-			// The short run failed or reached a limit, yet a longer run converged. So the short runs' limits are too low: raise them.
+			// The case's first, short run failed or reached one of its lowered limits, yet a longer run converged. That was a false alarm,
+			// so give later short runs higher limits.
 			c.shortRunLevel = min(c.shortRunLevel+1, maxShortRunLevel)
 		}
 		if (c.recordFeatures(t) || hasNewFeature[firstRun]) && t.converged() && c.source != nil {
@@ -302,15 +307,15 @@ func (c *campaign) rerunOptions(firstRun *trial, spotCheck bool) *runOptions {
 		return nil
 	case slices.ContainsFunc(firstRun.setAsideReasons(), func(a *setAsideGroup) bool { return c.groupOf(a) == nil }),
 		firstRun.converged() && (spotCheck || slices.ContainsFunc(firstRun.features, func(b feature) bool { return !c.seenFeatures[b] })):
-		// Rerun with low limits, but for the whole horizon. If the operator creates objects on a timer, also force as many reconciles
-		// as a full run does, which is needed to tell those creates from a loop.
+		// Run the case again with the lowered limits of a short run, but wait for the whole horizon. If the operator creates objects on a
+		// timer, also force the full number of reconciles, which is needed to tell those creates from a loop.
 		return &runOptions{shortLevel: c.shortRunLevel, wholeHorizon: true, allForcedReconciles: firstRun.hasSchedule}
 	}
 	return nil
 }
 
-// needsFullRun reports whether a short run is suspicious: it has a new failure, reached a limit, or made a new
-// type of write after the cluster had settled.
+// needsFullRun reports whether a case's short trial run looks suspicious enough to repeat with the scenario's own limits. It does if it has
+// a new failure, reached a limit, or made a type of write not seen before after the cluster had settled.
 func (c *campaign) needsFullRun(firstRun *trial) bool {
 	switch {
 	case firstRun.err != nil:

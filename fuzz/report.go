@@ -54,7 +54,8 @@ func (c *campaign) inconclusiveReason() string {
 }
 
 func (c *campaign) reportFailures() *reports.Result {
-	// The report shows only the first failure's timeline, so start with a failure that is not in the baseline.
+	// The report shows the timeline of writes for its first failure only. Put a failure that is not in the baseline first, so that the
+	// timeline is about something new.
 	if i := slices.IndexFunc(c.failures, func(f *failure) bool { return !f.inBaseline }); i > 0 {
 		c.failures = slices.Concat(c.failures[i:], c.failures[:i])
 	}
@@ -114,7 +115,7 @@ func (c *campaign) withSearchDetails(run *reports.Result, saved string) *reports
 	case c.rerun != nil:
 		result.Rerun = c.rerun(saved)
 	case saved != "":
-		// Drop the seed from the command, since a saved case is replayed with any seed.
+		// The failing case is saved in a file, which go test replays whatever the seed. So drop the seed from the rerun command.
 		result.Rerun = strings.Replace(result.Rerun, fmt.Sprintf(" -kubesettle.seed=%d", c.seed), "", 1)
 	case result.Rerun != "" && c.shards > 1:
 		result.Rerun += fmt.Sprintf(" -kubesettle.fuzz.shard=%d/%d", c.shard+1, c.shards)

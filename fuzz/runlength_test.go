@@ -38,8 +38,8 @@ func (p *siteReconcile) backUp(period time.Duration) (bool, error) {
 
 var onlyTLS = fuzz.Pin("metadata", "spec.mode", "spec.workers", "spec.secretName", "spec.aliases")
 
-// With TLS on, this operator starts to loop only after it creates its first backup Job, minutes into the run. The fuzzer finds the loop
-// only if each case's first run lasts that long.
+// With TLS on, this operator starts to loop only after it creates its first backup Job, minutes into the run. The fuzzer cuts most runs
+// short to save time, and must still let them last long enough to reach that Job.
 func TestTheFirstRunLastsUntilTheScenarioHasCreatedEverything(t *testing.T) {
 	s := siteScenario(func(p *siteReconcile) error {
 		begun, err := p.backUp(10 * time.Minute)

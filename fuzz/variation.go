@@ -19,7 +19,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/stages"
 )
 
-// planOf applies a case to the scenario, and returns the engine's plan for running the result.
+// planOf returns the plan for running one fuzz case: the scenario, with the case's changes applied.
 func (sc *loadedScenario) planOf(c casefile.Case) (plan *engine.Plan, err error) {
 	s := sc.base
 	if s.Platform, err = sc.behaviors(c); err != nil {
@@ -99,8 +99,8 @@ func (sc *loadedScenario) editObjects(c casefile.Case, plan *engine.Plan) {
 	}
 }
 
-// allowanceForCopy adapts an allowance for a custom resource's children to the children of a copy of that resource. It matches
-// names by a pattern, since operators truncate and hash long names.
+// allowanceForCopy is for a fuzz case that adds a renamed copy of a custom resource. It rewrites an allowance for the original's children
+// so that it covers the copy's children. It matches their names by a pattern, since operators truncate and hash long names.
 func allowanceForCopy(a judge.Allowance, original, second engine.Object) judge.Allowance {
 	if a.Namespace == cmp.Or(original.GetNamespace(), metav1.NamespaceDefault) {
 		a.Namespace = cmp.Or(second.GetNamespace(), a.Namespace)
@@ -132,7 +132,8 @@ func (sc *loadedScenario) deploysReplicas() bool {
 	})
 }
 
-// addReplicas runs each candidate twice. Restarts and upgrades apply to both replicas.
+// addReplicas adds a second replica of each candidate, which runs beside the first. A step that restarts or upgrades a candidate applies to
+// both replicas.
 func addReplicas(plan *engine.Plan) {
 	for _, program := range plan.Candidates {
 		program.Name += replicaSuffix

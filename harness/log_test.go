@@ -39,8 +39,9 @@ func TestTheOperatorsLogGoesToTheTests(t *testing.T) {
 	}
 }
 
-// The channel and the ticker outlive the run that made them, and using either in another synctest bubble would crash the test
-// binary. Each run also sets the clock back, which leaves the ticker's next tick hours away. All three runs must still converge.
+// This operator keeps a channel and a ticker from its first run to its third, as package variables would. Go crashes if either is used
+// outside the testing/synctest bubble that made it, so the runs must share one bubble. Each run also sets the virtual clock back, which
+// leaves the ticker's next tick hours away. All three runs must still converge.
 func TestAChannelAndATickerInPackageVariables(t *testing.T) {
 	slots := sync.OnceValue(func() chan int { return make(chan int, 1) })
 	throttle := sync.OnceValue(func() *time.Ticker { return time.NewTicker(10 * time.Millisecond) })

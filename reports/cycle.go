@@ -13,18 +13,18 @@ const (
 	maxChangesPerWrite = 6
 )
 
-// cycleEntry is one numbered write of a loop's cycle, worded for display. An entry with no Label stands for writes that were left
-// out.
+// cycleEntry is one numbered write in a turn of a loop, formatted for display. An entry with no Label stands for writes that were left out.
 type cycleEntry struct {
 	ID                                 int
 	Label, Writer, Action, Description string
-	// Changes lists the fields that the writer changed, and then those that the API server changed. By is empty for the writer's.
+	// Changes lists the fields that the writer changed, and then those that the API server changed. The writer's own changes have an empty
+	// ServerChange.By.
 	Changes []ServerChange
 	// More is a text such as "and 3 more changes", if some were left out.
 	More string
 }
 
-// cycleEntries words the write that started the loop, and the writes of its cycle. If they need too many lines, it keeps the
+// cycleEntries formats, for display, the write that started the loop and the writes of one turn. If they need too many lines, it keeps the
 // changes that matter most.
 func (f *Finding) cycleEntries() []cycleEntry {
 	for limit := maxChangesPerWrite; ; limit-- {
@@ -39,8 +39,8 @@ func (f *Finding) cycleEntries() []cycleEntry {
 	}
 }
 
-// cycleEntriesWithin words the loop's writes for display, with up to limit changed fields for each write. Even with a limit of zero, a
-// write that changes a field of Finding.Fields shows one change.
+// cycleEntriesWithin formats the loop's writes for display, with up to limit changed fields for each write. Even with a limit of zero, a
+// write that changes one of the fields that the finding is about (Finding.Fields) shows one change.
 func (f *Finding) cycleEntriesWithin(limit int) []cycleEntry {
 	var entries []cycleEntry
 	if f.Start != nil {

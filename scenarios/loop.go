@@ -21,20 +21,20 @@ type Loop struct {
 	Name string
 	// Report is the GitHub issue or pull request that describes the mistake.
 	Report string
-	// Base returns the scenario without the Trigger. With fixed, its operator does not make the mistake.
+	// Base returns the scenario before Trigger is applied. If the argument fixed is true, the operator does not make the mistake.
 	Base func(fixed bool) harness.Scenario
 	// Trigger adds what sets the loop off, such as a platform. It is nil if the scenario that Base returns already loops.
 	Trigger Trigger
 	// Done asserts that the fixed operator did its job.
 	Done harness.Step
 	Want Want
-	// LongTimer marks a loop that is too slow to show in real time.
+	// LongTimer marks a loop that waits on a long timer, so that tests on the real clock skip it.
 	LongTimer bool
 }
 
 // Want describes what kubesettle must report for a Loop: exactly one finding, warning or note.
 type Want struct {
-	// Finding is empty for a mistake that converges and earns only a note.
+	// Finding is the type of finding to expect. It is empty if the run converges despite the mistake, and the report has only a note.
 	Finding reports.FindingType
 	// Warning marks a finding that fails only under Scenario.Strict.
 	Warning bool
@@ -92,7 +92,7 @@ func With[T client.Object](change func(T)) Trigger {
 	}
 }
 
-// Loops returns this package's three loops (pull secrets, Autopilot and the wiped default) and their variants.
+// Loops returns this package's loops and their variants: [PullSecrets], [Autopilot2021] and [WipedDefault].
 func Loops() []Loop {
 	return []Loop{
 		PullSecrets(),

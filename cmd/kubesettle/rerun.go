@@ -45,8 +45,8 @@ func shellQuote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// rerunFlagArgs turns a parsed flag back into arguments. It drops "--platform all", so that a rerun is a single run, and the value of
-// a --env that holds a credential.
+// rerunFlagArgs turns a parsed flag back into arguments, for the command that a report gives to repeat the run. It drops "--platform all",
+// so that the command repeats one run and not the whole matrix. It also drops the value of a --env that holds a credential.
 func (s *session) rerunFlagArgs(flag *pflag.Flag) (words []string) {
 	name := "--" + flag.Name
 	if flag.Shorthand != "" {

@@ -102,8 +102,8 @@ func (b *forwarder) discover(action clienttesting.Action) (err error) {
 	return err
 }
 
-// withoutLock runs a request without the mutex that a Fake holds around its reactors. The harness may pause the
-// request. If another goroutine were blocked on the mutex meanwhile, virtual time would never advance.
+// withoutLock runs a request without the mutex that a Fake holds around its reactors. The harness may delay the request in virtual time, to
+// slow down a loop. testing/synctest does not advance that time while a goroutine waits for a mutex, so holding it could hang the run.
 func (b *forwarder) withoutLock(request func()) {
 	b.fake.Unlock()
 	defer b.fake.Lock()

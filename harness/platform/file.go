@@ -54,7 +54,7 @@ type parsedFile struct {
 	err  error
 }
 
-// shippedParts returns the behaviour that shipped/<name>.yaml describes. Each file is compiled only once.
+// shippedParts returns a platform that is built into kubesettle as the embedded file shipped/<name>.yaml. Each file is compiled only once.
 func shippedParts(name string, settings ...Setting) behavior.Parts {
 	parsed := dynamicadmission.Compiled("shipped/"+name+".yaml", func(path string) parsedFile {
 		content, err := shippedFiles.ReadFile(path)

@@ -19,9 +19,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// realControllers maps the name of each simulated controller to the kube-controller-manager controller that replaces it. The
-// endpoint controllers stay simulated, because the server would reject the Pods' loopback addresses. So does the Node lifecycle
-// controller, because the real one would mark the Nodes as not ready.
+// realControllers maps the name of each simulated controller to the kube-controller-manager controller that replaces it on a real API
+// server. The endpoint controllers stay simulated, because the server would reject the simulated Pods' loopback addresses. The Node
+// lifecycle controller stays simulated too, because the real one would mark the Nodes, which have no kubelet, as not ready.
 var realControllers = map[string]string{
 	"clusterrole-aggregation-controller": "clusterrole-aggregation-controller",
 	"cronjob-controller":                 "cronjob-controller",

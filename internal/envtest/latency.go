@@ -10,14 +10,15 @@ import (
 )
 
 const (
-	// tripsPerReaction is a controller's reaction time, in round trips to the API server. Ten cover a watch event, a sync and a
-	// few calls.
+	// tripsPerReaction is how many round trips to the API server a controller is assumed to need to react to a change. Ten allow for the
+	// watch event, the sync, and a few API calls.
 	tripsPerReaction = 10
-	// latencyWindow is how long a slow write to the API server still counts in ControlPlane.Reaction's estimate.
+	// latencyWindow is how long a slow write is remembered. The slowest recent write sets how long the cluster must be quiet before it
+	// counts as settled (see ControlPlane.Reaction).
 	latencyWindow = 10 * time.Second
 	maxReaction   = 30 * time.Second
-	// namespaceReaction is the extra reaction time while a Namespace is terminating. The namespace controller waits five seconds
-	// before it starts, and may retry.
+	// namespaceReaction is how much longer the cluster must be quiet, to count as settled, while a Namespace is terminating. The namespace
+	// controller waits five seconds before it starts, and may retry.
 	namespaceReaction = 12 * time.Second
 )
 

@@ -22,11 +22,11 @@ import (
 
 const relistPause = 50 * time.Millisecond
 
-// mirror keeps ControlPlane.shadow, the simulated copy of the cluster, up to date. It has one watch on the real server for each
-// kind.
+// mirror copies the real API server's objects into a simulated server (ControlPlane.shadow), through one watch for each kind. The harness
+// uses that copy to parse the requests that go to the real server, and to predict their results.
 type mirror struct {
 	changed chan struct{}
-	// watchers holds each kind's watch. Only the caller of syncKindWatchers uses it.
+	// watchers holds each kind's watch. It needs no lock, since only the goroutine that calls syncKindWatchers uses it.
 	watchers map[schema.GroupKind]*kindWatcher
 	// unserved holds the built-in kinds that the simulator knows and the real server's release does not serve.
 	unserved sync.Map
@@ -46,7 +46,8 @@ func (m *mirror) kindsChanged() {
 	}
 }
 
-// startMirror returns once the simulated copy of the cluster holds every object that the real server has.
+// startMirror starts copying the real API server's objects into the harness's in-memory view of the cluster. It returns once every existing
+// object has been copied.
 func (p *ControlPlane) startMirror() error {
 	p.mirror.changed, p.mirror.watchers = make(chan struct{}, 1), map[schema.GroupKind]*kindWatcher{}
 	p.syncKindWatchers()
@@ -145,7 +146,7 @@ func (p *ControlPlane) list(ctx context.Context, kind apiserver.StoredKind) (res
 	return list.ResourceVersion, nil
 }
 
-// watch passes a kind's watch events to the recorder, until the stream ends.
+// watch passes a kind's watch events to p.recorder, which matches each with the write that caused it. It returns when the stream ends.
 func (p *ControlPlane) watch(ctx context.Context, kind apiserver.StoredKind, resourceVersion string) error {
 	response, err := p.forward(collectionRequest(ctx, kind, "", url.Values{"watch": {"true"}, "resourceVersion": {resourceVersion}}))
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// floodGap is the longest pause between two Events that still counts as a flood. Events expire after an hour, so at one every five seconds
-// the cluster holds 720 Events about a single object.
+// floodGap is the longest pause between an operator's Events for them still to count as a flood, which is reported. Events expire after an
+// hour, so at one every five seconds the cluster holds 720 Events about a single object.
 const floodGap = 5 * time.Second
 
 func isEvent(kind schema.GroupKind) bool {
@@ -23,7 +23,8 @@ func isEvent(kind schema.GroupKind) bool {
 type floodKey struct {
 	writer writer
 	site   trace.Site
-	// involvedObject is the object that the Events refer to. It is set only if the object being reconciled is unknown.
+	// involvedObject is the object that the Events refer to. Events are normally counted for each line of code. They are also counted apart
+	// for each involvedObject if the object being reconciled is unknown, and otherwise this field is empty.
 	involvedObject string
 }
 
@@ -88,7 +89,8 @@ func (j *Judge) judgeFloods(now time.Time) {
 	}
 }
 
-// isInReportedLoop reports whether the candidate's reconciles of origin.Subject make writes that are part of a reported loop.
+// isInReportedLoop reports whether a loop that is already reported includes writes that origin's controller made while reconciling the same
+// object (origin.Subject).
 func (j *Judge) isInReportedLoop(origin trace.Origin) bool {
 	return slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		return g.state == reported && slices.ContainsFunc(g.allSeries(), func(s *series) bool {

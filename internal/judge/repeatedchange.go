@@ -12,20 +12,21 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// repeatedChange is all that the same lines of code keep writing to one object, or to one set of sibling objects. It may cover several
-// fields, each with its own series.
+// repeatedChange is a possible finding: all that the same lines of code keep writing to one object, or to a set of objects such as one
+// ReplicaSet's Pods. It is made of series, each of which is one write that repeats, such as setting spec.replicas.
 type repeatedChange struct {
 	findingType reports.FindingType
 	key         trace.Key
 	paths       []string
 	series      []*series
-	// entries are the recent writes of all the series, in order.
+	// entries are the recent writes that make up this repeated change, oldest first.
 	entries []*Entry
 	// allowance is the position in Config.Allow, counting from 1, of the allowance that covers the change. It is 0 if there is none.
 	allowance int
 }
 
-// firstSeries returns the series whose counts and timing stand for the whole change.
+// firstSeries returns the first of the repeating writes that make up this change. Its count of repeats and its timing are used for the
+// whole change.
 func (change *repeatedChange) firstSeries() *series { return change.series[0] }
 
 func (change *repeatedChange) add(more ...*series) {
@@ -38,8 +39,8 @@ func (change *repeatedChange) add(more ...*series) {
 	change.entries = slices.Compact(change.entries)
 }
 
-// repeatedChangeOf decides which type of finding a repeated write would be, such as churn or a fight. others holds what other writers
-// keep writing to the same field.
+// repeatedChangeOf decides which type of finding a repeated write would be, such as Churn (rewriting a field again and again) or Fight. own
+// is that write, and others are the repeated writes of other writers to the same field.
 func (j *Judge) repeatedChangeOf(own *series, others ...*series) *repeatedChange {
 	change := &repeatedChange{findingType: reports.Churn, key: own.key}
 	change.add(own)
@@ -53,7 +54,7 @@ func (j *Judge) repeatedChangeOf(own *series, others ...*series) *repeatedChange
 		change.findingType = reports.Futile
 	case own.trend() == grew && !slices.ContainsFunc(others, undoes):
 		change.findingType = reports.Growth
-	// It is a fight only if one writer undoes another's change. Writers that each write a new value every time are churn.
+	// It is a Fight only if one writer undoes another's change. If each writes a new value every time, the type stays Churn.
 	case len(others) > 0 && (undoes(own) || slices.ContainsFunc(others, undoes) || slices.ContainsFunc(own.writes, removesField)):
 		change.findingType = reports.Fight
 	}
@@ -72,8 +73,8 @@ func removesField(e *Entry) bool {
 	return slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool { return c.New == nil })
 }
 
-// repeatedChangesOf merges the series that the same lines of code write to one object, if they would be the same type of finding. It
-// returns the likeliest root causes first.
+// repeatedChangesOf groups repeating writes into possible findings. Writes go together if the same lines of code make them to one object,
+// and they would be the same type of finding. The groups likeliest to be a root cause come first.
 func (j *Judge) repeatedChangesOf(active []*series) (changes []*repeatedChange) {
 	for _, onObject := range partition(active, func(s *series) seriesKey { return seriesKey{key: s.key, siblings: s.siblings} }) {
 		joined := map[string]*repeatedChange{}
@@ -105,7 +106,7 @@ type causeRank int
 
 const (
 	ownChange     causeRank = iota // a candidate changes an object outside its status, or takes part in a fight
-	derivedChange                  // a candidate writes a hash or a version of something else
+	derivedChange                  // a candidate writes a value that only tracks something else, such as a hash or a generation
 	platformChange
 	stockChange
 	statusChange
@@ -166,11 +167,11 @@ func (change *repeatedChange) restartsPods() bool {
 		(change.firstSeries().creates != nil || slices.ContainsFunc(change.paths, func(path string) bool { return strings.HasPrefix(path, "spec.template") }))
 }
 
-// firstShownWrite picks the write with which the report begins its turn of the loop.
+// firstShownWrite picks the write that comes first when the report shows one turn of the loop. It prefers a candidate's write.
 func (change *repeatedChange) firstShownWrite() *Entry {
 	preferences := []func(*Entry) bool{
 		func(e *Entry) bool { return e.by(trace.Candidate) && e.Created() },
-		// In a fight between candidates, the one that takes a value away is at fault.
+		// In a fight between candidates, blame the one that removes a field, and show its write first.
 		func(e *Entry) bool {
 			return e.by(trace.Candidate) && change.findingType == reports.Fight && removesField(e)
 		},

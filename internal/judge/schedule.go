@@ -13,8 +13,8 @@ import (
 // creates are taken for retries.
 const minSchedulePeriod = 10 * time.Second
 
-// runsBeforeSkipping is how many times a schedule must run, while nothing else changes, before the engine may skip most of its later
-// runs to save time.
+// runsBeforeSkipping is how many times a schedule must create its objects, while nothing else changes, to be trusted as harmless. After
+// that, the harness may skip most of the timer's later firings, so as not to simulate hours of identical Jobs.
 const runsBeforeSkipping = 12
 
 var cronJobKind = schema.GroupKind{Group: "batch", Kind: "CronJob"}
@@ -71,8 +71,8 @@ func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
 		evidence.early++
 		evidence.ruledOut = evidence.ruledOut || evidence.early >= minTurns
 	}
-	// A create that comes while none of the objects exists may be a replacement, and is counted as evidence against a schedule. It is not
-	// counted once the engine skips runs of the schedule, since the skipping itself may let all the objects expire.
+	// A create that comes while none of the objects exists may only replace a missing one, which is evidence of a loop. Stop counting these
+	// once the harness skips firings of this timer to save time, since all the objects may then expire through no fault of the operator.
 	if evidence.emptiedBy != nil && !sameReconcile(evidence.emptiedBy, e) && evidence.quietRuns <= runsBeforeSkipping {
 		evidence.createsWhenEmpty++
 		evidence.waitsForTimer = evidence.waitsForTimer || !evidence.idleAt.IsZero() && e.Time.Sub(evidence.idleAt) >= minSchedulePeriod/2
@@ -88,8 +88,8 @@ func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
 	}
 }
 
-// countScheduledRun counts the runs of a recognised schedule while nothing else changes. After runsBeforeSkipping runs, it lets the
-// engine skip most of the rest.
+// countScheduledRun counts how often a recognised schedule has created its objects while nothing else changed. At runsBeforeSkipping, it
+// tells the harness that it may skip most later firings of the schedule's timer, to save time.
 func (j *Judge) countScheduledRun(s *series, e *Entry) {
 	evidence := &s.creates.scheduleEvidence
 	if s.group == nil || s.group.state != scheduled || s.sideEffect || !evidence.quietSince.Equal(j.step.lastChange) {
@@ -101,8 +101,8 @@ func (j *Judge) countScheduledRun(s *series, e *Entry) {
 	}
 }
 
-// observeRemoval records what a delete shows about a possible schedule: whether the workload was still running, and whether any object
-// is left.
+// observeRemoval records the deletion of an object that a controller creates repeatedly, to help tell a schedule from a loop. It notes
+// whether the workload was still running, which rules out a schedule, and whether any of the created objects is left.
 func (j *Judge) observeRemoval(s *series, e *Entry) {
 	if s.writer.actor.Role == trace.Stock || e.by(trace.Scenario) {
 		return
@@ -122,9 +122,9 @@ func (j *Judge) observeRemoval(s *series, e *Entry) {
 	}
 }
 
-// noteIdleReconcile records that a reconcile created nothing although all the objects of a suspected schedule are gone. That suggests that
-// the controller waits for its timer. An operator binary's reconciles cannot be seen, so for a binary this is called at a touch, with a nil
-// pass.
+// noteIdleReconcile helps to tell a schedule from a loop. It records that a reconcile created nothing although all the objects that the
+// controller keeps creating were gone, which suggests that the controller waits for its timer. A binary's reconciles cannot be seen, so
+// there it is called, with a nil pass, when a touch forces a reconcile.
 func (j *Judge) noteIdleReconcile(pass *trace.Pass, now time.Time) {
 	if j.step.timesAllGone == 0 {
 		return

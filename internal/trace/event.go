@@ -18,8 +18,8 @@ func (Unmet) isEvent()       {}
 func (Remark) isEvent()      {}
 func (Doubt) isEvent()       {}
 
-// Sink receives the events of a trace as they happen, and is called
-// concurrently. Its methods can be passed as a control plane's callbacks.
+// Sink receives what happens in a run, such as writes and reconciles, as it happens, and is called concurrently. Each method records one
+// type of event, and can be given to the simulated or real API server as a callback.
 type Sink func(Event)
 
 // Write records a write.

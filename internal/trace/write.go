@@ -74,15 +74,16 @@ type Write struct {
 	PatchType   types.PatchType
 	Patch       []byte
 
-	// Before is the stored object, or nil if there was none.
+	// Before is the object as it was stored before this write, or nil if there was none.
 	Before client.Object
 	// Asked is the whole object as the request wanted it, before pruning, defaulting and admission:
 	// the body, or Before with the patch or the scale subresource applied. It is nil for a delete and
 	// for a body that cannot be read.
 	Asked client.Object
-	// Stages are the changes that lead from Asked to After. On a real API server they may be missing.
+	// Stages are the changes, such as defaulting, by which the API server turned the requested object (Asked) into the stored one (After).
+	// On a real API server they may be missing.
 	Stages []Stage
-	// After is the stored object, or nil if there is none.
+	// After is the object as it is stored after this write, or nil if there is none.
 	After client.Object
 	// HasStatus is whether the kind's status is written through a subresource.
 	HasStatus bool

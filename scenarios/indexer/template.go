@@ -17,7 +17,7 @@ import (
 
 const templateHashAnnotation = "indexer.example.com/template-hash"
 
-// newTemplate returns the Pod template for a command, annotated with its own hash.
+// newTemplate returns the Pod template that runs a command. An annotation on it holds a hash of the template.
 func newTemplate(indexer *indexerv1.Indexer, command string) (corev1.PodTemplateSpec, error) {
 	own := indexer.Spec.DeepCopy()
 	container := corev1.Container{Name: command, Image: own.Image, Args: []string{command}, Resources: own.Resources}

@@ -12,7 +12,7 @@ import (
 	registryv1 "github.com/kubesettle/kubesettle/scenarios/registry/api/v1"
 )
 
-// RegistryConfigReconciler is the registry's own operator. It makes no mistake.
+// RegistryConfigReconciler fills in a RegistryConfig's defaults. It is correct: the mistake is in the operator that wipes them.
 type RegistryConfigReconciler struct {
 	client.Client
 	// Period, if set, makes the reconciler poll at this interval and ignore update events.

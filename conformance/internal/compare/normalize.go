@@ -33,7 +33,8 @@ type Normalizer struct {
 	generatedNames []string
 }
 
-// randomValue is one value that a server chose, within a series such as one object's resourceVersions.
+// randomValue is one value that a server chose, such as a UID. series names the set within which its placeholder is numbered, such as all
+// UIDs, or one object's resourceVersions.
 type randomValue struct{ series, value string }
 
 // Sent records a request's body. A UID, address or node port that the client sent is not random, so it gets no

@@ -95,7 +95,8 @@ func (s *Space) keepsPins(content map[string]any) bool {
 	})
 }
 
-// reapplyRules makes the fields that have a Rule obey it again. Regenerating an enclosing field may have given them other values.
+// reapplyRules repairs the fields whose values the user chose, with fuzz.Values or fuzz.Generate. Giving a parent field a fresh random
+// value may have put other values into them.
 func (s *Space) reapplyRules(g *generator, content, old map[string]any, target *schemaNode) map[string]any {
 	for _, field := range s.fieldsWithRules {
 		if field.rule.pins() || field == target {

@@ -27,15 +27,16 @@ type Space struct {
 	// for picking one at random.
 	fields  []*schemaNode
 	weights []float64
-	// embedded are the fields of a custom resource that hold a Kubernetes type, other than those nested in another such field.
+	// embedded are the fields of a custom resource that hold a Kubernetes type, such as a PodTemplateSpec. Only the outermost are listed: a
+	// Container within that template is not.
 	embedded        []*schemaNode
 	fieldsWithRules []*schemaNode
 	baseErrors      []validationError
 	covered         map[*schemaNode]bool
 }
 
-// New returns the Space of an object. schema is nil for a built-in kind, and goType may be nil for a custom resource. sections
-// lists the top-level fields to vary besides labels and annotations; nil means all but the status.
+// New returns the Space of an object, which generates valid variations of it. schema is nil for a built-in kind, and goType may be nil for
+// a custom resource. sections lists the top-level fields to vary besides labels and annotations; nil means all but the status.
 func New(base *unstructured.Unstructured, schema *crd.Schema, goType reflect.Type, sections []string) *Space {
 	s := &Space{base: base.Object, schema: schema, goType: derefType(goType), byPath: map[string]*schemaNode{}}
 	s.root = newSchemaNode(nil, "", s.rootSchema(sections), s.goType, []any{s.base})
@@ -114,8 +115,8 @@ func (s *Space) indexFields() {
 	})
 }
 
-// Size estimates how many fields the fuzzer should change in one test case, from the weights of the object's fields. It is zero if no
-// field may be changed.
+// Size is a rough count of the object's changeable fields, in which those that the fuzzer seldom picks count as a fraction. The fuzzer
+// changes more fields at once in a larger object. Size is zero if no field may be changed.
 func (s *Space) Size() int {
 	if len(s.fields) == 0 {
 		return 0
@@ -139,12 +140,13 @@ func (s *Space) Change(random *rand.Rand, content map[string]any, update bool) m
 type setOptions struct {
 	attempts int
 	update   bool
-	// allowInvalidEmbedded accepts, as a last resort, content that the CRD allows but whose embedded Kubernetes types are invalid.
+	// allowInvalidEmbedded accepts, as a last resort, an object that passes its CRD's validation but holds an invalid Kubernetes type, such
+	// as a Pod template that no Deployment would accept.
 	allowInvalidEmbedded bool
 }
 
-// setField returns valid content with one field changed, or nil if every attempt fails. From the third attempt on, it also
-// regenerates an enclosing field, further out each time.
+// setField returns a valid copy of the object with one field changed, or nil if every attempt fails. The field's neighbours may be what
+// makes it invalid, so the third attempt also gives its parent a fresh random value, the fourth its grandparent, and so on.
 func (s *Space) setField(g *generator, content map[string]any, field *schemaNode, change func(*schemaNode, any) any, e setOptions) map[string]any {
 	var old, lastResort map[string]any
 	if e.update {

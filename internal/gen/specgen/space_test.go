@@ -63,7 +63,8 @@ func spaceOf(path, spec string) *Space {
 	return New(base, schema, nil, nil)
 }
 
-// generated returns the distinct objects from SingleFieldChanges, EmbeddedFieldChanges and the given number of random walks.
+// generated returns the distinct objects from SingleFieldChanges, from EmbeddedFieldChanges, and from random changes. walks is the number
+// of sequences of random changes to make.
 func generated(s *Space, walks int) (contents []map[string]any) {
 	random, known := seeded(2), map[string]bool{}
 	add := func(content map[string]any) {
@@ -282,7 +283,8 @@ func TestGoTypes(t *testing.T) {
 	}
 }
 
-// Whichever random changes made the content fail, shrinking must end at the same smallest content.
+// The test changes an object at random until it meets a condition that stands for a bug. Whichever changes got it there, shrinking must end
+// at the same smallest object that still meets the condition.
 func TestShrink(t *testing.T) {
 	s := spaceOf(backupCRD, backupSpec)
 	count := func(path string, content map[string]any) int {

@@ -9,9 +9,9 @@ import (
 // maxVariants limits how many values SingleFieldChanges tries for a field that has no enum.
 const maxVariants = 10
 
-// SingleFieldChanges yields the scenario's object with one field changed at a time. It tries one value for every field, outermost
-// fields first, then a second value for each, and so on. It skips the fields within embedded Kubernetes types, unless they have a
-// Rule. It yields nil when its first attempt to set an unset field gives no valid object.
+// SingleFieldChanges yields the scenario's object with one field changed at a time. It tries one value for every field, outermost fields
+// first, then a second value for each, and so on. Inside a Kubernetes type such as a Pod template, it changes only the fields for which the
+// user gave values. It yields nil if its first value for an unset field is invalid, so that the caller can count those.
 func (s *Space) SingleFieldChanges(random *rand.Rand) iter.Seq[map[string]any] {
 	g := &generator{random}
 	return func(yield func(map[string]any) bool) {
@@ -72,9 +72,9 @@ func (g *generator) variants(s *schemaNode) (variants []func() any) {
 // one field would more often hide another's effect.
 const embeddedFieldsPerObject = 12
 
-// EmbeddedFieldChanges yields objects that each set several fields within the embedded Kubernetes types, until
-// every such field has been set. The few fields that are invalid in any workload, such as a template's
-// ephemeralContainers, are set in objects of their own.
+// EmbeddedFieldChanges varies the Kubernetes types inside a custom resource, such as a Pod template. It yields objects that each set
+// several of their fields, until every field has been set. The few fields that are invalid in any workload, such as a template's
+// ephemeralContainers, are set in separate objects.
 func (s *Space) EmbeddedFieldChanges(random *rand.Rand) iter.Seq[map[string]any] {
 	g := &generator{random}
 	fill := func(field *schemaNode, _ any) any { return g.value(field, 0) }
@@ -113,7 +113,7 @@ func (s *Space) EmbeddedFieldChanges(random *rand.Rand) iter.Seq[map[string]any]
 	}
 }
 
-// inSameEmbeddedList reports whether two fields lie in the same list within a Kubernetes type.
+// inSameEmbeddedList reports whether two fields lie in the same list of a Kubernetes type, such as a Pod template's containers.
 func inSameEmbeddedList(a, b *schemaNode) bool {
 	nodes := b.nodesFromRoot()
 	i := slices.IndexFunc(nodes, func(s *schemaNode) bool { return s.inEmbedded && s.jsonType == listType })

@@ -35,8 +35,8 @@ func (s *Space) newErrors(prefix string, errs field.ErrorList) (found []validati
 	return found
 }
 
-// Accepts reports whether the content keeps the pinned fields, and the API server would accept it. If old is not nil, the content
-// is validated as an update of old.
+// Accepts reports whether the API server would accept the content, and the fields that the user fixed with fuzz.Pin are unchanged. If old
+// is not nil, the content is validated as an update of old.
 func (s *Space) Accepts(content, old map[string]any) bool {
 	return s.keepsPins(content) && len(s.serverErrors(content, old)) == 0
 }

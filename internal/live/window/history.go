@@ -41,8 +41,8 @@ type objectHistory struct {
 	updates, statusUpdates, noOps writeLog
 	lastStatusUpdate              time.Time
 	refusals                      []*refusedWrites
-	// creates is set only in the history that covers all of a resource's objects in a namespace. revisions is set only in a history
-	// that covers one owner's ReplicaSets or ControllerRevisions.
+	// Some histories cover many objects. In one for all of a resource's objects in a namespace, creates tracks their creation. In one for
+	// an owner's ReplicaSets or ControllerRevisions, revisions tracks those. Both are nil in any other history.
 	creates   *createTracker
 	revisions *revisionSeries
 
@@ -72,14 +72,15 @@ type pastWrite struct {
 	// sentVersionHash is a digest of the resourceVersion that an update was based on, or 0.
 	sentVersionHash uint64
 	editsKnown      bool
-	// followsParentEdit marks a write that reacts to someone else's edit of the object's parent, as in a rollout.
+	// followsParentEdit marks a write that came just after someone else edited the object's parent, such as its owner. Such a write
+	// probably carries out that edit, as in a rollout, and so is no evidence of a loop.
 	followsParentEdit bool
 	// followsConfigChange marks a write that comes shortly after a write to a Secret or a ConfigMap in its namespace.
 	followsConfigChange bool
 	// mutated is whether a webhook changed the object. isScale and isStatus say which subresource the write went to.
 	mutated, isScale, isStatus bool
-	// bodies holds the request, and the object's JSON before and after it. To save memory it is set to nil for all but the latest
-	// writes, and for those too when memory is short.
+	// bodies holds the request, and the object's JSON before and after it. To save memory, it is set to nil once the write is no longer
+	// among the object's latest few, or sooner if memory is short.
 	bodies *writeBodies
 }
 

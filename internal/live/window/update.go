@@ -147,9 +147,9 @@ func isOlder(body, than []byte) bool {
 	return err == nil && version < other
 }
 
-// moveNoOps finds updates that stored nothing, and moves them from l to o.noOps. sent is the hash of the resourceVersion in an update
-// that has just succeeded. If an earlier update sent the same resourceVersion, the object has not changed since, so that update and
-// all later ones were no-ops.
+// moveNoOps finds earlier updates that turn out to have stored nothing, and moves them from l to o.noOps. sent is the hash of the
+// resourceVersion in an update that has just succeeded. If an earlier update sent the same resourceVersion, the object has not changed in
+// between. So that earlier update, and those that followed it in l, were no-ops.
 func (o *objectHistory) moveNoOps(l *writeLog, sent uint64) {
 	first := slices.IndexFunc(l.writes, func(pw *pastWrite) bool { return pw.sentVersionHash == sent })
 	if first < 0 {

@@ -11,13 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// FaultBudget is how many faults of each type to inject.
+// FaultBudget says which faults to inject into the candidates: how far their caches lag, and how many conflicts, server errors and restarts
+// they suffer.
 type FaultBudget struct {
 	CacheLag                          time.Duration
 	Conflicts, ServerErrors, Restarts int
 }
 
-// Faults injects a budget of faults into the candidates' writes at random. The zero value injects none.
+// Faults picks at random which of the candidates' writes fail or are followed by a restart, until the counts in a FaultBudget are used up.
+// The zero value injects no faults.
 type Faults struct {
 	mu     sync.Mutex
 	left   FaultBudget

@@ -17,8 +17,8 @@ const (
 	maxLineLength = 2000
 )
 
-// Log keeps what the candidates of a run log. A line that repeats is counted,
-// since a run forces many reconciles that all say the same.
+// Log holds the lines that the candidates logged during a run. A line that repeats is kept once, with a count, since a run forces many
+// reconciles that all log the same thing.
 type Log struct {
 	mu      sync.Mutex
 	lines   []*logLine
@@ -61,7 +61,8 @@ func (l *Log) Lines(start time.Time, excerpt func(text string, from, to int) str
 	return lines
 }
 
-// logger returns the logger for the instance's manager and context. It writes to Host.Log, if there is one, and remembers the last error.
+// logger returns the logger for a running candidate's manager and context. It adds each line to the run's log (Host.Log), if one is kept.
+// It also remembers the last error, to show if the candidate fails to start.
 func (i *Instance) logger() logr.Logger {
 	log := i.host.Log
 	if log == nil {
@@ -82,7 +83,8 @@ func (i *Instance) logger() logr.Logger {
 	return logr.New(errorKeepingSink{format.GetSink(), i.log})
 }
 
-// errorKeepingSink is a log sink that also remembers the latest error, which is added to the message if the instance fails to start.
+// errorKeepingSink is a log sink that also remembers the latest error logged. If the candidate fails to start, that error is shown as the
+// likely reason.
 type errorKeepingSink struct {
 	logr.LogSink
 	errors *lastError

@@ -13,8 +13,8 @@ import (
 // Offsets of fields in the structs of Go's runtime and standard library, in 8-byte words. A test checks them against the
 // toolchain.
 const (
-	// moduleText is the offset of the field text, the address of the program's code, in runtime.moduledata. Attach finds that struct by
-	// searching for its first field, the address of the line table (pclntab).
+	// moduleText is the offset of runtime.moduledata's field "text", which holds the address of the program's code. Attach finds that
+	// struct in memory by searching for the value of its first field: the address of the line table (pclntab).
 	moduleText = 22
 	// Offsets in runtime.g, a goroutine's descriptor. The saved frame pointer is at gBP from Go 1.25, and at gOldBP before.
 	gStackEnd, gSP, gSelf, gBP, gOldBP, gWords = 1, 7, 9, 12, 13, 14

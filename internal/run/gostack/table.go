@@ -27,7 +27,7 @@ type Table struct {
 
 type addressRange struct{ start, size uint64 }
 
-// Load reads the table of an amd64 executable.
+// Load reads an amd64 Go executable's line table, which maps code addresses to source lines.
 func Load(path string) (*Table, error) {
 	file, err := elf.Open(path)
 	if err != nil {

@@ -38,9 +38,9 @@ func specNameOf(stack []runtime.Frame) string {
 	return specNameAt(files, file, body.Line)
 }
 
-// specNameAt builds a Ginkgo spec's name by joining the texts of the Describe, Context and It calls that enclose a line. Part of the
-// name is unknown if a text is not a string literal, or if a helper function lies between two calls. The result is then
-// only the last stretch of the name that has no unknown part in it.
+// specNameAt builds a Ginkgo spec's name by joining the texts of the Describe, Context and It calls that enclose a line. A text that is not
+// a string literal, or a helper function between two calls, leaves a gap in the name. Only the last unbroken part is then returned: for
+// Describe("a"), Context(variable) and It("c"), that is "c".
 func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 	var texts []string
 	var gap bool
@@ -69,7 +69,8 @@ func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 			if literal && text != "" {
 				texts = append(texts, text)
 			}
-			// A table spec's name also has its Entry's text, which does not enclose this line. So after a DescribeTable, part is unknown.
+			// In a DescribeTable, Ginkgo adds each Entry's text to the spec's name. The Entry call does not enclose this line, so its text
+			// is unknown, which leaves a gap in the name.
 			gap = !literal || strings.Contains(calleeOf(node), "Table")
 		}
 		return true

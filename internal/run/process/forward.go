@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	// A stub can be a server program that the user supplies. These set how long that program has to open its port, and how often
-	// the port is checked.
+	// To stand in for a service that the operator calls, the user can supply a server program (a stub). These set how long that program has
+	// to open its port, and how often the port is checked.
 	stubPortTimeout, stubPortPollInterval = time.Minute, 20 * time.Millisecond
 	// A server outside the simulation, such as a real database, needs real time to answer. So after the binary sends it a
 	// request, virtual time runs no faster than real time. That lasts until the response or responseTimeout, and for
 	// realPaceAfterResponse after the response.
 	responseTimeout, realPaceAfterResponse = 5 * time.Second, 100 * time.Millisecond
-	// A server program that the user supplied as a stub may open its port before it is ready. It counts as ready once it has
-	// answered this many connections.
+	// A server program that stands in for one of the operator's dependencies may open its port before it has finished starting. Until it
+	// has answered this many connections, virtual time stays at real speed for a moment after each answer, to let it catch up.
 	answersUntilReady = 20
 )
 
@@ -61,9 +61,9 @@ func (n *network) forward(listener net.Listener, address string, dial func() (ne
 type pacedConn struct {
 	net.Conn
 	group *binaryGroup
-	// stubProcess is the server at the other end if the harness started it for a stub, and nil for a server on the host's network.
-	// The harness can tell from a stub's threads when it is idle. So once a stub has answered on this connection, virtual time is
-	// not slowed for later requests.
+	// stubProcess is the server at the other end if the harness started it, and nil for a server on the host's network. The harness can see
+	// from the threads of a server that it started whether that server is busy. So once such a server has answered on this connection,
+	// later requests need not slow virtual time to real time.
 	stubProcess *stubProcess
 	answered    chan struct{}
 }
@@ -89,8 +89,8 @@ func (c pacedConn) Read(buffer []byte) (int, error) {
 	size, err := c.Conn.Read(buffer)
 	if first := !c.hasAnswered(); first || c.stubProcess == nil {
 		if c.stubProcess != nil && c.stubProcess.answerCount.Add(1) > answersUntilReady {
-			// The stub server has warmed up, so return to full speed at once. Many operators open a connection for each call, and a
-			// pause after each would add up.
+			// Virtual time was slowed to real time while the server answered. The server is past its start-up, so end the slowdown at once:
+			// many operators open a connection for each call, and a pause after each would add up.
 			c.group.sandboxes.KeepRealPace(0)
 		} else {
 			c.group.sandboxes.KeepRealPace(realPaceAfterResponse)
@@ -107,7 +107,8 @@ func (g *binaryGroup) dialHostNetwork(address string) (net.Conn, error) {
 	return pacedConn{connection, g, nil, make(chan struct{})}, err
 }
 
-// stubProcess is a server that the user supplied as a stub's command, such as a real database. It runs on the real clock.
+// stubProcess is a server that the harness starts from the user's Stub.Command, to stand in for something that the operator calls, such as
+// a database. It runs on the real clock.
 type stubProcess struct {
 	// started is closed once the program has started or failed to, and the fields below are set.
 	started chan struct{}
@@ -123,7 +124,8 @@ type stubProcess struct {
 	openPorts sync.Map
 }
 
-// dialStubProcess connects to the server that a stub's command runs. The first call of a run starts that server.
+// dialStubProcess connects to the server program that stands in for a dependency of the operator (Stub.Command). The first call in a run
+// starts that program.
 func (g *binaryGroup) dialStubProcess(s *binarySpec, given stub.Stub, dialled uint16) (net.Conn, error) {
 	key := strings.Join(given.Command, "\x00")
 	g.mu.Lock()
@@ -179,7 +181,7 @@ func (p *stubProcess) start(g *binaryGroup, s *binarySpec, command []string) err
 	if err != nil {
 		return err
 	}
-	if p.sandbox, err = g.sandboxes.Create(); err != nil { // the group closes this sandbox when the run ends
+	if p.sandbox, err = g.sandboxes.Create(); err != nil { // g.sandboxes closes the new sandbox when the run ends
 		return err
 	}
 	values := &placeholders{namespace: s.namespace()}

@@ -21,7 +21,8 @@ var interpreters = regexp.MustCompile(`^(java|node|python3\.(1[1-9]|[2-9]\d))$`)
 
 // runtimeOf says how a program waits for its timers, which decides whether it can run in virtual time.
 func runtimeOf(path string) sandbox.Runtime {
-	// Since Go 1.14, the runtime waits for its next timer in epoll, where the sandbox can read the time-out.
+	// To run a program in virtual time, kubesettle must find out when its next timer is due. Since Go 1.14, the Go runtime waits for that
+	// timer in an epoll call, whose time-out can be read from outside the process.
 	if build, err := buildinfo.ReadFile(path); err == nil {
 		if release, _, _ := strings.Cut(build.GoVersion, " "); !version.IsValid(release) || version.Compare(release, "go1.14") >= 0 {
 			return sandbox.Go

@@ -37,8 +37,8 @@ type apiTransport struct {
 	mu       sync.Mutex
 	state    candidate.Activity
 	inFlight int
-	// sentResourceRequest is whether the binary has got past API discovery. requestedResources holds every resource that it has
-	// asked about; a first request for one shows that it is still starting.
+	// sentResourceRequest is whether the binary has got past API discovery. requestedResources holds every resource that the binary has
+	// asked about. As long as it keeps asking about new resources, it is taken to be still starting.
 	sentResourceRequest bool
 	requestedResources  map[string]bool
 
@@ -70,8 +70,8 @@ func (t *apiTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	next, isOwnLock := http.RoundTripper(instance), t.election.isOwnLockRequest(info)
 	switch writes := r.Method != http.MethodGet; {
 	case isOwnLock && !instance.Stopped():
-		// Send Lease renewals straight to the API server. The harness throttles a busy candidate's other requests, and a throttled
-		// renewal could lose the Lease.
+		// Send the binary's leader election requests straight to the API server. Its other requests may be delayed, to slow down a
+		// candidate that loops, but a delayed renewal could cost it the Lease.
 		next, r = t.process.host.Server, r.WithContext(instance.Attribute(r.Context()))
 	case writes && info.Resource != "events":
 		r = r.WithContext(trace.WithOrigin(r.Context(), trace.Origin{Site: t.callSite(r)}))
@@ -152,8 +152,8 @@ func (t *apiTransport) activity() candidate.Activity {
 	return state
 }
 
-// releaseLocks frees the binary's leader lease on the real clock, so that
-// the next start need not wait for it to expire.
+// releaseLocks frees the binary's leader election Lease, so that the binary need not wait for it to expire after a restart. In virtual time
+// that wait costs nothing, so the Lease is left alone.
 func (t *apiTransport) releaseLocks() {
 	if !t.process.inVirtualTime() {
 		t.election.release(t.process.host.Server)

@@ -5,21 +5,22 @@ import (
 	"time"
 )
 
-// clock is the virtual clock of a sandboxed program: one word in the program's memory, which its patched vDSO returns as the time.
+// clock is the virtual clock of a sandboxed program: one word in the program's memory. The program's vDSO, the kernel-supplied code behind
+// clock_gettime, is patched to return that word as the time.
 type clock struct {
 	pid     int
 	address int64
 	timers  timers
-	// lastSet is the virtual time that the clock was last set to. movedSinceFire is whether the clock has moved since the
-	// program's timers were last fired.
+	// lastSet is the virtual time that the clock was last set to. movedSinceFire is whether the clock has moved since fireTimers last woke
+	// the program's sleeping threads. If it has not, no further timer can have expired.
 	lastSet        time.Time
 	movedSinceFire bool
 	// due is when the program's next timer fires, or zero.
 	due time.Time
 }
 
-// timers finds and fires the timers of one language runtime. The kernel would time them by the real clock, so they must be fired
-// from outside.
+// timers finds and fires a program's timers, in the way that suits its language runtime. The kernel would end the program's sleeps by the
+// real clock, so kubesettle must wake the threads itself when virtual time reaches their deadline.
 type timers interface {
 	// observe is called when all of a program's threads are asleep. It reports whether the program has nothing left to run, and
 	// when its next timer is due.
@@ -36,8 +37,8 @@ func newClock(pid int, at int64, now time.Time, kind Runtime) *clock {
 	return c
 }
 
-// read returns the time on the program's virtual clock. That may be a little ahead of lastSet, since the clock advances whenever the
-// program reads it. Errors are ignored here and in write, since they only mean that the program has exited.
+// read returns the time on the program's virtual clock. That may be a little ahead of lastSet: each time the program reads the clock, the
+// clock moves slightly, so that a busy wait ends. Errors are ignored here and in write, since they mean that the program has exited.
 func (c *clock) read() time.Time {
 	var word [8]byte
 	_, _ = Memory(c.pid).ReadAt(word[:], c.address)
@@ -64,7 +65,8 @@ func (c *clock) isGo() bool {
 	return is
 }
 
-// lostByExec reports whether the program has called exec, which discards its virtual clock.
+// lostByExec reports whether the program has called exec. That replaces its memory, where the virtual clock is kept, so the clock then
+// reads as earlier than it was last set.
 func (c *clock) lostByExec() bool { return c.read().Before(c.lastSet) }
 
 func (c *clock) isDue() bool { return c.movedSinceFire && !c.due.IsZero() && !c.due.After(c.lastSet) }

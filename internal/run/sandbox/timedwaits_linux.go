@@ -45,8 +45,8 @@ func (w *timedWaits) observe(now time.Time, threads []thread) (idle bool, due ti
 	return true, due
 }
 
-// deadlineOf returns when a thread's system call times out, or zero if it never
-// does. In virtual time all of a program's clocks read the same.
+// deadlineOf returns when a thread's system call times out, or zero if it never does. It need not check which clock the call uses, since in
+// virtual time the program's monotonic clock and wall clock read the same.
 func (w *timedWaits) deadlineOf(t thread, now time.Time) time.Time {
 	const futexCommand, futexWait, futexWaitBitset = 0x7f, 0, 9
 	milliseconds := func(argument uint64) time.Time {
@@ -96,8 +96,8 @@ func (w *timedWaits) fire(now time.Time) {
 		case unix.SYS_FUTEX:
 			result = unix.ETIMEDOUT
 		case sysSelect, unix.SYS_PSELECT6:
-			// On a real time-out the kernel clears select's descriptor sets. Here they stay set, so after a result of 0 the program
-			// would take every descriptor for ready.
+			// Make select return EINTR and not 0. On a real time-out the kernel also clears select's descriptor sets. Ending the call from
+			// outside leaves them set, so after a 0 the program would take every descriptor for ready.
 			result = unix.EINTR
 		}
 		endSyscall(thread, wait.call, result)

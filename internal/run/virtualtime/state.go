@@ -7,10 +7,12 @@ import (
 	"unsafe"
 )
 
-// testing/synctest cannot set a bubble's clock back, so this file writes to the Go runtime's own record of the bubble. The types
-// below mirror the runtime's as of Go 1.26. If findState sees that they no longer fit, each run gets a new bubble.
+// Runs share one testing/synctest bubble (a group of goroutines with a fake clock), and each should start at the same time. synctest cannot
+// set its clock back, so this file writes to the Go runtime's own record of the bubble. The types below mirror the runtime's as of Go 1.26.
+// If findState sees that they no longer fit, each run gets a new bubble.
 
-// runtimeChannel mirrors the first fields of runtime.hchan, up to the pointer to the channel's bubble.
+// runtimeChannel mirrors the first fields of runtime.hchan, Go's struct for a channel. The last points to the runtime's record of the
+// testing/synctest bubble in which the channel was made, which is how findState reaches that record.
 type runtimeChannel struct {
 	_      [3]uintptr
 	_      uint16
@@ -19,7 +21,8 @@ type runtimeChannel struct {
 	bubble uintptr
 }
 
-// bubbleState mirrors the first fields of runtime.synctestBubble, which hold the bubble's clock and its number of goroutines.
+// bubbleState mirrors the first fields of runtime.synctestBubble, Go's record of the goroutines that share one testing/synctest fake clock.
+// The fields of interest are that clock (now) and the number of goroutines (total).
 type bubbleState struct {
 	_ [5]uintptr
 	_ [2]uint32
@@ -33,25 +36,25 @@ type bubbleState struct {
 	total int
 }
 
-// epoch is the time at which synctest starts each bubble's clock.
+// epoch is the time at which testing/synctest starts its fake clock.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// outsideChannel is made outside any synctest bubble, so the runtime's pointer from it to a bubble must be 0. findState reads that
-// pointer to check that runtimeChannel still matches the runtime's struct.
+// outsideChannel is made outside testing/synctest, so its runtimeChannel.bubble must read 0. If findState reads anything else, this Go
+// version lays out its channels differently from runtimeChannel.
 var outsideChannel = make(chan int)
 
 func stateOf(c chan int) *runtimeChannel { return *(**runtimeChannel)(unsafe.Pointer(&c)) }
 
-// findState returns the runtime's record of the caller's bubble, which must be new. It returns nil if this Go version
-// lays the record out differently.
+// findState returns the Go runtime's record of the testing/synctest bubble that the caller runs in, which must have just started. It
+// returns nil if this Go version lays the record out differently.
 func findState() *bubbleState {
 	first, second := stateOf(make(chan int)), stateOf(make(chan int))
 	if stateOf(outsideChannel).bubble != 0 || first.bubble == 0 || first.bubble != second.bubble {
 		return nil
 	}
 	state := *(**bubbleState)(unsafe.Pointer(&first.bubble))
-	// A new bubble has three goroutines: the caller of synctest.Test, the bubble's main
-	// goroutine, and the test function's.
+	// Check the record against what is known of a bubble that synctest.Test has just started. It has three goroutines: the caller of
+	// synctest.Test, the bubble's main goroutine, and the test function's.
 	const goroutines = 3
 	if fmt.Sprint("synctest bubble ", state.id) != currentBubble() || state.now.Load() != epoch.UnixNano() || state.total != goroutines {
 		return nil
@@ -59,9 +62,9 @@ func findState() *bubbleState {
 	return state
 }
 
-// setClockBack sets the bubble's clock back to epoch, so that the next run starts at the same time as the first. A timer that an
-// earlier run left behind keeps its due time, and so only fires later.
+// setClockBack sets testing/synctest's fake clock back to its starting time, so that every run starts at the same time. A timer left over
+// from an earlier run keeps its absolute due time, so it now has longer to wait.
 func (s *bubbleState) setClockBack() { s.now.Store(epoch.UnixNano()) }
 
-// goroutines counts the bubble's goroutines. The count is exact only while all the others are blocked.
+// goroutines counts the goroutines in the testing/synctest bubble. The count is exact only while all but the caller are blocked.
 func (s *bubbleState) goroutines() int { return s.total }

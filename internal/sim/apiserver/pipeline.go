@@ -28,16 +28,16 @@ func (w *write) runStage(name string, step func() error) error {
 	return nil
 }
 
-// takeSnapshot copies the object to w.snapshot, unless there is a snapshot
-// already. recordStage later compares the object with that copy.
+// takeSnapshot saves a copy of the object before a stage of the write, such as defaulting, so that recordStage can tell what the stage
+// changed. It does nothing if w.snapshot already holds a copy.
 func (w *write) takeSnapshot() {
 	if w.snapshot == nil {
 		w.snapshot = clone(w.object)
 	}
 }
 
-// snapshotMetadata copies w.object's metadata to w.snapshot, the copy against which the next stage's changes are found.
-// Call it after changing only metadata: it is cheaper than copying the whole object again.
+// snapshotMetadata brings w.snapshot up to date after a change to w.object's metadata alone, more cheaply than a full copy. w.snapshot is
+// the "before" copy that shows what the next stage of the write, such as an admission plugin, changes.
 func (w *write) snapshotMetadata() {
 	typed, ok := w.object.(metav1.ObjectMetaAccessor)
 	if !ok || w.snapshot == nil {

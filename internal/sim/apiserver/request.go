@@ -25,8 +25,8 @@ type request struct {
 	endpoint                     *endpoint
 	namespace, name, subresource string
 
-	// removedVersion is the API version that the client used, if Kubernetes has removed that
-	// version, and otherwise nil. The endpoint field is always for the current version.
+	// removedVersion is set if the client used an API version that Kubernetes has since removed, such as policy/v1beta1. Even then,
+	// r.endpoint describes the current version of the resource.
 	removedVersion *removed.Version
 
 	dryRun          bool

@@ -15,7 +15,8 @@ import (
 type watchBody struct {
 	*watcher
 	timeout <-chan time.Time
-	// initial holds the initial objects that are still to be sent. unread is the part of buffer that Read has not returned yet.
+	// initial holds the existing objects that the watch has yet to send as ADDED events before any change. unread is the part of buffer
+	// that Read has not returned yet.
 	initial        *initialState
 	buffer, unread []byte
 }

@@ -26,7 +26,8 @@ func nodePorts(service *corev1.Service) []int32 {
 	return []int32{service.Spec.Ports[0].NodePort, service.Spec.Ports[1].NodePort, service.Spec.HealthCheckNodePort}
 }
 
-// These Services have equal UIDs, so every search for a free address or port starts at the same place.
+// The search for a free cluster IP or node port starts at a place derived from the Service's UID. These Services all have the same UID, so
+// each must skip over what the earlier ones were given.
 func TestAllocationsNeverCollide(t *testing.T) {
 	var others []client.Object
 	addresses, ports := sets.New[string](), sets.New[int32]()

@@ -15,9 +15,9 @@ const (
 	maxRestarts = 5
 )
 
-// crashLoops reports whether a Pod whose PodScript has Fail set should go into CrashLoopBackOff, and not end in phase Failed. That is so
-// for the Pods of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Those controllers would replace failed Pods for ever,
-// which would look like a loop.
+// crashLoops reports whether a Pod that the scenario makes fail (PodScript.Fail) should go into CrashLoopBackOff, and not end in phase
+// Failed. That is so for the Pods of a ReplicaSet, ReplicationController, StatefulSet or DaemonSet. Those controllers would replace failed
+// Pods for ever, which would look like a loop.
 func (r *podSync) crashLoops() bool {
 	owner := metav1.GetControllerOfNoCopy(r.pod)
 	return r.script.Fail && owner != nil &&

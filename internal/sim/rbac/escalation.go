@@ -91,9 +91,9 @@ func onlyGCFieldsChange(object, old client.Object) bool {
 	return equality.Semantic.DeepEqual(rest, old)
 }
 
-// missingPermission converts a rule that the writer of a role or binding lacks to the permission to show in the report. The rule has
-// one verb and one resource. A rule for a non-resource URL cannot be converted, so the result is then bypass: the "escalate"
-// or "bind" permission that would also allow the write.
+// missingPermission returns the permission that the report names as missing when a write of a role or binding is refused. rule is one that
+// the writer tried to grant but does not hold, with one verb and one resource. If the rule is for a non-resource URL, the result is the
+// argument bypass: the "escalate" or "bind" permission that would also allow the write.
 func missingPermission(rule rbacv1.PolicyRule, bypass authorizationv1.ResourceAttributes) authorizationv1.ResourceAttributes {
 	if len(rule.Resources) == 0 {
 		return bypass

@@ -53,7 +53,8 @@ func decodeByteList(run string) string {
 	return string(decoded)
 }
 
-// wrappedRuns is like alphabetRuns, but joins the lines of a run that was wrapped, as in PEM.
+// wrappedRuns finds the stretches of text that may be encoded data, because they use only an alphabet such as base64's. A stretch that is
+// wrapped over several lines, as in PEM, counts as one.
 func wrappedRuns(text string, alphabet func(byte) bool) (found []span) {
 	const minRun, minWrapped = 6, 60
 	continues := false

@@ -23,8 +23,9 @@ func asFields(texts map[string]string) fields {
 	return converted
 }
 
-// changedFields returns the fields that a write changes, with nil for those that it removes. It omits status, which is never in Git.
-// It also omits replicas, which users keep out of Git when an autoscaler or operator sets it.
+// changedFields returns the fields that a scenario's write changes, with nil for those that it removes. The simulated Argo CD or Flux
+// treats them as committed to Git. It omits status, which is never in Git, and replicas, which users keep out of Git when an autoscaler or
+// operator sets it.
 func changedFields(before, after fields) fields {
 	changes := difference(before, after)
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
@@ -65,8 +66,8 @@ func schemaOf(crd *apiextensionsv1.CustomResourceDefinition, version string) (sc
 	return schema
 }
 
-// withoutDefaults drops the values that equal the CRD schema's defaults. The server has probably
-// filled them in, and an admission plugin cannot tell them from values that the client sent.
+// withoutDefaults drops the values that equal the CRD schema's defaults, so that they are not treated as part of the manifest in Git. The
+// API server has probably filled them in. This code sees a write only during admission, after defaulting, so it cannot be sure.
 func withoutDefaults(changes fields, schema apiextensionsv1.JSONSchemaProps) fields {
 	kept := maps.Clone(changes)
 	for key, value := range changes {
@@ -93,8 +94,8 @@ func mergeFields(base, changes fields) fields {
 	return result
 }
 
-// withStoredValues replaces the values in Git with those that the API server stored, so that a change made by
-// admission does not count as drift.
+// withStoredValues returns desired, the manifest in Git, with each value replaced by the one that the API server stored. That way the
+// simulated Argo CD or Flux does not take a change made by admission for drift.
 func withStoredValues(desired, stored fields) fields {
 	result := fields{}
 	for key, value := range desired {

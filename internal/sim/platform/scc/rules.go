@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/podspec"
 )
 
-// provider applies one constraint to the Pods of one namespace, like the type of that name in OpenShift's code. Where the constraint
-// gives no ID range or SELinux level, the namespace's is used.
+// provider applies one OpenShift SecurityContextConstraints object to the Pods of one namespace, like the type of that name in OpenShift's
+// code. Where the constraint gives no ID range or SELinux level, the namespace's is used.
 type provider struct {
 	constraint
 	namespace namespaceRanges
@@ -95,7 +95,7 @@ func union(a, b []corev1.Capability) []corev1.Capability {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// violations lists what the constraint forbids in a Pod whose defaults are filled in.
+// violations lists what the SecurityContextConstraints object forbids in a Pod. Fill in its defaults on the Pod first.
 func (r provider) violations(pod *corev1.Pod) (found []string) {
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	allowed := map[string]bool{"hostNetwork": r.HostNetwork, "hostPID": r.HostPID, "hostIPC": r.HostIPC}
@@ -166,7 +166,8 @@ func (r provider) profileViolations(seccomp *corev1.SeccompProfile, seLinux *cor
 	return found
 }
 
-// volumeKind is the name of the volume's source field, by which constraints list it.
+// volumeKind returns the name under which a SecurityContextConstraints object allows this type of volume, such as "hostPath". It is the
+// JSON name of the volume's source field.
 func volumeKind(volume corev1.Volume) string {
 	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&volume.VolumeSource) // A built-in type always converts.
 	if kinds := slices.Sorted(maps.Keys(fields)); len(kinds) > 0 {
