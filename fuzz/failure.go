@@ -59,9 +59,8 @@ func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	}
 }
 
-// findingInFirstRun returns the finding that corresponds to f in the case's first run, or nil. The fuzzer screens each case with a short
-// run, and f comes from the full run that followed. The two findings may differ: the short run fires the operator's timers late to save
-// time, so it may report a consequence of the loop and not the loop itself.
+// findingInFirstRun takes a finding f from a case's full run, and returns the matching finding of the short run that came first, or nil.
+// The two may differ, because the short run delays the operator's timers and so may see only a consequence of the loop.
 func (s failingCase) findingInFirstRun(f *judge.Finding) *judge.Finding {
 	switch {
 	case s.firstRun == s.trial:

@@ -138,9 +138,9 @@ func entryOf(selection string) (Entry, bool) {
 	return Entry{}, false
 }
 
-// Parse returns the behaviour that "name" or "name=value" selects, or "a+b" for
-// several. A name that has a path separator, or ends in .yaml, .yml or .json, is a
-// [File]. Parse accepts whatever [Behavior.String] returns for all these behaviours.
+// Parse turns the value of a --platform flag into a behaviour. The value is a name such as "istio", a name with a setting such as
+// "pull-secrets=regcred", or several of these joined by "+". A name that has a path separator, or ends in .yaml, .yml or .json, is
+// read as a platform file, as by [File]. The String method of the result gives a value that Parse accepts.
 func Parse(selection string) (Behavior, error) {
 	if selections := splitCombination(selection); len(selections) > 1 {
 		members := make([]Behavior, len(selections))

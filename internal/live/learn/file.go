@@ -182,7 +182,7 @@ func (m *mutation) addsFinalizer() bool {
 }
 
 // addDependencies adds to the file what a mutation needs in order to work in the simulator. If the mutation sets a RuntimeClass or
-// PriorityClass, that is the class. If it adds a finalizer, that is a controller which removes the finalizer on deletion.
+// PriorityClass, the file gets that class. If it adds a finalizer, the file gets a controller that removes the finalizer on deletion.
 func (f *file) addDependencies(m *mutation) {
 	first := m.observations[0]
 	name, _ := first.to.(string)
