@@ -21,8 +21,8 @@ type mutator struct {
 	deletable []*editableObject
 	// addablePlatforms names the platforms that do not conflict with the scenario's own.
 	addablePlatforms []string
-	// lateCasesAllowed lets mutations delete with foreground propagation, and copy a custom resource to another namespace under the
-	// same name. It is false early in a search, because the loops that these often cause would hide rarer ones.
+	// lateCasesAllowed enables two mutations: deleting with foreground propagation, and copying a custom resource to another namespace under
+	// the same name. Both often cause loops that would hide rarer ones, so they are disabled early in a search.
 	lateCasesAllowed bool
 }
 
@@ -180,7 +180,8 @@ func (m *mutator) addEdit(random *rand.Rand, c casefile.Case) casefile.Case {
 	return m.withEdit(c, ref, s.space.Change(random, m.contentAfter(c, ref, len(c.Steps)), true))
 }
 
-// addUndo adds a step that edits an object back to its original, since code that removes things is rarely tested.
+// addUndo adds a step that restores an edited object to its original form. That exercises the operator's clean-up code, which is rarely
+// tested.
 func (m *mutator) addUndo(random *rand.Rand, c casefile.Case) casefile.Case {
 	if len(m.changedObjects(c)) == 0 {
 		c = m.addEdit(random, c)

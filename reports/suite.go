@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Suite is the results of several runs: a test suite's, a fuzzing campaign's
-// shards, or one scenario's on every platform.
+// Suite holds the results of several runs, such as the tests of a test suite, the shards of a fuzzing campaign, or one scenario on every
+// platform.
 type Suite struct {
 	Results []*Result `json:"results"`
 	// Known holds the results whose findings are all in a Baseline. They fail nothing.
@@ -60,7 +60,7 @@ type runStatus int
 
 const (
 	statusConverged       runStatus = iota
-	statusRefusedOptional           // admission rejected the workload, on a platform that the matrix included by default
+	statusRefusedOptional           // admission rejected the workload, but only on a platform that the user did not ask for by name
 	statusKnown
 	statusRefused
 	statusInconclusive
@@ -93,8 +93,8 @@ func (r run) status() runStatus {
 
 func (r run) fails() bool { return r.status().verdict() != Converged }
 
-// displayVerdict returns the verdict that sets a run's colour. It is the pseudo-verdict warning for a run that passes with
-// warnings.
+// displayVerdict returns the verdict that sets a run's colour in a report. A run that passes with warnings gets a special value, warning,
+// which is not a real verdict.
 func (r run) displayVerdict() Verdict {
 	if !r.fails() && len(r.Warnings) > 0 {
 		return warning
@@ -192,8 +192,8 @@ func (r run) groupKey() string {
 	return strings.Join(append(fingerprints, r.Name, wordWithDigit.ReplaceAllString(r.Reason, "*"), r.status().String()), "\n")
 }
 
-// wordWithDigit matches counts, times and hashes. groupKey masks them in a result's Reason, so that two platforms that fail in the same
-// way are reported together.
+// wordWithDigit matches counts, times and hashes. They are ignored when comparing results' Reasons, so that two platforms that fail in the
+// same way are reported together.
 var wordWithDigit = regexp.MustCompile(`\w*\d[\w.]*`)
 
 func (s section) heading() string {

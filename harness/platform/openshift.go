@@ -16,15 +16,15 @@ import (
 // the image registry's operator, and OpenShift's API groups.
 func OpenShift() Behavior { return openShift("openshift", boundPullSecretController()) }
 
-// OpenShift415 is [OpenShift] up to version 4.15, which makes two more Secrets
-// each time that a ServiceAccount loses its pull secret, and leaks the old ones.
+// OpenShift415 simulates [OpenShift] 4.15 and earlier. Each time that a ServiceAccount loses its pull secret, these versions create two new
+// Secrets and leave the old ones behind.
 func OpenShift415() Behavior { return openShift("openshift-4.15", leakingPullSecretController()) }
 
 func openShift(name string, pullSecrets controller.Controller) Behavior {
 	constraints := behavior.Parts{Managed: true, Plugins: []admission.Plugin{scc.Admission{}}, Controllers: scc.Controllers(), Objects: scc.Roles()}
 	return newBehavior(behavior.Merge(name, constraints, shippedParts("openshift"), behavior.Parts{
-		// If the security context constraints above reject a workload, the report does not blame the operator: that is what Managed means.
-		// The plugin below is left without Managed, since it rejects a write only if the operator's own RBAC role lacks a rule.
+		// This plugin is kept apart from the constraints above, whose Managed flag means that a rejection is not the operator's fault. A
+		// rejection by this plugin is the operator's fault: its RBAC role lacks a rule.
 		Plugins: []admission.Plugin{admission.OwnerReferencesPermissionEnforcement()},
 		Controllers: []controller.Controller{
 			pullSecrets,

@@ -46,7 +46,7 @@ type loopDetector struct {
 }
 
 func newLoopDetector() *loopDetector {
-	// A suite runs for seconds and not for hours, so a loop must be recognised sooner than in a scenario.
+	// Use short time limits for recognising a loop, since an envtest suite runs for seconds while a scenario runs for virtual hours.
 	return &loopDetector{judge.New(judge.Config{Brief: time.Second, Lasting: 2 * time.Second, Horizon: 5 * time.Second}), time.Now()}
 }
 

@@ -69,9 +69,8 @@ func (p *ControlPlane) reviewValidation(call *http.Request, review *admissionv1.
 	return err
 }
 
-// review answers the real kube-apiserver's AdmissionReview by running kubesettle's admission plugins, and returns the record of what they
-// did. It skips the plugins and returns nil for kube-apiserver's own writes. It does the same for CRDs and admissionregistration objects,
-// on which the plugins ran before the request was forwarded.
+// review answers an AdmissionReview from the real kube-apiserver by running kubesettle's admission plugins. It returns the record of what
+// they did, or nil if it skipped them.
 func (p *ControlPlane) review(ctx context.Context, review *admissionv1.AdmissionReview, run func(context.Context, *admission.Request, *admissionLog) *metav1.Status) (*admissionLog, error) {
 	received := review.Request
 	if received == nil {
@@ -80,6 +79,8 @@ func (p *ControlPlane) review(ctx context.Context, review *admissionv1.Admission
 	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: received.UID, Allowed: true}
 	found, _ := p.webhookServer.admissionLogs.Load(strings.Join(received.UserInfo.Extra[writeIDKey], ""))
 	log, ok := found.(*admissionLog)
+	// Skip the plugins for kube-apiserver's own writes, which have no log. Also skip them for CRDs and admissionregistration objects:
+	// kubesettle ran the plugins on those before it forwarded the request to kube-apiserver.
 	if !ok || admittedByProxy(received.Resource.Group) {
 		return nil, nil
 	}

@@ -28,7 +28,7 @@ type operator struct {
 	// Name is "apps" by default.
 	Name      string
 	Reconcile func(context.Context, reconciler, *v1.App) (ctrl.Result, error)
-	// Owns and Watches list kinds. A change to an owned object reconciles its owner; a change to a watched one, the App named "web".
+	// A change to an object of a kind in Owns reconciles its owner. A change to one of a kind in Watches reconciles the App named "web".
 	Owns, Watches []client.Object
 	// SeesDeletion calls Reconcile even for an App that is being deleted.
 	SeesDeletion bool

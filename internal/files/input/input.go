@@ -98,7 +98,7 @@ func (l *lister) list(dir string) error {
 	return nil
 }
 
-// Resolve makes a path absolute, and free of symbolic links as far as it exists.
+// Resolve makes a path absolute and resolves its symbolic links. If the end of the path does not exist, that part is kept as it is.
 func Resolve(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved

@@ -12,12 +12,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/suggest"
 )
 
-// Objects returns the Kubernetes objects in a node: itself, or the items of a
-// List or of a bare list.
+// Objects returns the Kubernetes objects in a YAML node. The node may be one object, an object of kind List, or a YAML sequence.
 func (n *Node) Objects() ([]Document, error) { return n.objects("", "") }
 
-// objects is Objects with a default apiVersion and kind, since the items of a typed
-// list such as a PodList may lack their own.
+// objects implements [Node.Objects]. An object with no apiVersion and kind, such as an item of a PodList, gets the ones passed in.
 func (n *Node) objects(apiVersion, kind string) ([]Document, error) {
 	switch {
 	case n.isNull() || n.shape() == shapeMapping && len(n.keys()) == 0:
@@ -131,8 +129,8 @@ func (n *Node) misspellingHint(want string) string {
 	return ""
 }
 
-// resemblesObject tells a manifest, even a faulty one, from the other YAML and
-// JSON in a folder: chart values, JSON patches, tools' settings.
+// resemblesObject reports whether the node looks like a Kubernetes manifest, even a faulty one. A folder may also hold other YAML and JSON,
+// such as chart values, JSON patches and tools' settings.
 func (n *Node) resemblesObject() bool {
 	if n.shape() == shapeList {
 		return slices.ContainsFunc(n.Items(), (*Node).resemblesObject)

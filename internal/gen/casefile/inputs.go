@@ -24,15 +24,15 @@ type Inputs struct {
 	Secrets *redact.Secrets
 }
 
-// Refer returns a copy of a fuzzer input that holds no credentials, and so is safe to save in a file. If one of its patches repeats a
-// credential from a starting object, that value is replaced by a reference to the object's field: {$input: "App shop/web spec.token"}.
+// Refer returns a copy of a fuzz case with no credentials in it, which is safe to save in a file. Where a patch repeats a credential from a
+// starting object, the copy has a reference to that object's field: {$input: "App shop/web spec.token"}.
 func (in Inputs) Refer(c Case) Case {
 	referred, _ := c.mapPatchValues(func(object Ref, value any) (any, error) {
 		text, isText := value.(string)
 		if !isText || text == "" {
 			return nil, nil
 		}
-		// Look in the patched object first, so that the saved case refers to another object only if it must.
+		// Several starting objects may hold this credential. Prefer a reference to the object that is being patched.
 		for _, ref := range append([]Ref{object}, slices.Sorted(maps.Keys(in.Objects))...) {
 			if path := in.credentialIn(ref, text); path != nil {
 				return map[string]any{inputKey: fmt.Sprint(ref, " ", path)}, nil

@@ -1,5 +1,5 @@
-// Package explain turns the judge's outcome into a reports.Result: it words the findings and notes, picks the advice, and hides
-// credentials.
+// Package explain turns the loops that package judge has detected into a reports.Result. It writes the text of the findings and notes,
+// picks the advice, and hides credentials.
 package explain
 
 import (
@@ -22,7 +22,7 @@ import (
 // maxTimeline limits how many writes a result lists. A longer run loses the writes in its middle.
 const maxTimeline = 10_000
 
-// Run is the judge's outcome, with the facts about the run that a report shows. Every field but Outcome is optional.
+// Run holds what package judge concluded about a run, and the other facts that a report shows. Every field but Outcome is optional.
 type Run struct {
 	*judge.Outcome
 	// Secrets are the credentials to hide. If it is nil, they are learnt from the writes in the log.
@@ -44,8 +44,8 @@ type Run struct {
 type explainer struct {
 	run     Run
 	secrets *redact.Secrets
-	// blamed maps each write that appears in a finding to the API server's changes to that write, such as defaults, that are blamed for the
-	// loop. It lets the report's timeline of all writes show the same changes.
+	// blamed holds, for each write in a finding, the API server's changes that are blamed for the loop, such as a default that it set. The
+	// report's timeline shows these changes beside the write.
 	blamed map[*judge.Entry][]reports.ServerChange
 }
 

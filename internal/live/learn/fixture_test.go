@@ -27,8 +27,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 )
 
-// fakeCluster is a simulated cluster. Tests use one in place of the real cluster to learn from, and another to record the operator's
-// writes, which are then sent to the first as dry runs.
+// fakeCluster is a simulated cluster that records the writes made to it. A test may use two: one to record an operator's writes, and one to
+// stand in for the user's real cluster, which receives those writes as dry runs.
 type fakeCluster struct {
 	t      *testing.T
 	config *rest.Config

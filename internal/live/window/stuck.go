@@ -62,7 +62,7 @@ func (o *objectHistory) clearRefusals(pw *pastWrite) {
 	o.refusals = slices.DeleteFunc(o.refusals, func(r *refusedWrites) bool { return r.matches(pw) || pw.verb == trace.Delete })
 }
 
-// detectStuck looks for evidence that a write is still being refused when the log or the watch ends.
+// detectStuck looks for evidence that a client is still retrying a refused write at the end of the audit log or of `kubesettle watch`.
 func (j *Judge) detectStuck(r *refusedWrites) *proof {
 	// Report nothing if the client seems to have given up. With exponential backoff, its next retry would have come within twice the
 	// longest pause so far.

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// These are how many times a write must repeat before it is reported as a loop. fewTurns is enough if the repeats come at regular
-	// intervals, and someTurns if they come without a pause. If their timing does not suggest a loop, it takes manyTurns.
+	// A write is reported as a loop once it has repeated this many times: fewTurns if the repeats come at regular intervals, someTurns if
+	// they come without a pause, and manyTurns otherwise.
 	fewTurns, someTurns, manyTurns = 5, 10, 25
 	// minHeartbeatPeriod is the shortest interval at which repeated writes can still be a heartbeat. Package judge uses the same
 	// value.
@@ -35,8 +35,8 @@ func median(durations []time.Duration) time.Duration {
 // periodOf returns the median time between consecutive writes.
 func periodOf(writes []*pastWrite) time.Duration { return median(gapsOf(writes)) }
 
-// isSteady reports whether the durations are similar enough to come from a timer or a loop, and not from people or workloads. A long
-// list may vary more than a short one, because it is less likely to look regular by chance.
+// isSteady reports whether the intervals between writes are regular enough to come from a timer or a loop, and not from people or
+// workloads. More variation is allowed when there are many intervals, since they are unlikely to be similar by chance.
 func isSteady(durations []time.Duration) bool {
 	if len(durations) >= someTurns+2 {
 		return areNearMedian(durations, 1.6)

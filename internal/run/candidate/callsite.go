@@ -23,11 +23,10 @@ var libraryPackages = []string{
 // stack is a goroutine's program counters.
 type stack [64]uintptr
 
-// sites caches the source line that was found for each call stack, because resolving a stack is slow and the same few stacks recur. The map
-// callers holds one shared pointer for each distinct Site.Caller, so that Sites with the same call chain compare equal with ==.
+// sites caches the source line that was found for each call stack, because resolving a stack is slow and the same few stacks recur.
 var (
 	sites   sync.Map // stack to trace.Site
-	callers sync.Map // trace.Site to *trace.Site
+	callers sync.Map // interns each Site.Caller pointer, so that Sites with the same call chain compare equal with ==
 )
 
 // callSite returns the line of the candidate's code that is on the calling goroutine's stack, or a zero Site if there is none.

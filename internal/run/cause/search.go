@@ -1,6 +1,6 @@
-// Package cause finds the cause of a loop by rerunning the scenario with one thing changed, and checking whether the loop ends. It first
-// leaves out platform behaviours, and then undoes changes that the API server or admission makes. Last, it makes values agree that were
-// written in two forms, such as "1.5Gi" and "1536Mi".
+// Package cause finds the cause of a loop by rerunning the scenario with one thing changed, and checking whether the loop ends. A rerun
+// leaves out a platform behaviour, undoes a change that the API server or admission makes, or rewrites two spellings of one value, such as
+// "1.5Gi" and "1536Mi", to match.
 package cause
 
 import (
@@ -75,8 +75,8 @@ func (s *search) study(f *judge.Finding, forcedPasses int) {
 	s.target, s.partial, s.unfinishedReason = f, false, ""
 	s.plan.Limits.ForcedPasses = forcedPasses
 	if f.Type == reports.Futile && f.Turns >= forcedPasses {
-		// A futile write asks for a change and stores nothing. If it came in every forced reconcile of the original run, a rerun needs only
-		// a few forced reconciles to show whether it still comes.
+		// The original run made this futile write in every forced reconcile. So a few forced reconciles are enough to show whether a rerun
+		// makes it too.
 		s.plan.Limits.ForcedPasses = min(forcedPasses, experimentPasses)
 	}
 }
@@ -104,12 +104,11 @@ type experiment struct {
 	forcedPasses int
 }
 
-// run reruns the scenario with the given plan. It returns nil if the rerun fails, or if the search has used up its reruns.
-//
-// Results are cached under withheld, a text that says what the plan leaves out, such as a platform behaviour. A cached rerun that was cut
-// short is reused only if it showed s.target, the finding whose cause is sought.
+// run reruns the scenario with the given plan. It returns nil if the rerun fails, or if the search has used up its reruns. The last
+// argument is the cache key for the result: it names what the plan leaves out, such as a platform behaviour.
 func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	if e := s.experiments[withheld]; e != nil {
+		// A cached rerun that was shorter than this one would be can show that the loop is still there, but not that it is gone.
 		complete := e.forcedPasses >= plan.Limits.ForcedPasses && (e.doubt == nil || e.doubt.Grounds != trace.Stopped)
 		if complete || slices.ContainsFunc(e.findings, s.target.Same) {
 			return e
@@ -130,8 +129,8 @@ func (s *search) run(plan engine.Plan, withheld string) *experiment {
 	return s.experiments[withheld]
 }
 
-// endsLoop reruns the scenario with the given plan. It reports whether s.target, the loop whose cause is sought, is gone and nothing new
-// has gone wrong. withheld says what the plan leaves out, and is the rerun's cache key.
+// endsLoop reruns the scenario with the given plan. It reports whether the loop under study (s.target) is gone and nothing new has gone
+// wrong. The last argument is the rerun's cache key, which names what the plan leaves out.
 func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 	s.loopRemained = false
 	outcome := s.run(plan, withheld)
@@ -142,7 +141,7 @@ func (s *search) endsLoop(plan engine.Plan, withheld string) bool {
 		return false
 	}
 	if d := outcome.doubt; d != nil && d.Grounds == trace.Stopped {
-		return false // a different loop cut the rerun short, so the original loop may only not have shown yet
+		return false // a different loop ended the rerun early, perhaps before the original loop had time to appear
 	} else if d != nil && !d.Grounds.IsGap() {
 		s.unfinishedReason = "an experiment was inconclusive"
 		return false
@@ -204,8 +203,8 @@ func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.Serve
 	loopEnded := s.endsWithout(suspects)
 	switch {
 	case s.loopRemained:
-		// The loop went on in a rerun that undid all the suspected changes. But one admission plugin may rely on another's change, so that
-		// undoing both breaks it. So also try reruns that undo the changes of only one plugin.
+		// The loop went on with all the suspected changes undone. That does not clear them: one admission plugin may rely on another's change,
+		// and misbehave when both are undone. So also try undoing the changes of one plugin at a time.
 		plugins := slices.DeleteFunc(slices.Clone(suspects), func(f judge.ServerEdit) bool { return !f.ByPlugin() || f.AppliesToEveryPod() })
 		if slices.ContainsFunc(plugins, func(f judge.ServerEdit) bool { return f.Stage != plugins[0].Stage }) {
 			needed = minimalSubset(plugins, func(f judge.ServerEdit) string { return f.Stage }, s.endsWithout)
@@ -224,8 +223,8 @@ func (s *search) neededFields(suspects []judge.ServerEdit) (needed []judge.Serve
 	}), false
 }
 
-// neededSpellings returns the values that cause the loop by being written in two forms, such as "1.5Gi" and "1536Mi". It finds them by
-// rerunning the scenario with the forms made to agree.
+// neededSpellings finds which values cause the loop by being spelled in two ways, such as "1.5Gi" and "1536Mi". It reruns the scenario with
+// an admission plugin that makes the two spellings match.
 func (s *search) neededSpellings(suspects []judge.Spelling) []judge.Spelling {
 	return minimalSubset(suspects, func(judge.Spelling) bool { return true }, func(agreeing []judge.Spelling) bool {
 		plan := s.plan
@@ -234,9 +233,9 @@ func (s *search) neededSpellings(suspects []judge.Spelling) []judge.Spelling {
 	})
 }
 
-// minimalSubset finds a small set of suspected causes whose removal ends the loop, or returns nil. endsLoop reruns the scenario without the
-// items that it is given. The items that share a groupOf value, such as one admission plugin's changes, are tried together. If no such
-// group ends the loop, all the items are tried at once. The first set that works is then shrunk.
+// minimalSubset returns a small set of suspected causes whose removal ends the loop, or nil if it finds none. It tries removing one group
+// of items at a time, such as one admission plugin's changes, and then all the items. The endsLoop callback reruns the scenario without the
+// items passed to it.
 func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop func([]T) bool) []T {
 	var tried []F
 	for _, item := range items {
@@ -254,9 +253,8 @@ func minimalSubset[T any, F comparable](items []T, groupOf func(T) F, endsLoop f
 	return nil
 }
 
-// shrinkSubset takes suspected causes whose removal ends the loop, and drops those that make no difference. Each call of endsLoop is a
-// rerun without the given items. It tries dropping half of the items at a time, then a quarter, and so on. The result may not be minimal if
-// the search reaches its limit of reruns.
+// shrinkSubset takes suspected causes whose removal ends the loop, and returns only the ones that matter. It tries dropping half of the
+// list at a time, then a quarter, and so on. The result may not be minimal if the search runs out of reruns.
 func shrinkSubset[T any](items []T, endsLoop func([]T) bool) []T {
 	for size := (len(items) + 1) / 2; len(items) > 1; size = (size + 1) / 2 {
 		for start := 0; start < len(items) && len(items) > size; {

@@ -10,13 +10,13 @@ import (
 const (
 	// Faults are injected for at least this many times Faults.CacheLag, so that several reconciles see stale data.
 	cacheLagMultiple = 20
-	// To test that a timer drives a controller's heartbeat, the controller gets no watch events for heldHeartbeats intervals of that
-	// heartbeat. It passes the test if its writes go on.
+	// heldHeartbeats is the length of a heartbeat test, in heartbeat intervals. The test withholds a controller's watch events: if its writes
+	// go on, they come from a timer and are no loop.
 	heldHeartbeats = 3
 )
 
-// settle carries out one step of the scenario. It calls change, runs the cluster for the duration wait, and waits for the writes to stop.
-// Then it checks that they stay stopped.
+// settle carries out one step of the scenario. It makes the step's change, lets the step's waiting time pass, and runs the cluster until
+// the writes stop. Then it checks that they stay stopped.
 func (r *run) settle(change func() error, wait time.Duration) error {
 	r.loopsIfConfirmed, r.heartbeatsOnTime = 0, r.plan.noDelays
 	r.host.Pace.BeginStep()
@@ -42,8 +42,8 @@ func (r *run) settle(change func() error, wait time.Duration) error {
 
 // tryToUnsettle tries to make a settled cluster change again: it forces reconciles, restarts the candidates and lets time pass.
 //
-// In a matrix, those checks are redundant on a platform that makes no difference to the candidates, since the matrix's first run passed
-// them. sameAsBase reports that case. If it is true after one round of forced reconciles, tryToUnsettle returns errSameAsBase.
+// In a matrix, sameAsBase reports whether the candidates see the same cluster as in the first run, which has already passed these checks.
+// If they do after one round of forced reconciles, tryToUnsettle skips the rest and returns errSameAsBase.
 func (r *run) tryToUnsettle(sameAsBase func() bool) error {
 	if err := r.forceReconciles(sameAsBase); err != nil {
 		return err
@@ -73,8 +73,8 @@ func (r *run) tellJudge(event trace.Event) error {
 	return nil
 }
 
-// changeWithFaults makes a step's change to the cluster while the scenario's faults, if any, are injected. The search for loops starts
-// only after the faults have stopped.
+// changeWithFaults makes a step's change to the cluster. If the scenario asks for faults, such as conflicts or stale caches, it injects
+// them during the change and for a while after. Loops are looked for only once the faults have stopped.
 func (r *run) changeWithFaults(change func() error) error {
 	faults := r.plan.Faults
 	if faults != (candidate.FaultBudget{}) {
@@ -124,8 +124,8 @@ func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 		case !now.Before(until):
 			until = now.Add(silence / 2)
 		case r.status.TimesAllGone > vacancies && r.scheduler.Virtual():
-			// A candidate keeps creating objects, such as Jobs, and the only one left has just been deleted. Force a reconcile to tell a
-			// schedule from a loop: a schedule waits for its timer, while a loop recreates the object at once.
+			// A candidate keeps creating objects, such as Jobs, and all of them have now been deleted. Force a reconcile to learn whether this is
+			// a schedule or a loop: a schedule waits for its timer, while a loop creates another object at once.
 			vacancies = r.status.TimesAllGone
 			if err := r.forceRound(r.newTouchTargets(), 0); err != nil {
 				return err
@@ -138,8 +138,8 @@ func (r *run) awaitQuietTimed(watch *stopwatch, silence time.Duration) error {
 	}
 }
 
-// waitOutHorizon runs the cluster until nothing has changed for Limits.Horizon. In virtual time it then also waits for
-// requeues that are due within Limits.Timeout, and for repeated writes that are slowing down but have not stopped.
+// waitOutHorizon runs the cluster until nothing has changed for Limits.Horizon. In virtual time it waits longer, up to Limits.Timeout, if
+// another change may come: a requeue is pending, or a write has been repeating at growing intervals.
 func (r *run) waitOutHorizon() error {
 	if err := r.beginPeriod(trace.Waiting, 0); err != nil {
 		return err
@@ -171,8 +171,8 @@ func (r *run) testHeartbeats() error {
 	if err := r.beginPeriod(trace.Holding, 0); err != nil {
 		return err
 	}
-	// To save real time, the harness may have been firing the candidates' timers late. Stop that before withholding their watch events, or
-	// a late heartbeat would look as if it had stopped for lack of events.
+	// Make the candidates' timers fire on time during the test. A heartbeat whose timer was delayed would look as if it had stopped when the
+	// watch events were withheld.
 	r.heartbeatsOnTime = true
 	r.setPace()
 	r.host.Pace.HoldEvents(candidates)

@@ -33,10 +33,9 @@ type Plan struct {
 	Strict     bool
 	RealClock  bool
 	Backend    Backend
-	// DelayTimersEarly and NoRestart make a run faster and its verdict less certain, for the fuzzer's quick first run of each input.
-	// DelayTimersEarly makes the candidates' short timers, such as RequeueAfter, fire late almost from the start, so there are fewer
-	// reconciles to run. It also stops the run from waiting beyond Limits.Horizon. NoRestart skips the check that restarting the candidates
-	// changes nothing.
+	// The fuzzer's short runs set these two, which make a run faster and its verdict less certain. With DelayTimersEarly, the candidates'
+	// frequent timers are delayed almost from the start, and the run does not wait beyond Limits.Horizon. With NoRestart, the run skips the
+	// check that restarting the candidates changes nothing.
 	DelayTimersEarly, NoRestart bool
 	// Refusers names the platforms' admission plugins whose rejections are not the candidate's fault, such as Autopilot's. If such
 	// a plugin keeps rejecting a write, the run is inconclusive and the candidate is not reported as stuck.
@@ -44,8 +43,8 @@ type Plan struct {
 	// Withhold, if set, is called for each change that the API server makes to a written object, such as setting a default. It returns the
 	// object to continue with, and so can undo the change. Experiments use it to test whether that change causes a loop.
 	Withhold func(trace.Stage) client.Object
-	// Sought, if set, reports whether a finding is the loop that an earlier run has proven. A few turns of that loop are
-	// then enough to report it.
+	// Sought, if set, reports whether a finding is a loop that an earlier run has already proven. Such a loop is reported after only a few
+	// turns.
 	Sought func(*judge.Finding) bool
 	// StopAt ends the run at the first finding for which it returns true. If it is nil, every step is run.
 	StopAt func(*judge.Finding) bool
@@ -55,16 +54,16 @@ type Plan struct {
 	Progress func(doing string)
 	// KeepWrites makes the run return its writes, in Outcome.Writes.
 	KeepWrites bool
-	// Matrix, if set, is shared by the runs of one scenario on several platforms. It lets a run skip checks that the first of those runs
-	// has passed, if the candidates see no difference.
+	// Matrix, if set, is shared by the runs of one scenario on several platforms. If the candidates see the same cluster as in the first run,
+	// a later run skips the slow checks, such as restarts.
 	Matrix *Matrix
 	// Log, if set, keeps what the candidates log.
 	Log *candidate.Log
 	// OwnClock gives the run a virtual clock of its own, so that it can run in parallel with others. Set it only if the candidates keep no
 	// channels or timers in package variables: Go crashes if one is used in two synctest bubbles.
 	OwnClock bool
-	// clockContinued marks a second attempt at a run that hung. Each run sets the virtual clock back, so a ticker that an earlier run left
-	// in a package variable may never fire. The second attempt therefore starts its clock at the latest time that earlier runs reached.
+	// clockContinued starts the virtual clock at the latest time that any earlier run reached. It is set to retry a run that hung. The hang
+	// may come from a ticker that an earlier run left in a package variable, which may never fire once the clock is set back.
 	clockContinued bool
 	// noDelays makes the candidates' timers, such as RequeueAfter, fire on time. Normally a run fires frequent timers late, so that hours
 	// of virtual time cost fewer reconciles. If that may have changed the verdict, the run is repeated with noDelays.
@@ -79,11 +78,11 @@ type Step struct {
 	Name string
 	// Act, if set, makes the step's change to the cluster.
 	Act func(context.Context, client.Client) error
-	// Restart, if set, is asked for each candidate whether to restart it, and with which program.
+	// Restart, if set, is called with each candidate's program. To restart that candidate, it returns the program to run and true.
 	Restart func(candidate.Program) (candidate.Program, bool)
 	// RealClock is set if the program that Restart returns cannot run in virtual time.
 	RealClock bool
-	// Wait is how long to let pass after the change, before the run starts to wait for the writes to stop.
+	// Wait is how long the cluster runs after the step's change, before kubesettle starts to check whether the writes have stopped.
 	Wait time.Duration
 	// Check is called once the cluster has settled. Subject is the object that it checks, or nil.
 	Check   func(context.Context, client.Client) error

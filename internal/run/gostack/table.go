@@ -15,7 +15,7 @@ import (
 
 // Table maps the code addresses of one executable to source lines. It is safe for concurrent use.
 type Table struct {
-	// These addresses come from the executable file. In a running position-independent executable, all are shifted by one offset.
+	// These addresses are as the executable file gives them. A position-independent executable adds the same offset to each when it runs.
 	entry, pclntabAddress uint64
 	dataSections          []addressRange
 	pclntab               []byte

@@ -21,8 +21,8 @@ func Name(t T) string {
 	return Caller()
 }
 
-// Conclude saves the results, and fails the test with the report unless they converged or the baseline holds all their findings. If the
-// test passes, the report is logged instead, so that the user can see what was checked.
+// Conclude saves the results, and passes or fails the test. The test passes if the runs converged, or if all their findings are in the
+// baseline. The report is printed either way, so that the user can see what was checked.
 func Conclude(t T, report fmt.Stringer, verdict reports.Verdict, results ...*reports.Result) {
 	t.Helper()
 	passes, err := Passes(verdict, results...)

@@ -38,9 +38,9 @@ func specNameOf(stack []runtime.Frame) string {
 	return specNameAt(files, file, body.Line)
 }
 
-// specNameAt builds a Ginkgo spec's name by joining the texts of the Describe, Context and It calls that enclose a line. A text that is not
-// a string literal, or a helper function between two calls, leaves a gap in the name. Only the last unbroken part is then returned: for
-// Describe("a"), Context(variable) and It("c"), that is "c".
+// specNameAt builds a Ginkgo spec's name by joining the texts of the Describe, Context and It calls that enclose a line. If part of the
+// name cannot be read from the source, as with a variable or a helper function, it returns only the texts after that part. For
+// Describe("a"), Context(variable) and It("c"), it returns "c".
 func specNameAt(files *token.FileSet, file *ast.File, line int) string {
 	var texts []string
 	var gap bool

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// The server that fakes an operator's dependency must keep an idle connection open. Otherwise a gRPC client would reconnect, and wait for a
-// retry timer to do so. Virtual time does not advance during the reconnection, so that timer would never fire.
+// The server that fakes an operator's dependency must keep an idle connection open. If it closed the connection, a gRPC client would wait
+// for a retry timer before reconnecting. The run would hang, since virtual time stands still while a client reconnects.
 func TestASlowClientKeepsItsConnection(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("there the server has to close idle connections")

@@ -15,8 +15,8 @@ import (
 // rootBuilder builds a sandbox's root file system on a tmpfs, out of bind mounts of the host's files.
 type rootBuilder struct {
 	path string
-	// rebuilt holds the host's folders in which a mount point must be created. A bind mount of such a folder would be
-	// read-only, so a new folder is made and the entries are bind-mounted one by one.
+	// rebuilt holds the host's folders in which a mount point must be created. Bind-mounting such a folder would make it read-only. So the
+	// sandbox gets a new, writable folder at that path, with each of the host folder's entries bind-mounted into it.
 	rebuilt map[string]bool
 	hidden  []string
 }
@@ -67,9 +67,8 @@ func changeRoot(folder string, spec Spec) error {
 	return os.MkdirAll(spec.Dir, 0o755)
 }
 
-// prepareTarget returns a mount's target path with its symlinks resolved. A target that does not exist cannot be created inside the host's
-// folders, which are mounted read-only. So prepareTarget adds its parent folders to r.rebuilt, and the sandbox gets new, writable folders
-// with the same entries in their place.
+// prepareTarget returns a mount's target path with its symlinks resolved. If the target does not exist, it must be created in a folder that
+// would normally be read-only. prepareTarget then adds the parent folders to r.rebuilt, so that the sandbox gets writable copies.
 func (r *rootBuilder) prepareTarget(target string) string {
 	existing, missing := "/", strings.Split(strings.Trim(filepath.Clean(target), "/"), "/")
 	for ; len(missing) > 0; missing = missing[1:] {

@@ -90,8 +90,8 @@ func withAndWithoutNamespaces(t *testing.T, needs func(Features) bool, test func
 	}
 }
 
-// runInLockStep runs a program in virtual time, and returns what it printed. It advances the clock from one of the program's timers to the
-// next. To save time on frequent timers, each step is at least as long as the program has run so far, up to a minute.
+// runInLockStep runs a program in virtual time, and returns what it printed. Whenever the program is idle, the clock jumps to the program's
+// next timer or beyond. The minimum jump grows to a minute, so that frequent timers do not slow the test.
 func runInLockStep(features Features, prepare func(*Sandbox) Spec) string {
 	group := must(NewGroup(features, func() {}))
 	defer group.Close()

@@ -11,8 +11,8 @@ import (
 // The amd64 numbers of poll, select and epoll_wait. Package unix does not define them for architectures such as arm64.
 const sysPoll, sysSelect, sysEpollWait = 7, 23, 232
 
-// timedWaits implements timers for runtimes such as Java's and Python's, whose threads each wait in a system call with
-// a time-out. It reads the time-outs from the calls' arguments, and ends each call when it is due in virtual time.
+// timedWaits makes the timers of a Java or Python program follow virtual time. Such a program's threads sleep in system calls that have a
+// time-out. timedWaits reads each time-out from the call's arguments, and ends the call when the virtual clock reaches it.
 type timedWaits struct {
 	pid   int
 	waits map[int]timedWait
@@ -96,8 +96,8 @@ func (w *timedWaits) fire(now time.Time) {
 		case unix.SYS_FUTEX:
 			result = unix.ETIMEDOUT
 		case sysSelect, unix.SYS_PSELECT6:
-			// Make select return EINTR and not 0. On a real time-out the kernel also clears select's descriptor sets. Ending the call from
-			// outside leaves them set, so after a 0 the program would take every descriptor for ready.
+			// On a real time-out, select returns 0 and the kernel clears its descriptor sets. endSyscall does not clear them, so after a 0 the
+			// program would think that every descriptor was ready. Return EINTR instead.
 			result = unix.EINTR
 		}
 		endSyscall(thread, wait.call, result)

@@ -13,8 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Plan validates and loads a harness.Scenario, ignoring the test flags. Package
-// harness sets it, since only that package can read a Scenario's unexported parts.
+// Plan validates and loads a harness.Scenario, ignoring kubesettle's `go test` flags. Package harness assigns this variable, since only
+// that package can read a Scenario's unexported fields.
 var Plan func(scenario any) (*engine.Plan, error)
 
 // Observers let a caller follow a run in more detail than its result gives. Any field may be nil.

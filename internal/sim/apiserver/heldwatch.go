@@ -8,16 +8,16 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/store"
 )
 
-// HeldWatch is a watch whose events stay queued until Release is called. It lets
-// kubesettle's scheduler choose the order in which controllers see events.
+// HeldWatch is a watch whose events stay queued until Release is called. It lets kubesettle choose the order in which controllers see
+// events.
 type HeldWatch interface {
 	// String describes the watch, such as "v1 pods in default". The text is the same in every run.
 	String() string
 	// Next reports whether an event is waiting for Release, and when that event was queued.
 	Next() (since time.Time, ok bool)
-	// Peek describes the next waiting event without delivering it. revision is that of the write which caused the event. It is 0 if
-	// no event is waiting, or if the watch's initial list of objects is next. createsOrDeletes is whether the event creates its
-	// object, marks it for deletion, or removes it.
+	// Peek describes the next waiting event without delivering it. It returns the revision of the write that caused the event, and whether
+	// the event creates, marks for deletion or removes its object. The revision is 0 if no event is waiting, or if the watch's initial list
+	// of objects is next.
 	Peek() (revision uint64, createsOrDeletes bool)
 	// Release delivers the next event, and returns the revision of the write that caused it. The watch's
 	// initial list of objects and the bookmark after it count as one event, with revision 0.
@@ -26,14 +26,15 @@ type HeldWatch interface {
 	Closed() bool
 }
 
-// Holder is a callback through which the scheduler takes control of each new watch. The watch then delivers an event only when the
-// scheduler calls its Release method. The callback runs on the goroutine of the watch request.
+// Holder is a callback that receives each new watch, on the goroutine of the watch request. The watch then delivers an event only when its
+// Release method is called.
 //
-// If events are queued asynchronously, as from a real API server, the backend must call arrived after queueing each one.
+// The callback returns a function, arrived. A backend that queues events asynchronously, as from a real API server, must call that function
+// after queueing each event.
 type Holder func(HeldWatch) (arrived func())
 
-// Transport is an API server that a client in this process can call. It can hold back a watch's events, so that kubesettle's scheduler
-// decides when each is delivered.
+// Transport is an API server that a client in this process can call. It can hold back a watch's events, so that kubesettle decides when
+// each is delivered.
 type Transport interface {
 	http.RoundTripper
 	// RoundTripHeld is like RoundTrip, but a watch that the request opens is passed to holder. That watch

@@ -27,8 +27,8 @@ import (
 type selector struct {
 	labels labels.Selector
 	fields []fieldRequirement
-	// readsCustomFields is whether a field selector reads a custom resource outside its
-	// metadata. The object must then be converted to the request's API version first.
+	// readsCustomFields is set if the field selector names a custom resource's field outside metadata, such as spec.color. Each object must
+	// then be converted to the request's API version before it is matched.
 	readsCustomFields bool
 }
 

@@ -43,8 +43,8 @@ type write struct {
 	// noOpSnapshots, if not nil, collects copies of the object before and after admission. If the write turns out
 	// to change nothing, they are cached, so that a repeat of the request can skip defaulting and validation.
 	noOpSnapshots *pipelineSnapshots
-	// defaultedOnRead is whether a real server would store the object without some defaults, and add them on
-	// each read. That matters because writing such an object back unchanged raises its resourceVersion.
+	// defaultedOnRead is set if a real server would store this object without some defaults, and add them on each read. A client that writes
+	// such an object back unchanged then stores those defaults, which raises the resourceVersion.
 	defaultedOnRead bool
 	// modifyBeforeRemoval makes a removal store the object first, so that watchers get a MODIFIED event
 	// before the DELETED one. changeBeforeRemoval is the change for that MODIFIED event.
@@ -230,8 +230,8 @@ func (w *write) toStorage() (stored client.Object, size int, err error) {
 	}
 	w.snapshot = nil
 	if e.schema == nil {
-		// kube-apiserver applies defaults again when it reads an object from etcd, so do the same. Recording what the defaults changed
-		// takes a copy of the object without them. They seldom change anything, so that copy is made only if they did.
+		// kube-apiserver applies defaults again when it reads an object from etcd, so do the same. In the rare case that this changes the
+		// object, rebuild the object without those defaults, so that the trace can record the difference.
 		if e.rules.setDefaults(w.object); !sameWhenStored(sent, w.object) {
 			if w.snapshot, _, err = e.reserialize(sent); err != nil {
 				return nil, 0, err

@@ -68,7 +68,7 @@ func setTargetType(target jsonObject) {
 		target["type"] = "Utilization"
 	case target["averageValue"] != nil:
 		target["type"] = "AverageValue"
-		if target["value"] == "0" { // In v2beta1 an object metric always has a value, so "0" means unset.
+		if target["value"] == "0" { // v2beta1 cannot omit an object metric's value, so "0" stands for unset.
 			delete(target, "value")
 		}
 	default:

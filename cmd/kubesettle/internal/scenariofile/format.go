@@ -12,8 +12,8 @@ import (
 // version is the version of the file format. A later release may add keys, but must not change what these keys mean.
 const version = 1
 
-// fileYAML is the layout of a scenario file. Fields of type any only declare their key: their values are read from the YAML nodes, so
-// that errors can give a line number.
+// fileYAML is the layout of a scenario file. A field of type `any` is here only to make its key valid. Its value is read separately from
+// the parsed YAML, so that an error can give a line number.
 type fileYAML struct {
 	Version   int         `json:"version"`
 	Name      string      `json:"name"`
@@ -39,8 +39,8 @@ type Process struct {
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env"`
 	Workdir string            `json:"workdir"`
-	// Deployment names the container that the process takes its arguments, variables and volumes from, as DEPLOYMENT[/CONTAINER]. It
-	// is "none" for no container, or "" to guess.
+	// Deployment names the container that the process takes its arguments, variables and volumes from, as DEPLOYMENT[/CONTAINER]. The value
+	// "none" means no container. If it is empty, kubesettle guesses the container.
 	Deployment   string   `json:"deployment"`
 	WebhookPort  int      `json:"webhookPort"`
 	Mounts       []string `json:"mounts"`

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/podspec"
 )
 
-// provider applies one OpenShift SecurityContextConstraints object to the Pods of one namespace, like the type of that name in OpenShift's
-// code. Where the constraint gives no ID range or SELinux level, the namespace's is used.
+// provider applies one OpenShift SecurityContextConstraints object to the Pods of one namespace. If that object gives no ID range or
+// SELinux level, the namespace's is used. The name "provider" comes from OpenShift's code.
 type provider struct {
 	constraint
 	namespace namespaceRanges
@@ -95,7 +95,8 @@ func union(a, b []corev1.Capability) []corev1.Capability {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// violations lists what the SecurityContextConstraints object forbids in a Pod. Fill in its defaults on the Pod first.
+// violations lists what the SecurityContextConstraints object forbids in a Pod. The caller must already have applied that object's defaults
+// to the Pod.
 func (r provider) violations(pod *corev1.Pod) (found []string) {
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	allowed := map[string]bool{"hostNetwork": r.HostNetwork, "hostPID": r.HostPID, "hostIPC": r.HostIPC}
