@@ -46,8 +46,8 @@ func BenchmarkMatrix(b *testing.B) {
 	}
 }
 
-// BenchmarkVerdict reports the median CPU time to a verdict, over the catalogue's broken and fixed operators. Only
-// ms/verdict-with-cause includes the reruns that find a loop's cause.
+// BenchmarkVerdict reports the median CPU time to reach a verdict, over the broken and fixed operators of package catalogue. The metric
+// "ms/verdict-with-cause" includes the reruns that find a loop's cause, and the other metrics leave those reruns out.
 func BenchmarkVerdict(b *testing.B) {
 	envtest := envtestStartTime(b)
 	var brokenTimes, fixedTimes, withCauseTimes []time.Duration

@@ -46,13 +46,13 @@ type trial struct {
 	doubt                   *trace.Doubt
 	features                []feature
 	err                     error
-	// log is what the operator logged. It is not kept for the quick runs with lowered limits.
+	// log is what the operator logged. It is kept only for a full run.
 	log []string
-	// hasSchedule is whether a timer made the operator keep creating objects, as for backups. It is set only by a quick run that did not
-	// wait for the whole horizon. The fuzzer then does not treat writes that come after the cluster settled as suspicious.
+	// hasSchedule is whether the operator kept creating objects on a timer, as for backups. Such an operator is expected to write after
+	// the cluster has settled. The field is set only in a short run without runOptions.wholeHorizon.
 	hasSchedule bool
 
-	// plan and outcome are nil if the case could not run, or if it ran in another process, one of the fuzzer's parallel helpers.
+	// plan and outcome are nil if the case could not run. They are also nil if the fuzzer ran the case in a child process.
 	plan    *engine.Plan
 	outcome *engine.Outcome
 	// crashed marks a panic outside Reconcile, which ends the run before there is a trace to report.
@@ -68,8 +68,8 @@ func (t *trial) refused() bool {
 	return apierrors.IsInvalid(t.err) || apierrors.IsForbidden(t.err) || apierrors.IsBadRequest(t.err)
 }
 
-// findingLike returns the run's failure that has the same root cause as f, or nil. If f is about an update that only omits defaulted
-// fields, the run's warnings are searched too, since such an update may be reported as either.
+// findingLike returns the finding in t.failures that has the same root cause as f, or nil. If f is about an update that only omits
+// defaulted fields, t.warnings is searched too, since such an update can be a failure in one run and a warning in another.
 func (t *trial) findingLike(f *judge.Finding) *judge.Finding {
 	if f.OnlyOmitsDefaults {
 		return cmp.Or(findSameCause(t.failures, f), findSameCause(t.warnings, f))
@@ -108,8 +108,8 @@ func shortRunLimits(l engine.Limits, opts runOptions) engine.Limits {
 	return l
 }
 
-// maxShortRunLevel is the highest runOptions.shortLevel. The fuzzer screens cases with lowered limits, which double at each level, and at
-// this level are close to the defaults.
+// maxShortRunLevel is the highest runOptions.shortLevel. A short run's limits double at each level, and by level 5 they are close to
+// the default limits of a full run.
 const maxShortRunLevel = 5
 
 // runCase runs a case once. It may be called from several goroutines.
@@ -158,9 +158,8 @@ func (c *campaign) outcomeOfCrash(panicked *trace.Failure) *engine.Outcome {
 	return &engine.Outcome{Outcome: &judge.Outcome{Findings: []*judge.Finding{f}}, Start: c.plan.Start, Secrets: c.inputs.Secrets}
 }
 
-// classifyFindings divides a run's findings into those that make the fuzz test fail and the rest. It drops the findings that the scenario
-// has even without the fuzzer's changes. It also records the run's warnings, and the types of write and requeue seen, which guide the
-// fuzzer.
+// classifyFindings divides a run's findings into t.failures, which make the fuzz test fail, and t.otherFindings. It drops the findings that
+// the scenario has even without the fuzzer's changes.
 func (c *campaign) classifyFindings(t *trial) {
 	for _, f := range t.outcome.Findings {
 		switch {
@@ -168,14 +167,15 @@ func (c *campaign) classifyFindings(t *trial) {
 		case c.failsSearch(t.Case, f):
 			t.failures = append(t.failures, f)
 		case f.Type != reports.Unmet || f.Key != (trace.Key{}):
-			// The condition above leaves out the scenario's failed assertions. They were written for the unchanged spec, so a case may
-			// break them.
+			// The scenario's own failed assertions never get here, and are dropped. They were written for the unchanged spec, so a fuzz
+			// case is allowed to break them.
 			t.otherFindings = append(t.otherFindings, f)
 		}
 	}
 	if doubt := t.outcome.Doubt; doubt != nil && doubt.Grounds == trace.Stopped {
 		t.outcome.Doubt = nil
 	}
+	// The features are the types of write and requeue that the run showed. They guide the fuzzer's search.
 	t.warnings, t.doubt, t.features = t.outcome.Warnings, t.outcome.Doubt, featuresOf(t.outcome.Outcome)
 }
 

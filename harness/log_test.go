@@ -39,9 +39,8 @@ func TestTheOperatorsLogGoesToTheTests(t *testing.T) {
 	}
 }
 
-// This operator keeps a channel and a ticker from its first run to its third, as package variables would. Go crashes if either is used
-// outside the testing/synctest bubble that made it, so the runs must share one bubble. Each run also sets the virtual clock back, which
-// leaves the ticker's next tick hours away. All three runs must still converge.
+// An operator may keep a channel or a ticker in a package variable, and so reuse it from one run to the next. That must work. Go crashes if
+// either is used outside the testing/synctest bubble that made it, so the runs have to share one bubble.
 func TestAChannelAndATickerInPackageVariables(t *testing.T) {
 	slots := sync.OnceValue(func() chan int { return make(chan int, 1) })
 	throttle := sync.OnceValue(func() *time.Ticker { return time.NewTicker(10 * time.Millisecond) })
@@ -55,6 +54,7 @@ func TestAChannelAndATickerInPackageVariables(t *testing.T) {
 		return setsFixedConfig(r)
 	})))
 	s.Limits.ForcedPasses, s.Steps = 4, []harness.Step{harness.Wait(time.Hour)}
+	// Each run sets the virtual clock back, which leaves the ticker's next tick hours away. The run must still converge.
 	for range 3 {
 		expect(t, s, reports.Converged)
 	}

@@ -34,9 +34,8 @@ func inEveryFormat(t *testing.T, result *reports.Result, check func(format repor
 
 func TestNoFormatShowsASecretInAnyEncoding(t *testing.T) {
 	t.Parallel()
-	// marker is part of the password and survives every encoding below except base64, so a report that contains marker has leaked the
-	// password. pin is a Secret value that is too short to be redacted by searching text for it. It checks that a Secret's data is hidden
-	// whatever its length.
+	// The password contains marker, which none of the encodings below alters except base64. So a report that contains marker has leaked
+	// the password. pin is a second Secret value, too short for search-and-replace redaction. Reports must hide it all the same.
 	const marker, pin = "XYZZY", "XYZZY"
 	const password = marker + `<&>"/ ?` + marker
 	login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login"}, Data: map[string][]byte{"password": []byte(password)}}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestGinkgo(t *testing.T) {
-	// Given these flags, Ginkgo would exit the process, and so end the package's other tests too.
+	// Skip under -parallel or a -count other than 1. Ginkgo would exit the process, and so end the package's other tests too.
 	flag.Visit(func(f *flag.Flag) {
 		if f.Name == "test.parallel" || f.Name == "test.count" && f.Value.String() != "1" {
 			t.Skipf("Ginkgo refuses -%s", f.Name)

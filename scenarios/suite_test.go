@@ -114,8 +114,8 @@ func TestStrictFailsWastedCalls(t *testing.T) {
 	}
 }
 
-// A seed does not fix the iteration order of a Go map, so a run catches a loop that depends on it only by chance. This
-// test measures that chance.
+// Some loops come from the random iteration order of a Go map, which Scenario.Seed cannot control. A run catches such a loop
+// only by chance, and this test measures how often.
 func TestMapOrderCatchRate(t *testing.T) {
 	if *mapRuns == 0 {
 		t.Skip("give -map-runs=100 to measure it")

@@ -61,7 +61,8 @@ Exit status: 0 no loop in the window, 1 a loop, 2 bad usage or input, 3 inconclu
 	return cmd
 }
 
-// logFile is a file to read as an audit log. inFolder is set if the user named only its folder, so it may be some other kind of file.
+// logFile is a file to read as an audit log. inFolder is set if the file was found by searching a folder that the user named. Such a file
+// may turn out not to be an audit log.
 type logFile struct {
 	path     string
 	inFolder bool

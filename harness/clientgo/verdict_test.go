@@ -84,8 +84,8 @@ func TestAnEditReachesTheInformer(t *testing.T) {
 	}
 }
 
-// The harness pauses a candidate's request when the candidate makes very many. If the request held the Fake's mutex, the other worker
-// would block on that mutex, and virtual time could not advance.
+// Two workers share one client-go Fake, and make so many requests that the harness pauses one of them. The paused request must not hold
+// the Fake's mutex. Otherwise the other worker would block on the mutex, and virtual time could not advance.
 func TestWorkersThatShareAFakeDoNotStopTheClock(t *testing.T) {
 	t.Parallel()
 	settle := annotate(func() string { return "yes" })

@@ -73,8 +73,8 @@ type matcher struct {
 	report string
 }
 
-// Match returns an error for bad arguments, a run that fails and an inconclusive verdict. If it returned false for
-// those, NotTo would pass.
+// Match returns an error, and not just false, if the arguments are bad, the scenario cannot run, or the verdict is inconclusive.
+// Returning false would make a NotTo assertion pass.
 func (m *matcher) Match(actual any) (bool, error) {
 	if m.argumentErr != nil {
 		return false, fmt.Errorf("kubesettle: %w", m.argumentErr)

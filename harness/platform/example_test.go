@@ -12,7 +12,7 @@ import (
 	"github.com/kubesettle/kubesettle/harness/platform"
 )
 
-// Behaviours combine. The list is what a scenario's Platform field takes.
+// To combine several behaviours, put them in a slice. A scenario's Platform field takes such a slice.
 func Example() {
 	cluster := []platform.Behavior{platform.Autopilot(platform.NoBursting), platform.PullSecrets("regcred")}
 	fmt.Println(cluster)

@@ -96,8 +96,8 @@ func (p *ControlPlane) completeRequest(request *admission.Request, sender apiser
 	return request
 }
 
-// mutate runs the mutating plugins. It replaces the changes that the admissionLog already holds, since the
-// server runs admission again when it retries a write.
+// mutate runs the mutating admission plugins, and records their changes in log. It overwrites any changes recorded earlier, since the
+// API server runs admission again when it retries a write.
 func (p *ControlPlane) mutate(ctx context.Context, request *admission.Request, log *admissionLog) *metav1.Status {
 	changes := changeLog{request: request}
 	changes.recordStage("")
@@ -148,8 +148,8 @@ type changeLog struct {
 	err      error
 }
 
-// recordStage records the object's change since the last call as a stage with the given name. It copies the object through JSON,
-// since a plugin may have put in Go values that DeepCopy cannot handle.
+// recordStage records how the object has changed since the last call, and attributes the change to the named admission plugin. It copies
+// the object through JSON, since a plugin may have inserted Go values that DeepCopy cannot handle.
 func (c *changeLog) recordStage(name string) {
 	if c.request.Object == nil {
 		return

@@ -83,9 +83,8 @@ func (p *ControlPlane) prepareControllerManager() error {
 	return c.proxy.WriteKubeconfig(c.kubeconfig, "")
 }
 
-// ensureControllerManager starts kube-controller-manager when it is first needed. It restarts it
-// at the first write to a custom resource whose CRD is newer than the process, because the
-// garbage collector looks for new kinds only every 30 seconds.
+// ensureControllerManager starts kube-controller-manager when it is first needed. If a CRD is installed later, it restarts the process at
+// the first write of that kind. Without a restart, the garbage collector would take up to 30 seconds to notice the new kind.
 func (p *ControlPlane) ensureControllerManager(origin trace.Origin, call apiserver.Call) error {
 	c, role := &p.controllerManager, origin.Actor.Role
 	writes := call.IsStored && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) && call.Key.Kind != crdKind

@@ -78,8 +78,8 @@ func (r *recorder) await(ctx context.Context, done func() bool) error {
 	}
 }
 
-// update runs f under the lock, and then looks at the changes that a watch has shown but that are not yet matched with a request. If no
-// client's write to the object is in flight, the change is recorded as a write by kube-apiserver itself.
+// update runs f under the lock. It then goes through r.pending, the watch events that are not yet matched with a request. If no client is
+// writing to an event's object, no request can explain the event, so it is recorded as a write by kube-apiserver itself.
 func (r *recorder) update(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -167,8 +167,8 @@ func (r *recorder) replace(kind schema.GroupKind, present []change, revision uin
 	})
 }
 
-// awaitRevision waits until a watch has delivered the object at the given resourceVersion, or its deletion if revision is 0. reached is
-// the change that was delivered, and isNew is true if it is not in the trace yet. The caller must hold the object's write lock.
+// awaitRevision waits for the watch event that brings the object to the given resourceVersion. If revision is 0, it waits for the object's
+// deletion. It returns the event, and whether the event has yet to be added to the trace. The caller must hold the object's write lock.
 func (r *recorder) awaitRevision(ctx context.Context, key trace.Key, revision uint64) (reached change, isNew bool, err error) {
 	err = r.await(ctx, func() bool {
 		for _, c := range r.pending {
@@ -182,8 +182,8 @@ func (r *recorder) awaitRevision(ctx context.Context, key trace.Key, revision ui
 	return reached, isNew, err
 }
 
-// recordWrite adds a client's write to the trace, with the change that it made. Any earlier change to the object that is not yet matched
-// with a request is attributed to this write too. Deleting a Pod, for example, first sets its deletionTimestamp and then removes it.
+// recordWrite adds a client's write to the trace, with the watch event that it caused. The object's earlier unmatched events count as part
+// of the same write, since one request can cause several: deleting a Pod first sets its deletionTimestamp and then removes it.
 func (r *recorder) recordWrite(w *trace.Write, made change) {
 	r.update(func() {
 		r.pending = slices.DeleteFunc(r.pending, func(c change) bool { return c.key == made.key && c.revision <= made.revision })

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// A report shows at most maxCycle writes for one turn of a loop. Those include the write whose watch event triggered the writer, the write
-// that triggered that one, and so on, at most maxCycleHops writes back.
+// A report shows at most maxCycle writes for one turn of a loop. To explain a write, it also shows the earlier write that triggered it
+// through a watch event. It follows such a chain of triggers back by at most maxCycleHops writes.
 const maxCycle, maxCycleHops = 8, 2
 
 // Finding is one fault, reported once for all the objects that it affects.
@@ -29,8 +29,8 @@ type Finding struct {
 
 	// Writes are the loop's most recent writes, and Cycle the writes of one turn.
 	Writes, Cycle []*Entry
-	// Start is set if no candidate takes part in the loop, as when the Deployment controller keeps creating ReplicaSets. It is the
-	// candidate's or the scenario's write that set the loop off.
+	// Start is the write, by a candidate or the scenario, that set the loop off. It is set only if no candidate takes part in the loop
+	// itself, as when the Deployment controller keeps creating ReplicaSets.
 	Start    *Entry
 	Turns    int
 	Duration time.Duration
@@ -109,8 +109,8 @@ func sameSite(a, b *trace.Site) bool {
 	return a.File == b.File && a.Line == b.Line && sameSite(a.Caller, b.Caller)
 }
 
-// report makes a finding of a proven loop. The run continues, and the loop's writes no longer keep the cluster from counting as
-// settled.
+// report adds a finding for a loop that has been proven. The run then continues. From now on the loop's writes are ignored when
+// deciding whether the cluster has settled.
 func (j *Judge) report(g *group, period trace.Period) {
 	g.finding = j.findingOf(g, period)
 	j.markKnown(g, reported)
@@ -121,8 +121,8 @@ func (j *Judge) report(g *group, period trace.Period) {
 func (j *Judge) addFinding(list *[]*Finding, f *Finding) {
 	same := f.Same
 	if list == &j.outcome.Warnings {
-		// Two warnings are the same if the same line makes the write, whoever called it. Often one shared function omits the defaulted
-		// fields for all its callers, and is the only place to fix.
+		// Merge two warnings if one line of code makes both writes, even when it is reached from different callers. Often the mistake is in
+		// a shared helper function, so there is only one place to fix.
 		same = func(other *Finding) bool { return f.withoutCallers().Same(other.withoutCallers()) }
 	}
 	if i := slices.IndexFunc(*list, same); i >= 0 {
@@ -162,8 +162,7 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 	if change.findingType == reports.Recreate {
 		f.Varying = firstSeries.creates.varying
 		for _, e := range slices.Backward(change.entries) {
-			// Find the loop's latest delete. If the candidate that creates the object also deletes it, the report points at the line that
-			// deletes.
+			// Find the loop's latest delete. If one candidate both creates and deletes the object, blame its Delete call, not its Create call.
 			if e.startsDeletion() {
 				if f.Edited = editsBefore(e); e.by(trace.Candidate) && e.Actor == shown.Actor {
 					f.Origin = e.Origin
@@ -205,8 +204,8 @@ func editsBefore(deletion *Entry) (edits []*Entry) {
 	return edits
 }
 
-// oneTurn returns the writes of a loop's last complete turn, for the report. A turn starts each time that the line of code which made
-// firstWrite writes again. It includes the writes by other controllers whose watch events triggered that line.
+// oneTurn returns the writes of a loop's last complete turn, for the report. A turn runs from one write by firstWrite's line of code to
+// that line's next write. The result also includes other controllers' writes that triggered the loop's writes through watch events.
 func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 	turns := slicesx.Filter(change.entries, func(e *Entry) bool {
 		return e.ID != 0 && e.writer() == firstWrite.writer() && e.Site == firstWrite.Site && e.Created() == firstWrite.Created() &&
@@ -216,8 +215,8 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 		return []*Entry{firstWrite}
 	}
 	first, next := turns[len(turns)-2], slicesx.Last(turns)
-	// One line of code may cycle through several values, such as A, B, C, A. Start the turn at the last write that made the same change as
-	// the newest write, so that the report shows the whole cycle.
+	// The loop may rotate a field through several values, such as A, B, C, A. To show the whole rotation, start from the last time that
+	// the field changed exactly as it did in the newest write.
 	for _, e := range turns[max(len(turns)-1-maxCycle, 0) : len(turns)-1] {
 		if len(next.Changes()) > 0 && reflect.DeepEqual(e.Changes(), next.Changes()) {
 			first = e
@@ -243,8 +242,8 @@ func (j *Judge) oneTurn(change *repeatedChange, firstWrite *Entry) []*Entry {
 		}
 	}
 	if !change.byCandidate() {
-		// No candidate takes part in this loop. If the API server rejected a request by the looping controller, show that request too, and
-		// the write with which the controller followed it.
+		// No candidate takes part in this loop, so a rejected request may be what drives it. Show each of the looping controller's requests
+		// that the API server rejected, and that controller's next write.
 		refused := false
 		for _, e := range between {
 			if e.Actor == first.Actor && e.Subject == first.Subject && (refused || e.Refusal != nil) {
@@ -266,8 +265,8 @@ func lastStockStatus(e *Entry) *Entry {
 	return nil
 }
 
-// startingWrite finds the write that set off a loop in which no candidate takes part. That is the latest write by a candidate or the
-// scenario that created o or an owner of o, or changed more than its status and metadata. It returns nil if there is none.
+// startingWrite returns the write that set off a loop in which no candidate takes part, or nil. It picks the latest write that a candidate
+// or the scenario made to o or to one of o's owners. Updates that change only status or metadata do not count.
 func startingWrite(o *object) (latest *Entry) {
 	isStatusOrMetadata := func(c fieldpath.Change) bool { return c.Path.Under("status") || c.Path.Under("metadata") }
 	o.selfOrOwner(func(o *object) bool {

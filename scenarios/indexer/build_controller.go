@@ -16,7 +16,7 @@ import (
 // BuildReconciler runs the Job that builds each index.
 type BuildReconciler struct {
 	client.Client
-	// Fixed removes the mistake: the reconciler compares a hash of the Pod template it sent, not the live container's resources.
+	// Fixed selects the corrected reconciler, which detects changes by a hash of the Pod template that it sent, not by the live resources.
 	Fixed bool
 }
 

@@ -115,8 +115,8 @@ func (s *Space) indexFields() {
 	})
 }
 
-// Size is a rough count of the object's changeable fields, in which those that the fuzzer seldom picks count as a fraction. The fuzzer
-// changes more fields at once in a larger object. Size is zero if no field may be changed.
+// Size is a rough count of the fields that can be changed, or 0 if there are none. A field that is seldom picked counts as less than one.
+// The fuzzer uses Size to change more fields at once in a larger object.
 func (s *Space) Size() int {
 	if len(s.fields) == 0 {
 		return 0
@@ -124,8 +124,8 @@ func (s *Space) Size() int {
 	return 1 + int(s.weights[len(s.weights)-1])
 }
 
-// Change returns a valid copy of the content with one random field changed, or nil if it finds none. Other fields change too if
-// validation requires that. With update, the result is also valid as an update of the content.
+// Change returns a valid copy of the object in content with one random field changed, or nil if it finds no valid change. Other fields change
+// too if validation requires that. If update is true, the API server must also accept the copy as an update of the original.
 func (s *Space) Change(random *rand.Rand, content map[string]any, update bool) map[string]any {
 	g := &generator{random}
 	for try := 0; try < 4 && len(s.fields) > 0; try++ {
@@ -145,8 +145,7 @@ type setOptions struct {
 	allowInvalidEmbedded bool
 }
 
-// setField returns a valid copy of the object with one field changed, or nil if every attempt fails. The field's neighbours may be what
-// makes it invalid, so the third attempt also gives its parent a fresh random value, the fourth its grandparent, and so on.
+// setField returns a valid copy of the object with one field changed, or nil if every attempt fails.
 func (s *Space) setField(g *generator, content map[string]any, field *schemaNode, change func(*schemaNode, any) any, e setOptions) map[string]any {
 	var old, lastResort map[string]any
 	if e.update {
@@ -155,6 +154,8 @@ func (s *Space) setField(g *generator, content map[string]any, field *schemaNode
 	nodes := field.nodesFromRoot()
 	for attempt := range e.attempts {
 		p := fieldEdit{generator: g, change: change}
+		// The new value may be invalid only in combination with the fields around it. So the third attempt also regenerates the field's
+		// parent at random, the fourth its grandparent, and so on.
 		if around := nodes[min(1, len(nodes)-1) : len(nodes)-1]; attempt >= 2 && len(around) > 0 {
 			p.regenerate = around[len(around)-1-(attempt-2)%min(len(around), 5)]
 		}

@@ -55,8 +55,8 @@ func (s *sorter) spill() (err error) {
 		if s.file, err = os.CreateTemp("", "kubesettle-audit-"); err != nil {
 			return err
 		}
-		// Unlink the file at once: it holds request bodies, and must not outlive a process
-		// that is killed. Windows refuses this, so close tries again.
+		// Unlink the file at once, so that the request bodies in it do not stay on disk if this process is killed.
+		// Windows cannot unlink an open file, so sorter.close tries again.
 		_ = os.Remove(s.file.Name())
 	}
 	s.sort()

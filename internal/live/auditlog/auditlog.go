@@ -36,7 +36,7 @@ type Record struct {
 	Source string
 	// Verb is create, update, patch, delete or deletecollection. An apply is a patch.
 	Verb string
-	// Forced marks a request with the force option, which only a server-side apply has.
+	// DryRun and Forced are the request's dryRun and force options. Only a server-side apply can be forced.
 	DryRun, Forced bool
 
 	Resource    schema.GroupVersionResource

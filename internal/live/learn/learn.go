@@ -48,12 +48,12 @@ type sample struct {
 	// groupName is the object's name or, if the name is generated, its generateName followed by "*". So all the Pods of one ReplicaSet
 	// have the same groupName.
 	groupName string
-	// isVariation is true for an extra dry run of an altered object, such as one with its labels removed. Such a dry run only serves to
-	// find out which properties of the object make the cluster change it.
+	// isVariation marks a sample from an extra dry run, in which the object was deliberately altered, for example by removing its labels.
+	// Such samples show what the cluster's change depends on, such as a label that a webhook selects.
 	isVariation bool
 
-	// These are three versions of the object. "before" is what the client sent, "admitted" is what the first webhook receives, and "after"
-	// is what was stored. Fields that Kubernetes generates, such as uid, are removed from "before" and "after".
+	// "admitted" is the object that the client sent, after Kubernetes' defaulting and built-in admission, as a webhook would receive it.
+	// "before" is a copy of it, and "after" is the stored object. Those two are compared, so they omit generated fields such as uid.
 	admitted, before, after map[string]any
 	// authorOf returns the webhook or controller that made a given change to the object.
 	authorOf func(change) author
@@ -97,10 +97,10 @@ func (s *sample) String() string {
 type learner struct {
 	secrets *redact.Secrets
 	samples []*sample
-	// gaps maps each note about what was not learned to the objects that it concerns.
+	// gaps holds notes for the user on what could not be learned. Each key is a note's text, and its value lists the objects concerned.
 	gaps map[string][]string
-	// unknownOutcomes lists the notes, among the keys of the gaps map, that say that it is unknown how the cluster would change an object,
-	// as after a refused dry run.
+	// unknownOutcomes holds the text of each note that means "we could not see what the cluster does to this object", as after a refused
+	// dry run. These notes are also keys of l.gaps.
 	unknownOutcomes []string
 }
 
@@ -118,8 +118,8 @@ func (l *learner) noteGap(subject, format string, args ...any) {
 	}
 }
 
-// noteUnknownOutcome is like noteGap, for when it is unknown how the cluster would change an object, as after a refused dry run. Any such
-// note sets Platform.Blind.
+// noteUnknownOutcome adds a note for the user that we could not see what the cluster does to an object, as after a refused dry run.
+// Unlike noteGap, it also causes Platform.Blind to be set.
 func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); l.gaps[text] == nil {
 		l.unknownOutcomes = append(l.unknownOutcomes, text)
@@ -127,8 +127,8 @@ func (l *learner) noteUnknownOutcome(subject, format string, args ...any) {
 	l.noteGap(subject, format, args...)
 }
 
-// gapLines returns the notes on what could not be learned, one line each. Notes about objects whose treatment by the cluster is unknown, as
-// after a refused dry run, come first.
+// gapLines returns the notes on what could not be learned, one line each. The notes in l.unknownOutcomes, such as those about refused
+// dry runs, come first.
 func (l *learner) gapLines() (lines []string) {
 	others := slicesx.Filter(slices.Sorted(maps.Keys(l.gaps)), func(text string) bool { return !slices.Contains(l.unknownOutcomes, text) })
 	for _, text := range append(slices.Sorted(slices.Values(l.unknownOutcomes)), others...) {

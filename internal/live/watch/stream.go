@@ -25,8 +25,8 @@ const (
 	// If listing or watching a kind fails, it is retried after a pause that doubles from minBackoff up to maxBackoff.
 	minBackoff, maxBackoff = time.Second, time.Minute
 
-	// These Accept headers ask for metadata only. A server that does not support that rejects
-	// the request, so it never sends a Secret's data.
+	// These Accept headers ask for metadata only, and offer no fallback to the whole object. A server that cannot send only metadata
+	// therefore rejects the request, and never sends a Secret's data.
 	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )

@@ -14,13 +14,13 @@ const (
 	// A writeLog keeps an object's last maxKeptWrites writes. Only the last maxKeptBodies of them keep their JSON, which is needed to
 	// show them in a report.
 	maxKeptWrites, maxKeptBodies = 64, 6
-	// checkEvery saves time on an object that is written often: after its first few dozen writes, it is checked for loops only at
-	// every checkEvery-th write.
+	// checkEvery saves time on an object that is written often. After its first few dozen writes, the check for loops runs only once in
+	// every 8 writes.
 	checkEvery = 8
 )
 
-// objectHistory holds the recent writes to one object name, across deletes and recreates. It may instead cover all of one owner's
-// objects with generated names, such as "web-*".
+// objectHistory holds the recent writes to the object with one name, even if that object is deleted and recreated. Objects with generated
+// names also share a history for their name pattern: "web-*" covers Pods web-x7k2p and web-9fz4q.
 type objectHistory struct {
 	key
 	lastSeen time.Time
@@ -36,13 +36,13 @@ type objectHistory struct {
 	// shortLivedSince is when the current series of rapid recreates began. In such a series, each object is deleted within
 	// maxReactionTime of its create, and replaced just as quickly.
 	shortLivedSince time.Time
-	// updates holds the writes outside the status subresource, statusUpdates the writes to it, and noOps the writes that stored
-	// nothing. Writes by Kubernetes' own controllers are left out until another client has written, since they only react to others.
+	// updates holds the writes that changed the object, other than through /status. statusUpdates holds those through /status, and noOps
+	// those that stored nothing. Kubernetes' own controllers only react to others, so recording starts at another client's first write.
 	updates, statusUpdates, noOps writeLog
 	lastStatusUpdate              time.Time
 	refusals                      []*refusedWrites
-	// Some histories cover many objects. In one for all of a resource's objects in a namespace, creates tracks their creation. In one for
-	// an owner's ReplicaSets or ControllerRevisions, revisions tracks those. Both are nil in any other history.
+	// creates is set only in the history that stands for a whole resource in a namespace, such as all its Pods. revisions is set only in
+	// the history that stands for all the ReplicaSets or ControllerRevisions of one owner.
 	creates   *createTracker
 	revisions *revisionSeries
 
@@ -75,7 +75,8 @@ type pastWrite struct {
 	// followsParentEdit marks a write that came just after someone else edited the object's parent, such as its owner. Such a write
 	// probably carries out that edit, as in a rollout, and so is no evidence of a loop.
 	followsParentEdit bool
-	// followsConfigChange marks a write that comes shortly after a write to a Secret or a ConfigMap in its namespace.
+	// followsConfigChange is whether a Secret or ConfigMap in the object's namespace changed shortly before this write. New configuration
+	// may then explain the write.
 	followsConfigChange bool
 	// mutated is whether a webhook changed the object. isScale and isStatus say which subresource the write went to.
 	mutated, isScale, isStatus bool
@@ -129,8 +130,8 @@ func mapSlice[T, U any](items []T, to func(T) U) []U {
 	return results
 }
 
-// nearlyAll reports whether holds is true for at least 90% of the items. The rest allows for rare exceptions, such as a write that is
-// late because its controller restarted.
+// nearlyAll reports whether at least 90% of the items meet the condition. It tolerates a few exceptions, such as a write that is late
+// because its controller restarted.
 func nearlyAll[T any](items []T, holds func(T) bool) bool {
 	return len(items) > 0 && 10*slicesx.Count(items, holds) >= 9*len(items)
 }

@@ -153,14 +153,14 @@ func (j *Judge) recordReplacement(o *objectHistory, prefix string, created time.
 	}
 }
 
-// currentLifetime returns the record of the object's latest create and delete. An audit log without response bodies does not show which
-// name a create with generateName was given. So when a generated name first appears, the object is assumed to come from the oldest
-// unmatched generateName create of the last few seconds.
+// currentLifetime returns the record of the object's latest create and delete. It starts a new record if the object has none.
 func (j *Judge) currentLifetime(o *objectHistory) *lifetime {
 	if o.current != nil {
 		return o.current
 	}
 	o.current = new(lifetime)
+	// An audit log without response bodies does not show which name a create with generateName produced. So when a generated name first
+	// appears, guess: pair it with the oldest such create of the last few seconds that is not yet paired with a name.
 	if creates := j.objects[key{collection: o.collection}]; creates != nil && creates.creates != nil && generatedSuffix.MatchString(o.name) {
 		for c := creates.creates; len(c.unnamed) > 0 && o.current.create == nil; c.unnamed = c.unnamed[1:] {
 			if pw := c.unnamed[0]; j.now.Sub(pw.at) <= maxReactionTime {
@@ -221,8 +221,7 @@ func (l *lifetime) dropBodies() {
 	l.foreignUpdates = nil
 }
 
-// recordCompletion records what an update shows about an object's end: that its deletion is still under way,
-// or that a Job has finished.
+// recordCompletion checks an update for two signs: that a deleted object is still held by a finalizer, and that a Job has finished.
 func (j *Judge) recordCompletion(o *objectHistory, pw *pastWrite) {
 	if o.current != nil && o.current.delete != nil {
 		o.current.goneAt = pw.at // an update after the delete request shows that a finalizer still holds the object

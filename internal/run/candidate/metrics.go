@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// maxSetups limits how often a candidate's setup function is retried. Each attempt can fail on one Prometheus metric that
-// an earlier start registered, which is then unregistered for the next attempt.
+// maxSetups limits how often a candidate's setup function is retried. Setup fails if it registers a Prometheus metric that is left over from
+// an earlier start. Each failure reveals only one such metric to unregister, so many retries may be needed.
 const maxSetups = 256
 
 // registeredBySetup holds the Prometheus collectors that candidates' setup functions have registered, keyed by

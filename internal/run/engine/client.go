@@ -17,15 +17,15 @@ import (
 
 var scenarioOrigin = trace.Origin{Actor: trace.Actor{Role: trace.Scenario, Name: "scenario"}}
 
-// scenarioClient is the client that creates a scenario's objects and carries out its steps. note adds a note to the
-// report, for a field or an object that the cluster did not store.
+// scenarioClient is the client that creates a scenario's objects and carries out its steps. Its note function tells the user, in the
+// report, about a field or an object that the cluster did not store.
 type scenarioClient struct {
 	client.Client
 	note func(string)
 }
 
-// NewClient returns an uncached client whose writes are attributed to the scenario.
-// It calls note for each unknown field that the server drops, and each object that [Object.Install] leaves out.
+// NewClient returns an uncached client whose writes are attributed to the scenario. The note function receives a message for the user when
+// the server drops an unknown field, or when [Object.Install] skips an optional object whose kind the cluster lacks.
 func NewClient(server http.RoundTripper, scheme *runtime.Scheme, note func(string)) (client.Client, error) {
 	config := &rest.Config{
 		Host: "https://127.0.0.1:1", Transport: scenarioTransport{server, note},

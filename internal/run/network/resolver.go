@@ -9,8 +9,8 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// dialNameServer connects Go's resolver to an in-process DNS server. If the scenario fakes a host with an HTTP handler (an [Answer]), that
-// server resolves the host's name to a loopback address. It forwards other queries to the real DNS server.
+// dialNameServer connects Go's resolver to an in-process DNS server. A host that the scenario fakes with an HTTP handler (an [Answer])
+// resolves to a loopback address. Queries for other hosts are forwarded to the real DNS server.
 func dialNameServer(ctx context.Context, _, server string) (net.Conn, error) {
 	client, own := net.Pipe()
 	go func() {

@@ -146,8 +146,8 @@ func (c *binaryProcess) terminate() {
 
 // recordLoggedError records an error from the binary's log in the trace, unless the binary is being shut down.
 func (c *binaryProcess) recordLoggedError(failure trace.LoggedError) {
-	// Ignore NotFound and AlreadyExists errors while watch events are waiting. The scheduler delivers events one at a time, so the
-	// binary's cache is stale far more often than in a real cluster. An error that matters will be logged again.
+	// Ignore NotFound and AlreadyExists errors while the binary has yet to receive some watch events. kubesettle delivers events one at a
+	// time, so the binary's cache is stale far more often than in a real cluster. An error that matters will be logged again.
 	if c.host.Scheduler.PeerCacheStale() && staleCacheError.MatchString(failure.Failure.Message) {
 		return
 	}

@@ -135,14 +135,14 @@ func (n *network) hostNameOf(to netip.AddrPort) (host string, ownPort uint16) {
 
 var errNoStub = errors.New("connection refused, since no stub answers this address")
 
-// loopbackPortFor returns the loopback port that serves an address, through a fake server from the scenario or a proxy to a host that the
-// user has allowed. The first call for an address opens the port.
+// loopbackPortFor returns the loopback port to which the binary's connections to an address are redirected. The first call for an address
+// opens the port. Behind it is a fake server from the scenario, or a proxy to a host that the user has allowed.
 func (n *network) loopbackPortFor(address string, local bool, to netip.AddrPort) (uint16, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for known, port := range n.portsByAddress {
-		// Also match a connection that is made directly to a loopback port that this function returned earlier. The sandbox redirects a
-		// connect call by overwriting its sockaddr in the program's memory, and a C program may reuse that sockaddr.
+		// The binary may also dial the loopback port itself. That happens because the sandbox redirects a connect call by overwriting its
+		// sockaddr in the program's memory, and a C program may reuse that sockaddr for its next connection.
 		if known == address || local && port == to.Port() {
 			return port, nil
 		}

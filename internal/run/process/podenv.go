@@ -96,7 +96,7 @@ func (e *containerEnv) arguments(program string) []string {
 	if command := e.pod.container.Command; len(command) > 0 {
 		at := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == program })
 		if at == 1 && command[at] == program && !slices.Contains(entrypointWrappers, path.Base(command[0])) {
-			at = 0 // the match is a subcommand, as when the program is named manager and the command is "/operator manager"
+			at = 0 // in "/operator manager", the word "manager" is a subcommand, even if the program under test has that name too
 		}
 		if at < 0 && slices.Contains([]string{"sh", "bash", "ash"}, path.Base(command[0])) {
 			return nil // the container runs a shell, so its arguments are not meant for the operator's program

@@ -50,7 +50,8 @@ type binarySpec struct {
 	lineTable   func() (*gostack.Table, error)
 }
 
-// Program returns the candidate that runs a command. It fails for mistakes that show before a run, such as a missing executable.
+// Program returns a candidate that runs the command argv. It returns an error for a mistake that can be detected without running the
+// command, such as a missing executable.
 func Program(name string, argv []string, options Options) (candidate.Program, error) {
 	options.Env, options.Stubs = slices.Clone(options.Env), slices.Clone(options.Stubs)
 	s := &binarySpec{Options: options, name: name, argv: slices.Clone(argv), features: sandbox.Probe()}

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// autoscaling/v1 has no fields for most of a v2 HorizontalPodAutoscaler's metrics, or for its behavior and conditions. A
-// v1 object holds them as JSON in these annotations. status.currentMetrics is encoded as it is in v2, without conversion.
+// autoscaling/v1 has no fields for most of a v2 HorizontalPodAutoscaler's metrics, or for its behavior and conditions. A v1 object holds
+// them as JSON in these annotations. The current-metrics annotation holds v2's status.currentMetrics unconverted.
 const (
 	metricsAnnotation        = "autoscaling.alpha.kubernetes.io/metrics"
 	behaviorAnnotation       = "autoscaling.alpha.kubernetes.io/behavior"

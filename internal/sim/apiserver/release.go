@@ -122,8 +122,8 @@ func (r *request) apiVersions() []string {
 	return slices.Insert(slices.DeleteFunc(others, func(other string) bool { return other == sent }), 0, sent)
 }
 
-// convertRemovedVersion converts a built-in object between its current API
-// version and a removed one, for a webhook that asks for the other.
+// convertRemovedVersion converts a built-in object from its current API version to a removed one, such as batch/v1 to batch/v1beta1, or
+// back. It is needed when a webhook is registered for a different version than the object is in.
 func convertRemovedVersion(object *unstructured.Unstructured, to schema.GroupVersion) (*unstructured.Unstructured, error) {
 	from, target := removed.Find(object.GroupVersionKind()), removed.Find(to.WithKind(object.GetKind()))
 	switch {
@@ -184,13 +184,14 @@ func convertApplyBodyToCurrent(version *removed.Version, sent *unstructured.Unst
 	return current, nil
 }
 
-// filterErrorsForRemovedVersion relaxes validation for old API versions that Kubernetes has removed, which had looser rules.
-// If the request used such a version, it drops the errors that the version would not raise. It does the same for an update
-// through the current version if the stored object already breaks the current rules, so that the object can still be updated.
+// filterErrorsForRemovedVersion drops the validation errors that an old API version, such as extensions/v1beta1, would not raise. It does
+// so if the request used that version, since old versions had looser rules.
 func (w *write) filterErrorsForRemovedVersion(errs field.ErrorList) field.ErrorList {
 	if w.removedVersion != nil || w.old == nil || len(errs) == 0 {
 		return w.removedVersion.FilterErrors(w.object, errs)
 	}
+	// The request uses the current version, but the stored object may have been created through an old one and already break the current
+	// rules. Apply the looser rules then too, so that the object can still be updated.
 	for _, version := range w.server.release.removedVersions {
 		if version.Current == w.endpoint.Kind && len(w.endpoint.rules.validate(w.ctx, w.old, w.old, "")) > 0 {
 			return version.FilterErrors(w.object, errs)

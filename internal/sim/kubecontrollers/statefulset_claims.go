@@ -52,8 +52,8 @@ func refersTo(kind, name string) func(metav1.OwnerReference) bool {
 	return func(ref metav1.OwnerReference) bool { return ref.Kind == kind && ref.Name == name }
 }
 
-// applyRetention sets the owner of a Pod's PersistentVolumeClaims to the StatefulSet, the Pod or neither. The garbage
-// collector then deletes them when persistentVolumeClaimRetentionPolicy says. A claim that has another controller gets neither owner.
+// applyRetention implements persistentVolumeClaimRetentionPolicy. It makes the StatefulSet, the Pod or neither the owner of the Pod's
+// claims, so that the garbage collector deletes them at the right time. It adds no owner to a claim that something else controls.
 func (s *statefulSetSync) applyRetention(pod *corev1.Pod, ordinal int) error {
 	ours := func(ref metav1.OwnerReference) bool {
 		return refersTo("Pod", pod.Name)(ref) || refersTo("StatefulSet", s.set.Name)(ref)

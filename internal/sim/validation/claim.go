@@ -83,7 +83,7 @@ func checkClaimUpdate(root fieldValidator, claim, old *corev1.PersistentVolumeCl
 		!ptr.Equal(class, old.Spec.VolumeAttributesClassName) {
 		p.child("volumeAttributesClassName").forbidden("update to nil or an empty string is forbidden when status.currentVolumeAttributesClassName is not nil")
 	}
-	// The storage class annotation may be removed only if storageClassName takes the same value.
+	// The beta storage-class annotation is immutable, with one exception: an update may move its value into spec.storageClassName.
 	const annotation = corev1.BetaStorageClassAnnotation
 	before, had := old.Annotations[annotation]
 	updated, has := claim.Annotations[annotation]

@@ -10,8 +10,8 @@ import (
 
 const (
 	primaryContainerAnnotation = "autopilot.gke.io/primary-container"
-	// smallestMemory is the lowest minimum memory of any compute class. If a container requests less memory than this, and no CPU, it gets
-	// the default CPU request and not one derived from its memory. That rule is inferred from a single known example.
+	// smallestMemory is the lowest memory request that any Autopilot compute class allows. A missing CPU request is normally derived from
+	// the memory request, but below smallestMemory the default CPU is used. That rule is inferred from a single known example.
 	smallestMemory = 52 * mi
 )
 
@@ -88,8 +88,8 @@ func (r Rules) raiseToClassRules(s cpuAndMemory, c computeClass) cpuAndMemory {
 	if !c.hasRatio() {
 		return s
 	}
-	// If there is too much memory for the CPU, raise the CPU. Ignore an excess that comes only from rounding the memory up to a whole MiB:
-	// in a compute class with a fixed memory-to-CPU ratio, that would raise CPU and memory again on every write.
+	// If there is too much memory for the CPU, raise the CPU. Compare with minMemoryFor, which rounds up to a whole MiB, so that rounding
+	// does not count as too much memory. Otherwise a fixed memory-to-CPU ratio would make both grow again on every write.
 	if s.memory > c.minMemoryFor(s.cpu) {
 		s.cpu = max(s.cpu, c.minCPUFor(s.memory))
 	}
@@ -109,8 +109,8 @@ func (r Rules) primaryContainerOf(w workload) *corev1.Container {
 	return &w.spec.Containers[i]
 }
 
-// shrinkStorage scales ephemeral storage down to the maximum, as Autopilot did
-// before it began to refuse the excess.
+// shrinkStorage scales down the containers' ephemeral-storage requests until their total fits Autopilot's maximum. Older Autopilot
+// releases did this, while newer ones reject the Pod.
 func shrinkStorage(spec *corev1.PodSpec) {
 	sum := totalRequests(spec, storage)
 	if sum <= maxStorage {
