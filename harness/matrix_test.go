@@ -95,7 +95,7 @@ func TestAMatrixCutsShortOnlyThePlatformsThatTheCandidatesCannotSee(t *testing.T
 		s.SkipCause = true
 		return s
 	}
-	// stripsLabels updates the Deployment without its labels in every reconcile, once the Widget is older than after.
+	// stripsLabels returns a reconciler that removes the Deployment's labels every time, but only once the Widget has reached the given age.
 	stripsLabels := func(after time.Duration) reconcileFunc {
 		return func(r widgetReconcile) error {
 			web := &appsv1.Deployment{ObjectMeta: r.childMeta("web")}

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// addStubs adds to the plan the fakes of the operator's application that the simulated cluster must provide: the stubs that answer
-// pods/exec, and those that label Pods.
+// addStubs adds the scenario's stubs to the plan. A stub fakes the application that the operator manages. Only two sorts need the simulated
+// cluster and are added here: those that answer pods/exec, and those that put labels on Pods.
 func (s Scenario) addStubs(plan *engine.Plan) error {
 	var stubs []Stub
 	for _, c := range s.Candidates {

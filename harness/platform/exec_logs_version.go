@@ -46,9 +46,8 @@ func Logs(answer func(pod *corev1.Pod, container string) string) Behavior {
 	return newBehavior(behavior.Parts{Name: "logs", Log: log})
 }
 
-// Version makes the cluster a release such as "1.21" or "v1.31.4-gke.1183000".
-// It reports that in /version, serves the API versions that have since been
-// removed, and does not serve those that came later.
+// Version makes the cluster act as a given Kubernetes release, such as "1.21" or "v1.31.4-gke.1183000". The cluster reports that release at
+// /version. It serves the API versions that the release had, including those since removed, and no newer ones.
 func Version(gitVersion string) Behavior {
 	name := "version=" + gitVersion
 	full := "v" + strings.TrimPrefix(strings.TrimSpace(gitVersion), "v")

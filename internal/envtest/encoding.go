@@ -39,8 +39,8 @@ func unmarshal(data []byte, into interface{ Unmarshal([]byte) error }) error {
 	return json.Unmarshal(document, into)
 }
 
-// metadataOf decodes only an object's metadata, and is empty for other data. In
-// protobuf, every kind has its metadata first.
+// metadataOf decodes just the metadata of an object of any kind. This works for protobuf too, where metadata is always the first field. If
+// the data is not an object, the result is empty.
 func metadataOf(data []byte) metav1.ObjectMeta {
 	var object metav1.PartialObjectMetadata
 	if unmarshal(data, &object) != nil {

@@ -29,8 +29,8 @@ func (p *ControlPlane) bindUnrestricted() error {
 func (p *ControlPlane) forwardAsSender(request *http.Request, call apiserver.Call) (*http.Response, error) {
 	sender := p.shadow.SenderOf(request)
 	groups := sender.User.Groups
-	// Bypass RBAC if the scenario does not enforce it for this sender. Bypass it for CRDs and admissionregistration objects too. kubesettle
-	// runs admission on those itself, and may forward an authorized patch as an update, which the sender's role may not allow.
+	// Bypass RBAC if the scenario does not enforce it for this sender. Bypass it for CRDs and admissionregistration objects too: kubesettle
+	// may turn an authorized patch of such an object into an update, and the sender's role may not allow updates.
 	if !sender.Enforced || admittedByProxy(call.Key.Kind.Group) {
 		groups = append(slices.Clip(groups), unrestrictedGroup)
 	}

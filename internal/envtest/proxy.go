@@ -11,7 +11,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// RoundTrip hands a request to the real server, and records what it does.
+// RoundTrip forwards a request to the real kube-apiserver, and records any write in the run's trace.
 func (p *ControlPlane) RoundTrip(request *http.Request) (*http.Response, error) {
 	return p.RoundTripHeld(request, nil)
 }
@@ -84,8 +84,8 @@ func (p *ControlPlane) read(request *http.Request, call apiserver.Call, holder a
 	request = request.Clone(ctx)
 	setRequestBody(request, nil)
 	if query := request.URL.Query(); call.Verb == "watch" && query.Get("resourceVersion") == "" && !query.Has("sendInitialEvents") {
-		// With an old etcd, the server cannot prove that its watch cache is fresh, so it fails a watch that has no
-		// resourceVersion. Asking for version 0 is safe: the proxy answers no write until that write has reached the watch cache.
+		// With an old etcd, kube-apiserver cannot tell whether its watch cache is up to date, so it fails a watch that has no resourceVersion.
+		// Version 0 accepts a stale cache. That is safe here, since this proxy delays the response to each write until the cache has it.
 		query.Set("resourceVersion", "0")
 		request.URL.RawQuery = query.Encode()
 	}

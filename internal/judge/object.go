@@ -23,7 +23,7 @@ type object struct {
 	owner    *object
 	// createdAt is the sequence number of the write that created the object, or 0 if the trace lacks that write.
 	createdAt int
-	// createdBy tracks the create that made this object, together with its repeats, such as all the creates of one ReplicaSet's Pods.
+	// createdBy is the series of repeated creates that this object came from. For a Pod, it may be all the creates of its ReplicaSet's Pods.
 	createdBy *series
 	// input is whether the scenario itself has written the object, as a starting object or in a step. inKnownLoop is whether the object
 	// keeps changing because of a schedule, or of a loop that is already reported or allowed.
@@ -137,7 +137,7 @@ func (siblings *siblingSet) addName(name string) {
 	}
 }
 
-// pattern returns a key whose name matches all the siblings, such as "web-*".
+// pattern returns a key that stands for every object in the set. For the Pods web-x7k2p and web-b4n9q, its name is "web-*".
 func (siblings *siblingSet) pattern() trace.Key {
 	stem := siblings.namePrefix
 	if dash := strings.LastIndex(stem, "-"); dash >= 0 {

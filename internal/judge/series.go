@@ -11,21 +11,22 @@ import (
 const (
 	// minTurns is the fewest times that anything must happen to be called repeated.
 	minTurns = 3
-	// Of a write that keeps repeating, the judge remembers only the last keptWrites writes and the last keptTurns turns.
+	// These limit how much history is kept for a write that keeps repeating. keptWrites limits the full records of the write, and keptTurns
+	// limits the short summaries, which hold only the time and how the value changed.
 	keptWrites, keptTurns = 24, 12
 	// A repeated write is considered to have stopped once the time since its last repeat exceeds maxSilence times the longest recent gap
 	// between repeats, plus silenceSlack.
 	maxSilence, silenceSlack = 3, 3 * time.Second
-	// Writes that come at most twice a day are upkeep, such as a backup or a scale-down for the night, and not a loop. upkeepGap is a
-	// little under twelve hours, since one late write shortens the next gap.
+	// A write that repeats at most twice a day, such as a backup or a nightly scale-down, is routine upkeep and not a loop. upkeepGap is the
+	// shortest gap between such writes. It is a little under twelve hours, since one late write shortens the next gap.
 	upkeepGap = 11*time.Hour + 30*time.Minute
-	// A rare job, such as a nightly rollout, may change a Ready condition several times in a row. So all the writes within burstLength of
-	// the first count as one burst. How often the job runs is measured over the last keptBursts bursts.
+	// A rare task, such as a nightly rollout, may change a Ready condition several times in a row. To measure how often the task runs, writes
+	// are grouped into bursts: a burst is one write and all that follow within burstLength. The last keptBursts bursts are kept.
 	burstLength, keptBursts = time.Hour, 3
 )
 
-// seriesKey identifies a write that is repeated. It stands for one writer's edits of one field, its creates of one name, or its creates of
-// objects of one kind for one owner, such as a ReplicaSet's Pods (siblings).
+// seriesKey identifies a write that one writer keeps repeating. The write may edit one field of an object, create the same object again, or
+// create yet another object for the same owner, as when a ReplicaSet gets new Pods.
 type seriesKey struct {
 	key      trace.Key
 	writer   writer
@@ -39,8 +40,8 @@ type series struct {
 	seriesKey
 	// status marks edits of a status field. notStored marks edits that the writer asks for and the API server never stores.
 	status, notStored bool
-	// group is the schedule, or the reported or allowed loop, that explains this repeated write. It is nil until the write has been
-	// attributed to one.
+	// group is the loop that this repeated write belongs to, once that loop has been reported or allowed. It can also be a schedule, such as
+	// a CronJob's. It is nil until the write has been attributed to a loop or a schedule.
 	group *group
 	// sideEffect marks a repeated write that is only a consequence of a loop, such as the status updates of a Deployment that two
 	// controllers fight over.
@@ -63,18 +64,18 @@ type seriesCounts struct {
 	since, last time.Time
 	recent      []turn
 	bursts      []time.Time // when each of the latest bursts of writes began
-	// sameValueCount is the most times that the field has had any one value. bytesWritten is the total size of the written objects.
+	// sameValueCount is how often the field's most frequent value has been written: 3 for the values A, B, A, C, A. bytesWritten is the total
+	// size of the written objects.
 	sameValueCount, bytesWritten int
 
-	// These count repeats that get nowhere. Progress is any sign, anywhere in the cluster, of work that will end, such as a counter
-	// reaching a new high. noProgress counts this write's repeats since the last progress, and noProgressForced only those made in forced
-	// reconciles. Both restart at 0 when progressCount falls behind the cluster-wide stepState.progressCount.
+	// noProgress counts this write's repeats since the cluster last made progress, meaning any sign of work that will end, such as a counter
+	// reaching a new high. noProgressForced counts how many of those repeats were in forced reconciles.
 	progressCount, noProgress, noProgressForced int
 	noProgressSince                             time.Time
 
-	// forced counts the repeats of this write during forced reconciles. afterTouch counts the writes that may only have copied a
-	// resourceVersion which kubesettle's own touch had raised, and so are no evidence of a loop. restarts counts the restarts of the
-	// operator that this write followed.
+	// forced counts the repeats of this write that were made in forced reconciles.
+	// afterTouch counts the repeats that kubesettle may have caused itself, by touching an object whose resourceVersion the operator copies.
+	// restarts counts how many restarts of the operator were followed by this write.
 	forced, afterTouch, restarts int
 	lastRestart                  int
 	// Checking a repeated write is costly, so it is checked less often the more it has repeated. nextReviewTurn is the repeat count at
@@ -132,6 +133,7 @@ func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 		(e.Created() || !e.object.keepsBeingRecreated()) {
 		j.step.progressCount++
 	}
+	// If the cluster has made progress since this write last repeated, start counting the repeats without progress from 0 again.
 	if s.progressCount != j.step.progressCount {
 		s.progressCount, s.noProgress, s.noProgressForced, s.noProgressSince = j.step.progressCount, 0, 0, e.Time
 	}
@@ -211,8 +213,8 @@ func (s *series) meanGap() time.Duration {
 	return 0
 }
 
-// isActive reports whether the write is still repeating: it came recently, judging by its usual pace. During forced reconciles, a write
-// also counts as repeating if those reconciles have made it at least minTurns times.
+// isActive reports whether the write is still repeating, which means that its next repeat is not long overdue. While kubesettle is forcing
+// reconciles, it is also enough that the forced reconciles have made the write minTurns times.
 func (s *series) isActive(now time.Time, period trace.Period) bool {
 	return now.Sub(s.last) <= maxSilence*s.longestGap(keptTurns)+silenceSlack || period == trace.Forcing && s.forced >= minTurns
 }

@@ -31,8 +31,9 @@ type reconcileHistory struct {
 	unsupported        trace.Unsupported
 }
 
-// hasIdledFor reports whether the controller has already been woken by a RequeueAfter of about this length, and changed nothing. The run
-// then need not wait for another such requeue before it ends.
+// hasIdledFor reports whether the run may end without waiting for a pending RequeueAfter. It may if a timer has already woken the
+// controller and nothing has changed since. A RequeueAfter of over an hour must still be awaited if it is more than twice as long as
+// any that has expired so far.
 func (history *reconcileHistory) hasIdledFor(requeue time.Duration, lastChange time.Time) bool {
 	return history.lastOnTimer.After(lastChange) && requeue <= max(2*history.longestIdleRequeue, time.Hour)
 }

@@ -74,7 +74,7 @@ type Origin struct {
 
 type originKey struct{}
 
-// WithOrigin attributes the requests made with the returned context.
+// WithOrigin returns a context that carries origin. Requests made with that context are recorded as coming from origin.
 func WithOrigin(ctx context.Context, origin Origin) context.Context {
 	return context.WithValue(ctx, originKey{}, origin)
 }

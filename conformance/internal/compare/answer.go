@@ -14,8 +14,8 @@ import (
 // Answer is a server's response to one request, with its random values replaced by a Normalizer.
 type Answer struct {
 	Code int `json:"code"`
-	// Body is decoded JSON, or a string if it was not JSON. For an error, the causes are
-	// reduced to a sorted set of "reason field", and the human-readable text is in Message.
+	// Body is the decoded JSON response, or a string if the response was not JSON. If it is a Status, its message is moved to Message, and
+	// its causes are shortened to a sorted list such as "Invalid spec.replicas, Required spec.selector".
 	Body     any      `json:"body"`
 	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -87,7 +87,7 @@ func (a Answer) Summary() string {
 	return summary
 }
 
-// Answers lists how two answers differ. It ignores the wording of error messages.
+// Answers lists the differences between the real API server's response and the simulator's. It ignores the wording of error messages.
 func Answers(real, simulated Answer) []Difference {
 	if real.Code != simulated.Code {
 		return []Difference{{"code", real.Summary() + " " + real.Message, simulated.Summary() + " " + simulated.Message}}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// conversation is one request body that a server was sent, and a series of that server's answers.
+// conversation is the input for one Normalizer: the body of a request, and the bodies of the responses that followed it, in order.
 type conversation struct {
 	sent    string
 	answers []string

@@ -50,7 +50,8 @@ func definition(path string) *apiextensionsv1.CustomResourceDefinition {
 	return d
 }
 
-// spaceOf returns the Space of an object with the given spec. For "", the spec has only its required fields.
+// spaceOf returns the set of valid variations of a custom resource that has the given spec. path is the file of its CRD. If
+// spec is empty, one with only the required fields is generated.
 func spaceOf(path, spec string) *Space {
 	schema := must(crd.CompileAll(definition(path)))[0]
 	base := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "x", "namespace": "default"}}}

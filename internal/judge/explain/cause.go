@@ -17,8 +17,8 @@ import (
 // maxNamed is how many items a list in a sentence may name. A longer list ends in "and 5 more".
 const maxNamed = 3
 
-// describeCause writes the Cause and Suspects lines of a finding: what reruns of the scenario proved, or else which of the API server's
-// changes are suspected.
+// describeCause returns the text of a finding's Cause and Suspects lines. The Cause line says what reruns of the scenario proved. The
+// Suspects line lists changes by the API server that may cause the loop, but are not proven to.
 func (x *explainer) describeCause(l *loop) reports.Cause {
 	var cause reports.Cause
 	ends := "converges"
@@ -44,8 +44,8 @@ func (x *explainer) describeCause(l *loop) reports.Cause {
 	return cause
 }
 
-// describeServerChanges returns a phrase for each API server stage or admission plugin and what it does, such as "schema defaulting
-// adds spec.replicas". verbForm is a format for the verb, such as "%ss" or "does not %s".
+// describeServerChanges describes what the API server did to fields, in phrases such as "schema defaulting adds spec.replicas". verbForm is
+// a format for each phrase's verb: "%ss" gives "adds", and "does not %s" gives "does not add".
 func describeServerChanges(fields []judge.ServerEdit, verbForm string) []string {
 	var phrases []string
 	for len(fields) > 0 {
@@ -205,7 +205,7 @@ func describeConsequence(c judge.Consequence) string {
 	case len(c.Paths) > 0:
 		return fmt.Sprintf("%s keeps changing %s of %s", writer, joinWithAnd(c.Paths), object)
 	case c.Type == reports.Growth && c.Actor.Role == trace.Stock:
-		// The report does not call this a leak, since the built-in controller may yet delete old objects, as under revisionHistoryLimit.
+		// Do not call this a leak. The built-in controller may yet delete old objects, as a Deployment's does with old ReplicaSets.
 		return fmt.Sprintf("%s keeps making another %s", writer, object)
 	case c.Type == reports.Growth:
 		return fmt.Sprintf("a leak: %s piles up, made by %s", object, writer)

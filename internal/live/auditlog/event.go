@@ -146,7 +146,8 @@ func (r *Record) normalize() *Record {
 	return r
 }
 
-// bodyOrNil returns a request or response body, or nil if the log has null or a note that the body was too large.
+// bodyOrNil returns a logged request or response body. It returns nil if the log holds something else in the body's place, such as null or
+// a message saying that the body was too large.
 func bodyOrNil(value json.RawMessage) json.RawMessage {
 	if len(value) == 0 || value[0] != '{' && value[0] != '[' {
 		return nil

@@ -29,7 +29,7 @@ var (
 	secretKind = schema.GroupKind{Kind: "Secret"}
 )
 
-// builtinKinds holds the built-in kinds, each in the API version in which the rules of a platform's YAML file see its objects.
+// builtinKinds holds the built-in kinds, in the API versions for which a platform file can have rules.
 var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupVersionKind] {
 	kinds := sets.New[schema.GroupVersionKind]()
 	for _, resource := range apiserver.Resources() {
@@ -63,8 +63,8 @@ func decode(content map[string]any) (client.Object, error) {
 	return typed.(client.Object), nil
 }
 
-// admit returns an object as Kubernetes' default admission plugins pass it to the webhooks,
-// in an otherwise empty cluster.
+// admit runs Kubernetes' default admission plugins on an object that is being created, as if the cluster were otherwise empty. The result
+// is the object that the webhooks would receive.
 func admit(content map[string]any, operation admission.Operation) (client.Object, error) {
 	object, err := decode(content)
 	if err != nil || operation != admission.Create {
@@ -81,8 +81,8 @@ func admit(content map[string]any, operation admission.Operation) (client.Object
 	return object, nil
 }
 
-// setSampleObjects decodes one object as it was sent and as it was stored, and puts both in s, to be compared for what the cluster changed.
-// If the API version is unsupported or an object cannot be decoded, it adds a note for the user and reports false.
+// setSampleObjects stores two copies of an object in s: the one that the client sent, and the one that the cluster stored. If the API
+// version is unsupported or a copy cannot be decoded, it adds a note for the user and returns false.
 func (l *learner) setSampleObjects(s *sample, sent, stored map[string]any) bool {
 	if !builtinKinds().Has(s.kind) && !isCustom(s.kind) {
 		l.noteGap(s.kind.Kind+" in "+s.kind.GroupVersion().String(), "platform files have no rules for that version")
@@ -205,8 +205,7 @@ func isDefault(object map[string]any, path fieldpath.Path) bool {
 }
 
 // withoutDefaults shortens a value that a webhook added, such as an injected container, by removing the fields that Kubernetes would
-// default anyway. template is that value, and path is its place in object. A volume's emptyDir is a default too, but is kept so that a
-// reader sees the volume's type.
+// default anyway. The template parameter is the added value, and path says where it is in object.
 func withoutDefaults(template any, object map[string]any, path fieldpath.Path) any {
 	switch template := template.(type) {
 	case []any:
@@ -215,6 +214,7 @@ func withoutDefaults(template any, object map[string]any, path fieldpath.Path) a
 		}
 	case map[string]any:
 		for name, field := range template {
+			// A volume's emptyDir is a default too, but keep it so that a reader sees the volume's type.
 			if inner := appendStep(path, fieldpath.Step{Field: name}); name != "emptyDir" && isDefault(object, inner) {
 				delete(template, name)
 			} else {
@@ -231,8 +231,8 @@ var (
 	limitRangePath     = pathOf("metadata", "annotations", "kubernetes.io/limit-ranger")
 )
 
-// stockAuthor names the default admission plugin, LimitRanger or ServiceAccount, that may have
-// made a change, or returns "".
+// stockAuthor checks whether a change could have come from Kubernetes' own LimitRanger or ServiceAccount admission plugin. It returns a
+// name for that plugin, or "" if neither could have made the change.
 func stockAuthor(s *sample, c change) string {
 	isResource := slices.ContainsFunc(c.path, func(step fieldpath.Step) bool { return step.Field == "resources" })
 	switch {

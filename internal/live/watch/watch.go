@@ -37,7 +37,7 @@ type Options struct {
 	window.Config
 	// Namespace is the namespace to watch. If it is empty, all namespaces are watched, and so are cluster-scoped kinds.
 	Namespace string
-	// Kinds are named as for kubectl. The default is all but Events and Leases.
+	// Kinds lists the kinds to watch, named as for kubectl get. If it is empty, all kinds but Events and Leases are watched.
 	Kinds []string
 	// For is how long to watch. If it is zero, the watch goes on until the context ends.
 	For time.Duration
@@ -71,7 +71,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (*reports.Re
 	if err != nil {
 		return nil, err
 	}
-	// This client has no time-out, which would end its watches.
+	// Give the HTTP client no time-out, since a time-out would cut off the watches.
 	client, err := discovery.NewDiscoveryClientForConfigAndClient(config, &http.Client{Transport: transport})
 	if err != nil {
 		return nil, err
@@ -147,7 +147,8 @@ func (f *kindWatchers) startNew(ctx context.Context, kinds []kind) {
 	starting.Wait()
 }
 
-// stopAllExcept stops the watches of all other kinds. The cluster has removed those, or now prefers another version.
+// stopAllExcept stops watching every kind that is not in kept. Such a kind has been removed from the cluster, or the cluster now prefers
+// another API version of it.
 func (f *kindWatchers) stopAllExcept(kept []kind) {
 	for name, stop := range f.stops {
 		if !slices.ContainsFunc(kept, func(k kind) bool { return k.resource().String() == name }) {

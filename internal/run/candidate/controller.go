@@ -19,13 +19,12 @@ const (
 	// sleepingReconcileWait is how long a candidate's other reconciles are kept from starting while one reconcile sleeps. The sleeper may
 	// hold a mutex, and virtual time cannot advance while another goroutine is blocked on a mutex.
 	sleepingReconcileWait = 5 * time.Second
-	// Reconciles are forced in batches, called rounds. Each round queues the next forcedPerRound of a controller's objects, or more if
-	// it would otherwise take over roundsToReachAll rounds to reach them all.
+	// kubesettle forces reconciles in batches, called rounds. A round normally covers up to forcedPerRound of a controller's objects. With
+	// very many objects, the rounds are made larger, so that roundsToReachAll rounds cover every object.
 	forcedPerRound   = 400
 	roundsToReachAll = 8
-	// While kubesettle is delaying a loop's reconciles to save time, it stops forcing reconciles of an object once enoughWritingReconciles
-	// of them have written something. The exception is up to maxFullSpeedObjects objects whose reconciles write status: those are still
-	// forced, with no delay. That can reveal a second loop, in which a timestamp written to the status triggers the next reconcile.
+	// enoughWritingReconciles saves time on an object that is in a loop: once this many of its reconciles have written something, no more are
+	// forced. maxFullSpeedObjects is how many objects are exempt from that limit in each batch of forced reconciles.
 	enoughWritingReconciles, maxFullSpeedObjects = 64, 4
 )
 
@@ -123,11 +122,12 @@ func (c *controllerHook) stateOf(request reconcile.Request) *objectState {
 }
 
 // noteQueued records why a request was queued, such as a watch event, so that a report can say what triggered the reconcile. delayed is
-// true for AddAfter and AddRateLimited. Such a call is normally the controller's own requeue and is ignored, unless an event handler made
-// it. Only in virtual time can the two be told apart.
+// true if the request was queued with AddAfter or AddRateLimited.
 func (c *controllerHook) noteQueued(request reconcile.Request, delayed bool) {
 	scheduler := c.instance.host.Scheduler
 	wake := scheduler.Cause(false)
+	// AddAfter and AddRateLimited are normally the controller's own requeue, which need not be recorded. An event handler may call them too,
+	// but only in virtual time can kubesettle tell that the caller was an event handler.
 	if delayed && (wake.Trigger != trace.ByEvent || !scheduler.Virtual()) {
 		return
 	}
@@ -152,6 +152,8 @@ func (c *controllerHook) force() {
 		if s.writesStatus {
 			statusWriters++
 		}
+		// Keep forcing reconciles, with no delay, for a few objects whose reconciles write status. That can reveal a second loop, in which a
+		// timestamp written to the status triggers the next reconcile.
 		s.fullSpeed = s.writesStatus && statusWriters <= maxFullSpeedObjects
 		if s.writes >= enoughWritingReconciles && !s.fullSpeed && c.instance.host.Pace.slowdown.Load() != nil {
 			continue // the object is in a loop and has had many reconciles that wrote, so forcing another would show nothing new
@@ -196,7 +198,7 @@ func (c *controllerHook) awaitTurn(request reconcile.Request) (trace.Wake, bool,
 	wake, forced, state, objects := c.dequeue(request)
 	woken, virtual := time.Now(), host.Scheduler.Virtual()
 	if wake.Requeued && !state.requeueAt.IsZero() && state.requeueAt.Before(woken) {
-		woken = state.requeueAt // the requeue was due earlier, but kubesettle may have been delaying the reconcile ahead of it in the queue
+		woken = state.requeueAt // count the delay from when the requeue was due, since it may have waited in the queue behind others
 	}
 	if wake.Trigger == trace.ByTimer && state.writesOnTimer {
 		host.Pace.waitingTimerWriters.Add(1)
@@ -230,9 +232,8 @@ func (c *controllerHook) isForced(request reconcile.Request) bool {
 	return s.forced && (s.byEvent == 0 || c.instance.host.Pace.slowdown.Load() != nil)
 }
 
-// dequeue is called when a worker takes a request from the queue. It returns what triggered the reconcile and whether the reconcile was
-// forced. The other results, a copy of the object's state and the controller's number of objects, let the caller decide how long to delay a
-// reconcile that keeps repeating.
+// dequeue is called when a worker takes a request from the queue. It returns what triggered the reconcile, and whether it was forced. It
+// also returns a copy of the object's state and how many objects the controller has, from which the caller works out any delay.
 func (c *controllerHook) dequeue(request reconcile.Request) (wake trace.Wake, forced bool, state objectState, objects int) {
 	host := c.instance.host
 	c.instance.mu.Lock()

@@ -43,8 +43,8 @@ func (p *Plan) runsCandidate(key trace.Key) bool {
 	})
 }
 
-// binaryActivity merges what is known of all candidates that are binaries, such as the time of their latest request. late
-// is the first binary that is not ready yet, or nil.
+// binaryActivity returns the combined activity of the candidates that are binaries, such as when any of them last sent a request. It also
+// returns the first binary that is not ready yet, or nil if all are ready.
 func (r *run) binaryActivity() (sum candidate.Activity, late *candidate.Instance) {
 	for _, instance := range r.running() {
 		if !instance.Program.External {
@@ -109,9 +109,8 @@ func (r *run) lastOutput(outcome *judge.Outcome) (output string) {
 	return output
 }
 
-// recheck retries a failed assertion for up to Limits.Timeout, because on the real clock a candidate's longer timers may
-// not have fired yet. If anything changes meanwhile, the cluster must settle again. It returns the assertion's last
-// error, and then any error that ends the run.
+// recheck retries a failed assertion for up to Limits.Timeout, because on the real clock a candidate's longer timers may not have fired
+// yet. The first result is the assertion's latest failure, or nil if it passed. The second is an error that ends the run.
 func (r *run) recheck(check func(context.Context, client.Client) error, failure error) (_, err error) {
 	changed := r.judge.Status().LastChange
 	for start := time.Now(); failure != nil && !r.assertionTimedOut && r.judge.Status().CandidateActive; {
@@ -127,6 +126,7 @@ func (r *run) recheck(check func(context.Context, client.Client) error, failure 
 	if r.judge.Status().LastChange.Equal(changed) {
 		return failure, nil
 	}
+	// The cluster changed during the retries, so let it settle and then check the assertion once more.
 	if err := r.settle(func() error { return nil }, 0); err != nil {
 		return nil, err
 	}

@@ -20,10 +20,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Matrix links the runs of one scenario on several platforms, to skip work on a platform that makes no difference to the
-// candidates. The first run is the base, and must end before another begins. Once a step has settled, a later run
-// compares what its candidates have seen with what they saw in the base. If that is the same, the run skips the step's
-// restarts, its wait for Limits.Horizon, and all but one round of forced reconciles.
+// Matrix saves time when one scenario is run on several platforms. The first run must end before any other begins. If the candidates in a
+// later run see the same cluster after a step as they did in the first run, the platform makes no difference to them. The later run then
+// skips that step's restarts, its wait for Limits.Horizon, and most of its forced reconciles.
 type Matrix struct {
 	baseEnded bool
 	// baseViews holds what the candidates saw in each step of the first run. It is nil unless that run converged.
@@ -34,15 +33,15 @@ type Matrix struct {
 // object or a write, so that runs on two platforms can be compared.
 type clusterView map[visibleFact]int
 
-// visibleFact is one thing that a candidate could see, such as a write or an object. Exactly one of these is set: requested, write, kind
-// (with or without shape), or answeringPlatform.
+// visibleFact is one thing that a candidate could see, such as a write or an object. Only one field is set, except that the shape field
+// always comes with the kind field.
 type visibleFact struct {
 	// requested is a resource that candidates have sent a request for, whether or not the API server serves it.
 	requested string
 	// write is a write, by anyone, to a resource that candidates have sent a request for.
 	write writeSummary
-	// kind is a kind that the API server serves, and that candidates have requested or may have seen through API discovery. shape, if set,
-	// is the JSON of one object of that kind, without the values that differ from run to run.
+	// kind is set if the fact is that the API server serves this kind, which the candidates have requested or may have discovered. If shape
+	// is set too, the fact is one object of the kind: shape is its JSON, without the values that differ from run to run.
 	kind  schema.GroupVersionKind
 	shape string
 	// answeringPlatform names a simulated platform that supplies its own responses to /version, pods/exec or pods/log.
@@ -65,19 +64,20 @@ const discovery = "/"
 
 var requestInfos = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// viewRecorder records what the candidates see in one run of a platform matrix, so that the run can skip its checks if the platform makes
-// no difference to them. It identifies a resource by its plural alone. Two API groups with the same plural are then mixed up, which at
-// worst makes the run skip fewer checks.
+// viewRecorder records what the candidates see in one run of a platform matrix. If they see the same as in the matrix's first run, this run
+// can skip most of the checks that follow a step, such as the restart of the operator.
 type viewRecorder struct {
 	// base holds what the candidates saw in each step of the matrix's first run. It is nil in the first run itself.
 	base []clusterView
-	// views holds, for each step of the scenario, what the candidates had seen when the step settled. An entry is nil if the later checks,
-	// such as forced reconciles, brought a new request or write, since the entry would then be incomplete.
+	// views holds, for each step of the scenario, what the candidates had seen when the step settled. A step's entry is nil if a new request
+	// or write came after the step had settled, for example in a forced reconcile.
 	views []clusterView
 	// shortenedSteps counts the steps whose checks were skipped, because the candidates saw the same as in the matrix's first run.
 	shortenedSteps int
 
-	mu        sync.Mutex
+	mu sync.Mutex
+	// requested holds the resources that candidates have sent requests for, such as "deployments". The API group is left out. Confusing two
+	// groups is safe: at worst, the run repeats checks that it could have skipped.
 	requested sets.Set[string]
 	// writes holds the distinct writes of the current step.
 	writes sets.Set[writeSummary]

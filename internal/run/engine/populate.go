@@ -74,7 +74,7 @@ func (r *run) createNamespaces(objects []Object) error {
 	failure, err := r.callStepCode(func(ctx context.Context, c client.Client) error {
 		for _, object := range objects {
 			if object.GetNamespace() != "" {
-				_ = prepareNamespace(ctx, c, object.DeepCopy()) // any error comes again when the object itself is created
+				_ = prepareNamespace(ctx, c, object.DeepCopy()) // ignore the error, since creating the object later will report it
 			}
 		}
 		return nil

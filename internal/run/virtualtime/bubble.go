@@ -86,8 +86,8 @@ func (b *bubble) serve() {
 	})
 }
 
-// call runs the job on its own goroutine. If the job calls runtime.Goexit, as t.Fatal does, the goroutine that runs later jobs then
-// survives.
+// call runs the job on a new goroutine. A job may call runtime.Goexit, as t.Fatal does, and that must not end the calling goroutine, which
+// has later jobs to run.
 func (j job) call() error {
 	returned := make(chan error)
 	go func() {

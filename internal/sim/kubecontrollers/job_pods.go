@@ -78,8 +78,8 @@ func (j *jobSync) deletePods(pods []*corev1.Pod, reason string, skipCounting boo
 	return nil
 }
 
-// backingOff reports whether the Job must still wait before it replaces the failed Pods among pods. If so, it requeues the
-// Job for the end of the wait.
+// backingOff reports whether the Job must still wait before it replaces a failed Pod. The length of the wait depends on how many of the
+// given Pods failed in a row. If the Job must wait, it is requeued for when the wait ends.
 func (j *jobSync) backingOff(pods []*corev1.Pod) bool {
 	var lastSuccess, lastFailure time.Time
 	for _, pod := range pods {

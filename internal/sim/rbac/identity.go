@@ -39,7 +39,8 @@ var controllerAccounts = map[string]string{
 	tokenController:                      "tokens-controller",
 }
 
-// ControllerOf returns the name of the Kubernetes controller that uses a ServiceAccount in kube-system.
+// ControllerOf takes the name of a ServiceAccount in kube-system, and returns the name of the Kubernetes controller that runs as it. For
+// example, "daemon-set-controller" gives "daemonset-controller".
 func ControllerOf(account string) string {
 	for name, own := range controllerAccounts {
 		if own == account {
@@ -116,13 +117,13 @@ func (a Authorizer) AccountUser(namespace, name string) authenticationv1.UserInf
 	return info
 }
 
-// kubeletFor returns the user of the kubelet for subject, which is a Node's name or a Pod's "namespace/name". For an
-// unscheduled Pod it returns kube-scheduler's user, since one controller simulates both the kubelets and the scheduler.
+// kubeletFor returns the user that a Node's kubelet authenticates as. subject is the Node's name, or the "namespace/name" of a Pod on it.
 func (a Authorizer) kubeletFor(subject string) Caller {
 	node := subject
 	if namespace, name, isPod := strings.Cut(subject, "/"); isPod {
 		pod, ok := a.Reader.Get(podKind, namespace, name).(*corev1.Pod)
 		if !ok || pod.Spec.NodeName == "" {
+			// One simulated controller plays both the kubelets and the scheduler. For a Pod that has no Node yet, it is the scheduler.
 			return authenticated(user.KubeScheduler)
 		}
 		node = pod.Spec.NodeName

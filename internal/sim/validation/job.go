@@ -54,7 +54,7 @@ func checkJobSpec(p fieldValidator, spec *batchv1.JobSpec) {
 	}
 	checkTemplate(p.child("template"), &spec.Template)
 	switch at, policy := p.child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy; {
-	case policy == corev1.RestartPolicyAlways: // report it as missing, since Always is the default for an unset field
+	case policy == corev1.RestartPolicyAlways: // an unset restartPolicy defaults to Always, so report the field as missing
 		at.required(`valid values: "OnFailure", "Never"`)
 	case policy == corev1.RestartPolicyOnFailure && spec.PodFailurePolicy != nil:
 		at.invalid(policy, `only "Never" is supported when podFailurePolicy is specified`)

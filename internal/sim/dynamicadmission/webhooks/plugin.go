@@ -59,8 +59,8 @@ func (p *plugin) Validate(ctx context.Context, request *admission.Request) error
 	return first
 }
 
-// callIfMatches calls a webhook if its rules, selectors and matchConditions match the request. patched is the mutated
-// object, or nil if the webhook sent no patch. matched is also false if no operator under test serves the webhook.
+// callIfMatches calls a webhook if its rules, selectors and matchConditions match the request. It returns the mutated object, or nil if the
+// webhook sent no patch. A webhook that no operator under test serves is treated as not matching.
 func (p *plugin) callIfMatches(ctx context.Context, request *admission.Request, hook hook) (patched *unstructured.Unstructured, matched bool, err error) {
 	view, err := hook.match(ctx, request)
 	if view == nil {

@@ -72,8 +72,8 @@ func (r Rules) annotate(w workload, before, after podResources) {
 	w.object.SetAnnotations(annotations)
 }
 
-// changedContainers lists the containers that one of Autopilot's warnings names, and says whether their CPU was changed. There is one
-// list for containers that got defaults, and one for those whose given resources were adjusted.
+// changedContainers lists the containers whose resources Autopilot changed, for use in one warning. includesCPU is whether any of the
+// changes was to CPU, since the warning is then worded differently.
 type changedContainers struct {
 	containers  []string
 	includesCPU bool

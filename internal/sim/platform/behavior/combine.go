@@ -57,8 +57,8 @@ func (p Parts) Split() []Parts {
 	return p.members
 }
 
-// Refusers names the admission plugins that belong to a provider's platform, such as GKE Autopilot. The operator under test is not
-// blamed if they reject a workload.
+// Refusers returns the names of the admission plugins that simulate a managed platform, such as GKE Autopilot. If one of these plugins
+// rejects a workload, the operator under test is not blamed.
 func (p Parts) Refusers() []string {
 	if p.managedPlugins != nil || !p.Managed {
 		return p.managedPlugins
@@ -70,8 +70,8 @@ func (p Parts) Refusers() []string {
 	return names
 }
 
-// Acts reports whether the behaviour can change stored objects. It is false for a behaviour that only adds kinds or answers pods/exec and
-// pods/log, and for a stub of the application that the operator manages.
+// Acts reports whether the behaviour can change stored objects, and so could be the cause of a loop. One that only adds kinds, or only
+// answers pods/exec and pods/log, cannot. A stub that fakes the operator's application never counts.
 func (p Parts) Acts() bool {
 	return !p.Stub && (p.WebhooksLast || len(p.Early)+len(p.Plugins)+len(p.Controllers)+len(p.Stateful) > 0)
 }
@@ -89,8 +89,8 @@ func ForRun(platform []Parts) []Parts {
 	return started
 }
 
-// Webhooks returns the admission plugins of the webhook phase, in the order in which they run. They are the platform's own plugins, and a
-// plugin that calls the webhooks configured in the cluster.
+// Webhooks returns, in order, the admission plugins that run at the point where kube-apiserver calls webhooks. These are the platform's own
+// plugins, plus a plugin that calls the webhooks configured in the cluster.
 func Webhooks(platform []Parts, route webhooks.Router, skipped func(webhook, why string)) []admission.Plugin {
 	all, stored := Merge("", platform...), webhooks.New(route, skipped)
 	if !all.WebhooksLast {
