@@ -15,7 +15,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// staticCluster holds defaulted copies of a Chain's objects.
+// staticCluster is the unchanging cluster that a Chain's admission plugins read. It holds copies of Chain.Objects, with defaults applied.
 type staticCluster struct {
 	objects []client.Object
 	crds    []*apiextensionsv1.CustomResourceDefinition
@@ -43,7 +43,7 @@ func newStaticCluster(objects []client.Object) (*staticCluster, error) {
 	return c, nil
 }
 
-// load returns a pruned and defaulted copy of an object, and its kind's rules.
+// load returns the defaulting and validation rules for an object's kind, and a pruned and defaulted copy of the object.
 func (c *staticCluster) load(object client.Object) (kindRules, client.Object, error) {
 	rules, working, err := rulesAndCopy(object, c.crds)
 	if err != nil {

@@ -20,8 +20,8 @@ type namespaceLifecycle struct{}
 
 func (namespaceLifecycle) Name() string { return "NamespaceLifecycle admission" }
 
-// Handles reports whether the request will be refused. Other requests skip this plugin,
-// which saves the copy of the object that is made for each Mutator.
+// Handles returns true only for a request that this plugin will refuse. All other requests skip the plugin, which saves time because the
+// object is copied for each Mutator that runs.
 func (namespaceLifecycle) Handles(request *Request) bool { return checkNamespace(request) != nil }
 
 func (namespaceLifecycle) Mutate(_ context.Context, request *Request) error {

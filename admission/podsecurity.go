@@ -70,8 +70,8 @@ func (p podSecurity) Validate(ctx context.Context, request *Request) error {
 	return &apierrors.StatusError{ErrStatus: *response.Result}
 }
 
-// podSecurityAdmission returns Kubernetes' own Pod Security admission, without its NamespaceGetter and PodLister.
-// The caller sets those on its own copy, since they read the request's cluster.
+// podSecurityAdmission returns Kubernetes' own Pod Security admission, with its NamespaceGetter and PodLister unset. Those two must read
+// the cluster that a request is for, so each caller sets them on its own copy.
 var podSecurityAdmission = sync.OnceValues(func() (security.Admission, error) {
 	configuration, err := load.LoadFromData(nil)
 	if err != nil {

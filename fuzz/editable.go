@@ -28,8 +28,8 @@ type editableObject struct {
 	ref casefile.Ref
 	// custom is set for a custom resource.
 	custom, namespaced bool
-	// child is set for an object that is created during the run, usually by the operator. Its content is not known in advance, so the
-	// embedded engine.Object gives only its kind.
+	// The field child is true for an object that is created during the run, usually by the operator. The content of such an object is not
+	// known in advance, so the embedded engine.Object gives only its kind.
 	child bool
 	// space generates the altered copies of this object that the fuzzer tries. It is nil if the fuzzer leaves the object's fields alone.
 	space *specgen.Space
@@ -120,7 +120,7 @@ func goType(scheme *runtime.Scheme, kind schema.GroupVersionKind) reflect.Type {
 }
 
 // apply applies a fuzz.Pin, fuzz.Values or fuzz.Generate option to every object that has the option's field. It returns an error if no
-// object has that field. Otherwise a typo in the path would silently leave the option without effect.
+// object has that field, so that a typo in the path is noticed.
 func (o fieldOption) apply(editable []*editableObject) error {
 	kind, path, ofKind := strings.Cut(o.path, ":")
 	if !ofKind {

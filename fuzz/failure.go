@@ -59,13 +59,15 @@ func (c *campaign) confirmFailures(ctx context.Context, s failingCase) {
 	}
 }
 
-// findingInFirstRun takes a finding f from a case's full run, and returns the matching finding of the short run that came first, or nil.
-// The two may differ, because the short run delays the operator's timers and so may see only a consequence of the loop.
+// findingInFirstRun returns the short run's finding for the same loop as f, or nil. The fuzzer gives a case a short run first, and f comes
+// from the full run that followed.
 func (s failingCase) findingInFirstRun(f *judge.Finding) *judge.Finding {
 	switch {
 	case s.firstRun == s.trial:
 		return nil
 	case len(s.failures) == 1 && len(s.firstRun.failures) == 1:
+		// Each run has one finding, so pair them even if they differ. The short run delays the operator's timers, so it may see only a
+		// consequence of the loop.
 		return s.firstRun.failures[0]
 	}
 	return s.firstRun.findingLike(f)
@@ -82,17 +84,15 @@ func (c *campaign) reproduce(ctx context.Context, k casefile.Case, f *judge.Find
 	return nil
 }
 
-// shrinkAndConfirm shrinks a failing case, and returns a full run of the smallest case that still has the finding f. It returns nil if
-// f cannot be reproduced. If ctx ends, it returns the smallest case known to fail.
-//
-// shortRunFinding is the same finding as reported by one of the quick runs with which the fuzzer screens cases, or nil. If it is not nil,
-// shrinking first tries quick runs, to save time.
+// shrinkAndConfirm shrinks a failing case, and returns a full run of the smallest case that still has the finding f. It returns nil if f
+// cannot be reproduced. If ctx ends, it returns the smallest case known to fail.
 func (c *campaign) shrinkAndConfirm(ctx context.Context, confirmed *trial, f, shortRunFinding *judge.Finding) *trial {
 	c.showProgress(true)
 	shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)
 	defer cancel()
 	attempts := []runOptions{{stopAt: f}}
 	if shortRunFinding != nil {
+		// A short run of the case showed the loop too, so first try to shrink with short runs, which are faster.
 		attempts = []runOptions{c.firstRunOptions().stoppingAt(shortRunFinding), {stopAt: f}}
 	}
 	for _, opts := range attempts {
@@ -143,7 +143,8 @@ func (c *campaign) inBaseline(f reports.Finding) bool {
 	return c.baseline != nil && len(c.baseline.Filter(&reports.Suite{Results: []*reports.Result{alone}}).Known) > 0
 }
 
-// addFailures records one failure for each of the chosen findings of a run. saved is the case's file, or "".
+// addFailures records one failure for each of the chosen findings of a run. The argument saved is the path of the file that holds the case,
+// or "" if there is no such file.
 func (c *campaign) addFailures(t *trial, result *reports.Result, chosen []*judge.Finding, saved string) {
 	for _, f := range chosen {
 		one, i := *result, slices.Index(t.outcome.Findings, f)

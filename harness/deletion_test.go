@@ -19,8 +19,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// The operator recreates the child each time the garbage collector deletes it. On a real cluster the owner is soon
-// deleted anyway, so this must not be reported as a loop.
+// An owner is deleted in the foreground, and the operator recreates its child each time the garbage collector deletes that child. On a real
+// cluster the owner is soon gone anyway, so this must not be reported as a loop.
 func TestForegroundDeletionOutrunsAnOperatorThatRecreatesOneChild(t *testing.T) {
 	t.Parallel()
 	deployment := func(r widgetReconcile) error { return r.setDeployment(func(*appsv1.Deployment) {}) }
@@ -42,8 +42,9 @@ func TestForegroundDeletionOutrunsAnOperatorThatRecreatesOneChild(t *testing.T) 
 	}
 }
 
-// The harness queues a controller-runtime operator's reconciles, but a plain client-go program runs as soon as it gets a watch event. So
-// such a program recreates a deleted child sooner. The foreground deletion of the child's owner must still finish.
+// The foreground deletion of an owner must finish even if a plain client-go program keeps recreating the owner's child. Such a program
+// reacts to a watch event at once, so it recreates the child sooner than a controller-runtime operator, whose reconciles the harness
+// queues.
 func TestForegroundDeletionOutrunsAClientGoProgramToo(t *testing.T) {
 	t.Parallel()
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "owner"}}

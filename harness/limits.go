@@ -11,8 +11,8 @@ import (
 type Limits struct {
 	// Iterations limits how many writes may change the cluster. The count starts again at each step. The default is 30,000.
 	Iterations int
-	// ChangesPerObject is how many changes to one field prove a loop, however fast they come. The default is 1,200. A counter that keeps
-	// rising, or a growing number of objects, may be progress, and is reported only after several times as many changes.
+	// ChangesPerObject is how many times one field must change before that counts as a loop, however fast the changes come. The default is
+	// 1,200. A rising counter or a growing number of objects may be real progress, so those need several times as many changes.
 	ChangesPerObject int
 	// ForcedPasses is how many times each object is reconciled again once the writes have stopped, to check that this
 	// changes nothing. The default is 64.

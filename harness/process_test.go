@@ -13,7 +13,7 @@ import (
 	"github.com/kubesettle/kubesettle/harness"
 )
 
-// This covers only the errors of Process. The tests in cmd/kubesettle run real operator binaries through it.
+// This test covers only the errors of harness.Process. The tests that run real operator binaries are in cmd/kubesettle.
 func TestProcessSaysWhyItCannotRun(t *testing.T) {
 	with := harness.WithProcessOptions
 	var log strings.Builder

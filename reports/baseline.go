@@ -70,11 +70,11 @@ func entriesFor(scenario string, findings []Finding) (entries []KnownFinding) {
 	return entries
 }
 
-// newFindings returns the findings of one run that the baseline does not cover. Two different loops can share a fingerprint, as when
-// both write through one helper function. So each baseline entry excuses only one finding, by preference one on the object that the
-// entry names.
+// newFindings returns the findings of one run that the baseline does not cover. Each baseline entry excuses only one finding, because two
+// different loops can share a fingerprint, as when both write through one helper function.
 func (b *Baseline) newFindings(findings []Finding) []Finding {
 	unused, findings := slices.Clone(b.Findings), slices.Clone(findings)
+	// First match each entry to a finding on the object that the entry names. Then let the remaining entries match findings on any object.
 	for _, anyObject := range []bool{false, true} {
 		findings = slices.DeleteFunc(findings, func(f Finding) bool {
 			found := f.baselineEntry("")
@@ -88,8 +88,8 @@ func (b *Baseline) newFindings(findings []Finding) []Finding {
 	return findings
 }
 
-// Filter returns a copy of s without the findings that are in the baseline. A Diverged result with no new finding moves to
-// Suite.Known. If its run did not finish, it becomes Inconclusive instead.
+// Filter returns a copy of s without the findings that are in the baseline. If the baseline has all the findings of a Diverged result, that
+// result moves to Suite.Known. The exception is a run that did not finish, whose result becomes Inconclusive.
 func (b *Baseline) Filter(s *Suite) *Suite {
 	filtered := &Suite{}
 	for _, r := range s.runs() {

@@ -13,7 +13,8 @@ import (
 // version is the JSON format version of results, suites and baselines. Adding a field does not change it.
 const version = 1
 
-// These types have the fields of Result and Suite but not their JSON methods, which would otherwise call themselves.
+// These types have the fields of Result and Suite, but no methods. MarshalJSON and UnmarshalJSON convert to them to avoid endless
+// recursion.
 type (
 	resultFields Result
 	suiteFields  Suite
@@ -65,8 +66,7 @@ func (s *Suite) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// unmarshalVersioned decodes a file's JSON. It checks the version first, since a later
-// one may give fields other types.
+// unmarshalVersioned decodes a file's JSON. It checks the format version first, since a field may have a different type in a later version.
 func unmarshalVersioned(data []byte, target any) error {
 	var header struct {
 		Version json.RawMessage `json:"version"`
@@ -86,7 +86,8 @@ func unmarshalVersioned(data []byte, target any) error {
 	return err
 }
 
-// marshal encodes a value as JSON. It leaves the escaping of HTML to the encoder that called MarshalJSON.
+// marshal encodes a value as JSON for a MarshalJSON method. It does not escape <, > and &, so that the encoder which called the method can
+// decide whether to.
 func marshal(value any) ([]byte, error) { return marshalIndent(value, "") }
 
 func marshalIndent(value any, indent string) ([]byte, error) {

@@ -5,8 +5,8 @@ import "slices"
 // A finding holds only one repeat, or turn, of its loop. This file finds the other repeats in the timeline, for the HTML report's
 // chart.
 
-// withWriteIDs returns a copy of the result in which every write has an ID, since the HTML chart refers to writes by ID. Only the writes in
-// Result.Timeline have one at first, and a finding may show a repeated write that the timeline leaves out.
+// withWriteIDs returns a copy of the result in which every write has an ID, since the HTML chart refers to writes by ID. A write lacks an
+// ID if it appears in a finding but was left out of Result.Timeline.
 func (r *Result) withWriteIDs() *Result {
 	numbered, last := *r, 0
 	for _, w := range r.allWrites() {
@@ -34,8 +34,8 @@ func (f *Finding) loopWrites(writes []Write) []Write {
 	for _, w := range writes {
 		creations[w.Object] += boolToInt(w.Verb == "create" && w.Stored)
 	}
-	// Find the kinds whose objects get a new name in each repeat of the loop, as with generateName. Such a kind is recognised by a create,
-	// within the loop, of a name that the whole run creates only once. Writes to that kind count as repeats whatever the name.
+	// Find the kinds whose objects get a new name in each turn of the loop, as with generateName. The sign is that the loop creates an object
+	// whose name is created only once in the whole run. For such a kind, names are ignored when writes are matched below.
 	renamed := map[string]bool{}
 	for _, w := range f.Cycle {
 		renamed[w.Object.Kind] = renamed[w.Object.Kind] || w.Verb == "create" && creations[w.Object] <= 1
@@ -48,8 +48,8 @@ func (f *Finding) loopWrites(writes []Write) []Write {
 	})
 }
 
-// sameCycleStep reports whether two writes are the same step in different repeats of a loop. It also compares the reasons of status writes,
-// so the kubelet's "Ready" update is a different step from its "Pending" update.
+// sameCycleStep reports whether two writes are the same step in different turns of a loop. Status writes must also have the same Reason, so
+// the kubelet's "Ready" update is a different step from its "Pending" update.
 func (w *Write) sameCycleStep(other *Write) bool {
 	return w.Writer == other.Writer && w.Verb == other.Verb && w.Subresource == other.Subresource &&
 		w.Object.Kind == other.Object.Kind && w.caption() == other.caption()

@@ -23,7 +23,7 @@ type Loop struct {
 	Report string
 	// Base returns the scenario before Trigger is applied. If the argument fixed is true, the operator does not make the mistake.
 	Base func(fixed bool) harness.Scenario
-	// Trigger adds what sets the loop off, such as a platform. It is nil if the scenario that Base returns already loops.
+	// Trigger adds the condition that starts the loop, such as a platform. It is nil if the Base scenario loops by itself.
 	Trigger Trigger
 	// Done asserts that the fixed operator did its job.
 	Done harness.Step
@@ -48,10 +48,10 @@ type Want struct {
 	Mentions []string
 }
 
-// Broken returns the scenario in which the loop shows.
+// Broken returns the scenario in which the operator makes the mistake, with Trigger applied.
 func (l Loop) Broken() harness.Scenario { return l.triggered(false) }
 
-// Fixed returns [Loop.Broken] with the mistake fixed, and with Done as its last step. It must converge.
+// Fixed returns the scenario of [Loop.Broken], but with the corrected operator and with Loop.Done as its last step. It must converge.
 func (l Loop) Fixed() harness.Scenario {
 	s := l.triggered(true)
 	Then(l.Done)(&s)

@@ -61,8 +61,8 @@ func (f *reportFlags) validate(paths []string) error {
 		if sameFile(f.output[i], f.baseline) || sameFile(f.output[i], f.writeBaseline) {
 			return fmt.Errorf("--%s would overwrite the baseline %s", file.format, f.output[i])
 		}
-		// The JSON output holds all the results of the input files, so it may safely overwrite one of those files. With --baseline it may
-		// not, since the output then lacks the findings that the baseline lists.
+		// The JSON output holds all the results of the input files, so overwriting an input file with it loses nothing. The exception is
+		// --baseline, which leaves the known findings out of the output.
 		lossless := file.format == reports.JSON && f.baseline == ""
 		for _, path := range paths {
 			if !lossless && sameFile(f.output[i], path) {

@@ -106,7 +106,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return usageError(cmd, err)
 }
 
-// usageError adds a pointer to --help to an error about a flag or an argument.
+// usageError takes an error about a flag or an argument, and appends the advice to run --help.
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 }

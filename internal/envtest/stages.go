@@ -10,12 +10,13 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
-// stages works out which step of the API server, such as defaulting or an admission plugin, made each difference between the
-// request and its result. The real server does not say, so the steps' names come from running the same request in the simulator.
-// The values are all the real server's. result is nil if the request was refused.
+// stages works out which stage of the real API server, such as defaulting or an admission plugin, made each change to the object in a
+// request. The real server does not say, so the stages' names come from running the same request in the simulator. The field values still
+// come from the real server. The argument result is the object in the response, or nil if the request was refused.
 func (f *pendingWrite) stages(result client.Object) []trace.Stage {
 	w := f.record
-	// Skip writes to a subresource, such as status, by Kubernetes' own controllers. No report shows how the API server changed those.
+	// Skip the writes that Kubernetes' own controllers make to a subresource, such as status. No report shows how the API server changed
+	// those writes.
 	if w.Asked == nil || w.Subresource != "" && w.Actor.Role == trace.Stock {
 		return nil
 	}
@@ -66,9 +67,9 @@ func stageIndexFor(path string, predicted []prediction) int {
 	return len(predicted)
 }
 
-// splitByStage says which stage of the real API server, such as defaulting, made each difference between two objects. The real server does
-// not tell, so it goes by predicted: the fields that each stage changed when the simulator ran the same request. Any other differences go
-// to a last stage named fallbackName.
+// splitByStage assigns each difference between two objects to a stage of the API server, such as defaulting. The real server does not name
+// its stages, so a changed field goes to the stage that changed the same field in the simulator. If the simulator did not change the field,
+// it goes to a last stage named fallbackName.
 func splitByStage(from, to client.Object, predicted []prediction, fallbackName string) []trace.Stage {
 	content := fieldpath.Fields(from)
 	changesByStage := make([][]fieldpath.Change, len(predicted)+1)

@@ -80,8 +80,8 @@ func TestSARIF(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// The SARIF library's Validate checks the decoded struct against the schema, and not the file itself. To make the two
-		// equivalent, check that decoding drops no unknown field, and give absent fields the schema's defaults.
+		// The SARIF library validates the decoded struct against the schema, but it is the file that must be valid. So also reject unknown
+		// fields, which decoding would silently drop, and fill in the schema's defaults for fields that the file leaves out.
 		strict := json.NewDecoder(bytes.NewReader(data))
 		strict.DisallowUnknownFields()
 		run := log.Runs[0]

@@ -48,7 +48,7 @@ func (r *DeploymentReconciler) SetupWithManager(mgr ctrl.Manager) (err error) {
 		Complete(r)
 }
 
-// Reconcile gives an annotated Deployment its finalizer and Secret, and removes both once the annotation or the Deployment goes.
+// Reconcile gives an annotated Deployment a finalizer and a Secret. It removes both when the annotation or the Deployment is deleted.
 func (r *DeploymentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	deployment := &oldapps.Deployment{}
 	if err := r.deployments.Get(ctx, req.NamespacedName, deployment); err != nil {

@@ -38,8 +38,8 @@ var errNotInstalled = errors.New("not installed")
 
 const assetsVariable = "KUBEBUILDER_ASSETS"
 
-// Find returns the path of a program. If KUBEBUILDER_ASSETS is set it looks
-// there alone; otherwise in kubesettle's cache, then in setup-envtest's store.
+// Find returns the path of a program. If KUBEBUILDER_ASSETS is set, Find looks only in that folder. Otherwise it looks in kubesettle's
+// cache, and then among setup-envtest's downloads.
 func Find(program Program) (string, error) {
 	folders := searchFolders()
 	for _, folder := range folders {
@@ -61,7 +61,8 @@ func searchFolders() []string {
 	return append([]string{filepath.Join(cachePrefix(), "bin")}, setupEnvtestFolders()...)
 }
 
-// cachePrefix is the folder in the user's cache into which installAdvice tells them to install the control plane.
+// cachePrefix returns the folder in the user's cache where kubesettle expects the control plane. installAdvice tells users to install it
+// there.
 func cachePrefix() string {
 	cache, err := os.UserCacheDir()
 	if err != nil {

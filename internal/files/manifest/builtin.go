@@ -5,9 +5,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// checkBuiltIn rejects a value of the wrong type in a built-in object, such as "enabled: yes"
-// in a ConfigMap. The API server would too, but could not give the line. Unknown fields are
-// left to the server, since it may be of another version.
+// checkBuiltIn rejects a value of the wrong type in a built-in object, such as "enabled: yes" in a ConfigMap. The API server would reject
+// it too, but could not name the line in the file. Unknown fields are not checked here, since the server may be of a Kubernetes version
+// that has them.
 func (n *Node) checkBuiltIn(kind schema.GroupVersionKind) error {
 	t, builtIn := scheme.Scheme.AllKnownTypes()[kind]
 	if !builtIn {

@@ -31,8 +31,8 @@ func (k Kind) Empty() client.Object { return k.empty() }
 // Subresources returns the sorted names of the kind's subresources, such as "status", for which Gen.Update can generate a change.
 func (k Kind) Subresources() []string { return slices.Sorted(maps.Keys(k.subresources)) }
 
-// Object generates an object to create. The object may have a status, which the API server ignores for most kinds. An IPAddress is
-// named after an address derived from name.
+// Object generates an object to create. The object may have a status, which the API server ignores for most kinds. The name of an IPAddress
+// must be an IP address, so for that kind Object derives an address from the given name.
 func (g Gen) Object(kind Kind, namespace, name string) client.Object {
 	object := kind.Empty()
 	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
@@ -103,8 +103,8 @@ func typed[T client.Object](change func(Gen, T)) edit {
 	return func(g Gen, object client.Object) { change(g, object.(T)) }
 }
 
-// namespaced describes a namespaced kind for the list in Kinds. create fills in a new object with random values. It is also used to
-// generate updates, unless withUpdate gives another function.
+// namespaced describes a namespaced kind for the list in Kinds. The function create fills in a new object with random values. Updates are
+// generated with that same function, unless withUpdate sets another.
 func namespaced[V any, T objectPointer[V]](version schema.GroupVersion, resource string, create func(Gen, T)) kindBuilder[T] {
 	return kindBuilder[T]{Kind{
 		GroupVersionKind: version.WithKind(reflect.TypeFor[V]().Name()),

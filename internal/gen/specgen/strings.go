@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// stringCategory is a sort of string, such as image references or host names, with the values to try for it. Hosts and addresses
-// among the values are reserved ones, which lead nowhere if the operator calls them.
+// stringCategory is a sort of string, such as image references or host names, with the values to try for it. The values use only reserved
+// host names and IP addresses, so an operator that calls one reaches no real server.
 type stringCategory struct {
-	// names matches the lower-case names of the fields that hold such strings.
+	// names is a pattern for the names of fields that hold this sort of string. It is matched against the name in lower case.
 	names  *regexp.Regexp
 	values []string
 }

@@ -19,7 +19,7 @@ import (
 // valueSet holds the valid values that the fuzzer tries for one scalar field, the simplest first.
 type valueSet struct {
 	values []any
-	// usual is how many of the values, from the start, an operator is likely to accept. The rest are edge cases.
+	// usual is the number of ordinary values, which an operator is likely to accept. They come first in the slice, and edge cases follow.
 	usual int
 }
 

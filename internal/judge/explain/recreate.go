@@ -71,8 +71,8 @@ func (l *loop) fieldsBehindDelete() (paths []string) {
 	return slices.Compact(paths)
 }
 
-// deletesByAge reports whether a delete-and-recreate loop looks intended, like the rotation of a certificate. That is so if no field
-// explains the deletes, and a timer makes the operator delete an object that is at least half an hour old.
+// deletesByAge reports whether a recreate loop looks intended, like the rotation of a certificate. It looks intended if the operator
+// deletes the object on a timer, the object is at least half an hour old, and no field explains the delete.
 func (l *loop) deletesByAge() bool {
 	const longLife = 30 * time.Minute
 	deletion := l.lastDelete()

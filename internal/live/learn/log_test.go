@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/live/auditlog"
 )
 
-// configMapRecord returns the audit record of a write to the ConfigMap shop/app. second is the write's time from the start of the log.
-// request and response are the ConfigMap's data in the request and in the response.
+// configMapRecord returns the audit record of a write to the ConfigMap shop/app, made the given number of seconds after the log starts. The
+// arguments request and response hold the ConfigMap's data as it was sent and as it was returned.
 func configMapRecord(second int, user, verb, request, response string, webhooks ...auditlog.Webhook) *auditlog.Record {
 	body := func(data string) []byte {
 		if data == "" {

@@ -15,8 +15,8 @@ import (
 
 type managedEntry = metav1.ManagedFieldsEntry
 
-// inferWriter fills in a write's writer, verb and subresource from managedFields. before is nil if the object is seen
-// for the first time.
+// inferWriter fills in a write's writer, verb and subresource by comparing the object's managedFields with their previous version. The
+// argument before is the object's previous JSON, or nil if the object is seen for the first time.
 func inferWriter(w *window.Write, before []byte) {
 	old, now := window.ManagedFields(before), window.ManagedFields(w.Object)
 	by, presumed := newest(slices.DeleteFunc(slices.Clone(now), func(e managedEntry) bool { return !hasWritten(e, old) })), false
@@ -54,8 +54,8 @@ func sameManager(a, b managedEntry) bool {
 	return a.Manager == b.Manager && a.Operation == b.Operation && a.Subresource == b.Subresource && (a.APIVersion == b.APIVersion || a.Operation == metav1.ManagedFieldsOperationApply)
 }
 
-// hasWritten reports whether the manager of the managedFields entry e has written to the object since the entries in old were read. The
-// signs are that its entry is new, has a different time, or has gained a field.
+// hasWritten reports whether a field manager has written to an object, given its current managedFields entry e and the object's previous
+// entries. It has written if its entry is new, has a different time, or has gained a field.
 func hasWritten(e managedEntry, old []managedEntry) bool {
 	at := slices.IndexFunc(old, func(other managedEntry) bool { return sameManager(e, other) })
 	if at < 0 || !e.Time.Equal(old[at].Time) {
@@ -94,8 +94,8 @@ func boolToInt(holds bool) int {
 	return 0
 }
 
-// ownedDepth returns how many leading segments of path are in fields, a manager's FieldsV1. For example, if the manager owns only
-// spec.replicas, the depth of spec.paused is 1. Any item of a list matches any other.
+// ownedDepth returns how many leading segments of path appear in a field manager's FieldsV1. For example, if the manager owns only
+// spec.replicas, the result for spec.paused is 1, because only "spec" matches. It does not tell the items of a list apart.
 func ownedDepth(fields []byte, path fieldpath.Path) (deepest int) {
 	if len(path) == 0 {
 		return 0

@@ -35,7 +35,7 @@ func (e *panicError) Unwrap() error {
 	return err
 }
 
-// protect calls user code, and returns its panic as an error that names the line.
+// protect calls the user's function f. If f panics, it returns an error that names the line of the panic.
 func protect(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
@@ -72,8 +72,8 @@ func failureOf(err error) *trace.Failure {
 	return failure
 }
 
-// lastError is a log sink that keeps only the latest error. Libraries log the
-// cause of a failed start and then return a bare time-out.
+// lastError is a log sink that keeps only the latest error. When a candidate fails to start, libraries often log the real cause and return
+// only a timeout.
 type lastError struct{ latest atomic.Pointer[error] }
 
 func (*lastError) Init(logr.RuntimeInfo)            {}

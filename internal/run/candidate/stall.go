@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// DescribeStall names the source line that keeps virtual time from advancing, which it does only when every goroutine is idle. It prefers a
-// line of the candidate on a busy goroutine's stack, and otherwise gives a line of the library that started the goroutine.
+// DescribeStall names the source line at which a busy goroutine keeps virtual time from advancing. It prefers a line of the candidate's own
+// code. If no busy goroutine has one on its stack, it gives a line of the library that started the goroutine.
 func DescribeStall(stall *virtualtime.StallError) (trace.Site, string) {
 	describe := func(site trace.Site, g virtualtime.Goroutine) string {
 		return fmt.Sprintf("%s:%d has been in state %q for %s", filepath.Base(site.File), site.Line, g.State, stall.Waited)

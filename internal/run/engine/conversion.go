@@ -52,8 +52,8 @@ func (o Object) definesConvertible(scheme *runtime.Scheme) bool {
 	return false
 }
 
-// schemeConverter returns a conversion webhook that uses the scheme's Hub and Convertible types, or false if the scheme
-// has no Hub. It serves conversions when the candidate registers no such webhook.
+// schemeConverter returns a conversion webhook built from the scheme's Hub and Convertible types, for a candidate that registers no
+// conversion webhook of its own. It returns false if the scheme has no Hub.
 func schemeConverter(scheme *runtime.Scheme) (http.Handler, bool) {
 	for _, goType := range scheme.AllKnownTypes() {
 		if reflect.PointerTo(goType).Implements(reflect.TypeFor[hubs.Hub]()) {

@@ -87,11 +87,11 @@ var processLoopbackIP = sync.OnceValue(func() net.IP {
 	return ip
 })
 
-// idleTimeout returns how long the server keeps an idle HTTP/2 connection, such as gRPC's, or 0 for no limit. Virtual time cannot advance
-// while a client's goroutine reads from such a connection, so package virtualtime closes idle connections. It cannot do that on Windows,
-// so there the server uses a short timeout, which on a busy machine may also drop calls in progress.
+// idleTimeout returns how long the server keeps an idle HTTP/2 connection, such as gRPC's, or 0 for no limit. An idle connection must be
+// closed, because the client's goroutine that reads from it keeps virtual time from advancing. Normally package virtualtime closes it.
 func idleTimeout() time.Duration {
 	if runtime.GOOS == "windows" {
+		// Package virtualtime cannot close connections on Windows. On a busy machine, this short timeout may also drop calls in progress.
 		return 200 * time.Millisecond
 	}
 	return 0

@@ -33,7 +33,7 @@ func certificateFor(reader controller.Reader, host, serverName string) (*tls.Cer
 	return &pair, err
 }
 
-// serviceDNSNames returns the DNS names of the Services that select a Pod, given as NAME.NAMESPACE.pod.
+// serviceDNSNames returns the DNS names of the Services that select a Pod. The argument host names the Pod, in the form NAME.NAMESPACE.pod.
 func serviceDNSNames(reader controller.Reader, host string) (names []string) {
 	path, isPod := strings.CutSuffix(host, ".pod")
 	dot := strings.LastIndexByte(path, '.')

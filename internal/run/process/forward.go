@@ -22,12 +22,13 @@ const (
 	// To stand in for a service that the operator calls, the user can supply a server program (a stub). These set how long that program has
 	// to open its port, and how often the port is checked.
 	stubPortTimeout, stubPortPollInterval = time.Minute, 20 * time.Millisecond
-	// A server outside the simulation, such as a real database, needs real time to answer. So after the binary sends it a
-	// request, virtual time runs no faster than real time. That lasts until the response or responseTimeout, and for
-	// realPaceAfterResponse after the response.
+	// A server outside the simulation, such as a real database, needs real time to answer. So while the operator binary waits for a response,
+	// virtual time is slowed to real time, for at most responseTimeout. Once the response arrives, virtual time stays slow for another
+	// realPaceAfterResponse.
 	responseTimeout, realPaceAfterResponse = 5 * time.Second, 100 * time.Millisecond
-	// A server program that stands in for one of the operator's dependencies may open its port before it has finished starting. Until it
-	// has answered this many connections, virtual time stays at real speed for a moment after each answer, to let it catch up.
+	// A stub server (Stub.Command) may open its port before it has finished starting. It counts as fully started once it has answered on
+	// answersUntilReady connections. Until then, virtual time is briefly slowed to real time after each answer, so that the stub can catch
+	// up.
 	answersUntilReady = 20
 )
 
@@ -61,9 +62,8 @@ func (n *network) forward(listener net.Listener, address string, dial func() (ne
 type pacedConn struct {
 	net.Conn
 	group *binaryGroup
-	// stubProcess is the server at the other end if the harness started it, and nil for a server on the host's network. The harness can see
-	// from the threads of a server that it started whether that server is busy. So once such a server has answered on this connection,
-	// later requests need not slow virtual time to real time.
+	// stubProcess is the server at the other end, if the harness started that server from Stub.Command. It is nil for a server on the host's
+	// network.
 	stubProcess *stubProcess
 	answered    chan struct{}
 }
@@ -79,6 +79,8 @@ func (c pacedConn) hasAnswered() bool {
 
 func (c pacedConn) Write(data []byte) (int, error) {
 	c.group.noteWork()
+	// A stub server needs virtual time slowed only until its first response on this connection. After that, the harness watches the stub's
+	// threads to see when it is busy.
 	if c.stubProcess == nil || !c.hasAnswered() {
 		c.group.sandboxes.KeepRealPace(responseTimeout)
 	}
@@ -89,8 +91,8 @@ func (c pacedConn) Read(buffer []byte) (int, error) {
 	size, err := c.Conn.Read(buffer)
 	if first := !c.hasAnswered(); first || c.stubProcess == nil {
 		if c.stubProcess != nil && c.stubProcess.answerCount.Add(1) > answersUntilReady {
-			// Virtual time was slowed to real time while the server answered. The server is past its start-up, so end the slowdown at once:
-			// many operators open a connection for each call, and a pause after each would add up.
+			// The stub server has answered often enough to be fully started, so let virtual time run at full speed again at once. Many operators
+			// open a connection for each call, and a pause after every call would add up.
 			c.group.sandboxes.KeepRealPace(0)
 		} else {
 			c.group.sandboxes.KeepRealPace(realPaceAfterResponse)
@@ -110,7 +112,7 @@ func (g *binaryGroup) dialHostNetwork(address string) (net.Conn, error) {
 // stubProcess is a server that the harness starts from the user's Stub.Command, to stand in for something that the operator calls, such as
 // a database. It runs on the real clock.
 type stubProcess struct {
-	// started is closed once the program has started or failed to, and the fields below are set.
+	// started is closed once the attempt to start the program has succeeded or failed. Wait for it before reading the fields below.
 	started chan struct{}
 	sandbox *sandbox.Sandbox
 	output  *output

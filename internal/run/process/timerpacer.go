@@ -8,34 +8,36 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// In virtual time, kubesettle decides when an operator binary's timers fire. Each wake-up costs real time, so it fires them after they are
-// due, and a run covers hours with few wake-ups. Late renewals cannot cost the binary its leader Lease: the clock never moves while a
-// request is in flight, and nobody else takes an expired Lease.
+// These constants set how long kubesettle delays an operator binary's timers. Each wake-up of the binary costs real time, so fewer wake-ups
+// make a run faster.
+//
+// A delay cannot make the binary lose its leader Lease, because nobody else takes the Lease when it expires. Nor can a renewal time out,
+// because virtual time stands still during a request.
 const (
-	// Libraries in an operator binary tick several times a second, and simulating every tick would make a run slow. So kubesettle fires the
-	// binary's timers after they are due, by 1/latenessDivisor of the time that the binary has been idle, up to maxLateness. For example, a
-	// timer that is due after 8 idle seconds fires at 10.
+	// Libraries in an operator binary tick several times a second, and simulating every tick would make a run slow. So kubesettle delays each
+	// timer by 1/latenessDivisor of the time that the binary has been idle, up to maxLateness. For example, a timer that is due after 8 idle
+	// seconds fires after 10.
 	latenessDivisor = 4
 	maxLateness     = time.Minute
-	// kubesettle fires an operator binary's timers after they are due, to save wake-ups. Sometimes that delay could change the verdict, as
-	// when a late heartbeat looks like a missing one. The delay is then only 1/punctualDivisor of the binary's idle time.
+	// punctualDivisor replaces latenessDivisor when delaying an operator binary's timers could change the verdict, as when a late heartbeat
+	// would look like a missing one. A timer is then delayed by only 1/32 of the time that the binary has been idle.
 	punctualDivisor = 32
 	// An operator binary counts as polling if its timers keep waking it less than maxPollInterval apart, as with a very short RequeueAfter.
-	// Each wake-up costs real time, so after undelayedPolls of them kubesettle delays the timers. The gap between wake-ups then grows from
-	// minPollBackoff to maxPollBackoff.
+	// After undelayedPolls such wake-ups, kubesettle saves real time by delaying the timers. It enforces a gap between wake-ups, which grows
+	// from minPollBackoff to maxPollBackoff.
 	maxPollInterval                = 2 * time.Second
 	undelayedPolls                 = 16
 	minPollBackoff, maxPollBackoff = 10 * time.Millisecond, 30 * time.Second
 	pollBackoffFactor              = 1.07
-	// An operator binary counts as spinning if its timers wake it less than minPollBackoff apart and it changes nothing. (A client's rate
-	// limiter waits longer than that.) Each wake-up costs real time, so after undelayedSpins of them kubesettle delays the next by
-	// 1/spinDivisor of the time spent spinning so far.
+	// An operator binary counts as spinning if its timers keep waking it less than minPollBackoff apart, and it changes nothing. After
+	// undelayedSpins such wake-ups, kubesettle saves real time by delaying the next one. For example, with a spinDivisor of 2, a binary that
+	// has spun for 10 seconds sleeps for 5.
 	undelayedSpins, spinDivisor = 4, 2
 	// If an operator binary's periodic resyncs change nothing, or only repeat a known loop, kubesettle saves time by delaying the timer
 	// that starts them. It stretches the gap between two resyncs to at most maxResyncGap.
 	maxResyncGap = 5 * time.Minute
-	// kubesettle fires an operator binary's timers after they are due, to save wake-ups. A delay of more than maxSafeLateness may crash the
-	// binary, since all its time-outs then expire at once. So an exit within lateExitWindow of such a delay may be kubesettle's fault.
+	// If kubesettle delays an operator binary's timers by more than maxSafeLateness, all the binary's timeouts may expire at once and crash
+	// it. So if the binary exits within lateExitWindow of such a delay, the exit may be kubesettle's fault.
 	maxSafeLateness, lateExitWindow = 5 * time.Second, time.Second
 )
 
@@ -85,11 +87,11 @@ func (p *timerPacer) pollBackoff() time.Duration {
 	return time.Duration(min(float64(minPollBackoff)*math.Pow(pollBackoffFactor, float64(p.polls-undelayedPolls)), float64(maxPollBackoff)))
 }
 
-// fireTime returns when to fire an operator binary's timer that is due at the given time. The result may be later than due, because fewer
-// wake-ups make the run faster. The result does not depend on the current time, so repeated calls agree.
+// fireTime returns when to fire an operator binary's timer: at its due time, or later to save wake-ups. The result does not depend on the
+// current time, so repeated calls agree.
 //
-// A run slows down a suspected or known loop, so that hours pass in few turns; cycleGap is the wanted time between those turns. If punctual
-// is set, the timer fires nearly on time.
+// cycleGap is the time wanted between the turns of a suspected or known loop, so that hours pass in few turns. If punctual is set, the
+// timer fires nearly on time.
 func (p *timerPacer) fireTime(due time.Time, cycleGap time.Duration, punctual bool) time.Time {
 	idle, gap, divisor := max(due.Sub(p.lastWork), 0), p.pollBackoff(), time.Duration(latenessDivisor)
 	switch {
@@ -98,6 +100,7 @@ func (p *timerPacer) fireTime(due time.Time, cycleGap time.Duration, punctual bo
 	// The binary has been idle for too long to be still handling a watch event, so treat the timer as a periodic resync.
 	case idle > scheduler.PeerAttributionWindow:
 		gap = max(gap, min(max(p.lastWork.Sub(p.lastChange)/latenessDivisor, cycleGap/latenessDivisor), maxResyncGap))
+		// The binary is spinning: it keeps waking at once, and changes nothing. A client's rate limiter would wait longer than minPollBackoff.
 	case idle < minPollBackoff && p.noOpPolls > undelayedSpins:
 		gap = max(gap, p.spinBackoff(), min(cycleGap/latenessDivisor, maxPollBackoff))
 	}

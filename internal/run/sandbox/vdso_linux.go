@@ -14,20 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Programs read the time by calling the vDSO, a small library that the kernel
-// maps into each process. installClock rewrites the process's private copy, so
-// that the time is whatever one word of its memory says.
+// Programs read the time by calling the vDSO, a small library that the kernel maps into each process. installClock rewrites one process's
+// copy of the vDSO, so that it reads the time from 8 bytes of memory that kubesettle sets.
 
-// nanosPerClockRead is how far a virtual clock advances each time the program reads it, so that no two timestamps are equal. That
-// advance alone would make a very short timer expire, such as a requeue after 30 ns, and the program would never be idle. So the
-// monotonic clock, which timers use, is rounded down to steps of 65 µs.
+// nanosPerClockRead is how far a virtual clock advances each time the program reads it, so that no two timestamps are equal.
 const nanosPerClockRead = 50
 
 // clockFunctions returns amd64 machine code to replace the vDSO's functions, by name. The code reads the time from the
 // address clockAt. The comment beside each line is its assembly.
 func clockFunctions(clockAt int64) map[string][]byte {
-	// read and split are pieces of machine code that the functions share. read loads the virtual time into rax, in nanoseconds. split
-	// divides it into seconds (rax) and nanoseconds (rdx).
+	// The two variables below are pieces of machine code that the functions share. The piece "read" loads the virtual time into rax, in
+	// nanoseconds. The piece "split" divides that time into seconds (rax) and nanoseconds (rdx).
 	split := []byte{0x31, 0xd2, 0xb9, 0x00, 0xca, 0x9a, 0x3b, 0x48, 0xf7, 0xf1} // xor edx, edx; mov ecx, 1e9; div rcx
 	read := slices.Concat(
 		binary.LittleEndian.AppendUint64([]byte{0x48, 0xb9}, uint64(clockAt)), // mov rcx, clockAt
@@ -42,6 +39,8 @@ func clockFunctions(clockAt int64) map[string][]byte {
 			[]byte{0x77, 0x08},                            // ja virtual
 			[]byte{0xb8, 0xe4, 0, 0, 0, 0x0f, 0x05, 0xc3}, // kernel: mov eax, SYS_clock_gettime; syscall; ret
 			read, // virtual: (a jump label) every clock that does not measure CPU time reads the virtual time
+			// Round the time down to a multiple of 65 µs, except for CLOCK_REALTIME. Each read advances the clock a little, so without rounding a
+			// very short timer, such as a requeue after 30 ns, would expire by itself and the program would never be idle.
 			[]byte{0x85, 0xff, 0x74, 0x03, 0x66, 0x31, 0xc0}, // test edi, edi; jz wall; xor ax, ax (rounds down to 65 µs)
 			split, // wall: (a jump label) CLOCK_REALTIME jumps here, so that its time is not rounded down
 			[]byte{0x48, 0x89, 0x06, 0x48, 0x89, 0x56, 0x08}, // mov [rsi], rax; mov [rsi+8], rdx
@@ -63,8 +62,8 @@ func clockFunctions(clockAt int64) map[string][]byte {
 	}
 }
 
-// installClock gives a virtual clock to a child process that ptrace stops at its exec. It then lets the child run, and
-// returns the clock's address in the child's memory.
+// installClock gives a virtual clock to a child process, which ptrace has stopped just after exec. It then lets the child run, and returns
+// the clock's address in the child's memory.
 func installClock(pid int, now int64) (clockAt int64, err error) {
 	if runtime.GOARCH != "amd64" {
 		return 0, errors.ErrUnsupported
@@ -98,8 +97,8 @@ func installClock(pid int, now int64) (clockAt int64, err error) {
 	return clockAt, unix.PtraceDetach(pid)
 }
 
-// procOfChild returns the /proc folder of this thread's only child, whose process ID is pid. It asks /proc for the child's ID first,
-// since /proc may be the host's, where the child has another ID than in this PID namespace.
+// procOfChild returns the /proc folder of this thread's only child process. That is not always /proc/<pid>: /proc may belong to the host's
+// PID namespace, where the child has a different ID. So it looks the ID up in /proc first.
 func procOfChild(pid int) string {
 	if children, _ := os.ReadFile("/proc/thread-self/children"); len(children) > 0 {
 		return "/proc/" + strings.TrimSpace(string(children))

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// establishInProcessCRD marks a CRD as Established before it is stored, if it was written through this package's Client and not over HTTP.
-// An HTTP client sees what kube-apiserver does: the CRD is stored first, and a second write establishes it.
+// establishInProcessCRD marks a CRD as Established before it is stored, if it was written through this package's Client. A CRD written over
+// HTTP is handled as in kube-apiserver: it is stored first, and a second write establishes it.
 func (w *write) establishInProcessCRD() {
 	if definition := asCRD(w.object); definition != nil && w.inProcess {
 		w.server.acceptCRDNames(definition)

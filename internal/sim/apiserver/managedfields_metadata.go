@@ -7,7 +7,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// maxUpdateManagers is how many managedFields entries for updates the field manager keeps before it merges the oldest.
+// maxUpdateManagers is how many managedFields entries with the operation Update an object can have. Beyond that, Kubernetes merges the
+// oldest entries.
 const maxUpdateManagers = 10
 
 // metadataEdits are the paths of the labels and annotations that an update changes. If an object gains its
@@ -38,13 +39,14 @@ func (e *metadataEdits) compare(name string, before, after map[string]string) {
 	}
 }
 
-// reassignEditedMetadata updates managedFields after an edit of labels or annotations. The request's field manager becomes the only
-// owner of the keys that it wrote, and removed keys lose their owners. ownIndex is that manager's index in entries, or -1 if it
-// has no entry yet. The bool is false if this shortcut does not apply, and Kubernetes' field manager must run instead.
+// reassignEditedMetadata is a fast way to update managedFields after an edit of labels or annotations. The request's field manager becomes
+// the only owner of the keys that it wrote, and removed keys lose their owners. It returns false if it cannot handle the edit, and the
+// caller must then use Kubernetes' own managedFields code.
 func (w *write) reassignEditedMetadata(entries []metav1.ManagedFieldsEntry, ownIndex int, edits metadataEdits) ([]metav1.ManagedFieldsEntry, bool) {
 	if w.subresource != "" || len(entries) >= maxUpdateManagers {
 		return nil, false
 	}
+	// ownIndex is the index of the entry for the request's field manager, or -1 if that manager has no entry yet.
 	if ownIndex < 0 {
 		ownIndex, entries = len(entries), append(entries, metav1.ManagedFieldsEntry{
 			Manager: w.manager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: entries[0].APIVersion,

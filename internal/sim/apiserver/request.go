@@ -37,7 +37,7 @@ type request struct {
 	patch           []byte
 	// inProcess is whether the request came from an in-process Client, and not over HTTP.
 	inProcess bool
-	// hasTextBody is whether the body was JSON or YAML. Unknown fields cannot be detected in protobuf.
+	// hasTextBody is whether the body was JSON or YAML, and not protobuf. Only a text body can be checked for unknown fields.
 	hasTextBody bool
 
 	warnings []string

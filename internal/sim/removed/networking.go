@@ -48,8 +48,8 @@ func eachBackend(visit func(jsonObject)) func(jsonObject) error {
 	}
 }
 
-// endpointSlices converts a v1beta1 EndpointSlice. Its endpoints have a topology map that
-// holds the zone and the Node's name, where v1 has the fields zone and nodeName.
+// endpointSlices converts EndpointSlices between v1beta1 and v1. In v1beta1, an endpoint keeps its zone and its Node's name in a topology
+// map. In v1 they are the fields zone and nodeName.
 var endpointSlices = differences{
 	toCurrent: func(slice jsonObject) error {
 		visitObjects(slice, "endpoints", func(endpoint jsonObject) {

@@ -21,7 +21,7 @@ type Change struct {
 	Reordered bool
 }
 
-// IsReordering reports whether a list, or a string joined from items, has the same items in another order.
+// IsReordering reports whether a change only reorders items, either in a list or in a string, as from "a,b" to "b,a".
 func (c Change) IsReordering() bool {
 	if c.Reordered {
 		return true
@@ -36,8 +36,8 @@ func sortedWords(text string) []string {
 	return words
 }
 
-// listKeys are the fields by which Kubernetes lists are usually keyed.
-// Guessing the key works for every kind, even if its schema declares none.
+// listKeys are the fields that usually identify an item in a Kubernetes list. Diff guesses a list's key from these, so that it can match up
+// items even if the schema declares no key.
 var listKeys = []string{"name", "type", "mountPath", "key", "containerPort", "port", "ip"}
 
 // Fields returns an object's unstructured form, which must not be changed.

@@ -69,8 +69,8 @@ func wrappedRuns(text string, alphabet func(byte) bool) (found []span) {
 	return found
 }
 
-// unescape undoes the escapes of Go, JSON, URLs and HTML. offsets maps each
-// byte of the result, and its end, to a position in text.
+// unescape decodes the escape sequences of Go, JSON, URLs and HTML. offsets[i] is the position in the input from which byte i of the result
+// came. One extra offset marks the end of the input.
 func unescape(text string) (plain string, offsets []int) {
 	if !strings.ContainsAny(text, `\%&`) {
 		return text, nil
