@@ -50,8 +50,8 @@ func checkQuotas(request *Request) error {
 	return nil
 }
 
-// describeMissingResources lists the containers that lack a CPU or memory request or limit which
-// the quota caps. Requests and limits for other resources may be left out.
+// describeMissingResources lists the containers that omit a request or limit that the quota requires. For example, a quota on limits.cpu
+// requires a CPU limit on every container. The rule applies only to CPU and memory.
 func describeMissingResources(quota *corev1.ResourceQuota, pod *corev1.Pod) string {
 	if pod.Spec.Resources != nil {
 		return ""

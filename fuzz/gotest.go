@@ -122,8 +122,8 @@ var searches = struct {
 	ofTest map[*testing.T]int
 }{ofTest: map[*testing.T]int{}}
 
-// nameSearch names a new fuzz search by its test and its number within that test, such as "TestSites 2". To use more cores, the fuzzer
-// starts copies of the test binary, and this name tells each copy which search to work on.
+// nameSearch returns a name for a new fuzz search: "TestSites 2" is the second search in TestSites. The fuzzer starts copies of the test
+// binary to use more cores, and this name tells each copy which search to work on.
 func nameSearch(t *testing.T) string {
 	searches.Lock()
 	defer searches.Unlock()

@@ -20,9 +20,10 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
 )
 
-// An operator may keep state in package variables, so the fuzzer runs cases in parallel in helper processes, not goroutines. A helper is a
-// copy of the test binary. It runs the same test up to the call of the fuzzer, and then screens cases by running them with lowered limits.
-// The main process reruns any case that shows something new, so the result does not depend on the helpers.
+// The fuzzer runs cases in parallel in helper processes. Goroutines would not do, since an operator may keep state in package variables.
+//
+// A helper process is a copy of the test binary. It runs the same test until the test calls the fuzzer, and then does short runs of the
+// cases that it is sent. The main process reruns any case with a new outcome, so helpers change only the speed of a search.
 
 const (
 	// Helper processes start after startHelpersAfter cases, and only in a search of at least minCasesForHelpers.
@@ -173,7 +174,7 @@ func sendCasesToHelper(ctx context.Context, requests *json.Encoder, responses *j
 		case <-ctx.Done():
 			return nil
 		case b := <-batches:
-			// Helpers take cases from the end of the batch, while the search takes them from the start.
+			// Helper processes take cases from the end of the batch, while the main process takes them from the start.
 			for i := len(b.cases) - 1; i >= 0; i-- {
 				if b.claimed[i].Swap(true) {
 					continue
@@ -219,9 +220,8 @@ func (c *campaign) offerToHelpers(cases []casefile.Case) *batch {
 	return b
 }
 
-// firstRunOf returns the result of the quick run that screens case i of the batch. If a helper process has already made that run, its
-// answer is used in two situations: the API server rejected the case, or the outcome equals one that this process has seen before.
-// Otherwise this process runs the case itself.
+// firstRunOf returns the result of the short run of case i in the batch. It uses a helper process's result if the API server rejected the
+// case, or if this process has seen the same outcome before. Otherwise it runs the case in this process.
 func (c *campaign) firstRunOf(ctx context.Context, b *batch, i int) *trial {
 	var response *helperResponse
 	if b.claimed[i].Swap(true) {

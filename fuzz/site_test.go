@@ -28,8 +28,8 @@ func site() *unstructured.Unstructured {
 	}}
 }
 
-// siteReconcile is one reconcile of a Site, the tests' custom resource. A test plants a bug by changing data,
-// the data of the Site's ConfigMap.
+// siteReconcile is the state of one reconcile of a Site, the tests' custom resource. Its data field is written to the Site's ConfigMap, so
+// a test plants a bug by changing that field.
 type siteReconcile struct {
 	client.Client
 	ctx  context.Context

@@ -14,12 +14,13 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Matrix runs the scenario as it is, and then once with each of the platforms added. If none is given, it uses all of
-// [platform.All]. The suite's String method prints the verdict for each platform.
+// Matrix runs the scenario as it is, and then once on each of the given platforms, or on all of [platform.All] if none is given. The
+// suite's String method prints the verdict for each platform.
 //
-// A platform may refuse the workload, as OpenShift refuses a Pod with a fixed user ID. That counts against the suite's
-// verdict only if the caller named the platform. On a platform that changes nothing that the candidates see, the run
-// skips most checks once the cluster has settled.
+// A platform may refuse the workload, as OpenShift refuses a Pod with a fixed user ID. A refusal fails the suite only if the caller passed
+// that platform explicitly.
+//
+// If a platform changes nothing that the candidates see, its run skips most checks, since they would only repeat the first run.
 func Matrix(ctx context.Context, s Scenario, platforms ...platform.Behavior) (*reports.Suite, error) {
 	suite, log, err := matrix(ctx, s, platforms, caller{test: gotest.Caller()})
 	gotest.ForwardLog(log)

@@ -16,8 +16,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// snapshots returns a scenario whose operator creates a ConfigMap once every period, like a scheduled backup. It deletes all but the
-// latest two, sparing any for which keep returns true. Each reconcile ends by calling the function also.
+// snapshots returns a scenario whose operator creates a ConfigMap once every period, like a scheduled backup. The operator keeps the latest
+// two, and any for which keep returns true, and deletes the rest. The last argument is extra work to do in every reconcile.
 func snapshots(period time.Duration, keep func(made time.Time) bool, also reconcileFunc) harness.Scenario {
 	s := scenario(operator("op", func(r widgetReconcile) error {
 		slot := time.Now().Truncate(period)
@@ -99,13 +99,12 @@ func TestSkippingRunsInventsNoFailure(t *testing.T) {
 	expect(t, s, reports.Converged)
 }
 
-// To save time, the harness skips most firings of a timer that polls an unchanging cluster. It must not do so for this operator, whose poll
-// fails every minute.
-//
-// After skipping timers, the harness would confirm the failure by rerunning the scenario, and this test detects that. The rerun's clock
-// would start before the time saved in the variable last, so every reconcile would return nil and the error would be missed.
+// To save time, the harness delays the timer of an operator that polls an unchanging cluster. It must not delay this operator's timer,
+// because its poll fails every minute.
 func TestAPollThatFailsIsFollowedOnTime(t *testing.T) {
 	t.Parallel()
+	// This variable makes the test fail if the timer is delayed. The harness would then rerun the scenario to confirm the error. The rerun's
+	// clock would start before the time saved here, so every reconcile would return nil.
 	var last time.Time
 	expect(t, scenario(operator("op", requeueEvery(time.Minute, func(widgetReconcile) error {
 		if time.Since(last) < time.Minute {
@@ -161,8 +160,8 @@ func TestRunsThatAreCountedAreNotSkipped(t *testing.T) {
 	}), reports.Diverged, "the index is full")
 }
 
-// The operator names its Job after the current minute, so it looks like a harmless schedule. But it recreates the Job as soon as the last
-// one is gone, so the run must report a loop.
+// The operator names each Job after the current minute, which looks like a harmless schedule. But it creates a new Job as soon as the
+// previous one is gone, so the run must report a loop.
 func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow; make test-all runs it")

@@ -11,8 +11,8 @@ import (
 type chart struct {
 	Lanes  []lane       `json:"lanes"`
 	Writes []chartWrite `json:"writes"`
-	// Loops says which writes the chart highlights for each section of the HTML page. A section about a finding has that finding's loop,
-	// and a section about the whole run has nil.
+	// Loops has one entry for each section of the HTML page, and says which writes the chart highlights in that section. The entry is nil for
+	// a section that describes the whole run and not one finding.
 	Loops []*chartLoop `json:"loops,omitempty"`
 	// Seconds is the length of the time axis. Span is the same in words, such as "3h of cluster time".
 	Seconds float64 `json:"seconds"`
@@ -37,20 +37,21 @@ type chartWrite struct {
 	Description   string  `json:"account,omitempty"`
 	WokenBy       int     `json:"wokenBy,omitempty"`
 	StoredNothing bool    `json:"idle,omitempty"`
-	// Changes holds four strings for each change: the API server stage that made it ("" for the
-	// writer itself), the path, the old value and the new value.
+	// Changes lists the changed fields, each as [author, path, old value, new value]. The author is the step in the API server that made the
+	// change, such as an admission plugin, or "" if the client made it.
 	Changes [][4]string `json:"changes,omitempty"`
 }
 
 // chartLoop says which writes in the timeline belong to one finding's loop. It refers to writes by their IDs.
 type chartLoop struct {
-	// Turn holds the writes of the one repeat that the finding shows.
+	// Turn holds the writes of one repeat of the loop: those in Finding.Cycle.
 	Turn []int `json:"turn"`
 	// Members holds all the loop's writes: the one that started it, and those of every repeat.
 	Members []int `json:"members"`
 	// Starts holds the first write of each repeat of the loop.
 	Starts []int `json:"starts,omitempty"`
-	// Stages holds, by write ID, the API server's first change to one of the finding's fields, such as a default that it set.
+	// Stages marks the writes in which the API server itself changed one of the finding's fields, as by setting a default. It maps the
+	// write's ID to the first such change.
 	Stages map[int]chartStage `json:"stages,omitempty"`
 	Fields []chartField       `json:"fields,omitempty"`
 }

@@ -19,7 +19,8 @@ const (
 // Finding is one loop or failure, reported once for all the objects that it affects.
 type Finding struct {
 	Type FindingType `json:"type"`
-	// Object is the first object that the finding affects, and Others counts the rest. Object is zero for an Unmet finding.
+	// Object is the first object that the finding affects, and Others is how many more it affects. Object is empty in a finding of type
+	// Unmet.
 	Object Object `json:"object"`
 	Others int    `json:"others,omitempty"`
 	// Fields are the paths of the fields that the loop is about, such as "spec.containers[name=app].resources".
@@ -28,8 +29,8 @@ type Finding struct {
 	Writers []Writer `json:"writers,omitempty"`
 	// Site is the source line at which the controller under test makes the loop's write, if that is known.
 	Site Site `json:"site,omitzero"`
-	// Source is where the user can start to look if Site is not a file of the project, as when the operator is a third party's binary.
-	// It names the manifest, scenario file or test that leads to the finding.
+	// Source is the manifest, scenario file or test that leads to the finding. It gives the user a place to look when the write's source line
+	// (Site) is outside the project, as with a third party's operator.
 	Source Site `json:"source,omitzero"`
 	// Step names the scenario's step after which the finding appeared. It is empty if no step had run yet.
 	Step string `json:"step,omitempty"`
@@ -42,8 +43,8 @@ type Finding struct {
 	// Start is the write by the controller under test that set the loop off. It is set only if that controller wrote once, and other
 	// controllers have kept the loop going since.
 	Start *Write `json:"start,omitempty"`
-	// Cycle holds the writes of one repeat of the loop. If such a write changes any of the fields that the loop is about, its other changes
-	// are left out.
+	// Cycle holds the writes of one repeat of the loop. To keep it short, a write that changes any of the paths in Fields lists only those
+	// changes.
 	Cycle []Write `json:"cycle,omitempty"`
 	// Also lists the loop's consequences, such as leaked objects.
 	Also []string `json:"also,omitempty"`
@@ -52,9 +53,8 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 	// Allowance is Go source for the narrowest harness.Allowance that accepts this finding.
 	Allowance string `json:"allowance,omitempty"`
-	// Trigger is the fuzzer's input that led to this finding, as a YAML difference from the user's scenario. Saved is the file that holds
-	// that input. Both are set only if the fuzzer found several failing inputs, or if the finding is a warning. A single failing input is
-	// given in [Result.Search] instead.
+	// Trigger is the fuzzer's input that led to this finding, shown as YAML changes to the user's scenario. Saved is the file that holds the
+	// input. They are set on a warning, or if several inputs failed. If only one input failed, see [Result.Search].
 	Trigger string `json:"trigger,omitempty"`
 	Saved   string `json:"saved,omitempty"`
 	// Error is the error behind a Stuck or Unmet finding, without the parts that differ between
@@ -105,7 +105,7 @@ type Site struct {
 	File     string `json:"file"`
 	Line     int    `json:"line"`
 	Function string `json:"function,omitempty"`
-	// Caller is the candidate's line that called Function, as "file:line", if there is one.
+	// Caller is where the controller under test called Function, as "file:line". It may be empty.
 	Caller string `json:"caller,omitempty"`
 }
 
@@ -126,7 +126,7 @@ type Write struct {
 	// a watch event, WokenBy is the ID of the write that caused the event.
 	Trigger string `json:"trigger,omitempty"`
 	WokenBy int    `json:"wokenBy,omitempty"`
-	// Reason is why a Kubernetes or platform controller made the write, in its own words.
+	// Reason is the explanation that a stock or platform controller gave for making the write.
 	Reason string `json:"reason,omitempty"`
 	// Stored is whether the write changed the stored object. Error is the API server's message if it refused the write.
 	Stored bool   `json:"stored"`

@@ -157,7 +157,7 @@ func TestAutopilotControls(t *testing.T) {
 		s := loop.Base(false)
 		loop.Trigger(&s)
 		scenarios.With(func(deployment *appsv1.Deployment) { deployment.Annotations = nil })(&s)
-		// The operator handles only Deployments with its annotation. It never updates this one, so no ReplicaSets leak.
+		// Without the annotation, the operator ignores the Deployment and never updates it, so no extra ReplicaSets are created.
 		scenarios.Then(fixture.ExpectCount("there is one ReplicaSet", 1, &appsv1.ReplicaSetList{}))(&s)
 		converges(t, s)
 	})

@@ -86,8 +86,8 @@ func newSession(cmd *cobra.Command, config *scenarioConfig, flags *scenarioFlags
 	return s, nil
 }
 
-// close stops the progress line, closes the operator's log and prints where the log is. Given the run's error, it returns that error
-// with credentials hidden, and with flags in place of Go field names.
+// close stops the progress line, closes the operator's log and tells the user where the log is. It returns err, the run's error, rewritten
+// for the terminal: credentials are hidden, and Go field names become the matching command-line flags.
 func (s *session) close(err error) error {
 	s.progress.stop()
 	logNote := s.log.close()
@@ -100,8 +100,8 @@ func (s *session) close(err error) error {
 	return nil
 }
 
-// logWriters returns a function that gives each process its writer into the operator's log. If several processes or runs share the
-// log, each line starts with the process name and label, as in "[manager on istio] ".
+// logWriters returns a function that makes a log writer for each of the operator's processes. If several processes or runs share the log,
+// each line is prefixed: process "manager" with label " on istio" gives "[manager on istio] ".
 func (s *session) logWriters(label string) func(process string) io.Writer {
 	return func(process string) io.Writer {
 		if label == "" && len(s.Processes) == 1 {

@@ -120,7 +120,8 @@ func withDeleteOptions(request *rest.Request, options metav1.DeleteOptions) (*re
 	return request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body), err
 }
 
-// nameOf returns an object's name, or "" if it has no metadata. client-go returns an error for a request with an empty name.
+// nameOf returns an object's name, or "" if it has no metadata. Callers need not check for "", since client-go refuses to send a request
+// with an empty name.
 func nameOf(object runtime.Object) string {
 	name, _ := meta.NewAccessor().Name(object)
 	return name

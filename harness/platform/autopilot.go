@@ -10,9 +10,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// Autopilot is GKE Autopilot today: it rewrites the resources, security
-// contexts and tolerations of workloads, and refuses those that need access to
-// the Node. It includes [GKE], and takes [NoBursting] and [AllowNetAdmin].
+// Autopilot is GKE Autopilot today, and includes [GKE]. It rewrites the resources, security contexts and tolerations of workloads, and
+// refuses workloads that need access to the Node. Its settings are [NoBursting] and [AllowNetAdmin].
 func Autopilot(settings ...Setting) Behavior {
 	return newBehavior(behavior.Merge(formatSelection("autopilot", settings), shippedParts("gke"), behavior.Parts{
 		Managed: true,

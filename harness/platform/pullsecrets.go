@@ -12,9 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// PullSecrets lists image pull secrets on the default ServiceAccount of every
-// namespace, from the moment that it is created. ServiceAccount admission then
-// copies them into each Pod that has none.
+// PullSecrets adds the named image pull secrets to each namespace's default ServiceAccount, as that ServiceAccount is created.
+// ServiceAccount admission then copies them into each Pod that lists no pull secrets.
 func PullSecrets(names ...string) Behavior {
 	return newBehavior(behavior.Parts{
 		Name:    formatSelection("pull-secrets", names),

@@ -22,15 +22,16 @@ import (
 
 var apiServiceKind = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 
-// admittedByProxy reports whether kubesettle's proxy in front of the real kube-apiserver runs the admission plugins on an API group's
-// writes. Normally kube-apiserver runs them, by calling a webhook that kubesettle serves. But it calls no webhook for
-// admissionregistration objects. And for a CRD, the plugins would see the conversion URL that the proxy substitutes, and not the original.
+// admittedByProxy reports whether admission plugins for an API group run in kubesettle's proxy, before a write reaches the real
+// kube-apiserver. For other groups, kube-apiserver runs the plugins by calling a webhook that kubesettle serves.
 func admittedByProxy(group string) bool {
+	// kube-apiserver calls no webhook for admissionregistration objects. For a CRD, the proxy replaces the conversion webhook's URL, so the
+	// plugins must run first to see the original.
 	return group == registrationv1.GroupName || group == crdKind.Group
 }
 
-// prepareConfiguration keeps the real server from dialling an address that a scenario's object names. It rewrites a write to a
-// webhook configuration or a CRD, and refuses an APIService that names a Service. It returns the refusal, or nil.
+// prepareConfiguration stops the real kube-apiserver from dialling addresses that appear in a scenario's objects. It replaces the addresses
+// in a webhook configuration or a CRD, and refuses an APIService that points to a Service. It returns the refusal, or nil.
 func (f *pendingWrite) prepareConfiguration() *metav1.Status {
 	w, kind := f.record, f.call.Key.Kind
 	switch {
@@ -88,8 +89,8 @@ func (f *pendingWrite) admitInProxy() ([]fieldpath.Change, *metav1.Status) {
 	return fieldpath.Diff(fieldpath.Fields(defaulted), fieldpath.Fields(request.Object)), refusal
 }
 
-// rewrite edits the request before it goes to the real server. It applies the admission plugins' changes, and keeps the server from
-// dialling the object's webhooks (see redirectMarker). A patch cannot carry these edits, so it becomes an update with the same effect.
+// rewrite edits the request before it goes to the real kube-apiserver. It applies the admission plugins' changes, and replaces the object's
+// webhook addresses so that the server does not dial them (see redirectMarker). An edited patch is sent as an update of the whole object.
 func (f *pendingWrite) rewrite(changes []fieldpath.Change) error {
 	w := f.record
 	whole := withChanges(fieldpath.Fields(w.Asked), changes)

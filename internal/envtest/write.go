@@ -21,8 +21,8 @@ type pendingWrite struct {
 	call    apiserver.Call
 	request *http.Request
 	body    []byte
-	// record describes the write for the judge. It starts as the simulator's prediction of what the request will do, and is then corrected
-	// from the real kube-apiserver's response.
+	// record is the write's entry in the run's trace. It starts as the simulator's prediction of what the request will do, and is then
+	// corrected from the real kube-apiserver's response.
 	record       *trace.Write
 	admissionLog admissionLog
 }
@@ -83,8 +83,8 @@ func (f *pendingWrite) writeOne() (*http.Response, error) {
 			response, refusal, refusedBy = errorResponse(f.request, own), own, plugin
 		}
 	}
-	// f.record is nil if the simulator, which predicts each write in order to record it, did not understand this one. Tell the user that
-	// the verdict ignores the write. Say nothing for a delete, since a harmless dry-run delete has no record either.
+	// The write succeeded but has no record, because the simulator, from which records are built, did not understand the request. Tell the
+	// user that the verdict ignores this write. Deletes are exempt, since a harmless dry-run delete has no record either.
 	if f.record == nil && refusal == nil && f.call.Verb != "delete" {
 		p.reportUnsupported(origin, false, "a %s of %s, which was made but not judged", f.call.Verb, f.call.Key)
 	}
@@ -120,8 +120,8 @@ func (f *pendingWrite) send() (*http.Response, error) {
 
 func (f *pendingWrite) recordRefusal(refusal *metav1.Status, by string) {
 	w := f.record
-	// kube-apiserver does not say which admission plugin refused a request. Each write is first tried on the simulator, so if that refused
-	// it with the same status code, name the plugin that refused it there.
+	// kube-apiserver does not say which admission plugin refused a request, but the simulator does, and w holds the simulator's prediction
+	// for this write. If both refused with the same status code, use the plugin name from the simulator.
 	if w.Refusal != nil && w.Refusal.Code == refusal.Code {
 		by = cmp.Or(by, w.RefusedBy)
 	}
@@ -142,8 +142,8 @@ func (f *pendingWrite) recordSuccess(answer []byte) error {
 		w.Key.Name = cmp.Or(w.Key.Name, answered.Name)
 	}
 	revision := revisionOf(answered.ResourceVersion)
-	// Ask the server whether the object still exists, since the response to a write that may
-	// remove it does not say.
+	// A delete, or an update that drops the last finalizer, may have removed the object. The response does not say, so ask the server whether
+	// the object still exists.
 	if revision == 0 || w.Verb == trace.Delete || w.Before != nil && w.Before.GetDeletionTimestamp() != nil {
 		var err error
 		if revision, err = f.storedRevision(); err != nil {

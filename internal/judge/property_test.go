@@ -16,8 +16,8 @@ import (
 
 const seeds = 3
 
-// checkEveryTranscript calls verdict, with several seeds, for every transcript: a run's writes as text in testdata, with the expected
-// verdict. It fails if got and want differ. verdict should alter the transcript at random, in a way that must not change the outcome.
+// checkEveryTranscript tests that some random change to a run's writes does not change the verdict. A transcript is a run's writes, stored
+// as text in testdata. The callback is given each transcript with several seeds, makes the change, and returns the verdicts to compare.
 func checkEveryTranscript(t *testing.T, verdict func(t *testing.T, tr transcript, random *rand.Rand) (got, want string)) {
 	t.Parallel()
 	for n, tr := range transcripts(t) {

@@ -37,8 +37,8 @@ type testCase struct {
 	Subresource           string
 	DryRun                bool
 
-	// Want holds the fields that the resulting object must have. Null stands for an absent field, a
-	// list must have the same length, and "*" in a string stands for any text but a slash.
+	// Want holds the fields that the resulting object must have. A field set to null must be absent. A list must have as many items as it has
+	// here. In a string, "*" matches any text without a slash.
 	Want map[string]any
 	// Error is the expected refusal, as "code reason: message", or empty if the write must succeed.
 	Error    string

@@ -11,9 +11,9 @@ import (
 	"syscall"
 )
 
-// Write replaces the file at path with data, making its folder if need be. On
-// failure the old file is untouched. As with os.WriteFile, perm applies to a new
-// file only, a symbolic link is followed, and a device or pipe is written to.
+// Write replaces the file at path with data, creating its folder if needed. On failure the old file is untouched.
+//
+// Like os.WriteFile, it uses perm only for a new file, follows a symbolic link, and writes directly to a device or pipe.
 func Write(path string, data []byte, perm fs.FileMode) error {
 	if err := write(path, data, perm); err != nil {
 		// Keep only the errno. The full error names the temporary file, which would confuse the user.

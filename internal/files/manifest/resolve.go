@@ -7,8 +7,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// resolver turns one file's YAML syntax trees into Nodes. A YAML alias shares its anchor's content instead of copying it, so a file
-// whose aliases would expand too far is rejected before it uses that memory.
+// resolver turns one file's YAML syntax trees into Nodes. It adds up the size that YAML aliases would expand to, without expanding them, so
+// that it can reject a "billion laughs" file cheaply.
 type resolver struct {
 	file       string
 	anchors    map[*yaml.Node]resolved

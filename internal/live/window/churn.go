@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// hotLoopInterval is the longest time between the writes of a controller that never waits. It is a little over the 200 ms that
-	// client-go's default limit of five requests a second allows.
+	// A controller that writes at least once every hotLoopInterval is taken to be writing as fast as it can. client-go's default rate limit
+	// allows one request every 200 ms, and this adds a margin.
 	hotLoopInterval = 250 * time.Millisecond
 	// burstIdleTimeout is how long an object must go unwritten for a series of rapid writes to count as ended.
 	burstIdleTimeout = 5 * time.Second
-	// These are how many rapid writes in a row it takes to report a hot loop. In order, they apply when a field flips between a few
-	// values, when it gets a new value each time, when the audit log has no bodies, and when the field may be a progress counter.
+	// These are how many rapid writes in a row it takes to report a hot loop. The weaker the evidence, the more are needed: 50 if a field
+	// flips between a few values, 100 if a field gets a new value each time, 300 if the audit log does not show what changed, and 1200 if the
+	// changing field may be a progress counter.
 	minOscillatingWrites, minNewValueWrites, minWritesWithoutBodies, minProgressWrites = 50, 100, 300, 1200
 )
 
@@ -25,8 +26,8 @@ const (
 type burst struct {
 	since  time.Time
 	writes int
-	// newObjectWritesAtStart is how many creates, deletes and first updates of an object the writer had made when these rapid writes
-	// began. If it has made many more since, it is working through other objects, and may only be reporting its progress in this one.
+	// newObjectWritesAtStart is the writer's newObjectWrites counter when the burst began. That counter rises as the writer creates, deletes
+	// or first updates objects. A large rise means that it is busy elsewhere, so the burst may be only progress reports.
 	newObjectWritesAtStart int
 }
 

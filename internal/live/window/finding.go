@@ -94,20 +94,20 @@ func compareEntries(a, b *judge.Entry) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Actor.Name, b.Actor.Name))
 }
 
-// explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ between creates, and any
-// updates by other clients. It adds neither if the creates are alike and an admission plugin changes the object, since the plugin is then
-// the likelier cause.
+// explainRecreate adds two clues to the finding for an object that keeps being recreated: the fields that differ from one create to the
+// next, and any updates that other clients made to the object.
 func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	last := slicesx.Last(p.lifetimes)
 	if !last.isDeletedByOtherClient() && last.delete.by.Client != "" {
-		// Attribute the deletes to the creator. A delete names no field manager, so the same
-		// program would otherwise look like a second writer.
+		// The same client created and deleted the object. A delete request names no field manager, so give the deletes the creator's name.
+		// Otherwise the report would show one program as two writers.
 		for _, e := range f.Writes {
 			if e.Verb == trace.Delete {
 				e.Actor = last.create.by.Actor
 			}
 		}
 	}
+	// If every create sends the same object and an admission plugin changes it, that plugin is the likely cause, so add no other clues.
 	if slices.ContainsFunc(judge.Suspects(f), func(s judge.ServerEdit) bool { return s.ByPlugin() && !s.AppliesToEveryPod() }) && !contentsDiffer(p.lifetimes) {
 		return
 	}
@@ -124,9 +124,8 @@ func (j *Judge) explainRecreate(k key, p *proof, f *judge.Finding) {
 	}
 }
 
-// triggeringWrite returns the write that probably set off a loop in one of Kubernetes' own controllers: the last write by anyone else to
-// parent, the workload being reconciled. If that write came before the audit log or the watch began, its writer is taken from
-// managedFields.
+// triggeringWrite returns the write that probably made a stock controller loop on parent, a workload such as a Deployment. It picks the
+// last write to parent that did not come from a stock controller.
 func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
 	if writes := slicesx.Filter(parent.updates.writes, func(pw *pastWrite) bool { return !pw.by.isStock() }); len(writes) > 0 {
 		return j.toEntry(parent.key, slicesx.Last(writes), false)
@@ -134,6 +133,7 @@ func (j *Judge) triggeringWrite(parent *objectHistory) *judge.Entry {
 	if parent.current.isAlive() {
 		return j.toEntry(parent.key, parent.current.create, false)
 	}
+	// The write happened before the audit log or the watch began, so look for its writer in managedFields.
 	var latest *pastWrite
 	for _, entry := range ManagedFields(parent.body) {
 		if by := Manager(entry.Manager); entry.Subresource == "" && entry.Time != nil && !by.isStock() && (latest == nil || !entry.Time.Time.Before(latest.at)) {

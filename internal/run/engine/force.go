@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// A run normally forces Limits.ForcedPasses reconciles of each object. If those keep causing changes, it forces up to
-	// maxForcedMultiple times as many. That gives a counter that rises with each reconcile the time to reach its limit and stop.
+	// A run normally forces Limits.ForcedPasses reconciles of each object. If those keep causing changes, it forces up to maxForcedMultiple
+	// times as many. The extra reconciles let a bounded counter, such as a count of retries, reach its limit and stop.
 	maxForcedMultiple = 8
 	// roundsAfterFinding limits the rounds of forced reconciles once a loop has been reported, since the loop makes each round slow. Forty
 	// rounds still catch a second bug that shows only now and then. For example, a write that depends on the iteration order of a two-key
@@ -28,11 +28,8 @@ const (
 	pauseAfterTouch = 300 * time.Millisecond
 )
 
-// forceReconciles forces reconciles in rounds, each of which covers every object. It normally runs Limits.ForcedPasses rounds, and more if
-// needed, until half that many rounds in a row have changed nothing.
-//
-// In a platform matrix, a platform may change nothing that the candidates see, so that the rounds would only repeat the matrix's first
-// run. sameAsBase reports whether that is so, and forceReconciles then returns errSameAsBase after one round.
+// forceReconciles forces reconciles in rounds, each of which covers every object. It normally runs at least Limits.ForcedPasses rounds, and
+// goes on until the last ForcedPasses/2 rounds have changed nothing.
 func (r *run) forceReconciles(sameAsBase func() bool) error {
 	if r.hasRealClockBinary() {
 		return r.forceByTouch()
@@ -56,6 +53,8 @@ func (r *run) forceReconciles(sameAsBase func() bool) error {
 				return err
 			}
 		}
+		// In a matrix, sameAsBase reports whether this run's platform has changed nothing that the candidates see. If so, stop: more rounds
+		// would only repeat the run that had no platform.
 		if round == 0 && sameAsBase() {
 			return errSameAsBase
 		}
@@ -85,8 +84,8 @@ func (r *run) forcedEnough(rounds, quietRounds int) bool {
 	case r.status.LoopReported:
 		enough = min(enough, roundsAfterFinding)
 	case r.status.ForcedNonProgress:
-		// A forced reconcile has made a change that may be part of a loop, such as restoring a field's earlier value. That may happen only
-		// rarely, so require Limits.ForcedPasses rounds in a row with no further change.
+		// A forced reconcile has made a change that may be part of a loop, such as restoring a field's earlier value. Such a loop may write
+		// only once in many reconciles, so wait for Limits.ForcedPasses rounds in a row that change nothing.
 		return quietRounds >= enough
 	}
 	return rounds >= enough && quietRounds >= (enough+1)/2
@@ -97,8 +96,8 @@ func (r *run) forcedEnough(rounds, quietRounds int) bool {
 type touchTargets struct{ inputs, outputs []trace.Key }
 
 func (r *run) newTouchTargets() touchTargets {
-	// To force reconciles, the harness touches the scenario's objects. Leave out the RBAC objects, CRDs and the like that install the
-	// operator: only so many objects are touched in a round, and touching these would cause no reconcile.
+	// Do not touch the objects that install the operator, such as its RBAC objects and CRDs. Touching them would cause no reconcile, and each
+	// round has a limited number of touches.
 	t := touchTargets{inputs: slices.DeleteFunc(slices.Clone(r.inputs), func(key trace.Key) bool {
 		return slices.Contains(prerequisites, key.Kind.Kind) || r.plan.runsCandidate(key)
 	})}

@@ -38,9 +38,10 @@ var guard struct {
 	saved map[string]string
 }
 
-// Guard hides the developer's kubeconfig and in-cluster environment variables, so that no operator can reach a real cluster. They are
-// restored once every caller has called release. A run that leaves goroutines behind must not call release, since those
-// goroutines could load the kubeconfig at any time. Guard must be called outside any synctest bubble.
+// Guard hides the developer's kubeconfig and in-cluster environment variables until every caller has called release, so that no operator
+// can reach a real cluster. Call it before entering virtual time.
+//
+// Do not call release after a run that left goroutines behind, since they could still load the kubeconfig.
 func Guard() (release func(), err error) {
 	if err := prepareProcess(); err != nil {
 		return nil, err

@@ -48,7 +48,8 @@ type volumes struct {
 type projectedVolume struct {
 	folder  string
 	sources []corev1.VolumeProjection
-	// objects are the Secrets and ConfigMaps from which the files were last written. generation counts those writes.
+	// objects are the Secrets and ConfigMaps from which the volume's files were last written. generation is how many times the files have
+	// been written.
 	objects    []client.Object
 	written    files
 	generation int
@@ -79,7 +80,7 @@ func newVolumes(c *binaryProcess, server *rest.Config) (*volumes, error) {
 		if _, err := os.Stat(source); err != nil {
 			failures = append(failures, os.MkdirAll(source, ownerOnlyFolder))
 		}
-		// Resolve the symlinks now, so that a subPath mount is never updated, as under a kubelet.
+		// A kubelet never updates a subPath mount when its Secret or ConfigMap changes. Resolving the symlinks now has the same effect.
 		v.mounts = append(v.mounts, sandbox.Mount{Source: resolveSymlinks(source), Target: path.Join("/", mount.MountPath), Writable: true})
 	}
 	for _, standard := range []sandbox.Mount{
@@ -107,8 +108,8 @@ func (v *volumes) servingCertDir() string {
 
 func (v *volumes) trustedCADir() string { return filepath.Join(v.root, ".authorities") }
 
-// rewriteMountPaths rewrites the mount paths in a container's arguments or variables to
-// host paths, on a system where nothing can be mounted.
+// rewriteMountPaths replaces each mount path in a container's arguments or environment variables with the volume's folder on the host. It
+// does so only on a system without Linux namespaces, where volumes cannot really be mounted.
 func (v *volumes) rewriteMountPaths(words []string) []string {
 	if v.process.features.Namespaces {
 		return words

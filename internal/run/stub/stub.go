@@ -12,25 +12,27 @@ import (
 	"strings"
 )
 
-// Stub does one of three things: it answers connections to an Address, answers a command of pods/exec, or labels Pods.
-// In each pattern, * stands for any text.
+// Stub is a fake for something outside the API server. It does one of three things: it answers connections to an Address, answers a command
+// that the operator runs in a Pod (Exec), or sets Labels on Pods. In each pattern, * stands for any text.
 type Stub struct {
-	// Address is a pattern for HOST:PORT. A Service's IP address matches as NAME.NAMESPACE.svc, and a Pod's as NAME.NAMESPACE.pod.
+	// Address is a pattern for the HOST:PORT that the operator dials. To match a Service's IP address, write the host as NAME.NAMESPACE.svc.
+	// To match a Pod's, write NAME.NAMESPACE.pod.
 	Address string `json:"address"`
-	// Replies answer HTTP, with or without TLS. The first that matches is sent.
+	// Replies are canned answers to HTTP and HTTPS requests. A request gets the first reply that matches it.
 	Replies []Reply `json:"replies"`
-	// Command runs a server that answers in place of Replies. The server lasts for the whole run, in a sandbox of its own. It
-	// listens on Port, or else on the port that the operator dialled.
+	// Command is an alternative to Replies: it starts a server program that answers the operator's connections. The server runs in its own
+	// sandbox until the run ends. It listens on Port if that is set, and otherwise on the port that the operator dialled.
 	Command []string `json:"command"`
 	Port    uint16   `json:"port"`
 
-	// Exec is a pattern for a command of pods/exec, with its words joined by spaces.
+	// Exec is a pattern for a command that the operator runs through pods/exec. It is matched against the command's words joined by spaces,
+	// as in "redis-cli ping".
 	Exec     string `json:"exec"`
 	Stdout   string `json:"stdout"`
 	ExitCode uint8  `json:"exitCode"`
 
-	// Pod is a pattern for a Pod's name. With Exec, it limits the stub to those Pods. With Labels, it picks the Pods to label once
-	// they run.
+	// Pod is a pattern for Pod names. A stub that has Exec answers commands only in the matching Pods. A stub that has Labels sets those
+	// labels on each matching Pod once it is running.
 	Pod    string            `json:"pod"`
 	Labels map[string]string `json:"labels"`
 }
@@ -38,7 +40,7 @@ type Stub struct {
 // Reply is an answer to the HTTP requests that match its Method and Path, where those are set.
 type Reply struct {
 	Method string `json:"method"`
-	// Path is a pattern for the URL's path. If it has a "?", it must match the query too.
+	// Path is a pattern for the URL's path. A pattern that contains "?" is matched against the path and the query string.
 	Path string `json:"path"`
 	// Status is 200 by default.
 	Status  int               `json:"status"`

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// A run is abandoned as stalled if it makes no progress for a timeout of real time. busyFactor multiplies that timeout while a goroutine
-// is computing and not blocked, since such code may only be slow.
+// A run is abandoned if it makes no progress for a timeout, measured on the real clock. The timeout is busyFactor times longer if a
+// goroutine is still computing, since the code may be slow and not stuck.
 const busyFactor = 4
 
 var (
@@ -43,13 +43,11 @@ type StallError struct {
 
 func (e *StallError) Error() string { return fmt.Sprintf("no progress for %s of real time", e.Waited) }
 
-// Run calls f in virtual time, with the clock at the start of the year 2000. It returns a *StallError if f does not call
-// Control.Beat for stallTimeout of real time, ctx's error if ctx ends first, and an error if f panics. leaked is whether
-// f left goroutines behind. f gets no context, because cancelling one from outside a synctest bubble crashes the process.
+// Run calls f in virtual time, with the clock at the start of the year 2000. leaked reports whether f left goroutines behind. Run returns
+// an error if ctx ends or f panics, and a *StallError if f does not call Control.Beat for stallTimeout of real time.
 //
-// Concurrent calls run one at a time, all in the same testing/synctest bubble (a group of goroutines that share a virtual clock). They
-// share it because the code under test may keep a channel or timer in a package variable. The Go runtime ends the process if such a
-// channel or timer is made in one bubble and used in another.
+// Concurrent calls run one at a time, because they share one virtual clock (see sharedBubble). f is given no context, because cancelling a
+// context from outside virtual time would crash the process.
 func Run(ctx context.Context, stallTimeout time.Duration, f func(*Control)) (leaked bool, err error) {
 	if currentBubble() != "" {
 		return false, errNested
@@ -76,8 +74,10 @@ var latestTime atomic.Int64
 // LatestTime returns the latest virtual time at which any call of [Run] has ended.
 func LatestTime() time.Time { return time.Unix(0, latestTime.Load()) }
 
-// sharedBubble holds the one testing/synctest bubble, and so the one virtual clock, that all calls of Run share. It also acts as a lock: a
-// call takes the bubble from the channel, and puts it back when done.
+// sharedBubble holds the testing/synctest bubble, a group of goroutines with one virtual clock, that all calls of Run share. Separate
+// bubbles would crash the process if an operator kept a channel or timer in a package variable.
+//
+// The channel also acts as a lock: a call takes the bubble out, and puts it back when done.
 var sharedBubble = func() chan *bubble {
 	holder := make(chan *bubble, 1)
 	holder <- nil

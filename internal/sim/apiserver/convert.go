@@ -50,9 +50,8 @@ func (s *Server) convert(ctx context.Context, object client.Object, from, to *en
 	return converted, err
 }
 
-// convertUnpruned converts an object to another API version, and keeps the fields that the target's schema lacks. The field manager
-// uses it to convert an applied object to each other manager's API version. With the fields kept, an apply fails if it sets
-// a field that one of those versions lacks, as it does in kube-apiserver.
+// convertUnpruned is like convert, but does not prune the fields that the target version's schema lacks. Server-side apply needs this to
+// match kube-apiserver, where an apply fails if it sets a field that another field manager's API version lacks.
 func (s *Server) convertUnpruned(ctx context.Context, object client.Object, from, to *endpoint) (client.Object, error) {
 	switch {
 	case from == to:

@@ -14,9 +14,8 @@ import (
 
 const kindExtension = "x-kubernetes-group-version-kind"
 
-// serveOpenAPI serves the parts of OpenAPI v3 that kubectl reads. Each kind has its schema, and a
-// patch operation whose fieldValidation parameter tells kubectl to leave validation to the server.
-// The v2 document is empty, so a client that reads only v2 validates nothing.
+// serveOpenAPI serves the parts of OpenAPI v3 that kubectl reads: each kind's schema and its PATCH operation. That operation lists the
+// fieldValidation parameter, so kubectl leaves validation to the server. The OpenAPI v2 document is served empty.
 func (s *Server) serveOpenAPI(r *http.Request, version string, rest []string) (response, error) {
 	switch {
 	case version == "v2" && strings.Contains(r.Header.Get("Accept"), "protobuf"):

@@ -24,8 +24,8 @@ type watcher struct {
 	mu          sync.Mutex
 	queue       []queueItem
 	queuedBytes int
-	// If the field held is true, kubesettle's scheduler chooses when the client sees each event, by calling HeldWatch.Release. released is
-	// then how many items at the head of the queue may be sent. Otherwise events are sent at once, and released is ignored.
+	// released is how many items at the head of the queue may be sent to the client. It applies only if w.held is true, which means that
+	// kubesettle chooses when each event is delivered, by calling HeldWatch.Release.
 	released int
 	// queueClosed means that the watch ends once the queued items are sent.
 	// stopped means that it has ended, and any queued items were dropped.
@@ -60,7 +60,9 @@ func (r *request) watch(q *listQuery, f responseFormat, holder Holder) (*watchBo
 	}
 	body := &watchBody{watcher: w}
 	if w.held {
-		holder(heldWatch{w}) // the result, a callback that announces new events, is not needed: the write behind each event already does so
+		// holder returns a callback for announcing that an event was queued. Ignore it: in the simulator, the write that causes an event
+		// already announces it.
+		holder(heldWatch{w})
 	} else if seconds := q.TimeoutSeconds; seconds != nil && *seconds > 0 {
 		body.timeout = time.After(time.Duration(min(*seconds, 1<<31)) * time.Second)
 	}
@@ -121,8 +123,8 @@ func (s *Server) finishWatches(kind schema.GroupKind) {
 	}
 }
 
-// queueIfSelected queues a change, unless the watch's namespace or selector excludes the object. A selector on a custom
-// resource's own fields is checked later, as the event is sent, because it may need a conversion webhook.
+// queueIfSelected queues a change, unless the watch's namespace or selector excludes the object. A field selector on a CRD's
+// selectableFields is checked later, when the event is sent, because reading those fields may need a conversion webhook.
 func (w *watcher) queueIfSelected(change store.Change) {
 	if w.namespace != "" && w.namespace != change.Key.Namespace || change.Revision <= w.query.revision {
 		return
@@ -151,8 +153,8 @@ func (w *watcher) push(d queueItem) {
 	})
 }
 
-// changeAndWake calls the function "change" with the watcher's lock held, and then wakes the goroutine that sends events to the client. It
-// skips the wake-up if kubesettle's scheduler controls this watch's delivery and has not yet let any event through.
+// changeAndWake runs the given function with the watcher's lock held, and then wakes the goroutine that sends events to the client. There
+// is no wake-up while kubesettle is holding back all of the watch's events.
 func (w *watcher) changeAndWake(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

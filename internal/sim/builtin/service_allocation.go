@@ -83,8 +83,8 @@ func (a *allocator) otherServices() []*corev1.Service {
 	})
 }
 
-// allocateClusterIP gives a Service its cluster IP. It leaves malformed,
-// inconsistent and changed addresses for validation to reject.
+// allocateClusterIP picks a cluster IP for a Service, or checks that the requested one is in range and free. Other mistakes, such as a
+// malformed address or a change to an existing one, are rejected later by validation.
 func (a *allocator) allocateClusterIP() *field.Error {
 	spec := &a.service.Spec
 	if !hasClusterIP(spec) || a.old.ClusterIP != "" || spec.ClusterIP == corev1.ClusterIPNone {

@@ -25,8 +25,8 @@ type controllerRefManager[Parent, Child client.Object] struct {
 	selectorOf func(Parent) func(Child) bool
 }
 
-// enqueueForChild handles a watch event on a child. It queues the child's parents or, if the child is
-// an orphan, the child itself, so that syncOrphan can look for a parent.
+// enqueueForChild returns the keys to reconcile after a watch event on a child, such as a Pod. Those are the keys of its controlling owner
+// before and after the event. A new or relabelled orphan is queued too, so that syncOrphan can find it a parent.
 func (m controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader, event controller.Event) []controller.Key {
 	keys := controllersOf(event, m.parentKind)
 	if event.New == nil || metav1.GetControllerOfNoCopy(event.New) != nil {

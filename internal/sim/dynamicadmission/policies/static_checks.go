@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// The policies given to Static are never stored, so the API server does not validate them. The checks
+// The function Static enforces admission policies without storing them in the cluster, so the API server never validates them. The checks
 // in this file catch the mistakes that would make such a policy silently match nothing.
 
 func checkConstraints(constraints *registrationv1.MatchResources) error {

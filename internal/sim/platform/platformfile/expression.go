@@ -47,7 +47,7 @@ func (c *compiler) expression(source string, node *manifest.Node, want *cel.Type
 	if got := checked.OutputType(); !got.IsExactType(cel.DynType) && !want.IsAssignableType(got) {
 		return nil, node.Errorf("the expression %.80q gives a %s, and must give a %s", source, got, want)
 	}
-	// CEL's type checker sees "variables" as any map and "settings" as any list, so it misses a misspelt name. Check the names here.
+	// CEL's type checker does not know which variables and settings the file declares, so it accepts a misspelt name. Check the names here.
 	for _, use := range variableUse.FindAllStringSubmatch(source, -1) {
 		if !slices.Contains(c.variables, use[1]) {
 			return nil, node.Errorf("no variable %q is declared before this%s", use[1], suggestionFor(use[1], c.variables))
