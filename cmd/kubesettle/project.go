@@ -62,8 +62,8 @@ func (f *scenarioFlags) loadOrDiscover(cmd *cobra.Command, argv []string) (*scen
 	return config, nil
 }
 
-// addProject adds a kubebuilder project's install manifests to the files given with -f, and its sample resources too if there is no -f. It
-// adds nothing if the user's files include a CRD or standard input. It calls announce to tell the user each choice.
+// addProject adds a kubebuilder project's install manifests to the files to load. If the user gave no -f, it adds the project's samples
+// too. It adds nothing if the user's files include a CRD or standard input. It calls announce to tell the user each choice.
 func (f *clusterFlags) addProject(p *project.Project, announce func(string, ...any)) error {
 	given, err := manifest.Load(slices.DeleteFunc(slices.Clone(f.files), func(path string) bool { return path == standardInput })...)
 	if err != nil || slices.ContainsFunc(given, project.IsCRD) || slices.Contains(f.files, standardInput) {

@@ -23,10 +23,11 @@ const (
 	otherGatewayController = "gateway.example.org/controller"
 )
 
-// SecondGateway simulates another implementation of the Gateway API, running beside the operator's.
-// When a namespace gets its first route of a kind, such as HTTPRoute, SecondGateway creates two more routes.
-// One is attached only to SecondGateway's Gateway, and the other also to the first route's parents.
-// In these routes' status.parents it maintains its own entry and leaves the others alone, as the API requires.
+// SecondGateway simulates a second implementation of the Gateway API, with its own Gateway, running beside the operator.
+//
+// When a namespace gets its first route of a kind, such as HTTPRoute, SecondGateway adds two routes of that kind. Both attach to its own
+// Gateway, and one also attaches to the Gateways of the namespace's first route. In each route's status.parents it writes only its own
+// entry, as the API requires.
 func SecondGateway() Behavior {
 	return newBehavior(behavior.Parts{Name: "second-gateway", Controllers: []controller.Controller{
 		writers.New("second gateway's user", writers.Existing(addOtherRoutes), createdRouteKeys),

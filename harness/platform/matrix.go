@@ -38,9 +38,9 @@ func All() []Behavior {
 	return all
 }
 
-// Variants returns the platform behaviours that the fuzzer may add to a cluster, the simplest first. They are those in the [Catalog] on
-// which a correct operator converges, listed once for each of their usual settings. Behaviours that were only deduced from a bug report
-// ([Entry.Inferred]) are left out.
+// Variants returns the platform behaviours that the fuzzer may add to a cluster, the simplest first. It includes each behaviour in the
+// [Catalog] on which a correct operator converges, once for each of its usual settings. It leaves out behaviours that are known only from a
+// bug report ([Entry.Inferred]).
 func Variants() []Behavior {
 	var variants []Behavior
 	for _, entry := range Catalog() {
@@ -51,9 +51,9 @@ func Variants() []Behavior {
 	return variants
 }
 
-// Conflicts reports whether the named behaviour cannot be added to a cluster that has the behaviours in present.
-// It cannot if it is already there, with any settings, or if another does the same job, as Istio and Linkerd do.
-// Two behaviours also conflict if one would refuse every Pod that the other changes.
+// Conflicts reports whether the named behaviour conflicts with one that the cluster already has, as listed in "present". Two behaviours
+// conflict if they are the same apart from settings, if they do the same job (as Istio and Linkerd do), or if one would refuse every Pod
+// that the other changes.
 func Conflicts(present []string, name string) bool {
 	added, known := entryOf(name)
 	return slices.ContainsFunc(present, func(other string) bool {

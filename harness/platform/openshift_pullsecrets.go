@@ -54,8 +54,8 @@ func syncBoundPullSecret(writer controller.Client, account *corev1.ServiceAccoun
 	})
 }
 
-// leakingPullSecretController returns the pull secret controller of OpenShift up to 4.15. It finds its Secrets only
-// through a ServiceAccount's secrets and imagePullSecrets, so a Secret that is dropped from both leaks.
+// leakingPullSecretController returns the pull secret controller of OpenShift up to 4.15. If a ServiceAccount lists its pull secret in
+// neither secrets nor imagePullSecrets, this controller creates a new one, and the old Secret is never deleted.
 func leakingPullSecretController() controller.Controller {
 	return writers.New("openshift-controller-manager", writers.Existing(syncLeakingPullSecret), writers.On(serviceAccountKind))
 }

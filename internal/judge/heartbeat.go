@@ -41,8 +41,8 @@ func isLeaderElection(e *Entry) bool {
 type heartbeatTiming struct {
 	last   *Entry
 	period time.Duration
-	// beats counts consecutive heartbeats. tooSoon is whether the last write came too soon to be a heartbeat, or was set off by the
-	// writer's own previous write.
+	// beats counts consecutive heartbeats. tooSoon is true if the last write cannot be a heartbeat: it came too soon after the previous
+	// write, or the previous write triggered it.
 	beats   int
 	tooSoon bool
 	hold    holdResult
@@ -58,15 +58,16 @@ type holdResult int
 const (
 	notHeldYet holdResult = iota
 	beingHeld
-	// stoppedInHold means that the writes stopped while the harness withheld the writer's watch events, as a test. If they resume as soon
-	// as the events do, the result becomes wokenByTimer. If they resume after a delay, it becomes wokenByOwnEvents.
+	// stoppedInHold means that the heartbeat stopped while the harness withheld watch events from its writer, so it is not yet clear what
+	// drives it. The next write decides. One that comes as soon as the events resume means wokenByTimer, and a later one means
+	// wokenByOwnEvents.
 	stoppedInHold
 	wokenByTimer     // the writer has a timer of its own
 	wokenByOwnEvents // each write is a delayed reaction to the watch event of the previous write
 )
 
-// Trigger returns what woke the writer, such as a timer or a watch event. A controller that reacts to its own writes after a delay looks as
-// if a timer woke it. The harness tests for that by withholding watch events, and if the test proved it, the result is trace.ByEvent.
+// Trigger returns what woke the writer, such as a timer or a watch event. A controller that waits a while before it reacts to a watch event
+// seems to be woken by a timer. If the harness has proven that the events are the real cause, Trigger returns trace.ByEvent.
 func (e *Entry) Trigger() trace.Trigger {
 	if e.Wake.Trigger == trace.ByTimer && e.timing != nil && e.timing.hold == wokenByOwnEvents {
 		return trace.ByEvent
@@ -87,8 +88,8 @@ func (j *Judge) isHeartbeat(e *Entry, change edit) bool {
 		return false
 	}
 	s := j.seriesOfEdit(e, change)
-	// Leader election may renew its lock at any rate. A renewal is recognised by being made outside any reconcile, to a lock with no
-	// owner.
+	// Leader election may renew its Lease or other lock at any rate without being a loop. A write counts as such a renewal if it is made
+	// outside any reconcile, and the lock has no owner.
 	election := inLock && e.object.owner == nil && (e.Pass == 0 || s.timing.beats > 0 && s.timing.last.Pass == 0)
 	timing := &s.timing
 	if timing.last != nil && !timing.tooSoon && e.Wake.Requeued && e.Wake.Held > maxHarnessDelay && !sameReconcile(timing.last, e) &&
@@ -108,8 +109,8 @@ func (j *Judge) isHeartbeat(e *Entry, change edit) bool {
 	j.step.hasHeartbeat = j.step.hasHeartbeat || !election && timing.beats >= minTurns && e.firstTrigger == trace.ByTimer
 	if change.changeType.isProgress() && !election && (e.firstTrigger == trace.ByTimer || e.firstTrigger == trace.ByEvent) &&
 		e.Period != trace.Forcing {
-		// A counter that a heartbeat keeps advancing is taken as a sign of work that will end. It may count finished items, or the attempts
-		// of a retry that will give up.
+		// This heartbeat advances a counter, such as the number of items finished or of retries made. Count that as progress, since such
+		// work usually ends.
 		if j.step.progressCount++; e.firstTrigger == trace.ByTimer {
 			j.step.lastCounterHeartbeat = e.Time
 		}
@@ -121,16 +122,16 @@ func (j *Judge) isHeartbeat(e *Entry, change edit) bool {
 	return true
 }
 
-// observe records the next write of the field. It updates the estimate of the writer's timer period, and whether the write came too soon
-// after the previous write to be a heartbeat.
+// observe records a write of the field, and updates the estimated period of the writer's timer. It sets timing.tooSoon if the write
+// followed the previous one too quickly to be a heartbeat.
 func (timing *heartbeatTiming) observe(e *Entry) {
 	last := timing.last
 	timing.last = e
 	switch {
 	case timing.hold == stoppedInHold && e.Period != trace.Holding:
-		// The writes stopped while the harness withheld watch events, and this is the first write since the events resumed. If it came at
-		// once, the controller has a timer that expired in the meantime. If it took half the usual interval or more, the controller is
-		// reacting to its own watch events after a delay.
+		// The harness withheld watch events to test this heartbeat, and the writes stopped. This is the first write since the events
+		// resumed. If it came promptly, the writer has its own timer, which had already expired. If it took half a period or more, the
+		// writer is only reacting to watch events after a delay.
 		if timing.hold = wokenByTimer; e.Time.Sub(timing.holdEnded) >= timing.period/2 {
 			timing.hold = wokenByOwnEvents
 		}
@@ -177,7 +178,7 @@ func (j *Judge) endHold(now time.Time) {
 	for _, s := range j.step.heartbeatsToTest {
 		if timing := &s.timing; timing.hold == beingHeld {
 			// The harness has been withholding watch events to test this heartbeat. If the writes went on anyway, a timer causes them.
-			// Writes in the first 1.25 heartbeat intervals are ignored, since an event from before the test may have caused them.
+			// Ignore the start of the test (1.25 times the heartbeat's period), when the writer may still be reacting to an earlier event.
 			if timing.hold, timing.holdEnded = stoppedInHold, now; timing.lastWriteInHold.Sub(j.periodStart) > timing.period*5/4 {
 				timing.hold = wokenByTimer
 			}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// forcedTurns is how many turns during forced reconciles prove a loop, if the field keeps returning to earlier values. If the field
-	// gets a new value each time, four times as many turns are needed.
+	// forcedTurns is how many turns prove a loop when the turns come from forced reconciles. It applies to a field that keeps returning to
+	// earlier values, as in A, B, A, B. A field that gets a new value each time needs four times as many turns.
 	forcedTurns = 8
 	// turnsToConfirm is how many turns are enough to report a loop that an earlier run has already proven. A rerun that only checks whether
 	// the same loop is still there can thus end early.
@@ -18,17 +18,17 @@ const (
 	// maxFailedPods is how many Pods in a row must fail before replacing them counts as a loop. It is high so that an operator which gives
 	// up after a hundred attempts is not reported.
 	maxFailedPods = 250
-	// If the objects in all the repeats of one write add up to bytesPerLimit bytes, that counts as much as Config.ChangesPerObject repeats,
-	// which prove a loop. So a loop on a large object, where each turn is costly, is proven in fewer turns.
+	// bytesPerLimit lets a loop on a large object, where each turn is costly, be proven in fewer turns. Once the repeats of a write total
+	// this many bytes, the write is treated as if it had repeated Config.ChangesPerObject times.
 	bytesPerLimit = 64 << 20
 	// If a controller keeps creating objects with generateName, they count as a leak once their total size reaches leakedBytes.
 	leakedBytes = 24 << 20
 	// In one step of the scenario, the stored objects may grow by maxBytesAdded bytes, plus bytesAddedPerInput for each object that the
 	// scenario has written. Growth beyond that ends the run.
 	maxBytesAdded, bytesAddedPerInput = 96 << 20, 16 << 10
-	// One step of the scenario may make at most allWritesFactor × Config.Iterations writes, of at most maxBytesWritten bytes in all.
-	// Config.Iterations itself does not count heartbeats or the writes of loops already reported, so without these limits those could go on
-	// unchecked.
+	// These two constants limit all the writes in one step of the scenario: their number to allWritesFactor × Config.Iterations, and their
+	// total size to maxBytesWritten. The ordinary limit, Config.Iterations, is not enough, because it does not count heartbeats or loops
+	// that are already reported.
 	allWritesFactor, maxBytesWritten = 8, 4 << 30
 )
 
@@ -64,8 +64,8 @@ func (j *Judge) checkAfterWrite(e *Entry) {
 	}
 }
 
-// saveTurnsForReport saves the writes of one turn of each suspected loop. kubesettle is about to delay the loop's reconciles, so that hours
-// pass in few turns, and the report should show the order and timing from before those delays.
+// saveTurnsForReport saves the writes of one turn of each suspected loop, so that the report can show their true order and timing. Later
+// turns would mislead, because kubesettle is about to delay the loop's reconciles to save real time.
 func (j *Judge) saveTurnsForReport(now time.Time) {
 	for _, change := range j.repeatedChangesOf(slicesx.Filter(j.step.repeating, func(s *series) bool { return s.group == nil && s.isActive(now, j.mark.Period) })) {
 		if firstSeries := change.firstSeries(); firstSeries.cycle == nil {
@@ -74,8 +74,8 @@ func (j *Judge) saveTurnsForReport(now time.Time) {
 	}
 }
 
-// isSuspectedLoop reports whether a write has repeated often enough to be a loop, with no progress anywhere in the cluster meanwhile.
-// To be proven, the loop must also go on for long enough.
+// isSuspectedLoop reports whether a write has repeated often enough to look like a loop. It counts only the repeats since the cluster last
+// made progress, such as a rollout reaching another Pod. isProvenLoop also checks how long the repeats have lasted.
 func (j *Judge) isSuspectedLoop(s *series) bool {
 	switch turns := s.noProgress / s.objectCount(); {
 	case s.creates == nil && s.writer.actor.Role == trace.Stock:
@@ -97,8 +97,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 	if s.writer.actor.Role == trace.Stock && (s.creates == nil || trend == grew) {
 		return s.creates != nil && j.isBuiltInRunaway(s)
 	}
-	// A candidate keeps recreating a child whose owner has a deletionTimestamp. That is a loop even if the owner's deletion does finish,
-	// since it finishes only if it happens to find the child absent.
+	// It is a loop if a candidate keeps recreating a child while the child's owner is being deleted. The owner's deletion may still finish,
+	// but only by luck, at a moment when the child is absent.
 	if s.creates != nil && s.creates.last.ownerTerminating && s.creates.last.by(trace.Candidate) &&
 		s.creates.whileOwnerTerminating/s.objectCount() >= forcedTurns {
 		return true
@@ -121,8 +121,8 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		lasting, forced = c.Lasting, forcedTurns
 	}
 	if lasting = max(lasting, c.Lasting); s.creates == nil && slicesx.Last(s.writes).object.isTransient() {
-		// The written object is short-lived, because a schedule or another loop keeps replacing it. So accept a loop that has lasted only a
-		// short time: the object may be gone before a longer wait ends, and each replacement will get the same writes.
+		// A schedule or another loop keeps replacing the written object, so the object may not live long enough for the usual proof. Accept
+		// a loop that has lasted only a short time, since each replacement object will get the same writes.
 		lasting = c.Brief
 	}
 	if j.isSuspectedLoop(s) && (lasted >= lasting || trend == toEarlierValue && turns >= 10*c.Turns && lasted >= c.Brief) ||
@@ -130,15 +130,14 @@ func (j *Judge) isProvenLoop(s *series) bool {
 		turns >= c.ChangesPerObject {
 		return true
 	}
-	// A write that repeats hundreds of times is a loop even while other work in the cluster makes progress, since no retry makes so many
-	// attempts. A status write needs more repeats than other writes. None of this applies while a candidate keeps moving on to further
-	// objects, as in a large rollout.
+	// A write that repeats hundreds of times is a loop, even if other work in the cluster is making progress: no retry makes so many
+	// attempts. The exception is a candidate that is still working through a set of objects, as in a large rollout.
 	reachesNewObjects := j.step.lastObjectProgress >= s.writes[0].sequence
 	return !reachesNewObjects && (slow || j.exceedsLimit(s, 8) || !s.status && s.turns/s.objectCount() >= c.ChangesPerObject/4 && s.turns >= c.Turns)
 }
 
-// exceedsLimit reports whether a write has repeated at least times × Config.ChangesPerObject times. For large objects, Config.Turns repeats
-// are enough if they total times × bytesPerLimit bytes.
+// exceedsLimit reports whether a write has repeated at least Config.ChangesPerObject times. A large object needs only Config.Turns repeats,
+// if they total bytesPerLimit bytes. The parameter "times" multiplies both Config.ChangesPerObject and bytesPerLimit.
 func (j *Judge) exceedsLimit(s *series, times int) bool {
 	return s.turns >= times*j.config.ChangesPerObject || s.turns >= j.config.Turns && s.bytesWritten >= times*bytesPerLimit
 }
@@ -151,15 +150,15 @@ func (j *Judge) growsWithoutBound(s *series) bool {
 		return true
 	}
 	if creates == nil {
-		// A field of one object keeps growing, such as a list or a map. Fewer repeats prove this a loop than are needed below, where the
-		// number of objects grows.
+		// What keeps growing is a list or a map in one object. That takes fewer repeats to prove a loop than a growing number of objects
+		// does.
 		return s.turns >= c.ChangesPerObject || j.exceedsLimit(s, 4) || s.turns >= 16*c.Turns && s.last.Sub(s.since) >= 2*c.Horizon
 	}
 	if creates.usesGenerateName {
 		return creates.failedPods >= maxFailedPods || s.turns >= 2*c.ChangesPerObject ||
 			s.bytesWritten >= leakedBytes && creates.reconciles >= c.Turns
 	}
-	// A few reconciles that each create many objects with fixed names are a large rollout, not a leak.
+	// Objects with fixed names count as a leak only if many reconciles created them. If a few reconciles did, it is just a large rollout.
 	return creates.failedPods >= maxFailedPods || s.turns >= 4*c.ChangesPerObject && creates.reconciles >= c.Turns
 }
 
@@ -206,9 +205,8 @@ func (j *Judge) limitReached() trace.Limit {
 	return ""
 }
 
-// endAtLimit handles a run that has made too many writes. If a loop is responsible, endAtLimit reports the loop and resets the count of
-// writes that changed the cluster, so that the run can go on. If there is no loop, or a limit is still exceeded, the run ends as
-// inconclusive.
+// endAtLimit is called when a run reaches its limit on writes. If a loop is responsible, endAtLimit reports the loop and resets the write
+// count, so that the run can go on. Otherwise, or if another limit is still exceeded, the run ends as inconclusive.
 func (j *Judge) endAtLimit(e *Entry, limit trace.Limit) {
 	if j.review(e.Time, j.isLoopAtLimit) {
 		if j.step.changes = 0; j.limitReached() == "" {
@@ -227,8 +225,8 @@ func (j *Judge) observeDeadline(d trace.Deadline) {
 		progress := s.trend().isProgress() || s.writer.actor.Role == trace.Stock && s.creates == nil
 		switch {
 		case d.Limit == trace.ForcedPasses && d.Final:
-			// The run has used up its forced reconciles, and they still cause changes. The scenario's objects stayed the same throughout,
-			// so even a rising counter now counts as a loop.
+			// This was the last forced reconcile that the run allows, and it still caused changes. Nobody edited the scenario's objects in
+			// the meantime, so even a rising counter, which is normally a sign of progress, counts as a loop.
 			return s.forced/s.objectCount() >= minTurns && s.trend() != shrank ||
 				s.trend() == grew && s.forced >= forcedTurns && s.writer.actor.Role != trace.Stock
 		case d.Final:
@@ -244,9 +242,8 @@ func (j *Judge) observeDeadline(d trace.Deadline) {
 	}
 }
 
-// judgeRestarts judges a change that the operator makes each time it is restarted. The change is a finding if it restarts a workload's
-// Pods. It is also a finding if forced reconciles caused it too, since every reconcile then computes a new value. Otherwise it is only a
-// note.
+// judgeRestarts looks at the changes that the operator makes again after every restart. Such a change is a finding if it restarts a
+// workload's Pods, or if forced reconciles cause it too. Any other such change gets only a note in the report.
 func (j *Judge) judgeRestarts() {
 	everyTime := func(s *series) bool {
 		return s.restarts >= minTurns && s.group == nil && !isLeaderLock(slicesx.Last(s.writes))
@@ -265,8 +262,8 @@ func (j *Judge) judgeRestarts() {
 	}
 }
 
-// review groups the writes that are still repeating by root cause, and reports a finding for each root cause where isLoop accepts one of
-// the writes. It returns true if any root cause was reported, is covered by an allowance, or turned out to be a schedule.
+// review reports a finding for each loop that isLoop confirms. Repeating writes that share a root cause become one finding. The result is
+// true if any repeating writes are now explained: by a finding, by an allowance, or as a schedule.
 func (j *Judge) review(now time.Time, isLoop func(*series) bool) (anyKnown bool) {
 	step := &j.step
 	step.reviewDue, step.nextReview = false, j.writes+len(step.repeating)

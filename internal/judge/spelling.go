@@ -26,11 +26,11 @@ type FieldValue struct {
 	Value string
 }
 
-// Rewrite says how a rerun can make the two fields spell the value alike, to test whether that ends the loop. It returns the field to
-// change and its new text.
+// Rewrite returns the field to change, and its new text, so that both fields spell the value alike. A rerun with that change shows whether
+// the spelling causes the loop.
 //
-// A status field is changed to match the spec. In any other case the original, such as "1.5Gi" in a custom resource, is changed to the
-// stored form, "1536Mi". The reverse would not last, since a Go type such as resource.Quantity always encodes its canonical form.
+// Normally the user's spelling, such as "1.5Gi", is changed to the stored one, "1536Mi", because resource.Quantity would undo the opposite
+// change. But if the stored spelling is in a status, the status is changed to match the spec.
 func (s Spelling) Rewrite() (field FieldValue, to string) {
 	if s.Stored.Path.Under("status") {
 		return s.Stored, s.Given.Value
@@ -68,8 +68,8 @@ func (j *Judge) spellingsIn(deletion *Entry) (found []Spelling) {
 	return found
 }
 
-// inputsOf takes a write that deleted an object, and returns the scenario's objects that the controller may have built that object from.
-// They are the deleted object's owners, the object that was being reconciled, and the owners of the latter.
+// inputsOf takes a write that deleted an object, and returns the scenario's objects that the deleted object may have been built from. It
+// looks at the object that was being reconciled, and at the owners of both objects.
 func (j *Judge) inputsOf(deletion *Entry) (inputs []*object) {
 	for _, start := range []*object{deletion.object.owner, j.objects[j.keyOfSubject(deletion.Subject)]} {
 		start.selfOrOwner(func(o *object) bool {
@@ -82,8 +82,8 @@ func (j *Judge) inputsOf(deletion *Entry) (inputs []*object) {
 	return inputs
 }
 
-// isSameItemField reports whether two paths end in the same field of list items
-// with the same key, as a container's image does in a Pod's spec and in its status.
+// isSameItemField reports whether two paths end in the same list item and field. For example, spec.containers[name=db].image matches
+// status.containerStatuses[name=db].image.
 func isSameItemField(a, b fieldpath.Path) bool {
 	return len(a) > 2 && len(b) > 2 && a[len(a)-2].Key != "" && slices.Equal(a[len(a)-2:], b[len(b)-2:])
 }

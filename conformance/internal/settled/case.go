@@ -61,8 +61,8 @@ func (s caseClient) find(ctx context.Context, target string) (*unstructured.Unst
 	return nil, fmt.Errorf("there is no %s", target)
 }
 
-// create returns a step that creates objects from YAML without apiVersion or namespace. It
-// looks up the uid of an ownerReference that has none.
+// create returns a step that creates objects from YAML manifests. The step fills in each object's apiVersion and namespace, and the uid of
+// any ownerReference that has none.
 func create(manifests ...string) Step {
 	return func(ctx context.Context, s caseClient) error {
 		for _, manifest := range manifests {

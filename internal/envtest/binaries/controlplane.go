@@ -81,7 +81,7 @@ func (c *ControlPlane) start(options Options) error {
 	if err := c.writeCredentials(server); err != nil {
 		return fmt.Errorf("write the control plane's credentials: %w", err)
 	}
-	// Turn off etcd's fsync by a variable and not by a flag, which an older etcd would reject.
+	// Turn off etcd's fsync with an environment variable, because an older etcd would reject the equivalent flag.
 	const noSync = "ETCD_UNSAFE_NO_FSYNC=true"
 	if err := c.addProcess(startProcess(EtcdProgram, asArguments(map[string]string{
 		"data-dir": filepath.Join(c.folder, "etcd"), "listen-peer-urls": peers, "listen-client-urls": etcd, "advertise-client-urls": etcd,
@@ -100,8 +100,8 @@ func (c *ControlPlane) start(options Options) error {
 	}
 	flags := map[string]string{
 		"etcd-servers": etcd, "bind-address": loopback, "secure-port": ports[2],
-		// Without this flag kube-apiserver looks up the default route. It refuses a loopback address here, but
-		// only writes the address into Endpoints, so one from the range reserved for documentation will do.
+		// Without advertise-address, kube-apiserver would need the machine to have a default route. The address must not be a loopback one.
+		// It is only written into Endpoints, so use one from the range reserved for documentation.
 		"advertise-address": "192.0.2.1",
 		"tls-cert-file":     c.certificateFile(), "tls-private-key-file": c.keyFile(), "client-ca-file": c.certificateFile(),
 		"service-account-issuer": server, "service-account-key-file": c.keyFile(), "service-account-signing-key-file": c.keyFile(),

@@ -19,7 +19,8 @@ import (
 type loop struct {
 	*judge.Finding
 	cause judge.Cause
-	// blamed are the API server's changes that are proven to cause the loop, or else the likeliest suspects.
+	// blamed holds the changes by the API server, such as an added default, that are proven to cause the loop. If none is proven, it holds
+	// the likeliest ones.
 	blamed []judge.ServerEdit
 	// fields are the paths that the report lists under Field.
 	fields []string
@@ -34,8 +35,8 @@ func (x *explainer) finding(f *judge.Finding, c judge.Cause) reports.Finding {
 		}
 	}
 	if f.Type == reports.Recreate && len(c.ServerEdits) == 0 {
-		// If the recorded writes show which fields make the controller delete the object, report those. They replace the guess that the API
-		// server's changes are to blame.
+		// No rerun has proven why the controller deletes the object, so l.blamed is only a guess. If the recorded writes show which fields
+		// lead to the deletion, report those fields instead.
 		if shown := l.fieldsBehindDelete(); len(shown) > 0 {
 			l.fields, l.blamed = shown, nil
 		}
@@ -105,8 +106,8 @@ func fieldsToBlame(f *judge.Finding, c judge.Cause) []judge.ServerEdit {
 		case len(f.Paths) > 0:
 			return !slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, suspect.Path) })
 		}
-		// The finding names no field, so only an admission plugin's change is a likely cause. Drop even that if the loop persisted in
-		// reruns without these changes.
+		// The finding names no field to compare with this change. So blame the change only if an admission plugin made it, and no rerun has
+		// ruled it out as the cause.
 		return c.SuspectsRuledOut || !suspect.ByPlugin()
 	}))
 }
@@ -201,9 +202,9 @@ func (l *loop) mayBeRotation() bool {
 	return l.Type == reports.Churn && l.usualTrigger() == trace.ByTimer && l.period() >= time.Second && len(l.cause.ServerEdits) == 0
 }
 
-// allowance returns Go source for the narrowest harness.Allowance that accepts the finding, or "". In a scenario, it suggests an allowance
-// only for futile writes and for changes on a timer, since other loops should be fixed. On a real cluster it suggests one for every
-// finding, since the loop may be in somebody else's controller.
+// allowance returns the Go source of a harness.Allowance to suggest for the finding, or "" for none. In a scenario, only futile writes and
+// changes on a timer get a suggestion, since other loops should be fixed. On a real cluster every finding gets one, since the loop may be
+// in somebody else's controller.
 func (l *loop) allowance(realCluster bool) string {
 	acceptable := l.Type != reports.Growth && (l.Type == reports.Futile || l.mayBeRotation() || l.Periodic || l.deletesByAge())
 	if !acceptable && !realCluster {

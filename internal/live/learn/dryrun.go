@@ -170,8 +170,8 @@ func (s dryRunObject) edited(edit func(*unstructured.Unstructured)) dryRunObject
 	return s
 }
 
-// renamed returns a copy with a suffix on its name. The name is cut to 52 characters, the limit for a CronJob, so that it is short enough
-// for every kind.
+// renamed returns a copy of the object with a suffix on its name. The old name is shortened if necessary, so that the new one fits in 52
+// characters. That is the limit for a CronJob's name, and is short enough for every kind.
 func (s dryRunObject) renamed(suffix string) dryRunObject {
 	const maxName = 52
 	return s.edited(func(object *unstructured.Unstructured) {
@@ -180,8 +180,8 @@ func (s dryRunObject) renamed(suffix string) dryRunObject {
 	})
 }
 
-// send makes one dry-run request with s, which is original or an altered copy of it. It adds the sent and the returned object to
-// d.samples, and returns that sample. The sample is nil if the response cannot be decoded.
+// send makes one dry-run request for the object s. The parameter "original" is the object as the operator wrote it, and s may be an altered
+// copy. send records the request and response as a sample in d.samples, and returns the sample, or nil if it cannot decode the response.
 func (d dryRunner) send(ctx context.Context, original, s dryRunObject, operation admission.Operation, isVariation bool) (*sample, error) {
 	request := d.cluster.create
 	if operation == admission.Update {
@@ -259,8 +259,8 @@ func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject,
 	if len(changes) == 0 {
 		return nil
 	}
-	// send makes a dry run of an altered copy. fewer is true if the cluster changed something in the original that it left alone in the
-	// copy.
+	// send makes a dry run of an altered copy of the object. The result "fewer" is true if one of the cluster's changes to the original
+	// object was not made to the copy.
 	send := func(variation dryRunObject) (fewer bool, err error) {
 		result, err := d.send(ctx, original, variation, admission.Create, true)
 		if !isServerVerdict(err) {
@@ -283,15 +283,15 @@ func (d dryRunner) sendVariations(ctx context.Context, original, s dryRunObject,
 			return err
 		}
 	}
-	// Find out which labels and annotations decide whether a webhook acts. Send one copy without the object's own, since webhooks often
-	// select objects by them. Send another with those that the cluster added, since webhooks often skip an object that they have already
-	// marked. If the cluster changes a copy less than the original, try that copy's labels and annotations one at a time.
+	// Find out which labels and annotations decide whether a webhook acts. First remove the object's own, since webhooks often select
+	// objects by them. Then add those that the cluster added, since webhooks often skip an object that they have already marked.
 	for _, entries := range [][]change{optInRemovals(s), addedMetadata(changes, first.at)} {
 		const maxEntries = 16
 		if len(entries) == 0 {
 			continue
 		}
 		fewer, err := send(s.withChanges(entries...))
+		// If the cluster made fewer changes to this copy, try the labels and annotations one at a time, to see which of them matters.
 		for n := 0; fewer && err == nil && len(entries) > 1 && n < min(len(entries), maxEntries); n++ {
 			_, err = send(s.withChanges(entries[n]))
 		}
@@ -310,8 +310,9 @@ func (s dryRunObject) withChanges(entries ...change) dryRunObject {
 	})
 }
 
-// optInRemovals returns changes that remove the object's labels and annotations, since any of them may be what makes a webhook select the
-// object. It keeps those with generated values, and the Pod template labels that spec.selector needs.
+// optInRemovals returns one change for each of the object's labels and annotations, which removes it. Any of them may be what makes a
+// webhook select the object. It skips keys that look generated, such as pod-template-hash, and the Pod template labels that spec.selector
+// needs.
 func optInRemovals(s dryRunObject) (removals []change) {
 	selected, _, _ := unstructured.NestedStringMap(s.Object, "spec", "selector", "matchLabels")
 	for _, path := range metadataPaths {

@@ -75,8 +75,8 @@ func putNamesFirst(node *yaml.Node) {
 	}
 }
 
-// buildFile builds a platform file from the mutations. All that one webhook or controller does to one kind goes into a single rule. That
-// way each mutation's condition is tested on the object as it was before any of the rule's mutations ran.
+// buildFile builds a platform file from the mutations, with one rule for each webhook or controller and each kind that it changes.
+// Mutations share a rule so that all their conditions are tested on the original object, before any of them has changed it.
 func buildFile(mutations []*mutation, source string) *file {
 	f := &file{Version: 1, Description: "Learned from " + source, Settings: []string{AnyNamespace}}
 	type owner struct {

@@ -20,8 +20,8 @@ type mutation struct {
 
 	verb, target string
 	value        any
-	// guard is a CEL condition on the field's old value, which must hold for the mutation to apply. applies makes the same test in Go, and
-	// also tests the verb's own precondition. For example, the verb "default" applies only if the field is absent.
+	// guard is a CEL condition that the field's old value must meet for the mutation to apply. The function "applies" tests the same
+	// condition in Go. It also tests what the mutation's verb requires: "default", for example, requires the field to be absent.
 	guard   string
 	applies func(observation) bool
 	// inexact is true if value cannot equal what the real cluster wrote, because it is random, a timestamp or a redacted credential.
@@ -140,9 +140,8 @@ func (l *learner) assignmentMutations(place changeKey, g *templateFinder, verb s
 	}
 	for _, variant := range variants {
 		m := &mutation{changeKey: place, observations: variant, verb: verb, target: place.path, applies: applies}
-		// Look for one template, such as "${request.name}-tls", that yields every value in this group. There may be none, because the
-		// grouping above compared each value with only a few others. Then use the first value's template. learner.replay later tests the
-		// learned file, and tells the user of the mismatch.
+		// Look for one template, such as "${request.name}-tls", that yields every value in this group. If none does, use a template for the
+		// first value alone. The user is told of the mismatch later, when learner.replay tests the learned file.
 		var ok bool
 		if m.value, ok = g.template(variant); !ok {
 			m.value, _ = g.template(variant[:1])
@@ -287,9 +286,9 @@ func (l *learner) isLearnable(m *mutation) bool {
 
 var writableField = regexp.MustCompile(`^[^\]="'*]+$`)
 
-// addConditions adds conditions to a learned mutation, so that it skips the objects that the real cluster left unchanged. There may be no
-// condition that tells such an object from the changed ones. If that object was written after all the changed ones, the cluster's latest
-// behaviour wins: addConditions returns false, and the mutation should be dropped.
+// addConditions adds conditions to a learned mutation, so that it skips the objects that the real cluster left unchanged. It returns false
+// if the mutation should be dropped because the cluster seems to have stopped making the change. The sign of that is a later write that was
+// left unchanged, for no reason that a condition can express.
 func (l *learner) addConditions(m *mutation, all []observation) bool {
 	type place struct {
 		*sample
@@ -303,8 +302,8 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 	m.author = latest.authorOf(latest.change)
 
 	unchanged := slicesx.Filter(all, func(i observation) bool {
-		// A controller may spread its changes to an object over several writes. So if one write made this change, the other writes to
-		// that object do not count as leaving it unchanged.
+		// A controller may spread its changes to an object over several writes. So an object counts as unchanged only if none of the
+		// controller's writes to it made this change.
 		isSameObject := i.operation == "" && slices.Contains(groups, i.String())
 		return own[place{i.sample, i.container}] == nil && slices.Contains(m.namespaces, i.namespace) && m.applies(i) && !isSameObject
 	})

@@ -93,9 +93,8 @@ func (h *Host) Close() {
 	}
 }
 
-// LoopTimerGap returns how long to delay a binary's timer that drives a loop, given the time of the loop's last write. The harness spaces
-// out a loop's turns so that hours of virtual time take few reconciles. It returns 0 if no loop is being slowed down, or if that is done
-// by delaying watch events only.
+// LoopTimerGap returns how long to delay a timer that drives a loop in a binary, so that hours of virtual time take few reconciles. The
+// argument is the time of the loop's last write. The result is 0 unless the harness is currently slowing loops by delaying their timers.
 func (p *Pace) LoopTimerGap(write time.Time) time.Duration {
 	if slowed := p.slowdown.Load(); slowed == nil || !slowed.timers {
 		return 0

@@ -135,8 +135,8 @@ func (i *Instance) sendRecordedEvent(request *http.Request) (*http.Response, err
 	return i.host.Server.RoundTrip(request.WithContext(trace.WithOrigin(request.Context(), i.recentOrigin())))
 }
 
-// recentOrigin attributes an Event to the reconcile that began at this same instant, which probably recorded it. The
-// event recorder sends from a goroutine of its own, so the request's context does not name the reconcile.
+// recentOrigin guesses which reconcile recorded an Event: the one that began at the current instant of virtual time. The request's context
+// cannot tell, because the event recorder sends Events from a goroutine of its own.
 func (i *Instance) recentOrigin() trace.Origin {
 	if current := i.host.lastReconcile.Load(); current != nil && current.origin.Actor.Name == i.Program.Name && current.start.Equal(time.Now()) {
 		return current.origin
@@ -202,9 +202,8 @@ func (i *Instance) origin(ctx context.Context) trace.Origin {
 	return trace.Origin{Actor: i.actor(), Wake: wake}
 }
 
-// noteWrite counts a write against the object being reconciled. kubesettle uses the counts to slow down loops, by postponing that object's
-// next reconcile. If the reconcile is unknown, as in a binary, there is one count for the whole candidate, and the candidate's watch
-// events are postponed instead.
+// noteWrite counts a candidate's write, so that kubesettle can slow down a candidate that keeps writing. There is one count for each
+// reconciled object. If the reconcile is unknown, as in a binary, there is one count for the whole candidate.
 func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -224,9 +223,9 @@ func (i *Instance) noteWrite(path string, origin trace.Origin) {
 	if path == i.lastWritten {
 		i.recentWrites.count(&i.host.Pace, byEvent, i.host.Scheduler.Virtual())
 	}
-	// kubesettle slows a hot loop by delivering the candidate's watch events late. Allow that only if this write may be part of such a
-	// loop: an event triggered it, or it repeats within a second. A candidate that writes on a slow timer would gain nothing but a stale
-	// cache.
+	// Setting recentWrites.wrote lets kubesettle deliver the candidate's watch events late, to slow a hot loop. Set it only if a watch
+	// event triggered this write, or the write repeats within a second. Late events would not slow a candidate that writes on a slow timer,
+	// and would only make its cache stale.
 	i.recentWrites.last, i.recentWrites.wrote, i.lastWritten = time.Now(), byEvent || i.isHot(path), path
 }
 
@@ -234,8 +233,8 @@ func (i *Instance) isHot(path string) bool {
 	return path == i.lastWritten && time.Since(i.recentWrites.last) < time.Second
 }
 
-// slowHotWrite delays a write that repeats within a second, to save time once its loop has been reported or allowed. It handles loops
-// that run on the candidate's own goroutine and ticker, where there is no watch event or requeue that could be delayed.
+// slowHotWrite pauses a write that the candidate repeats within a second from a ticker of its own. Such a loop has no watch event or
+// requeue that kubesettle could delay instead. The pause saves real time, and applies only once the loop has been reported or allowed.
 func (i *Instance) slowHotWrite(path string, origin trace.Origin) {
 	i.mu.Lock()
 	hot := origin.Pass == 0 && origin.Wake.Trigger == trace.ByTimer && i.isHot(path)

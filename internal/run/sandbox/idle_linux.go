@@ -24,8 +24,8 @@ const (
 // idleState is what awaitIdle remembers about a sandboxed program between calls, such as its CPU time when it was last idle.
 type idleState struct {
 	cpu time.Duration
-	// instant is the virtual time of the last idle check. instantCPU is how much CPU time the program had used when virtual time reached
-	// instant. Any CPU time beyond that was used while virtual time stood still.
+	// These fields measure how much CPU time the program uses while virtual time stands still. The field "instant" is the virtual time of
+	// the last idle check, and instantCPU is the program's total CPU time at the first check at that virtual time.
 	instant    time.Time
 	instantCPU time.Duration
 	// children holds the real time at which each child process was first seen.
@@ -96,8 +96,8 @@ func (s *Sandbox) isIdle() bool {
 	if s.clock != nil && !s.clock.observe(threads) || !s.childrenAreAsleep(threads) {
 		return false
 	}
-	// The threads were checked one by one, so one could have woken another that was already checked. If the process's CPU time is
-	// unchanged, that has not happened.
+	// The threads were seen asleep one at a time, so a thread may have been woken after it was checked. Read the process's CPU time again:
+	// if it is unchanged, no thread has run.
 	s.idle.cpu = cpuTime(s.pid)
 	if s.clock == nil && s.idle.cpu != before {
 		// This program, such as a fake database, uses the real clock, so its own timers keep waking it briefly. Count it as idle although
@@ -109,8 +109,8 @@ func (s *Sandbox) isIdle() bool {
 }
 
 func (s *Sandbox) childrenAreAsleep(threads []thread) bool {
-	// Listing child processes is slow, so do it only if the program may be waiting for a child. A Go program that waits has a thread in
-	// waitid or wait4. Also list them for a single-threaded program, such as a shell, and for any non-Go program in virtual time.
+	// Listing child processes is slow, so do it only if the program may be waiting for a child. It may be if one of its threads is in
+	// waitid or wait4, if it has a single thread, as a shell does, or if it runs in virtual time and is not written in Go.
 	waits := slices.ContainsFunc(threads, func(t thread) bool { return t.call == unix.SYS_WAITID || t.call == unix.SYS_WAIT4 })
 	seen, realUntil := map[int]time.Duration{}, time.Duration(0)
 	if waits || len(threads) == 1 || s.clock != nil && !s.clock.isGo() {

@@ -27,8 +27,8 @@ var (
 	clientCalls   = []string{"http.(*Transport).roundTrip", "http2.(*Transport).RoundTrip", "ResponseBody.Read", "grpc.(*clientStream)", "grpc.invoke"}
 )
 
-// While virtual time is stuck, kubesettle keeps searching for idle connections to shut down. A search dumps every goroutine's stack, which
-// is slow, so searches start firstPause apart. Once one has found a connection, more are likely, so the pause drops to shortestPause.
+// These are the pauses between searches for idle connections, which kubesettle makes while virtual time is stuck. A search dumps every
+// goroutine's stack and is slow, so it starts with firstPause. After it has found a connection, more are likely, so it uses shortestPause.
 const (
 	firstPause    = 200 * time.Millisecond
 	shortestPause = 2 * time.Millisecond

@@ -135,9 +135,8 @@ func (k fieldManagerAdapter) ConvertToVersion(in runtime.Object, target runtime.
 	from, to := k.endpoint.forVersion(kind.GroupVersion()), k.endpoint.forVersion(groupVersion)
 	object, ok := in.(client.Object)
 	if from == nil || to == nil || !ok || groupVersion.Group != k.endpoint.Kind.Group {
-		// A "not registered" error makes the field manager drop the managedFields entry that it is converting for. That is wanted
-		// if the entry's API version no longer exists, or if an Event is written through core/v1 and the entry is for
-		// events.k8s.io, or the reverse.
+		// Return a "not registered" error, which makes the field manager drop the managedFields entry. This drops entries whose API version
+		// no longer exists. For an Event, which both core/v1 and events.k8s.io serve, it also drops the entries of the other API group.
 		return nil, runtime.NewNotRegisteredGVKErrForTarget("", kind, target)
 	}
 	if content := asUnstructured(object); content != nil && from.schema == nil {

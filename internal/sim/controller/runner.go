@@ -20,19 +20,19 @@ const (
 	// syncBurst is how many times a key may be synced with no delay. After that it is synced
 	// once a second, so that virtual time still passes while a controller loops.
 	syncBurst = 100
-	// When several dependents of one owner are created at once, the simulated garbage collector falls behind, as the real one does under
-	// its rate limit. It then sees every event late, for a period of backlogLatencies times its Runner.Latency.
+	// The simulated garbage collector falls behind when several dependents of one owner are created at once, as the real one does under its
+	// rate limit. backlogLatencies is how long it stays behind, as a multiple of its Runner.Latency.
 	backlogLatencies = 10
 )
 
 // Runner is the work queue of a set of controllers. Observe may be called from
 // any goroutine. The other methods must not be called concurrently.
 type Runner struct {
-	// Latency simulates client-side rate limits, by controller name. The controller sees each new object only after this delay. If several
-	// dependents of one owner are created at once, the controller falls behind: for a while, updates and deletes are delayed too.
+	// Latency maps a controller's name to how late it sees a newly created object, which simulates its client-side rate limit. If several
+	// dependents of one owner are created at once, the controller falls behind, and for a while sees updates and deletes late too.
 	Latency map[string]time.Duration
-	// Slowed names the controllers that must wait for the duration SlowedBy between two syncs of the same key. A run slows the controllers
-	// of a loop that it already knows, so that hours of virtual time pass in few turns.
+	// Slowed names the controllers that must wait for the duration SlowedBy between two syncs of the same key. kubesettle slows the
+	// controllers that take part in a known loop, so that hours of virtual time pass in few turns.
 	Slowed   []string
 	SlowedBy time.Duration
 	// Postponed, if set, returns when a requeue should really run. A run uses it to skip some firings of a schedule, such as a CronJob that
@@ -60,9 +60,9 @@ type Runner struct {
 type registeredController struct {
 	role       trace.Role
 	controller Controller
-	// These fields simulate a rate-limited controller that falls behind, and then sees every event late until the time behindUntil.
-	// lastCreateTask maps an owner's UID to the sync queued for its newest dependent. The controller falls behind if another dependent is
-	// created while that sync is still queued.
+	// A rate-limited controller falls behind if an owner gets a new dependent while the sync for its previous dependent is still queued.
+	// The controller then sees every event late, until behindUntil. lastCreateTask holds the sync for each owner's newest dependent, by the
+	// owner's UID.
 	behindUntil    time.Time
 	lastCreateTask map[types.UID]*task
 }
@@ -80,8 +80,8 @@ type task struct {
 	heapIndex int // the position in Runner.queue, or -1 if the task is not queued
 	wake      trace.Wake
 	failures  int
-	// bucketFullAt is the key's rate limiter, a token bucket of syncBurst tokens that gains one a second. Each sync moves
-	// this time one second later. The next sync waits while it is more than syncBurst seconds in the future.
+	// bucketFullAt is when the key's token bucket will be full again. The bucket limits the rate of syncs: it holds syncBurst tokens, each
+	// sync takes one, and one is added every second.
 	bucketFullAt time.Time
 }
 
@@ -206,8 +206,8 @@ func (r *Runner) queueObservedEvents() {
 				t := r.tasks[id]
 				delay := r.latencyFor(&r.controllers[i], t, event)
 				if delay > 0 && event.New == nil && t.heapIndex >= 0 {
-					// The controller has fallen behind its simulated rate limit, and must see this deletion late. So postpone the sync that
-					// is already queued, which would otherwise see the deletion before an operator could recreate the object.
+					// The controller is behind, because of its simulated rate limit, so it must see this deletion late. A sync that is
+					// already queued would see the deletion too early. Remove that sync, so that it is queued again below with the delay.
 					heap.Remove(&r.queue, t.heapIndex)
 				}
 				r.schedule(t, time.Now().Add(delay), wake)
@@ -219,9 +219,9 @@ func (r *Runner) queueObservedEvents() {
 	}
 }
 
-// latencyFor returns how long a controller takes to see an event. It simulates the real garbage collector's rate limit during a
-// foreground deletion. If an operator keeps recreating one dependent, the collector keeps up and the deletion ends. If it recreates
-// several, the collector falls behind, and the owner always has dependents left.
+// latencyFor returns how long a controller takes to see an event, which simulates the real garbage collector's rate limit. That limit
+// decides whether a foreground deletion ends. The collector keeps up with an operator that keeps recreating one dependent, but not with one
+// that keeps recreating several.
 func (r *Runner) latencyFor(m *registeredController, t *task, event Event) time.Duration {
 	latency, now := r.Latency[m.controller.Name()], time.Now()
 	if latency == 0 || event.Old != nil && !now.Before(m.behindUntil) {

@@ -65,8 +65,8 @@ func syncWithPodFinder[T client.Object](sync func(controller.Client, T, *podFind
 	}
 }
 
-// enqueueAllOnPodChange queues every object of a kind in a Pod's namespace for a sync, when
-// the Pod changes in a way that matters to Services and PodDisruptionBudgets.
+// enqueueAllOnPodChange is for Services and PodDisruptionBudgets, which select Pods. When a Pod changes in a way that matters to them, such
+// as its readiness, it queues a sync of all the objects of the given kind in the Pod's namespace.
 func enqueueAllOnPodChange(kind schema.GroupKind) mapFunc {
 	return func(_ controller.Reader, event controller.Event) []controller.Key {
 		if pods := oldAndNew[*corev1.Pod](event); len(pods) == 2 && sameServingState(pods[0], pods[1]) {

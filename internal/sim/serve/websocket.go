@@ -53,8 +53,8 @@ type upgradingWriter struct {
 	header   http.Header
 	endWatch context.CancelFunc
 
-	// body is where Write sends data, and is nil until WriteHeader is called. After status 200, events is the pipe
-	// to the goroutine that sends the WebSocket messages, and sent is closed when that goroutine ends.
+	// body is where Write sends data, and is nil until WriteHeader is called. After status 200, the data goes through the pipe "events" to
+	// a goroutine that sends the WebSocket messages. The channel "sent" is closed when that goroutine ends.
 	body   io.Writer
 	events *io.PipeWriter
 	sent   chan struct{}

@@ -113,8 +113,8 @@ func checkTopologyTerm(p fieldValidator, term corev1.TopologySelectorTerm) {
 	}
 }
 
-// forbidUpdate adds a Forbidden error if a field changed. It is like immutable, which adds an Invalid error, but for the few
-// kinds that kube-apiserver reports this way.
+// forbidUpdate adds a Forbidden error if a field changed. kube-apiserver reports a changed immutable field that way for a few kinds. For
+// the other kinds, use fieldValidator.immutable, which adds an Invalid error.
 func (p fieldValidator) forbidUpdate(value, old any) {
 	if differs(value, old) {
 		p.forbidden("updates to " + p.path.String() + " are forbidden.")

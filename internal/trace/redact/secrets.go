@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Mark replaces what was hidden.
+// Mark is the text that is shown in place of a hidden value.
 const Mark = "<redacted>"
 
 var secretKind = schema.GroupKind{Kind: "Secret"}
@@ -37,9 +37,11 @@ type Secrets struct {
 // setting is a value with the key, variable or flag that names it.
 type setting struct{ name, value string }
 
-// Learn records the values of Secrets, and the credentials in the spec of an unstructured object, so that they are hidden from then on. A
-// value stays readable if it is also the name of an object that Learn has been given by then, so pass all of a scenario's objects in one
-// call. Nil objects are skipped.
+// Learn records the credentials in the objects, so that they are hidden from then on. It finds them in Secrets and in the specs of
+// unstructured objects, and skips nil objects.
+//
+// Pass all of a scenario's objects in one call. A Secret's value stays readable if it is just the name of another object, but Learn can
+// tell that only if it has already seen the other object.
 func (s *Secrets) Learn(objects ...client.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -115,7 +117,8 @@ func (s *Secrets) LearnArgs(args ...string) {
 	}
 }
 
-// Argument returns the value in one of a command's arguments, and the flag that it belongs to, if any.
+// Argument splits the command-line argument args[i] into a flag and a value. It understands both "--flag=value" and a value that follows
+// "--flag". The flag is "" if there is none.
 func Argument(args []string, i int) (flag, value string) {
 	if strings.HasPrefix(args[i], "-") {
 		flag, value, _ = strings.Cut(args[i], "=")
@@ -133,7 +136,7 @@ func (s *Secrets) Hides(name, value string) bool {
 	return named || s.Scrub(value) != value
 }
 
-// isPath reports whether a value is a file's path, and not a key in base64, which may begin with a slash too.
+// isPath reports whether a value is a file's path. A leading slash is not proof, since a base64-encoded key may begin with one too.
 func isPath(value string) bool {
 	_, err := os.Stat(value)
 	return strings.Contains(value, "/") && (err == nil || value[0] == '.' || value[0] == '/' && isWordsAndNumbers(value))
@@ -175,7 +178,8 @@ func appendData(settings []setting, secret map[string]any) []setting {
 	return settings
 }
 
-// appendCredentials finds fields and variables that are named like a credential, and embedded Secrets.
+// appendCredentials searches decoded JSON for credentials, and appends them to settings. It takes the data of any embedded Secret, and any
+// field or environment variable with a name such as "password".
 func appendCredentials(settings []setting, value any) []setting {
 	switch v := value.(type) {
 	case []any:
@@ -198,7 +202,8 @@ func appendCredentials(settings []setting, value any) []setting {
 	return settings
 }
 
-// nameOfField is the field's own name, or the variable's for the value of a {name, value} pair.
+// nameOfField returns the name that describes a field's value. That is normally the field's own name. For the field "value" of an
+// environment variable such as {name: PASSWORD, value: x}, it is "PASSWORD".
 func nameOfField(fields map[string]any, field string) string {
 	if name, ok := fields["name"].(string); ok && field == "value" {
 		return name

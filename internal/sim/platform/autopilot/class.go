@@ -109,8 +109,8 @@ func wantsGPU(spec *corev1.PodSpec) bool {
 		slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return amount(c.Resources.Limits, gpu) > 0 })
 }
 
-// usesWorkloadSeparation reports whether a Pod asks for what GKE calls workload separation: it both selects and
-// tolerates a Node label of the user's own.
+// usesWorkloadSeparation reports whether a Pod asks for what GKE calls workload separation. It does if it selects Nodes by a custom label,
+// and also tolerates a taint with that label's key.
 func usesWorkloadSeparation(spec *corev1.PodSpec) bool {
 	return slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool {
 		reserved := strings.HasPrefix(t.Key, "cloud.google.com/") || strings.Contains(t.Key, "kubernetes.io/")

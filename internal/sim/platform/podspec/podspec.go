@@ -16,7 +16,7 @@ func Containers(spec *corev1.PodSpec) []*corev1.Container {
 	return containers
 }
 
-// Ensure returns an optional field, which it first sets to empty if it is nil.
+// Ensure sets a nil pointer field to a new, empty value, and returns the field.
 func Ensure[T any](field **T) *T {
 	if *field == nil {
 		*field = new(T)
@@ -31,7 +31,7 @@ func Default[T any](field **T, value T) {
 	}
 }
 
-// HostNamespaces names the fields by which a Pod shares a namespace of its Node.
+// HostNamespaces returns the names of the host namespace fields, such as hostNetwork, that the Pod has turned on.
 func HostNamespaces(spec *corev1.PodSpec) []string {
 	var fields []string
 	if spec.HostNetwork {
@@ -46,7 +46,7 @@ func HostNamespaces(spec *corev1.PodSpec) []string {
 	return fields
 }
 
-// HostPorts returns the ports of its Node that a container binds.
+// HostPorts returns the hostPorts that a container declares.
 func HostPorts(container *corev1.Container) []int32 {
 	var ports []int32
 	for _, port := range container.Ports {
