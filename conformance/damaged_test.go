@@ -34,8 +34,8 @@ var (
 // to compare the two servers' validation.
 const damagedObjects = 100
 
-// skippedFields matches the apiVersion, kind and metadata fields that this test never removes or gives a bad value. All kinds validate
-// them alike, and the request scripts in testdata cover them.
+// skippedFields matches the fields that this test leaves alone: apiVersion, kind and most of metadata. They are validated the same way for
+// every kind, and the request scripts in testdata already test them.
 var skippedFields = regexp.MustCompile(`^/(kind|apiVersion|metadata)$|^/metadata/(?:[^nf]|namespace)`)
 
 // damageComparison compares the validation of the real API server and the simulator. It sends both the same objects as dry runs, each
@@ -43,7 +43,7 @@ var skippedFields = regexp.MustCompile(`^/(kind|apiVersion|metadata)$|^/metadata
 type damageComparison struct {
 	t               *testing.T
 	real, simulated endpoint
-	// wanted reports whether to try the field change with this name, so that a run can try only a sample of the changes.
+	// wanted is given the name of a change to a field, and reports whether to try it. It lets a run try only a sample of the changes.
 	wanted      func(name string) bool
 	validValues validValues
 	tried       map[string]int
@@ -143,8 +143,8 @@ func (d *damageComparison) listFields(object client.Object, status bool) []objec
 	return fields
 }
 
-// untried returns the changes to try on these fields, such as removing a field or giving it a bad value. It leaves out changes that were
-// already tried in this sort of write, which is "create", "update" or "status".
+// untried returns the changes, such as removing a field or giving it a bad value, that have yet to be tried on these fields. Changes are
+// tracked separately for each value of write: "create", "update" or "status".
 func (d *damageComparison) untried(write string, fields []objectField, onlyWellFormed bool) (chosen []damage) {
 	for _, field := range fields {
 		// Try each field in up to four objects. A test value is skipped if the object already has that value, so a single object would

@@ -11,8 +11,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// report returns the search's result: its failures or, if there are none, the unchanged scenario's result with
-// the counts of cases.
+// report returns the result of the whole search, with the number of cases tried. If no case failed, the result is based on the run of the
+// scenario as the user wrote it.
 func (c *campaign) report() *reports.Result {
 	if c.replayed > 0 && !c.failed() {
 		c.notes = append(c.notes, pluralize(c.replayed, "saved case")+" replayed without a failure")
@@ -75,7 +75,7 @@ func (c *campaign) reportFailures() *reports.Result {
 	return result
 }
 
-// log returns what the operator logged in the run that the report begins with.
+// log returns the operator's log from the first failing case or, if no case failed, from the run of the unchanged scenario.
 func (c *campaign) log() []string {
 	if len(c.failures) > 0 {
 		return c.failures[0].log
@@ -83,8 +83,8 @@ func (c *campaign) log() []string {
 	return c.scenarioLog
 }
 
-// offsetWriteIDs adds an offset to the IDs of a finding's writes. Every run numbers its writes afresh, so without the offset a finding
-// from one run would seem to refer to writes in the report's timeline, which comes from another run.
+// offsetWriteIDs adds an offset to the IDs of a finding's writes. A report can hold findings from several runs, but the timeline of only
+// one. Each run numbers its own writes, so without the offset a finding's IDs could match unrelated writes in that timeline.
 func offsetWriteIDs(f *reports.Finding, by int) {
 	move := func(w *reports.Write) {
 		if w.ID += by; w.WokenBy > 0 {

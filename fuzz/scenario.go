@@ -19,8 +19,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/platform/behavior"
 )
 
-// loadedScenario is the user's scenario with its manifests loaded. It applies cases to the scenario, and checks
-// that they are valid.
+// loadedScenario is the user's scenario with its manifests loaded. Its methods check that a fuzz case is valid, and apply the case's
+// changes to the scenario.
 type loadedScenario struct {
 	base     harness.Scenario
 	plan     *engine.Plan
@@ -68,7 +68,8 @@ func (sc *loadedScenario) scenarioPlatforms() (names []string) {
 	return names
 }
 
-// findEditable returns the object that ref names, or nil. If ref names a copy that the case adds, it returns the original.
+// findEditable returns the scenario's object that ref names, or nil. A fuzz case can add a renamed copy of an object; for such a copy,
+// findEditable returns the original.
 func (sc *loadedScenario) findEditable(c casefile.Case, ref casefile.Ref) *editableObject {
 	if i := objectIndex(c, ref); i >= 0 {
 		ref = cmp.Or(c.Objects[i].CopyOf, ref)
@@ -83,8 +84,8 @@ func objectIndex(c casefile.Case, ref casefile.Ref) int {
 	return slices.IndexFunc(c.Objects, func(o casefile.Object) bool { return o.Object == ref })
 }
 
-// contentAfter returns an object's content after the given number of the case's steps. The content of a copy
-// still has the original's name.
+// contentAfter returns an object as it would be after the first few steps of a fuzz case; steps says how many. If the case made the object
+// by copying another, the result still has the original's name.
 func (sc *loadedScenario) contentAfter(c casefile.Case, ref casefile.Ref, steps int) map[string]any {
 	start := sc.findEditable(c, ref).Object.Object
 	if i := objectIndex(c, ref); i >= 0 {

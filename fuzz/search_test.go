@@ -119,8 +119,8 @@ func TestObjectsFromManifestsAreVaried(t *testing.T) {
 	mustSay(t, search(t, s, reports.Diverged, specsOnly).Search.Trigger, specTrigger("tls: true"))
 }
 
-// The fuzzer runs the scenario's own steps in every case that it generates. By default, a failed harness.Assert among them must not fail
-// the case. A harness.Delete among them must not keep the steps that the fuzzer adds from running.
+// Each fuzz case runs the scenario's own steps as well as steps that the fuzzer adds. If one of the scenario's harness.Assert steps fails,
+// the case must still pass by default. If the scenario ends with a harness.Delete, the added steps must still run.
 func TestTheScenariosOwnSteps(t *testing.T) {
 	s := siteScenario(func(p *siteReconcile) error {
 		if p.data["first"] == "" {

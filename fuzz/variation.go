@@ -99,8 +99,8 @@ func (sc *loadedScenario) editObjects(c casefile.Case, plan *engine.Plan) {
 	}
 }
 
-// allowanceForCopy is for a fuzz case that adds a renamed copy of a custom resource. It rewrites an allowance for the original's children
-// so that it covers the copy's children. It matches their names by a pattern, since operators truncate and hash long names.
+// allowanceForCopy is for a fuzz case that adds a renamed copy of a custom resource. Given an allowance for the original's children, it
+// returns one for the copy's children. The new allowance uses a wildcard name, since operators truncate and hash long names.
 func allowanceForCopy(a judge.Allowance, original, second engine.Object) judge.Allowance {
 	if a.Namespace == cmp.Or(original.GetNamespace(), metav1.NamespaceDefault) {
 		a.Namespace = cmp.Or(second.GetNamespace(), a.Namespace)
@@ -122,9 +122,9 @@ const replicaSuffix = "/2"
 
 func firstReplica(name string) string { return strings.TrimSuffix(name, replicaSuffix) }
 
-// deploysReplicas reports whether the scenario has a Deployment with several replicas, which may be the operator's own. A loop between
-// two replicas of the operator fails the search only if this is true. Otherwise the loop is probably a false alarm: most operators turn
-// on leader election in their main function, which a scenario does not run.
+// deploysReplicas reports whether the scenario has a Deployment with several replicas, a sign that the operator may run with several.
+// Without that sign, the fuzzer does not fail on a loop between two replicas of the operator. Such a loop is probably a false alarm: most
+// operators turn on leader election in their main function, which a scenario does not run.
 func (sc *loadedScenario) deploysReplicas() bool {
 	return slices.ContainsFunc(sc.plan.Objects, func(o engine.Object) bool {
 		replicas, _, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")

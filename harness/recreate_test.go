@@ -14,7 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// replacesPodIf creates a Pod with the memory that the Widget asks for, and deletes it whenever it is stale.
+// replacesPodIf returns a scenario whose operator creates a Pod with the memory that its Widget asks for. The operator deletes the running
+// Pod whenever the function stale returns true.
 func replacesPodIf(stale func(pod *corev1.Pod, memory string) bool) harness.Scenario {
 	s := scenario(operator("op", func(r widgetReconcile) error {
 		memory, _, _ := unstructured.NestedString(r.widget.Object, "spec", "memory")

@@ -17,8 +17,8 @@ const (
 type cycleEntry struct {
 	ID                                 int
 	Label, Writer, Action, Description string
-	// Changes lists the fields that the writer changed, and then those that the API server changed. The writer's own changes have an empty
-	// ServerChange.By.
+	// Changes lists the fields that the writer changed, and then those that the API server changed. Both use the type ServerChange; its By
+	// field is empty for the writer's own changes.
 	Changes []ServerChange
 	// More is a text such as "and 3 more changes", if some were left out.
 	More string
@@ -39,8 +39,8 @@ func (f *Finding) cycleEntries() []cycleEntry {
 	}
 }
 
-// cycleEntriesWithin formats the loop's writes for display, with up to limit changed fields for each write. Even with a limit of zero, a
-// write that changes one of the fields that the finding is about (Finding.Fields) shows one change.
+// cycleEntriesWithin formats the loop's writes for display, and shows up to limit changed fields for each. If limit is zero, it still shows
+// one changed field for each write that alters any of f.Fields.
 func (f *Finding) cycleEntriesWithin(limit int) []cycleEntry {
 	var entries []cycleEntry
 	if f.Start != nil {

@@ -26,7 +26,7 @@ func setting(name string) string {
 
 func onEnvtest() bool { return setting("backend") == "envtest" }
 
-// inParallel runs a subtest in parallel, except on envtest, where each subtest starts a kube-apiserver and etcd of its own.
+// inParallel runs a subtest in parallel. On envtest it runs it serially, because each subtest there starts its own kube-apiserver and etcd.
 func inParallel(t *testing.T, name string, test func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) {
 		if !onEnvtest() {

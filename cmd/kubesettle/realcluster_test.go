@@ -138,14 +138,14 @@ func (c *realCluster) startOperator(name string, scheme *runtime.Scheme, namespa
 	c.running.Go(func() { _ = mgr.Start(c.t.Context()) })
 }
 
-// startFakeKubelet stands in for the scheduler and the kubelet. It binds each new Pod, and after startUp reports that the Pod has been
-// Ready for a minute.
+// startFakeKubelet stands in for the scheduler and the kubelet. It binds each new Pod to a Node, waits for the duration startUp, and marks
+// the Pod Ready. The Ready condition is backdated by a minute.
 func (c *realCluster) startFakeKubelet(startUp time.Duration) {
 	ctx := c.t.Context()
 	kubelet, scheduler := kubernetes.NewForConfigOrDie(c.configFor("kubelet")).CoreV1(), kubernetes.NewForConfigOrDie(c.configFor("kube-scheduler")).CoreV1()
 	c.createFromYAML("", "{apiVersion: v1, kind: Node, metadata: {name: a}}")
-	// API errors are ignored, since most are about Pods that are already deleted. Any other error fails the test later, when the
-	// expected loop does not appear.
+	// API errors are ignored here, since most only mean that the Pod is already deleted. A serious error still fails the test later,
+	// because the expected loop does not appear.
 	start := func(pod *corev1.Pod) {
 		_ = scheduler.Pods(pod.Namespace).Bind(ctx, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: "a"}}, metav1.CreateOptions{})
 		phase := corev1.PodRunning

@@ -35,9 +35,9 @@ type Setting string
 
 // These are the settings that the constructors in this package accept.
 const (
-	// NoBursting is an [Autopilot] cluster on which limits always equal requests.
+	// NoBursting makes [Autopilot] set each container's limits equal to its requests.
 	NoBursting Setting = "no-bursting"
-	// AllowNetAdmin is an [Autopilot] cluster that allows the NET_ADMIN capability.
+	// AllowNetAdmin makes [Autopilot] allow the NET_ADMIN capability.
 	AllowNetAdmin Setting = "allow-net-admin"
 	// OnUpdate makes [Autopilot2021], GKE Autopilot as it was in 2021, mutate updates as well as creates.
 	OnUpdate Setting = "on-update"
@@ -53,10 +53,10 @@ const (
 	TrackingAnnotation Setting = "tracking-annotation"
 	// AllKinds makes [ArgoCD] or [Flux] undo changes to objects of built-in kinds, and not only to custom resources.
 	AllKinds Setting = "all-kinds"
-	// ClusterScoped makes the kind cluster-scoped in [StandIn], which stands in for another project's CRD.
+	// ClusterScoped makes [StandIn], a placeholder for another project's CRD, define a cluster-scoped kind.
 	ClusterScoped Setting = "cluster-scoped"
-	// Ready is for [StandIn], which stands in for another project's CRD. Each object of that kind gets the condition Ready=True, as it
-	// would from that project's operator.
+	// Ready makes [StandIn], a placeholder for another project's CRD, set the condition Ready=True on each custom resource, as that
+	// project's operator would.
 	Ready Setting = "ready"
 )
 

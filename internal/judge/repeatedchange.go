@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// repeatedChange is a possible finding: all that the same lines of code keep writing to one object, or to a set of objects such as one
-// ReplicaSet's Pods. It is made of series, each of which is one write that repeats, such as setting spec.replicas.
+// repeatedChange is a possible finding. It groups the writes that the same lines of code keep making, either to one object or to a set of
+// objects such as one ReplicaSet's Pods.
 type repeatedChange struct {
 	findingType reports.FindingType
 	key         trace.Key
@@ -39,8 +39,8 @@ func (change *repeatedChange) add(more ...*series) {
 	change.entries = slices.Compact(change.entries)
 }
 
-// repeatedChangeOf decides which type of finding a repeated write would be, such as Churn (rewriting a field again and again) or Fight. own
-// is that write, and others are the repeated writes of other writers to the same field.
+// repeatedChangeOf makes a possible finding from a write that keeps repeating, and decides its type, such as Churn or Fight. The repeating
+// write is given in own. If other writers keep writing the same field, their writes are given in others.
 func (j *Judge) repeatedChangeOf(own *series, others ...*series) *repeatedChange {
 	change := &repeatedChange{findingType: reports.Churn, key: own.key}
 	change.add(own)
@@ -146,8 +146,8 @@ func (change *repeatedChange) ownerDepth() (depth int) {
 	return depth
 }
 
-// isSameOnOtherObject reports whether both changes come from the same lines of code and affect the same fields of one kind, so that one
-// finding covers both.
+// isSameOnOtherObject reports whether two repeated changes can be reported as one finding. They can if the same lines of code write the
+// same fields, on objects of the same kind.
 func (change *repeatedChange) isSameOnOtherObject(other *repeatedChange) bool {
 	return change.findingType == other.findingType && change.key.Kind == other.key.Kind && change.allowance == other.allowance &&
 		slices.Equal(actorsAndLines(change.entries), actorsAndLines(other.entries)) &&
@@ -182,8 +182,8 @@ func (change *repeatedChange) firstShownWrite() *Entry {
 	if i := slices.IndexFunc(preferences, func(preferred func(*Entry) bool) bool { return slices.ContainsFunc(change.entries, preferred) }); i >= 0 {
 		matches = slicesx.Filter(change.entries, preferences[i])
 	}
-	// Choose the writer by name, so that the report does not depend on who wrote first. Reversing makes MinFunc return that writer's
-	// latest write.
+	// If several writers match, take the first in alphabetical order, so that the report does not depend on who wrote first. The list is
+	// reversed so that MinFunc returns that writer's latest write.
 	slices.Reverse(matches)
 	shown := slices.MinFunc(matches, func(a, b *Entry) int { return cmp.Compare(actorAndLine(a), actorAndLine(b)) })
 	slices.Reverse(matches)

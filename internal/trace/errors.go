@@ -15,8 +15,8 @@ type Denial struct {
 	Kind string
 }
 
-// LoggedError stands in for a failed reconcile where reconciles cannot be seen, as in
-// a binary. It is an error in the candidate's log, or a connection that was refused.
+// LoggedError is an error in a candidate's log, or a connection of the candidate's that was refused. kubesettle cannot see the reconciles
+// of a binary, so it treats each such error as a failed reconcile.
 type LoggedError struct {
 	// Origin names the controller and the object being reconciled, if the log line does.
 	Origin

@@ -150,13 +150,13 @@ func mirroredImage() scenarios.Loop {
 	}
 }
 
-// autopilotJobMinimum is the loop [scenarios.AutopilotJob], with CPU and memory requests so low that Autopilot raises them.
+// autopilotJobMinimum is a variant of [scenarios.AutopilotJob] whose CPU and memory requests are so low that Autopilot raises them.
 func autopilotJobMinimum() scenarios.Loop {
 	return withRequests("10m", "50Mi", "autopilot-job-minimum", scenarios.AutopilotJob())
 }
 
-// autopilotStorage is the loop [scenarios.AutopilotDeployment], with CPU and memory requests that
-// Autopilot leaves alone. The only request that Autopilot adds is for ephemeral storage.
+// autopilotStorage is a variant of [scenarios.AutopilotDeployment] whose CPU and memory requests Autopilot accepts as they are. It still
+// loops, because Autopilot adds a request for ephemeral storage.
 func autopilotStorage() scenarios.Loop {
 	loop := withRequests("500m", "1Gi", "autopilot-storage", scenarios.AutopilotDeployment())
 	loop.Want.Field += ".requests.ephemeral-storage"

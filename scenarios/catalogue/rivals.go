@@ -77,7 +77,7 @@ func resetCABundle() scenarios.Loop {
 	}
 }
 
-// finalizersOverwritten is an operator that assigns its App's whole list of finalizers, which drops that of a backup agent.
+// finalizersOverwritten is an operator that overwrites its App's list of finalizers, and so removes a backup agent's finalizer.
 func finalizersOverwritten() scenarios.Loop {
 	const own, agents = "catalogue.example.com/cleanup", "backup.example.com/snapshot"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {

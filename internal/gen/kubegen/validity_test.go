@@ -17,7 +17,8 @@ type emptyCluster struct{ controller.Reader }
 
 func (emptyCluster) List(schema.GroupKind, string) []client.Object { return nil }
 
-// This test uses the simulator's validation. The conformance tests check whole objects against a real API server.
+// Generated Pod specs must pass the simulator's validation. Checking generated objects against a real API server is left to the conformance
+// tests.
 func TestGeneratedPodSpecsAreValid(t *testing.T) {
 	for seed := range uint64(500) {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "a"}, Spec: generator(seed).PodSpec()}

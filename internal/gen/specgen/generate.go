@@ -73,8 +73,8 @@ func (g *generator) collection(s *schemaNode, n, depth int) any {
 	return value
 }
 
-// withNewEntry returns the list or map with one more entry, which it tries to make different from the others. A list is left as it
-// is rather than given a duplicate, unless it is below its minimum length.
+// withNewEntry returns the list or map with one more entry, and tries to make that entry unique. If it can only generate duplicates, it
+// returns a list unchanged, unless the list needs the entry to reach minItems.
 func (g *generator) withNewEntry(s *schemaNode, value any, entry func() any) any {
 	others, fresh := descend([]any{value}, ""), entry()
 	clashes := func(other any) bool { return s.sameEntry(other, fresh) }
@@ -106,13 +106,14 @@ func (s *schemaNode) sameEntry(a, b any) bool {
 	if len(keys) == 0 {
 		return crd.Equal(a, b)
 	}
-	// A list-map key that one entry omits counts as equal, since its default may equal the other entry's value.
+	// If either entry omits a key field, such as a port's protocol, assume that the two agree on it: the default may equal the other's
+	// value.
 	return !slices.ContainsFunc(keys, func(key string) bool {
 		return first[key] != nil && second[key] != nil && !crd.Equal(first[key], second[key])
 	})
 }
 
-// likelyMapKeys lists a map's likely keys, the simplest first.
+// likelyMapKeys returns plausible keys for a map field, such as "cpu" for a map of quantities. The simplest come first.
 func (s *schemaNode) likelyMapKeys() []string {
 	if s.entry.jsonType == intOrStringType && s.entry.guessCategory(nil) == quantities {
 		return []string{"cpu", "memory", "ephemeral-storage"}
@@ -200,8 +201,8 @@ func (g *generator) withDuplicateItem(s *schemaNode, items []any) []any {
 type fieldEdit struct {
 	*generator
 	change func(s *schemaNode, old any) any
-	// regenerate, if set, is a parent of the edited field whose whole value is generated afresh, because its present value may conflict
-	// with the edit. If that parent is an entry of a list or map, the existing entries are kept and a new one is added.
+	// regenerate, if set, is a parent of the edited field. The parent's old value is replaced by a newly generated one, since it might
+	// conflict with the edit. If the parent is an entry of a list or map, a new entry is added instead, and the old entries stay.
 	regenerate *schemaNode
 }
 
@@ -232,8 +233,8 @@ func (p fieldEdit) apply(s *schemaNode, value any, nodes []*schemaNode) any {
 	return items
 }
 
-// enclosingValue generates a value for s, a parent of the field being edited. nodes is the path from s down to that field. Of the example
-// values for s, it picks the one in which that path can be followed furthest. If s has no examples, the value has only its required fields.
+// enclosingValue generates a value for s, a parent of the field being edited; nodes is the path from s down to that field. It starts from
+// the sample value that already has the most levels of that path. If s has no sample values, only its required fields are set.
 func (p fieldEdit) enclosingValue(s *schemaNode, nodes []*schemaNode) any {
 	samples := s.samples()
 	if len(samples) == 0 {
@@ -257,7 +258,8 @@ func (p fieldEdit) enclosingValue(s *schemaNode, nodes []*schemaNode) any {
 	return fields
 }
 
-// deepestMatch returns the index of the value in which a path of nested fields can be followed furthest. It breaks ties at random.
+// deepestMatch returns the index of the value that has the most levels of a nested path. For the path a.b.c, a value that has a.b beats one
+// that has only a. Ties are broken at random.
 func (g *generator) deepestMatch(values []any, nodes []*schemaNode) int {
 	best, reached := 0, -1
 	for i, start := 0, g.random.IntN(len(values)); i < len(values) && reached < len(nodes); i++ {

@@ -7,10 +7,11 @@ import (
 	"github.com/kubesettle/kubesettle/internal/judge"
 )
 
-// dropUnlikelySuspects shortens the list of the API server's changes that may be causing a loop. It does so only if the finding names no
-// field. First it drops what every cluster does to every Pod, such as adding the default tolerations: an operator that looped on that would
-// never have shipped. Then it drops changes to metadata. Either step is skipped if it would empty the list.
+// dropUnlikelySuspects shortens the list of the API server's changes that are suspected of causing a loop. It applies only to a finding
+// that names no field, and it never empties the list.
 func dropUnlikelySuspects(f *judge.Finding, suspects []judge.ServerEdit) []judge.ServerEdit {
+	// First drop the changes that every cluster makes to every Pod, such as adding the default tolerations. An operator that looped on
+	// those would never have shipped. Then drop changes to metadata.
 	for _, unlikely := range []func(judge.ServerEdit) bool{judge.ServerEdit.AppliesToEveryPod, isMetadata} {
 		if rest := slices.DeleteFunc(slices.Clone(suspects), unlikely); len(f.Paths) == 0 && len(rest) > 0 {
 			suspects = rest

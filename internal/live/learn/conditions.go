@@ -132,16 +132,16 @@ func (l *learner) featuresFor(observations []observation) (features []feature) {
 			expressions[expression] = true
 		}
 	}
-	// Try label and annotation keys with a domain first, because webhooks select by such keys, as with sidecar.istio.io/inject. Keys such
-	// as "app" and "app.kubernetes.io/name" are more likely to match by coincidence.
+	// Sort keys with a vendor's domain first, such as sidecar.istio.io/inject, because webhooks select by them. Generic labels, such as
+	// "app" and "app.kubernetes.io/name", are more likely to match by coincidence.
 	isOwn := func(expression string) int {
 		return strings.Count(expression, "app.kubernetes.io/") - strings.Count(expression, "/")*2
 	}
 	for _, expression := range slices.SortedFunc(maps.Keys(expressions), func(a, b string) int { return cmp.Or(isOwn(a)-isOwn(b), cmp.Compare(a, b)) }) {
 		features = append(features, feature{expression, func(i observation) string { return i.features[expression] }})
 	}
-	// A webhook may add an item only to a list of a certain length, such as an empty one, so a condition may test the length. Skip the
-	// lists to which Kubernetes' default admission plugins also add items, as their lengths are not reliable.
+	// Some webhooks add an item only if the list is empty, or has some other length, so offer the list's length as a condition. Do not
+	// offer it for lists such as tolerations, whose length Kubernetes' default admission plugins also change.
 	if first.isItem && first.to != nil && !slices.Contains([]string{"tolerations", "volumes", "volumeMounts"}, first.path.Leaf()) {
 		features = append(features, feature{"string(size(" + valueExpression(first.path) + "))", func(i observation) string {
 			items, _ := fieldpath.Get(i.before, i.path).([]any)
@@ -159,8 +159,8 @@ type condition struct {
 
 func (c condition) holds(i observation) bool { return slices.Contains(c.values, c.valueOf(i)) }
 
-// findConditions looks for conditions, such as a label's value, that are true of every object that the cluster changed, and of as few as
-// possible that it left unchanged. remaining holds the unchanged objects that still meet all the conditions.
+// findConditions looks for conditions, such as a label's value, that explain why the cluster changed some objects and not others. Every
+// changed object meets the conditions. The second result lists the unchanged objects that meet them too, ideally none.
 func (l *learner) findConditions(changed, unchanged []observation) (conditions []condition, remaining []observation) {
 	if len(unchanged) == 0 {
 		return nil, nil

@@ -42,8 +42,8 @@ func (s Scope) String() string {
 	return strings.Join(parts, " ")
 }
 
-// RequestedScopes records which objects a run's binaries have sent requests for, to detect a binary that never saw the scenario's
-// custom resources. The zero value is ready to use.
+// RequestedScopes records the namespaces, names and selectors in the requests of a run's binaries. They show whether a binary never saw the
+// scenario's custom resources, as when it watches the wrong namespace. The zero value is ready to use.
 type RequestedScopes struct {
 	mu     sync.Mutex
 	scopes map[schema.GroupResource]map[Scope]bool

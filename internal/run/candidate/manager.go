@@ -86,8 +86,8 @@ func (i *Instance) stoppable(build cache.NewCacheFunc) cache.NewCacheFunc {
 	}
 }
 
-// stoppableCluster wraps a cluster.Cluster that the user's setup adds to the manager. It replaces the cluster's cache with one that stops
-// waiting to sync once the candidate is stopped, since the manager would otherwise never shut down.
+// stoppableCluster wraps a cluster.Cluster that the user's setup function adds to the manager. Its cache gives up waiting for a sync when
+// the candidate is stopped. Otherwise the manager would never shut down.
 type stoppableCluster struct {
 	manager.Runnable
 	cache cache.Cache
@@ -144,8 +144,8 @@ func ignoringStop(handle toolscache.WatchErrorHandlerWithContext) toolscache.Wat
 	}
 }
 
-// hookedManager is the manager that the user's setup gets. It puts a controllerHook around each controller that is added,
-// and drops servers that would listen on a port.
+// hookedManager is the manager that is passed to the user's setup function. It wraps each controller that is added, so that kubesettle can
+// record and force its reconciles. It drops servers that would listen on a port.
 type hookedManager struct {
 	manager.Manager
 	instance *Instance

@@ -10,8 +10,8 @@ import (
 )
 
 // respeller is an admission plugin that tests whether a loop is caused by two fields that spell one value differently, such as "1.5Gi" and
-// "1536Mi". In a rerun of the scenario, it rewrites one field to match the other, to see whether the loop stops. It also acts on status
-// writes.
+// "1536Mi". The scenario is rerun with this plugin, which rewrites one field to match the other, even in a status. If the loop then stops,
+// the spelling was the cause.
 type respeller []judge.Spelling
 
 func (respeller) Name() string { return "the search for the cause" }

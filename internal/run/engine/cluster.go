@@ -67,8 +67,8 @@ func (r *run) buildCluster() error {
 
 // record is called by the API server for every write. It hands the write to the loop detector, and wakes the built-in controllers.
 func (r *run) record(w *trace.Write) {
-	// Detect an error or panic in a user's own admission function, such as that of platform.Mutator. Admission has turned
-	// the error into a Status, so only the message identifies it.
+	// Check whether the write was refused because a user's own admission function, such as one passed to platform.Mutator, failed or
+	// panicked. The error has by now become a metav1.Status, so it can be recognised only by its message.
 	if w.Refusal != nil && w.RefusedBy != "" && strings.Contains(w.Refusal.Message, writers.ErrUserFunction.Error()) {
 		r.platformFailure.Store(new(errors.New(w.Refusal.Message)))
 	}
@@ -97,8 +97,8 @@ func (r *run) record(w *trace.Write) {
 	}
 }
 
-// findWebhook returns the handler that a candidate has registered at a webhook's path, and whether there is one. If no
-// candidate serves conversions, the scheme's own conversion functions do.
+// findWebhook returns the handler that a candidate has registered at a webhook's path, and whether there is one. If no candidate has a
+// conversion webhook, it returns a handler for that path that uses the scheme's conversion functions.
 func (r *run) findWebhook(_ admissionregistrationv1.WebhookClientConfig, path string) (http.Handler, bool) {
 	if instances := r.instances.Load(); instances != nil {
 		for _, instance := range *instances {
@@ -113,8 +113,8 @@ func (r *run) findWebhook(_ admissionregistrationv1.WebhookClientConfig, path st
 	return nil, false
 }
 
-// ServerOptions returns the API server's options for a platform, including the whole admission chain. route finds a
-// webhook's handler, and skipped is told of each webhook that cannot be called.
+// ServerOptions returns the API server's options for a platform, including the whole admission chain. The server calls route to find a
+// webhook's handler, and calls skipped for each webhook that it cannot reach.
 func ServerOptions(platform []behavior.Parts, route webhooks.Router, skipped func(webhook, why string)) apiserver.Options {
 	options := apiserver.Options{Convert: webhooks.Converter(route)}
 	var early []admission.Plugin
@@ -133,7 +133,7 @@ func ServerOptions(platform []behavior.Parts, route webhooks.Router, skipped fun
 }
 
 // NewRunner returns a runner for the built-in and platform controllers, with every stored object already queued. The simulated kubelet
-// moves the times in a Pod's status into the past by backdate, so that a run in real time need not wait for minReadySeconds.
+// subtracts the duration backdate from the times in a Pod's status, so that a run in real time need not wait for minReadySeconds.
 func NewRunner(plane ControlPlane, platform []behavior.Parts, backdate time.Duration) *controller.Runner {
 	kubelet := kubecontrollers.Kubelet(func(*corev1.Pod) kubecontrollers.PodScript { return kubecontrollers.PodScript{Backdate: backdate} })
 	builtIn := slices.Concat(missingFrom(plane, kubecontrollers.Controllers()), kubecontrollers.Infrastructure(), []controller.Controller{kubelet})

@@ -13,8 +13,7 @@ import (
 // Offsets of fields in the structs of Go's runtime and standard library, in 8-byte words. A test checks them against the
 // toolchain.
 const (
-	// moduleText is the offset of runtime.moduledata's field "text", which holds the address of the program's code. Attach finds that
-	// struct in memory by searching for the value of its first field: the address of the line table (pclntab).
+	// moduleText is the offset of runtime.moduledata's field "text", which holds the address of the program's code.
 	moduleText = 22
 	// Offsets in runtime.g, a goroutine's descriptor. The saved frame pointer is at gBP from Go 1.25, and at gOldBP before.
 	gStackEnd, gSP, gSelf, gBP, gOldBP, gWords = 1, 7, 9, 12, 13, 14
@@ -22,8 +21,8 @@ const (
 	requestMethod, requestURL, urlWords = 0, 2, 18
 
 	maxStackWords, maxSenders = 8 << 10, 64
-	// In a goroutine that waits for an HTTP response, net/http's roundTrip is within this many frames and words of the top of the
-	// stack.
+	// How far from the top of a goroutine's stack to look for net/http's roundTrip, in frames and in words. A goroutine that is waiting for
+	// an HTTP response always has it within that distance.
 	transportFrames, transportWords = 5, 512
 )
 
@@ -41,8 +40,8 @@ type Process struct {
 	senders []uint64
 }
 
-// Attach prepares to read the stacks of a process that runs the table's executable, by finding the Go runtime's data in its
-// memory.
+// Attach prepares to read the goroutine stacks of a process, by finding the Go runtime's data in its memory. The process must be running
+// the executable that t was read from.
 func (t *Table) Attach(pid int, memory io.ReaderAt) (*Process, error) {
 	const atEntry = 9
 	file, err := os.Open(fmt.Sprintf("/proc/%d/auxv", pid))
@@ -60,6 +59,7 @@ func (t *Table) Attach(pid int, memory io.ReaderAt) (*Process, error) {
 	for _, section := range t.dataSections {
 		data := readWords(memory, section.start+shift, int(section.size/wordSize))
 		for i := 0; i+2 < len(data); i++ {
+			// Recognise the struct runtime.moduledata by its first field, which holds the address of the line table (pclntab).
 			if p.textStart == 0 && data[i] == t.pclntabAddress+shift && i+moduleText < len(data) {
 				p.textStart = data[i+moduleText]
 			}
@@ -111,8 +111,8 @@ func (p *Process) Sender(method, path string) []runtime.Frame {
 	return p.findSender(all, false, method, path)
 }
 
-// findSender returns the stack of the request's sender if it is among the given goroutines, or nil. With skipRuledOut, it skips
-// goroutines that an earlier search ruled out, unless their stack pointer has moved since.
+// findSender searches the given goroutines for the one that sent an HTTP request, and returns its stack or nil. If skipRuledOut is set, it
+// skips goroutines that were not waiting for a response at the last search and still have the same stack pointer.
 func (p *Process) findSender(goroutines []uint64, skipRuledOut bool, method, path string) []runtime.Frame {
 	for _, address := range goroutines {
 		g := readWords(p.memory, address, gWords)

@@ -65,8 +65,8 @@ func (c *clock) isGo() bool {
 	return is
 }
 
-// lostByExec reports whether the program has called exec. That replaces its memory, where the virtual clock is kept, so the clock then
-// reads as earlier than it was last set.
+// lostByExec reports whether the program has called exec. The virtual clock is kept in the program's memory, which exec replaces. So after
+// an exec, the clock reads earlier than the time that kubesettle last set.
 func (c *clock) lostByExec() bool { return c.read().Before(c.lastSet) }
 
 func (c *clock) isDue() bool { return c.movedSinceFire && !c.due.IsZero() && !c.due.After(c.lastSet) }

@@ -50,8 +50,8 @@ type reply struct {
 	PID int
 }
 
-// attachments are a file descriptor and a process ID that go with a message. The
-// kernel translates both for the receiver. Zero means none.
+// attachments are a file descriptor and a process ID that are sent with a message over a Unix socket. The kernel converts both to numbers
+// that are valid in the receiving process. Zero means none.
 type attachments struct{ fd, pid int }
 
 // controlSocket is either end of the Unix socket between kubesettle and a sandbox's init process. Its calls block.

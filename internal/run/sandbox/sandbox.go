@@ -36,8 +36,8 @@ type Spec struct {
 	Hostname string
 	Hidden   []string
 	Mounts   []Mount
-	// Runtime is the program's language runtime. Any value but RealClock puts the program in virtual time. The sandbox's Group must
-	// then run in virtual time too; see [NewGroup].
+	// Runtime is the program's language runtime. Any value but RealClock puts the program in virtual time, which works only if the caller
+	// runs in virtual time too; see [NewGroup].
 	Runtime Runtime
 	// Route is called for each connection that the program makes. It returns the port on the sandbox's loopback to connect to
 	// instead, or 0 to refuse the connection. If Route is nil, nothing is intercepted.

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// PeerAttributionWindow applies to an operator that runs as a separate process. Its writes within this time after a watch event count as
-// caused by that event. A time window is needed because its reconciles cannot be seen, and a rate limiter may delay them.
+// PeerAttributionWindow is used to guess what caused a write by an operator in a separate process, whose reconciles cannot be seen. A write
+// is attributed to a watch event that came at most this long before it. The window allows for a rate limiter's delay.
 const PeerAttributionWindow = 300 * time.Millisecond
 
 // Peer is an external process that follows the run's virtual time, such as an operator's binary. The run's own goroutines get that time
@@ -42,15 +42,14 @@ func (s *Scheduler) waitUntilAllIdle() {
 	}
 }
 
-// releaseInOrder delivers the oldest of the watch events that the scheduler is holding back, and returns the last resourceVersion that it
-// delivered. The order matters to an operator in a separate process, which reconciles after each event without waiting for the rest. Out of
-// order, the operator could see the status that a reconcile wrote, but not the objects that the same reconcile had created before.
-//
-// Creates and deletes from the same instant are delivered together. Otherwise a controller that had created five Pods and seen only the
-// first would create four more, and no resourceVersion conflict would stop it.
+// releaseInOrder delivers the oldest watch event that the scheduler is holding back, and returns the last resourceVersion delivered. An
+// operator in a separate process reconciles as soon as each event arrives, so the order matters. Out of order, it could see its own status
+// update before it saw the objects that it had created first.
 func releaseInOrder(ready []Watch) (revision uint64) {
 	watch := oldestPending(ready)
 	instant, _ := watch.Next()
+	// Deliver creates and deletes from the same instant together. Otherwise a controller that had created five Pods and seen only the
+	// first would create four more, and no resourceVersion conflict would stop it.
 	_, together := watch.Peek()
 	for revision = watch.Release(); together; revision = watch.Release() {
 		if watch = oldestPending(ready); watch == nil {
@@ -76,9 +75,9 @@ func oldestPending(watches []Watch) (found Watch) {
 	return found
 }
 
-// syncStock runs one sync of one of Kubernetes' own controllers. The sync may call the webhook of an operator in a separate process, and
-// such a process makes progress only while the scheduler's goroutine advances its clock. So if there is such a process, the sync gets its
-// own goroutine, to avoid a deadlock.
+// syncStock runs one reconcile of a built-in Kubernetes controller. If an operator runs as a separate process, the reconcile gets its own
+// goroutine, to avoid a deadlock: it may call the operator's webhook, which can answer only while this goroutine advances the operator's
+// clock.
 func (s *Scheduler) syncStock() {
 	if len(s.currentPeers()) == 0 {
 		s.stockControllers.Step()

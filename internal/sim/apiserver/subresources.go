@@ -46,8 +46,8 @@ var (
 	}
 )
 
-// subresourceKind returns the kind that a subresource sends and receives, such as
-// Scale for "scale". For an empty name it returns the kind of e.
+// subresourceKind returns the kind that a subresource sends and receives, such as Scale for "scale". If name is empty, it returns the kind
+// of the main resource.
 func subresourceKind(e *endpoint, name string) schema.GroupVersionKind {
 	kind := subresources[name].kind
 	switch {

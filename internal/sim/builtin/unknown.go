@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// fieldPath is a position in an object, such as spec.volumes[1]. It also points to the shared list in which dropField records the
-// paths of the fields that it drops. For speed, the path is made into a string only when a field is dropped.
+// fieldPath is a position in an object, such as spec.volumes[1]. For speed, it is made into a string only when dropField removes a field
+// there. That string is appended to *dropped, a list that all the object's paths share.
 type fieldPath struct {
 	parent  *fieldPath
 	name    string
@@ -36,8 +36,8 @@ func (p *fieldPath) recordDropped(name string) {
 	*p.dropped = append(*p.dropped, name)
 }
 
-// dropField clears a field and, if the field was set, records its path. holder points to the struct that has the field. The
-// field is looked up by JSON name, because the user may build with a release of k8s.io/api that lacks it.
+// dropField clears a field of the struct that holder points to, and records the field's path if it was set. It finds the field by
+// reflection on its JSON name, so that kubesettle still compiles with a release of k8s.io/api that lacks the field.
 func dropField(in fieldPath, path string, holder any) {
 	value := reflect.ValueOf(holder)
 	for value.Kind() == reflect.Pointer {

@@ -57,8 +57,8 @@ func (v *View) setConverted(ctx context.Context, request *admission.Request, obj
 // SetObject replaces the object after a mutation.
 func (v *View) SetObject(object runtime.Object) { setVersionedObject(&v.VersionedObject, object) }
 
-// setVersionedObject stores an object in the field of VersionedAttributes that slot points to. slot
-// is untyped because the field's type differs between k8s.io/apiserver v0.36 and v0.37.
+// setVersionedObject stores an object through slot, which points to a field of VersionedAttributes such as VersionedObject. The pointer is
+// passed as "any" because the field's type differs between k8s.io/apiserver v0.36 and v0.37.
 func setVersionedObject(slot any, object runtime.Object) {
 	if plain, ok := slot.(*runtime.Object); ok {
 		*plain = object

@@ -15,14 +15,14 @@ type (
 	mapFunc  func(controller.Reader, controller.Event) []controller.Key
 	syncFunc func(controller.Client, controller.Key) (time.Duration, error)
 
-	// watches maps the kind in a watch event to the function that returns the keys to enqueue. syncFuncs maps the
-	// kind of a key to the function that syncs it.
+	// Both tables have one function for each kind. A function in watches turns a watch event into keys for the work queue. A function in
+	// syncFuncs reconciles the object that a key names.
 	watches   map[schema.GroupKind]mapFunc
 	syncFuncs map[schema.GroupKind]syncFunc
 )
 
-// funcController is a controller.Controller made from two tables of functions: watches says which objects a watch event
-// queues, and syncFuncs how to sync each kind.
+// funcController is a controller.Controller made from plain functions. For each kind, it has one that turns a watch event into keys for the
+// work queue, or one that reconciles an object, or both.
 type funcController struct {
 	name    string
 	watches watches
@@ -70,9 +70,9 @@ func enqueueAll(kind schema.GroupKind) mapFunc {
 	return func(controller.Reader, controller.Event) []controller.Key { return []controller.Key{{Kind: kind}} }
 }
 
-// syncWithRequeue makes a syncFunc from a function that syncs one object and returns the delay until its next sync. Given a key with no
-// name, the syncFunc syncs every object of the kind in the key's namespace, or in all namespaces if the key has none. So a watch handler
-// can queue many objects without listing them.
+// syncWithRequeue makes a syncFunc from sync, which reconciles one object and returns the delay until the next reconcile. A key with no
+// name means every object of the kind in the key's namespace, or in all namespaces if that is empty too. A watch handler can thus queue
+// many objects without listing them.
 func syncWithRequeue[T client.Object](sync func(controller.Client, T) (time.Duration, error)) syncFunc {
 	return func(writer controller.Client, key controller.Key) (time.Duration, error) {
 		if key.Name != "" {

@@ -90,8 +90,8 @@ func (c *cronJobSync) startDueJob() (time.Duration, error) {
 	return requeueAfter, nil
 }
 
-// scheduleTimes returns the latest scheduled time that has passed without a Job and is within startingDeadlineSeconds, and
-// the first scheduled time in the future. Either is zero if there is none.
+// scheduleTimes returns two times from the CronJob's schedule, either of which may be zero. due is the latest past time that has no Job
+// yet, provided that startingDeadlineSeconds has not run out. next is the first time in the future.
 func (c *cronJobSync) scheduleTimes() (due, next time.Time, err error) {
 	spec, now := &c.cronJob.Spec, time.Now()
 	schedule, err := cron.ParseStandard(spec.Schedule)

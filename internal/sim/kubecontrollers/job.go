@@ -179,8 +179,8 @@ func (j *jobSync) failures() int32 {
 
 func (j *jobSync) suspended() bool { return ptr.Deref(j.job.Spec.Suspend, false) }
 
-// setSuspendedCondition updates the Suspended condition. It sets startTime, from which
-// activeDeadlineSeconds counts, when the Job starts or resumes.
+// setSuspendedCondition updates the Suspended condition. When the Job starts or resumes, it also sets status.startTime, which restarts the
+// countdown of activeDeadlineSeconds.
 func (j *jobSync) setSuspendedCondition() {
 	switch was := jobCondition(j.status, batchv1.JobSuspended) != nil; {
 	case j.suspended():

@@ -7,8 +7,8 @@ import (
 	"github.com/distribution/reference"
 )
 
-// pulledImage returns a container's image and imageID as containerd reports them. The name is fully
-// qualified, except that an image that was pulled by digest has a bare sha256 in place of a name.
+// pulledImage returns the image and imageID for a container's status, as containerd reports them. For example, "nginx" is reported as
+// "docker.io/library/nginx:latest". An image that is pinned by digest is reported as just "sha256:...".
 func pulledImage(image string) (name, id string) {
 	named, err := reference.ParseDockerRef(image)
 	if err != nil {

@@ -38,8 +38,8 @@ func priorityLevels(sharesField string) differences {
 	}
 }
 
-// disruptionBudgets converts a PodDisruptionBudget's empty selector, which matches no Pods in policy/v1beta1 and all Pods in
-// policy/v1. To keep its meaning in the other version, the selector becomes a requirement on a label that no Pod has.
+// disruptionBudgets converts a PodDisruptionBudget between policy/v1beta1, where an empty selector matches no Pods, and policy/v1, where it
+// matches all. To select the same Pods, an empty selector becomes Exists (none) or DoesNotExist (all) on a label that no Pod has.
 var disruptionBudgets = differences{
 	toCurrent:   swapEmptySelector("Exists", "DoesNotExist"),
 	fromCurrent: swapEmptySelector("DoesNotExist", "Exists"),

@@ -106,7 +106,7 @@ func mergeSpans(spans []span) []span {
 	return merged
 }
 
-// ScrubError returns an error with a scrubbed text, which wraps the original.
+// ScrubError hides the secrets in an error's message. The error that it returns wraps the original.
 func (s *Secrets) ScrubError(err error) error {
 	if err == nil {
 		return nil

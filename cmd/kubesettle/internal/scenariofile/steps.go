@@ -32,7 +32,7 @@ type StepContext struct {
 	Namespace string
 	// Documents are the starting objects. Their CRDs are used to look kinds up by name.
 	Documents []manifest.Document
-	// Candidate builds the replacement process of an upgrade step.
+	// Candidate builds the new version of the operator that an upgrade step starts.
 	Candidate func(Process) (harness.Candidate, error)
 }
 
@@ -129,8 +129,8 @@ func (d *deletion) step(n *manifest.Node) (StepBuilder, error) {
 	})
 }
 
-// stepOnObject returns a StepBuilder for a step on the referenced object. It calls step with an object that has only its apiVersion,
-// kind, namespace and name.
+// stepOnObject returns a StepBuilder for a step, such as a delete, that acts on the object that ref names. The step function is given an
+// object with only its apiVersion, kind, namespace and name set.
 func (ref objectRef) stepOnObject(n *manifest.Node, step func(*unstructured.Unstructured) harness.Step) (StepBuilder, error) {
 	if ref.Kind == "" || ref.Name == "" {
 		return nil, n.Errorf("the step needs the kind and the name of its object")
@@ -206,7 +206,7 @@ func listAt(object *unstructured.Unstructured, path ...string) (items []map[stri
 	return items
 }
 
-// checkOneOf returns an error, at the line of the key, unless the value is empty or one of known.
+// checkOneOf returns an error unless value is empty or one of the choices. The error points to the key's line in the YAML file.
 func checkOneOf[T ~string](n *manifest.Node, key string, value T, choices []T) error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil

@@ -97,11 +97,11 @@ func compileValidating(spec registrationv1.ValidatingAdmissionPolicySpec) valida
 	return validatingProgram{validator, errors.Join(c.problems...)}
 }
 
-// mutatingProgram is a compiled MutatingAdmissionPolicy. It must not be run if problem is set, which means that compiling failed.
+// mutatingProgram is a compiled MutatingAdmissionPolicy. If compiling failed, its problem field holds the error and it must not be run.
 type mutatingProgram struct {
 	matcher  matchconditions.Matcher
 	patchers []patch.Patcher
-	// variables creates the context of each evaluation, in which the policy's variables are computed on first use.
+	// variables holds the policy's compiled spec.variables. In each evaluation of the policy, a variable is computed when first used.
 	variables *cel.CompositedCompiler
 	problem   error
 }

@@ -72,7 +72,7 @@ func podPath(kind schema.GroupKind) (fields []string, ok bool) {
 	return nil, false
 }
 
-// suggestionFor returns the end of an error about an unknown word: a suggestion, or the known words.
+// suggestionFor returns a hint to append to an error about an unknown word: "did you mean ...?", or else the list of valid words.
 func suggestionFor(word string, known []string) string {
 	if meant, ok := suggest.Closest(word, known); ok {
 		return fmt.Sprintf("; did you mean %q?", meant)

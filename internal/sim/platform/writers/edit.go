@@ -92,8 +92,8 @@ func (e Edit) Apply(kind schema.GroupVersionKind, object client.Object) error {
 	return err
 }
 
-// viaUnstructured calls mutate with an unstructured copy of any object. The result is converted
-// back through JSON, so that the function may set a plain int or a []string.
+// viaUnstructured calls mutate on an unstructured copy of the object, and copies the result back. It copies through JSON, so that mutate
+// may set values, such as a plain int or a []string, that unstructured objects do not normally allow.
 func viaUnstructured(object client.Object, mutate func(client.Object) error) error {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
