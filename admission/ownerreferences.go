@@ -16,10 +16,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// OwnerReferencesPermissionEnforcement lets only those who may delete an object change its
-// owners, and only those who may update an owner's finalizers set blockOwnerDeletion.
-// kube-apiserver leaves it off by default, and OpenShift turns it on. It never refuses a
-// controller under test whose ServiceAccount has no roles bound to it.
+// OwnerReferencesPermissionEnforcement is the admission plugin of that name, which is off by default in Kubernetes and on in OpenShift.
+// Changing an object's ownerReferences then needs permission to delete the object, and setting blockOwnerDeletion needs permission to update
+// the owner's finalizers. A candidate is exempt if no roles are bound to its ServiceAccount.
 func OwnerReferencesPermissionEnforcement() Plugin {
 	return &builtinPlugin{name: "OwnerReferencesPermissionEnforcement", handles: changesOwners, validate: checkOwnerPermissions}
 }

@@ -311,9 +311,9 @@ func (p *testBackend) checkSameTrace(t *testing.T) {
 	}
 }
 
-// checkSidecarStages creates a Pod into which a webhook injects a sidecar. The recorded write must credit the sidecar's default values to
-// API defaulting, and its token mount to ServiceAccount admission. kubesettle has to infer this on a real API server, which makes both
-// changes internally after the webhook has answered.
+// checkSidecarStages creates a Pod into which a webhook injects a sidecar, and checks who the trace says set each field. The webhook added
+// the container, API defaulting set its imagePullPolicy, and ServiceAccount admission mounted the token. A real API server does not show
+// those last two steps, so kubesettle has to infer them.
 func (p *testBackend) checkSidecarStages(t *testing.T) {
 	pod := &corev1.Pod{ObjectMeta: inShopNamespace("meshed"), Spec: backendPodSpec()}
 	pod.Labels, pod.Spec.ServiceAccountName = map[string]string{"sidecar": "yes"}, "app"

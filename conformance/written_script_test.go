@@ -45,8 +45,8 @@ func loadScripts(t *testing.T) (scripts []script) {
 	return scripts
 }
 
-// statement is a line of a script, joined with its indented continuation lines. Each "| " line
-// below it is a variant, which repeats the statement with other text in place of "<>".
+// statement is a line of a script, joined with its indented continuation lines. It may be a template with the placeholder "<>". It is then
+// run once for each variant: a following line of the form "| text", whose text replaces the placeholder.
 type statement struct {
 	scriptStep
 	variants []scriptStep

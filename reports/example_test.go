@@ -37,7 +37,7 @@ func ExampleResult_Write() {
 	//   then 1 again
 }
 
-// Parallel processes save into one folder, and a later step merges it.
+// Test processes that run in parallel can each Save their results into the same folder. Load then merges all those results.
 func ExampleLoad() {
 	dir, err := os.MkdirTemp("", "reports")
 	if err != nil {

@@ -104,8 +104,8 @@ func (r *Result) closingFacts() facts {
 
 var timeErrorPattern = regexp.MustCompile(`x509|expired|\d{4}-\d\d-\d\d`)
 
-// hasTimeError reports whether an error mentions a date or a certificate. The report then gives the cluster's start time, which
-// may be the cause.
+// hasTimeError reports whether an error mentions a date or a certificate. The simulated clock may have caused such an error, so the report
+// then says what time the clock started at.
 func (r *Result) hasTimeError() bool {
 	return timeErrorPattern.MatchString(r.Reason) || slices.ContainsFunc(r.Findings, func(f Finding) bool { return timeErrorPattern.MatchString(f.Detail) })
 }

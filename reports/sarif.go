@@ -117,9 +117,8 @@ func sarifRuleOf(t FindingType) sarifRule {
 	}
 }
 
-// sarifInvocationOf returns SARIF's record of how the tool's execution went, with a warning for each run that is inconclusive or did
-// not finish. GitHub refuses a whole file whose execution is marked as failed, and keeps its earlier alerts. So that mark is set only
-// if every run was inconclusive.
+// sarifInvocationOf returns SARIF's "invocation" record, with a warning for each run that is inconclusive or did not finish. It marks the
+// invocation as failed only if every run was inconclusive, because GitHub rejects the whole file when the invocation failed.
 func sarifInvocationOf(runs []run) (invocation sarifInvocation) {
 	for _, r := range runs {
 		var problem string

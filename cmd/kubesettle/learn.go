@@ -199,8 +199,8 @@ func (f *learnFlags) byDryRuns(cmd *cobra.Command, argv []string) (*learn.Platfo
 	return platform, s.close(err)
 }
 
-// write saves the platform file, and prints what was learned. If no rule was learned but the cluster's answer to some or all writes is
-// unknown, it saves nothing: an empty file would wrongly claim that the cluster changes nothing.
+// write saves the platform file, and prints what was learned. A file with no rules would claim that the cluster changes nothing. So such a
+// file is saved only if kubesettle could see what the cluster did to the writes.
 func (f *learnFlags) write(cmd *cobra.Command, platform *learn.Platform) error {
 	say := func(heading string, lines []string) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "\n"+strings.Join(append([]string{heading}, lines...), "\n  "))

@@ -33,8 +33,8 @@ type heldWatch struct {
 	ended    bool
 }
 
-// delivery is what the scheduler releases to a watch's client in one go: either a single event, or all the initial events that list the
-// existing objects. For the initial events, revision is 0.
+// delivery is a batch of watch events that are held back, and later sent to the client, together. It is either a single event, or all the
+// initial ADDED events for the existing objects. For the initial events, revision is 0.
 type delivery struct {
 	bytes    []byte
 	revision uint64
@@ -116,8 +116,8 @@ func (h *heldWatch) Next() (since time.Time, ok bool) {
 	return h.queue[h.released].since, true
 }
 
-// Peek returns the resourceVersion of the next event that the client has yet to be given, or 0. createsOrDeletes, meant to say whether that
-// event creates or deletes its object, is always false: only runs in virtual time use it, and envtest runs in real time.
+// Peek returns the resourceVersion of the next event that is being held back from the client, or 0 if there is none. The second result is
+// always false, since only runs in virtual time use it, and envtest runs in real time.
 func (h *heldWatch) Peek() (revision uint64, createsOrDeletes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

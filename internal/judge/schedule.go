@@ -34,15 +34,15 @@ type scheduleEvidence struct {
 	// deletion.
 	hasTTL, anySucceeded bool
 
-	// lastDelete is the latest delete of one of the objects. emptiedBy is the delete that left no object at all, at emptySince. The
-	// next create resets emptiedBy to nil.
+	// lastDelete is the latest request to delete one of the created objects. emptiedBy is the request that deleted the last remaining
+	// object, and emptySince is when that object disappeared. The next create resets emptiedBy to nil.
 	lastDelete, emptiedBy *Entry
 	emptySince            time.Time
 	// createsWhenEmpty counts the creates that came while none of the objects existed. Those may be replacements, and not scheduled
 	// runs.
 	createsWhenEmpty int
-	// idleAt is when a reconcile first ran while none of the objects existed, and still created nothing. waitsForTimer is set if that
-	// was well before the next create, which shows that the controller does not simply replace a missing object.
+	// idleAt is when the controller first reconciled without creating anything, although all its earlier objects were gone. waitsForTimer is
+	// set if the next create came well after idleAt: the controller then follows a timer, and does not just replace what is missing.
 	idleAt        time.Time
 	waitsForTimer bool
 }
@@ -71,8 +71,8 @@ func (j *Judge) updateScheduleEvidence(s *series, e *Entry) {
 		evidence.early++
 		evidence.ruledOut = evidence.ruledOut || evidence.early >= minTurns
 	}
-	// A create that comes while none of the objects exists may only replace a missing one, which is evidence of a loop. Stop counting these
-	// once the harness skips firings of this timer to save time, since all the objects may then expire through no fault of the operator.
+	// Count the creates that come when all the earlier objects are gone, since a controller that only replaces its objects may be looping.
+	// Stop counting once kubesettle skips runs of this schedule to save time: the skipping itself can let every object expire.
 	if evidence.emptiedBy != nil && !sameReconcile(evidence.emptiedBy, e) && evidence.quietRuns <= runsBeforeSkipping {
 		evidence.createsWhenEmpty++
 		evidence.waitsForTimer = evidence.waitsForTimer || !evidence.idleAt.IsZero() && e.Time.Sub(evidence.idleAt) >= minSchedulePeriod/2
@@ -101,8 +101,8 @@ func (j *Judge) countScheduledRun(s *series, e *Entry) {
 	}
 }
 
-// observeRemoval records the deletion of an object that a controller creates repeatedly, to help tell a schedule from a loop. It notes
-// whether the workload was still running, which rules out a schedule, and whether any of the created objects is left.
+// observeRemoval records that an object which a controller keeps creating, such as a Job, was deleted. This helps to tell a schedule from a
+// loop. For example, if a Job is deleted while it is still running, the creates are not a schedule.
 func (j *Judge) observeRemoval(s *series, e *Entry) {
 	if s.writer.actor.Role == trace.Stock || e.by(trace.Scenario) {
 		return
@@ -122,9 +122,10 @@ func (j *Judge) observeRemoval(s *series, e *Entry) {
 	}
 }
 
-// noteIdleReconcile helps to tell a schedule from a loop. It records that a reconcile created nothing although all the objects that the
-// controller keeps creating were gone, which suggests that the controller waits for its timer. A binary's reconciles cannot be seen, so
-// there it is called, with a nil pass, when a touch forces a reconcile.
+// noteIdleReconcile records that a controller reconciled and created nothing, although the Jobs or other objects that it keeps creating were
+// all gone. That suggests a schedule, since a loop would replace them at once.
+//
+// pass is nil for a binary, whose reconciles kubesettle cannot see. A touch then counts as the reconcile.
 func (j *Judge) noteIdleReconcile(pass *trace.Pass, now time.Time) {
 	if j.step.timesAllGone == 0 {
 		return

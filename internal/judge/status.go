@@ -28,14 +28,14 @@ type Status struct {
 	// OnlyKnownLoops is whether all recent writes belong to loops that are already reported or allowed. The engine may then space out those
 	// loops' reconciles, to save real time.
 	OnlyKnownLoops bool
-	// HasHeartbeat is whether any controller writes a heartbeat. The engine sometimes fires controllers' timers late to save real time.
-	// That is risky if there is a heartbeat, since another controller may react to the heartbeat being late.
+	// HasHeartbeat is whether any controller writes a heartbeat. If so, the engine is more careful about delaying timers to save real time,
+	// since another controller may react to a late heartbeat.
 	HasHeartbeat bool
-	// MaybeHotLoop is whether a controller that writes a heartbeat asked to be requeued in under a second, after the harness had delayed
-	// its reconcile to save real time. It may be in a hot loop, or only making up for the delay. The engine stops the delays to find out.
+	// MaybeHotLoop is whether a controller that writes a heartbeat asked for a requeue in under a second, right after kubesettle had delayed
+	// its timer. The controller may be looping, or only catching up. To find out which, the engine stops delaying timers.
 	MaybeHotLoop bool
-	// KnownLoopUpdates counts the times in this step that the judge has explained some repeated writes: as a loop that it reports or
-	// allows, as a schedule, or as part of an earlier loop or schedule. A rise tells the engine that a suspected loop was confirmed.
+	// KnownLoopUpdates goes up each time that the judge, during this step, classifies some repeated writes as part of a loop or a schedule.
+	// The engine watches this counter to learn whether a suspected loop was confirmed.
 	KnownLoopUpdates int
 	// LoopReported is whether a loop has been reported.
 	LoopReported bool
@@ -50,8 +50,8 @@ type Status struct {
 	// TimesAllGone counts the times that a suspected schedule was left with no objects, as when its only Job is deleted. Each time, the
 	// engine forces a reconcile to see whether the controller waits for its timer (a schedule) or replaces the object at once (a loop).
 	TimesAllGone int
-	// SkippableSchedules lists the schedules that have run many times while nothing else changed. Each is given as the controller and the
-	// reconciled object that create the scheduled objects. To save real time, the engine may skip most of their later runs.
+	// SkippableSchedules identifies the schedules that have run many times while nothing else changed, so the engine may skip most of their
+	// later runs. Each entry names a controller and the object that it reconciles, such as a Backup that creates a Job every hour.
 	SkippableSchedules []trace.Origin
 	// ErrorSinceChange is whether a reconcile or a request has failed since LastChange. Conflicts do not count.
 	ErrorSinceChange bool
@@ -90,19 +90,20 @@ func (j *Judge) LoopingBuiltInControllers() (names []string) {
 	return names
 }
 
-// ChangesExpectedUntil returns how long the engine should keep waiting in case the cluster changes again. That is until each repeating
-// write is overdue by more than twice its recent gap, and each RequeueAfter that is due before the given time has expired. A RequeueAfter
-// is not waited for if an earlier one of similar length changed nothing.
+// ChangesExpectedUntil returns the time until which the cluster may still change, so the engine should keep waiting. It allows for writes
+// that have been repeating and may come again, and for any RequeueAfter that expires earlier than the argument.
 func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, s := range j.step.repeating {
 		if gap := s.longestGap(minTurns); s.group == nil && s.writer.actor.Role != trace.Stock && !s.isUpkeep() && gap > 0 {
+			// This write has been repeating. Wait a little over twice its longest recent interval, in case it comes again.
 			until = later(until, s.last.Add(gap*9/4))
 		}
 	}
 	for _, s := range j.reconciles {
 		due := s.last.End.Add(s.last.Requeue)
+		// Wait for a pending RequeueAfter, unless an earlier one of similar length expired and changed nothing.
 		if s.last.Requeue > 0 && s.last.Failure == nil && due.Before(before) && !s.hasIdledFor(s.last.Requeue, j.step.lastChange) {
 			until = later(until, due.Add(time.Minute))
 		}
@@ -110,9 +111,9 @@ func (j *Judge) ChangesExpectedUntil(before time.Time) (until time.Time) {
 	return until
 }
 
-// HeartbeatsToTest returns the candidates with an apparent heartbeat that may really be a loop, in which each write's watch event causes
-// the next write after a delay. period is the longest interval of those heartbeats. To find out, the engine withholds the candidates' watch
-// events and sees whether the writes stop.
+// HeartbeatsToTest returns the candidates whose heartbeat may really be a slow loop, in which each write's watch event triggers the next
+// write. The engine tests them by withholding their watch events: a true heartbeat goes on, and a loop stops. period is the longest interval
+// between the writes of any of these heartbeats.
 func (j *Judge) HeartbeatsToTest() (candidates []string, period time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -137,8 +138,8 @@ func (j *Judge) Inputs() []trace.Key {
 	return j.existing(func(o *object) bool { return o.input })
 }
 
-// Outputs returns, in made, the existing objects that candidates created. In futilelyWritten it returns the objects for which an update
-// asked for a change that the API server did not store.
+// Outputs returns two lists of objects. The first holds those that candidates created and that still exist. The second holds the targets of
+// futile writes: updates that asked for a change which the API server did not store.
 func (j *Judge) Outputs() (made, futilelyWritten []trace.Key) {
 	made = j.existing(func(o *object) bool {
 		return o.siblings != nil && o.siblings.creator.Role == trace.Candidate && !isLeaderLock(o.last)

@@ -15,7 +15,7 @@ import (
 // ServerReconciler runs the Deployment that serves each index.
 type ServerReconciler struct {
 	client.Client
-	// Fixed removes the mistake: the reconciler compares a hash of the Pod template it sent, not the live container's resources.
+	// Fixed turns the bug off. The reconciler then compares only the Pod template's hash, and ignores the live container's resources.
 	Fixed bool
 }
 

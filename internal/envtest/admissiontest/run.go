@@ -37,7 +37,7 @@ func (s *caseClient) HandleWarningHeaderWithContext(_ context.Context, _ int, _,
 	s.warnings = append(s.warnings, text)
 }
 
-// withNamespace returns a copy of an object, in the case's namespace if it needs one.
+// withNamespace returns a copy of an object. If the kind is namespaced and the object has no namespace, the copy gets the test case's.
 func (s *caseClient) withNamespace(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	if namespaced, _ := s.IsObjectNamespaced(object); namespaced {
@@ -99,7 +99,8 @@ func (s *caseClient) check(c testCase) {
 	}
 }
 
-// sendAndCompare sends the case's write, and lists how the outcome departs from the case.
+// sendAndCompare sends the test case's request, and lists how the response differs from the error, object and warnings that the case
+// expects.
 func (s *caseClient) sendAndCompare(c testCase) []string {
 	s.warnings = nil
 	result, err := s.send(s.t.Context(), c)

@@ -51,8 +51,8 @@ func (n *Node) isKustomization() bool {
 	return strings.HasPrefix(n.Field("apiVersion").text(), "kustomize.config.k8s.io/") || isKustomizationFile(n.file) && n.Field("apiVersion") == nil
 }
 
-// builds holds the latest build of each kustomization. Its lock also covers
-// kustomize, which keeps its schema in package variables.
+// builds caches the latest build of each kustomization. Its mutex is also held while kustomize runs, because kustomize keeps its schema in
+// global variables.
 var builds = struct {
 	sync.Mutex
 	byPath map[[2]string]*build
@@ -123,9 +123,8 @@ func (b *build) isCurrent() bool {
 	return true
 }
 
-// CleanedAbs wraps the file system's method, to reject a kustomization that names a remote resource: kustomize has no offline option.
-// The check is here because kustomize calls CleanedAbs before it reads each file, and before symlinks are resolved. So a
-// kustomization.yaml that links to a file of another name is checked too.
+// CleanedAbs rejects a kustomization that names a remote resource, since kustomize has no offline option. kustomize calls this method before
+// it reads each file, with symlinks still unresolved. So kustomization.yaml is recognised by its name even if it is a symlink.
 func (b *build) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
 	if isKustomizationFile(path) && b.Exists(path) {
 		nodes, err := DecodeFile(path)

@@ -15,7 +15,8 @@ func (s *schemaNode) matchingPattern() (texts []any) {
 		}
 	}
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
-	// Skip the pattern of a quantity, which allows exponents too large to compute with.
+	// Skip the pattern of a resource.Quantity, recognised by its suffixes "KMGTPE". It matches values such as 1e999999, which are too large
+	// to compute with.
 	if pattern == "" || err != nil || strings.Contains(pattern, "KMGTPE") {
 		return nil
 	}

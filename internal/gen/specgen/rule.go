@@ -38,7 +38,7 @@ func (s *Space) Paths() (paths []string) {
 	return paths
 }
 
-// AddRule applies a rule to all later variations, and reports whether the object has the rule's field.
+// AddRule makes the objects that are generated from now on obey a rule. It returns false if the schema has no field at rule.Path.
 func (s *Space) AddRule(rule Rule) (bool, error) {
 	field := s.byPath[rule.Path]
 	if field == nil {
@@ -95,8 +95,8 @@ func (s *Space) keepsPins(content map[string]any) bool {
 	})
 }
 
-// reapplyRules repairs the fields whose values the user chose, with fuzz.Values or fuzz.Generate. Giving a parent field a fresh random
-// value may have put other values into them.
+// reapplyRules makes each field obey the user's fuzz.Values or fuzz.Generate again, after a mutation. For example, randomising all of
+// spec.storage may have given spec.storage.class a value that the user did not list.
 func (s *Space) reapplyRules(g *generator, content, old map[string]any, target *schemaNode) map[string]any {
 	for _, field := range s.fieldsWithRules {
 		if field.rule.pins() || field == target {
@@ -113,7 +113,8 @@ func (s *Space) reapplyRules(g *generator, content, old map[string]any, target *
 	return content
 }
 
-// rewrite returns a copy of value in which replace has been applied to every value at the end of a path of nested fields.
+// rewrite returns a copy of value in which one nested field has been passed through replace. nodes is the path to that field. If the path
+// goes through a list, as in sidecars[].image, the field is replaced in every item.
 func rewrite(value any, nodes []*schemaNode, replace func(any) any) any {
 	if len(nodes) == 0 {
 		return replace(value)

@@ -102,8 +102,8 @@ func (l *Log) addControllers() error {
 	return nil
 }
 
-// addChange records what the write r did to an object, as an example to learn the platform's rules from. The example pairs the responses to
-// the previous write and to r. It returns false if the two cannot be compared, as when the object was recreated in between.
+// addChange records what the write r did to an object, as an example to learn the platform's rules from. It takes the object before r from
+// the previous write's response. It returns false if the two versions cannot be compared, as when the object was recreated in between.
 func (l *Log) addChange(previous, r *auditlog.Record) bool {
 	old, stored := &unstructured.Unstructured{Object: parse(previous.Response)}, &unstructured.Unstructured{Object: parse(r.Response)}
 	isNext := previous == r || r.SentVersion == "" || r.SentVersion == old.GetResourceVersion()

@@ -41,8 +41,9 @@ properties: {size: {type: integer, default: 3}, tier: {type: string}}}}}}}]}}`
 	app    = "image: 'app:1'"
 )
 
-// Each case passes the objects in its list "seen" through a webhook, and learns a platform file from the results, both by dry runs and from
-// an audit log. That file must treat the objects in "seen" and "follow" exactly as the webhook does, and leave those in "beyond" unchanged.
+// Each case learns a platform file from what a webhook does to some sample objects (test.seen), once from dry runs and once from an audit
+// log. The learned file must mutate those samples, and similar objects (test.follow), exactly as the webhook does. It must not mutate the
+// unrelated objects in test.beyond.
 func TestWebhooks(t *testing.T) {
 	for name, test := range map[string]struct {
 		webhook                admission.Plugin

@@ -147,9 +147,9 @@ func isOlder(body, than []byte) bool {
 	return err == nil && version < other
 }
 
-// moveNoOps finds earlier updates that turn out to have stored nothing, and moves them from l to o.noOps. sent is the hash of the
-// resourceVersion in an update that has just succeeded. If an earlier update sent the same resourceVersion, the object has not changed in
-// between. So that earlier update, and those that followed it in l, were no-ops.
+// moveNoOps finds earlier updates that turn out to have stored nothing, and moves them from l to o.noOps. If two successful updates send the
+// same resourceVersion, the first one changed nothing, and neither did any write between them. The argument is a hash of the resourceVersion
+// that the newest update sent.
 func (o *objectHistory) moveNoOps(l *writeLog, sent uint64) {
 	first := slices.IndexFunc(l.writes, func(pw *pastWrite) bool { return pw.sentVersionHash == sent })
 	if first < 0 {
@@ -169,8 +169,8 @@ func (j *Judge) editsOf(o *objectHistory, pw *pastWrite) (edits []fieldEdit) {
 	}
 	hasStatus := j.resource(o.resource).hasStatus
 	for _, c := range fieldpath.Diff(rawjson.Differing(d.before, d.after, "managedFields")) {
-		// Skip status changes in an ordinary write, and other changes in a status write. This request cannot have made them, so they
-		// come from a write that is missing from the audit log.
+		// An ordinary write cannot change the status, and a write to the status subresource can change nothing else. Skip any such change:
+		// it comes from another write, which is missing from the audit log.
 		if status := c.Path.Under("status"); !d.Watched && hasStatus && status != pw.isStatus {
 			continue
 		}

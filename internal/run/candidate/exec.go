@@ -78,8 +78,8 @@ func (i *Instance) pipeTo(ctx context.Context, handler http.Handler) (net.Conn, 
 	return near, nil
 }
 
-// instanceConn is a connection that a context.AfterFunc closes when the instance stops. Closing it earlier calls detach
-// to cancel that AfterFunc, which would otherwise keep the connection in memory.
+// instanceConn is a connection that is closed automatically, by a context.AfterFunc, when the candidate stops. If the connection is closed
+// before then, Close cancels the AfterFunc, which would otherwise keep the connection in memory.
 type instanceConn struct {
 	net.Conn
 	detach func() bool

@@ -33,8 +33,8 @@ func (f sandboxFolders) home() string       { return filepath.Join(string(f), "h
 func (f sandboxFolders) temporary() string  { return filepath.Join(string(f), "tmp") }
 func (f sandboxFolders) kubeconfig() string { return filepath.Join(f.home(), ".kube", "config") }
 
-// baseSandboxSpec describes a sandboxed program that sees none of the user's
-// files, except those that its command line names.
+// baseSandboxSpec describes how to run a program in a sandbox that hides the user's private folders, such as $HOME. The program still sees
+// its working directory, installed software, and the files that args or env name.
 func baseSandboxSpec(box *sandbox.Sandbox, features sandbox.Features, path, dir string, args, env []string) (sandbox.Spec, error) {
 	f := sandboxFolders(box.Folder())
 	program := sandbox.Spec{Path: path, Args: args, Dir: dir, Hostname: "kubesettle", Hidden: hiddenFolders()}
@@ -108,8 +108,8 @@ func (c *binaryProcess) prepareContainer(server *serve.Server) (program sandbox.
 	return program, mounted, nil
 }
 
-// withArguments returns the binary's arguments. If the user gave none, they are those of the Deployment's container. Otherwise they are
-// the user's, with a "{{args}}" among them replaced by the container's arguments.
+// withArguments returns the arguments to run the binary with: userArgs, or the args of the Deployment's container if userArgs is empty. To
+// get both, the user writes "{{args}}" in userArgs where the container's args should go.
 func withArguments(userArgs, container []string) []string {
 	if len(userArgs) == 0 {
 		return container

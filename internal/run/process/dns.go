@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// firstFakeIP is the first address of 198.18.0.0/15, which is reserved for benchmarks and is not routed.
+// The fake IP addresses start at 198.18.0.1 and stay within 198.18.0.0/15, a range that is reserved for benchmarks and is not routed.
 const firstFakeIP, maxNames = 198<<24 | 18<<16 | 1, 1<<17 - 2
 
 // nameServer is the binary's DNS server. It gives each host name a fake IP address of its own, so that the address of a connection

@@ -24,8 +24,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// These values mark a leader election lock as free. They clear the holder and also backdate the lock, since clients differ in
-// which they check.
+// These values mark a leader election lock as free. They both clear holderIdentity and set renewTime far in the past, since some clients
+// check the holder and others the time.
 const (
 	releasedLeasePatch   = `{"spec":{"holderIdentity":"","leaseDurationSeconds":1,"renewTime":"2000-01-01T00:00:00.000000Z"}}`
 	releasedLeaderRecord = `{"holderIdentity":"","leaseDurationSeconds":1,"acquireTime":"2000-01-01T00:00:00Z","renewTime":"2000-01-01T00:00:00Z"}`
@@ -113,8 +113,8 @@ func (e *election) isOwnLockRequest(info *request.RequestInfo) bool {
 	return e.heldLocks[key] && e.renewedLocks[key] && info.Verb != "watch" && info.Verb != "list"
 }
 
-// observe learns what it can about the binary's leader election from a request that has succeeded. It reports whether that request made the
-// binary the leader. before is the state of the requested Lease, or other lock object, before the request.
+// observe updates what is known of the binary's leader election, after one of its requests has succeeded. It reports whether that request
+// made the binary the leader. The lockState argument is the state that the requested Lease, or other lock object, had before the request.
 func (e *election) observe(info *request.RequestInfo, before lockState, response *http.Response) (won bool) {
 	key := lockKeyOf(info)
 	if _, mayLock := lockKinds[key.resource]; mayLock && info.Verb == "create" {
@@ -141,13 +141,14 @@ func (e *election) observe(info *request.RequestInfo, before lockState, response
 	return won
 }
 
-// awaitedLock names the leader election lock that the binary is waiting to acquire, or returns "". The usual sign is that the binary has
-// twice read a lock that someone else holds. One read is enough if the binary has opened no watch yet, since a short run on the real clock
-// may end before the second read.
+// awaitedLock names the leader election lock that the binary is waiting to acquire, or returns "". The usual sign of waiting is that the
+// binary keeps reading a lock that someone else holds.
 func (e *election) awaitedLock(watching bool) string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for key, polls := range e.polls {
+		// Two reads of the lock show that the binary is polling it. Accept one read if the binary has opened no watch yet, since a run in
+		// real time may end before the second read.
 		if len(e.heldLocks) == 0 && (e.renewedLocks[key] || !e.wroteOtherObjects && (polls > 1 || !watching)) {
 			return fmt.Sprintf("%s %s/%s", key.resource.Resource, key.namespace, key.name)
 		}

@@ -25,8 +25,8 @@ func hiddenFolders() []string {
 	return slices.DeleteFunc(hidden, func(folder string) bool { return !filepath.IsAbs(folder) || folder == "/" })
 }
 
-// visibleFiles returns the mounts that let a binary see the files it needs, even inside folders that the sandbox hides, such as $HOME.
-// Those are its working directory, the files that the user has named, and the software that variables such as PATH point to.
+// visibleFiles returns mounts for the files that a binary needs, so that it sees them even inside a folder that the sandbox hides, such as
+// $HOME. The binary needs its working directory, the files that the user has named, and the software on PATH and similar variables.
 func visibleFiles(hidden []string, dir string, named, variables []string) (mounts []sandbox.Mount) {
 	for _, folder := range hidden {
 		hidden = append(hidden, resolveSymlinks(folder))

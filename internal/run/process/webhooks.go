@@ -32,8 +32,8 @@ const (
 	probeTimeout       = 5 * time.Second
 	// logDelay is how long after a webhook's answer the binary's log line about it may still arrive.
 	logDelay = 10 * time.Millisecond
-	// These limit the wait for the binary to open a webhook port that was taken from the manifests and not given by the user. The port may
-	// never open, since the binary's webhooks may be switched off.
+	// These limit how long to wait, in virtual and in real time, for the binary to open the webhook port that its manifests declare. The
+	// port may never open, since the binary's webhooks may be switched off. They do not apply to a port that the user gave.
 	virtualPortTimeout, realPortTimeout = 3 * time.Minute, 15 * time.Second
 )
 
@@ -60,8 +60,8 @@ func newWebhooks(c *binaryProcess, configuredPort uint16) *webhooks {
 	}}
 }
 
-// portsByPath maps each webhook path that the cluster configures, such as /mutate-v1-pod, to the binary's port that its Service
-// leads to.
+// portsByPath maps each configured webhook path, such as /mutate-v1-pod, to the port on which the binary should serve it. That port is the
+// targetPort of the webhook's Service.
 func (w *webhooks) portsByPath() map[string]uint16 {
 	reader, ports := w.process.host.Reader, map[string]uint16{}
 	add := func(to *registrationv1.ServiceReference) {

@@ -13,8 +13,8 @@ type goTimers struct {
 	pollers []int
 }
 
-// observe reports whether the Go runtime is idle, and when its next timer is due. One thread in nanosleep still counts as idle.
-// That is the runtime's sysmon, which takes short sleeps while any goroutine is in a system call, and for a while after.
+// observe reports whether the Go runtime is idle, and when its next timer is due. The runtime counts as idle even if one thread is in
+// nanosleep, because its monitor thread, sysmon, takes short sleeps while any goroutine is in a system call, and for a while after.
 func (g *goTimers) observe(now time.Time, threads []thread) (idle bool, due time.Time) {
 	var inNanosleep, inEpoll int
 	g.pollers = g.pollers[:0]

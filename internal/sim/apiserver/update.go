@@ -107,8 +107,8 @@ func (w *write) checkResourceVersion() error {
 	return nil
 }
 
-// prepareUpdate copies the metadata that only the server sets from the stored object, and then calls prepareAndValidate.
-// If the client sent a different UID or deletion grace period, that is kept, so that validation refuses it.
+// prepareUpdate copies server-set metadata, such as creationTimestamp, from the stored object, and then calls prepareAndValidate. It does
+// not overwrite a UID or deletion grace period that the client sent, so that validation can refuse a change to either.
 func (w *write) prepareUpdate() error {
 	object, old := w.object, w.old
 	object.SetResourceVersion(old.GetResourceVersion())

@@ -15,8 +15,8 @@ import (
 type watchBody struct {
 	*watcher
 	timeout <-chan time.Time
-	// initial holds the existing objects that the watch has yet to send as ADDED events before any change. unread is the part of buffer
-	// that Read has not returned yet.
+	// A watch may begin with an ADDED event for each existing object. The field initial holds the objects that have yet to be sent that way.
+	// The field unread is the part of buffer that Read has not returned yet.
 	initial        *initialState
 	buffer, unread []byte
 }

@@ -113,8 +113,8 @@ func keepAllocations(spec, old *corev1.ServiceSpec) {
 	}
 }
 
-// keepNodePorts gives each port that has no nodePort the nodePort of the old Service's port of the same name. It skips a
-// number that the update gives to another port.
+// keepNodePorts fills in each nodePort that an update leaves out, by copying it from the old Service's port of the same name. It does not
+// copy a number that the update assigns to another port.
 func keepNodePorts(spec, old *corev1.ServiceSpec) {
 	kept := map[string]int32{}
 	for _, port := range old.Ports {

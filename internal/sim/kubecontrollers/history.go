@@ -77,8 +77,8 @@ func (h *revisionHistory) ensureRevision(template *corev1.PodTemplateSpec) (*app
 	return h.createRevision(template, data, number)
 }
 
-// revisionHasTemplate reports whether a ControllerRevision holds the Pod template that data encodes. The stored JSON may
-// have been reformatted, so it is encoded again if the bytes differ.
+// revisionHasTemplate reports whether a ControllerRevision holds the same Pod template as data, which comes from encodeTemplate. Different
+// bytes may be the same JSON formatted differently, so it then re-encodes the revision's template and compares again.
 func revisionHasTemplate(revision *appsv1.ControllerRevision, data []byte) bool {
 	if bytes.Equal(revision.Data.Raw, data) {
 		return true

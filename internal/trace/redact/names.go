@@ -43,8 +43,8 @@ func sensitivityOfWords(words []string) sensitivity {
 	}
 	last, joined := words[len(words)-1], strings.Join(words, "")
 	if before := words[:len(words)-1]; ownerWords.Has(last) && len(before) > 0 {
-		// A name such as PASSWORD_DB holds a credential, whatever its last word. That needs a clear word before the last: AUTH_USER and
-		// keyServer just hold a user and a server.
+		// The last word only says whose value this is, as DB does in PASSWORD_DB. So go by the earlier words, if they clearly name a
+		// credential. "Auth" and "key" are too vague: AUTH_USER holds a user name, and keyServer an address.
 		if level := sensitivityOfWords(before); level == credential || passwordWords.Has(before[len(before)-1]) {
 			return level
 		}

@@ -14,11 +14,11 @@ const (
 	// A long random secret, such as a private key, is cut into pieces of keyPieceLength bytes. Each piece is hidden wherever it
 	// appears.
 	keyPieceLength = 12
-	// A secret value longer than chunkSize is added to the index of text to hide in chunks. When the value changes, only the changed
-	// chunks need to be indexed again.
+	// A secret value longer than chunkSize is split into chunks, and each chunk is scanned separately for text to hide. When the value
+	// changes, only the changed chunks need to be scanned again.
 	chunkSize = 16 << 10
-	// Indexing huge Secrets for redaction is slow. So values longer than chunkSize are indexed in full only until they total largeBudget
-	// bytes. After that, only the first chunksOverBudget new chunks of each such value are indexed.
+	// Scanning huge Secrets for text to hide is slow, so there is a budget. Once largeBudget bytes of large values have been scanned, each
+	// further large value has only its first chunksOverBudget new chunks scanned.
 	largeBudget, chunksOverBudget = 16 << 20, 3
 	// maxNesting is how many layers of encoding, such as base64 within base64, are decoded.
 	maxNesting = 3
@@ -141,9 +141,8 @@ func (l valueIndexer) addPart(level sensitivity, part string) {
 	}
 }
 
-// addWhole marks a value to be hidden, without splitting it into parts. Most values are hidden wherever they appear. A short or ordinary
-// one could turn up by chance, so it is hidden only as a whole word. A harmless one, such as a host name or "true", is not hidden. level
-// says how strongly the value's key, such as "password" or "host", suggests a credential.
+// addWhole marks a value to be hidden, without splitting it into parts. It skips harmless values, such as a host name or "true". level says
+// how strongly the value's key suggests a credential: "password" does, and "host" does not.
 func (l valueIndexer) addWhole(level sensitivity, value string) {
 	const shortWord = 8
 	plain, oneWord := isWordsAndNumbers(value), !strings.ContainsFunc(value, isSeparator)
@@ -159,6 +158,7 @@ func (l valueIndexer) addWhole(level sensitivity, value string) {
 	case level == unknown && (len(value) <= maxAbbreviation || plain && oneWord && !isDigit(value[0])):
 		return
 	case len(value) <= maxAbbreviation, plain && oneWord && len(value) <= shortWord, plain && level == unknown && len(value) <= maxPieceLength:
+		// A short or ordinary value could turn up inside other text by chance, so hide it only where it is a whole word.
 		set = &l.hidden.wholeWords
 	}
 	l.hidden.add(set, value, maxPieceLength)

@@ -8,12 +8,12 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// unscrubbedFields are the fields of a result that are never scrubbed. They hold
-// nothing from the cluster, and programs rely on them.
+// unscrubbedFields names the fields of a reports.Result that are never redacted. They hold no data from the cluster, and tools that read the
+// report need their exact values.
 var unscrubbedFields = sets.New("Fingerprint", "Site", "Source", "Root", "Saved", "Rerun", "Backend", "Verb", "Subresource", "Kind", "Group")
 
-// ScrubResult scrubs every text of a finished result in place: names, paths and
-// sentences too. It finds them by reflection, so that a new field cannot leak.
+// ScrubResult hides secrets in the strings of a finished result, including names, paths and messages. It modifies the result in place. It
+// finds the strings by reflection, so that a field which is added later is redacted too.
 func (s *Secrets) ScrubResult(result *reports.Result) {
 	scrubbed := map[string]string{}
 	var walk func(reflect.Value)

@@ -10,9 +10,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/dynamicadmission"
 )
 
-// ReinvokedAfter returns a plugin that calls the webhooks with reinvocationPolicy IfNeeded a second
-// time, so that they see what the later plugins changed. later lists the plugins that run after the
-// webhooks' first call. The new plugin skips a request that none of them can mutate.
+// ReinvokedAfter returns a plugin that makes the second call to mutating webhooks whose reinvocationPolicy is IfNeeded. The first argument
+// lists the admission plugins that run between the two calls. If none of those plugins can mutate a request, no second call is made.
 func ReinvokedAfter(later []admission.Plugin, route Router, skipped func(webhook, why string)) admission.Plugin {
 	return reinvocationPlugin{later, &plugin{route, skipped}}
 }

@@ -9,7 +9,7 @@ import (
 
 // Rules holds the settings of an Autopilot cluster. The zero value is today's default.
 type Rules struct {
-	// NoBursting forces limits to equal requests and rounds CPU up.
+	// NoBursting models a cluster without Pod bursting: each container's limits are set to its requests, and CPU requests are rounded up.
 	NoBursting bool
 	// AllowNetAdmin lets containers add the NET_ADMIN capability.
 	AllowNetAdmin bool

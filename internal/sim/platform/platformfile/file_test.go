@@ -158,7 +158,8 @@ func TestAFaultInARunNamesItsLine(t *testing.T) {
 	}
 }
 
-// FuzzRead checks that nothing panics when any file is read, or when an accepted one is run.
+// FuzzRead checks that Read never panics, whatever the platform file holds. If Read accepts the file, applying its rules to an object must
+// not panic either.
 func FuzzRead(f *testing.F) {
 	for _, fault := range invalidFiles[:len(invalidFiles)-1] {
 		f.Add(fault.text)
