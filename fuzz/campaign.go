@@ -21,9 +21,8 @@ const (
 	// defaultSlowCases is the default number of cases when each takes seconds: with an operator
 	// binary, or on the real clock.
 	defaultSlowCases = 40
-	// lateCasesAfter is how many cases run before the search adds two more variations: deleting a custom resource in the foreground, and
-	// copying it into another namespace under the same name. They start late because many operators loop on them, which would hide rarer
-	// loops. A search with few cases starts them half-way through.
+	// lateCasesAfter is how many cases run before the search also tries to delete a custom resource in the foreground, or to copy it into
+	// another namespace. Many operators loop in those two situations, so trying them early would hide rarer loops.
 	lateCasesAfter = 300
 	// To save time, most cases get only a short run. As a spot check, one case in spotCheckEvery is also run for longer, even if its short
 	// run showed nothing new.
@@ -42,23 +41,23 @@ type campaign struct {
 	test, name string
 	seed       uint64
 	testShort  bool
-	// searchBy, shrinkBy and confirmBy are the deadlines for generating cases, for shrinking the failing ones, and for running those a last
-	// time. They keep the search within go test's timeout.
+	// These deadlines keep the search within go test's timeout. searchBy is the deadline for generating cases, shrinkBy for shrinking
+	// the failing cases, and confirmBy for rerunning the failing cases to confirm them.
 	searchBy, shrinkBy, confirmBy time.Time
 
 	start          time.Time
 	scenarioResult *reports.Result // from running the unchanged scenario
 	scenarioLog    []string
 	source         *caseSource
-	// shortRunLevel sets the limits, such as Limits.ChangesPerObject, of the short trial run that each case gets first. They double at each
-	// level. The level rises when they prove too low: a short run fails or reaches a limit, but a longer run of that case converges.
+	// shortRunLevel sets the limits of a short run, such as Limits.ChangesPerObject. Each level doubles the limits. The level goes up
+	// after a false alarm, in which a case fails or reaches a limit in its short run, but converges in a longer run.
 	shortRunLevel int
-	// firstRunLength is how long each case's first run lasts. It is as short as possible, but long enough for the operator to make every
-	// create that it makes in the unchanged scenario, such as that of an hourly backup Job.
+	// firstRunLength is how long each case's first run lasts. It is the shortest length in which the operator, given the unchanged
+	// scenario, creates all of its objects. An operator that creates a backup Job every hour needs a long first run, for example.
 	firstRunLength runLength
 	seenFeatures   map[feature]bool
-	// seenCreates identifies the creates that the operator has made so far, by line of code and kind (see feature.Write). It covers the
-	// unchanged scenario and the cases that converged.
+	// seenCreates lists the types of create that the operator has made, in the unchanged scenario or in a case that converged. Each entry
+	// names the kind that was created and the line of code that created it.
 	seenCreates []string
 	// scenarioFindings are the findings of the unchanged scenario. The search ignores them when a case shows them again.
 	scenarioFindings []*judge.Finding
@@ -70,11 +69,11 @@ type campaign struct {
 	// slowCasesHandedOver counts the cases that this go test -fuzz worker process had no time to finish, and saved for the parent
 	// process to run.
 	slowCasesHandedOver int
-	// helperCount is how many copies of the test binary to start, to run cases on other cores. Such a helper process returns only a
-	// signature: a string that sums up how a run ended. trialsBySignature holds the details of one earlier run for each signature. If a
-	// helper returns a signature that is not there, this process runs the case again to get the details.
-	helperCount       int
-	helpers           *helpers
+	// helperCount is how many copies of the test binary to start, to run cases on other cores.
+	helperCount int
+	helpers     *helpers
+	// A helper process reports only a run's signature, which is a string that sums up how the run ended. trialsBySignature maps each
+	// signature to the details of an earlier run that ended that way. For a new signature, this process reruns the case to get the details.
 	trialsBySignature map[string]*trial
 	caseCounts
 	warnings
@@ -117,8 +116,8 @@ func (c *campaign) failed() bool {
 	return slices.ContainsFunc(c.failures, func(f *failure) bool { return !f.inBaseline })
 }
 
-// failsWithoutSearch reports whether the test failed, and every failure came from a saved case file or the unchanged scenario. The command
-// that the report gives for reproducing the failures then need not generate new cases.
+// failsWithoutSearch reports whether the test failed, and every failure came from a saved case file or the unchanged scenario. If so,
+// the failures can be reproduced without generating any new cases.
 func (c *campaign) failsWithoutSearch() bool {
 	return c.failed() && !slices.ContainsFunc(c.failures, func(f *failure) bool { return f.savedPath == "" && !f.IsZero() })
 }
@@ -141,8 +140,8 @@ func (c *campaign) runScenario(ctx context.Context) (*trial, error) {
 	return own, nil
 }
 
-// runScenarioAndSavedCases returns a result only if there is no point in searching: the unchanged scenario is
-// inconclusive, or it fails under FailFast.
+// runScenarioAndSavedCases runs the unchanged scenario, and then replays the saved cases. It returns a non-nil result only if the
+// search should stop there, because the unchanged scenario is inconclusive, or has failed and FailFast is set.
 func (c *campaign) runScenarioAndSavedCases(ctx context.Context) (*reports.Result, error) {
 	own, err := c.runScenario(ctx)
 	if err != nil {
@@ -192,6 +191,7 @@ func (c *campaign) search(ctx context.Context) {
 	confirming, stopConfirming := withOptionalDeadline(ctx, c.confirmBy)
 	defer stopConfirming()
 	for generated := 0; generated < budget && c.shouldContinue() && running.Err() == nil; {
+		// Start the variations on which many operators loop (see lateCasesAfter) no later than half-way through the search.
 		if generated >= min(lateCasesAfter, budget/2) || !end.IsZero() && time.Since(began) > time.Until(end) {
 			c.source.allowLateCases()
 		}
@@ -276,8 +276,8 @@ func (c *campaign) rerunUndecided(ctx context.Context, firstRuns []*trial) (fail
 			c.accountedFor = append(c.accountedFor, slices.DeleteFunc(slices.Clone(firstRun.failures), c.isAccountedFor)...)
 		}
 		if t.converged() && (len(firstRun.failures) > 0 || firstRun.doubt != nil && firstRun.doubt.Grounds == trace.LimitReached) {
-			// The case's first, short run failed or reached one of its lowered limits, yet a longer run converged. That was a false alarm,
-			// so give later short runs higher limits.
+			// This was a false alarm: the case failed or reached a limit in its short run, yet converged in a longer run.
+			// So raise the limits for later short runs.
 			c.shortRunLevel = min(c.shortRunLevel+1, maxShortRunLevel)
 		}
 		if (c.recordFeatures(t) || hasNewFeature[firstRun]) && t.converged() && c.source != nil {
@@ -314,8 +314,8 @@ func (c *campaign) rerunOptions(firstRun *trial, spotCheck bool) *runOptions {
 	return nil
 }
 
-// needsFullRun reports whether a case's short trial run looks suspicious enough to repeat with the scenario's own limits. It does if it has
-// a new failure, reached a limit, or made a type of write not seen before after the cluster had settled.
+// needsFullRun reports whether a case's short run looks suspicious enough to need a full run. Three things are suspicious: a new failure,
+// a limit that was reached, and a new type of write that came after the cluster had settled.
 func (c *campaign) needsFullRun(firstRun *trial) bool {
 	switch {
 	case firstRun.err != nil:

@@ -145,8 +145,8 @@ func FailOn(types ...reports.FindingType) Option {
 	}
 }
 
-// Pin stops the search from changing the given fields, or anything within them. A path is written as in reports, without list
-// items: "spec.sidecars.image". A path applies to every kind that has the field, unless it starts with a kind: "App:spec.image".
+// Pin stops the search from changing the given fields, or anything within them. A path has no list indexes or keys, so
+// "spec.sidecars.image" means the image of every sidecar. To pin a field in one kind only, put the kind first: "App:spec.image".
 // "App:" pins every field of that kind.
 func Pin(paths ...string) Option {
 	return func(s *settings) {
@@ -185,7 +185,7 @@ type fieldOption struct {
 	generate func(*rand.Rand) any
 }
 
-// endlessWriteFindings lists the types of finding that always fail a search.
+// endlessWriteFindings lists the types of finding that mean endless writes. The fuzzer always treats them as failures.
 var endlessWriteFindings = []reports.FindingType{reports.Recreate, reports.Fight, reports.Growth, reports.Churn, reports.Futile}
 
 // settings holds a search's options. A pointer field is nil if its option was not given.

@@ -16,8 +16,8 @@ type tableCell struct {
 	Run  *run
 }
 
-// overviewTable returns the scenario-by-platform matrix, transposed if only that fits. If
-// neither fits, or the matrix has fewer than two rows, it returns a list of the runs.
+// overviewTable returns a table of scenarios by platforms. If that table does not fit, it tries the table with rows and columns swapped.
+// It falls back to a plain list of the runs if that does not fit either, or if there is only one scenario.
 func overviewTable(runs []run, fits func(table) bool) table {
 	if grid := matrix(runs); len(grid) > 2 {
 		for _, t := range []table{grid, grid.transposed()} {

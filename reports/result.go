@@ -18,21 +18,21 @@ type Result struct {
 	// Name is the name of the scenario, or of the test that ran it.
 	Name    string  `json:"name,omitempty"`
 	Verdict Verdict `json:"verdict"`
-	// Reason says why a result is Inconclusive, and what to do about it. A Diverged result has a
-	// Reason if the run did not finish, and then it fails even if all its findings are in a baseline.
+	// Reason says why a result is Inconclusive, and what to do about it. It is also set on a Diverged result whose run did not finish.
+	// Such a result fails the test even if all its findings are in a baseline.
 	Reason string `json:"reason,omitempty"`
-	// Refused marks an Inconclusive result whose platform refuses the workload.
+	// Refused marks a result that is Inconclusive because the platform's admission rejected the workload.
 	Refused bool `json:"refused,omitempty"`
 	// Optional marks a run on a platform that the user did not name, but that is in the default matrix of platforms. If such a platform
 	// refuses the workload, the test suite still passes.
 	Optional bool `json:"optional,omitempty"`
-	// Unseen marks a run in a matrix of platforms in which the controllers under test saw no effect of the platform. For example, Istio
-	// changes only Pods, and the operator reads only Deployments. Such a run would only repeat the matrix's first run, so it skips most
-	// checks that the cluster stays settled. The first run's notes and warnings apply to it too.
+	// Unseen marks a run of a matrix in which the platform changed nothing that the controllers under test read. For example, Istio
+	// changes only Pods, and the operator reads only Deployments. Such a run would only repeat the matrix's first run, so it is cut short
+	// once the cluster has settled. For its notes and warnings, see the matrix's first run.
 	Unseen   bool      `json:"unseen,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
-	// Warnings are findings that do not fail the run. Each is an update that omits defaulted fields, and that stores nothing because the
-	// API server puts those defaults back. With Scenario.Strict, they are listed in Findings instead.
+	// Warnings are findings that do not fail the run. Each is a wasted update: the controller leaves out defaulted fields, and the
+	// API server puts them back, so nothing changes. With Scenario.Strict, such updates are listed in Findings instead.
 	Warnings []Finding `json:"warnings,omitempty"`
 	// Notes are things worth knowing that do not fail the run.
 	Notes    []string `json:"notes,omitempty"`

@@ -95,9 +95,8 @@ func leaderElectedTabletsArgs(t *testing.T, flags ...string) []string {
 		[]string{"--", testBinary(t), asOperator, "--controller=tablets", "--fixed", "--leader-elect", "--health-probe-bind-address=127.0.0.1:{{port}}"})
 }
 
-// leaderConverges runs an operator with leader election, which works only if the operator gets its namespace through the downward API. It
-// also checks that the run waits for the operator's custom resource, a Tablet, which is Available only once its Pod has been ready for 30
-// seconds.
+// leaderConverges checks that an operator with leader election converges, which needs the downward API to give it its namespace.
+// The run must also wait for the custom resource to become Available, which takes 30 seconds after its Pod is ready.
 func leaderConverges(t *testing.T) {
 	run := runOnRealClock(t, leaderElectedTabletsArgs(t, "--platform", "pull-secrets=regcred", "--require-condition", "Available")...).
 		wantExit(exitConverged, "Available=True", "quiet for 2s, and longer timers were not seen", "forcing reconciles")

@@ -31,8 +31,8 @@ func ImageMirror(registry string) Behavior {
 	return newBehavior(behavior.Parts{Name: name, Plugins: []admission.Plugin{admission.Mutate("image mirror webhook", mirror)}})
 }
 
-// hadSameImage reports whether the Pod had this container and image before the update. The mirror skips such a container.
-// Otherwise any update of the Pod would rewrite the image of a sidecar that a later webhook injected at creation.
+// hadSameImage reports whether the Pod already had this container, with this image, before the update. ImageMirror leaves such a container
+// alone. A sidecar that another webhook injected after ImageMirror ran would otherwise have its image rewritten on the Pod's next update.
 func hadSameImage(request *admission.Request, container *corev1.Container) bool {
 	old, ok := request.Old.(*corev1.Pod)
 	return ok && slices.ContainsFunc(podspec.Containers(&old.Spec), func(c *corev1.Container) bool {

@@ -66,8 +66,8 @@ func editsOf(e *Entry) []edit {
 			continue
 		}
 		how := histories.observe(path, c, e)
-		// The first time that a map key or list item is added or removed, count that as a change to the whole map or list. Loops are found
-		// by repeated changes to one path, so otherwise a map that gains a new key with every write would go unnoticed.
+		// Loops are found by repeated changes to one field path. A map that gains a new key with every write never repeats a path.
+		// So when a map key or list item first comes or goes, count that as a change to the whole map or list.
 		if (c.Old == nil || c.New == nil) && (*histories)[path].changes <= 2 && len(c.Path) > 1 {
 			addedOrRemoved = append(addedOrRemoved, c)
 		} else {
@@ -89,8 +89,8 @@ func containerEdits(e *Entry, addedOrRemoved []fieldpath.Change) (edits []edit) 
 	for _, changes := range partition(addedOrRemoved, func(c fieldpath.Change) string { return container(c).String() }) {
 		path := container(changes[0])
 		before, after := itemCount(fieldpath.Get(e.before, path)), itemCount(fieldpath.Get(e.after, path))
-		// Track the size of the map or list from write to write, to see whether it keeps growing. The history of the field's value is
-		// stored under the plain path, so the history of its size goes under the path plus a NUL.
+		// Track the size of the map or list from write to write, to see whether it keeps growing. The NUL suffix keeps this entry
+		// apart from the entry that tracks the same field's value.
 		key := path.String() + "\x00"
 		h := e.object.fields[key]
 		if h == nil {

@@ -13,8 +13,8 @@ const (
 	// maxRetainedBytes limits the memory for the copies of objects that are kept with each recorded write. Beyond this limit, the oldest
 	// writes drop their copies and keep only a list of the fields that they changed.
 	maxRetainedBytes = 48 << 20
-	// An old write drops its copies of the object to save memory. It then keeps at most maxKeptChanges of its changed fields, and only
-	// those values that take at most maxKeptValue bytes.
+	// When an old write's copies of the object are dropped to save memory, a list of its changed fields is kept. maxKeptChanges limits
+	// the length of that list, and maxKeptValue limits the bytes of each value in it.
 	maxKeptValue, maxKeptChanges = 512, 8
 	// objectOverhead is roughly the memory that a small object takes as a Go struct.
 	objectOverhead = 1500
@@ -54,8 +54,8 @@ func (j *Judge) trim(e *Entry) {
 		return
 	}
 	if e.ID == 0 {
-		// The run's log omits this write, as it does a heartbeat. Each write points to earlier ones, so cut those pointers, or the latest
-		// write would keep all the omitted ones in memory.
+		// This write is not in the run's log: it may be a heartbeat, for example. Cut its pointers to earlier writes, so that
+		// a long chain of such writes can be garbage collected.
 		e.cause, e.previous = nil, nil
 		delete(j.byRevision, e.Revision)
 	} else if !e.by(trace.Stock) {

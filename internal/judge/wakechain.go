@@ -8,11 +8,10 @@ import (
 )
 
 const (
-	// maxHops limits how far back a chain of writes, each woken by the event of the one before, is searched.
+	// maxHops limits how many writes findCause looks back through, when it traces the writes that led to another.
 	maxHops = 40
-	// A controller wakes itself when its write causes, directly or through other controllers, a watch event that makes it write again.
-	// After selfSustainingLaps such rounds in a row, its writes are attributed to watch events, and no longer to the timer or forced
-	// reconcile that caused the first write.
+	// A lap is one round in which a controller's write causes a watch event that, directly or not, makes the controller write again.
+	// After selfSustainingLaps laps in a row, the writes are taken to keep themselves going, even if a timer or a forced reconcile began them.
 	selfSustainingLaps = 8
 )
 
@@ -61,8 +60,8 @@ func (j *Judge) linkToCause(e *Entry) {
 	}
 }
 
-// isSameWriteAs reports whether one actor made both writes to the same object. Two creates also match if one line of code made both for
-// the same owner.
+// isSameWriteAs reports whether e and other were made by the same writer, to the same object. It is also true for creates of two
+// different objects, if they have the same owner and the same line of code created them.
 func (e *Entry) isSameWriteAs(other *Entry) bool {
 	return other.Actor == e.Actor && (other.object == e.object || e.Created() && other.Created() && other.siblings == e.siblings)
 }
@@ -77,9 +76,8 @@ func (e *Entry) findCause(matches func(*Entry) bool) *Entry {
 	return nil
 }
 
-// discountIfAfterTouch keeps the harness from causing a false loop. The harness forces a reconcile with a touch, which raises an object's
-// resourceVersion, and a controller may copy that number into a field. So a write that follows a touch is marked as no evidence of a loop
-// if it gives a field a value that the field never had before (isNew).
+// discountIfAfterTouch marks a write as no evidence of a loop, if the write follows a touch and gives a field a value that it never had
+// before (isNew). The controller may only have copied the resourceVersion that the touch raised.
 func (j *Judge) discountIfAfterTouch(e *Entry, isNew bool) {
 	switch {
 	case e.touch == nil || !e.by(trace.Candidate):
@@ -101,14 +99,14 @@ func (j *Judge) isKnownWrite(e *Entry) bool {
 	}
 	transient := e.object.isTransient()
 	if e.by(trace.Stock) {
-		// Built-in controllers only react to others. So their write belongs to a known loop or schedule if the write that woke them does,
-		// or if that loop or schedule writes the same object or one of its owners.
+		// A built-in controller only reacts to other writers. So its write counts as part of a known loop or schedule in three cases:
+		// the loop or schedule created the object, made the write that woke the controller, or writes the object or one of its owners.
 		return transient || e.cause != nil && e.cause.known || e.object.selfOrOwner(func(o *object) bool { return o.inKnownLoop })
 	}
 	if len(e.series) == 0 {
 		return transient
 	}
-	// Each changed field must belong to a known loop or schedule (s.group). The exception is an object that such a loop or schedule created
-	// (transient): its first few updates count as part of that loop or schedule too.
+	// Every field that the write changed must be part of a known loop or schedule. But if such a loop or schedule created the object,
+	// any field may change a few times, as the fields of a new object usually do.
 	return slicesx.All(e.series, func(s *series) bool { return s.group != nil || transient && s.turns <= minTurns })
 }

@@ -91,7 +91,7 @@ func (r *TabletReconciler) reconcilePod(ctx context.Context, tablet *tabletsv1.T
 	return live, r.Update(ctx, live)
 }
 
-// pendingChange returns what the live Pod lacks of the desired state, as a merge patch, or "" if nothing.
+// pendingChange returns a merge patch that would bring the live Pod to the desired state, or "" if none is needed.
 // It applies the desired fields to a copy of the live Pod, so that the API server's defaults do not count.
 func (r *TabletReconciler) pendingChange(live, desired *corev1.Pod) (string, error) {
 	updated := live.DeepCopy()

@@ -22,7 +22,7 @@ const (
 	noBreakHint  = "replace the no-break spaces (U+00A0) with plain ones"
 )
 
-// scalarValue gives a value the type that kubectl would: it reads it as YAML 1.1, and then converts it to JSON.
+// scalarValue converts a YAML scalar to the JSON value that kubectl would send. kubectl follows YAML 1.1, so an unquoted "yes" becomes true.
 func scalarValue(node *yaml.Node) (any, error) {
 	tag := node.ShortTag()
 	if value, ok := booleans[node.Value]; ok && (node.Style == 0 || tag == "!!bool") {

@@ -24,7 +24,8 @@ type Case struct {
 	Seed   *uint64 `json:"seed" yaml:"seed,omitempty"`
 }
 
-// Object patches one of the scenario's starting objects. With CopyOf set, it adds a patched copy of that object instead.
+// Object is a patch to one of the scenario's starting objects. If CopyOf is set, the patch is applied to a new copy of the object
+// that CopyOf names, and the copy is added to the scenario.
 type Object struct {
 	Object Ref        `json:"object" yaml:"object"`
 	CopyOf Ref        `json:"copyOf" yaml:"copyOf,omitempty"`

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// version is the version of the file format. Version 2 added steps that upgrade the operator, running the operator as two replicas,
+	// version is the version of the file format. Version 2 added three things: the upgrade step, a second replica of the operator,
 	// and {$input: ...} values, which refer to a field of one of the scenario's starting objects.
 	version = 2
 	header  = "# A case that kubesettle's fuzzer found. It holds what differs from the scenario,\n" +

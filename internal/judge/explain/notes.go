@@ -38,8 +38,8 @@ func (x *explainer) notes() []string {
 	return notes
 }
 
-// takesPartInLoop is given an API call that changed nothing. It reports whether the same line of code also changes the same object in a
-// reported loop. If so, a separate note about the wasted call would add nothing to the finding.
+// takesPartInLoop reports whether an API call that changed nothing comes from a line of code that also changes the same object in a
+// reported loop. The finding then covers that line, so the report needs no separate note about the wasted call.
 func (x *explainer) takesPartInLoop(call *judge.Entry) bool {
 	return slices.ContainsFunc(x.run.Findings, func(f *judge.Finding) bool {
 		return slices.ContainsFunc(f.Cycle, func(e *judge.Entry) bool {

@@ -49,8 +49,8 @@ type call struct {
 	at                                        time.Duration
 	user, verb, resource, subresource, source string
 	namespace, name                           string
-	// The field patch is the merge patch that the request makes to the stored object. The field admission is a further merge patch, made
-	// during admission. The field webhook is a mutating webhook's JSON Patch.
+	// These describe how the object changes. patch is the client's own change, and admission is a further change made during admission.
+	// Both are merge patches. webhook is the JSON Patch that a mutating webhook returned.
 	patch, admission, webhook string
 	generated, graceful       bool
 	errorCode                 int
@@ -68,14 +68,15 @@ func (s *script) addCall(at time.Duration, line, change string, args ...any) *ca
 	return c
 }
 
-// every calls the function turn n times, with times that are one period apart, give or take 2%.
+// every calls its callback n times, and passes it times that are one period apart, give or take 2%.
 func (s *script) every(period time.Duration, n int, turn func(t time.Duration, i int)) {
 	for i := range n {
 		turn(time.Duration(i+1)*period+s.jitter(period/50), i)
 	}
 }
 
-// atRandomIntervals calls the function turn n times. Each gap is least plus an exponentially distributed time with the given mean.
+// atRandomIntervals calls its callback n times, with random gaps between the times that it passes. Each gap is a fixed minimum (least)
+// plus an exponentially distributed time with the given mean.
 func (s *script) atRandomIntervals(least, mean time.Duration, n int, turn func(t time.Duration, i int)) {
 	var t time.Duration
 	for i := range n {

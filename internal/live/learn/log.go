@@ -35,8 +35,8 @@ const (
 type LogOptions struct {
 	// Namespace, if set, leaves out the objects in other namespaces.
 	Namespace string
-	// Operator, if set, is the operator's user, ServiceAccount, program or field manager. The changes that other controllers make to the
-	// objects that it writes are then learned too.
+	// Operator, if set, identifies an operator by its user, ServiceAccount, program or field manager. The Log then also learns
+	// how other controllers change that operator's objects.
 	Operator string
 }
 
@@ -203,8 +203,8 @@ func (l *Log) Platform(source string) (*Platform, error) {
 	return l.buildPlatform(source)
 }
 
-// selectWrites picks the stored records to examine, up to maxComparedWrites and maxComparedBytes. So that every resource and namespace is
-// covered, it takes one object from each in turn. Objects that a webhook mutated go first in each round.
+// selectWrites picks the stored records to examine, up to maxComparedWrites and maxComparedBytes. It goes round the resources and
+// namespaces, taking one object's records from each, so that all are covered. In each round, writes that a webhook mutated come first.
 func (l *Log) selectWrites() (records []*auditlog.Record) {
 	type candidate struct {
 		turn   int

@@ -30,8 +30,8 @@ func redactText(secrets *redact.Secrets, kind schema.GroupKind, path fieldpath.P
 		}
 		return strings.ReplaceAll(scrubbed, redact.Mark, placeholder), true
 	}
-	// A webhook may have copied the value from a Secret that is not among the known secrets. So also hide a value that looks like a
-	// credential, or whose key or variable is named like one.
+	// The text matches no Secret that has been seen, but a webhook may have copied it from some other Secret. So also hide the text if it
+	// looks like a credential, or if its map key or environment variable has a name that suggests one.
 	var noKnownSecrets redact.Secrets
 	switch n := len(path); {
 	case n > 1 && path.Leaf() == "value" && path[n-2].Key == "name":

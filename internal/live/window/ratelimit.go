@@ -17,8 +17,8 @@ import (
 // The sign of the loop is that the client's requests never pause, and are evenly spaced by its rate limiter. A healthy controller with
 // one timer for each object sends its requests in clusters, with pauses between.
 
-// minRequeueAfter is the shortest RequeueAfter that is common in a controller with many objects. Such a controller can be healthy and still
-// use up its client's rate limit, as a hot loop does. But its timers rewrite each object at most once per minRequeueAfter.
+// minRequeueAfter is the shortest RequeueAfter that a healthy controller with many objects is assumed to use. It helps to tell a hot loop
+// from a healthy controller whose many timers use up its client's rate limit.
 const minRequeueAfter = 5 * time.Second
 
 type streakKey struct {
@@ -68,15 +68,13 @@ func (j *Judge) extendStreak(o *objectHistory, pw *pastWrite) {
 	s.gap += (gap - s.gap) / averagedGaps
 }
 
-// isRateLimited reports whether the client's writes are spaced so evenly that it must be sending as fast as it can. Independent timers, one
-// for each object, would give uneven gaps. period is the time between two writes to the same object, so period divided by the gap estimates
-// the number of objects.
-//
-// Nearly equal gaps, as from a rate limiter, are convincing with about 5 objects. Roughly equal gaps, as from waiting for each response,
-// are convincing only with 50.
+// isRateLimited reports whether the client's writes are spaced so evenly that it must be sending as fast as it can. A separate timer for
+// each object would give uneven gaps. The parameter period is the time between two writes to the same object.
 func (s *streak) isRateLimited(period time.Duration) bool {
 	const even, few, many = 0.85, 4.5, 50
 	objects := float64(period) / float64(s.gap)
+	// Nearly equal gaps, as from a rate limiter, are enough evidence if the client writes about 5 objects or more. Roughly equal gaps,
+	// as from a client that waits for each response, are enough only with 50 objects or more.
 	return s.gap > 0 && s.gap <= 2*hotLoopInterval && (s.exactShare >= even && objects >= few || s.nearShare >= even && objects >= many)
 }
 
@@ -108,9 +106,8 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 	p := &proof{findingType: reports.Churn, turns: turns, writes: writes, cycle: slicesx.Tail(writes, 1)}
 	p.evidence = fmt.Sprintf("its writer goes round many objects without a pause, %.0f times a second, as a rate limit makes a hot loop do", float64(time.Second)/float64(s.gap))
 
-	// Which fields keep changing decides how many repeats it takes to report a loop, and whether the writes may be harmless. A rising
-	// counter may be real progress, and a status field may be a heartbeat. A lastTransitionTime or a field outside the status is no
-	// heartbeat.
+	// Look at which fields keep changing. That decides how many turns are needed to report a loop, and whether the writes may be harmless,
+	// as a rising counter or a heartbeat in the status is.
 	needed, isHeartbeat, progresses := 2*manyTurns, true, false
 	byPath := changesByPath(writes)
 	for _, path := range slices.Sorted(maps.Keys(byPath)) {
@@ -128,6 +125,7 @@ func (j *Judge) detectRateLimitedLoop(o *objectHistory, l *writeLog) *proof {
 		case slicesx.Most(changes, func(c fieldChange) bool { return c.mayBeProgress }):
 			progresses = true
 		case !changes[0].isUnder("status") || strings.HasSuffix(path, ".lastTransitionTime"):
+			// A heartbeat changes only the status, and never a lastTransitionTime.
 			isHeartbeat = false
 		}
 	}

@@ -33,9 +33,10 @@ func (l *lifetime) isReplacedSoon() bool {
 
 func (l *lifetime) isReplacedAtOnce() bool { return l.replacedAt.Sub(l.goneAt) <= maxReactionTime }
 
-// hasFinished reports whether the object, such as a Pod or Job, had completed or failed when it was deleted. If the audit log has no
-// bodies, a scheduled Pod counts as finished when no second delete follows: the kubelet sends one only for a running Pod.
+// hasFinished reports whether the object, such as a Pod or Job, had completed or failed when it was deleted.
 func (l *lifetime) hasFinished() bool {
+	// An audit log without request bodies does not show a Pod's phase. But when a running Pod is deleted, the kubelet sends a second delete
+	// request. So a Pod that was bound to a Node and got no second delete must have finished.
 	return l.completion != unfinished || l.contentHash == 0 && l.bound && !l.kubeletConfirmed
 }
 
@@ -64,7 +65,7 @@ func (j *Judge) detectRecreate(o *objectHistory) *proof {
 	case slicesx.Most(lifetimes, func(l *lifetime) bool { return l.create.by.isStock() && l.delete.by.isStock() }):
 		return nil // Kubernetes' own controllers both create and delete the objects, as in scaling, which is not a loop
 	case slicesx.Last(lifetimes).create.by.isStock() && contentsDiffer(lifetimes):
-		return nil // a Kubernetes controller creates different contents each time, so these are rollouts of a changing spec
+		return nil // a built-in controller creates each object with new contents, so these are rollouts of a changing spec
 	}
 	judge := o.isRecreateLoop
 	if o.isGroup() {
@@ -131,8 +132,8 @@ func (o *objectHistory) isRecreateLoop(lifetimes []*lifetime, creates []*pastWri
 	case slicesx.Last(lifetimes).contentHash == 0 && o.resource != pods && o.resource.Group != "apps" && periodOf(creates) > minRotationPeriod:
 		return false, doubtIf(steady && enough, "without bodies, a rotation looks the same")
 	case len(lifetimes) >= someTurns && nearlyAll(lifetimes, func(l *lifetime) bool { return l.length() < minWorkerLifetime/2 }):
-		// Many objects in a row that each lived under a minute are a loop, even if their lifetimes vary a lot. This empty case keeps them
-		// from the next one, which blames varying lifetimes on outside events.
+		// Many objects in a row that each lived under a minute are a loop, even if their lifetimes vary a lot. This case is empty on
+		// purpose: without it, the next case would put the varying lifetimes down to outside events.
 	case !isSteady(mapSlice(lifetimes, (*lifetime).length)) && len(lifetimes) >= fewTurns:
 		return false, doubtIf(len(lifetimes) >= someTurns, "its pace is uneven, as if outside events set it")
 	}

@@ -38,8 +38,8 @@ func (schedules cronSchedules) coincideWith(cluster string, turns []*pastWrite) 
 	period := periodOf(turns).Round(time.Minute)
 	for job, s := range schedules {
 		if job.cluster == cluster && period > 0 && s.period == period && nearlyAll(turns, func(pw *pastWrite) bool {
-			// Check that the write came soon after one of the CronJob's runs was due. s.last, the start of the latest run, may itself have
-			// been late, so count from a few seconds before it.
+			// Check that the write came soon after one of the CronJob's runs was due. Due times are counted in whole periods from the
+			// latest run's start (s.last), less a few seconds in case that run started late.
 			return (pw.at.Sub(s.last.Add(-maxReactionTime))%period+period)%period <= maxPodStartup
 		}) {
 			return true

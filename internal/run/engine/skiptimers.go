@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/candidate"
 )
 
-// skipPollsAfter is how long periodic reconciles must have changed nothing before the run skips most of them to save real time. It is over
-// an hour, so that an operator which acts at a certain minute of each hour has done so by then.
+// skipPollsAfter is how long the cluster must stay unchanged before the run starts to skip periodic reconciles, to save real time.
+// It is over an hour, so that an operator which acts once an hour has had its chance.
 const skipPollsAfter = time.Hour + 5*time.Minute
 
 // timerSkips records whether the run has saved time by not firing some of the candidates' periodic timers, and whether
@@ -45,8 +45,8 @@ func (r *run) skipTimers(quietAt time.Time) {
 	if t.changedAfterSkip || status.ErrorSinceChange || counting || r.plan.noDelays || r.plan.noSkippedTimers || !r.scheduler.Virtual() {
 		quietAt = time.Time{}
 	}
-	// Timers that only poll an unchanged cluster may be skipped to save real time, with two exceptions. One is while a controller writes a
-	// heartbeat, since other controllers may rely on it. The other is during a reported or allowed loop, which setPace slows down instead.
+	// Decide whether periodic reconciles that change nothing may be skipped. They may not while a controller writes a heartbeat, since
+	// other controllers may rely on it. Nor may they during a reported or allowed loop, because setPace slows such a loop down instead.
 	polls := !status.HasHeartbeat && !status.OnlyKnownLoops && time.Since(later(status.LastChange, t.stepStart)) > skipPollsAfter
 	r.host.TimerSkipper.Set(quietAt.Add(-r.timing.minQuiet).Truncate(time.Minute), status.SkippableSchedules, polls)
 }

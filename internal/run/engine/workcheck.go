@@ -25,16 +25,16 @@ type workCheck struct {
 	resources map[schema.GroupKind]schema.GroupResource
 
 	mu sync.Mutex
-	// customResources holds the custom resources that the scenario wrote, with one entry for each write. mentions holds patterns that
-	// match their names and UIDs. worked becomes true once a candidate writes an object that contains such a name or UID, which shows that
-	// the candidate worked on the resource.
+	// customResources holds the custom resources that the scenario wrote, with one entry for each write.
 	customResources []client.Object
-	mentions        []*regexp.Regexp
-	worked          bool
+	// mentions holds patterns that match the names and UIDs of the custom resources.
+	mentions []*regexp.Regexp
+	// worked becomes true once a candidate writes an object that contains a custom resource's name or UID.
+	worked bool
 }
 
-// newWorkCheck prepares the check that the binaries work on the scenario's custom resources. It checks nothing unless
-// every candidate is a binary.
+// newWorkCheck prepares a check that the operator binaries did some work on the scenario's custom resources. If any candidate runs
+// in this process and not as a binary, the check always passes.
 func (p *Plan) newWorkCheck() *workCheck {
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External }) {
 		return new(workCheck)
@@ -64,8 +64,8 @@ func (c *workCheck) observe(w *trace.Write) {
 	}
 }
 
-// inconclusiveReason returns why the run is inconclusive, if the binaries requested none of the scenario's custom
-// resources, or wrote nothing that mentions one. Otherwise it returns nil.
+// inconclusiveReason returns nil if the binaries did some work on the scenario's custom resources. Otherwise it says what was missing:
+// the binaries never asked the API server for those resources, or they wrote no object that mentions one.
 func (c *workCheck) inconclusiveReason(asked *candidate.RequestedScopes) (doubt *trace.Doubt) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

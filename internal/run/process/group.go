@@ -14,7 +14,7 @@ import (
 const (
 	// volumeRefreshPeriod is how often Secret and ConfigMap volumes are updated in a run on the real clock.
 	volumeRefreshPeriod = 200 * time.Millisecond
-	// maxUnansweredNotes limits, for each binary, the report's notes about addresses and commands that no stub answered.
+	// maxUnansweredNotes limits the report's notes about each binary's failed attempts to reach a network address or run a command.
 	maxUnansweredNotes = 8
 )
 
@@ -31,8 +31,8 @@ type binaryGroup struct {
 	// lastLateTimer is when the harness last fired a binary's timer more than maxSafeLateness after it was due. The harness fires timers
 	// late to save real time, and a very late one may crash the binary.
 	lastLateTimer time.Time
-	// unansweredNotes holds the report's notes about a binary's calls that nothing answered, such as one to a database with no stub. This
-	// map and the next are keyed by the binary's name.
+	// unansweredNotes holds the report's notes about what a binary could not reach, such as a database that the scenario does not fake.
+	// Both unansweredNotes and electionHistories are keyed by the binary's name.
 	unansweredNotes   map[string][]string
 	electionHistories map[string]*electionHistory
 }
@@ -84,8 +84,8 @@ func (g *binaryGroup) Due() time.Time {
 	return g.pacer.fireTime(due, g.host.Pace.LoopTimerGap(g.pacer.lastWork), g.host.Pace.TimersOnTime.Load())
 }
 
-// noteFailedExit is called when a binary exits with an error. To save real time, the harness fires a binary's timers after they are due,
-// which can crash it. If that has just happened, noteFailedExit sets a flag so that the run is repeated without such delays.
+// noteFailedExit is called when a binary exits with an error. If a timer of the binary has just been delayed by a long time, that may
+// have crashed it. So noteFailedExit then asks for the run to be repeated with no delayed timers.
 func (g *binaryGroup) noteFailedExit() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -94,8 +94,8 @@ func (g *binaryGroup) noteFailedExit() {
 	}
 }
 
-// noteWork records that a binary is busy: it did something other than renew its Lease. To save real time, the harness fires an idle
-// binary's timers after they are due, by a delay that grows with the time since the binary was last busy.
+// noteWork records that a binary has done something other than renew its Lease. The longer a binary goes without such work,
+// the more the harness delays its timers.
 func (g *binaryGroup) noteWork() { g.noteActivity(false) }
 
 func (g *binaryGroup) noteChange() { g.noteActivity(true) }
@@ -132,7 +132,7 @@ func (g *binaryGroup) keepRefreshed(v *volumes) (stop func()) {
 	return func() { stopped <- struct{}{} }
 }
 
-// noteUnanswered adds a note to the report about a call by a binary that nothing answered, such as one to a database with no stub.
+// noteUnanswered adds a note to the report about something that a binary could not reach, such as a database that the scenario does not fake.
 func (g *binaryGroup) noteUnanswered(binary, note string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -36,9 +36,8 @@ type noOpRequest struct {
 	requestOptions
 	body []byte
 	time metav1.Time
-	// snapshots are copies of the object after defaulting and the other stages of the write, which a repeat of the request can reuse.
-	// snapshots stays nil until the request has changed nothing in two different seconds, which shows that no default depends on the
-	// clock.
+	// snapshots are copies of the object after defaulting and the other stages of the write, for a repeat of the request to reuse.
+	// A default could depend on the clock, so snapshots stays nil until the request has been a no-op twice, at different times.
 	snapshots *pipelineSnapshots
 }
 
@@ -145,8 +144,8 @@ func (w *write) replayNoOp(earlier noOpRequest) error {
 	return w.finishUnchanged()
 }
 
-// renewManagedFieldsTimes updates the managedFields timestamps in a copy of the object that was cached during a previous request. The
-// parameter earlier is the time of that request. Each timestamp at or after it is set to the current time.
+// renewManagedFieldsTimes brings the managedFields of an object from the no-op cache up to date. Timestamps that the cached request
+// set are changed to the current time. The parameter earlier is when the cached request was made.
 func (w *write) renewManagedFieldsTimes(earlier time.Time) {
 	entries := w.object.GetManagedFields()
 	for i, entry := range entries {

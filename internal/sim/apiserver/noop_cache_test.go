@@ -36,8 +36,8 @@ func (m *switchablePlugin) Validate(context.Context, *admission.Request) error {
 	return nil
 }
 
-// describeWrite renders a write as text, so that two writes can be compared. It leaves managedFields out of the object as it was after each
-// stage, such as defaulting. For a repeated request the server reuses those objects from a cache, so their timestamps are older.
+// describeWrite renders a write as text, so that two writes can be compared. It omits managedFields from the intermediate copies of the
+// object, such as the copy after defaulting. Those copies may come from the server's cache of no-op requests, with old timestamps.
 func describeWrite(w *trace.Write) string {
 	text := fmt.Sprintln(w.Verb, w.Revision, w.RefusedBy, string(must(marshalJSON(w.After))))
 	for _, stage := range w.Stages {
@@ -86,8 +86,8 @@ func TestARepeatedRequestGetsTheAnswerOfTheWholePipeline(t *testing.T) {
 			time.Sleep(700 * time.Millisecond)
 			var got [2]string
 			for i, f := range servers {
-				// The server caches its work on a repeated request that changes nothing. Server 0 uses that cache, and must answer like
-				// server 1, which does not. To keep server 1 from its cache, its request body ends in more spaces each round.
+				// The API server caches its work on a repeated request that changes nothing, and the cache must not alter the answer.
+				// Server 0 gets identical repeats. Server 1 gets more trailing spaces in the body each round, so it always misses its cache.
 				r := must(http.NewRequestWithContext(t.Context(), request.method, request.path, strings.NewReader(request.body+strings.Repeat(" ", i*round))))
 				r.Header.Set("Content-Type", request.media)
 				answer := must(f.RoundTrip(r))

@@ -138,7 +138,7 @@ func restartCount(pod *corev1.Pod) int32 {
 	return total
 }
 
-// count returns an int32, the type of the counts in a status.
+// count returns how many items satisfy the predicate, as the int32 that status fields use.
 func count[T any](items []T, predicate func(T) bool) int32 {
 	return int32(slicesx.Count(items, predicate))
 }

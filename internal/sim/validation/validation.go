@@ -40,7 +40,7 @@ type kindRules[T client.Object] struct {
 	name apivalidation.ValidateNameFunc
 	// allowUnqualifiedFinalizers allows finalizers that have no domain.
 	allowUnqualifiedFinalizers bool
-	// createOrUpdate applies to a create and to an update of the main resource.
+	// createOrUpdate validates both creates and updates, but not writes to a subresource such as status.
 	createOrUpdate func(root fieldValidator, object T)
 	create         func(root fieldValidator, object T)
 	update         func(root fieldValidator, object, old T)

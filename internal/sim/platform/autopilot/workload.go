@@ -67,7 +67,7 @@ func requiresNodeLabel(spec *corev1.PodSpec, key, value string) bool {
 	return slices.Contains(requiredLabelValues(spec, key), value)
 }
 
-// wantsArm reports whether a Pod must run on Arm. One that accepts either architecture need not.
+// wantsArm reports whether a Pod can run only on Arm. It is false for a Pod that accepts both arm64 and amd64.
 func wantsArm(spec *corev1.PodSpec) bool {
 	return requiresNodeLabel(spec, corev1.LabelArchStable, "arm64") && !requiresNodeLabel(spec, corev1.LabelArchStable, "amd64")
 }

@@ -83,7 +83,8 @@ func objectVersionOf(key controller.Key, old client.Object) objectVersion {
 	return objectVersion{key, old.GetResourceVersion()}
 }
 
-// driftState records when an object is next to be reverted to Git, when it last was, and how often in a row.
+// driftState tracks the reverting of one object to what is in Git: when the next revert is due, when the last one happened,
+// and how many there have been in a row.
 type driftState struct {
 	due, lastCorrected time.Time
 	corrections        int

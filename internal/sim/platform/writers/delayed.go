@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
 )
 
-// Delayed wraps a controller so that each queued key is synced only after the delay. The result remembers which keys are waiting, so it
-// must not be shared between runs.
+// Delayed wraps a controller so that each queued key is synced only after the delay. The wrapper remembers which keys are waiting, so
+// each run needs its own.
 func Delayed(inner controller.Controller, delay time.Duration) controller.Controller {
 	return delayedController{inner, delay, map[controller.Key]time.Time{}}
 }
