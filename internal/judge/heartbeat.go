@@ -28,10 +28,10 @@ func isLeaderLock(e *Entry) bool {
 	return e.Key.Kind == leaseKind || e.Key.Kind.Group == "" && e.Object() != nil && e.Object().GetAnnotations()[leaderAnnotation] != ""
 }
 
-// isLeaderElection reports whether a write is part of leader election: it is made outside any reconcile, to a lock that has no owner or
+// isLeaderElection reports whether a write is part of leader election: outside any reconcile, it creates or updates a lock that has no owner or
 // is owned by a Pod. A candidate that makes only such writes has not started its work.
 func isLeaderElection(e *Entry) bool {
-	if !isLeaderLock(e) || e.Pass != 0 {
+	if !isLeaderLock(e) || e.Pass != 0 || e.Verb == trace.Delete {
 		return false
 	}
 	return e.Object() == nil || ownerOf(e.Object()) == nil || ownerOf(e.Object()).Kind == "Pod"
