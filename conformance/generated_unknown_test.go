@@ -31,8 +31,8 @@ type openAPISchema struct {
 
 type openAPIDefinitions map[string]*openAPISchema
 
-// checkUnknownFields sets every field of every kind's Go type. builtin.DropUnknown must then drop, and report, exactly the fields
-// that the real API server's OpenAPI lacks.
+// checkUnknownFields tests builtin.DropUnknown on an object of each kind that has every field set. DropUnknown must drop and report exactly
+// those fields that are missing from the real API server's OpenAPI schema.
 func checkUnknownFields(t *testing.T, real endpoint) {
 	definitions := realDefinitions(t, real)
 	for _, kind := range kubegen.Kinds() {

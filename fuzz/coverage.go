@@ -19,11 +19,11 @@ import (
 type feature struct {
 	// Write identifies the writer, its line of code, the verb, the kind, and whether the write was stored or refused.
 	Write string
-	// Late marks a write that came after the cluster had settled, which may be the start of a slow loop. The fuzzer first runs each input
-	// only briefly, so it reruns an input for longer if that shows a Late feature not seen before.
+	// Late marks a write that came after the cluster had settled, which may be the start of a slow loop. If a short run shows a late write
+	// of a type not seen before, the fuzzer gives that case a full run.
 	Late bool
-	// Creates marks a successful create by the operator. One write yields several features, one for each field that it sets and one with an
-	// empty Detail. Only the last has Creates set, so that each create counts once.
+	// Creates marks a successful create by the operator. It is set only on the feature whose Detail is empty, so that a create counts once,
+	// however many fields it sets.
 	Creates bool
 	// Detail names a field that the write sets, or an admission stage that changes the object. A write gives one feature for each such
 	// detail, and one more with an empty Detail.
@@ -62,17 +62,16 @@ func featuresOf(outcome *judge.Outcome) (features []feature) {
 		}
 		f.Creates = e.Created() && e.Actor.Role == trace.Candidate
 		if add(f) <= detailedWritesPerType && e.Actor.Role == trace.Candidate {
-			// Add a feature for each field that the write sets. f.Late means that the write came after the cluster had settled, and makes
-			// the fuzzer rerun the input for longer to look for a loop. Clear it for a create, since one more field in a new object is no
-			// sign of a loop.
+			// Add a feature for each field that the write sets. A new feature with Late set costs the case a full run, so never set Late on
+			// the fields of a create: one more field in a new object is no sign of a loop.
 			f.Late, f.Creates = late && e.Verb != trace.Create && !e.Created(), false
 			for _, f.Detail = range detailsOf(e) {
 				add(f)
 			}
 		}
 	}
-	// Also count the rough size of each RequeueAfter delay as coverage. The fuzzer first runs each input only briefly, which may end before
-	// the requeued reconcile writes anything. A delay that it has not seen before makes the input worth a longer run.
+	// Also count the rough size of each RequeueAfter delay as coverage. A short run may end before the requeued reconcile writes anything,
+	// so a delay of a new size makes the case worth a longer run.
 	for _, pass := range outcome.Requeued {
 		add(feature{Write: fmt.Sprint(pass.Actor, bits.Len64(uint64(pass.Requeue/time.Minute)))})
 	}

@@ -114,8 +114,8 @@ func convertStrings[T ~string](words []string) []T {
 	return converted
 }
 
-// chosenShard returns which shard of the fuzz cases to run, counting from 1, and how many shards there are. Without --shard, it uses
-// index, the value of JOB_COMPLETION_INDEX.
+// chosenShard returns which shard of the fuzz cases to run, counting from 1, and how many shards there are. The argument is the value of
+// JOB_COMPLETION_INDEX, which picks the shard if --shard is not given.
 func (f *fuzzFlags) chosenShard(index string) (number, count int, err error) {
 	switch {
 	case f.shard != "":

@@ -93,8 +93,8 @@ var registerAuthProvider = sync.OnceFunc(func() {
 	})
 })
 
-// installHooks makes the Environment's next Start start the simulator. envtest cannot be given another control plane, so the simulator is
-// started by a client-go auth provider, and stopped through the Authn field.
+// installHooks arranges for Environment.Start to start the simulator, and for Environment.Stop to stop it. envtest cannot be given another
+// control plane, so the hooks are a client-go auth provider, which Start calls, and an envtest.Authn, which Stop calls.
 func (c *cluster) installHooks() {
 	registerAuthProvider()
 	c.environment.UseExistingCluster = new(true)

@@ -33,12 +33,12 @@ type Entry struct {
 
 	// retainedBytes estimates the memory that this entry's copies of the object take: as it was before the write, as sent and as stored.
 	retainedBytes int
-	// To save memory, old entries drop their copies of the written object, and trimmed is then set. pinned prevents that for a write that
-	// appears in a finding's report.
+	// trimmed is set once an old entry has dropped its copies of the written object, to save memory. A pinned entry keeps its copies,
+	// because a finding's report shows them.
 	pinned, trimmed bool
 
-	// These two maps cache the object's old and new state (Write.Before and Write.After) in unstructured form. To save a conversion, the
-	// entry for the object's next write reuses this entry's new state as its old state, and sets both maps here to nil.
+	// These two maps cache Write.Before and Write.After in unstructured form. The entry for the object's next write takes over the second
+	// map, to save a conversion, and clears both.
 	before, after                  map[string]any
 	changes, requested             []fieldpath.Change
 	changesCached, requestedCached bool
@@ -84,13 +84,13 @@ func (e *Entry) OnlyRaisedVersion() bool {
 	return e.Stored() && e.Before != nil && e.After != nil && e.Verb != trace.Delete && !e.trimmed && len(e.Changes()) == 0
 }
 
-// Requested returns how the object that an update sent differs from the stored one. A field that the endpoint
-// ignores, such as status in a plain update, is included only if the caller clearly meant to set it.
+// Requested returns the changes that an update asked for: the differences between the stored object and the one sent. Changes that the API
+// server ignores, such as to the status in a plain update, are included only if the client clearly meant them.
 func (e *Entry) Requested() []fieldpath.Change {
 	if !e.requestedCached && e.Before != nil && e.Asked != nil {
 		changes := fieldpath.Significant(fieldpath.Diff(fieldpath.Fields(e.Before), fieldpath.Fields(e.Asked)))
 		e.requested = slices.DeleteFunc(changes, func(c fieldpath.Change) bool {
-			// The request's URL gives the namespace, so its body may leave that out.
+			// Drop an empty namespace too. A client may omit it from the body, since the URL gives it.
 			return !e.MayWrite(c.Path) && !isDeliberate(c) || c.Path.String() == "metadata.namespace" && isZero(c.New)
 		})
 	}

@@ -18,8 +18,8 @@ type newStatusValues struct {
 	inARow int
 	// selfWoken counts how many of those consecutive reconciles were triggered by the controller's own write to the status.
 	selfWoken int
-	// succeeded is the writer's total of successful reconciles when it last changed the field. If the total has risen by two or more at the
-	// next change, a reconcile in between left the field alone, so inARow and selfWoken are reset.
+	// succeeded is how many successful reconciles the controller had made when it last changed the field. It is used to notice a reconcile
+	// that left the field alone, which resets the counts above.
 	succeeded int
 }
 
@@ -62,16 +62,17 @@ func (s *series) loopsWithout(g *group) bool {
 	if !s.status || g.state == scheduled {
 		return false
 	}
-	// A status may keep changing only because it describes another loop, g. The best evidence that it loops by itself is a status write
-	// whose watch event leads straight to the next status write, in a reconcile that makes none of g's writes.
+	// Find the status writes that were triggered by the watch event of the previous status write. Such a chain is the best evidence that
+	// the status loops by itself, and does not merely report on the other loop, g.
 	chained := slicesx.Filter(s.writes, func(e *Entry) bool { return e.onlyNewStatus && e.wokenByOwnStatus() && e.cause.onlyNewStatus })
-	// If the other loop, g, writes in every reconcile, the status is never written alone. So also accept weaker evidence that the status
-	// loops by itself: the field gets a new value in every reconcile. This evidence is not used if the scenario allows g. A binary's
-	// reconciles cannot be seen, so for a binary require instead that nearly every status write was triggered by the previous one.
+	// The other loop may write in every reconcile, so that no reconcile writes only the status. So also accept weaker evidence that the
+	// status loops by itself: the field gets a new value in every reconcile.
 	inEveryReconcile := s.newValues.inARow >= keptTurns && s.newValues.selfWoken >= minTurns
 	if slicesx.Last(s.writes).Pass == 0 {
+		// A binary's reconciles cannot be seen, so require instead that nearly every status write was triggered by the previous one.
 		inEveryReconcile = len(chained) >= keptWrites-minTurns
 	}
+	// If the scenario allows the other loop, a new status value in every reconcile is not enough to report the status.
 	always := g.state != allowed && inEveryReconcile
 	if len(chained) < causeSamples && !always {
 		return false
@@ -82,8 +83,8 @@ func (s *series) loopsWithout(g *group) bool {
 	return (always || len(slicesx.Filter(chained, alone)) >= causeSamples) && !slicesx.Most(slicesx.Tail(s.writes, causeSamples), copied)
 }
 
-// loopWritesFor returns the loop's recent writes, oldest first. If the loop affects several objects, the result covers only the object that
-// the loop's finding names, and the objects that the writer w writes.
+// loopWritesFor returns the loop's recent writes, oldest first. A loop may affect many objects, so the result is limited to the object
+// named in the loop's finding, and any other objects that w writes.
 func (g *group) loopWritesFor(w writer) (writes []*Entry) {
 	for _, change := range slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects) {
 		if change == g.root || slices.ContainsFunc(change.series, func(s *series) bool { return slicesx.Last(s.writes).writer() == w }) {
@@ -106,8 +107,8 @@ func copiesAny(e *Entry, path string, others []*Entry) bool {
 		return false
 	}
 	value := fmt.Sprint(changes[i].New)
-	// Compare the value only with the writes made just before and after e. A rising counter would soon equal some older write's
-	// resourceVersion by chance, and look like a copy of it.
+	// Compare the value only with the writes made just before and after e. If all writes were compared, a counter in the status would soon
+	// equal some old resourceVersion by chance, and be mistaken for a copy of that resourceVersion.
 	next, _ := slices.BinarySearchFunc(others, e, bySequence)
 	return slices.ContainsFunc(others[max(next-2, 0):min(next+1, len(others))], func(other *Entry) bool {
 		return slices.ContainsFunc(copiableValues(other), func(source string) bool {

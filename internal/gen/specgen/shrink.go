@@ -62,8 +62,8 @@ func shrink(s *schemaNode, value, origin any, keep func(any) bool) any {
 	return firstKept(values[:min(len(values), maxSimplerValues)], value, keep)
 }
 
-// firstKept returns the first replacement for value that the function keep accepts, or value if it accepts none. The replacements in the
-// slice simpler are ordered simplest first, so the search stops if it reaches value itself.
+// firstKept tries each simpler value in turn, simplest first, and returns the first that the keep callback accepts. It returns the current
+// value if none is accepted, or on reaching the current value in the list.
 func firstKept(simpler []any, value any, keep func(any) bool) any {
 	for _, other := range simpler {
 		if crd.Equal(other, value) || keep(other) {
@@ -93,7 +93,8 @@ func shrinkToPlain(s *schemaNode, value any, keep func(any) bool) any {
 		}
 	}
 	if entries, ok := value.(map[string]any); ok && len(plain) == len(entries) && len(plain) > 0 && compareTexts(plain[len(plain)-1], value) > 0 {
-		plain = plain[:len(plain)-1] // drop the last replacement, which is as long as the current map and no simpler
+		// The largest of the standard maps has as many entries as the current map, and is no simpler, so do not try it.
+		plain = plain[:len(plain)-1]
 	}
 	return firstKept(plain, value, keep)
 }
@@ -187,8 +188,8 @@ func shrinkItems(s *schemaNode, items, origin []any, keep func(any) bool) []any 
 	return items
 }
 
-// shrinkInteger bisects between a field's failing value and its original value, origin, or zero if there is none. It returns the integer
-// nearest to the original for which keep returns true, meaning that the test still fails.
+// shrinkInteger moves an integer that fails the test as close to its original value as it can, by bisection. The keep callback reports
+// whether the test still fails. If the field was originally unset, the target is zero.
 func shrinkInteger(value int64, origin any, keep func(any) bool) int64 {
 	good, _ := origin.(int64)
 	if origin == nil && (value == 0 || keep(good)) {

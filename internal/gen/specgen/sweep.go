@@ -9,12 +9,12 @@ import (
 // maxVariants limits how many values SingleFieldChanges tries for a field that has no enum.
 const maxVariants = 10
 
-// SingleFieldChanges yields the scenario's object with one field changed at a time. It tries one value for every field, outermost fields
-// first, then a second value for each, and so on. Inside a Kubernetes type such as a Pod template, it changes only the fields for which the
-// user gave values. It yields nil if its first value for an unset field is invalid, so that the caller can count those.
+// SingleFieldChanges yields copies of the scenario's object, each with one field changed. It tries one value for every field, outermost
+// fields first, then a second value for each, and so on.
 func (s *Space) SingleFieldChanges(random *rand.Rand) iter.Seq[map[string]any] {
 	g := &generator{random}
 	return func(yield func(map[string]any) bool) {
+		// Skip the fields inside a Kubernetes type, such as a Pod template, unless the user gave values to try for them.
 		fields := slices.DeleteFunc(slices.Clone(s.fields), func(field *schemaNode) bool { return field.inEmbedded && field.rule == nil })
 		random.Shuffle(len(fields), func(i, j int) { fields[i], fields[j] = fields[j], fields[i] })
 		slices.SortStableFunc(fields, func(a, b *schemaNode) int { return len(a.nodesFromRoot()) - len(b.nodesFromRoot()) })
@@ -27,6 +27,8 @@ func (s *Space) SingleFieldChanges(random *rand.Rand) iter.Seq[map[string]any] {
 				}
 				unfinished = append(unfinished, field)
 				changed := s.setField(g, s.base, field, func(*schemaNode, any) any { return variants[round]() }, setOptions{attempts: 4})
+				// changed is nil if the value made the object invalid. Yield that nil only for the first value tried in a field that the
+				// scenario leaves unset, so that the caller can count such fields.
 				if (changed != nil || round == 0 && len(field.scenarioValues) == 0) && !yield(changed) {
 					return
 				}

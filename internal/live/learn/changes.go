@@ -162,8 +162,8 @@ func containerStep(path fieldpath.Path) int {
 // container. It returns -1 if there is none.
 func (c change) wildcardIndex() int {
 	if c.isItem && c.to == nil {
-		// This change removes a list item, and the rule learned from it may pick that item with a CEL condition on the variable "item". If
-		// the rule's path had containers[*], "item" could mean either the container or the item to remove.
+		// Do not extend the removal of a list item to all containers. The learned rule may select what to remove with a CEL condition on
+		// the variable `item`, and with containers[*] in the path, that variable could also mean the container.
 		return -1
 	}
 	return containerStep(c.path)
@@ -200,8 +200,8 @@ type observation struct {
 
 func (i observation) changed() bool { return !deepEqual(i.from, i.to) }
 
-// unchangedObservations takes a change that the cluster made to some object (example), and looks for counter-examples in the write s:
-// places where the cluster could have made the same change, but did not. For a container's field, each container is a separate place.
+// unchangedObservations looks for evidence that the cluster does not always make the change given as example. It returns the places in the
+// sampled write s where the cluster could have made that change, but did not. Each container counts as a separate place.
 func unchangedObservations(s *sample, example change, place changeKey) (found []observation) {
 	candidates := []observation{{sample: s, change: change{path: example.path}}}
 	if at := example.wildcardIndex(); at >= 0 {

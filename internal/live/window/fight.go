@@ -194,9 +194,8 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 			found = p
 		}
 	}
-	// Two clients with unrelated heartbeats of the same period may, by chance, write one right after the other on a few objects. Two
-	// clients that fight do so on every object. So keep a score across all their objects, and doubt the fight if most objects show no such
-	// reaction.
+	// Two clients that fight take turns on every object they share. Two unrelated heartbeats look like that on only a few objects, by
+	// chance. So score the two clients across all their objects, and doubt the fight if most objects show no fight.
 	if len(runs) > 2*fewTurns && isSteady(gapsOf(alternateRunStarts(runs))) && periodOf(alternateRunStarts(runs)) >= shortLifetime/2 {
 		both := clientPair{o.cluster, o.resource, clients[0], clients[1]}
 		clearIfFull(j.reactionScores)
@@ -209,16 +208,16 @@ func (j *Judge) detectFightByTiming(o *objectHistory, writes []*pastWrite) *proo
 	return found
 }
 
-// clientPair is the key of Judge.reactionScores: two clients that both write the objects of one resource. Their score rises when one
-// client seems to react to the other's writes, and falls when it does not. A low score suggests two unrelated heartbeats.
+// clientPair identifies two clients that both write objects of one resource. Judge.reactionScores keeps a score for each pair, which rises
+// when their writes to an object look like a fight, and falls when they look like two unrelated heartbeats.
 type clientPair struct {
 	cluster       string
 	resource      schema.GroupResource
 	first, second string
 }
 
-// alternateRunStarts returns the first write of runs 0, 2, 4 and so on, where a run is a stretch of consecutive writes by one client.
-// Two clients alternate, so the returned writes are all by the same client.
+// alternateRunStarts takes the writes of two clients, grouped into runs by client, as in [A1 A2] [B1] [A3] [B2]. It returns the first write
+// of each of the first client's runs: here A1 and A3.
 func alternateRunStarts(runs [][]*pastWrite) (firsts []*pastWrite) {
 	for i := 0; i < len(runs); i += 2 {
 		firsts = append(firsts, runs[i][0])

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Fewer than minLeakedObjects similar objects are never reported as a leak. From minLeakedInBurst objects on, they need to have
-	// been piling up for only a minute.
+	// minLeakedObjects is how many similar objects must pile up before a leak is reported. minLeakedInBurst is so many objects that one
+	// minute of growth proves the leak; with fewer, the growth must last at least maxFiniteWork.
 	minLeakedObjects, minLeakedInBurst = 250, 2400
 	// maxPossibleLeaks limits how many suspected leaks are tracked for one resource in one namespace.
 	maxPossibleLeaks = 16
@@ -104,8 +104,8 @@ func (c *createTracker) trackLeak(pw *pastWrite, prefix string, content uint64) 
 	if p.count == 0 || p.contentHash != content {
 		*p = possibleLeak{client: pw.by.Client, namePrefix: prefix, contentHash: content, since: pw.at}
 	}
-	// Store a copy of the write, because the object's history keeps pw too. Each of the two drops the request bodies of its older writes to
-	// save memory, and must not take them from the other.
+	// Store a copy, because the object's history also holds pw. Both the history and p clear the bodies of their older writes to save
+	// memory, so with a shared write, one could clear a body that the other still needs.
 	copied := *pw
 	p.add(&copied)
 }

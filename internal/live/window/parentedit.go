@@ -22,8 +22,8 @@ type namespacedName struct{ cluster, namespace, name string }
 type objectEdit struct {
 	at time.Time
 	editSource
-	// root is the object and client at the start of the chain of writes that led to this edit. For a ReplicaSet, that may be the custom
-	// resource and the user who edited it. If no write led to this edit, root is the edit's own object and client.
+	// root says who started the chain of writes that led to this edit, and on which object. For example, if a user edits a custom resource
+	// and its operator then edits a Deployment, root is the user and the custom resource. The first edit of a chain is its own root.
 	root editSource
 	kind string
 	// stock is whether one of Kubernetes' own controllers made the edit. When kubesettle watches a live cluster, those controllers all look
@@ -45,9 +45,9 @@ func (edits *recentEdits) expire(now time.Time) {
 	}
 }
 
-// linkToParentEdit sets pw.followsParentEdit if the object's parent, such as its owner, was edited just before this write. The edit
-// must be later than previous, the time of the object's last write. If isInput is set, this write is remembered too, since it may
-// explain writes to the object's own children.
+// linkToParentEdit sets pw.followsParentEdit if the object's parent, such as its owner, was edited just before the write pw. Edits older
+// than the object's previous write are ignored. If isInput is set, pw is also recorded as an edit that may explain later writes to the
+// object's children.
 func (j *Judge) linkToParentEdit(o *objectHistory, pw *pastWrite, previous time.Time, isInput bool) {
 	edit := objectEdit{at: pw.at, editSource: editSource{o.key, pw.by.Client}, kind: j.resource(o.resource).kind, stock: pw.by.isStock()}
 	edit.root = edit.editSource

@@ -74,8 +74,8 @@ func setsUniqueValue(pw *pastWrite, byPath map[string][]fieldChange) bool {
 	})
 }
 
-// followsSchedule reports whether a field is set to the same value whenever some CronJob runs. The CronJob then explains why the field
-// keeps flipping.
+// followsSchedule reports whether a field's changes coincide with the runs of some CronJob, as when a nightly Job always sets the field to
+// "off". The CronJob, and not a loop, then explains why the field keeps flipping.
 func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
 	return slices.ContainsFunc(slicesx.Tail(changes, 2), func(to fieldChange) bool {
 		same := slicesx.Filter(changes, func(c fieldChange) bool { return c.new == to.new })
@@ -83,8 +83,8 @@ func (j *Judge) followsSchedule(o *objectHistory, changes []fieldChange) bool {
 	})
 }
 
-// areRandomOnTicks reports whether a field changes only at multiples of one interval, but skips some of them at random. That happens
-// when a periodic reconcile builds the value by ranging over a Go map, and sometimes gets the same order twice.
+// areRandomOnTicks reports whether a field changes on the ticks of a timer, but misses some ticks at random. That happens when a periodic
+// reconcile builds the value by ranging over a Go map, and sometimes gets the same order twice in a row.
 func areRandomOnTicks(changes []fieldChange) bool {
 	gaps := gapsOf(writesOf(changes))
 	tick := slices.Sorted(slices.Values(gaps))[len(gaps)/4]

@@ -92,8 +92,8 @@ type Instance struct {
 	running           []*runningReconcile
 	webhooks          func() *http.ServeMux
 	burst             burst
-	// recentWrites counts repeated writes made outside any controller-runtime reconcile, as by a binary. If they look like a hot loop, the
-	// harness delays the candidate's watch events to save real time.
+	// recentWrites counts the writes in a row to one object by code whose reconciles cannot be seen, such as a binary. If the writes look
+	// like a hot loop, the harness slows the loop by delaying the candidate's watch events, which saves real time.
 	recentWrites recentReconciles
 	lastWritten  string
 }

@@ -48,8 +48,8 @@ func toObjectLike(like client.Object, content map[string]any) client.Object {
 	}
 	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(client.Object)
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, object) != nil {
-		// The content no longer fits the Go type, so keep the API server's change. The experiment that was meant to undo that change then
-		// still loops, and blames no field by mistake.
+		// With the API server's change undone, the object no longer fits its Go type, so leave the change in. That is safe: the experiment
+		// will still loop, so the change will not be named as the cause.
 		return like
 	}
 	return object

@@ -134,8 +134,8 @@ func selectorFlag(test string) string {
 	return "-run " + quote(Pattern(test, ""))
 }
 
-// Pattern returns a -run pattern for a Go test's name. The argument start is put before each slash-separated part, and "$" after it. So
-// Pattern("TestA/b", "^") is "^TestA$/^b$".
+// Pattern turns a Go test's name into a regular expression for -run. For example, Pattern("TestA/b", "^") is "^TestA$/^b$". Pass "" as the
+// second argument to leave out the "^" anchors.
 func Pattern(test, start string) string {
 	parts := strings.Split(test, "/")
 	for i, part := range parts {

@@ -13,9 +13,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Locate gives each finding a file and line inside the user's project, which GitHub code scanning needs. If a finding points
-// outside the project, as into a library, Locate calls sources for other places related to the finding's object, and
-// uses the first that is in the project. Those paths may be absolute, or relative to the working directory.
+// Locate gives each finding a file and line inside the user's project, which GitHub code scanning needs. For a finding that points
+// elsewhere, as into a library, it uses the first location in the project that the sources callback offers for the finding's object. The
+// callback's paths may be absolute, or relative to the working directory.
 func Locate(result *reports.Result, sources func(reports.Object) []reports.Site) {
 	if len(result.Findings)+len(result.Warnings) == 0 {
 		return

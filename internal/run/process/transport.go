@@ -152,8 +152,8 @@ func (t *apiTransport) activity() candidate.Activity {
 	return state
 }
 
-// releaseLocks frees the binary's leader election Lease, so that the binary need not wait for it to expire after a restart. In virtual time
-// that wait costs nothing, so the Lease is left alone.
+// releaseLocks frees the binary's leader election Lease, so that a restarted binary need not wait for the Lease to expire. It does nothing
+// in virtual time, where waiting is free.
 func (t *apiTransport) releaseLocks() {
 	if !t.process.inVirtualTime() {
 		t.election.release(t.process.host.Server)

@@ -131,7 +131,7 @@ func (r *threadReader) read(id int) (t thread, running bool) {
 			r.files = map[int]threadFiles{}
 		}
 		open := func(name string) int {
-			// Opening fails if the thread has ended. The reads below then get nothing, and report a thread in no system call.
+			// The open fails if the thread has ended. The reads below then return nothing, so the thread is reported with call set to -1.
 			fd, _ := unix.Open(taskFolder(r.pid)+strconv.Itoa(id)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 			return fd
 		}

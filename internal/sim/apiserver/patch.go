@@ -105,8 +105,8 @@ func (r *request) serverSideApply(e *endpoint, current client.Object) (client.Ob
 	if configuration, err = convertApplyBodyToCurrent(r.removedVersion.For(e.Kind), configuration); err != nil {
 		return nil, nil, err
 	}
-	// k8s.io/api gives CSINode a status field, which Kubernetes 1.34 lacks.
-	// Reject it here, because pruning would not notice an empty status.
+	// CSINode has a status in the k8s.io/api Go type, but not in Kubernetes 1.34, so applying one must fail. The general check for unknown
+	// fields would miss an empty `status: {}`, so check here.
 	if _, sent := configuration.Object["status"]; sent && e.crd == nil && e.Kind.Kind == "CSINode" {
 		return nil, nil, r.undeclaredFieldError("status")
 	}

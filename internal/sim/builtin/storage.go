@@ -109,7 +109,7 @@ var csiDriverRules = rules[*storagev1.CSIDriver]{
 		dropField(in, "spec.serviceAccountTokenInSecrets", &d.Spec)
 	},
 	dropDisabledFields: func(d *storagev1.CSIDriver) { d.Spec.NodeAllocatableUpdatePeriodSeconds = nil },
-	// A CSIDriver's generation starts at 0, and not at 1.
+	// A change to the spec raises a CSIDriver's generation. tracksGeneration is left unset because a new CSIDriver has generation 0, not 1.
 	generationChanged: func(d, old *storagev1.CSIDriver) bool { return !semanticEqual(&d.Spec, &old.Spec) },
 }
 

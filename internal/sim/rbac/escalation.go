@@ -91,11 +91,11 @@ func onlyGCFieldsChange(object, old client.Object) bool {
 	return equality.Semantic.DeepEqual(rest, old)
 }
 
-// missingPermission returns the permission that the report names as missing when a write of a role or binding is refused. rule is one that
-// the writer tried to grant but does not hold, with one verb and one resource. If the rule is for a non-resource URL, the result is the
-// argument bypass: the "escalate" or "bind" permission that would also allow the write.
+// missingPermission converts an RBAC rule that a writer tried to grant, but does not hold, into the permission to report as missing. The
+// rule must have a single verb and at most one resource.
 func missingPermission(rule rbacv1.PolicyRule, bypass authorizationv1.ResourceAttributes) authorizationv1.ResourceAttributes {
 	if len(rule.Resources) == 0 {
+		// The rule is for a non-resource URL. Report the "escalate" or "bind" permission instead, which would also allow the write.
 		return bypass
 	}
 	return authorizationv1.ResourceAttributes{

@@ -50,8 +50,8 @@ type jsonObject = map[string]any
 // ServedIn reports whether Kubernetes 1.minor serves the version by default.
 func (v *Version) ServedIn(minor int) bool { return v.introducedIn <= minor && minor < v.removedIn }
 
-// For returns the removed version in which to encode an object of the given kind, for a request made in version v. That is v itself
-// for v's own kind, and the matching old Scale version for the scale subresource. It returns nil for any other kind, or if v is nil.
+// For picks the old API version in which to encode an object, for a client that uses the removed version v. For example, if v is the
+// apps/v1beta1 Deployment, a Deployment gets v, and a Scale gets the apps/v1beta1 Scale. It returns nil for any other kind, or if v is nil.
 func (v *Version) For(current schema.GroupVersionKind) *Version {
 	switch {
 	case v == nil || v.Current == current:
@@ -107,8 +107,8 @@ func (v *Version) Default(object client.Object) {
 	}
 }
 
-// RestoreFields copies the fields that only this removed version may write from sent to prepared. prepared is the
-// object after the current version's create or update rules, which drop those fields. v may be nil.
+// RestoreFields puts back the fields that a client may write in this removed version, but that the current version's create or update rules
+// drop. It copies them from the object that the client sent into the prepared object. v may be nil.
 func (v *Version) RestoreFields(prepared, sent client.Object) {
 	if v != nil && v.restoreFields != nil {
 		v.restoreFields(prepared, sent)
