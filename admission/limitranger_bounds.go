@@ -15,8 +15,8 @@ type resourceUsage struct {
 	requests, limits corev1.ResourceList
 }
 
-// check returns one entry for each minimum, maximum and ratio in the LimitRange item: an error if it is broken, and
-// otherwise nil.
+// check tests the requests and limits against each minimum, maximum and ratio in the LimitRange item. It returns one error for each test,
+// which is nil if the test passed.
 func (u resourceUsage) check(item corev1.LimitRangeItem) (errs []error) {
 	each := func(bounds corev1.ResourceList, check func(corev1.ResourceName, resource.Quantity) error) {
 		for _, name := range slices.Sorted(maps.Keys(bounds)) {

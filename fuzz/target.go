@@ -59,8 +59,8 @@ func Target(f *testing.F, base harness.Scenario, options ...Option) {
 		f.Fatalf("kubesettle: the search could not run: %v", err)
 	}
 	if result != nil || !c.shouldContinue() {
-		// The scenario or a saved case has already ended the search, so f.Fuzz is never called. go test allows that only if the test fails
-		// or is skipped. The test may not have failed, as when the baseline lists the failure, so skip it then.
+		// There is nothing to fuzz, because the scenario itself or a saved case has already ended the search. go test requires a target that
+		// never calls f.Fuzz to fail or be skipped. So skip it if it has not failed, as when the baseline lists the failure.
 		defer func() {
 			if !f.Failed() {
 				f.Skip("kubesettle: there is nothing to search until that is fixed")
@@ -122,8 +122,8 @@ func (c *campaign) judgeCase(ctx context.Context, k casefile.Case) {
 	}
 }
 
-// judgeInWorker runs one case in a worker process of go test -fuzz, and fails t if a rerun confirms a failure. It saves failing and slow
-// cases in the folder handover, for go test's parent process to run again once fuzzing stops.
+// judgeInWorker runs one case in a worker process of go test -fuzz, and fails t if a rerun confirms a failure. It saves a failing or slow
+// case in a shared folder (handover), where the parent process picks it up once fuzzing stops.
 func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string) {
 	if k.IsZero() {
 		return
@@ -155,7 +155,7 @@ func (c *campaign) judgeInWorker(t *testing.T, k casefile.Case, handover string)
 	}
 }
 
-// maxSlowCasesHandedOver limits how many cases that ran out of time one go test -fuzz worker saves for the parent process to run.
+// maxSlowCasesHandedOver is how many timed-out cases a worker process of go test -fuzz may pass on to the parent process to run.
 const maxSlowCasesHandedOver = 8
 
 const (

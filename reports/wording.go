@@ -15,7 +15,7 @@ import (
 type findingWording struct {
 	headline string // begins the finding's title, as "fight over" does in "fight over Deployment shop/web"
 	meaning  string
-	footer   string // is printed below the numbered list of a loop's writes; "then 1 again" means that write 1 comes next
+	footer   string // the line below the numbered list of a loop's writes, such as "then 1 again" (the loop restarts at write 1)
 }
 
 const repeatFooter = "then 1 again"

@@ -221,8 +221,8 @@ func (c *scenarioConfig) buildScenario(logOf func(process string) io.Writer) (s 
 	return s, nil
 }
 
-// candidate turns an operator's process into a harness.Candidate. If p names no Deployment, it gets the Deployment of the scenario's
-// initial process of the same name. So when an upgrade step replaces a binary, the new binary keeps the old one's Deployment.
+// candidate turns an operator's process into a harness.Candidate. If p names no Deployment, it inherits the Deployment of the process that
+// had the same name when the scenario began. So a binary keeps its Deployment across an upgrade step.
 func (c *scenarioConfig) candidate(p scenariofile.Process, log io.Writer) (_ harness.Candidate, err error) {
 	operator := c.containers[p.Name]
 	if p.Deployment != "" {

@@ -25,8 +25,8 @@ type Entry struct {
 	// never have behaved that way. The matrix and the fuzzer leave it out: it runs only if a user names it.
 	Inferred bool
 
-	// fuzzableSamples is how many of the first Samples the fuzzer may use. A correct operator converges on the platforms that those select,
-	// so a loop that the fuzzer finds on one is the operator's fault.
+	// The fuzzer may use only Samples[:fuzzableSamples]. Those are the platforms on which a correct operator converges, so that any loop
+	// found there is the operator's fault.
 	fuzzableSamples int
 	// role, if set, is a job that only one behaviour in a cluster can do. For example, Istio and Linkerd are both the service mesh.
 	role exclusiveRole
@@ -236,7 +236,7 @@ func (e Entry) parse(values []string) (Behavior, error) {
 	return behavior, nil
 }
 
-// The functions below wrap a constructor, such as Version, as an Entry.build function, which takes the values from "name=a,b".
+// The functions below adapt a constructor, such as Version, to the signature of Entry.build, which receives the a and b of "name=a,b".
 
 func withNoValue(construct func() Behavior) func([]string) Behavior {
 	return func(values []string) Behavior {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// floodGap is the longest pause between an operator's Events for them still to count as a flood, which is reported. Events expire after an
-// hour, so at one every five seconds the cluster holds 720 Events about a single object.
+// An operator that keeps creating Events less than floodGap apart is reported for flooding the cluster. Events expire after an hour, so at
+// one every five seconds the cluster holds 720 Events about a single object.
 const floodGap = 5 * time.Second
 
 func isEvent(kind schema.GroupKind) bool {
@@ -23,8 +23,8 @@ func isEvent(kind schema.GroupKind) bool {
 type floodKey struct {
 	writer writer
 	site   trace.Site
-	// involvedObject is the object that the Events refer to. Events are normally counted for each line of code. They are also counted apart
-	// for each involvedObject if the object being reconciled is unknown, and otherwise this field is empty.
+	// involvedObject is the object that the Events refer to. It is set only if kubesettle cannot tell which object was being reconciled, and
+	// then each object's Events are counted separately.
 	involvedObject string
 }
 
@@ -89,8 +89,7 @@ func (j *Judge) judgeFloods(now time.Time) {
 	}
 }
 
-// isInReportedLoop reports whether a loop that is already reported includes writes that origin's controller made while reconciling the same
-// object (origin.Subject).
+// isInReportedLoop reports whether origin's controller already takes part in a reported loop when it reconciles the object origin.Subject.
 func (j *Judge) isInReportedLoop(origin trace.Origin) bool {
 	return slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		return g.state == reported && slices.ContainsFunc(g.allSeries(), func(s *series) bool {

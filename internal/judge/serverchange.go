@@ -12,12 +12,12 @@ import (
 
 // Cause is what a loop depends on. It is found by rerunning the scenario without one platform behaviour or API server change at a time.
 type Cause struct {
-	// Platform is a smallest set of platform behaviours without which the loop ends.
+	// Platform is a minimal set of platform behaviours that cause the loop: with these removed, the loop ends.
 	Platform []string
-	// ServerEdits is a smallest set of the API server's changes without which the loop ends.
+	// ServerEdits is a minimal set of the API server's changes that cause the loop: with these undone, the loop ends.
 	ServerEdits []ServerEdit
-	// Spellings lists values that are written in two equivalent forms, such as "1.5Gi" by the operator and "1536Mi" by the API server. It
-	// is a smallest set for which making the forms agree ends the loop.
+	// Spellings is a minimal set of values that cause the loop by having two forms. For example, the operator writes "1.5Gi" and the API
+	// server stores "1536Mi". When both use the same form, the loop ends.
 	Spellings []Spelling
 	// Suspects are all the changes that the API server and admission make to the loop's writes.
 	Suspects []ServerEdit
@@ -42,9 +42,9 @@ const (
 	Changes Effect = "change"
 )
 
-// ServerEdit is one change that an API server stage, such as defaulting or an admission plugin, makes to written objects. To test whether
-// the change causes a loop, the scenario is rerun with the change undone. ServerEdit names no kind, because undoing a change for a
-// Deployment but not for its ReplicaSets would itself start a loop.
+// ServerEdit is a change that one API server stage, such as defaulting or an admission plugin, makes to a field. To test whether it causes a
+// loop, the scenario is rerun with the change undone. It is undone for every kind of object, because undoing it for a Deployment but not for
+// its ReplicaSets would itself start a loop.
 type ServerEdit struct {
 	Stage  string
 	Path   string
@@ -112,7 +112,7 @@ func Suspects(f *Finding) []ServerEdit {
 			if field.ByPlugin() {
 				list = &plugins
 			}
-			// For a write that stored nothing, only the server's changes to the fields that it tried to set matter.
+			// If the finding is a futile write, keep only the server's changes to the fields that the write tried to set.
 			undoes := slices.ContainsFunc(f.Paths, func(path string) bool { return fieldpath.Overlap(path, change.Change.Path.String()) })
 			if (f.Type != reports.Futile || undoes) && !slices.Contains(*list, field) {
 				*list = append(*list, field)

@@ -71,8 +71,9 @@ func (s *sample) applyPlugins(plugins []admission.Plugin) (map[string]any, error
 	return after, nil
 }
 
-// mayDifferAt reports whether it is expected that the mutation writes a different value at path than the real cluster did. That is so for
-// a random value or a timestamp, and for a value built from a name or namespace that the dry run had to change.
+// mayDifferAt reports whether the learned rule m is expected to write a different value at path than the real cluster wrote. That happens
+// with a random value or a timestamp. It also happens with a value built from the object's name or namespace, if the object was sent to the
+// cluster under a different one.
 func (m *mutation) mayDifferAt(s *sample, path string) bool {
 	differs := m.inexact || s.wasRenamedOrMoved() && strings.Contains(toJSON(m.value), "${request.")
 	return differs && fieldpath.Overlap(fieldpath.WithoutItems(path), strings.ReplaceAll(fieldpath.WithoutItems(m.path), "[*]", ""))

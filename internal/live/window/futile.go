@@ -54,8 +54,8 @@ func (j *Judge) detectFutileWrites(o *objectHistory) *proof {
 	return p
 }
 
-// unstoredPaths returns the fields that a no-op write tried to change. A field that the request merely omits is usually not one of
-// them, since clients omit fields in order to get the default. It counts only if a webhook put the field back.
+// unstoredPaths returns the fields that a no-op write tried to change. Omitting a field counts as an attempt to remove it only if a webhook
+// put the field back, since clients usually omit a field to get its default.
 func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (paths []string) {
 	e := j.toEntry(o.key, pw, true)
 	custom := builtInKind(o.resource) == ""
@@ -68,9 +68,8 @@ func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (pa
 			intended = true
 		case c.Path.Under("metadata"):
 		case pw.verb == trace.Patch:
-			// Count a patched field as an attempted change only in a custom resource, and only if no list is involved. The API server
-			// normalises a built-in kind's values and merges its lists, so there a patch may differ from the stored object and still mean
-			// the same.
+			// A patch that differs from the stored object may still mean the same, because the API server normalises a built-in kind's
+			// values and merges its lists. So count a difference as an attempted change only in a custom resource, and not for a list.
 			intended = custom && (c.New != nil && !isList || c.New == nil && !slices.ContainsFunc(c.Path, func(s fieldpath.Step) bool { return s.InList }))
 		default:
 			intended = !isList && !fieldpath.Empty(c.New) && c.New != int64(0) && c.New != false
@@ -82,9 +81,9 @@ func (j *Judge) unstoredPaths(o *objectHistory, pw *pastWrite, mutated bool) (pa
 	return paths
 }
 
-// detectFutilePatches looks for patches to a workload, such as a Deployment, that a webhook keeps cancelling. It needs no bodies in
-// the audit log: Kubernetes updates a workload's status after every spec change, so a mutated patch that no status update follows has
-// stored nothing.
+// detectFutilePatches looks for patches to a workload, such as a Deployment, that a webhook keeps cancelling. It works even if the audit log
+// has no request bodies. Kubernetes updates a workload's status after every spec change, so if a webhook changed a patch and no status
+// update followed, the patch stored nothing.
 func (j *Judge) detectFutilePatches(o *objectHistory) *proof {
 	if o.resource.Group != "apps" || !j.resource(o.resource).hasStatus || len(o.updates.writes) < someTurns {
 		return nil

@@ -20,9 +20,8 @@ const (
 	// example, after 80 quiet seconds a RequeueAfter of 1 s takes 10 s.
 	quietTimeDivisor = 8
 	maxTimerGap      = 30 * time.Second
-	// kubesettle stretches short requeue intervals to save reconciles, normally to at most maxTimerGap. These constants raise that limit
-	// for costly runs. A controller with many objects gets maxTimerGap for every objectsPerGap objects. A scenario step that lasts longer
-	// than ordinaryStep gets 1% of the excess time, if that is more.
+	// In a costly run, kubesettle may stretch a requeue interval beyond maxTimerGap, to save more reconciles. The limit is multiplied by the
+	// controller's number of objects divided by objectsPerGap. In a step that outlasts ordinaryStep, it is at least 1% of the extra time.
 	objectsPerGap, ordinaryStep = 16, 4 * time.Hour
 	// MaxGap is the longest that kubesettle postpones a reconcile or a watch event in order to save reconciles.
 	MaxGap = 15 * time.Minute
@@ -31,9 +30,9 @@ const (
 // Pace holds the settings with which the engine delays reconciles and watch events, so that hours of virtual time take
 // few reconciles. The zero value is the normal pace.
 type Pace struct {
-	// SlowEvents delays every reconcile that a watch event triggers by just over a second (Tick), as on a busy cluster. That exposes a
-	// controller that loops by writing the current time. Without the delay it would write the same timestamp twice, and the loop would
-	// end.
+	// SlowEvents delays each reconcile that a watch event triggers by just over a second (Tick), as on a busy cluster. This exposes a
+	// controller that writes the current time in every reconcile. Without the delay, its second write would repeat the timestamp and end the
+	// loop.
 	SlowEvents atomic.Bool
 	// DelayTimersEarly makes kubesettle stretch a candidate's short requeue intervals after only a few reconciles, without waiting for the
 	// cluster to go quiet. The run then needs fewer reconciles, but its verdict is less certain.
@@ -46,8 +45,8 @@ type Pace struct {
 	// FailedAfterDelay is whether an operator's binary failed just after kubesettle had fired the binary's timers late, to save real time.
 	// The lateness may have caused the failure, so the run is then repeated with the timers on time.
 	FailedAfterDelay atomic.Bool
-	// StepNumber counts the scenario's steps so far. kubesettle delays an object's reconciles more the more often they repeat, and starts
-	// counting the repeats afresh when this number changes.
+	// StepNumber is the number of scenario steps begun so far. When it changes, each object's count of repeated reconciles is reset, and so
+	// is the delay that kubesettle puts on those reconciles.
 	StepNumber atomic.Int64
 
 	slowdown              atomic.Pointer[loopSlowdown]
@@ -70,9 +69,8 @@ func (p *Pace) BeginStep() {
 	p.lastChange.Store(time.Now().UnixNano())
 }
 
-// NoteChange records when the cluster last changed. kubesettle stretches requeue intervals in proportion to the time since then, to save
-// reconciles. NoteChange returns true if the change ended a quiet period while a write on a timer, such as a heartbeat, was overdue for
-// that reason. A controller may then have made the change only because the heartbeat was late.
+// NoteChange records that the cluster changed at the given time. It returns true if kubesettle was delaying a timed write, such as a
+// heartbeat, at that moment, as it does in a quiet cluster to save reconciles. The change may then be a reaction to the late heartbeat.
 func (p *Pace) NoteChange(at time.Time) (writerWasLate bool) {
 	before := p.lastChange.Load()
 	if at.UnixNano() <= before {
@@ -105,8 +103,8 @@ func (p *Pace) LoopGap(write time.Time) time.Duration {
 	return min(2*Tick+max(write.Sub(slowed.since), 0), slowed.longest).Truncate(time.Second)
 }
 
-// HoldEvents stops delivering watch events to the named candidates, to test whether a supposed heartbeat really runs on a timer. Each call
-// replaces the list, so HoldEvents(nil) resumes delivery.
+// HoldEvents stops delivering watch events to the named candidates. This tests a supposed heartbeat: a real one runs on a timer, and goes on
+// without events. HoldEvents(nil) resumes delivery.
 func (p *Pace) HoldEvents(candidates []string) { p.held.Store(&candidates) }
 
 func (p *Pace) holdsEvents(candidate string) bool {
@@ -122,17 +120,17 @@ type recentReconciles struct {
 	byEvent, byTimer int
 	// writes counts the object's reconciles in this step that sent a write.
 	writes int
-	// wrote is whether the object's last reconcile sent a write. writesOnTimer is whether, in this step, a reconcile that
-	// a timer woke has sent one.
+	// wrote is whether the object's last reconcile sent a write.
+	// writesOnTimer is whether a reconcile triggered by a timer, such as RequeueAfter, has sent a write in this step.
 	wrote, writesOnTimer bool
-	// writesStatus is whether any of the object's reconciles has written a status in this step. fullSpeed exempts the object, during
-	// forced reconciles, from the long delays with which kubesettle slows a loop ([Pace.SlowLoops]). A few objects that write a status are
-	// exempt, so that a separate loop in the status can still be found.
+	// writesStatus is whether any of the object's reconciles has written a status in this step.
+	// fullSpeed is set for a few such objects. During forced reconciles they are spared the long delays that kubesettle puts on a known loop
+	// ([Pace.SlowLoops]), so that a second loop, in the status, can still be found.
 	writesStatus, fullSpeed bool
 }
 
-// count records that the object is about to be reconciled. It adds one to s.byEvent if a watch event triggered the reconcile, and
-// otherwise to s.byTimer. s.byEvent counts only back-to-back reconciles, so it returns to 0 after a pause or when a timer fires.
+// count records that the object is about to be reconciled. Reconciles triggered by a watch event are counted apart from those triggered by a
+// timer. The count for watch events starts again after a pause, or when a timer fires.
 func (s *recentReconciles) count(pace *Pace, byEvent, virtual bool) {
 	if epoch := pace.StepNumber.Load(); epoch != s.stepNumber {
 		*s = recentReconciles{stepNumber: epoch, last: s.last}

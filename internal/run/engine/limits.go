@@ -25,15 +25,16 @@ type timing struct {
 	// minQuiet is the shortest time without changes that counts as settled.
 	// No built-in controller pauses for that long.
 	minQuiet time.Duration
-	// turns is how many repeats prove a loop, or 0 for the default. maxTimeouts is how many periods of the default Limits.Timeout a run may
-	// use up, as long as it still makes progress.
+	// turns is how many repeats prove a loop, or 0 for the default.
+	// maxTimeouts is how many times the default Limits.Timeout may expire before a run that is still making progress is ended.
 	turns, maxTimeouts int
-	// faults is the minimum time for which API errors and cache lag are injected. startup is how long a candidate may take to get ready.
+	// faults is how long, at least, a step goes on injecting API errors and cache lag.
+	// startup is how long a candidate may take to get ready.
 	faults, startup time.Duration
 	// shutdown is how long a stopped candidate gets to return.
 	shutdown time.Duration
-	// garbageCollection is how long the garbage collector waits before it deletes an object that keeps being recreated. The wait imitates
-	// the real collector's client rate limit, so it begins only after a burst of deletions.
+	// garbageCollection is how long the simulated garbage collector takes to notice a new object. The delay imitates the client-side rate
+	// limit of the real collector.
 	garbageCollection time.Duration
 	// backdate moves Pods' start times into the past, so that checks such as "Ready for 30 seconds" pass at once.
 	backdate time.Duration
@@ -56,8 +57,8 @@ var (
 // most polling intervals.
 const binaryHorizon, binaryQuiet = 70 * time.Second, 10 * time.Second
 
-// realClockTiming returns the timing for a run in real time. If a candidate is a binary, the run waits longer, since it cannot tell when
-// the binary's timers are due. The time without changes that counts as settled is then raised too, but not beyond Limits.Horizon.
+// realClockTiming returns the timing for a run in real time. If a candidate is a binary, kubesettle cannot tell when its timers are due, so
+// the run waits longer before it calls the cluster settled.
 func (p *Plan) realClockTiming() timing {
 	t := realTiming
 	if slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return c.External }) {

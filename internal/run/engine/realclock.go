@@ -11,14 +11,14 @@ import (
 // On the real clock, a busy machine makes controllers react late, and that silence must not be taken for a settled cluster. The run
 // estimates the machine's load from how long its calls of Scheduler.Step take, and waits longer when they are slow.
 const (
-	// wakeupsPerReaction is how many times a controller is assumed to wait for a CPU between a change and its reaction. Multiplied by the
-	// longest recent delay on this machine, it estimates how late a controller may react.
+	// wakeupsPerReaction is how many times a controller is assumed to wait for a CPU before it reacts to a change. For example, if one such
+	// wait has recently taken 300 ms, the run allows 3 s for a reaction.
 	wakeupsPerReaction = 10
 	// latenessMemory is how long the machine counts as busy after one slow pass through the run's event loop (Scheduler.Step).
 	latenessMemory = 10 * time.Second
 	maxLateness    = 3 * time.Second
-	// A cluster has not settled while a simulated controller has a timer that is due within maxSimulatedTimer of the last change,
-	// such as the kubelet's timer to finish a Job's Pod. The run waits until simulatedTimerMargin after that timer.
+	// If a simulated controller has a timer due soon, such as the kubelet's timer to finish a Job's Pod, the cluster has not settled yet.
+	// "Soon" means within maxSimulatedTimer of the last change. The run waits for that timer, plus simulatedTimerMargin.
 	maxSimulatedTimer    = 5 * time.Second
 	simulatedTimerMargin = 100 * time.Millisecond
 )
@@ -80,8 +80,8 @@ func (r *run) measureLoad(start time.Time) error {
 // quietAt returns when the cluster will count as settled if nothing more changes: normally at lastChange plus silence. On
 // the real clock it is later if the machine is busy or a controller has work pending.
 func (r *run) quietAt(lastChange time.Time, silence time.Duration) time.Time {
-	// kube-controller-manager's controllers cannot react while they are starting, so measure the time without changes from when the last of
-	// them became ready. Allow at most timing.startup for this, since a controller's cache may never sync.
+	// kube-controller-manager's controllers cannot react while they are starting, so count the cluster as quiet only from when they are all
+	// ready. Stop waiting for them after timing.startup, since a controller's cache may never sync.
 	if realPlane, ok := r.plane.(realControlPlane); ok {
 		if warming := realPlane.Warming(); warming.Sub(lastChange) < r.timing.startup {
 			lastChange = later(lastChange, warming)
@@ -111,8 +111,8 @@ func (r *run) stopwatch(limit time.Duration) *stopwatch {
 	return &stopwatch{run: r, start: time.Now(), lost: r.load.lost, limit: limit}
 }
 
-// timeoutsAllowed returns how many times Limits.Timeout may run out before a run that still makes progress is ended. It is 1 if the user
-// set the timeout. The default timeout is short so that loops are reported soon, and is renewed so that a large rollout can finish.
+// timeoutsAllowed returns how many times Limits.Timeout may expire before a run that is still making progress is ended. A timeout that the
+// user set expires once. The default timeout is short, to report loops soon, so it is renewed to let a large rollout finish.
 func (r *run) timeoutsAllowed() int {
 	if r.plan.Limits.Timeout != 0 {
 		return 1
@@ -124,8 +124,8 @@ func (s *stopwatch) spentAt(moment time.Time) time.Duration {
 	return moment.Sub(s.start) - (s.run.load.lost - s.lost)
 }
 
-// check tells the judge of a time-out if the cluster was still changing after the stopwatch's limit. It returns errRunOver if the judge
-// then ends the run. Otherwise the run gets the same amount of time again.
+// check tells the loop detector (the judge) if the cluster was still changing when the time limit expired. If the judge then ends the run,
+// check returns errRunOver. Otherwise the time limit is renewed.
 func (s *stopwatch) check(lastChange time.Time) error {
 	r := s.run
 	if s.spentAt(lastChange) < time.Duration(s.expiries+1)*s.limit {
@@ -140,8 +140,8 @@ func (s *stopwatch) check(lastChange time.Time) error {
 	return err
 }
 
-// awaitStepCode runs the cluster while a step's own function, such as that of harness.Do, is running. It reports whether done returned true
-// within stepTimeout. Time lost to a busy machine does not count.
+// awaitStepCode keeps the cluster running while a step's function, such as one passed to harness.Do, runs. It reports whether done() became
+// true within stepTimeout, not counting delays caused by a busy machine.
 func (r *run) awaitStepCode(done func() bool) (bool, error) {
 	s := r.stopwatch(r.stepTimeout())
 	for left := s.limit; left > 0; left = s.limit - s.spentAt(time.Now()) {

@@ -40,8 +40,8 @@ type Outcome struct {
 	Secrets *redact.Secrets
 	// Writes are all of the run's writes, in order, if Plan.KeepWrites is set.
 	Writes []*trace.Write
-	// SameAsBase is whether the platform made no difference to the candidates: in every step they saw the same as in the first run of the
-	// platform matrix. Most checks that the cluster stays settled were then skipped.
+	// SameAsBase is true if, in every step, the candidates saw the same cluster on this platform as in the matrix's first run. Such a run
+	// skips the slow checks, such as waiting for the horizon.
 	SameAsBase bool
 }
 
@@ -76,9 +76,8 @@ type run struct {
 	step   string
 	period trace.Period
 	inputs []trace.Key // the objects that the scenario wrote, which are touched to force reconciles
-	// loopsIfConfirmed detects a suspected loop that stops when the run delays its reconciles to save time. When the delays begin, it is
-	// set to one more than status.KnownLoopUpdates, a counter that rises when a loop is confirmed. If the step ends with the counter still
-	// lower, the loop stopped unconfirmed. It is 0 if no suspected loop has been delayed.
+	// loopsIfConfirmed is the value that status.KnownLoopUpdates will reach if the suspected loop is confirmed. It is set when the run
+	// starts to delay that loop's reconciles to save time, and is 0 until then. If the step ends below this value, the loop has stopped.
 	loopsIfConfirmed int
 	// slowedLoopEnded is whether a suspected loop stopped while the run was delaying its reconciles to save time. The delay may be what
 	// stopped it, so the run is repeated without delays.
@@ -109,8 +108,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 	r := &run{plan: plan, timing: plan.realClockTiming(), scheme: plan.borrowScheme(), secrets: new(redact.Secrets), viewRecorder: plan.newViewRecorder(), workCheck: plan.newWorkCheck()}
 	reached := virtualtime.LatestTime()
 	outcome, err := r.run(ctx)
-	// If virtual time got stuck, a candidate may be waiting on a ticker that an earlier run left in a package variable. Each run sets the
-	// virtual clock back, so that ticker's next tick is hours away. Try again, with the clock starting where the earlier run ended.
+	// If a candidate blocked, it may be waiting on a ticker that an earlier run left in a package variable. Each run sets the virtual clock
+	// back, so that ticker's next tick is hours away. Try again, with the clock starting where the earlier run ended.
 	if err == nil && outcome.Doubt != nil && outcome.Doubt.Grounds == trace.Stalled && plan.Virtual() && !plan.ownClock() && !plan.clockContinued && reached.After(plan.Start) {
 		later := *plan
 		later.Start, later.clockContinued = reached, true
@@ -118,8 +117,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 			return again, nil
 		}
 	}
-	// To save real time, kubesettle fires the candidates' frequent timers later than they asked. The lateness may have crashed a binary,
-	// stopped a suspected loop, or held up a heartbeat until an assertion or a reconcile failed. If so, run again with the timers on time.
+	// To save real time, kubesettle fires the candidates' frequent timers late. Run again with the timers on time if that may have changed
+	// the result: a binary crashed, a suspected loop stopped, or an assertion or a reconcile failed after a late heartbeat.
 	crashed := r.host != nil && r.host.Pace.FailedAfterDelay.Load()
 	mayComeFromDelay := func(f *judge.Finding) bool { return f.Type == reports.Unmet || f.Type == reports.Stuck }
 	if !plan.noDelays && (crashed || err == nil && (r.slowedLoopEnded || r.changedDuringDelay && slices.ContainsFunc(outcome.Findings, mayComeFromDelay))) {
@@ -132,9 +131,8 @@ func Run(ctx context.Context, plan *Plan) (*Outcome, error) {
 		again.noSkippedTimers = true
 		return Run(ctx, &again)
 	}
-	// In a platform matrix, a run skips the slow checks, such as waiting for the horizon, while the candidates see the same cluster as in
-	// the matrix's first run. If such a run does not converge, repeat it in full. A later step may have failed only because less time had
-	// passed, and the report needs the results of the skipped checks.
+	// In a matrix, a run skips slow checks, such as waiting for the horizon, as long as its platform makes no difference to the candidates.
+	// If the run then fails, repeat it with nothing skipped. The skipping may have caused the failure, and the report needs those checks.
 	if r.viewRecorder != nil && r.viewRecorder.shortenedSteps > 0 && (err != nil || outcome.Verdict() != reports.Converged) {
 		whole := *plan
 		whole.Matrix = nil
@@ -202,7 +200,9 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 		r.scheme.giveBack()
 	}
 	stall, stalled := errors.AsType[*virtualtime.StallError](err)
-	if !stalled { // the user's kubeconfig is hidden from the candidates during a run; keep it hidden if a stuck goroutine may still load it
+	// A run hides the user's kubeconfig from the candidates, and release undoes that. After a stall, keep the kubeconfig hidden, since
+	// the stuck goroutine may resume and load it.
+	if !stalled {
 		release()
 	}
 	switch e := result.Load(); {
@@ -222,9 +222,9 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 	return &Outcome{Outcome: r.judge.Outcome(), Limits: r.limits, Start: r.plan.Start, Secrets: r.secrets}, nil
 }
 
-// ownClock reports whether the run gets its own virtual clock, and so can run in parallel with others. Runs normally share one, since Go
-// crashes if a timer or channel in a package variable is used under two. A binary shares no variables with this process, so a run that has
-// only binaries always gets its own.
+// ownClock reports whether the run gets its own virtual clock, and so can run in parallel with others. Runs normally share a clock, because
+// Go crashes if a timer or channel in a package variable is used under two different clocks. That cannot happen if every candidate is a
+// binary, so such a run always gets its own clock.
 func (p *Plan) ownClock() bool {
 	return p.OwnClock || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
 }
@@ -235,7 +235,7 @@ func stallDoubt(stall *virtualtime.StallError) trace.Doubt {
 	return doubt
 }
 
-// execute runs the plan and passes the result to report. It does so before it stops the candidates, since they may hang while stopping.
+// execute runs the plan and calls report with the result. It reports before it stops the candidates, since they may hang while stopping.
 func (r *run) execute(report func(runResult)) {
 	start := time.Now()
 	ctx, cancel := context.WithCancel(r.ctx)

@@ -13,8 +13,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// callStepCode calls a step's function while the cluster keeps running, since a webhook that the function triggers may
-// wait for a cache to sync. failure is the function's own error. err is an error that ends the run.
+// callStepCode calls a step's function, such as one passed to harness.Do. The cluster keeps running meanwhile, because the function may
+// trigger a webhook that waits for a cache to sync. The first result is the function's own error, and the second is one that ends the run.
 func (r *run) callStepCode(f func(context.Context, client.Client) error) (failure, err error) {
 	var result atomic.Pointer[error]
 	go candidate.Protect(func() error { return f(r.ctx, r.client) }, func(err error) {

@@ -14,7 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// serveReplies serves the canned HTTP replies that the scenario gives for an address which the operator calls, until stop is called.
+// serveReplies stands in for an HTTP service that the operator calls at address. It answers with the scenario's canned replies until stop is
+// called.
 func (n *network) serveReplies(listener net.Listener, address string, answers stub.Stub) (stop func() error) {
 	c := n.process
 	server := &http.Server{

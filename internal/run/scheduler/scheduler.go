@@ -131,9 +131,9 @@ func (s *Scheduler) Wake() {
 	}
 }
 
-// Cause returns what triggered any work that starts now: the watch event being delivered, or else a timer. Set ofPeer if the work is done
-// by an operator in a separate process. Its reconciles cannot be seen, so whatever it does within PeerAttributionWindow after a watch
-// event counts as caused by that event.
+// Cause returns the trigger of a reconcile or write that starts now: the watch event being delivered, or else a timer.
+// Set ofPeer for an operator in a separate process. Its reconciles cannot be observed, so a watch event gets the blame for all that the
+// operator does within the next PeerAttributionWindow.
 func (s *Scheduler) Cause(ofPeer bool) trace.Wake {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -263,8 +263,8 @@ func (s *Scheduler) deliver(ready []Watch) {
 	if revision != 0 {
 		s.cause = trace.Wake{Trigger: trace.ByEvent, Revision: revision}
 	}
-	// If more watch events are waiting, an operator in a separate process will handle this one with a stale cache. Check now, before the
-	// process runs in WaitUntilIdle, so that events from its own new writes are not counted.
+	// If more watch events are waiting, an operator in a separate process will handle this event with a stale cache. Look for waiting events
+	// now, before the operator runs and its own writes add more.
 	s.peerCacheStale.Store(len(s.peers) > 0 && s.hasPendingEvent())
 	s.mu.Unlock()
 	s.WaitUntilIdle()

@@ -31,8 +31,8 @@ type validatedCRD struct {
 	size    int
 }
 
-// Preinstall is a fast way to create a CRD, which reuses the validation of earlier runs. It does nothing and reports false if an
-// ordinary create would fail, return a warning or call an admission plugin. The caller should then send an ordinary create.
+// Preinstall creates a CRD quickly, by reusing the result of validating it in an earlier run. If an ordinary create would fail, return a
+// warning or call an admission plugin, Preinstall does nothing and returns false. The caller should then send an ordinary create.
 func (s *Server) Preinstall(origin trace.Origin, content *unstructured.Unstructured) bool {
 	e := s.storageEndpoint(crdKind)
 	known := validateCRDOnce(origin, content)

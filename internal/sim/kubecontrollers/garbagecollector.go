@@ -183,9 +183,8 @@ func servedInOtherVersion(reader controller.Reader, kind schema.GroupVersionKind
 	return kind.GroupVersion() == autoscalingv1.SchemeGroupVersion
 }
 
-// deleteInForeground deletes an object with foreground propagation. If one of the object's dependents is already being
-// deleted in the foreground, the two may wait for each other for ever. To prevent that, it first clears blockOwnerDeletion
-// in the object's ownerReferences.
+// deleteInForeground deletes an object with foreground propagation. If one of its dependents is being deleted in the foreground too, the two
+// may own each other and would wait for ever. So in that case blockOwnerDeletion is first cleared in the object's ownerReferences.
 func deleteInForeground(writer controller.Client, object client.Object, reason string) error {
 	refs := slices.Clone(object.GetOwnerReferences())
 	if slices.ContainsFunc(refs, blocksOwnerDeletion) && slices.ContainsFunc(writer.Dependents(object.GetUID()), isDeletingInForeground) {

@@ -106,7 +106,8 @@ func (j *jobSync) failureAction(pod *corev1.Pod) (action batchv1.PodFailurePolic
 	return batchv1.PodFailurePolicyActionCount, ""
 }
 
-// matchFailureRule describes the Pod's condition or exit code that matches a podFailurePolicy rule, or returns "".
+// matchFailureRule returns a message that says which of the Pod's conditions or exit codes matches a podFailurePolicy rule, or "" if none
+// does.
 func matchFailureRule(pod *corev1.Pod, rule batchv1.PodFailurePolicyRule) string {
 	for _, pattern := range rule.OnPodConditions {
 		if condition := podCondition(&pod.Status, pattern.Type); condition != nil && condition.Status == pattern.Status {

@@ -46,9 +46,9 @@ func convertViaInternal[From, To any](in func(*From, *apiextensions.CustomResour
 	}
 }
 
-// filterCRDErrors drops the validation errors that apply to a v1 CRD but not to a v1beta1 one. v1beta1 needs no structural schema, and
-// allows preserveUnknownFields. v1 is just as lenient with an update that changes nothing, so the CRD is validated as such an update to
-// see which errors remain.
+// filterCRDErrors drops the validation errors that apply only to a v1 CRD: a v1beta1 CRD needs no structural schema, and may set
+// preserveUnknownFields. The v1 validator waives those same rules for an update that changes nothing. So the CRD is validated again as such
+// an update, and the errors that disappear are dropped.
 func filterCRDErrors(object client.Object, errs field.ErrorList) field.ErrorList {
 	stored := object.(*apiextensionsv1.CustomResourceDefinition).DeepCopy()
 	stored.ResourceVersion = "1"

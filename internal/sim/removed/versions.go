@@ -65,7 +65,7 @@ var versions = sync.OnceValue(func() []*Version {
 		inAPIVersion("certificates.k8s.io/v1beta1", "certificates.k8s.io/v1", versionOf[certificatesv1beta1.CertificateSigningRequest](signingRequests)),
 		inAPIVersion("coordination.k8s.io/v1beta1", "coordination.k8s.io/v1", versionOf[coordinationv1beta1.Lease](noDifferences)),
 		inAPIVersion("discovery.k8s.io/v1beta1", "discovery.k8s.io/v1", versionOf[discoveryv1beta1.EndpointSlice](endpointSlices)),
-		// The beta Event converts to the core Event, because it had that kind's loose validation and not that of events.k8s.io/v1.
+		// A v1beta1 Event is converted to a core/v1 Event, whose loose validation it shared. events.k8s.io/v1 is stricter.
 		inAPIVersion("events.k8s.io/v1beta1", "v1", versionOf[eventsv1beta1.Event](events)),
 		inAPIVersion("flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1",
 			versionOf[flowcontrolv1beta3.FlowSchema](noDifferences), versionOf[flowcontrolv1beta3.PriorityLevelConfiguration](priorityLevels("nominalConcurrencyShares"))),
@@ -113,7 +113,7 @@ func Current(kind schema.GroupVersionKind) schema.GroupVersionKind {
 // LastRelease is the last minor release that serves the version.
 func (v *Version) LastRelease() int { return v.removedIn - 1 }
 
-// inAPIVersion sets the removed and the current apiVersion of each of the members, and returns them.
+// inAPIVersion records that the given kinds were served in the apiVersion old, and are now served in the apiVersion current.
 func inAPIVersion(old, current string, members ...*Version) []*Version {
 	for _, v := range members {
 		v.Kind, v.Current = schema.FromAPIVersionAndKind(old, v.Kind.Kind), schema.FromAPIVersionAndKind(current, v.Kind.Kind)

@@ -23,8 +23,8 @@ func asFields(texts map[string]string) fields {
 	return converted
 }
 
-// changedFields returns the fields that a scenario's write changes, with nil for those that it removes. The simulated Argo CD or Flux
-// treats them as committed to Git. It omits status, which is never in Git, and replicas, which users keep out of Git when an autoscaler or
+// changedFields returns the fields that a scenario's write changes, with nil for a removed field. The simulated Argo CD or Flux treats these
+// changes as a commit to Git. The result leaves out metadata, status and spec.replicas. Users keep replicas out of Git when an autoscaler or
 // operator sets it.
 func changedFields(before, after fields) fields {
 	changes := difference(before, after)
@@ -66,8 +66,8 @@ func schemaOf(crd *apiextensionsv1.CustomResourceDefinition, version string) (sc
 	return schema
 }
 
-// withoutDefaults drops the values that equal the CRD schema's defaults, so that they are not treated as part of the manifest in Git. The
-// API server has probably filled them in. This code sees a write only during admission, after defaulting, so it cannot be sure.
+// withoutDefaults drops each value that equals its default in the CRD's schema, so that it is not treated as part of the manifest in Git.
+// Such a value was probably filled in by the API server, since this code sees a write only after defaulting.
 func withoutDefaults(changes fields, schema apiextensionsv1.JSONSchemaProps) fields {
 	kept := maps.Clone(changes)
 	for key, value := range changes {
@@ -94,8 +94,8 @@ func mergeFields(base, changes fields) fields {
 	return result
 }
 
-// withStoredValues returns desired, the manifest in Git, with each value replaced by the one that the API server stored. That way the
-// simulated Argo CD or Flux does not take a change made by admission for drift.
+// withStoredValues returns a copy of the manifest in Git (desired), with each value replaced by the one that the API server stored.
+// Otherwise the simulated Argo CD or Flux would report admission's changes as drift.
 func withStoredValues(desired, stored fields) fields {
 	result := fields{}
 	for key, value := range desired {

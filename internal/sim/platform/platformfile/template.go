@@ -15,8 +15,9 @@ import (
 // them and returns new unstructured data, or nil if there is no value.
 type template func(activation) (any, error)
 
-// template compiles a YAML value, in whose strings ${...} is a CEL expression and $${ stands for a plain ${. The result named literal is a
-// copy of the value with nil in place of each string that has an expression, so that the rest can be type-checked when the file loads.
+// template compiles a YAML value whose strings may contain CEL expressions, written ${...}. To get a plain ${, write $${.
+// The second result is a copy of the value in which every string with an expression is nil. It lets the constant parts be type-checked when
+// the file loads.
 func (c *compiler) template(node *manifest.Node) (_ template, literal any, err error) {
 	switch value := node.Value().(type) {
 	case string:
