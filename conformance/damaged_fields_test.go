@@ -131,8 +131,8 @@ func (d validValues) record(field objectField) {
 	}
 }
 
-// damagesFor lists the changes to a field that may make its object invalid, such as removing the field or setting a bad value. The list
-// begins with the changes that leave the field's own value well formed, and wellFormed is how many of those there are.
+// damagesFor lists the changes to a field that may make its object invalid. First come the mild changes, which remove the field or give it
+// a well-formed value, and then the malformed values. wellFormed is the number of mild changes.
 func (d validValues) damagesFor(field objectField) (damages []damage, wellFormed int) {
 	set := func(way string, limit int, value any) {
 		if !reflect.DeepEqual(value, field.value) {

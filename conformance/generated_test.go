@@ -81,8 +81,8 @@ func TestGeneratedObjectsSettleInTheSimulator(t *testing.T) {
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
 
-// compareSequences reports the differences of the first step that has any, since later differences
-// follow from those. Each combination of step and field is reported only once.
+// compareSequences compares how the real server and the simulator answered the same series of requests. It stops at the first request whose
+// answers differ, since later differences follow from that one. A field is reported only once for each type of request.
 func compareSequences(t *testing.T, kind kubegen.Kind, seed uint64, real, simulated []exchange, reported sets.Set[string]) {
 	t.Helper()
 	for i := range min(len(real), len(simulated)) {

@@ -24,8 +24,8 @@ type caseSource struct {
 	// second case comes from this queue.
 	platformQueue []casefile.Case
 	tookFromQueue bool
-	// corpus holds the cases that converged and made the operator do a type of write or requeue that no earlier case had. Random cases are
-	// often made by changing one of these.
+	// corpus holds the cases that converged and showed something new: a type of write or requeue that the operator had not made in any
+	// earlier case. Many random cases are made by changing one of these.
 	corpus    []casefile.Case
 	generated map[[sha256.Size]byte]bool
 	// fieldsWithoutValue counts the fields for which no valid value could be generated.
@@ -110,8 +110,8 @@ func (s *caseSource) isNew(c casefile.Case) bool {
 
 func (s *caseSource) varies(d Dimension) bool { return slices.Contains(s.settings.varied, d) }
 
-// randomCase returns a case with a few random changes, made to the scenario or to an earlier case from s.corpus. One time in three it
-// starts by changing many fields and adding several platforms, to find loops that appear only with a combination of those.
+// randomCase makes a few random changes to the scenario, or to an earlier case from s.corpus. One time in three, it also changes many
+// fields and adds several platforms at once, since some loops need such a combination.
 func (s *caseSource) randomCase() (c casefile.Case) {
 	random := s.random
 	mutations := 1 + random.IntN(3)
@@ -127,8 +127,8 @@ func (s *caseSource) randomCase() (c casefile.Case) {
 		}
 		mutations--
 	case choice < 5 && len(s.corpus) > 0:
-		// Start from an earlier case, preferably a recent one: the larger of two random indexes tends to be near the end. Pick two such
-		// cases and keep the one that runs faster. Otherwise repeated mutation would make the cases ever larger and slower.
+		// Start from an earlier case. Pick two at random, favouring recent ones, and keep the one that runs faster. Otherwise repeated
+		// mutation would make the cases ever larger and slower.
 		recent := func() casefile.Case { return s.corpus[max(random.IntN(len(s.corpus)), random.IntN(len(s.corpus)))] }
 		c = slices.MinFunc([]casefile.Case{recent(), recent()}, func(a, b casefile.Case) int { return cost(a) - cost(b) })
 	default:
@@ -150,7 +150,8 @@ func cost(c casefile.Case) int {
 	return actors * (1 + len(c.Steps))
 }
 
-// platformCases yields one case for each platform with its default settings, and then one for each of the other settings.
+// platformCases yields one case for each platform with its default settings. It then yields one for each variant of a platform, such as an
+// injector that is set to opt-in.
 func (s *caseSource) platformCases(random *rand.Rand) iter.Seq[casefile.Case] {
 	var usual, others []casefile.Case
 	for i, name := range s.addablePlatforms {
@@ -164,10 +165,11 @@ func (s *caseSource) platformCases(random *rand.Rand) iter.Seq[casefile.Case] {
 	return slices.Values(append(usual, others...))
 }
 
-// tryOnPlatforms queues copies of a case, with platforms added, so that the case runs on every platform. It is called when the case makes
-// the operator create a new sort of object, which some platform may mutate. To save time, compatible add-ons such as injectors go in one
-// copy. A distribution such as GKE gets a copy to itself, since it may reject the workload.
+// tryOnPlatforms queues copies of a case, so that the case runs on every platform. It is called when the case makes the operator create a
+// new sort of object, which some platform may mutate.
 func (s *caseSource) tryOnPlatforms(c casefile.Case) {
+	// To save time, compatible add-ons such as sidecar injectors share one copy of the case. A distribution such as GKE gets a copy to
+	// itself, since it may reject the workload.
 	var addOns, distributions [][]string
 	for i, name := range s.addablePlatforms {
 		switch fitting := slices.IndexFunc(addOns, func(group []string) bool { return len(group) < maxAddOnsPerCase && canCombine(name, group) }); {
@@ -240,7 +242,8 @@ func (s *caseSource) editAndRevertCases(random *rand.Rand) iter.Seq[casefile.Cas
 		})
 }
 
-// childChangeCases yields one case for each outside change to a child object.
+// childChangeCases yields cases in which someone else changes an object that the operator created, as by deleting it or removing its
+// labels. Each case makes one such change.
 func (s *caseSource) childChangeCases(*rand.Rand) iter.Seq[casefile.Case] {
 	return func(yield func(casefile.Case) bool) {
 		for _, step := range s.childChanges {

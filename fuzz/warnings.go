@@ -9,8 +9,8 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// warnings are the findings that a search reports without failing, such as an update that omits defaulted fields.
-// Each line of code is reported once, since the omitted fields differ in nearly every case.
+// warnings collects the problems that the fuzzer reports without failing the test, such as an update that omits defaulted fields. It keeps
+// one warning for each line of the operator's code, or else nearly every case would add a slightly different one.
 type warnings struct {
 	// warnedLocations holds the lines of code that already have a warning, including those from the unchanged scenario.
 	warnedLocations map[string]bool
@@ -24,15 +24,16 @@ func codeLocationOf(f *judge.Finding) string {
 	return fmt.Sprint(firstReplica(f.Origin.Actor.Name), f.Origin.Actor.Controller, f.Key.Kind, callStackKey(f.Origin.Site))
 }
 
-// confirmWarnings records each warning of a run that the search has not seen before, with the smallest case that still triggers it.
+// confirmWarnings records the warnings of a run, except those that the search has already seen. With each, it records the smallest case
+// that still triggers the warning.
 func (c *campaign) confirmWarnings(ctx context.Context, first *trial) {
 	for _, f := range first.warnings {
 		if c.warnedLocations[codeLocationOf(f)] {
 			continue
 		}
 		c.warnedLocations[codeLocationOf(f)] = true
-		// Shrink the case and rerun it only in virtual time. On the real clock a rerun takes minutes, and is not needed to confirm the
-		// warning, because no run is shortened there.
+		// In virtual time, shrink the case, and then confirm the warning with a full run. On the real clock skip both: each rerun would
+		// take minutes, and the first run was already a full run.
 		final := first
 		if c.plan.Virtual() {
 			shrinking, cancel := withOptionalDeadline(ctx, c.shrinkBy)

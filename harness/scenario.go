@@ -41,7 +41,7 @@ type Scenario struct {
 	// Allow exempts findings that are known and accepted.
 	Allow  []Allowance
 	Limits Limits
-	// Seed fixes the order in which controllers run, generated names and UIDs.
+	// Seed makes a run repeatable. It determines the generated names, the UIDs, and the order in which controllers run.
 	Seed uint64
 	// Start is where virtual time begins. The default is the next whole hour, and the result records it.
 	Start time.Time

@@ -24,8 +24,8 @@ var (
 type htmlPage struct {
 	Banner, StatusCounts string
 	Verdict              Verdict
-	// Matrix is the table of scenarios by platforms, and may be empty. Compact narrows a wide one, with slanted headings and ticks
-	// in place of words.
+	// Matrix is a table with a verdict for each scenario on each platform, and may be empty. Compact is set if the table is wide: the page
+	// then slants its headings, and shows ticks in place of words.
 	Matrix  table
 	Compact bool
 	// Runs is sorted with the worst outcome first.

@@ -2,17 +2,19 @@ package platform
 
 // Each platform below is defined by a YAML file in the folder "shipped".
 
-// EKS is Amazon's pod identity webhook, which gives new Pods a token volume and
-// AWS variables, and the AWS Load Balancer Controller, which gives new
-// LoadBalancer Services a class and a finalizer. With [OptIn], it changes only
-// Pods whose ServiceAccount is annotated with eks.amazonaws.com/role-arn, and
-// Ingresses of the class alb.
+// EKS simulates two parts of Amazon EKS. The pod identity webhook gives new Pods
+// a token volume and AWS variables. The AWS Load Balancer Controller gives new
+// LoadBalancer Services a class and a finalizer.
+//
+// With [OptIn], a Pod is changed only if its ServiceAccount is annotated with
+// eks.amazonaws.com/role-arn, and an Ingress only if its class is alb.
 func EKS(settings ...Setting) Behavior { return newBehavior(shippedParts("eks", settings...)) }
 
-// AKS is Azure's admissions enforcer, which adds terms to the namespaceSelector
-// of every webhook after it is written, and its workload identity webhook, which
-// gives new Pods a token volume and Azure variables. With [OptIn], the webhook
-// changes only Pods labelled azure.workload.identity/use=true.
+// AKS simulates two parts of Azure Kubernetes Service. The admissions enforcer
+// adds terms to the namespaceSelector of every webhook after it is written. The
+// workload identity webhook gives new Pods a token volume and Azure variables.
+//
+// With [OptIn], a Pod is changed only if it is labelled azure.workload.identity/use=true.
 func AKS(settings ...Setting) Behavior { return newBehavior(shippedParts("aks", settings...)) }
 
 // GKE is a standard GKE cluster, which annotates Services with their network
@@ -41,6 +43,6 @@ func Linkerd(settings ...Setting) Behavior { return newBehavior(shippedParts("li
 // containers. With [OptIn], a Pod must be annotated vault.hashicorp.com/agent-inject=true.
 func Vault(settings ...Setting) Behavior { return newBehavior(shippedParts("vault", settings...)) }
 
-// Kyverno enforces five of its sample policies, which fill in the requests,
-// security context and DNS options of Pods and workloads, and add a label.
+// Kyverno simulates Kyverno with five of its sample policies. They fill in the
+// resource requests, security context and DNS options of Pods and workloads, and add a label.
 func Kyverno() Behavior { return newBehavior(shippedParts("kyverno")) }

@@ -51,7 +51,7 @@ type webhookServer struct {
 	mutated, validated atomic.Bool
 
 	writes        atomic.Uint64
-	admissionLogs sync.Map // of *admissionLog, by the number of the write
+	admissionLogs sync.Map // maps the ID that track gave a write to the write's *admissionLog
 }
 
 func (p *ControlPlane) startWebhookServer() error {
@@ -74,8 +74,8 @@ func (p *ControlPlane) startWebhookServer() error {
 	h.server.EnableHTTP2 = true
 	h.server.StartTLS()
 	h.baseURL, h.caBundle = h.server.URL+secret, chain
-	// If the platform has admission plugins, create kubesettle's webhook configurations now, so that kube-apiserver calls those
-	// plugins. The plugin that calls the scenario's own webhooks does not count: it has nothing to do until the scenario creates a
+	// If the platform has admission plugins, register kubesettle's webhooks now, since kube-apiserver runs the plugins through them. One
+	// plugin only forwards to the scenario's own webhooks. If that is the only plugin, registering can wait until the scenario creates a
 	// webhook configuration.
 	if len(h.plugins) > 1 || len(h.plugins) == 1 && h.plugins[0].Name() != webhooks.New(nil, nil).Name() {
 		return h.register()

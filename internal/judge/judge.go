@@ -31,18 +31,18 @@ type Config struct {
 	Iterations int
 	// ChangesPerObject is how many changes to one field prove a loop, however quickly they come.
 	ChangesPerObject int
-	// Turns is how often a change must repeat to be a loop. The change must also go on for one of the durations below, depending on how the
-	// field's value changes.
+	// Turns is the fewest repeats of a change that can prove a loop. The repeats must also go on for long enough: Brief, Lasting, Horizon
+	// and Slow say how long.
 	Turns int
-	// A field that keeps returning to earlier values is a loop once that has gone on for the duration Lasting. The shorter duration Brief
-	// is enough if the change has repeated 10 × Turns times.
+	// Lasting is how long a field must keep returning to earlier values to be a loop. Brief, which is shorter, applies instead once the
+	// change has repeated 10 × Turns times.
 	Brief, Lasting time.Duration
 	// A field that keeps getting new values, such as the current time, is a loop once that has gone on for Horizon.
 	Horizon time.Duration
 	// A change that could be progress, such as a rising counter, is a loop once it has gone on for Slow.
 	Slow  time.Duration
 	Allow []Allowance
-	// Strict turns warnings and wasted calls into findings.
+	// Strict turns warnings into findings. It does the same for API calls that achieve nothing, such as a create of an object that exists.
 	Strict bool
 	// PlatformPlugins names the admission plugins of the simulated platforms. If such a plugin rejects a write, the run is inconclusive,
 	// and the operator is not reported as stuck.
@@ -76,8 +76,8 @@ type Judge struct {
 	step        stepState
 	// over is set once the run has finished or the judge has given it up. Later events are ignored.
 	over bool
-	// unseenDoubt is a reason to call the run inconclusive when it ends: an operator binary never read the scenario's custom resources, or
-	// wrote nothing that mentions them.
+	// unseenDoubt is set if an operator binary never read the scenario's custom resources, or wrote nothing that mentions them. The run
+	// goes on, but is marked inconclusive when it ends.
 	unseenDoubt *trace.Doubt
 	// loggedErrorDoubt holds the first error that an operator binary keeps logging without returning it from Reconcile. Such an error
 	// may be harmless, so it makes the run inconclusive only if nothing else is wrong.
@@ -122,20 +122,18 @@ type stepState struct {
 	// knownWrites counts the writes of such schedules and loops since then.
 	lastChange  time.Time
 	knownWrites int
-	// lastWork is the time of the last change to the cluster, not counting the updates and deletes of built-in controllers. As for
-	// lastChange, heartbeats, schedules, and reported or allowed loops do not count either.
+	// lastWork is like lastChange, but also ignores the updates and deletes that Kubernetes' built-in controllers make.
 	lastWork time.Time
-	// lastObjectProgress is the sequence number of the last write which showed a candidate working through a set of objects, as in a
-	// rollout. Such a write is the first update of an object, or a create or delete that takes the number of objects to a new high or low.
+	// lastObjectProgress is the sequence number of the last write in which a candidate moved on to another object, as it does in a rollout.
+	// Examples are its first update of an object, and a create that makes more objects than there have ever been.
 	lastObjectProgress int
-	// suspectedLoopAt is the value of progressCount, the count of signs of progress, when a write last looked like a loop. While the two
-	// are equal, the loop is still suspected. The engine may then space out its reconciles, so that hours of virtual time cost fewer of
-	// them.
+	// suspectedLoopAt is a copy of progressCount, taken when a write last looked like a loop. While the two are equal, nothing has made
+	// progress since then, so the loop is still suspected.
 	suspectedLoopAt int
 
 	changes, writes int
-	// knownLoopUpdates counts the times that a loop was reported or allowed, a schedule was recognised, or more writes were attributed to
-	// either. The engine watches this count to learn whether a suspected loop was confirmed.
+	// knownLoopUpdates rises each time that the judge accounts for some repeating writes: it reports them as a loop, matches them to an
+	// allowance, or recognises a schedule. A rise tells the engine that a suspected loop has been dealt with.
 	knownLoopUpdates int
 	// bytesWritten is the total size of the written objects. bytesAdded is how much the cluster's stored objects have grown.
 	bytesWritten, bytesAdded int
@@ -148,27 +146,28 @@ type stepState struct {
 	reviewDue  bool
 	nextReview int
 
-	// skippableSchedules lists the reconciles that create objects on a timer, as a CronJob does, and have done so runsBeforeSkipping times
-	// while nothing else changed. Further runs are unlikely to show anything new, so the engine may skip most of them.
+	// skippableSchedules lists the reconciles that create objects on a timer, as a CronJob does, and have done so several times while
+	// nothing else changed. More of these reconciles are unlikely to show anything new, so the engine may skip most of them.
 	skippableSchedules []trace.Origin
 	// errorSinceChange is whether a reconcile or a request has failed since lastChange. Conflicts do not count.
 	errorSinceChange bool
 
-	// timesAllGone counts the times that every object which a controller seems to create on a timer was gone, as when its only Job is
-	// deleted. The next reconcile then shows whether the controller waits for its timer (a schedule) or replaces the object at once.
+	// timesAllGone helps to tell a schedule from a loop. A controller may seem to create Jobs on a timer, for example, and this counts how
+	// often the last of those Jobs was deleted. A real schedule then waits for its timer, whereas a loop creates another Job at once.
 	timesAllGone         int
 	lastCounterHeartbeat time.Time // when a heartbeat last raised a counter
-	// forcedNonProgress is set once a candidate, in a forced reconcile, has made a change that does not look like work that will end.
+	// forcedNonProgress is set once a forced reconcile has changed the cluster without making progress. Rewriting a timestamp sets it, for
+	// example, but raising a counter to a new high does not.
 	forcedNonProgress bool
-	// lastChangingRestart says at which restart, counting from 1, a candidate last changed the cluster. The run restarts the candidates
-	// again while each restart changes something, to see whether every start does.
+	// lastChangingRestart is the number, from 1, of the latest restart after which a candidate changed the cluster. The harness keeps
+	// restarting the candidates while each restart causes a change, to catch an operator that writes every time it starts.
 	lastChangingRestart int
 	hasHeartbeat        bool // some controller writes a heartbeat
 	// maybeHotLoop is set if a controller that seemed to write a heartbeat asked for a requeue in under a second. The harness spaces out
 	// such frequent reconciles to save real time, which can make a hot loop look like a heartbeat.
 	maybeHotLoop bool
-	// rolloutStarts holds, for each line of a controller's code, the sequence number of its first update or delete of a kind. Working
-	// through objects that are older than that write counts as progress, since there are only so many of them.
+	// rolloutStarts keeps a large rollout from being taken for a loop. It records when each line of a controller's code first updated or
+	// deleted an object. That line's later writes to objects that already existed count as progress, since it will run out of them.
 	rolloutStarts map[rolloutKey]int
 	// lastTouch is the harness's latest touch: an update that only raises a resourceVersion, to force a reconcile.
 	lastTouch *trace.Touch
@@ -237,7 +236,8 @@ func (j *Judge) Observe(event trace.Event) {
 		j.note(Note{Topic: Remark, Text: event.Text})
 	case trace.Doubt:
 		if event.Grounds == trace.Unseen || event.Grounds == trace.Ignored {
-			// Save this reason for an inconclusive verdict until the run ends, since a recurring error may turn up and explain more.
+			// Keep the run going, and mark it inconclusive only at the end. An error that keeps recurring may yet give a better
+			// explanation.
 			j.unseenDoubt = &event
 		} else {
 			j.giveUp(event)
@@ -281,8 +281,8 @@ func (j *Judge) beginStep() {
 		number: j.step.number + 1, progressCount: j.step.progressCount + 1, lastChange: j.step.lastChange,
 		rolloutStarts: map[rolloutKey]int{}, copiedTouches: map[trace.Key][]*trace.Touch{},
 	}
-	// A new step changes the scenario's objects. So forget which of the candidates' repeated creates were accepted as schedules, and judge
-	// those creates again.
+	// A new step changes the scenario's objects, so creates that were a harmless schedule until now may become a loop. Judge each of the
+	// candidates' schedules afresh.
 	for _, g := range slicesx.Filter(j.knownGroups, func(g *group) bool {
 		return g.state == scheduled && g.root.firstSeries().writer.actor.Role != trace.Stock
 	}) {
@@ -401,6 +401,6 @@ func (j *Judge) observeChange(e *Entry) bool {
 	return true
 }
 
-// To bound its size, Outcome.Log keeps only so many heartbeats for each object, and so many consecutive writes of schedules and of
-// loops that are already reported or allowed.
+// These limits bound the size of Outcome.Log. It keeps at most loggedHeartbeats heartbeats for each object. It keeps at most
+// loggedKnownWrites writes in a row that belong to a schedule, or to a loop that is already reported or allowed.
 const loggedHeartbeats, loggedKnownWrites = 200, 200

@@ -114,7 +114,8 @@ func (j *Judge) giveUp(doubt trace.Doubt) {
 
 func (j *Judge) observeUnmet(unmet trace.Unmet) {
 	f := &Finding{Type: reports.Unmet, Key: unmet.Key, Step: unmet.Step, Failure: &trace.Failure{Message: unmet.Message}}
-	// Do not report that an object's deletion never finished if an already reported loop on one of its dependents is the reason.
+	// An object's deletion may be stuck because one of its dependents is in a loop. If that loop is already reported, do not report the
+	// stuck deletion too.
 	heldUp := slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		last := slicesx.Last(g.root.entries)
 		return g.state == reported && last.ownerTerminating && last.object.owner == j.objects[unmet.Key]
@@ -149,9 +150,11 @@ func (j *Judge) Outcome() *Outcome {
 	return &o
 }
 
-// dropExplainedAssertions turns failed assertions into notes if the scenario lacks something that the operator needs, or the operator never
-// started. A reconcile that keeps failing is no such excuse: if a baseline listed that failure, the assertion would be hidden too.
+// dropExplainedAssertions turns failed assertions into notes if the operator had no chance to meet them: it never started, or the scenario
+// lacks something that it needs.
 func (o *Outcome) dropExplainedAssertions() {
+	// A reconcile that keeps failing does not excuse an assertion. If it did, adding that failure to a baseline would also hide the
+	// failed assertion.
 	if o.Doubt == nil || !o.Doubt.Grounds.IsGap() && o.Doubt.Grounds != trace.NotStarted {
 		return
 	}
@@ -163,9 +166,8 @@ func (o *Outcome) dropExplainedAssertions() {
 	})
 }
 
-// dropExplainedErrors turns findings about reconciles that keep failing into notes, if a correct operator would fail too. That is so if the
-// cluster does not let the workload run, or if an operator binary lacks a file or a service. A panic or a missing permission stays a
-// finding.
+// dropExplainedErrors turns "stuck" findings into notes where a correct operator would be stuck too: the cluster does not let the workload
+// run, or an operator binary lacks a file or a service. A panic or a missing permission stays a finding.
 func (o *Outcome) dropExplainedErrors() {
 	d := o.Doubt
 	if d == nil {

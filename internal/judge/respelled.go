@@ -13,8 +13,8 @@ import (
 // hugeExponent matches a quantity such as "1e-999999999", which resource.ParseQuantity would take very long to parse.
 var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
-// isRespelled reports whether sent is just the stored value after a round trip through a Go type, such as "1Gi" for "1024Mi", or "1m0s"
-// for "60s".
+// isRespelled reports whether an update sent the same value that is stored, at most spelled as a Go type would print it. For example, a
+// stored "1024Mi" may be sent back as "1Gi", or "60s" as "1m0s".
 func isRespelled(stored, sent any) bool {
 	switch sent := sent.(type) {
 	case []any:

@@ -24,8 +24,8 @@ type validationError struct {
 
 var subscripts = regexp.MustCompile(`\[[^\]]*\]`)
 
-// newErrors converts validation errors, and drops those that the scenario's unchanged object has too. That object is assumed to work,
-// so a webhook, the API server or the operator must be filling those fields in.
+// newErrors converts validation errors, and drops any that the scenario's original object also has. The original is assumed to work, so
+// such an error must be about a field that a webhook, the API server or the operator fills in later.
 func (s *Space) newErrors(prefix string, errs field.ErrorList) (found []validationError) {
 	for _, err := range errs {
 		if f := (validationError{prefix + subscripts.ReplaceAllString(err.Field, ""), err.Type}); !slices.Contains(s.baseErrors, f) {
@@ -35,14 +35,14 @@ func (s *Space) newErrors(prefix string, errs field.ErrorList) (found []validati
 	return found
 }
 
-// Accepts reports whether the API server would accept the content, and the fields that the user fixed with fuzz.Pin are unchanged. If old
-// is not nil, the content is validated as an update of old.
+// Accepts reports whether content is an object that the fuzzer may use. The API server must accept it, and it must not change any field
+// that the user pinned with fuzz.Pin. If old is not nil, content is validated as an update of old.
 func (s *Space) Accepts(content, old map[string]any) bool {
 	return s.keepsPins(content) && len(s.serverErrors(content, old)) == 0
 }
 
-// embeddedTypesValid reports whether the Kubernetes types in the content would still be accepted once an operator has copied them
-// into a built-in object, such as a Deployment.
+// embeddedTypesValid checks the Kubernetes types that a custom resource embeds, such as tolerations. It reports whether the API server
+// would accept them once an operator has copied them into a built-in object, such as a Deployment.
 func (s *Space) embeddedTypesValid(content map[string]any) bool {
 	return len(s.embeddedErrors(content)) == 0
 }

@@ -35,8 +35,8 @@ func identityVariables(s *sample) []variable {
 	return []variable{{s.nameExpression(), s.sent().GetName()}, {s.namespaceExpression(), s.sent().GetNamespace()}}
 }
 
-// candidateVariables lists the inputs from which the cluster may have built a string, such as the object's name, its namespace or a
-// label. Each entry is one combination to try, the likeliest first. The empty combination means that the string is a constant.
+// candidateVariables lists the inputs from which the cluster may have built a string, such as the object's name, its namespace or a label.
+// It returns sets of these inputs to try, the likeliest first. One set is empty, for a string that is a constant.
 func candidateVariables(i observation) [][]variable {
 	identity := identityVariables(i.sample)
 	all := [][]variable{identity, identity[:1], identity[1:], nil}
@@ -128,8 +128,8 @@ func newTemplateFinder(secrets *redact.Secrets, all []observation) *templateFind
 		if len(distinct(seen, func(r observedValue) string { return r.value.(string) })) < len(seen) {
 			repeated[key.place] = true
 		}
-		// The cluster may be generating this string at random, but differing strings show that only if the inputs were the same. So look
-		// for two writes that sent the same value, or a write that sent back the value which the cluster gave an earlier write.
+		// A string is random if the cluster set it differently for the same input. Two writes count as the same input if they sent the same
+		// value, or if the later one sent back what the cluster had set in the earlier one.
 		for n, a := range seen {
 			if slices.ContainsFunc(seen[:n], func(b observedValue) bool { return deepEqual(a.from, b.from) || deepEqual(a.from, b.to) }) {
 				g.varying[key.place] = true
@@ -151,9 +151,9 @@ func (g *templateFinder) template(observations []observation) (any, bool) {
 	return g.valueTemplate("", observations[0].path, values)
 }
 
-// valueTemplate returns one value, whose strings may contain ${...} expressions, that reproduces all of the values. ok is false if there is
-// none. It recurses into maps and lists. The argument path is the current position from the object's root, and the argument place is the
-// same position from the root of the value that the cluster set, such as "/env/0/value" in an injected container.
+// valueTemplate is the recursive part of templateFinder.template: it finds a template for one map, list or scalar within the values that
+// the cluster set. path locates that part in the whole object. place locates it within the value that was set: for an injected container,
+// place might be "/env/0/value".
 func (g *templateFinder) valueTemplate(place string, path fieldpath.Path, values []observedValue) (_ any, ok bool) {
 	inner := func(step fieldpath.Step) []observedValue {
 		parts := slices.Clone(values)

@@ -32,7 +32,7 @@ type Standalone struct {
 // StandaloneOptions configure a Standalone.
 type StandaloneOptions struct {
 	Platform []behavior.Parts
-	// Without names the built-in controllers to turn off.
+	// Without lists, by name, the built-in controllers to turn off.
 	Without []string
 	// Objects are created in order, along with the platform's own objects.
 	Objects []Object

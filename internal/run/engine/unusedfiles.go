@@ -6,8 +6,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// notePlatformFiles marks a platform that the user defined with platform.File as used, if one of its controllers made this write or one
-// of its mutating webhooks changed it.
+// notePlatformFiles records which of the user's platform files (see platform.File) had an effect on this write. A file had an effect if one
+// of its controllers made the write, or one of its mutating webhooks changed it.
 func (r *run) notePlatformFiles(w *trace.Write) {
 	for _, parts := range r.plan.Platform {
 		for _, rule := range parts.Rules {

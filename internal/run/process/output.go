@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// maxLine is the longest line of output that is kept. The rest is dropped and not made a new line, since half of a Secret's
-	// value would escape redaction.
+	// maxLine is the length at which a line of output is cut off. The rest is dropped. If it became a line of its own, a Secret's value
+	// could be split across the two lines and escape redaction.
 	maxLine = 256 << 10
-	// keptLines of output are kept, enough to find the error above a stack trace or a usage text. An error message shows the last
-	// shownLines, cut to shownWidth.
+	// keptLines is how many lines of output are remembered: enough to find the error above a stack trace or a usage text. shownLines is how
+	// many of them an error message quotes, and shownWidth is the length to which it cuts each.
 	keptLines, shownLines, shownWidth = 400, 15, 300
 	// secretDelay is how long a line waits before it goes to the user's log. Operators often print a password just before they
 	// create its Secret, and only from then can the password be redacted.
@@ -156,9 +156,8 @@ func (o *output) remedy() string {
 	return ""
 }
 
-// findStartFailure searches the binary's output for one of the known start-up errors that startFailures lists. line is the index of the
-// matching output line, or -1, and failure is the error's index in startFailures. If several errors match, the one listed first wins, and
-// line is its last occurrence.
+// findStartFailure searches the binary's output for a known start-up error. It returns an index into o.lines, or -1 if there is no match,
+// and an index into startFailures. If several errors match, it picks the one that startFailures lists first.
 func (o *output) findStartFailure() (line, failure int) {
 	line, failure = -1, len(startFailures)
 	for i, text := range o.lines {

@@ -32,8 +32,8 @@ var (
 // a name and a namespace.
 type pod struct {
 	*corev1.Pod
-	// template is the Deployment's Pod template, from which the binary gets its environment variables and volumes. They are not taken from
-	// the Pod, because a platform's admission webhooks add some there that only the real platform could provide.
+	// template is the Deployment's Pod template. The binary gets its environment variables and volumes from here and not from the Pod,
+	// because a platform may inject ones into the Pod that work only on a real cluster, such as a cloud token.
 	template  *corev1.PodSpec
 	container *corev1.Container
 }

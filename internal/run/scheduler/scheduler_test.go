@@ -61,8 +61,8 @@ func TestAPeerGetsEventsInTheOrderOfTheirWrites(t *testing.T) {
 		orders := []uint64{5, 2, 8, 1, 7, 3, 6, 4}
 		for _, order := range orders {
 			s.AddWatch("operator", &singleEventWatch{revision: order, receiver: func() {
-				// EventsPending is called only to wait for the scheduler's lock. The scheduler holds that lock until it has updated the
-				// result of PeerCacheStale for this event.
+				// Wait until the scheduler has updated PeerCacheStale for this event. It holds its lock until then, so any method that
+				// takes the lock will do, such as EventsPending.
 				s.EventsPending()
 				if got = append(got, order); s.PeerCacheStale() != (order != slices.Max(orders)) {
 					t.Errorf("at event %d, PeerCacheStale is %t", order, s.PeerCacheStale())

@@ -109,8 +109,9 @@ type pathStep struct {
 }
 
 // collect records the scalars that differ between a and b. It reports false if a and b differ in any other way, such as an added field.
-// zeroIsEncoded says whether a zero value is sure to appear in the JSON. It is false for a struct field, where omitempty may turn a change
-// to or from zero into a removed or added field.
+//
+// zeroIsEncoded is false if omitempty may leave a zero value out of the JSON. A change to or from zero then counts as a removed or added
+// field.
 func (c *changedScalars) collect(a, b reflect.Value, path []pathStep, zeroIsEncoded bool) bool {
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return a.IsValid() == b.IsValid() && !a.IsValid()
@@ -203,8 +204,8 @@ func (c *changedScalars) collectStruct(a, b reflect.Value, path []pathStep) bool
 	return true
 }
 
-// isSkippedMetadata reports whether the search for changed scalars should skip a path. It skips metadata that
-// no manager owns, such as uid, and also labels and annotations, which metadataEditsOf compares.
+// isSkippedMetadata reports whether changedScalars.collect should skip a path. It skips metadata that no field manager owns, such as uid.
+// It also skips labels and annotations, because metadataEditsOf compares those separately.
 func isSkippedMetadata(path []pathStep) bool {
 	return len(path) == 2 && path[0].name == "metadata" &&
 		slices.Contains([]string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "labels", "annotations"}, path[1].name)

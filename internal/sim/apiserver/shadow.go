@@ -129,7 +129,7 @@ func (s *Shadow) InVersion(ctx context.Context, object client.Object, version sc
 	return s.server.convert(ctx, object, from, from.forVersion(version))
 }
 
-// Call is what a request's method and URL say: the verb, the resource and the object.
+// Call is an API request's verb, resource and object, as parsed from its HTTP method and URL.
 type Call struct {
 	// Verb is the Kubernetes verb, such as "list" or "deletecollection".
 	Verb        string

@@ -34,9 +34,9 @@ func copyMissingResources(list *corev1.ResourceList, from corev1.ResourceList) {
 	}
 }
 
-// defaultPodResources fills in spec.resources for a Pod that sets any pod-level resources. A missing
-// request is the containers' total if they request that resource, and otherwise the pod-level limit.
-// A missing hugepages limit is the containers' total.
+// defaultPodResources fills in the gaps in spec.resources, for a Pod that sets any pod-level resources. A missing request defaults to the
+// sum of the containers' requests, or to the pod-level limit if no container requests that resource. A missing hugepages limit defaults to
+// the sum of the containers' limits.
 func defaultPodResources(spec *corev1.PodSpec) {
 	own := spec.Resources
 	if own == nil || len(own.Limits)+len(own.Requests) == 0 {

@@ -34,9 +34,8 @@ type Authorizer struct {
 	Accounts map[string]Account
 }
 
-// Review answers a SubjectAccessReview. A controller under test that has no roles bound to it is allowed every verb except "use".
-// That verb is left out because no API request needs it, and it would let the controller use every one of OpenShift's
-// SecurityContextConstraints, and similar policies.
+// Review answers a SubjectAccessReview. A controller under test that has no roles bound to it is allowed every verb except "use". No API
+// request needs "use", and granting it would give the controller all of OpenShift's SecurityContextConstraints.
 func (a Authorizer) Review(spec authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
 	requested, namespace := requestedRule(spec)
 	subject := authenticationv1.UserInfo{Username: spec.User, Groups: spec.Groups}

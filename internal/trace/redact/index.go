@@ -54,8 +54,8 @@ func (s *hashSet) add(h uint64) bool {
 // secretIndex finds known strings in a text, whatever their case, in time that does
 // not depend on how many it knows.
 type secretIndex struct {
-	// lengths lets a search skip most substrings of a text. It is indexed by a hash of a substring's first four bytes. Each set bit of an
-	// entry stands for the length of a known secret that starts with those bytes, so only those lengths are looked up.
+	// lengths speeds up the search: given four bytes of text, it says how long the secrets that start with those bytes are. Only substrings
+	// of those lengths need to be looked up. The index is a hash of the four bytes, and each entry has one bit for each length.
 	lengths *[1 << prefixHashBits]uint32
 	// These hold the hashes of the secrets to hide. A full hashSet forgets entries, so passwords are kept apart from large keys and
 	// files, which would crowd them out.
@@ -68,7 +68,8 @@ func prefixHash(text string) uint32 {
 	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 2654435761 >> (32 - prefixHashBits)
 }
 
-// add records a secret in one of the index's sets. If text is longer than piece bytes, it records each piece of that length.
+// add records the secret text in one of the index's sets. A long secret is recorded as several substrings, and the argument piece is their
+// length in bytes.
 func (x *secretIndex) add(set *hashSet, text string, piece int) {
 	if len(text) < minSecretLength {
 		return
@@ -113,7 +114,7 @@ func (x *secretIndex) find(text string) (found []span) {
 	return found
 }
 
-// standsAlone reports whether a span is no part of a longer word, name or path.
+// standsAlone reports whether a span of text stands by itself, and is not inside a longer word, name or path.
 func standsAlone(text string, at span) bool {
 	joins := func(next, afterNext int) bool {
 		is := func(i int) bool { return i >= 0 && i < len(text) && isAlphanumeric(text[i]) }

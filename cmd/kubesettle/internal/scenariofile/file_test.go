@@ -50,7 +50,8 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
-// buildSteps builds every step of the file, and appends the process of each upgrade step to upgrades.
+// buildSteps builds every step of a scenario file. For each step that upgrades the operator, it appends the new version's Process to
+// upgrades.
 func buildSteps(f *File, upgrades *[]Process) error {
 	for _, step := range f.Steps {
 		_, err := step(StepContext{Documents: f.Documents, Candidate: func(p Process) (harness.Candidate, error) {

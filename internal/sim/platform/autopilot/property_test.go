@@ -56,8 +56,8 @@ func TestOutputIsStableAndObeysTheRules(t *testing.T) {
 	}
 }
 
-// idempotenceProblems checks that Mutate is idempotent: it must neither change nor warn about an update of
-// the mutated object, or a Pod made from its template.
+// idempotenceProblems calls Mutate again on an object that is already mutated, and on a Pod made from that object's template. Any further
+// change or warning is a problem.
 func idempotenceProblems(rules Rules, w workload) (problems []string) {
 	kind := "Pod"
 	if w.isFromDaemonSet() {

@@ -20,19 +20,20 @@ type Parts struct {
 	// Managed marks a provider's platform, such as GKE Autopilot. If its admission plugins reject a workload, the result says so, and does
 	// not blame the operator under test.
 	Managed bool
-	// Stub marks a behaviour that fakes the application that the operator manages, such as by answering pods/exec for a database. The
-	// search for a loop's cause, which reruns the scenario without each behaviour, never leaves such a behaviour out.
+	// Stub marks a behaviour that fakes the operator's application, as by answering pods/exec in place of a database. The experiments that
+	// look for a loop's cause remove behaviours one by one, but never remove a stub.
 	Stub bool
 
-	// Early plugins run before Kubernetes' default admission plugins, and Plugins run where admission webhooks do.
+	// Early and Plugins are admission plugins. Those in Early run before Kubernetes' default admission plugins. Those in Plugins run after
+	// them, where admission webhooks do.
 	Early, Plugins []admission.Plugin
-	// WebhooksLast, if any behaviour sets it, makes the platforms' admission plugins (the Plugins field) run after the webhooks that are
-	// configured in the cluster. By default they run before those webhooks.
+	// WebhooksLast makes the platforms' admission plugins run after the cluster's configured webhooks, instead of before them. If one
+	// behaviour sets it, it applies to the Plugins field of every behaviour.
 	WebhooksLast bool
 	// Controllers are the platform's own controllers. One that has the name of a built-in Kubernetes controller replaces that controller.
 	Controllers []controller.Controller
-	// Stateful holds constructors for further Plugins and Controllers that keep state, and so are made anew for each
-	// run.
+	// Stateful is for admission plugins and controllers that keep state, and so cannot be shared between runs. Each run calls these
+	// functions to make its own.
 	Stateful []func() Parts
 	// Objects, CRDs included, are created before the scenario's own. A CRD, PriorityClass or RuntimeClass is left out if the
 	// scenario has one of the same name.
