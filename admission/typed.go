@@ -25,7 +25,7 @@ func Mutate[T client.Object](name string, f func(*Request, T) error) Plugin {
 }
 
 // Validate returns a plugin that lets f refuse each T that is created or
-// updated. T is as for [Mutate].
+// updated. See [Mutate] for the types that T may be.
 func Validate[T client.Object](name string, f func(*Request, T) error) Plugin {
 	return typedValidator[T]{newTyped(name, f)}
 }
@@ -39,7 +39,8 @@ type typedPlugin[T client.Object] struct {
 
 func newTyped[T client.Object](name string, call func(*Request, T) error) typedPlugin[T] {
 	plugin := typedPlugin[T]{name: name, call: call}
-	// Tell a custom resource by T's Go package, and not by T's name: Knative's Service, for example, has the name of a built-in kind.
+	// T is a custom resource if its Go package is outside k8s.io/api. Its name would not show that: Knative, for example, also has a
+	// Service.
 	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && !strings.HasPrefix(t.Elem().PkgPath(), "k8s.io/api/") {
 		plugin.customKind = t.Elem().Name()
 	}
@@ -110,8 +111,8 @@ func (p typedMutator[T]) Mutate(_ context.Context, request *Request) error {
 	return applyDiff(before, object, request.Object.(*unstructured.Unstructured))
 }
 
-// applyDiff applies to the request's object only the difference between before and after,
-// because a round trip through a Go type would drop unknown fields and add zero values.
+// applyDiff patches target with the changes that a plugin made to a typed copy of it. Replacing target with that copy would drop the
+// fields that the Go type lacks, and add zero values.
 func applyDiff(before []byte, after client.Object, target *unstructured.Unstructured) error {
 	changed, err := json.Marshal(after)
 	if err != nil {

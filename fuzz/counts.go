@@ -18,13 +18,13 @@ type caseCounts struct {
 	// judged counts the cases that the API server accepted, and discarded counts those that it rejected. setAside counts the accepted
 	// cases that neither converged nor failed the search, because they were stuck or inconclusive.
 	judged, discarded, setAside int
-	// acceptedSpecs counts the judged cases that change more than an object's metadata. lastRefusal is the API server's latest
-	// reason for rejecting a case.
+	// acceptedSpecs counts the cases that the API server accepted and that change more than an object's metadata.
+	// lastRefusal is the API server's latest reason for rejecting a case.
 	acceptedSpecs  int
 	lastRefusal    string
 	setAsideGroups []*setAsideGroup
-	// replayed counts the cases saved by earlier searches that now converge. inconclusive holds a message for each saved case that gave
-	// no verdict, and for each failure that the search had no time to confirm.
+	// replayed counts the cases that failed in an earlier search, were saved to a file, and now converge.
+	// inconclusive holds a message for each saved case that gave no verdict, and for each failure that there was no time to confirm.
 	replayed     int
 	inconclusive []string
 	notes        []string
@@ -34,8 +34,8 @@ type caseCounts struct {
 
 // setAsideGroup is a group of cases that neither converge nor fail the search, all for the same reason, such as a missing Secret.
 type setAsideGroup struct {
-	// finding is the finding that the group's cases share. If they have none, because they were inconclusive or could not run, cause
-	// holds the reason as text.
+	// finding is the finding that the group's cases share. It is nil if they were inconclusive or could not run, and the cause field
+	// then holds the reason.
 	finding       *judge.Finding
 	cause         string
 	notReproduced bool
@@ -55,8 +55,8 @@ func inconclusiveCause(t *trial) string {
 	return fmt.Sprint(t.doubt.Grounds, t.doubt.Key.Kind, t.doubt.Origin.Actor, callStackKey(t.doubt.Origin.Site))
 }
 
-// setAsideReasons returns the problems of a run that the report lists but that do not fail the search, such as a stuck controller or an
-// inconclusive verdict. Each is returned as a setAsideGroup that has no cases yet.
+// setAsideReasons returns a new, empty setAsideGroup for each problem of the run that is reported but does not fail the search.
+// Examples are a stuck controller and an inconclusive verdict.
 func (t *trial) setAsideReasons() (causes []*setAsideGroup) {
 	for _, f := range t.otherFindings {
 		causes = append(causes, &setAsideGroup{finding: f})
@@ -81,7 +81,7 @@ func (c *campaign) describeTrial(ctx context.Context, t *trial, finding *judge.F
 	for _, write := range f.Cycle {
 		why = cmp.Or(write.Error, why)
 	}
-	// Collapse the title's white space, since a name that the server refused may have line breaks.
+	// Put the finding's title on one line. It may quote an invalid object name that contains line breaks.
 	return strings.TrimSuffix(strings.Join(strings.Fields(title(f)), " ")+": "+shortLine(why), ": ")
 }
 
@@ -125,7 +125,8 @@ func (c *campaign) count(ctx context.Context, t *trial) {
 	}
 }
 
-// groupOf returns the recorded group of cases that did not converge for the same reason as cause, or nil if that reason is new.
+// groupOf returns the existing setAsideGroup that has the same reason, such as a missing Secret, as the given one. It returns nil if
+// the reason is new.
 func (counts *caseCounts) groupOf(cause *setAsideGroup) *setAsideGroup {
 	for _, a := range counts.setAsideGroups {
 		if a.cause == cause.cause && a.notReproduced == cause.notReproduced && (a.finding == nil || sameCause(a.finding, cause.finding)) {
@@ -146,8 +147,8 @@ func sameCause(a, b *judge.Finding) bool {
 	if findSameCause([]*judge.Finding{a}, b) != nil {
 		return true
 	}
-	// Findings that name no fields also match if the same line of code got the same error. Findings that name fields were compared by
-	// those fields above.
+	// The check above compares the fields that the two findings name. If they name no fields, they also match when the same line of
+	// code got the same error.
 	return len(a.Paths)+len(b.Paths) == 0 && shape(a) != "" && shape(a) == shape(b) && codeLocationOf(a) == codeLocationOf(b)
 }
 
@@ -176,8 +177,8 @@ func pluralize(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// A search is inconclusive if the API server accepts fewer than one case in five (minUsableOneIn), or if fewer than one in five reach a
-// verdict. So that a very short search is not inconclusive by bad luck, at least minSampleSize cases must have been unusable.
+// A search is inconclusive if fewer than one case in five is usable: the API server must accept the case, and its run must reach a
+// verdict. At least minSampleSize cases must also be unusable, so that bad luck cannot make a very short search inconclusive.
 const (
 	minUsableOneIn = 5
 	minSampleSize  = 5

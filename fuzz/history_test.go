@@ -26,7 +26,7 @@ import (
 var historiesOnly = fuzz.Only(fuzz.Histories)
 
 func TestSomeoneEditsAChild(t *testing.T) {
-	// The operator writes its key only once, and loops if the key later goes missing.
+	// The operator writes the ConfigMap entry "key" only once, and loops if someone later removes that entry.
 	s := siteScenario(func(p *siteReconcile) error {
 		if p.data["made"] == "" {
 			p.data["made"], p.data["key"] = "yes", "secret"

@@ -45,7 +45,7 @@ var minimalCases = map[string]string{
 	"ignored-deletion":          "steps:\n- do: delete\n  object: App shop/web\n  propagation: Foreground",
 }
 
-// equallyMinimal lists, by loop, other smallest cases that the fuzzer may find. Any injected sidecar sets off the istio-sidecar loop.
+// equallyMinimal lists other cases that are as small as a loop's entry in minimalCases. For example, any sidecar sets off istio-sidecar.
 var equallyMinimal = map[string][]string{"istio-sidecar": {onPlatform("vault"), onPlatform("linkerd=no-native-sidecar")}}
 
 // fuzzedByDefault names the loops that are fuzzed without the flag -fuzz-all. Those after the first three come from package catalogue.

@@ -12,14 +12,14 @@ import (
 )
 
 var (
-	// flagsOmittedFromRerun cannot affect the verdict, so the command that a report gives for repeating the run leaves them out.
+	// flagsOmittedFromRerun are left out of the command that a report gives for repeating the run, since they cannot affect the verdict.
 	flagsOmittedFromRerun = []string{"json", "junit", "html", "sarif", "markdown", "log", "workers"}
 	shellSafeWord         = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 	invalidInVariableName = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
-// rerunCommand returns a shell command that repeats this run, without omitFlags and with extraArgs. The command appears in reports,
-// which get published, so it takes credentials from environment variables.
+// rerunCommand returns a shell command that repeats this run, without omitFlags and with extraArgs. Reports show the command and may be
+// published, so each credential in it is replaced by an environment variable.
 func (s *session) rerunCommand(omitFlags, extraArgs []string) string {
 	words := strings.Fields(s.cmd.CommandPath())
 	flags := s.cmd.Flags()

@@ -79,7 +79,8 @@ Exit status: 0 converged, 1 diverged, 2 bad usage or input, 3 inconclusive.`,
 	return cmd
 }
 
-// run runs the scenario once, with the added platforms on top of its own. matrix is nil unless the run is part of --platform all.
+// run runs the scenario once, on the scenario's own platforms plus the added ones. The matrix argument is nil unless the run is part
+// of --platform all.
 func (s *session) run(ctx context.Context, matrix *engine.Matrix, added ...platform.Behavior) (*reports.Result, error) {
 	var label string
 	for _, behavior := range added {

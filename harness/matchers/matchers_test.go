@@ -39,7 +39,8 @@ func timestampScenario(layout string) harness.Scenario {
 	}
 }
 
-// failureMessages returns the messages of To and of NotTo, each empty if it passes.
+// failureMessages returns the failure messages of Expect(actual).To(matcher) and of Expect(actual).NotTo(matcher). An assertion that
+// passes gives "".
 func failureMessages(actual any, matcher types.GomegaMatcher) (to, notTo string) {
 	NewGomega(func(message string, _ ...int) { to = message }).Expect(actual).To(matcher)
 	NewGomega(func(message string, _ ...int) { notTo = message }).Expect(actual).NotTo(matcher)

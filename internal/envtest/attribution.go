@@ -21,8 +21,8 @@ const (
 	// The garbage collector gets the client rate limit that it has on a real cluster. That limit decides
 	// whether a foreground deletion can finish while an operator recreates children.
 	collectorQPS, collectorBurst = 40, 30
-	// ownerWriteTimeout limits a wait: before the garbage collector's delete of an object is explained, writes in flight to the object's
-	// owner must finish. Without a limit, the deletes of two objects that own each other would wait for each other for ever.
+	// When the garbage collector deletes an object, kubesettle waits for any unfinished write to the owner, so that the trace can say
+	// why. ownerWriteTimeout limits that wait. Otherwise the deletes of two objects that own each other would wait for ever.
 	ownerWriteTimeout = 5 * time.Second
 )
 

@@ -1,9 +1,8 @@
-// Package envtest is the envtest backend: a real kube-apiserver and etcd behind a
-// recording proxy that produces the same trace as the simulator.
+// Package envtest runs scenarios on a real kube-apiserver and etcd. Every client, even kube-controller-manager, goes through a proxy that
+// records the same trace of writes as the simulator does.
 //
-// Every client goes through that proxy, kube-controller-manager included. The proxy first runs each
-// write, without storing it, on a simulated copy of the cluster (apiserver.Shadow). That prediction
-// shows what the write asks for. The real server's response and watch events show what came of it.
+// To learn what a write asks for, the proxy first dry-runs it on a simulated copy of the cluster (apiserver.Shadow). To learn what was
+// really stored, the proxy reads the real server's response and watch events.
 package envtest
 
 import (
@@ -135,7 +134,7 @@ func (p *ControlPlane) checkRelease() error {
 	return nil
 }
 
-// Close ends every process and removes every file.
+// Close stops the control plane's processes, and removes its files.
 func (p *ControlPlane) Close() {
 	p.cancel(errClosed)
 	p.controllerManager.close()

@@ -20,14 +20,15 @@ import (
 	"github.com/kubesettle/kubesettle/internal/sim/apiserver"
 )
 
-// redirectMarker tags a webhook whose calls go through kubesettle. The real kube-apiserver must not dial a scenario's webhooks, whose
-// Services do not exist and whose hosts may be real. So an admission webhook is stored with a match condition that is never true.
-// kube-apiserver calls a webhook of kubesettle's instead, which calls the operator's handler. A conversion webhook is stored with
-// kubesettle's URL, which encodes the original address. Clients never see either change.
+// redirectMarker tags a webhook that kubesettle has altered so that the real kube-apiserver never dials it: the webhook's Service does not
+// exist, and its URL may name a real host. kube-apiserver calls kubesettle instead, and kubesettle calls the operator's handler.
+//
+// An admission webhook gets a match condition that is never true. A conversion webhook gets kubesettle's URL, with the original address
+// encoded in it. Clients never see either change.
 const redirectMarker = "kubesettle.io/in-process"
 
-// defaultServicePort is the default port of a webhook's Service. kubesettle calls the scenario's webhooks in place of kube-apiserver, so
-// it has to apply this default itself.
+// defaultServicePort is the default port of a webhook's Service. kube-apiserver never dials a scenario's webhooks, so kubesettle has to
+// apply this default itself.
 const defaultServicePort = 443
 
 var (
@@ -49,9 +50,9 @@ func webhooksOf(content map[string]any) (webhooks []map[string]any) {
 	return webhooks
 }
 
-// redirect edits content, a webhook configuration or a CRD, so that the real server never dials the webhooks in it (see
-// redirectMarker). It reports whether it changed anything. whole is the complete object, which differs from content only for a
-// server-side apply, where content holds just the fields that were sent.
+// redirect alters the webhooks in a webhook configuration or a CRD, so that the real kube-apiserver never dials them (see redirectMarker).
+// It edits the content argument, which is the object being written. For a server-side apply, that holds only the fields that were sent,
+// so the argument named whole supplies the complete object.
 func (h *webhookServer) redirect(kind schema.GroupKind, content, whole map[string]any) (changed bool) {
 	if hasWebhooks(kind) {
 		for _, webhook := range webhooksOf(content) {
@@ -107,7 +108,7 @@ func removeObjectRedirect(content map[string]any) {
 	address, _, _ := unstructured.NestedString(content, slices.Concat(conversionConfigPath, []string{"url"})...)
 	var config map[string]any
 	if original, err := base64.RawURLEncoding.DecodeString(path.Base(address)); err == nil && strings.Contains(address, redirectMarker) && utiljson.Unmarshal(original, &config) == nil {
-		_ = unstructured.SetNestedField(content, config, conversionConfigPath...) // The url was just read from there.
+		_ = unstructured.SetNestedField(content, config, conversionConfigPath...) // Cannot fail: the URL was just read from this path.
 	}
 }
 

@@ -104,7 +104,7 @@ func (p *ControlPlane) createUnrecorded(object client.Object) error {
 	return nil
 }
 
-// poll calls done until it returns true. The parameter what completes the error message "waiting for ...".
+// poll calls done until it returns true. If the wait fails, the error message begins "waiting for <what>".
 func (p *ControlPlane) poll(what string, done func() (bool, error)) error {
 	err := wait.PollUntilContextTimeout(p.ctx, pollInterval, serverTimeout, true, func(context.Context) (bool, error) { return done() })
 	if err != nil {
@@ -141,7 +141,7 @@ func statusOf(err error) *metav1.Status {
 	return &status
 }
 
-// errorResponse builds the error response for a request that kubesettle refuses in place of the real server.
+// errorResponse builds the HTTP response for a request that kubesettle refuses itself.
 func errorResponse(request *http.Request, refusal *metav1.Status) *http.Response {
 	code := int(refusal.Code)
 	response := &http.Response{

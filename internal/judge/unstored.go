@@ -41,8 +41,8 @@ type unstoredCall struct {
 	calls int
 	// recent holds the times of the write's last few repeats. It is cleared when the run enters a new phase, such as the forced reconciles.
 	recent []callTime
-	// persistedIn is set if the write was still repeating in the second half of one of the run's phases, and names that phase:
-	// trace.Forcing (the forced reconciles) or trace.Waiting (the wait for timers). A write that stopped sooner is not reported.
+	// persistedIn names the phase of the run in whose second half the write was still repeating: trace.Forcing (the forced reconciles) or
+	// trace.Waiting (the wait for timers). If the write always stopped sooner, persistedIn is unset and the write is not reported.
 	persistedIn trace.Period
 }
 
@@ -85,7 +85,7 @@ func (j *Judge) noteUnstoredCall(e *Entry) bool {
 		call.recent = slicesx.AppendBounded(call.recent, callTime{e.Time, e.round, e.Pass}, minTurns)
 	}
 	if call.last == nil || e.Wake.Trigger != trace.ByStartup || call.last.Wake.Trigger == trace.ByStartup {
-		// Copy the log entry, since the original may lose its before and after objects, to save memory, before the write is judged.
+		// Keep a copy of the log entry. To save memory, the original's Before and After objects may be dropped before this write is judged.
 		whole := *e
 		call.last = &whole
 	}
@@ -169,7 +169,8 @@ func (j *Judge) judgeUnstoredCalls() {
 	}
 }
 
-// isPartOfReportedLoop reports whether a call is part of a reported loop, or goes to an object that such a loop recreates.
+// isPartOfReportedLoop reports whether a finding already covers this write that stores nothing. It does if the write is one of a reported
+// loop's writes, or is to an object that a reported loop recreates.
 func (j *Judge) isPartOfReportedLoop(call *unstoredCall) bool {
 	return slices.ContainsFunc(j.knownGroups, func(g *group) bool {
 		return g.state == reported && slices.ContainsFunc(g.allSeries(), func(s *series) bool {
@@ -180,8 +181,8 @@ func (j *Judge) isPartOfReportedLoop(call *unstoredCall) bool {
 	})
 }
 
-// storedElsewhere reports whether a field that this write sent to the wrong subresource has changed since. If so, the controller also
-// writes the field through the right subresource, and nothing is lost.
+// storedElsewhere is for a field that this write sent to the wrong subresource, such as a status field in a plain update. It reports
+// whether the stored field has changed since. If so, the controller also writes it through the right subresource, and nothing is lost.
 func (e *Entry) storedElsewhere(c fieldpath.Change) bool {
 	if e.object == nil {
 		return false

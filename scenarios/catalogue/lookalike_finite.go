@@ -110,8 +110,8 @@ func oneRevert() LookAlike {
 	return LookAlike{Name: "one-revert", Scenario: s}
 }
 
-// acceptedAdmission is an operator that tries once to reset its Deployment's resources. It records
-// in an annotation what Autopilot made of them, and accepts those values from then on.
+// acceptedAdmission is an operator that clears its Deployment's resource requests and limits once. Autopilot fills them in again,
+// so the operator records Autopilot's values in an annotation, and accepts them from then on.
 func acceptedAdmission() LookAlike {
 	const accepted = "catalogue.example.com/accepted-resources"
 	reconcile := func(ctx context.Context, r reconciler, app *v1.App) (ctrl.Result, error) {

@@ -111,8 +111,8 @@ func (n *Normalizer) recordGeneratedName(metadata map[string]any) {
 	}
 }
 
-// byManager orders managedFields entries without their times, since the
-// stored order depends on which second each write fell in.
+// byManager sorts managedFields entries by operation and manager. The server's own order is not repeatable, since it depends on the
+// second in which each write happened.
 func byManager(a, b any) int {
 	key := func(entry any) string {
 		fields, _ := entry.(map[string]any)
@@ -122,7 +122,7 @@ func byManager(a, b any) int {
 }
 
 func (n *Normalizer) text(text string) any {
-	// Take any time within a day of now for one that the server set, and replace it. A test that wants its own timestamp compared must
+	// Assume that the server set any timestamp within a day of now, and replace it. A test that wants its own timestamp compared must
 	// therefore use one that is more than a day from today.
 	if at, err := time.Parse(time.RFC3339, text); err == nil && time.Since(at).Abs() < 24*time.Hour {
 		return "<now>"

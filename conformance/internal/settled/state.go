@@ -44,8 +44,8 @@ var ignoredFields = map[string][]string{
 		"apiVersion", "kind", "metadata|namespace", "metadata|uid", "metadata|resourceVersion", "metadata|managedFields", "metadata|creationTimestamp",
 		"metadata|annotations|endpoints.kubernetes.io/last-change-trigger-time",
 	},
-	// The specs of workloads and Services are not compared: the Pods and Endpoints that result from them are. Nor is the part of a
-	// Pod's status that RunKubelet writes, since the same code writes it in both clusters.
+	// The specs of workloads and Services are left out, since the Pods and Endpoints that result from them are compared instead.
+	// Some Pod status fields are left out too, since the same fake kubelet (RunKubelet) writes them in both clusters.
 	"Deployment": {"spec"}, "StatefulSet": {"spec"}, "DaemonSet": {"spec"}, "CronJob": {"spec"}, "Service": {"spec"},
 	"ReplicaSet": {"spec|template|spec"}, "Job": {"spec|template|spec"}, "ControllerRevision": {"data|spec|template|spec"},
 	"Pod": {"status|conditions", "status|containerStatuses", "status|podIP", "status|podIPs"},
@@ -77,8 +77,8 @@ func stateOf(objects []unstructured.Unstructured) State {
 	return state
 }
 
-// aliasesFor returns replacers that make object names equal between runs. They replace a generated suffix with a star, and a Pod
-// template's hash with the template's image.
+// aliasesFor returns replacers that make object names equal between runs. A generateName suffix becomes "*", and the hash of a Pod
+// template becomes the template's image.
 func aliasesFor(objects []unstructured.Unstructured) replacers {
 	var suffixes, hashes []string
 	for _, object := range objects {
@@ -90,8 +90,8 @@ func aliasesFor(objects []unstructured.Unstructured) replacers {
 		case len(object.GetOwnerReferences()) > 0 && kind == "Job":
 			hashes = append(hashes, lastPart(name), "MINUTE")
 		case kind == "Pod" && object.GetLabels()[revisionLabel] != "":
-			// Map the hash in the Pod's controller-revision-hash label to the Pod's image. The ControllerRevision would give the same
-			// mapping, but it may have been deleted.
+			// A controller-revision-hash is replaced by its image. Take that image from the Pod here, since the Pod's ControllerRevision
+			// may have been deleted.
 			hashes = append(hashes, lastPart(object.GetLabels()[revisionLabel]), aliasOfHash(object, "spec", "containers"))
 		case kind == "ControllerRevision":
 			hashes = append(hashes, lastPart(name), aliasOfHash(object, "data", "spec", "template", "spec", "containers"))

@@ -33,8 +33,8 @@ func stripServerState(object *unstructured.Unstructured) {
 	}
 }
 
-// stripAllocatedByKind holds the functions that remove the fields that the object's old cluster allocated, such as a
-// clusterIP.
+// stripAllocatedByKind is for objects exported from a cluster. Each function removes the fields that the cluster allocated, such as a
+// Service's clusterIP.
 var stripAllocatedByKind = map[schema.GroupKind]func(object map[string]any){
 	{Kind: "Pod"}: func(pod map[string]any) { prune(pod, []string{"spec"}, "nodeName", "ephemeralContainers") },
 	{Kind: "Service"}: func(service map[string]any) {
@@ -65,7 +65,7 @@ var stripAllocatedByKind = map[schema.GroupKind]func(object map[string]any){
 	},
 }
 
-// prune removes keys from the mapping at path, and the mapping if that empties it.
+// prune removes keys from the map at path. If that leaves the map empty, it removes the map too.
 func prune(object map[string]any, path []string, keys ...string) {
 	value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
 	fields, _ := value.(map[string]any)

@@ -14,8 +14,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/files/suggest"
 )
 
-// Into decodes the node into target, by its json tags. An unknown key or a value of the wrong type
-// is an error with its line. For an unknown key, the error suggests a known one.
+// Into decodes the node into target, using target's json tags. An unknown key or a value of the wrong type gives an error with the line
+// number. For an unknown key, the error suggests a known one.
 func (n *Node) Into(target any) error {
 	if err := n.checkDecodable(reflect.TypeOf(target), "", refuseUnknown); err != nil {
 		return err

@@ -54,8 +54,8 @@ func newEmbeddedType[T any](distinctive string, generate func(kubegen.Gen, int) 
 			builtin.DropUnknown(object)
 			builtin.Default(object)
 			if d, ok := object.(*appsv1.Deployment); ok {
-				// PrepareCreate drops the fields whose feature gate is off. It reads the cluster only to allocate things such as a
-				// Service's IP, so a Deployment needs no reader.
+				// PrepareCreate drops the fields whose feature gate is off. Its cluster reader can be nil for a Deployment, since the reader
+				// is used only to allocate things such as a Service's IP.
 				_ = builtin.PrepareCreate(d, nil)
 				return append(validation.Create(d), validateVolumeSources(d.Spec.Template.Spec.Volumes)...)
 			}
@@ -240,15 +240,15 @@ func (e *embeddedType) matchesSchema(s *schemaNode) bool {
 				return true
 			}
 		}
-		// In Kubernetes' own types, "limits" is a map of resources. If this schema makes it a struct, the schema describes a similar type
-		// of the user's own.
+		// A field named "limits" counts as missing unless it is a map, as it is in Kubernetes' ResourceRequirements. A struct of that
+		// name belongs to a lookalike type that the CRD's author defined.
 		return fieldPath == "limits" && schema.AdditionalProperties == nil
 	}
 	return 10*unknownFields <= len(s.schema.Properties) && !slices.ContainsFunc(e.distinctive, lacks)
 }
 
-// gatherSamples returns valid example values for a field that is, or is within, a Kubernetes type. For a container's securityContext,
-// these are generated SecurityContexts, plus the securityContext of each generated Container.
+// gatherSamples returns valid example values for a field that holds a Kubernetes type, or lies inside one. For example, a container's
+// securityContext gets generated SecurityContexts, and also the securityContext of each generated Container.
 func (s *schemaNode) gatherSamples() []any {
 	var samples []any
 	if s.parent != nil {

@@ -165,7 +165,7 @@ func (l *loop) blamedFor(effect judge.Effect) bool {
 	return len(l.blamed) > 0 && l.blamed[0].Effect == effect
 }
 
-// hasChange matches a loop that makes a change of the given sort to one of the finding's fields.
+// hasChange returns a predicate on loops. It is true if the loop changes one of the finding's fields, and matches(change) is true.
 func hasChange(matches func(fieldpath.Change) bool) func(*loop) bool {
 	return func(l *loop) bool {
 		return slices.ContainsFunc(l.Cycle, func(e *judge.Entry) bool {
@@ -174,8 +174,8 @@ func hasChange(matches func(fieldpath.Change) bool) func(*loop) bool {
 	}
 }
 
-// garbageCollected matches a loop in which the garbage collector deletes the object. With ownerTerminating true, the object's owner
-// must have a deletionTimestamp at that time; with false, it must not.
+// garbageCollected matches a loop in which the garbage collector deletes the object. The argument says whether the object's owner must
+// be terminating at that time (true), or must not be (false).
 func garbageCollected(ownerTerminating bool) func(*loop) bool {
 	return func(l *loop) bool {
 		return slices.ContainsFunc(l.Writes, func(e *judge.Entry) bool {
@@ -233,8 +233,8 @@ func (l *loop) recordsOwnVersion() bool {
 	})
 }
 
-// recordsVersionItRaises matches a controller that writes a second object and stores that object's resourceVersion in the looping
-// field. Each write of the second object then changes the field again.
+// recordsVersionItRaises matches a controller that updates object B, and copies B's resourceVersion into a field of object A. Every
+// update of B then changes A too.
 func (l *loop) recordsVersionItRaises() bool {
 	return slices.ContainsFunc(l.Cycle, func(other *judge.Entry) bool {
 		if other.Actor != l.Origin.Actor || other.Key == l.Key || other.Before == nil || other.After == nil {

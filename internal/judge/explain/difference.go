@@ -47,8 +47,8 @@ func words(text string, within span) (found []span) {
 	return found
 }
 
-// wordsNotIn returns the positions of the words that text has and other lacks. own and others list the words in the part where the two
-// texts differ. If those words were only reordered, it returns the first of own.
+// wordsNotIn returns the positions of the words that are in the first text but not in the second. It compares only the words listed for
+// each text. If the words were merely reordered, it returns the position of the first text's first listed word.
 func wordsNotIn(text string, own []span, other string, others []span, start int) (spans []span) {
 	changed := slices.DeleteFunc(slices.Clone(own), func(w span) bool {
 		return slices.ContainsFunc(others, func(o span) bool { return text[w.from:w.to] == other[o.from:o.to] })
@@ -69,7 +69,8 @@ func wordsNotIn(text string, own []span, other string, others []span, start int)
 	return spans
 }
 
-// wordBefore returns where the word before an offset begins, if it is short and on the same line.
+// wordBefore returns the start of the word that precedes the offset. It returns the offset itself if that word is long, or is not on the
+// same line.
 func wordBefore(text string, offset int) int {
 	before := strings.TrimRight(text[max(offset-maxWhole, 0):offset], " ")
 	word := before[strings.LastIndexFunc(before, func(r rune) bool { return r < 0x80 && isWordBreak(byte(r)) })+1:]

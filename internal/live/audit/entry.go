@@ -12,8 +12,8 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// Audit records are sorted by time as byte strings, called entries, so that they can be moved to disk. This file encodes a record as an
-// entry, and decodes an entry as a window.Write. An entry is a sequence of fields, each prefixed with its length.
+// An entry is an audit record encoded as bytes, so that a large log can be sorted by time on disk. It is a sequence of fields, each
+// prefixed with its length. This file encodes a record as an entry, and decodes an entry as a window.Write.
 
 // stringFields returns pointers to the record's string fields, in the order in which they are encoded.
 func stringFields(r *auditlog.Record) [14]*string {

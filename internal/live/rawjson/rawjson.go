@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-// Members yields the names, still escaped, and the values of an object.
+// Members yields the name and the value of each field of a JSON object. Escape sequences in a name are not decoded.
 func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		if !IsObject(object) {
@@ -95,8 +95,8 @@ func Decode(value []byte) (decoded any) {
 	return decoded
 }
 
-// Differing compares two JSON objects recursively, and returns for each the decoded fields that differ from the other's. It skips fields,
-// at any depth, whose name equals the argument ignored.
+// Differing compares two JSON objects recursively, and returns the fields that differ: ofA holds their decoded values in a, and ofB those
+// in b. The last argument is a field name to skip at any depth.
 func Differing(a, b []byte, ignored string) (ofA, ofB map[string]any) {
 	ofA, ofB = map[string]any{}, map[string]any{}
 	others := map[string][]byte{}

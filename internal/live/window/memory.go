@@ -19,8 +19,8 @@ const (
 	maxTableEntries = 1 << 14
 )
 
-// memoryUsage estimates the bytes taken by the records of past writes (histories), and by the JSON kept with them (bodies). limit
-// applies to each separately.
+// memoryUsage holds two estimates, in bytes. The histories field measures the records of past writes, and the bodies field measures
+// the JSON kept with those records. Each of the two may grow up to the limit.
 type memoryUsage struct {
 	limit, histories, bodies int
 	// evicted counts the repeatedly written objects whose history was dropped to save memory. If there are any, the report warns that

@@ -19,8 +19,8 @@ type TimerSkipper struct {
 	skipped   bool
 }
 
-// Set chooses which controllers' timers are postponed, to speed up the run, from now until the given time. A zero time turns that off. Each
-// entry of schedules selects the timers of one controller for one reconciled object. allTimers selects all of the candidates' timers.
+// Set chooses which timers are postponed from now until the given time. A zero time turns postponing off. If allTimers is true, every
+// candidate's timers are postponed. So are the timers of each controller and reconciled object that the schedules argument lists.
 func (t *TimerSkipper) Set(until time.Time, schedules []trace.Origin, allTimers bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -35,8 +35,8 @@ func (t *TimerSkipper) TakeSkipped() (skipped bool) {
 	return skipped
 }
 
-// Postponed returns when a controller's timer for the object named by subject may fire, given when it was set and when it
-// is due. It returns due itself if the timer is not postponed.
+// Postponed returns the time at which a controller's timer may fire, which is the due time unless the timer is postponed. The subject
+// argument names the reconciled object, and the set argument is when the timer was started.
 func (t *TimerSkipper) Postponed(actor trace.Actor, subject string, set, due time.Time) time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()

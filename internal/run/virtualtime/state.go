@@ -11,8 +11,8 @@ import (
 // set its clock back, so this file writes to the Go runtime's own record of the bubble. The types below mirror the runtime's as of Go 1.26.
 // If findState sees that they no longer fit, each run gets a new bubble.
 
-// runtimeChannel mirrors the first fields of runtime.hchan, Go's struct for a channel. The last points to the runtime's record of the
-// testing/synctest bubble in which the channel was made, which is how findState reaches that record.
+// runtimeChannel mirrors the first fields of runtime.hchan, Go's struct for a channel. The bubble field points to the runtime's record of
+// the testing/synctest bubble in which the channel was made. findState follows that pointer.
 type runtimeChannel struct {
 	_      [3]uintptr
 	_      uint16
@@ -39,8 +39,8 @@ type bubbleState struct {
 // epoch is the time at which testing/synctest starts its fake clock.
 var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// outsideChannel is made outside testing/synctest, so its runtimeChannel.bubble must read 0. If findState reads anything else, this Go
-// version lays out its channels differently from runtimeChannel.
+// outsideChannel lets findState check that runtimeChannel still matches Go's own struct for a channel. It is made outside any
+// testing/synctest bubble, so its bubble field must be 0.
 var outsideChannel = make(chan int)
 
 func stateOf(c chan int) *runtimeChannel { return *(**runtimeChannel)(unsafe.Pointer(&c)) }

@@ -48,8 +48,8 @@ type httpCall struct {
 	http   *http.Request
 	params url.Values
 	format responseFormat
-	// holder is set if kubesettle's scheduler must choose when the client sees each watch event. It is called with the watch that this
-	// request opens.
+	// holder, if set, is a callback that receives the watch which this request opens. kubesettle uses it to choose when the client sees
+	// each watch event.
 	holder Holder
 }
 

@@ -107,7 +107,8 @@ func (s *Schema) compile() error {
 	if err != nil {
 		return err
 	}
-	// Copy the schema first. PruneDefaults changes default values in place, and structural shares those values with props.
+	// PruneDefaults changes default values in place. Give it a copy, since the structural schema shares those values with the OpenAPI
+	// schema (props).
 	s.Structural = structural.DeepCopy()
 	if err := defaulting.PruneDefaults(s.Structural); err != nil {
 		return err

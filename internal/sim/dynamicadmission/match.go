@@ -102,7 +102,8 @@ func resourceAndKindIn(request *admission.Request, version string) (schema.Group
 	if len(request.APIVersions) > 0 {
 		groupVersion = schema.FromAPIVersionAndKind(version, "").GroupVersion()
 	}
-	// Leave the kind alone if it has its own API version. For example, a Scale is autoscaling/v1 for every version of a Deployment.
+	// A subresource's kind may be in another API version than its resource, and then keeps that version. For example, a Scale is
+	// autoscaling/v1 for every version of a Deployment.
 	if kind.GroupVersion() == request.Resource.GroupVersion() {
 		kind = groupVersion.WithKind(kind.Kind)
 	}

@@ -63,14 +63,13 @@ func Mutate(ctx context.Context, request *admission.Request, mutations []Mutatio
 	return nil
 }
 
-// mutationRunner runs the mutating webhooks or policies for one request. It counts the changes to the object, to decide which of them
-// must run a second time.
+// mutationRunner runs the mutating webhooks or policies for one request. It counts the changes to the object, to decide which webhooks
+// or policies must run a second time.
 type mutationRunner struct {
 	request *admission.Request
 	changes int
-	// changesAtLastRun has an entry, by index, for each webhook or policy that may be reinvoked. The entry is how many times the object had
-	// been changed when that webhook or policy finished, and any further change reinvokes it. A MutatingAdmissionPolicy's entry is 0, since
-	// even its own change, or an earlier one, reinvokes it.
+	// changesAtLastRun maps the index of a webhook or policy to how many times the object had changed when it finished. It is reinvoked if
+	// the count rises above that. A MutatingAdmissionPolicy gets 0 here, since any change reinvokes it, even its own.
 	changesAtLastRun map[int]int
 }
 

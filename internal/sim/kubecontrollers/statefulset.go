@@ -139,8 +139,8 @@ func (s *statefulSetSync) managePods() error {
 	return s.replaceOutdated()
 }
 
-// ensurePod creates the Pod of an ordinal if it is missing, and deletes the Pod if it has finished. For any other Pod that
-// is not being deleted, it restores the identity labels and the owners of the Pod's claims.
+// ensurePod creates the Pod of an ordinal if it is missing, and deletes the Pod if it has finished. For any other Pod that is not being
+// deleted, it repairs two things: the Pod's name and index labels, and the ownerReferences of its PersistentVolumeClaims.
 func (s *statefulSetSync) ensurePod(ordinal int) error {
 	switch pod := s.pods[ordinal]; {
 	case pod == nil:

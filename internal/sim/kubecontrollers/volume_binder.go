@@ -41,7 +41,7 @@ func enqueueClaimOrItsVolume(reader controller.Reader, event controller.Event) [
 }
 
 func enqueueVolumeAndClaims(reader controller.Reader, event controller.Event) []controller.Key {
-	// A key with no name queues every claim, because any claim might bind to a volume that has no claimRef.
+	// Any claim might bind to a volume that has no claimRef, so queue them all by default. A key with no name stands for every claim.
 	claims := controller.Key{Kind: claimKind}
 	if ref := event.Object().(*corev1.PersistentVolume).Spec.ClaimRef; ref != nil {
 		claims = keyOf(claimKind, ref.Namespace, ref.Name)

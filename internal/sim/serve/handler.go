@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Handler adapts a control plane's RoundTripper to an http.Handler, which streams watches and passes on each request's context.
-// pods/exec needs an upgraded connection. That works if plane is an http.Handler itself, or answers 101 with a writable body.
+// Handler serves a control plane's RoundTripper as an http.Handler. It streams watches, and passes on each request's context.
+// pods/exec works only if the RoundTripper is also an http.Handler, or answers 101 Switching Protocols with a writable body.
 func Handler(plane http.RoundTripper) http.Handler {
 	if handler, ok := plane.(http.Handler); ok {
 		return handler

@@ -1,5 +1,5 @@
-// Package writers helps to build the controllers of a platform, such as a cloud or an add-on, that change an object after an operator has
-// written it. It also turns a user's own edit function into such a controller.
+// Package writers has helpers for simulating a platform's controllers, such as a cloud's controller that edits an object after an operator
+// has written it. It also turns a user's own edit function into such a controller.
 package writers
 
 import (
