@@ -17,9 +17,9 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Check fuzzes the scenario in an ordinary test. It replays the failing cases that earlier runs saved, and then tries a limited number of
-// new variations, chosen from a seed. It fails t with the report unless the result is Converged. It tries fewer under -short, and stops
-// well before the test's deadline.
+// Check fuzzes the scenario in an ordinary test, and fails t with the report unless the result is Converged. It first replays the failing
+// cases that earlier runs saved, and then tries a limited number of new variations, chosen from a seed. Under go test -short it tries fewer
+// variations. It stops well before the test's deadline.
 func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Result {
 	t.Helper()
 	c, err := campaignFor(t, base, options)
@@ -29,8 +29,8 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 	case served != "" && served == c.name:
 		err = c.serveAsHelper(context.Background()) // This process is a copy of the test binary, started to run cases for the main one.
 	case served != "":
-		// This process is a copy of the test binary, started to run cases in parallel for a different fuzz.Check call in the same test. So
-		// this call generates no cases.
+		// This process is a worker: a copy of the test binary that runs cases in parallel. It was started for another fuzz.Check call in
+		// the same test, so this call must generate no cases.
 		c.cases = new(0)
 		fallthrough
 	default:
@@ -49,7 +49,7 @@ func Check(t harness.TB, base harness.Scenario, options ...Option) *reports.Resu
 }
 
 // Run fuzzes the scenario. The result has one finding for each root cause, and is Converged if there is none. It is Inconclusive if too
-// few cases could be judged. If the unchanged scenario cannot be judged to its end, Run returns that run's result without searching.
+// few cases could be judged. Run first tries the scenario unchanged. If even that cannot be fully judged, Run returns its result at once.
 //
 // An error means that the search could not run. If ctx ends after a failure has been confirmed, Run returns that failure, even if
 // shrinking is unfinished. If ctx ends before that, Run may return an Inconclusive result along with the error.

@@ -9,7 +9,7 @@ import (
 	"github.com/kubesettle/kubesettle/reports"
 )
 
-// Shrinking is limited by a number of runs and not by time, so that it ends at the same case on any machine.
+// Shrinking stops after a fixed number of runs, rather than a fixed time, so that it gives the same result on any machine.
 const (
 	maxShrinkRuns       = 400
 	realClockShrinkRuns = 24
@@ -69,8 +69,8 @@ func (s *shrinker) tryEdit(edit func(*casefile.Case)) bool {
 	t := s.runCase(s.ctx, k, s.options)
 	shown := t.findingLike(s.options.stopAt) != nil || t.findingLike(s.finding) != nil
 	if !shown && s.options.shortLevel > 0 && s.finding.Type == reports.Churn {
-		// To save time, that run forced only a few reconciles. A loop that depends on Go's random map order may need more to show itself,
-		// so run the case again with the full number.
+		// To save time, the run above forced only a few reconciles. A loop that depends on Go's random map order may need more, so run the
+		// case again with the full number of forced reconciles.
 		again := s.options
 		again.allForcedReconciles = true
 		t = s.runCase(s.ctx, k, again)
@@ -97,12 +97,12 @@ func (s *shrinker) dropPlatforms() {
 	}
 }
 
-// narrowPlatforms tries to replace each platform of a failing case with a simpler one that gives the same finding, so that searches with
-// different seeds blame the same platform. It tries the same platform with default settings. For a distribution such as GKE, which does
-// many things, it also tries each of the other platforms instead.
+// narrowPlatforms tries to replace each platform of a failing case with a simpler one that gives the same finding. Searches with different
+// seeds then blame the same platform.
 func (s *shrinker) narrowPlatforms() {
 	for i, name := range s.smallest.Platform {
 		others := slices.Concat(s.scenarioPlatforms(), s.smallest.Platform[:i], s.smallest.Platform[i+1:])
+		// Try the same platform with default settings. If it is a distribution such as GKE, also try each of the other platforms.
 		for j, behavior := range s.loadedScenario.platforms {
 			simpler := behavior.String()
 			hasDefaultSettings := j == 0 || platformBaseName(simpler) != platformBaseName(s.loadedScenario.platforms[j-1].String())
@@ -158,8 +158,8 @@ func (s *shrinker) shrinkObjects() {
 				}
 			}
 		}
-		// Try the case without this object's entry. If that loses the finding and the object is a copy of one in the scenario, try giving
-		// the copy's content to the original object and dropping the copy.
+		// First try dropping the case's changes to this object. If that fails and the object is a copy of one of the scenario's, try moving
+		// its content into the original, so that the case needs no copy.
 		if s.tryEdit(drop) || o.CopyOf != "" && s.tryEdit(func(k *casefile.Case) {
 			*k = s.withContent(*k, object.ref, s.contentAfter(*k, ref, 0))
 			drop(k)

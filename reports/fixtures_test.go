@@ -42,7 +42,7 @@ var (
 
 func siteAt(line int) Site { return Site{File: "controllers/tablet_controller.go", Line: line} }
 
-// repeat returns a timeline in which the cycle is repeated, and the writes of its last repetition.
+// repeat builds a timeline by repeating a cycle of writes. It returns the whole timeline, and also just the last repetition.
 func repeat(cycle []Write, turns int, period time.Duration) (timeline, last []Write) {
 	for turn := range turns {
 		for i, w := range cycle {

@@ -90,9 +90,9 @@ func isReport(path string) bool {
 	return reportStart.Match(start)
 }
 
-// invalidateOldReports overwrites each existing report that --json, --junit and the like name with an "inconclusive" placeholder.
-// Otherwise, if this run failed or was killed, CI could read an earlier run's passing report. It parses args by hand, because cobra
-// stops at the first bad flag.
+// invalidateOldReports replaces any old report at an output path, such as that of --json or --junit, with an "inconclusive" placeholder.
+// Otherwise, if this run failed or was killed, CI could read an earlier run's passing report. It parses args itself, because cobra stops at
+// the first bad flag.
 func invalidateOldReports(args []string) (err error) {
 	var outputs outputFlags
 	var otherArgs []string

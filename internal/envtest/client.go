@@ -131,8 +131,8 @@ func (c *controllerClient) send(method string, key trace.Key, version, subresour
 	return record.Object(), nil
 }
 
-// Touch sends an object's watchers an event, to force a reconcile. A real server sends an event only for a change, so Touch makes
-// a harmless one: it edits a managedFields entry of its own, for a field that the object does not have.
+// Touch forces a reconcile by making the server send a watch event for an object. A real server does that only for a change, so Touch makes
+// a harmless one. It writes a managedFields entry in kubesettle's name, which claims an annotation that does not exist.
 func (p *ControlPlane) Touch(key trace.Key) {
 	object := p.recorder.stored(key)
 	if object == nil {

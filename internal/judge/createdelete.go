@@ -16,7 +16,8 @@ import (
 // named objects by one line of code for one owner, such as a ReplicaSet's Pods.
 type createHistory struct {
 	last *Entry
-	// asked is the object that the last create sent. varying lists the fields in which that object differed from the one sent before.
+	// asked holds the object that the latest create request sent. varying lists the fields that differ between the last two create
+	// requests.
 	asked   map[string]any
 	varying []string
 	// usesGenerateName is whether the creates use generateName.
@@ -27,8 +28,8 @@ type createHistory struct {
 // createCounts is the part of a createHistory that is reset at each step of the scenario.
 type createCounts struct {
 	content fieldHistories
-	// reconciles counts the reconciles that created an object. sinceNewHigh counts the creates since the number of these objects in
-	// existence last set a record. A high count means that the creates replace objects, and do not add to them.
+	// reconciles counts the reconciles that created an object. sinceNewHigh counts the creates since the number of live objects last
+	// reached a new high. If sinceNewHigh is large, the creates only replace deleted objects.
 	reconciles, sinceNewHigh int
 	// failedPods counts the consecutive Pods that had failed by the time the next was created.
 	failedPods int
@@ -42,12 +43,13 @@ type createCounts struct {
 	scheduleEvidence
 }
 
-// observeCreate counts a create as a turn of a possible loop. If the name has existed before, it is counted with the other creates of
-// that name. Otherwise it is counted with the objects that the same line of code creates for the same owner.
+// observeCreate counts a create as one turn of a possible loop. Creates of the same name are counted together. So are creates of new names,
+// if one line of code makes them for one owner.
 func (j *Judge) observeCreate(e *Entry) {
 	key := seriesKey{writer: writer{actor: e.Actor}, siblings: e.siblings}
-	// A recreate loop may derive its names from the clock, so that a name recurs now and then. If that loop is already reported or allowed,
-	// count the create as part of it. Otherwise each recurring name would look like a new loop, and the cluster would never settle.
+	// If the name has existed before, count the create under that name. The exception is a create by a recreate loop that is already
+	// reported or allowed. Such a loop may reuse a name now and then, for example one made from the time of day, and each reused name would
+	// otherwise look like a new loop.
 	if e.previous != nil && !j.series[key].isKnownRecreateLoop() {
 		key = seriesKey{key: e.Key, writer: writer{actor: e.Actor}}
 	}
@@ -91,8 +93,9 @@ func (s *series) isKnownRecreateLoop() bool {
 	return s != nil && s.group != nil && s.group.isLoop() && s.group.root.findingType == reports.Recreate && s.group.root.firstSeries() == s
 }
 
-// compareWithLast classifies how a create request differs from the previous one: not at all, in a timestamp, in a rising counter, and so
-// on. If several fields differ, it returns the difference that best suggests work that will end: a rising counter outranks a timestamp.
+// compareWithLast says how a create request differs from the previous one: not at all, in a timestamp, in a rising counter, and so on. If
+// several fields differ, it returns the difference that looks most like progress. For example, it prefers a rising counter to a new
+// timestamp.
 func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	how := valueChange{changeType: toEarlierValue, timesSeen: creates.reconciles + 1, derived: true}
 	if e.by(trace.Stock) || e.Asked == nil {
@@ -111,8 +114,8 @@ func (creates *createHistory) compareWithLast(e *Entry) valueChange {
 	for _, c := range changes {
 		own := creates.content.observe(c.Path.Stable(), c, e)
 		if own.changeType > counterAdvanced {
-			// A field that is longer or shorter than in the previous create is classed as just a new value. For creates, the type "grew" is
-			// reserved for a rise in the number of objects.
+			// A loop of creates counts as growing only if the number of objects rises. So a field that merely got longer or shorter is just
+			// a new value.
 			own.changeType = toNewValue
 		}
 		how.changeType, how.derived = max(how.changeType, own.changeType), how.derived && own.derived
@@ -155,10 +158,10 @@ type rolloutKey struct {
 	kind  schema.GroupKind
 }
 
-// noteRolloutProgress keeps a controller that works through existing objects one by one, as in a rolling restart of Pods, from being taken
-// for a loop. It notes when a line of code first updates or deletes an object. That line's later writes to objects that already existed
-// then count as work that will end, since there are only so many such objects.
+// noteRolloutProgress recognises a controller that updates or deletes existing objects one by one, as in a rolling restart of Pods. Each
+// such write counts as progress, and not as a loop, because the controller will run out of objects.
 func (j *Judge) noteRolloutProgress(e *Entry) {
+	// The rollout starts with the first such write from this line of code. Only objects created before that start count.
 	key := rolloutKey{e.Actor, e.Site, e.Verb, e.Key.Kind}
 	if j.step.rolloutStarts[key] == 0 {
 		j.step.rolloutStarts[key] = e.sequence

@@ -22,8 +22,8 @@ const (
 type group struct {
 	// root is the repeated write that drives the loop, and that the finding names.
 	root *repeatedChange
-	// onOtherObjects holds the writes in which the same code makes the same change as root, but to other objects. sideEffects holds the
-	// writes that repeat only because root does.
+	// onOtherObjects holds copies of the same loop on other objects: the same code making the same change. sideEffects holds the writes
+	// that repeat only as a result of the loop.
 	onOtherObjects, sideEffects []*repeatedChange
 	state                       groupState
 	finding                     *Finding
@@ -32,7 +32,7 @@ type group struct {
 	turns int
 }
 
-// groupState says whether a group of repeated changes is still being judged, or else what it was found to be.
+// groupState says what has been decided about a group of repeated writes: nothing yet, a reported loop, an allowed loop or a schedule.
 type groupState int
 
 const (
@@ -57,8 +57,8 @@ func (g *group) allSeries() (all []*series) {
 	return all
 }
 
-// groupByCause groups repeated writes by root cause. A write that belongs to an existing group (a schedule, or a reported or allowed loop)
-// is added to that group. The other writes form new groups, which are returned.
+// groupByCause groups repeated writes by root cause, and returns the new groups. If a write has the same cause as a known group, such as a
+// loop that is already reported, the write joins that group instead.
 func (j *Judge) groupByCause(active []*series) (groups []*group) {
 	var indexes []*groupIndex
 	for _, g := range j.knownGroups {
@@ -86,8 +86,8 @@ func (j *Judge) groupByCause(active []*series) (groups []*group) {
 			parent.sideEffects = append(parent.sideEffects, change)
 		} else {
 			for _, s := range change.series {
-				// This write gets a new group, so remove it from any earlier one. It may have belonged to a reported or allowed loop that
-				// another writer has now joined, and must then be judged again.
+				// This write starts a new group, so take it out of its old group, if any. For example, when a second writer joins a loop
+				// that was already reported or allowed, the loop must be judged again.
 				s.group = nil
 			}
 			groups, indexes = append(groups, own), append(indexes, indexOf(own))
@@ -121,8 +121,8 @@ func (j *Judge) markKnown(g *group, why groupState) {
 	}
 }
 
-// claim assigns a repeated write to the group, which is a schedule or a reported or allowed loop. Further repeats of the write then do not
-// keep the cluster from counting as settled.
+// claim marks a repeated write as part of g, which is a reported loop, an allowed loop or a schedule. The cluster can then count as settled
+// even though the write keeps repeating.
 func (g *group) claim(change *repeatedChange) {
 	for _, s := range change.series {
 		s.group, s.sideEffect, s.sideEffectTurns = g, slices.Contains(g.sideEffects, change), 0
@@ -133,8 +133,8 @@ func (g *group) claim(change *repeatedChange) {
 	}
 }
 
-// countTurn records that one of the loop's writes has repeated. A write that was taken for a side effect of the loop may turn out to repeat
-// far more often than the loop, or to trigger itself. countTurn then removes that write from the group, to be judged separately.
+// countTurn counts one more repeat of a write in the group. It also rechecks a write that was taken for a side effect of the loop. If that
+// write repeats far more often than the loop, or triggers itself, it leaves the group and is judged separately.
 func (g *group) countTurn(s *series, e *Entry) {
 	if !s.sideEffect {
 		g.turns++
@@ -162,8 +162,8 @@ func (j *Judge) unmarkSchedule(g *group) {
 	j.outcome.Notes = slices.DeleteFunc(j.outcome.Notes, func(n Note) bool { return n.Topic == Scheduled && n.Origin.Site == shown.Site })
 }
 
-// groupIndex holds a loop's recent writes, and their reconciles, objects and writers, as sets. The sets make it quick to check whether the
-// loop caused some other write.
+// groupIndex makes it quick to check whether a loop caused some other write. It holds four sets: the loop's recent writes, and the
+// reconciles, objects and writers that those writes involve.
 type groupIndex struct {
 	*group
 	entries    map[*Entry]bool
@@ -218,9 +218,8 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	case rank >= statusChange && change.reorders() && !index.root.reorders():
 		return false // a list whose order keeps changing is a separate bug
 	case rank >= statusChange:
-		// A repeated status write is a side effect if it follows from the loop's writes, through watch events or in the same reconcile.
-		// That cannot be seen for a controller that polls. So it is also enough that the status's writer takes part in the loop, or that
-		// the status belongs to the looping object or one of its owners.
+		// A repeated status write is a side effect if the loop's writes trigger it. A controller that polls shows no trigger, so two weaker
+		// signs also count: the loop's own writer writes the status, or the status belongs to the looping object or its owner.
 		return slicesx.Most(sample, index.ledTo) || index.state != allowed && (index.writers[last.writer()] || index.isOwnedBy(last.object))
 	case rank == derivedChange, index.state == scheduled && change.findingType != reports.Fight:
 		return slicesx.Most(sample, index.ledTo)
@@ -233,12 +232,12 @@ func (index *groupIndex) causes(change *repeatedChange) bool {
 	return index.isCopiedBy(change) || index.state == undecided && slicesx.All(sample, func(e *Entry) bool { return index.entries[e] })
 }
 
-// writesObjectOrOwner reports whether the loop, with its side effects, writes to e's object or to an owner of that object.
+// writesObjectOrOwner reports whether the loop or one of its side effects writes to the object that e wrote, or to that object's owners.
 func (index *groupIndex) writesObjectOrOwner(e *Entry) bool {
 	return e.object.selfOrOwner(func(o *object) bool { return index.objects[o] })
 }
 
-// isOwnedBy reports whether the given object is the one that the group's loop writes, or an owner of it.
+// isOwnedBy reports whether the object that the loop writes is owned by the given object, or is that object itself.
 func (index *groupIndex) isOwnedBy(owner *object) bool {
 	return slicesx.Last(index.root.firstSeries().writes).object.selfOrOwner(func(o *object) bool { return o == owner })
 }

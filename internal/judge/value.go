@@ -16,7 +16,7 @@ import (
 type changeType int
 
 const (
-	// The first four types of change are no sign of work that will end: a loop could make them for ever.
+	// A loop could make each of the first four types of change for ever, so they do not count as progress.
 	toEarlierValue changeType = iota // the field has had this value before
 	toNewTime                        // only a time or a duration in the value changed
 	itemsRotated                     // a list or map gained an item and dropped another, as a bounded history does
@@ -26,7 +26,7 @@ const (
 	counterAdvanced // a number reached a new high, or a new low below zero
 	grew            // a size or a number of objects reached a new high
 	shrank          // a number or a size reached a new low on its way to zero
-	firstChange     // the field had not changed before in this step
+	firstChange     // the field changed for the first time in this step of the scenario
 )
 
 func (t changeType) isProgress() bool { return t >= counterAdvanced }
@@ -72,12 +72,13 @@ func (x *extremes) update(n float64) int {
 	return 0
 }
 
-// fieldHistory remembers the values that one field has had in the current step.
+// fieldHistory remembers the values that one field has had in the current step of the scenario.
 type fieldHistory struct {
 	timesSeen map[uint64]int
-	// next maps the hash of each value to the hash of the value that followed it. irregular is set once one value has been followed by two
-	// different values, as in 5, 7, 5, 6. A measurement does that, and a loop that cycles through fixed values does not.
-	next      map[uint64]uint64
+	// next maps the hash of each value to the hash of the value that followed it.
+	next map[uint64]uint64
+	// irregular is set once the same value has been followed by two different ones, as 5 is in 5, 7, 5, 6. That suggests a measurement,
+	// since a loop would cycle through its values in a fixed order.
 	irregular bool
 	number    extremes
 	length    extremes
@@ -98,8 +99,8 @@ type valueChange struct {
 	// mayBeHeartbeat marks a time, a counter or a measurement. A controller may refresh such a value on a timer without being in a
 	// loop.
 	mayBeHeartbeat bool
-	// manyValues marks a number that has had more than fewValues different values, and has now returned to one of them. If the same write
-	// also updates a timestamp, the number is taken for a measurement, such as a latency, and may be part of a heartbeat.
+	// manyValues is set if a numeric field has returned to an earlier value, after taking more than fewValues different ones. Such a field
+	// may be a measurement, such as a latency. It may count as a heartbeat if the same write also updates a timestamp.
 	manyValues bool
 	// derived marks a value that looks computed from something else: a hash, a generation or a resourceVersion.
 	derived bool
@@ -166,16 +167,16 @@ func (h *fieldHistory) classify(c fieldpath.Change, e *Entry) valueChange {
 // certificate expires". Such a number only reflects the clock, so its fall is no sign of work that will end.
 func (h *fieldHistory) isClockCountdown(n float64, now time.Time) bool {
 	const day, rounding = 24 * 60 * 60, 1.5
-	// A number that falls by exactly one in each change is taken for a count of remaining items, and not of seconds, even if it happens to
-	// change once a second.
+	// A number that falls by exactly one in each change probably counts remaining items. So do not treat it as a countdown of seconds, even
+	// if it happens to change once a second.
 	return h.firstNumber-n != float64(h.changes-1) && slices.ContainsFunc(unitsPerSecond, func(perSecond float64) bool {
 		fallen := (h.firstNumber - n) / perSecond
 		return n/perSecond > day && math.Abs(fallen-now.Sub(h.firstChangeAt).Seconds()) < rounding
 	})
 }
 
-// compareNumbers returns the sum of the numbers in each value, leaving out timestamps. alike is true if the values differ only in
-// numbers and timestamps, as "1 of 3 ready" and "2 of 3 ready" do.
+// compareNumbers adds up the numbers, other than timestamps, in a field's old value and in its new value. For "1 of 3 ready" and "2 of 3
+// ready" it returns 4 and 5. The result alike is true if the two values differ only in numbers and timestamps.
 func compareNumbers(old, now any, clock time.Time) (from, to float64, alike bool) {
 	from, oldShape := sumAndShape(old, clock)
 	to, newShape := sumAndShape(now, clock)
@@ -205,9 +206,10 @@ func sumAndShape(value any, clock time.Time) (sum float64, shape string) {
 		if len(v) > maxScanned {
 			return 0, ""
 		}
-		// A value such as "330m" or "30s" is returned as a number, and not ignored as times are, since it may be a CPU request or a timeout
-		// that is raised in steps. The second result is "\x00", the placeholder for any duration, so that "59s" can be matched with "1m0s".
+		// Times are normally left out of the sum. But "330m" or "30s" may be a CPU request or a timeout that is being raised in steps, so
+		// count it as a number.
 		if duration, err := time.ParseDuration(v); err == nil && singleUnitDuration.MatchString(v) {
+			// "\x00" stands for any duration, so "59s" gets the same shape as "1m0s".
 			return duration.Seconds(), "\x00"
 		}
 		shape = number.ReplaceAllStringFunc(clockText.ReplaceAllString(v, "\x00"), func(digits string) string {

@@ -11,14 +11,14 @@ import (
 // Period is a phase of a run, such as settling or forcing reconciles. Which writes count as a loop depends on the phase.
 type Period string
 
-// After the starting objects and after each step, the periods come in this order.
+// A run goes through these periods in order: once for the scenario's starting objects, and again after each step.
 const (
 	Disturbed  Period = "faults"   // cache lag and API errors are injected, and nothing is judged
 	Settling   Period = "settle"   // the controllers run until none of them changes anything
 	Forcing    Period = "forced"   // each round forces a reconcile of every object
 	Restarting Period = "restart"  // each round restarts every candidate
 	Waiting    Period = "horizon"  // hours pass, to see whether a timer changes anything
-	Holding    Period = "hold"     // watch events are withheld: a periodic write that stops was a loop, not a heartbeat
+	Holding    Period = "hold"     // watch events are withheld, which stops a loop but not a heartbeat
 	Settled    Period = "settled"  // the step is over
 	Finished   Period = "finished" // every step is over
 )
@@ -73,7 +73,7 @@ const (
 	Stopped         Grounds = "stopped" // the caller wanted only the first finding
 	NoWork          Grounds = "no-work"
 	Unseen          Grounds = "unseen"        // no binary read the scenario's custom resources; Doubt.Text lists what was requested
-	Ignored         Grounds = "ignored"       // the binaries read the scenario's custom resources, but no write mentions one
+	Ignored         Grounds = "ignored"       // the binaries read the scenario's custom resources, but wrote nothing with their names or UIDs
 	ErrorsLogged    Grounds = "errors-logged" // a binary keeps logging an error that may be harmless
 	MissingFile     Grounds = "missing-file"
 	MissingObject   Grounds = "missing-object"

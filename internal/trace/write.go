@@ -61,9 +61,8 @@ type Stage struct {
 	Before, After client.Object
 }
 
-// Write is one mutating request, whether or not it stored anything. Dry runs and reviews, such as a
-// TokenReview, are not writes. Its objects are shared and must not be modified. All are in one API
-// version, with apiVersion and kind set.
+// Write is one mutating request, whether or not it stored anything. Dry runs and reviews, such as a TokenReview, are not writes. The
+// objects in a Write are shared, so do not modify them. They all have the same API version, and have apiVersion and kind set.
 type Write struct {
 	Origin
 	Time        time.Time
@@ -76,9 +75,8 @@ type Write struct {
 
 	// Before is the object as it was stored before this write, or nil if there was none.
 	Before client.Object
-	// Asked is the whole object as the request wanted it, before pruning, defaulting and admission:
-	// the body, or Before with the patch or the scale subresource applied. It is nil for a delete and
-	// for a body that cannot be read.
+	// Asked is the whole object that the client wanted stored, before pruning, defaulting and admission. For a patch or a write to the
+	// scale subresource, it is the stored object with that change applied. It is nil for a delete, or if the body cannot be read.
 	Asked client.Object
 	// Stages are the changes, such as defaulting, by which the API server turned the requested object (Asked) into the stored one (After).
 	// On a real API server they may be missing.

@@ -1,6 +1,6 @@
-// Package specgen generates variations of an object that the API server accepts, and shrinks them. It favours the values that make
-// controllers loop, such as empty lists and "1000m" for "1". An object's "content" is its decoded JSON. Contents share memory, and
-// are never changed in place.
+// Package specgen generates valid variations of an object, and shrinks them. It favours the values that make controllers loop, such as an
+// empty list, or "1000m" in place of "1". In this package, an object's "content" means its decoded JSON. Variations share parts of that
+// JSON, so it must never be changed in place.
 package specgen
 
 import (
@@ -138,8 +138,8 @@ func (s *schemaNode) addChildren() {
 	}
 }
 
-// descend returns the field of that name from each of the values. For the name "", it returns all their
-// list items or map values.
+// descend goes one level down into each of the given JSON values, and returns what it finds in the named field. If name is "", it returns
+// every list item or map value instead.
 func descend(values []any, name string) (found []any) {
 	for _, value := range values {
 		switch v := value.(type) {
@@ -164,8 +164,8 @@ func (s *schemaNode) scalar() bool { return s.jsonType >= stringType }
 
 func (s *schemaNode) isEntry() bool { return s.parent != nil && s.parent.entry == s }
 
-// descendKey returns the name with which descend finds this node's values within its parent's. That is the field's JSON name, or "" if the
-// node stands for the items of a list or the values of a map.
+// descendKey returns the name to pass to the descend function to get from the parent node's values to this node's. It is the field's JSON
+// name, or "" for the items of a list or the values of a map.
 func (s *schemaNode) descendKey() string {
 	if s.isEntry() {
 		return ""

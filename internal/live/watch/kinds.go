@@ -75,7 +75,7 @@ func (w *watcher) discover(ctx context.Context) (kinds []kind, failed []string, 
 	return kinds, failed, nil
 }
 
-// selectKinds returns the kinds that are asked for, and an error for a name that fits none.
+// selectKinds returns the kinds that the user asked to watch. It returns an error if the user named an unknown kind.
 func (o *Options) selectKinds(all []kind) (chosen []kind, err error) {
 	for _, k := range all {
 		// Leave Leases out by default. Their renewals make up most of a cluster's writes, and are not a loop.

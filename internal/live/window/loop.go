@@ -25,16 +25,16 @@ type proof struct {
 	// turns holds one write from each repetition of the loop. writes holds every write that is part of the loop. cycle holds the
 	// writes of a single repetition, as an example for the report.
 	turns, writes, cycle []*pastWrite
-	// count is how often the loop has repeated in all, and since is when it began. Both include old repetitions that have been dropped from
-	// the turns field. They are zero if unknown.
+	// count is the total number of repetitions, including old ones that are no longer kept in memory. since is the time of the first
+	// repetition. Each is zero if unknown.
 	count int
 	since time.Time
-	// evidence is the report's sentence on why the writes look like a loop. doubt, if set, says why they may be harmless after all,
-	// and makes the result a note and not a finding.
+	// evidence is the report's sentence on why the writes look like a loop. doubt, if set, is a sentence on why they may be harmless. The
+	// report then shows the loop as a note instead of a finding.
 	evidence, doubt string
 
-	// storedNothing is whether the writes left the stored object unchanged. wasted is whether they also sent just what was already
-	// stored. oscillating is whether a field keeps going back to an earlier value.
+	// storedNothing is set if the writes left the stored object unchanged. wasted is set if, in addition, each request was identical to the
+	// stored object. oscillating is set if a field keeps going back to an earlier value.
 	storedNothing, wasted, oscillating bool
 	lifetimes                          []*lifetime
 	// parent is set if the loop's writer is a Kubernetes controller. It is the workload being reconciled, such as the Deployment that
@@ -128,8 +128,8 @@ func (j *Judge) record(o *objectHistory, p *proof) {
 	}
 }
 
-// overlaps reports whether new evidence p, about an object that the loop l already affects, may describe the same loop. For that, p must
-// include a write by l's writer. If both list fields, they must also have a field in common.
+// overlaps reports whether the new evidence p may describe the known loop l, given that both concern the same object. They must share a
+// writer and, if both list fields, a field.
 func (l *loop) overlaps(p *proof) bool {
 	shares := slices.ContainsFunc(p.cycle, func(pw *pastWrite) bool { return pw.by.Actor == l.finding.Origin.Actor })
 	return shares && (len(p.paths) == 0 || len(l.finding.Paths) == 0 || slices.ContainsFunc(p.paths, func(path string) bool { return slices.Contains(l.finding.Paths, path) }))

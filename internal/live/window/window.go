@@ -1,14 +1,12 @@
 // Package window looks for loops in a real cluster's writes during a window of time, which is the period that an
 // audit log or a watch covers.
 //
-// In a simulated run the inputs are known to have stopped, so whatever repeats is a loop. In a cluster they never
-// stop, and most of what repeats is normal work. So here a repetition counts only if the writes show that it keeps
-// itself going: something is replaced as soon as it is gone, writers undo each other, or it is too fast for an
-// outside cause. docs/clusters.md states the rules.
+// In a real cluster, most repeated writes are normal work. So they count as a loop only if they keep themselves going. For example, an
+// object is replaced as soon as it is deleted, two writers undo each other, or the writes come too fast to have an outside cause.
+// docs/clusters.md states the rules.
 //
-// Each object has a short history (history.go), and each rule is a function of one history (recreate.go, fight.go,
-// churn.go, resync.go, ratelimit.go, growth.go, futile.go, stuck.go). A proven loop becomes a finding of package judge,
-// and is explained like any other (finding.go, result.go).
+// The package keeps a short history of each object (history.go). Each rule examines one such history, and has a file of its own, such as
+// fight.go. A proven loop is reported in the same way as a finding of a simulated run (finding.go, result.go).
 package window
 
 import (
@@ -67,8 +65,8 @@ type resourceInfo struct {
 // newObjectWrites counter.
 type writer struct {
 	Writer
-	// newObjectWrites counts the writer's creates and deletes, and its first updates of each object. If the count keeps rising, the
-	// writer is making progress through many objects, and is not looping on one.
+	// newObjectWrites counts each create, each delete, and the writer's first update of each object. While this count keeps rising, the
+	// writer is working through many objects rather than looping on one.
 	newObjectWrites int
 }
 
@@ -91,7 +89,7 @@ func Ignores(r schema.GroupResource, subresource string) bool {
 	return true
 }
 
-// Last returns the last JSON that was seen of the object which w writes to, or nil if there is none.
+// Last looks up the object that w writes to, and returns its most recently seen JSON, or nil if none was seen.
 func (j *Judge) Last(w *Write) []byte {
 	if o := j.objects[w.key()]; o != nil {
 		return o.body
@@ -141,8 +139,8 @@ func (j *Judge) Observe(w *Write) {
 	j.evictIfFull()
 }
 
-// recordResourceAndSecrets records what a write shows about its resource, and the Secret values that reports must
-// hide.
+// recordResourceAndSecrets records what a write shows about its resource, such as that it has a status subresource. If the write is to a
+// Secret, it also records the Secret's values, so that reports can hide them.
 func (j *Judge) recordResourceAndSecrets(w *Write) {
 	name := w.Resource.GroupResource()
 	r := j.resources[name]

@@ -2,7 +2,7 @@ package engine
 
 import "sync"
 
-// ballast is an unused allocation that makes Go's garbage collector run less often. A run has a small live heap and
-// allocates a lot, so without the ballast, collecting takes a fifth of the run's time. The ballast's pages are never
-// touched. Raising GOGC would help too, but would multiply a large heap, where this adds a fixed amount.
+// ballast is an unused allocation that makes Go's garbage collector run less often. Without it, collection takes a fifth of a run's time,
+// since a run allocates a lot on a small heap. Its pages are never written. Raising GOGC instead would waste much more memory when the heap
+// is large.
 var ballast = sync.OnceValue(func() []byte { return make([]byte, 96<<20) })

@@ -15,9 +15,9 @@ const (
 	// A binary's reconcile is assumed to be over once the binary has sent no request for firstSilence. That wait doubles,
 	// up to maxSilence, whenever a touch interrupts a reconcile and makes its write fail with a conflict.
 	firstSilence, maxSilence = 15 * time.Millisecond, 500 * time.Millisecond
-	// On the real clock, reconciles are forced in rounds, which stop after ampleRounds in a row change nothing. That many rounds catch
-	// output that depends on the iteration order of a two-key Go map in 98 runs of 100. A slow binary gets fewer, but at least
-	// minQuietRounds.
+	// On the real clock, kubesettle stops forcing reconciles once ampleRounds rounds in a row have changed nothing. That is enough to
+	// catch, in 98 runs of 100, an operator whose output depends on the order of a two-key Go map. A slow binary gets fewer rounds, but at
+	// least minQuietRounds.
 	ampleRounds, minQuietRounds = 32, 8
 	maxTouched                  = 16
 )
@@ -34,10 +34,9 @@ type touchForcing struct {
 	touchedVersions map[string]trace.Key
 	noTouch         map[trace.Key]bool
 	// lastStored holds the resourceVersion of the candidates' last change to each object.
-	//
-	// rewroteOwnChange is set if a candidate reacted to the watch event of its own change with a no-op write to the same object. It may be
-	// writing a timestamp in whole seconds, and would then loop on a cluster where watch events come a second later.
-	lastStored       map[trace.Key]uint64
+	lastStored map[trace.Key]uint64
+	// rewroteOwnChange is set if a candidate was woken by its own write, and then wrote the same object again without changing it. The
+	// candidate may be writing a timestamp in whole seconds, which would loop if watch events came a second later.
 	rewroteOwnChange bool
 }
 
@@ -53,12 +52,13 @@ func (r *run) newTouchForcing() *touchForcing {
 }
 
 // targets returns the objects to touch in one round of forced reconciles. Rounds alternate between the scenario's objects and the children
-// that candidates created. A round touches only one child: that starts a reconcile of the owner, which a second touch would interrupt.
+// that candidates created.
 func (p *touchForcing) targets(round int) []trace.Key {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	keys, count := p.inputs, maxTouched
 	if round%2 == 1 && len(p.outputs) > 0 {
+		// Touch only one child. That touch starts a reconcile of the child's owner, which a second touch could interrupt.
 		keys, count = p.outputs, 1
 	}
 	var targets []trace.Key
@@ -88,8 +88,8 @@ func (p *touchForcing) observe(w *trace.Write) {
 				p.noTouch[p.touchedVersions[version]] = true
 			}
 		}
-		// A candidate has changed an object, perhaps only because of a touch: some operators hash the resourceVersions of their ConfigMaps
-		// and Secrets into a Pod template. So stop touching the other ConfigMaps and Secrets that candidates created.
+		// The touch itself may have caused this change, since some operators hash the resourceVersions of their ConfigMaps and Secrets into
+		// a Pod template. So stop touching the ConfigMaps and Secrets that candidates created, except the one just written.
 		for _, key := range p.outputs {
 			p.noTouch[key] = p.noTouch[key] || isConfigMapOrSecret(key) && key != w.Key
 		}
@@ -153,9 +153,8 @@ func (r *run) awaitFirstWork() error {
 	return r.awaitQuiet(r.timing.minQuiet)
 }
 
-// touchedEnough reports whether to stop forcing reconciles. Since the cluster last changed, there have been "rounds" rounds of touches, and
-// the duration "quiet" has passed. That must be over a second, so that a timestamp in whole seconds would have changed. If an earlier round
-// changed something, twice the usual rounds and time are required.
+// touchedEnough reports whether to stop forcing reconciles, because the cluster has stayed unchanged for enough rounds of touches and for
+// enough time. If an earlier round changed something, it requires twice the usual rounds and time.
 func (r *run) touchedEnough(rounds int, quiet time.Duration, changedEarlier bool) bool {
 	minQuiet, ample := max(min(r.limits.Horizon/2, binaryQuiet), r.timing.minQuiet, r.load.reaction), ampleRounds
 	if changedEarlier {
@@ -164,6 +163,7 @@ func (r *run) touchedEnough(rounds int, quiet time.Duration, changedEarlier bool
 	if r.plan.Limits.ForcedPasses == 0 && (rounds >= ample && quiet >= minQuiet || rounds >= minQuietRounds && quiet >= 3*minQuiet) {
 		return true
 	}
+	// Wait for over a second, so that a timestamp in whole seconds has had time to change.
 	return rounds >= r.limits.ForcedPasses && quiet > candidate.Tick
 }
 
@@ -199,9 +199,9 @@ func (r *run) touch(p *touchForcing, round int) {
 	}
 }
 
-// touchWithSlowEvents touches the objects while watch events are delayed by a second, as on a busy cluster. A controller
-// that writes a timestamp and is woken by its own write then keeps looping. With prompt events it would write the same
-// second again, store nothing, and stop.
+// touchWithSlowEvents touches the objects while watch events are delayed by a second, as on a busy cluster. This exposes a controller that
+// writes the current time and is woken by its own write. Without the delay, its next write would fall in the same second and change
+// nothing, so the loop would stop.
 func (r *run) touchWithSlowEvents(p *touchForcing) error {
 	if err := r.runFor(candidate.Tick); err != nil {
 		return err

@@ -54,8 +54,8 @@ func (r *run) awaitReady() error {
 		fmt.Sprintf("has not started, or not won its leader election, after %s", r.timing.startup))
 }
 
-// restart asks choose about each running candidate. If choose returns true, the candidate is stopped, and the program
-// that choose returned is started in its place.
+// restart calls the choose function with each running candidate's program. If it returns true, restart stops that candidate and starts the
+// returned program in its place.
 func (r *run) restart(choose func(candidate.Program) (candidate.Program, bool)) error {
 	for index, instance := range r.running() {
 		if program, ok := choose(instance.Program); ok {
@@ -112,8 +112,8 @@ func (r *run) superviseInstances() error {
 	return nil
 }
 
-// endAsStalled ends the run as inconclusive because a candidate's code is blocked. The parameter what is the reason for the report. To add
-// the line at which the code waits, it looks for a goroutine that has the named function on its stack.
+// endAsStalled ends the run as inconclusive because a candidate's code is blocked, and reports the given reason. To say which line is
+// blocked, it looks for a goroutine that has the named function on its stack.
 func (r *run) endAsStalled(origin trace.Origin, function, what string) error {
 	for _, g := range r.control.Goroutines() {
 		site := candidate.SiteOf(g.Frames)

@@ -47,7 +47,7 @@ func (p *Plan) NewScheme() *runtime.Scheme {
 	return scheme
 }
 
-// idleSchemes keeps unmodified schemes for reuse by later runs, since building a scheme takes a tenth of a short run's time.
+// idleSchemes keeps unmodified schemes for reuse by later runs, since building a scheme can take a tenth of a run's time.
 var idleSchemes struct {
 	sync.Mutex
 	loans []schemeLoan
@@ -55,12 +55,12 @@ var idleSchemes struct {
 
 const maxIdleSchemes = 16
 
-// schemeLoan is a scheme that runs reuse, one at a time, since building one is slow. Its scheme field holds the built-in types plus those
-// of userScheme, which is the user's Plan.Scheme. types and userTypes count the types in the two schemes at the time of building, so that
-// a later addition can be detected.
+// schemeLoan is a scheme that is lent to one run at a time, since building a new one for each run is slow.
 type schemeLoan struct {
+	// userScheme is the user's Plan.Scheme. scheme is the one that is lent, with the built-in types as well as the user's.
 	userScheme, scheme *runtime.Scheme
-	userTypes, types   int
+	// These are the numbers of types that the two schemes had at first. They show whether a type has been added since.
+	userTypes, types int
 }
 
 func typeCount(scheme *runtime.Scheme) int {

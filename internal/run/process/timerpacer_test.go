@@ -7,9 +7,9 @@ import (
 	"github.com/kubesettle/kubesettle/internal/trace"
 )
 
-// countWakes runs a timerPacer, which saves real time by postponing a binary's frequent timers, on one periodic timer for three hours.
-// works is whether the binary sends API requests when the timer fires, and changes is whether those change the cluster. It returns how
-// often the timer fired, and the longest gap between two firings.
+// countWakes simulates three hours of a binary with one periodic timer, which a timerPacer may delay. It returns how often the timer fired,
+// and the longest gap between two firings. If works is true, each firing sends API requests. If changes is true, those requests change the
+// cluster.
 func countWakes(period time.Duration, works, changes bool) (count int, longest time.Duration) {
 	start := time.Now()
 	p := newTimerPacer(start)

@@ -27,9 +27,9 @@ type Group struct {
 
 	mu        sync.Mutex
 	sandboxes []*Sandbox
-	// now is the virtual time to which the Exchange method last set the programs' clocks. Until the real clock reads realPaceUntil,
-	// virtual time must run no faster than real time.
-	now           time.Time
+	// now is the virtual time to which the Exchange method last set the programs' clocks.
+	now time.Time
+	// realPaceUntil is a reading of the real clock. Until then, virtual time must run no faster than real time.
 	realPaceUntil time.Duration
 }
 
@@ -115,8 +115,8 @@ func (g *Group) keepsRealPace() bool {
 	return now < g.realPaceUntil || slices.ContainsFunc(g.sandboxes, func(s *Sandbox) bool { return now < s.realPaceUntil })
 }
 
-// DialHost connects to an address on the host's network. It asks a sandbox's init process to make the connection, since that process runs
-// on the real clock. If the caller dialled, its virtual clock would stand still meanwhile, so a time-out would never expire.
+// DialHost connects to an address on the host's network. A dial in virtual time could never time out, since the virtual clock stands still
+// during it. So DialHost has a sandbox's init process, which runs on the real clock, make the connection.
 func (g *Group) DialHost(address string) (net.Conn, error) {
 	dialer, err := g.hostNetworkSandbox()
 	if err != nil {

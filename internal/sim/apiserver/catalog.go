@@ -140,8 +140,8 @@ func (c *catalog) withCRD(name string, versions []*endpoint) *catalog {
 
 var builtinCatalog = sync.OnceValue(func() *catalog {
 	var endpoints []*endpoint
-	// Group the endpoints by kind name, to find the API versions that share their stored
-	// objects. Only Event and HorizontalPodAutoscaler have more than one.
+	// Group the endpoints by kind name, since all API versions of a kind share the same stored objects. Only Event and
+	// HorizontalPodAutoscaler have more than one version here.
 	byName := map[string][]*endpoint{}
 	for _, group := range builtinGroups {
 		for _, r := range group.kinds {
@@ -204,8 +204,8 @@ func (s *Server) endpointForResource(resource schema.GroupVersionResource) *endp
 	return cmp.Or(s.release.byResource[resource], s.customResources.Load().byResource[resource])
 }
 
-// endpointForKind returns the endpoint of one version of a kind, or nil. It
-// also finds versions that are stored and not served over HTTP.
+// endpointForKind returns the endpoint of one version of a kind, or nil. It finds a kind's storage version even if that version is not
+// served over HTTP.
 func (s *Server) endpointForKind(kind schema.GroupVersionKind) *endpoint {
 	return cmp.Or(s.release.byKind[kind], builtinCatalog().byKind[kind], s.storageEndpoint(kind.GroupKind()).servedOrStorageVersion(kind))
 }
@@ -215,9 +215,9 @@ func (s *Server) storageEndpoint(kind schema.GroupKind) *endpoint {
 	return cmp.Or(builtinCatalog().storageByKind[kind], s.customResources.Load().storageByKind[kind])
 }
 
-// servedOrStorageVersion takes e, the endpoint of a kind's storage version, and returns the endpoint of the requested version. It returns
-// nil if e is nil, or if that version is neither served nor the storage version. The storage version is returned even if it is not served,
-// because the simulated Kubernetes controllers write in that version.
+// servedOrStorageVersion returns the endpoint of the requested API version, or nil if that version is neither served nor the storage
+// version. The simulated Kubernetes controllers need the storage version even if it is not served. The receiver must be the storage
+// version's endpoint, or nil.
 func (e *endpoint) servedOrStorageVersion(kind schema.GroupVersionKind) *endpoint {
 	if e == nil {
 		return nil

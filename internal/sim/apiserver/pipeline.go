@@ -36,8 +36,8 @@ func (w *write) takeSnapshot() {
 	}
 }
 
-// snapshotMetadata brings w.snapshot up to date after a change to w.object's metadata alone, more cheaply than a full copy. w.snapshot is
-// the "before" copy that shows what the next stage of the write, such as an admission plugin, changes.
+// snapshotMetadata updates w.snapshot, the copy of the object that recordStage compares against, when only the metadata has changed. This
+// is cheaper than copying the whole object again.
 func (w *write) snapshotMetadata() {
 	typed, ok := w.object.(metav1.ObjectMetaAccessor)
 	if !ok || w.snapshot == nil {

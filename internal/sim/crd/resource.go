@@ -61,8 +61,8 @@ func (s *Schema) PrepareCreate(object *unstructured.Unstructured) {
 	object.SetGeneration(1)
 }
 
-// PrepareUpdate undoes the changes that an update may not make, such as a change to spec through the status subresource. subresource
-// is "" for an update of the main resource. Such an update raises the generation if it changes anything outside metadata.
+// PrepareUpdate undoes the changes that an update may not make, such as a change to spec through the status subresource. For an update of
+// the main resource (subresource ""), it also raises the generation if anything outside metadata has changed.
 func (s *Schema) PrepareUpdate(object, old *unstructured.Unstructured, subresource string) {
 	if subresource == "status" {
 		sent := object.Object

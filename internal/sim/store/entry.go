@@ -16,8 +16,9 @@ type Entry struct {
 	Revision uint64
 	// Size is the number of bytes that etcd would hold for the object, or 0 if that is unknown.
 	Size int
-	// DefaultedOnRead is whether a real API server would store this object without some of its defaults, and fill them in on each read. An
-	// update that sends the object back unchanged then stores those defaults, and so raises the resourceVersion.
+	// DefaultedOnRead is set if a real API server would store this object without some default, and add the default on each read. An
+	// example is a new PersistentVolumeClaim's status.phase. Sending the object back unchanged then stores the default, which raises the
+	// resourceVersion.
 	DefaultedOnRead bool
 
 	// memoryBytes estimates how much memory the entry uses. Store.Put sets it.
@@ -54,9 +55,8 @@ type Change struct {
 	Key      trace.Key
 	Old, New *Entry
 	Revision uint64
-	// WriteRevision is set if one request makes two changes, as a delete does when it sets a Pod's deletionTimestamp and then removes the
-	// Pod. The first change holds the second's revision here. The request is recorded under that revision, so the watch events of both
-	// changes can be traced back to it.
+	// WriteRevision links two changes that one request made. For example, a delete may set a Pod's deletionTimestamp and then remove the
+	// Pod. The trace records the request under the second change's revision, so the first change holds that revision here.
 	WriteRevision uint64
 }
 

@@ -24,9 +24,9 @@ const (
 
 const applicationName = "gitops"
 
-// ArgoCD simulates Argo CD with selfHeal and prune turned on. It tracks its objects by trackingLabel, or by the tracking-id annotation
-// if trackingLabel is empty. The annotation includes the object's own name, so an operator that copies it to another object does not
-// get that object pruned.
+// ArgoCD simulates Argo CD with selfHeal and prune turned on. It tracks its objects by trackingLabel or, if that is empty, by the
+// tracking-id annotation. Argo CD does not prune a child to which an operator has copied the annotation, since the annotation names the
+// original object.
 func ArgoCD(trackingLabel string) Tool {
 	return Tool{
 		name:          "argocd-controller",

@@ -137,8 +137,8 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 	return known
 }
 
-// editFunc is called with the value at a path, or nil if there is none, and the innermost list item
-// that the path passed through. It returns the new value, or nil to remove the value.
+// editFunc returns the new value for a field, or nil to remove the field. It gets the current value, which is nil if the field is unset. It
+// also gets the nearest list item around the field: for spec.containers[*].image, that is the container.
 type editFunc func(value, item any) (any, error)
 
 // apply edits, in place, each value that the path leads to. It creates any missing
