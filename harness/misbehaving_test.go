@@ -121,12 +121,12 @@ func TestTheAmbientKubeconfigIsOutOfReach(t *testing.T) {
 	const own = "/no/such/kubeconfig"
 	t.Setenv("KUBECONFIG", own)
 	expect(t, scenario(operator("op", func(r widgetReconcile) error {
-		ambient, err := client.New(config.GetConfigOrDie(), client.Options{})
+		fromKubeconfig, err := client.New(config.GetConfigOrDie(), client.Options{})
 		if err != nil {
 			return err
 		}
-		return ambient.List(r.ctx, new(corev1.PodList))
-	})), reports.Inconclusive, "ambient kubeconfig", "mgr.GetConfig()")
+		return fromKubeconfig.List(r.ctx, new(corev1.PodList))
+	})), reports.Inconclusive, "default kubeconfig", "mgr.GetConfig()")
 	if got := os.Getenv("KUBECONFIG"); got != own {
 		t.Errorf("KUBECONFIG is left as %q", got)
 	}

@@ -198,7 +198,7 @@ func actorAndLine(e *Entry) string {
 	return name
 }
 
-// actorsAndLines returns the distinct actors and source lines that made the writes, sorted.
+// actorsAndLines returns one string for each pair of a controller and a source line that made any of the writes, sorted.
 func actorsAndLines(entries []*Entry) []string {
 	var names []string
 	for _, alike := range partition(entries, func(e *Entry) trace.Origin { return trace.Origin{Actor: e.Actor, Site: e.Site} }) {

@@ -90,8 +90,8 @@ func aliasesFor(objects []unstructured.Unstructured) replacers {
 		case len(object.GetOwnerReferences()) > 0 && kind == "Job":
 			hashes = append(hashes, lastPart(name), "MINUTE")
 		case kind == "Pod" && object.GetLabels()[revisionLabel] != "":
-			// A controller-revision-hash is replaced by its image. Take that image from the Pod here, since the Pod's ControllerRevision
-			// may have been deleted.
+			// Revision hashes differ between the two clusters, so the comparison uses the revision's container image in their place.
+			// Read that image from the Pod, since its ControllerRevision may have been deleted.
 			hashes = append(hashes, lastPart(object.GetLabels()[revisionLabel]), aliasOfHash(object, "spec", "containers"))
 		case kind == "ControllerRevision":
 			hashes = append(hashes, lastPart(name), aliasOfHash(object, "data", "spec", "template", "spec", "containers"))

@@ -362,9 +362,8 @@ func (l *learner) extendOperations(m *mutation) {
 	m.operations = []admission.Operation{admission.Create, admission.Update}
 }
 
-// compareMutations orders the mutations within one rule of a platform file. Edits of every container (containers[*]) come before the
-// mutations that add containers, so that an added container is not edited. Items that are added to one list end up in the order that was
-// observed.
+// compareMutations sets the order in which the simulator will replay the edits that a real cluster's admission made. An edit of every
+// container comes before a sidecar is added, so that the sidecar is not edited. Items added to one list keep the real cluster's order.
 func compareMutations(a, b *mutation) int {
 	rank := func(m *mutation) (group, index int) {
 		switch first := m.observations[0]; m.verb {

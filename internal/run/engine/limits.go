@@ -21,9 +21,10 @@ type Limits struct {
 
 // timing holds the durations that differ between virtual time and the real clock.
 type timing struct {
+	// horizon is the default for Limits.Horizon: how long nothing may change at the end of a step.
 	horizon time.Duration
-	// minQuiet is the shortest time without changes that counts as settled.
-	// No built-in controller pauses for that long.
+	// minQuiet is the shortest of the earlier waits for writes to stop, such as the wait after a restart.
+	// None of Kubernetes' own controllers pauses for that long.
 	minQuiet time.Duration
 	// turns is how many repeats prove a loop, or 0 for the default.
 	// maxTimeouts is how many times the default Limits.Timeout may expire before a run that is still making progress is ended.

@@ -13,13 +13,13 @@ import (
 )
 
 // Refusal is the error that a client built from the default kubeconfig gets during a run.
-const Refusal = "kubesettle: the candidate loaded the ambient kubeconfig, which is blocked during a run so that it cannot reach a real cluster; " +
+const Refusal = "kubesettle: the candidate loaded the default kubeconfig, which is blocked during a run so that it cannot reach a real cluster; " +
 	"give it mgr.GetConfig() or the *rest.Config that it was started with"
 
 // inertKubeconfig replaces the developer's kubeconfig during a run. It is valid, so that GetConfigOrDie does not end the process,
 // but its auth provider refuses every request before anything is dialled.
 const (
-	authProviderName = "kubesettle-blocks-the-ambient-kubeconfig"
+	authProviderName = "kubesettle-blocks-the-default-kubeconfig"
 	inertKubeconfig  = `apiVersion: v1
 kind: Config
 current-context: inert
@@ -50,7 +50,7 @@ func Guard() (release func(), err error) {
 	defer guard.Unlock()
 	if guard.runs == 0 {
 		if guard.inert, err = newInertFile(); err != nil {
-			return nil, fmt.Errorf("hiding the ambient kubeconfig: %w", err)
+			return nil, fmt.Errorf("hiding the default kubeconfig: %w", err)
 		}
 		guard.saved = map[string]string{}
 	}
