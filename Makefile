@@ -19,16 +19,12 @@ PARSERS := internal/sim/apiserver:FuzzPath internal/sim/apiserver:FuzzBody inter
 FUZZ_BUILD := $(GO_TEST) -c -gcflags='github.com/kubesettle/kubesettle/...=-d=libfuzzer'
 FUZZ_FLAGS = -test.fuzztime $(FUZZTIME) -test.fuzzcachedir $(CURDIR)/bin/fuzz-cache
 
-.PHONY: test test-all demo lint examples newest control-plane conformance browser seeds race-build race fuzz fuzz-parsers cross bench
+.PHONY: test demo lint examples newest control-plane conformance browser seeds race-build race fuzz fuzz-parsers cross cross-types bench
 
 # Linking the test binaries takes a third of the time, and is faster if the linker collects garbage only when it must.
-test test-all: GO_TEST += -toolexec 'env GOGC=off GOMEMLIMIT=1500MiB'
-
+# SLOW=1 adds the slowest tests.
 test:
-	$(GO_TEST) -short ./...
-
-test-all:
-	$(GO_TEST) -timeout 30m ./...
+	$(GO_TEST) -toolexec 'env GOGC=off GOMEMLIMIT=1500MiB' $(if $(SLOW),-timeout 30m,-short) ./...
 
 demo:
 	@$(GO_TEST) ./scenarios -count=1 -v -run '^TestDemo'
@@ -89,6 +85,11 @@ cross:
 	for target in darwin/arm64 windows/amd64; do \
 		GOOS=$${target%/*} GOARCH=$${target#*/} go build -gcflags='all=-N -l -dwarf=false' -o /dev/null ./cmd/kubesettle || exit 1; done
 	GOARCH=arm64 go build ./internal/run/sandbox ./internal/run/gostack
+
+# This takes seconds, where cross takes minutes from a cold cache.
+cross-types:
+	go build -o bin/typecheck ./scripts/typecheck
+	for target in darwin/arm64 windows/amd64 linux/arm64; do GOOS=$${target%/*} GOARCH=$${target#*/} bin/typecheck || exit 1; done
 
 bench: control-plane
 	$(GO_TEST) ./internal/live/audit -run '^$$' -bench LargeLog -benchtime 1x -timeout 90m

@@ -87,7 +87,7 @@ func TestNoCaseIsSpentOnADefaultSpeltOut(t *testing.T) {
 // function, and creates a file to show that it has run a case.
 func TestHelpersChangeNoResult(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	mark := os.Getenv("HELPER_MARK")

@@ -54,7 +54,7 @@ func TestTheFirstRunLastsUntilTheScenarioHasCreatedEverything(t *testing.T) {
 
 func TestALateLoopIsFoundBesideAFrequentSchedule(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	start := time.Now().Truncate(time.Hour).Add(time.Hour)
 	s := siteScenario(func(p *siteReconcile) error {

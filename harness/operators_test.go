@@ -62,7 +62,7 @@ func appliesMode(manager, value string) reconcileFunc {
 
 func TestFurtherLoops(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	t.Parallel()
 	for name, test := range map[string]struct {

@@ -164,7 +164,7 @@ func TestRunsThatAreCountedAreNotSkipped(t *testing.T) {
 // previous one is gone, so the run must report a loop.
 func TestARerunLoopWithChangingNamesEndsTheRun(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	t.Parallel()
 	for advice, ttl := range map[string]*int32{"when its TTL removes it": new(int32(0)), "once you have deleted it": nil} {

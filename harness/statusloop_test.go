@@ -16,7 +16,7 @@ import (
 
 func TestAStatusBesideALoopIsAFindingOnlyIfItWouldGoOnAlone(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	t.Parallel()
 	both := func(first, second reconcileFunc) reconcileFunc {

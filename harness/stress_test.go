@@ -23,7 +23,7 @@ func liveHeap() uint64 {
 
 func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	s := scenario(operator("op", setsFixedConfig))
 	s.Limits = harness.Limits{ForcedPasses: 1, Horizon: time.Minute}

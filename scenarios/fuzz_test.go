@@ -64,7 +64,7 @@ func withSpec(object string, lines ...string) string {
 // it to the one in minimalCases. It must succeed with at least 19 of 20 seeds.
 func TestFuzzRediscovers(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	skipInRealTime(t, true)
 	found := 0

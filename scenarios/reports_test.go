@@ -96,7 +96,7 @@ func checkGolden(t *testing.T, path, got string) {
 
 func TestOneSeedGivesOneReport(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	if onEnvtest() {
 		t.Skip("a seed does not fix the schedule of a real control plane")

@@ -16,7 +16,7 @@ func TestThreeLoops(t *testing.T) { testLoops(t, scenarios.Loops()) }
 
 func TestCatalogue(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	testLoops(t, catalogue.Loops())
 }

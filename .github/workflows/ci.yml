@@ -35,7 +35,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [seeds, conformance]
+        target: [seeds, conformance, cross]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6

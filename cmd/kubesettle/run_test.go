@@ -18,7 +18,7 @@ import (
 
 func TestRun(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	t.Parallel()
 	runConcurrently(t, map[string]func(*testing.T){

@@ -21,7 +21,7 @@ func skipUnlessFullSandbox(t *testing.T) {
 
 func TestInVirtualTime(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	t.Parallel()
 	skipUnlessFullSandbox(t)

@@ -18,7 +18,7 @@ import (
 // If a platform's own writes never stopped, every operator would seem to loop on it.
 func TestPlainWorkloadsSettleEverywhere(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	clusters := [][]Behavior{
 		{Autopilot2021()},

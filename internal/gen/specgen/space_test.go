@@ -116,7 +116,7 @@ func schemaPaths(prefix string, schema *apiextensionsv1.JSONSchemaProps) (paths 
 
 func TestObjectsAreValidAndSetEveryField(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	for path, s := range measuredSpaces() {
 		t.Run(filepath.Base(path), func(t *testing.T) {

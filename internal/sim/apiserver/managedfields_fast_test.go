@@ -17,7 +17,7 @@ import (
 
 func TestFastPathAgreesWithTheFieldManager(t *testing.T) {
 	if testing.Short() {
-		t.Skip("slow; make test-all runs it")
+		t.Skip("slow; make test SLOW=1 runs it")
 	}
 	shared := []string{
 		`{}`, `{"metadata":{"labels":{"a":"v%d"}}}`, `{"metadata":{"labels":{"a":null}}}`,
