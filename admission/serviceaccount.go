@@ -22,10 +22,10 @@ const (
 
 var serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}
 
-// ServiceAccount gives a new Pod the default account if it names none, the
-// account's imagePullSecrets if it has none, and a token volume with a random
-// name, mounted in every container. It refuses a Pod whose account is missing.
-// It is part of [Stock].
+// ServiceAccount gives a new Pod the default account if it names none, and the
+// account's imagePullSecrets if it has none. Unless automountServiceAccountToken
+// is false, it also mounts a token volume with a random name. It refuses a Pod
+// whose account is missing. It is part of [Stock].
 func ServiceAccount() Plugin {
 	return &builtinPlugin{
 		name:     "ServiceAccount",

@@ -133,7 +133,8 @@ func (j *Judge) addTurn(s *series, e *Entry, how valueChange) {
 		(e.Created() || !e.object.keepsBeingRecreated()) {
 		j.step.progressCount++
 	}
-	// If the cluster has made progress since this write last repeated, start counting the repeats without progress from 0 again.
+	// Progress, such as a counter reaching a new high, is a sign of work that will end. If there has been any since this write last
+	// repeated, reset its noProgress counts.
 	if s.progressCount != j.step.progressCount {
 		s.progressCount, s.noProgress, s.noProgressForced, s.noProgressSince = j.step.progressCount, 0, 0, e.Time
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 // Cause is what a loop depends on. It is found by rerunning the scenario without one platform behaviour or API server change at a time.
+// If the search is cut short (see Unfinished), the sets below may be larger than the minimum.
 type Cause struct {
 	// Platform is a minimal set of platform behaviours that cause the loop: with these removed, the loop ends.
 	Platform []string
@@ -19,9 +20,9 @@ type Cause struct {
 	// Spellings is a minimal set of values that cause the loop by having two forms. For example, the operator writes "1.5Gi" and the API
 	// server stores "1536Mi". When both use the same form, the loop ends.
 	Spellings []Spelling
-	// Suspects are all the changes that the API server and admission make to the loop's writes.
+	// Suspects are the changes that the API server and admission made to the loop's last writes.
 	Suspects []ServerEdit
-	// SuspectsRuledOut is whether the loop continued even with all the Suspects undone, so that none of them is to blame.
+	// SuspectsRuledOut is whether the reruns showed that none of the Suspects is to blame.
 	SuspectsRuledOut bool
 	// Partial is whether other findings remain once the cause is removed.
 	Partial bool

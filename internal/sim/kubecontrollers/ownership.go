@@ -38,7 +38,8 @@ func (m controllerRefManager[Parent, Child]) enqueueForChild(_ controller.Reader
 	return keys
 }
 
-// syncOrphan lets the first parent that selects a child adopt the child, if the child has no controller.
+// syncOrphan lets the first parent that selects a child adopt the child, if the child has no controller. An object that is being
+// deleted neither adopts nor is adopted.
 func (m controllerRefManager[Parent, Child]) syncOrphan(writer controller.Client, child Child) error {
 	if !adoptable(child) {
 		return nil
