@@ -11,7 +11,8 @@ import (
 // Period is a phase of a run, such as settling or forcing reconciles. Which writes count as a loop depends on the phase.
 type Period string
 
-// A run goes through these periods in order: once for the scenario's starting objects, and again after each step.
+// Disturbed to Settled come in roughly this order: once for the scenario's starting objects, and again for each step. A period that is
+// not needed is skipped, such as Disturbed in a scenario without faults. Finished comes once, at the end.
 const (
 	Disturbed  Period = "faults"   // cache lag and API errors are injected, and nothing is judged
 	Settling   Period = "settle"   // the controllers run until none of them changes anything

@@ -53,8 +53,8 @@ func (r *run) forceReconciles(sameAsBase func() bool) error {
 				return err
 			}
 		}
-		// In a matrix, sameAsBase reports whether this run's platform has changed nothing that the candidates see. If so, stop: more rounds
-		// would only repeat the run that had no platform.
+		// In a matrix, skip the rest of this step's checks if the candidates see the same cluster as in the matrix's first run, which has
+		// already passed them.
 		if round == 0 && sameAsBase() {
 			return errSameAsBase
 		}

@@ -74,8 +74,8 @@ func (s *Server) updateCRDEndpoints(change store.Change, schemas []*crd.Schema) 
 	s.setCustomResources(custom.withCRD(change.Key.Name, versions))
 }
 
-// storageVersion returns the CRD's storage version. CRDs with equal specs share the same cached
-// schemas, so a caller can tell that a spec has changed by getting a different pointer.
+// storageVersion returns the CRD's storage version, as a pointer into a cached copy of its spec.
+// If the old and the new CRD give the same pointer, the spec has not changed.
 func storageVersion(schemas []*crd.Schema) *apiextensionsv1.CustomResourceDefinitionVersion {
 	for _, compiled := range schemas {
 		if compiled.Version.Storage {
