@@ -21,10 +21,13 @@ FUZZ_FLAGS = -test.fuzztime $(FUZZTIME) -test.fuzzcachedir $(CURDIR)/bin/fuzz-ca
 
 .PHONY: test demo lint examples newest control-plane conformance browser seeds race-build race fuzz fuzz-parsers cross cross-types bench
 
-# Linking the test binaries takes a third of the time, and is faster if the linker collects garbage only when it must.
+# Linking takes half of the tests' time. It is faster if the linker collects garbage less often, and without kustomize's
+# Go plugins, which kubesettle never loads: with them, the linker keeps unused code and has to call the C compiler.
+FAST_LINK := -toolexec 'env GOGC=400' -tags kustomize_disable_go_plugin_support
+
 # SLOW=1 adds the slowest tests.
 test:
-	$(GO_TEST) -toolexec 'env GOGC=off GOMEMLIMIT=1500MiB' $(if $(SLOW),-timeout 30m,-short) ./...
+	$(GO_TEST) $(FAST_LINK) $(if $(SLOW),-timeout 30m,-short) ./...
 
 demo:
 	@$(GO_TEST) ./scenarios -count=1 -v -run '^TestDemo'
