@@ -21,7 +21,8 @@ type reconcileHistory struct {
 	last      trace.Pass
 	failures  int // consecutive failed reconciles
 	succeeded int // all successful reconciles
-	// lastOnTimer is when a timer last caused a reconcile. lastChange is when a reconcile last stored a change.
+	// lastOnTimer is when a timer last caused a reconcile. lastChange is when a reconcile last stored a change that was not
+	// a heartbeat, part of a schedule, or part of a reported or allowed loop.
 	lastOnTimer, lastChange time.Time
 	// longestIdleRequeue is the longest RequeueAfter that has expired since the cluster last changed. Waiting that long again is
 	// unlikely to show anything new.

@@ -16,8 +16,8 @@ import (
 
 const (
 	fileVersion = 1
-	// maxLine limits the length of a line in a trace file. It must fit a write of the largest object, which is recorded with a copy of the
-	// object for each step that changed it, such as defaulting or an admission plugin.
+	// maxLine limits the length of a line in a trace file. It must fit a write of the largest object, which is recorded with up to three
+	// copies of the object, and two more for each stage that changed it, such as defaulting or an admission plugin.
 	maxLine = 64 << 20
 )
 

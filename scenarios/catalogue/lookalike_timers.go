@@ -25,7 +25,7 @@ import (
 	"github.com/kubesettle/kubesettle/scenarios/internal/fixture"
 )
 
-// timerLookAlikes are correct operators that never go idle, because a timer keeps giving them work.
+// timerLookAlikes are correct operators that a timer keeps busy.
 func timerLookAlikes() []LookAlike {
 	return []LookAlike{
 		leaseElection(), configMapElection(), heartbeat(), periodicRequeue(), hotRequeue(),

@@ -101,8 +101,8 @@ type StoredKind struct {
 	Custom, HasConversionWebhook bool
 }
 
-// StoredKind returns the API versions and other facts that are needed to copy a
-// kind's objects. It reports false if no version of the kind is served.
+// StoredKind returns the API version in which a kind is stored, and one in which
+// it can be read. It reports false if no version of the kind is served.
 func (s *Shadow) StoredKind(kind schema.GroupKind) (StoredKind, bool) {
 	e := s.server.storageEndpoint(kind)
 	if e == nil {
