@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubesettle/kubesettle/internal/gen/casefile"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 )
 
 // runLength is how long a generated case runs when it is first tried. That run is kept short, and a longer one follows only if needed.
@@ -36,7 +37,7 @@ func (c *campaign) chooseFirstRunLength(ctx context.Context) {
 }
 
 func containsAll(all, some []string) bool {
-	return !slices.ContainsFunc(some, func(one string) bool { return !slices.Contains(all, one) })
+	return slicesx.All(some, func(one string) bool { return slices.Contains(all, one) })
 }
 
 func createsOf(t *trial) (writes []string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/kubesettle/kubesettle/harness/platform"
 	"github.com/kubesettle/kubesettle/internal/run/engine"
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/reports"
 )
 
@@ -70,7 +71,7 @@ func matrix(ctx context.Context, s Scenario, platforms []platform.Behavior, from
 	}
 	// If every candidate is a binary, run several platforms at once. Two runs may then fail because their binaries want
 	// the same port, so a run that returns an error is repeated below, alone.
-	if base.Backend == string(Simulator) && !slices.ContainsFunc(s.Candidates, func(c Candidate) bool { return !c.program.External }) {
+	if base.Backend == string(Simulator) && slicesx.All(s.Candidates, func(c Candidate) bool { return c.program.External }) {
 		var group errgroup.Group
 		group.SetLimit(runtime.GOMAXPROCS(0))
 		for i := range cells {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/judge"
 	"github.com/kubesettle/kubesettle/internal/run/gotest"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
 )
@@ -42,7 +43,7 @@ func HaveFinding(findingType reports.FindingType, fields ...string) types.Gomega
 		expectation += " on " + strings.Join(fields, " and ")
 	}
 	matches := func(f reports.Finding) bool {
-		return f.Type == findingType && !slices.ContainsFunc(fields, func(field string) bool { return !hasField(f, field) })
+		return f.Type == findingType && slicesx.All(fields, func(field string) bool { return hasField(f, field) })
 	}
 	m := &matcher{expectation: expectation, predicate: func(o outcome) (bool, error) {
 		return slices.ContainsFunc(o.Results, func(r *reports.Result) bool { return slices.ContainsFunc(r.Findings, matches) }), nil

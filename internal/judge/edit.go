@@ -86,7 +86,9 @@ func containerEdits(e *Entry, addedOrRemoved []fieldpath.Change) (edits []edit) 
 		}
 		return path
 	}
-	for _, changes := range partition(addedOrRemoved, func(c fieldpath.Change) string { return container(c).String() }) {
+	byContainer, containers := slicesx.GroupBy(addedOrRemoved, func(c fieldpath.Change) string { return container(c).String() })
+	for _, name := range containers {
+		changes := byContainer[name]
 		path := container(changes[0])
 		before, after := itemCount(fieldpath.Get(e.before, path)), itemCount(fieldpath.Get(e.after, path))
 		// Track the size of the map or list from write to write, to see whether it keeps growing. The NUL suffix keeps this entry

@@ -185,7 +185,8 @@ func (j *Judge) findingOf(g *group, period trace.Period) *Finding {
 
 // updateFinding sets the finding's count of other affected objects, and its list of the other changes that the loop causes.
 func (g *group) updateFinding(f *Finding) {
-	f.Others = len(partition(slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects), func(change *repeatedChange) trace.Key { return change.key })) - 1
+	_, objects := slicesx.GroupBy(slices.Concat([]*repeatedChange{g.root}, g.onOtherObjects), func(change *repeatedChange) trace.Key { return change.key })
+	f.Others = len(objects) - 1
 	f.Also = nil
 	for _, change := range g.sideEffects {
 		if change.key != g.root.key || change.rank() == ownChange && g.root.findingType != reports.Recreate {

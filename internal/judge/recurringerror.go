@@ -54,8 +54,8 @@ func (j *Judge) noteError(origin trace.Origin, when time.Time, failure trace.Fai
 	if len(recurring.times) == 0 || when.Sub(slicesx.Last(recurring.times)) >= minHeartbeatPeriod {
 		recurring.times = slicesx.AppendBounded(recurring.times, when, minTurns)
 	}
-	recurring.forced, recurring.restarted = recurring.forced || j.mark.Period == trace.Forcing, recurring.restarted ||
-		j.mark.Period == trace.Restarting
+	recurring.forced = recurring.forced || j.mark.Period == trace.Forcing
+	recurring.restarted = recurring.restarted || j.mark.Period == trace.Restarting
 	return recurring
 }
 

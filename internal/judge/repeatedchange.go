@@ -76,7 +76,9 @@ func removesField(e *Entry) bool {
 // repeatedChangesOf groups repeating writes into possible findings. Writes go together if the same lines of code make them to one object,
 // and they would be the same type of finding. The groups likeliest to be a root cause come first.
 func (j *Judge) repeatedChangesOf(active []*series) (changes []*repeatedChange) {
-	for _, onObject := range partition(active, func(s *series) seriesKey { return seriesKey{key: s.key, siblings: s.siblings} }) {
+	byObject, objects := slicesx.GroupBy(active, func(s *series) seriesKey { return seriesKey{key: s.key, siblings: s.siblings} })
+	for _, key := range objects {
+		onObject := byObject[key]
 		joined := map[string]*repeatedChange{}
 		for _, own := range onObject {
 			// Built-in controllers only react to others, so their updates are never a finding by themselves.
@@ -201,8 +203,9 @@ func actorAndLine(e *Entry) string {
 // actorsAndLines returns one string for each pair of a controller and a source line that made any of the writes, sorted.
 func actorsAndLines(entries []*Entry) []string {
 	var names []string
-	for _, alike := range partition(entries, func(e *Entry) trace.Origin { return trace.Origin{Actor: e.Actor, Site: e.Site} }) {
-		names = append(names, actorAndLine(alike[0]))
+	byOrigin, origins := slicesx.GroupBy(entries, func(e *Entry) trace.Origin { return trace.Origin{Actor: e.Actor, Site: e.Site} })
+	for _, origin := range origins {
+		names = append(names, actorAndLine(byOrigin[origin][0]))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -30,7 +30,7 @@ func (j *Judge) blameErrorOnScenario(origin trace.Origin, failure trace.Failure)
 		doubt.Grounds = trace.OutsideCall
 	case failure.File != "":
 		doubt.Grounds, doubt.File = trace.MissingFile, failure.File
-	case missing != nil && (j.isReconciledObjectGone(origin.Subject, missing[1]) || j.isOwnCreation(origin.Actor, missing[0])):
+	case missing != nil && (j.isReconciledObjectGone(origin.Subject, missing[1]) || j.isOwnCreation(origin.Actor, missing[0], missing[1])):
 		return false
 	case nodeLabel.MatchString(failure.Message) && saysMissing.MatchString(failure.Message):
 		doubt.Grounds = trace.MissingLabel
@@ -57,12 +57,11 @@ func (j *Judge) isReconciledObjectGone(subject, missing string) bool {
 
 // isOwnCreation reports whether a message such as `ConfigMap "web" not found` names an existing object that the same candidate created.
 // The candidate is then looking in the wrong place, such as another namespace, and the scenario lacks nothing.
-func (j *Judge) isOwnCreation(candidate trace.Actor, message string) bool {
-	resource, name, _ := strings.Cut(message, " ")
+func (j *Judge) isOwnCreation(candidate trace.Actor, message, name string) bool {
+	resource, _, _ := strings.Cut(message, " ")
 	resource, _, _ = strings.Cut(strings.ToLower(resource), ".")
 	for key, o := range j.objects {
-		if key.Name != strings.Trim(strings.TrimSuffix(name, " not found"), `\"`) || o.gone || o.input || o.siblings == nil ||
-			o.siblings.creator != candidate {
+		if key.Name != name || o.gone || o.input || o.siblings == nil || o.siblings.creator != candidate {
 			continue
 		}
 		if plural, singular := meta.UnsafeGuessKindToResource(key.Kind.WithVersion("")); resource == plural.Resource ||

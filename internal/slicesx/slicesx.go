@@ -31,6 +31,19 @@ func Filter[T any](items []T, keep func(T) bool) (kept []T) {
 	return kept
 }
 
+// GroupBy groups items by key. It also returns the keys in the order of their first appearance.
+func GroupBy[T any, K comparable](items []T, keyOf func(T) K) (groups map[K][]T, order []K) {
+	groups = map[K][]T{}
+	for _, item := range items {
+		key := keyOf(item)
+		if groups[key] == nil {
+			order = append(order, key)
+		}
+		groups[key] = append(groups[key], item)
+	}
+	return groups, order
+}
+
 // Last returns the last item. It panics if there are no items.
 func Last[T any](items []T) T { return items[len(items)-1] }
 

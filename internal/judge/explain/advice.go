@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubesettle/kubesettle/internal/judge"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 	"github.com/kubesettle/kubesettle/reports"
@@ -275,11 +276,11 @@ func (l *loop) appliesShareManager() bool {
 		if e.Verb != trace.Apply || e.After == nil || !slices.ContainsFunc(e.Changes(), func(c fieldpath.Change) bool { return c.New == nil && l.concerns(c.Path.String()) }) {
 			return false
 		}
-		appliers := slices.DeleteFunc(slices.Clone(e.After.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Operation != metav1.ManagedFieldsOperationApply || entry.Subresource != e.Subresource
+		appliers := slicesx.Count(e.After.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == e.Subresource
 		})
 		first = cmp.Or(first, e)
-		return len(appliers) == 1 && e != first && e.Key == first.Key &&
+		return appliers == 1 && e != first && e.Key == first.Key &&
 			(e.Actor != first.Actor || e.Subject != first.Subject || e.Pass != 0 && e.Pass == first.Pass)
 	})
 }

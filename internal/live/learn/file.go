@@ -83,7 +83,7 @@ func buildFile(mutations []*mutation, source string) *file {
 		author, kind string
 		byAdmission  bool
 	}
-	owned, order := groupBy(mutations, func(m *mutation) owner {
+	owned, order := slicesx.GroupBy(mutations, func(m *mutation) owner {
 		return owner{m.author.name, kindName(m.observations[0].sample), m.operations[0] != ""}
 	})
 	// If several webhooks append containers, order their rules as those containers are ordered in the stored object.

@@ -164,7 +164,7 @@ func (l *learner) buildPlatform(source string) (*Platform, error) {
 		kind        schema.GroupKind
 		byAdmission bool
 	}
-	populations, order := groupBy(l.samples, func(s *sample) population { return population{s.kind.GroupKind(), s.operation != ""} })
+	populations, order := slicesx.GroupBy(l.samples, func(s *sample) population { return population{s.kind.GroupKind(), s.operation != ""} })
 	var mutations []*mutation
 	for _, key := range order {
 		mutations = append(mutations, l.mutationsOf(populations[key])...)
@@ -182,19 +182,6 @@ func (l *learner) buildPlatform(source string) (*Platform, error) {
 	var err error
 	platform.File, err = file.encode(platform.Gaps)
 	return platform, err
-}
-
-// groupBy groups items by key. It also returns the keys in the order of their first appearance.
-func groupBy[T any, K comparable](items []T, keyOf func(T) K) (groups map[K][]T, order []K) {
-	groups = map[K][]T{}
-	for _, item := range items {
-		key := keyOf(item)
-		if groups[key] == nil {
-			order = append(order, key)
-		}
-		groups[key] = append(groups[key], item)
-	}
-	return groups, order
 }
 
 // distinct calls valueOf on each item, and returns the results sorted and without duplicates.

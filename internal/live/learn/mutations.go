@@ -57,7 +57,7 @@ func (l *learner) mutationsOf(samples []*sample) (mutations []*mutation) {
 			all = append(all, i)
 		}
 	}
-	byKey, order := groupBy(all, func(i observation) changeKey { return i.changeKeyIn(i.sample) })
+	byKey, order := slicesx.GroupBy(all, func(i observation) changeKey { return i.changeKeyIn(i.sample) })
 	for _, place := range order {
 		changed := byKey[place]
 		var others []observation
@@ -226,7 +226,7 @@ func splitImages(replaced []observation) (moved, others []observation) {
 // imageRewrites returns a mutation for each observed change of image prefix, such as from "quay.io/" to "mirror.example/". The mutation
 // replaces only the prefix, so it also applies to other images and tags.
 func imageRewrites(place changeKey, moved []observation) (mutations []*mutation) {
-	moves, order := groupBy(moved, func(i observation) [2]string { return [2]string{imageFolder(i.from), imageFolder(i.to)} })
+	moves, order := slicesx.GroupBy(moved, func(i observation) [2]string { return [2]string{imageFolder(i.from), imageFolder(i.to)} })
 	for _, move := range order {
 		from, to, image := move[0], move[1], valueExpression(moves[move][0].path)
 		if strings.HasSuffix(place.path, "[*].image") {
@@ -294,7 +294,7 @@ func (l *learner) addConditions(m *mutation, all []observation) bool {
 		*sample
 		container string
 	}
-	own, _ := groupBy(m.observations, func(i observation) place { return place{i.sample, i.container} })
+	own, _ := slicesx.GroupBy(m.observations, func(i observation) place { return place{i.sample, i.container} })
 	groups := distinct(m.observations, func(i observation) string { return i.String() })
 	m.namespaces = distinct(m.observations, func(i observation) string { return i.namespace })
 	m.operations = distinct(m.observations, func(i observation) admission.Operation { return i.operation })

@@ -12,6 +12,7 @@ import (
 	"github.com/kubesettle/kubesettle/admission"
 	"github.com/kubesettle/kubesettle/internal/sim/builtin"
 	"github.com/kubesettle/kubesettle/internal/sim/platform/platformfile"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -27,7 +28,7 @@ func (l *learner) replay(f *file, mutations []*mutation) error {
 		return fmt.Errorf("%s; learn from fewer namespaces or objects", l.secrets.Scrub(err.Error()))
 	}
 	plugins := compiled.Parts("", nil).Plugins
-	byKind, _ := groupBy(mutations, func(m *mutation) schema.GroupVersionKind { return m.observations[0].kind })
+	byKind, _ := slicesx.GroupBy(mutations, func(m *mutation) schema.GroupVersionKind { return m.observations[0].kind })
 	for _, s := range l.samples {
 		if s.isVariation || s.operation == "" || len(byKind[s.kind]) == 0 {
 			continue

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubesettle/kubesettle/internal/live/rawjson"
 	"github.com/kubesettle/kubesettle/internal/live/window"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
@@ -37,7 +38,7 @@ func inferWriter(w *window.Write, before []byte) {
 		case len(now) > 0:
 			w.Writer = window.Manager("kube-apiserver") // no manager owns the field, as when a Pod is bound
 		}
-		if len(changes) > 0 && !slices.ContainsFunc(changes, func(c fieldpath.Change) bool { return !c.Path.Under("status") }) {
+		if len(changes) > 0 && slicesx.All(changes, func(c fieldpath.Change) bool { return c.Path.Under("status") }) {
 			w.Subresource = "status"
 		}
 	}

@@ -58,11 +58,17 @@ func Search(ctx context.Context, plan *engine.Plan, outcome *engine.Outcome) []j
 	// A loop may come from a change that the API server makes to a different write. For example, an operator restarts a
 	// Deployment again and again because the status field in which it records the restart is pruned.
 	for i, f := range outcome.Findings {
+		c := &causes[i]
+		if f.Type == reports.Stuck || len(c.ServerEdits)+len(c.Spellings) > 0 {
+			continue
+		}
 		for _, other := range causes {
-			if c := &causes[i]; len(c.ServerEdits)+len(c.Spellings) == 0 && len(other.ServerEdits) > 0 && f.Type != reports.Stuck {
-				if s.study(f, outcome.Limits.ForcedPasses); s.endsWithout(other.ServerEdits) {
-					c.ServerEdits, c.SuspectsRuledOut, c.Partial = other.ServerEdits, false, c.Partial || s.partial
-				}
+			if len(other.ServerEdits) == 0 {
+				continue
+			}
+			if s.study(f, outcome.Limits.ForcedPasses); s.endsWithout(other.ServerEdits) {
+				c.ServerEdits, c.SuspectsRuledOut, c.Partial = other.ServerEdits, false, c.Partial || s.partial
+				break
 			}
 		}
 	}

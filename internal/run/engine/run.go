@@ -17,6 +17,7 @@ import (
 	"github.com/kubesettle/kubesettle/internal/run/scheduler"
 	"github.com/kubesettle/kubesettle/internal/run/virtualtime"
 	"github.com/kubesettle/kubesettle/internal/sim/controller"
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace"
 	"github.com/kubesettle/kubesettle/internal/trace/redact"
 	"github.com/kubesettle/kubesettle/reports"
@@ -226,7 +227,7 @@ func (r *run) inVirtualTime(ctx context.Context, release func()) (*Outcome, erro
 // Go crashes if a timer or channel in a package variable is used under two different clocks. That cannot happen if every candidate is a
 // binary, so such a run always gets its own clock.
 func (p *Plan) ownClock() bool {
-	return p.OwnClock || !slices.ContainsFunc(p.Candidates, func(c candidate.Program) bool { return !c.External })
+	return p.OwnClock || slicesx.All(p.Candidates, func(c candidate.Program) bool { return c.External })
 }
 
 func stallDoubt(stall *virtualtime.StallError) trace.Doubt {

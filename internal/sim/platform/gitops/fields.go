@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubesettle/kubesettle/internal/slicesx"
 	"github.com/kubesettle/kubesettle/internal/trace/fieldpath"
 )
 
@@ -131,7 +132,7 @@ func firstDrift(at fieldpath.Path, desired, stored any, schema apiextensionsv1.J
 			return at, !reflect.DeepEqual(desired, items)
 		}
 		return at, slices.ContainsFunc(desired, func(want any) bool {
-			return !isUnset(want) && !slices.ContainsFunc(items, func(item any) bool { return !hasDrift(want, item, apiextensionsv1.JSONSchemaProps{}) })
+			return !isUnset(want) && slicesx.All(items, func(item any) bool { return hasDrift(want, item, apiextensionsv1.JSONSchemaProps{}) })
 		})
 	}
 	return at, !isUnset(desired) && desired != stored
